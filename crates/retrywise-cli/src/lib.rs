@@ -1,0 +1,1 @@
+//! The retrywise command.

@@ -1,0 +1,1 @@
+//! The decisions of retrywise, free of I/O.

@@ -1,0 +1,1 @@
+//! Bulk runs. Internal to the retrywise binary.

@@ -1,0 +1,1 @@
+//! Failure scenarios. Internal to the retrywise binary.

@@ -1,0 +1,1 @@
+//! Retries that know what you pay for.
