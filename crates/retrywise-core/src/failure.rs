@@ -1,0 +1,138 @@
+//! The ways in which a try can end without a whole answer.
+
+use std::fmt;
+
+/// How a try ended when it brought no whole answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Failure {
+    /// The request could not be put on the wire: a bad URL, scheme or header.
+    Malformed,
+    /// The name did not resolve.
+    Dns,
+    /// The connection was refused, or the server turned the request away unread.
+    Refused,
+    /// No connection was made in time.
+    ConnectTimeout,
+    /// The TLS handshake was cut.
+    Handshake,
+    /// The server's certificate, or its TLS as a whole, is not acceptable.
+    Certificate,
+    /// The proxy could not be reached.
+    ProxyUnreachable,
+    /// The proxy refused a tunnel with this status. SOCKS replies map to the nearest one.
+    ProxyRefused(u16),
+    /// The request went out, and the answer did not end in time.
+    ReadTimeout,
+    /// The connection closed after the request may have gone out, and before any answer.
+    Reset,
+    /// The answer began and broke off.
+    CutBody,
+    /// The answer is over the size limit.
+    TooLarge,
+    /// The answer's content encoding is damaged.
+    Undecodable,
+    /// The redirects do not end, or lead to something that is not an HTTP URL.
+    Redirects,
+    /// The caller left while the try was in flight.
+    Cancelled,
+}
+
+impl Failure {
+    const NAMED: [Self; 15] = [
+        Self::Malformed,
+        Self::Dns,
+        Self::Refused,
+        Self::ConnectTimeout,
+        Self::Handshake,
+        Self::Certificate,
+        Self::ProxyUnreachable,
+        Self::ProxyRefused(502),
+        Self::ReadTimeout,
+        Self::Reset,
+        Self::CutBody,
+        Self::TooLarge,
+        Self::Undecodable,
+        Self::Redirects,
+        Self::Cancelled,
+    ];
+
+    /// The stable name, such as `read-timeout`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Malformed => "malformed",
+            Self::Dns => "dns",
+            Self::Refused => "refused",
+            Self::ConnectTimeout => "connect-timeout",
+            Self::Handshake => "handshake",
+            Self::Certificate => "certificate",
+            Self::ProxyUnreachable => "proxy-unreachable",
+            Self::ProxyRefused(_) => "proxy-refused",
+            Self::ReadTimeout => "read-timeout",
+            Self::Reset => "reset",
+            Self::CutBody => "cut-body",
+            Self::TooLarge => "too-large",
+            Self::Undecodable => "undecodable",
+            Self::Redirects => "redirects",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    /// Every stable name.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        Self::NAMED.into_iter().map(Self::name)
+    }
+
+    /// The failure with this name. A proxy's refusal may carry its status: `proxy-refused-407`.
+    pub fn named(name: &str) -> Option<Self> {
+        match name.strip_prefix("proxy-refused-") {
+            Some(status) => status.parse().ok().map(Self::ProxyRefused),
+            None => Self::NAMED.into_iter().find(|failure| failure.name() == name),
+        }
+    }
+
+    /// Whether the request may have reached the server.
+    pub fn maybe_sent(self) -> bool {
+        !matches!(
+            self,
+            Self::Malformed
+                | Self::Dns
+                | Self::Refused
+                | Self::ConnectTimeout
+                | Self::Handshake
+                | Self::Certificate
+                | Self::ProxyUnreachable
+                | Self::ProxyRefused(_)
+        )
+    }
+
+    pub(crate) fn meaning(self) -> &'static str {
+        match self {
+            Self::Malformed => "the request is malformed",
+            Self::Dns => "the name did not resolve",
+            Self::Refused => "the connection was refused",
+            Self::ConnectTimeout => "no connection was made in time",
+            Self::Handshake => "the TLS handshake was cut",
+            Self::Certificate => "the TLS certificate is not acceptable",
+            Self::ProxyUnreachable => "the proxy could not be reached",
+            Self::ProxyRefused(_) => "the proxy refused the request",
+            Self::ReadTimeout => "the request was sent, and timed out",
+            Self::Reset => "the connection closed after the request was sent",
+            Self::CutBody => "the answer broke off",
+            Self::TooLarge => "the answer is over the size limit",
+            Self::Undecodable => "the answer's compression is damaged",
+            Self::Redirects => "the redirects lead to no page",
+            Self::Cancelled => "the caller left while the request was in flight",
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.meaning())?;
+        match self {
+            Self::ProxyRefused(status) => write!(f, " with {status}"),
+            _ => Ok(()),
+        }
+    }
+}
