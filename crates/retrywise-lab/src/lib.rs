@@ -1,1 +1,40 @@
-//! Failure scenarios. Internal to the retrywise binary.
+//! A stand-in for the ZenRows API that fails in named ways and keeps its own bill.
+//!
+//! This crate is internal to the `retrywise` binary: its API may change in any release.
+//!
+//! Each layer builds on the one before, and only the last does I/O or reads a clock:
+//!
+//! 1. A [`Model`] of a [`Scenario`] says what one try meets. It is a pure function.
+//! 2. An [`Account`] adds the plan's slots and credits, and keeps the [`Bill`].
+//! 3. A [`Sandbox`] serves an account over HTTP.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use std::time::Duration;
+//! use retrywise_lab::{Sandbox, Scenario, plain_loop};
+//!
+//! let sandbox = Sandbox::builder(Scenario::Healthy).start(([127, 0, 0, 1], 0)).await?;
+//! let urls = Scenario::Healthy.urls(10);
+//! let pages = plain_loop(sandbox.base_url(), &urls, 10, Duration::from_secs(60)).await?;
+//! assert_eq!(pages, sandbox.bill().total.pages);
+//! # Ok(()) }
+//! ```
+
+mod account;
+mod bill;
+mod model;
+mod page;
+mod plain_loop;
+mod problem;
+mod sandbox;
+mod scenario;
+
+pub use account::{Account, Flight, Order};
+pub use bill::{Bill, Tally};
+pub use model::{Answer, Model, Target, Tier};
+pub use page::page;
+pub use plain_loop::plain_loop;
+pub use problem::Problem;
+pub use sandbox::{Sandbox, SandboxBuilder, StartError};
+pub use scenario::{Scenario, UnknownScenario};

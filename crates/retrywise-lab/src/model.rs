@@ -1,0 +1,197 @@
+//! What one try meets in a scenario: a pure function, with no clock and no generator state.
+
+use std::time::Duration;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST};
+use crate::{Problem, Scenario};
+
+const BRIEF_OUTAGE: Duration = Duration::from_secs(5);
+const BUSY_SECONDS_A_MINUTE: u64 = 5;
+const SLOW_PAGE_FACTOR: u32 = 30;
+const DEAD_HOST_FACTOR: u32 = 3;
+const FLAKES: [Problem; 3] = [Problem::BAD_GATEWAY, Problem::AT_CAPACITY, Problem::TIMED_OUT];
+
+/// How a page is fetched, which sets its price.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tier {
+    /// A plain fetch.
+    #[default]
+    Basic,
+    /// `js_render`.
+    Browser,
+    /// `premium_proxy`.
+    Premium,
+    /// `js_render` and `premium_proxy`.
+    PremiumBrowser,
+    /// `mode=auto`: the cheapest tier that works.
+    Auto,
+}
+
+impl Tier {
+    fn credits(self) -> u64 {
+        match self {
+            Self::Basic | Self::Auto => 1,
+            Self::Browser => 5,
+            Self::Premium => 10,
+            Self::PremiumBrowser => 25,
+        }
+    }
+}
+
+/// The page that a try asks for.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    /// The URL, as the client wrote it.
+    pub url: &'a str,
+    /// The URL's host, in lower case.
+    pub host: &'a str,
+    /// How it is to be fetched.
+    pub tier: Tier,
+}
+
+/// How a try ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The error, or `None` for the page.
+    pub problem: Option<Problem>,
+    /// The `Retry-After` header, in whole seconds.
+    pub retry_after: Option<Duration>,
+    /// How long the answer takes.
+    pub latency: Duration,
+    /// What is charged: zero for a free failure.
+    pub credits: u64,
+}
+
+impl Answer {
+    pub(crate) fn free(problem: Problem, latency: Duration) -> Self {
+        Self { problem: Some(problem), retry_after: None, latency, credits: 0 }
+    }
+
+    /// The HTTP status.
+    pub fn status(&self) -> u16 {
+        self.problem.map_or(200, |problem| problem.status)
+    }
+
+    /// ZenRows' error code, if the answer has one.
+    pub fn code(&self) -> Option<&'static str> {
+        self.problem?.code
+    }
+}
+
+/// A scenario with its seed and pace.
+///
+/// Draws depend only on the seed, the URL and which try of that URL it is, so every client meets
+/// the same failures, whatever its order or concurrency.
+#[derive(Clone, Copy, Debug)]
+pub struct Model {
+    scenario: Scenario,
+    seed: u64,
+    latency: Duration,
+}
+
+impl Model {
+    /// The scenario with seed 0 and a latency of 100 ms.
+    pub fn new(scenario: Scenario) -> Self {
+        Self { scenario, seed: 0, latency: Duration::from_millis(100) }
+    }
+
+    /// Chooses which URLs and tries are the unlucky ones.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// How long an ordinary try takes. Slow pages take 30 times as long, and a dead host 3 times.
+    #[must_use]
+    pub fn latency(self, latency: Duration) -> Self {
+        Self { latency, ..self }
+    }
+
+    /// The scenario that this models.
+    pub fn scenario(&self) -> Scenario {
+        self.scenario
+    }
+
+    /// The answer to the `nth` try (from 0) of `target`, sent `elapsed` after the run's first try.
+    pub fn answer(&self, target: Target<'_>, nth: u32, elapsed: Duration) -> Answer {
+        let dice = Dice(self.url_hash(target.url));
+        self.failure(target, elapsed)
+            .or_else(|| self.flake(dice, nth))
+            .unwrap_or_else(|| self.fetch(target, dice))
+    }
+
+    pub(crate) fn url_hash(&self, url: &str) -> u64 {
+        xxh3_64_with_seed(url.as_bytes(), self.seed)
+    }
+
+    /// The failures that are not left to chance.
+    fn failure(&self, target: Target<'_>, elapsed: Duration) -> Option<Answer> {
+        use Scenario::{BlockedHost, BriefOutage, BusyHost, DeadHost, Mixed, Outage};
+
+        let fail = |problem| Answer::free(problem, self.latency);
+        match (self.scenario, target.host) {
+            (Outage, _) => Some(fail(Problem::AT_CAPACITY)),
+            (BriefOutage, _) if elapsed < BRIEF_OUTAGE => Some(fail(Problem::AT_CAPACITY)),
+            (DeadHost | Mixed, DEAD_HOST) => {
+                let latency = self.latency.saturating_mul(DEAD_HOST_FACTOR);
+                Some(Answer::free(Problem::TIMED_OUT, latency))
+            }
+            (BlockedHost, BLOCKED_HOST) if matches!(target.tier, Tier::Basic | Tier::Browser) => {
+                Some(fail(Problem::BLOCKED))
+            }
+            (BusyHost | Mixed, BUSY_HOST) => {
+                let seconds_left = BUSY_SECONDS_A_MINUTE.saturating_sub(elapsed.as_secs() % 60);
+                let retry_after = Some(Duration::from_secs(seconds_left));
+                (seconds_left > 0).then(|| Answer { retry_after, ..fail(Problem::HOST_BUSY) })
+            }
+            _ => None,
+        }
+    }
+
+    fn flake(&self, dice: Dice, nth: u32) -> Option<Answer> {
+        let percent = match self.scenario {
+            Scenario::Flaky => 20,
+            Scenario::Mixed => 5,
+            _ => return None,
+        };
+        let roll = dice.percentile("flaky", nth);
+        (roll < percent).then(|| Answer::free(FLAKES[roll % FLAKES.len()], self.latency))
+    }
+
+    /// The target was reached, so the try is charged even if there is no such page.
+    fn fetch(&self, target: Target<'_>, dice: Dice) -> Answer {
+        let (slow_percent, missing_percent) = match self.scenario {
+            Scenario::SlowPages => (10, 0),
+            Scenario::Mixed => (5, 2),
+            _ => (0, 0),
+        };
+        // These belong to the page, so every try rolls the same.
+        let slow = dice.percentile("slow", 0) < slow_percent;
+        let missing = dice.percentile("missing", 0) < missing_percent;
+        let tier = match (self.scenario, target.host, target.tier) {
+            (Scenario::BlockedHost, BLOCKED_HOST, Tier::Auto) => Tier::Premium,
+            _ => target.tier,
+        };
+        Answer {
+            problem: missing.then_some(Problem::NO_SUCH_PAGE),
+            retry_after: None,
+            latency: self.latency.saturating_mul(if slow { SLOW_PAGE_FACTOR } else { 1 }),
+            credits: tier.credits(),
+        }
+    }
+}
+
+/// One URL's luck under one seed.
+#[derive(Clone, Copy)]
+struct Dice(u64);
+
+impl Dice {
+    /// A number below 100, independent for each question and try.
+    fn percentile(self, question: &str, nth: u32) -> usize {
+        let stream = xxh3_64_with_seed(question.as_bytes(), self.0);
+        (xxh3_64_with_seed(&nth.to_le_bytes(), stream) % 100) as usize
+    }
+}

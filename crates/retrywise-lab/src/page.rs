@@ -1,0 +1,33 @@
+//! The made-up content of a target page.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The HTML that the sandbox serves for `url`, under every scenario and seed.
+pub fn page(url: &str) -> String {
+    let (title, url) = (title(url), escape(url));
+    format!(
+        "<!doctype html>\n<html lang=\"en\">\n\
+         <head><meta charset=\"utf-8\"><title>{title}</title></head>\n\
+         <body><h1>{title}</h1><p>The sandbox's stand-in for <code>{url}</code>.</p></body>\n\
+         </html>\n"
+    )
+}
+
+pub(crate) fn title(url: &str) -> String {
+    format!("Page {:016x}", xxh3_64(url.as_bytes()))
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '"' => escaped.push_str("&quot;"),
+            '\'' => escaped.push_str("&#39;"),
+            other => escaped.push(other),
+        }
+    }
+    escaped
+}

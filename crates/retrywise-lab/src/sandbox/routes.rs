@@ -1,0 +1,93 @@
+//! The API's routes, and the sandbox's own.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Method, Request, request::Parts};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use serde_json::json;
+
+use super::reply::{self, Reply};
+use super::request::{PageRequest, Query, check_key};
+use super::state::State;
+use crate::Problem;
+
+const MAX_BODY_BYTES: usize = 16 << 20;
+const DEFAULT_URLS: usize = 100;
+const MAX_URLS: usize = 1_000_000;
+const USAGE_PATH: &str = "/v1/subscriptions/self/details";
+
+pub(super) async fn respond(state: &Arc<State>, request: Request<Incoming>) -> Reply {
+    let (head, body) = request.into_parts();
+    let query = Query::of(&head);
+    match (&head.method, head.uri.path()) {
+        (_, "/v1/" | "/v1") => Ok(fetch(state, &head, &query, body).await),
+        (&Method::GET, USAGE_PATH) => check_key(&head, &query).map(|()| usage(state)),
+        (&Method::GET, "/bill") => Ok(reply::json(&state.bill())),
+        (&Method::POST, "/reset") => Ok(reset(state)),
+        (&Method::GET, "/urls") => urls(state, &query),
+        (_, USAGE_PATH | "/bill" | "/reset" | "/urls") => Err(Problem::BAD_METHOD),
+        _ => Err(Problem::NO_SUCH_ROUTE),
+    }
+    .unwrap_or_else(reply::problem)
+}
+
+async fn fetch(state: &Arc<State>, head: &Parts, query: &Query<'_>, body: Incoming) -> Reply {
+    let tried = async {
+        let request = (read_body(body).await)
+            .and_then(|body| PageRequest::read(head, query, &body))
+            .inspect_err(|_| state.account().count_malformed())?;
+        let (answer, free_slots) = state.run(request.order()).await?;
+        Ok((reply::answer(&request, answer), answer.credits, free_slots))
+    };
+    let (mut reply, credits, free_slots) = match tried.await {
+        Ok(answered) => answered,
+        Err(Problem::NO_SLOT) => (reply::problem(Problem::NO_SLOT), 0, 0),
+        Err(problem) => (reply::problem(problem), 0, state.free_slots()),
+    };
+    reply::stamp(&mut reply, state.next_request_id(), credits, state.slots, free_slots);
+    reply
+}
+
+async fn read_body(body: Incoming) -> Result<Bytes, Problem> {
+    match Limited::new(body, MAX_BODY_BYTES).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(Problem::BODY_TOO_LARGE),
+        Err(_) => Err(Problem::bad_request("The request body was cut short")),
+    }
+}
+
+fn usage(state: &State) -> Reply {
+    let (credits, slots_held) = {
+        let account = state.account();
+        (account.credits_charged(), account.slots_held())
+    };
+    let limit = state.scenario.credit_limit();
+    reply::json(&json!({
+        "status": "ACTIVE",
+        "usage": reply::dollars(credits),
+        "usage_credits": credits,
+        "usage_percent": limit.map_or(0, |limit| credits * 100 / limit),
+        "credit_limit": limit,
+        "top_ups": [],
+        "plan": {
+            "name": "Sandbox",
+            "unit_cost": reply::dollars(1),
+            "products": { "api": { "concurrency": { "limit": state.slots, "usage": slots_held } } },
+        },
+    }))
+}
+
+fn reset(state: &State) -> Reply {
+    state.account().reset();
+    reply::json(&state.bill())
+}
+
+fn urls(state: &State, query: &Query<'_>) -> Result<Reply, Problem> {
+    let count = (query.get("count").map_or(Ok(DEFAULT_URLS), str::parse).ok())
+        .filter(|&count| count <= MAX_URLS)
+        .ok_or(Problem::bad_request("count must be a whole number, at most 1000000"))?;
+    let lines: String = state.scenario.urls(count).into_iter().map(|url| url + "\n").collect();
+    Ok(reply::with_type("text/plain; charset=utf-8", lines))
+}

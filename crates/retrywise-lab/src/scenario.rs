@@ -1,0 +1,144 @@
+//! The scenarios' names, plans and URL lists. What happens in them is in [`crate::model`].
+
+use std::{fmt, str::FromStr};
+
+pub(crate) const DEAD_HOST: &str = "dead.test";
+pub(crate) const BLOCKED_HOST: &str = "blocked.test";
+pub(crate) const BUSY_HOST: &str = "busy.test";
+
+/// A named way for the API, or the sites behind it, to misbehave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Scenario {
+    /// Nothing fails.
+    Healthy,
+    /// Tries fail at random.
+    Flaky,
+    /// One host never answers.
+    DeadHost,
+    /// One host blocks the cheap tiers.
+    BlockedHost,
+    /// One host asks callers to come back later.
+    BusyHost,
+    /// Some pages outlast an impatient client.
+    SlowPages,
+    /// The API is down for good.
+    Outage,
+    /// The API is down, then recovers.
+    BriefOutage,
+    /// The plan has very few slots.
+    SmallPlan,
+    /// The credits run out.
+    OutOfCredit,
+    /// Several troubles at once.
+    Mixed,
+}
+
+impl Scenario {
+    /// Every scenario, in the order to list them.
+    pub fn all() -> &'static [Self] {
+        &[
+            Self::Healthy,
+            Self::Flaky,
+            Self::DeadHost,
+            Self::BlockedHost,
+            Self::BusyHost,
+            Self::SlowPages,
+            Self::Outage,
+            Self::BriefOutage,
+            Self::SmallPlan,
+            Self::OutOfCredit,
+            Self::Mixed,
+        ]
+    }
+
+    /// The name that [`FromStr`] reads.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Healthy => "healthy",
+            Self::Flaky => "flaky",
+            Self::DeadHost => "dead-host",
+            Self::BlockedHost => "blocked-host",
+            Self::BusyHost => "busy-host",
+            Self::SlowPages => "slow-pages",
+            Self::Outage => "outage",
+            Self::BriefOutage => "brief-outage",
+            Self::SmallPlan => "small-plan",
+            Self::OutOfCredit => "out-of-credit",
+            Self::Mixed => "mixed",
+        }
+    }
+
+    /// What happens, in one line.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Healthy => "Every try succeeds",
+            Self::Flaky => "20% of tries fail with 502, 503 or 504",
+            Self::DeadHost => "dead.test always fails with 504",
+            Self::BlockedHost => "blocked.test fails with 422 without a premium proxy",
+            Self::BusyHost => "busy.test answers 503 with Retry-After for 5 s of each minute",
+            Self::SlowPages => "10% of pages take 30 times as long",
+            Self::Outage => "Every try fails with 503",
+            Self::BriefOutage => "Every try fails with 503 for the first 5 s",
+            Self::SmallPlan => "The plan has 2 slots; tries beyond them get 429",
+            Self::OutOfCredit => "After 50 credits, every try gets 402",
+            Self::Mixed => "A dead host, a busy host, slow pages, flaky tries and a few 404s",
+        }
+    }
+
+    /// How many tries the plan allows at once.
+    pub fn slots(self) -> u32 {
+        if self == Self::SmallPlan { 2 } else { 20 }
+    }
+
+    /// The credits that the plan has, if they can run out.
+    pub fn credit_limit(self) -> Option<u64> {
+        (self == Self::OutOfCredit).then_some(50)
+    }
+
+    /// `count` distinct target URLs, with this scenario's sick hosts spread among healthy ones.
+    ///
+    /// There is a healthy host for every ten URLs of a long list.
+    pub fn urls(self, count: usize) -> Vec<String> {
+        let healthy_hosts = (count / 10).max(10);
+        (0..count)
+            .map(|n| match self.sick_host_at(n) {
+                Some(host) => format!("https://{host}/page/{n}"),
+                None => format!("https://site{}.test/page/{n}", n % healthy_hosts),
+            })
+            .collect()
+    }
+
+    fn sick_host_at(self, position: usize) -> Option<&'static str> {
+        match (self, position % 10) {
+            (Self::DeadHost | Self::Mixed, 1 | 6) => Some(DEAD_HOST),
+            (Self::BlockedHost, 1 | 6) => Some(BLOCKED_HOST),
+            (Self::BusyHost, 1 | 6) | (Self::Mixed, 3) => Some(BUSY_HOST),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Scenario {
+    type Err = UnknownScenario;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let found = Self::all().iter().find(|scenario| scenario.name() == name);
+        found.copied().ok_or_else(|| UnknownScenario(name.to_owned()))
+    }
+}
+
+/// A name that no scenario has. The message lists those that exist.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("there is no scenario {0:?}; choose one of {names}", names = names())]
+pub struct UnknownScenario(String);
+
+fn names() -> String {
+    Scenario::all().iter().map(|scenario| scenario.name()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,38 @@
+use std::time::Duration;
+
+use retrywise_lab::{Sandbox, Scenario, plain_loop};
+
+use crate::ANY_PORT;
+
+async fn run(scenario: Scenario) -> (u64, retrywise_lab::Bill) {
+    let sandbox = Sandbox::builder(scenario).latency(Duration::ZERO).start(ANY_PORT).await.unwrap();
+    let urls = scenario.urls(10);
+    let pages = plain_loop(sandbox.base_url(), &urls, 5, Duration::from_secs(60)).await.unwrap();
+    (pages, sandbox.bill())
+}
+
+#[tokio::test]
+async fn a_dead_host_gets_three_tries_a_url() {
+    let (pages, bill) = run(Scenario::DeadHost).await;
+    assert_eq!((pages, bill.total.pages, bill.total.tries), (8, 8, 14));
+    assert_eq!((bill.hosts["dead.test"].wasted_tries, bill.hosts["dead.test"].credits), (6, 0));
+}
+
+#[tokio::test]
+async fn a_client_error_is_not_repeated() {
+    let (pages, bill) = run(Scenario::BlockedHost).await;
+    assert_eq!((pages, bill.total.tries), (8, 10));
+}
+
+#[tokio::test]
+async fn a_short_timeout_pays_three_times_for_nothing() {
+    let slow = Sandbox::builder(Scenario::Healthy).latency(Duration::from_secs(3));
+    let sandbox = slow.start(ANY_PORT).await.unwrap();
+    let urls = Scenario::Healthy.urls(1);
+    let pages = plain_loop(sandbox.base_url(), &urls, 1, Duration::from_secs(1)).await.unwrap();
+    sandbox.settled().await;
+
+    let bill = sandbox.bill().total;
+    assert_eq!((pages, bill.pages, bill.credits), (0, 0, 3));
+    assert_eq!((bill.double_charged, bill.abandoned_tries, bill.wasted_tries), (1, 3, 3));
+}
