@@ -1,1 +1,3 @@
 //! Retries that know what you pay for.
+
+mod transport;

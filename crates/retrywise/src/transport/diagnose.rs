@@ -1,0 +1,112 @@
+//! Names a library's error as a [`Failure`], by type and never by text.
+
+use std::error::Error;
+use std::{io, iter};
+
+use hyper_util::client::legacy;
+use retrywise_core::Failure;
+use rustls::AlertDescription;
+
+use super::Broken;
+
+type Cause = dyn Error + 'static;
+
+/// An error of reqwest's from before the answer's head.
+pub(super) fn direct(error: reqwest::Error) -> Broken {
+    let error = error.without_url();
+    let failure = if error.is_builder() {
+        Failure::Malformed
+    } else if !error.is_connect() {
+        sending(&error)
+    } else if error.is_dns() {
+        Failure::Dns
+    } else if error.is_timeout() {
+        Failure::ConnectTimeout
+    } else {
+        connecting(&error)
+    };
+    Broken::new(failure, describe(&error))
+}
+
+/// An error in making a connection, so nothing was sent.
+pub(super) fn connecting(error: &Cause) -> Failure {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
+
+    match find::<rustls::Error>(error) {
+        // The server gave up or the bytes were damaged; neither says that its TLS is unacceptable.
+        Some(
+            rustls::Error::DecryptError
+            | rustls::Error::AlertReceived(
+                AlertDescription::InternalError
+                | AlertDescription::CloseNotify
+                | AlertDescription::UserCanceled
+                | AlertDescription::BadRecordMac,
+            ),
+        ) => Failure::Handshake,
+        Some(_) => Failure::Certificate,
+        None => match io_kind(error) {
+            Some(TimedOut) => Failure::ConnectTimeout,
+            Some(BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof) => {
+                Failure::Handshake
+            }
+            _ => Failure::Refused,
+        },
+    }
+}
+
+/// An error on an open connection, before the answer's head. What is not known may have been sent.
+pub(super) fn sending(error: &Cause) -> Failure {
+    if turned_away_unread(error) || dropped_unwritten(error) {
+        Failure::Refused
+    } else if io_kind(error) == Some(io::ErrorKind::TimedOut) {
+        Failure::ReadTimeout
+    } else {
+        Failure::Reset
+    }
+}
+
+/// HTTP/2's two ways of promising that a request was not processed (RFC 9113, section 8.7).
+fn turned_away_unread(error: &Cause) -> bool {
+    find::<h2::Error>(error).is_some_and(|h2| {
+        let promise =
+            if h2.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+        h2.is_remote() && h2.reason() == Some(promise)
+    })
+}
+
+/// On HTTP/1, hyper cancels only a request that is still in its queue.
+fn dropped_unwritten(error: &Cause) -> bool {
+    let connection = find::<legacy::Error>(error).and_then(legacy::Error::connect_info);
+    connection.is_some_and(|connection| !connection.is_negotiated_h2())
+        && find::<hyper::Error>(error).is_some_and(hyper::Error::is_canceled)
+}
+
+/// The causes on one line, outermost first, without repeats.
+pub(super) fn describe(error: &Cause) -> String {
+    let telling = causes(error).filter(|&cause| !is_wrapper(cause));
+    let mut texts: Vec<String> = telling.map(ToString::to_string).collect();
+    texts.dedup();
+    texts.join(": ")
+}
+
+/// Whether an error says nothing that its own cause and the failure's name do not.
+fn is_wrapper(error: &Cause) -> bool {
+    (error.is::<reqwest::Error>() || error.is::<legacy::Error>()) && error.source().is_some()
+}
+
+pub(super) fn find<E: Error + 'static>(error: &Cause) -> Option<&E> {
+    causes(error).find_map(<Cause>::downcast_ref)
+}
+
+/// The innermost kind: outer `io::Error`s are often mere wrappers.
+fn io_kind(error: &Cause) -> Option<io::ErrorKind> {
+    causes(error).filter_map(<Cause>::downcast_ref).map(io::Error::kind).last()
+}
+
+fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
+    iter::successors(Some(error), |&cause| match cause.downcast_ref::<io::Error>() {
+        // Its `source` would skip the error that it wraps.
+        Some(io) => io.get_ref().map(|inner| inner as &Cause),
+        None => cause.source(),
+    })
+}

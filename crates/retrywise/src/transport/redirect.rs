@@ -1,0 +1,84 @@
+//! Where a redirect leads, and what may go along.
+
+use bytes::Bytes;
+use http::header::{
+    CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_LOCATION, CONTENT_TYPE, LOCATION,
+};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+use percent_encoding::{CONTROLS, percent_encode};
+use retrywise_core::Failure;
+
+use super::request::{self, Request};
+use super::{Answer, Broken};
+
+const MAX_HOPS: usize = 10;
+
+const BODY_HEADERS: [HeaderName; 5] =
+    [CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_LOCATION, CONTENT_TYPE];
+
+/// The `Location` of an answer that is a redirect to follow.
+pub(super) fn location(answer: &Answer) -> Option<&HeaderValue> {
+    match answer.status.as_u16() {
+        301 | 302 | 303 | 307 | 308 => answer.headers.get(LOCATION),
+        _ => None,
+    }
+}
+
+/// Turns `request` into the one that redirect number `hop` asks for, as a browser would.
+pub(super) fn retarget(
+    request: &mut Request,
+    status: StatusCode,
+    location: &HeaderValue,
+    hop: usize,
+) -> Result<(), String> {
+    if hop > MAX_HOPS {
+        return Err(format!("more than {MAX_HOPS} redirects"));
+    }
+    // Servers send raw UTF-8 and Latin-1 here, and expect the same bytes back.
+    let location = percent_encode(location.as_bytes(), CONTROLS).to_string();
+    let mut url = request.url.join(&location).map_err(|why| format!("bad Location: {why}"))?;
+    if !request::is_http(&url) {
+        return Err("the Location is not an http:// or https:// URL".into());
+    }
+
+    let becomes_get = match status.as_u16() {
+        301 | 302 => request.method == Method::POST,
+        303 => request.method != Method::HEAD,
+        _ => false,
+    };
+    if becomes_get {
+        request.method = Method::GET;
+        request.body = Bytes::new();
+        for name in BODY_HEADERS {
+            request.headers.remove(name);
+        }
+    }
+    if url.origin() != request.url.origin() {
+        let private = request.headers.iter().filter(|(name, value)| is_private(name, value));
+        for name in private.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            request.headers.remove(name);
+        }
+    }
+    request::move_login(&mut url, &mut request.headers);
+    request.url = url;
+    Ok(())
+}
+
+/// Whether a header is meant for one origin alone. Keys go by many names, such as `X-Api-Key`.
+fn is_private(name: &HeaderName, value: &HeaderValue) -> bool {
+    const ENDINGS: [&str; 7] =
+        ["authorization", "auth", "cookie", "key", "password", "secret", "token"];
+    let name = name.as_str();
+    let names_a_secret = name != "idempotency-key" && ENDINGS.iter().any(|end| name.ends_with(end));
+    names_a_secret || name == "host" || value.is_sensitive()
+}
+
+/// Restates the failure of a later hop as that of the whole try, whose first hop was delivered.
+pub(super) fn failed_hop(broken: Broken, repeatable: bool) -> Broken {
+    let failure = match broken.failure {
+        Failure::Malformed => Failure::Redirects,
+        unsent if !unsent.maybe_sent() && !repeatable => Failure::Reset,
+        failure => failure,
+    };
+    Broken { failure, detail: format!("after a redirect: {}", broken.detail), ..broken }
+}

@@ -1,0 +1,90 @@
+//! A request checked and made ready for the wire.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, RANGE, TRANSFER_ENCODING,
+};
+use http::{HeaderMap, HeaderValue, Method};
+use percent_encoding::percent_decode_str;
+use retrywise_core::Failure;
+use tokio::time::Instant;
+use url::Url;
+
+use super::{Broken, Outgoing, deadline_in, decode};
+
+#[derive(Clone)]
+pub(super) struct Request {
+    pub(super) method: Method,
+    /// HTTP or HTTPS, with no user or password.
+    pub(super) url: Url,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Bytes,
+    pub(super) deadline: Instant,
+}
+
+impl Request {
+    pub(super) fn new(outgoing: Outgoing) -> Result<Self, Broken> {
+        let Outgoing { method, url, mut headers, body, timeout, compress, .. } = outgoing;
+        let malformed = |why| Broken::new(Failure::Malformed, why);
+        let mut url = Url::parse(&url).map_err(|why| malformed(format!("bad URL: {why}")))?;
+        if !is_http(&url) {
+            return Err(malformed("the URL must start with http:// or https://".into()));
+        }
+        if method == Method::CONNECT {
+            return Err(malformed("CONNECT opens a tunnel and fetches nothing".into()));
+        }
+        move_login(&mut url, &mut headers);
+
+        // The body's own length frames it: a wrong one from the caller would cut it or hang.
+        headers.remove(TRANSFER_ENCODING);
+        headers.remove(CONTENT_LENGTH);
+        if body.is_empty() && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
+            // hyper would leave it out, and some servers answer that with 411.
+            headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
+        }
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
+        // A slice of a compressed body cannot be decoded.
+        if compress && !headers.contains_key(RANGE) {
+            headers.entry(ACCEPT_ENCODING).or_insert(decode::ACCEPTED);
+        }
+        Ok(Self { method, url, headers, body, deadline: deadline_in(timeout) })
+    }
+}
+
+pub(super) fn is_http(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+/// Turns a URL's user and password into an `Authorization` header, unless there is one.
+pub(super) fn move_login(url: &mut Url, headers: &mut HeaderMap) {
+    if let Some(login) = Login::of(url) {
+        headers.entry(AUTHORIZATION).or_insert_with(|| login.basic());
+        // These fail only for a URL with no host, which has no login either.
+        let _ = (url.set_password(None), url.set_username(""));
+    }
+}
+
+/// The user and password of a URL, decoded.
+#[derive(Clone)]
+pub(super) struct Login {
+    pub(super) user: Vec<u8>,
+    pub(super) password: Vec<u8>,
+}
+
+impl Login {
+    pub(super) fn of(url: &Url) -> Option<Self> {
+        (!url.username().is_empty() || url.password().is_some()).then(|| Self {
+            user: percent_decode_str(url.username()).collect(),
+            password: percent_decode_str(url.password().unwrap_or_default()).collect(),
+        })
+    }
+
+    pub(super) fn basic(&self) -> HeaderValue {
+        let token = BASE64_STANDARD.encode([&self.user[..], b":", &self.password].concat());
+        let mut value =
+            HeaderValue::try_from(format!("Basic {token}")).expect("base64 is valid in a header");
+        value.set_sensitive(true);
+        value
+    }
+}

@@ -1,0 +1,85 @@
+//! The transport against real loopback sockets.
+
+mod decoding;
+mod failures;
+mod http2;
+mod proxies;
+mod redirects;
+mod requests;
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use retrywise_testkit::Identity;
+
+use super::{Answer, Broken, Outgoing, Resolver, Settings, Transport};
+
+/// Long enough never to pass on a loaded machine.
+const PATIENT: Duration = Duration::from_secs(30);
+/// For timeouts that are meant to pass.
+const BRIEF: Duration = Duration::from_millis(800);
+
+/// Only `localhost` resolves, so no test can reach a name server.
+fn settings() -> Settings {
+    let resolver = Resolver::new(|host| async move {
+        match host.as_str() {
+            "localhost" => Ok(vec![Ipv4Addr::LOCALHOST.into()]),
+            _ => Err(std::io::Error::other("no such host")),
+        }
+    });
+    Settings { resolver: Some(resolver), ..Settings::default() }
+}
+
+fn trusting(identity: &Identity) -> Settings {
+    Settings { extra_roots: vec![identity.root()], ..settings() }
+}
+
+fn transport(settings: Settings) -> Transport {
+    Transport::new(settings).unwrap()
+}
+
+fn get(url: impl Into<String>) -> Outgoing {
+    Outgoing {
+        method: Method::GET,
+        url: url.into(),
+        headers: HeaderMap::new(),
+        body: Bytes::new(),
+        timeout: PATIENT,
+        compress: true,
+        decode: true,
+    }
+}
+
+fn post(url: impl Into<String>) -> Outgoing {
+    Outgoing { method: Method::POST, body: Bytes::from("order=1"), ..get(url) }
+}
+
+fn with_headers(mut outgoing: Outgoing, headers: &[(&'static str, &str)]) -> Outgoing {
+    for (name, value) in headers {
+        outgoing.headers.append(*name, value.parse().unwrap());
+    }
+    outgoing
+}
+
+async fn answer(settings: Settings, outgoing: Outgoing) -> Answer {
+    transport(settings).send(outgoing).await.result.unwrap()
+}
+
+/// Every failing test also checks that a secret, always spelled `CANARY`, did not leak.
+async fn broken(settings: Settings, outgoing: Outgoing) -> Broken {
+    let transport = transport(settings);
+    let before = format!("{transport:?} {outgoing:?}");
+    let exchange = transport.send(outgoing).await;
+    let shown = format!("{before} {exchange:?}");
+    assert!(!shown.contains("CANARY"), "{shown}");
+    let broken = exchange.result.unwrap_err();
+    assert!(!broken.detail.is_empty() && !broken.detail.contains("/v1"), "{broken:?}");
+    broken
+}
+
+/// `origin` with a password and a key in it.
+fn secret(origin: &str) -> String {
+    origin.replacen("://", "://user:CANARY@", 1) + "/v1/?apikey=CANARY"
+}

@@ -1,0 +1,89 @@
+//! TLS that reads the system's trust store only when a certificate must be checked.
+//!
+//! Reading it is slow, and fails on a machine that has none; plain HTTP should suffer neither.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, CryptoProvider};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls_platform_verifier::Verifier;
+
+use super::SetupError;
+
+pub(super) fn config(extra_roots: &[CertificateDer<'static>]) -> Result<ClientConfig, SetupError> {
+    for (index, root) in extra_roots.iter().enumerate() {
+        RootCertStore::empty().add(root.clone()).map_err(|_| SetupError::Root(index + 1))?;
+    }
+    let provider = CryptoProvider::get_default()
+        .map_or_else(|| Arc::new(crypto::aws_lc_rs::default_provider()), Arc::clone);
+    let verifier = LazyVerifier {
+        provider: Arc::clone(&provider),
+        extra_roots: extra_roots.to_vec(),
+        platform: OnceLock::new(),
+    };
+    Ok(ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|why| SetupError::Client(why.to_string()))?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth())
+}
+
+/// The platform's verifier, made on first use. It relaxes no check.
+struct LazyVerifier {
+    provider: Arc<CryptoProvider>,
+    extra_roots: Vec<CertificateDer<'static>>,
+    platform: OnceLock<Result<Verifier, Error>>,
+}
+
+impl LazyVerifier {
+    fn platform(&self) -> Result<&Verifier, Error> {
+        let load =
+            || Verifier::new_with_extra_roots(self.extra_roots.clone(), Arc::clone(&self.provider));
+        self.platform.get_or_init(load).as_ref().map_err(Error::clone)
+    }
+}
+
+impl ServerCertVerifier for LazyVerifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        self.platform()?.verify_server_cert(leaf, intermediates, name, ocsp, now)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.platform()?.verify_tls12_signature(message, leaf, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.platform()?.verify_tls13_signature(message, leaf, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}
+
+impl fmt::Debug for LazyVerifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LazyVerifier").finish_non_exhaustive()
+    }
+}
