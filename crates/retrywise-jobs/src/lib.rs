@@ -1,1 +1,3 @@
 //! Bulk runs. Internal to the retrywise binary.
+
+pub mod input;

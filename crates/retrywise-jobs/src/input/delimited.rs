@@ -1,0 +1,204 @@
+//! Splits lines into the rows of a CSV or TSV file.
+//!
+//! The `csv` crate reads an unclosed quote to the end of the file, and holds a record of any
+//! length. Here both spoil one line only.
+
+use std::io;
+
+use super::lines::{Lines, Lookahead, TextLine};
+use super::table::{self, Row};
+use super::{InputError, Options, Problem, Sink, address, columns, format};
+
+/// A quote that is still open after this many lines was never meant to span them.
+const MAX_LINES_IN_ROW: usize = 1000;
+/// The width of a spreadsheet. The rest of a wider line stays in its last cell.
+pub(super) const MAX_COLUMNS: usize = 16_384;
+
+pub(super) fn read(
+    lines: &mut Lines<'_>,
+    delimiter: char,
+    options: &Options,
+    sink: &mut Sink<'_>,
+) -> Result<(), InputError> {
+    let sample = Records::new(&mut lines.sample()?, delimiter, options.max_line_bytes)
+        .collect::<Result<Vec<_>, _>>()?;
+    let layout = columns::find(&sample, options)?;
+    let rows = Records::new(lines, delimiter, options.max_line_bytes);
+    table::read(rows.map(|row| Ok(row?)), &layout, Some(delimiter), sink)
+}
+
+/// The rows that are neither empty nor comments.
+pub(super) struct Records<'a, L> {
+    lines: &'a mut L,
+    delimiter: char,
+    limit: usize,
+    last_width: usize,
+}
+
+impl<'a, L: Lookahead> Records<'a, L> {
+    pub(super) fn new(lines: &'a mut L, delimiter: char, limit: usize) -> Self {
+        Self { lines, delimiter, limit, last_width: usize::MAX }
+    }
+
+    fn next_row(&mut self) -> io::Result<Option<Row>> {
+        while let Some(line) = self.lines.next()? {
+            if self.is_comment(&line)
+                || line.is_fence()
+                || format::declared_delimiter(&line).is_some()
+            {
+                continue;
+            }
+            let row = self.row_from(line)?;
+            if row.problem.is_some() || row.filled() > 0 {
+                self.last_width = row.cells.len();
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    /// In a table, `#` also starts a header such as `#,url` and an id such as `#1001`.
+    fn is_comment(&self, line: &TextLine) -> bool {
+        line.trimmed().strip_prefix('#').is_some_and(|rest| {
+            rest.starts_with([' ', '#'])
+                || address::has_scheme(rest)
+                || !rest.contains(self.delimiter)
+        })
+    }
+
+    fn row_from(&mut self, line: TextLine) -> io::Result<Row> {
+        let mut cells = Cells::new(self.delimiter);
+        cells.feed(line.text.trim_start_matches('\u{feff}'));
+        let mut problem = line.problem;
+        if problem.is_none() && cells.is_open() {
+            match self.close_quote(cells.clone(), line.text.len())? {
+                Some(closed) => cells = closed,
+                None => problem = Some(Problem::UnclosedQuote),
+            }
+        }
+        let (has_quotes, is_misquoted) =
+            (cells.has_quotes, cells.has_stray_quote || cells.is_open());
+        Ok(Row {
+            number: line.number,
+            cells: cells.finish(),
+            has_quotes,
+            is_misquoted,
+            problem,
+            links: vec![],
+        })
+    }
+
+    /// Continues a quoted cell over the next lines, and consumes them only if it ends properly.
+    fn close_quote(&mut self, mut cells: Cells, mut bytes: usize) -> io::Result<Option<Cells>> {
+        cells.has_stray_quote = false;
+        for taken in 0..MAX_LINES_IN_ROW {
+            let Some(line) = self.lines.peek(taken)? else { break };
+            bytes += line.text.len();
+            if line.problem.is_some()
+                || bytes > self.limit
+                || cells.would_swallow(&line.text, self.last_width)
+            {
+                break;
+            }
+            cells.feed("\n");
+            cells.feed(&line.text);
+            if cells.has_stray_quote {
+                break;
+            }
+            if !cells.is_open() {
+                for _ in 0..=taken {
+                    self.lines.next()?;
+                }
+                return Ok(Some(cells));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl<L: Lookahead> Iterator for Records<'_, L> {
+    type Item = io::Result<Row>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_row().transpose()
+    }
+}
+
+/// The cells of one row, as far as it has been fed.
+#[derive(Clone)]
+struct Cells {
+    delimiter: char,
+    done: Vec<String>,
+    cell: String,
+    state: State,
+    has_quotes: bool,
+    has_stray_quote: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Start,
+    Bare,
+    Quoted,
+    /// After a quote that ends the cell, unless another follows.
+    Closed,
+}
+
+impl Cells {
+    fn new(delimiter: char) -> Self {
+        Self {
+            delimiter,
+            done: Vec::new(),
+            cell: String::new(),
+            state: State::Start,
+            has_quotes: false,
+            has_stray_quote: false,
+        }
+    }
+
+    fn feed(&mut self, text: &str) {
+        for c in text.chars() {
+            self.state = match (self.state, c) {
+                (State::Quoted, '"') => State::Closed,
+                (State::Quoted, _) | (State::Closed, '"') => self.keep(c, State::Quoted),
+                _ if c == self.delimiter && self.done.len() < MAX_COLUMNS => {
+                    self.done.push(std::mem::take(&mut self.cell));
+                    State::Start
+                }
+                (State::Start, '"') => {
+                    self.has_quotes = true;
+                    self.cell.clear();
+                    State::Quoted
+                }
+                (State::Start | State::Closed, ' ') => self.keep(c, self.state),
+                (State::Closed, _) | (State::Bare, '"') => {
+                    self.has_stray_quote = true;
+                    self.keep(c, State::Bare)
+                }
+                (State::Start | State::Bare, _) => self.keep(c, State::Bare),
+            };
+        }
+    }
+
+    fn keep(&mut self, c: char, next: State) -> State {
+        self.cell.push(c);
+        next
+    }
+
+    fn is_open(&self) -> bool {
+        self.state == State::Quoted
+    }
+
+    /// Whether the part of `line` that would fall inside the open quote is a row with a URL.
+    /// Two stray quotes would otherwise hide every row between them.
+    fn would_swallow(&self, line: &str, table_width: usize) -> bool {
+        let inside = || line.split('"').next().unwrap_or(line).split(self.delimiter);
+        let row_width = table_width.min(self.done.len() + 1).max(2);
+        inside().count() >= row_width && inside().any(address::has_scheme)
+    }
+
+    fn finish(mut self) -> Vec<String> {
+        self.done.push(self.cell);
+        self.done
+    }
+}

@@ -1,0 +1,148 @@
+//! Reads one object of a JSON Lines file.
+//!
+//! Values are taken as written, so a long numeric id keeps its digits and `js_instructions` its
+//! order. No problem quotes a value, since it may be a cookie.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::{HeaderName, HeaderValue, Method};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{BadLine, Entry, Options, Problem, address};
+
+/// The row's id, and its request.
+pub(super) fn parse(text: &str, options: &Options) -> (Option<String>, Result<Entry, BadLine>) {
+    let object: Object<'_> = match serde_json::from_str(text.trim_end_matches(',')) {
+        Ok(object) => object,
+        Err(error) => return (None, Err(bad_line(text, Problem::Json { column: error.column() }))),
+    };
+    let url_field = options.url_column.as_deref().unwrap_or("url");
+    let entry = match object.get(url_field).map(string) {
+        None => Err(BadLine::new("", Problem::Field { field: "url", expected: URL_PRESENT })),
+        Some(None) => Err(BadLine::new("", Problem::Field { field: "url", expected: "a string" })),
+        Some(Some(url)) => object.entry(&url).map_err(|problem| BadLine::new(&url, problem)),
+    };
+    (object.id(options), entry)
+}
+
+const URL_PRESENT: &str = "present; if the field has another name, give it with --url-column";
+
+/// Shows only the URL of an object that cannot be parsed, if one can be made out.
+pub(super) fn bad_line(text: &str, problem: Problem) -> BadLine {
+    let after_key = text.split_once("\"url\"").map(|(_, rest)| rest);
+    let url = after_key.and_then(|rest| rest.split('"').nth(1)).filter(|s| address::has_scheme(s));
+    BadLine::new(url.unwrap_or_default(), problem)
+}
+
+/// An object's members, in the order written.
+struct Object<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Object<'a> {
+    /// A member that is `null` counts as absent. Of two with one name, the last counts.
+    fn get(&self, field: &str) -> Option<&'a RawValue> {
+        let mut members = self.0.iter().filter(|(_, value)| value.get() != "null");
+        members.rfind(|(key, _)| key.trim().eq_ignore_ascii_case(field)).map(|&(_, value)| value)
+    }
+
+    fn id(&self, options: &Options) -> Option<String> {
+        let value = match &options.id_column {
+            Some(field) => self.get(field),
+            None => self.get("id").or_else(|| self.get("ids")),
+        }?;
+        let first = match serde_json::from_str::<Vec<&RawValue>>(value.get()) {
+            Ok(ids) => *ids.first()?,
+            Err(_) => value,
+        };
+        Some(as_text(first)).filter(|id| !id.is_empty())
+    }
+
+    fn entry(&self, url: &str) -> Result<Entry, Problem> {
+        Ok(Entry {
+            url: url.to_owned(),
+            method: self.field("method", "an HTTP method such as \"POST\"", method)?,
+            params: self.field("params", "an object", pairs)?.unwrap_or_default(),
+            headers: (self.field(
+                "headers",
+                "an object of valid header names and values",
+                headers,
+            )?)
+            .unwrap_or_default(),
+            body: self.body()?,
+        })
+    }
+
+    fn body(&self) -> Result<Option<Vec<u8>>, Problem> {
+        let field = "body_base64";
+        let decode = |value: &RawValue| BASE64_STANDARD.decode(string(value)?).ok();
+        match (self.get("body"), self.field(field, "a string in base64", decode)?) {
+            (Some(_), Some(_)) => Err(Problem::Field { field, expected: "left out beside `body`" }),
+            (Some(body), None) => Ok(Some(as_text(body).into_bytes())),
+            (None, decoded) => Ok(decoded),
+        }
+    }
+
+    fn field<T>(
+        &self,
+        field: &'static str,
+        expected: &'static str,
+        convert: impl Fn(&RawValue) -> Option<T>,
+    ) -> Result<Option<T>, Problem> {
+        let convert = |value| convert(value).ok_or(Problem::Field { field, expected });
+        self.get(field).map(convert).transpose()
+    }
+}
+
+fn string(value: &RawValue) -> Option<String> {
+    serde_json::from_str(value.get()).ok()
+}
+
+/// A string's content, or any other value's JSON text.
+fn as_text(value: &RawValue) -> String {
+    string(value).unwrap_or_else(|| value.get().to_owned())
+}
+
+fn method(value: &RawValue) -> Option<String> {
+    let method = string(value)?.trim().to_ascii_uppercase();
+    Method::from_bytes(method.as_bytes()).is_ok().then_some(method)
+}
+
+/// An object's members, or a list of `[name, value]`.
+fn pairs(value: &RawValue) -> Option<Vec<(String, String)>> {
+    let members = serde_json::from_str(value.get())
+        .map(|Object(members)| members)
+        .or_else(|_| serde_json::from_str(value.get()))
+        .ok()?;
+    let present = members.into_iter().filter(|(_, value)| value.get() != "null");
+    Some(present.map(|(name, value)| (name, as_text(value))).collect())
+}
+
+fn headers(value: &RawValue) -> Option<Vec<(String, String)>> {
+    let is_valid = |(name, value): &(String, String)| {
+        HeaderName::try_from(name).is_ok() && HeaderValue::try_from(value).is_ok()
+    };
+    pairs(value).filter(|headers| headers.iter().all(is_valid))
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Members;
+
+        impl<'de> Visitor<'de> for Members {
+            type Value = Object<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+                let members = std::iter::from_fn(|| map.next_entry().transpose());
+                members.collect::<Result<_, _>>().map(Object)
+            }
+        }
+
+        deserializer.deserialize_map(Members)
+    }
+}

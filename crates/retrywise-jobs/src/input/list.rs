@@ -1,0 +1,107 @@
+//! Reads one request from each line: a URL, a quoted URL or a JSON object.
+
+use super::columns::{self, Name};
+use super::lines::{Lines, Lookahead, TextLine};
+use super::{BadLine, Entry, InputError, Line, Note, Options, Problem, Sink, address, json};
+
+pub(super) fn read(
+    lines: &mut Lines<'_>,
+    is_csv: bool,
+    options: &Options,
+    sink: &mut Sink<'_>,
+) -> Result<(), InputError> {
+    let sample = lines.sample()?;
+    let header = find_header(sample, is_csv, options).cloned();
+    if !sample.iter().any(is_object) {
+        check_columns(header.as_ref(), options)?;
+    }
+    sink.notes.extend(header.as_ref().map(|line| Note::Heading { last_line: line.number }));
+    let is_heading = |line: &TextLine| {
+        header.as_ref().is_some_and(|h| line.number <= h.number || line.trimmed() == h.trimmed())
+    };
+
+    while let Some(line) = lines.next()? {
+        if !is_filler(&line) && !is_heading(&line) && sink.push(parse(&line, options)).is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn parse(line: &TextLine, options: &Options) -> Line {
+    let text = line.trimmed();
+    let (id, entry) = match &line.problem {
+        Some(problem) if is_object(line) => (None, Err(json::bad_line(text, problem.clone()))),
+        Some(problem) => (None, Err(BadLine::new(text, problem.clone()))),
+        None if is_object(line) => json::parse(text, options),
+        None => (None, unquote(text).map(Entry::bare).map_err(|p| BadLine::new(text, p))),
+    };
+    Line { number: line.number, id, entry }
+}
+
+fn is_object(line: &TextLine) -> bool {
+    line.trimmed().starts_with('{')
+}
+
+/// A comment, or a spreadsheet's empty row.
+fn is_filler(line: &TextLine) -> bool {
+    let text = line.trimmed();
+    let is_empty_row = text == "\"\"" || text.chars().all(|c| matches!(c, ',' | ';' | '\t' | ' '));
+    text.starts_with('#')
+        || text.starts_with("// ")
+        || line.is_fence()
+        || (is_empty_row && line.problem.is_none())
+}
+
+/// Takes the quotes off a JSON string, or off the cell of a one-column CSV file.
+fn unquote(text: &str) -> Result<String, Problem> {
+    let Some(rest) = text.strip_prefix('"') else { return Ok(text.to_owned()) };
+    serde_json::from_str(text).or_else(|_| match rest.strip_suffix('"') {
+        Some(inside) if inside.replace("\"\"", "").contains('"') => Err(Problem::NotAUrl),
+        Some(inside) => Ok(inside.replace("\"\"", "\"")),
+        None if rest.contains('"') => Err(Problem::NotAUrl),
+        None => Err(Problem::UnclosedQuote),
+    })
+}
+
+fn cell(line: &TextLine) -> String {
+    unquote(line.trimmed()).unwrap_or_default()
+}
+
+/// A plain list's header must announce URLs; that of a CSV file may have any name.
+fn find_header<'a>(
+    sample: &'a [TextLine],
+    is_csv: bool,
+    options: &Options,
+) -> Option<&'a TextLine> {
+    let is_data = |line: &TextLine| {
+        let text = cell(line);
+        line.problem.is_some() || is_object(line) || text.contains(":/") || address::is_url(&text)
+    };
+    let rank = |line: &TextLine| {
+        let text = cell(line);
+        let name = columns::name(&text);
+        let wanted = options.url_column.as_ref().is_some_and(|w| w.eq_ignore_ascii_case(&text));
+        let any_name = is_csv && columns::could_be_heading(&text);
+        (wanted || name > Name::Other || any_name).then_some((wanted, name))
+    };
+    let top = sample.iter().filter(|line| !is_filler(line)).take_while(|line| !is_data(line));
+    let ranked = top.filter_map(|line| Some((rank(line)?, line)));
+    ranked.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, line)| line)
+}
+
+/// A list has one column, so a flag that names another is a mistake.
+fn check_columns(header: Option<&TextLine>, options: &Options) -> Result<(), InputError> {
+    let name = header.map(cell);
+    for (flag, wanted) in
+        [("--url-column", &options.url_column), ("--id-column", &options.id_column)]
+    {
+        let Some(wanted) = wanted else { continue };
+        let is_named = name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(wanted));
+        if !is_named && wanted != "1" && wanted != "A" {
+            let columns = vec!["1 (the input is a plain list)".to_owned()];
+            return Err(InputError::UnknownColumn { flag, wanted: wanted.clone(), columns });
+        }
+    }
+    Ok(())
+}

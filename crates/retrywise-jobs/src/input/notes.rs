@@ -1,0 +1,83 @@
+//! The choices that the readers made, for the user to check.
+
+use std::fmt;
+
+/// Everything worth telling the user about how the input was read.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Notes(Vec<Note>);
+
+/// One choice; it displays as one line.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields appear in each variant's message")]
+pub enum Note {
+    /// The sheet that was read, and the others that hold URLs.
+    Sheet { name: String, unread: Vec<String> },
+    /// The columns that were taken.
+    Columns { url: String, id: Option<String> },
+    /// Rows up to this one were taken for a title or a header.
+    Heading { last_line: u64 },
+    /// Every URL holds this delimiter, so the list might have been meant as a table.
+    KeptWhole(char),
+    /// URLs that had no scheme.
+    SchemesAdded { count: u64, first_line: u64 },
+    /// The first line that was not UTF-8.
+    Windows1252 { line: u64 },
+}
+
+impl Notes {
+    /// The notes, in the order in which they arose.
+    pub fn iter(&self) -> impl Iterator<Item = &Note> {
+        self.0.iter()
+    }
+
+    pub(super) fn push(&mut self, note: Note) {
+        self.0.push(note);
+    }
+
+    pub(super) fn extend(&mut self, notes: impl IntoIterator<Item = Note>) {
+        self.0.extend(notes);
+    }
+
+    pub(super) fn count_scheme_added(&mut self, line: u64) {
+        match self.0.last_mut() {
+            Some(Note::SchemesAdded { count, .. }) => *count += 1,
+            _ => self.push(Note::SchemesAdded { count: 1, first_line: line }),
+        }
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sheet { name, unread } if unread.is_empty() => write!(f, "read sheet {name:?}"),
+            Self::Sheet { name, unread } => write!(
+                f,
+                "read only sheet {name:?}; to fetch the URLs in {unread:?}, \
+                 save each sheet as a file of its own"
+            ),
+            Self::Columns { url, id: None } => write!(f, "took URLs from column {url}"),
+            Self::Columns { url, id: Some(id) } => {
+                write!(f, "took URLs from column {url} and ids from column {id}")
+            }
+            Self::Heading { last_line: 1 } => write!(f, "took line 1 for a header"),
+            Self::Heading { last_line } => {
+                write!(f, "took lines 1 to {last_line} for a title and a header")
+            }
+            Self::KeptWhole(delimiter) => write!(
+                f,
+                "kept {delimiter:?} as part of each URL; if it separates columns, \
+                 add --url-column 1"
+            ),
+            Self::SchemesAdded { count: 1, first_line } => {
+                write!(f, "put https:// before the URL on line {first_line}")
+            }
+            Self::SchemesAdded { count, first_line } => {
+                write!(f, "put https:// before {count} URLs, the first on line {first_line}")
+            }
+            Self::Windows1252 { line } => {
+                write!(f, "read text that is not UTF-8 as Windows-1252, first on line {line}")
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+use csv::{QuoteStyle, WriterBuilder};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const URL: &str = "https?://[a-z]{1,6}\\.test/[a-zé0-9/]{0,8}(\\?[a-z]=[0-9,;\"]{1,4})?";
+
+#[derive(Debug, Clone, Copy)]
+enum Charset {
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+    Windows1252,
+}
+
+/// A way to save text: the encoding, whether it has a BOM, and the line end.
+fn saving() -> impl Strategy<Value = (Charset, bool, &'static str)> {
+    let charsets = [Charset::Utf8, Charset::Utf16Le, Charset::Utf16Be, Charset::Windows1252];
+    (select(charsets.to_vec()), any::<bool>(), select(vec!["\n", "\r\n", "\r"]))
+}
+
+fn save(text: &str, (charset, bom, line_end): (Charset, bool, &str)) -> Vec<u8> {
+    let text = text.replace('\n', line_end);
+    let marked = if bom { format!("\u{feff}{text}") } else { text.clone() };
+    match charset {
+        Charset::Utf8 => marked.into_bytes(),
+        Charset::Utf16Le => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        Charset::Utf16Be => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        Charset::Windows1252 => encoding_rs::WINDOWS_1252.encode(&text).0.into_owned(),
+    }
+}
+
+fn urls(lines: Vec<Line>) -> Vec<String> {
+    lines.into_iter().map(|line| line.entry.unwrap().url).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_table_reads_back_in_every_dialect(
+        rows in vec((URL, "[a-zü ,;\t\n\"]{0,12}"), 1..12),
+        delimiter in select(b",;\t".to_vec()),
+        quotes in select(vec![QuoteStyle::Necessary, QuoteStyle::Always]),
+        header in select(vec![None, Some("url"), Some("Product link"), Some("Seite")]),
+        title in any::<bool>(),
+        turn in 0..3usize,
+        name in select(vec!["a.csv", "-"]),
+        saving in saving(),
+    ) {
+        // With no header and the URL first, a row may be one URL; that has a test of its own.
+        let turn = if header.is_none() { 1 + turn % 2 } else { turn };
+        let mut writer =
+            WriterBuilder::new().delimiter(delimiter).quote_style(quotes).from_writer(vec![]);
+        let mut write = |mut cells: [&str; 3]| {
+            cells.rotate_right(turn);
+            writer.write_record(cells).unwrap();
+        };
+        if let Some(header) = header {
+            if title {
+                write(["Shops, May", "", ""]);
+            }
+            write([header, "id", "note"]);
+        }
+        for (id, (url, note)) in rows.iter().enumerate() {
+            write([url, &id.to_string(), note]);
+        }
+        let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
+
+        let read = lines(name, save(&text, saving));
+        for (id, line) in read.iter().enumerate() {
+            prop_assert_eq!(&line.id, &header.map(|_| id.to_string()));
+        }
+        prop_assert_eq!(urls(read), rows.into_iter().map(|row| row.0).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_list_reads_back_as_text_and_as_json(
+        list in vec("https://[a-z]{1,6}\\.test/[a-zé]{0,8}(\\?x=1,2|;v=2)?", 1..12),
+        as_json in any::<bool>(),
+        name in select(vec!["a.csv", "-"]),
+        saving in saving(),
+    ) {
+        let line = |url: &String| match as_json {
+            true => serde_json::json!({ "id": 1, "url": url }).to_string(),
+            false => url.clone(),
+        };
+        let text = list.iter().map(line).collect::<Vec<_>>().join("\n");
+        prop_assert_eq!(urls(lines(name, save(&text, saving))), list);
+    }
+
+    #[test]
+    fn junk_between_rows_hides_none_of_them(junk in vec("[a-z\",; ]{0,8}", 1..12)) {
+        let rows = junk.iter().map(|junk| format!("{junk}\n1,https://a.test/\n"));
+        let read = lines("a.csv", format!("id,url\n{}", rows.collect::<String>()));
+        prop_assert_eq!(read.iter().filter(|line| line.entry.is_ok()).count(), junk.len());
+    }
+
+    #[test]
+    fn any_bytes_give_ordered_lines_or_an_error(
+        pieces in vec(prop_oneof![
+            vec(any::<u8>(), 0..6),
+            "https://a\\.test/|url|sep=|\\{\"url\":|é|[\n\r\t,;\"#@:\\[ ]".prop_map(String::into_bytes),
+        ], 0..60),
+        max_line_bytes in 0..200usize,
+        url_column in select(vec![None, Some("2".to_owned())]),
+    ) {
+        let options = Options { max_line_bytes, url_column, id_column: None };
+        if let Ok((lines, _)) = try_read("a.csv", &pieces.concat(), &options) {
+            prop_assert!(lines.is_sorted_by(|a, b| a.number < b.number));
+        }
+    }
+
+    #[test]
+    fn a_damaged_workbook_never_gives_another_url(at in any::<Index>(), byte in any::<u8>()) {
+        static INTACT: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
+            workbooks::workbook(&[("A", &[&["url"], &["https://a.test/"]])])
+        });
+        let mut bytes = INTACT.clone();
+        *at.get_mut(&mut bytes) = byte;
+        if let Ok((lines, _)) = try_read("-", &bytes, &Options::default()) {
+            let mut entries = lines.into_iter().filter_map(|line| line.entry.ok());
+            prop_assert!(entries.all(|entry| entry.url == "https://a.test/"));
+        }
+    }
+}
