@@ -1,3 +1,73 @@
-//! The decisions of retrywise, free of I/O.
+//! Every decision that retrywise makes, and nothing else.
+//!
+//! This crate opens no socket, reads no clock, spawns nothing and has no random source of its
+//! own: the time and the generator are passed in. The same inputs give the same decisions, in a
+//! test, in the simulator, in Python and across a fleet. To make requests, use the `retrywise`
+//! crate; use this one to drive the policy over a transport of your own.
+//!
+//! - **Classifying**: a [`Provider`]'s profile turns an [`Outcome`] into a [`Verdict`].
+//! - **Deciding**: a [`Call`] turns verdicts into [`Step`]s, under a [`Policy`]'s [`Rules`].
+//! - **Paying**: slots, budget, breakers, pauses and spend live in the [`Records`].
+//!
+//! ```
+//! use rand::SeedableRng;
+//! use retrywise_core::*;
+//!
+//! let rules = Rules::new(Provider::ZENROWS, &Policy::default())?;
+//! let mut ledger = Ledger::new(&rules);
+//! let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1);
+//! let (mut now, headers) = (Time::default(), http::HeaderMap::new());
+//! let mut statuses = [503, 200].into_iter();
+//!
+//! let mut call = rules.call(&Request::get("https://example.com/")?);
+//! loop {
+//!     let records = ledger.records(call.host(), now);
+//!     match call.next(records, Turn::Alone, now) {
+//!         Step::Send { .. } => {
+//!             let verdict = call.judge(Outcome::answer(statuses.next().unwrap(), &headers, b""), now);
+//!             let _ = call.settle(ledger.records(call.host(), now), verdict, &mut rng, now);
+//!         }
+//!         Step::Wait(hold) => now = now + hold.wait.unwrap(),
+//!         Step::Stop(_) => break,
+//!     }
+//! }
+//! let report = call.into_report();
+//! assert_eq!((report.reason(), report.tries().len()), (Reason::Success, 2));
+//! assert_eq!(report.cost().credits, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod backoff;
+mod bulk;
+mod call;
+mod cost;
 mod failure;
-pub use failure::Failure;
+mod line;
+mod outcome;
+mod policy;
+mod profile;
+mod report;
+mod request;
+mod retry_after;
+mod state;
+mod step;
+mod time;
+mod units;
+mod verdict;
+
+pub use self::backoff::{Backoff, Jitter};
+pub use self::bulk::{Bulk, Ending, Halt, Progress};
+pub use self::call::Call;
+pub use self::cost::{Cost, Price};
+pub use self::failure::Failure;
+pub use self::line::{Line, Seat};
+pub use self::outcome::Outcome;
+pub use self::policy::{Policy, PolicyError, Preset, Rules};
+pub use self::profile::{Endpoint, EndpointError, HostKey, Provider, Terms, UnknownProvider, Wire};
+pub use self::report::{Reason, Report, Try};
+pub use self::request::{Request, RequestError};
+pub use self::state::{Account, Host, Ledger, Records, Usage};
+pub use self::step::{Cause, Hold, Step, Turn};
+pub use self::time::Time;
+pub use self::units::{UnitError, parse_duration, parse_size, show_duration, show_size};
+pub use self::verdict::{Charge, Fault, Fix, Verdict};

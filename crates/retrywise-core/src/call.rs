@@ -1,0 +1,303 @@
+//! The step machine: one request, from its first try to its reason.
+
+use std::time::Duration;
+
+use rand::Rng;
+use smallvec::SmallVec;
+
+use crate::backoff::uniform;
+use crate::bulk::Pass;
+use crate::failure::Failure;
+use crate::outcome::Outcome;
+use crate::policy::{RetryAfter, Rules, Tuning};
+use crate::profile::{HostKey, Terms};
+use crate::report::{Reason, Report, Try};
+use crate::state::{Ask, Block, Permit, Records, Refusal};
+use crate::step::{Cause, Hold, Step, Turn};
+use crate::time::Time;
+use crate::verdict::{Charge, Fault, Fix, Signal, Verdict};
+
+/// One request under the policy. A driver does as it says:
+///
+/// 1. Ask [`next`](Self::next). On [`Step::Wait`], sleep and ask again.
+/// 2. On [`Step::Send`], send one try, have it [`judge`](Self::judge)d, and
+///    [`settle`](Self::settle) it. Then go back to 1.
+/// 3. On [`Step::Stop`], take the [`report`](Self::into_report).
+///
+/// A driver that leaves while a try is in flight must [`abandon`](Self::abandon) it.
+/// A call is a plain value: a fleet runs a step on a clone, and keeps it if the store accepts.
+#[derive(Clone, Debug)]
+pub struct Call {
+    rules: Rules,
+    scope: Option<usize>,
+    terms: Terms,
+    retries: u32,
+    pub(crate) pass: Option<Pass>,
+    phase: Phase,
+    /// No try starts after this: first the queue timeout, then the time limit.
+    deadline: Time,
+    pub(crate) tries: SmallVec<[Try; 1]>,
+    pub(crate) probed: bool,
+    retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    New,
+    Waiting { not_before: Time },
+    InFlight(Permit),
+    Ended(Reason),
+}
+
+impl Call {
+    pub(crate) fn new(rules: Rules, scope: Option<usize>, terms: Terms) -> Self {
+        Self {
+            retries: rules.tuning(scope).retries,
+            rules,
+            scope,
+            terms,
+            pass: None,
+            phase: Phase::New,
+            deadline: Time::NEVER,
+            tries: SmallVec::new(),
+            probed: false,
+            retry_after: None,
+        }
+    }
+
+    /// Gives this call its own number of retries: 0 for a body that cannot be sent again, say.
+    #[must_use]
+    pub fn with_retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// The host whose record this call needs.
+    pub fn host(&self) -> HostKey {
+        self.terms.host
+    }
+
+    /// What the policy knows about the request.
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    /// The tries that have ended.
+    pub fn tries(&self) -> &[Try] {
+        &self.tries
+    }
+
+    /// Whether a try has been let through and not yet settled.
+    pub fn is_in_flight(&self) -> bool {
+        matches!(self.phase, Phase::InFlight(_))
+    }
+
+    /// Why the call ended, if it has.
+    pub fn reason(&self) -> Option<Reason> {
+        if let Phase::Ended(reason) = self.phase { Some(reason) } else { None }
+    }
+
+    /// Says what to do now. Only [`Step::Send`] takes anything from the records.
+    pub fn next(&mut self, mut records: Records<'_>, turn: Turn, now: Time) -> Step {
+        match self.phase {
+            Phase::Ended(reason) => return Step::Stop(reason),
+            // The last try was never settled, so nothing is known of it.
+            Phase::InFlight(_) => return Step::Stop(self.abandon(records, now)),
+            Phase::Waiting { not_before } if now < not_before => {
+                let (wait, lasted) = (Some(not_before.since(now)), Duration::ZERO);
+                return Step::Wait(Hold { cause: Cause::Backoff, wait, lasted, given_up: false });
+            }
+            Phase::Waiting { .. } if now > self.deadline => return self.stop(self.too_late()),
+            Phase::Waiting { .. } => {}
+            Phase::New => {
+                let queue_timeout = self.tuning().queue_timeout.filter(|_| self.pass.is_none());
+                self.deadline = now.deadline(queue_timeout);
+                self.phase = Phase::Waiting { not_before: now };
+            }
+        }
+        match records.admit(&self.ask(), turn, now) {
+            Ok(permit) => {
+                if self.tries.is_empty() {
+                    self.deadline = now.deadline(self.tuning().time_limit);
+                    self.probed = permit.is_probe;
+                }
+                self.phase = Phase::InFlight(permit);
+                Step::Send { timeout: self.tuning().timeout }
+            }
+            Err(Refusal::Blocked(block)) => self.blocked(block, now),
+            Err(Refusal::Budget) => self.stop(Reason::Budget),
+            Err(Refusal::SpendCap) => self.stop(Reason::SpendCap),
+        }
+    }
+
+    /// The profile's verdict on a try of this call. It changes nothing, so it needs no lock.
+    pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
+        self.rules.provider().judge(outcome, &self.terms, &self.tuning().statuses, now)
+    }
+
+    /// Ends the try in flight. Returns the wait before the retry, or why there is none.
+    /// With no try in flight it changes nothing.
+    pub fn settle(
+        &mut self,
+        mut records: Records<'_>,
+        verdict: Verdict,
+        rng: &mut impl Rng,
+        now: Time,
+    ) -> Result<Duration, Reason> {
+        let permit = match self.phase {
+            Phase::InFlight(permit) => permit,
+            Phase::Ended(reason) => return Err(reason),
+            Phase::Waiting { not_before } => return Ok(not_before.since(now)),
+            Phase::New => return Ok(Duration::ZERO),
+        };
+        let asked_wait = self.asked_wait(&verdict, rng);
+        records.settle(&self.ask(), &permit, &verdict, asked_wait, rng, now);
+        self.retry_after = verdict.retry_after;
+        let decision = self.decide(&mut records, &verdict, asked_wait, rng, now);
+        self.tries.push(Try { verdict, took: now.since(permit.sent), wait: decision.ok() });
+        self.phase = match decision {
+            Ok(wait) => Phase::Waiting { not_before: now + wait },
+            Err(reason) => Phase::Ended(reason),
+        };
+        decision
+    }
+
+    /// Ends the call because its caller has left. A try in flight gives back its slot, counts as
+    /// maybe charged, and counts against no one.
+    pub fn abandon(&mut self, mut records: Records<'_>, now: Time) -> Reason {
+        if let Phase::InFlight(permit) = self.phase {
+            let verdict = self.judge(Outcome::failure(Failure::Cancelled, None), now);
+            records.release(&self.ask(), &permit, &verdict, now);
+            self.tries.push(Try { verdict, took: now.since(permit.sent), wait: None });
+            self.phase = Phase::Ended(Reason::MaybeCharged);
+        }
+        let reason = self.reason().unwrap_or(self.too_late());
+        self.phase = Phase::Ended(reason);
+        reason
+    }
+
+    /// What the call did. One that was left before its end reads as out of time.
+    pub fn into_report(self) -> Report {
+        let reason = self.reason().unwrap_or(self.too_late());
+        let retry_after = self.retry_after.filter(|_| reason.is_transient());
+        Report { reason, tries: self.tries, retry_after, fell_back: false }
+    }
+
+    /// Whether the policy would send this request again, not knowing what became of a try.
+    pub fn resends_uncertain(&self) -> bool {
+        self.tuning().retry_uncertain && self.is_repeatable()
+    }
+
+    fn decide(
+        &self,
+        records: &mut Records<'_>,
+        verdict: &Verdict,
+        asked_wait: Option<Duration>,
+        rng: &mut impl Rng,
+        now: Time,
+    ) -> Result<Duration, Reason> {
+        self.worth_another_try(verdict)?;
+        let retries_made = self.tries.len() as u32;
+        // A bulk run puts these back in line itself, at no cost to their retries.
+        let requeued =
+            self.pass.is_some() && (self.probed || verdict.signal == Signal::Concurrency);
+        if retries_made >= self.retries || requeued {
+            return Err(Reason::Retries);
+        }
+        let last_wait = self.tries.last().and_then(|last| last.wait);
+        let wait =
+            asked_wait.unwrap_or_else(|| self.tuning().backoff.wait(retries_made, last_wait, rng));
+        // The gate decides these again; asking now spares a wait that would lead nowhere.
+        if now + wait > self.deadline {
+            Err(Reason::TimeLimit)
+        } else if records.check_parks(&self.ask(), now + wait).is_err() {
+            Err(Reason::Parked)
+        } else if !records.budget_allows(&self.ask(), now) {
+            Err(Reason::Budget)
+        } else {
+            Ok(wait)
+        }
+    }
+
+    /// Retry only what another try can fix, and never pay twice.
+    fn worth_another_try(&self, verdict: &Verdict) -> Result<(), Reason> {
+        let answered = verdict.failure.is_none();
+        match (verdict.fix, verdict.charge) {
+            (Fix::Success, _) => Err(Reason::Success),
+            (Fix::Permanent, _) if verdict.fault == Fault::Account => Err(Reason::Account),
+            (Fix::Permanent, _) => Err(Reason::Permanent),
+            (Fix::Transient, Charge::Yes) if answered => Err(Reason::Permanent),
+            (Fix::Transient, Charge::Maybe) if self.resends_uncertain() => Ok(()),
+            (Fix::Transient, Charge::Yes | Charge::Maybe) => Err(Reason::MaybeCharged),
+            (Fix::Transient, Charge::No) if verdict.maybe_acted_on() && !self.is_repeatable() => {
+                Err(Reason::Permanent)
+            }
+            (Fix::Transient, Charge::No) => Ok(()),
+        }
+    }
+
+    fn is_repeatable(&self) -> bool {
+        self.terms.has_idempotency_key || self.tuning().retry_methods.contains(&self.terms.method)
+    }
+
+    /// The wait that the answer asked for, as far as the policy follows it.
+    fn asked_wait(&self, verdict: &Verdict, rng: &mut impl Rng) -> Option<Duration> {
+        let asked = verdict.retry_after.filter(|_| verdict.fix == Fix::Transient)?;
+        let backoff = &self.tuning().backoff;
+        match self.tuning().retry_after {
+            RetryAfter::Capped => Some(backoff.bound(asked)),
+            RetryAfter::Full => {
+                Some(uniform(asked, asked.saturating_add(asked / 10), rng).max(backoff.floor))
+            }
+            RetryAfter::Ignore => None,
+        }
+    }
+
+    fn blocked(&mut self, block: Block, now: Time) -> Step {
+        let Block { cause, until, since, given_up } = block;
+        // Only a bulk run's first try has the patience for a park.
+        let patient = self.pass.is_some() && self.tries.is_empty();
+        let out_of_time =
+            if cause.is_queued() { now >= self.deadline } else { until > self.deadline };
+        if cause.is_park() && !patient || out_of_time {
+            if !cause.is_queued() {
+                self.retry_after = Some(until.since(now));
+            }
+            return self.stop(if cause.is_park() { Reason::Parked } else { self.too_late() });
+        }
+        let wait = Some(until.min(self.deadline)).filter(|&at| at != Time::NEVER);
+        let wait = wait.map(|at| at.since(now));
+        Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up })
+    }
+
+    fn stop(&mut self, reason: Reason) -> Step {
+        self.phase = Phase::Ended(reason);
+        Step::Stop(reason)
+    }
+
+    fn too_late(&self) -> Reason {
+        if self.tries.is_empty() { Reason::QueueTimeout } else { Reason::TimeLimit }
+    }
+
+    /// Whether the user turned retries off for this host in particular.
+    pub(crate) fn is_for_a_host_without_retries(&self) -> bool {
+        self.retries == 0 && self.rules.retries() > 0
+    }
+
+    fn tuning(&self) -> &Tuning {
+        self.rules.tuning(self.scope)
+    }
+
+    fn ask(&self) -> Ask<'_> {
+        let backed_off = !self.tries.is_empty();
+        let repeats_a_cost = self.pass.is_some_and(|pass| pass.repeats) && self.tuning().metered;
+        Ask {
+            overall: self.rules.overall(),
+            tuning: self.tuning(),
+            terms: &self.terms,
+            through_api: self.rules.provider().is_api(),
+            needs_budget: backed_off || repeats_a_cost,
+            backed_off,
+            patience: self.pass.map(|pass| pass.patience),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Fair waiting for a slot: first come first served within a host, and hosts in rotation.
+
+use std::collections::VecDeque;
+
+use hashbrown::HashMap;
+
+use crate::profile::HostKey;
+use crate::step::{Cause, Step, Turn};
+
+/// The calls of one process that wait for a slot. `W` is whatever wakes one of them.
+///
+/// Only the call at the front asks for a slot, so one ending try wakes one waiter. A driver:
+///
+/// 1. passes [`turn`](Self::turn) to [`Call::next`](crate::Call::next), and the step that it gets
+///    to [`follow`](Self::follow), under one lock;
+/// 2. calls [`freed`](Self::freed) after each settle, and [`leave`](Self::leave) if it gives up;
+/// 3. wakes whoever those three return. A wake-up that comes before the sleep must not be lost.
+#[derive(Debug)]
+pub struct Line<W> {
+    queues: HashMap<HostKey, VecDeque<(u64, W)>>,
+    /// The hosts that have a queue, the next to be served first.
+    rotation: VecDeque<HostKey>,
+    /// How many hosts in a row have been passed over for holding their share.
+    passed_over: usize,
+    tickets: u64,
+    waiting: usize,
+}
+
+/// One call's place in a [`Line`], if it has one.
+#[derive(Debug)]
+pub struct Seat {
+    host: HostKey,
+    ticket: Option<u64>,
+}
+
+impl Seat {
+    /// For a call to this host that is not in line yet.
+    pub fn new(host: HostKey) -> Self {
+        Self { host, ticket: None }
+    }
+
+    /// Whether the call is in line.
+    pub fn is_taken(&self) -> bool {
+        self.ticket.is_some()
+    }
+}
+
+impl<W> Default for Line<W> {
+    fn default() -> Self {
+        let (queues, rotation) = Default::default();
+        Self { queues, rotation, passed_over: 0, tickets: 0, waiting: 0 }
+    }
+}
+
+impl<W: Clone> Line<W> {
+    /// How many calls are waiting.
+    pub fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// Where this call stands.
+    pub fn turn(&self, seat: &Seat) -> Turn {
+        let hosts_to_ask = self.rotation.len().saturating_sub(self.passed_over);
+        if self.is_front(seat) {
+            // The last host to be asked may pass its share, or slots would stand idle.
+            if hosts_to_ask > 1 { Turn::Contested } else { Turn::Alone }
+        } else if hosts_to_ask == 0 && !self.queues.contains_key(&seat.host) {
+            Turn::Alone
+        } else {
+            Turn::Behind
+        }
+    }
+
+    /// Puts the call in line or takes it out, as its step requires. Returns whom to wake.
+    pub fn follow(&mut self, seat: &mut Seat, step: &Step, waker: impl FnOnce() -> W) -> Option<W> {
+        let cause = match step {
+            Step::Wait(hold) if hold.cause.is_queued() => hold.cause,
+            _ => return self.leave(seat),
+        };
+        if seat.ticket.is_none() {
+            self.join(seat, waker());
+        }
+        if cause != Cause::Share || !self.is_front(seat) {
+            return None;
+        }
+        self.passed_over = (self.passed_over + 1).min(self.rotation.len());
+        self.rotation.rotate_left(1);
+        self.front().filter(|_| self.passed_over < self.rotation.len())
+    }
+
+    /// Takes the call out of the line, if it is in it. Returns whom to wake.
+    pub fn leave(&mut self, seat: &mut Seat) -> Option<W> {
+        let was_front = self.is_front(seat);
+        let ticket = seat.ticket.take()?;
+        let queue = self.queues.get_mut(&seat.host)?;
+        queue.remove(queue.binary_search_by_key(&ticket, |&(ticket, _)| ticket).ok()?);
+        self.waiting -= 1;
+        if queue.is_empty() {
+            self.queues.remove(&seat.host);
+            self.rotation.remove(self.rotation.iter().position(|&host| host == seat.host)?);
+        } else if was_front {
+            self.rotation.rotate_left(1);
+        }
+        if was_front { self.freed() } else { None }
+    }
+
+    /// Notes that a try has ended. Returns whom to wake.
+    pub fn freed(&mut self) -> Option<W> {
+        self.passed_over = 0;
+        self.front()
+    }
+
+    fn join(&mut self, seat: &mut Seat, waker: W) {
+        self.tickets += 1;
+        self.waiting += 1;
+        seat.ticket = Some(self.tickets);
+        let queue = self.queues.entry(seat.host).or_default();
+        queue.push_back((self.tickets, waker));
+        if queue.len() > 1 {
+            return;
+        }
+        // Hosts that were all passed over have no claim to be asked before a new one.
+        if self.passed_over >= self.rotation.len() {
+            self.rotation.push_front(seat.host);
+        } else {
+            self.rotation.push_back(seat.host);
+        }
+    }
+
+    fn head(&self) -> Option<&(u64, W)> {
+        self.queues.get(self.rotation.front()?)?.front()
+    }
+
+    fn front(&self) -> Option<W> {
+        self.head().map(|(_, waker)| waker.clone())
+    }
+
+    fn is_front(&self, seat: &Seat) -> bool {
+        seat.ticket.is_some_and(|own| self.head().is_some_and(|&(ticket, _)| ticket == own))
+    }
+}

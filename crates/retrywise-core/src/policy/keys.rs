@@ -1,0 +1,126 @@
+//! Every setting's name, meaning and bounds. Files, flags and code all go through this table.
+
+use std::time::Duration;
+
+use super::tuning::{Ratio, Tuning};
+use super::value::Value;
+
+/// Whether a setting may differ from host to host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    PerHost,
+    Overall,
+}
+
+pub(super) struct Key {
+    pub(super) name: &'static str,
+    pub(super) reach: Reach,
+    pub(super) help: &'static str,
+    pub(super) set: fn(&mut Tuning, &str) -> Result<(), String>,
+    pub(super) toml: fn(&Tuning) -> String,
+}
+
+macro_rules! keys {
+    ($($reach:ident $name:literal => $($field:ident).+ $(if $check:ident)?, $help:literal;)+) => {
+        &[$(Key {
+            name: $name,
+            reach: Reach::$reach,
+            help: $help,
+            set: |tuning, text| {
+                tuning.$($field).+ = Value::read(text.trim())$(.and_then($check))??;
+                Ok(())
+            },
+            toml: |tuning| tuning.$($field).+.toml(),
+        }),+]
+    };
+}
+
+pub(super) const KEYS: &[Key] = keys! {
+    PerHost "retries" => retries, "tries after the first; 0 turns them off";
+    PerHost "retry_methods" => retry_methods,
+        "safe to repeat; others only if unsent, on 429 or with an Idempotency-Key";
+    PerHost "retry_uncertain" => retry_uncertain,
+        "retry a read timeout, reset or cut body, which may have been charged";
+    PerHost "retry_statuses" => statuses.retried, "also retried, unless charged";
+    PerHost "final_statuses" => statuses.finals, "never retried";
+    PerHost "charged_statuses" => statuses.charged, "charged, unless the answer reports its cost";
+    PerHost "free_statuses" => statuses.free, "free, unless the answer reports its cost";
+    PerHost "base" => backoff.base, "the ceiling of the first wait";
+    PerHost "multiplier" => backoff.multiplier if grows, "how the ceiling grows";
+    PerHost "floor" => backoff.floor, "the shortest wait";
+    PerHost "max_wait" => backoff.max_wait, "the longest wait";
+    PerHost "jitter" => backoff.jitter, "full, equal, decorrelated or none";
+    PerHost "retry_after" => retry_after, "capped (at max_wait), full or ignore";
+    PerHost "pause" => pause, "whether one call's Retry-After holds back the others";
+    PerHost "time_limit" => time_limit, "no retry starts later than this after the first try";
+    PerHost "timeout" => timeout if lasts, "for one try";
+    PerHost "queue_timeout" => queue_timeout, "how long the first try may wait";
+    Overall "concurrency" => concurrency if some_slots,
+        "the most tries at once; none follows the plan, or is 16";
+    PerHost "host_concurrency" => host_concurrency if some_slots, "the most at once for one host";
+    Overall "start_slots" => start_slots if some_slots, "tries at once before the first answer";
+    PerHost "metered" => metered, "failures cost money, so a bulk run's later pass needs the budget";
+    Overall "max_credits" => max_credits, "the spend cap in credits";
+    Overall "max_bytes" => max_bytes, "the spend cap in bytes on the wire";
+    Overall "spend.period" => period if lasts_if_set, "the caps start afresh this often, by UTC";
+    PerHost "budget.enabled" => budget.enabled, "whether retries are rationed";
+    PerHost "budget.ratio" => budget.ratio, "retries as a share of first tries";
+    PerHost "budget.reserve" => budget.reserve, "retries on top of that, for each host";
+    Overall "budget.overall_reserve" => budget.overall_reserve, "and for all hosts together";
+    Overall "budget.window" => budget.window if lasts, "how long tries are remembered";
+    PerHost "breaker.enabled" => breaker.enabled, "whether a failing host is parked";
+    PerHost "breaker.failure_rate" => breaker.failure_rate if some_share, "the share that parks it";
+    PerHost "breaker.window" => breaker.window if fits_a_window, "out of this many tries";
+    PerHost "breaker.min_park" => breaker.min_park, "the shortest gap between probes";
+    PerHost "breaker.max_park" => breaker.max_park, "the longest";
+    Overall "limits.url" => limits.url, "the longest URL";
+    Overall "limits.body" => limits.body, "the largest request body";
+    Overall "limits.answer" => limits.answer, "the largest answer, after decompression";
+    Overall "limits.hosts" => limits.hosts if some, "the most hosts remembered";
+};
+
+fn require<T>(holds: bool, value: T, otherwise: &str) -> Result<T, String> {
+    if holds { Ok(value) } else { Err(format!("it must be {otherwise}")) }
+}
+
+fn grows(multiplier: f64) -> Result<f64, String> {
+    require(multiplier >= 1.0, multiplier, "at least 1")
+}
+
+fn lasts(duration: Duration) -> Result<Duration, String> {
+    require(!duration.is_zero(), duration, "longer than 0")
+}
+
+fn lasts_if_set(duration: Option<Duration>) -> Result<Option<Duration>, String> {
+    duration.map(lasts).transpose()
+}
+
+fn some(count: u32) -> Result<u32, String> {
+    require(count > 0, count, "at least 1")
+}
+
+fn some_slots(slots: Option<u32>) -> Result<Option<u32>, String> {
+    slots.map(some).transpose()
+}
+
+fn some_share(ratio: Ratio) -> Result<Ratio, String> {
+    require(ratio.0 > 0, ratio, "above 0%")
+}
+
+fn fits_a_window(tries: u32) -> Result<u32, String> {
+    require((1..=u64::BITS).contains(&tries), tries, "from 1 to 64")
+}
+
+pub(super) fn find(name: &str) -> Option<&'static Key> {
+    KEYS.iter().find(|key| key.name == name)
+}
+
+/// The valid name that was most likely meant. A right name in the wrong table is nearest of all.
+pub(super) fn nearest(name: &str) -> &'static str {
+    let leaf = |name: &str| name.rsplit('.').next().unwrap_or(name).to_owned();
+    let likeness = |known: &str| {
+        strsim::jaro_winkler(name, known) + 2.0 * strsim::jaro_winkler(&leaf(name), &leaf(known))
+    };
+    let names = KEYS.iter().map(|key| key.name).chain(["preset", "hosts"]);
+    names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or("preset")
+}

@@ -1,0 +1,184 @@
+//! The policy as the user gives it: a preset, and the settings laid over it.
+
+mod file;
+mod keys;
+mod rules;
+mod tuning;
+mod value;
+
+use std::fmt;
+use std::time::Duration;
+
+use self::keys::Reach;
+pub use self::rules::Rules;
+pub use self::tuning::Preset;
+pub(crate) use self::tuning::{BreakerTuning, Ratio, RetryAfter, Size, Statuses, Tuning};
+use self::value::Value;
+use crate::profile::Provider;
+use crate::units::show_duration;
+
+/// A preset and the settings laid over it. The default is the provider's own preset, unchanged.
+///
+/// ```
+/// # use retrywise_core::Policy;
+/// let policy = Policy::default()
+///     .retries(4)
+///     .max_credits(10_000)
+///     .set("budget.ratio", "20%")?
+///     .set_for_host("fragile.example", "retries", 0)?;
+/// # Ok::<(), retrywise_core::PolicyError>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Policy {
+    preset: Option<Preset>,
+    settings: Vec<Setting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Setting {
+    /// A lower layer yields to a higher one, whatever host it is for.
+    layer: i32,
+    host: Option<String>,
+    key: &'static str,
+    value: String,
+    line: Option<usize>,
+}
+
+/// A setting that cannot be used. The message names it, its line if it has one, and the fix.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct PolicyError {
+    line: Option<usize>,
+    problem: String,
+}
+
+impl fmt::Display for PolicyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.line.map_or(Ok(()), |line| write!(f, "line {line}: "))?;
+        f.write_str(&self.problem)
+    }
+}
+
+impl Policy {
+    /// Starts from this preset, whatever the provider.
+    pub fn preset(self, preset: Preset) -> Self {
+        Self { preset: Some(preset), ..self }
+    }
+
+    /// The number of tries after the first. 0 turns retries off.
+    pub fn retries(self, retries: u32) -> Self {
+        self.with("retries", retries.to_string())
+    }
+
+    /// The longest wait before a retry.
+    pub fn max_wait(self, max_wait: Duration) -> Self {
+        self.with("max_wait", show_duration(max_wait))
+    }
+
+    /// No retry starts later than this after the first try began.
+    pub fn time_limit(self, time_limit: Duration) -> Self {
+        self.with("time_limit", show_duration(time_limit))
+    }
+
+    /// How long one try may take. Below an API's own limit, this abandons paid pages.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with("timeout", show_duration(timeout))
+    }
+
+    /// The most tries in flight at once.
+    pub fn concurrency(self, concurrency: u32) -> Self {
+        self.with("concurrency", concurrency.to_string())
+    }
+
+    /// The spend cap in credits, counting those that may have been charged.
+    pub fn max_credits(self, max_credits: u64) -> Self {
+        self.with("max_credits", max_credits.min(i64::MAX as u64).to_string())
+    }
+
+    /// The spend cap in bytes on the wire, both ways.
+    pub fn max_bytes(self, max_bytes: u64) -> Self {
+        self.with("max_bytes", max_bytes.to_string())
+    }
+
+    /// Sets any value, by the name and in the form that a policy file uses.
+    /// A list is written with commas.
+    pub fn set(mut self, key: &str, value: impl ToString) -> Result<Self, PolicyError> {
+        self.add(None, key, value.to_string(), None)?;
+        Ok(self)
+    }
+
+    /// Sets a value for one host and its subdomains.
+    pub fn set_for_host(
+        mut self,
+        host: &str,
+        key: &str,
+        value: impl ToString,
+    ) -> Result<Self, PolicyError> {
+        self.add(Some(host), key, value.to_string(), None)?;
+        Ok(self)
+    }
+
+    /// Lays this policy over another, as flags lie over a file: whatever this one sets wins.
+    pub fn over(mut self, mut lower: Self) -> Self {
+        let bottom = self.settings.iter().map(|setting| setting.layer).min().unwrap_or(0);
+        lower.settings.iter_mut().for_each(|setting| setting.layer += bottom - 1);
+        self.settings.append(&mut lower.settings);
+        Self { preset: self.preset.or(lower.preset), ..self }
+    }
+
+    /// A typed value can still be impossible; [`Rules::new`] reports that.
+    fn with(mut self, key: &'static str, value: String) -> Self {
+        self.settings.push(Setting { layer: 0, host: None, key, value, line: None });
+        self
+    }
+
+    fn add(
+        &mut self,
+        host: Option<&str>,
+        name: &str,
+        value: String,
+        line: Option<usize>,
+    ) -> Result<(), PolicyError> {
+        let refuse = |problem| PolicyError { line, problem };
+        let overall_only = || {
+            let hint = if name == "concurrency" { ", or use host_concurrency" } else { "" };
+            refuse(format!("{name} holds for all hosts together; set it at the top level{hint}"))
+        };
+        if name == "preset" {
+            let preset = Preset::read(&value).map_err(|why| refuse(format!("preset: {why}")))?;
+            self.preset = Some(preset);
+            return host.map_or(Ok(()), |_| Err(overall_only()));
+        }
+        let key = keys::find(name).ok_or_else(|| {
+            refuse(format!(
+                "there is no setting {name:?}; the nearest is {:?}",
+                keys::nearest(name)
+            ))
+        })?;
+        if host.is_some() && key.reach == Reach::Overall {
+            return Err(overall_only());
+        }
+        let host = host.map(host_pattern).transpose().map_err(refuse)?;
+        let setting = Setting { layer: 0, host, key: key.name, value, line };
+        setting.apply(&mut Tuning::of(Preset::Standard, Provider::DIRECT))?;
+        self.settings.push(setting);
+        Ok(())
+    }
+}
+
+impl Setting {
+    fn apply(&self, tuning: &mut Tuning) -> Result<(), PolicyError> {
+        let set = keys::find(self.key).map_or(Ok(()), |key| (key.set)(tuning, &self.value));
+        set.map_err(|why| PolicyError { line: self.line, problem: format!("{}: {why}", self.key) })
+    }
+}
+
+/// A host as requests name it: in lower case and, if international, in its ASCII form.
+fn host_pattern(host: &str) -> Result<String, String> {
+    let bare = host.trim_start_matches("*.");
+    let request = crate::Request::get(format!("https://{bare}/"));
+    let request = request.ok().filter(|_| !bare.contains(['/', '*', '@', '?', '#']));
+    let request =
+        request.ok_or(format!("{host:?} is not a host; write it like \"example.com\""))?;
+    Ok(request.host().to_owned())
+}

@@ -1,0 +1,177 @@
+//! A policy resolved for one provider.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::keys::KEYS;
+use super::value::Value;
+use super::{Policy, PolicyError, Preset, Setting, Size, Tuning};
+use crate::call::Call;
+use crate::profile::{Provider, Terms};
+use crate::request::{Request, RequestError, within};
+
+/// A policy resolved for one provider and checked. Calls start here. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Rules(Arc<Resolved>);
+
+#[derive(Debug)]
+struct Resolved {
+    provider: Provider,
+    preset: Preset,
+    overall: Tuning,
+    /// Longest name first, so that the first match is the most specific.
+    hosts: Vec<(String, Tuning)>,
+}
+
+impl Rules {
+    /// Resolves a policy for a provider.
+    pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
+        let preset = policy.preset.unwrap_or(provider.preset());
+        let mut settings: Vec<&Setting> = policy.settings.iter().collect();
+        settings.sort_by_key(|setting| (setting.layer, setting.host.as_ref().map(String::len)));
+        let tuning_for = |host: Option<&str>| {
+            let applies = |setting: &&Setting| {
+                setting.host.as_ref().is_none_or(|domain| host.is_some_and(|it| within(it, domain)))
+            };
+            resolve(
+                Tuning::of(preset, provider),
+                settings.iter().copied().filter(applies).collect(),
+            )
+        };
+
+        let mut names: Vec<&str> = settings.iter().filter_map(|it| it.host.as_deref()).collect();
+        names.sort_by_key(|name| (std::cmp::Reverse(name.len()), *name));
+        names.dedup();
+        let overall = tuning_for(None)?;
+        let hosts = names.into_iter().map(|name| Ok((name.to_owned(), tuning_for(Some(name))?)));
+        let hosts = hosts.collect::<Result<_, PolicyError>>()?;
+        Ok(Self(Arc::new(Resolved { provider, preset, overall, hosts })))
+    }
+
+    /// Refuses a request that is over a limit, or that the provider is known to refuse.
+    pub fn check(&self, request: &Request) -> Result<(), RequestError> {
+        self.check_size(request)?;
+        self.provider().check(request)
+    }
+
+    /// Refuses a request that is over a limit, and leaves the rest to the provider.
+    pub fn check_size(&self, request: &Request) -> Result<(), RequestError> {
+        let limits = &self.overall().limits;
+        let parts =
+            [("url", request.url().len(), limits.url), ("body", request.body().len(), limits.body)];
+        match parts.into_iter().find(|&(_, size, Size(limit))| size as u64 > limit) {
+            Some((part, _, Size(limit))) => Err(RequestError::TooLarge { part, limit }),
+            None => Ok(()),
+        }
+    }
+
+    /// Starts a call for a request.
+    pub fn call(&self, request: &Request) -> Call {
+        Call::new(self.clone(), self.scope_of(request.host()), self.provider().terms(request))
+    }
+
+    /// Starts a call for work that is not an HTTP request. `host` names what it counts against,
+    /// and `most_credits` is the worst case for one try.
+    pub fn operation(&self, host: &str, most_credits: u64) -> Call {
+        Call::new(self.clone(), self.scope_of(host), Terms::of_operation(host, most_credits))
+    }
+
+    /// The provider.
+    pub fn provider(&self) -> Provider {
+        self.0.provider
+    }
+
+    /// The number of retries, for a host with no settings of its own.
+    pub fn retries(&self) -> u32 {
+        self.overall().retries
+    }
+
+    /// The shortest timeout of any host.
+    pub fn shortest_timeout(&self) -> Duration {
+        let hosts = self.0.hosts.iter().map(|(_, tuning)| tuning.timeout);
+        hosts.fold(self.overall().timeout, Duration::min)
+    }
+
+    /// The spend cap in credits.
+    pub fn max_credits(&self) -> Option<u64> {
+        self.overall().max_credits
+    }
+
+    /// The spend cap in bytes.
+    pub fn max_bytes(&self) -> Option<u64> {
+        self.overall().max_bytes.map(|Size(bytes)| bytes)
+    }
+
+    /// The largest request body, in bytes.
+    pub fn max_body_bytes(&self) -> u64 {
+        self.overall().limits.body.0
+    }
+
+    /// The largest answer after decompression, in bytes.
+    pub fn max_answer_bytes(&self) -> u64 {
+        self.overall().limits.answer.0
+    }
+
+    /// Every value in force, as a policy file that gives the same rules again.
+    pub fn to_toml(&self) -> String {
+        let mut text = format!("preset = {}\n", self.0.preset.toml());
+        for key in KEYS {
+            let setting = format!("{} = {}", key.name, (key.toml)(self.overall()));
+            let _ = writeln!(text, "{setting:<32} # {}", key.help);
+        }
+        for (at, (host, tuning)) in self.0.hosts.iter().enumerate().rev() {
+            let parent = self.0.hosts[at + 1..].iter().find(|(domain, _)| within(host, domain));
+            let parent = parent.map_or(self.overall(), |(_, tuning)| tuning);
+            let _ = writeln!(text, "\n[hosts.{host:?}]");
+            for key in KEYS.iter().filter(|key| (key.toml)(tuning) != (key.toml)(parent)) {
+                let _ = writeln!(text, "{} = {}", key.name, (key.toml)(tuning));
+            }
+        }
+        text
+    }
+
+    pub(crate) fn overall(&self) -> &Tuning {
+        &self.0.overall
+    }
+
+    pub(crate) fn tuning(&self, scope: Option<usize>) -> &Tuning {
+        scope.map_or(self.overall(), |at| &self.0.hosts[at].1)
+    }
+
+    fn scope_of(&self, host: &str) -> Option<usize> {
+        self.0.hosts.iter().position(|(domain, _)| within(host, domain))
+    }
+}
+
+/// Applies settings in order, then refuses values that are possible alone but not together.
+fn resolve(mut tuning: Tuning, settings: Vec<&Setting>) -> Result<Tuning, PolicyError> {
+    settings.iter().try_for_each(|setting| setting.apply(&mut tuning))?;
+    let last = |key: &str| settings.iter().rfind(|setting| setting.key == key);
+    let refuse =
+        |key, problem| Err(PolicyError { line: last(key).and_then(|it| it.line), problem });
+
+    let breaker = &mut tuning.breaker;
+    if breaker.min_park > breaker.max_park {
+        // A preset's value gives way to the one that the user chose.
+        match (last("breaker.min_park"), last("breaker.max_park")) {
+            (Some(_), None) => breaker.max_park = breaker.min_park,
+            (None, _) => breaker.min_park = breaker.max_park,
+            (Some(_), Some(_)) => {
+                let problem = "breaker.min_park is longer than breaker.max_park; swap them";
+                return refuse("breaker.min_park", problem.to_owned());
+            }
+        }
+    }
+    let lists = &tuning.statuses;
+    let opposites = [
+        ("retry_statuses", &lists.retried, "final_statuses", &lists.finals),
+        ("charged_statuses", &lists.charged, "free_statuses", &lists.free),
+    ];
+    for (one, these, other, those) in opposites {
+        if let Some(status) = these.iter().find(|status| those.contains(status)) {
+            return refuse(other, format!("{status} is in both {one} and {other}; keep it in one"));
+        }
+    }
+    Ok(tuning)
+}

@@ -1,0 +1,203 @@
+//! The policy's values, and the presets that fill them in.
+
+use std::time::Duration;
+
+use http::Method;
+
+use crate::backoff::{Backoff, Jitter};
+use crate::profile::Provider;
+
+/// A whole policy to start from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Preset {
+    /// For APIs that charge for successes: retries only what is known to be free.
+    PayPerSuccess,
+    /// For a site or a per-GB proxy: retries whatever is safe to repeat, and parks hosts early.
+    Standard,
+    /// `PayPerSuccess` with no budget, breaker or pause: each call stands alone.
+    Sdk,
+}
+
+/// How far `Retry-After` is followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RetryAfter {
+    Capped,
+    Full,
+    Ignore,
+}
+
+/// A share, in millionths, so that 30% is exactly 30%.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ratio(pub(crate) u32);
+
+impl Ratio {
+    pub(crate) const WHOLE: u32 = 1_000_000;
+
+    const fn percent(percent: u32) -> Self {
+        Self(percent * (Self::WHOLE / 100))
+    }
+
+    /// Whether `part` is at most this share of `whole`.
+    pub(crate) fn covers(self, part: u64, whole: u64) -> bool {
+        part * u64::from(Self::WHOLE) <= whole * u64::from(self.0)
+    }
+
+    /// Whether `part` is at least this share of `whole`.
+    pub(crate) fn reached_by(self, part: u64, whole: u64) -> bool {
+        part * u64::from(Self::WHOLE) >= whole * u64::from(self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Size(pub(crate) u64);
+
+/// The user's own lists, laid over the profile's table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Statuses {
+    pub(crate) retried: Vec<u16>,
+    pub(crate) finals: Vec<u16>,
+    pub(crate) charged: Vec<u16>,
+    pub(crate) free: Vec<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct BudgetTuning {
+    pub(crate) enabled: bool,
+    pub(crate) ratio: Ratio,
+    pub(crate) reserve: u32,
+    pub(crate) overall_reserve: u32,
+    pub(crate) window: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct BreakerTuning {
+    pub(crate) enabled: bool,
+    pub(crate) failure_rate: Ratio,
+    pub(crate) window: u32,
+    pub(crate) min_park: Duration,
+    pub(crate) max_park: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Limits {
+    pub(crate) url: Size,
+    pub(crate) body: Size,
+    pub(crate) answer: Size,
+    pub(crate) hosts: u32,
+}
+
+/// Every value of a policy. `keys.rs` names and explains each one.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Tuning {
+    pub(crate) retries: u32,
+    pub(crate) retry_methods: Vec<Method>,
+    pub(crate) retry_uncertain: bool,
+    pub(crate) statuses: Statuses,
+    pub(crate) backoff: Backoff,
+    pub(crate) retry_after: RetryAfter,
+    pub(crate) pause: bool,
+    pub(crate) time_limit: Option<Duration>,
+    pub(crate) timeout: Duration,
+    pub(crate) queue_timeout: Option<Duration>,
+    pub(crate) concurrency: Option<u32>,
+    pub(crate) host_concurrency: Option<u32>,
+    pub(crate) start_slots: Option<u32>,
+    pub(crate) metered: bool,
+    pub(crate) max_credits: Option<u64>,
+    pub(crate) max_bytes: Option<Size>,
+    pub(crate) period: Option<Duration>,
+    pub(crate) budget: BudgetTuning,
+    pub(crate) breaker: BreakerTuning,
+    pub(crate) limits: Limits,
+}
+
+const fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+impl Tuning {
+    pub(crate) fn of(preset: Preset, provider: Provider) -> Self {
+        let base = Self::pay_per_success(provider.timeout());
+        match preset {
+            Preset::PayPerSuccess => base,
+            Preset::Sdk => Self {
+                pause: false,
+                queue_timeout: None,
+                start_slots: None,
+                budget: BudgetTuning { enabled: false, ..base.budget },
+                breaker: BreakerTuning { enabled: false, ..base.breaker },
+                ..base
+            },
+            Preset::Standard => Self {
+                retries: 3,
+                retry_methods: vec![
+                    Method::GET,
+                    Method::HEAD,
+                    Method::PUT,
+                    Method::DELETE,
+                    Method::OPTIONS,
+                    Method::TRACE,
+                ],
+                retry_uncertain: true,
+                backoff: Backoff::new(seconds(1), seconds(60), Jitter::Full),
+                retry_after: RetryAfter::Full,
+                time_limit: Some(seconds(180)),
+                start_slots: None,
+                metered: true,
+                breaker: BreakerTuning {
+                    failure_rate: Ratio::percent(80),
+                    min_park: seconds(120),
+                    max_park: seconds(300),
+                    ..base.breaker
+                },
+                ..base
+            },
+        }
+    }
+
+    fn pay_per_success(timeout: Duration) -> Self {
+        Self {
+            retries: 2,
+            retry_methods: vec![Method::GET, Method::POST, Method::PUT],
+            retry_uncertain: false,
+            statuses: Statuses::default(),
+            backoff: Backoff {
+                floor: Duration::from_millis(250),
+                ..Backoff::new(seconds(1), seconds(30), Jitter::Full)
+            },
+            retry_after: RetryAfter::Capped,
+            pause: true,
+            time_limit: Some(seconds(90)),
+            timeout,
+            queue_timeout: Some(seconds(600)),
+            concurrency: None,
+            host_concurrency: None,
+            start_slots: Some(5),
+            metered: false,
+            max_credits: None,
+            max_bytes: None,
+            period: None,
+            budget: BudgetTuning {
+                enabled: true,
+                ratio: Ratio::percent(10),
+                reserve: 10,
+                overall_reserve: 50,
+                window: seconds(60),
+            },
+            breaker: BreakerTuning {
+                enabled: true,
+                failure_rate: Ratio::percent(100),
+                window: 20,
+                min_park: seconds(1),
+                max_park: seconds(60),
+            },
+            limits: Limits {
+                url: Size(16 << 10),
+                body: Size(16 << 20),
+                answer: Size(128 << 20),
+                hosts: 100_000,
+            },
+        }
+    }
+}

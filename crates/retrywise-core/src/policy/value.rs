@@ -1,0 +1,163 @@
+//! Reads each kind of setting from text, and writes it as TOML.
+
+use std::time::Duration;
+
+use http::Method;
+
+use super::tuning::{Preset, Ratio, RetryAfter, Size};
+use crate::backoff::Jitter;
+use crate::units::{decimal, parse_duration, parse_size, scaled, show_duration, show_size};
+
+pub(super) trait Value: Sized {
+    /// Reads the value, or says what is wrong and what would do.
+    fn read(text: &str) -> Result<Self, String>;
+    fn toml(&self) -> String;
+}
+
+fn not(text: &str, wanted: &str) -> String {
+    format!("{text:?} is not {wanted}")
+}
+
+impl Value for bool {
+    fn read(text: &str) -> Result<Self, String> {
+        text.to_ascii_lowercase().parse().map_err(|_| not(text, "true or false"))
+    }
+
+    fn toml(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Value for u64 {
+    fn read(text: &str) -> Result<Self, String> {
+        // TOML's integers are signed, and whatever is read must be writable again.
+        let fits = |number: &u64| i64::try_from(*number).is_ok();
+        text.parse().ok().filter(fits).ok_or_else(|| not(text, "a whole number, 0 or more"))
+    }
+
+    fn toml(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Value for u32 {
+    fn read(text: &str) -> Result<Self, String> {
+        u64::read(text)?.try_into().map_err(|_| format!("{text} is too large"))
+    }
+
+    fn toml(&self) -> String {
+        self.to_string()
+    }
+}
+
+/// A status.
+impl Value for u16 {
+    fn read(text: &str) -> Result<Self, String> {
+        let status = text.parse().ok().filter(|status| (100..=999).contains(status));
+        status.ok_or_else(|| not(text, "an HTTP status"))
+    }
+
+    fn toml(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Value for f64 {
+    fn read(text: &str) -> Result<Self, String> {
+        text.parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite())
+            .ok_or_else(|| not(text, "a number"))
+    }
+
+    fn toml(&self) -> String {
+        format!("{self:?}")
+    }
+}
+
+impl Value for Duration {
+    fn read(text: &str) -> Result<Self, String> {
+        parse_duration(text).map_err(|error| error.to_string())
+    }
+
+    fn toml(&self) -> String {
+        format!("{:?}", show_duration(*self))
+    }
+}
+
+impl Value for Size {
+    fn read(text: &str) -> Result<Self, String> {
+        parse_size(text).map(Self).map_err(|error| error.to_string())
+    }
+
+    fn toml(&self) -> String {
+        format!("{:?}", show_size(self.0))
+    }
+}
+
+impl Value for Ratio {
+    fn read(text: &str) -> Result<Self, String> {
+        let whole = u64::from(Self::WHOLE);
+        let millionths = match text.strip_suffix('%') {
+            Some(percent) => scaled(percent.trim_end(), whole / 100),
+            None => scaled(text, whole),
+        };
+        let ratio = millionths.filter(|&millionths| millionths <= whole).map(|it| Self(it as u32));
+        ratio.ok_or_else(|| not(text, "a share up to 100%; write it like \"10%\" or 0.1"))
+    }
+
+    fn toml(&self) -> String {
+        format!("\"{}%\"", decimal(self.0.into(), (Self::WHOLE / 100).into()))
+    }
+}
+
+impl Value for Method {
+    fn read(text: &str) -> Result<Self, String> {
+        text.to_ascii_uppercase().parse().map_err(|_| not(text, "an HTTP method"))
+    }
+
+    fn toml(&self) -> String {
+        format!("{:?}", self.as_str())
+    }
+}
+
+impl<T: Value> Value for Option<T> {
+    fn read(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("none") { Ok(None) } else { T::read(text).map(Some) }
+    }
+
+    fn toml(&self) -> String {
+        self.as_ref().map_or_else(|| "\"none\"".to_owned(), T::toml)
+    }
+}
+
+impl<T: Value> Value for Vec<T> {
+    fn read(text: &str) -> Result<Self, String> {
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::read).collect()
+    }
+
+    fn toml(&self) -> String {
+        format!("[{}]", self.iter().map(T::toml).collect::<Vec<_>>().join(", "))
+    }
+}
+
+macro_rules! one_of {
+    ($kind:ty { $($name:literal => $variant:ident),+ }) => {
+        impl Value for $kind {
+            fn read(text: &str) -> Result<Self, String> {
+                match text {
+                    $($name => Ok(Self::$variant),)+
+                    _ => Err(not(text, &format!("one of {}", [$($name),+].join(", ")))),
+                }
+            }
+
+            fn toml(&self) -> String {
+                format!("{:?}", match self { $(Self::$variant => $name),+ })
+            }
+        }
+    };
+}
+
+one_of!(Preset { "pay-per-success" => PayPerSuccess, "standard" => Standard, "sdk" => Sdk });
+one_of!(Jitter { "full" => Full, "equal" => Equal, "decorrelated" => Decorrelated, "none" => None });
+one_of!(RetryAfter { "capped" => Capped, "full" => Full, "ignore" => Ignore });

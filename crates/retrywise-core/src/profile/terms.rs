@@ -1,0 +1,141 @@
+//! What the policy needs to know about a request, and the checks before it is sent.
+
+use std::fmt;
+
+use http::Method;
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Provider;
+use super::schema::{Asks, Conflict};
+use crate::cost::Price;
+use crate::request::{Request, RequestError};
+
+/// Stands for a target host in the state. It is the same in every process and release.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(transparent)]
+pub struct HostKey(u64);
+
+impl HostKey {
+    /// The key of this host.
+    pub fn of(host: &str) -> Self {
+        Self(xxh3_64(host.as_bytes()))
+    }
+}
+
+impl fmt::Display for HostKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// What the policy needs to know about a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Terms {
+    /// The target host.
+    pub host: HostKey,
+    /// The price tier. Each tier of a host has its own breaker.
+    pub tier: u8,
+    /// What one charged try can cost.
+    pub price: Price,
+    pub(crate) method: Method,
+    pub(crate) has_idempotency_key: bool,
+    pub(crate) extracting: bool,
+    /// Any status may be the target's own.
+    pub(crate) passes_status: bool,
+    /// The target's statuses whose pages the user asked for.
+    pub(crate) wanted_statuses: SmallVec<[u16; 8]>,
+}
+
+impl Terms {
+    /// The terms of work that is not an HTTP request. It is taken as safe to repeat.
+    pub(crate) fn of_operation(host: &str, most_credits: u64) -> Self {
+        Self {
+            host: HostKey::of(host),
+            tier: 0,
+            price: Price { least: 0, most: most_credits },
+            method: Method::GET,
+            has_idempotency_key: true,
+            extracting: false,
+            passes_status: false,
+            wanted_statuses: SmallVec::new(),
+        }
+    }
+}
+
+impl Provider {
+    /// The terms on which this provider would carry the request.
+    pub fn terms(self, request: &Request) -> Terms {
+        let profile = self.0;
+        let mut tiers = (0..).zip(profile.tiers);
+        let tier = tiers.find(|(_, tier)| tier.when.iter().all(|asks| asks.holds(request)));
+        let passthrough = profile.passthrough.as_ref();
+        let wanted = passthrough.and_then(|through| request.param(through.wanted?));
+        let wanted = wanted.into_iter().flat_map(|list| list.split(','));
+        Terms {
+            host: HostKey::of(request.host()),
+            tier: tier.map_or(0, |(index, _)| index),
+            price: tier.map(|(_, tier)| tier.price).unwrap_or_default(),
+            method: request.method().clone(),
+            has_idempotency_key: request.headers().contains_key("idempotency-key"),
+            extracting: profile
+                .extract
+                .as_ref()
+                .is_some_and(|it| Asks::On(it.param).holds(request)),
+            passes_status: passthrough.is_some_and(|through| through.all.holds(request)),
+            wanted_statuses: wanted.filter_map(|status| status.trim().parse().ok()).collect(),
+        }
+    }
+
+    /// Refuses what the provider is known to refuse, since its refusals count towards a ban.
+    pub(crate) fn check(self, request: &Request) -> Result<(), RequestError> {
+        let Some(api) = &self.0.api else {
+            return request.params().first().map_or(Ok(()), |(name, _)| {
+                let problem =
+                    format!("{name:?} is a scraping API's parameter, and {self} has none");
+                Err(RequestError::Params(problem + "; put a query in the URL itself"))
+            });
+        };
+        if !api.methods.contains(&request.method().as_str()) {
+            let (method, accepted) = (request.method().to_string(), api.methods.join(", "));
+            return Err(RequestError::Method { method, accepted });
+        }
+        let ours = ["url", api.key_param].into_iter().find(|name| request.param(name).is_some());
+        let problem = ours
+            .map(|name| format!("{name} is set by the client; leave it out of the parameters"))
+            .or_else(|| self.0.conflicts.iter().find_map(|conflict| conflict.found_in(request)));
+        problem.map_or(Ok(()), |problem| Err(RequestError::Params(problem)))
+    }
+}
+
+impl Conflict {
+    fn found_in(&self, request: &Request) -> Option<String> {
+        let first = |among: &[Asks]| among.iter().copied().find(|asks| asks.holds(request));
+        match *self {
+            Self::Needs(dependents, needed) => {
+                let dependent = first(dependents).filter(|_| first(needed).is_none())?;
+                let needed: Vec<String> = needed.iter().map(Asks::to_string).collect();
+                Some(format!(
+                    "{dependent} needs {}; add that, or leave it out",
+                    needed.join(" or ")
+                ))
+            }
+            Self::Excludes(one, others) => {
+                let other = first(others).filter(|_| one.holds(request))?;
+                Some(format!("{one} cannot go with {other}; leave one of them out"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Asks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::On(name) => f.write_str(name),
+            Self::Is(name, value) => write!(f, "{name}={value}"),
+        }
+    }
+}

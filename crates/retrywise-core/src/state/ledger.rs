@@ -1,0 +1,57 @@
+//! The records of one account, in memory.
+
+use hashbrown::HashMap;
+
+use super::{Account, Host, Records};
+use crate::policy::Rules;
+use crate::profile::HostKey;
+use crate::time::Time;
+
+/// The records of one account and its hosts, in bounded memory. Put it behind a lock to share it.
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    account: Account,
+    hosts: HashMap<HostKey, Host>,
+    max_hosts: usize,
+}
+
+impl Ledger {
+    /// An account that has done nothing yet.
+    pub fn new(rules: &Rules) -> Self {
+        let max_hosts = rules.overall().limits.hosts as usize;
+        Self { account: Account::default(), hosts: HashMap::new(), max_hosts }
+    }
+
+    /// The account's record.
+    pub fn account(&mut self) -> &mut Account {
+        &mut self.account
+    }
+
+    /// The records for a call to this host.
+    pub fn records(&mut self, host: HostKey, now: Time) -> Records<'_> {
+        if self.hosts.len() >= self.max_hosts && !self.hosts.contains_key(&host) {
+            self.evict(now);
+        }
+        Records { account: &mut self.account, host: self.hosts.entry(host).or_default() }
+    }
+
+    /// How many hosts are remembered.
+    pub fn hosts(&self) -> usize {
+        self.hosts.len()
+    }
+
+    /// Forgets a tenth of the hosts at once, which keeps the cost per host constant.
+    /// The longest idle go first, and those that are paused or parked last.
+    fn evict(&mut self, now: Time) {
+        let rank = |(&key, host): (&HostKey, &Host)| (host.is_held(now), host.last_try, key);
+        let mut ranked: Vec<_> = self.hosts.iter().map(rank).collect();
+        let (below, &mut cut, _) = ranked.select_nth_unstable(self.hosts.len() / 10);
+        // While there is an idle host to forget, no held one is.
+        let any_idle = below.iter().chain([&cut]).any(|&(held, ..)| !held);
+        for &(held, _, key) in below.iter().chain([&cut]) {
+            if !(held && any_idle) {
+                self.hosts.remove(&key);
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What calls share: one record for the account and one for each target host.
+//!
+//! The records are plain data. [`Ledger`] keeps them in memory; a fleet keeps them in a store,
+//! runs the same functions on what it read, and writes them back if nothing changed meanwhile.
+
+mod breaker;
+mod budget;
+mod gate;
+mod leases;
+mod ledger;
+mod pause;
+mod slots;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use self::breaker::{HostBreaker, ProviderBreaker};
+use self::budget::Budget;
+pub(crate) use self::gate::{Ask, Permit, Refusal};
+use self::leases::Leases;
+pub use self::ledger::Ledger;
+use self::pause::Pause;
+use self::slots::Slots;
+use crate::cost::Cost;
+use crate::policy::Rules;
+use crate::step::Cause;
+use crate::time::Time;
+
+/// What all the calls on one key share.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    leases: Leases,
+    slots: Slots,
+    budget: Budget,
+    pause: Option<Pause>,
+    breaker: ProviderBreaker,
+    /// Which `spend.period`, counted from the epoch, `spent` belongs to.
+    period: u64,
+    spent: Cost,
+}
+
+/// What the calls to one target host share.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    budget: Budget,
+    pause: Option<Pause>,
+    /// One for each price tier in use.
+    breakers: SmallVec<[(u8, HostBreaker); 1]>,
+    last_success: Option<Time>,
+    last_try: Time,
+}
+
+/// The two records that one call reads and changes. Hold them exclusively while it does.
+#[derive(Debug)]
+pub struct Records<'a> {
+    /// The account's.
+    pub account: &'a mut Account,
+    /// The record of the call's own host.
+    pub host: &'a mut Host,
+}
+
+/// An account at a glance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// What the spend cap has counted so far.
+    pub spent: Cost,
+    /// Credits reserved for the tries in flight.
+    pub reserved: u64,
+    /// Slots held, abandoned tries included.
+    pub in_flight: u32,
+    /// Slots that may be held now.
+    pub slots: u32,
+    /// Whether the provider is parked.
+    pub parked: bool,
+}
+
+impl Account {
+    /// Counts spending that no try's verdict brings in: bytes as they pass, which is the only way
+    /// that `max_bytes` sees them, or what a job spent before this process.
+    pub fn spend(&mut self, cost: Cost) {
+        self.spent += cost;
+    }
+
+    /// The account at a glance.
+    pub fn usage(&mut self, rules: &Rules, now: Time) -> Usage {
+        self.catch_up(rules.overall().period, now);
+        Usage {
+            spent: self.spent,
+            reserved: self.leases.reserved(),
+            in_flight: self.leases.len(),
+            slots: self.slots.allowed(rules.overall()),
+            parked: self.breaker.park.is_some(),
+        }
+    }
+
+    /// Applies what time alone changes.
+    fn catch_up(&mut self, period: Option<Duration>, now: Time) {
+        let current = period.map_or(self.period, |period| now.periods(period));
+        if current > self.period {
+            // What was counted before the first period was known belongs to that period.
+            if self.period != 0 {
+                self.spent = Cost::default();
+            }
+            self.period = current;
+        }
+        // Whoever held an expired lease may have sent its try.
+        self.spent += Cost::new(0, self.leases.expire(now), 0);
+    }
+}
+
+impl Host {
+    /// Whether forgetting this host would let a call through that should wait.
+    pub fn is_held(&self, now: Time) -> bool {
+        self.pause.as_ref().is_some_and(|pause| pause.is_live(now))
+            || self.breakers.iter().any(|(_, breaker)| breaker.park.is_some())
+    }
+
+    fn breaker(&mut self, tier: u8) -> &mut HostBreaker {
+        let at = self.breakers.iter().position(|&(known, _)| known == tier).unwrap_or_else(|| {
+            self.breakers.push((tier, HostBreaker::default()));
+            self.breakers.len() - 1
+        });
+        &mut self.breakers[at].1
+    }
+}
+
+/// Why the gate is shut for now.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Block {
+    pub(crate) cause: Cause,
+    /// When to look again.
+    pub(crate) until: Time,
+    /// When the pause or park began.
+    pub(crate) since: Time,
+    /// Patience has run out, and a last try has failed.
+    pub(crate) given_up: bool,
+}
+
+impl Block {
+    fn new(cause: Cause, since: Time, until: Time) -> Self {
+        Self { cause, until, since, given_up: false }
+    }
+}
+
+/// The one try that is let through to see how things stand.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Lookout {
+    lease: u64,
+    /// After this, no one waits for it.
+    until: Time,
+}
+
+impl Lookout {
+    /// Nothing wakes those who wait for a lookout, as it may be in another process. They poll.
+    const POLL: Duration = Duration::from_millis(100);
+
+    /// When to look again, if it is still out.
+    fn awaited(lookout: Option<Self>, now: Time) -> Option<Time> {
+        lookout.filter(|it| now < it.until).map(|it| it.until.min(now + Self::POLL))
+    }
+}

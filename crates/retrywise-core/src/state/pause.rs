@@ -1,0 +1,84 @@
+//! One call's `Retry-After` holds back the others. When it ends, one try goes first.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Block, Lookout, Permit};
+use crate::bulk::Patience;
+use crate::step::Cause;
+use crate::time::Time;
+
+const LONGEST: Duration = Duration::from_secs(3600);
+/// How long the rest wait for the first try after a pause. A slow page must not hold them up.
+const LOOKOUT_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Pause {
+    /// The start of this unbroken run of pauses.
+    since: Time,
+    until: Time,
+    /// When the try that last renewed it was sent.
+    renewed_by: Time,
+    /// How many pauses the run has had.
+    count: u32,
+    lookout: Option<Lookout>,
+}
+
+impl Pause {
+    /// Starts a pause, or extends the one that there is.
+    pub(super) fn impose(pause: &mut Option<Self>, wait: Duration, permit: &Permit, now: Time) {
+        let until = now + wait.min(LONGEST);
+        let renewed_by = permit.sent;
+        match pause {
+            // The tries of one burst make one pause between them.
+            Some(pause) if !pause.was_tested_by(permit) => pause.until = pause.until.max(until),
+            Some(Self { since, count, .. }) => {
+                let (since, count) = (*since, count.saturating_add(1));
+                *pause = Some(Self { since, until, renewed_by, count, lookout: None });
+            }
+            None => *pause = Some(Self { since: now, until, renewed_by, count: 1, lookout: None }),
+        }
+    }
+
+    /// The backoff step for a pause that this try is about to impose with no wait named.
+    pub(super) fn step(pause: Option<&Self>, permit: &Permit) -> u32 {
+        pause.map_or(0, |pause| pause.count - u32::from(!pause.was_tested_by(permit)))
+    }
+
+    /// Whether the try was sent after the pause ended. An earlier one's answer shows nothing.
+    pub(super) fn was_tested_by(&self, permit: &Permit) -> bool {
+        permit.sent >= self.until
+    }
+
+    pub(super) fn is_live(&self, now: Time) -> bool {
+        now < self.until
+    }
+
+    pub(super) fn check(
+        &self,
+        cause: Cause,
+        patience: Option<Patience>,
+        now: Time,
+    ) -> Result<(), Block> {
+        if self.is_live(now) {
+            let given_up = patience.is_some_and(|patience| {
+                let end = patience.end(self.since);
+                // A pause that ends soon after patience does is worth its last try.
+                self.renewed_by >= end || self.until > end + patience.length
+            });
+            return Err(Block { given_up, ..Block::new(cause, self.since, self.until) });
+        }
+        let awaited = Lookout::awaited(self.lookout, now);
+        awaited.map_or(Ok(()), |until| Err(Block::new(cause, self.since, until)))
+    }
+
+    pub(super) fn let_through(&mut self, lease: u64, now: Time) {
+        self.lookout.get_or_insert(Lookout { lease, until: now + LOOKOUT_WAIT });
+    }
+
+    /// Lets another try go first in place of one that will bring no answer.
+    pub(super) fn recall(&mut self, lease: u64) {
+        self.lookout.take_if(|lookout| lookout.lease == lease);
+    }
+}

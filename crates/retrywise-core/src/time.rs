@@ -1,0 +1,54 @@
+//! Time as a number that the driver passes in.
+
+use std::ops::Add;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// A moment, in microseconds since the Unix epoch. Its arithmetic saturates.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(transparent)]
+pub struct Time(u64);
+
+impl Time {
+    /// Later than any other moment.
+    pub const NEVER: Self = Self(u64::MAX);
+
+    /// The moment this long after the epoch.
+    pub fn at(since_epoch: Duration) -> Self {
+        Self(micros(since_epoch))
+    }
+
+    /// How long after `earlier` this is; zero if it is not later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0))
+    }
+
+    /// The number of whole periods since the epoch.
+    pub(crate) fn periods(self, period: Duration) -> u64 {
+        self.0 / micros(period).max(1)
+    }
+
+    pub(crate) fn as_micros(self) -> u64 {
+        self.0
+    }
+
+    /// The end of a limit that starts now, if there is one.
+    pub(crate) fn deadline(self, limit: Option<Duration>) -> Self {
+        limit.map_or(Self::NEVER, |limit| self + limit)
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(micros(duration)))
+    }
+}
+
+pub(crate) fn micros(duration: Duration) -> u64 {
+    u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
+}
