@@ -22,7 +22,7 @@ use crate::verdict::{Charge, Fault, Fix, Signal, Verdict};
 /// 1. Ask [`next`](Self::next). On [`Step::Wait`], sleep and ask again.
 /// 2. On [`Step::Send`], send one try, have it [`judge`](Self::judge)d, and
 ///    [`settle`](Self::settle) it. Then go back to 1.
-/// 3. On [`Step::Stop`], take the [`report`](Self::into_report).
+/// 3. On [`Step::Stop`], take the [`report`](Self::report).
 ///
 /// A driver that leaves while a try is in flight must [`abandon`](Self::abandon) it.
 /// A call is a plain value: a fleet runs a step on a clone, and keeps it if the store accepts.
@@ -176,10 +176,10 @@ impl Call {
     }
 
     /// What the call did. One that was left before its end reads as out of time.
-    pub fn into_report(self) -> Report {
+    pub fn report(&self) -> Report {
         let reason = self.reason().unwrap_or(self.too_late());
         let retry_after = self.retry_after.filter(|_| reason.is_transient());
-        Report { reason, tries: self.tries, retry_after, fell_back: false }
+        Report { reason, tries: self.tries.clone(), retry_after, fell_back: false }
     }
 
     /// Whether the policy would send this request again, not knowing what became of a try.

@@ -31,7 +31,7 @@
 //!         Step::Stop(_) => break,
 //!     }
 //! }
-//! let report = call.into_report();
+//! let report = call.report();
 //! assert_eq!((report.reason(), report.tries().len()), (Reason::Success, 2));
 //! assert_eq!(report.cost().credits, 1);
 //! # Ok::<(), Box<dyn std::error::Error>>(())

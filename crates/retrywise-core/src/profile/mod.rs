@@ -21,7 +21,7 @@ pub use self::terms::{HostKey, Terms};
 pub use self::wire::{Endpoint, EndpointError, Wire};
 use crate::policy::Preset;
 use crate::report::{Reason, Report};
-use crate::request::Request;
+use crate::request::{Request, RequestError};
 
 /// Who carries a request, and so how it is billed.
 #[derive(Clone, Copy)]
@@ -71,15 +71,15 @@ impl Provider {
     }
 
     /// Turns a request into one for the provider's structured extraction, in this mode.
-    /// Returns false, and changes nothing, if the provider has none.
-    #[must_use]
-    pub fn extract(self, request: &mut Request, mode: &str) -> bool {
-        let Some(extract) = &self.0.extract else { return false };
+    pub fn extract(self, request: &mut Request, mode: &str) -> Result<(), RequestError> {
+        let missing =
+            || RequestError::Params(format!("{self} has no Extract; fetch the page instead"));
+        let extract = self.0.extract.as_ref().ok_or_else(missing)?;
         request.set_param(extract.param, mode);
         if !extract.tier_chosen.iter().any(|asks| asks.holds(request)) {
             request.set_param(extract.choose_tier.0, extract.choose_tier.1);
         }
-        true
+        Ok(())
     }
 
     /// The request to make as a call of its own, if this one ended in a way that has a fallback.

@@ -1,0 +1,114 @@
+//! Sets a client up.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::{env, fmt, io};
+
+use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
+
+use super::{Client, Inner, OnRetry};
+use crate::error::Error;
+use crate::gate::Gate;
+use crate::transport::{Proxy, Resolver, Settings, SetupError, Transport};
+
+/// Sets a [`Client`] up.
+#[derive(Clone)]
+#[must_use]
+pub struct ClientBuilder {
+    provider: Provider,
+    policy: Policy,
+    api_key: Option<String>,
+    base_url: Option<String>,
+    proxy: Option<String>,
+    settings: Settings,
+    on_retry: Option<OnRetry>,
+}
+
+impl ClientBuilder {
+    pub(super) fn new(provider: Provider) -> Self {
+        Self {
+            provider,
+            policy: Policy::default(),
+            api_key: None,
+            base_url: None,
+            proxy: None,
+            settings: Settings::default(),
+            on_retry: None,
+        }
+    }
+
+    /// The policy. The default is the provider's own preset.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// The API key. The default is the provider's variable, such as `ZENROWS_API_KEY`.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Another address for the API: a sandbox or a gateway, say.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// Sends every try through this `http`, `https`, `socks5` or `socks5h` proxy.
+    /// Proxies named in the environment are never used unasked.
+    pub fn proxy(self, url: impl Into<String>) -> Self {
+        Self { proxy: Some(url.into()), ..self }
+    }
+
+    /// Trusts this certificate, in DER, besides the system's roots.
+    pub fn root_certificate(mut self, der: impl Into<Vec<u8>>) -> Self {
+        self.settings.extra_roots.push(der.into().into());
+        self
+    }
+
+    /// Looks names up with this, in place of the system's resolver.
+    pub fn resolver<F>(mut self, lookup: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = io::Result<Vec<IpAddr>>> + Send + 'static,
+    {
+        self.settings.resolver = Some(Resolver::new(lookup));
+        self
+    }
+
+    /// Calls this with each try that is to be retried, before the wait.
+    pub fn on_retry(self, on_retry: impl Fn(&Try) + Send + Sync + 'static) -> Self {
+        Self { on_retry: Some(Arc::new(on_retry)), ..self }
+    }
+
+    /// Checks the settings and makes the client. It does no I/O.
+    pub fn build(self) -> Result<Client, Error> {
+        let rules = Rules::new(self.provider, &self.policy)?;
+        let key = self.api_key.or_else(|| env::var(self.provider.key_variable()?).ok());
+        let endpoint = Endpoint::new(self.provider, key.as_deref(), self.base_url.as_deref())?;
+        let gate = Gate::new(rules);
+        let transport = Transport::new(Settings {
+            follow_redirects: !self.provider.is_api(),
+            timeout: gate.rules().shortest_timeout(),
+            max_answer_bytes: gate.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX),
+            proxy: self.proxy.as_deref().map(Proxy::parse).transpose()?,
+            meter: gate.meter().clone(),
+            ..self.settings
+        })?;
+        Ok(Client(Arc::new(Inner { gate, endpoint, transport, on_retry: self.on_retry })))
+    }
+}
+
+/// Leaves out the key and the proxy's password.
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("ClientBuilder");
+        fields
+            .field("provider", &self.provider)
+            .field("policy", &self.policy)
+            .finish_non_exhaustive()
+    }
+}
+
+impl From<SetupError> for Error {
+    fn from(error: SetupError) -> Self {
+        Self::Setup(error.to_string())
+    }
+}
