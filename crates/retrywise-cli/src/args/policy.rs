@@ -1,0 +1,110 @@
+//! The policy: a file, and the flags that lie over it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use retrywise::Policy;
+
+const LARGEST_FILE: u64 = 16 << 20;
+
+// The values stay text, so that the core reads a flag exactly as it reads a file.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Policy")]
+pub(crate) struct PolicyArgs {
+    /// A TOML file of settings. The flags below win over it
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+
+    /// The settings to start from, in place of the provider's own
+    #[arg(long, value_name = "NAME", value_parser = ["pay-per-success", "standard", "sdk"])]
+    preset: Option<String>,
+
+    /// Tries after the first; 0 turns retries off
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    retries: Option<String>,
+
+    /// The longest wait before a retry, such as 500ms, 1.5s or 10m
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    max_wait: Option<String>,
+
+    /// No retry starts later than this after the first try began
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    time_limit: Option<String>,
+
+    /// How long one try may take. Below an API's own limit, this abandons paid pages
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    timeout: Option<String>,
+
+    /// The spend cap in credits, counting those that may have been charged
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_credits: Option<String>,
+
+    /// The spend cap in bytes on the wire, such as 500MB
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    max_bytes: Option<String>,
+
+    /// Any setting, named as in a policy file, such as jitter=none. May be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl PolicyArgs {
+    /// The named flags, over `--set`, over the file.
+    pub(crate) fn read(&self) -> Result<Policy> {
+        let file = self.policy.as_deref().map(read_file).transpose()?.unwrap_or_default();
+        let set = self.set.iter().try_fold(Policy::default(), |policy, pair| assign(policy, pair));
+        Ok(self.named()?.over(set.context("--set")?.over(file)))
+    }
+
+    fn named(&self) -> Result<Policy> {
+        let flags = [
+            ("preset", &self.preset),
+            ("retries", &self.retries),
+            ("max_wait", &self.max_wait),
+            ("time_limit", &self.time_limit),
+            ("timeout", &self.timeout),
+            ("max_credits", &self.max_credits),
+            ("max_bytes", &self.max_bytes),
+        ];
+        let mut given = flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        Ok(given.try_fold(Policy::default(), |policy, (key, value)| policy.set(key, value))?)
+    }
+}
+
+fn assign(policy: Policy, pair: &str) -> Result<Policy> {
+    let (key, value) = pair.split_once('=').context("write it like jitter=none")?;
+    let (key, value) = (key.trim(), value.trim());
+    Ok(match key.strip_prefix("hosts.") {
+        Some(rest) => {
+            let quoted = rest.strip_prefix('"').and_then(|rest| rest.split_once("\"."));
+            let (host, key) = quoted
+                .context("write it like 'hosts.\"example.com\".retries=0', with all the quotes")?;
+            policy.set_for_host(host, key, value)?
+        }
+        None => policy.set(key, value)?,
+    })
+}
+
+fn read_file(path: &Path) -> Result<Policy> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 16 MiB; is it the right file?");
+        // A byte order mark overrides the guess, and is dropped.
+        let (text, ..) = guess_encoding(&bytes).decode(&bytes);
+        Ok(Policy::from_toml(&text)?)
+    };
+    read().with_context(|| format!("policy file {}", path.display()))
+}
+
+/// TOML starts with an ASCII character, which in UTF-16 has a zero byte on one side.
+fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
+    match bytes {
+        [0, _, ..] => UTF_16BE,
+        [_, 0, ..] => UTF_16LE,
+        _ => UTF_8,
+    }
+}

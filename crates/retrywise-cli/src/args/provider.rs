@@ -1,0 +1,76 @@
+//! Who carries the requests.
+
+use std::env;
+
+use anyhow::{Result, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use retrywise::{Client, ClientBuilder, Policy, Provider};
+use retrywise_core::Rules;
+
+use crate::{console, show};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Provider")]
+pub(crate) struct ProviderArgs {
+    /// Who carries the requests. An API's key comes from its variable, such as ZENROWS_API_KEY
+    #[arg(long, value_name = "NAME", default_value = "zenrows", value_parser = providers())]
+    pub(crate) provider: Provider,
+
+    /// Another address for the API, such as a sandbox's
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+
+    /// An http, https, socks5 or socks5h proxy, for --provider direct
+    #[arg(long, value_name = "URL")]
+    proxy: Option<String>,
+}
+
+impl ProviderArgs {
+    /// A client for these flags and this policy. It warns of a timeout that would waste money.
+    pub(crate) fn client(&self, policy: Policy) -> Result<ClientBuilder> {
+        let provider = self.provider;
+        ensure!(
+            self.proxy.is_none() || !provider.is_api(),
+            "--proxy is for --provider direct, since {provider} uses its own proxies; \
+             add that, or leave --proxy out"
+        );
+        self.require_key()?;
+        warn_of_short_timeout(&Rules::new(provider, &policy)?);
+
+        let mut client = Client::builder(provider).policy(policy);
+        if let Some(url) = &self.base_url {
+            client = client.base_url(url);
+        }
+        if let Some(url) = &self.proxy {
+            client = client.proxy(url);
+        }
+        Ok(client)
+    }
+
+    fn require_key(&self) -> Result<()> {
+        match self.provider.key_variable() {
+            Some(variable) if env::var(variable).unwrap_or_default().trim().is_empty() => bail!(
+                "there is no API key; set {variable}. Without a key, `retrywise demo` shows a \
+                 whole run, and `--provider direct` fetches from the site itself"
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn providers() -> impl TypedValueParser<Value = Provider> {
+    let names = Provider::ALL.iter().map(|provider| provider.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Provider>())
+}
+
+fn warn_of_short_timeout(rules: &Rules) {
+    let (provider, timeout) = (rules.provider(), rules.shortest_timeout());
+    if let Some(limit) = provider.own_limit().filter(|&limit| timeout < limit) {
+        console::warn(format_args!(
+            "a timeout of {} abandons paid pages: {provider} works on a try for up to {}, \
+             and charges for it even if you have left",
+            show::duration(timeout),
+            show::duration(limit),
+        ));
+    }
+}

@@ -1,0 +1,106 @@
+//! Where the page goes.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use tempfile::NamedTempFile;
+
+use crate::console;
+
+/// Names for a stream that is already open. It may be a file that others append to.
+const OPEN_STREAMS: [&str; 3] = ["/dev/stderr", "/dev/fd", "/proc/self/fd"];
+const MOST_LINKS: usize = 40;
+
+pub(super) enum Destination {
+    Stdout,
+    /// A device or a pipe, which cannot be replaced.
+    Stream(File),
+    File(PathBuf),
+}
+
+impl Destination {
+    /// Makes sure that a page could be written, and changes nothing.
+    pub(super) fn check(path: Option<&Path>) -> Result<Self> {
+        match path.filter(|&path| path != "-" && path != "/dev/stdout") {
+            None => Ok(Self::Stdout),
+            Some(path) => {
+                Self::check_path(path).with_context(|| format!("cannot write {}", path.display()))
+            }
+        }
+    }
+
+    fn check_path(path: &Path) -> io::Result<Self> {
+        if path.is_dir() || path.to_string_lossy().ends_with(path::is_separator) {
+            return Err(io::Error::other("it is a directory; name a file in it"));
+        }
+        match File::options().append(true).open(path) {
+            Ok(file) => {
+                let is_open = OPEN_STREAMS.iter().any(|name| path.starts_with(name));
+                if is_open || !file.metadata()?.is_file() {
+                    return Ok(Self::Stream(file));
+                }
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        let path = behind_links(path::absolute(path)?);
+        // The error's own text would name the draft, which the user has never heard of.
+        draft_beside(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other("its directory does not exist"),
+            kind => kind.into(),
+        })?;
+        Ok(Self::File(path))
+    }
+
+    pub(super) fn is_stdout(&self) -> bool {
+        matches!(self, Self::Stdout)
+    }
+
+    /// Writes the page. If that fails it is kept elsewhere, since it has been paid for.
+    pub(super) fn write(self, page: &[u8]) -> Result<()> {
+        let written = match self {
+            Self::Stdout => console::write(io::stdout().lock(), page),
+            Self::Stream(stream) => console::write(stream, page),
+            Self::File(path) => replace(&path, page),
+        };
+        written.map_err(|error| match rescue(page) {
+            Ok(kept) => anyhow!("cannot write the page: {error}; it is kept in {}", kept.display()),
+            Err(_) => anyhow!("the page was fetched, but cannot be written: {error}"),
+        })
+    }
+}
+
+/// Replacing a link would leave its file stale. That file need not exist yet.
+fn behind_links(mut path: PathBuf) -> PathBuf {
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else { break };
+        path.pop();
+        path.push(target);
+    }
+    path
+}
+
+fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
+    // Opened as any new file is, so that the umask decides who may read it.
+    let create = |draft: &Path| File::create_new(draft);
+    tempfile::Builder::new().prefix(".retrywise-").make_in(path.parent().unwrap_or(path), create)
+}
+
+fn replace(path: &Path, page: &[u8]) -> io::Result<()> {
+    let mut draft = draft_beside(path)?;
+    if let Ok(old) = fs::metadata(path) {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(page)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+fn rescue(page: &[u8]) -> io::Result<PathBuf> {
+    let mut file = NamedTempFile::with_prefix("retrywise-page-")?;
+    file.write_all(page)?;
+    Ok(file.keep()?.1)
+}

@@ -1,0 +1,146 @@
+//! One call from the command line: what `fetch` and `extract` share.
+
+mod destination;
+mod json;
+mod narrate;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use retrywise::{Client, Error, RequestBuilder};
+use retrywise_core::Rules;
+
+use self::destination::Destination;
+use self::json::Record;
+use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, RequestParts};
+use crate::console;
+use crate::exit::{Exit, OrExit, Result};
+use crate::interrupt::Interrupts;
+
+#[derive(clap::Args)]
+pub(crate) struct CallArgs {
+    /// The page. Without a scheme it gets https://
+    url: String,
+
+    /// Write the page to this file, whole or not at all
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Print one JSON object with the tries, the cost and the body, on failure too
+    #[arg(long)]
+    json: bool,
+
+    /// Say nothing about retries or the cost
+    #[arg(short, long)]
+    quiet: bool,
+
+    #[command(flatten)]
+    request: RequestArgs,
+
+    #[command(flatten)]
+    provider: ProviderArgs,
+
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+impl CallArgs {
+    /// Makes the call, after `adjust` has had the last word on its request.
+    pub(crate) async fn run(
+        self,
+        adjust: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Exit> {
+        let policy = self.policy.read()?;
+        let rules = Rules::new(self.provider.provider, &policy)?;
+        let mut client = self.provider.client(policy)?;
+        if !self.quiet {
+            client = client.on_retry(narrate::retry);
+        }
+        let client = client.build()?;
+        let parts = self.request.read(rules.max_body_bytes())?;
+        let destination = Destination::check(self.output.as_deref())?;
+        let request = adjust(request(&client, self.url(), &parts));
+
+        let mut interrupts = Interrupts::listen()?;
+        let started = Instant::now();
+        let ended = tokio::select! {
+            ended = request.send() => ended,
+            () = interrupts.next() => return Ok(narrate::interrupted(rules.provider())),
+        };
+        // Writing can block on a full pipe, where Ctrl-C must still work.
+        let finish = move || self.finish(ended, &parts, destination, started);
+        tokio::select! {
+            finished = tokio::task::spawn_blocking(finish) => finished.or_exit(Exit::Failed)?,
+            () = interrupts.next() => Ok(Exit::Interrupted),
+        }
+    }
+
+    fn url(&self) -> String {
+        let url = self.url.trim();
+        let is_scheme = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+        // `https:/a.test` is a slip, not the host `https`.
+        match url.split_once(":/") {
+            Some((scheme, _)) if is_scheme(scheme) => url.to_owned(),
+            _ if url.starts_with("//") => format!("https:{url}"),
+            // A path has no host to guess; the client refuses it.
+            _ if url.starts_with(['/', '.']) => url.to_owned(),
+            _ => format!("https://{url}"),
+        }
+    }
+
+    fn finish(
+        &self,
+        ended: std::result::Result<retrywise::Response, Error>,
+        parts: &RequestParts,
+        destination: Destination,
+        started: Instant,
+    ) -> Result<Exit> {
+        let (provider, took) = (self.provider.provider, started.elapsed());
+        let page = match ended {
+            Ok(page) => page,
+            Err(Error::Failed(failed)) => {
+                narrate::fallback(failed.report());
+                narrate::failure(provider, &failed, &parts.headers);
+                if self.json {
+                    let record = Record::new(&self.url(), failed.report(), failed.answer());
+                    console::print_json(&record)?;
+                }
+                return Ok(Exit::Failed);
+            }
+            Err(unsent) => return Err(unsent.into()),
+        };
+        narrate::fallback(page.report());
+        let record = || Record::new(&self.url(), page.report(), Some(&page));
+        if self.json && destination.is_stdout() {
+            console::print_json(&record())?;
+        } else {
+            let written = destination.write(page.bytes());
+            if self.json {
+                console::print_json(&if written.is_ok() {
+                    record().without_body()
+                } else {
+                    record()
+                })?;
+            }
+            written.or_exit(Exit::Failed)?;
+        }
+        if !self.quiet {
+            narrate::success(provider, &page, took);
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn request(client: &Client, url: String, parts: &RequestParts) -> RequestBuilder {
+    let mut request = client.get(url).body(parts.body.clone().unwrap_or_default());
+    if let Some(method) = &parts.method {
+        request = request.method(method);
+    }
+    for (name, value) in &parts.params {
+        request = request.param(name, value);
+    }
+    for (name, value) in &parts.headers {
+        request = request.header(name, value);
+    }
+    request
+}

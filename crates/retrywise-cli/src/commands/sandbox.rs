@@ -1,0 +1,93 @@
+//! `retrywise sandbox`
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use retrywise_core::parse_duration;
+use retrywise_lab::{Scenario, Tally};
+
+use crate::exit::{Exit, Result};
+use crate::interrupt::Interrupts;
+use crate::{console, show};
+
+#[derive(clap::Args)]
+pub(crate) struct Sandbox {
+    /// How it misbehaves; --list describes each
+    #[arg(default_value = "healthy", value_parser = scenarios())]
+    scenario: Scenario,
+
+    /// The IP address and port to serve on. Port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787", value_parser = address)]
+    listen: SocketAddr,
+
+    /// The plan's concurrency limit [default: the scenario's]
+    #[arg(long, value_name = "N")]
+    slots: Option<u32>,
+
+    /// How long an ordinary try takes
+    #[arg(long, value_name = "DURATION", default_value = "100ms", value_parser = parse_duration)]
+    latency: Duration,
+
+    /// Chooses the unlucky URLs and tries
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    /// Print the scenarios, and exit
+    #[arg(long)]
+    list: bool,
+}
+
+impl Sandbox {
+    pub(super) async fn run(self) -> Result<Exit> {
+        if self.list {
+            let line = |each: &Scenario| format!("{each:<14} {}\n", each.description());
+            console::print(Scenario::all().iter().map(line).collect::<String>())?;
+            return Ok(Exit::Success);
+        }
+        // Before the address is out, so that whoever reads it can already stop us cleanly.
+        let mut interrupts = Interrupts::listen()?;
+        let sandbox = retrywise_lab::Sandbox::builder(self.scenario)
+            .slots(self.slots.unwrap_or(self.scenario.slots()))
+            .latency(self.latency)
+            .seed(self.seed)
+            .start(self.listen)
+            .await?;
+        console::print(format!("{}\n", sandbox.base_url()))?;
+        console::say(format_args!("{}: {}.", self.scenario, self.scenario.description()));
+        console::say("Use that base URL with any key. Ctrl-C stops, and prints the bill.");
+        if !self.listen.ip().is_loopback() {
+            console::warn("anyone who can reach this address can read and reset the bill");
+        }
+
+        interrupts.next().await;
+        let bill = sandbox.bill();
+        console::print_json(&bill)?;
+        summarise(&bill.total);
+        Ok(Exit::Interrupted)
+    }
+}
+
+fn summarise(total: &Tally) {
+    console::say(format_args!(
+        "{} for {}: {}, {} wasted, {} charged more than once",
+        show::count(total.pages, "page", "pages"),
+        show::count(total.credits, "credit", "credits"),
+        show::count(total.tries, "try", "tries"),
+        show::number(total.wasted_tries),
+        show::number(total.double_charged),
+    ));
+    if total.in_flight > 0 {
+        let tries = show::count(total.in_flight.into(), "try", "tries");
+        console::say(format_args!("still in flight, and so not charged yet: {tries}"));
+    }
+}
+
+fn scenarios() -> impl TypedValueParser<Value = Scenario> {
+    let names = Scenario::all().iter().map(|scenario| scenario.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Scenario>())
+}
+
+fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
+    text.replacen("localhost:", "127.0.0.1:", 1).parse().map_err(|_| "write it like 127.0.0.1:8787")
+}

@@ -1,0 +1,51 @@
+//! The `retrywise` command: arguments and printing. Every decision is made in the libraries.
+
+mod args;
+mod call;
+mod commands;
+mod console;
+mod exit;
+mod interrupt;
+mod secrets;
+mod show;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::commands::Command;
+use self::exit::{Exit, OrExit, Result};
+
+/// Retries that know what you pay for
+#[derive(Parser)]
+#[command(name = "retrywise", version, max_term_width = 100, after_help = Exit::help())]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let exit = match Cli::try_parse() {
+        Ok(cli) => run(cli.command).unwrap_or_else(exit::Error::report),
+        Err(error) => args::explain(error),
+    };
+    exit.into()
+}
+
+fn run(command: Command) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new().or_exit(Exit::Failed)?;
+    let ended = runtime.block_on(command.run());
+    // A name look-up or a write to a full pipe must not keep an interrupted command alive.
+    runtime.shutdown_background();
+    ended
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_arguments_are_defined_consistently() {
+        super::Cli::command().debug_assert();
+    }
+}
