@@ -48,6 +48,12 @@ impl Error {
     }
 }
 
+impl From<Failed> for Error {
+    fn from(failed: Failed) -> Self {
+        Self::Failed(Box::new(failed))
+    }
+}
+
 /// A call that ended without success. It displays as what happened, whether it was charged, and
 /// what to do next.
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 //! Sets a client up.
 
+use std::marker::PhantomData;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::{env, fmt, io};
@@ -11,10 +12,10 @@ use crate::error::Error;
 use crate::gate::Gate;
 use crate::transport::{Proxy, Resolver, Settings, SetupError, Transport};
 
-/// Sets a [`Client`] up.
+/// Sets a client up. `C` is the client that `build` makes.
 #[derive(Clone)]
 #[must_use]
-pub struct ClientBuilder {
+pub struct ClientBuilder<C = Client> {
     provider: Provider,
     policy: Policy,
     api_key: Option<String>,
@@ -22,10 +23,11 @@ pub struct ClientBuilder {
     proxy: Option<String>,
     settings: Settings,
     on_retry: Option<OnRetry>,
+    makes: PhantomData<fn() -> C>,
 }
 
-impl ClientBuilder {
-    pub(super) fn new(provider: Provider) -> Self {
+impl<C> ClientBuilder<C> {
+    pub(crate) fn new(provider: Provider) -> Self {
         Self {
             provider,
             policy: Policy::default(),
@@ -34,6 +36,7 @@ impl ClientBuilder {
             proxy: None,
             settings: Settings::default(),
             on_retry: None,
+            makes: PhantomData,
         }
     }
 
@@ -78,8 +81,8 @@ impl ClientBuilder {
         Self { on_retry: Some(Arc::new(on_retry)), ..self }
     }
 
-    /// Checks the settings and makes the client. It does no I/O.
-    pub fn build(self) -> Result<Client, Error> {
+    /// The client that every other kind wraps.
+    pub(crate) fn client(self) -> Result<Client, Error> {
         let rules = Rules::new(self.provider, &self.policy)?;
         let key = self.api_key.or_else(|| env::var(self.provider.key_variable()?).ok());
         let endpoint = Endpoint::new(self.provider, key.as_deref(), self.base_url.as_deref())?;
@@ -96,8 +99,15 @@ impl ClientBuilder {
     }
 }
 
+impl ClientBuilder {
+    /// Checks the settings and makes the client. It does no I/O.
+    pub fn build(self) -> Result<Client, Error> {
+        self.client()
+    }
+}
+
 /// Leaves out the key and the proxy's password.
-impl fmt::Debug for ClientBuilder {
+impl<C> fmt::Debug for ClientBuilder<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("ClientBuilder");
         fields

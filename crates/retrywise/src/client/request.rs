@@ -1,40 +1,52 @@
 //! Builds one request, and makes the call when awaited.
 
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
 use std::pin::Pin;
 
 use bytes::Bytes;
 use retrywise_core::{Request, RequestError};
+use tracing::Instrument;
 
 use super::Client;
 use crate::error::Error;
+use crate::marker::{AnyProvider, Async};
 use crate::response::Response;
 
-/// One request. Await it to make the call; a mistake in it is reported then, with nothing sent.
-#[derive(Clone, Debug)]
-#[must_use = "nothing is sent until the request is awaited"]
-pub struct RequestBuilder {
+/// One request, from any of the clients. Await it, or `send` it if the client is a blocking one.
+/// A mistake in it is reported then, with nothing sent.
+///
+/// `P` says whose typed parameters it has, and `M` whether it blocks: see [`marker`](crate::marker).
+#[derive(Clone)]
+#[must_use = "nothing is sent until the request is awaited, or sent by a blocking client"]
+pub struct RequestBuilder<P = AnyProvider, M = Async> {
+    draft: Draft,
+    provider: PhantomData<P>,
+    mode: M,
+}
+
+#[derive(Clone)]
+struct Draft {
     client: Client,
+    /// Holds the first mistake, so that setters can be chained.
     request: Result<Request, RequestError>,
+    /// Kept apart until the end, since a later setter may take one out again.
+    params: BTreeMap<String, String>,
     extract: Option<String>,
     fall_back: bool,
 }
 
-impl RequestBuilder {
-    pub(super) fn new(client: Client, request: Result<Request, RequestError>) -> Self {
-        Self { client, request, extract: None, fall_back: true }
-    }
-
+impl<P, M> RequestBuilder<P, M> {
     /// The method, such as `POST`.
     pub fn method(self, method: impl AsRef<str>) -> Self {
         self.edit(|request| request.set_method(method.as_ref()))
     }
 
-    /// One of the provider's parameters, passed on as it is.
-    pub fn param(self, name: impl Into<String>, value: impl ToString) -> Self {
-        self.edit(|request| {
-            request.set_param(name, value.to_string());
-            Ok(())
-        })
+    /// Any of the provider's parameters, passed on as it is, in place of an earlier value.
+    pub fn param(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.draft.params.insert(name.into(), value.to_string());
+        self
     }
 
     /// A header for the target. An API is told to pass it on.
@@ -51,37 +63,95 @@ impl RequestBuilder {
     }
 
     /// Asks for the provider's structured extraction in this mode, such as `auto`.
-    pub fn extract(self, mode: impl Into<String>) -> Self {
-        Self { extract: Some(mode.into()), ..self }
+    pub fn extract(mut self, mode: impl Into<String>) -> Self {
+        self.draft.extract = Some(mode.into());
+        self
     }
 
     /// Whether an extraction that is refused falls back to the provider's simpler one, as a call
     /// of its own. It does by default.
-    pub fn fallback(self, fall_back: bool) -> Self {
-        Self { fall_back, ..self }
+    pub fn fallback(mut self, fall_back: bool) -> Self {
+        self.draft.fall_back = fall_back;
+        self
     }
 
-    /// Makes the call. Unlike awaiting the request itself, this gives a future that is not boxed.
-    pub async fn send(self) -> Result<Response, Error> {
-        let mut request = self.request?;
-        // Only now is it known whether the user chose a tier.
-        if let Some(mode) = &self.extract {
-            self.client.0.endpoint.provider().extract(&mut request, mode)?;
-        }
-        self.client.send(&request, self.fall_back).await
+    pub(crate) fn without(mut self, param: &str) -> Self {
+        self.draft.params.remove(param);
+        self
+    }
+
+    pub(crate) fn refuse(self, problem: String) -> Self {
+        self.edit(|_| Err(RequestError::Params(problem)))
+    }
+
+    /// The same request in another mode, and the mode that it had.
+    #[cfg(feature = "blocking")]
+    pub(crate) fn switch<N>(self, mode: N) -> (RequestBuilder<P, N>, M) {
+        (RequestBuilder { draft: self.draft, provider: PhantomData, mode }, self.mode)
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Request) -> Result<(), RequestError>) -> Self {
-        self.request = self.request.and_then(|mut request| edit(&mut request).map(|()| request));
+        if let Ok(request) = &mut self.draft.request
+            && let Err(mistake) = edit(request)
+        {
+            self.draft.request = Err(mistake);
+        }
         self
     }
 }
 
-impl IntoFuture for RequestBuilder {
+impl<P> RequestBuilder<P, Async> {
+    pub(crate) fn new(client: Client, url: String) -> Self {
+        let (request, params) = (Request::get(url), BTreeMap::new());
+        let draft = Draft { client, request, params, extract: None, fall_back: true };
+        Self { draft, provider: PhantomData, mode: Async }
+    }
+
+    /// Makes the call. Unlike awaiting the request itself, this gives a future that is not boxed.
+    pub async fn send(self) -> Result<Response, Error> {
+        self.draft.send().await
+    }
+}
+
+impl<P> IntoFuture for RequestBuilder<P, Async> {
     type Output = Result<Response, Error>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.send())
+        Box::pin(self.draft.send())
+    }
+}
+
+/// Leaves out the parameters' values: `js_instructions` may type a password.
+impl<P, M: fmt::Debug> fmt::Debug for RequestBuilder<P, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RequestBuilder")
+            .field("request", &self.draft.request)
+            .field("params", &self.draft.params.keys())
+            .field("mode", &self.mode)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Draft {
+    async fn send(self) -> Result<Response, Error> {
+        let Self { client, request, params, extract, fall_back } = self;
+        let mut request = request?;
+        params.into_iter().for_each(|(name, value)| request.set_param(name, value));
+        // Only now is it known whether the user chose a tier.
+        if let Some(mode) = extract {
+            client.provider().extract(&mut request, &mode)?;
+        }
+        client.gate().rules().check(&request)?;
+
+        let span = tracing::info_span!("call", method = %request.method(), host = request.host());
+        let call = async {
+            if fall_back {
+                client.call_with_fallback(&request).await
+            } else {
+                client.call(&request).await
+            }
+        };
+        Ok(call.instrument(span).await?)
     }
 }
