@@ -1,0 +1,13 @@
+//! The clients as users see them, against servers on loopback.
+
+#[cfg(feature = "blocking")]
+mod blocking;
+mod extract;
+mod pay_per_success;
+mod requests;
+mod retry_after;
+mod secrets;
+mod sharing;
+mod standard;
+mod support;
+mod telemetry;
