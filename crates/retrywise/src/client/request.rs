@@ -31,8 +31,8 @@ struct Draft {
     client: Client,
     /// Holds the first mistake, so that setters can be chained.
     request: Result<Request, RequestError>,
-    /// Kept apart until the end, since a later setter may take one out again.
-    params: BTreeMap<String, String>,
+    /// None for one that the user turned off, which extraction must not turn on again.
+    params: BTreeMap<String, Option<String>>,
     extract: Option<String>,
     fall_back: bool,
 }
@@ -45,7 +45,7 @@ impl<P, M> RequestBuilder<P, M> {
 
     /// Any of the provider's parameters, passed on as it is, in place of an earlier value.
     pub fn param(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-        self.draft.params.insert(name.into(), value.to_string());
+        self.draft.params.insert(name.into(), Some(value.to_string()));
         self
     }
 
@@ -63,6 +63,7 @@ impl<P, M> RequestBuilder<P, M> {
     }
 
     /// Asks for the provider's structured extraction in this mode, such as `auto`.
+    /// Parameters that you set yourself win over those that this implies.
     pub fn extract(mut self, mode: impl Into<String>) -> Self {
         self.draft.extract = Some(mode.into());
         self
@@ -76,7 +77,7 @@ impl<P, M> RequestBuilder<P, M> {
     }
 
     pub(crate) fn without(mut self, param: &str) -> Self {
-        self.draft.params.remove(param);
+        self.draft.params.insert(param.to_owned(), None);
         self
     }
 
@@ -137,10 +138,15 @@ impl Draft {
     async fn send(self) -> Result<Response, Error> {
         let Self { client, request, params, extract, fall_back } = self;
         let mut request = request?;
-        params.into_iter().for_each(|(name, value)| request.set_param(name, value));
+        for (name, value) in &params {
+            value.iter().for_each(|value| request.set_param(name, value));
+        }
         // Only now is it known whether the user chose a tier.
         if let Some(mode) = extract {
-            client.provider().extract(&mut request, &mode)?;
+            let mut extracting = request.clone();
+            client.provider().extract(&mut extracting, &mode)?;
+            let implied = extracting.params().iter().filter(|(name, _)| !params.contains_key(name));
+            implied.for_each(|(name, value)| request.set_param(name, value));
         }
         client.gate().rules().check(&request)?;
 

@@ -53,9 +53,11 @@ impl ZenRowsClient {
 
     /// The page's data as JSON, through Extract.
     ///
-    /// Unless you choose a tier this sets `mode=auto`, which costs 1 to 25 credits. If Extract
-    /// does not serve the page it falls back once to Autoparse, whose JSON has no `parsed`
-    /// wrapper: [`Report::fell_back`](crate::Report::fell_back) tells which you got.
+    /// Unless you choose a tier or call `mode_auto(false)`, this sets `mode=auto`, which costs 1
+    /// to 25 credits.
+    ///
+    /// If Extract does not serve the page it falls back once to Autoparse, whose JSON has no
+    /// `parsed` wrapper: [`Report::fell_back`](crate::Report::fell_back) tells which you got.
     pub fn extract(&self, url: impl Into<String>) -> RequestBuilder<ZenRows> {
         self.fetch(url).extract_mode(ExtractMode::Auto)
     }

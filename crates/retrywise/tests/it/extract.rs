@@ -64,3 +64,12 @@ async fn a_chosen_tier_replaces_mode_auto() {
     assert_eq!((seen.param("extract"), seen.param("mode")), (Some("auto"), None));
     assert_eq!((data.cost().credits, data.report().fell_back()), (5, false));
 }
+
+#[tokio::test]
+async fn the_users_own_parameters_win_over_those_that_extract_implies() {
+    let api = Server::script([Reply::ok("{}")]);
+    let request = zenrows(&api, quick()).extract(PAGE).mode_auto(false).param("extract", "new");
+    assert_eq!(request.await.unwrap().cost().credits_at_most(), 1);
+    let seen = &api.seen()[0];
+    assert_eq!((seen.param("extract"), seen.param("mode")), (Some("new"), None));
+}

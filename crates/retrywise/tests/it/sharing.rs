@@ -134,3 +134,26 @@ async fn a_cancelled_probe_frees_its_place() {
     assert!(probe.await.unwrap_err().is_cancelled());
     assert_eq!(ending(&client.fetch(PAGE).await), (Reason::Success, 1));
 }
+
+#[tokio::test]
+async fn a_spent_budget_recovers_with_time() {
+    let api = Server::script([Reply::status(503)]);
+    let one_retry = [("budget.reserve", "1"), ("budget.ratio", "0%"), ("budget.window", "2s")];
+    let client = zenrows(&api, policy(&one_retry).over(quick()));
+    assert_eq!(ending(&client.fetch(PAGE).await), (Reason::Budget, 2));
+    tokio::time::sleep(ms(2500)).await;
+    assert_eq!(ending(&client.fetch(PAGE).await), (Reason::Budget, 2));
+}
+
+#[tokio::test]
+async fn a_burst_of_429s_is_one_step_of_backoff() {
+    let site = Server::script([Reply::status(429)]);
+    let settings =
+        [("base", "100s"), ("max_wait", "1h"), ("jitter", "none"), ("queue_timeout", "1s")];
+    let client = direct(policy(&settings).retries(0));
+    soon(join_all((0..8).map(|_| client.get(site.url()).send()))).await;
+    let held_back = client.get(site.url()).await.unwrap_err();
+    let pause = held_back.report().unwrap().retry_after().unwrap();
+    assert!((ms(50_000)..=ms(100_000)).contains(&pause), "{pause:?}");
+    assert_eq!(site.seen().len(), 8);
+}
