@@ -115,6 +115,7 @@ impl Bulk {
     pub fn ending(&mut self, call: &Call, reason: Reason, progress: Progress) -> Ending {
         let last = call.tries.last().map(|last| &last.verdict);
         let signal = last.map_or(Signal::None, |verdict| verdict.signal);
+        let passes = if call.is_for_a_host_without_retries() { 1 } else { self.passes };
         self.watch(reason, signal);
         match reason {
             Reason::Success => Ending::Done,
@@ -123,12 +124,10 @@ impl Bulk {
             Reason::MaybeCharged => Ending::Uncertain,
             Reason::Account | Reason::SpendCap => Ending::Pending,
             // Neither shows anything about this request, and patience puts an end to both.
-            _ if signal == Signal::Concurrency || call.probed && self.passes > 1 => {
+            _ if signal == Signal::Concurrency || call.probed && passes > 1 => {
                 Ending::Again(progress)
             }
-            _ if progress.passes + 1 >= self.passes || call.is_for_a_host_without_retries() => {
-                Ending::Exhausted
-            }
+            _ if progress.passes + 1 >= passes => Ending::Exhausted,
             _ => {
                 let mut failures = call.tries.iter().map(|each| each.verdict.failure);
                 let reached =

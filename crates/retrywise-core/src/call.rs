@@ -188,7 +188,7 @@ impl Call {
     }
 
     fn decide(
-        &self,
+        &mut self,
         records: &mut Records<'_>,
         verdict: &Verdict,
         asked_wait: Option<Duration>,
@@ -209,7 +209,8 @@ impl Call {
         // The gate decides these again; asking now spares a wait that would lead nowhere.
         if now + wait > self.deadline {
             Err(Reason::TimeLimit)
-        } else if records.check_parks(&self.ask(), now + wait).is_err() {
+        } else if let Err(park) = records.check_parks(&self.ask(), now + wait) {
+            self.retry_after = self.retry_after.max(Some(park.until.since(now)));
             Err(Reason::Parked)
         } else if !records.budget_allows(&self.ask(), now) {
             Err(Reason::Budget)

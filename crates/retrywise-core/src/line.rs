@@ -20,7 +20,7 @@ pub struct Line<W> {
     queues: HashMap<HostKey, VecDeque<(u64, W)>>,
     /// The hosts that have a queue, the next to be served first.
     rotation: VecDeque<HostKey>,
-    /// How many hosts in a row have been passed over for holding their share.
+    /// How often a host has been passed over for holding its share, since anything changed.
     passed_over: usize,
     tickets: u64,
     waiting: usize,
@@ -60,11 +60,10 @@ impl<W: Clone> Line<W> {
 
     /// Where this call stands.
     pub fn turn(&self, seat: &Seat) -> Turn {
-        let hosts_to_ask = self.rotation.len().saturating_sub(self.passed_over);
         if self.is_front(seat) {
-            // The last host to be asked may pass its share, or slots would stand idle.
-            if hosts_to_ask > 1 { Turn::Contested } else { Turn::Alone }
-        } else if hosts_to_ask == 0 && !self.queues.contains_key(&seat.host) {
+            // With the others passed over, a host may pass its share, or slots would stand idle.
+            if self.passed_over + 1 < self.rotation.len() { Turn::Contested } else { Turn::Alone }
+        } else if self.is_stalled() && !self.queues.contains_key(&seat.host) {
             Turn::Alone
         } else {
             Turn::Behind
@@ -83,9 +82,13 @@ impl<W: Clone> Line<W> {
         if cause != Cause::Share || !self.is_front(seat) {
             return None;
         }
-        self.passed_over = (self.passed_over + 1).min(self.rotation.len());
+        // In a stalled line only its timer wakes the front: a lease, anyone's, may have expired.
+        self.passed_over = if self.is_stalled() { 1 } else { self.passed_over + 1 };
+        if self.is_stalled() {
+            return None;
+        }
         self.rotation.rotate_left(1);
-        self.front().filter(|_| self.passed_over < self.rotation.len())
+        self.front()
     }
 
     /// Takes the call out of the line, if it is in it. Returns whom to wake.
@@ -95,19 +98,26 @@ impl<W: Clone> Line<W> {
         let queue = self.queues.get_mut(&seat.host)?;
         queue.remove(queue.binary_search_by_key(&ticket, |&(ticket, _)| ticket).ok()?);
         self.waiting -= 1;
-        if queue.is_empty() {
+        let was_last = queue.is_empty();
+        if was_last {
             self.queues.remove(&seat.host);
             self.rotation.remove(self.rotation.iter().position(|&host| host == seat.host)?);
         } else if was_front {
             self.rotation.rotate_left(1);
         }
-        if was_front { self.freed() } else { None }
+        if was_front || was_last { self.freed() } else { None }
     }
 
     /// Notes that a try has ended. Returns whom to wake.
     pub fn freed(&mut self) -> Option<W> {
         self.passed_over = 0;
         self.front()
+    }
+
+    /// Whether every host has been passed over even as [`Turn::Alone`]. That takes a lap in
+    /// which only the last is alone, and a second for the rest.
+    fn is_stalled(&self) -> bool {
+        self.passed_over + 1 >= 2 * self.rotation.len()
     }
 
     fn join(&mut self, seat: &mut Seat, waker: W) {
@@ -120,11 +130,12 @@ impl<W: Clone> Line<W> {
             return;
         }
         // Hosts that were all passed over have no claim to be asked before a new one.
-        if self.passed_over >= self.rotation.len() {
+        if self.is_stalled() {
             self.rotation.push_front(seat.host);
         } else {
             self.rotation.push_back(seat.host);
         }
+        self.passed_over = 0;
     }
 
     fn head(&self) -> Option<&(u64, W)> {

@@ -31,6 +31,11 @@ impl Time {
         self.0 / micros(period).max(1)
     }
 
+    /// The end of the period that this moment lies in, with periods counted from the epoch.
+    pub(crate) fn end_of(self, period: Duration) -> Self {
+        Self(self.periods(period) * micros(period)) + period
+    }
+
     pub(crate) fn as_micros(self) -> u64 {
         self.0
     }

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 
-use super::schema::{Profile, Row, Test};
+use super::schema::{Passthrough, Profile, Row, Test};
 use super::{Provider, Terms, direct};
 use crate::cost::{Cost, Price};
 use crate::failure::Failure;
@@ -96,19 +96,11 @@ impl Profile {
         let asked_for = terms.passes_status || terms.wanted_statuses.contains(&status);
         let speaks_for_itself = |code: &str| {
             let relays = passthrough.relaying_codes.contains(&code);
-            if relays { status == passthrough.own_status } else { self.is_own_code(code) }
+            if relays { status == passthrough.own_status } else { passthrough.is_own_code(code) }
         };
         asked_for
             && !(200..300).contains(&status)
             && !answer.code.as_deref().is_some_and(speaks_for_itself)
-    }
-
-    /// A target's JSON may have a `code` too. The API's are in its table, or look like `AUTH006`.
-    fn is_own_code(&self, code: &str) -> bool {
-        let digits = code.trim_start_matches(|letter: char| letter.is_ascii_uppercase());
-        let shaped = (1..code.len()).contains(&digits.len()) && digits.parse::<u32>().is_ok();
-        let mut tests = self.rows.iter().flat_map(|row| row.when);
-        shaped || tests.any(|test| matches!(test, Test::Code(codes) if codes.contains(&code)))
     }
 
     fn row(&self, answer: &Answer<'_>) -> &Row {
@@ -132,6 +124,13 @@ impl Profile {
             limit: slots(self.headers.slots_limit).filter(|&limit| limit > 0),
             remaining: slots(self.headers.slots_remaining),
         }
+    }
+}
+
+impl Passthrough {
+    fn is_own_code(&self, code: &str) -> bool {
+        let shape = code.replace(|letter: char| letter.is_ascii_digit(), "#");
+        self.own_codes.contains(&shape.as_str())
     }
 }
 

@@ -101,6 +101,8 @@ pub(super) struct Passthrough {
     pub(super) all: Asks,
     /// Lists statuses whose pages the user wants, and pays for.
     pub(super) wanted: Option<&'static str>,
+    /// How the provider's error codes are written, with `#` for a digit. A target has codes too.
+    pub(super) own_codes: &'static [&'static str],
     /// The provider's codes that only relay what the target said.
     pub(super) relaying_codes: &'static [&'static str],
     /// The status that those codes have when nothing was passed through.

@@ -43,6 +43,16 @@ pub(super) static PROFILE: Profile = Profile {
     passthrough: Some(Passthrough {
         all: On("original_status"),
         wanted: Some("allowed_status_codes"),
+        own_codes: &[
+            "AUTH###",
+            "REQS###",
+            "RESP###",
+            "BLK####",
+            "CTX####",
+            "ERR####",
+            "no_data_extracted",
+            "blocked_document",
+        ],
         relaying_codes: &["RESP001"],
         own_status: 422,
     }),

@@ -185,6 +185,7 @@ impl Records<'_> {
             (&mut self.account.pause, matches!(verdict.fault, Fault::Account | Fault::Provider)),
         ];
         for (pause, is_to_blame) in scopes {
+            pause.take_if(|pause| pause.was_stale_for(permit));
             let wait = asked_wait.or_else(|| {
                 throttled.then(|| {
                     ask.tuning.backoff.wait(Pause::step(pause.as_ref(), permit), None, rng)

@@ -36,8 +36,8 @@ pub struct Account {
     budget: Budget,
     pause: Option<Pause>,
     breaker: ProviderBreaker,
-    /// Which `spend.period`, counted from the epoch, `spent` belongs to.
-    period: u64,
+    /// The end of the `spend.period` that `spent` belongs to.
+    period_ends: Option<Time>,
     spent: Cost,
 }
 
@@ -98,13 +98,12 @@ impl Account {
 
     /// Applies what time alone changes.
     fn catch_up(&mut self, period: Option<Duration>, now: Time) {
-        let current = period.map_or(self.period, |period| now.periods(period));
-        if current > self.period {
-            // What was counted before the first period was known belongs to that period.
-            if self.period != 0 {
+        if let Some(period) = period {
+            if self.period_ends.take_if(|&mut end| now >= end).is_some() {
                 self.spent = Cost::default();
             }
-            self.period = current;
+            // What was counted before the first period was known belongs to that period.
+            self.period_ends.get_or_insert(now.end_of(period));
         }
         // Whoever held an expired lease may have sent its try.
         self.spent += Cost::new(0, self.leases.expire(now), 0);

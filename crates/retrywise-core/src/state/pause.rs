@@ -12,6 +12,8 @@ use crate::time::Time;
 const LONGEST: Duration = Duration::from_secs(3600);
 /// How long the rest wait for the first try after a pause. A slow page must not hold them up.
 const LOOKOUT_WAIT: Duration = Duration::from_secs(3);
+/// A pause that no try has tested for this long after its end no longer belongs to a run.
+const STALE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Pause {
@@ -32,7 +34,10 @@ impl Pause {
         let renewed_by = permit.sent;
         match pause {
             // The tries of one burst make one pause between them.
-            Some(pause) if !pause.was_tested_by(permit) => pause.until = pause.until.max(until),
+            Some(pause) if !pause.was_tested_by(permit) => {
+                // A try that has gone first already is now too early to show anything.
+                (pause.until, pause.lookout) = (pause.until.max(until), None);
+            }
             Some(Self { since, count, .. }) => {
                 let (since, count) = (*since, count.saturating_add(1));
                 *pause = Some(Self { since, until, renewed_by, count, lookout: None });
@@ -49,6 +54,11 @@ impl Pause {
     /// Whether the try was sent after the pause ended. An earlier one's answer shows nothing.
     pub(super) fn was_tested_by(&self, permit: &Permit) -> bool {
         permit.sent >= self.until
+    }
+
+    /// Whether the pause had been over for a long time when the try was sent.
+    pub(super) fn was_stale_for(&self, permit: &Permit) -> bool {
+        permit.sent > self.until + STALE
     }
 
     pub(super) fn is_live(&self, now: Time) -> bool {

@@ -51,8 +51,10 @@ impl Slots {
         patience: Option<Patience>,
         now: Time,
     ) -> Result<(), Block> {
-        let (since, latest) = self.refused.unwrap_or((now, Time::default()));
-        if in_flight == 0 && patience.is_some_and(|patience| latest >= patience.end(since)) {
+        let since = self.refused.map_or(now, |(since, _)| since);
+        if let (0, Some((_, latest)), Some(patience)) = (in_flight, self.refused, patience)
+            && latest >= patience.end(since)
+        {
             return Err(Block { given_up: true, ..Block::new(Cause::PlanFull, since, now) });
         }
         let allowed = self.allowed(tuning);

@@ -1,0 +1,16 @@
+//! The policy's rules, through the public API and on a virtual clock.
+
+mod breaker;
+mod budget;
+mod bulk;
+mod input;
+mod interleavings;
+mod line;
+mod pause;
+mod policy;
+mod profiles;
+mod rig;
+mod slots;
+mod spend;
+mod state;
+mod waits;

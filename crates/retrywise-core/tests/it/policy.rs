@@ -1,0 +1,86 @@
+//! Reading, layering and writing a policy.
+
+use retrywise_core::*;
+
+use crate::rig::*;
+
+fn rules(text: &str) -> Result<Rules, PolicyError> {
+    Rules::new(Provider::ZENROWS, &Policy::from_toml(text)?)
+}
+
+fn tries(policy: &Policy, host: &str) -> usize {
+    let rules = Rules::new(Provider::ZENROWS, policy).unwrap();
+    Rig { rules, ..Rig::zenrows("") }.run(host, &[status(503)]).tries().len()
+}
+
+const FILE: &str = r#"
+    retries = 1
+    [hosts."Example.com"]
+    retries = 3
+    breaker.min_park = "5m"
+    [hosts."*.shop.example.com"]
+    retries = 0
+"#;
+
+#[test]
+fn the_most_specific_host_wins_and_covers_its_subdomains() {
+    let policy = Policy::from_toml(FILE).unwrap();
+    let hosts = ["notexample.com", "example.com", "www.example.com:8080", "a.shop.example.com"];
+    assert_eq!(hosts.map(|host| tries(&policy, host)), [2, 4, 4, 1]);
+}
+
+#[test]
+fn a_higher_layer_wins_even_over_a_hosts_setting() {
+    let file = Policy::from_toml(FILE).unwrap();
+    assert_eq!(tries(&Policy::default().retries(4).over(file.clone()), "example.com"), 5);
+    assert_eq!(tries(&Policy::default().max_credits(9).over(file), "example.com"), 4);
+    let standard = Policy::default().preset(Preset::Standard);
+    assert_eq!(tries(&Policy::default().over(standard), "a"), 4);
+}
+
+#[test]
+fn an_error_names_the_line_the_setting_and_the_fix() {
+    let cases = [
+        ("\nretrys = 1", r#"line 2: there is no setting "retrys"; the nearest is "retries""#),
+        ("ratio = 0.1", r#"the nearest is "budget.ratio""#),
+        ("retries = -1", r#"line 1: retries: "-1" is not a whole number"#),
+        ("max_wait = 'soon'", "write it like 500ms"),
+        ("timeout = 0", "timeout: it must be longer than 0"),
+        ("multiplier = nan", "is not a number"),
+        ("budget.ratio = 10", "a share up to 100%"),
+        ("breaker.window = 65", "from 1 to 64"),
+        ("preset = 'fast'", "one of pay-per-success, standard, sdk"),
+        ("hosts.a.concurrency = 1", "use host_concurrency"),
+        ("[hosts.example.com]\nretries = 1", "with the quotes"),
+        ("hosts.'https://a/'.retries = 1", "is not a host"),
+        ("breaker = { min_park = 9, max_park = 1 }", "swap them"),
+        ("retry_statuses = [500]\nfinal_statuses = [500]", "line 2: 500 is in both"),
+        ("retries = ", "line 1: this is not valid TOML"),
+    ];
+    for (text, expected) in cases {
+        let message = rules(text).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+    assert!(Rules::new(Provider::DIRECT, &Policy::default().concurrency(0)).is_err());
+}
+
+#[test]
+fn the_written_policy_gives_the_same_rules_again() {
+    let odd = "\u{feff}max_bytes='1.5GB'\nmultiplier=1e300\nbudget.ratio='0.125%'\nfloor=0.0015";
+    for text in ["", "preset='standard'", "preset='sdk'", FILE, odd] {
+        let first = rules(text).unwrap();
+        assert_eq!(format!("{:?}", rules(&first.to_toml()).unwrap()), format!("{first:?}"));
+    }
+}
+
+#[test]
+fn the_manual_gives_every_setting_with_its_defaults() {
+    let manual = include_str!("../../../../docs/policy.md");
+    let [api, direct] = [Rig::zenrows(""), Rig::direct("")].map(|rig| rig.rules.to_toml());
+    for (api, direct) in api.lines().zip(direct.lines()).skip(1) {
+        let [(key, api), (_, direct)] = [api, direct]
+            .map(|line| line.split(" #").next().unwrap().trim_end().split_once(" = ").unwrap());
+        let row = format!("| `{key}` | `{api}` | `{direct}` |");
+        assert!(manual.contains(&row), "{row}");
+    }
+}

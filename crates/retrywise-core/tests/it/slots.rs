@@ -1,0 +1,95 @@
+//! How many tries are in flight.
+
+use retrywise_core::Turn::{Alone, Contested};
+use retrywise_core::*;
+
+use crate::rig::*;
+
+#[test]
+fn slots_start_few_and_grow_to_the_lower_of_plan_and_setting() {
+    for (policy, slots) in [("", 50), ("concurrency=8", 8), ("concurrency=80", 50)] {
+        let mut rig = Rig::zenrows(policy);
+        assert_eq!(rig.clone().fill("a", Alone).len(), 5);
+        rig.repeat(1, "a", &status(200).plan(50, 49));
+        assert_eq!(rig.fill("a", Alone).len(), slots);
+    }
+}
+
+#[test]
+fn sixteen_is_the_bound_where_no_plan_is_reported() {
+    for mut rig in [Rig::zenrows(""), Rig::direct("")] {
+        rig.repeat(100, "a", &status(200));
+        assert_eq!(rig.fill("a", Alone).len(), 16);
+    }
+}
+
+#[test]
+fn no_slot_is_held_during_a_wait() {
+    let mut rig = Rig::zenrows("concurrency=1");
+    let mut waiting = rig.send("a");
+    rig.settle(&mut waiting, &status(503)).unwrap();
+    assert_eq!(rig.fill("b", Alone).len(), 1);
+}
+
+#[test]
+fn a_concurrency_429_drops_to_the_tries_in_flight_then_adds_one_a_second() {
+    let mut rig = Rig::zenrows("");
+    for refused in &mut rig.fill("a", Alone)[..3] {
+        rig.settle(refused, &problem(429, "AUTH006")).unwrap();
+    }
+    for slots in 2..6 {
+        assert_eq!((rig.usage().slots, rig.hold("a")), (slots, (Cause::Slot, Some(secs(1)))));
+        rig.pass(secs(1));
+        assert_eq!(rig.fill("a", Alone).len(), 1);
+    }
+}
+
+#[test]
+fn a_shared_plan_is_used_with_few_refusals() {
+    let (mut rig, free) = (Rig::zenrows(""), 8);
+    let (mut pages, mut refusals) = (0, 0);
+    for _ in 0..120 {
+        let mut served = rig.fill("a", Alone);
+        for mut call in served.split_off(served.len().min(free)) {
+            let _ = rig.settle(&mut call, &problem(429, "AUTH006").plan(20, 0));
+            refusals += 1;
+        }
+        rig.pass(secs(1));
+        let reply = status(200).plan(20, free - served.len());
+        for call in &mut served {
+            pages += usize::from(rig.settle(call, &reply) == Err(Reason::Success));
+        }
+    }
+    assert!(pages >= 115 * free && refusals <= 5, "{pages} pages, {refusals} refusals");
+}
+
+#[test]
+fn a_try_abandoned_at_its_timeout_holds_an_apis_slot_for_one_more() {
+    let timed_out = [fails(Failure::ReadTimeout).after(secs(20))];
+    for (mut rig, ends) in [
+        (Rig::zenrows("concurrency=1; timeout=20"), 40),
+        (Rig::direct("concurrency=1; timeout=20; retries=0"), 20),
+    ] {
+        rig.run("a", &timed_out);
+        assert_eq!(rig.run("b", &[status(200)]).reason(), Reason::Success);
+        assert_eq!(rig.elapsed(), secs(ends));
+    }
+}
+
+#[test]
+fn while_others_wait_a_host_with_no_recent_success_gets_an_eighth() {
+    let mut rig = Rig::direct("");
+    assert_eq!(rig.clone().fill("a", Contested).len(), 2);
+    rig.repeat(1, "a", &status(200));
+    assert_eq!(rig.clone().fill("a", Contested).len(), 16);
+    rig.pass(secs(61));
+    assert_eq!(rig.fill("a", Contested).len(), 2);
+}
+
+#[test]
+fn host_concurrency_bounds_one_host() {
+    let mut rig = Rig::direct("[hosts.a]; host_concurrency=3");
+    assert_eq!(rig.fill("a", Alone).len(), 3);
+    assert_eq!(rig.hold("a").0, Cause::Share);
+    assert_eq!(rig.fill("b", Alone).len(), 13);
+}

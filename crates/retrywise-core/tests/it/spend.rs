@@ -1,0 +1,103 @@
+//! The spend cap.
+
+use retrywise_core::Reason::*;
+use retrywise_core::*;
+
+use crate::rig::*;
+
+#[test]
+fn the_cap_waits_while_reservations_are_out_and_stops_when_none_are() {
+    let mut rig = Rig::zenrows("max_credits=10; concurrency=32; start_slots=32");
+    let mut calls = rig.fill("a", Turn::Alone);
+    assert_eq!((calls.len(), rig.hold("a").0), (10, Cause::Spend));
+    let mut free = calls.pop().unwrap();
+    assert_eq!(rig.settle(&mut free, &status(422)), Err(Permanent));
+    calls.extend(rig.fill("a", Turn::Alone));
+    for call in &mut calls {
+        assert_eq!(rig.settle(call, &status(200)), Err(Success));
+    }
+    assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
+    assert_eq!(rig.usage().spent, Cost::new(10, 0, 0));
+}
+
+#[test]
+fn the_worst_case_is_reserved_and_the_reported_cost_settled() {
+    let mut rig = Rig::zenrows("max_credits=30");
+    let mut call = rig.send("a mode=auto");
+    assert_eq!(rig.usage().reserved, 25);
+    assert_eq!(rig.settle(&mut call, &status(200).credits(5)), Err(Success));
+    assert_eq!(summary(&rig.run("a mode=auto", &[status(200)])), (Success, 1, 1, 24));
+    assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
+}
+
+#[test]
+fn a_cancelled_try_frees_its_slot_and_counts_as_spent() {
+    let mut rig = Rig::zenrows("max_credits=5");
+    let mut call = rig.send("a js_render=true");
+    rig.abandon(&mut call);
+    assert_eq!(summary(&call.report()), (MaybeCharged, 1, 0, 5));
+    assert_eq!((rig.usage().in_flight, rig.usage().spent), (0, Cost::new(0, 5, 0)));
+    assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
+}
+
+#[test]
+fn max_bytes_stops_the_next_try_and_keeps_those_in_flight() {
+    let mut rig = Rig::direct("max_bytes='1kB'");
+    rig.ledger.account().spend(Cost::new(0, 0, 999));
+    let mut call = rig.send("a");
+    rig.ledger.account().spend(Cost::new(0, 0, 1));
+    assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
+    assert_eq!(rig.settle(&mut call, &status(200)), Err(Success));
+}
+
+#[test]
+fn the_cap_starts_afresh_each_period() {
+    let mut rig = Rig::zenrows("max_credits=2; spend.period='1d'");
+    for _ in 0..3 {
+        rig.repeat(2, "a", &status(200));
+        rig.pass(secs(86_399));
+        assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
+        rig.pass(secs(1));
+    }
+}
+
+#[test]
+fn the_cap_still_starts_afresh_after_its_period_is_lengthened() {
+    let mut rig = Rig::zenrows("max_credits=1; spend.period='1h'");
+    rig.pass(secs(1000 * 86_400));
+    rig.repeat(1, "a", &status(200));
+    rig.rules = Rig::zenrows("max_credits=1; spend.period='1d'").rules;
+    rig.pass(secs(86_400));
+    assert_eq!(summary(&rig.run("a", &[status(200)])), (Success, 1, 1, 0));
+}
+
+#[test]
+fn what_a_job_spent_before_counts_in_the_first_period() {
+    let mut rig = Rig::zenrows("max_credits=2; spend.period='1d'");
+    rig.pass(secs(1000 * 86_400));
+    rig.ledger.account().spend(Cost::new(1, 1, 0));
+    assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
+}
+
+#[test]
+fn an_expired_lease_counts_as_spent_once() {
+    let mut rig = Rig::zenrows("");
+    let mut call = rig.send("a js_render=true");
+    rig.pass(secs(210));
+    let expired = rig.usage();
+    assert_eq!((expired.spent, expired.reserved, expired.in_flight), (Cost::new(0, 5, 0), 0, 0));
+    assert_eq!(rig.settle(&mut call, &status(200)), Err(Success));
+    assert_eq!(rig.usage(), expired);
+}
+
+#[test]
+fn settling_twice_is_harmless() {
+    let mut rig = Rig::zenrows("");
+    let mut call = rig.send("a");
+    let mut twin = call.clone();
+    assert_eq!(rig.settle(&mut call, &status(200)), Err(Success));
+    let once = rig.usage();
+    assert_eq!(rig.settle(&mut call, &status(503)), Err(Success));
+    assert_eq!(rig.settle(&mut twin, &status(200)), Err(Success));
+    assert_eq!((rig.usage(), summary(&call.report())), (once, (Success, 1, 1, 0)));
+}
