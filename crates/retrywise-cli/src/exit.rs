@@ -46,6 +46,10 @@ pub(crate) struct Error {
 }
 
 impl Error {
+    pub(crate) fn new(exit: Exit, cause: impl Into<anyhow::Error>) -> Self {
+        Self { exit, cause: cause.into() }
+    }
+
     /// Prints the chain of causes on one line.
     pub(crate) fn report(self) -> Exit {
         console::error(format_args!("{:#}", self.cause));
@@ -55,7 +59,7 @@ impl Error {
 
 impl<E: Into<anyhow::Error>> From<E> for Error {
     fn from(cause: E) -> Self {
-        Self { exit: Exit::Usage, cause: cause.into() }
+        Self::new(Exit::Usage, cause)
     }
 }
 
@@ -66,6 +70,6 @@ pub(crate) trait OrExit<T> {
 
 impl<T, E: Into<anyhow::Error>> OrExit<T> for std::result::Result<T, E> {
     fn or_exit(self, exit: Exit) -> Result<T> {
-        self.map_err(|cause| Error { exit, cause: cause.into() })
+        self.map_err(|cause| Error::new(exit, cause))
     }
 }

@@ -6,12 +6,14 @@ mod commands;
 mod console;
 mod exit;
 mod interrupt;
+mod job;
 mod secrets;
 mod show;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use tokio::runtime::Builder;
 
 use self::commands::Command;
 use self::exit::{Exit, OrExit, Result};
@@ -33,7 +35,13 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<Exit> {
-    let runtime = tokio::runtime::Runtime::new().or_exit(Exit::Failed)?;
+    // Handing each answer from thread to thread costs more than a client gains by it.
+    let mut runtime = if command.is_a_server() {
+        Builder::new_multi_thread()
+    } else {
+        Builder::new_current_thread()
+    };
+    let runtime = runtime.enable_all().build().or_exit(Exit::Failed)?;
     let ended = runtime.block_on(command.run());
     // A name look-up or a write to a full pipe must not keep an interrupted command alive.
     runtime.shutdown_background();

@@ -44,6 +44,19 @@ pub(crate) fn credits(cost: Cost) -> String {
     }
 }
 
+/// Columns of figures, set to the right, after a first column of names.
+pub(crate) fn table(heading: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let heading = heading.iter().map(|&cell| cell.to_owned()).collect();
+    let rows: Vec<Vec<String>> = [heading].into_iter().chain(rows).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let cell = |(column, text): (usize, &String)| match column {
+        0 => format!("{text:<0$}", width(0)),
+        _ => format!("  {text:>0$}", width(column)),
+    };
+    rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<String>() + "\n").collect()
+}
+
 /// A server's words as one short line that cannot steer a terminal.
 pub(crate) fn foreign(text: &str) -> String {
     const LONGEST: usize = 300;

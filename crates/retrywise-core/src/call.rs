@@ -91,6 +91,11 @@ impl Call {
         matches!(self.phase, Phase::InFlight(_))
     }
 
+    /// Whether the call's first try went out to test a park.
+    pub fn is_probe(&self) -> bool {
+        self.probed
+    }
+
     /// Why the call ended, if it has.
     pub fn reason(&self) -> Option<Reason> {
         if let Phase::Ended(reason) = self.phase { Some(reason) } else { None }

@@ -73,6 +73,11 @@ impl Cause {
         matches!(self, Self::HostParked | Self::ProviderParked)
     }
 
+    /// The reason to give for a request that a bulk run stopped waiting for.
+    pub fn reason(self) -> Reason {
+        if self.is_queued() { Reason::QueueTimeout } else { Reason::Parked }
+    }
+
     /// The stable name, such as `host_parked`.
     pub fn name(self) -> &'static str {
         match self {

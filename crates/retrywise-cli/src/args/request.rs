@@ -94,6 +94,12 @@ impl RequestArgs {
         })
     }
 
+    /// The arguments that may hold a cookie or a password, as they were typed.
+    pub(crate) fn secrets(&self) -> Vec<&str> {
+        let bodies = self.data.iter().filter(|data| !data.is_empty() && !data.starts_with('@'));
+        self.header.iter().chain(bodies).map(String::as_str).collect()
+    }
+
     fn params(&self) -> Result<Vec<(String, String)>> {
         let free = self.param.iter().map(|pair| {
             let split = pair.split_once('=').filter(|(name, _)| !name.trim().is_empty());

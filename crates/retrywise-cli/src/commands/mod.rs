@@ -1,9 +1,12 @@
 //! The commands, one to a file.
 
 mod completions;
+mod demo;
 mod extract;
 mod fetch;
+mod run;
 mod sandbox;
+mod status;
 
 use crate::exit::{Exit, Result};
 
@@ -13,6 +16,12 @@ pub(crate) enum Command {
     Fetch(fetch::Fetch),
     /// Get one page's data as JSON, through ZenRows Extract
     Extract(extract::Extract),
+    /// Fetch a list of URLs into a folder. The same command again resumes it
+    Run(run::Run),
+    /// Show a job's state and its bill by host, also while it runs
+    Status(status::Status),
+    /// See a whole run beside a plain retry loop. It needs no key and no network
+    Demo,
     /// Serve a local stand-in for the ZenRows API, with named failures and its own bill
     Sandbox(sandbox::Sandbox),
     /// Print a shell's completion script
@@ -20,10 +29,17 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    pub(crate) fn is_a_server(&self) -> bool {
+        matches!(self, Self::Sandbox(_))
+    }
+
     pub(crate) async fn run(self) -> Result<Exit> {
         match self {
             Self::Fetch(command) => command.run().await,
             Self::Extract(command) => command.run().await,
+            Self::Run(command) => command.run().await,
+            Self::Status(command) => command.run(),
+            Self::Demo => demo::run().await,
             Self::Sandbox(command) => command.run().await,
             Self::Completions(command) => command.run(),
         }

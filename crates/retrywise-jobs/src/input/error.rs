@@ -92,7 +92,7 @@ impl From<io::Error> for InputError {
 }
 
 /// The start of `text`, fit to print: on one line, and cut where a secret may begin.
-pub(super) fn excerpt(text: &str) -> String {
+pub(crate) fn excerpt(text: &str) -> String {
     const BEFORE_A_SECRET: &[&str] = &[
         "cookie",
         "authorization",

@@ -24,6 +24,7 @@ use std::io::{self, Read, Seek};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+pub(crate) use error::excerpt;
 pub use error::{BadLine, InputError, Problem};
 pub use notes::{Note, Notes};
 
@@ -98,7 +99,7 @@ pub struct Entry {
 impl std::fmt::Debug for Entry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Entry")
-            .field("url", &error::excerpt(&self.url))
+            .field("url", &excerpt(&self.url))
             .field("method", &self.method)
             .finish_non_exhaustive()
     }

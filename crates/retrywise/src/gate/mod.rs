@@ -70,6 +70,11 @@ impl Gate {
         self.lock().ledger.account().spend(cost);
     }
 
+    /// The bytes that this process has put on the wire, both ways.
+    pub fn bytes(&self) -> u64 {
+        self.0.meter.total()
+    }
+
     /// Bytes added here count towards the spend cap.
     pub(crate) fn meter(&self) -> &Meter {
         &self.0.meter

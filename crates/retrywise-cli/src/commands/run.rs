@@ -1,0 +1,118 @@
+//! `retrywise run`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use retrywise_core::{Rules, parse_duration};
+use retrywise_jobs::input::{self, Source};
+use retrywise_jobs::{Fields, Job, Plan, Settings, Shard, State};
+
+use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, RequestParts};
+use crate::console;
+use crate::exit::{Exit, Result};
+use crate::interrupt::Interrupts;
+use crate::job::{self, summary};
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// A list of URLs, or a CSV, TSV, xlsx or JSON Lines file; - reads stdin
+    input: PathBuf,
+    /// The job's folder. The same command again resumes it
+    #[arg(short, long, value_name = "DIR", required_unless_present = "dry_run")]
+    out: Option<PathBuf>,
+    /// The most tries at once [default: the plan's limit, or 16]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    concurrency: Option<u32>,
+    /// How many calls a URL may get while its failures are free [default: 6, or 1 with --retries 0]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    passes: Option<u32>,
+    /// How long to wait for a host that is parked or paused [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    patience: Option<Duration>,
+    /// Send the requests in these states again. Uncertain ones may be paid for twice
+    #[arg(long, value_name = "STATE,…", value_delimiter = ',', value_parser = set_aside_states())]
+    resend: Vec<State>,
+    /// Take only this stable share of the input, such as 2/3
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// The column of URLs: a name, a number or a letter
+    #[arg(long, value_name = "COLUMN")]
+    url_column: Option<String>,
+    /// The column of ids, which results.jsonl repeats
+    #[arg(long, value_name = "COLUMN")]
+    id_column: Option<String>,
+    /// The longest line of input [default: 1MiB]
+    #[arg(long, value_name = "SIZE", value_parser = retrywise_core::parse_size)]
+    max_line: Option<u64>,
+    /// Count the requests and their cost, and send nothing. It needs no key
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the summary as JSON on stdout
+    #[arg(long)]
+    json: bool,
+    /// Say nothing but warnings and errors
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    request: RequestArgs,
+    #[command(flatten)]
+    provider: ProviderArgs,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+impl Run {
+    pub(super) async fn run(self) -> Result<Exit> {
+        let mut policy = self.policy.read()?;
+        if let Some(concurrency) = self.concurrency {
+            policy = retrywise::Policy::default().concurrency(concurrency).over(policy);
+        }
+        let rules = Rules::new(self.provider.provider, &policy)?;
+        let plan = self.plan(&rules)?;
+        let Some(out) = self.out.as_ref().filter(|_| !self.dry_run) else {
+            let loaded = Job::dry_run(self.out.as_deref(), &plan, &rules).map_err(job::failure)?;
+            return summary::dry_run(&loaded, &rules, self.json);
+        };
+
+        let client = self.provider.client(policy)?.build()?;
+        let job = Job::open(out, plan, &rules).map_err(job::failure)?;
+        summary::opening(&job, self.quiet);
+        let patience = self.patience.unwrap_or(Settings::default().patience);
+        let settings = Settings { passes: self.passes, patience };
+        let finished = job::run(job, &client, settings, Interrupts::listen()?, self.quiet).await?;
+
+        if !self.quiet {
+            console::say(summary::closing(&finished.status, out));
+        }
+        let exit = summary::verdict(&finished, &rules);
+        if self.json {
+            console::print_json(&finished.status)?;
+        }
+        Ok(exit)
+    }
+
+    fn plan(&self, rules: &Rules) -> Result<Plan> {
+        let RequestParts { method, params, headers, body } =
+            self.request.read(rules.max_body_bytes())?;
+        let max_line = self.max_line.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
+        Ok(Plan {
+            source: Source::from_arg(&self.input),
+            input: input::Options {
+                url_column: self.url_column.clone(),
+                id_column: self.id_column.clone(),
+                max_line_bytes: max_line.unwrap_or(input::Options::default().max_line_bytes),
+            },
+            defaults: Fields { method, params, headers, body: body.map(Into::into) },
+            shard: self.shard.unwrap_or_default(),
+            resend: self.resend.clone(),
+            command: job::command::this_one(&self.request.secrets()),
+        })
+    }
+}
+
+fn set_aside_states() -> impl TypedValueParser<Value = State> {
+    PossibleValuesParser::new(State::SET_ASIDE.map(State::name)).try_map(|name| {
+        State::SET_ASIDE.into_iter().find(|state| state.name() == name).ok_or("no such state")
+    })
+}

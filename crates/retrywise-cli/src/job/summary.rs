@@ -1,0 +1,180 @@
+//! What is said before a run and after it.
+
+use std::path::Path;
+
+use retrywise::Cost;
+use retrywise_core::{Halt, Rules};
+use retrywise_jobs::{Finished, Job, Loaded, SetAside, State, Status, Stopped};
+
+use crate::exit::{Exit, Result};
+use crate::{console, show};
+
+const CAUSES_SHOWN: usize = 8;
+
+pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit> {
+    about_the_input(loaded, false);
+    if json {
+        console::print_json(&serde_json::json!({
+            "requests": loaded.requests,
+            "duplicates": loaded.duplicates,
+            "invalid": loaded.invalid,
+            "pending": loaded.pending,
+            "least_credits": loaded.least_credits,
+            "most_credits": loaded.most_credits,
+        }))?;
+        return Ok(Exit::Success);
+    }
+    let cost = match (loaded.least_credits, loaded.most_credits) {
+        _ if !rules.provider().is_api() => String::new(),
+        (least, most) if least == most => {
+            format!(" for {}", show::count(most, "credit", "credits"))
+        }
+        (least, most) => format!(" for {} to {} credits", show::number(least), show::number(most)),
+    };
+    let pending = show::number(loaded.pending);
+    console::print(format!("{}\nA run would fetch {pending}{cost}.\n", contents(loaded)))?;
+    if let Some(cap) = rules.max_credits().filter(|&cap| cap < loaded.most_credits) {
+        console::warn(format_args!("the cap of {} would stop it early", show::number(cap)));
+    }
+    Ok(Exit::Success)
+}
+
+pub(crate) fn opening(job: &Job, quiet: bool) {
+    let loaded = job.loaded();
+    about_the_input(loaded, quiet);
+    if job.interrupted() > 0 {
+        let lost = show::count(job.interrupted(), "request", "requests");
+        console::warn(format_args!("the last run was cut off, which left {lost} uncertain"));
+    }
+    if !quiet {
+        console::say(format_args!(
+            "{} {} to fetch.",
+            contents(loaded),
+            show::number(loaded.pending)
+        ));
+    }
+}
+
+fn about_the_input(loaded: &Loaded, quiet: bool) {
+    for note in loaded.notes.iter().filter(|_| !quiet) {
+        console::say(format_args!("note: {}", show::foreign(&note.to_string())));
+    }
+    for (line, problem) in &loaded.invalid_examples {
+        console::warn(format_args!("line {line}: {}", show::foreign(problem)));
+    }
+    let unshown = loaded.invalid - loaded.invalid_examples.len() as u64;
+    if unshown > 0 {
+        console::warn(format_args!("and {} more invalid", show::count(unshown, "line", "lines")));
+    }
+}
+
+fn contents(loaded: &Loaded) -> String {
+    let mut parts = vec![
+        show::count(loaded.requests, "request", "requests"),
+        show::count(loaded.duplicates, "duplicate", "duplicates"),
+        show::count(loaded.invalid, "invalid line", "invalid lines"),
+    ];
+    if loaded.other_shards > 0 {
+        parts.push(format!("{} for other shards", show::number(loaded.other_shards)));
+    }
+    format!("The input has {}.", parts.join(", "))
+}
+
+/// Pages, tries and the bill, and why anything is missing.
+pub(crate) fn totals(status: &Status) -> String {
+    let total = &status.total;
+    let mut bill = show::bytes(total.bytes);
+    if total.credits + total.credits_uncertain > 0 || status.provider.as_deref() != Some("direct") {
+        bill = show::credits(Cost::new(total.credits, total.credits_uncertain, 0));
+        if total.credits_on_failures > 0 {
+            bill += &format!(" ({} of it for no page)", show::number(total.credits_on_failures));
+        }
+    } else if total.bytes_on_failures > 0 {
+        bill += &format!(" ({} of it on failures)", show::bytes(total.bytes_on_failures));
+    }
+    let mut lines = vec![format!(
+        "{} of {}, in {}, for {bill}.",
+        show::number(total.done),
+        show::count(total.requests - total.invalid, "page", "pages"),
+        show::count(total.tries, "try", "tries"),
+    )];
+    let mut add = |count, what: String| {
+        lines.extend((count > 0).then(|| format!("{:>9} {what}", show::number(count))));
+    };
+    let (shown, rest) = status.set_aside.split_at(status.set_aside.len().min(CAUSES_SHOWN));
+    shown.iter().for_each(|cause| add(cause.count, describe(cause)));
+    add(rest.iter().map(|cause| cause.count).sum(), "set aside for other causes".to_owned());
+    add(total.invalid, State::Invalid.to_string());
+    add(total.pending, State::Pending.to_string());
+    lines.join("\n")
+}
+
+fn describe(SetAside { state, reason, status, code, .. }: &SetAside) -> String {
+    let last_try = status.iter().map(u16::to_string).chain(code.clone()).collect::<Vec<_>>();
+    let last_try = if last_try.is_empty() { "not answered".to_owned() } else { last_try.join(" ") };
+    match reason.as_ref().filter(|_| *state == State::Exhausted) {
+        Some(reason) => format!("{state}: {last_try} ({reason})"),
+        None => format!("{state}: {last_try}"),
+    }
+}
+
+/// The totals, where the files are, and what to type next.
+pub(crate) fn closing(status: &Status, folder: &Path) -> String {
+    let mut text = totals(status);
+    text += &match status.running {
+        true => "\nThe job is running.".to_owned(),
+        false => format!(
+            "\nEvery request and its file is listed in {}.",
+            folder.join("results.jsonl").display()
+        ),
+    };
+    for (purpose, command) in next_steps(status) {
+        text += &format!("\n{purpose}:\n  {command}");
+    }
+    text
+}
+
+/// What can be done next, and the command that does it.
+pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
+    let total = &status.total;
+    let steps = [
+        (total.pending, "To resume", ""),
+        (total.exhausted, "To try the exhausted again", " --resend exhausted"),
+        (total.rejected, "To try the rejected again, once the cause is gone", " --resend rejected"),
+        (total.uncertain, "To fetch the uncertain, perhaps paying twice", " --resend uncertain"),
+    ];
+    let command = status.command.as_deref().filter(|_| !status.running);
+    let step = |(count, purpose, flag)| {
+        Some((purpose, format!("{}{flag}", command.filter(|_| count > 0)?)))
+    };
+    steps.into_iter().filter_map(step).collect()
+}
+
+/// Says why a run stopped early, if it did, and gives the exit code.
+pub(crate) fn verdict(Finished { stopped, status }: &Finished, rules: &Rules) -> Exit {
+    let total = &status.total;
+    match stopped {
+        Some(Stopped::Interrupted) => return Exit::Interrupted,
+        Some(Stopped::Disk(error)) => console::error(error),
+        Some(Stopped::Halted(halt, last)) if total.pending > 0 => {
+            let why = match halt {
+                Halt::SpendCap if rules.max_bytes().is_some_and(|cap| total.bytes >= cap) => {
+                    "the job has reached its cap in bytes. Raise --max-bytes to go on."
+                }
+                Halt::SpendCap => {
+                    "another try could pass the job's spend cap. Raise --max-credits to go on."
+                }
+                Halt::BadRequests => "one request after another was refused as bad.",
+                Halt::Uncertain => "one try after another may have been charged and gave no page.",
+                _ => "there is a problem with the account.",
+            };
+            let last = last.as_ref().filter(|_| *halt != Halt::SpendCap).map(|verdict| {
+                format!(" The last: {verdict}. {}", verdict.advice.unwrap_or_default())
+            });
+            console::error(format!("stopped: {why}{}", last.unwrap_or_default()).trim_end());
+        }
+        _ if total.done == total.requests => return Exit::Success,
+        _ => return Exit::Failed,
+    }
+    Exit::Resumable
+}

@@ -1,0 +1,72 @@
+//! What can go wrong with a job as a whole.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rusqlite::ErrorCode;
+
+use crate::input::InputError;
+
+/// What can go wrong with a job as a whole. Each message gives the cause and the fix.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] InputError),
+    #[error("no line of the input is a usable request; line {line}: {problem}")]
+    NothingUsable { line: u64, problem: String },
+    #[error("another process is running the job in {0}; wait for it, or choose another --out")]
+    Busy(PathBuf),
+    #[error("there is no job in {0}; name the folder that was given to --out")]
+    NoJob(PathBuf),
+    #[error(
+        "{0} has pages or results, but no job.sqlite that lists them, so they would be bought \
+         again; restore job.sqlite, or choose another --out"
+    )]
+    Orphaned(PathBuf),
+    #[error(
+        "job.sqlite is damaged ({0}). Nothing more was sent, and the pages are untouched; restore \
+         it from a copy, or start a new job with the URLs that results.jsonl does not list as done"
+    )]
+    Damaged(String),
+    #[error("job.sqlite is in format {0}, from a newer retrywise; upgrade to open it")]
+    Newer(i64),
+    #[error(
+        "this job was started with {0}, so its finished pages would be bought again. Give the \
+         same options as before, or run its failed.jsonl with the new ones into another --out"
+    )]
+    Changed(String),
+    #[error("the disk is full, or nearly; free some space and run the same command again")]
+    DiskFull,
+    #[error("cannot write {path}: {cause}; put that right and run the same command again")]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("cannot use job.sqlite: {0}; put that right and run the same command again")]
+    Store(String),
+}
+
+impl Error {
+    /// Whether the command was at fault, as opposed to the disk.
+    pub fn is_usage(&self) -> bool {
+        !matches!(self, Self::DiskFull | Self::Write { .. } | Self::Store(_))
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
+            _ => Self::Write { path: path.to_owned(), cause },
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::DiskFull,
+            // With no code, the file held a value that we never write.
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
+                Self::Damaged(error.to_string())
+            }
+            Some(_) => Self::Store(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The job's folder: who has it, whether it has room, and files that are replaced whole.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use crate::error::Error;
+
+pub(crate) const STORE: &str = "job.sqlite";
+pub(crate) const PAGES: &str = "pages";
+pub(crate) const RESULTS: &str = "results.jsonl";
+pub(crate) const FAILED: &str = "failed.jsonl";
+const LOCK: &str = ".lock";
+/// Disk space held during a run and given up when the disk fills, so that what is in flight
+/// then can still be saved.
+const BALLAST: &str = ".ballast";
+const BALLAST_BYTES: u64 = 8 << 20;
+
+/// A job's folder, held by this process alone. The system lets go of it if the process dies.
+#[derive(Debug)]
+pub(crate) struct Folder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Folder {
+    /// Takes the folder, making it if need be.
+    pub(crate) fn take(path: &Path) -> Result<Self, Error> {
+        fs::create_dir_all(path).map_err(Error::writing(path))?;
+        let lock = File::create(path.join(LOCK)).map_err(Error::writing(path))?;
+        // `status` holds the lock for an instant, to see whether anyone else does.
+        for _ in 0..10 {
+            match lock.try_lock() {
+                Ok(()) => return Ok(Self { path: path.to_owned(), _lock: lock }),
+                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(20)),
+                Err(TryLockError::Error(cause)) => return Err(Error::writing(path)(cause)),
+            }
+        }
+        Err(Error::Busy(path.to_owned()))
+    }
+
+    pub(crate) fn is_taken(path: &Path) -> bool {
+        let lock = File::open(path.join(LOCK));
+        lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether a job has left anything here besides its store.
+    pub(crate) fn has_output(&self) -> bool {
+        let has_pages = fs::read_dir(self.path.join(PAGES)).is_ok_and(|mut it| it.next().is_some());
+        has_pages || [RESULTS, FAILED].iter().any(|name| self.path.join(name).exists())
+    }
+
+    /// Fails before anything is paid for if a page could not be saved.
+    pub(crate) fn check_pages_writable(&self) -> Result<(), Error> {
+        let pages = self.path.join(PAGES);
+        let written = fs::create_dir_all(&pages).and_then(|()| tempfile::tempfile_in(&pages));
+        written.map(drop).map_err(Error::writing(&pages))
+    }
+
+    /// The bytes free on the folder's disk, where the system tells.
+    pub(crate) fn free_bytes(&self) -> Option<u64> {
+        #[cfg(unix)]
+        if let Ok(disk) = rustix::fs::statvfs(&self.path)
+            && disk.f_blocks > 0
+        {
+            return Some(disk.f_bavail.saturating_mul(disk.f_frsize));
+        }
+        None
+    }
+
+    /// A run goes ahead without ballast if there is no room for it.
+    pub(crate) fn take_ballast(&self) {
+        let bytes = self.free_bytes().map_or(BALLAST_BYTES, |free| BALLAST_BYTES.min(free / 4));
+        if File::create(self.path.join(BALLAST)).and_then(|file| allocate(&file, bytes)).is_err() {
+            self.drop_ballast();
+        }
+    }
+
+    /// Returns whether there was any.
+    pub(crate) fn drop_ballast(&self) -> bool {
+        fs::remove_file(self.path.join(BALLAST)).is_ok()
+    }
+
+    /// Starts a file that takes the place of `name` only once it is whole.
+    pub(crate) fn replace(&self, name: &str) -> Result<Replacement, Error> {
+        let (draft, target) = (self.path.join(format!(".{name}.new")), self.path.join(name));
+        let file = BufWriter::new(File::create(&draft).map_err(Error::writing(&target))?);
+        Ok(Replacement { file, draft, target })
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn allocate(file: &File, bytes: u64) -> io::Result<()> {
+    Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allocate(mut file: &File, bytes: u64) -> io::Result<()> {
+    io::copy(&mut io::Read::take(io::repeat(0xA5), bytes), &mut file).map(drop)
+}
+
+/// A JSON Lines file on its way to replacing another. If it is dropped, the other stays.
+pub(crate) struct Replacement {
+    file: BufWriter<File>,
+    draft: PathBuf,
+    target: PathBuf,
+}
+
+impl Replacement {
+    pub(crate) fn push(&mut self, row: &impl serde::Serialize) -> Result<(), Error> {
+        let written = serde_json::to_writer(&mut self.file, row).map_err(io::Error::from);
+        written.and_then(|()| self.file.write_all(b"\n")).map_err(Error::writing(&self.target))
+    }
+
+    pub(crate) fn finish(mut self) -> Result<(), Error> {
+        let synced = self.file.flush().and_then(|()| self.file.get_ref().sync_all());
+        let renamed = synced.and_then(|()| fs::rename(&self.draft, &self.target));
+        renamed.map_err(Error::writing(&self.target))
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.draft);
+    }
+}

@@ -1,0 +1,181 @@
+//! A job from start to end: open, load, run, write the results.
+
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use retrywise::Client;
+use retrywise_core::{Bulk, Cost, Rules};
+use rusqlite::Connection;
+use tokio::sync::watch;
+
+use crate::error::Error;
+use crate::folder::{Folder, STORE};
+use crate::input::{self, Source};
+use crate::row::{Fields, Identity};
+use crate::schedule::{Event, Interrupt, Scheduler, Stopped};
+use crate::state::State;
+use crate::store::{self, Loaded, Status, Writer};
+
+/// What to fetch.
+pub struct Plan {
+    /// The input.
+    pub source: Source,
+    /// How to read it.
+    pub input: input::Options,
+    /// What every request has, unless its row says otherwise.
+    pub defaults: Fields,
+    /// This machine's share of the input.
+    pub shard: Shard,
+    /// Requests in these states are sent again.
+    pub resend: Vec<State>,
+    /// The command, without its secrets, for `status` to repeat.
+    pub command: String,
+}
+
+impl Plan {
+    /// All of this input, as plain GETs.
+    pub fn new(source: Source) -> Self {
+        let (input, defaults, shard, resend, command) = Default::default();
+        Self { source, input, defaults, shard, resend, command }
+    }
+}
+
+/// One of several stable shares of an input. Identical requests fall in the same one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    number: u32,
+    count: u32,
+}
+
+impl Shard {
+    pub(crate) fn owns(self, identity: Identity) -> bool {
+        u128::from_le_bytes(identity) % u128::from(self.count) == u128::from(self.number - 1)
+    }
+}
+
+impl Default for Shard {
+    fn default() -> Self {
+        Self { number: 1, count: 1 }
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('/');
+        parts
+            .and_then(|(number, count)| {
+                Some(Self { number: number.parse().ok()?, count: count.parse().ok()? })
+            })
+            .filter(|shard| (1..=shard.count).contains(&shard.number))
+            .ok_or("write it as I/N, with I from 1 to N, such as 2/3")
+    }
+}
+
+/// How hard to try.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// How many calls a request may get, if not the policy's own number.
+    pub passes: Option<u32>,
+    /// How long to wait for a host that is parked or paused.
+    pub patience: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { passes: None, patience: Bulk::PATIENCE }
+    }
+}
+
+/// How a run ended.
+#[derive(Debug)]
+pub struct Finished {
+    /// Why it stopped early, if it did.
+    pub stopped: Option<Stopped>,
+    /// The job as it now stands, without its hosts.
+    pub status: Status,
+}
+
+/// A job whose folder this process holds, with its input loaded.
+pub struct Job {
+    db: Connection,
+    folder: Arc<Folder>,
+    defaults: Fields,
+    loaded: Loaded,
+    interrupted: u64,
+}
+
+impl Job {
+    /// Starts or resumes the job in this folder, and adds the input to it. If the input or the
+    /// plan is refused, the job stays as it was.
+    pub fn open(folder: &Path, plan: Plan, rules: &Rules) -> Result<Self, Error> {
+        let folder = Folder::take(folder)?;
+        folder.drop_ballast();
+        let db = store::open(&folder)?;
+        folder.check_pages_writable()?;
+        let transaction = db.unchecked_transaction()?;
+        let interrupted = store::recover(&db, folder.path(), rules, &plan.defaults)?;
+        let loaded = store::load(&db, &plan, rules)?;
+        transaction.commit()?;
+        Ok(Self { db, folder: Arc::new(folder), defaults: plan.defaults, loaded, interrupted })
+    }
+
+    /// What [`open`](Self::open) would load. It makes no folder, and changes no job.
+    pub fn dry_run(folder: Option<&Path>, plan: &Plan, rules: &Rules) -> Result<Loaded, Error> {
+        let existing = folder.filter(|folder| folder.join(STORE).exists());
+        let held = existing.map(Folder::take).transpose()?;
+        let db = held.as_ref().map_or_else(store::scratch, store::open)?;
+        let loaded = store::load(&*db.unchecked_transaction()?, plan, rules);
+        store::close(&db);
+        loaded
+    }
+
+    /// What the input held.
+    pub fn loaded(&self) -> &Loaded {
+        &self.loaded
+    }
+
+    /// How many requests a crash of the last run has left uncertain.
+    pub fn interrupted(&self) -> u64 {
+        self.interrupted
+    }
+
+    /// Sends what is pending, then rewrites the results. The client must be new, and have the
+    /// rules with which the job was opened.
+    pub async fn run(
+        self,
+        client: &Client,
+        settings: Settings,
+        interrupt: watch::Receiver<Interrupt>,
+        on_event: &mut dyn FnMut(Event<'_>),
+    ) -> Result<Finished, Error> {
+        let Self { db, folder, defaults, .. } = self;
+        let (gate, rules) = (client.gate(), client.gate().rules());
+        let (tally, lanes) = (store::tally(&db)?, store::pending_lanes(&db)?);
+        gate.spend(Cost::new(tally.credits, tally.credits_uncertain, tally.bytes));
+
+        folder.take_ballast();
+        let mut writer = Writer::start(db, folder.clone());
+        let bulk = Bulk::new(rules, settings.passes, settings.patience, gate.now());
+        let scheduler = Scheduler::new(client, bulk, &defaults, lanes, tally, on_event);
+        let stopped = scheduler.run(&mut writer, interrupt).await;
+        let (db, written) = writer.finish();
+        folder.drop_ballast();
+
+        let settled = || {
+            db.pragma_update(None, "synchronous", "FULL")?;
+            let transaction = db.unchecked_transaction()?;
+            store::recover(&db, folder.path(), rules, &defaults)?;
+            transaction.commit()?;
+            // Before the results, as this frees the log's space for them.
+            store::close(&db);
+            store::export(&db, &folder, &defaults)
+        };
+        let failure = written.and(settled()).err().map(Stopped::Disk);
+        let stopped = stopped.filter(|it| matches!(it, Stopped::Disk(_)) || failure.is_none());
+        Ok(Finished { stopped: stopped.or(failure), status: store::status(&db, 0)? })
+    }
+}

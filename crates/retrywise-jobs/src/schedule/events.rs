@@ -1,0 +1,72 @@
+//! What a run tells its user, and what its user can tell it.
+
+use std::time::Duration;
+
+use retrywise_core::{Cause, Halt, Try, Verdict};
+
+use crate::error::Error;
+use crate::store::Tally;
+
+/// What the user wants of a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Interrupt {
+    /// Go on.
+    #[default]
+    None,
+    /// Send nothing more, and keep the tries in flight.
+    Drain,
+    /// Leave at once. The tries in flight become uncertain.
+    Leave,
+}
+
+/// Why a run ended before its work did.
+#[derive(Debug)]
+pub enum Stopped {
+    /// The user asked.
+    Interrupted,
+    /// The policy said so, after a try with this verdict.
+    Halted(Halt, Option<Verdict>),
+    /// The disk failed.
+    Disk(Error),
+}
+
+/// Something that a run's user may want to see.
+#[derive(Debug)]
+pub enum Event<'a> {
+    /// How things stand. It comes a few times a second.
+    Progress(Progress<'a>),
+    /// A try for this host failed, and is to be retried.
+    Retry(&'a str, &'a Try),
+    /// This host, or with none the provider, has been parked.
+    Parked(Option<&'a str>),
+    /// Patience with this host, or with none the provider, has run out.
+    GaveUp(Option<&'a str>),
+    /// The provider refuses this host as a whole.
+    DomainRefused(&'a str, &'a Verdict),
+}
+
+/// How a run stands.
+#[derive(Debug)]
+pub struct Progress<'a> {
+    /// The whole job, earlier runs included.
+    pub tally: &'a Tally,
+    /// Tries in flight.
+    pub in_flight: usize,
+    /// What the run waits for, while it can do nothing else.
+    pub waiting: Option<Waiting<'a>>,
+}
+
+/// What an idle run waits for.
+#[derive(Debug)]
+pub struct Waiting<'a> {
+    /// The host whose turn comes first; none for the provider.
+    pub host: Option<&'a str>,
+    /// How many more hosts are waiting.
+    pub other_hosts: usize,
+    /// Why. [`Cause::Backoff`] stands for the wait between passes.
+    pub cause: Cause,
+    /// How long that has lasted.
+    pub lasted: Duration,
+    /// How long until the next try.
+    pub next: Duration,
+}

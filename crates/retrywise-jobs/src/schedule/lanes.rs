@@ -1,0 +1,239 @@
+//! One queue for each host and tier, and whose turn it is. The requests themselves stay in the
+//! store; a lane holds only counts, and is dropped when its last request has ended.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use retrywise_core::{Bulk, Cause};
+use tokio::time::Instant;
+
+use super::events::Waiting;
+use crate::store::{Claim, Claimed, Mark};
+
+/// Lanes are opened in the input's order, while fewer than this many have work,
+const WORKING_LANES: usize = 256;
+/// or while all of those have something under way; but never more than this many.
+const MOST_OPEN: usize = 100_000;
+
+/// Where a request is while the scheduler has it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// Its intent is on the way to the disk.
+    Claiming,
+    /// It waits for the gate.
+    Ready,
+    /// It waits for the gate, and its host holds its share of the slots.
+    Crowded,
+    Flying,
+    /// It is flying as a probe.
+    Probing,
+    BackingOff,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts([u32; 6]);
+
+impl Counts {
+    pub(super) fn of(&self, stages: &[Stage]) -> usize {
+        stages.iter().map(|&stage| self.0[stage as usize] as usize).sum()
+    }
+
+    /// A park is tested by one request at a time.
+    pub(super) fn has_a_probe_under_way(&self) -> bool {
+        self.of(&[Stage::Claiming, Stage::Ready, Stage::Probing]) > 0
+    }
+
+    fn shift(&mut self, from: Option<Stage>, to: Option<Stage>) {
+        from.inspect(|&stage| self.0[stage as usize] -= 1);
+        to.inspect(|&stage| self.0[stage as usize] += 1);
+    }
+}
+
+/// A wait of a lane's, or of the whole run's.
+#[derive(Clone, Copy)]
+pub(super) struct Sleep {
+    pub(super) cause: Cause,
+    pub(super) until: Instant,
+    /// How long the trouble will have lasted by then.
+    pub(super) lasted: Duration,
+}
+
+impl Sleep {
+    pub(super) fn waiting(
+        self,
+        host: Option<&str>,
+        other_hosts: usize,
+        now: Instant,
+    ) -> Waiting<'_> {
+        let next = self.until.saturating_duration_since(now);
+        Waiting {
+            host,
+            other_hosts,
+            cause: self.cause,
+            lasted: self.lasted.saturating_sub(next),
+            next,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Lane {
+    /// Known from its first request.
+    pub(super) host: Box<str>,
+    pub(super) is_parked: bool,
+    pub(super) is_given_up: bool,
+    /// The provider has refused the whole domain, like this.
+    pub(super) refused: Option<Box<Mark>>,
+    /// Whether a call of this pass has ended, and if so whether any brought a page.
+    pub(super) gained: Option<bool>,
+    counts: Counts,
+    pass: u32,
+    barren_passes: u32,
+    /// Set once the store has nothing for this pass: the next for which it has something.
+    drained: Option<Option<u32>>,
+    /// Changes whenever a request is put back in the store.
+    version: u32,
+    sleep: Option<Sleep>,
+    last_served: u64,
+}
+
+/// The lane with the least under way goes first, and among those the longest unserved.
+type Rank = (usize, u64, i64);
+
+impl Lane {
+    fn rank(&self, id: i64) -> Option<Rank> {
+        let has_work = self.sleep.is_none()
+            && self.drained.is_none()
+            && self.counts.of(&[Stage::Crowded]) == 0
+            && !(self.is_parked && self.counts.has_a_probe_under_way());
+        let under_way = [Stage::Claiming, Stage::Ready, Stage::Flying, Stage::Probing];
+        has_work.then(|| (self.counts.of(&under_way), self.last_served, id))
+    }
+
+    pub(super) fn put_back(&mut self) {
+        (self.version, self.drained) = (self.version.wrapping_add(1), None);
+    }
+
+    pub(super) fn sleep(&mut self, sleep: Sleep) {
+        self.sleep = Some(sleep);
+    }
+
+    /// Moves on to the next pass if this one is over. Returns false if there is none.
+    fn advance(&mut self) -> bool {
+        let Some(next_pass) = self.drained.filter(|_| self.counts.0 == [0; 6]) else { return true };
+        let Some(next_pass) = next_pass else { return false };
+        self.barren_passes =
+            if self.gained.take() == Some(false) { self.barren_passes + 1 } else { 0 };
+        (self.pass, self.drained) = (next_pass, None);
+        let wait = Bulk::pass_wait(self.barren_passes);
+        // A park has its own timetable.
+        if !wait.is_zero() && !self.is_parked {
+            self.sleep(Sleep { cause: Cause::Backoff, until: Instant::now() + wait, lasted: wait });
+        }
+        true
+    }
+}
+
+pub(super) struct Lanes {
+    unopened: std::vec::IntoIter<i64>,
+    open: HashMap<i64, Box<Lane>>,
+    working: BTreeSet<Rank>,
+    alarms: BTreeSet<(Instant, i64)>,
+    /// Over all lanes.
+    pub(super) counts: Counts,
+    served: u64,
+}
+
+impl Lanes {
+    pub(super) fn new(pending: Vec<i64>) -> Self {
+        let (open, working, alarms, counts) = Default::default();
+        Self { unopened: pending.into_iter(), open, working, alarms, counts, served: 0 }
+    }
+
+    pub(super) fn are_finished(&self) -> bool {
+        self.open.is_empty() && self.unopened.len() == 0
+    }
+
+    /// Whether any lane could give a request now.
+    pub(super) fn have_work(&self) -> bool {
+        !self.working.is_empty() || self.can_open()
+    }
+
+    /// Takes the next turn. A probe of the provider comes from a lane drawn at random.
+    pub(super) fn claim(&mut self, probes_provider: bool) -> Option<Claim> {
+        while self.can_open() && (self.working.len() < WORKING_LANES || self.none_is_idle()) {
+            let id = self.unopened.next()?;
+            self.open.insert(id, Box::default());
+            self.working.insert((0, 0, id));
+        }
+        let among = if probes_provider { self.working.len().max(1) } else { 1 };
+        let &(_, _, id) = self.working.iter().nth(rand::random_range(0..among))?;
+        self.served += 1;
+        let served = self.served;
+        self.shift(id, None, Some(Stage::Claiming), |lane| {
+            lane.last_served = served;
+            let is_probe = probes_provider || lane.is_parked;
+            Claim { lane: id, pass: lane.pass, is_probe, version: lane.version }
+        })
+    }
+
+    /// Takes in the store's answer to a claim.
+    pub(super) fn claimed(&mut self, claimed: &Claimed) {
+        let Claimed { claim, row, next_pass } = claimed;
+        self.shift(claim.lane, Some(Stage::Claiming), row.as_ref().map(|_| Stage::Ready), |lane| {
+            if lane.version == claim.version && next_pass.is_none_or(|next| next > lane.pass) {
+                lane.drained = Some(*next_pass);
+            }
+        });
+    }
+
+    /// Moves one of a lane's requests between stages, and changes the lane as it does.
+    pub(super) fn shift<T>(
+        &mut self,
+        id: i64,
+        from: Option<Stage>,
+        to: Option<Stage>,
+        change: impl FnOnce(&mut Lane) -> T,
+    ) -> Option<T> {
+        let lane = self.open.get_mut(&id)?;
+        lane.rank(id).map(|rank| self.working.remove(&rank));
+        lane.sleep.map(|sleep| self.alarms.remove(&(sleep.until, id)));
+        self.counts.shift(from, to);
+        lane.counts.shift(from, to);
+        let result = change(lane);
+        if lane.advance() {
+            self.working.extend(lane.rank(id));
+            self.alarms.extend(lane.sleep.map(|sleep| (sleep.until, id)));
+        } else {
+            self.open.remove(&id);
+        }
+        Some(result)
+    }
+
+    pub(super) fn get(&self, id: i64) -> Option<&Lane> {
+        self.open.get(&id).map(Box::as_ref)
+    }
+
+    pub(super) fn wake(&mut self, now: Instant) {
+        while let Some(&(_, id)) = self.alarms.first().filter(|&&(at, _)| at <= now) {
+            self.shift(id, None, None, |lane| lane.sleep = None);
+        }
+    }
+
+    pub(super) fn next_alarm(&self) -> Option<Instant> {
+        self.alarms.first().map(|&(at, _)| at)
+    }
+
+    pub(super) fn waiting(&self, now: Instant) -> Option<Waiting<'_>> {
+        let lane = self.get(self.alarms.first()?.1)?;
+        Some(lane.sleep?.waiting(Some(&lane.host), self.alarms.len() - 1, now))
+    }
+
+    fn can_open(&self) -> bool {
+        self.unopened.len() > 0 && self.open.len() < MOST_OPEN
+    }
+
+    fn none_is_idle(&self) -> bool {
+        self.working.first().is_none_or(|&(under_way, ..)| under_way > 0)
+    }
+}

@@ -1,0 +1,317 @@
+//! Keeps the slots full, host by host.
+//!
+//! A request goes round this loop: its lane's turn comes, the store claims it, the gate lets it
+//! through (`dispatch`), it flies, and its result goes to the store (`landing`). Each decision on
+//! the way is the core's.
+
+mod dispatch;
+mod events;
+mod landing;
+mod lanes;
+mod lookahead;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use retrywise::internal::Ticket;
+use retrywise::{Answer, Client};
+use retrywise_core::{Bulk, Reason, Request, Turn, Verdict};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+pub use self::events::{Event, Interrupt, Progress, Stopped, Waiting};
+use self::lanes::{Lane, Lanes, Sleep, Stage};
+use self::lookahead::Lookahead;
+use crate::error::Error;
+use crate::row::Fields;
+use crate::state::State;
+use crate::store::{Claimed, Mark, Op, Reply, Tally, Writer};
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(200);
+/// No new request is started while this many wait out a backoff in memory.
+const MOST_BACKING_OFF: usize = 10_000;
+
+/// A request that the scheduler has taken from the store.
+struct Task {
+    id: i64,
+    lane: i64,
+    stage: Stage,
+    progress: retrywise_core::Progress,
+    request: Request,
+    ticket: Ticket,
+}
+
+/// A try that has ended, and that the gate has settled.
+struct Landed {
+    task: Box<Task>,
+    verdict: Verdict,
+    answer: Option<Answer>,
+    decision: Result<Duration, Reason>,
+}
+
+/// Why nothing more is sent.
+enum Closing {
+    Stopped(Stopped),
+    /// Patience with the provider has run out, so all that is left gets this mark.
+    GaveUp(Mark),
+}
+
+pub(crate) struct Scheduler<'a> {
+    client: &'a Client,
+    bulk: Bulk,
+    defaults: &'a Fields,
+    on_event: &'a mut dyn FnMut(Event<'_>),
+    tally: Tally,
+    lanes: Lanes,
+    lookahead: Lookahead,
+    /// Ops for the store, sent together once per turn of the loop.
+    ops: Vec<Op>,
+    reclaiming: VecDeque<Box<Task>>,
+    ready: VecDeque<Box<Task>>,
+    flights: JoinSet<Landed>,
+    backing_off: BTreeMap<(Instant, i64), Box<Task>>,
+    /// When time alone may open the gate for the first ready request.
+    gate_alarm: Option<Instant>,
+    /// The provider is parked or paused.
+    sleep: Option<Sleep>,
+    provider_parked: bool,
+    closing: Option<Closing>,
+}
+
+impl<'a> Scheduler<'a> {
+    pub(crate) fn new(
+        client: &'a Client,
+        bulk: Bulk,
+        defaults: &'a Fields,
+        pending_lanes: Vec<i64>,
+        tally: Tally,
+        on_event: &'a mut dyn FnMut(Event<'_>),
+    ) -> Self {
+        Self {
+            client,
+            bulk,
+            defaults,
+            on_event,
+            tally,
+            lanes: Lanes::new(pending_lanes),
+            lookahead: Lookahead::new(Instant::now()),
+            ops: Vec::new(),
+            reclaiming: VecDeque::new(),
+            ready: VecDeque::new(),
+            flights: JoinSet::new(),
+            backing_off: BTreeMap::new(),
+            gate_alarm: None,
+            sleep: None,
+            provider_parked: false,
+            closing: None,
+        }
+    }
+
+    pub(crate) async fn run(
+        mut self,
+        writer: &mut Writer,
+        mut interrupt: watch::Receiver<Interrupt>,
+    ) -> Option<Stopped> {
+        let bytes_before = self.tally.bytes.saturating_sub(self.client.gate().bytes());
+        let mut next_progress = Instant::now();
+        loop {
+            self.heed(*interrupt.borrow_and_update());
+            let now = Instant::now();
+            self.advance(now).await;
+            if now >= next_progress {
+                next_progress = now + PROGRESS_EVERY;
+                self.show_progress(bytes_before, now);
+            }
+            if !writer.send(std::mem::take(&mut self.ops)) || self.is_over() {
+                break;
+            }
+            let alarm = self.next_alarm().map_or(next_progress, |at| at.min(next_progress));
+            tokio::select! {
+                Some(flight) = self.flights.join_next() => self.land(flight),
+                replies = writer.replies.recv() => match replies {
+                    Some(replies) => replies.into_iter().for_each(|reply| self.take_reply(reply)),
+                    None => break,
+                },
+                Ok(()) = interrupt.changed() => {}
+                () = sleep_until(alarm) => {}
+            }
+            // Every answer that has come is heard before anything more is sent.
+            while let Some(flight) = self.flights.try_join_next() {
+                self.land(flight);
+            }
+        }
+        self.show_progress(bytes_before, Instant::now());
+        let stopped = self.closing.and_then(|closing| match closing {
+            Closing::Stopped(stopped) => Some(stopped),
+            Closing::GaveUp(mark) => {
+                self.ops.push(Op::SetAside(None, mark));
+                None
+            }
+        });
+        writer.send(self.ops);
+        stopped
+    }
+
+    /// Does all that can be done without waiting.
+    async fn advance(&mut self, now: Instant) {
+        self.lanes.wake(now);
+        self.sleep.take_if(|sleep| sleep.until <= now);
+        let gate_is_open = self.dispatch(Turn::Contested).await;
+        if gate_is_open && !self.lanes.have_work() && self.lanes.counts.of(&[Stage::Claiming]) == 0
+        {
+            // No other host wants the free slots.
+            self.dispatch(Turn::Alone).await;
+        }
+        if self.closing.is_some() {
+            let backing_off = std::mem::take(&mut self.backing_off).into_values();
+            std::mem::take(&mut self.ready)
+                .into_iter()
+                .chain(backing_off)
+                .for_each(|it| self.put_back(&it));
+        } else {
+            self.claim_retries(now);
+            self.claim_ahead(now);
+        }
+    }
+
+    fn claim_retries(&mut self, now: Instant) {
+        while self.backing_off.keys().next().is_some_and(|&(due, _)| due <= now)
+            && self.has_room_for_a_retry()
+            && let Some((_, mut task)) = self.backing_off.pop_first()
+        {
+            self.ops.push(Op::Reclaim(task.id));
+            self.restage(&mut task, Stage::Claiming);
+            self.reclaiming.push_back(task);
+        }
+    }
+
+    /// A retry holds its claim until it gets a slot, so they are not all claimed at once.
+    fn has_room_for_a_retry(&self) -> bool {
+        let staged = self.lanes.counts.of(&[Stage::Claiming, Stage::Ready]);
+        staged <= self.client.usage().slots.max(1) as usize
+    }
+
+    fn claim_ahead(&mut self, now: Instant) {
+        let (usage, counts) = (self.client.usage(), self.lanes.counts);
+        if usage.parked && !self.provider_parked {
+            (self.on_event)(Event::Parked(None));
+        }
+        self.provider_parked = usage.parked;
+        let wanted = if self.sleep.is_some() || self.backing_off.len() >= MOST_BACKING_OFF {
+            0
+        } else if usage.parked {
+            usize::from(!counts.has_a_probe_under_way())
+        } else {
+            let staged = counts.of(&[Stage::Claiming, Stage::Ready]);
+            self.lookahead.wanted(usage.slots as usize, usage.in_flight as usize, staged, now)
+        };
+        let claims = std::iter::from_fn(|| self.lanes.claim(usage.parked));
+        self.ops.extend(claims.take(wanted).map(Op::Claim));
+    }
+
+    fn take_reply(&mut self, reply: Reply) {
+        match reply {
+            Reply::Claimed(claimed) => self.take_claimed(claimed),
+            Reply::Reclaimed => {
+                if let Some(mut task) = self.reclaiming.pop_front() {
+                    self.restage(&mut task, Stage::Ready);
+                    // Its time limit is running.
+                    self.ready.push_front(task);
+                }
+            }
+            Reply::SetAside(state, count) => self.tally.end(state, count),
+            Reply::Failed(error) => self.stop(Stopped::Disk(error)),
+        }
+    }
+
+    fn take_claimed(&mut self, claimed: Claimed) {
+        self.lanes.claimed(&claimed);
+        let (lane, Some(row)) = (claimed.claim.lane, claimed.row) else { return };
+        match row.fields.request(&row.url, self.defaults) {
+            Ok(request) => {
+                if self.lanes.get(lane).is_some_and(|lane| lane.host.is_empty()) {
+                    self.lanes.shift(lane, None, None, |lane| lane.host = request.host().into());
+                }
+                let ticket = self.ticket(&request, row.progress);
+                let (id, stage, progress) = (row.id, Stage::Ready, row.progress);
+                self.ready.push_back(Box::new(Task { id, lane, stage, progress, request, ticket }));
+            }
+            // It was a usable request when it was stored.
+            Err(problem) => {
+                self.ops.push(Op::Unclaim(row.id, State::Pending));
+                self.lanes.shift(lane, Some(Stage::Ready), None, Lane::put_back);
+                self.stop(Stopped::Disk(Error::Damaged(problem.to_string())));
+            }
+        }
+    }
+
+    fn ticket(&self, request: &Request, progress: retrywise_core::Progress) -> Ticket {
+        let gate = self.client.gate();
+        gate.enter(self.bulk.enrol(gate.rules().call(request), progress))
+    }
+
+    fn restage(&mut self, task: &mut Task, stage: Stage) {
+        let from = std::mem::replace(&mut task.stage, stage);
+        self.lanes.shift(task.lane, Some(from), Some(stage), |_| {});
+    }
+
+    fn back_off(&mut self, mut task: Box<Task>, wait: Duration) {
+        self.restage(&mut task, Stage::BackingOff);
+        self.backing_off.insert((after(wait), task.id), task);
+    }
+
+    /// Returns a request to the store, unsent.
+    fn put_back(&mut self, task: &Task) {
+        self.ops.push(Op::Unclaim(task.id, State::Pending));
+        self.lanes.shift(task.lane, Some(task.stage), None, Lane::put_back);
+    }
+
+    fn heed(&mut self, interrupt: Interrupt) {
+        if interrupt != Interrupt::None {
+            self.closing.take_if(|it| !matches!(it, Closing::Stopped(Stopped::Disk(_))));
+            self.stop(Stopped::Interrupted);
+        }
+        if interrupt == Interrupt::Leave {
+            // Their requests stay claimed, and so end as they would after a crash.
+            self.flights.abort_all();
+        }
+    }
+
+    fn stop(&mut self, why: Stopped) {
+        self.closing.get_or_insert(Closing::Stopped(why));
+    }
+
+    fn is_over(&self) -> bool {
+        let at_rest = self.flights.is_empty() && self.lanes.counts.of(&[Stage::Claiming]) == 0;
+        self.lanes.are_finished() || self.closing.is_some() && at_rest
+    }
+
+    fn next_alarm(&self) -> Option<Instant> {
+        let retry = self
+            .backing_off
+            .keys()
+            .next()
+            .filter(|_| self.has_room_for_a_retry())
+            .map(|&(at, _)| at);
+        let sleep = self.sleep.map(|sleep| sleep.until);
+        [retry, sleep, self.gate_alarm, self.lanes.next_alarm()].into_iter().flatten().min()
+    }
+
+    fn show_progress(&mut self, bytes_before: u64, now: Instant) {
+        let bytes = bytes_before + self.client.gate().bytes();
+        if std::mem::replace(&mut self.tally.bytes, bytes) != bytes {
+            self.ops.push(Op::Bytes(bytes));
+        }
+        let is_idle = self.lanes.counts.of(&[Stage::Flying, Stage::Ready, Stage::BackingOff]) == 0;
+        let waiting = self.sleep.map(|sleep| sleep.waiting(None, 0, now));
+        let waiting = waiting.or_else(|| self.lanes.waiting(now)).filter(|_| is_idle);
+        let progress = Progress { tally: &self.tally, in_flight: self.flights.len(), waiting };
+        (self.on_event)(Event::Progress(progress));
+    }
+}
+
+/// A wait that would overflow the clock is as good as one that is asked about again in a year.
+fn after(wait: Duration) -> Instant {
+    Instant::now() + wait.min(Duration::from_secs(365 * 24 * 3600))
+}

@@ -1,0 +1,136 @@
+//! Writes `results.jsonl` and `failed.jsonl` from the store.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rusqlite::Connection;
+use serde::{Serialize, Serializer};
+
+use crate::error::Error;
+use crate::folder::{FAILED, Folder, RESULTS};
+use crate::row::Fields;
+use crate::state::State;
+
+#[derive(Serialize)]
+struct Outcome {
+    url: String,
+    line: u64,
+    ids: Vec<String>,
+    state: State,
+    reason: Option<String>,
+    status: Option<u16>,
+    code: Option<String>,
+    tries: u64,
+    credits: u64,
+    credits_uncertain: u64,
+    bytes: u64,
+    file: Option<String>,
+}
+
+/// A request to make again. It is a row of JSON Lines input, and says why it is here.
+#[derive(Serialize)]
+struct Failed<'a> {
+    url: &'a str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    ids: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    params: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_object")]
+    headers: Vec<&'a (String, String)>,
+    #[serde(flatten)]
+    body: Option<Body<'a>>,
+    state: State,
+    reason: Option<&'a str>,
+    status: Option<u16>,
+    code: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+enum Body<'a> {
+    #[serde(rename = "body")]
+    Text(&'a str),
+    #[serde(rename = "body_base64")]
+    Binary(String),
+}
+
+pub(crate) fn export(db: &Connection, folder: &Folder, defaults: &Fields) -> Result<(), Error> {
+    let (mut results, mut failed) = (folder.replace(RESULTS)?, folder.replace(FAILED)?);
+    let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
+    let mut select = db.prepare(
+        "SELECT url, line, state, reason, status, code, tries, credits, credits_uncertain, bytes,
+                file, id, fields FROM requests ORDER BY id",
+    )?;
+    let mut rows = select.query([])?;
+    while let Some(row) = rows.next()? {
+        let (
+            url,
+            line,
+            state,
+            reason,
+            status,
+            code,
+            tries,
+            credits,
+            credits_uncertain,
+            bytes,
+            file,
+            id,
+        ) = <(_, _, _, _, _, _, _, _, _, _, Option<String>, i64)>::try_from(row)?;
+        let ids = select_ids.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        // Only a page stranded in the store is still unsettled here. It is not on disk yet.
+        let (state, file) =
+            if state == State::Written { (State::Pending, None) } else { (state, file) };
+        let outcome = Outcome {
+            url,
+            line,
+            ids,
+            state,
+            reason,
+            status,
+            code,
+            tries,
+            credits,
+            credits_uncertain,
+            bytes,
+            file,
+        };
+        results.push(&outcome)?;
+        if matches!(state, State::Rejected | State::Exhausted) {
+            failed.push(&Failed::new(&outcome, &row.get("fields")?, defaults))?;
+        }
+    }
+    results.finish()?;
+    failed.finish()
+}
+
+impl<'a> Failed<'a> {
+    fn new(outcome: &'a Outcome, own: &'a Fields, defaults: &'a Fields) -> Self {
+        let params = defaults.params.iter().chain(&own.params);
+        // The command's other headers may be secrets, and are given again with the command.
+        let content_type = defaults.headers.iter().filter(|(name, _)| {
+            name.eq_ignore_ascii_case("content-type") && !own.has_header("content-type")
+        });
+        let body = own.body.as_ref().or(defaults.body.as_ref()).map(|body| {
+            str::from_utf8(body)
+                .map_or_else(|_| Body::Binary(BASE64_STANDARD.encode(body)), Body::Text)
+        });
+        Self {
+            url: &outcome.url,
+            ids: &outcome.ids,
+            method: own.method.as_deref().or(defaults.method.as_deref()),
+            params: params.map(|(name, value)| (name.as_str(), value.as_str())).collect(),
+            headers: content_type.chain(&own.headers).collect(),
+            body,
+            state: outcome.state,
+            reason: outcome.reason.as_deref(),
+            status: outcome.status,
+            code: outcome.code.as_deref(),
+        }
+    }
+}
+
+fn as_object<S: Serializer>(pairs: &[&(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
+}

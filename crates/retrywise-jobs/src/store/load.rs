@@ -1,0 +1,232 @@
+//! Brings the input into the store. The caller's transaction makes it all or nothing.
+
+use std::ops::ControlFlow;
+
+use retrywise_core::{Request, Rules};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::options::Options;
+use crate::error::Error;
+use crate::input::{self, BadLine, Entry, Line, Notes};
+use crate::job::Plan;
+use crate::row::{Fields, digest, identity};
+
+/// How many invalid lines are kept to show the user. `results.jsonl` has them all.
+const EXAMPLES: usize = 5;
+
+/// What the input held, and what the job has left to do.
+#[derive(Debug, Default)]
+pub struct Loaded {
+    /// What the reader had to guess.
+    pub notes: Notes,
+    /// Distinct requests in the input.
+    pub requests: u64,
+    /// How many of them the job had not seen before.
+    pub added: u64,
+    /// Lines that repeat an earlier one.
+    pub duplicates: u64,
+    /// Lines that are not usable.
+    pub invalid: u64,
+    /// The first few of those: the line's number, and its problem.
+    pub invalid_examples: Vec<(u64, String)>,
+    /// Lines left to other shards.
+    pub other_shards: u64,
+    /// Requests that had been set aside and are to be sent again.
+    pub resent: u64,
+    /// Requests that are waiting to be sent.
+    pub pending: u64,
+    /// What those cost if each is charged once, at the least.
+    pub least_credits: u64,
+    /// And at the most.
+    pub most_credits: u64,
+}
+
+pub(crate) fn load(db: &Connection, plan: &Plan, rules: &Rules) -> Result<Loaded, Error> {
+    // Invalid lines are read afresh, so that one that has been put right is gone.
+    db.execute_batch(
+        "DELETE FROM ids WHERE request IN (SELECT id FROM requests WHERE state = 'invalid');
+         DELETE FROM requests WHERE state = 'invalid'",
+    )?;
+    adopt_options(db, plan, rules)?;
+
+    let mut loader = Loader::new(db, plan, rules);
+    let mut stored = Ok(());
+    let notes = input::read(&plan.source, &plan.input, |line| {
+        stored = loader.add(line);
+        if stored.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    stored?;
+    let mut loaded = Loaded { notes, ..loader.loaded };
+    if loaded.requests + loaded.other_shards == 0
+        && let Some((line, problem)) = loaded.invalid_examples.drain(..).next()
+    {
+        return Err(Error::NothingUsable { line, problem });
+    }
+
+    for state in &plan.resend {
+        let resend = "UPDATE requests SET state = 'pending', passes = 0, reached = 0,
+                      reason = NULL, ended = NULL WHERE state = ?";
+        loaded.resent += db.execute(resend, [state])? as u64;
+    }
+    (loaded.pending, loaded.least_credits, loaded.most_credits) = db.query_row(
+        "SELECT count(*), coalesce(sum(least), 0), coalesce(sum(most), 0)
+         FROM requests JOIN lanes ON lanes.id = lane WHERE state = 'pending'",
+        [],
+        |row| row.try_into(),
+    )?;
+    Ok(loaded)
+}
+
+/// New options make new requests of all the rows. That is harmless only while nothing is bought.
+fn adopt_options(db: &Connection, plan: &Plan, rules: &Rules) -> Result<(), Error> {
+    let options = Options::new(rules.provider(), &plan.defaults);
+    let damaged = |error: serde_json::Error| Error::Damaged(error.to_string());
+    let stored: Option<String> = db.query_row("SELECT options FROM job", [], |row| row.get(0))?;
+    let stored = stored.map(|json| serde_json::from_str::<Options>(&json)).transpose();
+    if let Some(earlier) = stored.map_err(damaged)?.filter(|earlier| *earlier != options) {
+        let bought = "SELECT 1 FROM requests WHERE credits + credits_uncertain > 0
+                      OR state NOT IN ('pending', 'held', 'rejected', 'exhausted')";
+        if db.prepare(bought)?.exists([])? {
+            return Err(Error::Changed(earlier.difference(&options)));
+        }
+        start_over(db, plan, rules)?;
+    }
+    let json = serde_json::to_string(&options).map_err(damaged)?;
+    db.execute("UPDATE job SET options = ?, command = ?", [&json, &plan.command])?;
+    Ok(())
+}
+
+/// Adds the stored rows again under the new options. Their input may be gone by now.
+fn start_over(db: &Connection, plan: &Plan, rules: &Rules) -> rusqlite::Result<()> {
+    db.execute_batch(
+        "CREATE TEMP TABLE earlier AS
+             SELECT requests.line, ids.id, url, fields
+             FROM requests LEFT JOIN ids ON request = requests.id ORDER BY requests.id, ids.line;
+         DELETE FROM requests; DELETE FROM ids; DELETE FROM lanes",
+    )?;
+    let mut loader = Loader::new(db, plan, rules);
+    let mut select = db.prepare("SELECT * FROM earlier")?;
+    for row in select.query_map([], |row| row.try_into())? {
+        let (line, id, url, fields): (u64, Option<String>, String, Fields) = row?;
+        // One that the new options make invalid is reported when the input brings it again.
+        if let Ok(request) = loader.request(&url, &fields) {
+            loader.add_request(line, id.as_deref(), &request, &fields)?;
+        }
+    }
+    db.execute_batch("DROP TABLE earlier")
+}
+
+struct Loader<'a> {
+    db: &'a Connection,
+    plan: &'a Plan,
+    rules: &'a Rules,
+    /// A bit for each request that this input has named so far.
+    seen: Vec<u64>,
+    loaded: Loaded,
+}
+
+impl<'a> Loader<'a> {
+    fn new(db: &'a Connection, plan: &'a Plan, rules: &'a Rules) -> Self {
+        Self { db, plan, rules, seen: Vec::new(), loaded: Loaded::default() }
+    }
+
+    fn add(&mut self, Line { number, id, entry }: Line) -> rusqlite::Result<()> {
+        let id = id.as_deref();
+        match entry {
+            Ok(Entry { url, method, params, headers, body }) => {
+                let fields = Fields { method, params, headers, body };
+                match self.request(&url, &fields) {
+                    Ok(request) => self.add_request(number, id, &request, &fields),
+                    Err(problem) => self.add_invalid(number, id, &input::excerpt(&url), problem),
+                }
+            }
+            Err(BadLine { text, problem }) => {
+                self.add_invalid(number, id, &text, problem.to_string())
+            }
+        }
+    }
+
+    fn request(&self, url: &str, fields: &Fields) -> Result<Request, String> {
+        let request = fields.request(url, &self.plan.defaults);
+        let checked = request.and_then(|request| self.rules.check(&request).map(|()| request));
+        checked.map_err(|error| error.to_string())
+    }
+
+    fn add_request(
+        &mut self,
+        line: u64,
+        id: Option<&str>,
+        request: &Request,
+        fields: &Fields,
+    ) -> rusqlite::Result<()> {
+        let identity = identity(request);
+        if !self.plan.shard.owns(identity) {
+            self.loaded.other_shards += 1;
+            return Ok(());
+        }
+        let mut find = self.db.prepare_cached("SELECT id FROM requests WHERE identity = ?")?;
+        let stored = match find.query_row([identity], |row| row.get(0)).optional()? {
+            Some(stored) => stored,
+            None => {
+                self.loaded.added += 1;
+                let insert = "INSERT INTO requests (identity, lane, line, url, fields, state)
+                              VALUES (?, ?, ?, ?, ?, 'pending')";
+                let values = params![identity, self.lane(request)?, line, request.url(), fields];
+                self.db.prepare_cached(insert)?.insert(values)?
+            }
+        };
+        if self.first_sight(stored) {
+            self.loaded.requests += 1;
+        } else {
+            self.loaded.duplicates += 1;
+        }
+        self.add_id(stored, id, line)
+    }
+
+    fn add_invalid(
+        &mut self,
+        line: u64,
+        id: Option<&str>,
+        text: &str,
+        problem: String,
+    ) -> rusqlite::Result<()> {
+        if !self.plan.shard.owns(digest([&line.to_le_bytes()[..]])) {
+            self.loaded.other_shards += 1;
+            return Ok(());
+        }
+        let insert = "INSERT INTO requests (line, url, state, reason) VALUES (?, ?, 'invalid', ?)";
+        let stored = self.db.prepare_cached(insert)?.insert(params![line, text, problem])?;
+        self.loaded.invalid += 1;
+        if self.loaded.invalid_examples.len() < EXAMPLES {
+            self.loaded.invalid_examples.push((line, problem));
+        }
+        self.add_id(stored, id, line)
+    }
+
+    fn add_id(&self, request: i64, id: Option<&str>, line: u64) -> rusqlite::Result<()> {
+        let Some(id) = id else { return Ok(()) };
+        let mut insert = self.db.prepare_cached("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)")?;
+        insert.execute(params![request, id, line]).map(drop)
+    }
+
+    fn lane(&self, request: &Request) -> rusqlite::Result<i64> {
+        let (host, terms) = (request.host(), self.rules.provider().terms(request));
+        let mut find =
+            self.db.prepare_cached("SELECT id FROM lanes WHERE host = ? AND tier = ?")?;
+        if let Some(lane) =
+            find.query_row(params![host, terms.tier], |row| row.get(0)).optional()?
+        {
+            return Ok(lane);
+        }
+        let mut insert = self.db.prepare_cached("INSERT INTO lanes VALUES (NULL, ?, ?, ?, ?)")?;
+        insert.insert(params![host, terms.tier, terms.price.least, terms.price.most])
+    }
+
+    fn first_sight(&mut self, request: i64) -> bool {
+        let (word, bit) = (request as usize / 64, 1 << (request % 64));
+        self.seen.resize(self.seen.len().max(word + 1), 0);
+        let first = self.seen[word] & bit == 0;
+        self.seen[word] |= bit;
+        first
+    }
+}

@@ -1,0 +1,236 @@
+//! What a running scheduler asks of the store, and the SQL that does it.
+
+use retrywise_core::{Cost, Progress, Reason, Verdict};
+use rusqlite::{Connection, params};
+
+use super::now_millis;
+use crate::error::Error;
+use crate::pages::{self, Page};
+use crate::row::Fields;
+use crate::state::State;
+
+/// A provider's word for a cost is not to overflow the sum of a billion rows.
+const MOST_PER_TRY: u64 = u32::MAX as u64;
+
+/// Ops are applied in the order in which they were sent.
+pub(crate) enum Op {
+    /// Claims a lane's next request. Answered by [`Reply::Claimed`].
+    Claim(Claim),
+    /// Claims a held request for its retry. Answered by [`Reply::Reclaimed`].
+    Reclaim(i64),
+    /// Gives up a claim that no try has used.
+    Unclaim(i64, State),
+    Record(Box<Record>),
+    /// Sets aside the pending requests of a lane, or of all. Answered by [`Reply::SetAside`].
+    SetAside(Option<i64>, Mark),
+    /// These requests' pages are durable.
+    Synced(Vec<i64>),
+    /// The job's bytes on the wire so far.
+    Bytes(u64),
+}
+
+/// Replies are sent in the order of their ops, once those are durable.
+pub(crate) enum Reply {
+    Claimed(Claimed),
+    Reclaimed,
+    SetAside(State, u64),
+    /// Nothing more may be sent, whatever later replies say.
+    Failed(Error),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Claim {
+    pub(crate) lane: i64,
+    /// Requests that wait for a later pass than this are left.
+    pub(crate) pass: u32,
+    /// A probe is drawn at random from the least tried, whatever their pass.
+    pub(crate) is_probe: bool,
+    /// The scheduler's own mark, to know a reply that is out of date.
+    pub(crate) version: u32,
+}
+
+pub(crate) struct Claimed {
+    pub(crate) claim: Claim,
+    pub(crate) row: Option<Row>,
+    /// The earliest pass for which the lane still has a request.
+    pub(crate) next_pass: Option<u32>,
+}
+
+pub(crate) struct Row {
+    pub(crate) id: i64,
+    pub(crate) url: String,
+    pub(crate) fields: Fields,
+    pub(crate) progress: Progress,
+}
+
+/// A state, and how the request came to it.
+#[derive(Clone)]
+pub(crate) struct Mark {
+    pub(crate) state: State,
+    pub(crate) reason: Option<Reason>,
+    /// The verdict to show. Without one, the request keeps its last status and code.
+    pub(crate) verdict: Option<Verdict>,
+}
+
+/// What became of a claimed request.
+pub(crate) struct Record {
+    pub(crate) id: i64,
+    pub(crate) mark: Mark,
+    pub(crate) progress: Progress,
+    pub(crate) page: Option<Page>,
+    /// The page's file could not be written, so the store must keep it.
+    pub(crate) stranded: bool,
+}
+
+impl Op {
+    /// Whether a try will leave on the strength of this.
+    pub(super) fn is_intent(&self) -> bool {
+        matches!(self, Self::Claim(_) | Self::Reclaim(_))
+    }
+
+    pub(super) fn apply(&self, db: &Connection) -> rusqlite::Result<Option<Reply>> {
+        match self {
+            Self::Claim(claim) => return claim.apply(db).map(|it| Some(Reply::Claimed(it))),
+            Self::Reclaim(id) => {
+                return put(db, *id, State::Claimed).map(|()| Some(Reply::Reclaimed));
+            }
+            Self::SetAside(lane, mark) => {
+                return set_aside(db, *lane, mark).map(|it| Some(Reply::SetAside(mark.state, it)));
+            }
+            Self::Unclaim(id, state) => put(db, *id, *state)?,
+            Self::Record(record) => record.apply(db)?,
+            Self::Synced(ids) => ids.iter().try_for_each(|&id| put(db, id, State::Done))?,
+            Self::Bytes(bytes) => {
+                db.prepare_cached("UPDATE job SET bytes = ?")?.execute([bytes])?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// The reply to an intent that could not be made durable.
+    pub(super) fn refusal(&self) -> Option<Reply> {
+        match *self {
+            Self::Claim(claim) => {
+                Some(Reply::Claimed(Claimed { claim, row: None, next_pass: None }))
+            }
+            Self::Reclaim(_) => Some(Reply::Reclaimed),
+            _ => None,
+        }
+    }
+}
+
+impl Reply {
+    pub(super) fn grants_a_claim(&self) -> bool {
+        matches!(self, Self::Claimed(Claimed { row: Some(_), .. }) | Self::Reclaimed)
+    }
+}
+
+impl Claim {
+    fn apply(self, db: &Connection) -> rusqlite::Result<Claimed> {
+        // The index alone answers this: it ends in the row's id.
+        let mut select = db.prepare_cached(
+            "SELECT id, passes, tries FROM requests WHERE state = 'pending' AND lane = ?
+             ORDER BY passes, tries, id LIMIT 2",
+        )?;
+        let mut front = select.query_map([self.lane], |row| <(i64, u32, u64)>::try_from(row))?;
+        let (first, second) = (front.next().transpose()?, front.next().transpose()?);
+        drop(front);
+        let pass_of = |(_, passes, _)| passes;
+        let Some((first_id, passes, tries)) = first.filter(|it| self.is_probe || it.1 <= self.pass)
+        else {
+            return Ok(Claimed { claim: self, row: None, next_pass: first.map(pass_of) });
+        };
+        let id = if self.is_probe { self.draw(db, first_id, passes, tries)? } else { first_id };
+        let mut select =
+            db.prepare_cached("SELECT url, fields, reached FROM requests WHERE id = ?")?;
+        let (url, fields, reached) = select.query_row([id], |row| row.try_into())?;
+        put(db, id, State::Claimed)?;
+        let row = Row { id, url, fields, progress: Progress { passes, reached } };
+        Ok(Claimed { claim: self, row: Some(row), next_pass: second.map(pass_of) })
+    }
+
+    /// One of the requests that have been tried as little as the first.
+    fn draw(self, db: &Connection, first: i64, passes: u32, tries: u64) -> rusqlite::Result<i64> {
+        const PEERS: &str =
+            "FROM requests WHERE state = 'pending' AND lane = ? AND passes = ? AND tries = ?";
+        let id = |row: &rusqlite::Row<'_>| row.get::<_, i64>(0);
+        let mut last = db.prepare_cached(&format!("SELECT max(id) {PEERS}"))?;
+        let pivot =
+            rand::random_range(first..=last.query_row(params![self.lane, passes, tries], id)?);
+        let mut next = db.prepare_cached(&format!("SELECT min(id) {PEERS} AND id >= ?"))?;
+        next.query_row(params![self.lane, passes, tries, pivot], id)
+    }
+}
+
+impl Record {
+    fn apply(&self, db: &Connection) -> rusqlite::Result<()> {
+        let Self { id, mark, progress, page, .. } = self;
+        let verdict = mark.verdict.as_ref();
+        let cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
+        let credits = cost.credits.min(MOST_PER_TRY);
+        let page_cost =
+            page.as_ref().map_or((0, 0), |_| (credits + cost.credits_uncertain, cost.bytes));
+        let mut update = db.prepare_cached(
+            "UPDATE requests SET state = ?2, reason = ?3, tries = tries + ?4,
+                 status = iif(?4, ?5, status), code = iif(?4, ?6, code),
+                 credits = credits + ?7, credits_uncertain = credits_uncertain + ?8,
+                 bytes = bytes + ?9, page_credits = ?10, page_bytes = ?11, file = ?12,
+                 checksum = ?13, passes = ?14, reached = ?15, ended = ?16
+             WHERE id = ?1",
+        )?;
+        update.execute(params![
+            id,
+            mark.state,
+            mark.reason.map(Reason::name),
+            verdict.is_some(),
+            mark.status(),
+            mark.code(),
+            credits,
+            cost.credits_uncertain,
+            cost.bytes,
+            page_cost.0,
+            page_cost.1,
+            page.as_ref().map(|page| &page.file),
+            page.as_ref().map(|page| pages::checksum(&page.body)),
+            progress.passes,
+            progress.reached,
+            now_millis(),
+        ])?;
+        if let Some(page) = page.as_ref().filter(|_| self.stranded) {
+            db.execute(
+                "INSERT OR REPLACE INTO stranded VALUES (?, ?)",
+                params![id, &page.body[..]],
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Mark {
+    fn status(&self) -> Option<u16> {
+        self.verdict.as_ref()?.status
+    }
+
+    /// The provider's error code, or the name of the way in which the transport failed.
+    fn code(&self) -> Option<&str> {
+        let verdict = self.verdict.as_ref()?;
+        verdict.code.as_deref().or(verdict.failure.map(|failure| failure.name()))
+    }
+}
+
+fn put(db: &Connection, id: i64, state: State) -> rusqlite::Result<()> {
+    let mut update = db.prepare_cached("UPDATE requests SET state = ? WHERE id = ?")?;
+    update.execute(params![state, id]).map(drop)
+}
+
+fn set_aside(db: &Connection, lane: Option<i64>, mark: &Mark) -> rusqlite::Result<u64> {
+    let mut update = db.prepare_cached(
+        "UPDATE requests SET state = ?, reason = ?, status = coalesce(?, status),
+             code = coalesce(?, code), ended = ?
+         WHERE state = 'pending' AND lane BETWEEN ? AND ?",
+    )?;
+    let (first, last) = lane.map_or((0, i64::MAX), |lane| (lane, lane));
+    let reason = mark.reason.map(Reason::name);
+    let values = params![mark.state, reason, mark.status(), mark.code(), now_millis(), first, last];
+    update.execute(values).map(|count| count as u64)
+}

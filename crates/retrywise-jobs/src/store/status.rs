@@ -1,0 +1,185 @@
+//! Sums a job up.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use serde::Serialize;
+
+use super::options::Options;
+use crate::error::Error;
+use crate::folder::Folder;
+use crate::state::State;
+
+/// The columns of a [`Tally`], in the order of its fields.
+const TALLY: &str = "
+    count(*),
+    count(*) FILTER (WHERE state = 'done'),
+    count(*) FILTER (WHERE state = 'rejected'),
+    count(*) FILTER (WHERE state = 'exhausted'),
+    count(*) FILTER (WHERE state = 'uncertain'),
+    count(*) FILTER (WHERE state = 'invalid'),
+    count(*) FILTER (WHERE state IN ('pending', 'held', 'claimed', 'written')),
+    sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
+    sum(credits + credits_uncertain - page_credits), sum(bytes - page_bytes)";
+
+/// Requests by state, and their bill.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[allow(missing_docs, reason = "the counts are named for the states")]
+pub struct Tally {
+    pub requests: u64,
+    pub done: u64,
+    pub rejected: u64,
+    pub exhausted: u64,
+    pub uncertain: u64,
+    pub invalid: u64,
+    pub pending: u64,
+    pub tries: u64,
+    pub credits: u64,
+    pub credits_uncertain: u64,
+    pub bytes: u64,
+    /// The part of all credits, certain or not, that brought no page.
+    pub credits_on_failures: u64,
+    /// The part of the bytes that brought no page.
+    pub bytes_on_failures: u64,
+}
+
+/// One host's part of a job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct HostTally {
+    /// The host.
+    pub host: String,
+    /// Its requests and its bill.
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+/// Requests that were set aside for one and the same cause.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct SetAside {
+    /// Their state.
+    pub state: State,
+    /// Why their calls ended.
+    pub reason: Option<String>,
+    /// Their last status.
+    pub status: Option<u16>,
+    /// Their last error code, or the way in which the transport failed.
+    pub code: Option<String>,
+    /// How many there are.
+    pub count: u64,
+}
+
+/// A job's state and its bill.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Status {
+    /// Whether a process is running it now.
+    pub running: bool,
+    /// The provider's name.
+    pub provider: Option<String>,
+    /// The command that last ran it, without its secrets.
+    pub command: Option<String>,
+    /// All its requests.
+    #[serde(flatten)]
+    pub total: Tally,
+    /// The causes for which requests were set aside, the commonest first.
+    pub set_aside: Vec<SetAside>,
+    /// Its hosts, those with most missing first, and then the dearest.
+    pub hosts: Vec<HostTally>,
+}
+
+impl Status {
+    /// Reads the status of the job in this folder, running or not, with at most this many hosts.
+    pub fn of(folder: &Path, hosts: u32) -> Result<Self, Error> {
+        let db = super::open_to_read(folder)?;
+        // One transaction, so that the parts agree while a run writes.
+        let snapshot = db.unchecked_transaction()?;
+        Ok(Self { running: Folder::is_taken(folder), ..status(&snapshot, hosts)? })
+    }
+}
+
+impl Tally {
+    fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        let sum = |column| row.get::<_, Option<u64>>(column).map(Option::unwrap_or_default);
+        Ok(Self {
+            requests: sum(0)?,
+            done: sum(1)?,
+            rejected: sum(2)?,
+            exhausted: sum(3)?,
+            uncertain: sum(4)?,
+            invalid: sum(5)?,
+            pending: sum(6)?,
+            tries: sum(7)?,
+            credits: sum(8)?,
+            credits_uncertain: sum(9)?,
+            bytes: sum(10)?,
+            credits_on_failures: sum(11)?,
+            bytes_on_failures: sum(12)?,
+        })
+    }
+
+    /// Moves requests from pending to this state, if it is one in which they have ended.
+    pub(crate) fn end(&mut self, state: State, count: u64) {
+        *match state {
+            State::Done | State::Written => &mut self.done,
+            State::Rejected => &mut self.rejected,
+            State::Exhausted => &mut self.exhausted,
+            State::Uncertain => &mut self.uncertain,
+            State::Invalid => &mut self.invalid,
+            State::Pending | State::Held | State::Claimed => return,
+        } += count;
+        self.pending = self.pending.saturating_sub(count);
+    }
+}
+
+pub(crate) fn status(db: &Connection, hosts: u32) -> rusqlite::Result<Status> {
+    let (options, command): (Option<String>, _) =
+        db.query_row("SELECT options, command FROM job", [], |row| row.try_into())?;
+    let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
+    Ok(Status {
+        running: false,
+        provider: options.map(|options| options.provider),
+        command,
+        total: tally(db)?,
+        set_aside: set_aside(db)?,
+        hosts: by_host(db, hosts)?,
+    })
+}
+
+pub(crate) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
+    let mut tally = db.query_row(&format!("SELECT {TALLY} FROM requests"), [], Tally::from_row)?;
+    // The meter also sees bytes that belong to no try: those of a connection that went unused.
+    let metered: u64 = db.query_row("SELECT bytes FROM job", [], |row| row.get(0))?;
+    let unowned = metered.saturating_sub(tally.bytes);
+    tally.bytes += unowned;
+    tally.bytes_on_failures += unowned;
+    Ok(tally)
+}
+
+/// The lanes that have work, in the order in which the input first named them.
+pub(crate) fn pending_lanes(db: &Connection) -> rusqlite::Result<Vec<i64>> {
+    let select = "SELECT DISTINCT lane FROM requests WHERE state = 'pending' ORDER BY lane";
+    db.prepare(select)?.query_map([], |row| row.get(0))?.collect()
+}
+
+fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
+    let mut select = db.prepare(
+        "SELECT state, reason, status, code, count(*) FROM requests
+         WHERE state IN ('rejected', 'exhausted', 'uncertain')
+         GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC, 1, 2, 3, 4 LIMIT 100",
+    )?;
+    let causes = select.query_map([], |row| {
+        let (state, reason, status, code, count) = row.try_into()?;
+        Ok(SetAside { state, reason, status, code, count })
+    })?;
+    causes.collect()
+}
+
+fn by_host(db: &Connection, limit: u32) -> rusqlite::Result<Vec<HostTally>> {
+    let mut select = db.prepare(&format!(
+        "SELECT {TALLY}, host FROM requests JOIN lanes ON lanes.id = lane GROUP BY host
+         ORDER BY sum(state != 'done') DESC, sum(credits) DESC, sum(bytes) DESC, host LIMIT ?"
+    ))?;
+    let host = |row: &rusqlite::Row<'_>| {
+        Ok(HostTally { host: row.get("host")?, tally: Tally::from_row(row)? })
+    };
+    select.query_map([limit], host)?.collect()
+}
