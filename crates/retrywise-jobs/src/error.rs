@@ -29,6 +29,10 @@ pub enum Error {
          it from a copy, or start a new job with the URLs that results.jsonl does not list as done"
     )]
     Damaged(String),
+    #[error(
+        "job.sqlite is some other program's database, and was left alone; choose another --out"
+    )]
+    Foreign,
     #[error("job.sqlite is in format {0}, from a newer retrywise; upgrade to open it")]
     Newer(i64),
     #[error(
@@ -40,7 +44,10 @@ pub enum Error {
     DiskFull,
     #[error("cannot write {path}: {cause}; put that right and run the same command again")]
     Write { path: PathBuf, cause: io::Error },
-    #[error("cannot use job.sqlite: {0}; put that right and run the same command again")]
+    #[error(
+        "cannot use job.sqlite: {0}; check its permissions, the disk and any limit on the size of \
+         files (ulimit -f), then run the same command again"
+    )]
     Store(String),
 }
 

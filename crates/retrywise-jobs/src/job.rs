@@ -117,7 +117,9 @@ impl Job {
         let db = store::open(&folder)?;
         folder.check_pages_writable()?;
         let transaction = db.unchecked_transaction()?;
-        let interrupted = store::recover(&db, folder.path(), rules, &plan.defaults)?;
+        let recovered = store::recover(&db, folder.path(), rules, &plan.defaults)?;
+        // No more pages are bought while one that is paid for cannot be written.
+        let interrupted = recovered.pages.map(|()| recovered.uncertain)?;
         let loaded = store::load(&db, &plan, rules)?;
         transaction.commit()?;
         Ok(Self { db, folder: Arc::new(folder), defaults: plan.defaults, loaded, interrupted })
@@ -168,11 +170,11 @@ impl Job {
         let settled = || {
             db.pragma_update(None, "synchronous", "FULL")?;
             let transaction = db.unchecked_transaction()?;
-            store::recover(&db, folder.path(), rules, &defaults)?;
+            let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
             transaction.commit()?;
             // Before the results, as this frees the log's space for them.
             store::close(&db);
-            store::export(&db, &folder, &defaults)
+            store::export(&db, &folder, &defaults).and(recovered.pages)
         };
         let failure = written.and(settled()).err().map(Stopped::Disk);
         let stopped = stopped.filter(|it| matches!(it, Stopped::Disk(_)) || failure.is_none());

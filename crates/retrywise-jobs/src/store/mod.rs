@@ -14,6 +14,7 @@ mod writer;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 pub(crate) use self::export::export;
@@ -81,6 +82,11 @@ pub(crate) fn close(db: &Connection) {
     let _ = db.execute_batch("PRAGMA journal_mode = DELETE");
 }
 
+/// Lets the log start again from nothing, which gives a store that cannot grow room to commit.
+fn empty_log(db: &Connection) {
+    let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     // SQLite would take a folder named `file:…` for a URI.
@@ -94,12 +100,15 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
 /// Whether the database holds a job that we can read, as opposed to nothing yet.
 fn has_job(db: &Connection) -> Result<bool, Error> {
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
-    match (pragma("application_id")?, pragma("user_version")?) {
-        (APPLICATION_ID, FORMAT) => Ok(true),
-        (APPLICATION_ID, newer) if newer > FORMAT => Err(Error::Newer(newer)),
-        (0, 0) if pragma("schema_version")? == 0 => Ok(false),
-        _ => Err(Error::Damaged("it is not a retrywise job".to_owned())),
-    }
+    let refusal = match (pragma("application_id")?, pragma("user_version")?) {
+        (APPLICATION_ID, FORMAT) => return Ok(true),
+        (APPLICATION_ID, newer) if newer > FORMAT => Error::Newer(newer),
+        (0, 0) if pragma("schema_version")? == 0 => return Ok(false),
+        _ => Error::Foreign,
+    };
+    // Closing would otherwise fold its log into a file that is not ours to change.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    Err(refusal)
 }
 
 fn create(db: &Connection) -> rusqlite::Result<()> {

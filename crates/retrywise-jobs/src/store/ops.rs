@@ -99,7 +99,7 @@ impl Op {
             }
             Self::Unclaim(id, state) => put(db, *id, *state)?,
             Self::Record(record) => record.apply(db)?,
-            Self::Synced(ids) => ids.iter().try_for_each(|&id| put(db, id, State::Done))?,
+            Self::Synced(ids) => ids.iter().try_for_each(|&id| mark_done(db, id))?,
             Self::Bytes(bytes) => {
                 db.prepare_cached("UPDATE job SET bytes = ?")?.execute([bytes])?;
             }
@@ -221,6 +221,12 @@ impl Mark {
 fn put(db: &Connection, id: i64, state: State) -> rusqlite::Result<()> {
     let mut update = db.prepare_cached("UPDATE requests SET state = ? WHERE id = ?")?;
     update.execute(params![state, id]).map(drop)
+}
+
+/// A page whose record never reached the store has no file on record, and so is not done.
+pub(super) fn mark_done(db: &Connection, id: i64) -> rusqlite::Result<()> {
+    let update = "UPDATE requests SET state = 'done' WHERE id = ? AND state = 'written'";
+    db.prepare_cached(update)?.execute([id]).map(drop)
 }
 
 fn set_aside(db: &Connection, lane: Option<i64>, mark: &Mark) -> rusqlite::Result<u64> {

@@ -1,12 +1,13 @@
 //! Settles what a run left open, whether it ended, was killed, or lost its disk or its power.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use retrywise_core::{Reason, Rules};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::now_millis;
+use super::ops::mark_done;
 use crate::error::Error;
 use crate::pages::{self, Page};
 use crate::row::Fields;
@@ -22,22 +23,27 @@ struct Open {
     most_credits: u64,
 }
 
-/// Returns how many requests have become uncertain.
+pub(crate) struct Recovered {
+    /// How many requests have become uncertain.
+    pub(crate) uncertain: u64,
+    /// Fails if a paid page still waits for a folder that can take it.
+    pub(crate) pages: Result<(), Error>,
+}
+
 pub(crate) fn recover(
     db: &Connection,
     folder: &Path,
     rules: &Rules,
     defaults: &Fields,
-) -> Result<u64, Error> {
-    let mut uncertain = 0;
+) -> Result<Recovered, Error> {
+    let (mut uncertain, mut pages) = (0, Ok(()));
     let mut whole = Vec::new();
     for open in left_open(db)? {
         if let Some(file) = open.file.as_ref().filter(|_| open.state == State::Written) {
             match has_page(db, folder, &open, file) {
                 Ok(true) => whole.push((open.id, file.clone())),
                 Ok(false) => uncertain += lose(db, folder, &open, rules, defaults)?,
-                // It is safe in the store, and waits there for a folder that can take it.
-                Err(Error::Write { .. } | Error::DiskFull) => {}
+                Err(error @ (Error::Write { .. } | Error::DiskFull)) => pages = Err(error),
                 Err(other) => return Err(other),
             }
         } else if open.state == State::Held {
@@ -48,10 +54,11 @@ pub(crate) fn recover(
     }
     pages::sync(folder, whole.iter().map(|(_, file)| file.as_str()))?;
     for (id, _) in whole {
-        db.prepare_cached("UPDATE requests SET state = 'done' WHERE id = ?")?.execute([id])?;
-        db.prepare_cached("DELETE FROM stranded WHERE request = ?")?.execute([id])?;
+        mark_done(db, id)?;
     }
-    Ok(uncertain)
+    let still_stranded = "SELECT 1 FROM requests WHERE id = request AND state = 'written'";
+    db.execute(&format!("DELETE FROM stranded WHERE NOT EXISTS ({still_stranded})"), [])?;
+    Ok(Recovered { uncertain, pages })
 }
 
 fn left_open(db: &Connection) -> rusqlite::Result<Vec<Open>> {
@@ -72,7 +79,13 @@ fn has_page(db: &Connection, folder: &Path, open: &Open, file: &str) -> Result<b
     if let Some(body) = select.query_row([open.id], |row| row.get::<_, Vec<u8>>(0)).optional()? {
         Page { file: file.to_owned(), body: body.into() }.write(folder)?;
     }
-    Ok(fs::read(folder.join(file)).is_ok_and(|body| Some(pages::checksum(&body)) == open.checksum))
+    let path = folder.join(file);
+    match fs::read(&path) {
+        Ok(body) => Ok(Some(pages::checksum(&body)) == open.checksum),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        // A page that cannot be read just now is not lost.
+        Err(error) => Err(Error::writing(&path)(error)),
+    }
 }
 
 /// Gives up on a try whose page we do not have. Returns 1 if that leaves the request uncertain.

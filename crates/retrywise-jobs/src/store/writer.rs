@@ -82,9 +82,27 @@ impl Desk {
             }
             self.commit_or_refuse(&mut group);
         }
-        group.extend(self.syncer.finish(&self.folder).ok().map(Op::Synced));
-        let ended = self.commit(&group, true).map(drop);
-        (self.db, ended)
+        let synced = self.syncer.finish(&self.folder).map(|ids| group.push(Op::Synced(ids)));
+        let committed = self.commit(&group, true).map(drop).inspect_err(|_| self.salvage(group));
+        (self.db, committed.and(synced))
+    }
+
+    /// Commits what it can of a group that fails as a whole, so that one page for which there is
+    /// no room does not make the rest uncertain.
+    fn salvage(&self, group: Vec<Op>) {
+        let commit = |op: &Op| {
+            super::empty_log(&self.db);
+            self.commit(std::slice::from_ref(op), true).is_ok()
+        };
+        for mut op in group {
+            if !commit(&op)
+                && let Op::Record(record) = &mut op
+            {
+                // The page is lost, but what it cost is not.
+                record.stranded = false;
+                commit(&op);
+            }
+        }
     }
 
     fn write_page(&mut self, record: &mut Record) {
@@ -111,6 +129,7 @@ impl Desk {
             }
             Err(error) => {
                 self.fail(error);
+                super::empty_log(&self.db);
                 group.extract_if(.., |op| op.is_intent()).filter_map(|op| op.refusal()).collect()
             }
         };
