@@ -1,9 +1,18 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM and SIGXFSZ.
 
 use std::io;
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// Makes a write past the limit on a file's size fail, where it would end the process and lose
+/// the pages in flight.
+pub(crate) fn survive_file_size_limit() -> io::Result<()> {
+    // The handler outlives its listener.
+    #[cfg(unix)]
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+    Ok(())
+}
 
 /// The user's requests to stop. Once this exists they no longer end the process, and none is missed.
 pub(crate) struct Interrupts {

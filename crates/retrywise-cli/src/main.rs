@@ -42,7 +42,10 @@ fn run(command: Command) -> Result<Exit> {
         Builder::new_current_thread()
     };
     let runtime = runtime.enable_all().build().or_exit(Exit::Failed)?;
-    let ended = runtime.block_on(command.run());
+    let ended = runtime.block_on(async {
+        interrupt::survive_file_size_limit()?;
+        command.run().await
+    });
     // A name look-up or a write to a full pipe must not keep an interrupted command alive.
     runtime.shutdown_background();
     ended

@@ -63,7 +63,7 @@ fn providers() -> impl TypedValueParser<Value = Provider> {
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Provider>())
 }
 
-fn warn_of_short_timeout(rules: &Rules) {
+pub(crate) fn warn_of_short_timeout(rules: &Rules) {
     let (provider, timeout) = (rules.provider(), rules.shortest_timeout());
     if let Some(limit) = provider.own_limit().filter(|&limit| timeout < limit) {
         console::warn(format_args!(

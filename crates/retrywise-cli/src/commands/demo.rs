@@ -24,7 +24,7 @@ pub(super) async fn run() -> Result<Exit> {
     let sandbox = || Sandbox::builder(scenario).start(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
     let (for_plain, for_ours) = (sandbox().await?, sandbox().await?);
     console::say(format_args!(
-        "Fetching {URLS} URLs from a local stand-in for a paid API: {}.\n\
+        "Fetching {URLS} URLs from a local stand-in for a paid API. {}.\n\
          A plain retry loop and `retrywise run` each get their own copy, {} slots and a timeout of {}.\n",
         scenario.description(),
         scenario.slots(),

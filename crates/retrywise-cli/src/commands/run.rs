@@ -3,16 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use retrywise_core::{Rules, parse_duration};
 use retrywise_jobs::input::{self, Source};
-use retrywise_jobs::{Fields, Job, Plan, Settings, Shard, State};
+use retrywise_jobs::{Fields, Job, Plan, Settings, Shard, State, Stopped};
 
-use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, RequestParts};
+use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, RequestParts, warn_of_short_timeout};
 use crate::console;
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
 use crate::job::{self, summary};
+use crate::secrets::BLANK;
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
@@ -72,6 +74,7 @@ impl Run {
         let plan = self.plan(&rules)?;
         let Some(out) = self.out.as_ref().filter(|_| !self.dry_run) else {
             let loaded = Job::dry_run(self.out.as_deref(), &plan, &rules).map_err(job::failure)?;
+            warn_of_short_timeout(&rules);
             return summary::dry_run(&loaded, &rules, self.json);
         };
 
@@ -83,7 +86,9 @@ impl Run {
         let finished = job::run(job, &client, settings, Interrupts::listen()?, self.quiet).await?;
 
         if !self.quiet {
-            console::say(summary::closing(&finished.status, out));
+            // A disk that failed may have left the results as they were.
+            let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));
+            console::say(summary::closing(&finished.status, listed.then_some(out)));
         }
         let exit = summary::verdict(&finished, &rules);
         if self.json {
@@ -95,6 +100,12 @@ impl Run {
     fn plan(&self, rules: &Rules) -> Result<Plan> {
         let RequestParts { method, params, headers, body } =
             self.request.read(rules.max_body_bytes())?;
+        // The command that `status` gives has blanks, and no page is to be bought with one.
+        if headers.iter().any(|(_, value)| value.trim() == BLANK)
+            || body.as_deref() == Some(BLANK.as_bytes())
+        {
+            Err(anyhow!("{BLANK} stands for a value that is not stored; put yours in its place"))?;
+        }
         let max_line = self.max_line.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
         Ok(Plan {
             source: Source::from_arg(&self.input),

@@ -40,7 +40,7 @@ impl Status {
         if status.hosts.len() > HOSTS_SHOWN as usize {
             text += "… and more hosts, which --json lists\n";
         }
-        console::print(format!("{text}\n{}\n", summary::closing(&status, &self.folder)))?;
+        console::print(format!("{text}\n{}\n", summary::closing(&status, Some(&self.folder))))?;
         Ok(Exit::Success)
     }
 }

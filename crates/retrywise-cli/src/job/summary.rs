@@ -119,15 +119,14 @@ fn describe(SetAside { state, reason, status, code, .. }: &SetAside) -> String {
 }
 
 /// The totals, where the files are, and what to type next.
-pub(crate) fn closing(status: &Status, folder: &Path) -> String {
+pub(crate) fn closing(status: &Status, folder: Option<&Path>) -> String {
     let mut text = totals(status);
-    text += &match status.running {
-        true => "\nThe job is running.".to_owned(),
-        false => format!(
-            "\nEvery request and its file is listed in {}.",
-            folder.join("results.jsonl").display()
-        ),
-    };
+    let results = folder.map(|folder| folder.join("results.jsonl")).filter(|file| file.is_file());
+    if status.running {
+        text += "\nThe job is running.";
+    } else if let Some(results) = results {
+        text += &format!("\nEach request is listed, with its file, in {}.", results.display());
+    }
     for (purpose, command) in next_steps(status) {
         text += &format!("\n{purpose}:\n  {command}");
     }

@@ -1,0 +1,98 @@
+//! Runs that are killed or interrupted.
+
+use std::fs;
+use std::time::Duration;
+
+use retrywise_testkit::{Reply, Server};
+
+use crate::harness::{Run, wait_until};
+use crate::job::{Job, bought_once, page};
+
+#[test]
+fn a_job_killed_again_and_again_buys_no_page_twice() {
+    const URLS: usize = 400;
+    const KILLS: usize = 8;
+    const SLOTS: usize = 4;
+    let api = Server::start(|seen| page(seen).delay(Duration::from_millis(5)));
+    let (job, slots) = (Job::of(URLS), SLOTS.to_string());
+    let mut seed = 7_u64;
+    for _ in 0..KILLS {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        // Every other kill comes while the job is being opened.
+        let tries = api.seen().len() + (seed & 1) as usize * (seed >> 59) as usize;
+        let running = job.command(&api, &["-c", &slots]).start();
+        wait_until(|| api.seen().len() >= tries.min(URLS / 2));
+        std::thread::sleep(Duration::from_millis((seed >> 32) % 40));
+        drop(running);
+    }
+    let ran = job.run(&api, &[]);
+
+    let (rows, bought) = (job.results(), bought_once(&api));
+    assert!(rows.iter().map(|row| row["line"].as_u64().unwrap()).eq(1..=URLS as u64));
+    let mut done = rows.iter().filter(|row| row["state"] == "done");
+    assert!(done.all(|row| bought.contains(row["url"].as_str().unwrap())));
+    let uncertain = job.count("uncertain");
+    assert_eq!(job.count("done") + uncertain, URLS);
+    assert!(uncertain <= KILLS * SLOTS * 4, "{uncertain} are uncertain");
+    ran.exits(i32::from(uncertain > 0));
+}
+
+#[test]
+fn a_try_cut_off_by_a_kill_is_sent_again_only_when_asked() {
+    let (job, hung, api) = (Job::of(1), Server::start(|_| Reply::hang()), Server::start(page));
+    let running = job.command(&hung, &[]).start();
+    wait_until(|| !hung.seen().is_empty());
+    drop(running);
+    job.run(&api, &[]).exits(1).says("left 1 request uncertain").says("--resend uncertain");
+    assert!(api.seen().is_empty());
+    job.run(&api, &["--resend", "uncertain"]).exits(0);
+    assert_eq!(job.results()[0]["credits_uncertain"], 1);
+}
+
+#[test]
+fn a_page_damaged_before_it_was_synced_is_not_done() {
+    let (job, api) = (Job::of(2), Server::start(page));
+    job.run(&api, &[]).exits(0);
+    // As a power cut leaves them: both on record, and only one on the disk.
+    job.store().execute("UPDATE requests SET state = 'written'", []).unwrap();
+    let torn = job.path("job").join(job.results()[0]["file"].as_str().unwrap());
+    fs::write(&torn, "<p>").unwrap();
+
+    job.run(&api, &[]).exits(1);
+    let rows = job.results();
+    assert_eq!([&rows[0]["state"], &rows[1]["state"]], ["uncertain", "done"]);
+    assert!(rows[0]["file"].is_null() && !torn.exists());
+    assert_eq!(bought_once(&api).len(), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupt_keeps_every_paid_page() {
+    use rustix::process::Signal;
+
+    for signal in [Signal::INT, Signal::TERM] {
+        let slow = Server::start(|seen| page(seen).delay(Duration::from_millis(300)));
+        let job = Job::of(100);
+        let mut running = job.command(&slow, &["-c", "3"]).start();
+        wait_until(|| !slow.seen().is_empty());
+        running.signal(signal);
+        running.finish().exits(130).says("To resume");
+        let paid = bought_once(&slow).len();
+        assert_eq!([job.count("done"), job.count("pending")], [paid, 100 - paid]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_second_interrupt_leaves_at_once() {
+    use rustix::process::Signal;
+
+    let (job, hung) = (Job::of(3), Server::start(|_| Reply::hang()));
+    let mut running = job.command(&hung, &["-c", "1"]).start();
+    wait_until(|| !hung.seen().is_empty());
+    // Two of one kind could be merged into one.
+    running.signal(Signal::INT);
+    running.signal(Signal::TERM);
+    running.finish().exits(130).says("interrupt again");
+    assert_eq!([job.count("uncertain"), job.count("pending")], [1, 2]);
+}

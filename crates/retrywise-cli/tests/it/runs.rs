@@ -1,0 +1,104 @@
+//! `retrywise run`, `status` and `demo`
+
+use std::fs;
+use std::process::Stdio;
+
+use retrywise_testkit::{Reply, Server, TestProxy};
+use serde_json::json;
+
+use crate::harness::{KEY, Run, retrywise, wait_until};
+use crate::job::{Job, bought_once, files_under, page};
+
+#[test]
+fn input_can_come_from_stdin() {
+    let (job, api) = (Job::of(0), Server::start(page));
+    let running = job.reading("-", &api, &["--json"]).stdin(Stdio::piped()).start();
+    let ran = running.feed(b"https://a.test/1\nhttps://a.test/2\nhttps://a.test/1\n").finish();
+    assert_eq!(ran.exits(0).says("1 duplicate").json()["done"], 2);
+    assert_eq!([job.count("done"), bought_once(&api).len()], [2, 2]);
+}
+
+#[test]
+fn the_exit_code_says_how_the_run_ended() {
+    let endings = [
+        (Reply::ok(""), 0),
+        (Reply::problem(404, "RESP002"), 1),
+        (Reply::problem(401, "AUTH003"), 3),
+    ];
+    for (reply, code) in endings {
+        Job::of(1).run(&Server::script([reply]), &[]).exits(code).prints("");
+    }
+    Job::of(0).reading("absent.txt", &Server::start(page), &[]).run().exits(2).says("absent.txt");
+    Job::of(0).status(&[]).exits(2).says("there is no job");
+}
+
+#[test]
+fn a_dry_run_needs_no_key_and_leaves_no_trace() {
+    let (job, api) = (Job::of(3), Server::start(page));
+    let mut command = job.command(&api, &["--dry-run", "--js-render", "--timeout", "5s"]);
+    let ran = command.env_remove("ZENROWS_API_KEY").run().exits(0).says("abandons paid pages");
+    assert!(ran.text().contains("would fetch 3 for 15 credits"), "{}", ran.text());
+    assert!(api.seen().is_empty() && !job.path("job").exists());
+}
+
+#[test]
+fn status_works_during_a_run() {
+    let (job, hung) = (Job::of(3), Server::start(|_| Reply::hang()));
+    let _running = job.command(&hung, &[]).start();
+    wait_until(|| !hung.seen().is_empty());
+    assert!(job.status(&[]).exits(0).text().contains("The job is running"));
+    let status = job.status(&["--json"]).exits(0).json();
+    assert_eq!([&status["running"], &status["next"]], [&json!(true), &json!([])]);
+    assert_eq!(status["hosts"][0]["pending"], 3);
+}
+
+#[test]
+fn the_next_command_that_status_gives_finishes_the_job() {
+    let job = Job::of(1);
+    let api = Server::script([Reply::problem(404, "RESP002"), Reply::ok("")]);
+    job.run(&api, &[]).exits(1);
+    let status = job.status(&["--json"]).exits(0).json();
+    let next = status["next"][0].as_str().unwrap();
+    assert!(job.status(&[]).text().contains(next) && next.contains(&api.base_url()));
+    let words: Vec<_> = next.split(' ').skip(1).collect();
+    retrywise(&words).current_dir(job.path("")).run().exits(0);
+    assert_eq!(job.status(&["--json"]).json()["next"], json!([]));
+}
+
+#[test]
+fn a_command_pasted_with_its_blanks_is_refused() {
+    let api = Server::start(page);
+    for flags in [["-H", "Cookie: ***"], ["-d", "***"]] {
+        Job::of(1).run(&api, &flags).exits(2).says("put yours in its place");
+    }
+    assert!(api.seen().is_empty());
+}
+
+#[test]
+fn no_secret_reaches_the_jobs_folder() {
+    let (api, proxy) = (Server::start(|_| Reply::status(404)), TestProxy::http(Some("me:hush-2")));
+    let (through_api, direct) = (Job::of(2), Job::of(0));
+    through_api.run(&api, &["-H", "Cookie: id=hush-1"]).exits(1).hides("hush").hides(KEY);
+    fs::write(direct.path("urls.txt"), api.url()).unwrap();
+    retrywise(&["run", "urls.txt", "--out", "job", "--provider", "direct"])
+        .arg(format!("--proxy=http://me:hush-2@{}", proxy.addr()))
+        .current_dir(direct.path(""))
+        .run()
+        .exits(1)
+        .hides("hush");
+    assert_eq!([api.seen().len(), proxy.asked().len()], [3, 1]);
+    for file in [&through_api, &direct].into_iter().flat_map(|job| files_under(&job.path("job"))) {
+        let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
+        assert!(!text.contains("hush") && !text.contains(KEY), "{}", file.display());
+    }
+}
+
+#[test]
+fn the_demo_needs_no_key_and_charges_nothing_twice() {
+    let table = retrywise(&["demo"]).env_remove("ZENROWS_API_KEY").run().exits(0).text();
+    let charged_twice = |client| {
+        let row = table.lines().find(|row| row.starts_with(client)).unwrap();
+        row.split_whitespace().nth_back(1).unwrap().parse::<u32>().unwrap()
+    };
+    assert!(charged_twice("retrywise") == 0 && charged_twice("plain") > 0, "{table}");
+}
