@@ -75,7 +75,7 @@ impl Scheduler<'_> {
         } else if hold.cause != Cause::Backoff {
             self.sleep = Some(sleep);
         }
-        if task.ticket.call().tries().is_empty() {
+        if task.ticket.call().tries().is_empty() && !task.fell_back {
             self.put_back(&task);
         } else {
             self.ops.push(Op::Unclaim(task.id, State::Held));

@@ -48,7 +48,7 @@ impl Scheduler<'_> {
         if let Some(fallback) = self.fallback(&task, reason) {
             self.record(&task, Mark { state: State::Held, reason: None, verdict }, None);
             task.ticket = self.ticket(&fallback, task.progress);
-            task.request = fallback;
+            (task.request, task.fell_back) = (fallback, true);
             return self.back_off(task, std::time::Duration::ZERO);
         }
         let ending = self.bulk.ending(task.ticket.call(), reason, task.progress);
@@ -92,9 +92,13 @@ impl Scheduler<'_> {
     }
 
     fn refuse_domain(&mut self, task: &Task, mark: &Mark) {
-        let first = self.lanes.shift(task.lane, None, None, |lane| {
-            lane.refused.replace(Box::new(mark.clone())).is_none()
-        });
+        // The others are never sent. They get the code, to say why, but no answer's status.
+        let mut unsent = Box::new(mark.clone());
+        if let Some(verdict) = &mut unsent.verdict {
+            verdict.status = None;
+        }
+        let first =
+            self.lanes.shift(task.lane, None, None, |lane| lane.refused.replace(unsent).is_none());
         if let Some(verdict) = mark.verdict.as_ref().filter(|_| first == Some(true)) {
             (self.on_event)(Event::DomainRefused(task.request.host(), verdict));
         }

@@ -40,6 +40,8 @@ struct Task {
     progress: retrywise_core::Progress,
     request: Request,
     ticket: Ticket,
+    /// The request is the fallback of the one in the store.
+    fell_back: bool,
 }
 
 /// A try that has ended, and that the gate has settled.
@@ -55,6 +57,18 @@ enum Closing {
     Stopped(Stopped),
     /// Patience with the provider has run out, so all that is left gets this mark.
     GaveUp(Mark),
+}
+
+impl Closing {
+    /// A second cause may come while the last tries land. The weightier is the one to report.
+    fn weight(&self) -> u8 {
+        match self {
+            Self::GaveUp(_) => 0,
+            Self::Stopped(Stopped::Halted(..)) => 1,
+            Self::Stopped(Stopped::Interrupted) => 2,
+            Self::Stopped(Stopped::Disk(_)) => 3,
+        }
+    }
 }
 
 pub(crate) struct Scheduler<'a> {
@@ -235,7 +249,8 @@ impl<'a> Scheduler<'a> {
                 }
                 let ticket = self.ticket(&request, row.progress);
                 let (id, stage, progress) = (row.id, Stage::Ready, row.progress);
-                self.ready.push_back(Box::new(Task { id, lane, stage, progress, request, ticket }));
+                let task = Task { id, lane, stage, progress, request, ticket, fell_back: false };
+                self.ready.push_back(Box::new(task));
             }
             // It was a usable request when it was stored.
             Err(problem) => {
@@ -269,7 +284,6 @@ impl<'a> Scheduler<'a> {
 
     fn heed(&mut self, interrupt: Interrupt) {
         if interrupt != Interrupt::None {
-            self.closing.take_if(|it| !matches!(it, Closing::Stopped(Stopped::Disk(_))));
             self.stop(Stopped::Interrupted);
         }
         if interrupt == Interrupt::Leave {
@@ -279,7 +293,10 @@ impl<'a> Scheduler<'a> {
     }
 
     fn stop(&mut self, why: Stopped) {
-        self.closing.get_or_insert(Closing::Stopped(why));
+        let closing = Closing::Stopped(why);
+        if self.closing.as_ref().is_none_or(|earlier| closing.weight() > earlier.weight()) {
+            self.closing = Some(closing);
+        }
     }
 
     fn is_over(&self) -> bool {

@@ -1,0 +1,103 @@
+//! One host's trouble is its own.
+
+use retrywise_jobs::{Event, Interrupt};
+use retrywise_testkit::Reply;
+
+use crate::support::{Rig, is_for, ms, page, urls};
+
+/// The troubled host comes first in the input, and never recovers while the test lasts.
+async fn others_finish_despite(trouble: Reply, settings: &[(&str, &str)]) -> Rig {
+    let input = urls("bad", 200) + &urls("one", 30) + &urls("two", 30);
+    let answer = move |seen: &_| if is_for(seen, "bad") { trouble.clone() } else { page(seen) };
+    let rig = Rig::new(&input, answer).set(settings);
+    let leave_when_done = |event: Event<'_>| match event {
+        Event::Progress(progress) if progress.tally.done == 60 => Interrupt::Leave,
+        _ => Interrupt::None,
+    };
+    let total = rig.watch(rig.plan(), leave_when_done).await.status.total;
+    assert_eq!((total.done, total.exhausted), (60, 0));
+    rig
+}
+
+#[tokio::test]
+async fn a_dead_host_does_not_stall_the_others() {
+    let rig = others_finish_despite(Reply::status(503), &[("breaker.min_park", "60s")]).await;
+    assert!(rig.sent_to("bad").len() <= 20 + 16);
+}
+
+#[tokio::test]
+async fn a_paused_host_does_not_stall_the_others() {
+    let pause = Reply::status(503).header("retry-after", 80);
+    let rig = others_finish_despite(pause, &[("max_wait", "80s")]).await;
+    assert!(rig.sent_to("bad").len() <= 16);
+}
+
+#[tokio::test]
+async fn a_host_that_hangs_does_not_stall_the_others() {
+    others_finish_despite(Reply::hang(), &[]).await;
+}
+
+#[tokio::test]
+async fn a_dead_host_gets_few_tries_and_a_last_probe_when_patience_ends() {
+    let rig = Rig::new(&urls("dead", 300), |_| Reply::status(503))
+        .set(&[("breaker.min_park", "60s")])
+        .patience(ms(1500));
+    let (mut told, mut waited_for) = (Vec::new(), None);
+    let finished = rig
+        .watch(rig.plan(), |event| {
+            match event {
+                Event::Parked(Some(host)) => told.push(format!("parked {host}")),
+                Event::GaveUp(Some(host)) => told.push(format!("gave up {host}")),
+                Event::Progress(progress) => {
+                    waited_for = progress.waiting.map(|it| it.cause).or(waited_for);
+                }
+                _ => {}
+            }
+            Interrupt::None
+        })
+        .await;
+
+    assert!(finished.stopped.is_none());
+    assert_eq!(told, ["parked dead.test", "gave up dead.test"]);
+    assert_eq!(waited_for, Some(retrywise_core::Cause::HostParked));
+    let total = finished.status.total;
+    assert_eq!((total.exhausted, total.credits, total.tries), (300, 0, rig.sent() as u64));
+    assert!(rig.sent() <= 20 + 16 + 1, "{}", rig.sent());
+    assert!(rig.server.gaps().last() >= Some(&ms(750)));
+}
+
+#[tokio::test]
+async fn a_bad_stretch_of_urls_does_not_cost_the_host() {
+    let bad: String = (0..40).map(|n| format!("https://shop.test/bad/{n}\n")).collect();
+    let rig = Rig::new(&(bad + &urls("shop", 200)), |seen| {
+        if seen.target().contains("/bad/") { Reply::status(503) } else { page(seen) }
+    });
+    let total = rig.passes(1).run().await.status.total;
+    assert_eq!((total.done, total.exhausted), (200, 40));
+}
+
+/// The park begins as a pass ends, so the next pass brings several requests to it at once.
+#[tokio::test]
+async fn those_who_wait_for_a_probe_go_on_when_it_is_answered() {
+    let rig = Rig::new(&urls("shop", 4), |seen| {
+        if seen.nth == 0 { Reply::status(503).delay(ms(200)) } else { page(seen).delay(ms(200)) }
+    });
+    let rig = rig.set(&[("retries", "0"), ("breaker.window", "4")]).passes(2);
+    assert_eq!(rig.run().await.status.total.done, 4);
+    assert_eq!(rig.sent(), 8);
+}
+
+#[tokio::test]
+async fn a_refused_domain_rejects_only_its_own_urls() {
+    let rig = Rig::new(&(urls("banned", 100) + &urls("fine", 20)), |seen| {
+        if is_for(seen, "banned") { Reply::problem(400, "REQS001") } else { page(seen) }
+    });
+    let finished = rig.run().await;
+    assert!(finished.stopped.is_none());
+    assert_eq!((finished.status.total.done, finished.status.total.rejected), (20, 100));
+    assert!(rig.sent_to("banned").len() <= 16);
+    for row in &rig.results()[..100] {
+        assert_eq!(row["code"], "REQS001");
+        assert_eq!(row["status"].is_null(), row["tries"] == 0, "{row}");
+    }
+}

@@ -1,0 +1,89 @@
+//! Nothing is bought twice, or beyond the cap.
+
+use retrywise_core::Halt;
+use retrywise_jobs::{Error, Job, Plan, State};
+use retrywise_testkit::Reply;
+
+use crate::support::{Rig, halt, page, urls};
+
+fn rendered(mut plan: Plan) -> Plan {
+    plan.defaults.params.push(("js_render".into(), "true".into()));
+    plan
+}
+
+#[tokio::test]
+async fn the_spend_cap_covers_all_invocations() {
+    let mut rig = Rig::new(&urls("shop", 30), page);
+    for (cap, bought) in [("10", 10), ("10", 10), ("25", 25), ("30", 30)] {
+        rig = rig.set(&[("max_credits", cap)]);
+        let finished = rig.run().await;
+        let total = finished.status.total;
+        assert_eq!(
+            (total.credits, total.pending, rig.sent() as u64),
+            (bought, 30 - bought, bought)
+        );
+        assert_eq!(halt(&finished), (bought < 30).then_some(Halt::SpendCap));
+    }
+}
+
+#[tokio::test]
+async fn only_the_states_named_are_sent_again() {
+    let rig = Rig::new(&urls("shop", 4), |seen| match (seen.target().chars().last(), seen.nth) {
+        (Some('1'), 0) => Reply::problem(422, "RESP001"),
+        (Some('2'), 0) => Reply::status(503),
+        (Some('3'), 0) => Reply::ok("half a page").cut_body(),
+        _ => page(seen),
+    });
+    let rig = rig.set(&[("retries", "0")]);
+    rig.run().await;
+    rig.run().await;
+    let states = || rig.results().iter().map(|row| row["state"].clone()).collect::<Vec<_>>();
+    assert_eq!(states(), ["done", "rejected", "exhausted", "uncertain"]);
+    assert_eq!((rig.sent(), rig.read("failed.jsonl").lines().count()), (4, 2));
+
+    for (earlier, state) in State::SET_ASIDE.into_iter().enumerate() {
+        rig.run_plan(Plan { resend: vec![state], ..rig.plan() }).await;
+        assert_eq!((rig.sent(), &states()[earlier + 1]), (5 + earlier, &"done".into()));
+    }
+}
+
+#[tokio::test]
+async fn changed_options_are_refused_once_something_is_bought() {
+    let rig = Rig::new(&urls("shop", 3), page);
+    rig.run().await;
+    let refusal = rig.open(rendered(rig.plan())).err();
+    assert!(
+        matches!(&refusal, Some(Error::Changed(it)) if it.contains("js_render")),
+        "{refusal:?}"
+    );
+
+    rig.write_input(&urls("shop", 5));
+    assert_eq!((rig.run().await.status.total.done, rig.sent()), (5, 5));
+}
+
+#[tokio::test]
+async fn changed_options_are_adopted_while_nothing_is_bought() {
+    let rig = Rig::new(&urls("shop", 3), |seen| {
+        seen.param("js_render").map_or(Reply::problem(422, "RESP001"), |_| page(seen))
+    });
+    assert_eq!(rig.run().await.status.total.rejected, 3);
+    let total = rig.run_plan(rendered(rig.plan())).await.status.total;
+    assert_eq!((total.requests, total.done, total.credits), (3, 3, 15));
+}
+
+#[tokio::test]
+async fn a_dry_run_counts_what_is_left_and_changes_nothing() {
+    let rig = Rig::new(&(urls("shop", 4) + &urls("shop", 1) + "ftp://shop.test/\n"), page);
+    let dry_run = |plan| Job::dry_run(Some(&rig.out()), &plan, &rig.rules()).unwrap();
+    let mut auto = rig.plan();
+    auto.defaults.params.push(("mode".into(), "auto".into()));
+    let loaded = dry_run(auto);
+    assert_eq!((loaded.requests, loaded.duplicates, loaded.invalid), (4, 1, 1));
+    assert_eq!((loaded.least_credits, loaded.most_credits), (4, 100));
+    assert!(!rig.out().exists() && rig.sent() == 0);
+
+    rig.run().await;
+    rig.write_input(&urls("shop", 6));
+    assert_eq!(dry_run(rig.plan()).pending, 2);
+    assert_eq!(rig.open(rig.plan()).unwrap().loaded().added, 2);
+}

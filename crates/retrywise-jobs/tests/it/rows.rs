@@ -1,0 +1,104 @@
+//! From the input's rows to requests, and on to the results.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use retrywise_jobs::Plan;
+use retrywise_testkit::{Reply, Seen};
+use serde_json::json;
+
+use crate::support::{Rig, ms, page, urls};
+
+const OWN_FIELDS: &str = r#"{"url": "https://shop.test/a", "id": "x", "method": "PUT", "params": {"js_render": "true"}, "headers": {"x-own": "1"}, "body_base64": "AP8K"}"#;
+
+fn assert_own_fields(seen: &Seen) {
+    assert_eq!((seen.method.as_str(), &seen.body[..]), ("PUT", &b"\x00\xFF\n"[..]));
+    assert_eq!((seen.param("js_render"), seen.header("x-own")), (Some("true"), Some("1")));
+}
+
+#[tokio::test]
+async fn duplicates_are_bought_once_and_keep_all_their_ids() {
+    let input = "id,url\na,https://shop.test/0\nb,https://shop.test/1\nc,https://shop.test/0\n";
+    let rig = Rig::new(input, page);
+    rig.run().await;
+    let ids: Vec<_> = rig.results().iter().map(|row| row["ids"].clone()).collect();
+    assert_eq!((ids, rig.sent()), (vec![json!(["a", "c"]), json!(["b"])], 2));
+}
+
+#[tokio::test]
+async fn a_result_says_what_happened_and_where_the_page_is() {
+    let rig = Rig::new("# pages\nhttps://shop.test/a\nftp://shop.test/\n", |seen| {
+        if seen.nth == 0 { Reply::status(503) } else { page(seen) }
+    });
+    rig.run().await;
+    let [done, invalid] = &rig.results()[..] else { panic!("two rows") };
+    let expected = json!({
+        "url": "https://shop.test/a", "line": 2, "ids": [], "state": "done", "reason": "success",
+        "status": 200, "code": null, "tries": 2, "credits": 1, "credits_uncertain": 0,
+        "bytes": done["bytes"], "file": done["file"],
+    });
+    assert_eq!(done, &expected);
+    assert!(done["bytes"].as_u64() > Some(0));
+    assert_eq!(rig.read(done["file"].as_str().unwrap()), "https://shop.test/a");
+    assert_eq!((&invalid["state"], &invalid["line"]), (&json!("invalid"), &json!(3)));
+}
+
+#[tokio::test]
+async fn a_row_s_own_fields_win_over_the_defaults_and_make_it_another_request() {
+    let rig = Rig::new(&format!("{OWN_FIELDS}\n{}\n", json!({"url": "https://shop.test/a"})), page);
+    let mut plan = rig.plan();
+    plan.defaults.headers.push(("X-Own".into(), "default".into()));
+    assert_eq!(rig.run_plan(plan).await.status.total.done, 2);
+    let (plain, own): (Vec<_>, _) =
+        rig.server.seen().into_iter().partition(|it| it.method == "GET");
+    assert_own_fields(&own[0]);
+    assert_eq!((plain[0].header("x-own"), plain[0].param("js_render")), (Some("default"), None));
+}
+
+#[tokio::test]
+async fn failed_jsonl_as_input_makes_the_same_requests() {
+    let first = Rig::new(OWN_FIELDS, |_| Reply::problem(422, "RESP001"));
+    first.run().await;
+    let second = Rig::new(&first.read("failed.jsonl"), page);
+    assert_eq!(second.run().await.status.total.done, 1);
+    assert_own_fields(&second.server.seen()[0]);
+    assert_eq!(second.results()[0]["ids"], json!(["x"]));
+}
+
+#[tokio::test]
+async fn extract_falls_back_to_autoparse() {
+    let rig = Rig::new(&urls("shop", 30), |seen| {
+        seen.param("autoparse").map_or(Reply::problem(403, "REQS007"), |_| page(seen))
+    });
+    let mut plan = rig.plan();
+    plan.defaults.params.push(("extract".into(), "auto".into()));
+    let total = rig.run_plan(plan).await.status.total;
+    assert_eq!((total.done, total.tries, total.credits_on_failures), (30, 60, 0));
+}
+
+#[tokio::test]
+async fn shards_partition_the_input() {
+    let mut sent = Vec::new();
+    for shard in ["1/3", "2/3", "3/3"] {
+        let rig = Rig::new(&urls("shop", 40).repeat(2), page);
+        rig.run_plan(Plan { shard: shard.parse().unwrap(), ..rig.plan() }).await;
+        assert!(rig.sent() > 0);
+        sent.extend(rig.server.seen().iter().map(|seen| seen.target().to_owned()));
+    }
+    assert_eq!((sent.len(), BTreeSet::from_iter(&sent).len()), (40, 40));
+}
+
+/// Extract's refusal says nothing of the host's health, so only the fallback can end the park.
+#[tokio::test]
+async fn a_fallback_is_kept_through_a_park() {
+    let failures = AtomicUsize::new(0);
+    let rig = Rig::new(&urls("shop", 10), move |seen| match seen.param("autoparse") {
+        None => Reply::problem(403, "REQS007"),
+        Some(_) if failures.fetch_add(1, Relaxed) < 2 => Reply::status(503),
+        Some(_) => page(seen),
+    });
+    let rig = rig.set(&[("breaker.window", "2"), ("concurrency", "1")]).patience(ms(10_000));
+    let mut plan = rig.plan();
+    plan.defaults.params.push(("extract".into(), "auto".into()));
+    assert_eq!(rig.run_plan(plan).await.status.total.done, 10);
+}
