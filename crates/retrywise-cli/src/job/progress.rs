@@ -122,6 +122,7 @@ impl Display {
         }
         let why = match cause {
             Cause::Backoff => "between passes".to_owned(),
+            Cause::PlanFull => format!("others have held all its slots for {}", seconds(lasted)),
             _ if cause.is_park() => format!("parked for {}", seconds(lasted)),
             _ => format!("paused for {}", seconds(lasted)),
         };

@@ -27,6 +27,12 @@ impl Scheduler<'_> {
                 Step::Send { timeout } => self.launch(task, timeout),
                 Step::Stop(reason) => self.end(task, reason, None, None),
                 Step::Wait(hold) if hold.given_up => self.give_up(&task, hold),
+                // With nothing in flight, only time can bring a slot.
+                Step::Wait(hold)
+                    if hold.cause == Cause::PlanFull && self.client.usage().in_flight == 0 =>
+                {
+                    self.sit_out(task, hold);
+                }
                 Step::Wait(hold) if hold.cause.is_queued() => {
                     self.gate_alarm = self.gate_alarm.into_iter().chain(hold.wait.map(after)).min();
                     gate_is_open = hold.cause == Cause::Share;

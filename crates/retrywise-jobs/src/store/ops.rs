@@ -231,9 +231,9 @@ pub(super) fn mark_done(db: &Connection, id: i64) -> rusqlite::Result<()> {
 
 fn set_aside(db: &Connection, lane: Option<i64>, mark: &Mark) -> rusqlite::Result<u64> {
     let mut update = db.prepare_cached(
-        "UPDATE requests SET state = ?, reason = ?, status = coalesce(?, status),
-             code = coalesce(?, code), ended = ?
-         WHERE state = 'pending' AND lane BETWEEN ? AND ?",
+        "UPDATE requests SET state = ?1, reason = ?2, status = iif(?4 IS NULL, status, ?3),
+             code = coalesce(?4, code), ended = ?5
+         WHERE state = 'pending' AND lane BETWEEN ?6 AND ?7",
     )?;
     let (first, last) = lane.map_or((0, i64::MAX), |lane| (lane, lane));
     let reason = mark.reason.map(Reason::name);
