@@ -11,6 +11,7 @@
 //! assert!(api.seen().is_empty());
 //! ```
 
+pub mod conformance;
 mod listener;
 mod ports;
 mod proxy;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "blocking")]
 mod blocking;
+mod conformance;
 mod extract;
 mod pay_per_success;
 mod requests;
