@@ -1,0 +1,120 @@
+"""The policy as the user gives it. The core reads and checks every value."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from . import _core
+from ._errors import PolicyError
+
+_Layer = tuple[str, list[tuple[str | None, str, str]]]
+
+
+class Policy:
+    """A preset and the settings laid over it, named as in a policy file.
+
+    >>> Policy("pay-per-success", max_credits=10_000, budget={"ratio": "20%"},
+    ...        hosts={"fragile.example": {"retries": 0}})
+
+    A duration is seconds, a `timedelta`, or text such as `"500ms"`. `None` lifts a limit.
+    """
+
+    def __init__(
+        self,
+        preset: str | None = None,
+        *,
+        hosts: Mapping[str, Mapping[str, object]] | None = None,
+        **settings: object,
+    ) -> None:
+        if preset is not None:
+            settings["preset"] = preset
+        tables: dict[str | None, Mapping[str, object]] = {None: settings}
+        for host, table in (hosts or {}).items():
+            if not isinstance(table, Mapping):
+                raise PolicyError(f"the settings of {host} must be a dict, like {{'retries': 0}}")
+            tables[host] = table
+        flat = [(host, *pair) for host, table in tables.items() for pair in _flatten(table)]
+        self.__setstate__([("", flat)])
+
+    @classmethod
+    def from_toml(cls, text: str) -> Policy:
+        """Reads the text of a policy file."""
+        return cls._of([(text, [])])
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Policy:
+        """Reads a policy file, the same one that `retrywise --policy` takes."""
+        data = Path(path).read_bytes()
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:
+            return cls.from_toml(data.decode("utf-16" if is_utf16 else "utf-8"))
+        except UnicodeDecodeError:
+            raise PolicyError(f"{path}: this is not text; save it as UTF-8") from None
+        except PolicyError as error:
+            raise PolicyError(f"{path}: {error}") from None
+
+    def over(self, lower: Policy) -> Policy:
+        """Lays this policy over another: whatever this one sets wins."""
+        return self._of(lower._layers + self._layers)
+
+    def to_toml(self, provider: str = "zenrows") -> str:
+        """Every value in force with this provider, as a policy file."""
+        return self._native.to_toml(provider)
+
+    def __repr__(self) -> str:
+        parts = [f"from_toml({toml!r})" for toml, _ in self._layers if toml]
+        for host, key, value in (each for _, flat in self._layers for each in flat):
+            parts.append(f"{host}:{key}={value}" if host else f"{key}={value}")
+        return f"<Policy {' '.join(parts) or 'default'}>"
+
+    # Frameworks copy their settings, and worker pools pickle their arguments.
+    def __getstate__(self) -> list[_Layer]:
+        return self._layers
+
+    def __setstate__(self, layers: list[_Layer]) -> None:
+        self._layers = layers
+        self._native: _core.Policy = _core.Policy(*layers[0])
+        for layer in layers[1:]:
+            self._native = _core.Policy(*layer).over(self._native)
+
+    @classmethod
+    def _of(cls, layers: list[_Layer]) -> Policy:
+        policy = cls.__new__(cls)
+        policy.__setstate__(layers)
+        return policy
+
+
+def as_policy(policy: Policy | str | None) -> Policy:
+    """What a `policy=` argument means: a policy, a preset's name, or the default."""
+    if policy is None or isinstance(policy, str):
+        return Policy(policy)
+    if not isinstance(policy, Policy):
+        raise PolicyError("policy takes a Policy or a preset's name; see also Policy.from_file")
+    return policy
+
+
+def _flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", _as_text(value)
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return "none"
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        # Neither 1e-05 nor 0.30000000000000004 is a duration that the core reads.
+        return f"{Decimal(f'{value:.6f}').normalize():f}"
+    if isinstance(value, list | tuple | set | frozenset | range):
+        return ",".join(map(_as_text, value))
+    return str(value)

@@ -1,0 +1,76 @@
+"""What a call did, and why it ended."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Reason = Literal[
+    "success",
+    "permanent",
+    "maybe_charged",
+    "account",
+    "retries",
+    "time_limit",
+    "budget",
+    "parked",
+    "spend_cap",
+    "queue_timeout",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Try:
+    """One try of a call."""
+
+    status: int | None
+    code: str | None
+    """The provider's error code, such as `RESP001`."""
+    failure: str | None
+    """How the transport failed, such as `read-timeout`."""
+    verdict: Literal["success", "transient", "permanent"]
+    charged: Literal["no", "maybe", "yes"]
+    fault: str
+    credits: int
+    credits_uncertain: int
+    bytes: int
+    seconds: float
+    wait: float | None
+    """The wait that the policy chose after this try, if it chose to retry."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What a call did, and why it ended. `str()` gives it in words, with what to do next."""
+
+    reason: Reason
+    tries: tuple[Try, ...]
+    credits: int
+    credits_uncertain: int
+    bytes: int
+    retry_after: float | None
+    """Seconds to stay away: the server's own figure, or what is left of a pause or a park."""
+    fell_back: bool
+    """Whether Autoparse stood in for Extract."""
+    transient: bool
+    """Whether the same call may succeed later, with nothing changed and nothing paid twice."""
+    message: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.message
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON object that `retrywise fetch --json` has for a report."""
+        fields = asdict(self)
+        del fields["transient"], fields["message"]
+        return {**fields, "tries": list(fields["tries"])}
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a client has spent, and what it is doing now."""
+
+    credits: int
+    credits_uncertain: int
+    bytes: int
+    in_flight: int
+    slots: int
+    waiting: int

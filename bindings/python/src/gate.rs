@@ -1,0 +1,135 @@
+//! What one client's calls share.
+
+use std::borrow::Cow;
+use std::process;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use pyo3::prelude::*;
+use retrywise_core::{Desk, Endpoint, Request, RequestError, Rules, Time};
+
+use crate::policy::Policy;
+use crate::ticket::Ticket;
+use crate::{bad_policy, bad_request};
+
+/// A Python callable that wakes one waiting call.
+pub(crate) type Waker = Arc<Py<PyAny>>;
+
+#[pyclass(frozen, module = "retrywise._core")]
+pub(crate) struct Gate {
+    pub(crate) rules: Rules,
+    pub(crate) endpoint: Endpoint,
+    started: (Instant, Time),
+    shared: Mutex<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub(crate) desk: Desk<Waker>,
+    pub(crate) process: u32,
+}
+
+impl Gate {
+    /// The time of day at the start, advanced by the monotonic clock.
+    pub(crate) fn now(&self) -> Time {
+        self.started.1 + self.started.0.elapsed()
+    }
+
+    /// No Python code runs while this is held, so the GIL keeps a fork from inheriting it locked.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Shared> {
+        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let process = process::id();
+        if shared.process != process {
+            // The parent's calls will never end here. Only what it had spent carries over.
+            let spent = shared.desk.ledger.account().usage(&self.rules, self.now()).spent;
+            let parents = std::mem::replace(&mut shared.desk, Desk::new(&self.rules));
+            // Dropping its wakers could run Python code.
+            std::mem::forget(parents.line);
+            shared.desk.ledger.account().spend(spent);
+            shared.process = process;
+        }
+        shared
+    }
+}
+
+#[pymethods]
+impl Gate {
+    #[new]
+    fn new(
+        provider: &str,
+        policy: &Policy,
+        key: Option<String>,
+        base_url: Option<&str>,
+    ) -> PyResult<Self> {
+        let rules = policy.rules(provider)?;
+        let key = key.or_else(|| std::env::var(rules.provider().key_variable()?).ok());
+        let endpoint =
+            Endpoint::new(rules.provider(), key.as_deref(), base_url).map_err(bad_policy)?;
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let shared = Mutex::new(Shared { desk: Desk::new(&rules), process: process::id() });
+        Ok(Self { rules, endpoint, started: (Instant::now(), Time::at(since_epoch)), shared })
+    }
+
+    #[getter]
+    fn is_api(&self) -> bool {
+        self.rules.provider().is_api()
+    }
+
+    #[getter]
+    fn default_base_url(&self) -> Option<&'static str> {
+        self.rules.provider().base_url()
+    }
+
+    #[getter]
+    fn retries(&self) -> u32 {
+        self.rules.retries()
+    }
+
+    #[getter]
+    fn max_answer_bytes(&self) -> u64 {
+        self.rules.max_answer_bytes()
+    }
+
+    fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        self.endpoint.redact(text)
+    }
+
+    /// Credits, uncertain credits, bytes, slots held, slots allowed, and calls in line.
+    fn usage(&self) -> (u64, u64, u64, u32, u32, usize) {
+        let desk = &mut self.lock().desk;
+        let usage = desk.ledger.account().usage(&self.rules, self.now());
+        let (spent, waiting) = (usage.spent, desk.line.waiting());
+        (spent.credits, spent.credits_uncertain, spent.bytes, usage.in_flight, usage.slots, waiting)
+    }
+
+    fn enter(
+        this: Py<Self>,
+        target: Target,
+        retries: Option<u32>,
+        fallback: bool,
+        strict: bool,
+    ) -> PyResult<Ticket> {
+        let rules = &this.get().rules;
+        let request = target.into_request(rules).map_err(bad_request)?;
+        if strict { rules.check(&request) } else { rules.check_size(&request) }
+            .map_err(bad_request)?;
+        Ok(Ticket::new(this, request, retries, fallback))
+    }
+}
+
+/// The method, URL, parameters, headers and Extract mode.
+#[derive(FromPyObject)]
+struct Target(String, String, Vec<(String, String)>, Vec<(String, Vec<u8>)>, Option<String>);
+
+impl Target {
+    fn into_request(self, rules: &Rules) -> Result<Request, RequestError> {
+        let Self(method, url, params, headers, extract) = self;
+        let mut request = Request::get(url)?;
+        request.set_method(&method)?;
+        params.into_iter().for_each(|(name, value)| request.set_param(name, value));
+        headers.iter().try_for_each(|(name, value)| request.add_header(name, value))?;
+        if let Some(mode) = extract {
+            rules.provider().extract(&mut request, &mode)?;
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,36 @@
+//! The policy, with every value as the text that a policy file would hold.
+
+use pyo3::prelude::*;
+use retrywise_core::Rules;
+
+use crate::bad_policy;
+
+#[pyclass(frozen, module = "retrywise._core")]
+pub(crate) struct Policy(retrywise_core::Policy);
+
+impl Policy {
+    pub(crate) fn rules(&self, provider: &str) -> PyResult<Rules> {
+        Rules::new(provider.parse().map_err(bad_policy)?, &self.0).map_err(bad_policy)
+    }
+}
+
+#[pymethods]
+impl Policy {
+    #[new]
+    fn new(toml: &str, settings: Vec<(Option<String>, String, String)>) -> PyResult<Self> {
+        let file = retrywise_core::Policy::from_toml(toml).map_err(bad_policy)?;
+        let policy = settings.into_iter().try_fold(file, |policy, (host, key, value)| match host {
+            Some(host) => policy.set_for_host(&host, &key, value),
+            None => policy.set(&key, value),
+        });
+        policy.map(Self).map_err(bad_policy)
+    }
+
+    fn over(&self, lower: &Self) -> Self {
+        Self(self.0.clone().over(lower.0.clone()))
+    }
+
+    fn to_toml(&self, provider: &str) -> PyResult<String> {
+        Ok(self.rules(provider)?.to_toml())
+    }
+}

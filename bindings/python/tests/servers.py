@@ -1,0 +1,153 @@
+"""Loopback servers for the tests: one that follows a script, and the real sandbox."""
+
+import json
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import requests
+
+BINARY = Path(__file__).parents[3] / "target" / "debug" / "retrywise"
+KEY = "0123456789abcdef-secret"
+
+
+@dataclass
+class Reply:
+    status: int = 200
+    body: bytes = b"page"
+    headers: dict[str, str] = field(default_factory=dict)
+    delay: float = 0
+    until: threading.Event | None = None
+    """Holds the answer back until this is set."""
+    fault: str | None = None
+    """`reset` closes unanswered; `cut` closes, and `stall` hangs, in the middle of the body."""
+
+
+def problem(status: int, code: str) -> Reply:
+    return Reply(status, json.dumps({"code": code}).encode())
+
+
+@dataclass
+class Seen:
+    method: str
+    path: str
+    headers: Message
+    body: bytes
+    at: float
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(urlsplit(self.path).query))
+
+
+Line = int | Reply | Callable[[Seen], int | Reply]
+
+
+class Server(ThreadingHTTPServer):
+    """Gives the script's replies in order, and the last one from then on."""
+
+    request_queue_size = 128
+
+    def __init__(self, *script: Line) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.script = script or (200,)
+        self.seen: list[Seen] = []
+        self.closing = threading.Event()
+        self._lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def reply_to(self, seen: Seen) -> Reply:
+        with self._lock:
+            line = self.script[min(len(self.seen), len(self.script) - 1)]
+            self.seen.append(seen)
+        reply = line(seen) if callable(line) else line
+        return Reply(reply) if isinstance(reply, int) else reply
+
+    def close(self) -> None:
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Server
+
+    def handle(self) -> None:
+        with suppress(OSError):
+            super().handle()
+
+    def answer(self) -> None:
+        seen = Seen(self.command, self.path, self.headers, self.read_body(), time.monotonic())
+        reply = self.server.reply_to(seen)
+        self.server.closing.wait(reply.delay)
+        if reply.until:
+            reply.until.wait(30)
+        if reply.fault != "reset":
+            self.send_response(reply.status)
+            length = len(reply.body) + (100 if reply.fault else 0)
+            for name, value in {"Content-Length": str(length), **reply.headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else reply.body)
+        if reply.fault == "stall":
+            self.server.closing.wait(30)
+        if reply.fault:
+            self.close_connection = True
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = answer
+
+    def read_body(self) -> bytes:
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = b""
+        while size := int(self.rfile.readline(), 16):
+            body += self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+        return body
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+class ClosedPort:
+    """A port that refuses connections, and that nothing else can take meanwhile."""
+
+    def __init__(self) -> None:
+        self.socket = socket.socket()
+        self.socket.bind(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self.socket.getsockname()[1]}/"
+
+
+class Sandbox:
+    """`retrywise sandbox` on a free port. `url` is the API's base URL."""
+
+    def __init__(self, *arguments: str) -> None:
+        command = [str(BINARY), "sandbox", *arguments, "--listen", "127.0.0.1:0"]
+        self._process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        )
+        assert self._process.stdout
+        self.url = self._process.stdout.readline().strip()
+        self._root = self.url.removesuffix("v1/")
+
+    def urls(self, count: int) -> list[str]:
+        return requests.get(f"{self._root}urls?count={count}", timeout=30).text.split()
+
+    def bill(self) -> Any:
+        return requests.get(f"{self._root}bill", timeout=30).json()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
