@@ -3,7 +3,8 @@
 from ._core import __version__
 from ._errors import CallFailed, InvalidRequest, NotSent, PolicyError, RetrywiseError
 from ._policy import Policy
-from ._report import Reason, Report, Try, Usage
+from ._report import Reason, Report, Try, Usage, report_of
+from ._zenrows import ZenRowsClient, is_no_data_extracted
 
 __all__ = [
     "CallFailed",
@@ -16,5 +17,8 @@ __all__ = [
     "RetrywiseError",
     "Try",
     "Usage",
+    "ZenRowsClient",
     "__version__",
+    "is_no_data_extracted",
+    "report_of",
 ]

@@ -74,3 +74,11 @@ class Usage:
     in_flight: int
     slots: int
     waiting: int
+
+
+def report_of(outcome: object) -> Report:
+    """The `report` of a response or an exception, in a form that type checkers follow."""
+    report = getattr(outcome, "report", None)
+    if not isinstance(report, Report):
+        raise TypeError(f"this {type(outcome).__name__} did not come through retrywise")
+    return report

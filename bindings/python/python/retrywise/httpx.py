@@ -1,0 +1,214 @@
+"""The policy for any `httpx` client: any site, with or without a proxy."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import httpx
+
+from ._diagnose import connect_failure, head_size
+from ._errors import InvalidRequest, NotSent, PolicyError, RetrywiseError
+from ._fork import renew_after_fork
+from ._gate import Gate
+from ._policy import Policy
+from ._report import Usage
+
+__all__ = ["AnswerTooLarge", "AsyncRetryTransport", "RequestNotSent", "RetryTransport"]
+
+_Inner = TypeVar("_Inner")
+_PHASES = ("connect", "read", "write", "pool")
+
+
+class RequestNotSent(NotSent, httpx.TransportError):
+    """`NotSent`, in a form that `except httpx.TransportError` catches too."""
+
+
+class AnswerTooLarge(RetrywiseError, httpx.TransportError):
+    """The answer is over `limits.answer`."""
+
+
+class _Gated(Generic[_Inner]):
+    _make: Callable[..., _Inner]
+
+    def __init__(
+        self,
+        policy: Policy | str | None = None,
+        *,
+        transport: _Inner | None = None,
+        stream: bool = False,
+        **options: Any,
+    ) -> None:
+        """`options`, such as `proxy` and `verify`, are for the httpx transport underneath, unless
+        you give a `transport` of your own. With `stream`, a 2xx body is handed over unread, so a
+        break in it is not retried.
+        """
+        if "retries" in options:
+            raise PolicyError("retries would add a second retry layer; use Policy(retries=...)")
+        if transport is not None and options:
+            raise PolicyError(f"give {', '.join(options)} to your own transport instead")
+        self._gate, self._stream, self._options = Gate("direct", policy), stream, options
+        self._inner = self._make(**options) if transport is None else transport
+        if transport is None:
+            renew_after_fork(self)
+
+    def usage(self) -> Usage:
+        """What has been spent, and what is in flight."""
+        return self._gate.usage()
+
+    def _start(self, request: httpx.Request) -> _Exchange:
+        return _Exchange(self._gate, request, self._stream, bool(self._options.get("proxy")))
+
+    def _renew(self) -> None:
+        self._inner = self._make(**self._options)
+
+
+class RetryTransport(_Gated[httpx.BaseTransport], httpx.BaseTransport):
+    """Gives an `httpx.Client` the policy, `standard` unless another is named."""
+
+    _make = httpx.HTTPTransport
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        exchange = self._start(request)
+        with exchange.call as call:
+            while (timeout := call.admit()) is not None:
+                try:
+                    head = self._inner.handle_request(exchange.begin(timeout))
+                    if exchange.wants_body(head):
+                        assert isinstance(head.stream, httpx.SyncByteStream)
+                        try:
+                            for chunk in head.stream:
+                                exchange.take(chunk)
+                        finally:
+                            head.close()
+                    exchange.answered(head)
+                except httpx.RequestError as error:
+                    exchange.failed(error)
+        return exchange.result()
+
+    def close(self) -> None:
+        self._inner.close()
+
+
+class AsyncRetryTransport(_Gated[httpx.AsyncBaseTransport], httpx.AsyncBaseTransport):
+    """Gives an `httpx.AsyncClient` the policy, on asyncio."""
+
+    _make = httpx.AsyncHTTPTransport
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        exchange = self._start(request)
+        with exchange.call as call:
+            while (timeout := await call.admit_async()) is not None:
+                try:
+                    head = await self._inner.handle_async_request(exchange.begin(timeout))
+                    if exchange.wants_body(head):
+                        assert isinstance(head.stream, httpx.AsyncByteStream)
+                        try:
+                            async for chunk in head.stream:
+                                exchange.take(chunk)
+                        finally:
+                            await head.aclose()
+                    exchange.answered(head)
+                except httpx.RequestError as error:
+                    exchange.failed(error)
+        return exchange.result()
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
+
+
+class _Exchange:
+    """All of a call but its I/O, which is the same with and without `await`."""
+
+    def __init__(self, gate: Gate, request: httpx.Request, stream: bool, via_proxy: bool) -> None:
+        self._request, self._stream, self._via_proxy = request, stream, via_proxy
+        self._limit = gate.max_answer_bytes
+        self._timeouts = request.extensions.get("timeout", {})
+        self._response: httpx.Response | None = None
+        self._error: httpx.RequestError | None = None
+        retries = None if isinstance(request.stream, httpx.ByteStream) else 0
+        try:
+            self.call = gate.call(
+                request.method, str(request.url), headers=request.headers.raw, retries=retries
+            )
+        except InvalidRequest as error:
+            is_http = request.url.scheme in ("http", "https")
+            kind = httpx.LocalProtocolError if is_http else httpx.UnsupportedProtocol
+            raise kind(str(error)) from error
+
+    def begin(self, timeout: float) -> httpx.Request:
+        """Starts a try. The policy's timeout stands in wherever the client has none."""
+        self._head: httpx.Response | None = None
+        self._body = bytearray()
+        has_own = self._timeouts.get("read") is not None
+        self._deadline = None if has_own else time.monotonic() + timeout
+        timeouts = {phase: self._timeouts.get(phase) or timeout for phase in _PHASES}
+        self._request.extensions = {**self._request.extensions, "timeout": timeouts}
+        return self._request
+
+    def wants_body(self, head: httpx.Response) -> bool:
+        self._head = head
+        return not (self._stream and head.is_success)
+
+    def take(self, chunk: bytes) -> None:
+        self._body += chunk
+        if len(self._body) > self._limit:
+            raise AnswerTooLarge("the answer is too large; raise limits.answer to accept it")
+        if self._deadline and time.monotonic() > self._deadline:
+            raise httpx.ReadTimeout("the answer did not end within the timeout")
+
+    def answered(self, head: httpx.Response) -> None:
+        status, headers, decoded = head.status_code, head.headers.raw, b""
+        if self.wants_body(head):
+            body = httpx.ByteStream(bytes(self._body))
+            if not head.is_success:
+                decoded = httpx.Response(status, headers=headers, stream=body).read()
+            head = httpx.Response(status, headers=headers, stream=body, extensions=head.extensions)
+        self._response, self._error = head, None
+        self.call.answered(status, headers, decoded, wire_bytes=self._wire_bytes())
+
+    def failed(self, error: httpx.RequestError) -> None:
+        self._error, head = error, self._head
+        if unsent := self._unsent_failure(error):
+            self.call.failed(unsent)
+            return
+        if isinstance(error, httpx.TimeoutException):
+            failure = "read-timeout"
+        elif isinstance(error, AnswerTooLarge):
+            failure = "too-large"
+        elif isinstance(error, httpx.DecodingError):
+            failure = "undecodable"
+        else:
+            failure = "reset" if head is None else "cut-body"
+        status, headers = (None, []) if head is None else (head.status_code, head.headers.raw)
+        self.call.failed(failure, status=status, headers=headers, wire_bytes=self._wire_bytes())
+
+    def result(self) -> httpx.Response:
+        report = self.call.report()
+        outcome = self._error or self._response or RequestNotSent(report)
+        vars(outcome)["report"] = report
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def _unsent_failure(self, error: httpx.RequestError) -> str | None:
+        if isinstance(error, httpx.ConnectTimeout | httpx.PoolTimeout):
+            return "proxy-unreachable" if self._via_proxy else "connect-timeout"
+        if isinstance(error, httpx.ConnectError):
+            return connect_failure(error, via_proxy=self._via_proxy)
+        if isinstance(error, httpx.ProxyError):
+            # httpcore gives the proxy's status only as text.
+            status = re.match(r"\d{3}", str(error))
+            return f"proxy-refused-{status[0]}" if status else "proxy-refused"
+        if isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol):
+            return "malformed"
+        return None
+
+    def _wire_bytes(self) -> int:
+        request = self._request
+        length = request.headers.get("Content-Length", "")
+        sent = len(request.url.raw_path) + head_size(request.headers.raw)
+        received = 0 if self._head is None else head_size(self._head.headers.raw) + len(self._body)
+        return sent + (int(length) if length.isdigit() else 0) + received

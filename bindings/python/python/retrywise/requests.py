@@ -1,0 +1,83 @@
+"""The policy for any `requests` session: any site, with or without a proxy."""
+
+from functools import partial
+from typing import Any
+
+from requests import PreparedRequest, Response
+from requests.adapters import HTTPAdapter
+
+from ._connection import watch
+from ._exchange import AnswerTooLarge, Exchange, RequestInvalid, RequestNotSent
+from ._fork import renew_after_fork
+from ._gate import Gate
+from ._policy import Policy
+from ._report import Usage
+
+__all__ = ["AnswerTooLarge", "RequestInvalid", "RequestNotSent", "RetryAdapter"]
+
+
+class _GatedAdapter(HTTPAdapter):
+    """An adapter whose every try passes a gate, and under which urllib3 resends nothing."""
+
+    def __init__(self, gate: Gate, pool_connections: int, pool_maxsize: int) -> None:
+        super().__init__(pool_connections, pool_maxsize, max_retries=0)
+        self._gate = gate
+        self._pool_size = pool_connections, pool_maxsize
+        renew_after_fork(self)
+
+    def usage(self) -> Usage:
+        """What has been spent, and what is in flight."""
+        return self._gate.usage()
+
+    def send(
+        self,
+        request: PreparedRequest,
+        stream: bool = False,
+        timeout: Any = None,
+        verify: Any = True,
+        cert: Any = None,
+        proxies: Any = None,
+    ) -> Response:
+        settings = {"stream": stream, "timeout": timeout, "verify": verify, "cert": cert}
+        return self._exchange(request, {**settings, "proxies": proxies}).run()
+
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        # The one hook that every version of requests shows the pool to.
+        watch(conn)
+        super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call,unused-ignore]
+
+    def _exchange(self, request: PreparedRequest, settings: dict[str, Any]) -> Exchange:
+        url, headers = request.url or "", request.headers
+        return Exchange(self._gate, self._send_once, request, settings, url, headers=headers)
+
+    def _send_once(self, request: PreparedRequest, **settings: Any) -> Response:
+        return super().send(request, **settings)
+
+    def _renew(self) -> None:
+        self.init_poolmanager(*self._pool_size)
+        self.proxy_manager = {}
+
+
+class RetryAdapter(_GatedAdapter):
+    """Gives a session the policy, `standard` unless another is named.
+
+    >>> adapter = RetryAdapter(Policy(max_bytes="5GB"))
+    >>> session.mount("https://", adapter)
+    >>> session.mount("http://", adapter)
+    """
+
+    def __init__(
+        self,
+        policy: Policy | str | None = None,
+        *,
+        pool_connections: int = 10,
+        pool_maxsize: int = 16,
+    ) -> None:
+        super().__init__(Gate("direct", policy), pool_connections, pool_maxsize)
+        self._policy = policy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the same policy, and a gate of its own."""
+        connections, maxsize = self._pool_size
+        again = partial(type(self), pool_connections=connections, pool_maxsize=maxsize)
+        return again, (self._policy,)

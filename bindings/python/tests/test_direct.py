@@ -1,0 +1,134 @@
+"""The requests adapter and the httpx transports, beyond the conformance cases."""
+
+import asyncio
+import gzip
+import pickle
+import ssl
+
+import httpx
+import pytest
+import requests
+import trustme
+from retrywise import NotSent, Policy, PolicyError, report_of
+from retrywise.httpx import AsyncRetryTransport, RetryTransport
+from retrywise.requests import RetryAdapter
+from servers import Reply, Server
+
+QUICK = Policy(max_wait="2ms")
+
+
+def session_with(policy):
+    session, adapter = requests.Session(), RetryAdapter(policy.over(QUICK))
+    session.mount("http://", adapter)
+    session.mount("https://", adapter)
+    return session
+
+
+def with_requests(url, policy=QUICK, body=None, proxy=None, ca=None):
+    options = {"proxies": {"all": proxy} if proxy else None, "verify": ca or True}
+    return session_with(policy).put(url, data=body and iter(body), **options)
+
+
+def httpx_options(proxy, ca):
+    return {"proxy": proxy, "verify": ssl.create_default_context(cafile=ca) if ca else True}
+
+
+def with_httpx(url, policy=QUICK, body=None, proxy=None, ca=None):
+    transport = RetryTransport(policy.over(QUICK), **httpx_options(proxy, ca))
+    with httpx.Client(transport=transport, follow_redirects=True) as client:
+        return client.put(url, content=body and iter(body))
+
+
+def with_async_httpx(url, policy=QUICK, body=None, proxy=None, ca=None):
+    async def chunks():
+        for chunk in body:
+            yield chunk
+
+    async def main():
+        transport = AsyncRetryTransport(policy.over(QUICK), **httpx_options(proxy, ca))
+        async with httpx.AsyncClient(transport=transport, follow_redirects=True) as client:
+            return await client.put(url, content=body and chunks())
+
+    return asyncio.run(main())
+
+
+@pytest.fixture(params=[with_requests, with_httpx, with_async_httpx])
+def put(request):
+    return request.param
+
+
+def failures(put, *args, **kwargs):
+    with pytest.raises((requests.RequestException, httpx.TransportError)) as raised:
+        put(*args, **kwargs)
+    return [each.failure for each in report_of(raised.value).tries]
+
+
+def test_a_body_that_cannot_be_replayed_is_sent_once(put, serve):
+    server = serve(503, 200)
+    assert put(server.url, body=[b"on", b"ce"]).status_code == 503
+    assert [seen.body for seen in server.seen] == [b"once"]
+
+
+def test_a_compressed_page_is_decoded_and_metered_as_it_travelled(put, serve):
+    page = b"a" * 100_000
+    response = put(serve(Reply(200, gzip.compress(page), {"Content-Encoding": "gzip"})).url)
+    assert response.content == page
+    assert 200 < response.report.bytes < 1000
+
+
+def test_each_hop_of_a_redirect_is_retried(put, serve):
+    server = serve(Reply(307, headers={"Location": "/next"}), 503, 200)
+    assert put(server.url).text == "page"
+    assert [seen.path for seen in server.seen] == ["/", "/next", "/next"]
+
+
+def test_an_answer_over_the_limit_is_refused(put, serve):
+    assert failures(put, serve().url, Policy(limits={"answer": 3})) == ["too-large"]
+
+
+def test_a_call_that_ends_unsent_raises_the_librarys_own_kind_of_error(put, serve):
+    with pytest.raises((requests.RequestException, httpx.TransportError)) as raised:
+        put(serve().url, Policy(max_bytes=0))
+    assert isinstance(raised.value, NotSent)
+
+
+@pytest.mark.parametrize(("status", "tries"), [(407, 1), (502, 4)])
+def test_a_refused_tunnel_is_judged_by_its_status(put, serve, closed_port, status, tries):
+    url = closed_port.replace("http", "https")
+    assert failures(put, url, proxy=serve(status).url) == ["proxy-refused"] * tries
+
+
+def test_a_dead_proxy_is_not_the_hosts_fault(put, serve, closed_port):
+    assert failures(put, serve().url, proxy=closed_port) == ["proxy-unreachable"] * 4
+
+
+def test_a_reset_over_tls_counts_as_sent(put, monkeypatch, serve):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+
+    def accept(server):
+        connection, address = server.socket.accept()
+        return context.wrap_socket(connection, server_side=True), address
+
+    monkeypatch.setattr(Server, "get_request", accept)
+    url = serve(Reply(fault="reset"), 200).url.replace("http", "https")
+    with authority.cert_pem.tempfile() as ca:
+        assert [each.failure for each in put(url, ca=ca).report.tries] == ["reset", None]
+
+
+def test_a_streamed_page_is_handed_over_unread(serve):
+    url = serve(Reply(fault="stall")).url
+    with session_with(QUICK).get(url, stream=True) as response:
+        assert response.raw.read(4) == b"page"
+    with httpx.Client(transport=RetryTransport(stream=True)).stream("GET", url) as response:
+        assert next(response.iter_raw()) == b"page"
+
+
+def test_a_pickled_session_keeps_its_policy(serve):
+    session = pickle.loads(pickle.dumps(session_with(Policy(retries=1))))
+    assert len(session.get(serve(503).url).report.tries) == 2
+
+
+def test_httpx_gets_no_second_retry_layer():
+    with pytest.raises(PolicyError, match="second retry layer"):
+        RetryTransport(retries=3)
