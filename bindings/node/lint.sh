@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Checks the Node package's format, lints and types.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+npm ci --no-audit --no-fund
+npm run lint

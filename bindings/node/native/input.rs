@@ -1,0 +1,130 @@
+//! The plain objects that JavaScript passes in, and the core's values for them.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use napi::Result;
+use napi::bindgen_prelude::Uint8Array;
+use napi_derive::napi;
+use retrywise_core::{Failure, Outcome, Policy, PolicyError, Provider, Request};
+
+use crate::invalid;
+
+/// Settings from one source.
+#[napi(object)]
+pub struct Layer {
+    /// What to call the source in an error.
+    pub source: String,
+    /// The text of a policy file.
+    pub toml: Option<String>,
+    /// Settings on top of that.
+    pub settings: Vec<Setting>,
+}
+
+/// One setting, named and written as in a policy file.
+#[napi(object)]
+pub struct Setting {
+    /// The host that it is for, if not for all.
+    pub host: Option<String>,
+    /// Its name.
+    pub key: String,
+    /// Its value.
+    pub value: String,
+}
+
+impl Layer {
+    pub(crate) fn policy(&self) -> Result<Policy> {
+        self.read().map_err(|error| invalid(format!("{}: {error}", self.source)))
+    }
+
+    fn read(&self) -> std::result::Result<Policy, PolicyError> {
+        let file = self.toml.as_deref().map(Policy::from_toml).transpose()?.unwrap_or_default();
+        self.settings.iter().try_fold(file, |policy, Setting { host, key, value }| match host {
+            Some(host) => policy.set_for_host(host, key, value),
+            None => policy.set(key, value),
+        })
+    }
+}
+
+/// A request as the user gave it.
+#[napi(object)]
+pub struct Order {
+    /// The method.
+    pub method: String,
+    /// The target.
+    pub url: String,
+    /// The provider's parameters.
+    pub params: Vec<(String, String)>,
+    /// The headers for the target.
+    pub headers: Vec<(String, String)>,
+    /// The body, unless it is a stream.
+    pub body: Option<Uint8Array>,
+    /// Whether the body is a stream, which only one try can send.
+    pub streamed: bool,
+    /// The mode of Extract, at a tier that the provider's profile picks.
+    pub extract: Option<String>,
+}
+
+impl Order {
+    pub(crate) fn request(self, provider: Provider) -> Result<Request> {
+        let mut request = Request::get(self.url).map_err(invalid)?;
+        request.set_method(&self.method).map_err(invalid)?;
+        self.params.into_iter().for_each(|(name, value)| request.set_param(name, value));
+        for (name, value) in &self.headers {
+            request.add_header(name, value.as_bytes()).map_err(invalid)?;
+        }
+        if let Some(body) = self.body {
+            request.set_body(body.to_vec());
+        }
+        if let Some(mode) = self.extract {
+            provider.extract(&mut request, &mode).map_err(invalid)?;
+        }
+        Ok(request)
+    }
+}
+
+/// What the transport saw of one try.
+#[napi(object)]
+pub struct Seen {
+    /// The name of the failure, if no whole answer came.
+    pub failure: Option<String>,
+    /// The status, if the head came.
+    pub status: Option<u16>,
+    /// The head's headers.
+    pub headers: Vec<(String, String)>,
+    /// The body of a whole answer.
+    pub body: Option<Uint8Array>,
+    /// Whether a redirect was followed.
+    pub redirected: bool,
+    /// The bytes that went both ways.
+    pub bytes: i64,
+}
+
+impl Seen {
+    /// Leaves out a header that HTTP does not allow: it must not cost the caller a paid page.
+    pub(crate) fn header_map(&self) -> HeaderMap {
+        let mut map = HeaderMap::new();
+        for (name, value) in &self.headers {
+            let (name, value) = (HeaderName::try_from(name), HeaderValue::try_from(value));
+            if let (Ok(name), Ok(value)) = (name, value) {
+                let _ = map.try_append(name, value);
+            }
+        }
+        map
+    }
+
+    pub(crate) fn wire_bytes(&self) -> u64 {
+        self.bytes.try_into().unwrap_or(0)
+    }
+
+    pub(crate) fn outcome<'a>(&'a self, headers: &'a HeaderMap) -> Result<Outcome<'a>> {
+        let outcome = match (self.failure.as_deref().map(Failure::named), self.status) {
+            (None, Some(status)) => {
+                Outcome::answer(status, headers, self.body.as_deref().unwrap_or_default())
+            }
+            (Some(Some(failure)), status) => {
+                Outcome::failure(failure, status.map(|status| (status, headers)))
+            }
+            _ => return Err(invalid("a try ends in a status or in a known failure")),
+        };
+        Ok(outcome.redirected(self.redirected).wire_bytes(self.wire_bytes()))
+    }
+}

@@ -1,0 +1,102 @@
+/** Turns options into layers of settings. The core reads and checks every value. */
+
+import { readFileSync } from "node:fs";
+import type { Layer, Setting } from "./native.js";
+
+export type Preset = "sdk" | "pay-per-success" | "standard";
+
+/** Settings, named and nested as in a policy file. `null` is `"none"`. */
+export interface Settings {
+  readonly [name: string]:
+    | string
+    | number
+    | boolean
+    | null
+    | undefined
+    | readonly (string | number)[]
+    | Settings;
+}
+
+/** A preset's name, settings, or the path or `file:` URL of a policy file. */
+export type Policy = Preset | Settings | URL | (string & {});
+
+export interface PolicyOptions {
+  /** Tries after the first; 0 turns retries off. */
+  retries?: number;
+  /** The most tries in flight at once. */
+  concurrency?: number;
+  /** The longest wait before a retry: seconds, or text such as `"500ms"`. */
+  retryMaxWait?: number | string;
+  /** No retry starts later than this after the first try began: seconds, or text. */
+  retryBudget?: number | string;
+  /** Everything else. The options above win over it. */
+  policy?: Policy;
+}
+
+const SETTING_OF_OPTION = new Map([
+  ["retries", "retries"],
+  ["concurrency", "concurrency"],
+  ["retryMaxWait", "max_wait"],
+  ["retryBudget", "time_limit"],
+]);
+
+/** The defaults, then the policy, then the named options. */
+export function layersOf(defaults: Settings, { policy, ...named }: PolicyOptions): Layer[] {
+  const options = Object.entries(named).map(([name, value]) => {
+    const key = SETTING_OF_OPTION.get(name);
+    if (key === undefined) {
+      const known = [...SETTING_OF_OPTION.keys()].join(", ");
+      throw new TypeError(`there is no option "${name}"; use ${known}, or a setting in policy`);
+    }
+    return { source: `option ${name}`, settings: flatten({ [key]: value ?? undefined }) };
+  });
+  return [layerOf(defaults), layerOf(policy ?? {}), ...options];
+}
+
+function layerOf(policy: Policy): Layer {
+  if (typeof policy === "string" && /^[\w-]*$/.test(policy)) {
+    return layerOf({ preset: policy });
+  }
+  if (typeof policy === "string" || policy instanceof URL) {
+    const source = `policy file ${policy}`;
+    return { source, toml: readText(policy, source), settings: [] };
+  }
+  const { hosts = {}, ...overall } = table(policy, "policy");
+  const ofHosts = Object.entries(table(hosts, "policy.hosts")).flatMap(([host, settings]) =>
+    flatten(table(settings, `policy.hosts["${host}"]`)).map((setting) => ({ ...setting, host })),
+  );
+  return { source: "policy", settings: [...flatten(overall), ...ofHosts] };
+}
+
+function isTable(value: unknown): value is Settings {
+  return Object.prototype.toString.call(value) === "[object Object]";
+}
+
+function table(value: unknown, name: string): Settings {
+  if (isTable(value)) return value;
+  throw new TypeError(`${name} is not an object of settings; write it like { retries: 2 }`);
+}
+
+function flatten(settings: Settings, prefix = ""): Setting[] {
+  return Object.entries(settings).flatMap(([name, value]) => {
+    if (value === undefined) return [];
+    if (isTable(value)) return flatten(value, `${prefix}${name}.`);
+    const unlimited = value === null || value === Number.POSITIVE_INFINITY;
+    return [{ key: prefix + name, value: unlimited ? "none" : String(value) }];
+  });
+}
+
+function readText(path: string | URL, source: string): string {
+  try {
+    const bytes = readFileSync(path);
+    return new TextDecoder(encodingOf(bytes)).decode(bytes);
+  } catch (cause) {
+    throw new TypeError(`${source}: ${(cause as Error).message}`, { cause });
+  }
+}
+
+/** TOML starts with a byte order mark or with ASCII, which in UTF-16 has a zero on one side. */
+function encodingOf([first, second]: Uint8Array): string {
+  if (first === 0xfe || first === 0) return "utf-16be";
+  return first === 0xff || second === 0 ? "utf-16le" : "utf-8";
+}

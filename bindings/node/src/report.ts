@@ -1,0 +1,85 @@
+/** What a call did. The names are those of the command line's `--json`. */
+
+export type Reason =
+  | "success"
+  | "permanent"
+  | "maybe_charged"
+  | "account"
+  | "retries"
+  | "time_limit"
+  | "budget"
+  | "parked"
+  | "spend_cap"
+  | "queue_timeout";
+
+export type Failure =
+  | "malformed"
+  | "dns"
+  | "refused"
+  | "connect-timeout"
+  | "handshake"
+  | "certificate"
+  | "proxy-unreachable"
+  | "proxy-refused"
+  | "read-timeout"
+  | "reset"
+  | "cut-body"
+  | "too-large"
+  | "undecodable"
+  | "redirects"
+  | "cancelled";
+
+export interface Cost {
+  readonly credits: number;
+  /** Credits that may have been charged, on top of `credits`. */
+  readonly credits_uncertain: number;
+  readonly bytes: number;
+}
+
+export interface Try extends Cost {
+  readonly status: number | null;
+  /** The provider's error code, such as `RESP001`. */
+  readonly code: string | null;
+  readonly failure: Failure | null;
+  readonly verdict: "success" | "transient" | "permanent";
+  readonly charged: "no" | "maybe" | "yes";
+  readonly fault: "nobody" | "request" | "host" | "account" | "provider";
+  readonly seconds: number;
+  /** The seconds that the policy chose to wait after it. */
+  readonly wait: number | null;
+}
+
+export interface Report extends Cost {
+  readonly reason: Reason;
+  readonly tries: readonly Try[];
+  /** The seconds to stay away, where that is known. */
+  readonly retry_after: number | null;
+  /** Whether Autoparse stood in for Extract. */
+  readonly fell_back: boolean;
+}
+
+/** A standard `Response` whose body has arrived whole, with the report of its call. */
+export interface ReportedResponse extends Response {
+  readonly report: Report;
+  clone(): ReportedResponse;
+}
+
+/**
+ * A call that ended without an answer. It is a `TypeError`, as a failure of `fetch` is.
+ * After an abort its `name` is `AbortError` or `TimeoutError`, and its `cause` the signal's reason.
+ */
+export class RetrywiseError extends TypeError {
+  override name = "RetrywiseError";
+  readonly report: Report;
+  /** The last answer, if an earlier try got one. */
+  readonly response: ReportedResponse | undefined;
+
+  constructor(
+    message: string,
+    details: { report: Report; response?: ReportedResponse; cause?: unknown },
+  ) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.report = details.report;
+    this.response = details.response;
+  }
+}

@@ -1,0 +1,27 @@
+/** Makes a standard `Response` of an answer. */
+
+import type { Report, ReportedResponse } from "./report.js";
+import type { Answer } from "./transport.js";
+
+const BODILESS_STATUSES = [204, 205, 304];
+
+export function respond(
+  answer: Answer & { redirected: boolean },
+  report: Report,
+): ReportedResponse {
+  const { status, statusText, headers, body, url, redirected } = answer;
+  // Sites do answer 999, which `fetch` passes on and the constructor refuses.
+  const allowed = status >= 200 && status <= 599 ? status : 500;
+  const content = BODILESS_STATUSES.includes(status) ? null : body;
+  const response = new Response(content, { status: allowed, headers });
+  return extend(response, { status, statusText, url, redirected, report });
+}
+
+/** Sets what the constructor cannot, on a response and on its clones. */
+function extend(response: Response, fields: Partial<ReportedResponse>): ReportedResponse {
+  const clone = () => extend(Response.prototype.clone.call(response), fields);
+  for (const [name, value] of Object.entries({ ...fields, clone })) {
+    Object.defineProperty(response, name, { value, configurable: true });
+  }
+  return response as ReportedResponse;
+}

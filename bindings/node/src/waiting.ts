@@ -1,0 +1,59 @@
+/** Timers and abort listeners, each of which returns the function that removes it. */
+
+type Remove = () => void;
+
+/** `setTimeout` takes anything longer for 1 ms. */
+const LONGEST_TIMEOUT = 2 ** 31 - 1;
+
+/** `setTimeout` for any length of time. */
+export function after(ms: number, action: () => void): Remove {
+  let timer: NodeJS.Timeout;
+  const arm = (left: number): void => {
+    timer =
+      left > LONGEST_TIMEOUT
+        ? setTimeout(arm, LONGEST_TIMEOUT, left - LONGEST_TIMEOUT)
+        : setTimeout(action, Math.ceil(left));
+  };
+  arm(ms);
+  return () => clearTimeout(timer);
+}
+
+const actionsOf = new WeakMap<AbortSignal, Set<() => void>>();
+
+/** The calls that share a signal share one listener, since Node warns of a leak past ten. */
+export function onAbort(signal: AbortSignal | undefined, action: () => void): Remove {
+  if (!signal) return () => {};
+  const actions = actionsOf.get(signal) ?? new Set();
+  actionsOf.set(signal, actions.add(action));
+  signal.addEventListener("abort", runActions);
+  return () => {
+    actions.delete(action);
+    if (actions.size === 0) signal.removeEventListener("abort", runActions);
+  };
+}
+
+function runActions(this: AbortSignal): void {
+  for (const action of actionsOf.get(this) ?? []) action();
+}
+
+/** Ends a call's sleep early. A ring that comes before the sleep is kept for it. */
+export class Bell {
+  #rung = false;
+  #wake: (() => void) | undefined;
+
+  ring(): void {
+    this.#rung = true;
+    this.#wake?.();
+  }
+
+  async sleep(ms: number): Promise<void> {
+    if (!this.#rung) {
+      const cancel = after(ms, () => this.ring());
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
+      cancel();
+    }
+    this.#rung = false;
+  }
+}

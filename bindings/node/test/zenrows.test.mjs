@@ -1,0 +1,123 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { inspect } from "node:util";
+import { ZenRows } from "retrywise";
+import { clientOf, failureOf, KEY, PAGE, problem, raw, reset, serve, story } from "./support.mjs";
+
+test("a page is a standard Response, and its clone has the report too", async (t) => {
+  const api = await serve(t, 503, { headers: { "x-request-credits": "5" } });
+  const response = await clientOf(api).get(PAGE, { js_render: true, wait: undefined });
+  assert.ok(response instanceof Response);
+  assert.deepEqual(story(response.clone()), ["success", 503, 200]);
+  assert.deepEqual([response.ok, response.url, response.report.credits], [true, PAGE, 5]);
+  assert.equal(await response.text(), "page");
+  assert.deepEqual(api.seen[1].params, { apikey: KEY, url: PAGE, js_render: "true" });
+});
+
+test("every status resolves", async (t) => {
+  for (const status of [204, 304, 401, 404, 422, 500, 999]) {
+    const response = await clientOf(await serve(t, status)).fetch(PAGE);
+    assert.deepEqual([response.status, response.ok], [status, status === 204]);
+  }
+});
+
+test("by default every call gets two retries, however many have failed", async (t) => {
+  const client = clientOf(await serve(t, 503));
+  for (let call = 0; call < 25; call++) {
+    assert.deepEqual(story(await client.fetch(PAGE)), ["retries", 503, 503, 503]);
+  }
+});
+
+test("a redirect from the API is not followed", async (t) => {
+  const elsewhere = await serve(t, 200);
+  const api = await serve(t, { status: 302, headers: { location: elsewhere.url } });
+  assert.deepEqual(story(await clientOf(api).fetch(PAGE)), ["permanent", 302]);
+  assert.equal(elsewhere.seen.length, 0);
+});
+
+test("data is encoded once, and every try sends the same", async (t) => {
+  const bodies = [
+    [{ a: 1 }, '{"a":1}'],
+    ["a=é", "a=é"],
+    [new URLSearchParams({ a: "b c" }), "a=b+c"],
+    [Buffer.from([0, 255]), [0, 255]],
+    [undefined, ""],
+  ];
+  for (const [data, sent] of bodies) {
+    const api = await serve(t, 503, 200);
+    await clientOf(api).put(PAGE, {}, { data });
+    assert.deepEqual(
+      api.seen.map((each) => each.body),
+      [Buffer.from(sent), Buffer.from(sent)],
+    );
+  }
+});
+
+test("headers are for the target, and objects among the parameters go as JSON", async (t) => {
+  const api = await serve(t, 200);
+  const headers = { Referer: "https://shop.test/", Cookie: undefined };
+  await clientOf(api).post(PAGE, { css_extractor: { title: "h1" } }, { headers, data: "a=1" });
+  const [{ method, params, headers: sent }] = api.seen;
+  assert.deepEqual([method, params.custom_headers], ["POST", "true"]);
+  assert.equal(params.css_extractor, '{"title":"h1"}');
+  assert.deepEqual([sent.referer, sent.cookie], [headers.Referer, undefined]);
+  assert.equal(sent["content-type"], "application/x-www-form-urlencoded");
+});
+
+test("extract falls back to Autoparse once", async (t) => {
+  const api = await serve(t, problem(402, "AUTH010"), 200);
+  const response = await clientOf(api).extract(PAGE);
+  assert.deepEqual([story(response), response.report.fell_back], [["success", 402, 200], true]);
+  assert.deepEqual(api.seen[1].params, { apikey: KEY, url: PAGE, mode: "auto", autoparse: "true" });
+});
+
+test("the fallback and adaptive stealth can be turned off", async (t) => {
+  const api = await serve(t, problem(403, "REQS007"));
+  const config = { fallbackToAutoparse: false, adaptiveStealth: false };
+  assert.deepEqual(story(await clientOf(api).extract(PAGE, config)), ["permanent", 403]);
+  assert.deepEqual(api.seen[0].params, { apikey: KEY, url: PAGE, extract: "auto" });
+});
+
+test("an error keeps the last answer and the cost", async (t) => {
+  const error = await failureOf(clientOf(await serve(t, 503, reset)).fetch(PAGE));
+  assert.deepEqual(story(error), ["maybe_charged", 503, "reset"]);
+  assert.deepEqual([error.response.status, error.report.credits_uncertain], [503, 1]);
+});
+
+test("a spend cap holds across calls made at once", async (t) => {
+  const api = await serve(t, 200);
+  const client = clientOf(api, { policy: { max_credits: 3 } });
+  const calls = Array.from({ length: 10 }, () => client.fetch(PAGE).catch((error) => error));
+  const capped = (await Promise.all(calls)).filter(({ report }) => report.reason === "spend_cap");
+  assert.deepEqual([api.seen.length, capped.length], [3, 7]);
+});
+
+test("a request that the API would refuse is not sent", async (t) => {
+  const api = await serve(t, 200);
+  const client = clientOf(api);
+  await assert.rejects(client.fetch("shop.test"), { name: "TypeError", message: /no scheme/ });
+  await assert.rejects(client.fetch(PAGE, { wait: 5 }), /wait needs js_render/);
+  await assert.rejects(client.fetch(PAGE, {}, { headers: { a: "b\nc" } }), /line break/);
+  assert.throws(() => new ZenRows(" ", { baseURL: api.url }), /there is no API key/);
+  assert.throws(() => clientOf(api, { baseURL: "http://me:pw@127.0.0.1/" }), /leave them out/);
+  assert.equal(api.seen.length, 0);
+});
+
+test("the key is in nothing that can be printed", async (t) => {
+  const echo = (response, { url }) => response.writeHead(301, url, { location: url }).end(url);
+  const garble = (response, request) => raw(`not HTTP ${request.url}`)(response);
+  const client = clientOf(await serve(t, echo, garble, reset));
+  const response = await client.fetch(PAGE);
+  const errors = [await failureOf(client.fetch(PAGE)), await failureOf(client.fetch(PAGE))];
+  const all = [
+    client,
+    response,
+    response.url,
+    [...response.headers],
+    await response.text(),
+    errors,
+  ];
+  const printed = inspect(all, { depth: null, showHidden: true });
+  assert.match(printed, /apikey=\*+&/);
+  assert.ok(!printed.includes(KEY));
+});
