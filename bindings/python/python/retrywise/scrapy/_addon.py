@@ -1,0 +1,40 @@
+"""Puts our parts in place, around the scheduler and the download handlers that the project has."""
+
+from scrapy.downloadermiddlewares.retry import RetryMiddleware as StockRetryMiddleware
+from scrapy.settings import BaseSettings, Settings
+
+from ._crawl import Crawl
+from ._handler import INNER_HANDLERS, HttpHandler, HttpsHandler
+from ._middleware import HoldMiddleware, RetryMiddleware
+from ._scheduler import INNER_SCHEDULER, WaitingScheduler
+
+
+class Addon:
+    """Replaces Scrapy's retries with the retrywise policy."""
+
+    def update_settings(self, settings: Settings) -> None:
+        settings.setdefault_in_component_priority_dict("EXTENSIONS", Crawl, 0)
+
+        middlewares = "DOWNLOADER_MIDDLEWARES"
+        settings.set_in_component_priority_dict(middlewares, StockRetryMiddleware, None)
+        settings.setdefault_in_component_priority_dict(middlewares, RetryMiddleware, 550)
+        settings.setdefault_in_component_priority_dict(middlewares, HoldMiddleware, 990)
+
+        settings.set(INNER_SCHEDULER, settings["SCHEDULER"], "addon")
+        _replace(settings, "SCHEDULER", WaitingScheduler)
+
+        handlers = dict(settings.getwithbase("DOWNLOAD_HANDLERS"))
+        settings.set(INNER_HANDLERS, handlers, "addon")
+        for ours in (HttpHandler, HttpsHandler):
+            if handlers.get(ours.scheme):
+                _replace(settings["DOWNLOAD_HANDLERS"], ours.scheme, ours)
+
+        # Scrapy's own default would hang up on pages that the API is about to charge for.
+        settings.set("DOWNLOAD_TIMEOUT", 0, "addon")
+
+    def __repr__(self) -> str:
+        return "retrywise.scrapy.Addon"
+
+
+def _replace(settings: BaseSettings, name: str, value: object) -> None:
+    settings.set(name, value, settings.getpriority(name) or "addon")

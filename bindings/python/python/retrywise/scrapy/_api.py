@@ -1,0 +1,111 @@
+"""Turns a target's request into an API's, and the API's answer into the target's."""
+
+import logging
+import re
+import zlib
+from contextlib import suppress
+from typing import Any
+
+from scrapy import Request
+from scrapy.http import Headers, Response
+from scrapy.settings import BaseSettings, default_settings
+from scrapy.utils.gz import gunzip
+from scrapy.utils.python import to_bytes
+
+from .._gate import Call, Gate
+
+_KEY_IN_URL = re.compile(r"(?<=[?&]apikey=)[^&\s>]+")
+
+
+class Api:
+    def __init__(self, gate: Gate, settings: BaseSettings) -> None:
+        self._gate = gate
+        self._params = settings.getdict("RETRYWISE_PARAMS")
+        stock = {**default_settings.DEFAULT_REQUEST_HEADERS, "User-Agent": settings["USER_AGENT"]}
+        self._stock_headers = {(to_bytes(k), to_bytes(v)) for k, v in stock.items() if v}
+
+    def params(self, request: Request) -> dict[str, Any]:
+        merged = {**self._params, **request.meta.get("retrywise_params", {})}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def forwarded(
+        self, request: Request, headers: list[tuple[bytes, bytes]]
+    ) -> list[tuple[bytes, bytes]]:
+        """The headers for the target. Those that Scrapy adds would replace the API's disguise."""
+        headers = [
+            it for it in headers if it[0] not in (b"Accept-Encoding", b"Proxy-Authorization")
+        ]
+        if str(self.params(request).get("custom_headers")).lower() == "true":
+            return headers
+        return [it for it in headers if it not in self._stock_headers and it[0] != b"Referer"]
+
+    def request(self, target: Request, call: Call) -> Request:
+        headers = Headers({"Accept-Encoding": "gzip"})
+        for name, value in call.headers:
+            headers.appendlist(name, value)
+        if credentials := target.headers.get("Proxy-Authorization"):
+            headers["Proxy-Authorization"] = credentials
+        return _ApiRequest(
+            call.url, method=target.method, headers=headers, body=target.body, meta=target.meta
+        )
+
+    def response(self, target: Request, call: Call, answer: Response) -> Response:
+        headers = Headers()
+        for name, value in header_pairs(answer.headers):
+            headers.appendlist(name, self._gate.redact(value))
+        headers.setlist("Set-Cookie", _target_cookies(headers))
+        if not headers.getlist("Set-Cookie"):
+            del headers["Set-Cookie"]
+        body = answer.body
+        if not 200 <= answer.status < 300:
+            body = self._gate.redact(self._decoded(body, headers))
+        if 300 <= answer.status < 400:
+            target.meta["dont_redirect"] = True
+        final = call.final_url(header_pairs(headers)) or ""
+        url = final if final.startswith(("http://", "https://")) else target.url
+        return answer.replace(url=url, headers=headers, body=body, request=None)
+
+    def scrub(self, error: BaseException) -> None:
+        """Takes the key out of an error, and cuts off its causes, which may hold it too."""
+        error.args = tuple(_blank(it) if isinstance(it, str) else it for it in error.args)
+        error.__cause__ = error.__context__ = None
+
+    def _decoded(self, body: bytes, headers: Headers) -> bytes:
+        """An error's code is in its body, and is needed before Scrapy would decompress it."""
+        if headers.get("Content-Encoding") == b"gzip":
+            with suppress(OSError, ValueError, EOFError, zlib.error):
+                body = gunzip(body, max_size=self._gate.max_answer_bytes)
+                del headers["Content-Encoding"]
+        return body
+
+
+def header_pairs(headers: Headers) -> list[tuple[bytes, bytes]]:
+    return [(name, value) for name, values in headers.items() for value in values]
+
+
+def hide_key_in_logs(handler: object) -> None:
+    """A download handler's warnings, of a large or a cut page, name the URL that it was given."""
+    for cls in type(handler).__mro__[:-1]:
+        logging.getLogger(cls.__module__).addFilter(_blank_record)
+
+
+class _ApiRequest(Request):
+    """The `headers_received` and `bytes_received` signals get this, and may log it."""
+
+    def __repr__(self) -> str:
+        return _blank(super().__repr__())
+
+
+def _target_cookies(headers: Headers) -> list[bytes]:
+    """The API's own cookies must not be kept as the target's."""
+    pairs = (it.strip() for line in headers.getlist("Zr-Cookies") for it in line.split(b";"))
+    return headers.getlist("Zr-Set-Cookie") or [it + b"; Path=/" for it in pairs if it]
+
+
+def _blank(text: str) -> str:
+    return _KEY_IN_URL.sub("***", text)
+
+
+def _blank_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = _blank(record.getMessage()), ()
+    return True

@@ -1,0 +1,83 @@
+"""Sends a request that must wait out of the downloader. What to retry was decided in the core."""
+
+from __future__ import annotations
+
+import time
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.utils.asyncio import sleep
+from scrapy.utils.python import global_object_name
+from scrapy.utils.response import response_status_message
+
+from ._crawl import DUE, REPORT, Crawl
+from ._handler import Held
+from ._settings import logger
+
+_KEPT_FROM_CACHE = "_retrywise_kept_from_cache"
+
+
+class RetryMiddleware:
+    """Stands where the stock middleware did, so that the others see failed tries as before."""
+
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> RetryMiddleware:
+        return cls(Crawl.of(crawler))
+
+    def process_response(self, request: Request, response: Response) -> Request | Response:
+        return self._retry(request, response_status_message(response.status)) or response
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        return self._retry(request, global_object_name(type(exception)))
+
+    def _retry(self, request: Request, why: str) -> Request | None:
+        if (chosen := self._crawl.take_retry(request)) is None:
+            return None
+        call, wait = chosen
+        retry = request.copy()
+        if retry.meta.pop(_KEPT_FROM_CACHE, False):
+            del retry.meta["dont_cache"]
+        # A try with no wait after it is followed by a fallback, which is not a retry.
+        if call.report().tries[-1].wait is not None:
+            retry.meta["retry_times"] = request.meta.get("retry_times", 0) + 1
+            self._crawl.count("retry/count")
+            self._crawl.count(f"retry/reason_count/{why}")
+            logger.debug("Retrying %s in %.2f s: %s", request, wait, why)
+        return self._crawl.hold(retry, call, wait)
+
+
+class HoldMiddleware:
+    """Stands next to the downloader, so that no other middleware takes a wait for a failure."""
+
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> HoldMiddleware:
+        return cls(Crawl.of(crawler))
+
+    async def process_request(self, request: Request) -> None:
+        request.meta.pop(REPORT, None)
+        # Only `engine.download`, as for robots.txt and media, brings this past the scheduler.
+        if (due := request.meta.pop(DUE, None)) is not None:
+            if self._crawl.halted:
+                self._crawl.set_aside(request, "pending")
+                raise IgnoreRequest("the spider is closing")
+            await sleep(max(0, due - time.time()))
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        if self._crawl.will_retry(request) and not request.meta.get("dont_cache"):
+            # The HTTP cache would keep this answer, and give it to the retry.
+            request.meta.update({"dont_cache": True, _KEPT_FROM_CACHE: True})
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        if not isinstance(exception, Held):
+            return None
+        self._crawl.count("retrywise/held")
+        return self._crawl.hold(request.copy(), exception.call, exception.seconds)

@@ -1,0 +1,72 @@
+"""Runs one crawl, described as JSON on stdin, and writes what its spider saw to `seen.json`."""
+
+import json
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+from scrapy import Request, Spider
+from scrapy.crawler import CrawlerProcess
+from scrapy.downloadermiddlewares import cookies
+from scrapy.http import HtmlResponse, Response
+from tldextract import TLDExtract
+from twisted.python.failure import Failure
+
+QUIET = {
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "ROBOTSTXT_OBEY": False,
+    "COOKIES_ENABLED": False,
+}
+
+
+class Recorder(Spider):
+    name = "recorder"
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        super().__init__()
+        self.plan = plan
+        self.allowed_domains = plan["settings"].get("ALLOWED_DOMAINS", [])
+        self.pages: list[dict[str, Any]] = []
+        self.errors: list[dict[str, Any]] = []
+
+    async def start(self) -> AsyncIterator[Request]:
+        for each in self.plan["requests"]:
+            yield Request(**({"url": each} if isinstance(each, str) else each), errback=self.failed)
+
+    def parse(self, response: Response, **_: Any) -> Any:
+        retries = response.meta.get("retry_times", 0)
+        slot = response.meta.get("download_slot")
+        self.pages.append({"url": response.url, "retries": retries, "slot": slot})
+        if isinstance(response, HtmlResponse):
+            yield from response.follow_all(css="a.next", errback=self.failed)
+
+    def failed(self, failure: Failure) -> None:
+        request = failure.request  # type: ignore[attr-defined]
+        report = request.meta.get("retrywise_report")
+        self.logger.info("%s %s", request.meta, failure.getTraceback())
+        if response := getattr(failure.value, "response", None):
+            self.logger.info("%s %s", response.headers, response.body)
+        self.errors.append(
+            {
+                "url": request.url,
+                "type": type(failure.value).__name__,
+                "reason": report and report.reason,
+            }
+        )
+
+    def closed(self, reason: str) -> None:
+        assert self.crawler.stats
+        stats = self.crawler.stats.get_stats()
+        seen = {"pages": self.pages, "errors": self.errors, "closed": reason, "stats": stats}
+        Path("seen.json").write_text(json.dumps(seen, default=str))
+
+
+if __name__ == "__main__":
+    # The cookie middleware would fetch the public suffix list.
+    cookies._split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None)
+    plan = json.load(sys.stdin)
+    process = CrawlerProcess({**QUIET, **plan["settings"]})
+    process.crawl(Recorder, plan)
+    process.start()

@@ -1,0 +1,281 @@
+"""Real crawls, each in a process of its own."""
+
+import gzip
+import json
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import pytest
+from servers import BINARY, KEY, Reply, Sandbox, Seen, Server, problem
+
+pytest.importorskip("scrapy")
+
+Serve = Callable[..., Server]
+StartSandbox = Callable[..., Sandbox]
+QUICK = {"base": "10ms", "floor": "1ms"}
+PAGE = "https://shop.test/hats"
+
+
+@dataclass
+class Crawled:
+    pages: list[dict[str, Any]]
+    errors: list[dict[str, Any]]
+    closed: str
+    stats: dict[str, Any]
+    log: str
+    set_aside: list[dict[str, Any]]
+
+    @property
+    def reasons(self) -> Counter[str]:
+        return Counter(error["reason"] for error in self.errors)
+
+
+def run(folder: Path, requests: Sequence[object], **settings: object) -> tuple[int, str]:
+    settings = {"ADDONS": {"retrywise.scrapy.Addon": 1000}, "RETRYWISE_POLICY": QUICK, **settings}
+    done = subprocess.run(
+        [sys.executable, Path(__file__).with_name("scrapy_crawl.py")],
+        input=json.dumps({"requests": requests, "settings": settings}),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    return done.returncode, done.stderr
+
+
+def crawl(folder: Path, requests: Sequence[object], **settings: object) -> Crawled:
+    """Every crawl with the add-on also checks that the key is in no log, stat or file."""
+    code, log = run(folder, requests, **settings)
+    assert code == 0, log
+    assert (folder / "seen.json").exists(), log
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert KEY not in log
+    assert not [path for path in files if KEY.encode() in path.read_bytes()]
+    failed = [path for path in files if path.name.endswith("failed.jsonl")]
+    rows = [json.loads(line) for path in failed for line in path.read_text().splitlines()]
+    return Crawled(**json.loads((folder / "seen.json").read_text()), log=log, set_aside=rows)
+
+
+def through(api: Server | Sandbox) -> dict[str, object]:
+    return {"RETRYWISE_API_KEY": KEY, "RETRYWISE_BASE_URL": api.url}
+
+
+def test_a_dead_host_gets_at_most_a_fifth_of_the_stock_tries(
+    tmp_path: Path, sandbox: StartSandbox
+) -> None:
+    urls = [f"https://dead.test/{n}" for n in range(500)]
+    stock, ours = (sandbox("dead-host", "--latency", "2ms") for _ in range(2))
+    wrapped = [f"{stock.url}?{urlencode({'apikey': 'test', 'url': url})}" for url in urls]
+    crawl(tmp_path, wrapped, ADDONS={}, LOG_LEVEL="CRITICAL")
+    seen = crawl(tmp_path, urls, **through(ours), RETRYWISE_POLICY=None)
+    print(f"tries: stock {stock.bill()['tries']}, retrywise {ours.bill()['tries']}")
+    assert 0 < ours.bill()["tries"] * 5 <= stock.bill()["tries"]
+    assert len(seen.errors) == 500
+    assert seen.reasons["parked"] > 400
+    assert sorted(row["url"] for row in seen.set_aside) == sorted(urls)
+
+
+def test_a_mixed_crawl_pays_for_nothing_twice(tmp_path: Path, sandbox: StartSandbox) -> None:
+    api = sandbox("mixed", "--latency", "20ms")
+    urls = api.urls(200)
+    seen = crawl(tmp_path, urls, **through(api), RETRYWISE_POLICY=None)
+    bill = api.bill()
+    assert bill["double_charged"] == bill["abandoned_tries"] == 0
+    assert seen.stats["retrywise/credits"] == bill["credits"]
+    assert seen.stats["retrywise/tries"] == bill["tries"]
+    assert len(seen.pages) == bill["pages"]
+    assert sorted(it["url"] for it in seen.pages + seen.errors) == sorted(urls)
+    assert bill["hosts"]["busy.test"]["pages"] >= 15
+
+
+def test_a_small_plan_is_kept_to(tmp_path: Path, sandbox: StartSandbox) -> None:
+    api = sandbox("healthy", "--slots", "5", "--latency", "20ms")
+    seen = crawl(tmp_path, api.urls(60), **through(api))
+    assert len(seen.pages) == 60
+    assert api.bill()["over_limit"] == 0
+
+
+@pytest.mark.parametrize(
+    "reactor",
+    [
+        "twisted.internet.asyncioreactor.AsyncioSelectorReactor",
+        "twisted.internet.selectreactor.SelectReactor",
+    ],
+)
+def test_a_pause_holds_its_hosts_queue_and_no_slot(
+    tmp_path: Path, serve: Serve, reactor: str
+) -> None:
+    busy, healthy = serve(Reply(503, headers={"Retry-After": "2"}), 200), serve(200)
+    urls = [f"{server.url}{n}" for server in (busy, healthy) for n in range(4)]
+    seen = crawl(tmp_path, urls, CONCURRENT_REQUESTS=1, TWISTED_REACTOR=reactor)
+    assert len(seen.pages) == 8
+    assert len(busy.seen) == 5
+    assert busy.seen[1].at - busy.seen[0].at >= 2
+    assert healthy.seen[-1].at < busy.seen[1].at
+
+
+def test_scrapys_retry_knobs_and_stats_keep_working(tmp_path: Path, serve: Serve) -> None:
+    site = serve(503)
+    requests = [
+        f"{site.url}plain",
+        {"url": f"{site.url}never", "meta": {"dont_retry": True}},
+        {"url": f"{site.url}more", "meta": {"max_retry_times": 4}},
+    ]
+    seen = crawl(tmp_path, requests, RETRY_TIMES=1)
+    assert Counter(it.path for it in site.seen) == {"/plain": 2, "/never": 1, "/more": 5}
+    assert seen.stats["retry/count"] == 5
+    assert seen.stats["retry/reason_count/503 Service Unavailable"] == 5
+    assert seen.stats["retry/max_reached"] == 2
+    assert seen.reasons == {"retries": 3}
+
+
+def test_direct_redirects_are_followed_and_retries_pass_the_cache(
+    tmp_path: Path, serve: Serve, closed_port: str
+) -> None:
+    site = serve(Reply(302, headers={"Location": "/moved"}), 503, 200)
+    seen = crawl(tmp_path, [site.url, closed_port], HTTPCACHE_ENABLED=True)
+    assert [(it["url"], it["retries"]) for it in seen.pages] == [(f"{site.url}moved", 1)]
+    assert [it["type"] for it in seen.errors] == ["DownloadConnectionRefusedError"]
+    assert [(it["url"], it["reason"]) for it in seen.set_aside] == [(closed_port, "retries")]
+
+
+@pytest.mark.parametrize("fault", ["reset", "cut", "stall"])
+def test_what_may_be_charged_is_neither_resent_nor_set_aside(
+    tmp_path: Path, serve: Serve, fault: str
+) -> None:
+    # The first page leaves a connection to reuse, which is when Twisted would resend.
+    link = Reply(body=b'<a class="next" href="/2">', headers={"Content-Type": "text/html"})
+    api = serve(link, Reply(fault=fault), 200)
+    seen = crawl(
+        tmp_path, [PAGE], **through(api), RETRYWISE_POLICY={"timeout": 2}, DOWNLOAD_WARNSIZE=1
+    )
+    assert len(api.seen) == 2
+    assert seen.reasons == {"maybe_charged": 1}
+    assert seen.stats["retrywise/credits_uncertain"] == 1
+    assert seen.set_aside == []
+
+
+def test_the_apis_redirect_is_not_followed(tmp_path: Path, serve: Serve) -> None:
+    api = serve(lambda it: Reply(302, it.path.encode(), {"Location": it.path}))
+    seen = crawl(tmp_path, [PAGE], **through(api))
+    assert len(api.seen) == 1
+    assert seen.reasons == {"permanent": 1}
+
+
+def test_scrapy_sees_the_target(tmp_path: Path, serve: Serve) -> None:
+    robots = iter([Reply(503), Reply(body=b"User-agent: *\nDisallow: /private")])
+
+    def answer(seen: Seen) -> Reply:
+        if seen.query["url"].endswith("robots.txt"):
+            return next(robots)
+        hrefs = (b"caps", b"caps", b"private", b"https://other.test/")
+        links = b"".join(b'<a class="next" href="%s">' % it for it in hrefs)
+        cookies = {"Zr-Set-Cookie": "cart=1", "Set-Cookie": "api=1"}
+        return Reply(body=links, headers={"Content-Type": "text/html", **cookies})
+
+    api = serve(answer)
+    first = {"url": PAGE, "meta": {"retrywise_params": {"js_render": True}}}
+    settings = {
+        "ROBOTSTXT_OBEY": True,
+        "COOKIES_ENABLED": True,
+        "RETRYWISE_PARAMS": {"session_id": 5},
+    }
+    seen = crawl(tmp_path, [first], **through(api), **settings, ALLOWED_DOMAINS=["shop.test"])
+    caps = "https://shop.test/caps"
+    assert [(it["url"], it["slot"]) for it in seen.pages] == [
+        (PAGE, "shop.test"),
+        (caps, "shop.test"),
+    ]
+    assert [it.query for it in api.seen[1:]] == [
+        {"apikey": KEY, "url": "https://shop.test/robots.txt"},
+        {"apikey": KEY, "url": PAGE, "session_id": "5", "js_render": "true"},
+        {"apikey": KEY, "url": caps, "session_id": "5", "custom_headers": "true"},
+    ]
+    assert api.seen[-1].headers["Cookie"] == "cart=1"
+    assert api.seen[-1].headers["User-Agent"] is None
+
+
+def test_extract_falls_back_on_a_compressed_refusal(tmp_path: Path, serve: Serve) -> None:
+    refusal = gzip.compress(problem(403, "REQS007").body)
+    api = serve(Reply(403, refusal, {"Content-Encoding": "gzip"}), 200)
+    seen = crawl(tmp_path, [PAGE], **through(api), RETRYWISE_PARAMS={"extract": "auto"})
+    assert [it.query.get("autoparse") for it in api.seen] == [None, "true"]
+    assert [it["retries"] for it in seen.pages] == [0]
+
+
+def test_waiting_requests_survive_a_jobdir_stop(tmp_path: Path, serve: Serve) -> None:
+    api = serve(Reply(503, headers={"Retry-After": "5"}), 200)
+    urls = [f"{PAGE}/{n}" for n in range(3)]
+    settings = {**through(api), "JOBDIR": "job", "CONCURRENT_REQUESTS": 1}
+    assert crawl(tmp_path, urls, **settings, CLOSESPIDER_TIMEOUT=1.5).pages == []
+    seen = crawl(tmp_path, urls, **settings)
+    assert sorted(it["url"] for it in seen.pages) == urls
+    assert sorted(it["retries"] for it in seen.pages) == [0, 0, 1]
+    assert len(api.seen) == 4
+    assert api.seen[1].at - api.seen[0].at >= 4.9
+
+
+def test_a_wrong_key_closes_the_spider(tmp_path: Path, serve: Serve) -> None:
+    api = serve(problem(401, "AUTH003"))
+    seen = crawl(tmp_path, [f"{PAGE}/{n}" for n in range(200)], **through(api))
+    assert seen.closed == "retrywise_account"
+    assert len(api.seen) <= 5
+
+
+def test_the_spend_cap_closes_the_spider_and_loses_nothing(
+    tmp_path: Path, sandbox: StartSandbox
+) -> None:
+    api = sandbox("healthy", "--latency", "10ms")
+    urls, settings = api.urls(40), {**through(api), "JOBDIR": "job"}
+    first = crawl(tmp_path, urls, **settings, RETRYWISE_POLICY={"max_credits": 10})
+    assert first.closed == "retrywise_spend_cap"
+    assert api.bill()["credits"] == len(first.pages) == 10
+    second = crawl(tmp_path, urls, **settings)
+    assert sorted(it["url"] for it in first.pages + second.pages + second.set_aside) == sorted(urls)
+    assert api.bill()["double_charged"] == 0
+
+
+def test_retrywise_run_accepts_what_was_set_aside(tmp_path: Path, serve: Serve) -> None:
+    api = serve(problem(422, "RESP001"), 200)
+    headers = {"X-Shop": "7", "Authorization": "Bearer hush"}
+    post = {"url": PAGE, "method": "POST", "body": "q=hat", "headers": headers}
+    crawl(tmp_path, [post], **through(api), RETRYWISE_PARAMS={"js_render": True})
+    command = [str(BINARY), "run", "recorder.failed.jsonl", "--out", "job", "--base-url", api.url]
+    subprocess.run(command, cwd=tmp_path, env={"ZENROWS_API_KEY": KEY}, check=True, timeout=60)
+    first, again = api.seen
+    assert (again.method, again.query, again.body) == ("POST", first.query, b"q=hat")
+    assert (again.headers["X-Shop"], again.headers["Authorization"]) == ("7", None)
+
+
+def test_parameters_that_the_api_would_refuse_are_not_sent(tmp_path: Path, serve: Serve) -> None:
+    api = serve(200)
+    seen = crawl(tmp_path, [PAGE], **through(api), RETRYWISE_PARAMS={"wait": 5})
+    assert api.seen == []
+    assert [it["type"] for it in seen.errors] == ["InvalidRequest"]
+    assert f"Cannot send <GET {PAGE}>: wait needs js_render" in seen.log
+
+
+def test_the_projects_own_scheduler_and_handler_are_wrapped(tmp_path: Path, serve: Serve) -> None:
+    site = serve(503, 200)
+    own = {
+        "SCHEDULER": "scrapy.core.scheduler.Scheduler",
+        "DOWNLOAD_HANDLERS": {
+            "http": "scrapy.core.downloader.handlers.http11.HTTP11DownloadHandler"
+        },
+    }
+    seen = crawl(tmp_path, [site.url], **own)
+    assert [it["retries"] for it in seen.pages] == [1]
+    assert seen.stats["scheduler/enqueued"] == 1
+
+
+def test_an_empty_key_is_an_error_and_never_a_direct_crawl(tmp_path: Path, serve: Serve) -> None:
+    site = serve(200)
+    _, log = run(tmp_path, [site.url], RETRYWISE_API_KEY=None, RETRYWISE_BASE_URL=site.url)
+    assert "there is no API key" in log
+    assert site.seen == []
