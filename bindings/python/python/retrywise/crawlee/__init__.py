@@ -1,0 +1,5 @@
+"""An HTTP client for Crawlee, with which retrywise is the only retry layer."""
+
+from ._client import RetrywiseHttpClient
+
+__all__ = ["RetrywiseHttpClient"]

@@ -1,0 +1,368 @@
+"""Real Crawlee crawls, against scripted servers and the sandbox."""
+
+import asyncio
+import json
+import logging
+import socket
+import ssl
+import threading
+import traceback
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from subprocess import PIPE, Popen
+from typing import Any
+from urllib.parse import urlencode
+
+import pytest
+import requests
+from crawlee import ConcurrencySettings, Request, service_locator
+from crawlee._utils import public_suffix
+from crawlee.crawlers import BasicCrawlingContext, HttpCrawler, HttpCrawlingContext
+from crawlee.http_clients import HttpClient, ImpitHttpClient
+from crawlee.proxy_configuration import ProxyConfiguration
+from crawlee.sessions import Session
+from crawlee.statistics import Statistics
+from crawlee.storage_clients import MemoryStorageClient
+from retrywise import CallFailed, InvalidRequest, Policy
+from retrywise.crawlee import RetrywiseHttpClient
+from servers import BINARY, KEY, Reply, Sandbox, Seen, Server, problem
+
+Serve = Callable[..., Server]
+PAGE = "https://shop.test/page"  # Only ever named to a stand-in for the API.
+QUICK = Policy(base="4ms", floor="1ms")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_crawlee(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    bundled = public_suffix.PUBLIC_SUFFIX_LIST_SNAPSHOT.read_text
+    monkeypatch.setattr(
+        public_suffix.PublicSuffixList, "_download_list", lambda _: bundled(encoding="utf-8")
+    )
+    monkeypatch.setenv("CRAWLEE_STORAGE_DIR", str(tmp_path))
+    for service in ("_configuration", "_event_manager", "_storage_client"):
+        monkeypatch.setattr(service_locator, service, None)
+    service_locator.storage_instance_manager.clear_cache()
+
+
+@dataclass
+class Crawl:
+    pages: list[HttpCrawlingContext] = field(default_factory=list)
+    errors: list[Exception] = field(default_factory=list)
+
+    @property
+    def reasons(self) -> list[str]:
+        return [it.report.reason if isinstance(it, CallFailed) else repr(it) for it in self.errors]
+
+
+def crawl(
+    client: HttpClient,
+    start: Sequence[str | Request],
+    *,
+    at_once: int = 1,
+    then: Callable[[HttpCrawlingContext], object] = lambda _: None,
+    **options: Any,
+) -> Crawl:
+    """Runs a crawler whose retry options are all Crawlee's defaults."""
+    result = Crawl()
+
+    async def on_page(context: HttpCrawlingContext) -> None:
+        then(context)
+        result.pages.append(context)
+
+    async def on_failure(_: BasicCrawlingContext, error: Exception) -> None:
+        result.errors.append(error)
+
+    async def run() -> None:
+        crawler = HttpCrawler(
+            http_client=client,
+            request_handler=on_page,
+            concurrency_settings=ConcurrencySettings(at_once, at_once, desired_concurrency=at_once),
+            configure_logging=False,
+            statistics=Statistics.with_default_state(),
+            **options,
+        )
+        crawler.failed_request_handler(on_failure)
+        await crawler.run(start)
+
+    asyncio.run(run())
+    return result
+
+
+def zenrows(url: str, policy: Policy = QUICK, **options: Any) -> RetrywiseHttpClient:
+    return RetrywiseHttpClient("zenrows", api_key=KEY, base_url=url, policy=policy, **options)
+
+
+def direct(policy: Policy = QUICK) -> RetrywiseHttpClient:
+    return RetrywiseHttpClient("direct", policy=policy)
+
+
+async def until(holds: Callable[[], object]) -> None:
+    for _ in range(4000):
+        if holds():
+            return
+        await asyncio.sleep(0.005)
+    pytest.fail("it never happened")
+
+
+def test_crawlee_adds_no_try_and_each_failure_has_our_reason(serve: Serve) -> None:
+    endings: dict[str, tuple[int | Reply, str, int]] = {
+        "503": (503, "retries", 3),
+        "429": (429, "retries", 3),
+        "500": (500, "permanent", 1),
+        "404": (problem(404, "RESP002"), "permanent", 1),
+        "reset": (Reply(fault="reset"), "maybe_charged", 1),
+        "cut": (Reply(fault="cut"), "maybe_charged", 1),
+        "401": (problem(401, "AUTH003"), "account", 1),
+    }
+    api = serve(lambda seen: endings[seen.query["url"].removeprefix(PAGE)][0])
+    result = crawl(zenrows(api.url), [PAGE + name for name in endings])
+    assert result.reasons == [reason for _, reason, _ in endings.values()]
+    sent = Counter(seen.query["url"] for seen in api.seen)
+    assert sent == {PAGE + name: tries for name, (_, _, tries) in endings.items()}
+
+
+def test_a_bug_in_the_handler_does_not_buy_the_page_again(serve: Serve) -> None:
+    api = serve(200)
+    result = crawl(zenrows(api.url), [PAGE], then=lambda _: 1 / 0)
+    assert ([type(error) for error in result.errors], len(api.seen)) == ([ZeroDivisionError], 1)
+
+
+def test_handlers_see_the_target_and_the_report(serve: Serve) -> None:
+    api = serve(503, Reply(headers={"Zr-Final-Url": PAGE + "/moved"}), 200)
+    own = Request.from_url(PAGE, user_data={"retrywise_params": {"premium_proxy": True}})
+    result = crawl(zenrows(api.url, params={"js_render": True}), [own, PAGE + "2"])
+    moved, plain = (page.request for page in result.pages)
+    assert (moved.url, moved.loaded_url, plain.loaded_url) == (PAGE, PAGE + "/moved", PAGE + "2")
+    report: Any = moved.user_data["retrywise"]
+    assert (report["reason"], report["credits"], len(report["tries"])) == ("success", 25, 2)
+    assert api.seen[2].query == {"apikey": KEY, "url": PAGE + "2", "js_render": "true"}
+
+
+def test_a_post_is_resent_whole(serve: Serve) -> None:
+    api = serve(503, 200)
+    post = Request.from_url(PAGE, method="POST", payload=b"order", headers={"X-Shop": "1"})
+    assert len(crawl(zenrows(api.url), [post]).pages) == 1
+    sent = [(it.method, it.body, it.headers["X-Shop"]) for it in api.seen]
+    assert sent == [("POST", b"order", "1")] * 2
+
+
+def test_a_status_can_be_passed_to_the_handler(serve: Serve) -> None:
+    client = zenrows(serve(404).url, pass_statuses=[404])
+    [page] = crawl(client, [PAGE], ignore_http_error_status_codes=[404]).pages
+    assert page.http_response.status_code == 404
+
+
+def test_a_request_that_cannot_be_sent_fails_alone(serve: Serve) -> None:
+    api = serve(200)
+    result = crawl(zenrows(api.url), [Request.from_url(PAGE, method="DELETE"), PAGE + "2"])
+    assert [type(error) for error in result.errors] == [InvalidRequest]
+    assert (len(result.pages), len(api.seen)) == (1, 1)
+
+
+def test_the_navigation_timeout_cuts_off_neither_a_try_nor_a_wait(serve: Serve) -> None:
+    api = serve(Reply(delay=0.3), Reply(503, headers={"Retry-After": "0.3"}), 200)
+    brief = timedelta(milliseconds=100)
+    result = crawl(zenrows(api.url), [PAGE, PAGE + "2"], navigation_timeout=brief)
+    assert (len(result.pages), result.errors, len(api.seen)) == (2, [], 3)
+
+
+@pytest.mark.parametrize("landed", [False, True])
+def test_a_cancelled_calls_page_goes_once_to_the_same_request(serve: Serve, landed: bool) -> None:
+    release = threading.Event()
+    api = serve(Reply(body=b"paid", until=release), Reply(body=b"new"))
+    client = zenrows(api.url)
+
+    async def run() -> list[bytes]:
+        first = asyncio.create_task(client.crawl(Request.from_url(PAGE)))
+        await until(lambda: api.seen)
+        first.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await first
+        asyncio.get_running_loop().call_soon(release.set)
+        if landed:
+            await client.cleanup()
+        async with client:
+            return [await (await client.send_request(PAGE)).read() for _ in range(2)]
+
+    assert asyncio.run(run()) == [b"paid", b"new"]
+    assert len(api.seen) == 2
+
+
+@pytest.mark.parametrize("in_flight", [False, True])
+def test_no_retry_starts_for_a_caller_that_left(serve: Serve, in_flight: bool) -> None:
+    release = threading.Event()
+    api = serve(Reply(503, headers={"Retry-After": "20"}, until=release if in_flight else None))
+    client = zenrows(api.url)
+
+    async def run() -> None:
+        async with client:
+            call = asyncio.create_task(client.send_request(PAGE))
+            await until(lambda: api.seen and client.usage().in_flight == in_flight)
+            call.cancel()
+            await asyncio.wait([call])
+            release.set()
+
+    asyncio.run(asyncio.wait_for(run(), 15))
+    usage = client.usage()
+    assert (len(api.seen), usage.in_flight, usage.waiting, usage.credits_uncertain) == (1, 0, 0, 0)
+
+
+def test_send_request_and_stream_give_the_last_answer_of_any_status(serve: Serve) -> None:
+    api = serve(Reply(404, b"gone"), 503, 200)
+
+    async def run() -> tuple[int, bytes]:
+        async with zenrows(api.url) as client:
+            missing = await client.send_request(PAGE)
+            async with client.stream(PAGE) as page:
+                return missing.status_code, b"".join([it async for it in page.read_stream()])
+
+    assert asyncio.run(run()) == (404, b"page")
+
+
+def test_a_sessions_cookies_follow_redirects_and_reach_no_other_session(serve: Serve) -> None:
+    site = serve(Reply(302, headers={"Location": "/home", "Set-Cookie": "id=7"}), 503, 200)
+    ours, other = Session(), Session()
+
+    async def run() -> None:
+        async with direct() as client:
+            for session in (ours, other):
+                await client.crawl(Request.from_url(site.url), session=session)
+
+    asyncio.run(run())
+    sent = [(seen.path, seen.headers["Cookie"]) for seen in site.seen]
+    assert sent == [("/", None), ("/home", "id=7"), ("/", "id=7"), ("/", None)]
+
+
+def test_a_direct_crawl_goes_through_the_proxy_and_reports_where_it_ended(serve: Serve) -> None:
+    site, proxy = serve(500), serve(503, Reply(302, headers={"Location": "/new"}), 200)
+    proxies = ProxyConfiguration(proxy_urls=[proxy.url.replace("//", "//user:secret@")])
+    [page] = crawl(direct(), [site.url], proxy_configuration=proxies).pages
+    assert [seen.path for seen in proxy.seen] == [site.url, site.url, site.url + "new"]
+    assert all(seen.headers["Proxy-Authorization"] for seen in proxy.seen)
+    assert (page.request.loaded_url, site.seen) == (site.url + "new", [])
+
+
+def test_a_dead_proxy_does_not_end_a_run_without_sessions(serve: Serve, closed_port: str) -> None:
+    proxies = ProxyConfiguration(proxy_urls=[closed_port])
+    result = crawl(direct(), [serve().url], proxy_configuration=proxies, use_session_pool=False)
+    [error] = result.errors
+    assert isinstance(error, CallFailed)
+    assert [each.failure for each in error.report.tries] == ["proxy-unreachable"] * 4
+
+
+def test_a_blocked_session_is_retired(serve: Serve) -> None:
+    site, session = serve(403), Session()
+
+    async def run() -> None:
+        async with direct() as client:
+            await client.crawl(Request.from_url(site.url), session=session)
+
+    with pytest.raises(CallFailed):
+        asyncio.run(run())
+    assert (session.is_usable, len(site.seen)) == (False, 1)
+
+
+def test_the_key_is_in_no_log_error_or_stored_request(
+    serve: Serve, closed_port: str, caplog: pytest.LogCaptureFixture, tmp_path: Path
+) -> None:
+    def echo(seen: Seen) -> Reply:
+        return Reply(400, seen.path.encode())
+
+    caplog.set_level(logging.DEBUG)
+    api = serve(200, Reply(fault="reset"), Reply(fault="cut"), echo)
+    errors = crawl(zenrows(api.url), [f"{PAGE}{n}" for n in range(4)]).errors
+    errors += crawl(zenrows(closed_port), [PAGE]).errors
+    told = "".join(line for error in errors for line in traceback.format_exception(error))
+    stored = "".join(path.read_text() for path in tmp_path.rglob("*.json"))
+    assert len(errors) == 4
+    assert PAGE in caplog.text
+    assert PAGE in stored
+    assert KEY not in caplog.text + told + stored
+
+
+def test_nothing_is_paid_twice_among_dead_busy_and_slow_hosts(
+    sandbox: Callable[..., Sandbox],
+) -> None:
+    api = sandbox("mixed", "--latency", "20ms")
+    urls = api.urls(200)
+    patient = Policy(retries=5, budget={"reserve": 30, "overall_reserve": 200}).over(QUICK)
+    result = crawl(
+        zenrows(api.url, patient),
+        urls,
+        at_once=40,
+        navigation_timeout=timedelta(milliseconds=300),  # Slow pages take 600 ms.
+        storage_client=MemoryStorageClient(),
+    )
+    bill = api.bill()
+    assert (bill["double_charged"], bill["abandoned_tries"], bill["over_limit"]) == (0, 0, 0)
+    missing = bill["credits"] - bill["pages"]  # A 404 is charged too.
+    assert len(result.pages) == bill["pages"] == sum("dead.test" not in it for it in urls) - missing
+    assert len(result.errors) == len(urls) - len(result.pages)
+
+
+def test_a_dead_host_gets_under_a_fifth_of_the_stock_tries(sandbox: Callable[..., Sandbox]) -> None:
+    urls = [f"https://dead.test/{n}" for n in range(500)]
+    stock, ours = (sandbox("dead-host", "--latency", "1ms") for _ in range(2))
+    wrapped = [f"{stock.url}?{urlencode({'apikey': 'test', 'url': url})}" for url in urls]
+    crawl(ImpitHttpClient(), wrapped, at_once=20, storage_client=MemoryStorageClient())
+    service_locator.storage_instance_manager.clear_cache()
+    result = crawl(
+        zenrows(ours.url, Policy()), urls, at_once=20, storage_client=MemoryStorageClient()
+    )
+    tries = {"stock": stock.bill()["tries"], "ours": ours.bill()["tries"]}
+    print(tries)
+    assert 0 < tries["ours"] <= tries["stock"] / 5
+    assert len(result.reasons) == len(urls)
+    assert set(result.reasons) <= {"parked", "budget", "retries"}
+
+
+def test_the_conformance_cases_end_as_in_every_other_client(
+    monkeypatch: pytest.MonkeyPatch,
+) -> None:
+    def no_such_name(*_: object, **__: object) -> None:
+        raise socket.gaierror(socket.EAI_NONAME, "no such name")
+
+    async def check(case: Any, client: RetrywiseHttpClient) -> None:
+        asked, expect = case["request"], case["expect"]
+        async with client:
+            for _ in range(case["calls"]):
+                request = Request.from_url(
+                    asked["url"],
+                    method=asked["method"],
+                    headers=asked["headers"],
+                    payload=asked["body"],
+                    user_data={"retrywise_params": asked["params"]},
+                )
+                with suppress(CallFailed):
+                    await client.crawl(request)
+        report: Any = request.user_data["retrywise"]
+        report["tries"] = [each["failure"] or each["status"] for each in report["tries"]]
+        for name in ("reason", "tries", "credits", "credits_uncertain"):
+            assert report[name] == expect[name], case["name"]
+
+    async def run(cases: list[Any]) -> None:
+        tls = ssl.create_default_context()
+        clients = [
+            RetrywiseHttpClient(
+                case["provider"],
+                api_key=case["api_key"],
+                base_url=case["base_url"],
+                policy=Policy(**case["policy"]),
+                verify=tls,
+            )
+            for case in cases
+        ]
+        with monkeypatch.context() as patch:
+            patch.setattr(socket, "getaddrinfo", no_such_name)
+            await asyncio.gather(*map(check, cases, clients))
+
+    with Popen([BINARY.with_name("conformance")], stdin=PIPE, stdout=PIPE) as suite:
+        assert suite.stdout
+        cases = [it for it in json.loads(suite.stdout.readline()) if not it["request"]["extract"]]
+        asyncio.run(run(cases))
+        for case in cases:
+            assert requests.get(case["seen_url"], timeout=30).json() == case["expect"]["seen"]
