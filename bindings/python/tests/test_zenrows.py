@@ -80,6 +80,15 @@ def test_a_new_address_or_key_takes_effect(serve):
     assert other.seen[0].query["apikey"] == "another"
 
 
+def test_a_proxy_set_between_calls_is_used(serve):
+    server, proxy = serve(), serve()
+    client = client_of(server)
+    client.get(PAGE)
+    client.requests_session.proxies["http"] = proxy.url
+    client.get(PAGE)
+    assert proxy.seen[0].path == server.url + server.seen[0].path[1:]
+
+
 def test_extract_can_go_without_fallback_and_stealth(serve):
     server = serve(problem(403, "REQS007"))
     client_of(server).extract(PAGE, fallback_to_autoparse=False, adaptive_stealth=False)

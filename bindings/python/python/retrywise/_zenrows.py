@@ -70,7 +70,7 @@ class ZenRowsClient:
                 time_limit=retry_budget,
             )
         )
-        self.requests_session: Session = _ApiSession()
+        self.requests_session = _ApiSession()
         self.requests_session.headers["User-Agent"] = f"retrywise/{__version__} python"
         self._mount()
         self._renew()
@@ -219,12 +219,8 @@ class ZenRowsClient:
         session, adapter = self.requests_session, self._adapter
         sent_headers = {**_NO_DEFAULT_HEADERS, **headers} if headers else None
         request = session.prepare_request(Request(method, self.api_url, sent_headers, **content))
-        settings: dict[str, Any] = {
-            **session.merge_environment_settings(
-                self.api_url, dict(proxies or {}), stream, verify, cert
-            ),
-            "timeout": timeout,
-        }
+        settings = session.settings(self.api_url, dict(proxies or {}), stream, verify, cert)
+        settings["timeout"] = timeout
         params = {**session.params, **dict(params or {})}
         exchange = Exchange(
             adapter._gate,
@@ -257,6 +253,18 @@ _Prepared = tuple[PreparedRequest, Exchange, dict[str, Any]]
 
 
 class _ApiSession(Session):
+    _merged: tuple[object, Mapping[str, Any]] = None, {}
+
+    def settings(self, url: str, proxies: dict[str, str], *others: Any) -> dict[str, Any]:
+        """`merge_environment_settings`, remembered: it is the costliest part of preparing a call."""
+        own = self.trust_env, dict(self.proxies), self.stream, self.verify, self.cert
+        asked = url, dict(proxies), others, own
+        last_asked, merged = self._merged
+        if asked != last_asked:
+            merged = self.merge_environment_settings(url, proxies, *others)
+            self._merged = asked, merged
+        return dict(merged)
+
     def get_redirect_target(self, resp: Response) -> str | None:
         return None if hasattr(resp, "report") else super().get_redirect_target(resp)
 
