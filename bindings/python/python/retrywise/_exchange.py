@@ -78,7 +78,8 @@ class Exchange:
         try:
             while (timeout := await call.admit_async()) is not None:
                 sending = executor.submit(copy_context().run, self._try, timeout)
-                await asyncio.wrap_future(sending)
+                if not await asyncio.wrap_future(sending):
+                    break
         finally:
             if sending is None:
                 call.leave()

@@ -256,7 +256,7 @@ class _ApiSession(Session):
     _merged: tuple[object, Mapping[str, Any]] = None, {}
 
     def settings(self, url: str, proxies: dict[str, str], *others: Any) -> dict[str, Any]:
-        """`merge_environment_settings`, remembered: it is the costliest part of preparing a call."""
+        """`merge_environment_settings`, remembered, since it scans the whole environment twice."""
         own = self.trust_env, dict(self.proxies), self.stream, self.verify, self.cert
         asked = url, dict(proxies), others, own
         last_asked, merged = self._merged
