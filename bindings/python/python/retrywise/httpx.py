@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import httpx
 
-from ._diagnose import connect_failure, head_size
+from ._diagnose import head_size
 from ._errors import InvalidRequest, NotSent, PolicyError, RetrywiseError
 from ._fork import renew_after_fork
 from ._gate import Gate
+from ._httpx_errors import unsent_failure
 from ._policy import Policy
 from ._report import Usage
 
@@ -171,7 +171,7 @@ class _Exchange:
 
     def failed(self, error: httpx.RequestError) -> None:
         self._error, head = error, self._head
-        if unsent := self._unsent_failure(error):
+        if unsent := unsent_failure(error, via_proxy=self._via_proxy):
             self.call.failed(unsent)
             return
         if isinstance(error, httpx.TimeoutException):
@@ -192,19 +192,6 @@ class _Exchange:
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
-
-    def _unsent_failure(self, error: httpx.RequestError) -> str | None:
-        if isinstance(error, httpx.ConnectTimeout | httpx.PoolTimeout):
-            return "proxy-unreachable" if self._via_proxy else "connect-timeout"
-        if isinstance(error, httpx.ConnectError):
-            return connect_failure(error, via_proxy=self._via_proxy)
-        if isinstance(error, httpx.ProxyError):
-            # httpcore gives the proxy's status only as text.
-            status = re.match(r"\d{3}", str(error))
-            return f"proxy-refused-{status[0]}" if status else "proxy-refused"
-        if isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol):
-            return "malformed"
-        return None
 
     def _wire_bytes(self) -> int:
         request = self._request

@@ -1,7 +1,6 @@
 """One try on the wire, through httpx's transport, which resends nothing by itself."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from ssl import SSLContext
@@ -10,8 +9,9 @@ import httpx
 from crawlee import HttpHeaders
 from crawlee.sessions import Session
 
-from .._diagnose import connect_failure, head_size
+from .._diagnose import head_size
 from .._gate import Call, Gate
+from .._httpx_errors import unsent_failure
 
 _MOST_REDIRECTS = 20
 _LONGEST_CONNECT = 30
@@ -165,7 +165,7 @@ class _Try:
 
     def _name(self, error: Exception) -> str:
         """The core's name for the way in which the try failed."""
-        unsent = _unsent(error, via_proxy=self.message.proxy is not None)
+        unsent = unsent_failure(error, via_proxy=self.message.proxy is not None)
         if isinstance(error, httpx.TooManyRedirects) or (self.redirected and unsent == "malformed"):
             return "redirects"
         # After a redirect, the request has been sent once whatever happens next.
@@ -178,16 +178,3 @@ class _Try:
         if isinstance(error, httpx.DecodingError):
             return "undecodable"
         return "cut-body" if self.head else "reset"
-
-
-def _unsent(error: Exception, *, via_proxy: bool) -> str | None:
-    if isinstance(error, httpx.ConnectTimeout):
-        return "proxy-unreachable" if via_proxy else "connect-timeout"
-    if isinstance(error, httpx.ConnectError):
-        return connect_failure(error, via_proxy=via_proxy)
-    if isinstance(error, httpx.ProxyError):
-        status = re.match(r"\d{3}", str(error))  # httpcore gives it only as text.
-        return f"proxy-refused-{status[0]}" if status else "proxy-refused"
-    if isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol | httpx.InvalidURL):
-        return "malformed"
-    return None
