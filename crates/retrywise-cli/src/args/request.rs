@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
+use retrywise::Provider;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -84,7 +85,8 @@ pub(crate) struct RequestParts {
 
 impl RequestArgs {
     /// Reads the flags, and any file that they name up to `max_body` bytes.
-    pub(crate) fn read(&self, max_body: u64) -> Result<RequestParts> {
+    pub(crate) fn read(&self, provider: Provider, max_body: u64) -> Result<RequestParts> {
+        self.zenrows.check(provider)?;
         let implied = (!self.data.is_empty()).then(|| "POST".to_owned());
         Ok(RequestParts {
             method: self.method.clone().or(implied),
@@ -135,6 +137,20 @@ impl RequestArgs {
 }
 
 impl ZenRowsArgs {
+    /// Another API would ignore these, and charge for a page that is not the one asked for.
+    fn check(&self, provider: Provider) -> Result<()> {
+        let Some((name, _)) = self.params().next().filter(|_| provider != Provider::ZENROWS) else {
+            return Ok(());
+        };
+        let flag = if name == "mode" { "auto".to_owned() } else { name.replace('_', "-") };
+        let fix = if provider.is_api() {
+            format!("give {provider}'s own parameter with --param NAME=VALUE")
+        } else {
+            format!("leave it out, since {provider} has no parameters")
+        };
+        bail!("--{flag} is for --provider zenrows; {fix}")
+    }
+
     fn params(&self) -> impl Iterator<Item = (String, String)> {
         let on = |flag: bool| flag.then(|| "true".to_owned());
         let params = [

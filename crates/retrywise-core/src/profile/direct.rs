@@ -13,6 +13,7 @@ pub(super) static PROFILE: Profile = Profile {
     api: None,
     headers: Headers::NONE,
     tiers: &[],
+    adjustments: &[],
     conflicts: &[],
     rows: ROWS,
     otherwise: permanent(&[], Request, "the site refused the request"),

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 
-use super::schema::{Passthrough, Profile, Row, Test};
+use super::schema::{Profile, Row, Test};
 use super::{Provider, Terms, direct};
 use crate::cost::{Cost, Price};
 use crate::failure::Failure;
@@ -27,6 +27,9 @@ enum Reported {
 
 struct Answer<'a> {
     status: u16,
+    headers: &'a HeaderMap,
+    /// The body, unless it is a page.
+    error: &'a [u8],
     code: Option<String>,
     reported: Reported,
     terms: &'a Terms,
@@ -43,8 +46,10 @@ impl Provider {
         let profile = self.0;
         let (mut verdict, reported) = match outcome.seen {
             Seen::Answer { status, headers, body } => {
-                let code = if (200..300).contains(&status) { None } else { error_code(body) };
-                let answer = Answer { status, code, reported: profile.reported(headers), terms };
+                let is_page = (200..300).contains(&status) || body.len() > MAX_ERROR_BODY;
+                let error = if is_page { &[] } else { body };
+                let (code, reported) = (error_code(error), profile.reported(headers));
+                let answer = Answer { status, headers, error, code, reported, terms };
                 let mut verdict = profile.judge_answer(&answer);
                 users_own.amend(status, &mut verdict);
                 if verdict.fix == Fix::Transient {
@@ -94,22 +99,17 @@ impl Profile {
         let Some(passthrough) = &self.passthrough else { return false };
         let Answer { status, terms, .. } = *answer;
         let asked_for = terms.passes_status || terms.wanted_statuses.contains(&status);
-        let speaks_for_itself = |code: &str| {
-            let relays = passthrough.relaying_codes.contains(&code);
-            if relays { status == passthrough.own_status } else { passthrough.is_own_code(code) }
-        };
         asked_for
             && !(200..300).contains(&status)
-            && !answer.code.as_deref().is_some_and(speaks_for_itself)
+            && !passthrough.own.iter().any(|tests| answer.passes(tests))
     }
 
     fn row(&self, answer: &Answer<'_>) -> &Row {
-        let applies = |row: &&Row| row.when.iter().all(|test| test.holds(answer));
-        self.rows.iter().find(applies).unwrap_or(&self.otherwise)
+        self.rows.iter().find(|row| answer.passes(row.when)).unwrap_or(&self.otherwise)
     }
 
     fn reported(&self, headers: &HeaderMap) -> Reported {
-        let credits = number(headers, self.headers.credits);
+        let credits = self.headers.credits.iter().filter_map(|&it| number(headers, Some(it))).max();
         match (credits, credits.or_else(|| number(headers, self.headers.money))) {
             (_, None) => Reported::Nothing,
             (_, Some(0)) => Reported::Free,
@@ -127,10 +127,9 @@ impl Profile {
     }
 }
 
-impl Passthrough {
-    fn is_own_code(&self, code: &str) -> bool {
-        let shape = code.replace(|letter: char| letter.is_ascii_digit(), "#");
-        self.own_codes.contains(&shape.as_str())
+impl Answer<'_> {
+    fn passes(&self, tests: &[Test]) -> bool {
+        tests.iter().all(|test| test.holds(self))
     }
 }
 
@@ -140,6 +139,18 @@ impl Test {
             Self::Status(statuses) => statuses.contains(&answer.status),
             Self::Between(low, high) => (low..=high).contains(&answer.status),
             Self::Code(codes) => answer.code.as_deref().is_some_and(|code| codes.contains(&code)),
+            Self::CodeLike(shapes) => answer.code.as_deref().is_some_and(|code| {
+                shapes.contains(&code.replace(|it: char| it.is_ascii_digit(), "#").as_str())
+            }),
+            Self::HasHeader(name) => answer.headers.contains_key(name),
+            Self::Header(name, values) => {
+                let value = answer.headers.get(name).and_then(|value| value.to_str().ok());
+                value.is_some_and(|value| values.contains(&value.trim()))
+            }
+            Self::Body(text) => memchr::memmem::find(answer.error, text.as_bytes()).is_some(),
+            Self::Billed => matches!(answer.reported, Reported::Credits(_) | Reported::Money),
+            Self::NoCost => answer.reported == Reported::Nothing,
+            Self::Not(test) => !test.holds(answer),
             Self::Extracting => answer.terms.extracting,
         }
     }
@@ -234,7 +245,7 @@ fn number(headers: &HeaderMap, name: Option<&'static str>) -> Option<u64> {
 
 /// The `code` of a JSON error. It is shown and stored, so only a plain word is taken.
 fn error_code(body: &[u8]) -> Option<String> {
-    if body.len() > MAX_ERROR_BODY || !body.trim_ascii_start().starts_with(b"{") {
+    if !body.trim_ascii_start().starts_with(b"{") {
         return None;
     }
     let document: serde_json::Value = serde_json::from_slice(body).ok()?;

@@ -1,11 +1,16 @@
 //! Provider profiles: how each one is called, what it charges, and what its answers mean.
 //!
-//! A profile is data. `schema` gives its shape, `judge` and `wire` read it, and every other file
-//! is one provider's tables.
+//! A profile is data. `schema` gives its shape; `asks`, `terms`, `wire` and `judge` read it; and
+//! every other file is one provider's tables.
 
+mod asks;
+mod cost_header;
 mod direct;
 mod judge;
 mod schema;
+mod scrapedo;
+mod scraperapi;
+mod scrapingbee;
 mod terms;
 mod wire;
 mod zenrows;
@@ -30,10 +35,17 @@ pub struct Provider(&'static Profile);
 impl Provider {
     /// The ZenRows Fetch and Extract API.
     pub const ZENROWS: Self = Self(&zenrows::PROFILE);
+    /// ScraperAPI.
+    pub const SCRAPERAPI: Self = Self(&scraperapi::PROFILE);
+    /// ScrapingBee's HTML API.
+    pub const SCRAPINGBEE: Self = Self(&scrapingbee::PROFILE);
+    /// Scrape.do.
+    pub const SCRAPEDO: Self = Self(&scrapedo::PROFILE);
     /// The target itself, with or without a proxy.
     pub const DIRECT: Self = Self(&direct::PROFILE);
     /// Every provider.
-    pub const ALL: &[Self] = &[Self::ZENROWS, Self::DIRECT];
+    pub const ALL: &[Self] =
+        &[Self::ZENROWS, Self::SCRAPERAPI, Self::SCRAPINGBEE, Self::SCRAPEDO, Self::DIRECT];
 
     /// The stable name, such as `zenrows`.
     pub fn name(self) -> &'static str {

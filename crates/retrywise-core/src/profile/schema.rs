@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::cost::Price;
-use crate::request::Request;
 use crate::verdict::{Charge, Fault, Fix, Signal};
 
 pub(super) struct Profile {
@@ -14,6 +13,8 @@ pub(super) struct Profile {
     pub(super) headers: Headers,
     /// The first that applies gives the price. Each has a breaker of its own.
     pub(super) tiers: &'static [Tier],
+    /// Each that applies changes the tier's price, in this order.
+    pub(super) adjustments: &'static [Adjustment],
     pub(super) conflicts: &'static [Conflict],
     /// The first that applies judges an answer.
     pub(super) rows: &'static [Row],
@@ -26,17 +27,37 @@ pub(super) struct Profile {
 pub(super) struct Api {
     pub(super) base_url: &'static str,
     pub(super) key_variable: &'static str,
-    /// The query parameter that carries the key.
-    pub(super) key_param: &'static str,
+    pub(super) key: Key,
     pub(super) methods: &'static [&'static str],
-    /// The parameter that makes the API pass our headers on to the target.
-    pub(super) forward_headers: &'static str,
+    pub(super) forwarding: Forwarding,
     pub(super) own_limit: Duration,
+}
+
+/// Where the key travels.
+pub(super) enum Key {
+    /// In this query parameter.
+    Query(&'static str),
+    /// As `Authorization: Bearer`. The API must forward only the headers that have a prefix.
+    Bearer {
+        /// The parameter in which the API would also take a key.
+        instead_of: &'static str,
+    },
+}
+
+/// How the user's headers reach the target.
+pub(super) struct Forwarding {
+    /// The parameter that makes the API pass them on.
+    pub(super) param: &'static str,
+    /// The other ways to ask for that. A user who chose one does not get `param` as well.
+    pub(super) unless: &'static [Asks],
+    /// What the API wants before each name, in lower case.
+    pub(super) prefix: Option<&'static str>,
 }
 
 /// The names of the headers in which a provider reports on a try.
 pub(super) struct Headers {
-    pub(super) credits: Option<&'static str>,
+    /// Of several in one answer, the largest counts.
+    pub(super) credits: &'static [&'static str],
     /// A cost in money. It cannot be turned into credits, but it tells free from charged.
     pub(super) money: Option<&'static str>,
     pub(super) slots_limit: Option<&'static str>,
@@ -47,7 +68,7 @@ pub(super) struct Headers {
 
 impl Headers {
     pub(super) const NONE: Self = Self {
-        credits: None,
+        credits: &[],
         money: None,
         slots_limit: None,
         slots_remaining: None,
@@ -63,19 +84,12 @@ pub(super) enum Asks {
     On(&'static str),
     /// The parameter has this value.
     Is(&'static str, &'static str),
-}
-
-impl Asks {
-    pub(super) fn holds(self, request: &Request) -> bool {
-        match self {
-            Self::On(name) => request.param(name).is_some_and(|value| {
-                !["false", "0", ""].iter().any(|off| value.eq_ignore_ascii_case(off))
-            }),
-            Self::Is(name, wanted) => {
-                request.param(name).is_some_and(|value| value.eq_ignore_ascii_case(wanted))
-            }
-        }
-    }
+    /// The parameter is on by default, and was not plainly turned off.
+    NotOff(&'static str),
+    /// The target is one of these sites in any country: `amazon` covers `www.amazon.co.uk`.
+    Site(&'static [&'static str]),
+    /// At least one of these.
+    Any(&'static [Asks]),
 }
 
 pub(super) struct Tier {
@@ -85,6 +99,18 @@ pub(super) struct Tier {
 
 pub(super) const fn tier(when: &'static [Asks], least: u64, most: u64) -> Tier {
     Tier { when, price: Price { least, most } }
+}
+
+/// A change to a tier's price.
+pub(super) enum Adjustment {
+    /// It costs this much more.
+    Adds(Asks, u64),
+    /// It may cost this much more.
+    MayAdd(Asks, u64),
+    /// It has this price of its own, which at worst comes on top of the tier's.
+    Costs(Asks, u64),
+    /// If all of these hold, the provider charges no more than the parameter says.
+    CappedBy(&'static str, &'static [Asks]),
 }
 
 /// A combination of parameters that the provider is known to refuse.
@@ -101,12 +127,8 @@ pub(super) struct Passthrough {
     pub(super) all: Asks,
     /// Lists statuses whose pages the user wants, and pays for.
     pub(super) wanted: Option<&'static str>,
-    /// How the provider's error codes are written, with `#` for a digit. A target has codes too.
-    pub(super) own_codes: &'static [&'static str],
-    /// The provider's codes that only relay what the target said.
-    pub(super) relaying_codes: &'static [&'static str],
-    /// The status that those codes have when nothing was passed through.
-    pub(super) own_status: u16,
+    /// An answer that passes all the tests of any one of these is still the API's own.
+    pub(super) own: &'static [&'static [Test]],
 }
 
 pub(super) struct Extract {
@@ -130,6 +152,18 @@ pub(super) enum Test {
     /// The status lies in this range, both ends included.
     Between(u16, u16),
     Code(&'static [&'static str]),
+    /// The code is written like one of these, with `#` for a digit.
+    CodeLike(&'static [&'static str]),
+    HasHeader(&'static str),
+    /// The header has one of these values.
+    Header(&'static str, &'static [&'static str]),
+    /// The body of an error holds this text.
+    Body(&'static str),
+    /// The answer reports a cost above zero.
+    Billed,
+    /// The answer reports no cost, not even zero.
+    NoCost,
+    Not(&'static Test),
     /// The request was for structured extraction.
     Extracting,
 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Provider;
-use super::schema::{Asks, Conflict};
+use super::schema::{Adjustment, Asks, Conflict, Key};
 use crate::cost::Price;
 use crate::request::{Request, RequestError};
 
@@ -75,10 +75,11 @@ impl Provider {
         let passthrough = profile.passthrough.as_ref();
         let wanted = passthrough.and_then(|through| request.param(through.wanted?));
         let wanted = wanted.into_iter().flat_map(|list| list.split(','));
+        let price = tier.map(|(_, tier)| tier.price).unwrap_or_default();
         Terms {
             host: HostKey::of(request.host()),
             tier: tier.map_or(0, |(index, _)| index),
-            price: tier.map(|(_, tier)| tier.price).unwrap_or_default(),
+            price: profile.adjustments.iter().fold(price, |price, it| it.apply(price, request)),
             method: request.method().clone(),
             has_idempotency_key: request.headers().contains_key("idempotency-key"),
             extracting: profile
@@ -103,11 +104,39 @@ impl Provider {
             let (method, accepted) = (request.method().to_string(), api.methods.join(", "));
             return Err(RequestError::Method { method, accepted });
         }
-        let ours = ["url", api.key_param].into_iter().find(|name| request.param(name).is_some());
+        if let Some(name) = request.headers().keys().find(|it| api.forwarding.name(it).is_none()) {
+            let name: String = name.as_str().chars().take(40).collect();
+            let problem = format!("the name of the header {name:?} is too long; shorten it");
+            return Err(RequestError::Params(problem));
+        }
+        let (Key::Query(key_param) | Key::Bearer { instead_of: key_param }) = api.key;
+        let ours = ["url", key_param].into_iter().find(|name| request.param(name).is_some());
         let problem = ours
             .map(|name| format!("{name} is set by the client; leave it out of the parameters"))
             .or_else(|| self.0.conflicts.iter().find_map(|conflict| conflict.found_in(request)));
         problem.map_or(Ok(()), |problem| Err(RequestError::Params(problem)))
+    }
+}
+
+impl Adjustment {
+    fn apply(&self, price: Price, request: &Request) -> Price {
+        let Price { least, most } = price;
+        match *self {
+            Self::Adds(asks, more) if asks.holds(request) => {
+                Price { least: least + more, most: most + more }
+            }
+            Self::MayAdd(asks, more) if asks.holds(request) => Price { least, most: most + more },
+            Self::Costs(asks, own) if asks.holds(request) => {
+                Price { least: least.max(own), most: most + own }
+            }
+            Self::CappedBy(param, when) if when.iter().all(|asks| asks.holds(request)) => {
+                // A provider may take 0, or what it cannot read, for no cap at all.
+                let cap = request.param(param).and_then(|cap| cap.parse().ok());
+                let cap = cap.filter(|&cap| cap > 0).unwrap_or(u64::MAX);
+                Price { least: least.min(cap), most: most.min(cap) }
+            }
+            _ => price,
+        }
     }
 }
 
@@ -127,15 +156,6 @@ impl Conflict {
                 let other = first(others).filter(|_| one.holds(request))?;
                 Some(format!("{one} cannot go with {other}; leave one of them out"))
             }
-        }
-    }
-}
-
-impl fmt::Display for Asks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::On(name) => f.write_str(name),
-            Self::Is(name, value) => write!(f, "{name}={value}"),
         }
     }
 }

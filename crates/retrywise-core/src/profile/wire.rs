@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 
 use http::HeaderMap;
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use url::Url;
 
 use super::Provider;
+use super::schema::{Forwarding, Key};
 use crate::request::Request;
 
 /// Why a provider cannot be addressed.
@@ -16,6 +18,11 @@ pub enum EndpointError {
     /// The provider needs a key, which this environment variable would give.
     #[error("there is no API key; set {0}")]
     NoKey(&'static str),
+    /// The key cannot be sent. This environment variable is where it usually comes from.
+    #[error(
+        "the API key has a character that HTTP does not allow, such as a line break; check {0}"
+    )]
+    BadKey(&'static str),
     /// The base URL is not usable.
     #[error("the base URL is not usable: {0}")]
     BaseUrl(&'static str),
@@ -27,10 +34,11 @@ pub struct Endpoint {
     provider: Provider,
     base_url: String,
     key: String,
+    authorization: Option<HeaderValue>,
 }
 
 /// The URL and the headers of a try. The method and the body are the request's own.
-/// The URL may hold the key, so it must never be shown.
+/// Either may hold the key, so they must never be shown.
 #[non_exhaustive]
 pub struct Wire {
     /// Where the try goes.
@@ -49,12 +57,23 @@ impl Endpoint {
         let Some(api) = &provider.0.api else {
             return match base_url {
                 Some(_) => Err(EndpointError::BaseUrl("only a scraping API has one")),
-                None => Ok(Self { provider, base_url: String::new(), key: String::new() }),
+                None => Ok(Self {
+                    provider,
+                    base_url: String::new(),
+                    key: String::new(),
+                    authorization: None,
+                }),
             };
         };
         // A key pasted or read from a file often ends in a line break.
         let key = key.map(str::trim).filter(|key| !key.is_empty());
         let key = key.ok_or(EndpointError::NoKey(api.key_variable))?.to_owned();
+        let authorization = match api.key {
+            Key::Query(_) => None,
+            Key::Bearer { .. } => {
+                Some(bearer(&key).ok_or(EndpointError::BadKey(api.key_variable))?)
+            }
+        };
         let base_url = Url::parse(base_url.unwrap_or(api.base_url))
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -62,7 +81,7 @@ impl Endpoint {
         if base_url.query().is_some() || base_url.fragment().is_some() {
             return Err(EndpointError::BaseUrl("leave out the part from ? or # on"));
         }
-        Ok(Self { provider, base_url: base_url.into(), key })
+        Ok(Self { provider, base_url: base_url.into(), key, authorization })
     }
 
     /// The provider.
@@ -72,19 +91,25 @@ impl Endpoint {
 
     /// What every try of this request sends.
     pub fn wire(&self, request: &Request) -> Wire {
-        let headers = request.headers().clone();
         let Some(api) = &self.provider.0.api else {
-            return Wire { url: request.url().to_owned(), headers };
+            return Wire { url: request.url().to_owned(), headers: request.headers().clone() };
         };
         let mut url = String::with_capacity(self.base_url.len() + 3 * request.url().len() + 128);
         url.push_str(&self.base_url);
         url.push('?');
         let start = url.len();
         let mut query = form_urlencoded::Serializer::for_suffix(url, start);
-        query.append_pair(api.key_param, &self.key).append_pair("url", request.url());
-        query.extend_pairs(request.params());
-        if !headers.is_empty() && request.param(api.forward_headers).is_none() {
-            query.append_pair(api.forward_headers, "true");
+        if let Key::Query(param) = api.key {
+            query.append_pair(param, &self.key);
+        }
+        query.append_pair("url", request.url()).extend_pairs(request.params());
+        if api.forwarding.must_be_asked_for(request) {
+            query.append_pair(api.forwarding.param, "true");
+        }
+        let mut headers = api.forwarding.headers(request.headers());
+        if let Some(authorization) = &self.authorization {
+            // Only a full map refuses it, and the API then answers that the key is missing.
+            let _ = headers.try_insert(AUTHORIZATION, authorization.clone());
         }
         Wire { url: query.finish(), headers }
     }
@@ -100,6 +125,44 @@ impl Endpoint {
         let mut blanked = text.to_vec();
         found.for_each(|at| blanked[at..at + key.len()].fill(b'*'));
         Cow::Owned(blanked)
+    }
+}
+
+fn bearer(key: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(format!("Bearer {key}")).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+impl Forwarding {
+    fn must_be_asked_for(&self, request: &Request) -> bool {
+        !request.headers().is_empty()
+            && request.param(self.param).is_none()
+            && !self.unless.iter().any(|asks| asks.holds(request))
+    }
+
+    /// The name under which the API takes a header for the target, unless that is too long.
+    pub(super) fn name(&self, name: &HeaderName) -> Option<HeaderName> {
+        match self.prefix.filter(|prefix| !name.as_str().starts_with(prefix)) {
+            Some(prefix) => format!("{prefix}{name}").parse().ok(),
+            None => Some(name.clone()),
+        }
+    }
+
+    fn headers(&self, for_target: &HeaderMap) -> HeaderMap {
+        if self.prefix.is_none() {
+            return for_target.clone();
+        }
+        let mut headers = HeaderMap::new();
+        for (name, value) in for_target {
+            // The API reads the body too, so it needs to be told what that is.
+            let for_api = name.as_str().starts_with("content-").then(|| name.clone());
+            for name in self.name(name).into_iter().chain(for_api) {
+                // A map holds some 24,000 names, far more than any server takes.
+                let _ = headers.try_append(name, value.clone());
+            }
+        }
+        headers
     }
 }
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::schema::Asks::{self, Is, On};
 use super::schema::Conflict::{self, Excludes, Needs};
-use super::schema::Test::{Between, Code, Extracting, Status};
+use super::schema::Test::{Between, Code, CodeLike, Extracting, Not, Status};
 use super::schema::{
-    Api, Extract, Fallback, Headers, Passthrough, Profile, Row, Tier, permanent, success, tier,
-    transient,
+    Api, Extract, Fallback, Forwarding, Headers, Key, Passthrough, Profile, Row, Test, Tier,
+    permanent, success, tier, transient,
 };
 use crate::verdict::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::verdict::Signal::{BadRequest, Concurrency, DomainRefused};
@@ -16,6 +16,20 @@ const BROWSER: Asks = On("js_render");
 const PREMIUM: Asks = On("premium_proxy");
 const AUTO: Asks = Is("mode", "auto");
 
+/// A target has error codes too, so only these shapes are taken for the API's.
+const OWN_CODE: Test = CodeLike(&[
+    "AUTH###",
+    "REQS###",
+    "RESP###",
+    "BLK####",
+    "CTX####",
+    "ERR####",
+    "no_data_extracted",
+    "blocked_document",
+]);
+/// Only relays what the target said. Its status is 422 when nothing was passed through.
+const RELAYED: Test = Code(&["RESP001"]);
+
 pub(super) static PROFILE: Profile = Profile {
     name: "zenrows",
     timeout: Duration::from_secs(200),
@@ -23,13 +37,13 @@ pub(super) static PROFILE: Profile = Profile {
         base_url: "https://api.zenrows.com/v1/",
         key_variable: "ZENROWS_API_KEY",
         // Not the X-API-Key header: with custom_headers that would reach the target.
-        key_param: "apikey",
+        key: Key::Query("apikey"),
         methods: &["GET", "POST", "PUT"],
-        forward_headers: "custom_headers",
+        forwarding: Forwarding { param: "custom_headers", unless: &[], prefix: None },
         own_limit: Duration::from_secs(180),
     }),
     headers: Headers {
-        credits: Some("x-request-credits"),
+        credits: &["x-request-credits"],
         money: Some("x-request-cost"),
         slots_limit: Some("concurrency-limit"),
         slots_remaining: Some("concurrency-remaining"),
@@ -37,24 +51,14 @@ pub(super) static PROFILE: Profile = Profile {
         final_url: Some("zr-final-url"),
     },
     tiers: TIERS,
+    adjustments: &[],
     conflicts: CONFLICTS,
     rows: ROWS,
     otherwise: permanent(&[], Provider, "an answer that the API does not document").maybe_charged(),
     passthrough: Some(Passthrough {
         all: On("original_status"),
         wanted: Some("allowed_status_codes"),
-        own_codes: &[
-            "AUTH###",
-            "REQS###",
-            "RESP###",
-            "BLK####",
-            "CTX####",
-            "ERR####",
-            "no_data_extracted",
-            "blocked_document",
-        ],
-        relaying_codes: &["RESP001"],
-        own_status: 422,
+        own: &[&[OWN_CODE, Not(&RELAYED)], &[RELAYED, Status(&[422])]],
     }),
     extract: Some(Extract {
         param: "extract",

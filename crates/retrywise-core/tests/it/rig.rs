@@ -74,6 +74,10 @@ impl Reply {
         self
     }
 
+    pub(crate) fn body(self, body: &str) -> Self {
+        Self { body: body.to_owned(), ..self }
+    }
+
     pub(crate) fn retry_after(self, value: impl ToString) -> Self {
         self.header("retry-after", value)
     }
@@ -121,7 +125,7 @@ impl Rig {
     }
 
     /// `policy` is TOML, with `;` for a line break.
-    fn new(provider: Provider, policy: &str) -> Self {
+    pub(crate) fn new(provider: Provider, policy: &str) -> Self {
         let policy = Policy::from_toml(&policy.replace(';', "\n")).unwrap();
         let rules = Rules::new(provider, &policy).unwrap();
         Self { ledger: Ledger::new(&rules), rules, rng: rng(1), now: Time::default() }

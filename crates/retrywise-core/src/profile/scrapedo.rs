@@ -1,0 +1,84 @@
+//! Scrape.do, from its published docs and its official client's.
+
+use std::time::Duration;
+
+use super::schema::Asks::{self, On};
+use super::schema::Conflict::{self, Excludes, Needs};
+use super::schema::Test::{Between, Billed, HasHeader, Not, Status};
+use super::schema::{
+    Api, Forwarding, Headers, Key, Passthrough, Profile, Row, Tier, permanent, success, tier,
+    transient,
+};
+use crate::verdict::Fault::{Account, Host, Nobody, Provider, Request};
+use crate::verdict::Signal::{BadRequest, Concurrency};
+
+const BROWSER: Asks = On("render");
+const PREMIUM: Asks = On("super");
+const EXTRA_HEADERS: Asks = On("extraHeaders");
+const FORWARD_HEADERS: Asks = On("forwardHeaders");
+
+pub(super) static PROFILE: Profile = Profile {
+    name: "scrapedo",
+    // The API's `timeout` parameter can raise its own limit to 120 s.
+    timeout: Duration::from_secs(130),
+    api: Some(Api {
+        base_url: "https://api.scrape.do/",
+        key_variable: "SCRAPEDO_API_KEY",
+        key: Key::Query("token"),
+        methods: &["GET", "POST", "PUT", "PATCH", "DELETE"],
+        forwarding: Forwarding {
+            param: "customHeaders",
+            unless: &[EXTRA_HEADERS, FORWARD_HEADERS],
+            prefix: None,
+        },
+        own_limit: Duration::from_secs(60),
+    }),
+    headers: Headers { credits: &["scrape.do-request-cost"], ..Headers::NONE },
+    tiers: TIERS,
+    adjustments: &[],
+    conflicts: CONFLICTS,
+    rows: ROWS,
+    otherwise: permanent(&[], Provider, "an answer that the API does not document").maybe_charged(),
+    passthrough: Some(Passthrough {
+        all: On("transparentResponse"),
+        wanted: None,
+        own: &[&[Not(&Billed), Not(&HasHeader("scrape.do-initial-status-code"))]],
+    }),
+    extract: None,
+};
+
+/// For some domains the API turns `render` and `super` on by itself, and bills them.
+const TIERS: &[Tier] = &[
+    tier(&[PREMIUM, BROWSER], 25, 25),
+    tier(&[PREMIUM], 10, 25),
+    tier(&[BROWSER], 5, 25),
+    tier(&[], 1, 25),
+];
+
+const CONFLICTS: &[Conflict] = &[
+    Excludes(On("customHeaders"), &[EXTRA_HEADERS, FORWARD_HEADERS]),
+    Excludes(EXTRA_HEADERS, &[FORWARD_HEADERS]),
+    Excludes(On("regionalGeoCode"), &[On("geoCode")]),
+    Excludes(On("retryTimeout"), &[BROWSER]),
+    Needs(&[On("regionalGeoCode")], &[PREMIUM]),
+];
+
+const ROWS: &[Row] = &[
+    success(&[Between(200, 299)]).charged(),
+    permanent(&[Status(&[404, 410])], Nobody, "the page does not exist").charged(),
+    // The cost says who answered: what was billed is the site's own.
+    success(&[Billed, Between(300, 399)]),
+    permanent(&[Billed, Status(&[403, 429])], Host, "the site refused access")
+        .advise("Try super=true."),
+    permanent(&[Billed, Between(400, 499)], Request, "the site refused the request"),
+    permanent(&[Billed], Host, "the site failed"),
+    permanent(&[Status(&[400])], Request, "the API refused the URL or a parameter")
+        .signal(BadRequest)
+        .advise("Check the URL and the parameters."),
+    permanent(&[Status(&[401, 403])], Account, "the key was refused, or no credit is left")
+        .advise("Check the key in SCRAPEDO_API_KEY, and the account's credit."),
+    transient(&[Status(&[429])], Account, "all of the plan's slots are in use").signal(Concurrency),
+    transient(&[Status(&[502])], Host, "the API could not get the page"),
+    transient(&[Status(&[503, 504, 520, 521, 522, 523, 524])], Provider, "the API is unavailable"),
+    permanent(&[Status(&[510])], Request, "the API took the try for cancelled"),
+];
