@@ -17,6 +17,8 @@
 //! | Call ZenRows, with typed parameters | [`ZenRowsClient`] |
 //! | Fetch directly or through a proxy | [`Client`], with [`Provider::DIRECT`] |
 //! | Do either without async | `blocking` (a default cargo feature) |
+//! | Keep your own reqwest client | `RetryMiddleware` (the cargo feature `middleware`) |
+//! | Retry any async operation | [`Runner`] |
 //! | Change retries, waits and spend caps | [`Policy`] |
 //! | See what a call did and cost | [`Response`], [`Error`], [`Report`] |
 //!
@@ -55,6 +57,10 @@ mod client;
 mod error;
 mod gate;
 pub mod marker;
+#[cfg(feature = "middleware")]
+mod middleware;
+pub mod operation;
+mod policy_file;
 mod response;
 mod transport;
 pub mod zenrows;
@@ -72,6 +78,11 @@ pub use serde_json::{self, json};
 
 pub use self::client::{Client, ClientBuilder, RequestBuilder};
 pub use self::error::{Error, Failed};
+#[cfg(feature = "middleware")]
+pub use self::middleware::RetryMiddleware;
+#[doc(inline)]
+pub use self::operation::Runner;
+pub use self::policy_file::load_policy;
 pub use self::response::{Answer, Response};
 #[doc(inline)]
 pub use self::zenrows::ZenRowsClient;

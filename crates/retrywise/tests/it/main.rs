@@ -4,7 +4,10 @@
 mod blocking;
 mod conformance;
 mod extract;
+mod middleware;
+mod operation;
 mod pay_per_success;
+mod providers;
 mod requests;
 mod retry_after;
 mod secrets;

@@ -1,0 +1,160 @@
+//! The middleware, on a reqwest client of the user's.
+
+use http_body_util::Full;
+use reqwest::{Body, Response, Url};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Error, Result};
+use retrywise::{Bytes, Failure, Policy, Provider, Reason, Report, RetryMiddleware};
+use retrywise_testkit::{RefusingPort, Reply, Server};
+
+use crate::support::{KEY, PAGE, SHORT, failing_once, quick, soon};
+
+fn client(provider: Provider, policy: Policy) -> ClientWithMiddleware {
+    let inner = reqwest::Client::builder().retry(reqwest::retry::never()).no_proxy();
+    let retries = RetryMiddleware::new(provider, &policy).unwrap();
+    ClientBuilder::new(inner.build().unwrap()).with(retries).build()
+}
+
+fn site() -> ClientWithMiddleware {
+    client(Provider::DIRECT, quick())
+}
+
+fn api() -> ClientWithMiddleware {
+    client(Provider::ZENROWS, quick())
+}
+
+fn asking(base_url: String, page: &str) -> Url {
+    let params = [("apikey", KEY), ("url", page), ("js_render", "true")];
+    Url::parse_with_params(&base_url, params).unwrap()
+}
+
+fn report(result: &Result<Response>) -> &Report {
+    match result {
+        Ok(response) => response.extensions().get().unwrap(),
+        Err(error) => RetryMiddleware::report_of(error).unwrap(),
+    }
+}
+
+fn ending(result: &Result<Response>) -> (Reason, usize) {
+    (report(result).reason(), report(result).tries().len())
+}
+
+fn failure(result: &Result<Response>) -> Option<Failure> {
+    report(result).verdict()?.failure
+}
+
+#[tokio::test]
+async fn a_retried_response_keeps_its_url_address_headers_and_body() {
+    let server = Server::script([Reply::status(503), Reply::ok("page").header("etag", "7")]);
+    let url = format!("{}/a?b=c", server.url());
+    let result = site().put(&url).body("data").send().await;
+    assert_eq!((ending(&result), report(&result).cost().bytes), ((Reason::Success, 2), 12));
+    assert!(server.seen().iter().all(|seen| seen.body == "data"));
+    let response = result.unwrap();
+    assert_eq!((response.url().as_str(), response.remote_addr()), (&*url, Some(server.addr())));
+    assert_eq!(response.headers()["etag"], "7");
+    assert_eq!(response.text().await.unwrap(), "page");
+}
+
+#[tokio::test]
+async fn an_error_body_gives_its_code_and_is_still_there() {
+    let server = Server::script([Reply::problem(422, "RESP001")]);
+    let result = api().get(asking(server.base_url(), PAGE)).send().await;
+    assert_eq!(ending(&result), (Reason::Permanent, 1));
+    assert_eq!(report(&result).verdict().unwrap().code.as_deref(), Some("RESP001"));
+    let response = result.unwrap();
+    assert_eq!(response.status(), 422);
+    assert!(response.text().await.unwrap().contains("RESP001"));
+}
+
+#[tokio::test]
+async fn a_cut_body_is_retried_on_a_site_and_an_error_on_an_api() {
+    let server = failing_once(Reply::ok("half of this").cut_body());
+    let result = site().get(server.url()).send().await;
+    assert_eq!(ending(&result), (Reason::Success, 2));
+    assert_eq!(result.unwrap().text().await.unwrap(), "page");
+
+    let result = api().get(asking(server.base_url(), PAGE)).send().await;
+    assert_eq!(ending(&result), (Reason::MaybeCharged, 1));
+    assert_eq!(report(&result).cost().credits_uncertain, 5);
+    assert!(result.is_err());
+}
+
+#[tokio::test]
+async fn a_streamed_body_is_sent_once_and_whole() {
+    let server = failing_once(Reply::status(503));
+    let stream = Body::wrap(Full::new(Bytes::from("data")));
+    let result = site().put(server.url()).body(stream).send().await;
+    assert_eq!(ending(&result), (Reason::Retries, 1));
+    assert_eq!(server.seen().iter().map(|seen| &seen.body).collect::<Vec<_>>(), ["data"]);
+}
+
+#[tokio::test]
+async fn a_post_is_resent_only_with_an_idempotency_key() {
+    let server = failing_once(Reply::reset());
+    let bare = site().post(format!("{}/bare", server.url())).send().await;
+    assert_eq!(ending(&bare), (Reason::MaybeCharged, 1));
+    let keyed = site().post(server.url()).header("idempotency-key", "abc").send().await;
+    assert_eq!(ending(&keyed), (Reason::Success, 2));
+}
+
+#[tokio::test]
+async fn either_timeout_ends_a_try_as_a_read_timeout() {
+    let server = Server::script([Reply::hang(), Reply::ok("half of this").stall_body()]);
+    let url = asking(server.base_url(), PAGE);
+    let users = soon(api().get(url.clone()).timeout(SHORT).send()).await;
+    let policys = soon(client(Provider::ZENROWS, quick().timeout(SHORT)).get(url).send()).await;
+    for result in [users, policys] {
+        assert_eq!(ending(&result), (Reason::MaybeCharged, 1));
+        assert_eq!(failure(&result), Some(Failure::ReadTimeout));
+    }
+}
+
+#[tokio::test]
+async fn endless_redirects_and_oversized_bodies_are_not_retried() {
+    let server = Server::script([Reply::status(302).header("location", "/")]);
+    let result = site().get(server.url()).send().await;
+    assert_eq!((ending(&result).1, failure(&result)), (1, Some(Failure::Redirects)));
+
+    let server = Server::script([Reply::ok([b'x'; 2000])]);
+    let small = client(Provider::DIRECT, quick().set("limits.answer", "1000").unwrap());
+    let result = small.get(server.url()).send().await;
+    assert_eq!((ending(&result).1, failure(&result)), (1, Some(Failure::TooLarge)));
+}
+
+#[tokio::test]
+async fn an_apis_breaker_is_kept_by_the_target_host() {
+    let server = Server::script([Reply::problem(422, "RESP001")]);
+    let client = api();
+    let get = |page| client.get(asking(server.base_url(), page)).send();
+    for _ in 0..20 {
+        assert_eq!(ending(&get(PAGE).await), (Reason::Permanent, 1));
+    }
+    assert_eq!(ending(&get(PAGE).await), (Reason::Parked, 0));
+    assert_eq!(ending(&get("https://other.test/").await), (Reason::Permanent, 1));
+}
+
+#[tokio::test]
+async fn an_earlier_answer_is_kept_but_does_not_hide_a_later_failure() {
+    let server = Server::script([Reply::status(503), Reply::reset()]);
+    let result = api().get(asking(server.base_url(), PAGE)).send().await;
+    assert_eq!(ending(&result), (Reason::MaybeCharged, 2));
+    let Err(Error::Middleware(error)) = result else { panic!("it should be our error") };
+    assert_eq!(error.downcast_ref::<retrywise::Error>().unwrap().answer().unwrap().status(), 503);
+}
+
+#[tokio::test]
+async fn no_error_shows_the_key() {
+    let port = RefusingPort::reserve();
+    let server = Server::script([Reply::status(503).body(KEY), Reply::ok("half of it").cut_body()]);
+    let no_target = Url::parse_with_params(&server.base_url(), [("apikey", KEY)]).unwrap();
+    for (url, says) in [
+        (asking(port.base_url(), PAGE), "refused"),
+        (asking(server.base_url(), PAGE), "broke off"),
+        (no_target, "needs one url parameter"),
+    ] {
+        let error = api().get(url).send().await.unwrap_err();
+        let shown = format!("{error} {error:?} {error:#?}");
+        assert!(shown.contains(says) && !shown.contains(KEY), "{shown}");
+    }
+    assert_eq!(server.seen().len(), 2);
+}
