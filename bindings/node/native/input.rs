@@ -13,8 +13,8 @@ use crate::invalid;
 pub struct Layer {
     /// What to call the source in an error.
     pub source: String,
-    /// The text of a policy file.
-    pub toml: Option<String>,
+    /// The bytes of a policy file.
+    pub toml: Option<Uint8Array>,
     /// Settings on top of that.
     pub settings: Vec<Setting>,
 }
@@ -36,7 +36,7 @@ impl Layer {
     }
 
     fn read(&self) -> std::result::Result<Policy, PolicyError> {
-        let file = self.toml.as_deref().map(Policy::from_toml).transpose()?.unwrap_or_default();
+        let file = self.toml.as_deref().map(Policy::from_bytes).transpose()?.unwrap_or_default();
         self.settings.iter().try_fold(file, |policy, Setting { host, key, value }| match host {
             Some(host) => policy.set_for_host(host, key, value),
             None => policy.set(key, value),

@@ -17,7 +17,7 @@ export interface Setting {
 
 export interface Layer {
   source: string;
-  toml?: string;
+  toml?: Uint8Array;
   settings: Setting[];
 }
 

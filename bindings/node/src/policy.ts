@@ -59,7 +59,7 @@ function layerOf(policy: Policy): Layer {
   }
   if (typeof policy === "string" || policy instanceof URL) {
     const source = `policy file ${policy}`;
-    return { source, toml: readText(policy, source), settings: [] };
+    return { source, toml: readBytes(policy, source), settings: [] };
   }
   const { hosts = {}, ...overall } = table(policy, "policy");
   const ofHosts = Object.entries(table(hosts, "policy.hosts")).flatMap(([host, settings]) =>
@@ -86,17 +86,10 @@ function flatten(settings: Settings, prefix = ""): Setting[] {
   });
 }
 
-function readText(path: string | URL, source: string): string {
+function readBytes(path: string | URL, source: string): Uint8Array {
   try {
-    const bytes = readFileSync(path);
-    return new TextDecoder(encodingOf(bytes)).decode(bytes);
+    return readFileSync(path);
   } catch (cause) {
     throw new TypeError(`${source}: ${(cause as Error).message}`, { cause });
   }
-}
-
-/** TOML starts with a byte order mark or with ASCII, which in UTF-16 has a zero on one side. */
-function encodingOf([first, second]: Uint8Array): string {
-  if (first === 0xfe || first === 0) return "utf-16be";
-  return first === 0xff || second === 0 ? "utf-16le" : "utf-8";
 }

@@ -35,6 +35,12 @@ test("a host's settings hold for it alone", async (t) => {
   assert.equal(await triesUnder(t, { policy }, "https://other.test/"), 3);
 });
 
+test("the sample file loads", async (t) => {
+  const policy = new URL("../../../crates/retrywise/examples/policy.toml", import.meta.url);
+  assert.equal(await triesUnder(t, { policy }), 5);
+  assert.equal(await triesUnder(t, { policy }, "https://fragile.example/"), 1);
+});
+
 test("a file may be UTF-8 or UTF-16, with or without a byte order mark", async (t) => {
   for (const text of ["retries = 1\r\n", "\ufeffretries = 1\r\n"]) {
     const wide = () => Buffer.from(text, "utf16le");

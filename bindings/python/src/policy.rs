@@ -17,8 +17,8 @@ impl Policy {
 #[pymethods]
 impl Policy {
     #[new]
-    fn new(toml: &str, settings: Vec<(Option<String>, String, String)>) -> PyResult<Self> {
-        let file = retrywise_core::Policy::from_toml(toml).map_err(bad_policy)?;
+    fn new(toml: &[u8], settings: Vec<(Option<String>, String, String)>) -> PyResult<Self> {
+        let file = retrywise_core::Policy::from_bytes(toml).map_err(bad_policy)?;
         let policy = settings.into_iter().try_fold(file, |policy, (host, key, value)| match host {
             Some(host) => policy.set_for_host(&host, &key, value),
             None => policy.set(&key, value),

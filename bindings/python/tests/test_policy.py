@@ -1,5 +1,6 @@
 import pickle
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from retrywise import Policy, PolicyError, ZenRowsClient
@@ -33,10 +34,16 @@ def test_python_values_mean_what_a_file_would():
     assert in_code.to_toml() == in_a_file.to_toml()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_a_file_may_come_from_any_editor(tmp_path, encoding):
-    (path := tmp_path / "policy.toml").write_bytes("retries = 7\r\n".encode(encoding))
+    (path := tmp_path / "policy.toml").write_bytes("# café\rretries = 7\r\n".encode(encoding))
     assert "retries = 7" in lines(Policy.from_file(path))
+
+
+def test_the_sample_file_loads():
+    sample = Path(__file__).parents[3] / "crates/retrywise/examples/policy.toml"
+    expected = {"retries = 4", 'budget.ratio = "20%"', '[hosts."fragile.example"]', "retries = 0"}
+    assert expected <= lines(Policy.from_file(sample))
 
 
 def test_an_error_names_the_file_the_line_and_the_nearest_setting(tmp_path):

@@ -64,7 +64,7 @@ pub use self::desk::Desk;
 pub use self::failure::Failure;
 pub use self::line::{Line, Seat};
 pub use self::outcome::Outcome;
-pub use self::policy::{Policy, PolicyError, Preset, Rules};
+pub use self::policy::{Explanation, Policy, PolicyError, Preset, Rules};
 pub use self::profile::{Endpoint, EndpointError, HostKey, Provider, Terms, UnknownProvider, Wire};
 pub use self::report::{Reason, Report, Try};
 pub use self::request::{Request, RequestError};

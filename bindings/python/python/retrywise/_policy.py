@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
@@ -13,7 +12,7 @@ from typing import Any
 from . import _core
 from ._errors import PolicyError
 
-_Layer = tuple[str, list[tuple[str | None, str, str]]]
+_Layer = tuple[bytes, list[tuple[str | None, str, str]]]
 
 
 class Policy:
@@ -40,22 +39,19 @@ class Policy:
                 raise PolicyError(f"the settings of {host} must be a dict, like {{'retries': 0}}")
             tables[host] = table
         flat = [(host, *pair) for host, table in tables.items() for pair in _flatten(table)]
-        self.__setstate__([("", flat)])
+        self.__setstate__([(b"", flat)])
 
     @classmethod
     def from_toml(cls, text: str) -> Policy:
         """Reads the text of a policy file."""
-        return cls._of([(text, [])])
+        return cls._of([(text.encode(errors="replace"), [])])
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Policy:
         """Reads a policy file, the same one that `retrywise --policy` takes."""
         data = Path(path).read_bytes()
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            return cls.from_toml(data.decode("utf-16" if is_utf16 else "utf-8"))
-        except UnicodeDecodeError:
-            raise PolicyError(f"{path}: this is not text; save it as UTF-8") from None
+            return cls._of([(data, [])])
         except PolicyError as error:
             raise PolicyError(f"{path}: {error}") from None
 

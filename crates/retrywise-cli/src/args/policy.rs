@@ -1,14 +1,10 @@
 //! The policy: a file, and the flags that lie over it.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use retrywise::Policy;
-
-const LARGEST_FILE: u64 = 16 << 20;
+use anyhow::{Context, Result};
+use clap::builder::PossibleValuesParser;
+use retrywise::{Policy, Preset, load_policy};
 
 // The values stay text, so that the core reads a flag exactly as it reads a file.
 #[derive(clap::Args)]
@@ -19,7 +15,7 @@ pub(crate) struct PolicyArgs {
     policy: Option<PathBuf>,
 
     /// The settings to start from, in place of the provider's own
-    #[arg(long, value_name = "NAME", value_parser = ["pay-per-success", "standard", "sdk"])]
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(Preset::NAMES))]
     preset: Option<String>,
 
     /// Tries after the first; 0 turns retries off
@@ -54,7 +50,7 @@ pub(crate) struct PolicyArgs {
 impl PolicyArgs {
     /// The named flags, over `--set`, over the file.
     pub(crate) fn read(&self) -> Result<Policy> {
-        let file = self.policy.as_deref().map(read_file).transpose()?.unwrap_or_default();
+        let file = self.policy.as_deref().map(load_policy).transpose()?.unwrap_or_default();
         let set = self.set.iter().try_fold(Policy::default(), |policy, pair| assign(policy, pair));
         Ok(self.named()?.over(set.context("--set")?.over(file)))
     }
@@ -86,25 +82,4 @@ fn assign(policy: Policy, pair: &str) -> Result<Policy> {
         }
         None => policy.set(key, value)?,
     })
-}
-
-fn read_file(path: &Path) -> Result<Policy> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 16 MiB; is it the right file?");
-        // A byte order mark overrides the guess, and is dropped.
-        let (text, ..) = guess_encoding(&bytes).decode(&bytes);
-        Ok(Policy::from_toml(&text)?)
-    };
-    read().with_context(|| format!("policy file {}", path.display()))
-}
-
-/// TOML starts with an ASCII character, which in UTF-16 has a zero byte on one side.
-fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
-    match bytes {
-        [0, _, ..] => UTF_16BE,
-        [_, 0, ..] => UTF_16LE,
-        _ => UTF_8,
-    }
 }

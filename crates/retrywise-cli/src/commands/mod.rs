@@ -4,6 +4,7 @@ mod completions;
 mod demo;
 mod extract;
 mod fetch;
+mod policy;
 mod run;
 mod sandbox;
 mod status;
@@ -20,6 +21,9 @@ pub(crate) enum Command {
     Run(run::Run),
     /// Show a job's state and its bill by host, also while it runs
     Status(status::Status),
+    /// Show the policy in force, or what it does with an answer. It needs no key
+    #[command(subcommand)]
+    Policy(policy::Policy),
     /// See a whole run beside a plain retry loop. It needs no key and no network
     Demo,
     /// Serve a local stand-in for the ZenRows API, with named failures and its own bill
@@ -39,6 +43,7 @@ impl Command {
             Self::Extract(command) => command.run().await,
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run(),
+            Self::Policy(command) => command.run(),
             Self::Demo => demo::run().await,
             Self::Sandbox(command) => command.run().await,
             Self::Completions(command) => command.run(),

@@ -3,6 +3,7 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::text::tidy;
 use super::{Policy, PolicyError};
 
 impl Policy {
@@ -21,8 +22,12 @@ impl Policy {
     /// # Ok::<(), retrywise_core::PolicyError>(())
     /// ```
     pub fn from_toml(text: &str) -> Result<Self, PolicyError> {
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &tidy(text);
         let mut reader = Reader { text, policy: Self::default() };
+        if let Some(at) = text.lines().position(|line| line.trim_start().starts_with("```")) {
+            let problem = "this is a Markdown fence, not TOML; remove the ``` lines".to_owned();
+            return Err(PolicyError { line: Some(at + 1), problem });
+        }
         let document = DeTable::parse(text).map_err(|error| PolicyError {
             line: error.span().map(|span| reader.line_at(span.start)),
             problem: format!("this is not valid TOML: {}", error.message()),

@@ -1,14 +1,18 @@
 //! The policy as the user gives it: a preset, and the settings laid over it.
 
+mod explain;
 mod file;
+mod forecast;
 mod keys;
 mod rules;
+mod text;
 mod tuning;
 mod value;
 
 use std::fmt;
 use std::time::Duration;
 
+pub use self::explain::Explanation;
 use self::keys::Reach;
 pub use self::rules::Rules;
 pub use self::tuning::Preset;

@@ -115,7 +115,12 @@ impl Rules {
 
     /// Every value in force, as a policy file that gives the same rules again.
     pub fn to_toml(&self) -> String {
-        let mut text = format!("preset = {}\n", self.0.preset.toml());
+        self.write_toml(|_| String::new())
+    }
+
+    /// The file, with the comments that `notes` gives for each scope at its head.
+    pub(super) fn write_toml(&self, notes: impl Fn(Option<usize>) -> String) -> String {
+        let mut text = format!("{}preset = {}\n", notes(None), self.0.preset.toml());
         for key in KEYS {
             let setting = format!("{} = {}", key.name, (key.toml)(self.overall()));
             let _ = writeln!(text, "{setting:<32} # {}", key.help);
@@ -124,6 +129,7 @@ impl Rules {
             let parent = self.0.hosts[at + 1..].iter().find(|(domain, _)| within(host, domain));
             let parent = parent.map_or(self.overall(), |(_, tuning)| tuning);
             let _ = writeln!(text, "\n[hosts.{host:?}]");
+            text += &notes(Some(at));
             for key in KEYS.iter().filter(|key| (key.toml)(tuning) != (key.toml)(parent)) {
                 let _ = writeln!(text, "{} = {}", key.name, (key.toml)(tuning));
             }

@@ -142,12 +142,17 @@ impl<T: Value> Value for Vec<T> {
 }
 
 macro_rules! one_of {
-    ($kind:ty { $($name:literal => $variant:ident),+ }) => {
+    ($vis:vis $kind:ident { $($name:literal => $variant:ident),+ }) => {
+        impl $kind {
+            /// Every name that a policy file may give.
+            $vis const NAMES: &[&str] = &[$($name),+];
+        }
+
         impl Value for $kind {
             fn read(text: &str) -> Result<Self, String> {
                 match text {
                     $($name => Ok(Self::$variant),)+
-                    _ => Err(not(text, &format!("one of {}", [$($name),+].join(", ")))),
+                    _ => Err(not(text, &format!("one of {}", Self::NAMES.join(", ")))),
                 }
             }
 
@@ -158,6 +163,6 @@ macro_rules! one_of {
     };
 }
 
-one_of!(Preset { "pay-per-success" => PayPerSuccess, "standard" => Standard, "sdk" => Sdk });
+one_of!(pub Preset { "pay-per-success" => PayPerSuccess, "standard" => Standard, "sdk" => Sdk });
 one_of!(Jitter { "full" => Full, "equal" => Equal, "decorrelated" => Decorrelated, "none" => None });
 one_of!(RetryAfter { "capped" => Capped, "full" => Full, "ignore" => Ignore });

@@ -75,7 +75,7 @@ fn the_written_policy_gives_the_same_rules_again() {
 
 #[test]
 fn the_manual_gives_every_setting_with_its_defaults() {
-    let manual = include_str!("../../../../docs/policy.md");
+    let manual = include_str!("../../../../docs/policy-files.md");
     let [api, direct] = [Rig::zenrows(""), Rig::direct("")].map(|rig| rig.rules.to_toml());
     for (api, direct) in api.lines().zip(direct.lines()).skip(1) {
         let [(key, api), (_, direct)] = [api, direct]
