@@ -14,17 +14,21 @@
 pub mod conformance;
 mod listener;
 mod ports;
+mod programs;
 mod proxy;
 mod relay;
 mod reply;
 mod request;
 mod server;
+mod tinyproxy;
 mod tls;
 
 pub use ports::{CutHandshake, RefusingPort, SilentPort};
+pub use programs::program;
 pub use proxy::TestProxy;
 pub use relay::Relay;
 pub use reply::Reply;
 pub use request::Seen;
 pub use server::{Server, ServerBuilder};
+pub use tinyproxy::Tinyproxy;
 pub use tls::Identity;
