@@ -7,6 +7,7 @@ mod console;
 mod exit;
 mod interrupt;
 mod job;
+mod price;
 mod secrets;
 mod show;
 

@@ -7,6 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use retrywise::{Client, ClientBuilder, Policy, Provider};
 use retrywise_core::Rules;
 
+use crate::price::PricePerGb;
 use crate::{console, show};
 
 #[derive(clap::Args)]
@@ -20,9 +21,18 @@ pub(crate) struct ProviderArgs {
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
 
-    /// An http, https, socks5 or socks5h proxy, for --provider direct
+    /// An http, https, socks5 or socks5h proxy, for --provider direct [default: from HTTPS_PROXY,
+    /// HTTP_PROXY or ALL_PROXY, except for the hosts in NO_PROXY]
     #[arg(long, value_name = "URL")]
     proxy: Option<String>,
+
+    /// Ignore the proxies in the environment
+    #[arg(long, conflicts_with = "proxy")]
+    no_proxy: bool,
+
+    /// Show bytes as money, at this price for 10^9 bytes, for --provider direct
+    #[arg(long, value_name = "PRICE")]
+    pub(crate) price_per_gb: Option<PricePerGb>,
 }
 
 impl ProviderArgs {
@@ -34,6 +44,11 @@ impl ProviderArgs {
             "--proxy is for --provider direct, since {provider} uses its own proxies; \
              add that, or leave --proxy out"
         );
+        ensure!(
+            self.price_per_gb.is_none() || !provider.is_api(),
+            "--price-per-gb is for --provider direct, since {provider} bills in credits; \
+             add that, or leave --price-per-gb out"
+        );
         self.require_key()?;
         warn_of_short_timeout(&Rules::new(provider, &policy)?);
 
@@ -43,6 +58,8 @@ impl ProviderArgs {
         }
         if let Some(url) = &self.proxy {
             client = client.proxy(url);
+        } else if !self.no_proxy && !provider.is_api() {
+            client = client.proxy_from_env();
         }
         Ok(client)
     }
@@ -61,6 +78,12 @@ impl ProviderArgs {
 fn providers() -> impl TypedValueParser<Value = Provider> {
     let names = Provider::ALL.iter().map(|provider| provider.name());
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Provider>())
+}
+
+pub(crate) fn announce_proxy(client: &Client, quiet: bool) {
+    if let Some(proxy) = client.proxy_in_use().filter(|_| !quiet) {
+        console::say(format_args!("Proxy: {proxy}"));
+    }
 }
 
 pub(crate) fn warn_of_short_timeout(rules: &Rules) {

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use retrywise::{Answer, Report};
 use serde::Serialize;
 
+use crate::price::{Bill, PricePerGb};
 use crate::secrets;
 
 #[derive(Serialize)]
@@ -14,6 +15,8 @@ pub(super) struct Record<'a> {
     request_id: Option<&'a str>,
     #[serde(flatten)]
     report: &'a Report,
+    #[serde(flatten)]
+    bill: Option<Bill>,
     #[serde(flatten)]
     body: Option<Body<'a>>,
 }
@@ -27,13 +30,20 @@ enum Body<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub(super) fn new(url: &str, report: &'a Report, answer: Option<&'a Answer>) -> Self {
+    pub(super) fn new(
+        url: &str,
+        report: &'a Report,
+        answer: Option<&'a Answer>,
+        price: Option<PricePerGb>,
+    ) -> Self {
         Self {
             url: secrets::blank(url),
             status: answer.map(|answer| answer.status().as_u16()),
             final_url: answer.and_then(Answer::final_url).map(secrets::blank),
             request_id: answer.and_then(Answer::request_id),
             report,
+            bill: price
+                .map(|price| price.bill(report.cost().bytes, super::bytes_on_failures(report))),
             body: answer.map(|answer| Body::of(answer.bytes())),
         }
     }

@@ -7,12 +7,12 @@ mod narrate;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use retrywise::{Client, Error, RequestBuilder};
+use retrywise::{Client, Error, Fix, Report, RequestBuilder};
 use retrywise_core::Rules;
 
 use self::destination::Destination;
 use self::json::Record;
-use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, RequestParts};
+use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy};
 use crate::console;
 use crate::exit::{Exit, OrExit, Result};
 use crate::interrupt::Interrupts;
@@ -57,10 +57,11 @@ impl CallArgs {
             client = client.on_retry(narrate::retry);
         }
         let client = client.build()?;
-        let parts = self.request.read(rules.max_body_bytes())?;
+        let parts = self.request.read(rules.provider(), rules.max_body_bytes())?;
         let destination = Destination::check(self.output.as_deref())?;
         let request = adjust(request(&client, self.url(), &parts));
 
+        announce_proxy(&client, self.quiet);
         let mut interrupts = Interrupts::listen()?;
         let started = Instant::now();
         let ended = tokio::select! {
@@ -96,13 +97,17 @@ impl CallArgs {
         started: Instant,
     ) -> Result<Exit> {
         let (provider, took) = (self.provider.provider, started.elapsed());
+        let price = self.provider.price_per_gb;
         let page = match ended {
             Ok(page) => page,
             Err(Error::Failed(failed)) => {
                 narrate::fallback(failed.report());
                 narrate::failure(provider, &failed, &parts.headers);
+                if !self.quiet {
+                    narrate::cost(failed.report(), price);
+                }
                 if self.json {
-                    let record = Record::new(&self.url(), failed.report(), failed.answer());
+                    let record = Record::new(&self.url(), failed.report(), failed.answer(), price);
                     console::print_json(&record)?;
                 }
                 return Ok(Exit::Failed);
@@ -110,7 +115,7 @@ impl CallArgs {
             Err(unsent) => return Err(unsent.into()),
         };
         narrate::fallback(page.report());
-        let record = || Record::new(&self.url(), page.report(), Some(&page));
+        let record = || Record::new(&self.url(), page.report(), Some(&page), price);
         if self.json && destination.is_stdout() {
             console::print_json(&record())?;
         } else {
@@ -126,9 +131,15 @@ impl CallArgs {
         }
         if !self.quiet {
             narrate::success(provider, &page, took);
+            narrate::cost(page.report(), price);
         }
         Ok(Exit::Success)
     }
+}
+
+fn bytes_on_failures(report: &Report) -> u64 {
+    let verdicts = report.tries().iter().map(|each| &each.verdict);
+    verdicts.filter(|it| it.fix != Fix::Success).map(|it| it.cost.bytes).sum()
 }
 
 fn request(client: &Client, url: String, parts: &RequestParts) -> RequestBuilder {

@@ -6,6 +6,7 @@ use retrywise::{Answer, Failed, Provider, Report, Response, Try};
 use serde_json::Value;
 
 use crate::exit::Exit;
+use crate::price::PricePerGb;
 use crate::{console, secrets, show};
 
 pub(super) fn retry(failed: &Try) {
@@ -55,6 +56,13 @@ pub(super) fn failure(provider: Provider, failed: &Failed, headers: &[(String, S
         if let Some(id) = answer.request_id() {
             console::say(format_args!("  request id: {}", show::foreign(id)));
         }
+    }
+}
+
+pub(super) fn cost(report: &Report, price: Option<PricePerGb>) {
+    if let Some(price) = price {
+        let cost = price.explain(report.cost().bytes, super::bytes_on_failures(report));
+        console::say(format_args!("Cost: {cost}."));
     }
 }
 

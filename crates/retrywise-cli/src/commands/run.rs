@@ -9,7 +9,9 @@ use retrywise_core::{Rules, parse_duration};
 use retrywise_jobs::input::{self, Source};
 use retrywise_jobs::{Fields, Job, Plan, Settings, Shard, State, Stopped};
 
-use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, RequestParts, warn_of_short_timeout};
+use crate::args::{
+    PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy, warn_of_short_timeout,
+};
 use crate::console;
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
@@ -81,25 +83,28 @@ impl Run {
         let client = self.provider.client(policy)?.build()?;
         let job = Job::open(out, plan, &rules).map_err(job::failure)?;
         summary::opening(&job, self.quiet);
+        announce_proxy(&client, self.quiet);
+        let price = self.provider.price_per_gb;
         let patience = self.patience.unwrap_or(Settings::default().patience);
         let settings = Settings { passes: self.passes, patience };
-        let finished = job::run(job, &client, settings, Interrupts::listen()?, self.quiet).await?;
+        let finished =
+            job::run(job, &client, settings, Interrupts::listen()?, price, self.quiet).await?;
 
         if !self.quiet {
             // A disk that failed may have left the results as they were.
             let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));
-            console::say(summary::closing(&finished.status, listed.then_some(out)));
+            console::say(summary::closing(&finished.status, listed.then_some(out), price));
         }
         let exit = summary::verdict(&finished, &rules);
         if self.json {
-            console::print_json(&finished.status)?;
+            console::print_json(&summary::Priced::new(&finished.status, price))?;
         }
         Ok(exit)
     }
 
     fn plan(&self, rules: &Rules) -> Result<Plan> {
         let RequestParts { method, params, headers, body } =
-            self.request.read(rules.max_body_bytes())?;
+            self.request.read(rules.provider(), rules.max_body_bytes())?;
         // The command that `status` gives has blanks, and no page is to be bought with one.
         if headers.iter().any(|(_, value)| value.trim() == BLANK)
             || body.as_deref() == Some(BLANK.as_bytes())

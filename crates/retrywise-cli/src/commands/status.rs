@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use anyhow::anyhow;
 use retrywise_jobs::HostTally;
 
 use crate::exit::{Exit, Result};
 use crate::job::{self, summary};
+use crate::price::PricePerGb;
 use crate::{console, show};
 
 const HOSTS_SHOWN: u32 = 20;
@@ -18,12 +20,15 @@ pub(crate) struct Status {
     /// Print one JSON object, with every host
     #[arg(long)]
     json: bool,
+    /// Show bytes as money, at this price for 10^9 bytes
+    #[arg(long, value_name = "PRICE")]
+    price_per_gb: Option<PricePerGb>,
 }
 
 #[derive(serde::Serialize)]
 struct Json<'a> {
     #[serde(flatten)]
-    status: &'a retrywise_jobs::Status,
+    status: summary::Priced<'a>,
     next: Vec<String>,
 }
 
@@ -31,22 +36,31 @@ impl Status {
     pub(super) fn run(self) -> Result<Exit> {
         let hosts = if self.json { u32::MAX } else { HOSTS_SHOWN + 1 };
         let status = retrywise_jobs::Status::of(&self.folder, hosts).map_err(job::failure)?;
+        let price = self.price_per_gb;
+        if let Some(api) = status.provider.as_ref().filter(|it| price.is_some() && *it != "direct")
+        {
+            Err(anyhow!("this job used {api}, which bills in credits; leave --price-per-gb out"))?;
+        }
         if self.json {
             let next = summary::next_steps(&status).into_iter().map(|(_, command)| command);
-            console::print_json(&Json { status: &status, next: next.collect() })?;
+            console::print_json(&Json {
+                status: summary::Priced::new(&status, price),
+                next: next.collect(),
+            })?;
             return Ok(Exit::Success);
         }
-        let mut text = table(&status.hosts[..status.hosts.len().min(HOSTS_SHOWN as usize)]);
+        let mut text = table(&status.hosts[..status.hosts.len().min(HOSTS_SHOWN as usize)], price);
         if status.hosts.len() > HOSTS_SHOWN as usize {
             text += "… and more hosts, which --json lists\n";
         }
-        console::print(format!("{text}\n{}\n", summary::closing(&status, Some(&self.folder))))?;
+        let closing = summary::closing(&status, Some(&self.folder), price);
+        console::print(format!("{text}\n{closing}\n"))?;
         Ok(Exit::Success)
     }
 }
 
-fn table(hosts: &[HostTally]) -> String {
-    let heading = [
+fn table(hosts: &[HostTally], price: Option<PricePerGb>) -> String {
+    let mut heading = vec![
         "host",
         "done",
         "rejected",
@@ -58,12 +72,14 @@ fn table(hosts: &[HostTally]) -> String {
         "maybe",
         "bytes",
     ];
+    heading.extend(price.map(|_| "cost"));
     let rows = hosts.iter().map(|HostTally { host, tally }| {
         let states = [tally.done, tally.rejected, tally.exhausted, tally.uncertain, tally.pending];
         let numbers =
             states.into_iter().chain([tally.tries, tally.credits, tally.credits_uncertain]);
         let cells = [host.clone()].into_iter().chain(numbers.map(show::number));
-        cells.chain([show::bytes(tally.bytes)]).collect()
+        let cost = price.map(|price| price.of(tally.bytes).to_string());
+        cells.chain([show::bytes(tally.bytes)]).chain(cost).collect()
     });
     show::table(&heading, rows)
 }

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use self::progress::Display;
 use crate::exit::{self, Exit, OrExit, Result};
 use crate::interrupt::Interrupts;
+use crate::price::PricePerGb;
 
 /// Runs a job with its progress on stderr. The first interrupt drains it, and the second leaves.
 pub(crate) async fn run(
@@ -20,9 +21,10 @@ pub(crate) async fn run(
     client: &Client,
     settings: Settings,
     mut interrupts: Interrupts,
+    price: Option<PricePerGb>,
     quiet: bool,
 ) -> Result<Finished> {
-    let display = Display::new(client.provider(), quiet);
+    let display = Display::new(client.provider(), price, quiet);
     let (interrupt, interrupted) = watch::channel(Interrupt::None);
     let mut on_event = |event: retrywise_jobs::Event<'_>| display.show(&event);
     let mut running = pin!(job.run(client, settings, interrupted, &mut on_event));

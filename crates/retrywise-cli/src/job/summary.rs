@@ -7,9 +7,26 @@ use retrywise_core::{Halt, Rules};
 use retrywise_jobs::{Finished, Job, Loaded, SetAside, State, Status, Stopped};
 
 use crate::exit::{Exit, Result};
+use crate::price::{Bill, PricePerGb};
 use crate::{console, show};
 
 const CAUSES_SHOWN: usize = 8;
+
+/// A job's status as JSON, with its cost if there is a price.
+#[derive(serde::Serialize)]
+pub(crate) struct Priced<'a> {
+    #[serde(flatten)]
+    status: &'a Status,
+    #[serde(flatten)]
+    bill: Option<Bill>,
+}
+
+impl<'a> Priced<'a> {
+    pub(crate) fn new(status: &'a Status, price: Option<PricePerGb>) -> Self {
+        let total = &status.total;
+        Self { status, bill: price.map(|price| price.bill(total.bytes, total.bytes_on_failures)) }
+    }
+}
 
 pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit> {
     about_the_input(loaded, false);
@@ -81,7 +98,7 @@ fn contents(loaded: &Loaded) -> String {
 }
 
 /// Pages, tries and the bill, and why anything is missing.
-pub(crate) fn totals(status: &Status) -> String {
+pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
     let total = &status.total;
     let mut bill = show::bytes(total.bytes);
     if total.credits + total.credits_uncertain > 0 || status.provider.as_deref() != Some("direct") {
@@ -98,6 +115,9 @@ pub(crate) fn totals(status: &Status) -> String {
         show::count(total.requests - total.invalid, "page", "pages"),
         show::count(total.tries, "try", "tries"),
     )];
+    if let Some(price) = price {
+        lines.push(format!("Cost: {}.", price.explain(total.bytes, total.bytes_on_failures)));
+    }
     let mut add = |count, what: String| {
         lines.extend((count > 0).then(|| format!("{:>9} {what}", show::number(count))));
     };
@@ -119,8 +139,8 @@ fn describe(SetAside { state, reason, status, code, .. }: &SetAside) -> String {
 }
 
 /// The totals, where the files are, and what to type next.
-pub(crate) fn closing(status: &Status, folder: Option<&Path>) -> String {
-    let mut text = totals(status);
+pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<PricePerGb>) -> String {
+    let mut text = totals(status, price);
     let results = folder.map(|folder| folder.join("results.jsonl")).filter(|file| file.is_file());
     if status.running {
         text += "\nThe job is running.";

@@ -14,6 +14,9 @@ pub(crate) const URL: &str = "https://shop.test/a?b=1";
 pub(crate) fn retrywise(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_retrywise"));
     command.args(args).env("ZENROWS_API_KEY", KEY);
+    for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
+        command.env_remove(name).env_remove(name.to_uppercase());
+    }
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -10,7 +10,7 @@ use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
 use super::{Client, Inner, OnRetry};
 use crate::error::Error;
 use crate::gate::Gate;
-use crate::transport::{Proxy, Resolver, Settings, SetupError, Transport};
+use crate::transport::{Proxies, Resolver, Settings, SetupError, Transport};
 
 /// Sets a client up. `C` is the client that `build` makes.
 #[derive(Clone)]
@@ -21,6 +21,7 @@ pub struct ClientBuilder<C = Client> {
     api_key: Option<String>,
     base_url: Option<String>,
     proxy: Option<String>,
+    proxy_from_env: bool,
     settings: Settings,
     on_retry: Option<OnRetry>,
     makes: PhantomData<fn() -> C>,
@@ -34,6 +35,7 @@ impl<C> ClientBuilder<C> {
             api_key: None,
             base_url: None,
             proxy: None,
+            proxy_from_env: false,
             settings: Settings::default(),
             on_retry: None,
             makes: PhantomData,
@@ -59,6 +61,12 @@ impl<C> ClientBuilder<C> {
     /// Proxies named in the environment are never used unasked.
     pub fn proxy(self, url: impl Into<String>) -> Self {
         Self { proxy: Some(url.into()), ..self }
+    }
+
+    /// Uses the proxies in `HTTPS_PROXY`, `HTTP_PROXY` and `ALL_PROXY`, except for the hosts in
+    /// `NO_PROXY`. `build` reads them, in lower case first. A [`proxy`](Self::proxy) wins over them.
+    pub fn proxy_from_env(self) -> Self {
+        Self { proxy_from_env: true, ..self }
     }
 
     /// Trusts this certificate, in DER, besides the system's roots.
@@ -91,7 +99,11 @@ impl<C> ClientBuilder<C> {
             follow_redirects: !self.provider.is_api(),
             timeout: gate.rules().shortest_timeout(),
             max_answer_bytes: gate.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX),
-            proxy: self.proxy.as_deref().map(Proxy::parse).transpose()?,
+            proxies: match &self.proxy {
+                Some(url) => Proxies::only(url)?,
+                None if self.proxy_from_env => Proxies::from_env()?,
+                None => Proxies::default(),
+            },
             meter: gate.meter().clone(),
             ..self.settings
         })?;

@@ -57,6 +57,12 @@ impl Client {
         self.0.endpoint.provider()
     }
 
+    /// The proxy in use, if any, in words for a log. Its user and password are left out.
+    pub fn proxy_in_use(&self) -> Option<String> {
+        let proxies = self.0.transport.proxies();
+        (!proxies.is_empty()).then(|| proxies.to_string())
+    }
+
     /// What this client and its clones have spent, and what they hold now.
     pub fn usage(&self) -> Usage {
         self.0.gate.usage()

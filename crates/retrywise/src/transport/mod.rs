@@ -7,6 +7,8 @@ mod body;
 mod decode;
 mod diagnose;
 mod direct;
+#[cfg(feature = "middleware")]
+pub(crate) mod foreign;
 mod message;
 mod meter;
 mod proxy;
@@ -28,7 +30,7 @@ use self::direct::Direct;
 pub(crate) use self::message::{Answer, Broken, Exchange, Outgoing};
 pub(crate) use self::meter::Meter;
 use self::proxy::Proxied;
-pub(crate) use self::proxy::Proxy;
+pub(crate) use self::proxy::Proxies;
 use self::request::Request;
 pub(crate) use self::resolver::Resolver;
 
@@ -52,8 +54,7 @@ pub(crate) struct Settings {
     pub(crate) resolver: Option<Resolver>,
     /// Trusted besides the system's roots.
     pub(crate) extra_roots: Vec<CertificateDer<'static>>,
-    /// The only proxy used: those in the environment are ignored.
-    pub(crate) proxy: Option<Proxy>,
+    pub(crate) proxies: Proxies,
     pub(crate) meter: Meter,
 }
 
@@ -65,7 +66,7 @@ impl Default for Settings {
             max_answer_bytes: 128 << 20,
             resolver: None,
             extra_roots: Vec::new(),
-            proxy: None,
+            proxies: Proxies::default(),
             meter: Meter::default(),
         }
     }
@@ -75,7 +76,7 @@ impl Settings {
     /// Below the try's timeout, which cannot tell "still connecting" from "sent".
     fn connect_timeout(&self) -> Duration {
         // A residential proxy may take a while to find an exit.
-        let longest = Duration::from_secs(if self.proxy.is_some() { 30 } else { 10 });
+        let longest = Duration::from_secs(if self.proxies.is_empty() { 10 } else { 30 });
         longest.min(self.timeout / 4 * 3)
     }
 }
@@ -87,6 +88,9 @@ pub(crate) enum SetupError {
     /// The proxy's URL is unusable. It is not quoted, as it may hold a password.
     #[error("the proxy URL {0}; write it as scheme://user:password@host:port")]
     Proxy(&'static str),
+    /// This environment variable is unusable.
+    #[error("{0}: {1}")]
+    Variable(String, Box<Self>),
     /// An extra root is not a certificate.
     #[error("extra root certificate {0} is not a valid X.509 certificate in DER")]
     Root(usize),
@@ -100,24 +104,26 @@ pub(crate) enum SetupError {
 pub(crate) struct Transport(Arc<Inner>);
 
 struct Inner {
-    route: Route,
+    direct: Direct,
+    http_proxy: Option<Proxied>,
+    https_proxy: Option<Proxied>,
     settings: Settings,
-}
-
-enum Route {
-    Direct(Direct),
-    Proxied(Box<Proxied>),
 }
 
 impl Transport {
     /// Does no I/O: the system's trust store is read at the first TLS handshake.
     pub(crate) fn new(settings: Settings) -> Result<Self, SetupError> {
         let tls = tls::config(&settings.extra_roots)?;
-        let route = match &settings.proxy {
-            None => Route::Direct(Direct::new(&settings, tls)?),
-            Some(proxy) => Route::Proxied(Box::new(Proxied::new(proxy, &settings, tls))),
-        };
-        Ok(Self(Arc::new(Inner { route, settings })))
+        let [http_proxy, https_proxy] =
+            [&settings.proxies.http, &settings.proxies.https].map(|chosen| {
+                chosen.as_ref().map(|it| Proxied::new(&it.proxy, &settings, tls.clone()))
+            });
+        let direct = Direct::new(&settings, tls)?;
+        Ok(Self(Arc::new(Inner { direct, http_proxy, https_proxy, settings })))
+    }
+
+    pub(crate) fn proxies(&self) -> &Proxies {
+        &self.0.settings.proxies
     }
 
     /// Sends one try. Dropping the future abandons it.
@@ -157,10 +163,12 @@ impl Transport {
 
     /// One request and its answer, still encoded.
     async fn hop(&self, request: Request, wire_bytes: &mut u64) -> Result<Answer, Broken> {
-        let limit = self.0.settings.max_answer_bytes;
-        match &self.0.route {
-            Route::Direct(direct) => direct.send(request, limit, wire_bytes).await,
-            Route::Proxied(proxied) => Box::pin(proxied.send(request, limit, wire_bytes)).await,
+        let Inner { direct, http_proxy, https_proxy, settings } = &*self.0;
+        let limit = settings.max_answer_bytes;
+        let proxy = if request.url.scheme() == "https" { https_proxy } else { http_proxy };
+        match proxy.as_ref().filter(|_| !settings.proxies.exempts(&request.url)) {
+            None => direct.send(request, limit, wire_bytes).await,
+            Some(proxied) => Box::pin(proxied.send(request, limit, wire_bytes)).await,
         }
     }
 }

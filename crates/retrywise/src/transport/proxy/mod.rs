@@ -4,14 +4,16 @@
 //! speaks only HTTP/1.1: a connection then serves one try at a time, and its bytes are that try's.
 
 mod address;
+mod choice;
 mod connector;
+mod refusal;
 mod socket;
 mod socks;
 mod tunnel;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, PROXY_AUTHORIZATION};
-use http::{Extensions, HeaderValue, StatusCode};
+use http::{Extensions, HeaderValue};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
@@ -21,7 +23,8 @@ use retrywise_core::Failure;
 use rustls::ClientConfig;
 use tokio::time::timeout_at;
 
-pub(crate) use self::address::Proxy;
+pub(super) use self::address::Proxy;
+pub(crate) use self::choice::Proxies;
 use self::connector::{ConnectError, Connector};
 use super::body::{self, Chunks};
 use super::request::{Login, Request};
@@ -55,19 +58,22 @@ impl Proxied {
         let result = match timeout_at(deadline, self.client.request(request)).await {
             Ok(Ok(response)) => {
                 let (head, chunks) = response.into_parts();
-                body::read((head.status, head.headers), chunks, limit, deadline).await
+                let refused = forwarded && refusal::is_the_proxys(head.status, &head.headers);
+                let refusal = refused.then(|| (head.status, head.headers.clone()));
+                // A refusal's body is billed too, so it is read like any other.
+                let read = body::read((head.status, head.headers), chunks, limit, deadline).await;
+                if refused {
+                    Err(Broken { head: refusal, ..tunnel::refused(head.status.as_u16()) })
+                } else {
+                    read
+                }
             }
             Ok(Err(error)) => Err(failed(&error, wire_bytes)),
             Err(_) if connection.connection_metadata().is_some() => Err(Broken::unanswered()),
             Err(_) => Err(Broken::new(Failure::ConnectTimeout, "still connecting at the timeout")),
         };
         *wire_bytes += claim_bytes(&connection);
-        match result? {
-            answer if forwarded && answer.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
-                Err(tunnel::refused(answer.status.as_u16()).after(answer))
-            }
-            answer => Ok(answer),
-        }
+        result
     }
 
     fn convert(

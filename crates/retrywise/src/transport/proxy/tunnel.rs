@@ -32,7 +32,7 @@ pub(super) async fn open(
 }
 
 pub(super) fn refused(status: u16) -> Broken {
-    let advice = if status == 407 { ": check its user and password" } else { "" };
+    let advice = if matches!(status, 401 | 407) { ": check its user and password" } else { "" };
     Broken::new(Failure::ProxyRefused(status), format!("the proxy answered {status}{advice}"))
 }
 

@@ -4,6 +4,7 @@ mod decoding;
 mod failures;
 mod http2;
 mod proxies;
+mod proxy_choice;
 mod redirects;
 mod requests;
 

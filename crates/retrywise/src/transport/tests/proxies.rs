@@ -1,15 +1,17 @@
 use retrywise_core::Failure;
-use retrywise_testkit::{CutHandshake, RefusingPort, Relay, Reply, Server, SilentPort, TestProxy};
+use retrywise_testkit::{
+    CutHandshake, RefusingPort, Relay, Reply, Server, SilentPort, TestProxy, Tinyproxy,
+};
 
 use super::*;
-use crate::transport::Proxy;
+use crate::transport::proxy::{Proxies, Proxy};
 
 const LOGIN: Option<&str> = Some("me:CANARY@/");
 const ENCODED_LOGIN: &str = "me:CANARY%40%2F";
 const HTTPS_TARGET: &str = "https://target.test/v1/?apikey=CANARY";
 
 fn via(proxy: impl AsRef<str>, settings: Settings) -> Settings {
-    Settings { proxy: Some(Proxy::parse(proxy.as_ref()).unwrap()), ..settings }
+    Settings { proxies: Proxies::only(proxy.as_ref()).unwrap(), ..settings }
 }
 
 fn each_kind(login: Option<&str>) -> [(&'static str, TestProxy); 2] {
@@ -197,5 +199,52 @@ async fn a_connection_that_the_proxy_may_close_unannounced_is_not_reused() {
     for nth in 0..20 {
         transport.send(get("http://target.test/")).await.result.unwrap();
         assert_eq!(proxy.seen()[nth].header("connection"), Some("close"));
+    }
+}
+
+#[tokio::test]
+async fn over_plain_http_a_marker_makes_an_error_the_proxys() {
+    for (status, name, value) in [
+        (401, "proxy-authenticate", "Basic"),
+        (502, "proxy-status", "exit; details=\"a;b\"; error=connection_refused"),
+        (522, "x-error-description", "timeout"),
+        (403, "x-brd-err-code", "policy_20050"),
+        (503, "x-squid-error", "ERR_CONNECT_FAIL 111"),
+    ] {
+        let reply = || Reply::status(status).header(name, value).body("refused");
+        for reply in [reply(), reply().cut_body()] {
+            let proxy = Server::script([reply]);
+            let broken = broken(via(proxy.url(), settings()), get("http://target.test/")).await;
+            assert_eq!(broken.failure, Failure::ProxyRefused(status), "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn over_plain_http_any_other_answer_is_the_targets() {
+    for (status, name, value) in [
+        (401, "www-authenticate", "Basic"),
+        (401, "x-error-description", "the token has expired"),
+        (503, "proxy-status", "exit; received-status=503; details=\"no; error=here\""),
+        (200, "x-squid-error", "ERR_NONE 0"),
+    ] {
+        let proxy = Server::script([Reply::status(status).header(name, value)]);
+        let answer = answer(via(proxy.url(), settings()), get("http://target.test/")).await;
+        assert_eq!(answer.status, status);
+    }
+}
+
+#[tokio::test]
+async fn tinyproxys_own_errors_are_told_from_the_targets() {
+    let Some(proxy) = Tinyproxy::start("me", "CANARY") else { return };
+    let through = || via(format!("me:CANARY@{}", proxy.addr()), settings());
+    let closed = RefusingPort::reserve();
+    for scheme in ["http", "https"] {
+        let broken = broken(through(), get(format!("{scheme}://{}/", closed.addr()))).await;
+        assert!(matches!(broken.failure, Failure::ProxyRefused(500..)), "{broken:?}");
+    }
+    for status in [401, 500] {
+        let site = Server::script([Reply::status(status)]);
+        assert_eq!(answer(through(), get(site.url())).await.status, status);
     }
 }
