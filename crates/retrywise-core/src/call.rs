@@ -12,7 +12,7 @@ use crate::outcome::Outcome;
 use crate::policy::{RetryAfter, Rules, Tuning};
 use crate::profile::{HostKey, Terms};
 use crate::report::{Reason, Report, Try};
-use crate::state::{Ask, Block, Permit, Records, Refusal};
+use crate::state::{Ask, Block, Link, Permit, Records, Refusal};
 use crate::step::{Cause, Hold, Step, Turn};
 use crate::time::Time;
 use crate::verdict::{Charge, Fault, Fix, Signal, Verdict};
@@ -33,6 +33,7 @@ pub struct Call {
     terms: Terms,
     retries: u32,
     pub(crate) pass: Option<Pass>,
+    link: Link,
     phase: Phase,
     /// No try starts after this: first the queue timeout, then the time limit.
     deadline: Time,
@@ -57,6 +58,7 @@ impl Call {
             scope,
             terms,
             pass: None,
+            link: Link::default(),
             phase: Phase::New,
             deadline: Time::NEVER,
             tries: SmallVec::new(),
@@ -69,6 +71,12 @@ impl Call {
     #[must_use]
     pub fn with_retries(self, retries: u32) -> Self {
         Self { retries, ..self }
+    }
+
+    /// Has this call's next step taken by a member of a fleet.
+    #[must_use]
+    pub fn linked(self, link: Link) -> Self {
+        Self { link, ..self }
     }
 
     /// The host whose record this call needs.
@@ -304,6 +312,7 @@ impl Call {
             needs_budget: backed_off || repeats_a_cost,
             backed_off,
             patience: self.pass.map(|pass| pass.patience),
+            link: self.link,
         }
     }
 }

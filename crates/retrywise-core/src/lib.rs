@@ -68,7 +68,7 @@ pub use self::policy::{Explanation, Policy, PolicyError, Preset, Rules};
 pub use self::profile::{Endpoint, EndpointError, HostKey, Provider, Terms, UnknownProvider, Wire};
 pub use self::report::{Reason, Report, Try};
 pub use self::request::{Request, RequestError};
-pub use self::state::{Account, Host, Ledger, Records, Usage};
+pub use self::state::{Account, Host, Ledger, Link, Member, Records, Usage};
 pub use self::step::{Cause, Hold, Step, Turn};
 pub use self::time::Time;
 pub use self::units::{UnitError, parse_duration, parse_size, show_duration, show_size};

@@ -55,6 +55,8 @@
 pub mod blocking;
 mod client;
 mod error;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod gate;
 pub mod marker;
 #[cfg(feature = "middleware")]
@@ -78,6 +80,8 @@ pub use serde_json::{self, json};
 
 pub use self::client::{Client, ClientBuilder, RequestBuilder};
 pub use self::error::{Error, Failed};
+#[cfg(feature = "fleet")]
+pub use self::fleet::Fleet;
 #[cfg(feature = "middleware")]
 pub use self::middleware::RetryMiddleware;
 #[doc(inline)]

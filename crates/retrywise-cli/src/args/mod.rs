@@ -3,12 +3,14 @@
 //! A flag that may hold a secret is taken as plain text and checked afterwards, since clap's own
 //! errors repeat the value.
 
+mod fleet;
 mod policy;
 mod provider;
 mod request;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
+pub(crate) use self::fleet::FleetArgs;
 pub(crate) use self::policy::PolicyArgs;
 pub(crate) use self::provider::{ProviderArgs, announce_proxy, warn_of_short_timeout};
 pub(crate) use self::request::{RequestArgs, RequestParts};

@@ -10,7 +10,8 @@ use retrywise_jobs::input::{self, Source};
 use retrywise_jobs::{Fields, Job, Plan, Settings, Shard, State, Stopped};
 
 use crate::args::{
-    PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy, warn_of_short_timeout,
+    FleetArgs, PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy,
+    warn_of_short_timeout,
 };
 use crate::console;
 use crate::exit::{Exit, Result};
@@ -64,6 +65,8 @@ pub(crate) struct Run {
     provider: ProviderArgs,
     #[command(flatten)]
     policy: PolicyArgs,
+    #[command(flatten)]
+    fleet: FleetArgs,
 }
 
 impl Run {
@@ -80,7 +83,7 @@ impl Run {
             return summary::dry_run(&loaded, &rules, self.json);
         };
 
-        let client = self.provider.client(policy)?.build()?;
+        let client = self.fleet.join(self.provider.client(policy)?)?.build()?;
         let job = Job::open(out, plan, &rules).map_err(job::failure)?;
         summary::opening(&job, self.quiet);
         announce_proxy(&client, self.quiet);

@@ -89,6 +89,11 @@ impl Endpoint {
         self.provider
     }
 
+    /// An API's address.
+    pub fn base_url(&self) -> &str {
+        &self.base_url
+    }
+
     /// What every try of this request sends.
     pub fn wire(&self, request: &Request) -> Wire {
         let Some(api) = &self.provider.0.api else {

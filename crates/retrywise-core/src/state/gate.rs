@@ -5,7 +5,7 @@ use std::time::Duration;
 use rand::Rng;
 
 use super::pause::Pause;
-use super::{Block, Records};
+use super::{Account, Block, Link, Records};
 use crate::bulk::Patience;
 use crate::cost::Cost;
 use crate::failure::Failure;
@@ -34,6 +34,7 @@ pub(crate) struct Ask<'a> {
     /// It has waited out a backoff.
     pub(crate) backed_off: bool,
     pub(crate) patience: Option<Patience>,
+    pub(crate) link: Link,
 }
 
 /// Leave to send one try.
@@ -70,9 +71,17 @@ impl Records<'_> {
         if ask.needs_budget && !self.budget_allows(ask, now) {
             return Err(Refusal::Budget);
         }
-        self.check_spend(ask, now)?;
-        self.check_slots(ask, turn, now)?;
-        Ok(self.take(ask, now))
+        match self.check_spend(ask, now).and_then(|()| Ok(self.check_slots(ask, turn, now)?)) {
+            Ok(()) => Ok(self.take(ask, now)),
+            Err(Refusal::Blocked(block))
+                if ask.link.member != 0
+                    && turn != Turn::Behind
+                    && block.cause != Cause::PlanFull =>
+            {
+                Err(Block { until: block.until.min(now + Link::POLL), ..block }.into())
+            }
+            Err(refusal) => Err(refusal),
+        }
     }
 
     pub(crate) fn check_parks(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
@@ -102,6 +111,12 @@ impl Records<'_> {
 
     fn check_spend(&self, ask: &Ask<'_>, now: Time) -> Result<(), Refusal> {
         let (spent, leases) = (self.account.spent, &self.account.leases);
+        let has_cap = ask.overall.max_credits.is_some() || ask.overall.max_bytes.is_some();
+        // Cut off from its fleet, a process cannot know what is left under the cap.
+        if let Some(since) = ask.link.cut_off_since.filter(|_| has_cap) {
+            let waiting = Block::new(Cause::Spend, since, since + Link::GRACE);
+            return Err(if now < waiting.until { waiting.into() } else { Refusal::SpendCap });
+        }
         if ask.overall.max_bytes.is_some_and(|Size(cap)| spent.bytes >= cap) {
             return Err(Refusal::SpendCap);
         }
@@ -116,18 +131,19 @@ impl Records<'_> {
         }
     }
 
-    fn check_slots(&self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
+    fn check_slots(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
         if turn == Turn::Behind {
             return Err(Block::new(Cause::Slot, now, Time::NEVER));
         }
-        let (slots, leases) = (&self.account.slots, &self.account.leases);
-        // A lone call that has done its own waiting owes the plan no further pause.
-        let stands_alone = leases.len() == 0 && (ask.backed_off || !ask.overall.pause);
-        if let Err(block) = slots.check(leases.len(), ask.overall, ask.patience, now)
-            && (block.given_up || !stands_alone)
-        {
-            return Err(Block { until: block.until.min(leases.next_expiry()), ..block });
+        let free = self.check_free_slot(ask, now);
+        if ask.link.is_shared() {
+            match free {
+                Ok(()) => self.account.turns.served(ask.link.member),
+                Err(_) => self.account.turns.wait(ask.link.member, now),
+            }
         }
+        free?;
+        let (slots, leases) = (&self.account.slots, &self.account.leases);
         let proven = self.host.last_success.is_some_and(|at| now.since(at) <= RECENT);
         let share = (turn == Turn::Contested && !proven)
             .then(|| (slots.allowed(ask.overall) / SMALL_SHARE).max(1));
@@ -139,10 +155,28 @@ impl Records<'_> {
         }
     }
 
+    fn check_free_slot(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+        let Account { slots, leases, turns, .. } = &*self.account;
+        let wait = |block: Block| Block { until: block.until.min(leases.next_expiry()), ..block };
+        // A lone call that has done its own waiting owes the plan no further pause.
+        let stands_alone = leases.len() == 0 && (ask.backed_off || !ask.overall.pause);
+        if let Err(block) = slots.check(leases.len(), ask.overall, ask.patience, now)
+            && (block.given_up || !stands_alone)
+        {
+            return Err(wait(block));
+        }
+        let free = slots.allowed(ask.overall).saturating_sub(leases.len()).max(1);
+        let none_is_ours = match ask.link.cut_off_since {
+            Some(_) => leases.len() >= Link::LOCAL_SHARE,
+            None => turns.ahead_of(ask.link.member, leases, now) >= free,
+        };
+        if none_is_ours { Err(wait(Block::new(Cause::Slot, now, Time::NEVER))) } else { Ok(()) }
+    }
+
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
         let Self { account, host } = self;
         let expires = now + ask.tuning.timeout + LEASE_MARGIN;
-        let lease = account.leases.take(ask.terms.host, ask.terms.price.most, expires, now);
+        let lease = account.leases.take(ask, ask.terms.price.most, expires, now);
         account.slots.taken(account.leases.len(), ask.overall, now);
         host.last_try = now;
         if ask.needs_budget {
@@ -216,7 +250,7 @@ impl Records<'_> {
         account.spent += Cost { bytes: 0, ..verdict.cost };
         if ask.through_api && verdict.failure == Some(Failure::ReadTimeout) {
             // The API works on, in one of the plan's slots.
-            account.leases.take(ask.terms.host, 0, now + ask.tuning.timeout, now);
+            account.leases.take(ask, 0, now + ask.tuning.timeout, now);
         }
         account.slots.settle(verdict, account.leases.len(), ask.overall, permit, now);
         if ask.overall.breaker.enabled {

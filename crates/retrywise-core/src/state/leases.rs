@@ -4,12 +4,15 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::Ask;
 use crate::profile::HostKey;
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Lease {
     id: u64,
+    /// The process in a fleet that holds it.
+    member: u32,
     host: HostKey,
     credits: u64,
     expires: Time,
@@ -26,10 +29,11 @@ pub(super) struct Leases {
 }
 
 impl Leases {
-    pub(super) fn take(&mut self, host: HostKey, credits: u64, expires: Time, now: Time) -> u64 {
+    pub(super) fn take(&mut self, ask: &Ask<'_>, credits: u64, expires: Time, now: Time) -> u64 {
         // Ids follow the clock, so they stay unique even if a fleet's store loses its data.
         self.last_id = self.last_id.saturating_add(1).max(now.as_micros());
-        self.out.push_back(Lease { id: self.last_id, host, credits, expires });
+        let (member, host) = (ask.link.member, ask.terms.host);
+        self.out.push_back(Lease { id: self.last_id, member, host, credits, expires });
         self.reserved = self.reserved.saturating_add(credits);
         self.next_expiry = self.next_expiry.min(expires);
         self.last_id
@@ -37,8 +41,7 @@ impl Leases {
 
     /// Ends a lease. Returns false if it had ended already.
     pub(super) fn end(&mut self, id: u64) -> bool {
-        let at = self.out.binary_search_by_key(&id, |lease| lease.id);
-        let ended = at.ok().and_then(|at| self.out.remove(at));
+        let ended = self.find(id).ok().and_then(|at| self.out.remove(at));
         ended.inspect(|lease| self.reserved = self.reserved.saturating_sub(lease.credits)).is_some()
     }
 
@@ -47,10 +50,38 @@ impl Leases {
         if now < self.next_expiry {
             return 0;
         }
-        self.out.retain(|lease| now < lease.expires);
+        let held = self.reserved;
+        self.retain(|lease| now < lease.expires);
+        held.saturating_sub(self.reserved)
+    }
+
+    pub(super) fn keep_only(&mut self, member: u32) {
+        self.retain(|lease| lease.member == member);
+    }
+
+    /// Makes a member's leases those that it knows itself to hold.
+    pub(super) fn align(&mut self, member: u32, known: &Self, now: Time) {
+        for lease in known.out.iter().filter(|lease| now < lease.expires) {
+            if let Err(at) = self.find(lease.id) {
+                self.out.insert(at, *lease);
+                self.last_id = self.last_id.max(lease.id);
+            }
+        }
+        self.retain(|lease| lease.member != member || known.find(lease.id).is_ok());
+    }
+
+    pub(super) fn held_by(&self, member: u32) -> usize {
+        self.out.iter().filter(|lease| lease.member == member).count()
+    }
+
+    fn find(&self, id: u64) -> Result<usize, usize> {
+        self.out.binary_search_by_key(&id, |lease| lease.id)
+    }
+
+    fn retain(&mut self, keep: impl FnMut(&Lease) -> bool) {
+        self.out.retain(keep);
         self.next_expiry = self.out.iter().map(|lease| lease.expires).min().unwrap_or(Time::NEVER);
-        let still_held = self.out.iter().fold(0, |sum, lease| lease.credits.saturating_add(sum));
-        std::mem::replace(&mut self.reserved, still_held).saturating_sub(still_held)
+        self.reserved = self.out.iter().fold(0, |sum, lease| lease.credits.saturating_add(sum));
     }
 
     pub(super) fn len(&self) -> u32 {

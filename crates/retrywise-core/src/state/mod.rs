@@ -8,8 +8,10 @@ mod budget;
 mod gate;
 mod leases;
 mod ledger;
+mod member;
 mod pause;
 mod slots;
+mod turns;
 
 use std::time::Duration;
 
@@ -21,8 +23,10 @@ use self::budget::Budget;
 pub(crate) use self::gate::{Ask, Permit, Refusal};
 use self::leases::Leases;
 pub use self::ledger::Ledger;
+pub use self::member::{Link, Member};
 use self::pause::Pause;
 use self::slots::Slots;
+use self::turns::Turns;
 use crate::cost::Cost;
 use crate::policy::Rules;
 use crate::step::Cause;
@@ -33,6 +37,7 @@ use crate::time::Time;
 pub struct Account {
     leases: Leases,
     slots: Slots,
+    turns: Turns,
     budget: Budget,
     pause: Option<Pause>,
     breaker: ProviderBreaker,
@@ -87,6 +92,15 @@ impl Account {
     /// The account at a glance.
     pub fn usage(&mut self, rules: &Rules, now: Time) -> Usage {
         self.catch_up(rules.overall().period, now);
+        self.at_a_glance(rules)
+    }
+
+    /// Whether forgetting this record would forget spending.
+    pub fn has_spent(&self) -> bool {
+        self.spent.credits_at_most() > 0 || self.spent.bytes > 0
+    }
+
+    fn at_a_glance(&self, rules: &Rules) -> Usage {
         Usage {
             spent: self.spent,
             reserved: self.leases.reserved(),

@@ -211,15 +211,17 @@ impl<'a> Loader<'a> {
 
     fn lane(&self, request: &Request) -> rusqlite::Result<i64> {
         let (host, terms) = (request.host(), self.rules.provider().terms(request));
-        let mut find =
-            self.db.prepare_cached("SELECT id FROM lanes WHERE host = ? AND tier = ?")?;
-        if let Some(lane) =
-            find.query_row(params![host, terms.tier], |row| row.get(0)).optional()?
-        {
+        let values = params![host, terms.tier, terms.price.least, terms.price.most];
+        let find = "SELECT id, least <= ?3 AND most >= ?4 FROM lanes WHERE host = ?1 AND tier = ?2";
+        let found = self.db.prepare_cached(find)?.query_row(values, |row| row.try_into());
+        if let Some((lane, true)) = found.optional()? {
             return Ok(lane);
         }
-        let mut insert = self.db.prepare_cached("INSERT INTO lanes VALUES (NULL, ?, ?, ?, ?)")?;
-        insert.insert(params![host, terms.tier, terms.price.least, terms.price.most])
+        // Rows of one tier can differ in their extras, and the lane's price must span them all.
+        let upsert = "INSERT INTO lanes VALUES (NULL, ?1, ?2, ?3, ?4)
+                      ON CONFLICT DO UPDATE SET least = min(least, ?3), most = max(most, ?4)
+                      RETURNING id";
+        self.db.prepare_cached(upsert)?.query_row(values, |row| row.get(0))
     }
 
     fn first_sight(&mut self, request: i64) -> bool {

@@ -22,6 +22,8 @@ pub struct ClientBuilder<C = Client> {
     base_url: Option<String>,
     proxy: Option<String>,
     proxy_from_env: bool,
+    #[cfg(feature = "fleet")]
+    fleet: Option<crate::Fleet>,
     settings: Settings,
     on_retry: Option<OnRetry>,
     makes: PhantomData<fn() -> C>,
@@ -36,6 +38,8 @@ impl<C> ClientBuilder<C> {
             base_url: None,
             proxy: None,
             proxy_from_env: false,
+            #[cfg(feature = "fleet")]
+            fleet: None,
             settings: Settings::default(),
             on_retry: None,
             makes: PhantomData,
@@ -69,6 +73,13 @@ impl<C> ClientBuilder<C> {
         Self { proxy_from_env: true, ..self }
     }
 
+    /// Shares slots, pauses, parked hosts, the budget and the spend cap with the fleet's other
+    /// clients that have this key.
+    #[cfg(feature = "fleet")]
+    pub fn fleet(self, fleet: crate::Fleet) -> Self {
+        Self { fleet: Some(fleet), ..self }
+    }
+
     /// Trusts this certificate, in DER, besides the system's roots.
     pub fn root_certificate(mut self, der: impl Into<Vec<u8>>) -> Self {
         self.settings.extra_roots.push(der.into().into());
@@ -94,6 +105,12 @@ impl<C> ClientBuilder<C> {
         let rules = Rules::new(self.provider, &self.policy)?;
         let key = self.api_key.or_else(|| env::var(self.provider.key_variable()?).ok());
         let endpoint = Endpoint::new(self.provider, key.as_deref(), self.base_url.as_deref())?;
+        #[cfg(feature = "fleet")]
+        let gate = {
+            let secret = key.as_ref().or(self.proxy.as_ref()).map_or("", |secret| secret.trim());
+            Gate::in_fleet(rules, self.fleet.as_ref(), secret)
+        };
+        #[cfg(not(feature = "fleet"))]
         let gate = Gate::new(rules);
         let transport = Transport::new(Settings {
             follow_redirects: !self.provider.is_api(),
@@ -107,7 +124,13 @@ impl<C> ClientBuilder<C> {
             meter: gate.meter().clone(),
             ..self.settings
         })?;
-        Ok(Client(Arc::new(Inner { gate, endpoint, transport, on_retry: self.on_retry })))
+        Ok(Client(Arc::new(Inner {
+            gate,
+            endpoint,
+            transport,
+            is_guest: false,
+            on_retry: self.on_retry,
+        })))
     }
 }
 

@@ -79,6 +79,9 @@ impl Client {
     ) -> (Verdict, Result<Answer, String>) {
         let Inner { endpoint, transport, .. } = &*self.0;
         let Exchange { result, wire_bytes } = transport.send(self.outgoing(request, timeout)).await;
+        if self.0.is_guest {
+            self.0.gate.meter().add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
+        }
         let outcome = match &result {
             Ok(answer) => Outcome::answer(answer.status.as_u16(), &answer.headers, &answer.body)
                 .redirected(answer.final_url.is_some()),
@@ -110,7 +113,7 @@ impl Client {
         let mut wire = self.0.endpoint.wire(request);
         let through_api = self.0.endpoint.provider().is_api();
         // With custom headers, an API passes all of ours on to the target.
-        let compress = !through_api || wire.headers.is_empty();
+        let compress = !through_api || request.headers().is_empty();
         if !through_api {
             wire.headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_USER_AGENT));
         }

@@ -28,6 +28,8 @@ struct Inner {
     gate: Gate,
     endpoint: Endpoint,
     transport: Transport,
+    /// The transport is another client's, and so its bytes go to another gate.
+    is_guest: bool,
     on_retry: Option<OnRetry>,
 }
 
@@ -66,6 +68,20 @@ impl Client {
     /// What this client and its clones have spent, and what they hold now.
     pub fn usage(&self) -> Usage {
         self.0.gate.usage()
+    }
+
+    /// A client for another key, with state of its own and this one's connections.
+    #[doc(hidden)]
+    #[cfg(feature = "fleet")]
+    pub fn for_key(&self, key: &str) -> Result<Self, crate::Error> {
+        let Inner { gate, endpoint, transport, on_retry, .. } = &*self.0;
+        Ok(Self(Arc::new(Inner {
+            endpoint: Endpoint::new(self.provider(), Some(key), Some(endpoint.base_url()))?,
+            gate: Gate::in_fleet(gate.rules().clone(), gate.fleet(), key.trim()),
+            transport: transport.clone(),
+            is_guest: true,
+            on_retry: on_retry.clone(),
+        })))
     }
 
     #[doc(hidden)]

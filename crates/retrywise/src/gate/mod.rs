@@ -1,15 +1,19 @@
 //! Drives the core's step machine on tokio: the clock, the lock and the waiting.
 
 mod clock;
+#[cfg(feature = "fleet")]
+mod remote;
 mod ticket;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use retrywise_core::{Call, Cost, Ledger, Line, Records, Rules, Time, Usage};
+use retrywise_core::{Call, Cost, Desk, Rules, Time, Usage};
 use tokio::sync::Notify;
 
 use self::clock::Clock;
 pub use self::ticket::Ticket;
+#[cfg(feature = "fleet")]
+use crate::fleet::{Fleet, Membership};
 use crate::transport::Meter;
 
 /// The state that one account's calls share. Clones share it too.
@@ -22,22 +26,49 @@ struct Inner {
     clock: Clock,
     meter: Meter,
     shared: Mutex<Shared>,
+    /// In a fleet the records are there, and only the desk's line is used.
+    #[cfg(feature = "fleet")]
+    membership: Option<Membership>,
 }
 
 #[derive(Debug)]
 struct Shared {
-    ledger: Ledger,
-    line: Line<Arc<Notify>>,
-    /// How much of the meter's total the ledger has been told of.
+    desk: Desk<Arc<Notify>>,
+    /// How much of the meter's total the desk has been told of.
     metered: u64,
+}
+
+impl Inner {
+    fn new(rules: Rules) -> Self {
+        Self {
+            clock: Clock::start(),
+            meter: Meter::default(),
+            shared: Mutex::new(Shared { desk: Desk::new(&rules), metered: 0 }),
+            rules,
+            #[cfg(feature = "fleet")]
+            membership: None,
+        }
+    }
 }
 
 impl Gate {
     /// A gate for an account that has done nothing yet.
     pub fn new(rules: Rules) -> Self {
-        let shared = Shared { ledger: Ledger::new(&rules), line: Line::default(), metered: 0 };
-        let (clock, meter) = (Clock::start(), Meter::default());
-        Self(Arc::new(Inner { rules, clock, meter, shared: Mutex::new(shared) }))
+        Self(Arc::new(Inner::new(rules)))
+    }
+
+    /// A gate for the account that this secret belongs to, in the fleet if there is one.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn in_fleet(rules: Rules, fleet: Option<&Fleet>, secret: &str) -> Self {
+        let inner = Inner::new(rules);
+        let join = |fleet| Membership::join(fleet, &inner.rules, secret, inner.meter.clone());
+        Self(Arc::new(Inner { membership: fleet.map(join), ..inner }))
+    }
+
+    /// The fleet that holds this gate's records, if one does.
+    #[cfg(feature = "fleet")]
+    pub fn fleet(&self) -> Option<&Fleet> {
+        self.0.membership.as_ref().map(Membership::fleet)
     }
 
     /// The rules in force.
@@ -47,6 +78,10 @@ impl Gate {
 
     /// The time on this gate's clock.
     pub fn now(&self) -> Time {
+        #[cfg(feature = "fleet")]
+        if let Some(membership) = &self.0.membership {
+            return membership.now();
+        }
         self.0.clock.now()
     }
 
@@ -57,17 +92,21 @@ impl Gate {
 
     /// The account at a glance.
     pub fn usage(&self) -> Usage {
-        self.lock().ledger.account().usage(self.rules(), self.now())
+        #[cfg(feature = "fleet")]
+        if let Some(membership) = &self.0.membership {
+            return membership.usage();
+        }
+        self.lock().desk.ledger.account().usage(self.rules(), self.now())
     }
 
     /// How many calls are waiting for a slot.
     pub fn waiting(&self) -> usize {
-        self.lock().line.waiting()
+        self.lock().desk.line.waiting()
     }
 
-    /// Counts towards the spend cap what this gate did not see being spent.
+    /// Counts towards the spend cap what earlier processes spent. A fleet knows that already.
     pub fn spend(&self, cost: Cost) {
-        self.lock().ledger.account().spend(cost);
+        self.lock().desk.ledger.account().spend(cost);
     }
 
     /// The bytes that this process has put on the wire, both ways.
@@ -84,13 +123,13 @@ impl Gate {
         let mut shared = self.0.shared.lock().unwrap_or_else(PoisonError::into_inner);
         let total = self.0.meter.total();
         let passed = total.saturating_sub(std::mem::replace(&mut shared.metered, total));
-        shared.ledger.account().spend(Cost::new(0, 0, passed));
+        shared.desk.meter(passed);
         shared
     }
 }
 
-impl Shared {
-    fn records(&mut self, call: &Call, now: Time) -> Records<'_> {
-        self.ledger.records(call.host(), now)
+fn ring(bell: Option<Arc<Notify>>) {
+    if let Some(bell) = bell {
+        bell.notify_one();
     }
 }

@@ -6,22 +6,31 @@ use std::time::Duration;
 use retrywise_core::{Call, Hold, Outcome, Reason, Report, Seat, Step, Try, Turn, Verdict};
 use tokio::sync::Notify;
 
-use super::Gate;
+use super::{Gate, ring};
 
 /// One call at the gate. Dropping it gives back whatever it holds: its place in line, or its
 /// slot and its probe.
 #[derive(Debug)]
 pub struct Ticket {
-    gate: Gate,
-    call: Call,
-    seat: Seat,
+    pub(super) gate: Gate,
+    pub(super) call: Call,
+    pub(super) seat: Seat,
     /// Made when the call first joins the line, which most never do.
-    bell: Option<Arc<Notify>>,
+    pub(super) bell: Option<Arc<Notify>>,
+    #[cfg(feature = "fleet")]
+    pub(super) reply: Option<crate::fleet::Reply>,
 }
 
 impl Ticket {
     pub(super) fn new(gate: Gate, call: Call) -> Self {
-        Self { gate, seat: Seat::new(call.host()), call, bell: None }
+        Self {
+            gate,
+            seat: Seat::new(call.host()),
+            call,
+            bell: None,
+            #[cfg(feature = "fleet")]
+            reply: None,
+        }
     }
 
     /// The call.
@@ -33,7 +42,7 @@ impl Ticket {
     /// `on_wait` hears of each wait before it starts. Safe to cancel.
     pub async fn admitted(&mut self, mut on_wait: impl FnMut(&Hold)) -> Result<Duration, Reason> {
         loop {
-            let hold = match self.step_in_line() {
+            let hold = match self.step_in_line().await {
                 Step::Send { timeout } => return Ok(timeout),
                 Step::Stop(reason) => return Err(reason),
                 Step::Wait(hold) => hold,
@@ -49,10 +58,13 @@ impl Ticket {
 
     /// Asks once and does not wait, for a scheduler that keeps a line of its own.
     pub async fn step(&mut self, turn: Turn) -> Step {
+        #[cfg(feature = "fleet")]
+        if self.is_remote() {
+            return self.remote_step(turn).await;
+        }
         let mut shared = self.gate.lock();
         let now = self.gate.now();
-        let records = shared.records(&self.call, now);
-        self.call.next(records, turn, now)
+        self.call.next(shared.desk.ledger.records(self.call.host(), now), turn, now)
     }
 
     /// The profile's verdict on a try of this call.
@@ -62,16 +74,11 @@ impl Ticket {
 
     /// Ends the try in flight. Returns the wait before the retry, or why there is none.
     pub async fn settle(&mut self, verdict: Verdict) -> Result<Duration, Reason> {
-        let decision = {
-            let mut shared = self.gate.lock();
-            let now = self.gate.now();
-            let records = shared.records(&self.call, now);
-            let decision = self.call.settle(records, verdict, &mut rand::rng(), now);
-            ring(shared.line.freed());
-            decision
-        };
-        if let Some(Try { verdict, took, .. }) = self.call.tries().last() {
-            let tries = self.call.tries().len();
+        self.record(verdict).await;
+        let (tries, last) = (self.call.tries().len(), self.call.tries().last());
+        let wait = last.and_then(|last| last.wait).unwrap_or_default();
+        let decision = self.call.reason().map_or(Ok(wait), Err);
+        if let Some(Try { verdict, took, .. }) = last {
             match decision {
                 Ok(wait) => tracing::info!(%verdict, tries, ?took, ?wait, "retrying"),
                 Err(reason) => tracing::debug!(%verdict, tries, ?took, %reason, "ended"),
@@ -85,34 +92,42 @@ impl Ticket {
         self.call.report()
     }
 
-    fn step_in_line(&mut self) -> Step {
-        let mut shared = self.gate.lock();
-        let (now, turn) = (self.gate.now(), shared.line.turn(&self.seat));
-        let records = shared.records(&self.call, now);
-        let step = self.call.next(records, turn, now);
-        ring(
-            shared.line.follow(&mut self.seat, &step, || self.bell.get_or_insert_default().clone()),
-        );
+    async fn step_in_line(&mut self) -> Step {
+        #[cfg(feature = "fleet")]
+        if self.is_remote() {
+            return self.remote_step_in_line().await;
+        }
+        let bell = || self.bell.get_or_insert_default().clone();
+        let (step, next) =
+            self.gate.lock().desk.next(&mut self.call, &mut self.seat, bell, self.gate.now());
+        ring(next);
         step
+    }
+
+    async fn record(&mut self, verdict: Verdict) {
+        #[cfg(feature = "fleet")]
+        if self.is_remote() {
+            self.errand(crate::fleet::Action::Settle(Box::new(verdict))).await;
+            return ring(self.gate.lock().desk.line.freed());
+        }
+        let (_, next) = self.gate.lock().desk.settle(
+            &mut self.call,
+            verdict,
+            &mut rand::rng(),
+            self.gate.now(),
+        );
+        ring(next);
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        if self.seat.is_taken() {
-            ring(self.gate.lock().line.leave(&mut self.seat));
-        } else if self.call.is_in_flight() {
-            let mut shared = self.gate.lock();
-            let now = self.gate.now();
-            let records = shared.records(&self.call, now);
-            self.call.abandon(records, now);
-            ring(shared.line.freed());
+        #[cfg(feature = "fleet")]
+        if self.is_remote() {
+            return self.remote_leave();
         }
-    }
-}
-
-fn ring(bell: Option<Arc<Notify>>) {
-    if let Some(bell) = bell {
-        bell.notify_one();
+        if self.seat.is_taken() || self.call.is_in_flight() {
+            ring(self.gate.lock().desk.leave(&mut self.call, &mut self.seat, self.gate.now()));
+        }
     }
 }
