@@ -2,3 +2,6 @@
 //!
 //! This crate is internal to the `retrywise` binary: its API may change in any release. The
 //! routes and the tools that it serves may not.
+
+pub mod gateway;
+pub mod mcp;

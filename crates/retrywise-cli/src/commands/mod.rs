@@ -4,9 +4,11 @@ mod completions;
 mod demo;
 mod extract;
 mod fetch;
+mod mcp;
 mod policy;
 mod run;
 mod sandbox;
+mod serve;
 mod status;
 
 use crate::exit::{Exit, Result};
@@ -21,6 +23,10 @@ pub(crate) enum Command {
     Run(run::Run),
     /// Show a job's state and its bill by host, also while it runs
     Status(status::Status),
+    /// Serve the tools scrape, extract and spend to an agent, over MCP on stdin and stdout
+    Mcp(mcp::Mcp),
+    /// Serve the gateway: any HTTP client gets the policy by changing its base URL
+    Serve(serve::Serve),
     /// Show the policy in force, or what it does with an answer. It needs no key
     #[command(subcommand)]
     Policy(policy::Policy),
@@ -34,7 +40,7 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) fn is_a_server(&self) -> bool {
-        matches!(self, Self::Sandbox(_))
+        matches!(self, Self::Serve(_) | Self::Sandbox(_))
     }
 
     pub(crate) async fn run(self) -> Result<Exit> {
@@ -43,6 +49,8 @@ impl Command {
             Self::Extract(command) => command.run().await,
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run(),
+            Self::Mcp(command) => command.run().await,
+            Self::Serve(command) => command.run().await,
             Self::Policy(command) => command.run(),
             Self::Demo => demo::run().await,
             Self::Sandbox(command) => command.run().await,

@@ -8,7 +8,7 @@ use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use url::Url;
 
 use super::Provider;
-use super::schema::{Forwarding, Key};
+use super::schema::{Asks, Forwarding, Key};
 use crate::request::Request;
 
 /// Why a provider cannot be addressed.
@@ -119,6 +119,24 @@ impl Endpoint {
         Wire { url: query.finish(), headers }
     }
 
+    /// What a gateway sends for a caller who wrote the API's query and headers itself. Only the
+    /// key is added.
+    #[doc(hidden)]
+    pub fn relay(&self, query: &str, mut headers: HeaderMap) -> Wire {
+        let mut url = String::with_capacity(self.base_url.len() + query.len() + 128);
+        url.extend([&self.base_url, "?"]);
+        if let Some(Key::Query(param)) = self.provider.0.api.as_ref().map(|api| &api.key) {
+            url.extend([param, "="]);
+            url.extend(form_urlencoded::byte_serialize(self.key.as_bytes()));
+            url.push('&');
+        }
+        url.push_str(query);
+        if let Some(authorization) = &self.authorization {
+            let _ = headers.try_insert(AUTHORIZATION, authorization.clone());
+        }
+        Wire { url, headers }
+    }
+
     /// An error's text or body with the key blanked out. Some APIs repeat a key that they refuse.
     pub fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         // Blanking a short test key such as "key" would only garble the text.
@@ -130,6 +148,24 @@ impl Endpoint {
         let mut blanked = text.to_vec();
         found.for_each(|at| blanked[at..at + key.len()].fill(b'*'));
         Cow::Owned(blanked)
+    }
+}
+
+impl Provider {
+    /// The query parameter in which an API takes its key.
+    #[doc(hidden)]
+    pub fn key_param(self) -> Option<&'static str> {
+        let (Key::Query(param) | Key::Bearer { instead_of: param }) = self.0.api.as_ref()?.key;
+        Some(param)
+    }
+
+    /// Whether the request's parameters ask an API to pass its headers on to the target.
+    #[doc(hidden)]
+    pub fn forwards_headers(self, request: &Request) -> bool {
+        self.0.api.as_ref().is_some_and(|api| {
+            let Forwarding { param, unless, .. } = api.forwarding;
+            unless.iter().chain([&Asks::On(param)]).any(|asks| asks.holds(request))
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::header::{HeaderValue, USER_AGENT};
 use retrywise_core::{Outcome, Reason, Request, Verdict};
 
+use super::watch::Watch;
 use super::{Client, Inner};
 use crate::error::Failed;
 use crate::gate::Ticket;
@@ -16,8 +17,12 @@ const OUR_USER_AGENT: &str = concat!("retrywise/", env!("CARGO_PKG_VERSION"));
 
 impl Client {
     /// Makes the call, and then its fallback if it has one.
-    pub(super) async fn call_with_fallback(&self, request: &Request) -> Result<Response, Failed> {
-        let refused = match self.call(request).await {
+    pub(super) async fn call_with_fallback(
+        &self,
+        request: &Request,
+        watch: &Watch,
+    ) -> Result<Response, Failed> {
+        let refused = match self.call(request, watch).await {
             Ok(response) => return Ok(response),
             Err(failed) => failed,
         };
@@ -25,7 +30,7 @@ impl Client {
             return Err(refused);
         };
         tracing::info!("falling back");
-        match self.call(&fallback).await {
+        match self.call(&fallback, watch).await {
             Ok(Response { answer, report }) => {
                 Ok(Response { answer, report: refused.report.followed_by(report) })
             }
@@ -37,12 +42,12 @@ impl Client {
         }
     }
 
-    pub(super) async fn call(&self, request: &Request) -> Result<Response, Failed> {
+    pub(super) async fn call(&self, request: &Request, watch: &Watch) -> Result<Response, Failed> {
         let Inner { gate, on_retry, .. } = &*self.0;
         let mut ticket = gate.enter(gate.rules().call(request));
         let (mut answer, mut detail) = (None, None);
         loop {
-            let timeout = match ticket.admitted(|_| {}).await {
+            let timeout = match watch.admitted(&mut ticket).await {
                 Ok(timeout) => timeout,
                 Err(reason) => {
                     tracing::debug!(tries = ticket.call().tries().len(), %reason, "ended");
@@ -77,8 +82,16 @@ impl Client {
         request: &Request,
         timeout: Duration,
     ) -> (Verdict, Result<Answer, String>) {
+        self.exchange(ticket, self.outgoing(request, timeout)).await
+    }
+
+    pub(super) async fn exchange(
+        &self,
+        ticket: &Ticket,
+        outgoing: Outgoing,
+    ) -> (Verdict, Result<Answer, String>) {
         let Inner { endpoint, transport, .. } = &*self.0;
-        let Exchange { result, wire_bytes } = transport.send(self.outgoing(request, timeout)).await;
+        let Exchange { result, wire_bytes } = transport.send(outgoing).await;
         if self.0.is_guest {
             self.0.gate.meter().add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
         }

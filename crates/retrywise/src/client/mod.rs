@@ -2,7 +2,9 @@
 
 mod builder;
 mod call;
+mod relay;
 mod request;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,6 +13,7 @@ use retrywise_core::{Endpoint, Provider, Try, Usage};
 
 pub use self::builder::ClientBuilder;
 pub use self::request::RequestBuilder;
+pub use self::watch::Activity;
 use crate::gate::Gate;
 use crate::transport::Transport;
 
@@ -82,6 +85,12 @@ impl Client {
             is_guest: true,
             on_retry: on_retry.clone(),
         })))
+    }
+
+    /// The bytes with this client's key blanked out.
+    #[doc(hidden)]
+    pub fn redact<'a>(&self, bytes: &'a [u8]) -> std::borrow::Cow<'a, [u8]> {
+        self.0.endpoint.redact(bytes)
     }
 
     #[doc(hidden)]

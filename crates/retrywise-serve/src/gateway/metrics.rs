@@ -1,0 +1,100 @@
+//! What `/metrics` shows. Every label's value is a constant, so none can hold a host or a key.
+
+use std::time::Duration;
+
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use retrywise::Verdict;
+
+use super::Shared;
+use super::problem::Code;
+
+type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABELS], Counter>;
+
+pub(super) struct Metrics {
+    calls: Counters<1>,
+    tries: Counters<2>,
+    problems: Counters<1>,
+    credits: Counter,
+    credits_uncertain: Counter,
+    orphaned: Counter,
+    claimed: Counter,
+    seconds: Histogram,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let (calls, tries, problems) = Default::default();
+        let [credits, credits_uncertain, orphaned, claimed] = Default::default();
+        let seconds = Histogram::new(exponential_buckets(0.125, 2.0, 13));
+        Self { calls, tries, problems, credits, credits_uncertain, orphaned, claimed, seconds }
+    }
+}
+
+impl Metrics {
+    pub(super) fn tried(&self, verdict: &Verdict) {
+        let labels = [("verdict", verdict.fix.name()), ("fault", verdict.fault.name())];
+        self.tries.get_or_create(&labels).inc();
+        self.credits.inc_by(verdict.cost.credits);
+        self.credits_uncertain.inc_by(verdict.cost.credits_uncertain);
+    }
+
+    pub(super) fn ended(&self, reason: &'static str) {
+        self.calls.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub(super) fn problem(&self, code: Code) {
+        self.problems.get_or_create(&[("code", code.name())]).inc();
+    }
+
+    pub(super) fn answered(&self, after: Duration) {
+        self.seconds.observe(after.as_secs_f64());
+    }
+
+    pub(super) fn try_orphaned(&self) {
+        self.orphaned.inc();
+    }
+
+    pub(super) fn page_claimed(&self) {
+        self.claimed.inc();
+    }
+
+    /// The counters, and the gauges as they stand now.
+    pub(super) fn render(&self, shared: &Shared) -> String {
+        let mut all = Registry::with_prefix("retrywise");
+        all.register("calls", "Calls, by why they ended", self.calls.clone());
+        all.register("tries", "Tries sent to the provider", self.tries.clone());
+        all.register("problems", "Answers of the gateway's own", self.problems.clone());
+        all.register("answer_seconds", "Time from a request to its answer", self.seconds.clone());
+        let kept = shared.orphans.sweep();
+        for (name, help, total) in [
+            ("credits", "Credits charged", self.credits.get()),
+            ("credits_uncertain", "Credits perhaps charged", self.credits_uncertain.get()),
+            ("orphaned_tries", "Tries whose callers left", self.orphaned.get()),
+            ("pages_claimed", "Such tries' pages that reached a later caller", self.claimed.get()),
+            ("pages_lost", "Such pages dropped for age or room", kept.lost),
+        ] {
+            all.register(name, help, ConstCounter::new(total));
+        }
+        let fleet = shared.upstream.gate().fleet().map(|fleet| {
+            ("fleet_connected", "Whether the fleet's server answers", fleet.is_connected().into())
+        });
+        let gauges = [
+            ("callers", "Callers waiting for an answer", shared.callers.used()),
+            ("keys", "API keys with state", shared.keys.count()),
+            ("held_bytes", "Bytes of bodies held for callers", shared.bodies.used()),
+            ("kept_pages", "Pages kept for callers who left", kept.pages),
+            ("kept_bytes", "Bytes of those pages", kept.bytes),
+        ];
+        for (name, help, value) in gauges.into_iter().chain(fleet) {
+            all.register(name, help, ConstGauge::new(value as i64));
+        }
+        let mut text = String::new();
+        encode(&mut text, &all).expect("a string takes any text");
+        text
+    }
+}

@@ -1,0 +1,116 @@
+//! The gateway's own answers, as problem documents (RFC 9457).
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+use serde_json::json;
+
+use super::Reply;
+use super::headers::{REASON, TRIES};
+
+/// What went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Code {
+    BadHost,
+    CrossSite,
+    BadToken,
+    NotAProxy,
+    NoRoute,
+    NoKey,
+    BadRequest,
+    UrlTooLong,
+    BodyTooLarge,
+    SlowRequest,
+    TooManyKeys,
+    TooManyCallers,
+    TooManyBytes,
+    Draining,
+    Parked,
+    QueueTimeout,
+    FleetAway,
+    SpendCap,
+    MaybeCharged,
+    Unreachable,
+}
+
+impl Code {
+    /// The status, the stable name, and the cause with its fix. Clients resend on 429 and 5xx by
+    /// themselves, so those are only for endings that cost nothing and may pass.
+    #[rustfmt::skip]
+    fn row(self) -> (u16, &'static str, &'static str) {
+        match self {
+            Self::BadHost => (421, "bad_host", "The Host header does not name this gateway; start it with --allow-host NAME"),
+            Self::CrossSite => (403, "cross_site", "Web pages may not use this gateway; to send Origin or Sec-Fetch-Site to a target, add a Retrywise-Token header"),
+            Self::BadToken => (403, "bad_token", "The gateway's token is missing or wrong; give it in Retrywise-Token, or start the path with /t/TOKEN"),
+            Self::NotAProxy => (400, "not_a_proxy", "This is not a proxy; make it the client's base URL"),
+            Self::NoRoute => (404, "no_route", "The path is not a plain one under the provider's own; check the base URL"),
+            Self::NoKey => (401, "no_key", "There is no API key, and the gateway has none of its own; send yours as you would to the provider"),
+            Self::BadRequest => (400, "bad_request", "The request cannot be sent as it is"),
+            Self::UrlTooLong => (414, "url_too_long", "The URL is over the limit; raise --max-url"),
+            Self::BodyTooLarge => (413, "body_too_large", "The body is over the limit; raise --max-body, and --max-held if it is lower"),
+            Self::SlowRequest => (408, "slow_request", "The body did not arrive in time; raise --request-timeout"),
+            Self::TooManyKeys => (503, "too_many_keys", "Every key that the gateway holds is busy or has spend to remember; raise --max-keys"),
+            Self::TooManyCallers => (503, "too_many_callers", "Too many callers are waiting; make fewer calls at once, or raise --max-waiting"),
+            Self::TooManyBytes => (503, "too_many_bytes", "The gateway holds too many bodies; make fewer calls at once, or raise --max-held"),
+            Self::Draining => (503, "draining", "The gateway is stopping; nothing was charged, so send it again"),
+            Self::Parked => (503, "parked", "The host or the provider is parked after repeated failures"),
+            Self::QueueTimeout => (503, "queue_timeout", "No try could start in time"),
+            Self::FleetAway => (503, "fleet_away", "The fleet's server is away, so the spend cap cannot be checked; nothing was charged, so send it again when the server is back"),
+            Self::SpendCap => (402, "spend_cap", "The gateway's spend cap allows no further try"),
+            Self::MaybeCharged => (424, "maybe_charged", "The request was sent and no whole answer came; sending it again may pay for it twice"),
+            Self::Unreachable => (502, "unreachable", "The provider could not be reached; nothing was charged"),
+        }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        self.row().1
+    }
+
+    pub(super) fn because(self, detail: impl Into<Cow<'static, str>>) -> Problem {
+        Problem { detail: Some(detail.into()), ..self.into() }
+    }
+}
+
+/// An answer of our own. It never repeats a key, a URL or a header's value.
+#[derive(Debug)]
+pub(super) struct Problem {
+    pub(super) code: Code,
+    detail: Option<Cow<'static, str>>,
+    retry_after: Option<Duration>,
+}
+
+impl From<Code> for Problem {
+    fn from(code: Code) -> Self {
+        Self { code, detail: None, retry_after: None }
+    }
+}
+
+impl Problem {
+    pub(super) fn retry_after(self, retry_after: Option<Duration>) -> Self {
+        Self { retry_after, ..self }
+    }
+
+    pub(super) fn reply(&self) -> Reply {
+        let (status, name, title) = self.code.row();
+        let document = json!({
+            "type": format!("urn:retrywise:{name}"),
+            "code": format!("retrywise_{name}"),
+            "status": status,
+            "title": title,
+            "detail": self.detail.as_deref().unwrap_or(title),
+        });
+        let mut reply = Reply::new(document.to_string().into());
+        *reply.status_mut() = StatusCode::from_u16(status).expect("the table's statuses are valid");
+        let headers = reply.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        headers.insert(TRIES, 0.into());
+        headers.insert(REASON, HeaderValue::from_static("refused"));
+        if status == 503 {
+            let seconds = self.retry_after.unwrap_or_default().as_secs_f64().ceil() as u64;
+            headers.insert(RETRY_AFTER, seconds.max(1).into());
+        }
+        reply
+    }
+}

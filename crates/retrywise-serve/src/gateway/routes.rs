@@ -1,0 +1,139 @@
+//! What each path does.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use http_body_util::BodyExt;
+
+use super::call::Call;
+use super::headers::{self, TRIES};
+use super::keys::Account;
+use super::problem::{Code, Problem};
+use super::scrape::{Query, Scrape};
+use super::{Reply, Shared};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) fn router(shared: Arc<Shared>) -> Router {
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/metrics", get(metrics))
+        .fallback(provider)
+        .with_state(shared)
+}
+
+pub(super) fn refuse(shared: &Shared, problem: &Problem) -> Response {
+    shared.metrics.problem(problem.code);
+    tracing::info!(code = problem.code.name(), "refused");
+    problem.reply().map(Body::from)
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, OPEN_METRICS)], shared.metrics.render(&shared))
+}
+
+async fn provider(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let start = Instant::now();
+    match serve(&shared, request).await {
+        Ok(reply) => {
+            shared.metrics.answered(start.elapsed());
+            reply.map(|body| shared.bodies.count(body).into())
+        }
+        Err(problem) => refuse(&shared, &problem),
+    }
+}
+
+async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem> {
+    let (Parts { method, uri, mut headers, .. }, body) = request.into_parts();
+    let (provider, rules) = (shared.upstream.provider(), shared.upstream.gate().rules());
+    let route = route(uri.path(), &shared.base_path).ok_or(Code::NoRoute)?;
+    let query = Query::read(provider, uri.query().unwrap_or_default())?;
+    let key = query.key(&headers)?;
+    let _caller = shared.callers.take(1).ok_or(Code::TooManyCallers)?;
+    let body = read_body(shared, body).await?;
+    headers::clean_request(&mut headers);
+
+    if !route.is_empty() {
+        let account = shared.keys.account(&shared.upstream, &key)?;
+        let route = uri.query().map_or(route.to_owned(), |query| format!("{route}?{query}"));
+        // Boxed, or every waiting caller would carry the room for it.
+        return Box::pin(pass_through(&account, method, &route, headers, body)).await;
+    }
+    let scrape = Scrape::new(provider, &key, &method, query, headers, body)?;
+    rules.check_size(&scrape.request).map_err(|_| Code::UrlTooLong)?;
+    let account = shared.keys.account(&shared.upstream, &key)?;
+    Ok(Arc::new(Call { shared: shared.clone(), account, scrape }).make().await)
+}
+
+/// The part of the path after the provider's own, which is empty for a request for a page.
+/// Only plain segments pass: no other can lead out of the base, or back to it around the policy.
+fn route<'a>(path: &'a str, base_path: &str) -> Option<&'a str> {
+    let route = match path.strip_prefix(base_path.trim_end_matches('/'))? {
+        "" | "/" => return Some(""),
+        rest => rest.strip_prefix('/')?,
+    };
+    let is_plain = |segment: &str| {
+        segment.bytes().any(|byte| byte != b'.')
+            && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~:".contains(&byte))
+    };
+    route.strip_suffix('/').unwrap_or(route).split('/').all(is_plain).then_some(route)
+}
+
+/// The whole body, which counts as held from when each piece arrives until it is dropped.
+async fn read_body(shared: &Shared, mut body: Body) -> Result<Bytes, Problem> {
+    let limit = shared.upstream.gate().rules().max_body_bytes().min(shared.limits.held_bytes);
+    if body.size_hint().lower() > limit {
+        return Err(Code::BodyTooLarge.into());
+    }
+    let mut share = shared.bodies.take(0).ok_or(Code::TooManyBytes)?;
+    if body.is_end_stream() {
+        return Ok(Bytes::new());
+    }
+    let read = async {
+        let mut whole = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| Code::BadRequest.because("the body was cut short"))?;
+            let piece = frame.into_data().unwrap_or_default();
+            if (whole.len() + piece.len()) as u64 > limit {
+                return Err(Code::BodyTooLarge.into());
+            }
+            if !share.grow(piece.len() as u64) {
+                return Err(Code::TooManyBytes.into());
+            }
+            whole.extend_from_slice(&piece);
+        }
+        Ok(share.tie_to(whole.into_boxed_slice().into()))
+    };
+    tokio::time::timeout(shared.limits.request_timeout, read)
+        .await
+        .map_err(|_| Code::SlowRequest)?
+}
+
+/// Sends a request for one of the provider's other routes once, with its key where it came.
+async fn pass_through(
+    account: &Account,
+    method: http::Method,
+    route: &str,
+    headers: http::HeaderMap,
+    body: Bytes,
+) -> Result<Reply, Problem> {
+    let _alone = Some(account.turnstile.lock().await).filter(|_| !account.works());
+    let sent = account.client.relay_once(method, route, headers, body).await;
+    let mut answer = sent.map_err(|(maybe_sent, cause)| {
+        if maybe_sent { Code::MaybeCharged } else { Code::Unreachable }.because(cause)
+    })?;
+    if answer.status().is_success() {
+        account.worked();
+    }
+    headers::clean_answer(answer.headers_mut());
+    answer.headers_mut().insert(TRIES, 1.into());
+    Ok(answer)
+}

@@ -1,0 +1,152 @@
+//! Accepts connections, and drains them.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use futures_util::future::Either;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use retrywise::Client;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower_service::Service;
+
+use super::{Allowance, Guard, Keys, Metrics, Orphans, Settings, SetupError, Shared};
+use super::{routes, settings};
+
+/// Callers come in bursts, and one that finds the backlog full waits a second to try again.
+const BACKLOG: u32 = 4096;
+/// Bounds a request's line and headers together.
+const LARGEST_HEAD: usize = 128 << 10;
+/// A longer timeout is as good as none, and could overflow the clock.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const AFTER_A_FAILED_ACCEPT: Duration = Duration::from_millis(250);
+
+/// A gateway that has its port.
+pub struct Gateway {
+    listener: TcpListener,
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+impl Gateway {
+    /// Checks the settings and takes the port. `upstream` comes from [`client`](super::client).
+    /// Call it within a tokio runtime.
+    pub fn bind(upstream: Client, settings: &Settings) -> Result<Self, SetupError> {
+        let mut limits = settings.limits;
+        limits.request_timeout = limits.request_timeout.min(LONGEST_TIMEOUT);
+        let shared = Arc::new(Shared {
+            base_path: settings::base_path(&upstream)?,
+            guard: Guard::new(settings)?,
+            keys: Keys::new(limits.keys),
+            orphans: Orphans::new(&limits),
+            callers: Allowance::new(limits.waiting),
+            bodies: Allowance::new(limits.held_bytes),
+            metrics: Metrics::default(),
+            draining: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            limits,
+            upstream,
+        });
+        let (listener, address) =
+            listen(settings.listen).map_err(|why| SetupError::Listen(settings.listen, why))?;
+        Ok(Self { listener, address, shared })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// What a client on this machine puts in place of the provider's base URL.
+    pub fn base_url(&self) -> String {
+        let path = &self.shared.base_path;
+        if self.address.ip().is_unspecified() {
+            format!("http://localhost:{}{path}", self.address.port())
+        } else {
+            format!("http://{}{path}", self.address)
+        }
+    }
+
+    /// Serves until `stop` ends. Then it starts no more tries, and returns once those in flight
+    /// have ended and their callers have their answers.
+    pub async fn serve(self, stop: impl Future<Output = ()>) {
+        let Self { listener, address, shared } = self;
+        let (router, mut stop) = (routes::router(shared.clone()), pin!(stop));
+        let mut sweeps = tokio::time::interval(SWEEP_EVERY);
+        tracing::info!(%address, provider = shared.upstream.provider().name(), "listening");
+        loop {
+            tokio::select! {
+                () = &mut stop => break,
+                _ = sweeps.tick() => drop(shared.orphans.sweep()),
+                accepted = listener.accept() => match accepted {
+                    Ok((socket, _)) => {
+                        shared.tasks.spawn(converse(shared.clone(), router.clone(), socket));
+                    }
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a caller; check `ulimit -n`");
+                        tokio::time::sleep(AFTER_A_FAILED_ACCEPT).await;
+                    }
+                },
+            }
+        }
+        drop(listener);
+        tracing::info!(callers = shared.callers.used(), "draining");
+        shared.draining.cancel();
+        shared.tasks.close();
+        shared.tasks.wait().await;
+        tracing::info!(unclaimed_pages = shared.orphans.sweep().pages, "drained");
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let another process take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    let address = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, address))
+}
+
+/// Serves one connection. When its caller leaves, hyper drops the request's future.
+async fn converse(shared: Arc<Shared>, router: Router, socket: TcpStream) {
+    let patience = shared.limits.request_timeout;
+    let _ = socket.set_nodelay(true);
+    let mut socket = TimeoutWriter::new(socket);
+    socket.set_timeout(Some(patience));
+
+    // The guard comes before the router, since it may change the path.
+    let service =
+        service_fn(|mut request: http::Request<Incoming>| match shared.guard.admit(&mut request) {
+            Ok(()) => Either::Left(router.clone().call(request)),
+            Err(code) => {
+                Either::Right(ready(Ok::<_, Infallible>(routes::refuse(&shared, &code.into()))))
+            }
+        });
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(patience)
+            .max_buf_size(LARGEST_HEAD)
+            .serve_connection(TokioIo::new(Box::pin(socket)), service)
+    );
+    // A token of its own spares each wake-up a lock that all connections share.
+    let draining = shared.draining.child_token();
+    if draining.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        // An error here is the caller's own doing, and there is no one left to tell.
+        let _ = connection.await;
+    }
+}

@@ -1,0 +1,69 @@
+//! For the gateway: sends what a caller wrote in the API's own protocol, and adds nothing to it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Response, StatusCode};
+use retrywise_core::{Request, Verdict};
+
+use super::Client;
+use crate::gate::Ticket;
+use crate::transport::Outgoing;
+
+#[doc(hidden)]
+impl Client {
+    /// The API's address.
+    pub fn base_url(&self) -> &str {
+        self.0.endpoint.base_url()
+    }
+
+    /// As [`send_try`](Self::send_try), with the caller's own query and headers, less its key.
+    pub async fn relay_try(
+        &self,
+        ticket: &Ticket,
+        request: &Request,
+        query: &str,
+        headers: HeaderMap,
+        timeout: Duration,
+    ) -> (Verdict, Result<Response<Bytes>, String>) {
+        let wire = self.0.endpoint.relay(query, headers);
+        let (method, body) = (request.method().clone(), request.body().clone());
+        let outgoing = as_written(method, wire.url, wire.headers, body, timeout);
+        let (verdict, answer) = self.exchange(ticket, outgoing).await;
+        (verdict, answer.map(|answer| response(answer.status, answer.headers, answer.body)))
+    }
+
+    /// Sends one request to a route under the API's address, past the gate. The error says
+    /// whether it may have been sent, and what went wrong.
+    pub async fn relay_once(
+        &self,
+        method: Method,
+        route_and_query: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Bytes>, (bool, String)> {
+        let url = format!("{}/{route_and_query}", self.base_url().trim_end_matches('/'));
+        let timeout = self.0.gate.rules().shortest_timeout();
+        match self.0.transport.send(as_written(method, url, headers, body, timeout)).await.result {
+            Ok(answer) => Ok(response(answer.status, answer.headers, answer.body)),
+            Err(broken) => Err((broken.failure.maybe_sent(), broken.detail)),
+        }
+    }
+}
+
+fn as_written(
+    method: Method,
+    url: String,
+    headers: HeaderMap,
+    body: Bytes,
+    timeout: Duration,
+) -> Outgoing {
+    // An answer cannot be judged, or known to be whole, until it is decoded.
+    Outgoing { method, url, headers, body, timeout, compress: false, decode: true }
+}
+
+fn response(status: StatusCode, headers: HeaderMap, body: Bytes) -> Response<Bytes> {
+    let mut response = Response::new(body);
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
