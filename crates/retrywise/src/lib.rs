@@ -94,6 +94,7 @@ pub use self::zenrows::ZenRowsClient;
 /// What the `retrywise` binary's own crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::client::Activity;
     pub use crate::gate::{Gate, Ticket};
 }
 

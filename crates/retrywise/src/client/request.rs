@@ -10,6 +10,7 @@ use retrywise_core::{Request, RequestError};
 use tracing::Instrument;
 
 use super::Client;
+use super::watch::{Activity, Watch};
 use crate::error::Error;
 use crate::marker::{AnyProvider, Async};
 use crate::response::Response;
@@ -35,6 +36,7 @@ struct Draft {
     params: BTreeMap<String, Option<String>>,
     extract: Option<String>,
     fall_back: bool,
+    watch: Watch,
 }
 
 impl<P, M> RequestBuilder<P, M> {
@@ -76,6 +78,14 @@ impl<P, M> RequestBuilder<P, M> {
         self
     }
 
+    /// Has the call say what it is doing. Once the receiver is dropped it sends nothing more: a
+    /// wait ends at once, and a try in flight finishes, so that its slot and its cost stay true.
+    #[doc(hidden)]
+    pub fn watch(mut self, activity: tokio::sync::watch::Sender<Activity>) -> Self {
+        self.draft.watch = Watch(Some(activity));
+        self
+    }
+
     pub(crate) fn without(mut self, param: &str) -> Self {
         self.draft.params.insert(param.to_owned(), None);
         self
@@ -103,8 +113,8 @@ impl<P, M> RequestBuilder<P, M> {
 
 impl<P> RequestBuilder<P, Async> {
     pub(crate) fn new(client: Client, url: String) -> Self {
-        let (request, params) = (Request::get(url), BTreeMap::new());
-        let draft = Draft { client, request, params, extract: None, fall_back: true };
+        let (request, params, watch) = (Request::get(url), BTreeMap::new(), Watch(None));
+        let draft = Draft { client, request, params, extract: None, fall_back: true, watch };
         Self { draft, provider: PhantomData, mode: Async }
     }
 
@@ -136,7 +146,7 @@ impl<P, M: fmt::Debug> fmt::Debug for RequestBuilder<P, M> {
 
 impl Draft {
     async fn send(self) -> Result<Response, Error> {
-        let Self { client, request, params, extract, fall_back } = self;
+        let Self { client, request, params, extract, fall_back, watch } = self;
         let mut request = request?;
         for (name, value) in &params {
             value.iter().for_each(|value| request.set_param(name, value));
@@ -153,9 +163,9 @@ impl Draft {
         let span = tracing::info_span!("call", method = %request.method(), host = request.host());
         let call = async {
             if fall_back {
-                client.call_with_fallback(&request).await
+                client.call_with_fallback(&request, &watch).await
             } else {
-                client.call(&request).await
+                client.call(&request, &watch).await
             }
         };
         Ok(call.instrument(span).await?)

@@ -1,0 +1,153 @@
+//! The MCP server: pages for an agent, under the policy, on stdin and stdout.
+
+mod content;
+mod dialect;
+mod extract;
+mod progress;
+mod result;
+mod scrape;
+mod spend;
+
+use std::num::NonZeroUsize;
+
+use retrywise::{Client, Policy, PolicyError, Provider};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::de::DeserializeOwned;
+
+use self::extract::Extract;
+use self::result::NoPage;
+use self::scrape::Scrape;
+
+/// Hosts commonly give a tool call a minute.
+const WITHIN_A_HOSTS_TIMEOUT: &str = "50s";
+
+const INSTRUCTIONS: &str = "Pages cost credits. This server queues calls and retries what is free \
+    and can succeed, so repeat a failed call only if its result says that trying again can help.";
+
+/// The settings that suit a tool call, to lie under the user's own.
+pub fn default_policy() -> Result<Policy, PolicyError> {
+    Policy::default()
+        .set("time_limit", WITHIN_A_HOSTS_TIMEOUT)?
+        .set("queue_timeout", WITHIN_A_HOSTS_TIMEOUT)
+}
+
+/// Why the server could not start, or could not go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The provider is `direct`.
+    #[error(
+        "the MCP server needs an API provider: with `direct`, an agent could reach any address \
+         that this machine can. Choose another --provider"
+    )]
+    Direct,
+    /// The host does not speak the protocol.
+    #[error("the MCP session failed: {0}")]
+    Session(String),
+}
+
+/// Serves one host's tool calls through one client.
+#[derive(Debug)]
+pub struct Server {
+    client: Client,
+    max_chars: usize,
+}
+
+impl Server {
+    /// A server that cuts a page's text after `max_chars` characters.
+    pub fn new(client: Client, max_chars: NonZeroUsize) -> Result<Self, Error> {
+        if !client.provider().is_api() {
+            return Err(Error::Direct);
+        }
+        Ok(Self { client, max_chars: max_chars.get() })
+    }
+
+    /// Serves until the host closes stdin.
+    pub async fn run(self) -> Result<(), Error> {
+        match self.serve(rmcp::transport::stdio()).await {
+            Ok(session) => match session.waiting().await {
+                Ok(_) => Ok(()),
+                Err(error) => Err(Error::Session(error.to_string())),
+            },
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(Error::Session(error.to_string())),
+        }
+    }
+
+    fn has_extract(&self) -> bool {
+        self.client.provider() == Provider::ZENROWS
+    }
+
+    fn tools(&self) -> Vec<Tool> {
+        let extract = self.has_extract().then(Extract::tool);
+        [Some(Scrape::tool()), extract, Some(spend::tool())].into_iter().flatten().collect()
+    }
+
+    async fn scrape(
+        &self,
+        arguments: JsonObject,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResult, NoPage> {
+        let scrape: Scrape = read(arguments)?;
+        let page = progress::follow(scrape.request(&self.client)?, context).await?;
+        let body = self.client.redact(page.bytes());
+        let content = content::of_page(&body, page.headers(), &scrape.url, self.max_chars);
+        Ok(result::success(content, page.report()))
+    }
+
+    async fn extract(
+        &self,
+        arguments: JsonObject,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResult, NoPage> {
+        let extract: Extract = read(arguments)?;
+        let page = progress::follow(extract.request(&self.client)?, context).await?;
+        let body = self.client.redact(page.bytes());
+        let content = extract.content(&body, page.report().fell_back(), self.max_chars);
+        Ok(result::success(content, page.report()))
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("retrywise", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.tools()))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = call.arguments.unwrap_or_default();
+        let outcome = match &*call.name {
+            scrape::NAME => self.scrape(arguments, &context).await,
+            extract::NAME if self.has_extract() => self.extract(arguments, &context).await,
+            spend::NAME => Ok(spend::result(&self.client)),
+            name => {
+                return Err(ErrorData::invalid_params(format!("there is no tool {name:?}"), None));
+            }
+        };
+        Ok(outcome.unwrap_or_else(|no_page| result::failure(&no_page)).into())
+    }
+}
+
+/// A mistake here becomes a tool result: a protocol error would not reach the agent.
+fn read<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, NoPage> {
+    serde_path_to_error::deserialize(serde_json::Value::Object(arguments))
+        .map_err(|mistake| NoPage::Arguments(mistake.to_string()))
+}

@@ -1,0 +1,74 @@
+//! Follows a call: tells the host of its waits, and leaves it when the host cancels.
+
+use std::time::Duration;
+
+use retrywise::internal::Activity;
+use retrywise::{RequestBuilder, Response};
+use retrywise_core::{Cause, Hold};
+use rmcp::RoleServer;
+use rmcp::model::ProgressNotificationParam;
+use rmcp::service::RequestContext;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::result::NoPage;
+
+/// Some hosts restart their timeout on progress, which keeps a slow page that is being paid for.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
+/// Makes the call. If it is cancelled, a try in flight still ends, and is counted at its true cost.
+pub(super) async fn follow(
+    request: RequestBuilder,
+    context: &RequestContext<RoleServer>,
+) -> Result<Response, NoPage> {
+    let (sender, activity) = watch::channel(Activity::Starting);
+    let mut call = request.watch(sender).into_future();
+    tokio::select! {
+        biased;
+        // Dropping the narrator's receiver is what stops the call.
+        _ = context.ct.run_until_cancelled(narrate(activity, context)) => {}
+        ended = &mut call => return Ok(ended?),
+    }
+    Ok(call.await?)
+}
+
+async fn narrate(mut activity: watch::Receiver<Activity>, context: &RequestContext<RoleServer>) {
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
+    let (mut notices, mut last_cause) = (0.0, None);
+    loop {
+        let is_heartbeat = match timeout(HEARTBEAT, activity.changed()).await {
+            Ok(Ok(())) => false,
+            Ok(Err(_call_ended)) => return,
+            Err(_elapsed) => true,
+        };
+        let hold = match *activity.borrow_and_update() {
+            Activity::Waiting(hold) => Some(hold),
+            Activity::Starting | Activity::Trying => None,
+        };
+        let cause = hold.map(|hold| hold.cause);
+        // A call in line wakes often, and a try that starts is no news.
+        let is_news = cause.is_some() && (cause != last_cause || cause == Some(Cause::Backoff));
+        last_cause = cause;
+        if is_news || is_heartbeat {
+            notices += 1.0;
+            let message = hold.map_or_else(|| "Waiting for the page".to_owned(), describe);
+            let notice = ProgressNotificationParam::new(token.clone(), notices);
+            // A host that misses a notice may still want the page.
+            let _ = context.peer.notify_progress(notice.with_message(message)).await;
+        }
+    }
+}
+
+fn describe(hold: Hold) -> String {
+    let seconds = hold.wait.unwrap_or_default().as_secs_f64();
+    match hold.cause {
+        Cause::Backoff => format!("The last try failed; waiting {seconds:.1} s to retry"),
+        Cause::HostPaused => format!("The site asked for a pause; waiting {seconds:.1} s"),
+        Cause::AccountPaused => format!("The API asked for a pause; waiting {seconds:.1} s"),
+        Cause::PlanFull => "Waiting for a slot: others on this plan hold them all".to_owned(),
+        Cause::Spend => "Waiting for other calls to end, to stay under the spend cap".to_owned(),
+        _ => "Waiting for a free slot".to_owned(),
+    }
+}

@@ -1,0 +1,88 @@
+//! A call's end as a tool result: what it cost, and what the agent should do next.
+
+use retrywise::{Cost, Error, Failed, Reason, Report};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
+use serde_json::{Value, json};
+
+/// The key in `_meta`. Not `structuredContent`, which some hosts show in place of the page.
+const REPORT: &str = "retrywise/report";
+/// The most characters of an API's own explanation that are passed on.
+const LONGEST_EXPLANATION: usize = 500;
+
+/// Why a tool call has no page.
+pub(super) enum NoPage {
+    /// Nothing was sent, because of this mistake.
+    Arguments(String),
+    Failed(Box<Failed>),
+}
+
+impl From<Error> for NoPage {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Failed(failed) => Self::Failed(failed),
+            unsent => Self::Arguments(unsent.to_string()),
+        }
+    }
+}
+
+pub(super) fn success(mut content: Vec<ContentBlock>, report: &Report) -> CallToolResult {
+    content.push(ContentBlock::text(cost(report.cost())));
+    with_report(CallToolResult::success(content), json!(report), false)
+}
+
+pub(super) fn failure(no_page: &NoPage) -> CallToolResult {
+    let (lines, report, retryable) = match no_page {
+        NoPage::Arguments(mistake) => (
+            vec![
+                format!("Nothing was sent: {mistake}"),
+                "Trying again will not help until the arguments are corrected.".to_owned(),
+                cost(Cost::default()),
+            ],
+            json!({ "reason": "invalid", "credits": 0, "credits_uncertain": 0, "tries": [] }),
+            false,
+        ),
+        NoPage::Failed(failed) => {
+            let report = failed.report();
+            let mut lines = vec![format!("No page: {failed}")];
+            lines.extend(explanation(failed));
+            lines.extend([outlook(report.reason()).to_owned(), cost(report.cost())]);
+            (lines, json!(report), report.reason().is_transient())
+        }
+    };
+    let result = CallToolResult::error(vec![ContentBlock::text(lines.join("\n"))]);
+    with_report(result, report, retryable)
+}
+
+fn with_report(mut result: CallToolResult, mut report: Value, retryable: bool) -> CallToolResult {
+    report["retryable"] = retryable.into();
+    result.meta = Some(MetaObject::from(JsonObject::from_iter([(REPORT.to_owned(), report)])));
+    result
+}
+
+fn outlook(reason: Reason) -> &'static str {
+    match reason {
+        _ if reason.is_transient() => "Trying again later can help.",
+        Reason::MaybeCharged => "Trying again can get the page, but may pay for it twice.",
+        Reason::Account => "Trying again will not help: tell the user about the account.",
+        Reason::SpendCap => "Trying again will not help: only the user can raise the spend cap.",
+        _ => "Trying again with the same arguments will not help.",
+    }
+}
+
+fn cost(cost: Cost) -> String {
+    let credits = |count| format!("{count} credit{}", if count == 1 { "" } else { "s" });
+    match (cost.credits, cost.credits_uncertain) {
+        (0, 0) => "Cost: 0 credits (not charged).".to_owned(),
+        (sure, 0) => format!("Cost: {}.", credits(sure)),
+        (0, unsure) => format!("Cost: up to {} may have been charged.", credits(unsure)),
+        (sure, unsure) => format!("Cost: {}, and perhaps {unsure} more.", credits(sure)),
+    }
+}
+
+/// The API's own words, which name the parameter that it refused. The library has blanked the key.
+fn explanation(failed: &Failed) -> Option<String> {
+    // After a transport failure, any answer is an earlier try's.
+    let problem: Value = failed.answer().filter(|_| failed.detail().is_none())?.json().ok()?;
+    let words = problem["detail"].as_str().or(problem["title"].as_str())?;
+    Some(format!("The API says: {}", words.chars().take(LONGEST_EXPLANATION).collect::<String>()))
+}

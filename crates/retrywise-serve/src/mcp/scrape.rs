@@ -1,0 +1,113 @@
+//! The `scrape` tool. The comments on its arguments are what the agent reads.
+
+use retrywise::{Client, Provider, RequestBuilder};
+use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::dialect::Params;
+use super::result::NoPage;
+
+pub(super) const NAME: &str = "scrape";
+
+const DESCRIPTION: &str = "Get one web page as Markdown, text, HTML, a PDF or a screenshot. Each \
+    page costs credits, and the result says how many. The URL alone is usually enough: js_render \
+    and premium_proxy fix a dearer tier.";
+
+/// The arguments of ZenRows' own `scrape` tool.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Scrape {
+    /// The page's http or https URL.
+    pub(super) url: String,
+    /// Always load the page in a browser. Costs more.
+    js_render: Option<bool>,
+    /// Always use residential proxies. Costs more.
+    premium_proxy: Option<bool>,
+    /// The two-letter code of the country to fetch from, such as US.
+    proxy_country: Option<String>,
+    /// The page's format. Ignored with autoparse, css_extractor, outputs or a screenshot.
+    #[schemars(extend("default" = "markdown"))]
+    response_type: Option<Format>,
+    /// Return the page's main data as JSON.
+    autoparse: Option<bool>,
+    /// Return only these parts, as JSON. A JSON object of names to CSS selectors: {"title":"h1"}.
+    css_extractor: Option<String>,
+    /// Return only these kinds of data, as JSON: a list such as emails,links,headings, or *.
+    outputs: Option<String>,
+    /// A CSS selector to wait for. Needs a browser.
+    wait_for: Option<String>,
+    /// Milliseconds to wait after the page loads. Needs a browser.
+    #[schemars(range(max = 30_000))]
+    wait: Option<u32>,
+    /// A JSON array of browser actions to take first, each such as {"click":"#more"}.
+    js_instructions: Option<String>,
+    /// Return an image of the top of the page.
+    screenshot: Option<bool>,
+    /// Return an image of the whole page.
+    screenshot_fullpage: Option<bool>,
+    /// Return an image of the element with this CSS selector.
+    screenshot_selector: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+enum Format {
+    #[default]
+    Markdown,
+    Plaintext,
+    Pdf,
+    Html,
+}
+
+impl Format {
+    /// HTML is what comes when nothing is asked for.
+    fn param(self) -> Option<&'static str> {
+        match self {
+            Self::Markdown => Some("markdown"),
+            Self::Plaintext => Some("plaintext"),
+            Self::Pdf => Some("pdf"),
+            Self::Html => None,
+        }
+    }
+}
+
+impl Scrape {
+    pub(super) fn tool() -> Tool {
+        Tool::new(NAME, DESCRIPTION, JsonObject::new())
+            .with_input_schema::<Self>()
+            .annotate(ToolAnnotations::with_title("Scrape a page").read_only(true).open_world(true))
+    }
+
+    pub(super) fn request(&self, client: &Client) -> Result<RequestBuilder, NoPage> {
+        let mut params = Params::default();
+        params.country(self.proxy_country.as_deref());
+        params.flag("autoparse", self.autoparse == Some(true));
+        params.text("css_extractor", self.css_extractor.as_deref());
+        params.text("outputs", self.outputs.as_deref());
+        params.text("wait_for", self.wait_for.as_deref());
+        params.wait(self.wait)?;
+        params.text("js_instructions", self.js_instructions.as_deref());
+        params.flag("screenshot_fullpage", self.screenshot_fullpage == Some(true));
+        params.text("screenshot_selector", self.screenshot_selector.as_deref());
+
+        let screenshot = self.screenshot == Some(true)
+            || params.has_any(&["screenshot_fullpage", "screenshot_selector"]);
+        params.flag("screenshot", screenshot);
+
+        let is_a_page = !params.has_any(&["autoparse", "css_extractor", "outputs", "screenshot"]);
+        let format = is_a_page.then(|| self.response_type.unwrap_or_default());
+        params.text("response_type", format.and_then(Format::param));
+
+        // `mode=auto` brings a browser for a screenshot, but not for a PDF.
+        let premium = self.premium_proxy == Some(true);
+        let browser =
+            self.js_render == Some(true) || format == Some(Format::Pdf) || screenshot && premium;
+        params.flag("js_render", browser);
+        params.flag("premium_proxy", premium);
+        let automatic = !browser && !premium && client.provider() == Provider::ZENROWS;
+        params.text("mode", automatic.then_some("auto"));
+        params.request(client, &self.url)
+    }
+}
