@@ -72,6 +72,13 @@ impl Display {
             Event::DomainRefused(host, verdict) => {
                 self.say(format_args!("{host}: {verdict}. Its other URLs are set aside, unsent."));
             }
+            Event::FleetAway(cause) => self.bar.suspend(|| {
+                console::warn(format_args!(
+                    "the fleet's server is away ({cause}). Until it is back, a run with a spend \
+                     cap sends nothing, and one without keeps two slots."
+                ));
+            }),
+            Event::FleetBack => self.say("The fleet's server is back."),
         }
     }
 

@@ -192,8 +192,29 @@ pub(crate) fn verdict(Finished { stopped, status }: &Finished, rules: &Rules) ->
             });
             console::error(format!("stopped: {why}{}", last.unwrap_or_default()).trim_end());
         }
+        Some(Stopped::FleetCap(spent)) if total.pending > 0 => {
+            console::error(at_the_fleets_cap(*spent, rules));
+        }
+        Some(Stopped::FleetAway(cause)) if total.pending > 0 => console::error(format_args!(
+            "stopped: the fleet's server is away ({cause}), and the spend cap cannot be kept \
+             without it. Resume when it is back."
+        )),
         _ if total.done == total.requests => return Exit::Success,
         _ => return Exit::Failed,
     }
     Exit::Resumable
+}
+
+fn at_the_fleets_cap(spent: Cost, rules: &Rules) -> String {
+    let (spent, flag) = if rules.max_bytes().is_some_and(|cap| spent.bytes >= cap) {
+        (show::bytes(spent.bytes), "--max-bytes")
+    } else {
+        (show::credits(spent), "--max-credits")
+    };
+    format!(
+        "stopped: another try could pass the spend cap. In a fleet the cap is the account's, and \
+         all its jobs together have spent {spent}. Raise {flag} to go on. The count starts afresh \
+         when spend.period ends, if the policy sets one, or if the fleet's keys are deleted while \
+         all its processes are stopped."
+    )
 }

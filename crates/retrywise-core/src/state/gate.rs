@@ -73,15 +73,17 @@ impl Records<'_> {
         }
         match self.check_spend(ask, now).and_then(|()| Ok(self.check_slots(ask, turn, now)?)) {
             Ok(()) => Ok(self.take(ask, now)),
-            Err(Refusal::Blocked(block))
-                if ask.link.member != 0
-                    && turn != Turn::Behind
-                    && block.cause != Cause::PlanFull =>
-            {
+            Err(Refusal::Blocked(block)) if self.must_poll(ask, turn, block.cause) => {
                 Err(Block { until: block.until.min(now + Link::POLL), ..block }.into())
             }
             Err(refusal) => Err(refusal),
         }
+    }
+
+    /// Whether another process may end this wait. Only time frees a full plan that we hold none of.
+    fn must_poll(&self, ask: &Ask<'_>, turn: Turn, cause: Cause) -> bool {
+        let only_time_helps = cause == Cause::PlanFull && self.account.leases.len() == 0;
+        ask.link.member != 0 && turn != Turn::Behind && !only_time_helps
     }
 
     pub(crate) fn check_parks(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {

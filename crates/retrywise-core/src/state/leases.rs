@@ -30,9 +30,17 @@ pub(super) struct Leases {
 
 impl Leases {
     pub(super) fn take(&mut self, ask: &Ask<'_>, credits: u64, expires: Time, now: Time) -> u64 {
+        self.add(ask.link.member, ask.terms.host, credits, expires, now)
+    }
+
+    /// Reserves credits that belong to no try in flight.
+    pub(super) fn reserve(&mut self, member: u32, credits: u64, expires: Time, now: Time) {
+        self.add(member, HostKey::of(""), credits, expires, now);
+    }
+
+    fn add(&mut self, member: u32, host: HostKey, credits: u64, expires: Time, now: Time) -> u64 {
         // Ids follow the clock, so they stay unique even if a fleet's store loses its data.
         self.last_id = self.last_id.saturating_add(1).max(now.as_micros());
-        let (member, host) = (ask.link.member, ask.terms.host);
         self.out.push_back(Lease { id: self.last_id, member, host, credits, expires });
         self.reserved = self.reserved.saturating_add(credits);
         self.next_expiry = self.next_expiry.min(expires);

@@ -12,6 +12,9 @@ use crate::policy::Rules;
 use crate::profile::HostKey;
 use crate::time::Time;
 
+/// A member that has reminded the store and not reconciled it within this time is dead.
+const RECONCILES_WITHIN: Duration = Duration::from_secs(30);
+
 /// How a call's process stands to a fleet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Link {
@@ -86,10 +89,30 @@ impl Member {
         self.own.account().spend(Cost::new(0, 0, bytes));
     }
 
-    /// Within a period spend only grows, so a store that shows less has forgotten some.
-    pub fn remind(&self, shared: &mut Account, now: Time) {
+    /// Tells a store that has just come back what this member holds and has seen spent.
+    ///
+    /// What it spent meanwhile is only reserved for now. Were it added, another member's higher
+    /// figure for the time before could overwrite it.
+    pub fn remind(&mut self, shared: &mut Account, now: Time) {
+        self.restore(shared, now);
+        let unheard = self.own.account().spent.credits_at_most();
+        if unheard > 0 {
+            shared.leases.reserve(self.link.member, unheard, now + RECONCILES_WITHIN, now);
+        }
+    }
+
+    /// Brings the store's account in line with all that this member knows.
+    pub fn reconcile(&mut self, shared: &mut Account, now: Time) {
+        self.restore(shared, now);
+        shared.spent += self.own.account().spent;
+    }
+
+    fn restore(&mut self, shared: &mut Account, now: Time) {
+        // First, so that a try that was settled in an outage does not also count as expired.
+        shared.leases.align(self.link.member, &self.own.account().leases, now);
         shared.catch_up(self.rules.overall().period, now);
-        if shared.period_ends == self.seen_period_ends {
+        // Within a period spend only grows, so a store that shows less has forgotten some.
+        if shared.period_ends.is_none() || shared.period_ends == self.seen_period_ends {
             let (stored, seen) = (shared.spent, self.seen.spent);
             shared.spent = Cost::new(
                 stored.credits.max(seen.credits),
@@ -97,13 +120,6 @@ impl Member {
                 stored.bytes.max(seen.bytes),
             );
         }
-    }
-
-    /// Brings the store's account in line with all that this member knows.
-    pub fn reconcile(&mut self, shared: &mut Account, now: Time) {
-        shared.leases.align(self.link.member, &self.own.account().leases, now);
-        self.remind(shared, now);
-        shared.spent += self.own.account().spent;
     }
 
     /// Notes the records that the store has accepted.

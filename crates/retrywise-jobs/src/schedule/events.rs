@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use retrywise_core::{Cause, Halt, Try, Verdict};
+use retrywise_core::{Cause, Cost, Halt, Try, Verdict};
 
 use crate::error::Error;
 use crate::store::Tally;
@@ -26,6 +26,10 @@ pub enum Stopped {
     Interrupted,
     /// The policy said so, after a try with this verdict.
     Halted(Halt, Option<Verdict>),
+    /// The fleet has spent this much, and another try could pass the account's cap.
+    FleetCap(Cost),
+    /// The fleet's server is away for this reason, so a spend cap cannot be kept.
+    FleetAway(String),
     /// The disk failed.
     Disk(Error),
 }
@@ -43,6 +47,10 @@ pub enum Event<'a> {
     GaveUp(Option<&'a str>),
     /// The provider refuses this host as a whole.
     DomainRefused(&'a str, &'a Verdict),
+    /// The fleet's server has gone away, for this reason.
+    FleetAway(&'a str),
+    /// The fleet's server is back.
+    FleetBack,
 }
 
 /// How a run stands.

@@ -1,7 +1,7 @@
 //! Records each try that has ended, and what becomes of its request.
 
 use retrywise::Answer;
-use retrywise_core::{Ending, Reason, Verdict};
+use retrywise_core::{Ending, Halt, Reason, Verdict};
 use tokio::task::JoinError;
 
 use super::{Event, Landed, Scheduler, Stopped, Task};
@@ -53,7 +53,7 @@ impl Scheduler<'_> {
         }
         let ending = self.bulk.ending(task.ticket.call(), reason, task.progress);
         if let Some(halt) = self.bulk.halt() {
-            self.stop(Stopped::Halted(halt, verdict.clone()));
+            self.stop(self.halted(halt, verdict.clone()));
         }
         let state = match ending {
             Ending::Done => State::Written,
@@ -83,6 +83,15 @@ impl Scheduler<'_> {
                 lane.put_back();
             }
         });
+    }
+
+    fn halted(&self, halt: Halt, last: Option<Verdict>) -> Stopped {
+        let gate = self.client.gate();
+        if halt == Halt::SpendCap && gate.is_in_fleet() {
+            gate.outage().map_or_else(|| Stopped::FleetCap(gate.usage().spent), Stopped::FleetAway)
+        } else {
+            Stopped::Halted(halt, last)
+        }
     }
 
     fn fallback(&self, task: &Task, reason: Reason) -> Option<retrywise_core::Request> {

@@ -64,7 +64,7 @@ impl Closing {
     fn weight(&self) -> u8 {
         match self {
             Self::GaveUp(_) => 0,
-            Self::Stopped(Stopped::Halted(..)) => 1,
+            Self::Stopped(Stopped::Halted(..) | Stopped::FleetCap(_) | Stopped::FleetAway(_)) => 1,
             Self::Stopped(Stopped::Interrupted) => 2,
             Self::Stopped(Stopped::Disk(_)) => 3,
         }
@@ -90,6 +90,7 @@ pub(crate) struct Scheduler<'a> {
     /// The provider is parked or paused.
     sleep: Option<Sleep>,
     provider_parked: bool,
+    fleet_is_away: bool,
     closing: Option<Closing>,
 }
 
@@ -118,6 +119,7 @@ impl<'a> Scheduler<'a> {
             gate_alarm: None,
             sleep: None,
             provider_parked: false,
+            fleet_is_away: false,
             closing: None,
         }
     }
@@ -315,7 +317,15 @@ impl<'a> Scheduler<'a> {
         [retry, sleep, self.gate_alarm, self.lanes.next_alarm()].into_iter().flatten().min()
     }
 
+    fn watch_the_fleet(&mut self) {
+        let outage = self.client.gate().outage();
+        if std::mem::replace(&mut self.fleet_is_away, outage.is_some()) != outage.is_some() {
+            (self.on_event)(outage.as_deref().map_or(Event::FleetBack, Event::FleetAway));
+        }
+    }
+
     fn show_progress(&mut self, bytes_before: u64, now: Instant) {
+        self.watch_the_fleet();
         let bytes = bytes_before + self.client.gate().bytes();
         if std::mem::replace(&mut self.tally.bytes, bytes) != bytes {
             self.ops.push(Op::Bytes(bytes));

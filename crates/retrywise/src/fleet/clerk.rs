@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use retrywise_core::{Call, Link, Member, Records, Step, Time, Turn, Verdict};
+use retrywise_core::{
+    Call, Cost, Failure, Link, Member, Outcome, Records, Step, Time, Turn, Verdict,
+};
 use tokio::sync::oneshot;
 
 use super::membership::Share;
@@ -15,12 +17,16 @@ use super::{Notices, lock};
 /// How often an idle clerk checks on the server, and one that has lost it tries again.
 const HEARTBEAT: Duration = Duration::from_millis(250);
 const LARGEST_GROUP: usize = 256;
+/// A process that cannot get a write in for this long is as good as cut off.
+const LONGEST_CONTEST: Duration = Duration::from_secs(10);
 
 /// One step of a call.
 pub(crate) enum Action {
     Next(Turn),
     Settle(Box<Verdict>),
     Abandon,
+    /// Gives back a try that was let through just as its caller left, and so was never sent.
+    Withdraw,
 }
 
 pub(super) struct Errand {
@@ -43,6 +49,11 @@ impl Errand {
             }
             Action::Abandon => {
                 call.abandon(records, now);
+            }
+            Action::Withdraw => {
+                let mut verdict = call.judge(Outcome::failure(Failure::Cancelled, None), now);
+                verdict.cost = Cost::default();
+                let _ = call.settle(records, verdict, &mut rand::rng(), now);
             }
         }
         (call, step)
@@ -67,11 +78,21 @@ pub(super) struct Clerk {
     server: redis::Client,
     connection: Connection,
     notices: Arc<Mutex<Notices>>,
+    /// The start of the last outage, until work has shown it to be over. Without this, a fault
+    /// that only a call meets would start the wait of a capped call afresh for ever.
+    in_doubt_since: Option<Time>,
+    heartbeats: usize,
 }
 
 impl Clerk {
     pub(super) fn new(server: redis::Client, store: Store, notices: Arc<Mutex<Notices>>) -> Self {
-        Self { server, connection: Connection::Up(store), notices }
+        Self {
+            server,
+            connection: Connection::Up(store),
+            notices,
+            in_doubt_since: None,
+            heartbeats: 0,
+        }
     }
 
     /// Works until the last handle on the fleet is dropped.
@@ -92,21 +113,19 @@ impl Clerk {
                 errands.extract_if(.., |it| Arc::ptr_eq(&it.share, &share)).collect();
             let results = self.run(&share, &group);
             for (errand, result) in group.into_iter().zip(results) {
-                // The caller left just as its try was let through.
                 if let Err((call, Some(Step::Send { .. }))) = errand.reply.send(result) {
                     let (share, reply) = (share.clone(), oneshot::channel().0);
-                    errands.push(Errand { share, call, action: Action::Abandon, reply });
+                    errands.push(Errand { share, call, action: Action::Withdraw, reply });
                 }
             }
         }
     }
 
     fn run(&mut self, share: &Share, group: &[Errand]) -> Vec<(Call, Option<Step>)> {
-        share.read_meter();
         let since = match &mut self.connection {
             Connection::Up(store) => match transact(store, share, group) {
                 Ok((now, results)) => {
-                    lock(&self.notices).clock = (now, Instant::now());
+                    self.heard(now);
                     return results;
                 }
                 Err(error) => self.lose(&error),
@@ -114,6 +133,7 @@ impl Clerk {
             Connection::Down { since, .. } | Connection::Rejoining { since, .. } => *since,
         };
         let now = lock(&self.notices).now();
+        share.read_meter();
         let mut member = share.member();
         let run_alone = |errand: &Errand| {
             let (link, records) = member.own(errand.call.host(), since, now);
@@ -122,21 +142,37 @@ impl Clerk {
         group.iter().map(run_alone).collect()
     }
 
+    /// Also brings one idle member up to date, each in turn: what it has seen spent is what it can
+    /// give back to a server that loses its data.
     fn check_on_the_server(&mut self) {
-        if let Connection::Up(store) = &mut self.connection
-            && let Err(error) = store.time()
-        {
-            self.lose(&error);
+        let Connection::Up(store) = &mut self.connection else { return };
+        let shares = shares(&self.notices);
+        self.heartbeats = self.heartbeats.wrapping_add(1);
+        let now = match self.heartbeats.checked_rem(shares.len()) {
+            Some(turn) => transact(store, &shares[turn], &[]).map(|(now, _)| now),
+            None => store.time(),
+        };
+        match now {
+            Ok(now) => self.heard(now),
+            Err(error) => {
+                self.lose(&error);
+            }
         }
+    }
+
+    fn heard(&mut self, now: Time) {
+        self.in_doubt_since = None;
+        lock(&self.notices).clock = (now, Instant::now());
     }
 
     /// Returns the time at which the server was lost.
     fn lose(&mut self, cause: &StoreError) -> Time {
-        tracing::warn!(%cause, "the fleet's server is away: a spend cap stops sending, and otherwise a small local share goes on");
+        tracing::warn!(%cause, "the fleet's server is away");
         let mut notices = lock(&self.notices);
-        notices.is_connected = false;
-        self.connection = try_again(&self.server, notices.now());
-        notices.now()
+        notices.outage = Some(cause.to_string());
+        let since = *self.in_doubt_since.get_or_insert(notices.now());
+        self.connection = try_again(&self.server, since);
+        since
     }
 
     fn reconnect(mut self) -> Self {
@@ -155,7 +191,7 @@ impl Clerk {
                 // Idle members too hand in what they did meanwhile.
                 if shares(&self.notices).iter().all(|it| transact(&mut store, it, &[]).is_ok()) {
                     tracing::info!("the fleet's server is back");
-                    lock(&self.notices).is_connected = true;
+                    lock(&self.notices).outage = None;
                     Connection::Up(store)
                 } else {
                     try_again(&self.server, since)
@@ -183,20 +219,18 @@ fn shares(notices: &Mutex<Notices>) -> Vec<Arc<Share>> {
 
 fn remind(mut store: Store, notices: &Mutex<Notices>) -> Result<Store, StoreError> {
     for share in shares(notices) {
-        loop {
+        until_accepted(|| {
             let mut snapshot = store.read(&share.keys, &[])?;
             share.member().remind(&mut snapshot.account.record, snapshot.now);
-            if store.commit(&snapshot)? {
-                break;
-            }
-        }
+            Ok(store.commit(&snapshot)?.then_some(()))
+        })?;
     }
     Ok(store)
 }
 
 type Results = Vec<(Call, Option<Step>)>;
 
-/// Runs the errands on the store's records, again and again until no one else gets in between.
+/// Runs the errands on the store's records.
 fn transact(
     store: &mut Store,
     share: &Share,
@@ -205,8 +239,8 @@ fn transact(
     let mut hosts: Vec<_> = group.iter().map(|errand| errand.call.host()).collect();
     hosts.sort_unstable();
     hosts.dedup();
-    loop {
-        let began = Instant::now();
+    share.read_meter();
+    until_accepted(|| {
         let mut snapshot = store.read(&share.keys, &hosts)?;
         let (now, account) = (snapshot.now, &mut snapshot.account.record);
         share.member().reconcile(account, now);
@@ -217,10 +251,26 @@ fn transact(
             errand.run(link, Records { account, host }, now)
         };
         let results = group.iter().map(run).collect();
-        if store.commit(&snapshot)? {
-            let hosts = hosts.into_iter().zip(snapshot.hosts.into_iter().map(|host| host.record));
-            share.member().committed(snapshot.account.record, hosts, now);
-            return Ok((now, results));
+        if !store.commit(&snapshot)? {
+            return Ok(None);
+        }
+        let hosts = hosts.iter().copied().zip(snapshot.hosts.into_iter().map(|host| host.record));
+        share.member().committed(snapshot.account.record, hosts, now);
+        Ok(Some((now, results)))
+    })
+}
+
+/// Repeats a read and its commit until no one else gets in between.
+fn until_accepted<T>(
+    mut attempt: impl FnMut() -> Result<Option<T>, StoreError>,
+) -> Result<T, StoreError> {
+    let deadline = Instant::now() + LONGEST_CONTEST;
+    loop {
+        let began = Instant::now();
+        match attempt()? {
+            Some(accepted) => return Ok(accepted),
+            None if began > deadline => return Err(StoreError::Contended),
+            None => {}
         }
         // Those who collided would otherwise collide again.
         thread::sleep(began.elapsed().mul_f32(rand::random()));

@@ -6,7 +6,7 @@ mod store;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use retrywise_core::Time;
 
@@ -17,11 +17,18 @@ pub(crate) use self::membership::{Membership, Reply};
 use self::store::Store;
 use crate::error::Error;
 
+/// How long the last handle waits for the clerk to give back what cancelled calls held.
+const FAREWELL: Duration = Duration::from_secs(1);
+
 /// A connection to the Redis or Valkey server through which processes share their state.
 ///
 /// Clients with the same provider and key share slots, pauses, parked hosts, the retry budget and
-/// the spend cap, so give them the same policy. If the server goes away, a client with a spend cap
-/// stops sending and one without keeps two slots, until it is back.
+/// the spend cap, so give them the same policy. The cap is then the account's: it counts what every
+/// process has spent, until `spend.period` ends.
+///
+/// While the server is away, a client without a spend cap keeps two slots. One with a cap sends
+/// nothing, and after 5 s its calls end with [`Reason::SpendCap`](crate::Reason::SpendCap);
+/// [`outage`](Self::outage) tells that from a cap that has been reached.
 ///
 /// ```no_run
 /// # fn main() -> Result<(), retrywise::Error> {
@@ -33,11 +40,23 @@ use crate::error::Error;
 pub struct Fleet {
     errands: mpsc::Sender<Errand>,
     notices: Arc<Mutex<Notices>>,
+    /// Dropped after `errands`, whose end is what stops the clerk.
+    _farewell: Arc<Farewell>,
+}
+
+/// Keeps a process from ending before the clerk has. The channel closes with the clerk's thread.
+struct Farewell(Mutex<mpsc::Receiver<()>>);
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        let _ = lock(&self.0).recv_timeout(FAREWELL);
+    }
 }
 
 /// What the clerk's thread and the clients tell each other.
 struct Notices {
-    is_connected: bool,
+    /// Why the server was lost, until it is back.
+    outage: Option<String>,
     /// The server's time, and when it was read.
     clock: (Time, Instant),
     shares: Vec<Weak<Share>>,
@@ -50,23 +69,31 @@ impl Fleet {
         let server = store::server(url)?;
         let (store, now) = Store::connect(&server).map_err(|cause| {
             Error::Setup(format!(
-                "cannot use the fleet's server: {cause}; check its URL, and that it runs"
+                "cannot use the fleet's server: {cause}; check its URL, and that it runs and takes writes"
             ))
         })?;
-        let notices =
-            Notices { is_connected: true, clock: (now, Instant::now()), shares: Vec::new() };
+        let notices = Notices { outage: None, clock: (now, Instant::now()), shares: Vec::new() };
         let (notices, (errands, inbox)) = (Arc::new(Mutex::new(notices)), mpsc::channel());
         let clerk = Clerk::new(server, store, notices.clone());
         let thread = std::thread::Builder::new().name("retrywise-fleet".to_owned());
+        let (working, finished) = mpsc::channel();
         thread
-            .spawn(move || clerk.serve(&inbox))
+            .spawn(move || {
+                clerk.serve(&inbox);
+                drop(working);
+            })
             .map_err(|error| Error::Setup(error.to_string()))?;
-        Ok(Self { errands, notices })
+        Ok(Self { errands, notices, _farewell: Arc::new(Farewell(Mutex::new(finished))) })
     }
 
     /// Whether state is being shared now. Each change is also a `tracing` event.
     pub fn is_connected(&self) -> bool {
-        lock(&self.notices).is_connected
+        lock(&self.notices).outage.is_none()
+    }
+
+    /// Why state is not being shared now, in words that hold no password.
+    pub fn outage(&self) -> Option<String> {
+        lock(&self.notices).outage.clone()
     }
 }
 

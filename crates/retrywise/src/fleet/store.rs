@@ -21,15 +21,34 @@ const KEEP_IDLE: Duration = Duration::from_secs(6 * 3600);
 /// Why the store cannot be used now. It never holds the server's URL.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum StoreError {
-    #[error("{0}")]
+    #[error("{}", in_words(.0))]
     Redis(#[from] redis::RedisError),
     #[error("the key {0} holds something that is not ours")]
     Unreadable(String),
+    #[error("other processes always write first, so it may be too far away")]
+    Contended,
+}
+
+fn in_words(error: &redis::RedisError) -> String {
+    if error.is_timeout() {
+        "it does not answer".to_owned()
+    } else {
+        error.to_string().trim_end_matches('.').to_owned()
+    }
 }
 
 pub(super) fn server(url: &str) -> Result<redis::Client, Error> {
-    let problem = "the fleet's URL is not usable; write it like redis://:password@host:6379";
-    redis::Client::open(url).map_err(|_| Error::Setup(problem.to_owned()))
+    let problem = "the fleet's URL is not usable; write it like redis://:password@host:6379, \
+                   with the password percent-encoded";
+    // In any other form, a password would not be known for one, and so not be blanked.
+    let is_plain = (url.starts_with("redis://") || url.starts_with("rediss://"))
+        && !url.contains(char::is_whitespace);
+    if url.starts_with("rediss://") {
+        // `redis` takes the process's default, and panics if a program links two and sets none.
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    }
+    let server = redis::Client::open(url).ok().filter(|_| is_plain);
+    server.ok_or_else(|| Error::Setup(problem.to_owned()))
 }
 
 /// The names of one account's keys. They share a hash tag, and so a cluster's slot.
@@ -96,6 +115,12 @@ impl Store {
         connection.set_write_timeout(Some(TIMEOUT))?;
         let compare_and_set = Script::new(include_str!("compare_and_set.lua"));
         compare_and_set.load(&mut connection)?;
+        // A replica, or a server that is out of memory, would pass for healthy until a commit.
+        redis::cmd("PSETEX")
+            .arg(format!("retrywise:{FORMAT}:probe"))
+            .arg(1)
+            .arg("")
+            .exec(&mut connection)?;
         let mut store = Self { connection, compare_and_set };
         let now = store.time()?;
         Ok((store, now))

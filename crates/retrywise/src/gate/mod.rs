@@ -71,6 +71,24 @@ impl Gate {
         self.0.membership.as_ref().map(Membership::fleet)
     }
 
+    /// Whether a fleet holds this gate's records, so that its spend is the whole account's.
+    pub fn is_in_fleet(&self) -> bool {
+        #[cfg(feature = "fleet")]
+        if self.fleet().is_some() {
+            return true;
+        }
+        false
+    }
+
+    /// Why this gate is cut off from its fleet, if it is. A spend cap lets nothing through then.
+    pub fn outage(&self) -> Option<String> {
+        #[cfg(feature = "fleet")]
+        if let Some(fleet) = self.fleet() {
+            return fleet.outage();
+        }
+        None
+    }
+
     /// The rules in force.
     pub fn rules(&self) -> &Rules {
         &self.0.rules

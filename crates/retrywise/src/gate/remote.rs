@@ -47,16 +47,20 @@ impl Ticket {
     }
 
     pub(super) fn remote_leave(&mut self) {
+        let mut action = Action::Abandon;
         if let Some(mut reply) = self.reply.take() {
             reply.close();
-            if let Ok((call, _)) = reply.try_recv() {
+            if let Ok((call, step)) = reply.try_recv() {
                 self.call = call;
+                if let Some(Step::Send { .. }) = step {
+                    action = Action::Withdraw;
+                }
             }
         }
         if let Some(membership) =
             self.gate.0.membership.as_ref().filter(|_| self.call.is_in_flight())
         {
-            drop(membership.send(self.call.clone(), Action::Abandon));
+            drop(membership.send(self.call.clone(), action));
         }
         ring(self.gate.lock().desk.line.leave(&mut self.seat));
     }
