@@ -3,6 +3,7 @@
 mod calls;
 mod crashes;
 mod disks;
+mod fleet;
 mod format;
 mod harness;
 mod job;
@@ -12,4 +13,5 @@ mod providers;
 mod proxies;
 mod runs;
 mod sandbox;
+mod serve_command;
 mod usage;

@@ -3,6 +3,7 @@
 mod breaker;
 mod budget;
 mod bulk;
+mod fleet;
 mod input;
 mod interleavings;
 mod line;

@@ -4,6 +4,7 @@
 mod blocking;
 mod conformance;
 mod extract;
+mod fleet;
 mod middleware;
 mod operation;
 mod pay_per_success;

@@ -1,0 +1,97 @@
+//! `retrywise run --fleet`, with a real Redis server.
+
+use std::fs;
+use std::time::Duration;
+
+use retrywise_lab::{Sandbox, Scenario};
+use retrywise_testkit::{Redis, RefusingPort, Reply, Server};
+
+use crate::harness::{Ran, Run, retrywise, wait_until};
+use crate::job::{Job, bought_once, files_under, page};
+
+#[test]
+fn four_shards_under_one_cap_never_pass_it_cause_no_429_and_buy_nothing_twice() {
+    let Some(redis) = Redis::start() else { return };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let api = Sandbox::builder("healthy".parse::<Scenario>().unwrap());
+    let api = api.slots(5).latency(Duration::from_millis(20)).start(([127, 0, 0, 1], 0));
+    let (api, job) = (runtime.block_on(api).unwrap(), Job::of(200));
+    let run_all = |cap: &str| {
+        let shards = [1, 2, 3, 4].map(|shard| {
+            retrywise(&["run", "urls.txt", "--max-credits", cap, "--base-url", api.base_url()])
+                .args([format!("--out=job{shard}"), format!("--shard={shard}/4")])
+                .env("RETRYWISE_FLEET", redis.url())
+                .current_dir(job.path(""))
+                .start()
+        });
+        shards.map(|running| running.finish())
+    };
+
+    let stopped: Vec<Ran> = run_all("120").into_iter().filter(|ran| ran.code != Some(0)).collect();
+    assert!(!stopped.is_empty());
+    for ran in stopped {
+        ran.exits(3).says("the cap is the account's").says("have spent 120 credits");
+    }
+    assert_eq!(api.bill().total.credits, 120);
+
+    for ran in run_all("200") {
+        ran.exits(0);
+    }
+    let bill = api.bill().total;
+    assert_eq!([bill.pages, bill.credits, bill.over_limit, bill.double_charged], [200, 200, 0, 0]);
+}
+
+#[test]
+fn a_killed_run_gives_up_its_slots_and_its_tries_count_as_spent() {
+    let Some(redis) = Redis::start() else { return };
+    let (hung, api, url) = (Server::start(|_| Reply::hang()), Server::start(page), redis.url());
+    let flags = ["--fleet", &url, "--concurrency=2", "--max-credits=5", "--timeout=2s"];
+    let (killed, job) = (Job::of(2), Job::of(9));
+    let running = killed.command(&hung, &flags).start();
+    wait_until(|| hung.seen().len() == 2);
+    drop(running);
+    job.run(&api, &flags).exits(3);
+    assert_eq!(bought_once(&api).len(), 3);
+}
+
+#[test]
+fn a_capped_run_that_loses_the_server_says_that_this_is_why_it_stops() {
+    let Some(mut redis) = Redis::with_password("hush") else { return };
+    let (job, api) = (Job::of(500), Server::start(|it| page(it).delay(Duration::from_millis(50))));
+    let running = job.command(&api, &["--fleet", &redis.url(), "--max-credits=999", "-c1"]).start();
+    wait_until(|| !api.seen().is_empty());
+    redis.stop();
+    let ran = running.finish().exits(3).hides("hush").hides("Raise");
+    ran.says("warning: the fleet's server is away").says("stopped: the fleet's server is away");
+    assert_eq!(job.count("done"), bought_once(&api).len());
+    for file in files_under(&job.path("job")) {
+        assert!(!String::from_utf8_lossy(&fs::read(file).unwrap()).contains("hush"));
+    }
+}
+
+#[test]
+fn a_run_goes_on_through_a_restart_and_keeps_its_cap() {
+    let Some(mut redis) = Redis::start() else { return };
+    let (job, api) = (Job::of(60), Server::start(|it| page(it).delay(Duration::from_millis(50))));
+    let running = job.command(&api, &["--fleet", &redis.url(), "--max-credits=40", "-c2"]).start();
+    wait_until(|| api.seen().len() >= 4);
+    redis.restart();
+    let ran = running.finish().exits(3).says("server is away").says("server is back");
+    ran.says("Raise --max-credits");
+    assert_eq!([job.count("done"), bought_once(&api).len()], [40, 40]);
+}
+
+#[test]
+fn a_fleet_that_cannot_be_used_is_bad_usage() {
+    let (api, port) = (Server::start(page), RefusingPort::reserve());
+    let problems = [
+        ("redis://:hush@", "cannot use the fleet's server"),
+        ("http://:hush@", "write it like"),
+        ("redis://***@", "put yours in its place"),
+    ];
+    for (start, words) in problems {
+        let url = format!("{start}{}", port.addr());
+        Job::of(1).run(&api, &["--fleet", &url]).exits(2).says(words).hides("hush");
+    }
+    assert!(api.seen().is_empty());
+}

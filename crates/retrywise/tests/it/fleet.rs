@@ -1,0 +1,229 @@
+//! Clients that share a real Redis server, each through a connection of its own.
+
+use std::net::TcpListener;
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use retrywise::{Fleet, Policy, Reason, ZenRowsClient};
+use retrywise_testkit::{Redis, RefusingPort, Reply, Server};
+use tokio::task::JoinSet;
+
+use crate::support::*;
+
+fn member(redis: &Redis, api: &Server, policy: Policy) -> (ZenRowsClient, Fleet) {
+    let builder = zenrows_at(api.base_url()).policy(policy);
+    let fleet = Fleet::connect(&redis.url()).unwrap();
+    (builder.fleet(fleet.clone()).build().unwrap(), fleet)
+}
+
+fn pair(redis: &Redis, api: &Server, policy: Policy) -> [ZenRowsClient; 2] {
+    [policy.clone(), policy].map(|policy| member(redis, api, policy).0)
+}
+
+fn pages() -> Server {
+    Server::script([Reply::ok("page")])
+}
+
+async fn fetch(client: &ZenRowsClient) -> (Reason, usize) {
+    ending(&soon(client.fetch(PAGE)).await)
+}
+
+/// Makes this many calls at once, and says how many got their page.
+async fn buy(client: &ZenRowsClient, calls: usize) -> usize {
+    let endings = join_all((0..calls).map(|_| fetch(client))).await;
+    endings.iter().filter(|(reason, _)| *reason == Reason::Success).count()
+}
+
+#[tokio::test]
+async fn two_busy_clients_share_the_slots_evenly() {
+    let Some(redis) = Redis::start() else { return };
+    let api = Server::script([Reply::ok("page").delay(ms(40))]);
+    let [first, second] = pair(&redis, &api, policy(&[("start_slots", "4")]).concurrency(4));
+    let mut calls = JoinSet::new();
+    for (client, name) in [(&first, "first"), (&second, "second")] {
+        calls.extend((0..100).map(|_| client.fetch(format!("{PAGE}/{name}")).send()));
+        until(|| api.seen().iter().any(|seen| seen.target().ends_with(name))).await;
+    }
+    let before = api.seen().len();
+    until(|| api.seen().len() >= before + 60).await;
+    let sixty = &api.seen()[before..before + 60];
+    let firsts = sixty.iter().filter(|seen| seen.target().ends_with("first")).count();
+    assert!((22..=38).contains(&firsts), "{firsts} of 60");
+}
+
+#[tokio::test]
+async fn a_pause_is_shared() {
+    let Some(redis) = Redis::start() else { return };
+    let api = Server::script([Reply::status(503).header("retry-after", 25)]);
+    let [first, second] = pair(&redis, &api, policy(&[("queue_timeout", "5s")]).retries(0));
+    assert_eq!(fetch(&first).await, (Reason::Retries, 1));
+    let held_back = second.fetch(PAGE).await.unwrap_err();
+    assert!(held_back.report().unwrap().retry_after().unwrap() > ms(5000));
+    assert_eq!(api.seen().len(), 1);
+}
+
+#[tokio::test]
+async fn a_park_is_shared() {
+    let Some(redis) = Redis::start() else { return };
+    let api = Server::script([Reply::status(504)]);
+    let park = [("breaker.window", "2"), ("breaker.min_park", "9m"), ("breaker.max_park", "9m")];
+    let [first, second] = pair(&redis, &api, policy(&park).retries(0));
+    assert_eq!([fetch(&first).await, fetch(&second).await], [(Reason::Retries, 1); 2]);
+    assert_eq!([fetch(&first).await, fetch(&second).await], [(Reason::Parked, 0); 2]);
+}
+
+#[tokio::test]
+async fn the_budget_is_shared() {
+    let Some(redis) = Redis::start() else { return };
+    let api = Server::script([Reply::status(503)]);
+    let two_retries = policy(&[("budget.reserve", "2"), ("budget.ratio", "0%")]).over(quick());
+    let [first, second] = pair(&redis, &api, two_retries);
+    assert_eq!(fetch(&first).await, (Reason::Retries, 3));
+    assert_eq!(fetch(&second).await, (Reason::Budget, 1));
+}
+
+#[tokio::test]
+async fn an_outage_stops_a_capped_client() {
+    let Some(mut redis) = Redis::start() else { return };
+    let api = pages();
+    let (client, fleet) = member(&redis, &api, quick().max_credits(100));
+    redis.stop();
+    assert_eq!(fetch(&client).await, (Reason::SpendCap, 0));
+    assert!(fleet.outage().is_some() && api.seen().is_empty());
+}
+
+#[tokio::test]
+async fn an_outage_leaves_an_uncapped_client_two_slots() {
+    let Some(mut redis) = Redis::start() else { return };
+    let api = Server::script([Reply::hang()]);
+    let (client, fleet) = member(&redis, &api, policy(&[("start_slots", "6")]));
+    redis.stop();
+    let _calls: JoinSet<_> = (0..9).map(|_| client.fetch(PAGE).send()).collect();
+    until(|| api.seen().len() >= 2).await;
+    tokio::time::sleep(ms(200)).await;
+    assert_eq!((api.seen().len(), fleet.is_connected()), (2, false));
+    redis.restart();
+    until(|| api.seen().len() >= 6).await;
+    assert_eq!((client.usage().in_flight, fleet.is_connected()), (6, true));
+}
+
+#[tokio::test]
+async fn a_restart_that_loses_the_data_does_not_reopen_the_cap() {
+    let Some(mut redis) = Redis::start() else { return };
+    let api = pages();
+    let [leaver, stayer] = pair(&redis, &api, quick().max_credits(10));
+    assert_eq!(buy(&leaver, 6).await, 6);
+    drop(leaver);
+    // It has made no call, and still keeps up.
+    until(|| stayer.usage().spent.credits == 6).await;
+    redis.restart();
+    assert_eq!((buy(&stayer, 20).await, api.seen().len()), (4, 10));
+}
+
+#[tokio::test]
+async fn a_server_that_takes_no_writes_is_away_until_it_does() {
+    let (Some(redis), nowhere) = (Redis::start(), RefusingPort::reserve()) else { return };
+    let (api, port) = (pages(), nowhere.port().to_string());
+    let (client, fleet) = member(&redis, &api, quick());
+    let faults: [[&[&str]; 2]; 2] = [
+        [&["REPLICAOF", "127.0.0.1", &port], &["REPLICAOF", "NO", "ONE"]],
+        [&["CONFIG", "SET", "maxmemory", "1"], &["CONFIG", "SET", "maxmemory", "0"]],
+    ];
+    for [fault, cure] in faults {
+        redis.command(fault);
+        assert_eq!((buy(&client, 1).await, fleet.is_connected()), (1, false));
+        assert!(Fleet::connect(&redis.url()).is_err());
+        redis.command(cure);
+        until(|| fleet.is_connected()).await;
+    }
+    assert_eq!(client.usage().spent.credits_at_most(), 2);
+}
+
+#[tokio::test]
+async fn a_server_that_stops_answering_holds_no_call_up_for_long() {
+    let Some(redis) = Redis::start() else { return };
+    let api = pages();
+    let (client, fleet) = member(&redis, &api, quick());
+    redis.command(&["CLIENT", "PAUSE", "60000"]);
+    assert_eq!(buy(&client, 5).await, 5);
+    assert_eq!(fleet.outage().as_deref(), Some("it does not answer"));
+}
+
+#[test]
+fn a_server_that_never_answers_is_refused() {
+    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    let error = Fleet::connect(&format!("redis://{}", mute.local_addr().unwrap())).unwrap_err();
+    assert!(error.to_string().contains("it does not answer"), "{error}");
+}
+
+#[tokio::test]
+async fn a_damaged_record_stops_a_capped_client() {
+    let Some(redis) = Redis::start() else { return };
+    let api = pages();
+    let (client, _) = member(&redis, &api, quick().max_credits(100));
+    assert_eq!(buy(&client, 1).await, 1);
+    redis.command(&["SET", &redis.command(&["KEYS", "*:host:*"])[0], "damaged"]);
+    assert_eq!(fetch(&client).await, (Reason::SpendCap, 0));
+}
+
+#[tokio::test]
+async fn a_password_is_used_and_never_shown() {
+    let Some(mut redis) = Redis::with_password("hush-fleet") else { return };
+    let (api, url) = (pages(), redis.url());
+    let (client, fleet) = member(&redis, &api, quick());
+    assert_eq!((buy(&client, 1).await, fleet.is_connected()), (1, true));
+    let wrong = ["hush-fleet2", "hush-fleet/", "hush-fleet x", ""];
+    let errors = wrong.map(|it| Fleet::connect(&url.replace("hush-fleet", it)).unwrap_err());
+    redis.stop();
+    until(|| !fleet.is_connected()).await;
+    let said = format!("{errors:?} {fleet:?} {:?} {client:?} {}", fleet.outage(), log());
+    assert!(said.contains("the fleet's server is away") && !said.contains("hush-fleet"));
+}
+
+#[tokio::test]
+async fn keys_carry_the_format_and_one_hash_tag_and_hold_no_secret() {
+    let Some(redis) = Redis::start() else { return };
+    let api = pages();
+    assert_eq!(buy(&member(&redis, &api, quick()).0, 1).await, 1);
+    let mut keys = redis.command(&["KEYS", "*}*"]);
+    keys.sort();
+    let prefix = "retrywise:v1:{7dd2be568e9f498a8c6661014ba6efe3}";
+    let host = retrywise_core::HostKey::of("shop.test");
+    assert_eq!(keys, [format!("{prefix}:account"), format!("{prefix}:host:{host}")]);
+    for (key, is_kept) in keys.iter().zip([true, false]) {
+        let value = redis.command(&["GET", key]).concat();
+        assert!(value[16..].starts_with('{') && !value.contains(KEY) && !value.contains("shop"));
+        assert_eq!(redis.command(&["TTL", key]) == ["-1"], is_kept);
+    }
+}
+
+#[tokio::test]
+async fn a_call_cancelled_before_it_is_sent_costs_nothing() {
+    let Some(redis) = Redis::start() else { return };
+    let api = pages();
+    let (client, _) = member(&redis, &api, quick().concurrency(1));
+    // These leave before, during and after the round trip that lets them through.
+    for micros in (0..3000).step_by(50) {
+        let mut call = client.fetch(PAGE).into_future();
+        assert!((&mut call).now_or_never().is_none());
+        std::thread::sleep(ms(micros) / 1000);
+    }
+    assert_eq!(fetch(&client).await, (Reason::Success, 1));
+    let usage = client.usage();
+    assert_eq!((usage.in_flight, usage.reserved), (0, 0));
+    assert_eq!(usage.spent.credits_at_most(), api.seen().len() as u64);
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_gives_back_its_slot_and_its_try_is_maybe_charged() {
+    let Some(redis) = Redis::start() else { return };
+    let api = failing_once(Reply::hang());
+    let [leaver, stayer] = pair(&redis, &api, quick().concurrency(1));
+    let mut stuck = JoinSet::from_iter([leaver.fetch(PAGE).send()]);
+    until(|| api.seen().len() == 1).await;
+    stuck.shutdown().await;
+    drop(leaver);
+    assert_eq!(fetch(&stayer).await, (Reason::Success, 1));
+    let usage = stayer.usage();
+    assert_eq!((usage.in_flight, usage.spent.credits, usage.spent.credits_uncertain), (0, 1, 1));
+}
