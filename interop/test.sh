@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Tests the MCP server and the gateway with clients that others wrote. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/need.sh
+source scripts/venv.sh
+
+need curl curl
+need go golang-go go
+cargo build --locked -p retrywise-cli
+
+use_venv interop pytest pytest-timeout 'mcp>=2.4,<3' 'zenrows>=1.11,<2'
+pytest -q interop "$@"

@@ -1,0 +1,196 @@
+"""What the MCP tools take, send and give back."""
+
+import base64
+import json
+import subprocess
+
+import pytest
+from host import KEYS, URL, host, report, scrape, texts
+from mcp import MCPError
+from servers import BINARY, KEY, Reply, problem
+
+pytestmark = pytest.mark.anyio
+
+SHARED = {"url", "js_render", "premium_proxy", "proxy_country", "css_extractor", "wait_for", "wait"}
+AUTO, MARKDOWN = {"mode": "auto"}, {"response_type": "markdown"}
+BROWSER, PREMIUM = {"js_render": "true"}, {"premium_proxy": "true"}
+
+
+def params(seen):
+    return {k: v for k, v in seen.query.items() if k not in ("url", "apikey", "api_key", "token")}
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_the_tools_have_the_official_arguments(scripted, mode):
+    async with host(scripted().url, mode=mode) as client:
+        tools = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+        assert texts(await scrape(client))[0] == "page"
+        with pytest.raises(MCPError, match="no tool"):
+            await client.call_tool("crawl")
+    assert list(tools) == ["scrape", "extract", "spend"]
+    assert set(tools["scrape"]["properties"]) - SHARED == {
+        *("response_type", "autoparse", "outputs", "js_instructions"),
+        *("screenshot", "screenshot_fullpage", "screenshot_selector"),
+    }
+    assert set(tools["extract"]["properties"]) - SHARED == {
+        *("mode", "include_html", "mode_auto", "fallback_autoparse")
+    }
+    for name in ("scrape", "extract"):
+        assert set(tools[name]["properties"]) > SHARED
+        assert tools[name]["required"] == ["url"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "sent"),
+    [
+        ("scrape", {}, AUTO | MARKDOWN),
+        ("scrape", {"js_render": None, "response_type": None, "outputs": ""}, AUTO | MARKDOWN),
+        ("scrape", {"response_type": "html", "js_render": True}, BROWSER),
+        ("scrape", {"response_type": "pdf"}, BROWSER | {"response_type": "pdf"}),
+        ("scrape", {"proxy_country": "de"}, AUTO | MARKDOWN | {"proxy_country": "DE"}),
+        ("scrape", {"wait_for": "a&b=c"}, AUTO | MARKDOWN | {"wait_for": "a&b=c"}),
+        ("scrape", {"outputs": "links"}, AUTO | {"outputs": "links"}),
+        (
+            "scrape",
+            {"screenshot_selector": "h1", "premium_proxy": True},
+            BROWSER | PREMIUM | {"screenshot": "true", "screenshot_selector": "h1"},
+        ),
+        ("extract", {}, AUTO | {"extract": "auto"}),
+        ("extract", {"mode_auto": False}, {"extract": "auto"}),
+        ("extract", {"mode": "autoparse", "js_render": True}, BROWSER | {"autoparse": "true"}),
+        ("extract", {"mode": "css", "css_extractor": "{}"}, AUTO | {"css_extractor": "{}"}),
+    ],
+)
+async def test_arguments_become_parameters(scripted, tool, arguments, sent):
+    api = scripted()
+    async with host(api.url) as client:
+        await client.call_tool(tool, {"url": URL, **arguments})
+    assert [params(seen) for seen in api.seen] == [sent]
+
+
+@pytest.mark.parametrize(
+    ("provider", "sent"),
+    [
+        ("scraperapi", {"premium": "true", "output_format": "markdown"}),
+        ("scrapingbee", PREMIUM | {"render_js": "false", "return_page_markdown": "true"}),
+        ("scrapedo", {"super": "true", "output": "markdown"}),
+    ],
+)
+async def test_another_provider_gets_its_own_parameters(scripted, provider, sent):
+    api = scripted()
+    async with host(api.url, "--provider", provider) as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["scrape", "spend"]
+        await scrape(client, premium_proxy=True)
+        assert "not available" in texts(await scrape(client, outputs="links"))[0]
+    assert [params(seen) for seen in api.seen] == [sent]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "named"),
+    [
+        ("scrape", {}, "url"),
+        ("scrape", {"url": "ftp://shop.test/"}, "http"),
+        ("scrape", {"url": URL, "js_render": "yes"}, "js_render"),
+        ("scrape", {"url": URL, "js_rendr": True}, "js_rendr"),
+        ("scrape", {"url": URL, "wait": 30_001}, "30000"),
+        ("scrape", {"url": URL, "js_render": True, "proxy_country": "us"}, "premium_proxy"),
+        ("extract", {"url": URL, "mode": "css"}, "css_extractor"),
+    ],
+)
+async def test_a_mistake_is_named_and_nothing_is_sent(scripted, tool, arguments, named):
+    api = scripted()
+    async with host(api.url) as client:
+        result = await client.call_tool(tool, arguments)
+    assert result.is_error
+    assert named in texts(result)[0]
+    assert (report(result)["reason"], api.seen) == ("invalid", [])
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "mime"),
+    [
+        (b"\x89PNG\r\n\x1a\n\0", "image", "image/png"),
+        (b"\xff\xd8\xff\xe0\0", "image", "image/jpeg"),
+        (b"%PDF-1.7\n\xff", "resource", "application/pdf"),
+        (b"PK\x03\x04\0\0", "resource", "application/octet-stream"),
+    ],
+)
+async def test_the_bytes_decide_what_a_page_is(scripted, body, kind, mime):
+    async with host(scripted(Reply(200, body, {"Content-Type": "text/plain"})).url) as client:
+        block = (await scrape(client)).content[0]
+    assert block.type == kind
+    if kind == "image":
+        assert (block.mime_type, base64.b64decode(block.data)) == (mime, body)
+    else:
+        assert (block.resource.mime_type, base64.b64decode(block.resource.blob)) == (mime, body)
+
+
+async def test_a_legacy_charset_is_decoded(scripted):
+    api = scripted(Reply(200, b"caf\xe9", {"Content-Type": "text/html; charset=ISO-8859-1"}))
+    async with host(api.url) as client:
+        assert texts(await scrape(client))[0] == "café"
+
+
+async def test_a_long_page_is_cut_between_characters_with_a_note(scripted):
+    api = scripted(Reply(200, "aé語🦀z".encode()), Reply(200, "aé語🦀".encode()))
+    async with host(api.url, "--max-chars", "4") as client:
+        kept, note, _cost = texts(await scrape(client))
+        whole, _cost = texts(await scrape(client))
+    assert kept == whole == "aé語🦀"
+    assert "4 of its 5 characters" in note
+
+
+async def test_extract_cuts_the_html_and_keeps_the_json_whole(scripted):
+    api = scripted(Reply(200, json.dumps({"parsed": {"a": 1}, "html": "x" * 999}).encode()))
+    async with host(api.url, "--max-chars", "200") as client:
+        plain, _cost = texts(await client.call_tool("extract", {"url": URL}))
+        full, note, _ = texts(await client.call_tool("extract", {"url": URL, "include_html": True}))
+    envelope = {"ok": True, "mode": "auto", "fellBackToAutoparse": False, "empty": False}
+    assert json.loads(plain) == envelope | {"data": {"a": 1}}
+    assert json.loads(full) == json.loads(plain) | {"html": "x" * (200 - len(plain))}
+    assert "cut" in note
+
+
+async def test_extract_falls_back_unless_told_not_to(scripted):
+    refused = problem(403, "REQS007")
+    api = scripted(refused, Reply(200, b'{"items": []}'), refused)
+    async with host(api.url) as client:
+        fell_back = json.loads(texts(await client.call_tool("extract", {"url": URL}))[0])
+        failed = await client.call_tool("extract", {"url": URL, "fallback_autoparse": False})
+    assert fell_back["mode"] == "autoparse"
+    assert fell_back["fellBackToAutoparse"]
+    assert fell_back["empty"]
+    assert (failed.is_error, len(api.seen)) == (True, 3)
+
+
+@pytest.mark.parametrize("tool", ["scrape", "extract"])
+@pytest.mark.parametrize("status", [200, 401])
+async def test_a_key_that_the_api_repeats_is_blanked(scripted, tool, status):
+    api = scripted(Reply(status, json.dumps({"detail": f"your key is {KEY}"}).encode()))
+    async with host(api.url) as client:
+        result = (await client.call_tool(tool, {"url": URL})).model_dump_json()
+    assert "your key is ***" in result
+    assert KEY not in result
+
+
+def test_stdout_has_only_protocol_and_closing_stdin_ends_the_server(scripted):
+    me = {"name": "test", "version": "1"}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": me}
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/list"},
+    ]
+    lines = "".join(json.dumps({"jsonrpc": "2.0", **message}) + "\n" for message in messages)
+    command = [BINARY, "mcp", "--base-url", scripted().url, "--timeout", "5s"]
+    ended = subprocess.run(command, input=lines, env=KEYS, capture_output=True, text=True)
+    assert [json.loads(line)["id"] for line in ended.stdout.splitlines()] == [1, 2]
+    assert ended.stderr.startswith("warning:")
+    assert ended.returncode == 0
+
+
+def test_direct_is_refused():
+    command = [BINARY, "mcp", "--provider", "direct"]
+    ended = subprocess.run(command, input="", env={}, capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (2, "")
+    assert "needs an API provider" in ended.stderr
