@@ -1,0 +1,93 @@
+//! How a call's ending reaches its caller.
+
+use retrywise::Fleet;
+use retrywise_testkit::{Redis, RefusingPort};
+
+use super::*;
+
+#[test]
+fn the_final_answer_comes_through_and_extract_does_not_fall_back() {
+    let refusal = r#"{"code":"REQS007"}"#;
+    let api = Server::script([Reply::status(403).body(refusal).header("x-request-id", "7")]);
+    let answer = Running::before(&api).get(&(page("a") + "&extract=auto"));
+    assert_eq!(answer.is(403, refusal).ended("permanent", 1).header("x-request-id"), Some("7"));
+    assert_eq!(api.seen().len(), 1);
+}
+
+#[test]
+fn a_parked_host_is_503_unsent() {
+    let api = Server::script([Reply::problem(422, "RESP001")]);
+    let gateway = Running::with(&api, quick().set("breaker.min_park", "60s").unwrap(), |_| {});
+    for _ in 0..20 {
+        gateway.get(&page("a")).ended("permanent", 1);
+    }
+    let answer = gateway.get(&page("a")).is_problem(503, "parked").ended("parked", 0);
+    assert!(answer.header("retry-after").unwrap().parse::<u32>().unwrap() > 1);
+    assert_eq!(api.seen().len(), 20);
+}
+
+#[test]
+fn a_try_that_may_be_charged_hides_behind_no_earlier_503() {
+    for lost in [Reply::reset(), Reply::ok("half a page").cut_body()] {
+        let api = Server::script([Reply::status(503), lost]);
+        let answer = Running::before(&api).get(&page("a"));
+        answer.is_problem(424, "maybe_charged").ended("maybe_charged", 2);
+    }
+}
+
+#[test]
+fn a_provider_out_of_reach_is_502() {
+    let port = RefusingPort::reserve();
+    let client = gateway::client(Provider::ZENROWS, quick()).unwrap().base_url(port.base_url());
+    let answer = Running::start(client, &settings()).get(&page("a"));
+    answer.is_problem(502, "unreachable").ended("retries", 3);
+}
+
+#[test]
+fn the_spend_cap_is_402_for_each_key_at_the_dearer_reading() {
+    let api = pages();
+    let gateway = Running::with(&api, quick().max_credits(1), |_| {});
+    gateway.get(&(page("a") + "&js_render=true&js_render=false")).is_problem(402, "spend_cap");
+    gateway.get(&page("a")).is(200, "page");
+    gateway.get(&page("b")).is_problem(402, "spend_cap").ended("spend_cap", 0);
+    gateway.get(&page_for("other", "b")).is(200, "page");
+}
+
+#[test]
+fn a_cap_that_cannot_be_checked_says_that_the_fleets_server_is_away() {
+    let (api, Some(mut redis)) = (pages(), Redis::start()) else { return };
+    let fleet = Fleet::connect(&redis.url()).unwrap();
+    let gateway = Running::start(upstream(&api, quick().max_credits(9)).fleet(fleet), &settings());
+    gateway.get(&page("a")).is(200, "page");
+    assert_eq!(gateway.metric("fleet_connected"), 1);
+    redis.stop();
+    gateway.get(&page("b")).is_problem(503, "fleet_away");
+    assert_eq!((gateway.metric("fleet_connected"), api.seen().len()), (0, 1));
+}
+
+#[test]
+fn metrics_count_tries_and_credits_and_name_no_host_or_key() {
+    let api = Server::script([Reply::status(503), Reply::ok("page")]);
+    let gateway = Running::before(&api);
+    gateway.get(&(page("a") + "&js_render=true")).ended("success", 2);
+    assert_eq!(gateway.metric(r#"calls_total{reason="success"}"#), 1);
+    assert_eq!(gateway.metric(r#"tries_total{verdict="transient",fault="host"}"#), 1);
+    assert_eq!(gateway.metric("credits_total"), 5);
+    let all = gateway.get("/metrics").body;
+    assert!(!all.contains(KEY) && !all.contains("shop.test"));
+}
+
+#[test]
+fn a_drain_finishes_the_try_in_flight_and_starts_no_other() {
+    let api = Server::script([Reply::ok("page").delay(Duration::from_secs(2))]);
+    let gateway = Running::before(&api);
+    let (_idle, sent) = (gateway.write(""), gateway.ask(&page("a")));
+    wait_until(|| api.seen().len() == 1);
+    let queued = gateway.ask(&page("b"));
+    gateway.wait_for("callers", 2);
+    gateway.stop.cancel();
+    queued.answer().is_problem(503, "draining").ended("draining", 0);
+    sent.answer().is(200, "page");
+    wait_until(|| gateway.serving.is_finished());
+    assert_eq!(api.seen().len(), 1);
+}

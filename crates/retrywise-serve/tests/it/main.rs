@@ -1,0 +1,3 @@
+//! The servers, on real sockets.
+
+mod gateway;
