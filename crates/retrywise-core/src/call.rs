@@ -192,7 +192,8 @@ impl Call {
     pub fn report(&self) -> Report {
         let reason = self.reason().unwrap_or(self.too_late());
         let retry_after = self.retry_after.filter(|_| reason.is_transient());
-        Report { reason, tries: self.tries.clone(), retry_after, fell_back: false }
+        let cut_off = self.link.cut_off_since.is_some();
+        Report { reason, tries: self.tries.clone(), retry_after, fell_back: false, cut_off }
     }
 
     /// Whether the policy would send this request again, not knowing what became of a try.
@@ -209,23 +210,26 @@ impl Call {
         now: Time,
     ) -> Result<Duration, Reason> {
         self.worth_another_try(verdict)?;
-        let retries_made = self.tries.len() as u32;
+        let is_free = self.is_retried_for_free(verdict);
+        let counted = self.tries.iter().filter(|each| !self.is_retried_for_free(&each.verdict));
+        let retries_made = counted.count() as u32;
         // A bulk run puts these back in line itself, at no cost to their retries.
         let requeued =
             self.pass.is_some() && (self.probed || verdict.signal == Signal::Concurrency);
-        if retries_made >= self.retries || requeued {
+        if retries_made >= self.retries && !is_free || requeued {
             return Err(Reason::Retries);
         }
         let last_wait = self.tries.last().and_then(|last| last.wait);
-        let wait =
-            asked_wait.unwrap_or_else(|| self.tuning().backoff.wait(retries_made, last_wait, rng));
+        // Waits for a slot stop growing early: one may come free at any moment.
+        let step = if is_free { (self.tries.len() as u32).min(2) } else { retries_made };
+        let wait = asked_wait.unwrap_or_else(|| self.tuning().backoff.wait(step, last_wait, rng));
         // The gate decides these again; asking now spares a wait that would lead nowhere.
         if now + wait > self.deadline {
             Err(Reason::TimeLimit)
         } else if let Err(park) = records.check_parks(&self.ask(), now + wait) {
             self.retry_after = self.retry_after.max(Some(park.until.since(now)));
             Err(Reason::Parked)
-        } else if !records.budget_allows(&self.ask(), now) {
+        } else if !is_free && !records.budget_allows(&self.ask(), now) {
             Err(Reason::Budget)
         } else {
             Ok(wait)
@@ -247,6 +251,10 @@ impl Call {
             }
             (Fix::Transient, Charge::No) => Ok(()),
         }
+    }
+
+    fn is_retried_for_free(&self, verdict: &Verdict) -> bool {
+        verdict.signal == Signal::Concurrency && self.tuning().wait_for_plan && self.retries > 0
     }
 
     fn is_repeatable(&self) -> bool {
@@ -303,13 +311,14 @@ impl Call {
 
     fn ask(&self) -> Ask<'_> {
         let backed_off = !self.tries.is_empty();
+        let is_retry = self.tries.last().is_some_and(|it| !self.is_retried_for_free(&it.verdict));
         let repeats_a_cost = self.pass.is_some_and(|pass| pass.repeats) && self.tuning().metered;
         Ask {
             overall: self.rules.overall(),
             tuning: self.tuning(),
             terms: &self.terms,
             through_api: self.rules.provider().is_api(),
-            needs_budget: backed_off || repeats_a_cost,
+            needs_budget: is_retry || repeats_a_cost,
             backed_off,
             patience: self.pass.map(|pass| pass.patience),
             link: self.link,

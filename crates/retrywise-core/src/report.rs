@@ -113,6 +113,8 @@ pub struct Report {
     pub(crate) tries: SmallVec<[Try; 1]>,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) fell_back: bool,
+    /// The call ended while its fleet's store was away.
+    pub(crate) cut_off: bool,
 }
 
 impl Report {
@@ -150,6 +152,9 @@ impl Report {
     pub fn advice(&self) -> Option<&'static str> {
         let about_the_try = self.verdict().and_then(|verdict| verdict.advice);
         match self.reason {
+            Reason::SpendCap if self.cut_off => {
+                Some("The cap cannot be checked until the fleet's server is back.")
+            }
             Reason::SpendCap => self.reason.advice(),
             _ => about_the_try.or(self.reason.advice()),
         }

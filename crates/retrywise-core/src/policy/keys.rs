@@ -59,6 +59,7 @@ pub(super) const KEYS: &[Key] = keys! {
         "the most tries at once; none follows the plan, or is 16";
     PerHost "host_concurrency" => host_concurrency if some_slots, "the most at once for one host";
     Overall "start_slots" => start_slots if some_slots, "tries at once before the first answer";
+    Overall "wait_for_plan" => wait_for_plan, "a concurrency 429 uses no retry, only the time limit";
     PerHost "metered" => metered, "failures cost money, so a bulk run's later pass needs the budget";
     Overall "max_credits" => max_credits, "the spend cap in credits";
     Overall "max_bytes" => max_bytes, "the spend cap in bytes on the wire";

@@ -93,3 +93,17 @@ fn host_concurrency_bounds_one_host() {
     assert_eq!(rig.hold("a").0, Cause::Share);
     assert_eq!(rig.fill("b", Alone).len(), 13);
 }
+
+#[test]
+fn waiting_for_the_plan_uses_no_retry_or_budget_and_ends_at_the_time_limit() {
+    let full = problem(429, "AUTH006");
+    let mut replies = vec![full.clone(); 15];
+    replies.extend([status(503), status(503), status(200)]);
+    let report = Rig::zenrows("wait_for_plan=true").run("a", &replies);
+    assert_eq!(summary(&report), (Reason::Success, 18, 1, 0));
+    assert!(waits(&report).iter().all(|&wait| wait <= secs(4)));
+
+    let mut rig = Rig::zenrows("wait_for_plan=true");
+    assert_eq!(rig.run("a", &vec![full; 400]).reason(), Reason::TimeLimit);
+    assert!(rig.elapsed() > secs(85) && rig.elapsed() <= secs(90));
+}

@@ -33,6 +33,7 @@ const INSTRUCTIONS: &str = "Pages cost credits. This server queues calls and ret
 pub fn default_policy() -> Result<Policy, PolicyError> {
     Policy::default()
         .set("time_limit", WITHIN_A_HOSTS_TIMEOUT)?
+        .set("wait_for_plan", true)?
         .set("queue_timeout", WITHIN_A_HOSTS_TIMEOUT)
 }
 
