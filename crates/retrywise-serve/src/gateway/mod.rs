@@ -8,6 +8,7 @@ mod allowance;
 mod call;
 mod guard;
 mod headers;
+mod heap;
 mod keys;
 mod log;
 mod metrics;

@@ -22,7 +22,7 @@ use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
 use super::{Allowance, Guard, Keys, Metrics, Orphans, Settings, SetupError, Shared};
-use super::{routes, settings};
+use super::{heap, routes, settings};
 
 /// Callers come in bursts, and one that finds the backlog full waits a second to try again.
 const BACKLOG: u32 = 4096;
@@ -30,7 +30,7 @@ const BACKLOG: u32 = 4096;
 const LARGEST_HEAD: usize = 128 << 10;
 /// A longer timeout is as good as none, and could overflow the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const SWEEP_EVERY: Duration = Duration::from_secs(3);
 const AFTER_A_FAILED_ACCEPT: Duration = Duration::from_millis(250);
 
 /// A gateway that has its port.
@@ -89,7 +89,10 @@ impl Gateway {
         loop {
             tokio::select! {
                 () = &mut stop => break,
-                _ = sweeps.tick() => drop(shared.orphans.sweep()),
+                _ = sweeps.tick() => {
+                    shared.orphans.sweep();
+                    heap::trim();
+                }
                 accepted = listener.accept() => match accepted {
                     Ok((socket, _)) => {
                         shared.tasks.spawn(converse(shared.clone(), router.clone(), socket));

@@ -21,7 +21,7 @@ fn a_parked_host_is_503_unsent() {
     for _ in 0..20 {
         gateway.get(&page("a")).ended("permanent", 1);
     }
-    let answer = gateway.get(&page("a")).is_problem(503, "parked").ended("parked", 0);
+    let answer = gateway.get(&page("a")).problem(503, "parked").ended("parked", 0);
     assert!(answer.header("retry-after").unwrap().parse::<u32>().unwrap() > 1);
     assert_eq!(api.seen().len(), 20);
 }
@@ -31,7 +31,7 @@ fn a_try_that_may_be_charged_hides_behind_no_earlier_503() {
     for lost in [Reply::reset(), Reply::ok("half a page").cut_body()] {
         let api = Server::script([Reply::status(503), lost]);
         let answer = Running::before(&api).get(&page("a"));
-        answer.is_problem(424, "maybe_charged").ended("maybe_charged", 2);
+        answer.problem(424, "maybe_charged").ended("maybe_charged", 2);
     }
 }
 
@@ -40,16 +40,16 @@ fn a_provider_out_of_reach_is_502() {
     let port = RefusingPort::reserve();
     let client = gateway::client(Provider::ZENROWS, quick()).unwrap().base_url(port.base_url());
     let answer = Running::start(client, &settings()).get(&page("a"));
-    answer.is_problem(502, "unreachable").ended("retries", 3);
+    answer.problem(502, "unreachable").ended("retries", 3);
 }
 
 #[test]
 fn the_spend_cap_is_402_for_each_key_at_the_dearer_reading() {
     let api = pages();
     let gateway = Running::with(&api, quick().max_credits(1), |_| {});
-    gateway.get(&(page("a") + "&js_render=true&js_render=false")).is_problem(402, "spend_cap");
+    gateway.get(&(page("a") + "&js_render=true&js_render=false")).problem(402, "spend_cap");
     gateway.get(&page("a")).is(200, "page");
-    gateway.get(&page("b")).is_problem(402, "spend_cap").ended("spend_cap", 0);
+    gateway.get(&page("b")).problem(402, "spend_cap").ended("spend_cap", 0);
     gateway.get(&page_for("other", "b")).is(200, "page");
 }
 
@@ -61,7 +61,7 @@ fn a_cap_that_cannot_be_checked_says_that_the_fleets_server_is_away() {
     gateway.get(&page("a")).is(200, "page");
     assert_eq!(gateway.metric("fleet_connected"), 1);
     redis.stop();
-    gateway.get(&page("b")).is_problem(503, "fleet_away");
+    gateway.get(&page("b")).problem(503, "fleet_away");
     assert_eq!((gateway.metric("fleet_connected"), api.seen().len()), (0, 1));
 }
 
@@ -86,7 +86,7 @@ fn a_drain_finishes_the_try_in_flight_and_starts_no_other() {
     let queued = gateway.ask(&page("b"));
     gateway.wait_for("callers", 2);
     gateway.stop.cancel();
-    queued.answer().is_problem(503, "draining").ended("draining", 0);
+    queued.answer().problem(503, "draining").ended("draining", 0);
     sent.answer().is(200, "page");
     wait_until(|| gateway.serving.is_finished());
     assert_eq!(api.seen().len(), 1);

@@ -37,9 +37,9 @@ fn only_our_own_names_may_be_in_host() {
     let settings = Settings { allowed_hosts: vec!["gw.test".into()], ..settings() };
     let gateway = Running::start(upstream(&api, quick()), &settings);
     for host in ["other.test", "127.0.0.1.other.test", "gw.test.other.test:80", "localhost:x", ""] {
-        gateway.get_with(&page("a"), &[&format!("host: {host}")]).is_problem(421, "bad_host");
+        gateway.get_with(&page("a"), &[&format!("host: {host}")]).problem(421, "bad_host");
     }
-    gateway.get_with("/metrics", &["host: localhost", "host: a.test"]).is_problem(421, "bad_host");
+    gateway.get_with("/metrics", &["host: localhost", "host: a.test"]).problem(421, "bad_host");
     assert!(api.seen().is_empty());
     for host in ["localhost:1", "[::1]:8788", "[::1]", "127.0.0.1", "GW.test:8788"] {
         gateway.get_with(&page("a"), &[&format!("host: {host}")]).is(200, "page");
@@ -51,10 +51,10 @@ fn web_pages_are_refused_and_get_no_cors_headers() {
     let api = Server::script([Reply::ok("page").header("access-control-allow-origin", "*")]);
     let gateway = Running::before(&api);
     for header in ["origin: https://a.test", "origin: null", "sec-fetch-site: cross-site"] {
-        gateway.get_with(&page("a"), &[header]).is_problem(403, "cross_site");
+        gateway.get_with(&page("a"), &[header]).problem(403, "cross_site");
     }
     let preflight = ["origin: https://a.test", "access-control-request-headers: retrywise-token"];
-    gateway.send("OPTIONS", &page("a"), &preflight, "").answer().is_problem(403, "cross_site");
+    gateway.send("OPTIONS", &page("a"), &preflight, "").answer().problem(403, "cross_site");
     assert!(api.seen().is_empty());
 
     gateway.get_with(&page("a"), &["sec-fetch-site: none"]).is(200, "page");
@@ -68,10 +68,10 @@ fn a_wrong_or_missing_token_is_refused_everywhere_but_healthz() {
     let gateway = with_token(&api);
     let (short, long) = (&TOKEN[1..], format!("{TOKEN}0"));
     for target in [page("a"), "/metrics".into(), "/v1/usage".into(), format!("/t/{long}/metrics")] {
-        gateway.get(&target).is_problem(403, "bad_token");
+        gateway.get(&target).problem(403, "bad_token");
     }
     let wrong = format!("retrywise-token: {short}");
-    gateway.get_with(&page("a"), &[&wrong]).is_problem(403, "bad_token");
+    gateway.get_with(&page("a"), &[&wrong]).problem(403, "bad_token");
     gateway.get("/healthz").is(200, "ok\n");
     assert!(api.seen().is_empty());
 }
@@ -93,11 +93,11 @@ fn no_request_leaves_the_upstreams_base_path() {
     let gateway = Running::before(&api);
     let paths = ["/", "/v1x", "/v2/", "/v1//", "/v1/.", "/v1/../a", "/v1/%2e%2e/a", "/v1/a\\..\\b"];
     for path in paths {
-        gateway.get(&format!("{path}?apikey={KEY}")).is_problem(404, "no_route");
+        gateway.get(&format!("{path}?apikey={KEY}")).problem(404, "no_route");
     }
-    gateway.get(&(other.url() + &page("a"))).is_problem(400, "not_a_proxy");
+    gateway.get(&(other.url() + &page("a"))).problem(400, "not_a_proxy");
     let tunnel = gateway.send("CONNECT", &other.addr().to_string(), &[], "");
-    tunnel.answer().is_problem(400, "not_a_proxy");
+    tunnel.answer().problem(400, "not_a_proxy");
     assert!(api.seen().is_empty() && other.seen().is_empty());
 }
 
@@ -105,15 +105,15 @@ fn no_request_leaves_the_upstreams_base_path() {
 fn a_request_needs_one_key_and_one_url() {
     let api = pages();
     let gateway = Running::before(&api);
-    gateway.get("/v1/?url=https://shop.test/").is_problem(401, "no_key").ended("refused", 0);
-    gateway.get("/v1/usage").is_problem(401, "no_key");
+    gateway.get("/v1/?url=https://shop.test/").problem(401, "no_key").ended("refused", 0);
+    gateway.get("/v1/usage").problem(401, "no_key");
     for extra in ["&url=https://b.test/", "&%75rl=https://b.test/", "&apikey=b", "&APIKEY=b"] {
-        gateway.get(&(page("a") + extra)).is_problem(400, "bad_request");
+        gateway.get(&(page("a") + extra)).problem(400, "bad_request");
     }
     for target in
         ["/v1/?apikey=k".into(), "/v1/?apikey=k&url=a".into(), page_for(&"k".repeat(2000), "")]
     {
-        gateway.get(&target).is_problem(400, "bad_request");
+        gateway.get(&target).problem(400, "bad_request");
     }
     assert!(api.seen().is_empty());
 }

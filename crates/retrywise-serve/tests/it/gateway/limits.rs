@@ -7,12 +7,12 @@ fn a_url_or_a_body_over_its_limit_is_refused() {
     let api = pages();
     let policy = quick().set("limits.url", 20).unwrap().set("limits.body", 4).unwrap();
     let gateway = Running::with(&api, policy, |_| {});
-    gateway.get(&page("abc")).is_problem(414, "url_too_long");
+    gateway.get(&page("abc")).problem(414, "url_too_long");
     let promised = gateway.send("POST", &page("a"), &["content-length: 5"], "");
-    promised.answer().is_problem(413, "body_too_large");
+    promised.answer().problem(413, "body_too_large");
     let chunks = "3\r\nabc\r\n2\r\nde\r\n0\r\n\r\n";
     let chunked = gateway.send("POST", &page("a"), &["transfer-encoding: chunked"], chunks);
-    chunked.answer().is_problem(413, "body_too_large");
+    chunked.answer().problem(413, "body_too_large");
     assert!(api.seen().is_empty());
     gateway.post(&page("ab"), "abcd").answer().is(200, "page");
 }
@@ -24,7 +24,7 @@ fn slow_headers_and_slow_bodies_are_cut_off() {
     let slow = [gateway.write(""), gateway.write("GET /healthz HTTP/1.1\r\nhost: local")];
     let slow_body = gateway.send("POST", &page("a"), &["content-length: 5"], "a");
     assert_eq!(slow.map(Caller::until_closed), ["", ""]);
-    slow_body.answer().is_problem(408, "slow_request");
+    slow_body.answer().problem(408, "slow_request");
     assert!(api.seen().is_empty());
 }
 
@@ -43,7 +43,7 @@ fn waiting_callers_are_bounded_and_one_who_leaves_makes_room() {
     wait_until(|| api.seen().len() == 1);
     let queued = gateway.ask(&page("never-sent"));
     gateway.wait_for("callers", 2);
-    gateway.get(&page_for("other", "a")).is_problem(503, "too_many_callers");
+    gateway.get(&page_for("other", "a")).problem(503, "too_many_callers");
     drop(queued);
     gateway.wait_for("callers", 1);
     gateway.get(&page_for("other", "a")).is(200, "page");
@@ -56,7 +56,7 @@ fn request_bodies_held_are_bounded() {
     let gateway = Running::with(&api, quick(), |it| it.held_bytes = 10);
     let unfinished = gateway.send("POST", &page("a"), &["content-length: 9"], "12345678");
     gateway.wait_for("held_bytes", 8);
-    gateway.post(&page("b"), "123").answer().is_problem(503, "too_many_bytes");
+    gateway.post(&page("b"), "123").answer().problem(503, "too_many_bytes");
     drop(unfinished);
     gateway.wait_for("held_bytes", 0);
     gateway.post(&page("b"), "123").answer().is(200, "page");
@@ -70,7 +70,7 @@ fn an_unread_answer_counts_as_held_until_its_caller_is_cut_off() {
     });
     let _never_reads = gateway.ask(&page("a"));
     gateway.wait_for("held_bytes", 48 << 20);
-    gateway.get(&page("b")).is_problem(503, "too_many_bytes");
+    gateway.get(&page("b")).problem(503, "too_many_bytes");
     gateway.wait_for("held_bytes", 0);
 }
 
@@ -83,7 +83,7 @@ fn idle_keys_are_evicted_and_busy_ones_are_not() {
     }
     let _busy = gateway.ask(&page("hang"));
     wait_until(|| api.seen().len() == 3);
-    gateway.get(&page_for("one", "a")).is_problem(503, "too_many_keys");
+    gateway.get(&page_for("one", "a")).problem(503, "too_many_keys");
     assert_eq!(gateway.metric("keys"), 1);
 }
 
@@ -97,7 +97,16 @@ fn a_key_with_spend_under_a_cap_is_never_evicted() {
         let gateway = Running::with(&api, policy, |it| it.keys = 1);
         gateway.get(&page_for("made-up", "a")).ended("account", 1);
         gateway.get(&page("a")).is(200, "page");
-        gateway.get(&page_for("other", "a")).is_problem(503, "too_many_keys");
-        gateway.get(&page("a")).is_problem(402, "spend_cap");
+        gateway.get(&page_for("other", "a")).problem(503, "too_many_keys");
+        gateway.get(&page("a")).problem(402, "spend_cap");
     }
+}
+
+#[test]
+fn a_requests_head_is_bounded_on_every_route() {
+    let api = pages();
+    let (gateway, usage) = (Running::before(&api), format!("/v1/usage?apikey={KEY}&a="));
+    assert_eq!(gateway.get_with(&usage, &["a: 1"; 101]).status, 431);
+    assert_eq!(gateway.get(&(usage + &"a".repeat(64 << 10))).status, 414);
+    assert!(api.seen().is_empty());
 }

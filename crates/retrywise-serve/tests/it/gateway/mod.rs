@@ -170,7 +170,7 @@ impl Answer {
     }
 
     #[track_caller]
-    fn is_problem(self, status: u16, code: &str) -> Self {
+    fn problem(self, status: u16, code: &str) -> Self {
         assert_eq!(self.header("content-type"), Some("application/problem+json"), "{self:?}");
         let document: serde_json::Value = serde_json::from_str(&self.body).unwrap();
         assert_eq!(document["code"], format!("retrywise_{code}"));

@@ -84,7 +84,7 @@ fn the_next_caller_hears_of_a_try_that_may_have_been_charged() {
     let api = slow_at_first(Reply::reset());
     let gateway = Running::before(&api);
     abandon(&gateway, &api, &page("a"), &[]);
-    gateway.get(&page("a")).is_problem(424, "maybe_charged");
+    gateway.get(&page("a")).problem(424, "maybe_charged");
     assert_eq!(api.seen().len(), 1);
 }
 
