@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import argparse
 import asyncio
 import random
 import resource
-import subprocess
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count
 from urllib.parse import urlencode, urlsplit
 
-from rig import ENV, RETRYWISE, Sandbox, sandbox, table
+from rig import KEY, Gateway, arguments, gateway, sandbox, table
 
 LEAVING = 0.1
 """The share of calls that hang up early."""
@@ -25,27 +21,6 @@ RETURN_AFTER = 0.2
 HOSTS = 50
 GIVE_UP_AFTER = 120
 BROKEN = (OSError, asyncio.IncompleteReadError, asyncio.TimeoutError)
-
-
-@dataclass(frozen=True)
-class Gateway:
-    base_url: str
-    pid: int
-
-    def resident_mib(self) -> float:
-        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.pid)])) / 2**10
-
-
-@contextmanager
-def gateway(api: Sandbox, keep_for: float) -> Iterator[Gateway]:
-    flags = [f"--base-url={api.base_url}", f"--keep-for={keep_for}", "--log=error"]
-    command = [str(RETRYWISE), "serve", "--listen=127.0.0.1:0", *flags]
-    with subprocess.Popen(command, env=ENV, stdout=subprocess.PIPE, text=True) as server:
-        assert server.stdout
-        try:
-            yield Gateway(server.stdout.readline().strip(), server.pid)
-        finally:
-            server.kill()
 
 
 class Connection:
@@ -59,7 +34,7 @@ class Connection:
         if self.streams is None:
             self.streams = await asyncio.open_connection(self.base.hostname, self.base.port)
         _, writer = self.streams
-        target = f"{self.base.path}?{urlencode({'apikey': ENV['ZENROWS_API_KEY'], 'url': url})}"
+        target = f"{self.base.path}?{urlencode({'apikey': KEY, 'url': url})}"
         writer.write(f"GET {target} HTTP/1.1\r\nHost: {self.base.netloc}\r\n\r\n".encode())
 
     async def answer(self) -> tuple[int, bytes]:
@@ -151,13 +126,15 @@ async def load(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__)
     parser.add_argument("--callers", type=int, default=2000)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--slots", type=int, default=100, help="the plan's concurrency")
     parser.add_argument("--keep-for", type=float, default=10, help="seconds that a page is kept")
     parser.add_argument("--rounds", type=int, default=1, help="repeat, to tell a leak from a level")
     options = parser.parse_args()
+    if options.quick:
+        options.callers, options.seconds, options.keep_for = 100, 2, 1
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(
         resource.RLIMIT_NOFILE, (min(most_files, options.callers + 1000), most_files)
@@ -166,7 +143,10 @@ def main() -> None:
     urls = (f"https://shop{i % HOSTS}.test/item/{i}" for i in count())
     rows, bad = [], 0
     billed = {"double_charged": 0, "over_limit": 0}
-    with sandbox(slots=options.slots) as api, gateway(api, options.keep_for) as server:
+    with (
+        sandbox(slots=options.slots) as api,
+        gateway(api.base_url, keep_for=options.keep_for) as server,
+    ):
         for _ in range(options.rounds):
             before = server.resident_mib()
             endings, peak = asyncio.run(load(server, urls, options.callers, options.seconds))

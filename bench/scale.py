@@ -6,7 +6,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from rig import RETRYWISE, Usage, measure, sandbox, table
+from rig import RETRYWISE, Usage, arguments, measure, sandbox, table
 
 
 def run_job(urls: int) -> Usage:
@@ -17,6 +17,8 @@ def run_job(urls: int) -> Usage:
             file.writelines(f"https://shop{i % (urls // 10)}.test/item/{i}\n" for i in range(urls))
         command = [RETRYWISE, "run", listing, "--out", Path(scratch, "job"), "--json", "--quiet"]
         usage = measure([*command, "--base-url", api.base_url])
+    if not usage.stdout:
+        raise SystemExit(usage.stderr)
     done = json.loads(usage.stdout)["done"]
     if done != urls:
         raise SystemExit(f"only {done} of {urls} pages were obtained")
@@ -24,7 +26,8 @@ def run_job(urls: int) -> Usage:
 
 
 def main() -> None:
-    runs = {urls: run_job(urls) for urls in (100_000, 1_000_000)}
+    fewer = 200 if arguments(__doc__).parse_args().quick else 100_000
+    runs = {urls: run_job(urls) for urls in (fewer, 10 * fewer)}
     table(
         ["URLs", "Hosts", "Peak memory", "CPU, user", "CPU, system", "Time"],
         [
