@@ -11,6 +11,7 @@ mod folder;
 pub mod input;
 mod job;
 mod pages;
+mod report;
 mod row;
 mod schedule;
 mod state;
@@ -18,6 +19,7 @@ mod store;
 
 pub use self::error::Error;
 pub use self::job::{Finished, Job, Plan, Settings, Shard};
+pub use self::report::{Report, Wording};
 pub use self::row::Fields;
 pub use self::schedule::{Event, Interrupt, Progress, Stopped, Waiting};
 pub use self::state::State;

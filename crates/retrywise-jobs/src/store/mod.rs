@@ -8,6 +8,7 @@ mod load;
 mod ops;
 mod options;
 mod recover;
+pub(crate) mod report;
 mod status;
 mod writer;
 

@@ -1,0 +1,95 @@
+//! `retrywise report`
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use retrywise_jobs::{Status, Wording};
+
+use crate::exit::{Exit, OrExit, Result};
+use crate::job::{self, summary};
+use crate::price::PricePerGb;
+use crate::{console, secrets, show};
+
+#[derive(clap::Args)]
+pub(crate) struct Report {
+    /// The job's folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Write the page to this file, or with - to stdout [default: DIR/report.html]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Show bytes as money, at this price for 10^9 bytes
+    #[arg(long, value_name = "PRICE")]
+    price_per_gb: Option<PricePerGb>,
+}
+
+impl Report {
+    pub(super) fn run(self) -> Result<Exit> {
+        let report = retrywise_jobs::Report::of(&self.folder).map_err(job::failure)?;
+        let provider = report.status().provider.as_ref();
+        if let Some(api) = provider.filter(|it| self.price_per_gb.is_some() && *it != "direct") {
+            Err(anyhow!("this job used {api}, which bills in credits; leave --price-per-gb out"))?;
+        }
+        let page = report.html(&self);
+        let path = self.output.unwrap_or_else(|| self.folder.join("report.html"));
+        if path == Path::new("-") || path == Path::new("/dev/stdout") {
+            console::print(page)?;
+            return Ok(Exit::Success);
+        }
+        // Replacing a link would leave its file stale.
+        let target = path.canonicalize().or_else(|_| path::absolute(&path))?;
+        if target.file_name().is_some_and(|it| it.to_string_lossy().starts_with("job.sqlite")) {
+            Err(anyhow!("{} is a job's state; give -o another name", path.display()))?;
+        }
+        let written = replace(&target, page.as_bytes());
+        written
+            .with_context(|| format!("cannot write {}; name another file with -o", path.display()))
+            .or_exit(Exit::Failed)?;
+        console::print(format!("{}\n", path.display()))?;
+        Ok(Exit::Success)
+    }
+}
+
+impl Wording for Report {
+    fn number(&self, number: u64) -> String {
+        show::number(number)
+    }
+
+    fn bytes(&self, bytes: u64) -> String {
+        show::bytes(bytes)
+    }
+
+    fn cost(&self, bytes: u64) -> Option<String> {
+        self.price_per_gb.map(|price| price.of(bytes).to_string())
+    }
+
+    fn foreign(&self, text: &str) -> String {
+        show::foreign(&secrets::blank(text))
+    }
+
+    fn next_steps(&self, status: &Status) -> Vec<(&'static str, String)> {
+        summary::next_steps(status)
+    }
+}
+
+/// A reader sees the old page or the new one, never a part.
+fn replace(path: &Path, page: &[u8]) -> io::Result<()> {
+    let old = fs::metadata(path).ok();
+    // A device or a pipe cannot be replaced.
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return fs::write(path, page);
+    }
+    let mut draft = tempfile::Builder::new()
+        .prefix(".retrywise-")
+        .make_in(path.parent().unwrap_or(path), |draft| File::create_new(draft))
+        .map_err(|error| error.kind())?;
+    if let Some(old) = old {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(page)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
+}
