@@ -2,11 +2,12 @@
 //!
 //! This crate is internal to the `retrywise` binary: its API may change in any release.
 //!
-//! Each layer builds on the one before, and only the last does I/O or reads a clock:
+//! Each layer builds on the one before, and only the sandbox does I/O or reads a clock:
 //!
 //! 1. A [`Model`] of a [`Scenario`] says what one try meets. It is a pure function.
 //! 2. An [`Account`] adds the plan's slots and credits, and keeps the [`Bill`].
-//! 3. A [`Sandbox`] serves an account over HTTP.
+//! 3. The [`simulator`] runs the core against an account in virtual time, or a [`Sandbox`] serves
+//!    one over HTTP.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
@@ -29,6 +30,7 @@ mod plain_loop;
 mod problem;
 mod sandbox;
 mod scenario;
+pub mod simulator;
 
 pub use account::{Account, Flight, Order};
 pub use bill::{Bill, Tally};

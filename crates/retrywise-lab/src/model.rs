@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST};
 use crate::{Problem, Scenario};
 
-const BRIEF_OUTAGE: Duration = Duration::from_secs(5);
+pub(crate) const BRIEF_OUTAGE: Duration = Duration::from_secs(5);
 const BUSY_SECONDS_A_MINUTE: u64 = 5;
 const SLOW_PAGE_FACTOR: u32 = 30;
 const DEAD_HOST_FACTOR: u32 = 3;

@@ -6,9 +6,11 @@ mod extract;
 mod fetch;
 mod mcp;
 mod policy;
+mod report;
 mod run;
 mod sandbox;
 mod serve;
+mod simulate;
 mod status;
 
 use crate::exit::{Exit, Result};
@@ -23,6 +25,8 @@ pub(crate) enum Command {
     Run(run::Run),
     /// Show a job's state and its bill by host, also while it runs
     Status(status::Status),
+    /// Write a job's outcomes and bill as one HTML page, also while it runs
+    Report(report::Report),
     /// Serve the tools scrape, extract and spend to an agent, over MCP on stdin and stdout
     Mcp(mcp::Mcp),
     /// Serve the gateway: any HTTP client gets the policy by changing its base URL
@@ -34,6 +38,8 @@ pub(crate) enum Command {
     Demo,
     /// Serve a local stand-in for the ZenRows API, with named failures and its own bill
     Sandbox(sandbox::Sandbox),
+    /// Compare policies on a sandbox scenario, in virtual time. It needs no key
+    Simulate(simulate::Simulate),
     /// Print a shell's completion script
     Completions(completions::Completions),
 }
@@ -49,11 +55,13 @@ impl Command {
             Self::Extract(command) => command.run().await,
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run(),
+            Self::Report(command) => command.run(),
             Self::Mcp(command) => command.run().await,
             Self::Serve(command) => command.run().await,
             Self::Policy(command) => command.run(),
             Self::Demo => demo::run().await,
             Self::Sandbox(command) => command.run().await,
+            Self::Simulate(command) => command.run(),
             Self::Completions(command) => command.run(),
         }
     }

@@ -83,7 +83,7 @@ fn summarise(total: &Tally) {
     }
 }
 
-fn scenarios() -> impl TypedValueParser<Value = Scenario> {
+pub(super) fn scenarios() -> impl TypedValueParser<Value = Scenario> {
     let names = Scenario::all().iter().map(|scenario| scenario.name());
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Scenario>())
 }

@@ -4,6 +4,7 @@ mod account;
 mod model;
 mod plain_loop;
 mod sandbox;
+mod simulator;
 
 const ANY_PORT: ([u8; 4], u16) = ([127, 0, 0, 1], 0);
 

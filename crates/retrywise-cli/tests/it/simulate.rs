@@ -1,0 +1,49 @@
+//! `retrywise simulate`
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::harness::{Run, retrywise};
+
+fn rows(args: &[&str]) -> Vec<Value> {
+    let text = retrywise(&[&["simulate"], args, &["--json"]].concat()).run().exits(0).text();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn a_policy_file_gets_a_row_and_a_panel() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = |name| dir.path().join(name).to_str().unwrap().to_owned();
+    let (policy, plot) = (path("policy.toml"), path("load.svg"));
+    fs::write(&policy, "preset = 'sdk'\nretries = 5").unwrap();
+    let rows = rows(&["outage", "--clients", "10", "--policy", &policy, "--plot", &plot]);
+    let yours = rows.last().unwrap();
+    assert_eq!((&yours["policy"], &yours["tries_per_call"]), (&"yours".into(), &6.0.into()));
+    assert!(fs::read_to_string(plot).unwrap().contains("yours"));
+}
+
+#[test]
+fn a_lone_client_writes_once_in_four_legs() {
+    let rows = rows(&["contention", "--clients", "1"]);
+    assert_eq!(rows.len(), 5);
+    for row in rows {
+        assert_eq!(row["tries"], 1.0);
+        assert!((0.038..0.042).contains(&row["seconds"].as_f64().unwrap()));
+    }
+}
+
+#[test]
+fn an_impossible_setup_is_bad_usage() {
+    let cases = [
+        (["--clients", "0"], "clients must be from 1"),
+        (["--processes", "2001"], "processes must be from 1 to 2000"),
+        (["--slots", "0"], "slots must be from 1"),
+        (["--pace", "0"], "pace must be longer than 0"),
+        (["--pace", "1ms"], "use fewer clients"),
+        (["--plot", "load.png"], "ends in .svg"),
+    ];
+    for ([flag, value], words) in cases {
+        retrywise(&["simulate", flag, value]).run().exits(2).prints("").says(words);
+    }
+}

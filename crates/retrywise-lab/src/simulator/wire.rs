@@ -1,0 +1,37 @@
+//! An answer as the core meets it: the sandbox's status, error code and headers, without a socket.
+
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, HeaderName};
+use retrywise_core::Outcome;
+
+use crate::Answer;
+
+const LIMIT: HeaderName = HeaderName::from_static("concurrency-limit");
+const REMAINING: HeaderName = HeaderName::from_static("concurrency-remaining");
+const CREDITS: HeaderName = HeaderName::from_static("x-request-credits");
+
+/// Buffers that every answer reuses.
+pub(super) struct Wire {
+    headers: HeaderMap,
+    body: String,
+}
+
+impl Wire {
+    pub(super) fn new(slots: u32) -> Self {
+        Self { headers: HeaderMap::from_iter([(LIMIT, slots.into())]), body: String::new() }
+    }
+
+    pub(super) fn outcome(&mut self, answer: Answer, free_slots: u32) -> Outcome<'_> {
+        self.headers.insert(REMAINING, free_slots.into());
+        self.headers.insert(CREDITS, answer.credits.into());
+        match answer.retry_after {
+            Some(wait) => self.headers.insert(RETRY_AFTER, wait.as_secs().into()),
+            None => self.headers.remove(RETRY_AFTER),
+        };
+        self.body.clear();
+        if let Some(code) = answer.code() {
+            self.body.extend([r#"{"code":""#, code, r#""}"#]);
+        }
+        Outcome::answer(answer.status(), &self.headers, self.body.as_bytes())
+    }
+}
