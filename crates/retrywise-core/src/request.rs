@@ -148,6 +148,21 @@ fn host_of(url: &str) -> Result<String, RequestError> {
     if url.contains(char::is_control) {
         return Err(RequestError::Url("it has a control character".to_owned()));
     }
+    plain_host(url).map_or_else(|| parsed_host(url), |host| Ok(host.to_owned()))
+}
+
+/// Most URLs name a host that the parser would leave as it is, and parsing costs more than all
+/// the rest of the policy.
+fn plain_host(url: &str) -> Option<&str> {
+    let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"))?;
+    let end = rest.bytes().position(|it| !matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-'));
+    let (host, after) = rest.split_at(end.unwrap_or(rest.len()));
+    let is_a_name = host.rsplit('.').next()?.starts_with(char::is_alphabetic);
+    let is_whole = after.is_empty() || after.starts_with(['/', '?', '#']);
+    (is_a_name && is_whole && !host.contains("xn--")).then_some(host)
+}
+
+fn parsed_host(url: &str) -> Result<String, RequestError> {
     let parsed = Url::parse(url).map_err(|error| match error {
         url::ParseError::RelativeUrlWithoutBase => RequestError::Url("it has no scheme".to_owned()),
         other => RequestError::Url(other.to_string()),
@@ -164,4 +179,25 @@ pub(crate) fn within(host: &str, domain: &str) -> bool {
         host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     };
     under(host) || host.rsplit_once(':').is_some_and(|(name, _port)| under(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plain_host_is_what_the_parser_would_give() {
+        let pieces =
+            ["", "a", "B", "1", "0x", ".", "-", "xn--", "é", "/", "\\", "?", ":8", "@", " "];
+        let mut plain = 0;
+        for number in 0..pieces.len().pow(4) {
+            let piece = |place| pieces[number / pieces.len().pow(place) % pieces.len()];
+            let url = format!("https://{}", (0..4).map(piece).collect::<String>());
+            if let Some(host) = plain_host(&url) {
+                assert_eq!(parsed_host(&url).as_deref(), Ok(host), "{url}");
+                plain += 1;
+            }
+        }
+        assert!(plain > 1000);
+    }
 }

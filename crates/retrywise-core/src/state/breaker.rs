@@ -86,7 +86,7 @@ pub(super) struct HostBreaker {
     tries: u32,
     /// When the last park ended. Tries sent before then are late, and decide nothing.
     reopened: Time,
-    pub(super) park: Option<Park>,
+    pub(super) park: Option<Box<Park>>,
 }
 
 impl HostBreaker {
@@ -114,7 +114,7 @@ impl HostBreaker {
             let failed = self.failures.count_ones().into();
             let full = self.tries == tuning.window && sign == Sign::Down;
             if full && tuning.failure_rate.reached_by(failed, tuning.window.into()) {
-                self.park = Some(Park::new(tuning, now));
+                self.park = Some(Park::new(tuning, now).into());
             }
         }
     }
@@ -128,7 +128,7 @@ pub(super) struct ProviderBreaker {
     own_streak: u32,
     hosts: SmallVec<[HostKey; PROVIDER_SPAN]>,
     reopened: Time,
-    pub(super) park: Option<Park>,
+    pub(super) park: Option<Box<Park>>,
 }
 
 impl ProviderBreaker {
@@ -162,7 +162,7 @@ impl ProviderBreaker {
             }
             let widespread = self.streak >= PROVIDER_STREAK && self.hosts.len() == PROVIDER_SPAN;
             if widespread || self.own_streak >= PROVIDER_STREAK {
-                self.park = Some(Park::new(tuning, now));
+                self.park = Some(Park::new(tuning, now).into());
             }
         }
     }

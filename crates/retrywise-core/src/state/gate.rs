@@ -224,7 +224,7 @@ impl Records<'_> {
             pause.take_if(|pause| pause.was_stale_for(permit));
             let wait = asked_wait.or_else(|| {
                 throttled.then(|| {
-                    ask.tuning.backoff.wait(Pause::step(pause.as_ref(), permit), None, rng)
+                    ask.tuning.backoff.wait(Pause::step(pause.as_deref(), permit), None, rng)
                 })
             });
             match wait.filter(|_| is_to_blame && ask.tuning.pause) {

@@ -46,10 +46,11 @@ impl Ledger {
         let rank = |(&key, host): (&HostKey, &Host)| (host.is_held(now), host.last_try, key);
         let mut ranked: Vec<_> = self.hosts.iter().map(rank).collect();
         let (below, &mut cut, _) = ranked.select_nth_unstable(self.hosts.len() / 10);
-        // While there is an idle host to forget, no held one is.
-        let any_idle = below.iter().chain([&cut]).any(|&(held, ..)| !held);
+        // Held hosts are spared, unless the idle are so few that this would soon run again.
+        let idle = below.iter().chain([&cut]).filter(|&&(held, ..)| !held).count();
+        let spares_held = idle > self.hosts.len() / 1000;
         for &(held, _, key) in below.iter().chain([&cut]) {
-            if !(held && any_idle) {
+            if !(held && spares_held) {
                 self.hosts.remove(&key);
             }
         }

@@ -39,18 +39,19 @@ pub struct Account {
     slots: Slots,
     turns: Turns,
     budget: Budget,
-    pause: Option<Pause>,
+    pause: Option<Box<Pause>>,
     breaker: ProviderBreaker,
     /// The end of the `spend.period` that `spent` belongs to.
     period_ends: Option<Time>,
     spent: Cost,
 }
 
-/// What the calls to one target host share.
+/// What the calls to one target host share. A pause or a park is rare, and is boxed so that
+/// the many healthy hosts take fewer cache lines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
     budget: Budget,
-    pause: Option<Pause>,
+    pause: Option<Box<Pause>>,
     /// One for each price tier in use.
     breakers: SmallVec<[(u8, HostBreaker); 1]>,
     last_success: Option<Time>,

@@ -29,7 +29,12 @@ pub(super) struct Pause {
 
 impl Pause {
     /// Starts a pause, or extends the one that there is.
-    pub(super) fn impose(pause: &mut Option<Self>, wait: Duration, permit: &Permit, now: Time) {
+    pub(super) fn impose(
+        pause: &mut Option<Box<Self>>,
+        wait: Duration,
+        permit: &Permit,
+        now: Time,
+    ) {
         let until = now + wait.min(LONGEST);
         let renewed_by = permit.sent;
         match pause {
@@ -38,11 +43,11 @@ impl Pause {
                 // A try that has gone first already is now too early to show anything.
                 (pause.until, pause.lookout) = (pause.until.max(until), None);
             }
-            Some(Self { since, count, .. }) => {
-                let (since, count) = (*since, count.saturating_add(1));
-                *pause = Some(Self { since, until, renewed_by, count, lookout: None });
+            _ => {
+                let run = pause.as_ref().map(|pause| (pause.since, pause.count.saturating_add(1)));
+                let (since, count) = run.unwrap_or((now, 1));
+                *pause = Some(Box::new(Self { since, until, renewed_by, count, lookout: None }));
             }
-            None => *pause = Some(Self { since: now, until, renewed_by, count: 1, lookout: None }),
         }
     }
 

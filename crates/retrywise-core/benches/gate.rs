@@ -1,0 +1,62 @@
+//! One admit and one settle, with 100,000 hosts in the ledger and 20 tries in flight.
+
+use std::time::Duration;
+
+use divan::{AllocProfiler, Bencher};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use retrywise_core::{Call, Ledger, Policy, Provider, Request, Rules, Step, Time, Turn, Verdict};
+
+#[global_allocator]
+static ALLOCATOR: AllocProfiler = AllocProfiler::system();
+
+const HOSTS: usize = 100_000;
+const IN_FLIGHT: usize = 20;
+
+fn main() {
+    divan::main();
+}
+
+struct Bench {
+    ledger: Ledger,
+    rng: Xoshiro256PlusPlus,
+    now: Time,
+}
+
+impl Bench {
+    fn admit(&mut self, call: &mut Call) {
+        self.now = self.now + Duration::from_micros(1);
+        let step = call.next(self.ledger.records(call.host(), self.now), Turn::Alone, self.now);
+        assert!(matches!(step, Step::Send { .. }));
+    }
+
+    fn settle(&mut self, call: &mut Call) {
+        let records = self.ledger.records(call.host(), self.now);
+        let _ = call.settle(records, Verdict::success().charged(1), &mut self.rng, self.now);
+    }
+}
+
+/// Hosts are drawn at random, so nearly every record has to come from main memory.
+#[divan::bench(sample_count = 2000, sample_size = 200)]
+fn admit_and_settle(bencher: Bencher<'_, '_>) {
+    let policy = Policy::default().concurrency(100).max_credits(u64::MAX);
+    let rules = Rules::new(Provider::ZENROWS, &policy).unwrap();
+    let request = |host| Request::get(format!("https://shop{host}.test/")).unwrap();
+    let requests: Vec<Request> = (0..HOSTS).map(request).collect();
+
+    let rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    let mut bench = Bench { ledger: Ledger::new(&rules), rng: rng.clone(), now: Time::default() };
+    for mut call in requests.iter().map(|request| rules.call(request)) {
+        bench.admit(&mut call);
+        bench.settle(&mut call);
+    }
+    requests[..IN_FLIGHT].iter().for_each(|request| bench.admit(&mut rules.call(request)));
+
+    let mut rng = rng;
+    bencher.with_inputs(|| rules.call(&requests[rng.random_range(0..HOSTS)])).bench_local_refs(
+        |call| {
+            bench.admit(call);
+            bench.settle(call);
+        },
+    );
+}
