@@ -164,7 +164,8 @@ class Call:
     async def admit_async(self) -> float | None:
         """`admit` on asyncio. The wait holds no thread and no slot."""
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
-        while isinstance(step := self.poll(partial(_wake_on, loop, woken)), Wait):
+        wake = partial(_wake_on, loop, threading.get_ident(), woken)
+        while isinstance(step := self.poll(wake), Wait):
             timer = None if step.seconds is None else loop.call_later(step.seconds, woken.set)
             try:
                 await woken.wait()
@@ -245,7 +246,11 @@ def _ring(wake: Wake | None) -> None:
         wake()
 
 
-def _wake_on(loop: asyncio.AbstractEventLoop, woken: asyncio.Event) -> None:
+def _wake_on(loop: asyncio.AbstractEventLoop, thread: int, woken: asyncio.Event) -> None:
+    # On the loop's own thread there is no need to write to its wake-up socket.
+    if threading.get_ident() == thread and loop.is_running():
+        woken.set()
+        return
     with suppress(RuntimeError):  # Its loop has closed, which is no fault of the call that rings.
         loop.call_soon_threadsafe(woken.set)
 
