@@ -1,10 +1,10 @@
 //! The plain objects that JavaScript passes in, and the core's values for them.
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::HeaderMap;
 use napi::Result;
 use napi::bindgen_prelude::Uint8Array;
 use napi_derive::napi;
-use retrywise_core::{Failure, Outcome, Policy, PolicyError, Provider, Request};
+use retrywise_core::{Outcome, Policy, PolicyError, Provider, Request, binding};
 
 use crate::invalid;
 
@@ -99,16 +99,8 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// Leaves out a header that HTTP does not allow: it must not cost the caller a paid page.
     pub(crate) fn header_map(&self) -> HeaderMap {
-        let mut map = HeaderMap::new();
-        for (name, value) in &self.headers {
-            let (name, value) = (HeaderName::try_from(name), HeaderValue::try_from(value));
-            if let (Ok(name), Ok(value)) = (name, value) {
-                let _ = map.try_append(name, value);
-            }
-        }
-        map
+        binding::header_map(self.headers.iter().map(|(name, value)| (name, value.as_bytes())))
     }
 
     pub(crate) fn wire_bytes(&self) -> u64 {
@@ -116,15 +108,9 @@ impl Seen {
     }
 
     pub(crate) fn outcome<'a>(&'a self, headers: &'a HeaderMap) -> Result<Outcome<'a>> {
-        let outcome = match (self.failure.as_deref().map(Failure::named), self.status) {
-            (None, Some(status)) => {
-                Outcome::answer(status, headers, self.body.as_deref().unwrap_or_default())
-            }
-            (Some(Some(failure)), status) => {
-                Outcome::failure(failure, status.map(|status| (status, headers)))
-            }
-            _ => return Err(invalid("a try ends in a status or in a known failure")),
-        };
+        let body = self.body.as_deref().unwrap_or_default();
+        let outcome = binding::outcome(self.failure.as_deref(), self.status, headers, body)
+            .ok_or_else(|| invalid("a try ends in a status or in a known failure"))?;
         Ok(outcome.redirected(self.redirected).wire_bytes(self.wire_bytes()))
     }
 }

@@ -3,12 +3,12 @@
 use std::process;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
-use retrywise_core::{Call, Failure, Outcome, Report, Request, Seat, Step};
+use retrywise_core::binding::{self, header_map};
+use retrywise_core::{Call, Report, Request, Seat, Step};
 
 use crate::gate::{Gate, Waker};
 
@@ -122,11 +122,8 @@ impl Ticket {
     fn settle(&mut self, py: Python<'_>, seen: Seen<'_>) -> PyResult<Settled> {
         let Seen(failure, status, headers, body, wire_bytes, redirected) = seen;
         let headers = header_map(headers);
-        let outcome = match (failure.as_deref().map(Failure::named), status) {
-            (None, Some(status)) => Outcome::answer(status, &headers, body.as_bytes()),
-            (Some(Some(failure)), _) => Outcome::failure(failure, status.map(|it| (it, &headers))),
-            _ => return Err(PyValueError::new_err(format!("no failure is named {failure:?}"))),
-        };
+        let outcome = binding::outcome(failure.as_deref(), status, &headers, body.as_bytes())
+            .ok_or_else(|| PyValueError::new_err(format!("no failure is named {failure:?}")))?;
         let gate = self.gate.get();
         let now = gate.now();
         let verdict = self.call.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), now);
@@ -194,15 +191,4 @@ fn start(gate: &Gate, request: &Request, retries: Option<u32>) -> Call {
         Some(retries) => call.with_retries(retries),
         None => call,
     }
-}
-
-/// A header that HTTP does not allow says nothing to the policy, and is left out.
-fn header_map(headers: Vec<(String, String)>) -> HeaderMap {
-    let mut map = HeaderMap::new();
-    for (name, value) in headers {
-        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
-            let _ = map.try_append(name, value);
-        }
-    }
-    map
 }

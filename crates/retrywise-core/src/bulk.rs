@@ -47,7 +47,8 @@ pub struct Progress {
     pub reached: bool,
 }
 
-/// What becomes of a request when its call ends.
+/// What becomes of a request when its call ends. It is exhaustive on purpose: a scheduler that
+/// passed over an ending would lose a page, or buy it twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// Keep the page.

@@ -19,6 +19,7 @@ pub struct Cost {
 
 impl Cost {
     /// A cost made of its three parts.
+    #[doc(hidden)]
     pub const fn new(credits: u64, credits_uncertain: u64, bytes: u64) -> Self {
         Self { credits, credits_uncertain, bytes }
     }

@@ -79,11 +79,13 @@ impl Failure {
     }
 
     /// Every stable name.
+    #[doc(hidden)]
     pub fn names() -> impl Iterator<Item = &'static str> {
         Self::NAMED.into_iter().map(Self::name)
     }
 
     /// The failure with this name. A proxy's refusal may carry its status: `proxy-refused-407`.
+    #[doc(hidden)]
     pub fn named(name: &str) -> Option<Self> {
         match name.strip_prefix("proxy-refused-") {
             Some(status) => status.parse().ok().map(Self::ProxyRefused),
@@ -92,6 +94,7 @@ impl Failure {
     }
 
     /// Whether the request may have reached the server.
+    #[doc(hidden)]
     pub fn maybe_sent(self) -> bool {
         !matches!(
             self,

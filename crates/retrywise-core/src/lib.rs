@@ -9,6 +9,9 @@
 //! - **Deciding**: a [`Call`] turns verdicts into [`Step`]s, under a [`Policy`]'s [`Rules`].
 //! - **Paying**: slots, budget, breakers, pauses and spend live in the [`Records`].
 //!
+//! Items that are hidden from these docs serve retrywise's own drivers, and may change in any
+//! release.
+//!
 //! ```
 //! use rand::SeedableRng;
 //! use retrywise_core::*;
@@ -38,6 +41,8 @@
 //! ```
 
 mod backoff;
+#[doc(hidden)]
+pub mod binding;
 mod bulk;
 mod call;
 mod cost;

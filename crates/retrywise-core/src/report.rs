@@ -162,6 +162,7 @@ impl Report {
 
     /// The report of a call and of the fallback that followed it, as one.
     #[must_use]
+    #[doc(hidden)]
     pub fn followed_by(mut self, fallback: Self) -> Self {
         self.tries.extend(fallback.tries);
         Self { tries: self.tries, fell_back: true, ..fallback }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::report::Reason;
 
-/// What to do next.
+/// What to do next. It is exhaustive on purpose: a driver cannot skip a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Step {

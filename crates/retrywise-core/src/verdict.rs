@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::cost::Cost;
 use crate::failure::Failure;
 
-/// Can another try fix it?
+/// Can another try fix it? These three are all the answers, so a match needs no wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fix {
     /// There is nothing to fix.
@@ -17,7 +17,7 @@ pub enum Fix {
     Permanent,
 }
 
-/// Was it charged?
+/// Was it charged? These three are all the answers, so a match needs no wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Charge {
     /// It was free.

@@ -14,4 +14,5 @@ pub enum ZenRows {}
 
 /// The request is awaited.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Async;

@@ -5,6 +5,7 @@ use crate::units::show_size;
 
 impl Policy {
     /// The size of the largest policy file. A loader need not read more than one byte past it.
+    #[doc(hidden)]
     pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
     /// Reads the bytes of a policy file: UTF-8 or UTF-16, with or without a byte order mark.

@@ -145,6 +145,7 @@ macro_rules! one_of {
     ($vis:vis $kind:ident { $($name:literal => $variant:ident),+ }) => {
         impl $kind {
             /// Every name that a policy file may give.
+            #[doc(hidden)]
             $vis const NAMES: &[&str] = &[$($name),+];
         }
 

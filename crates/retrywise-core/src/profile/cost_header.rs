@@ -4,6 +4,7 @@ use super::Provider;
 
 impl Provider {
     /// The header in which an answer reports its cost in credits.
+    #[doc(hidden)]
     pub fn cost_header(self) -> Option<&'static str> {
         self.0.headers.credits.first().copied()
     }

@@ -53,36 +53,43 @@ impl Provider {
     }
 
     /// Whether this is a scraping API, as opposed to the target itself.
+    #[doc(hidden)]
     pub fn is_api(self) -> bool {
         self.0.api.is_some()
     }
 
     /// The environment variable that holds an API's key.
+    #[doc(hidden)]
     pub fn key_variable(self) -> Option<&'static str> {
         self.0.api.as_ref().map(|api| api.key_variable)
     }
 
     /// An API's own address.
+    #[doc(hidden)]
     pub fn base_url(self) -> Option<&'static str> {
         self.0.api.as_ref().map(|api| api.base_url)
     }
 
     /// How long an API may work on a try, and charge for it, after its caller has left.
+    #[doc(hidden)]
     pub fn own_limit(self) -> Option<Duration> {
         self.0.api.as_ref().map(|api| api.own_limit)
     }
 
     /// The id that the provider's support asks for.
+    #[doc(hidden)]
     pub fn request_id(self, headers: &HeaderMap) -> Option<&str> {
         headers.get(self.0.headers.request_id?)?.to_str().ok()
     }
 
     /// The target's URL after redirects, where the provider reports it.
+    #[doc(hidden)]
     pub fn final_url(self, headers: &HeaderMap) -> Option<&str> {
         std::str::from_utf8(headers.get(self.0.headers.final_url?)?.as_bytes()).ok()
     }
 
     /// Turns a request into one for the provider's structured extraction, in this mode.
+    #[doc(hidden)]
     pub fn extract(self, request: &mut Request, mode: &str) -> Result<(), RequestError> {
         let missing =
             || RequestError::Params(format!("{self} has no Extract; fetch the page instead"));
@@ -95,6 +102,7 @@ impl Provider {
     }
 
     /// The request to make as a call of its own, if this one ended in a way that has a fallback.
+    #[doc(hidden)]
     pub fn fallback(self, request: &Request, report: &Report) -> Option<Request> {
         let fallback = &self.0.extract.as_ref()?.fallback;
         let code = report.verdict()?.code.as_deref()?;

@@ -68,6 +68,7 @@ impl Terms {
 
 impl Provider {
     /// The terms on which this provider would carry the request.
+    #[doc(hidden)]
     pub fn terms(self, request: &Request) -> Terms {
         let profile = self.0;
         let mut tiers = (0..).zip(profile.tiers);

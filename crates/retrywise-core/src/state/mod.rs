@@ -127,7 +127,7 @@ impl Account {
 
 impl Host {
     /// Whether forgetting this host would let a call through that should wait.
-    pub fn is_held(&self, now: Time) -> bool {
+    pub(crate) fn is_held(&self, now: Time) -> bool {
         self.pause.as_ref().is_some_and(|pause| pause.is_live(now))
             || self.breakers.iter().any(|(_, breaker)| breaker.park.is_some())
     }
