@@ -4,6 +4,7 @@ mod args;
 mod call;
 mod commands;
 mod console;
+mod draft;
 mod exit;
 mod interrupt;
 mod job;

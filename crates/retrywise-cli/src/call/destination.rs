@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use tempfile::NamedTempFile;
 
 use crate::console;
+use crate::draft::Draft;
 
 /// Names for a stream that is already open. It may be a file that others append to.
 const OPEN_STREAMS: [&str; 3] = ["/dev/stderr", "/dev/fd", "/proc/self/fd"];
@@ -47,7 +48,7 @@ impl Destination {
         }
         let path = behind_links(path::absolute(path)?);
         // The error's own text would name the draft, which the user has never heard of.
-        draft_beside(&path).map_err(|error| match error.kind() {
+        Draft::beside(&path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => io::Error::other("its directory does not exist"),
             kind => kind.into(),
         })?;
@@ -63,7 +64,7 @@ impl Destination {
         let written = match self {
             Self::Stdout => console::write(io::stdout().lock(), page),
             Self::Stream(stream) => console::write(stream, page),
-            Self::File(path) => replace(&path, page),
+            Self::File(path) => Draft::beside(&path).and_then(|draft| draft.commit(page)),
         };
         written.map_err(|error| match rescue(page) {
             Ok(kept) => anyhow!("cannot write the page: {error}; it is kept in {}", kept.display()),
@@ -80,23 +81,6 @@ fn behind_links(mut path: PathBuf) -> PathBuf {
         path.push(target);
     }
     path
-}
-
-fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
-    // Opened as any new file is, so that the umask decides who may read it.
-    let create = |draft: &Path| File::create_new(draft);
-    tempfile::Builder::new().prefix(".retrywise-").make_in(path.parent().unwrap_or(path), create)
-}
-
-fn replace(path: &Path, page: &[u8]) -> io::Result<()> {
-    let mut draft = draft_beside(path)?;
-    if let Ok(old) = fs::metadata(path) {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.write_all(page)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(())
 }
 
 fn rescue(page: &[u8]) -> io::Result<PathBuf> {

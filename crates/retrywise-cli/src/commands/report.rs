@@ -1,12 +1,13 @@
 //! `retrywise report`
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use retrywise_jobs::{Status, Wording};
 
+use crate::draft::Draft;
 use crate::exit::{Exit, OrExit, Result};
 use crate::job::{self, summary};
 use crate::price::PricePerGb;
@@ -28,10 +29,7 @@ pub(crate) struct Report {
 impl Report {
     pub(super) fn run(self) -> Result<Exit> {
         let report = retrywise_jobs::Report::of(&self.folder).map_err(job::failure)?;
-        let provider = report.status().provider.as_ref();
-        if let Some(api) = provider.filter(|it| self.price_per_gb.is_some() && *it != "direct") {
-            Err(anyhow!("this job used {api}, which bills in credits; leave --price-per-gb out"))?;
-        }
+        job::check_price(report.status(), self.price_per_gb)?;
         let page = report.html(&self);
         let path = self.output.unwrap_or_else(|| self.folder.join("report.html"));
         if path == Path::new("-") || path == Path::new("/dev/stdout") {
@@ -43,7 +41,7 @@ impl Report {
         if target.file_name().is_some_and(|it| it.to_string_lossy().starts_with("job.sqlite")) {
             Err(anyhow!("{} is a job's state; give -o another name", path.display()))?;
         }
-        let written = replace(&target, page.as_bytes());
+        let written = write(&target, page.as_bytes());
         written
             .with_context(|| format!("cannot write {}; name another file with -o", path.display()))
             .or_exit(Exit::Failed)?;
@@ -74,22 +72,11 @@ impl Wording for Report {
     }
 }
 
-/// A reader sees the old page or the new one, never a part.
-fn replace(path: &Path, page: &[u8]) -> io::Result<()> {
-    let old = fs::metadata(path).ok();
+fn write(path: &Path, page: &[u8]) -> io::Result<()> {
     // A device or a pipe cannot be replaced.
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
+    if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
         return fs::write(path, page);
     }
-    let mut draft = tempfile::Builder::new()
-        .prefix(".retrywise-")
-        .make_in(path.parent().unwrap_or(path), |draft| File::create_new(draft))
-        .map_err(|error| error.kind())?;
-    if let Some(old) = old {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.write_all(page)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(())
+    // The error's own text would name the draft.
+    Draft::beside(path).map_err(|error| error.kind())?.commit(page)
 }

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::anyhow;
 use retrywise_jobs::HostTally;
 
 use crate::exit::{Exit, Result};
@@ -37,10 +36,7 @@ impl Status {
         let hosts = if self.json { u32::MAX } else { HOSTS_SHOWN + 1 };
         let status = retrywise_jobs::Status::of(&self.folder, hosts).map_err(job::failure)?;
         let price = self.price_per_gb;
-        if let Some(api) = status.provider.as_ref().filter(|it| price.is_some() && *it != "direct")
-        {
-            Err(anyhow!("this job used {api}, which bills in credits; leave --price-per-gb out"))?;
-        }
+        job::check_price(&status, price)?;
         if self.json {
             let next = summary::next_steps(&status).into_iter().map(|(_, command)| command);
             console::print_json(&Json {

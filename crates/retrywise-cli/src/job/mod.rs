@@ -6,8 +6,9 @@ pub(crate) mod summary;
 
 use std::pin::pin;
 
-use retrywise::Client;
-use retrywise_jobs::{Finished, Interrupt, Job, Settings};
+use anyhow::anyhow;
+use retrywise::{Client, Provider};
+use retrywise_jobs::{Finished, Interrupt, Job, Settings, Status};
 use tokio::sync::watch;
 
 use self::progress::Display;
@@ -40,6 +41,15 @@ pub(crate) async fn run(
             }
         }
     }
+}
+
+/// A price per GB means nothing for a job that went through an API.
+pub(crate) fn check_price(status: &Status, price: Option<PricePerGb>) -> Result<()> {
+    let api = status.provider.as_deref().filter(|&name| name != Provider::DIRECT.name());
+    if let (Some(api), Some(_)) = (api, price) {
+        Err(anyhow!("this job used {api}, which bills in credits; leave --price-per-gb out"))?;
+    }
+    Ok(())
 }
 
 /// A job that cannot be opened is bad usage, unless the disk is to blame.

@@ -20,6 +20,25 @@ pub(super) trait Chunks {
     async fn next(&mut self) -> Result<Option<Bytes>, Self::Error>;
 }
 
+/// A reqwest body that tells `count` the size of each piece.
+pub(super) struct Counted<'a, F> {
+    pub(super) response: &'a mut reqwest::Response,
+    pub(super) count: F,
+}
+
+impl<F: FnMut(usize)> Chunks for Counted<'_, F> {
+    type Error = reqwest::Error;
+
+    fn promised(&self) -> u64 {
+        self.response.content_length().unwrap_or(0)
+    }
+
+    async fn next(&mut self) -> reqwest::Result<Option<Bytes>> {
+        let chunk = self.response.chunk().await.map_err(reqwest::Error::without_url)?;
+        Ok(chunk.inspect(|chunk| (self.count)(chunk.len())))
+    }
+}
+
 /// Completes an answer whose head has arrived. A failure keeps that head.
 pub(super) async fn read(
     (status, headers): (StatusCode, HeaderMap),

@@ -1,12 +1,11 @@
 //! One request with no proxy, through reqwest with all of its own initiative turned off.
 
-use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use rustls::ClientConfig;
 use tokio::time::timeout_at;
 use url::Position;
 
-use super::body::{self, Chunks};
+use super::body::{self, Counted};
 use super::request::Request;
 use super::{Answer, Broken, Meter, POOL_IDLE_TIMEOUT, Settings, SetupError, diagnose};
 
@@ -57,7 +56,8 @@ impl Direct {
 
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         count(sent + status_line_bytes(status) + header_bytes(&headers));
-        body::read((status, headers), Counted { response, count }, limit, deadline).await
+        body::read((status, headers), Counted { response: &mut response, count }, limit, deadline)
+            .await
     }
 }
 
@@ -67,24 +67,6 @@ impl From<Request> for reqwest::Request {
         *converted.headers_mut() = request.headers;
         *converted.body_mut() = (!request.body.is_empty()).then(|| request.body.into());
         converted
-    }
-}
-
-struct Counted<F> {
-    response: reqwest::Response,
-    count: F,
-}
-
-impl<F: FnMut(usize)> Chunks for Counted<F> {
-    type Error = reqwest::Error;
-
-    fn promised(&self) -> u64 {
-        self.response.content_length().unwrap_or(0)
-    }
-
-    async fn next(&mut self) -> reqwest::Result<Option<Bytes>> {
-        let chunk = self.response.chunk().await.map_err(reqwest::Error::without_url)?;
-        Ok(chunk.inspect(|chunk| (self.count)(chunk.len())))
     }
 }
 

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use reqwest::{Response, ResponseBuilderExt};
 use reqwest_middleware::Error;
 use retrywise_core::Failure;
 use tokio::time::timeout_at;
 use url::{Position, Url};
 
-use super::body::{self, Chunks};
+use super::body::{self, Counted};
 use super::{Answer, Broken, deadline_in, diagnose};
 
 /// A whole answer, and the drained response that it was read from.
@@ -65,23 +64,5 @@ impl From<Buffered> for Response {
             .extensions_mut()
             .extend(builder.extensions_mut().map(std::mem::take).unwrap_or_default());
         whole.into()
-    }
-}
-
-struct Counted<'a, F> {
-    response: &'a mut Response,
-    count: F,
-}
-
-impl<F: FnMut(usize)> Chunks for Counted<'_, F> {
-    type Error = reqwest::Error;
-
-    fn promised(&self) -> u64 {
-        self.response.content_length().unwrap_or(0)
-    }
-
-    async fn next(&mut self) -> reqwest::Result<Option<Bytes>> {
-        let chunk = self.response.chunk().await.map_err(reqwest::Error::without_url)?;
-        Ok(chunk.inspect(|chunk| (self.count)(chunk.len())))
     }
 }
