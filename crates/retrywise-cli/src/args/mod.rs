@@ -8,6 +8,8 @@ mod policy;
 mod provider;
 mod request;
 
+use std::str::FromStr;
+
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 pub(crate) use self::fleet::FleetArgs;
@@ -16,6 +18,14 @@ pub(crate) use self::provider::{ProviderArgs, announce_proxy, warn_of_short_time
 pub(crate) use self::request::{RequestArgs, RequestParts};
 use crate::exit::Exit;
 use crate::{console, secrets};
+
+/// A count of which zero would allow nothing.
+pub(crate) fn at_least_one<T: FromStr + Default + PartialEq>(
+    text: &str,
+) -> Result<T, &'static str> {
+    let count = text.parse().ok().filter(|count| *count != T::default());
+    count.ok_or("give a whole number, 1 or more")
+}
 
 /// Prints the help, the version or the mistake that ended parsing.
 pub(crate) fn explain(mut error: clap::Error) -> Exit {

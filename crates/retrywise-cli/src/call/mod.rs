@@ -4,9 +4,10 @@ mod destination;
 mod json;
 mod narrate;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use anyhow::anyhow;
 use retrywise::{Client, Error, Fix, Report, RequestBuilder};
 use retrywise_core::Rules;
 
@@ -58,6 +59,12 @@ impl CallArgs {
         }
         let client = client.build()?;
         let parts = self.request.read(rules.provider(), rules.max_body_bytes())?;
+        if self.url() != self.url.trim() && Path::new(&self.url).is_file() {
+            Err(anyhow!(
+                "{0} is a file; for a list of URLs, type `retrywise run {0} --out job`",
+                self.url
+            ))?;
+        }
         let destination = Destination::check(self.output.as_deref())?;
         let request = adjust(request(&client, self.url(), &parts));
 

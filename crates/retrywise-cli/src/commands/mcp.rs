@@ -2,9 +2,10 @@
 
 use std::num::NonZeroUsize;
 
+use retrywise::{Client, ClientBuilder, Provider};
 use retrywise_serve::mcp::{Server, default_policy};
 
-use crate::args::{PolicyArgs, ProviderArgs};
+use crate::args::{PolicyArgs, warn_of_short_timeout};
 use crate::exit::{Exit, OrExit, Result};
 
 #[derive(clap::Args)]
@@ -13,8 +14,13 @@ pub(crate) struct Mcp {
     #[arg(long, value_name = "N", default_value = "80000")]
     max_chars: NonZeroUsize,
 
-    #[command(flatten)]
-    provider: ProviderArgs,
+    /// The API. Its key comes from its variable, such as ZENROWS_API_KEY
+    #[arg(long, value_name = "NAME", default_value = "zenrows")]
+    provider: Provider,
+
+    /// Another address for the API, such as a sandbox's
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
 
     #[command(flatten)]
     policy: PolicyArgs,
@@ -23,7 +29,10 @@ pub(crate) struct Mcp {
 impl Mcp {
     pub(super) async fn run(self) -> Result<Exit> {
         let policy = self.policy.read()?.over(default_policy()?);
-        let client = self.provider.client(policy)?.build()?;
+        let client =
+            self.base_url.into_iter().fold(Client::builder(self.provider), ClientBuilder::base_url);
+        let client = client.policy(policy).build()?;
+        warn_of_short_timeout(client.gate().rules());
         Server::new(client, self.max_chars)?.run().await.or_exit(Exit::Failed)?;
         Ok(Exit::Success)
     }

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use retrywise_core::{Rules, parse_duration};
 use retrywise_jobs::input::{self, Source};
 use retrywise_jobs::{Fields, Job, Plan, Settings, Shard, State, Stopped};
 
 use crate::args::{
-    FleetArgs, PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy,
+    FleetArgs, PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy, at_least_one,
     warn_of_short_timeout,
 };
 use crate::console;
@@ -27,10 +28,10 @@ pub(crate) struct Run {
     #[arg(short, long, value_name = "DIR", required_unless_present = "dry_run")]
     out: Option<PathBuf>,
     /// The most tries at once [default: the plan's limit, or 16]
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(short, long, value_name = "N", value_parser = at_least_one::<u32>)]
     concurrency: Option<u32>,
     /// How many calls a URL may get while its failures are free [default: 6, or 1 with --retries 0]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<u32>)]
     passes: Option<u32>,
     /// How long to wait for a host that is parked or paused [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -71,6 +72,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub(super) async fn run(self) -> Result<Exit> {
+        self.check_paths()?;
         let mut policy = self.policy.read()?;
         if let Some(concurrency) = self.concurrency {
             policy = retrywise::Policy::default().concurrency(concurrency).over(policy);
@@ -103,6 +105,14 @@ impl Run {
             console::print_json(&summary::Priced::new(&finished.status, price))?;
         }
         Ok(exit)
+    }
+
+    fn check_paths(&self) -> anyhow::Result<()> {
+        let is_a_url = self.input.to_string_lossy().contains("://") && !self.input.exists();
+        ensure!(!is_a_url, "run takes a file of URLs; for one URL, use `retrywise fetch`");
+        let is_a_file = self.out.as_ref().is_some_and(|out| out.is_file());
+        ensure!(!is_a_file, "--out names a file; give it a folder, for the pages and the results");
+        Ok(())
     }
 
     fn plan(&self, rules: &Rules) -> Result<Plan> {

@@ -6,13 +6,12 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::Context;
-use clap::value_parser;
 use retrywise::{Client, Policy, Provider};
 use retrywise_core::{parse_duration, parse_size};
 use retrywise_serve::gateway::{self, Gateway, Limits, LogLevel, Settings, Token};
 use tokio::sync::oneshot;
 
-use crate::args::{FleetArgs, PolicyArgs, warn_of_short_timeout};
+use crate::args::{FleetArgs, PolicyArgs, at_least_one, warn_of_short_timeout};
 use crate::console;
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
@@ -37,7 +36,7 @@ pub(crate) struct Serve {
     allow_host: Vec<String>,
 
     /// The most tries at once for each key [default: the plan's limit, or 16]
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(short, long, value_name = "N", value_parser = at_least_one::<u32>)]
     concurrency: Option<u32>,
 
     /// What to log: off, error, warn, info (retries, failures and refusals) or debug (every call)
@@ -70,12 +69,12 @@ pub(crate) struct Serve {
 #[command(next_help_heading = "Limits")]
 struct LimitArgs {
     /// API keys with state of their own
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<u64>)]
     #[arg(default_value_t = Limits::default().keys)]
     max_keys: u64,
 
     /// Callers waiting for an answer
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<u64>)]
     #[arg(default_value_t = Limits::default().waiting)]
     max_waiting: u64,
 

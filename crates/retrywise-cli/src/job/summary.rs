@@ -156,8 +156,14 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
 /// What can be done next, and the command that does it.
 pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
     let total = &status.total;
+    let has_a_cap =
+        |command: &String| command.contains("--max-credits") || command.contains("--max-bytes");
+    let resume = match status.command.as_ref().is_some_and(has_a_cap) {
+        true => "To resume, with a higher cap if that is what stopped it",
+        false => "To resume",
+    };
     let steps = [
-        (total.pending, "To resume", ""),
+        (total.pending, resume, ""),
         (total.exhausted, "To try the exhausted again", " --resend exhausted"),
         (total.rejected, "To try the rejected again, once the cause is gone", " --resend rejected"),
         (total.uncertain, "To fetch the uncertain, perhaps paying twice", " --resend uncertain"),

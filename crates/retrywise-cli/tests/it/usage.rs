@@ -77,3 +77,21 @@ fn completions_know_the_flags() {
         assert!(retrywise(&["completions", shell]).run().exits(0).text().contains("js-render"));
     }
 }
+
+#[test]
+fn a_file_given_for_a_url_and_the_reverse_send_nothing() {
+    let (api, folder) = (Server::script([Reply::ok("")]), tempfile::tempdir().unwrap());
+    fs::write(folder.path().join("urls.txt"), URL).unwrap();
+    let run = |args: &[&str]| against(&api, args).current_dir(folder.path()).run().exits(2);
+    run(&["fetch", "urls.txt"]).says("retrywise run urls.txt");
+    run(&["run", URL, "--out", "job"]).says("retrywise fetch");
+    run(&["run", "urls.txt", "--out", "urls.txt"]).says("give it a folder");
+    run(&["run", "urls.txt", "--out", "job", "-c", "0"]).says("1 or more");
+    assert!(api.seen().is_empty());
+}
+
+#[test]
+fn a_wrong_base_url_is_not_taken_for_a_missing_page() {
+    let api = Server::script([Reply::status(404).body(r#"{"status":404}"#)]);
+    fetch(&api, &[]).exits(1).says("not charged").says("Check the base URL");
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::schema::Asks::{self, Is, On};
 use super::schema::Conflict::{self, Excludes, Needs};
-use super::schema::Test::{Between, Code, CodeLike, Extracting, Not, Status};
+use super::schema::Test::{Between, Billed, Body, Code, CodeLike, Extracting, Not, Status};
 use super::schema::{
     Api, Extract, Fallback, Forwarding, Headers, Key, Passthrough, Profile, Row, Test, Tier,
     permanent, success, tier, transient,
@@ -96,6 +96,10 @@ const CONFLICTS: &[Conflict] = &[
 const STRONGER_TIER: &str = "Try js_render=true and premium_proxy=true, or mode=auto.";
 const CHECK_KEY: &str = "Check the key in ZENROWS_API_KEY.";
 
+/// A target's 404 has a code; the API's own has only its status.
+const NO_SUCH_ROUTE: &[Test] =
+    &[Status(&[404]), Body(r#""status":404"#), Not(&Billed), Not(&CodeLike(&["RESP###"]))];
+
 const ROWS: &[Row] = &[
     success(&[Between(200, 299)]).charged(),
     // Extract's refusals come first: here AUTH010 is about the domain, not the plan.
@@ -113,6 +117,9 @@ const ROWS: &[Row] = &[
     permanent(&[Status(&[402])], Account, "the plan does not cover this request")
         .advise("Check the subscription in the ZenRows dashboard."),
     transient(&[Status(&[429])], Account, "all of the plan's slots are in use").signal(Concurrency),
+    // Like a wrong key, a wrong address fails every request.
+    permanent(NO_SUCH_ROUTE, Account, "the API has no such route")
+        .advise("Check the base URL; it usually ends in /v1/."),
     // The target.
     permanent(&[Code(&["REQS001"])], Host, "ZenRows does not serve this domain")
         .signal(DomainRefused),
