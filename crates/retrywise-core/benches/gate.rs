@@ -1,4 +1,4 @@
-//! One admit and one settle, with 100,000 hosts in the ledger and 20 tries in flight.
+//! One admit and one settle, with 20 tries in flight, and 100 or 100,000 hosts in the ledger.
 
 use std::time::Duration;
 
@@ -10,7 +10,6 @@ use retrywise_core::{Call, Ledger, Policy, Provider, Request, Rules, Step, Time,
 #[global_allocator]
 static ALLOCATOR: AllocProfiler = AllocProfiler::system();
 
-const HOSTS: usize = 100_000;
 const IN_FLIGHT: usize = 20;
 
 fn main() {
@@ -36,13 +35,13 @@ impl Bench {
     }
 }
 
-/// Hosts are drawn at random, so nearly every record has to come from main memory.
-#[divan::bench(sample_count = 2000, sample_size = 200)]
-fn admit_and_settle(bencher: Bencher<'_, '_>) {
+/// Hosts are drawn at random, so among 100,000 nearly every record comes from main memory.
+#[divan::bench(args = [100, 100_000], sample_count = 2000, sample_size = 200)]
+fn admit_and_settle(bencher: Bencher<'_, '_>, hosts: usize) {
     let policy = Policy::default().concurrency(100).max_credits(u64::MAX);
     let rules = Rules::new(Provider::ZENROWS, &policy).unwrap();
     let request = |host| Request::get(format!("https://shop{host}.test/")).unwrap();
-    let requests: Vec<Request> = (0..HOSTS).map(request).collect();
+    let requests: Vec<Request> = (0..hosts).map(request).collect();
 
     let rng = Xoshiro256PlusPlus::seed_from_u64(1);
     let mut bench = Bench { ledger: Ledger::new(&rules), rng: rng.clone(), now: Time::default() };
@@ -53,7 +52,7 @@ fn admit_and_settle(bencher: Bencher<'_, '_>) {
     requests[..IN_FLIGHT].iter().for_each(|request| bench.admit(&mut rules.call(request)));
 
     let mut rng = rng;
-    bencher.with_inputs(|| rules.call(&requests[rng.random_range(0..HOSTS)])).bench_local_refs(
+    bencher.with_inputs(|| rules.call(&requests[rng.random_range(0..hosts)])).bench_local_refs(
         |call| {
             bench.admit(call);
             bench.settle(call);
