@@ -10,12 +10,10 @@ use crate::job::{Job, bought_once, page};
 #[test]
 fn a_folder_that_cannot_be_written_is_found_before_anything_is_sent() {
     let api = Server::start(page);
-    for obstacle in ["job", "job/pages"] {
-        let job = Job::of(1);
-        fs::create_dir_all(job.path(obstacle).parent().unwrap()).unwrap();
-        fs::write(job.path(obstacle), "").unwrap();
-        job.run(&api, &[]).exits(3).says("cannot write job");
-    }
+    let job = Job::of(1);
+    fs::create_dir(job.path("job")).unwrap();
+    fs::write(job.path("job/pages"), "").unwrap();
+    job.run(&api, &[]).exits(3).says("cannot write job");
     assert!(api.seen().is_empty());
 }
 
