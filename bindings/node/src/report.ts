@@ -14,6 +14,7 @@ export type Reason =
 
 export type Failure =
   | "malformed"
+  | "no-socket"
   | "dns"
   | "refused"
   | "connect-timeout"

@@ -8,6 +8,7 @@ mod draft;
 mod exit;
 mod interrupt;
 mod job;
+mod open_files;
 mod price;
 mod secrets;
 mod show;
@@ -44,6 +45,7 @@ fn run(command: Command) -> Result<Exit> {
         Builder::new_current_thread()
     };
     let runtime = runtime.enable_all().build().or_exit(Exit::Failed)?;
+    open_files::raise_limit();
     let ended = runtime.block_on(async {
         interrupt::survive_file_size_limit()?;
         command.run().await

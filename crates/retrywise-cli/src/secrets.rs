@@ -21,6 +21,8 @@ fn without_login(word: &str) -> String {
     let (before, rest) = word.split_at(word.find("://").map_or(0, |at| at + "://".len()));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
     match authority.rsplit_once('@') {
+        // Our own advice on how to write one, and what is blank already.
+        Some((login, _)) if login == "user:password" || login == BLANK => word.to_owned(),
         Some((login, _)) if login.contains(':') || !before.is_empty() => {
             format!("{before}{BLANK}{}", &rest[login.len()..])
         }
@@ -40,7 +42,8 @@ mod tests {
 
     #[test]
     fn other_at_signs_stay() {
-        let text = "https://a.test:8/@me?to=a@b.test or help@a.test or @file";
+        let text =
+            "https://a.test:8/@me?to=a@b.test or help@a.test or @file or a://user:password@b";
         assert_eq!(blank(text), text);
     }
 }

@@ -65,6 +65,8 @@ pub enum Ending {
     Again(Progress),
     /// Leave it pending. The run is stopping.
     Pending,
+    /// Leave it pending, with the rest of its host's. The other hosts go on.
+    HostPending,
 }
 
 /// Why a run stops with requests still pending.
@@ -117,6 +119,13 @@ impl Bulk {
         let last = call.tries.last().map(|last| &last.verdict);
         let signal = last.map_or(Signal::None, |verdict| verdict.signal);
         let passes = if call.is_for_a_host_without_retries() { 1 } else { self.passes };
+        // With no API in between, an answer speaks of that site's account alone.
+        if reason == Reason::Account
+            && !call.is_through_api()
+            && last.is_some_and(|verdict| verdict.failure.is_none())
+        {
+            return Ending::HostPending;
+        }
         self.watch(reason, signal);
         match reason {
             Reason::Success => Ending::Done,

@@ -305,6 +305,10 @@ impl Call {
         self.retries == 0 && self.rules.retries() > 0
     }
 
+    pub(crate) fn is_through_api(&self) -> bool {
+        self.rules.provider().is_api()
+    }
+
     fn tuning(&self) -> &Tuning {
         self.rules.tuning(self.scope)
     }
@@ -317,7 +321,7 @@ impl Call {
             overall: self.rules.overall(),
             tuning: self.tuning(),
             terms: &self.terms,
-            through_api: self.rules.provider().is_api(),
+            through_api: self.is_through_api(),
             needs_budget: is_retry || repeats_a_cost,
             backed_off,
             patience: self.pass.map(|pass| pass.patience),

@@ -8,6 +8,8 @@ use std::fmt;
 pub enum Failure {
     /// The request could not be put on the wire: a bad URL, scheme or header.
     Malformed,
+    /// This process may open no more sockets.
+    NoSocket,
     /// The name did not resolve.
     Dns,
     /// The connection was refused, or the server turned the request away unread.
@@ -39,8 +41,9 @@ pub enum Failure {
 }
 
 impl Failure {
-    const NAMED: [Self; 15] = [
+    const NAMED: [Self; 16] = [
         Self::Malformed,
+        Self::NoSocket,
         Self::Dns,
         Self::Refused,
         Self::ConnectTimeout,
@@ -61,6 +64,7 @@ impl Failure {
     pub fn name(self) -> &'static str {
         match self {
             Self::Malformed => "malformed",
+            Self::NoSocket => "no-socket",
             Self::Dns => "dns",
             Self::Refused => "refused",
             Self::ConnectTimeout => "connect-timeout",
@@ -99,6 +103,7 @@ impl Failure {
         !matches!(
             self,
             Self::Malformed
+                | Self::NoSocket
                 | Self::Dns
                 | Self::Refused
                 | Self::ConnectTimeout
@@ -112,6 +117,7 @@ impl Failure {
     pub(crate) fn meaning(self) -> &'static str {
         match self {
             Self::Malformed => "the request is malformed",
+            Self::NoSocket => "too many files and sockets are open",
             Self::Dns => "the name did not resolve",
             Self::Refused => "the connection was refused",
             Self::ConnectTimeout => "no connection was made in time",

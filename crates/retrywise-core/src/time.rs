@@ -31,9 +31,9 @@ impl Time {
         self.0 / micros(period).max(1)
     }
 
-    /// The end of the period that this moment lies in, with periods counted from the epoch.
-    pub(crate) fn end_of(self, period: Duration) -> Self {
-        Self(self.periods(period) * micros(period)) + period
+    /// The start of the period that this moment lies in, with periods counted from the epoch.
+    pub(crate) fn start_of(self, period: Duration) -> Self {
+        Self(self.periods(period) * micros(period))
     }
 
     pub(crate) fn as_micros(self) -> u64 {

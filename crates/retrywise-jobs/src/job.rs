@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use retrywise::Client;
-use retrywise_core::{Bulk, Cost, Rules};
+use retrywise_core::{Bulk, Rules};
 use rusqlite::Connection;
 use tokio::sync::watch;
 
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
 use crate::input::{self, Source};
-use crate::row::{Fields, Identity};
+use crate::row::{Defaults, Fields, digest};
 use crate::schedule::{Event, Interrupt, Scheduler, Stopped};
 use crate::state::State;
 use crate::store::{self, Loaded, Status, Writer};
@@ -32,17 +32,20 @@ pub struct Plan {
     pub resend: Vec<State>,
     /// The command, without its secrets, for `status` to repeat.
     pub command: String,
+    /// The host and port that stand in for the provider's own, or nothing.
+    pub address: String,
 }
 
 impl Plan {
     /// All of this input, as plain GETs.
     pub fn new(source: Source) -> Self {
-        let (input, defaults, shard, resend, command) = Default::default();
-        Self { source, input, defaults, shard, resend, command }
+        let (input, defaults, shard, resend, command, address) = Default::default();
+        Self { source, input, defaults, shard, resend, command, address }
     }
 }
 
-/// One of several stable shares of an input. Identical requests fall in the same one.
+/// One of several stable shares of an input. A row's URL and its own body decide its share, so
+/// machines agree on it even if each has its own cookie or country.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
     number: u32,
@@ -50,8 +53,10 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub(crate) fn owns(self, identity: Identity) -> bool {
-        u128::from_le_bytes(identity) % u128::from(self.count) == u128::from(self.number - 1)
+    /// Whether it has the row that these parts stand for. Part of the job format.
+    pub(crate) fn owns(self, parts: &[&[u8]]) -> bool {
+        u128::from_le_bytes(digest(parts.iter().copied())) % u128::from(self.count)
+            == u128::from(self.number - 1)
     }
 }
 
@@ -103,7 +108,7 @@ pub struct Finished {
 pub struct Job {
     db: Connection,
     folder: Arc<Folder>,
-    defaults: Fields,
+    defaults: Defaults,
     loaded: Loaded,
     interrupted: u64,
 }
@@ -117,12 +122,13 @@ impl Job {
         let db = store::open(&folder)?;
         folder.check_pages_writable()?;
         let transaction = db.unchecked_transaction()?;
-        let recovered = store::recover(&db, folder.path(), rules, &plan.defaults)?;
+        let defaults = Defaults::new(rules.provider(), &plan.defaults);
+        let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
         // No more pages are bought while one that is paid for cannot be written.
         let interrupted = recovered.pages.map(|()| recovered.uncertain)?;
         let loaded = store::load(&db, &plan, rules)?;
         transaction.commit()?;
-        Ok(Self { db, folder: Arc::new(folder), defaults: plan.defaults, loaded, interrupted })
+        Ok(Self { db, folder: Arc::new(folder), defaults, loaded, interrupted })
     }
 
     /// What [`open`](Self::open) would load. It makes no folder, and changes no job.
@@ -154,15 +160,16 @@ impl Job {
         interrupt: watch::Receiver<Interrupt>,
         on_event: &mut dyn FnMut(Event<'_>),
     ) -> Result<Finished, Error> {
-        let Self { db, folder, defaults, .. } = self;
+        let Self { db, folder, defaults, loaded, .. } = self;
         let (gate, rules) = (client.gate(), client.gate().rules());
         let (tally, lanes) = (store::tally(&db)?, store::pending_lanes(&db)?);
-        gate.spend(Cost::new(tally.credits, tally.credits_uncertain, tally.bytes));
+        gate.spend(loaded.spent);
 
         folder.take_ballast();
         let mut writer = Writer::start(db, folder.clone());
         let bulk = Bulk::new(rules, settings.passes, settings.patience, gate.now());
-        let scheduler = Scheduler::new(client, bulk, &defaults, lanes, tally, on_event);
+        let scheduler =
+            Scheduler::new(client, bulk, &defaults, lanes, loaded.dearest, tally, on_event);
         let stopped = scheduler.run(&mut writer, interrupt).await;
         let (db, written) = writer.finish();
         folder.drop_ballast();

@@ -20,7 +20,7 @@ mod store;
 pub use self::error::Error;
 pub use self::job::{Finished, Job, Plan, Settings, Shard};
 pub use self::report::{Report, Wording};
-pub use self::row::Fields;
+pub use self::row::{Defaults, Fields, RowFields};
 pub use self::schedule::{Event, Interrupt, Progress, Stopped, Waiting};
 pub use self::state::State;
 pub use self::store::{HostTally, Loaded, SetAside, Status, Tally};

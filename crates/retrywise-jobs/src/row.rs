@@ -1,18 +1,20 @@
 //! From a row of the input to a request, and to the identity by which it is bought once.
 
+use std::borrow::Cow;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
-use retrywise_core::{Request, RequestError};
+use retrywise_core::{Provider, Request, RequestError};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-/// What a request has besides its URL: a row's own, or the job's defaults for every row.
+/// What a request has besides its URL: a row's own, or a job's for every row.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Fields {
     /// The method.
     pub method: Option<String>,
-    /// The provider's parameters.
+    /// The provider's parameters. Of two with the same name, the later counts.
     pub params: Vec<(String, String)>,
     /// Headers for the target.
     pub headers: Vec<(String, String)>,
@@ -22,32 +24,82 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// The request for a row with these fields, which win over the job's defaults.
-    pub(crate) fn request(&self, url: &str, defaults: &Self) -> Result<Request, RequestError> {
+    /// Whether a parameter of this name holds a cookie or a login.
+    pub fn is_secret_param(name: &str) -> bool {
+        name.to_ascii_lowercase().contains("cookie") || name == "own_proxy"
+    }
+
+    /// These fields, and those of `under` that they do not replace.
+    fn over(&self, under: &Self) -> Self {
+        let is_replaced =
+            |name: &str| self.headers.iter().any(|it| it.0.eq_ignore_ascii_case(name));
+        let kept = under.headers.iter().filter(|(name, _)| !is_replaced(name));
+        Self {
+            method: self.method.as_ref().or(under.method.as_ref()).cloned(),
+            params: under.params.iter().chain(&self.params).cloned().collect(),
+            headers: kept.chain(&self.headers).cloned().collect(),
+            body: self.body.as_ref().or(under.body.as_ref()).cloned(),
+        }
+    }
+}
+
+/// What a job's command gives every row.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Defaults {
+    /// Whose parameters these are.
+    pub provider: String,
+    /// The fields.
+    #[serde(flatten)]
+    pub fields: Fields,
+}
+
+impl Defaults {
+    pub(crate) fn new(provider: Provider, fields: &Fields) -> Self {
+        Self { provider: provider.name().to_owned(), fields: fields.clone() }
+    }
+}
+
+/// What a row says of its request, besides its URL.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowFields {
+    /// These win over the job's defaults.
+    #[serde(flatten)]
+    pub own: Fields,
+    /// Those of the job whose `failed.jsonl` the row is from. This job's win over them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defaults: Option<Box<Defaults>>,
+}
+
+impl RowFields {
+    pub(crate) fn request(&self, url: &str, job: &Defaults) -> Result<Request, RequestError> {
+        let Fields { method, params, headers, body } = self.own.over(&self.inherited(job));
+        let body = body.unwrap_or_default();
         let mut request = Request::get(url)?;
-        if let Some(method) = self.method.as_ref().or(defaults.method.as_ref()) {
+        if let Some(method) = method.as_deref().or((!body.is_empty()).then_some("POST")) {
             request.set_method(method)?;
         }
-        for (name, value) in defaults.params.iter().chain(&self.params) {
+        for (name, value) in params {
             request.set_param(name, value);
         }
-        let inherited = defaults.headers.iter().filter(|(name, _)| !self.has_header(name));
-        for (name, value) in inherited.chain(&self.headers) {
-            request.add_header(name, value.as_bytes())?;
+        for (name, value) in headers {
+            request.add_header(&name, value.as_bytes())?;
         }
-        if let Some(body) = self.body.as_ref().or(defaults.body.as_ref()) {
-            request.set_body(body.clone());
-        }
+        request.set_body(body);
         Ok(request)
     }
 
-    pub(crate) fn has_header(&self, wanted: &str) -> bool {
-        self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted))
+    /// What the row has from this job's defaults and from an earlier one's.
+    pub(crate) fn inherited<'a>(&self, job: &'a Defaults) -> Cow<'a, Fields> {
+        let Some(earlier) = &self.defaults else { return Cow::Borrowed(&job.fields) };
+        let mut fields = earlier.fields.clone();
+        // One provider would ignore another's parameters, or take them for something else.
+        fields.params.retain(|_| earlier.provider == job.provider);
+        Cow::Owned(job.fields.over(&fields))
     }
 }
 
 /// A plain row has no fields, and stores none.
-impl ToSql for Fields {
+impl ToSql for RowFields {
     fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
         let json = (*self != Self::default()).then(|| serde_json::to_string(self)).transpose();
         let json = json.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
@@ -55,7 +107,7 @@ impl ToSql for Fields {
     }
 }
 
-impl FromSql for Fields {
+impl FromSql for RowFields {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         let parse = |json| serde_json::from_str(json).map_err(|_| FromSqlError::InvalidType);
         value.as_str_or_null()?.map_or(Ok(Self::default()), parse)

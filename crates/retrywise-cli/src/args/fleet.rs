@@ -1,9 +1,9 @@
 //! The server through which processes share their state.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use retrywise::{ClientBuilder, Fleet};
 
-use crate::secrets::BLANK;
+use crate::job::command::Secret;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fleet")]
@@ -15,14 +15,14 @@ pub(crate) struct FleetArgs {
 }
 
 impl FleetArgs {
+    /// The argument that may hold a login.
+    pub(crate) fn secret(&self) -> Option<Secret<'_>> {
+        self.fleet.as_deref().filter(|url| !url.is_empty()).map(Secret::address)
+    }
+
     /// The client, in the fleet if one is named.
     pub(crate) fn join(&self, client: ClientBuilder) -> Result<ClientBuilder> {
         Ok(match self.fleet.as_deref().filter(|url| !url.is_empty()) {
-            Some(url) if url.contains(&format!("://{BLANK}@")) => {
-                bail!(
-                    "{BLANK} stands for the fleet's login, which is not stored; put yours in its place"
-                )
-            }
             Some(url) => client.fleet(Fleet::connect(url)?),
             None => client,
         })

@@ -5,8 +5,9 @@ use std::env;
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use retrywise::{Client, ClientBuilder, Policy, Provider};
-use retrywise_core::Rules;
+use retrywise_core::{Request, Rules};
 
+use crate::job::command::Secret;
 use crate::price::PricePerGb;
 use crate::{console, show};
 
@@ -62,6 +63,17 @@ impl ProviderArgs {
             client = client.proxy_from_env();
         }
         Ok(client)
+    }
+
+    /// The arguments that may hold a login or a token.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret<'_>> {
+        self.proxy.iter().chain(&self.base_url).map(|url| Secret::address(url))
+    }
+
+    /// The host and port of `--base-url`, or nothing.
+    pub(crate) fn address(&self) -> String {
+        let request = self.base_url.as_ref().and_then(|url| Request::get(url).ok());
+        request.map(|request| request.host().to_owned()).unwrap_or_default()
     }
 
     fn require_key(&self) -> Result<()> {

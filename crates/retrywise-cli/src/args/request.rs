@@ -6,6 +6,9 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use retrywise::Provider;
+use retrywise_jobs::Fields;
+
+use crate::job::command::Secret;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -96,10 +99,16 @@ impl RequestArgs {
         })
     }
 
-    /// The arguments that may hold a cookie or a password, as they were typed.
-    pub(crate) fn secrets(&self) -> Vec<&str> {
+    /// The arguments that may hold a cookie or a password.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret<'_>> {
+        let has_value = |line: &&String| !line.trim_end().ends_with(':');
+        let headers = self.header.iter().filter(has_value).map(|line| Secret::value(line, ':'));
+        let is_secret = |pair: &&String| {
+            pair.split_once('=').is_some_and(|(name, _)| Fields::is_secret_param(name.trim()))
+        };
+        let params = self.param.iter().filter(is_secret).map(|pair| Secret::value(pair, '='));
         let bodies = self.data.iter().filter(|data| !data.is_empty() && !data.starts_with('@'));
-        self.header.iter().chain(bodies).map(String::as_str).collect()
+        headers.chain(params).chain(bodies.map(|data| Secret::whole(data)))
     }
 
     fn params(&self) -> Result<Vec<(String, String)>> {

@@ -17,6 +17,7 @@ use crate::args::{
 use crate::console;
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
+use crate::job::command::Secret;
 use crate::job::{self, summary};
 use crate::secrets::BLANK;
 
@@ -118,10 +119,10 @@ impl Run {
     fn plan(&self, rules: &Rules) -> Result<Plan> {
         let RequestParts { method, params, headers, body } =
             self.request.read(rules.provider(), rules.max_body_bytes())?;
+        let secrets = self.request.secrets().chain(self.provider.secrets());
+        let secrets: Vec<_> = secrets.chain(self.fleet.secret()).collect();
         // The command that `status` gives has blanks, and no page is to be bought with one.
-        if headers.iter().any(|(_, value)| value.trim() == BLANK)
-            || body.as_deref() == Some(BLANK.as_bytes())
-        {
+        if secrets.iter().any(Secret::is_blank) {
             Err(anyhow!("{BLANK} stands for a value that is not stored; put yours in its place"))?;
         }
         let max_line = self.max_line.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
@@ -135,7 +136,8 @@ impl Run {
             defaults: Fields { method, params, headers, body: body.map(Into::into) },
             shard: self.shard.unwrap_or_default(),
             resend: self.resend.clone(),
-            command: job::command::this_one(&self.request.secrets()),
+            command: job::command::this_one(&secrets),
+            address: self.provider.address(),
         })
     }
 }

@@ -106,7 +106,6 @@ struct LimitArgs {
 impl Serve {
     pub(super) async fn run(self) -> Result<Exit> {
         gateway::log_to_stderr(self.log, self.log_json);
-        allow_many_sockets();
         // Before the address is out, so that whoever reads it can already stop us cleanly.
         let mut interrupts = Interrupts::listen()?;
         let settings = Settings {
@@ -166,17 +165,6 @@ impl LimitArgs {
             keep_for: self.keep_for,
             request_timeout: self.request_timeout,
         }
-    }
-}
-
-/// The usual soft limit of 1,024 open files would turn callers away long before `--max-waiting`.
-fn allow_many_sockets() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        let limit = getrlimit(Resource::Nofile);
-        // If it is refused, the log says so when the sockets run out.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     }
 }
 

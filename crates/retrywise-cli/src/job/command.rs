@@ -2,40 +2,70 @@
 
 use std::env;
 
-use crate::secrets;
+use crate::secrets::{self, BLANK};
 
-/// This process's command, without `--resend`, and with these arguments' secrets blanked.
-pub(crate) fn this_one(secret_arguments: &[&str]) -> String {
-    let arguments = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    repeatable(arguments, secret_arguments)
+/// An argument as it was typed, and as it may be stored.
+pub(crate) struct Secret<'a> {
+    typed: &'a str,
+    blanked: String,
 }
 
-fn repeatable(mut arguments: impl Iterator<Item = String>, secret_arguments: &[&str]) -> String {
+impl<'a> Secret<'a> {
+    /// All of it is secret.
+    pub(crate) fn whole(typed: &'a str) -> Self {
+        Self { typed, blanked: BLANK.to_owned() }
+    }
+
+    /// What follows the first `separator` is secret.
+    pub(crate) fn value(typed: &'a str, separator: char) -> Self {
+        let name = typed.split_inclusive(separator).next().unwrap_or_default();
+        Self { typed, blanked: format!("{name}{BLANK}") }
+    }
+
+    /// A server's address. Its login is secret whatever it holds, and so is a gateway's token.
+    pub(crate) fn address(typed: &'a str) -> Self {
+        let (scheme, rest) = typed.split_at(typed.find("://").map_or(0, |at| at + "://".len()));
+        let (login, rest) = match rest.rsplit_once('@') {
+            Some((_, rest)) => (format!("{BLANK}@"), rest),
+            None => (String::new(), rest),
+        };
+        let mut parts: Vec<_> = rest.split('/').collect();
+        if let [_, "t", token, ..] = &mut parts[..] {
+            *token = BLANK;
+        }
+        Self { typed, blanked: format!("{scheme}{login}{}", parts.join("/")) }
+    }
+
+    /// Whether it was pasted from a stored command, blanks and all.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.typed.contains(BLANK) && self.typed.replace(' ', "") == self.blanked
+    }
+
+    /// The word blanked, if it is this argument, alone or joined to its flag.
+    fn blank(&self, word: &str) -> Option<String> {
+        let flag =
+            word.strip_suffix(self.typed).filter(|it| it.is_empty() || it.starts_with('-'))?;
+        Some(format!("{flag}{}", self.blanked))
+    }
+}
+
+/// This process's command, without `--resend`, and with its secrets blanked.
+pub(crate) fn this_one(secrets: &[Secret<'_>]) -> String {
+    let arguments = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    repeatable(arguments, secrets)
+}
+
+fn repeatable(mut arguments: impl Iterator<Item = String>, secrets: &[Secret<'_>]) -> String {
     let mut words = vec!["retrywise".to_owned()];
     while let Some(word) = arguments.next() {
         if word == "--resend" {
             arguments.next();
         } else if !word.starts_with("--resend=") {
-            words.push(quoted(&secrets::blank(&without(&word, secret_arguments))));
+            let blanked = secrets.iter().find_map(|secret| secret.blank(&word)).unwrap_or(word);
+            words.push(quoted(&secrets::blank(&blanked)));
         }
     }
     words.join(" ")
-}
-
-/// Blanks a secret argument, given alone or joined to its flag. A header keeps its name.
-fn without(word: &str, secret_arguments: &[&str]) -> String {
-    let blanked = secret_arguments.iter().find_map(|secret| {
-        let flag = word.strip_suffix(secret).filter(|it| it.is_empty() || it.starts_with('-'))?;
-        let is_a_name =
-            |name: &&str| name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-');
-        let name = secret.split_once(':').map(|(name, _)| name).filter(is_a_name);
-        Some(format!(
-            "{flag}{}{}",
-            name.map(|it| format!("{it}: ")).unwrap_or_default(),
-            secrets::BLANK
-        ))
-    });
-    blanked.unwrap_or_else(|| word.to_owned())
 }
 
 /// One word for a POSIX shell.
@@ -52,7 +82,7 @@ pub(crate) fn quoted(word: &str) -> String {
 mod tests {
     use super::*;
 
-    fn stored(arguments: &[&str], secrets: &[&str]) -> String {
+    fn stored(arguments: &[&str], secrets: &[Secret<'_>]) -> String {
         repeatable(arguments.iter().map(|&word| word.to_owned()), secrets)
     }
 
@@ -63,9 +93,22 @@ mod tests {
     }
 
     #[test]
-    fn headers_bodies_and_logins_are_blanked() {
-        let arguments = ["-H", "Cookie: hush", "--data=pin=hush", "--proxy", "http://a:hush@b:1"];
-        let command = stored(&arguments, &["Cookie: hush", "pin=hush"]);
-        assert!(command.contains("-H 'Cookie: ") && !command.contains("hush"), "{command}");
+    fn a_header_keeps_its_name_and_a_body_nothing() {
+        let secrets = [Secret::value("Cookie: hush", ':'), Secret::whole("pin=hush")];
+        let command = stored(&["-H", "Cookie: hush", "--data=pin=hush"], &secrets);
+        assert_eq!(command, "retrywise -H 'Cookie:***' '--data=***'");
+    }
+
+    #[test]
+    fn an_address_keeps_all_but_its_login_and_token() {
+        for (typed, blanked) in [
+            ("http://me:a b/c#d@e@proxy:1", "http://***@proxy:1"),
+            ("me:hush@proxy:1", "***@proxy:1"),
+            ("http://gateway/t/hush/v1/", "http://gateway/t/***/v1/"),
+        ] {
+            let command = stored(&[&format!("--flag={typed}")], &[Secret::address(typed)]);
+            assert_eq!(command, format!("retrywise '--flag={blanked}'"));
+            assert!(Secret::address(blanked).is_blank() && !Secret::address(typed).is_blank());
+        }
     }
 }

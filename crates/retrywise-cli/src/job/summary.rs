@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use retrywise::Cost;
+use retrywise::{Cost, Verdict};
 use retrywise_core::{Halt, Rules};
 use retrywise_jobs::{Finished, Job, Loaded, SetAside, State, Status, Stopped};
 
@@ -50,8 +50,10 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
     };
     let pending = show::number(loaded.pending);
     console::print(format!("{}\nA run would fetch {pending}{cost}.\n", contents(loaded)))?;
-    if let Some(cap) = rules.max_credits().filter(|&cap| cap < loaded.most_credits) {
-        console::warn(format_args!("the cap of {} would stop it early", show::number(cap)));
+    let left = rules.max_credits().map(|cap| cap.saturating_sub(loaded.spent.credits_at_most()));
+    if let Some(left) = left.filter(|&left| left < loaded.most_credits) {
+        let left = show::count(left, "credit", "credits");
+        console::warn(format_args!("the cap leaves {left}, and could stop it early"));
     }
     Ok(Exit::Success)
 }
@@ -75,6 +77,13 @@ pub(crate) fn opening(job: &Job, quiet: bool) {
 fn about_the_input(loaded: &Loaded, quiet: bool) {
     for note in loaded.notes.iter().filter(|_| !quiet) {
         console::say(format_args!("note: {}", show::foreign(&note.to_string())));
+    }
+    if let Some(address) = &loaded.other_address {
+        console::warn(format_args!(
+            "this job's first pages came from {}, and this run's address is another. If either \
+             is a sandbox, its pages are made up: give the real job its own --out",
+            if address.is_empty() { "the provider's own address" } else { address },
+        ));
     }
     for (line, problem) in &loaded.invalid_examples {
         console::warn(format_args!("line {line}: {}", show::foreign(problem)));
@@ -147,6 +156,13 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     } else if let Some(results) = results {
         text += &format!("\nEach request is listed, with its file, in {}.", results.display());
     }
+    if status.in_flight > 0 && !status.running {
+        text += &format!(
+            "\nThe last run was cut off, so {} of the pending may have been sent. The next run \
+             settles them, and adds them to the bill.",
+            show::number(status.in_flight)
+        );
+    }
     for (purpose, command) in next_steps(status) {
         text += &format!("\n{purpose}:\n  {command}");
     }
@@ -193,10 +209,13 @@ pub(crate) fn verdict(Finished { stopped, status }: &Finished, rules: &Rules) ->
                 Halt::Uncertain => "one try after another may have been charged and gave no page.",
                 _ => "there is a problem with the account.",
             };
-            let last = last.as_ref().filter(|_| *halt != Halt::SpendCap).map(|verdict| {
-                format!(" The last: {verdict}. {}", verdict.advice.unwrap_or_default())
-            });
-            console::error(format!("stopped: {why}{}", last.unwrap_or_default()).trim_end());
+            stopped_after(why, last.as_ref().filter(|_| *halt != Halt::SpendCap));
+        }
+        Some(Stopped::Host(host, last)) if total.pending > 0 => {
+            stopped_after(
+                &format!("there is a problem with the account at {host}."),
+                last.as_ref(),
+            );
         }
         Some(Stopped::FleetCap(spent)) if total.pending > 0 => {
             console::error(at_the_fleets_cap(*spent, rules));
@@ -209,6 +228,11 @@ pub(crate) fn verdict(Finished { stopped, status }: &Finished, rules: &Rules) ->
         _ => return Exit::Failed,
     }
     Exit::Resumable
+}
+
+fn stopped_after(why: &str, last: Option<&Verdict>) {
+    let last = last.map(|it| format!(" The last: {it}. {}", it.advice.unwrap_or_default()));
+    console::error(format!("stopped: {why}{}", last.unwrap_or_default()).trim_end());
 }
 
 fn at_the_fleets_cap(spent: Cost, rules: &Rules) -> String {

@@ -50,6 +50,18 @@ fn a_try_cut_off_by_a_kill_is_sent_again_only_when_asked() {
 }
 
 #[test]
+fn a_kill_near_the_cap_leaves_no_more_uncertain_than_the_cap_could_buy() {
+    let (job, hung) = (Job::of(100), Server::start(|_| Reply::hang()));
+    let flags = ["-c", "50", "--set", "start_slots=50", "--max-credits", "3"];
+    let running = job.command(&hung, &flags).start();
+    wait_until(|| hung.seen().len() == 3);
+    drop(running);
+    assert!(job.status(&[]).text().contains("of the pending may have been sent"));
+    job.run(&hung, &flags).exits(3);
+    assert!((3..=4).contains(&job.count("uncertain")), "{}", job.count("uncertain"));
+}
+
+#[test]
 fn a_page_damaged_before_it_was_synced_is_not_done() {
     let (job, api) = (Job::of(2), Server::start(page));
     job.run(&api, &[]).exits(0);

@@ -42,6 +42,26 @@ fn a_dry_run_needs_no_key_and_leaves_no_trace() {
 }
 
 #[test]
+fn a_dry_run_counts_what_is_left_of_the_cap() {
+    let (job, api) = (Job::of(10), Server::start(page));
+    job.run(&api, &["--max-credits", "4"]).exits(3);
+    job.run(&api, &["--max-credits", "6", "--dry-run"]).exits(0).says("the cap leaves 2 credits");
+}
+
+#[test]
+fn a_job_that_moves_to_another_address_warns_of_a_sandbox() {
+    let (job, sandbox, real) = (Job::of(1), Server::start(page), Server::start(page));
+    job.run(&sandbox, &[]).exits(0).hides("sandbox");
+    job.run(&real, &[]).exits(0).says("its pages are made up");
+}
+
+#[test]
+fn a_huge_concurrency_costs_nothing() {
+    let flags = ["-c", "4000000000", "--set", "start_slots=none"];
+    Job::of(1).run(&Server::start(page), &flags).exits(0);
+}
+
+#[test]
 fn status_works_during_a_run() {
     let (job, hung) = (Job::of(3), Server::start(|_| Reply::hang()));
     let _running = job.command(&hung, &[]).start();
@@ -68,7 +88,12 @@ fn the_next_command_that_status_gives_finishes_the_job() {
 #[test]
 fn a_command_pasted_with_its_blanks_is_refused() {
     let api = Server::start(page);
-    for flags in [["-H", "Cookie: ***"], ["-d", "***"]] {
+    for flags in [
+        ["-H", "Cookie: ***"],
+        ["-d", "***"],
+        ["--param", "cookies=***"],
+        ["--fleet", "redis://***@127.0.0.1:1"],
+    ] {
         Job::of(1).run(&api, &flags).exits(2).says("put yours in its place");
     }
     assert!(api.seen().is_empty());
@@ -76,12 +101,16 @@ fn a_command_pasted_with_its_blanks_is_refused() {
 
 #[test]
 fn no_secret_reaches_the_jobs_folder() {
-    let (api, proxy) = (Server::start(|_| Reply::status(404)), TestProxy::http(Some("me:hush-2")));
+    let (api, proxy) = (Server::start(|_| Reply::status(404)), TestProxy::http(Some("me:hush 2")));
     let (through_api, direct) = (Job::of(2), Job::of(0));
-    through_api.run(&api, &["-H", "Cookie: id=hush-1"]).exits(1).hides("hush").hides(KEY);
+    through_api
+        .run(&api, &["-H", "Cookie: id=hush-1", "--param", "cookies=id=hush-3"])
+        .exits(1)
+        .hides("hush")
+        .hides(KEY);
     fs::write(direct.path("urls.txt"), api.url()).unwrap();
     retrywise(&["run", "urls.txt", "--out", "job", "--provider", "direct"])
-        .arg(format!("--proxy=http://me:hush-2@{}", proxy.addr()))
+        .arg(format!("--proxy=http://me:hush 2@{}", proxy.addr()))
         .current_dir(direct.path(""))
         .run()
         .exits(1)

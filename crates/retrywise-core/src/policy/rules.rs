@@ -10,6 +10,7 @@ use super::{Policy, PolicyError, Preset, Setting, Size, Tuning};
 use crate::call::Call;
 use crate::profile::{Provider, Terms};
 use crate::request::{Request, RequestError, within};
+use crate::time::Time;
 
 /// A policy resolved for one provider and checked. Calls start here. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -101,6 +102,11 @@ impl Rules {
     /// The spend cap in bytes.
     pub fn max_bytes(&self) -> Option<u64> {
         self.overall().max_bytes.map(|Size(bytes)| bytes)
+    }
+
+    /// When the `spend.period` that `now` lies in began, if there is one.
+    pub fn period_start(&self, now: Time) -> Option<Time> {
+        self.overall().period.map(|period| now.start_of(period))
     }
 
     /// The largest request body, in bytes.

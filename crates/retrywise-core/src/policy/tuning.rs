@@ -70,7 +70,7 @@ pub(crate) struct BudgetTuning {
     pub(crate) window: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct BreakerTuning {
     pub(crate) enabled: bool,
     pub(crate) failure_rate: Ratio,

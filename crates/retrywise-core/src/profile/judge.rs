@@ -201,11 +201,14 @@ fn judge_failure(failure: Failure, through_api: bool) -> Verdict {
         Malformed | TooLarge | Redirects => (Permanent, Fault::Request),
         Cancelled => (Transient, Fault::Nobody),
         ProxyRefused(401 | 402 | 407) => (Permanent, Fault::Account),
-        ProxyUnreachable | ProxyRefused(408 | 429 | 500..) => (Transient, Fault::Provider),
+        NoSocket | ProxyUnreachable | ProxyRefused(408 | 429 | 500..) => {
+            (Transient, Fault::Provider)
+        }
         ProxyRefused(_) => (Permanent, Fault::Provider),
     };
     let advice = match failure {
         ReadTimeout => Some("A longer timeout would let such a try finish."),
+        NoSocket => Some("Raise `ulimit -n`, or lower the concurrency."),
         TooLarge => Some("Raise limits.answer to accept it."),
         _ if fault == Fault::Account => {
             Some("Check the proxy's user name, password and remaining traffic.")

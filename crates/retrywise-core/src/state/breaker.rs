@@ -1,9 +1,11 @@
 //! Parks a host or the provider that keeps failing, and probes it until it is back.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Block, Lookout, Permit};
+use super::{Ask, Block, Lookout, Permit};
 use crate::bulk::Patience;
 use crate::policy::BreakerTuning;
 use crate::profile::HostKey;
@@ -15,6 +17,9 @@ use crate::verdict::{Fault, Fix, Verdict};
 const PROVIDER_STREAK: u32 = 20;
 /// if they are its own fault or span this many hosts.
 const PROVIDER_SPAN: usize = 5;
+/// With no API, a few dead hosts look like a dead network, and a try on one costs nothing. So the
+/// first probe comes within this time, however long hosts are parked.
+const NETWORK_MIN_PARK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Park {
@@ -132,14 +137,11 @@ pub(super) struct ProviderBreaker {
 }
 
 impl ProviderBreaker {
-    pub(super) fn settle(
-        &mut self,
-        verdict: &Verdict,
-        host: HostKey,
-        tuning: &BreakerTuning,
-        permit: &Permit,
-        now: Time,
-    ) {
+    pub(super) fn settle(&mut self, verdict: &Verdict, ask: &Ask<'_>, permit: &Permit, now: Time) {
+        let (host, mut tuning) = (ask.terms.host, ask.overall.breaker);
+        if !ask.through_api {
+            tuning.min_park = tuning.min_park.min(NETWORK_MIN_PARK);
+        }
         let sign = match (verdict.fix, verdict.fault) {
             _ if verdict.is_void() => Sign::Void,
             (Fix::Transient, _) => Sign::Down,
@@ -147,7 +149,7 @@ impl ProviderBreaker {
             _ => Sign::Up,
         };
         if let Some(park) = &mut self.park {
-            if park.settle(sign, tuning, permit, now) {
+            if park.settle(sign, &tuning, permit, now) {
                 *self = Self { reopened: now, ..Self::default() };
             }
         } else if sign == Sign::Up {
@@ -161,8 +163,10 @@ impl ProviderBreaker {
                 self.hosts.push(host);
             }
             let widespread = self.streak >= PROVIDER_STREAK && self.hosts.len() == PROVIDER_SPAN;
-            if widespread || self.own_streak >= PROVIDER_STREAK {
-                self.park = Some(Park::new(tuning, now).into());
+            // On such a guess only a bulk run gains, as it waits where other calls would fail.
+            let worth_a_guess = ask.through_api || ask.patience.is_some();
+            if widespread && worth_a_guess || self.own_streak >= PROVIDER_STREAK {
+                self.park = Some(Park::new(&tuning, now).into());
             }
         }
     }

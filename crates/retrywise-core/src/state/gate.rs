@@ -256,7 +256,7 @@ impl Records<'_> {
         }
         account.slots.settle(verdict, account.leases.len(), ask.overall, permit, now);
         if ask.overall.breaker.enabled {
-            account.breaker.settle(verdict, ask.terms.host, &ask.overall.breaker, permit, now);
+            account.breaker.settle(verdict, ask, permit, now);
         }
         if ask.tuning.breaker.enabled {
             host.breaker(ask.terms.tier).settle(verdict, &ask.tuning.breaker, permit, now);

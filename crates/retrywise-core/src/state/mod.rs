@@ -118,7 +118,7 @@ impl Account {
                 self.spent = Cost::default();
             }
             // What was counted before the first period was known belongs to that period.
-            self.period_ends.get_or_insert(now.end_of(period));
+            self.period_ends.get_or_insert(now.start_of(period) + period);
         }
         // Whoever held an expired lease may have sent its try.
         self.spent += Cost::new(0, self.leases.expire(now), 0);

@@ -134,3 +134,17 @@ fn hosts_failures_park_the_provider_only_across_five_hosts() {
         assert_eq!(is_parked(&rig, "other"), hosts == 5);
     }
 }
+
+#[test]
+fn dead_sites_do_not_make_a_lone_direct_call_fail() {
+    let mut rig = Rig::direct("");
+    (0..40).for_each(|n| rig.repeat(1, &format!("h{n}"), &fails(Failure::Dns)));
+    assert!(!is_parked(&rig, "other"));
+}
+
+#[test]
+fn a_dead_proxy_is_probed_within_a_second() {
+    let mut rig = Rig::direct("");
+    rig.repeat(20, "a", &fails(Failure::ProxyUnreachable));
+    assert_eq!(rig.run("b", &[status(200)]).retry_after(), Some(secs(1)));
+}

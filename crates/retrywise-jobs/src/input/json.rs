@@ -12,12 +12,15 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{BadLine, Entry, Options, Problem, address};
+use crate::row::{Defaults, Fields, RowFields};
 
-/// The row's id, and its request.
-pub(super) fn parse(text: &str, options: &Options) -> (Option<String>, Result<Entry, BadLine>) {
+/// The row's ids, and its request.
+pub(super) fn parse(text: &str, options: &Options) -> (Vec<String>, Result<Entry, BadLine>) {
     let object: Object<'_> = match serde_json::from_str(text.trim_end_matches(',')) {
         Ok(object) => object,
-        Err(error) => return (None, Err(bad_line(text, Problem::Json { column: error.column() }))),
+        Err(error) => {
+            return (Vec::new(), Err(bad_line(text, Problem::Json { column: error.column() })));
+        }
     };
     let url_field = options.url_column.as_deref().unwrap_or("url");
     let entry = match object.get(url_field).map(string) {
@@ -25,7 +28,7 @@ pub(super) fn parse(text: &str, options: &Options) -> (Option<String>, Result<En
         Some(None) => Err(BadLine::new("", Problem::Field { field: "url", expected: "a string" })),
         Some(Some(url)) => object.entry(&url).map_err(|problem| BadLine::new(&url, problem)),
     };
-    (object.id(options), entry)
+    (object.ids(options), entry)
 }
 
 const URL_PRESENT: &str = "present; if the field has another name, give it with --url-column";
@@ -47,29 +50,28 @@ impl<'a> Object<'a> {
         members.rfind(|(key, _)| key.trim().eq_ignore_ascii_case(field)).map(|&(_, value)| value)
     }
 
-    fn id(&self, options: &Options) -> Option<String> {
+    fn ids(&self, options: &Options) -> Vec<String> {
         let value = match &options.id_column {
             Some(field) => self.get(field),
             None => self.get("id").or_else(|| self.get("ids")),
-        }?;
-        let first = match serde_json::from_str::<Vec<&RawValue>>(value.get()) {
-            Ok(ids) => *ids.first()?,
-            Err(_) => value,
         };
-        Some(as_text(first)).filter(|id| !id.is_empty())
+        let list =
+            value.map(|value| serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]));
+        list.into_iter().flatten().map(as_text).filter(|id| !id.is_empty()).collect()
     }
 
     fn entry(&self, url: &str) -> Result<Entry, Problem> {
-        Ok(Entry {
-            url: url.to_owned(),
+        let defaults =
+            self.field("job_defaults", "as failed.jsonl has it", defaults)?.map(Box::new);
+        Ok(Entry { url: url.to_owned(), fields: RowFields { own: self.fields()?, defaults } })
+    }
+
+    fn fields(&self) -> Result<Fields, Problem> {
+        let valid_headers = "an object of valid header names and values";
+        Ok(Fields {
             method: self.field("method", "an HTTP method such as \"POST\"", method)?,
             params: self.field("params", "an object", pairs)?.unwrap_or_default(),
-            headers: (self.field(
-                "headers",
-                "an object of valid header names and values",
-                headers,
-            )?)
-            .unwrap_or_default(),
+            headers: self.field("headers", valid_headers, headers)?.unwrap_or_default(),
             body: self.body()?,
         })
     }
@@ -124,6 +126,11 @@ fn headers(value: &RawValue) -> Option<Vec<(String, String)>> {
         HeaderName::try_from(name).is_ok() && HeaderValue::try_from(value).is_ok()
     };
     pairs(value).filter(|headers| headers.iter().all(is_valid))
+}
+
+fn defaults(value: &RawValue) -> Option<Defaults> {
+    let object: Object<'_> = serde_json::from_str(value.get()).ok()?;
+    Some(Defaults { provider: string(object.get("provider")?)?, fields: object.fields().ok()? })
 }
 
 impl<'de> Deserialize<'de> for Object<'de> {

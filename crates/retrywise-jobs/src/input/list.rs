@@ -30,13 +30,15 @@ pub(super) fn read(
 
 fn parse(line: &TextLine, options: &Options) -> Line {
     let text = line.trimmed();
-    let (id, entry) = match &line.problem {
-        Some(problem) if is_object(line) => (None, Err(json::bad_line(text, problem.clone()))),
-        Some(problem) => (None, Err(BadLine::new(text, problem.clone()))),
+    let (ids, entry) = match &line.problem {
+        Some(problem) if is_object(line) => {
+            (Vec::new(), Err(json::bad_line(text, problem.clone())))
+        }
+        Some(problem) => (Vec::new(), Err(BadLine::new(text, problem.clone()))),
         None if is_object(line) => json::parse(text, options),
-        None => (None, unquote(text).map(Entry::bare).map_err(|p| BadLine::new(text, p))),
+        None => (Vec::new(), unquote(text).map(Entry::bare).map_err(|p| BadLine::new(text, p))),
     };
-    Line { number: line.number, id, entry }
+    Line { number: line.number, ids, entry }
 }
 
 fn is_object(line: &TextLine) -> bool {

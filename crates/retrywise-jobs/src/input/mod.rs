@@ -32,6 +32,8 @@ use format::Format;
 use lines::Lines;
 use signature::Signature;
 
+use crate::row::RowFields;
+
 /// How many rows from the top decide the format and the columns.
 const SAMPLE_ROWS: usize = 500;
 
@@ -74,8 +76,8 @@ impl Default for Options {
 pub struct Line {
     /// The physical line on which the row starts, or the sheet's row, from 1.
     pub number: u64,
-    /// The id that the input gave the row.
-    pub id: Option<String>,
+    /// The ids that the input gave the row.
+    pub ids: Vec<String>,
     /// The request, or why the row is not one.
     pub entry: Result<Entry, BadLine>,
 }
@@ -85,14 +87,8 @@ pub struct Line {
 pub struct Entry {
     /// An http or https URL, trimmed but not normalised.
     pub url: String,
-    /// The method in upper case, if the row gave one.
-    pub method: Option<String>,
-    /// Provider parameters, in the order written.
-    pub params: Vec<(String, String)>,
-    /// Headers, in the order written.
-    pub headers: Vec<(String, String)>,
-    /// The request's body.
-    pub body: Option<Vec<u8>>,
+    /// The rest, in the order written, with any method in upper case.
+    pub fields: RowFields,
 }
 
 // Headers, parameters and bodies carry cookies and keys.
@@ -100,7 +96,7 @@ impl std::fmt::Debug for Entry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Entry")
             .field("url", &excerpt(&self.url))
-            .field("method", &self.method)
+            .field("method", &self.fields.own.method)
             .finish_non_exhaustive()
     }
 }

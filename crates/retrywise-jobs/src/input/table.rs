@@ -84,7 +84,7 @@ fn line_from(mut row: Row, layout: &Layout, delimiter: Option<char>) -> Option<L
         let shown = row.url(layout.url).split(|c| Some(c) == delimiter).next();
         BadLine::new(shown.unwrap_or_default(), problem)
     });
-    Some(Line { number: row.number, id: id.map(str::to_owned), entry })
+    Some(Line { number: row.number, ids: id.into_iter().map(str::to_owned).collect(), entry })
 }
 
 /// A row wider than the header may hold a URL that was cut at an unquoted delimiter, and

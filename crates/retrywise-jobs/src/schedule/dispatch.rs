@@ -23,6 +23,10 @@ impl Scheduler<'_> {
                 self.set_lane_aside(&task, *mark);
                 continue;
             }
+            if self.lanes.get(task.lane).is_some_and(|lane| lane.is_closed) {
+                self.put_back(&task);
+                continue;
+            }
             match task.ticket.step(turn).await {
                 Step::Send { timeout } => self.launch(task, timeout),
                 Step::Stop(reason) => self.end(task, reason, None, None),

@@ -26,6 +26,8 @@ pub enum Stopped {
     Interrupted,
     /// The policy said so, after a try with this verdict.
     Halted(Halt, Option<Verdict>),
+    /// The other hosts are finished, but this one has a problem with its own account.
+    Host(String, Option<Verdict>),
     /// The fleet has spent this much, and another try could pass the account's cap.
     FleetCap(Cost),
     /// The fleet's server is away for this reason, so a spend cap cannot be kept.

@@ -1,9 +1,10 @@
 //! Records each try that has ended, and what becomes of its request.
 
 use retrywise::Answer;
-use retrywise_core::{Ending, Halt, Reason, Verdict};
+use retrywise_core::{Ending, Fix, Halt, Reason, Verdict};
 use tokio::task::JoinError;
 
+use super::lanes::Health;
 use super::{Event, Landed, Scheduler, Stopped, Task};
 use crate::pages::Page;
 use crate::state::State;
@@ -19,6 +20,9 @@ impl Scheduler<'_> {
         self.tally.tries += 1;
         self.tally.credits = self.tally.credits.saturating_add(verdict.cost.credits);
         self.tally.credits_uncertain += verdict.cost.credits_uncertain;
+        let health =
+            if verdict.fix == Fix::Transient { Health::Failing } else { Health::Answering };
+        self.lanes.shift(task.lane, None, None, |lane| lane.health = health);
         match decision {
             Ok(wait) => {
                 if let Some(failed) =
@@ -60,12 +64,15 @@ impl Scheduler<'_> {
             Ending::Rejected | Ending::DomainRejected => State::Rejected,
             Ending::Uncertain => State::Uncertain,
             Ending::Exhausted => State::Exhausted,
-            Ending::Pending => State::Pending,
+            Ending::Pending | Ending::HostPending => State::Pending,
             Ending::Again(progress) => {
                 task.progress = progress;
                 State::Pending
             }
         };
+        if ending == Ending::HostPending {
+            self.closed_host = Some(Stopped::Host(task.request.host().to_owned(), verdict.clone()));
+        }
         let mark = Mark { state, reason: Some(reason), verdict };
         if ending == Ending::DomainRejected {
             self.refuse_domain(&task, &mark);
@@ -79,6 +86,7 @@ impl Scheduler<'_> {
         self.tally.end(state, 1);
         self.lanes.shift(task.lane, Some(task.stage), None, |lane| {
             lane.gained = Some(lane.gained == Some(true) || ending == Ending::Done);
+            lane.is_closed |= ending == Ending::HostPending;
             if state == State::Pending {
                 lane.put_back();
             }

@@ -76,12 +76,24 @@ impl Sleep {
     }
 }
 
+/// What a lane's last try showed, the least promising first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Health {
+    Failing,
+    #[default]
+    Untried,
+    Answering,
+}
+
 #[derive(Default)]
 pub(super) struct Lane {
     /// Known from its first request.
     pub(super) host: Box<str>,
     pub(super) is_parked: bool,
     pub(super) is_given_up: bool,
+    /// It sends nothing more in this run, and its requests stay pending.
+    pub(super) is_closed: bool,
+    pub(super) health: Health,
     /// The provider has refused the whole domain, like this.
     pub(super) refused: Option<Box<Mark>>,
     /// Whether a call of this pass has ended, and if so whether any brought a page.
@@ -103,6 +115,7 @@ type Rank = (usize, u64, i64);
 impl Lane {
     fn rank(&self, id: i64) -> Option<Rank> {
         let has_work = self.sleep.is_none()
+            && !self.is_closed
             && self.drained.is_none()
             && self.counts.of(&[Stage::Crowded]) == 0
             && !(self.is_parked && self.counts.has_a_probe_under_way());
@@ -120,7 +133,11 @@ impl Lane {
 
     /// Moves on to the next pass if this one is over. Returns false if there is none.
     fn advance(&mut self) -> bool {
-        let Some(next_pass) = self.drained.filter(|_| self.counts.0 == [0; 6]) else { return true };
+        let is_at_rest = self.counts.0 == [0; 6];
+        if self.is_closed {
+            return !is_at_rest;
+        }
+        let Some(next_pass) = self.drained.filter(|_| is_at_rest) else { return true };
         let Some(next_pass) = next_pass else { return false };
         self.barren_passes =
             if self.gained.take() == Some(false) { self.barren_passes + 1 } else { 0 };
@@ -159,15 +176,14 @@ impl Lanes {
         !self.working.is_empty() || self.can_open()
     }
 
-    /// Takes the next turn. A probe of the provider comes from a lane drawn at random.
+    /// Takes the next turn.
     pub(super) fn claim(&mut self, probes_provider: bool) -> Option<Claim> {
         while self.can_open() && (self.working.len() < WORKING_LANES || self.none_is_idle()) {
             let id = self.unopened.next()?;
             self.open.insert(id, Box::default());
             self.working.insert((0, 0, id));
         }
-        let among = if probes_provider { self.working.len().max(1) } else { 1 };
-        let &(_, _, id) = self.working.iter().nth(rand::random_range(0..among))?;
+        let id = if probes_provider { self.most_promising()? } else { self.working.first()?.2 };
         self.served += 1;
         let served = self.served;
         self.shift(id, None, Some(Stage::Claiming), |lane| {
@@ -227,6 +243,12 @@ impl Lanes {
     pub(super) fn waiting(&self, now: Instant) -> Option<Waiting<'_>> {
         let lane = self.get(self.alarms.first()?.1)?;
         Some(lane.sleep?.waiting(Some(&lane.host), self.alarms.len() - 1, now))
+    }
+
+    /// A lane drawn at random from the healthiest, so that dead hosts do not prolong a park.
+    fn most_promising(&self) -> Option<i64> {
+        let ids = self.working.iter().map(|&(.., id)| id);
+        ids.max_by_key(|&id| (self.get(id).map(|lane| lane.health), rand::random::<u32>()))
     }
 
     fn can_open(&self) -> bool {

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use retrywise::internal::Ticket;
 use retrywise::{Answer, Client};
-use retrywise_core::{Bulk, Reason, Request, Turn, Verdict};
+use retrywise_core::{Bulk, Reason, Request, Turn, Usage, Verdict};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -24,13 +24,15 @@ pub use self::events::{Event, Interrupt, Progress, Stopped, Waiting};
 use self::lanes::{Lane, Lanes, Sleep, Stage};
 use self::lookahead::Lookahead;
 use crate::error::Error;
-use crate::row::Fields;
+use crate::row::Defaults;
 use crate::state::State;
 use crate::store::{Claimed, Mark, Op, Reply, Tally, Writer};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 /// No new request is started while this many wait out a backoff in memory.
 const MOST_BACKING_OFF: usize = 10_000;
+/// No more than this many are claimed and unsent, however many slots there are.
+const MOST_STAGED: usize = 1024;
 
 /// A request that the scheduler has taken from the store.
 struct Task {
@@ -64,9 +66,9 @@ impl Closing {
     fn weight(&self) -> u8 {
         match self {
             Self::GaveUp(_) => 0,
-            Self::Stopped(Stopped::Halted(..) | Stopped::FleetCap(_) | Stopped::FleetAway(_)) => 1,
-            Self::Stopped(Stopped::Interrupted) => 2,
             Self::Stopped(Stopped::Disk(_)) => 3,
+            Self::Stopped(Stopped::Interrupted) => 2,
+            Self::Stopped(_) => 1,
         }
     }
 }
@@ -74,11 +76,13 @@ impl Closing {
 pub(crate) struct Scheduler<'a> {
     client: &'a Client,
     bulk: Bulk,
-    defaults: &'a Fields,
+    defaults: &'a Defaults,
     on_event: &'a mut dyn FnMut(Event<'_>),
     tally: Tally,
     lanes: Lanes,
     lookahead: Lookahead,
+    /// The most that any one try of the job can cost.
+    dearest: u64,
     /// Ops for the store, sent together once per turn of the loop.
     ops: Vec<Op>,
     reclaiming: VecDeque<Box<Task>>,
@@ -92,14 +96,17 @@ pub(crate) struct Scheduler<'a> {
     provider_parked: bool,
     fleet_is_away: bool,
     closing: Option<Closing>,
+    /// What to report if nothing else stops the run.
+    closed_host: Option<Stopped>,
 }
 
 impl<'a> Scheduler<'a> {
     pub(crate) fn new(
         client: &'a Client,
         bulk: Bulk,
-        defaults: &'a Fields,
+        defaults: &'a Defaults,
         pending_lanes: Vec<i64>,
+        dearest: u64,
         tally: Tally,
         on_event: &'a mut dyn FnMut(Event<'_>),
     ) -> Self {
@@ -111,6 +118,7 @@ impl<'a> Scheduler<'a> {
             tally,
             lanes: Lanes::new(pending_lanes),
             lookahead: Lookahead::new(Instant::now()),
+            dearest,
             ops: Vec::new(),
             reclaiming: VecDeque::new(),
             ready: VecDeque::new(),
@@ -121,6 +129,7 @@ impl<'a> Scheduler<'a> {
             provider_parked: false,
             fleet_is_away: false,
             closing: None,
+            closed_host: None,
         }
     }
 
@@ -166,7 +175,7 @@ impl<'a> Scheduler<'a> {
             }
         });
         writer.send(self.ops);
-        stopped
+        stopped.or(self.closed_host)
     }
 
     /// Does all that can be done without waiting.
@@ -205,7 +214,16 @@ impl<'a> Scheduler<'a> {
     /// A retry holds its claim until it gets a slot, so they are not all claimed at once.
     fn has_room_for_a_retry(&self) -> bool {
         let staged = self.lanes.counts.of(&[Stage::Claiming, Stage::Ready]);
-        staged <= self.client.usage().slots.max(1) as usize
+        let usage = self.client.usage();
+        staged <= self.most_staged(&usage).min(usage.slots.max(1) as usize)
+    }
+
+    /// After a crash each claim counts as spent, so only those that the cap could pay for are
+    /// made. One always is, for the gate to refuse.
+    fn most_staged(&self, usage: &Usage) -> usize {
+        let cap = self.client.gate().rules().max_credits().unwrap_or(u64::MAX);
+        let left = cap.saturating_sub(usage.spent.credits_at_most()).saturating_sub(usage.reserved);
+        left.checked_div(self.dearest).unwrap_or(u64::MAX).clamp(1, MOST_STAGED as u64) as usize
     }
 
     fn claim_ahead(&mut self, now: Instant) {
@@ -220,7 +238,9 @@ impl<'a> Scheduler<'a> {
             usize::from(!counts.has_a_probe_under_way())
         } else {
             let staged = counts.of(&[Stage::Claiming, Stage::Ready]);
-            self.lookahead.wanted(usage.slots as usize, usage.in_flight as usize, staged, now)
+            let (slots, in_flight) = (usage.slots as usize, usage.in_flight as usize);
+            let room = self.most_staged(&usage).saturating_sub(staged);
+            self.lookahead.wanted(slots, in_flight, staged, now).min(room)
         };
         let claims = std::iter::from_fn(|| self.lanes.claim(usage.parked));
         self.ops.extend(claims.take(wanted).map(Op::Claim));

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use crate::error::Error;
 use crate::folder::{FAILED, Folder, RESULTS};
-use crate::row::Fields;
+use crate::row::{Defaults, Fields, RowFields};
 use crate::state::State;
 
 #[derive(Serialize)]
@@ -33,18 +33,29 @@ struct Failed<'a> {
     url: &'a str,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     ids: &'a [String],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    method: Option<&'a str>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    params: BTreeMap<&'a str, &'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_object")]
-    headers: Vec<&'a (String, String)>,
     #[serde(flatten)]
-    body: Option<Body<'a>>,
+    own: Written<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job_defaults: Option<Written<'a>>,
     state: State,
     reason: Option<&'a str>,
     status: Option<u16>,
     code: Option<&'a str>,
+}
+
+/// [`Fields`], as a row of input has them.
+#[derive(Serialize)]
+struct Written<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provider: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    params: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty", serialize_with = "as_object")]
+    headers: &'a [(String, String)],
+    #[serde(flatten)]
+    body: Option<Body<'a>>,
 }
 
 #[derive(Serialize)]
@@ -55,7 +66,7 @@ enum Body<'a> {
     Binary(String),
 }
 
-pub(crate) fn export(db: &Connection, folder: &Folder, defaults: &Fields) -> Result<(), Error> {
+pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result<(), Error> {
     let (mut results, mut failed) = (folder.replace(RESULTS)?, folder.replace(FAILED)?);
     let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
     let mut select = db.prepare(
@@ -98,31 +109,35 @@ pub(crate) fn export(db: &Connection, folder: &Folder, defaults: &Fields) -> Res
         };
         results.push(&outcome)?;
         if matches!(state, State::Rejected | State::Exhausted) {
-            failed.push(&Failed::new(&outcome, &row.get("fields")?, defaults))?;
+            let fields: RowFields = row.get("fields")?;
+            let inherited = without_secrets(fields.inherited(job).into_owned());
+            failed.push(&Failed::new(&outcome, &fields.own, &inherited, &job.provider))?;
         }
     }
     results.finish()?;
     failed.finish()
 }
 
+/// These are given again with the command.
+fn without_secrets(mut fields: Fields) -> Fields {
+    fields.headers.retain(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+    fields.params.retain(|(name, _)| !Fields::is_secret_param(name));
+    fields
+}
+
 impl<'a> Failed<'a> {
-    fn new(outcome: &'a Outcome, own: &'a Fields, defaults: &'a Fields) -> Self {
-        let params = defaults.params.iter().chain(&own.params);
-        // The command's other headers may be secrets, and are given again with the command.
-        let content_type = defaults.headers.iter().filter(|(name, _)| {
-            name.eq_ignore_ascii_case("content-type") && !own.has_header("content-type")
-        });
-        let body = own.body.as_ref().or(defaults.body.as_ref()).map(|body| {
-            str::from_utf8(body)
-                .map_or_else(|_| Body::Binary(BASE64_STANDARD.encode(body)), Body::Text)
-        });
+    fn new(
+        outcome: &'a Outcome,
+        own: &'a Fields,
+        inherited: &'a Fields,
+        provider: &'a str,
+    ) -> Self {
+        let inherited = Some(inherited).filter(|&fields| *fields != Fields::default());
         Self {
             url: &outcome.url,
             ids: &outcome.ids,
-            method: own.method.as_deref().or(defaults.method.as_deref()),
-            params: params.map(|(name, value)| (name.as_str(), value.as_str())).collect(),
-            headers: content_type.chain(&own.headers).collect(),
-            body,
+            own: Written::new(own, None),
+            job_defaults: inherited.map(|fields| Written::new(fields, Some(provider))),
             state: outcome.state,
             reason: outcome.reason.as_deref(),
             status: outcome.status,
@@ -131,6 +146,18 @@ impl<'a> Failed<'a> {
     }
 }
 
-fn as_object<S: Serializer>(pairs: &[&(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
+impl<'a> Written<'a> {
+    fn new(fields: &'a Fields, provider: Option<&'a str>) -> Self {
+        let Fields { method, params, headers, body } = fields;
+        let params = params.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+        let body = body.as_ref().map(|body| {
+            str::from_utf8(body)
+                .map_or_else(|_| Body::Binary(BASE64_STANDARD.encode(body)), Body::Text)
+        });
+        Self { provider, method: method.as_deref(), params, headers, body }
+    }
+}
+
+fn as_object<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
 }

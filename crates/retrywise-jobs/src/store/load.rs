@@ -2,14 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use retrywise_core::{Request, Rules};
+use retrywise_core::{Cost, Request, Rules};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::options::Options;
 use crate::error::Error;
 use crate::input::{self, BadLine, Entry, Line, Notes};
 use crate::job::Plan;
-use crate::row::{Fields, digest, identity};
+use crate::row::{Defaults, RowFields, identity};
 
 /// How many invalid lines are kept to show the user. `results.jsonl` has them all.
 const EXAMPLES: usize = 5;
@@ -39,6 +39,12 @@ pub struct Loaded {
     pub least_credits: u64,
     /// And at the most.
     pub most_credits: u64,
+    /// The most that one of them can cost.
+    pub(crate) dearest: u64,
+    /// What earlier runs have spent of the cap.
+    pub spent: Cost,
+    /// Where the job's first pages came from, if this run would send its tries elsewhere.
+    pub other_address: Option<String>,
 }
 
 pub(crate) fn load(db: &Connection, plan: &Plan, rules: &Rules) -> Result<Loaded, Error> {
@@ -68,13 +74,23 @@ pub(crate) fn load(db: &Connection, plan: &Plan, rules: &Rules) -> Result<Loaded
                       reason = NULL, ended = NULL WHERE state = ?";
         loaded.resent += db.execute(resend, [state])? as u64;
     }
-    (loaded.pending, loaded.least_credits, loaded.most_credits) = db.query_row(
-        "SELECT count(*), coalesce(sum(least), 0), coalesce(sum(most), 0)
-         FROM requests JOIN lanes ON lanes.id = lane WHERE state = 'pending'",
+    (loaded.pending, loaded.least_credits, loaded.most_credits, loaded.dearest) = db.query_row(
+        "SELECT count(*), coalesce(sum(least), 0), coalesce(sum(most), 0), coalesce(max(most), 0)
+         FROM requests JOIN lanes ON lanes.id = lane WHERE state IN ('pending', 'held')",
         [],
         |row| row.try_into(),
     )?;
+    loaded.spent = super::status::spent(db, rules)?;
+    loaded.other_address = adopt_address(db, &plan.address)?;
     Ok(loaded)
+}
+
+/// Notes where tries go until there is a page, and returns that address if it is not this one.
+fn adopt_address(db: &Connection, address: &str) -> rusqlite::Result<Option<String>> {
+    let has_a_page = "SELECT 1 FROM requests WHERE file IS NOT NULL";
+    db.execute(&format!("UPDATE job SET address = ? WHERE NOT EXISTS ({has_a_page})"), [address])?;
+    let first: String = db.query_row("SELECT address FROM job", [], |row| row.get(0))?;
+    Ok(Some(first).filter(|first| first != address))
 }
 
 /// New options make new requests of all the rows. That is harmless only while nothing is bought.
@@ -107,10 +123,10 @@ fn start_over(db: &Connection, plan: &Plan, rules: &Rules) -> rusqlite::Result<(
     let mut loader = Loader::new(db, plan, rules);
     let mut select = db.prepare("SELECT * FROM earlier")?;
     for row in select.query_map([], |row| row.try_into())? {
-        let (line, id, url, fields): (u64, Option<String>, String, Fields) = row?;
+        let (line, id, url, fields): (u64, Option<String>, String, RowFields) = row?;
         // One that the new options make invalid is reported when the input brings it again.
         if let Ok(request) = loader.request(&url, &fields) {
-            loader.add_request(line, id.as_deref(), &request, &fields)?;
+            loader.add_request(line, id.as_slice(), &request, &fields)?;
         }
     }
     db.execute_batch("DROP TABLE earlier")
@@ -120,6 +136,7 @@ struct Loader<'a> {
     db: &'a Connection,
     plan: &'a Plan,
     rules: &'a Rules,
+    defaults: Defaults,
     /// A bit for each request that this input has named so far.
     seen: Vec<u64>,
     loaded: Loaded,
@@ -127,27 +144,35 @@ struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     fn new(db: &'a Connection, plan: &'a Plan, rules: &'a Rules) -> Self {
-        Self { db, plan, rules, seen: Vec::new(), loaded: Loaded::default() }
+        let defaults = Defaults::new(rules.provider(), &plan.defaults);
+        Self { db, plan, rules, defaults, seen: Vec::new(), loaded: Loaded::default() }
     }
 
-    fn add(&mut self, Line { number, id, entry }: Line) -> rusqlite::Result<()> {
-        let id = id.as_deref();
-        match entry {
-            Ok(Entry { url, method, params, headers, body }) => {
-                let fields = Fields { method, params, headers, body };
-                match self.request(&url, &fields) {
-                    Ok(request) => self.add_request(number, id, &request, &fields),
-                    Err(problem) => self.add_invalid(number, id, &input::excerpt(&url), problem),
-                }
+    fn add(&mut self, Line { number, ids, entry }: Line) -> rusqlite::Result<()> {
+        let is_ours = match &entry {
+            Ok(Entry { url, fields }) => {
+                let body = fields.own.body.as_deref().unwrap_or_default();
+                self.plan.shard.owns(&[url.as_bytes(), body])
             }
+            Err(_) => self.plan.shard.owns(&[&number.to_le_bytes()]),
+        };
+        if !is_ours {
+            self.loaded.other_shards += 1;
+            return Ok(());
+        }
+        match entry {
+            Ok(Entry { url, fields }) => match self.request(&url, &fields) {
+                Ok(request) => self.add_request(number, &ids, &request, &fields),
+                Err(problem) => self.add_invalid(number, &ids, &input::excerpt(&url), problem),
+            },
             Err(BadLine { text, problem }) => {
-                self.add_invalid(number, id, &text, problem.to_string())
+                self.add_invalid(number, &ids, &text, problem.to_string())
             }
         }
     }
 
-    fn request(&self, url: &str, fields: &Fields) -> Result<Request, String> {
-        let request = fields.request(url, &self.plan.defaults);
+    fn request(&self, url: &str, fields: &RowFields) -> Result<Request, String> {
+        let request = fields.request(url, &self.defaults);
         let checked = request.and_then(|request| self.rules.check(&request).map(|()| request));
         checked.map_err(|error| error.to_string())
     }
@@ -155,15 +180,11 @@ impl<'a> Loader<'a> {
     fn add_request(
         &mut self,
         line: u64,
-        id: Option<&str>,
+        ids: &[String],
         request: &Request,
-        fields: &Fields,
+        fields: &RowFields,
     ) -> rusqlite::Result<()> {
         let identity = identity(request);
-        if !self.plan.shard.owns(identity) {
-            self.loaded.other_shards += 1;
-            return Ok(());
-        }
         let mut find = self.db.prepare_cached("SELECT id FROM requests WHERE identity = ?")?;
         let stored = match find.query_row([identity], |row| row.get(0)).optional()? {
             Some(stored) => stored,
@@ -180,33 +201,28 @@ impl<'a> Loader<'a> {
         } else {
             self.loaded.duplicates += 1;
         }
-        self.add_id(stored, id, line)
+        self.add_ids(stored, ids, line)
     }
 
     fn add_invalid(
         &mut self,
         line: u64,
-        id: Option<&str>,
+        ids: &[String],
         text: &str,
         problem: String,
     ) -> rusqlite::Result<()> {
-        if !self.plan.shard.owns(digest([&line.to_le_bytes()[..]])) {
-            self.loaded.other_shards += 1;
-            return Ok(());
-        }
         let insert = "INSERT INTO requests (line, url, state, reason) VALUES (?, ?, 'invalid', ?)";
         let stored = self.db.prepare_cached(insert)?.insert(params![line, text, problem])?;
         self.loaded.invalid += 1;
         if self.loaded.invalid_examples.len() < EXAMPLES {
             self.loaded.invalid_examples.push((line, problem));
         }
-        self.add_id(stored, id, line)
+        self.add_ids(stored, ids, line)
     }
 
-    fn add_id(&self, request: i64, id: Option<&str>, line: u64) -> rusqlite::Result<()> {
-        let Some(id) = id else { return Ok(()) };
+    fn add_ids(&self, request: i64, ids: &[String], line: u64) -> rusqlite::Result<()> {
         let mut insert = self.db.prepare_cached("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)")?;
-        insert.execute(params![request, id, line]).map(drop)
+        ids.iter().try_for_each(|id| insert.execute(params![request, id, line]).map(drop))
     }
 
     fn lane(&self, request: &Request) -> rusqlite::Result<i64> {

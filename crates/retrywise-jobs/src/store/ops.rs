@@ -6,7 +6,7 @@ use rusqlite::{Connection, params};
 use super::now_millis;
 use crate::error::Error;
 use crate::pages::{self, Page};
-use crate::row::Fields;
+use crate::row::RowFields;
 use crate::state::State;
 
 /// A provider's word for a cost is not to overflow the sum of a billion rows.
@@ -59,7 +59,7 @@ pub(crate) struct Claimed {
 pub(crate) struct Row {
     pub(crate) id: i64,
     pub(crate) url: String,
-    pub(crate) fields: Fields,
+    pub(crate) fields: RowFields,
     pub(crate) progress: Progress,
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::row::{Fields, digest};
 
-/// Headers and the body may hold secrets, so only their digests are kept.
+/// Headers, cookies and the body may hold secrets, so only their digests are kept.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Options {
     pub(super) provider: String,
@@ -25,10 +25,14 @@ impl Options {
         for (name, value) in &defaults.headers {
             headers.entry(name.to_ascii_lowercase()).or_default().push(hidden(value.as_bytes()));
         }
+        let param = |(name, value): &(String, String)| match Fields::is_secret_param(name) {
+            true => (name.clone(), hidden(value.as_bytes())),
+            false => (name.clone(), value.clone()),
+        };
         Self {
             provider: provider.name().to_owned(),
             method: defaults.method.as_deref().unwrap_or("GET").to_ascii_uppercase(),
-            params: defaults.params.iter().cloned().collect(),
+            params: defaults.params.iter().map(param).collect(),
             headers,
             body: hidden(defaults.body.as_deref().unwrap_or_default()),
         }
@@ -42,6 +46,9 @@ impl Options {
             format!("the method {}, not {}", self.method, now.method)
         } else if let Some(name) = first_difference(&self.params, &now.params) {
             match (self.params.get(name), now.params.get(name)) {
+                (Some(_), _) if Fields::is_secret_param(name) => {
+                    format!("another {name} parameter")
+                }
                 (Some(was), Some(is)) => format!("{name}={was}, not {name}={is}"),
                 (Some(was), None) => format!("{name}={was}, which is now left out"),
                 (None, _) => format!("no {name} parameter, and now has one"),

@@ -10,14 +10,14 @@ use super::now_millis;
 use super::ops::mark_done;
 use crate::error::Error;
 use crate::pages::{self, Page};
-use crate::row::Fields;
+use crate::row::{Defaults, RowFields};
 use crate::state::State;
 
 struct Open {
     id: i64,
     state: State,
     url: String,
-    fields: Fields,
+    fields: RowFields,
     file: Option<String>,
     checksum: Option<i64>,
     most_credits: u64,
@@ -34,7 +34,7 @@ pub(crate) fn recover(
     db: &Connection,
     folder: &Path,
     rules: &Rules,
-    defaults: &Fields,
+    defaults: &Defaults,
 ) -> Result<Recovered, Error> {
     let (mut uncertain, mut pages) = (0, Ok(()));
     let mut whole = Vec::new();
@@ -94,7 +94,7 @@ fn lose(
     folder: &Path,
     open: &Open,
     rules: &Rules,
-    defaults: &Fields,
+    defaults: &Defaults,
 ) -> rusqlite::Result<u64> {
     pages::mark_unverified(folder, open.id, &open.url);
     let request = open.fields.request(&open.url, defaults);

@@ -3,7 +3,8 @@
 CREATE TABLE job (
     options TEXT,                       -- JSON: what every request has in common
     command TEXT,                       -- the last command, without its secrets
-    bytes   INTEGER NOT NULL DEFAULT 0  -- on the wire, over all invocations
+    bytes   INTEGER NOT NULL DEFAULT 0, -- on the wire, over all invocations
+    address TEXT NOT NULL DEFAULT ''    -- the base URL's host for the first pages, if one was given
 ) STRICT;
 INSERT INTO job DEFAULT VALUES;
 
@@ -23,7 +24,7 @@ CREATE TABLE requests (
     lane              INTEGER,          -- null for an invalid line
     line              INTEGER NOT NULL,
     url               TEXT NOT NULL,
-    fields            TEXT,             -- JSON: the row's own method, params, headers and body
+    fields            TEXT,             -- JSON: the row's method, params, headers, body and defaults
     state             TEXT NOT NULL,
     passes            INTEGER NOT NULL DEFAULT 0,
     reached           INTEGER NOT NULL DEFAULT 0,  -- an earlier pass reached the other side

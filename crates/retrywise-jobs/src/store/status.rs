@@ -1,10 +1,13 @@
 //! Sums a job up.
 
 use std::path::Path;
+use std::time::Duration;
 
+use retrywise_core::{Cost, Rules, Time};
 use rusqlite::Connection;
 use serde::Serialize;
 
+use super::now_millis;
 use super::options::Options;
 use crate::error::Error;
 use crate::folder::Folder;
@@ -80,6 +83,8 @@ pub struct Status {
     /// All its requests.
     #[serde(flatten)]
     pub total: Tally,
+    /// How many of the pending may have been sent. Unless it is running, the job was cut off.
+    pub in_flight: u64,
     /// The causes for which requests were set aside, the commonest first.
     pub set_aside: Vec<SetAside>,
     /// Its hosts, those with most missing first, and then the dearest.
@@ -134,11 +139,13 @@ pub(crate) fn status(db: &Connection, hosts: u32) -> rusqlite::Result<Status> {
     let (options, command): (Option<String>, _) =
         db.query_row("SELECT options, command FROM job", [], |row| row.try_into())?;
     let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
+    let in_flight = "SELECT count(*) FROM requests WHERE state = 'claimed'";
     Ok(Status {
         running: false,
         provider: options.map(|options| options.provider),
         command,
         total: tally(db)?,
+        in_flight: db.query_row(in_flight, [], |row| row.get(0))?,
         set_aside: set_aside(db)?,
         hosts: by_host(db, hosts)?,
     })
@@ -152,6 +159,21 @@ pub(crate) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
     tally.bytes += unowned;
     tally.bytes_on_failures += unowned;
     Ok(tally)
+}
+
+/// What the job has spent of its cap: all of its bill, or the part in this `spend.period`.
+/// A request that was tried in several periods counts in the last.
+pub(super) fn spent(db: &Connection, rules: &Rules) -> rusqlite::Result<Cost> {
+    let all = tally(db)?;
+    let now = Time::at(Duration::from_millis(now_millis().unsigned_abs()));
+    let start = rules.period_start(now).unwrap_or_default().since(Time::default());
+    let select = format!("SELECT {TALLY} FROM requests WHERE ended < ?");
+    let before = db.query_row(&select, [start.as_millis() as i64], Tally::from_row)?;
+    Ok(Cost::new(
+        all.credits - before.credits,
+        all.credits_uncertain - before.credits_uncertain,
+        all.bytes - before.bytes,
+    ))
 }
 
 /// The lanes that have work, in the order in which the input first named them.

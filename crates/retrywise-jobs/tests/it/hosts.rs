@@ -1,7 +1,8 @@
 //! One host's trouble is its own.
 
-use retrywise_jobs::{Event, Interrupt};
-use retrywise_testkit::Reply;
+use retrywise::Provider;
+use retrywise_jobs::{Event, Interrupt, Stopped};
+use retrywise_testkit::{Reply, Server};
 
 use crate::support::{Rig, is_for, ms, page, urls};
 
@@ -100,4 +101,38 @@ async fn a_refused_domain_rejects_only_its_own_urls() {
         assert_eq!(row["code"], "REQS001");
         assert_eq!(row["status"].is_null(), row["tries"] == 0, "{row}");
     }
+}
+
+fn direct(input: &str) -> Rig {
+    let mut rig = Rig::new(input, page);
+    rig.provider = Provider::DIRECT;
+    rig
+}
+
+fn pages_of(site: &Server, count: usize) -> String {
+    (0..count).map(|number| format!("{}?page={number}\n", site.url())).collect()
+}
+
+/// Their quick failures make a streak that looks like the network's.
+#[tokio::test]
+async fn many_dead_sites_cost_a_slow_one_no_pages() {
+    let slow = Server::start(|_| Reply::ok("").delay(ms(400)));
+    let dead: Vec<_> = (0..6).map(|_| Server::start(|_| Reply::status(503))).collect();
+    let input = pages_of(&slow, 20) + &dead.iter().map(|it| pages_of(it, 10)).collect::<String>();
+    let rig = direct(&input).set(&[("breaker.min_park", "2m")]);
+    let leave_when_done = |event: Event<'_>| match event {
+        Event::Progress(progress) if progress.tally.done == 20 => Interrupt::Leave,
+        _ => Interrupt::None,
+    };
+    assert_eq!(rig.watch(rig.plan(), leave_when_done).await.status.total.done, 20);
+}
+
+#[tokio::test]
+async fn a_site_s_spent_quota_leaves_only_its_own_urls_pending() {
+    let spent = Server::start(|_| Reply::problem(429, "insufficient_quota"));
+    let healthy = Server::start(|_| Reply::ok(""));
+    let finished = direct(&(pages_of(&spent, 100) + &pages_of(&healthy, 100))).run().await;
+    assert!(matches!(finished.stopped, Some(Stopped::Host(..))), "{:?}", finished.stopped);
+    assert_eq!((finished.status.total.done, finished.status.total.pending), (100, 100));
+    assert!(spent.seen().len() <= 16);
 }

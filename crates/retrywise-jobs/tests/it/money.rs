@@ -27,6 +27,19 @@ async fn the_spend_cap_covers_all_invocations() {
 }
 
 #[tokio::test]
+async fn a_resumed_job_s_cap_counts_only_the_current_period() {
+    let settings = [("max_credits", "4"), ("spend.period", "3650d")];
+    let rig = Rig::new(&urls("shop", 10), page).set(&settings);
+    for _ in 0..2 {
+        assert_eq!(rig.run().await.status.total.done, 4);
+    }
+    let store = rusqlite::Connection::open(rig.out().join("job.sqlite")).unwrap();
+    store.execute("UPDATE requests SET ended = 1 WHERE ended NOT NULL", []).unwrap();
+    drop(store);
+    assert_eq!(rig.run().await.status.total.done, 8);
+}
+
+#[tokio::test]
 async fn only_the_states_named_are_sent_again() {
     let rig = Rig::new(&urls("shop", 4), |seen| match (seen.target().chars().last(), seen.nth) {
         (Some('1'), 0) => Reply::problem(422, "RESP001"),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use retrywise::Provider;
 use retrywise_jobs::Plan;
 use retrywise_testkit::{Reply, Seen};
 use serde_json::json;
@@ -66,6 +67,43 @@ async fn failed_jsonl_as_input_makes_the_same_requests() {
 }
 
 #[tokio::test]
+async fn a_second_job_inherits_the_first_s_flags_under_its_own() {
+    let with = |rig: &Rig, params: &[(&str, &str)]| {
+        let mut plan = rig.plan();
+        plan.defaults.params = params.iter().map(|&(a, b)| (a.into(), b.into())).collect();
+        plan
+    };
+    let blocked = |_: &Seen| Reply::problem(422, "RESP001");
+    let first = Rig::new("id,url\na,https://shop.test/\nb,https://shop.test/\n", blocked);
+    first.run_plan(with(&first, &[("premium_proxy", "true"), ("proxy_country", "us")])).await;
+
+    let mut failed = first.read("failed.jsonl");
+    for country in ["de", "fr"] {
+        let next = Rig::new(&failed, blocked);
+        next.run_plan(with(&next, &[("proxy_country", country)])).await;
+        let seen = &next.server.seen()[0];
+        assert_eq!(
+            [seen.param("premium_proxy"), seen.param("proxy_country")],
+            [Some("true"), Some(country)]
+        );
+        assert_eq!(next.results()[0]["ids"], json!(["a", "b"]));
+        failed = next.read("failed.jsonl");
+    }
+
+    let mut elsewhere = Rig::new(&failed, page);
+    elsewhere.provider = Provider::SCRAPERAPI;
+    assert_eq!(elsewhere.run().await.status.total.done, 1);
+    assert_eq!(elsewhere.server.seen()[0].param("premium_proxy"), None);
+}
+
+#[tokio::test]
+async fn a_body_implies_post() {
+    let rig = Rig::new(r#"{"url": "https://shop.test/", "body": "q=hat"}"#, page);
+    rig.run().await;
+    assert_eq!(rig.server.seen()[0].method, "POST");
+}
+
+#[tokio::test]
 async fn extract_falls_back_to_autoparse() {
     let rig = Rig::new(&urls("shop", 30), |seen| {
         seen.param("autoparse").map_or(Reply::problem(403, "REQS007"), |_| page(seen))
@@ -77,11 +115,13 @@ async fn extract_falls_back_to_autoparse() {
 }
 
 #[tokio::test]
-async fn shards_partition_the_input() {
+async fn shards_partition_the_input_whatever_each_machine_s_flags() {
     let mut sent = Vec::new();
     for shard in ["1/3", "2/3", "3/3"] {
         let rig = Rig::new(&urls("shop", 40).repeat(2), page);
-        rig.run_plan(Plan { shard: shard.parse().unwrap(), ..rig.plan() }).await;
+        let mut plan = Plan { shard: shard.parse().unwrap(), ..rig.plan() };
+        plan.defaults.headers.push(("Cookie".into(), format!("machine={shard}")));
+        rig.run_plan(plan).await;
         assert!(rig.sent() > 0);
         sent.extend(rig.server.seen().iter().map(|seen| seen.target().to_owned()));
     }

@@ -131,14 +131,6 @@ impl Client {
             wire.headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_USER_AGENT));
         }
         let (method, body) = (request.method().clone(), request.body().clone());
-        Outgoing {
-            method,
-            url: wire.url,
-            headers: wire.headers,
-            body,
-            timeout,
-            compress,
-            decode: true,
-        }
+        Outgoing { method, url: wire.url, headers: wire.headers, body, timeout, compress }
     }
 }

@@ -58,8 +58,7 @@ fn as_written(
     body: Bytes,
     timeout: Duration,
 ) -> Outgoing {
-    // An answer cannot be judged, or known to be whole, until it is decoded.
-    Outgoing { method, url, headers, body, timeout, compress: false, decode: true }
+    Outgoing { method, url, headers, body, timeout, compress: false }
 }
 
 fn response(status: StatusCode, headers: HeaderMap, body: Bytes) -> Response<Bytes> {

@@ -44,6 +44,7 @@ pub(super) fn connecting(error: &Cause) -> Failure {
             ),
         ) => Failure::Handshake,
         Some(_) => Failure::Certificate,
+        None if is_out_of_sockets(error) => Failure::NoSocket,
         None => match io_kind(error) {
             Some(TimedOut) => Failure::ConnectTimeout,
             Some(BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof) => {
@@ -52,6 +53,12 @@ pub(super) fn connecting(error: &Cause) -> Failure {
             _ => Failure::Refused,
         },
     }
+}
+
+/// `ENFILE` and `EMFILE`, which have no `ErrorKind`.
+fn is_out_of_sockets(error: &Cause) -> bool {
+    let mut codes = causes(error).filter_map(<Cause>::downcast_ref).map(io::Error::raw_os_error);
+    cfg!(unix) && codes.any(|code| matches!(code, Some(23 | 24)))
 }
 
 /// An error on an open connection, before the answer's head. What is not known may have been sent.

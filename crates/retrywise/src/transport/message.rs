@@ -21,8 +21,6 @@ pub(crate) struct Outgoing {
     pub(crate) timeout: Duration,
     /// Ask for a compressed answer, unless `headers` has `Accept-Encoding` or `Range`.
     pub(crate) compress: bool,
-    /// Undo the answer's content encoding. A gateway passes it on instead.
-    pub(crate) decode: bool,
 }
 
 /// How a try ended, and what it moved.

@@ -135,14 +135,13 @@ impl Transport {
 
     async fn answer(&self, outgoing: Outgoing, wire_bytes: &mut u64) -> Result<Answer, Broken> {
         let Settings { follow_redirects, max_answer_bytes, .. } = self.0.settings;
-        let decode = outgoing.decode;
         let request = Request::new(outgoing)?;
         let answer = if follow_redirects {
             self.follow(request, wire_bytes).await?
         } else {
             self.hop(request, wire_bytes).await?
         };
-        if decode { decode::decode(answer, max_answer_bytes).await } else { Ok(answer) }
+        decode::decode(answer, max_answer_bytes).await
     }
 
     async fn follow(&self, mut request: Request, wire_bytes: &mut u64) -> Result<Answer, Broken> {

@@ -25,7 +25,7 @@ pub(super) struct Request {
 
 impl Request {
     pub(super) fn new(outgoing: Outgoing) -> Result<Self, Broken> {
-        let Outgoing { method, url, mut headers, body, timeout, compress, .. } = outgoing;
+        let Outgoing { method, url, mut headers, body, timeout, compress } = outgoing;
         let malformed = |why| Broken::new(Failure::Malformed, why);
         let mut url = Url::parse(&url).map_err(|why| malformed(format!("bad URL: {why}")))?;
         if !is_http(&url) {

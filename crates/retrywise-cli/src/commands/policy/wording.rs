@@ -107,6 +107,7 @@ fn bulk(explanation: &Explanation) -> (&'static str, &'static str) {
             ("next_pass", "if the call gets no page, the URL waits for the next pass")
         }
         Ending::Pending => ("pending", "the run stops, and the URL stays pending"),
+        Ending::HostPending => ("host_pending", "the host's URLs stay pending, and the rest go on"),
     }
 }
 

@@ -24,7 +24,7 @@ fn lines(name: &str, bytes: impl AsRef<[u8]>) -> Vec<Line> {
 /// Each row as `NUMBER [ID] URL`, or `NUMBER [ID] !Problem`.
 fn summary(lines: &[Line]) -> Vec<String> {
     let describe = |line: &Line| {
-        let id = line.id.as_ref().map(|id| format!(" [{id}]")).unwrap_or_default();
+        let id = line.ids.iter().map(|id| format!(" [{id}]")).collect::<String>();
         match &line.entry {
             Ok(entry) => format!("{}{id} {}", line.number, entry.url),
             Err(bad) => format!("{}{id} !{:?}", line.number, bad.problem),

@@ -76,7 +76,7 @@ proptest! {
 
         let read = lines(name, save(&text, saving));
         for (id, line) in read.iter().enumerate() {
-            prop_assert_eq!(&line.id, &header.map(|_| id.to_string()));
+            prop_assert_eq!(&line.ids, &Vec::from_iter(header.map(|_| id.to_string())));
         }
         prop_assert_eq!(urls(read), rows.into_iter().map(|row| row.0).collect::<Vec<_>>());
     }

@@ -135,11 +135,9 @@ async fn an_answer_with_no_body_is_not_decoded() {
 }
 
 #[tokio::test]
-async fn a_body_is_untouched_when_decoding_is_off_or_the_encoding_is_unknown() {
-    for (encoding, decode) in [("gzip", false), ("zstd", true)] {
-        let server = serving(encoding, &gzip(PAGE));
-        let answer = answer(settings(), Outgoing { decode, ..get(server.url()) }).await;
-        assert_eq!(answer.body, gzip(PAGE));
-        assert_eq!(answer.headers["content-encoding"], encoding);
-    }
+async fn a_body_is_untouched_when_the_encoding_is_unknown() {
+    let server = serving("zstd", &gzip(PAGE));
+    let answer = answer(settings(), get(server.url())).await;
+    assert_eq!(answer.body, gzip(PAGE));
+    assert_eq!(answer.headers["content-encoding"], "zstd");
 }

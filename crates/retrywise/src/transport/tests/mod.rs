@@ -49,7 +49,6 @@ fn get(url: impl Into<String>) -> Outgoing {
         body: Bytes::new(),
         timeout: PATIENT,
         compress: true,
-        decode: true,
     }
 }
 
