@@ -58,6 +58,11 @@ async def test_the_tools_have_the_official_arguments(scripted, mode):
         ("extract", {}, AUTO | {"extract": "auto"}),
         ("extract", {"mode_auto": False}, {"extract": "auto"}),
         ("extract", {"mode": "autoparse", "js_render": True}, BROWSER | {"autoparse": "true"}),
+        (
+            "extract",
+            {"css_extractor": "{}", "mode": "", "wait": ""},
+            AUTO | {"css_extractor": "{}"},
+        ),
         ("extract", {"mode": "css", "css_extractor": "{}"}, AUTO | {"css_extractor": "{}"}),
     ],
 )
@@ -94,6 +99,7 @@ async def test_another_provider_gets_its_own_parameters(scripted, provider, sent
         ("scrape", {"url": URL, "js_rendr": True}, "js_rendr"),
         ("scrape", {"url": URL, "wait": 30_001}, "30000"),
         ("scrape", {"url": URL, "js_render": True, "proxy_country": "us"}, "premium_proxy"),
+        ("extract", {"url": URL, "mode": "auto", "css_extractor": "{}"}, "mode=css"),
         ("extract", {"url": URL, "mode": "css"}, "css_extractor"),
     ],
 )

@@ -11,7 +11,7 @@ export interface ClientConfig extends PolicyOptions {
   baseURL?: string | URL;
 }
 
-/** The API's parameters. An object or an array is sent as JSON. */
+/** The API's parameters. A list of plain values is joined by commas, and any other object is JSON. */
 export interface ZenRowsConfig {
   mode?: "auto";
   autoparse?: boolean;
@@ -161,7 +161,11 @@ function hasCredentials({ username, password }: URL): boolean {
 
 function pairsOf(record: object): Pairs {
   const given = Object.entries(record).filter(([, value]) => value !== undefined && value !== null);
-  return given.map(([name, value]) => [name, textOf(value)]);
+  return given.map(([name, value]) => [name, isPlainList(value) ? value.join() : textOf(value)]);
+}
+
+function isPlainList(value: unknown): value is unknown[] {
+  return Array.isArray(value) && value.every((item) => typeof item !== "object");
 }
 
 function textOf(value: unknown): string {

@@ -14,6 +14,14 @@ test("a page is a standard Response, and its clone has the report too", async (t
   assert.deepEqual(api.seen[1].params, { apikey: KEY, url: PAGE, js_render: "true" });
 });
 
+test("a list of plain values is joined by commas, and a list of objects is JSON", async (t) => {
+  const api = await serve(t, 200);
+  const config = { allowed_status_codes: [404, 500], js_instructions: [{ wait: 1 }] };
+  await clientOf(api).get(PAGE, { js_render: true, ...config });
+  const { allowed_status_codes: statuses, js_instructions: steps } = api.seen[0].params;
+  assert.deepEqual([statuses, steps], ["404,500", '[{"wait":1}]']);
+});
+
 test("every status resolves", async (t) => {
   for (const status of [204, 304, 401, 404, 422, 500, 999]) {
     const response = await clientOf(await serve(t, status)).fetch(PAGE);

@@ -279,3 +279,29 @@ def test_an_empty_key_is_an_error_and_never_a_direct_crawl(tmp_path: Path, serve
     _, log = run(tmp_path, [site.url], RETRYWISE_API_KEY=None, RETRYWISE_BASE_URL=site.url)
     assert "there is no API key" in log
     assert site.seen == []
+
+
+def test_a_retry_goes_before_its_download_slots_queue(tmp_path: Path, serve: Serve) -> None:
+    site = serve(503, Reply(delay=0.2))
+    seen = crawl(tmp_path, [f"{site.url}{n}" for n in range(10)], CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    first, *later = (it.path for it in site.seen)
+    assert len(seen.pages) == 10
+    assert later.index(first) < 5
+
+
+@pytest.mark.parametrize("provider", ["scraperapi", "scrapedo"])
+def test_any_apis_key_is_kept_out_of_errors(tmp_path: Path, serve: Serve, provider: str) -> None:
+    settings = {**through(serve(Reply(delay=30))), "RETRYWISE_PROVIDER": provider}
+    seen = crawl(tmp_path, [PAGE], **settings, DOWNLOAD_TIMEOUT=0.2)
+    assert seen.reasons == {"maybe_charged": 1}
+
+
+def test_links_are_followed_in_html_labelled_as_plain_text(tmp_path: Path, serve: Serve) -> None:
+    labels = {"Content-Type": "text/plain; charset=utf-8", "Zr-Content-Type": "text/html"}
+    api = serve(Reply(body=b'<a class="next" href="/2">', headers=labels), 200)
+    assert len(crawl(tmp_path, [PAGE], **through(api)).pages) == 2
+
+
+def test_a_charged_404_is_not_set_aside_to_be_bought_again(tmp_path: Path, serve: Serve) -> None:
+    seen = crawl(tmp_path, [PAGE], **through(serve(problem(404, "RESP002"))))
+    assert (seen.stats["retrywise/credits"], seen.set_aside) == (1, [])

@@ -260,3 +260,28 @@ def test_a_child_inherits_no_slot_thread_or_connection(serve):
             assert in_a_child(in_the_child) == (0, 200, 2)
         finally:
             answer.set()
+
+
+def test_an_argument_that_is_given_wins_over_the_policy(serve):
+    api, policy = serve(), Policy(retries=5)
+    assert client_of(api, policy=policy).retries == 5
+    assert client_of(api, policy=policy, retries=2).retries == 2
+
+
+def test_a_key_keeps_its_spend_while_another_is_in_use(serve):
+    client = client_of(serve(), policy=Policy(max_credits=1))
+    for key in (KEY, "another"):
+        client.apikey = key
+        client.get(PAGE)
+    client.apikey = KEY
+    with pytest.raises(NotSent):
+        client.get(PAGE)
+
+
+def test_the_session_sends_another_route_once_and_as_it_is(serve):
+    api = serve(503)
+    response = client_of(api).requests_session.get(f"{api.url}subscriptions/self?a=b")
+    assert (response.status_code, [it.path for it in api.seen]) == (
+        503,
+        ["/subscriptions/self?a=b"],
+    )

@@ -1,4 +1,5 @@
 //! Fair waiting for a slot: first come first served within a host, and hosts in rotation.
+//! Retries go before all those, or their time limits would run out behind a long backlog.
 
 use std::collections::VecDeque;
 
@@ -17,7 +18,8 @@ use crate::step::{Cause, Step, Turn};
 /// 3. wakes whoever those three return. A wake-up that comes before the sleep must not be lost.
 #[derive(Debug)]
 pub struct Line<W> {
-    queues: HashMap<HostKey, VecDeque<(u64, W)>>,
+    retries: VecDeque<(Ticket, W)>,
+    queues: HashMap<HostKey, VecDeque<(Ticket, W)>>,
     /// The hosts that have a queue, the next to be served first.
     rotation: VecDeque<HostKey>,
     /// How often a host has been passed over for holding its share, since anything changed.
@@ -26,17 +28,27 @@ pub struct Line<W> {
     waiting: usize,
 }
 
+/// A queue is in the order of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Ticket {
+    Retry(u64),
+    /// A retry whose host holds its share, and which so waits for that host's turn.
+    CrowdedRetry(u64),
+    FirstTry(u64),
+}
+
 /// One call's place in a [`Line`], if it has one.
 #[derive(Debug)]
 pub struct Seat {
     host: HostKey,
-    ticket: Option<u64>,
+    ticket: Option<Ticket>,
+    has_sent: bool,
 }
 
 impl Seat {
     /// For a call to this host that is not in line yet.
     pub fn new(host: HostKey) -> Self {
-        Self { host, ticket: None }
+        Self { host, ticket: None, has_sent: false }
     }
 
     /// Whether the call is in line.
@@ -47,8 +59,8 @@ impl Seat {
 
 impl<W> Default for Line<W> {
     fn default() -> Self {
-        let (queues, rotation) = Default::default();
-        Self { queues, rotation, passed_over: 0, tickets: 0, waiting: 0 }
+        let (retries, queues, rotation) = Default::default();
+        Self { retries, queues, rotation, passed_over: 0, tickets: 0, waiting: 0 }
     }
 }
 
@@ -60,7 +72,13 @@ impl<W: Clone> Line<W> {
 
     /// Where this call stands.
     pub fn turn(&self, seat: &Seat) -> Turn {
-        if self.is_front(seat) {
+        if !self.retries.is_empty() {
+            match (self.is_front(seat), self.rotation.is_empty()) {
+                (true, true) => Turn::Alone,
+                (true, false) => Turn::Contested,
+                (false, _) => Turn::Behind,
+            }
+        } else if self.is_front(seat) {
             // With the others passed over, a host may pass its share, or slots would stand idle.
             if self.passed_over + 1 < self.rotation.len() { Turn::Contested } else { Turn::Alone }
         } else if self.is_stalled() && !self.queues.contains_key(&seat.host) {
@@ -72,12 +90,25 @@ impl<W: Clone> Line<W> {
 
     /// Puts the call in line or takes it out, as its step requires. Returns whom to wake.
     pub fn follow(&mut self, seat: &mut Seat, step: &Step, waker: impl FnOnce() -> W) -> Option<W> {
+        seat.has_sent |= matches!(step, Step::Send { .. });
         let cause = match step {
             Step::Wait(hold) if hold.cause.is_queued() => hold.cause,
             _ => return self.leave(seat),
         };
-        if seat.ticket.is_none() {
-            self.join(seat, waker());
+        match seat.ticket {
+            None if seat.has_sent => {
+                let ticket = self.issue(seat, Ticket::Retry);
+                self.retries.push_back((ticket, waker()));
+                // If it has become the front, it must ask again as that.
+                return self.front().filter(|_| self.is_front(seat));
+            }
+            None => self.join(seat, Ticket::FirstTry, waker()),
+            Some(Ticket::Retry(_)) if cause == Cause::Share => {
+                self.leave(seat);
+                self.join(seat, Ticket::CrowdedRetry, waker());
+                return self.freed();
+            }
+            Some(_) => {}
         }
         if cause != Cause::Share || !self.is_front(seat) {
             return None;
@@ -95,9 +126,13 @@ impl<W: Clone> Line<W> {
     pub fn leave(&mut self, seat: &mut Seat) -> Option<W> {
         let was_front = self.is_front(seat);
         let ticket = seat.ticket.take()?;
-        let queue = self.queues.get_mut(&seat.host)?;
+        let is_a_retry = matches!(ticket, Ticket::Retry(_));
+        let queue = if is_a_retry { &mut self.retries } else { self.queues.get_mut(&seat.host)? };
         queue.remove(queue.binary_search_by_key(&ticket, |&(ticket, _)| ticket).ok()?);
         self.waiting -= 1;
+        if is_a_retry {
+            return if was_front { self.freed() } else { None };
+        }
         let was_last = queue.is_empty();
         if was_last {
             self.queues.remove(&seat.host);
@@ -120,12 +155,16 @@ impl<W: Clone> Line<W> {
         self.passed_over + 1 >= 2 * self.rotation.len()
     }
 
-    fn join(&mut self, seat: &mut Seat, waker: W) {
+    fn issue(&mut self, seat: &mut Seat, kind: fn(u64) -> Ticket) -> Ticket {
         self.tickets += 1;
         self.waiting += 1;
-        seat.ticket = Some(self.tickets);
+        *seat.ticket.insert(kind(self.tickets))
+    }
+
+    fn join(&mut self, seat: &mut Seat, kind: fn(u64) -> Ticket, waker: W) {
+        let ticket = self.issue(seat, kind);
         let queue = self.queues.entry(seat.host).or_default();
-        queue.push_back((self.tickets, waker));
+        queue.insert(queue.partition_point(|&(other, _)| other < ticket), (ticket, waker));
         if queue.len() > 1 {
             return;
         }
@@ -138,8 +177,8 @@ impl<W: Clone> Line<W> {
         self.passed_over = 0;
     }
 
-    fn head(&self) -> Option<&(u64, W)> {
-        self.queues.get(self.rotation.front()?)?.front()
+    fn head(&self) -> Option<&(Ticket, W)> {
+        self.retries.front().or_else(|| self.queues.get(self.rotation.front()?)?.front())
     }
 
     fn front(&self) -> Option<W> {

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from requests import PreparedRequest, Request, Response, Session
+from requests.adapters import HTTPAdapter
 from urllib3.util import SKIP_HEADER
 
 from ._core import __version__
@@ -36,12 +37,24 @@ _NO_DEFAULT_HEADERS = {
 }
 
 
+class _Default(int):
+    """An argument's default. A policy wins over it, but not over the same number when given."""
+
+
+class _DefaultSeconds(float):
+    """Likewise."""
+
+
+_RETRIES, _CONCURRENCY = _Default(2), _Default(5)
+_MAX_WAIT, _TIME_LIMIT = _DefaultSeconds(30), _DefaultSeconds(90)
+
+
 class ZenRowsClient:
     """The official client's interface, with retries that never pay for a page twice.
 
     `retry_max_wait` is the longest wait and `retry_budget` the time limit, both in seconds.
-    Whatever `policy` sets wins over the other arguments: `policy="pay-per-success"` adds the
-    retry budget and the breaker. Every response has a `report`. Safe to share between threads.
+    `policy="pay-per-success"` adds the retry budget and the breaker; other arguments that you
+    give win over it. Every response has a `report`. Safe to share between threads.
     """
 
     api_url: str = Gate("zenrows", key="unused").base_url or ""
@@ -49,27 +62,28 @@ class ZenRowsClient:
     def __init__(
         self,
         apikey: str,
-        retries: int = 2,
-        concurrency: int = 5,
+        retries: int = _RETRIES,
+        concurrency: int = _CONCURRENCY,
         *,
         base_url: str | None = None,
-        retry_max_wait: float = 30.0,
-        retry_budget: float = 90.0,
+        retry_max_wait: float = _MAX_WAIT,
+        retry_budget: float = _TIME_LIMIT,
         policy: Policy | str | None = None,
     ) -> None:
         if not apikey:
             raise PolicyError("ZenRowsClient: apikey is required.")
         self.apikey = apikey
         self.api_url = base_url or os.environ.get("ZENROWS_SCRAPER_BASE_URL") or self.api_url
-        self._policy = as_policy(policy).over(
-            Policy(
-                "sdk",
-                retries=retries,
-                concurrency=concurrency,
-                max_wait=retry_max_wait,
-                time_limit=retry_budget,
-            )
-        )
+        named: dict[str, Any] = {
+            "retries": retries,
+            "concurrency": concurrency,
+            "max_wait": retry_max_wait,
+            "time_limit": retry_budget,
+        }
+        given = {k: v for k, v in named.items() if not isinstance(v, _Default | _DefaultSeconds)}
+        self._policy = Policy(**given).over(as_policy(policy)).over(Policy("sdk", **named))
+        # A key that is put aside and taken up again still has its spend.
+        self._adapters: dict[tuple[str, str], _ApiAdapter] = {}
         self.requests_session = _ApiSession()
         self.requests_session.headers["User-Agent"] = f"retrywise/{__version__} python"
         self._mount()
@@ -179,6 +193,8 @@ class ZenRowsClient:
         """Waits for the async tries in flight, and closes the connections."""
         self.executor.shutdown(wait=True)
         self.requests_session.close()
+        for adapter in self._adapters.values():
+            adapter.close()
 
     def __enter__(self) -> ZenRowsClient:
         return self
@@ -187,9 +203,11 @@ class ZenRowsClient:
         self.close()
 
     def _mount(self) -> None:
-        gate = Gate("zenrows", self._policy, key=self.apikey, base_url=self.api_url)
-        self._adapter = _ApiAdapter(gate, 1, _MOST_AT_ONCE)
-        self._mounted_for = self.apikey, self.api_url
+        account = self.apikey, self.api_url
+        if account not in self._adapters:
+            gate = Gate("zenrows", self._policy, key=self.apikey, base_url=self.api_url)
+            self._adapters[account] = _ApiAdapter(gate, 1, _MOST_AT_ONCE)
+        self._adapter, self._mounted_for = self._adapters[account], account
         # The longest prefix wins, so an adapter mounted on https:// adds no second retry layer.
         self.requests_session.mount(Request("GET", self.api_url).prepare().url or "", self._adapter)
 
@@ -270,6 +288,12 @@ class _ApiSession(Session):
 
 
 class _ApiAdapter(_GatedAdapter):
+    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+        if "_exchange" in vars(request) or _path(request.url) == _path(self._gate.base_url):
+            return super().send(request, *args, **kwargs)
+        # The API's other routes, such as usage, fetch no page.
+        return HTTPAdapter.send(self, request, *args, **kwargs)
+
     def _exchange(self, request: PreparedRequest, settings: dict[str, Any]) -> Exchange:
         started: Exchange | None = vars(request).pop("_exchange", None)
         if started is not None:
@@ -280,6 +304,10 @@ class _ApiAdapter(_GatedAdapter):
         url, _ = (params.pop(name, "") for name in _SET_BY_THE_CLIENT)
         request.url = address._replace(query="").geturl()
         return Exchange(self._gate, self._send_once, request, settings, url, params=params)
+
+
+def _path(url: str | None) -> str:
+    return urlsplit(url or "").path.rstrip("/")
 
 
 def _extraction(params: Params, mode: str, fallback: bool, stealth: bool) -> dict[str, Any]:

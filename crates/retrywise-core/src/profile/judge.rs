@@ -3,7 +3,7 @@
 use http::HeaderMap;
 
 use super::schema::{Profile, Row, Test};
-use super::{Provider, Terms, direct};
+use super::{Provider, Terms, direct, gateway};
 use crate::cost::{Cost, Price};
 use crate::failure::Failure;
 use crate::outcome::{Outcome, Seen};
@@ -79,6 +79,10 @@ impl Provider {
 
 impl Profile {
     fn judge_answer(&self, answer: &Answer<'_>) -> Verdict {
+        if self.api.is_some() && answer.is_our_gateways() {
+            let row = gateway::ROWS.iter().find(|row| answer.passes(row.when));
+            return row.unwrap_or(&gateway::OTHERWISE).verdict();
+        }
         if !self.is_targets_own(answer) {
             return self.row(answer).verdict();
         }
@@ -128,6 +132,12 @@ impl Profile {
 }
 
 impl Answer<'_> {
+    fn is_our_gateways(&self) -> bool {
+        self.code.as_deref().is_some_and(|code| code.starts_with(gateway::CODE_PREFIX))
+            && self.headers.contains_key("retrywise-reason")
+            && self.reported == Reported::Nothing
+    }
+
     fn passes(&self, tests: &[Test]) -> bool {
         tests.iter().all(|test| test.holds(self))
     }

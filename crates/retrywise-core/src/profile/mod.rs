@@ -6,6 +6,7 @@
 mod asks;
 mod cost_header;
 mod direct;
+mod gateway;
 mod judge;
 mod schema;
 mod scrapedo;

@@ -251,8 +251,9 @@ impl Records<'_> {
         }
         account.spent += Cost { bytes: 0, ..verdict.cost };
         if ask.through_api && verdict.failure == Some(Failure::ReadTimeout) {
-            // The API works on, in one of the plan's slots.
-            account.leases.take(ask, 0, now + ask.tuning.timeout, now);
+            // The API works on, in one of the plan's slots. A caller's own timeout may be shorter.
+            let timeout = ask.tuning.timeout.min(now.since(permit.sent));
+            account.leases.take(ask, 0, now + timeout, now);
         }
         account.slots.settle(verdict, account.leases.len(), ask.overall, permit, now);
         if ask.overall.breaker.enabled {

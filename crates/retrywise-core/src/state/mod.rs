@@ -29,6 +29,7 @@ use self::slots::Slots;
 use self::turns::Turns;
 use crate::cost::Cost;
 use crate::policy::Rules;
+use crate::profile::Provider;
 use crate::step::Cause;
 use crate::time::Time;
 
@@ -97,8 +98,9 @@ impl Account {
     }
 
     /// Whether forgetting this record would forget spending.
-    pub fn has_spent(&self) -> bool {
-        self.spent.credits_at_most() > 0 || self.spent.bytes > 0
+    pub fn has_spent(&self, provider: Provider) -> bool {
+        // Even a key that an API refuses has cost bytes.
+        self.spent.credits_at_most() > 0 || self.spent.bytes > 0 && !provider.is_api()
     }
 
     fn at_a_glance(&self, rules: &Rules) -> Usage {
@@ -117,8 +119,9 @@ impl Account {
             if self.period_ends.take_if(|&mut end| now >= end).is_some() {
                 self.spent = Cost::default();
             }
-            // What was counted before the first period was known belongs to that period.
-            self.period_ends.get_or_insert(now.start_of(period) + period);
+            // What was counted before this period was known, or under a longer one, belongs to it.
+            let end = now.start_of(period) + period;
+            self.period_ends = Some(self.period_ends.map_or(end, |stored| stored.min(end)));
         }
         // Whoever held an expired lease may have sent its try.
         self.spent += Cost::new(0, self.leases.expire(now), 0);

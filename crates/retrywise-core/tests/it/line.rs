@@ -57,6 +57,35 @@ fn hosts_take_turns_and_each_is_served_in_order() {
 }
 
 #[test]
+fn a_retry_goes_before_the_backlog_of_every_host() {
+    let mut queue = Queue::new(Rig::direct("concurrency=1"), "aabca");
+    let wait = queue.rig.settle(&mut queue.calls[0].0, &status(503)).unwrap();
+    let woken = queue.line.freed();
+    queue.wake(woken);
+    queue.rig.pass(wait);
+    queue.wake(Some(0));
+    for at in 1..6 {
+        let woken = queue.end(queue.sent[at], status(200));
+        queue.wake(woken);
+    }
+    assert_eq!((queue.sent, queue.line.waiting()), (vec![0, 1, 0, 2, 3, 4], 0));
+}
+
+#[test]
+fn a_retry_whose_host_is_at_its_bound_holds_up_no_other_host() {
+    let mut queue = Queue::new(Rig::direct("concurrency=2; host_concurrency=1"), "aaa");
+    let wait = queue.rig.settle(&mut queue.calls[0].0, &status(503)).unwrap();
+    let woken = queue.line.freed();
+    queue.wake(woken);
+    queue.rig.pass(wait);
+    queue.wake(Some(0));
+    queue.arrive('b');
+    let woken = queue.end(1, status(200));
+    queue.wake(woken);
+    assert_eq!(queue.sent, [0, 1, 3, 0]);
+}
+
+#[test]
 fn a_newcomer_does_not_take_a_woken_calls_slot() {
     let mut queue = Queue::new(Rig::direct("concurrency=1"), "aa");
     let woken = queue.end(0, status(200));

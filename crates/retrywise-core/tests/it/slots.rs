@@ -107,3 +107,10 @@ fn waiting_for_the_plan_uses_no_retry_or_budget_and_ends_at_the_time_limit() {
     assert_eq!(rig.run("a", &vec![full; 400]).reason(), Reason::TimeLimit);
     assert!(rig.elapsed() > secs(85) && rig.elapsed() <= secs(90));
 }
+
+#[test]
+fn a_try_abandoned_at_its_callers_own_timeout_is_held_for_that_long_again() {
+    let mut rig = Rig::zenrows("concurrency=1");
+    rig.run("a", &[fails(Failure::ReadTimeout).after(secs(2))]);
+    assert_eq!(rig.hold("a"), (Cause::Slot, Some(secs(2))));
+}

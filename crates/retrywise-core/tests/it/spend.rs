@@ -72,6 +72,23 @@ fn the_cap_still_starts_afresh_after_its_period_is_lengthened() {
 }
 
 #[test]
+fn a_shortened_period_does_not_wait_for_the_longer_one_to_end() {
+    let mut rig = Rig::zenrows("max_credits=1; spend.period='30d'");
+    rig.repeat(1, "a", &status(200));
+    rig.rules = Rig::zenrows("max_credits=1; spend.period='1h'").rules;
+    assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
+    rig.pass(secs(3600));
+    assert_eq!(summary(&rig.run("a", &[status(200)])), (Success, 1, 1, 0));
+}
+
+#[test]
+fn bytes_alone_are_worth_remembering_only_where_they_are_billed() {
+    let mut account = retrywise_core::Account::default();
+    account.spend(Cost::new(0, 0, 500));
+    assert!(account.has_spent(Provider::DIRECT) && !account.has_spent(Provider::ZENROWS));
+}
+
+#[test]
 fn what_a_job_spent_before_counts_in_the_first_period() {
     let mut rig = Rig::zenrows("max_credits=2; spend.period='1d'");
     rig.pass(secs(1000 * 86_400));

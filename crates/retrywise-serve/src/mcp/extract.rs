@@ -48,11 +48,10 @@ pub(super) struct Extract {
     fallback_autoparse: Option<bool>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
 enum Mode {
-    #[default]
     Auto,
     Autoparse,
     Css,
@@ -66,8 +65,11 @@ impl Extract {
     }
 
     pub(super) fn request(&self, client: &Client) -> Result<RequestBuilder, NoPage> {
+        if self.css_extractor.is_some() && self.mode() != Mode::Css {
+            return Err(NoPage::Arguments("css_extractor needs mode=css".into()));
+        }
         let mut params = Params::default();
-        match self.mode.unwrap_or_default() {
+        match self.mode() {
             Mode::Auto => params.text("extract", Some("auto")),
             Mode::Autoparse => params.flag("autoparse", true),
             Mode::Css => params.text("css_extractor", self.css_extractor.as_deref()),
@@ -86,6 +88,10 @@ impl Extract {
         Ok(params.request(client, &self.url)?.fallback(self.fallback_autoparse != Some(false)))
     }
 
+    fn mode(&self) -> Mode {
+        self.mode.unwrap_or(if self.css_extractor.is_some() { Mode::Css } else { Mode::Auto })
+    }
+
     /// The answer, in the envelope that ZenRows' own tool gives it.
     pub(super) fn content(
         &self,
@@ -93,7 +99,7 @@ impl Extract {
         fell_back: bool,
         max_chars: usize,
     ) -> Vec<ContentBlock> {
-        let mode = if fell_back { Mode::Autoparse } else { self.mode.unwrap_or_default() };
+        let mode = if fell_back { Mode::Autoparse } else { self.mode() };
         let (data, page) = match serde_json::from_slice::<Value>(body) {
             Ok(mut answer) if mode == Mode::Auto && answer.get("parsed").is_some() => {
                 let html = answer["html"].as_str().filter(|_| self.include_html == Some(true));

@@ -148,7 +148,9 @@ impl ServerHandler for Server {
 }
 
 /// A mistake here becomes a tool result: a protocol error would not reach the agent.
-fn read<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, NoPage> {
+fn read<T: DeserializeOwned>(mut arguments: JsonObject) -> Result<T, NoPage> {
+    // Some agents fill in every argument.
+    arguments.retain(|_, value| value != "");
     serde_path_to_error::deserialize(serde_json::Value::Object(arguments))
         .map_err(|mistake| NoPage::Arguments(mistake.to_string()))
 }

@@ -52,13 +52,16 @@ pub(super) fn server(url: &str) -> Result<redis::Client, Error> {
 }
 
 /// The names of one account's keys. They share a hash tag, and so a cluster's slot.
-pub(super) struct Keys(String);
+pub(super) struct Keys {
+    provider: Provider,
+    prefix: String,
+}
 
 impl Keys {
     pub(super) fn new(provider: Provider, secret: &str) -> Self {
         let hash = Sha256::digest(format!("{provider}\n{secret}"));
         let tag: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        Self(format!("retrywise:{FORMAT}:{{{tag}}}"))
+        Self { provider, prefix: format!("retrywise:{FORMAT}:{{{tag}}}") }
     }
 }
 
@@ -97,6 +100,7 @@ struct Write<'a> {
 
 /// One account and some of its hosts, as they were at one moment.
 pub(super) struct Snapshot {
+    provider: Provider,
     pub(super) now: Time,
     pub(super) account: Read<Account>,
     pub(super) hosts: Vec<Read<Host>>,
@@ -132,7 +136,7 @@ impl Store {
 
     pub(super) fn read(
         &mut self,
-        Keys(prefix): &Keys,
+        Keys { provider, prefix }: &Keys,
         hosts: &[HostKey],
     ) -> Result<Snapshot, StoreError> {
         let account_key = format!("{prefix}:account");
@@ -144,13 +148,18 @@ impl Store {
         let mut values = values.into_iter();
         let account = Read::parse(account_key, values.next().flatten())?;
         let hosts = host_keys.into_iter().zip(values).map(|(key, value)| Read::parse(key, value));
-        Ok(Snapshot { now: time(now), account, hosts: hosts.collect::<Result<_, _>>()? })
+        Ok(Snapshot {
+            provider: *provider,
+            now: time(now),
+            account,
+            hosts: hosts.collect::<Result<_, _>>()?,
+        })
     }
 
     /// Writes what has changed. Returns false, having written nothing, if someone else has first.
     pub(super) fn commit(&mut self, snapshot: &Snapshot) -> Result<bool, StoreError> {
-        let Snapshot { account, hosts, .. } = snapshot;
-        let keep_account = (!account.record.has_spent()).then_some(KEEP_IDLE);
+        let Snapshot { provider, account, hosts, .. } = snapshot;
+        let keep_account = (!account.record.has_spent(*provider)).then_some(KEEP_IDLE);
         let hosts = hosts.iter().map(|host| host.write(Some(KEEP_IDLE)));
         let writes: Vec<_> = [account.write(keep_account)].into_iter().chain(hosts).collect();
         if writes.iter().all(|write| write.value.is_none()) {

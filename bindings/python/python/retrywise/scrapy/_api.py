@@ -7,14 +7,15 @@ from contextlib import suppress
 from typing import Any
 
 from scrapy import Request
-from scrapy.http import Headers, Response
+from scrapy.http import Headers, HtmlResponse, Response
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.gz import gunzip
 from scrapy.utils.python import to_bytes
 
 from .._gate import Call, Gate
 
-_KEY_IN_URL = re.compile(r"(?<=[?&]apikey=)[^&\s>]+")
+# Whatever an API calls it, the key is the first parameter, and the target's URL the second.
+_KEY_IN_URL = re.compile(r"(\?\w+=)[^&\s>]+(?=&url=)")
 
 
 class Api:
@@ -63,7 +64,11 @@ class Api:
             target.meta["dont_redirect"] = True
         final = call.final_url(header_pairs(headers)) or ""
         url = final if final.startswith(("http://", "https://")) else target.url
-        return answer.replace(url=url, headers=headers, body=body, request=None)
+        kind = type(answer)
+        if _is_mislabelled_html(headers) and "response_type" not in self.params(target):
+            label = headers["Content-Type"] or b""
+            headers["Content-Type"], kind = label.replace(b"text/plain", b"text/html"), HtmlResponse
+        return answer.replace(cls=kind, url=url, headers=headers, body=body, request=None)
 
     def scrub(self, error: BaseException) -> None:
         """Takes the key out of an error, and cuts off its causes, which may hold it too."""
@@ -96,6 +101,12 @@ class _ApiRequest(Request):
         return _blank(super().__repr__())
 
 
+def _is_mislabelled_html(headers: Headers) -> bool:
+    """The API may call a page plain text, in which a `CrawlSpider` looks for no links."""
+    own, targets = (headers.get(name) or b"" for name in ("Content-Type", "Zr-Content-Type"))
+    return own.startswith(b"text/plain") and b"html" in targets
+
+
 def _target_cookies(headers: Headers) -> list[bytes]:
     """The API's own cookies must not be kept as the target's."""
     pairs = (it.strip() for line in headers.getlist("Zr-Cookies") for it in line.split(b";"))
@@ -103,7 +114,7 @@ def _target_cookies(headers: Headers) -> list[bytes]:
 
 
 def _blank(text: str) -> str:
-    return _KEY_IN_URL.sub("***", text)
+    return _KEY_IN_URL.sub(r"\1***", text)
 
 
 def _blank_record(record: logging.LogRecord) -> bool:

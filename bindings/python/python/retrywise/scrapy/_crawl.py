@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
+from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import deferred_from_coro
 
 from .._errors import CallFailed, InvalidRequest
@@ -41,6 +42,7 @@ class Crawl:
         self._waiting: WeakKeyDictionary[Request, Call] = WeakKeyDictionary()
         self._retries: WeakKeyDictionary[Request, tuple[Call, float]] = WeakKeyDictionary()
         crawler.signals.connect(self._failed.close, signals.spider_closed)
+        crawler.signals.connect(self._reached_downloader, signals.request_reached_downloader)
         logger.info("Requests go %s", f"through {self.gate.provider}" if self.api else "direct")
 
     @classmethod
@@ -100,7 +102,7 @@ class Crawl:
         if report.transient and report.tries and not request.meta.get("dont_retry"):
             self.count("retry/max_reached")
         logger.log(self._log_level(request, report), "Gave up on %s: %s", request, report)
-        if report.reason != "maybe_charged" and not report.credits_uncertain:
+        if report.reason != "maybe_charged" and not report.credits + report.credits_uncertain:
             self.set_aside(request, report.reason)
         if report.reason in ("account", "spend_cap") and not self.halted:
             self.halted = True
@@ -115,6 +117,20 @@ class Crawl:
     def count(self, name: str, amount: int = 1) -> None:
         assert self._crawler.stats
         self._crawler.stats.inc_value(name, amount)
+
+    def _reached_downloader(self, request: Request) -> None:
+        if request in self._waiting:
+            # It joins its download slot's queue just after this signal.
+            call_later(0, self._move_to_front, request)
+
+    def _move_to_front(self, retry: Request) -> None:
+        """Behind a slow site's other requests, a retry would pass its time limit."""
+        assert self._crawler.engine
+        slot = self._crawler.engine.downloader.slots.get(retry.meta.get("download_slot", ""))
+        if slot is not None:
+            retries_first = sorted(slot.queue, key=lambda entry: entry[0] not in self._waiting)
+            slot.queue.clear()
+            slot.queue.extend(retries_first)
 
     def _start(self, request: Request) -> Call:
         params = self._params(request)

@@ -1,6 +1,7 @@
 //! A gateway on a loopback port, and callers that write their own bytes.
 
 mod answers;
+mod clients;
 mod guards;
 mod limits;
 mod orphans;
@@ -65,9 +66,10 @@ fn wait_until(holds: impl Fn() -> bool) {
 
 struct Running {
     address: SocketAddr,
+    base_url: String,
     stop: CancellationToken,
     serving: JoinHandle<()>,
-    _runtime: Runtime,
+    runtime: Runtime,
 }
 
 impl Running {
@@ -75,9 +77,9 @@ impl Running {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let bind = async { Gateway::bind(upstream.build().unwrap(), settings).unwrap() };
         let (gateway, stop) = (runtime.block_on(bind), CancellationToken::new());
-        let address = gateway.address();
+        let (address, base_url) = (gateway.address(), gateway.base_url());
         let serving = runtime.spawn(gateway.serve(stop.clone().cancelled_owned()));
-        Self { address, stop, serving, _runtime: runtime }
+        Self { address, base_url, stop, serving, runtime }
     }
 
     fn before(api: &Server) -> Self {
