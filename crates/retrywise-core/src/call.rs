@@ -239,12 +239,15 @@ impl Call {
     /// Retry only what another try can fix, and never pay twice.
     fn worth_another_try(&self, verdict: &Verdict) -> Result<(), Reason> {
         let answered = verdict.failure.is_none();
+        // With no retry to make, `retries` would only invite the caller to pay again.
+        let may_resend =
+            self.resends_uncertain() && (self.retries > 0 || verdict.cost.credits_uncertain == 0);
         match (verdict.fix, verdict.charge) {
             (Fix::Success, _) => Err(Reason::Success),
             (Fix::Permanent, _) if verdict.fault == Fault::Account => Err(Reason::Account),
             (Fix::Permanent, _) => Err(Reason::Permanent),
             (Fix::Transient, Charge::Yes) if answered => Err(Reason::Permanent),
-            (Fix::Transient, Charge::Maybe) if self.resends_uncertain() => Ok(()),
+            (Fix::Transient, Charge::Maybe) if may_resend => Ok(()),
             (Fix::Transient, Charge::Yes | Charge::Maybe) => Err(Reason::MaybeCharged),
             (Fix::Transient, Charge::No) if verdict.maybe_acted_on() && !self.is_repeatable() => {
                 Err(Reason::Permanent)

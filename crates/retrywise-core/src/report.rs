@@ -69,7 +69,8 @@ impl Reason {
         }
     }
 
-    /// Whether the same call may succeed later, with nothing changed and nothing paid twice.
+    /// Whether the same call may succeed later, with nothing changed. Nothing is paid twice,
+    /// unless the policy has `retry_uncertain` and so would have sent it again itself.
     pub fn is_transient(self) -> bool {
         use Reason::{Budget, Parked, QueueTimeout, Retries, TimeLimit};
         matches!(self, Retries | TimeLimit | Budget | Parked | QueueTimeout)

@@ -93,6 +93,8 @@ pub struct Verdict {
     pub(crate) signal: Signal,
     pub(crate) plan: Plan,
     pub(crate) redirected: bool,
+    /// It went to the site itself, where there are no credits to charge.
+    pub(crate) is_direct: bool,
 }
 
 impl Verdict {
@@ -150,6 +152,7 @@ impl Verdict {
             signal: Signal::None,
             plan: Plan::default(),
             redirected: false,
+            is_direct: false,
         }
     }
 
@@ -180,10 +183,14 @@ impl fmt::Display for Verdict {
         let credits = self.cost.credits_at_most();
         let unit = if credits == 1 { "credit" } else { "credits" };
         match (self.charge, credits) {
+            (Charge::No, _) if self.is_direct => f.write_str(" (costs only its bytes)"),
             (Charge::No, _) => f.write_str(" (not charged)"),
             (Charge::Maybe, 0) => f.write_str(" (may have been acted on)"),
             (Charge::Maybe, _) => write!(f, " (may have been charged {credits} {unit})"),
             (Charge::Yes, 0) => f.write_str(" (charged)"),
+            (Charge::Yes, _) if self.cost.credits < credits => {
+                write!(f, " (charged {} to {credits} credits)", self.cost.credits)
+            }
             (Charge::Yes, _) => write!(f, " (charged {credits} {unit})"),
         }
     }

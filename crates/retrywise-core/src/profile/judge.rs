@@ -51,7 +51,15 @@ impl Provider {
                 let (code, reported) = (error_code(error), profile.reported(headers));
                 let answer = Answer { status, headers, error, code, reported, terms };
                 let mut verdict = profile.judge_answer(&answer);
+                let is_success = verdict.fix == Fix::Success;
                 users_own.amend(status, &mut verdict);
+                // It would not be retried, so calling it a failure would only lose a paid page.
+                if is_success
+                    && verdict.fix == Fix::Transient
+                    && bill(verdict.charge, reported, terms.price).0 == Charge::Yes
+                {
+                    verdict.fix = Fix::Success;
+                }
                 if verdict.fix == Fix::Transient {
                     verdict.retry_after = retry_after::read(headers, now);
                 }
@@ -72,7 +80,7 @@ impl Provider {
         };
         (verdict.charge, verdict.cost) = bill(verdict.charge, reported, terms.price);
         verdict.cost.bytes = outcome.wire_bytes;
-        verdict.redirected = outcome.redirected;
+        (verdict.redirected, verdict.is_direct) = (outcome.redirected, !self.is_api());
         verdict
     }
 }

@@ -139,15 +139,18 @@ impl Endpoint {
 
     /// An error's text or body with the key blanked out. Some APIs repeat a key that they refuse.
     pub fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut blanked = Cow::Borrowed(text);
         // Blanking a short test key such as "key" would only garble the text.
-        let key = self.key.as_bytes();
-        let mut found = memchr::memmem::find_iter(text, key).peekable();
-        if key.len() < 8 || found.peek().is_none() {
-            return Cow::Borrowed(text);
+        if self.key.len() < 8 {
+            return blanked;
         }
-        let mut blanked = text.to_vec();
-        found.for_each(|at| blanked[at..at + key.len()].fill(b'*'));
-        Cow::Owned(blanked)
+        let in_a_query: String = form_urlencoded::byte_serialize(self.key.as_bytes()).collect();
+        for key in [&self.key, &in_a_query] {
+            for at in memchr::memmem::find_iter(text, key) {
+                blanked.to_mut()[at..at + key.len()].fill(b'*');
+            }
+        }
+        blanked
     }
 }
 

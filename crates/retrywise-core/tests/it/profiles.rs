@@ -211,3 +211,9 @@ fn what_the_api_would_refuse_is_refused_unsent() {
     }
     assert_eq!(rules.check(&request("a mode=auto wait=5 proxy_country=de unknown=1")), Ok(()));
 }
+
+#[test]
+fn a_key_is_blanked_as_written_and_as_a_query_has_it() {
+    let endpoint = Endpoint::new(Provider::ZENROWS, Some("ab+cd/ef="), None).unwrap();
+    assert_eq!(&*endpoint.redact(b"ab+cd/ef= ab%2Bcd%2Fef%3D"), b"********* ***************");
+}

@@ -118,3 +118,25 @@ fn settling_twice_is_harmless() {
     assert_eq!(rig.settle(&mut twin, &status(200)), Err(Success));
     assert_eq!((rig.usage(), summary(&call.report())), (once, (Success, 1, 1, 0)));
 }
+
+#[test]
+fn with_no_retries_a_try_that_may_have_cost_credits_is_not_called_transient() {
+    let mut rig = Rig::zenrows("retry_uncertain=true; retries=0");
+    assert_eq!(summary(&rig.run("a", &[fails(Failure::Reset)])), (MaybeCharged, 1, 0, 1));
+}
+
+#[test]
+fn a_paid_page_is_kept_even_if_its_status_is_listed_for_retrying() {
+    let replies = [status(202), status(200)];
+    let run = |mut rig: Rig| summary(&rig.run("a", &replies));
+    assert_eq!(run(Rig::zenrows("retry_statuses=[202]")), (Success, 1, 1, 0));
+    assert_eq!(run(Rig::zenrows("retry_statuses=[202]; free_statuses=[202]")), (Success, 2, 1, 0));
+    assert_eq!(run(Rig::direct("retry_statuses=[202]")), (Success, 2, 0, 0));
+}
+
+#[test]
+fn a_verdict_does_not_overstate_what_is_known_of_its_cost() {
+    let words = |mut rig: Rig, spec| rig.run(spec, &[status(404)]).verdict().unwrap().to_string();
+    assert!(words(Rig::zenrows(""), "a mode=auto").ends_with("(charged 1 to 25 credits)"));
+    assert!(words(Rig::direct(""), "a").ends_with("(costs only its bytes)"));
+}

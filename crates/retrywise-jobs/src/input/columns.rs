@@ -23,6 +23,7 @@ const LOOSE_URL_NAMES: &[&str] = &[
     "website",
     "websites",
 ];
+const PICTURE_NAMES: &[&str] = &["image", "img", "logo", "photo", "picture", "thumbnail"];
 /// In order of preference.
 const ID_NAMES: &[&str] = &["id", "ids", "identifier", "sku"];
 
@@ -224,11 +225,17 @@ impl Columns<'_> {
         let most = candidates.iter().map(|tally| tally.urls).max().unwrap_or(0);
         candidates.retain(|tally| tally.urls > 0 || (most == 0 && tally.name == Name::Exact));
 
+        let is_of_pictures = |tally: &Tally| {
+            words(heading(self.header, tally.column))
+                .iter()
+                .any(|it| PICTURE_NAMES.contains(&&**it))
+        };
+        let pages_lack_schemes = candidates.iter().filter(|it| it.has_schemes).all(is_of_pictures);
         // Each test narrows the field, unless it would leave no one.
         let tests: [&dyn Fn(&Tally) -> bool; 3] = [
             &|tally| tally.name == Name::Exact,
             &|tally| tally.name > Name::Other || tally.urls * 2 > most,
-            &|tally| tally.has_schemes,
+            &|tally| tally.has_schemes || pages_lack_schemes && tally.name > Name::Other,
         ];
         for test in tests {
             if candidates.iter().any(test) {

@@ -7,7 +7,7 @@ use std::io;
 
 use super::lines::{Lines, Lookahead, TextLine};
 use super::table::{self, Row};
-use super::{InputError, Options, Problem, Sink, address, columns, format};
+use super::{InputError, Note, Options, Problem, Sink, address, columns, format};
 
 /// A quote that is still open after this many lines was never meant to span them.
 const MAX_LINES_IN_ROW: usize = 1000;
@@ -23,8 +23,11 @@ pub(super) fn read(
     let sample = Records::new(&mut lines.sample()?, delimiter, options.max_line_bytes)
         .collect::<Result<Vec<_>, _>>()?;
     let layout = columns::find(&sample, options)?;
-    let rows = Records::new(lines, delimiter, options.max_line_bytes);
-    table::read(rows.map(|row| Ok(row?)), &layout, Some(delimiter), sink)
+    let mut rows = Records::new(lines, delimiter, options.max_line_bytes);
+    table::read(rows.by_ref().map(|row| Ok(row?)), &layout, Some(delimiter), sink)?;
+    let note = |(first_line, count)| Note::CommentedRows { count, first_line };
+    sink.notes.extend(rows.commented_rows.map(note));
+    Ok(())
 }
 
 /// The rows that are neither empty nor comments.
@@ -33,19 +36,24 @@ pub(super) struct Records<'a, L> {
     delimiter: char,
     limit: usize,
     last_width: usize,
+    /// The first comment that could have been a row with a URL, and how many there are.
+    commented_rows: Option<(u64, u64)>,
 }
 
 impl<'a, L: Lookahead> Records<'a, L> {
     pub(super) fn new(lines: &'a mut L, delimiter: char, limit: usize) -> Self {
-        Self { lines, delimiter, limit, last_width: usize::MAX }
+        Self { lines, delimiter, limit, last_width: usize::MAX, commented_rows: None }
     }
 
     fn next_row(&mut self) -> io::Result<Option<Row>> {
         while let Some(line) = self.lines.next()? {
-            if self.is_comment(&line)
-                || line.is_fence()
-                || format::declared_delimiter(&line).is_some()
-            {
+            if self.is_comment(&line) {
+                if line.text.split(self.delimiter).skip(1).any(|cell| cell.contains("://")) {
+                    self.commented_rows.get_or_insert((line.number, 0)).1 += 1;
+                }
+                continue;
+            }
+            if line.is_fence() || format::declared_delimiter(&line).is_some() {
                 continue;
             }
             let row = self.row_from(line)?;
@@ -194,7 +202,9 @@ impl Cells {
     fn would_swallow(&self, line: &str, table_width: usize) -> bool {
         let inside = || line.split('"').next().unwrap_or(line).split(self.delimiter);
         let row_width = table_width.min(self.done.len() + 1).max(2);
-        inside().count() >= row_width && inside().any(address::has_scheme)
+        // Nothing but URLs is more likely one cell's list, of images for example.
+        let is_other = |piece: &str| !piece.trim().is_empty() && !address::has_scheme(piece.trim());
+        inside().count() >= row_width && inside().any(address::has_scheme) && inside().any(is_other)
     }
 
     fn finish(mut self) -> Vec<String> {

@@ -42,7 +42,7 @@ pub enum Problem {
     TooLong { limit: usize },
     #[error("a quote is opened and not closed; close it or remove it")]
     UnclosedQuote,
-    #[error("the row has more cells than the header; put quotes around a cell that holds {0:?}")]
+    #[error("the row has more cells than the table; put quotes around a cell that holds {0:?}")]
     ExtraCells(char),
     #[error("the row is above the header; move it below")]
     AboveHeader,

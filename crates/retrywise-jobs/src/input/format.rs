@@ -160,10 +160,13 @@ fn weigh(rows: &[Row], delimiter: char) -> Case {
 
 fn could_be_one_url(row: &Row, delimiter: char) -> bool {
     let whole = row.cells.join(delimiter.encode_utf8(&mut [0; 4]));
+    let has_a_query = row.cells[0].contains('?');
+    // People leave spaces in a query, as in `?q=Paris, Texas`.
+    let whole = if has_a_query && delimiter == ',' { whole.replace(' ', "+") } else { whole };
     let starts_a_second_url = row.cells[1..].iter().any(|cell| address::has_scheme(cell));
     !row.has_quotes
         && row.filled() > 1
         && !address::trim(&whole).contains(char::is_whitespace)
-        && (!starts_a_second_url || row.cells[0].contains('?'))
+        && (!starts_a_second_url || has_a_query)
         && address::is_url(&whole)
 }

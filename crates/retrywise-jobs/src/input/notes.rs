@@ -19,6 +19,8 @@ pub enum Note {
     Heading { last_line: u64 },
     /// Every URL holds this delimiter, so the list might have been meant as a table.
     KeptWhole(char),
+    /// A table's comments that might have been meant as rows.
+    CommentedRows { count: u64, first_line: u64 },
     /// URLs that had no scheme.
     SchemesAdded { count: u64, first_line: u64 },
     /// The first line that was not UTF-8.
@@ -68,6 +70,11 @@ impl fmt::Display for Note {
                 f,
                 "kept {delimiter:?} as part of each URL; if it separates columns, \
                  add --url-column 1"
+            ),
+            Self::CommentedRows { count, first_line } => write!(
+                f,
+                "left out lines that hold a URL but start with #: {count}, the first on line \
+                 {first_line}; if they are rows, put their first cells in quotes"
             ),
             Self::SchemesAdded { count: 1, first_line } => {
                 write!(f, "put https:// before the URL on line {first_line}")

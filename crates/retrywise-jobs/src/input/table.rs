@@ -87,11 +87,11 @@ fn line_from(mut row: Row, layout: &Layout, delimiter: Option<char>) -> Option<L
     Some(Line { number: row.number, ids: id.into_iter().map(str::to_owned).collect(), entry })
 }
 
-/// A row wider than the header may hold a URL that was cut at an unquoted delimiter, and
+/// A row wider than the table may hold a URL that was cut at an unquoted delimiter, and
 /// fetching the first piece would buy the wrong page.
 fn url_with_overflow(row: &Row, layout: &Layout, delimiter: char) -> Result<String, Problem> {
     let url = row.url(layout.url);
-    let width = layout.header.as_ref().map_or(usize::MAX, |header| header.names.len());
+    let width = layout.header.as_ref().map_or(layout.narrowest_row, |header| header.names.len());
     let overflows = (width..row.cells.len()).any(|column| !row.text(column).is_empty());
     if !overflows || delimiter == '\t' || !address::is_url(url) {
         return Ok(url.to_owned());
@@ -99,13 +99,17 @@ fn url_with_overflow(row: &Row, layout: &Layout, delimiter: char) -> Result<Stri
     let rest = &row.cells[layout.url + 1..];
     let is_prose = rest.first().is_none_or(|next| next.contains(' '))
         || rest.iter().any(|cell| cell.starts_with(' '));
-    let is_last_column = layout.url + 1 == width;
+    let ends_the_row = layout.url + 1 == width && !row.has_quotes;
+    // If every row is this wide, it is the header that lacks a name.
+    let is_usual = row.cells.len() <= layout.narrowest_row;
     if is_prose {
-        Ok(url.to_owned())
-    } else if is_last_column && !row.has_quotes && address::continues(url, &rest[0]) {
-        Ok(row.cells[layout.url..].join(delimiter.encode_utf8(&mut [0; 4])))
-    } else if row.cells.len() <= layout.narrowest_row && !address::continues(url, &rest[0]) {
-        // Every row is this wide: it is the header that lacks a name.
+        let may_be_a_query = ends_the_row && !is_usual && url.contains('?');
+        if may_be_a_query { Err(Problem::ExtraCells(delimiter)) } else { Ok(url.to_owned()) }
+    } else if ends_the_row && address::continues(url, &rest[0]) {
+        // With no header, it may as well be the narrow rows that lack a cell.
+        let whole = row.cells[layout.url..].join(delimiter.encode_utf8(&mut [0; 4]));
+        layout.header.as_ref().map(|_| whole).ok_or(Problem::ExtraCells(delimiter))
+    } else if layout.header.is_none() || is_usual && !address::continues(url, &rest[0]) {
         Ok(url.to_owned())
     } else {
         Err(Problem::ExtraCells(delimiter))

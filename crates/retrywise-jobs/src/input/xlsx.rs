@@ -131,12 +131,14 @@ fn text(value: DataRef<'_>, formula: Option<String>) -> String {
     }
 }
 
-/// The target of `HYPERLINK("https://…", …)`. A computed target is not stored in the file.
+/// The target of `HYPERLINK("https://…", …)`. A computed one is not stored in the file, so the
+/// formula stands for it: a label such as `shop.test` must not be fetched in its place.
 fn hyperlink_formula(formula: &str) -> Option<String> {
     let (function, arguments) = formula.split_once('(')?;
-    let (target, rest) = arguments.trim_start().strip_prefix('"')?.split_once('"')?;
-    let is_literal = rest.trim_start().starts_with([',', ';', ')']);
-    (function.trim().eq_ignore_ascii_case("HYPERLINK") && is_literal).then(|| target.to_owned())
+    let quoted = arguments.trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));
+    let literal = quoted.filter(|(_, rest)| rest.trim_start().starts_with([',', ';', ')']));
+    let target = literal.map_or_else(|| format!("={formula}"), |(target, _)| target.to_owned());
+    function.trim().eq_ignore_ascii_case("HYPERLINK").then_some(target)
 }
 
 /// A sheet's links to web pages.

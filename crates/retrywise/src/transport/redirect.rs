@@ -54,8 +54,8 @@ pub(super) fn retarget(
         }
     }
     if url.origin() != request.url.origin() {
-        let private = request.headers.iter().filter(|(name, value)| is_private(name, value));
-        for name in private.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+        let private = request.headers.keys().filter(|name| is_private(name));
+        for name in private.cloned().collect::<Vec<_>>() {
             request.headers.remove(name);
         }
     }
@@ -65,12 +65,11 @@ pub(super) fn retarget(
 }
 
 /// Whether a header is meant for one origin alone. Keys go by many names, such as `X-Api-Key`.
-fn is_private(name: &HeaderName, value: &HeaderValue) -> bool {
-    const ENDINGS: [&str; 7] =
-        ["authorization", "auth", "cookie", "key", "password", "secret", "token"];
+fn is_private(name: &HeaderName) -> bool {
+    const HINTS: [&str; 9] =
+        ["auth", "cookie", "credential", "jwt", "key", "password", "secret", "session", "token"];
     let name = name.as_str();
-    let names_a_secret = name != "idempotency-key" && ENDINGS.iter().any(|end| name.ends_with(end));
-    names_a_secret || name == "host" || value.is_sensitive()
+    name == "host" || name != "idempotency-key" && HINTS.iter().any(|hint| name.contains(hint))
 }
 
 /// Restates the failure of a later hop as that of the whole try, whose first hop was delivered.

@@ -97,3 +97,16 @@ async fn a_redirect_is_followed_within_one_try() {
     assert_eq!((page.final_url(), page.tries().len()), (Some(&*(site.url() + "/new")), 1));
     assert!(page.cost().bytes > 0 && page.cost().credits == 0);
 }
+
+#[tokio::test]
+async fn a_redirect_to_another_origin_keeps_all_headers_but_credentials() {
+    let second = Server::script([Reply::ok("page")]);
+    let first = Server::script([Reply::status(307).header("location", second.url())]);
+    let kept = ["user-agent", "accept-language", "content-type", "idempotency-key"];
+    let dropped = ["cookie", "authorization", "x-api-key", "x-session-id"];
+    let request = direct(quick()).post(first.url()).body("{}");
+    kept.iter().chain(&dropped).fold(request, |it, name| it.header(name, "x")).await.unwrap();
+    let seen = &second.seen()[0];
+    assert_eq!(kept.map(|name| seen.header(name)), [Some("x"); 4]);
+    assert_eq!(dropped.map(|name| seen.header(name)), [None; 4]);
+}

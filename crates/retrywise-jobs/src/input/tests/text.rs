@@ -132,6 +132,40 @@ fn a_url_cut_by_an_unquoted_delimiter_is_mended_or_reported() {
 }
 
 #[test]
+fn a_query_is_never_cut_short_at_its_comma() {
+    let (paris, other) = ("https://a.test/s?q=Paris", "https://a.test/b");
+    for (name, text) in [
+        ("a.txt", format!("{paris}, France\n{paris}, Texas\n{other}")),
+        ("a.csv", format!("url\n{paris}, France\n{paris}, Texas\n{other}")),
+        ("a.csv", format!("id,url\n1,{paris},New York\n2,{paris},Las Vegas\n3,{other}")),
+        ("a.csv", format!("1,{paris},13.4\n2,{paris},9.9\n3,{other}")),
+    ] {
+        let read = summary(&lines(name, &text));
+        assert!(read.len() == 3 && read[2].ends_with(other), "{read:?}");
+        assert!(!read.iter().any(|row| row.ends_with(paris)), "{read:?}");
+    }
+}
+
+#[test]
+fn a_quoted_cell_may_list_urls_over_several_lines() {
+    let images = "\"https://i.test/1,\nhttps://i.test/2, https://i.test/3,\nhttps://i.test/4\"";
+    let text = format!("url,images\nhttps://a.test/1,{images}\nhttps://a.test/2,\n");
+    assert_reads("a.csv", text, &["2 https://a.test/1", "5 https://a.test/2"]);
+}
+
+#[test]
+fn a_comment_that_could_be_a_row_is_noted() {
+    let text = "name,url\n# hats\n# 1 Best Seller,https://a.test/1\nHat,https://a.test/2\n";
+    assert!(notes("a.csv", text).last().unwrap().contains("1, the first on line 3"));
+}
+
+#[test]
+fn pictures_are_not_preferred_to_sites_that_lack_a_scheme() {
+    let text = "id,website,image_link\n1,a.test,https://i.test/1.jpg\n";
+    assert!(error("a.csv", text).contains("--url-column"));
+}
+
+#[test]
 fn json_lines_carry_whole_requests() {
     let read = lines(
         "-",

@@ -37,6 +37,8 @@ fn links_and_formulas_give_their_targets() {
     sheet.write(2, 1, Formula::new(r#"HYPERLINK("https://a.test/2","Cap")"#)).unwrap();
     let computed = Formula::new(r#"HYPERLINK("https://a.test/"&A4)"#);
     sheet.write(3, 1, computed.set_result("https://a.test/3")).unwrap();
+    let labelled = Formula::new(r#"HYPERLINK("https://a.test/"&A5,"a.test")"#);
+    sheet.write(4, 1, labelled.set_result("a.test")).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("misnamed.csv");
     workbook.save(&path).unwrap();
@@ -47,8 +49,12 @@ fn links_and_formulas_give_their_targets() {
         ControlFlow::Continue(())
     })
     .unwrap();
-    let expected =
-        ["2 [1] https://a.test/1#top", "3 [2] https://a.test/2", "4 [3] https://a.test/3"];
+    let expected = [
+        "2 [1] https://a.test/1#top",
+        "3 [2] https://a.test/2",
+        "4 [3] https://a.test/3",
+        "5 !NotAUrl",
+    ];
     assert_eq!(summary(&lines), expected);
 }
 
