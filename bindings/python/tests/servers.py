@@ -26,6 +26,7 @@ class Reply:
     body: bytes = b"page"
     headers: dict[str, str] = field(default_factory=dict)
     delay: float = 0
+    body_delay: float = 0
     until: threading.Event | None = None
     """Holds the answer back until this is set."""
     fault: str | None = None
@@ -100,6 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in {"Content-Length": str(length), **reply.headers}.items():
                 self.send_header(name, value)
             self.end_headers()
+            self.server.closing.wait(reply.body_delay)
             self.wfile.write(b"" if self.command == "HEAD" else reply.body)
         if reply.fault == "stall":
             self.server.closing.wait(30)

@@ -132,3 +132,9 @@ def test_a_pickled_session_keeps_its_policy(serve):
 def test_httpx_gets_no_second_retry_layer():
     with pytest.raises(PolicyError, match="second retry layer"):
         RetryTransport(retries=3)
+
+
+def test_httpx_keeps_a_page_whose_last_chunk_comes_after_the_timeout(serve):
+    site = serve(Reply(body=b"page", delay=0.6, body_delay=0.6))
+    with httpx.Client(transport=RetryTransport(Policy(timeout="1s")), timeout=None) as client:
+        assert (client.get(site.url).text, len(site.seen)) == ("page", 1)

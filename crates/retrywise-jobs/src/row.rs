@@ -73,9 +73,13 @@ pub struct RowFields {
 impl RowFields {
     pub(crate) fn request(&self, url: &str, job: &Defaults) -> Result<Request, RequestError> {
         let Fields { method, params, headers, body } = self.own.over(&self.inherited(job));
-        let body = body.unwrap_or_default();
+        // The job's stored options make no difference between GET and no method, so nor may this.
+        let has_a_body = self.own.body.as_ref().is_some_and(|body| !body.is_empty());
+        let implies_post = has_a_body
+            && self.own.method.is_none()
+            && method.as_ref().is_none_or(|method| method.eq_ignore_ascii_case("GET"));
         let mut request = Request::get(url)?;
-        if let Some(method) = method.as_deref().or((!body.is_empty()).then_some("POST")) {
+        if let Some(method) = implies_post.then_some("POST").or(method.as_deref()) {
             request.set_method(method)?;
         }
         for (name, value) in params {
@@ -84,7 +88,7 @@ impl RowFields {
         for (name, value) in headers {
             request.add_header(&name, value.as_bytes())?;
         }
-        request.set_body(body);
+        request.set_body(body.unwrap_or_default());
         Ok(request)
     }
 
@@ -93,7 +97,11 @@ impl RowFields {
         let Some(earlier) = &self.defaults else { return Cow::Borrowed(&job.fields) };
         let mut fields = earlier.fields.clone();
         // One provider would ignore another's parameters, or take them for something else.
-        fields.params.retain(|_| earlier.provider == job.provider);
+        let provider =
+            job.provider.parse::<Provider>().ok().filter(|_| earlier.provider == job.provider);
+        fields.params.retain(|old| {
+            provider.is_some_and(|it| !job.fields.params.iter().any(|new| it.excludes([old, new])))
+        });
         Cow::Owned(job.fields.over(&fields))
     }
 }

@@ -142,6 +142,7 @@ class _Exchange:
         """Starts a try. The policy's timeout stands in wherever the client has none."""
         self._head: httpx.Response | None = None
         self._body = bytearray()
+        self._is_late = False
         has_own = self._timeouts.get("read") is not None
         self._deadline = None if has_own else time.monotonic() + timeout
         timeouts = {phase: self._timeouts.get(phase) or timeout for phase in _PHASES}
@@ -156,8 +157,10 @@ class _Exchange:
         self._body += chunk
         if len(self._body) > self._limit:
             raise AnswerTooLarge("the answer is too large; raise limits.answer to accept it")
-        if self._deadline and time.monotonic() > self._deadline:
+        if self._is_late:
             raise httpx.ReadTimeout("the answer did not end within the timeout")
+        # If this chunk is the last, the page is whole and paid for, so it is kept.
+        self._is_late = self._deadline is not None and time.monotonic() > self._deadline
 
     def answered(self, head: httpx.Response) -> None:
         status, headers, decoded = head.status_code, head.headers.raw, b""

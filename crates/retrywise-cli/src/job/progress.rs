@@ -127,6 +127,10 @@ impl Display {
 
     fn waiting(&self, waiting: &Waiting<'_>) -> String {
         let Waiting { host, other_hosts, cause, lasted, next } = *waiting;
+        if cause == Cause::Slot {
+            let holders = "that other processes or abandoned tries hold";
+            return format!("waiting for slots or credits {holders} ({} so far)", seconds(lasted));
+        }
         let mut whom = host.unwrap_or(self.provider_name()).to_owned();
         if other_hosts > 0 {
             whom += &format!(" and {} more", show::number(other_hosts as u64));

@@ -44,14 +44,14 @@ fn four_shards_under_one_cap_never_pass_it_cause_no_429_and_buy_nothing_twice() 
 #[test]
 fn a_killed_run_gives_up_its_slots_and_its_tries_count_as_spent() {
     let Some(redis) = Redis::start() else { return };
-    let (hung, api, url) = (Server::start(|_| Reply::hang()), Server::start(page), redis.url());
+    let (api, url) = (Server::script([Reply::hang(), Reply::hang(), Reply::ok("")]), redis.url());
     let flags = ["--fleet", &url, "--concurrency=2", "--max-credits=5", "--timeout=2s"];
     let (killed, job) = (Job::of(2), Job::of(9));
-    let running = killed.command(&hung, &flags).start();
-    wait_until(|| hung.seen().len() == 2);
+    let running = killed.command(&api, &flags).start();
+    wait_until(|| api.seen().len() == 2);
     drop(running);
-    job.run(&api, &flags).exits(3);
-    assert_eq!(bought_once(&api).len(), 3);
+    job.run(&api, &flags).exits(3).says("waiting for slots");
+    assert_eq!(api.seen().len(), 2 + 3);
 }
 
 #[test]
@@ -79,6 +79,17 @@ fn a_run_goes_on_through_a_restart_and_keeps_its_cap() {
     let ran = running.finish().exits(3).says("server is away").says("server is back");
     ran.says("Raise --max-credits");
     assert_eq!([job.count("done"), bought_once(&api).len()], [40, 40]);
+}
+
+#[test]
+fn a_resumed_job_keeps_its_cap_although_the_server_has_lost_its_data() {
+    let Some(mut redis) = Redis::start() else { return };
+    let (job, api) = (Job::of(20), Server::start(page));
+    for (cap, bought) in [("--max-credits=5", 5), ("--max-credits=8", 8)] {
+        job.run(&api, &["--fleet", &redis.url(), cap]).exits(3);
+        assert_eq!(bought_once(&api).len(), bought);
+        redis.restart();
+    }
 }
 
 #[test]

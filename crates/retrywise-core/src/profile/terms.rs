@@ -92,6 +92,16 @@ impl Provider {
         }
     }
 
+    /// Whether the provider refuses these two parameters together.
+    #[doc(hidden)]
+    pub fn excludes(self, params: [&(String, String); 2]) -> bool {
+        let Ok(mut request) = Request::get("https://example.com/") else { return false };
+        params.into_iter().for_each(|(name, value)| request.set_param(name, value));
+        let mut exclusions =
+            self.0.conflicts.iter().filter(|it| matches!(it, Conflict::Excludes(..)));
+        exclusions.any(|conflict| conflict.found_in(&request).is_some())
+    }
+
     /// Refuses what the provider is known to refuse, since its refusals count towards a ban.
     pub(crate) fn check(self, request: &Request) -> Result<(), RequestError> {
         let Some(api) = &self.0.api else {

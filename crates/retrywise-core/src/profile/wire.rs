@@ -94,6 +94,19 @@ impl Endpoint {
         &self.base_url
     }
 
+    /// What tells this account from any other: the key, and the address unless it is the API's own.
+    /// A sandbox's credits are not the real account's, nor are a gateway's callers' slots its own.
+    #[doc(hidden)]
+    pub fn account_secret(&self) -> String {
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        match origin(&self.base_url) {
+            Some(other) if Some(&other) != self.provider.base_url().and_then(origin).as_ref() => {
+                format!("{}\n{}", self.key, other.ascii_serialization())
+            }
+            _ => self.key.clone(),
+        }
+    }
+
     /// What every try of this request sends.
     pub fn wire(&self, request: &Request) -> Wire {
         let Some(api) = &self.provider.0.api else {

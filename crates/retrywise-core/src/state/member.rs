@@ -55,6 +55,8 @@ pub struct Member {
     /// The account as last committed.
     seen: Usage,
     seen_period_ends: Option<Time>,
+    /// What the account must have spent, until the store has been told.
+    floor: Cost,
 }
 
 impl Member {
@@ -70,6 +72,7 @@ impl Member {
             own: Ledger::new(rules),
             seen: Account::default().usage(rules, Time::default()),
             seen_period_ends: None,
+            floor: Cost::default(),
         }
     }
 
@@ -87,6 +90,11 @@ impl Member {
     /// Counts bytes on the wire. They reach the store with the next commit.
     pub fn meter(&mut self, bytes: u64) {
         self.own.account().spend(Cost::new(0, 0, bytes));
+    }
+
+    /// Notes what a job spent before this process. A store that shows less has forgotten some.
+    pub fn spent_at_least(&mut self, cost: Cost) {
+        self.floor = cost;
     }
 
     /// Tells a store that has just come back what this member holds and has seen spent.
@@ -113,13 +121,9 @@ impl Member {
         shared.catch_up(self.rules.overall().period, now);
         // Within a period spend only grows, so a store that shows less has forgotten some.
         if shared.period_ends.is_none() || shared.period_ends == self.seen_period_ends {
-            let (stored, seen) = (shared.spent, self.seen.spent);
-            shared.spent = Cost::new(
-                stored.credits.max(seen.credits),
-                stored.credits_uncertain.max(seen.credits_uncertain),
-                stored.bytes.max(seen.bytes),
-            );
+            shared.spent = larger_parts(shared.spent, self.seen.spent);
         }
+        shared.spent = larger_parts(shared.spent, self.floor);
     }
 
     /// Notes the records that the store has accepted.
@@ -129,7 +133,7 @@ impl Member {
         hosts: impl IntoIterator<Item = (HostKey, Host)>,
         now: Time,
     ) {
-        self.link.cut_off_since = None;
+        (self.link.cut_off_since, self.floor) = (None, Cost::default());
         (self.seen, self.seen_period_ends) =
             (account.at_a_glance(&self.rules), account.period_ends);
         account.leases.keep_only(self.link.member);
@@ -148,4 +152,12 @@ impl Member {
             None => Usage { spent, ..self.seen },
         }
     }
+}
+
+fn larger_parts(one: Cost, other: Cost) -> Cost {
+    Cost::new(
+        one.credits.max(other.credits),
+        one.credits_uncertain.max(other.credits_uncertain),
+        one.bytes.max(other.bytes),
+    )
 }

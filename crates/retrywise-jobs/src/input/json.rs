@@ -130,7 +130,8 @@ fn headers(value: &RawValue) -> Option<Vec<(String, String)>> {
 
 fn defaults(value: &RawValue) -> Option<Defaults> {
     let object: Object<'_> = serde_json::from_str(value.get()).ok()?;
-    Some(Defaults { provider: string(object.get("provider")?)?, fields: object.fields().ok()? })
+    let provider = string(object.get("provider")?)?.parse().ok()?;
+    Some(Defaults::new(provider, &object.fields().ok()?))
 }
 
 impl<'de> Deserialize<'de> for Object<'de> {

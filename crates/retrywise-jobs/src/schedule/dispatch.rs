@@ -58,6 +58,7 @@ impl Scheduler<'_> {
         let from = std::mem::replace(&mut task.stage, stage);
         self.lanes.shift(task.lane, Some(from), Some(stage), |lane| lane.is_parked &= is_probe);
         self.lookahead.try_started();
+        self.held_up_since = None;
         let client = self.client.clone();
         self.flights.spawn(async move {
             let (verdict, answer) = client.send_try(&task.ticket, &task.request, timeout).await;

@@ -80,3 +80,10 @@ pub struct Waiting<'a> {
     /// How long until the next try.
     pub next: Duration,
 }
+
+impl Waiting<'_> {
+    /// For a slot or credits that tries other than the run's own hold. There is no telling how long.
+    pub(super) fn for_a_slot(lasted: Duration) -> Self {
+        Self { host: None, other_hosts: 0, cause: Cause::Slot, lasted, next: Duration::ZERO }
+    }
+}

@@ -1,7 +1,7 @@
 //! One queue for each host and tier, and whose turn it is. The requests themselves stay in the
 //! store; a lane holds only counts, and is dropped when its last request has ended.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use retrywise_core::{Bulk, Cause};
@@ -152,7 +152,7 @@ impl Lane {
 }
 
 pub(super) struct Lanes {
-    unopened: std::vec::IntoIter<i64>,
+    unopened: VecDeque<i64>,
     open: HashMap<i64, Box<Lane>>,
     working: BTreeSet<Rank>,
     alarms: BTreeSet<(Instant, i64)>,
@@ -164,11 +164,11 @@ pub(super) struct Lanes {
 impl Lanes {
     pub(super) fn new(pending: Vec<i64>) -> Self {
         let (open, working, alarms, counts) = Default::default();
-        Self { unopened: pending.into_iter(), open, working, alarms, counts, served: 0 }
+        Self { unopened: pending.into(), open, working, alarms, counts, served: 0 }
     }
 
     pub(super) fn are_finished(&self) -> bool {
-        self.open.is_empty() && self.unopened.len() == 0
+        self.open.is_empty() && self.unopened.is_empty()
     }
 
     /// Whether any lane could give a request now.
@@ -179,9 +179,7 @@ impl Lanes {
     /// Takes the next turn.
     pub(super) fn claim(&mut self, probes_provider: bool) -> Option<Claim> {
         while self.can_open() && (self.working.len() < WORKING_LANES || self.none_is_idle()) {
-            let id = self.unopened.next()?;
-            self.open.insert(id, Box::default());
-            self.working.insert((0, 0, id));
+            self.open_at(0);
         }
         let id = if probes_provider { self.most_promising()? } else { self.working.first()?.2 };
         self.served += 1;
@@ -245,14 +243,27 @@ impl Lanes {
         Some(lane.sleep?.waiting(Some(&lane.host), self.alarms.len() - 1, now))
     }
 
-    /// A lane drawn at random from the healthiest, so that dead hosts do not prolong a park.
-    fn most_promising(&self) -> Option<i64> {
-        let ids = self.working.iter().map(|&(.., id)| id);
-        ids.max_by_key(|&id| (self.get(id).map(|lane| lane.health), rand::random::<u32>()))
+    fn open_at(&mut self, place: usize) -> Option<i64> {
+        let id = self.unopened.remove(place)?;
+        self.open.insert(id, Box::default());
+        self.working.insert((0, 0, id));
+        Some(id)
+    }
+
+    /// A lane drawn at random from the healthiest, so that dead hosts do not prolong a park. The
+    /// unopened count too, or a bad stretch of hosts would cost all that follow it.
+    fn most_promising(&mut self) -> Option<i64> {
+        let lanes = self.working.iter().filter_map(|&(.., id)| Some((self.get(id)?.health, id)));
+        let best = lanes.max_by_key(|&(health, _)| (health, rand::random::<u32>()));
+        match best {
+            Some((Health::Answering, id)) => Some(id),
+            _ if self.can_open() => self.open_at(rand::random_range(0..self.unopened.len())),
+            _ => best.map(|(_, id)| id),
+        }
     }
 
     fn can_open(&self) -> bool {
-        self.unopened.len() > 0 && self.open.len() < MOST_OPEN
+        !self.unopened.is_empty() && self.open.len() < MOST_OPEN
     }
 
     fn none_is_idle(&self) -> bool {

@@ -1,9 +1,10 @@
 //! Keeps the slots full, host by host.
 //!
-//! A request goes round this loop: its lane's turn comes, the store claims it, the gate lets it
-//! through (`dispatch`), it flies, and its result goes to the store (`landing`). Each decision on
-//! the way is the core's.
+//! A request goes round this loop: its lane's turn comes, the store claims it (`claims`), the gate
+//! lets it through (`dispatch`), it flies, and its result goes to the store (`landing`). Each
+//! decision on the way is the core's.
 
+mod claims;
 mod dispatch;
 mod events;
 mod landing;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use retrywise::internal::Ticket;
 use retrywise::{Answer, Client};
-use retrywise_core::{Bulk, Reason, Request, Turn, Usage, Verdict};
+use retrywise_core::{Bulk, Reason, Request, Turn, Verdict};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -23,16 +24,13 @@ use tokio::time::{Instant, sleep_until};
 pub use self::events::{Event, Interrupt, Progress, Stopped, Waiting};
 use self::lanes::{Lane, Lanes, Sleep, Stage};
 use self::lookahead::Lookahead;
-use crate::error::Error;
 use crate::row::Defaults;
 use crate::state::State;
-use crate::store::{Claimed, Mark, Op, Reply, Tally, Writer};
+use crate::store::{Mark, Op, Tally, Writer};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
-/// No new request is started while this many wait out a backoff in memory.
-const MOST_BACKING_OFF: usize = 10_000;
-/// No more than this many are claimed and unsent, however many slots there are.
-const MOST_STAGED: usize = 1024;
+/// A shorter wait for another process's slot is only the two taking turns.
+const WORTH_SAYING: Duration = Duration::from_secs(2);
 
 /// A request that the scheduler has taken from the store.
 struct Task {
@@ -91,6 +89,8 @@ pub(crate) struct Scheduler<'a> {
     backing_off: BTreeMap<(Instant, i64), Box<Task>>,
     /// When time alone may open the gate for the first ready request.
     gate_alarm: Option<Instant>,
+    /// Since when requests have been ready, with none of this run's own in flight.
+    held_up_since: Option<Instant>,
     /// The provider is parked or paused.
     sleep: Option<Sleep>,
     provider_parked: bool,
@@ -125,6 +125,7 @@ impl<'a> Scheduler<'a> {
             flights: JoinSet::new(),
             backing_off: BTreeMap::new(),
             gate_alarm: None,
+            held_up_since: None,
             sleep: None,
             provider_parked: false,
             fleet_is_away: false,
@@ -200,89 +201,6 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn claim_retries(&mut self, now: Instant) {
-        while self.backing_off.keys().next().is_some_and(|&(due, _)| due <= now)
-            && self.has_room_for_a_retry()
-            && let Some((_, mut task)) = self.backing_off.pop_first()
-        {
-            self.ops.push(Op::Reclaim(task.id));
-            self.restage(&mut task, Stage::Claiming);
-            self.reclaiming.push_back(task);
-        }
-    }
-
-    /// A retry holds its claim until it gets a slot, so they are not all claimed at once.
-    fn has_room_for_a_retry(&self) -> bool {
-        let staged = self.lanes.counts.of(&[Stage::Claiming, Stage::Ready]);
-        let usage = self.client.usage();
-        staged <= self.most_staged(&usage).min(usage.slots.max(1) as usize)
-    }
-
-    /// After a crash each claim counts as spent, so only those that the cap could pay for are
-    /// made. One always is, for the gate to refuse.
-    fn most_staged(&self, usage: &Usage) -> usize {
-        let cap = self.client.gate().rules().max_credits().unwrap_or(u64::MAX);
-        let left = cap.saturating_sub(usage.spent.credits_at_most()).saturating_sub(usage.reserved);
-        left.checked_div(self.dearest).unwrap_or(u64::MAX).clamp(1, MOST_STAGED as u64) as usize
-    }
-
-    fn claim_ahead(&mut self, now: Instant) {
-        let (usage, counts) = (self.client.usage(), self.lanes.counts);
-        if usage.parked && !self.provider_parked {
-            (self.on_event)(Event::Parked(None));
-        }
-        self.provider_parked = usage.parked;
-        let wanted = if self.sleep.is_some() || self.backing_off.len() >= MOST_BACKING_OFF {
-            0
-        } else if usage.parked {
-            usize::from(!counts.has_a_probe_under_way())
-        } else {
-            let staged = counts.of(&[Stage::Claiming, Stage::Ready]);
-            let (slots, in_flight) = (usage.slots as usize, usage.in_flight as usize);
-            let room = self.most_staged(&usage).saturating_sub(staged);
-            self.lookahead.wanted(slots, in_flight, staged, now).min(room)
-        };
-        let claims = std::iter::from_fn(|| self.lanes.claim(usage.parked));
-        self.ops.extend(claims.take(wanted).map(Op::Claim));
-    }
-
-    fn take_reply(&mut self, reply: Reply) {
-        match reply {
-            Reply::Claimed(claimed) => self.take_claimed(claimed),
-            Reply::Reclaimed => {
-                if let Some(mut task) = self.reclaiming.pop_front() {
-                    self.restage(&mut task, Stage::Ready);
-                    // Its time limit is running.
-                    self.ready.push_front(task);
-                }
-            }
-            Reply::SetAside(state, count) => self.tally.end(state, count),
-            Reply::Failed(error) => self.stop(Stopped::Disk(error)),
-        }
-    }
-
-    fn take_claimed(&mut self, claimed: Claimed) {
-        self.lanes.claimed(&claimed);
-        let (lane, Some(row)) = (claimed.claim.lane, claimed.row) else { return };
-        match row.fields.request(&row.url, self.defaults) {
-            Ok(request) => {
-                if self.lanes.get(lane).is_some_and(|lane| lane.host.is_empty()) {
-                    self.lanes.shift(lane, None, None, |lane| lane.host = request.host().into());
-                }
-                let ticket = self.ticket(&request, row.progress);
-                let (id, stage, progress) = (row.id, Stage::Ready, row.progress);
-                let task = Task { id, lane, stage, progress, request, ticket, fell_back: false };
-                self.ready.push_back(Box::new(task));
-            }
-            // It was a usable request when it was stored.
-            Err(problem) => {
-                self.ops.push(Op::Unclaim(row.id, State::Pending));
-                self.lanes.shift(lane, Some(Stage::Ready), None, Lane::put_back);
-                self.stop(Stopped::Disk(Error::Damaged(problem.to_string())));
-            }
-        }
-    }
-
     fn ticket(&self, request: &Request, progress: retrywise_core::Progress) -> Ticket {
         let gate = self.client.gate();
         gate.enter(self.bulk.enrol(gate.rules().call(request), progress))
@@ -353,6 +271,10 @@ impl<'a> Scheduler<'a> {
         let is_idle = self.lanes.counts.of(&[Stage::Flying, Stage::Ready, Stage::BackingOff]) == 0;
         let waiting = self.sleep.map(|sleep| sleep.waiting(None, 0, now));
         let waiting = waiting.or_else(|| self.lanes.waiting(now)).filter(|_| is_idle);
+        let is_held_up = self.flights.is_empty() && !self.ready.is_empty();
+        self.held_up_since = is_held_up.then(|| self.held_up_since.unwrap_or(now));
+        let held_up = self.held_up_since.map(|since| now - since).filter(|&it| it >= WORTH_SAYING);
+        let waiting = waiting.or(held_up.map(Waiting::for_a_slot));
         let progress = Progress { tally: &self.tally, in_flight: self.flights.len(), waiting };
         (self.on_event)(Event::Progress(progress));
     }

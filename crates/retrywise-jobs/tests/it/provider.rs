@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
+use retrywise_jobs::{Event, Interrupt};
 use retrywise_testkit::{Reply, Seen};
 
 use crate::support::{Rig, ms, page, urls};
@@ -65,4 +66,20 @@ async fn a_plan_that_stays_full_is_given_up() {
     let rig = Rig::new(&urls("shop", 50), plan(5, 0)).patience(ms(300));
     assert_eq!(rig.run().await.status.total.exhausted, 50);
     assert!(rig.sent() <= 10, "{}", rig.sent());
+}
+
+#[tokio::test]
+async fn a_long_stretch_of_dead_hosts_does_not_cost_those_after_it() {
+    let hosts = |name, count| (0..count).map(move |number| urls(&format!("{name}{number}"), 1));
+    let input: String = hosts("dead", 270).chain(hosts("live", 300)).collect();
+    let answer = |seen: &Seen| match seen.target().contains("dead") {
+        true => Reply::problem(504, "CTX0002"),
+        false => page(seen),
+    };
+    let rig = Rig::new(&input, answer).passes(2).patience(ms(5000));
+    let leave_when_done = |event: Event<'_>| match event {
+        Event::Progress(progress) if progress.tally.done == 300 => Interrupt::Leave,
+        _ => Interrupt::None,
+    };
+    assert_eq!(rig.watch(rig.plan(), leave_when_done).await.status.total.done, 300);
 }

@@ -90,6 +90,11 @@ async fn a_second_job_inherits_the_first_s_flags_under_its_own() {
         failed = next.read("failed.jsonl");
     }
 
+    let automatic = Rig::new(&first.read("failed.jsonl"), page);
+    automatic.run_plan(with(&automatic, &[("mode", "auto")])).await;
+    let seen = &automatic.server.seen()[0];
+    assert_eq!([seen.param("premium_proxy"), seen.param("proxy_country")], [None, Some("us")]);
+
     let mut elsewhere = Rig::new(&failed, page);
     elsewhere.provider = Provider::SCRAPERAPI;
     assert_eq!(elsewhere.run().await.status.total.done, 1);
@@ -100,7 +105,10 @@ async fn a_second_job_inherits_the_first_s_flags_under_its_own() {
 async fn a_body_implies_post() {
     let rig = Rig::new(r#"{"url": "https://shop.test/", "body": "q=hat"}"#, page);
     rig.run().await;
-    assert_eq!(rig.server.seen()[0].method, "POST");
+    let mut spelled_out = rig.plan();
+    spelled_out.defaults.method = Some("GET".into());
+    rig.run_plan(spelled_out).await;
+    assert_eq!((rig.sent(), rig.server.seen()[0].method.as_str()), (1, "POST"));
 }
 
 #[tokio::test]

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use futures_util::future::Either;
+use futures_util::future::{Either, TryFutureExt};
+use http::header::{CONNECTION, HeaderValue};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -30,6 +31,9 @@ const BACKLOG: u32 = 4096;
 const LARGEST_HEAD: usize = 128 << 10;
 /// A longer timeout is as good as none, and could overflow the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+/// A drain keeps an idle connection for this long. Closing it at once would reset a request that is
+/// on its way, and its caller could not know that it cost nothing.
+const LAST_CALL: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(3);
 const AFTER_A_FAILED_ACCEPT: Duration = Duration::from_millis(250);
 
@@ -105,9 +109,11 @@ impl Gateway {
                 },
             }
         }
-        drop(listener);
         tracing::info!(callers = shared.callers.used(), "draining");
         shared.draining.cancel();
+        for socket in close(listener) {
+            shared.tasks.spawn(converse(shared.clone(), router.clone(), socket));
+        }
         shared.tasks.close();
         shared.tasks.wait().await;
         tracing::info!(unclaimed_pages = shared.orphans.sweep().pages, "drained");
@@ -123,6 +129,16 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(BACKLOG)?, address))
 }
 
+/// Closes the port, and gives the connections that were waiting to be accepted.
+fn close(listener: TcpListener) -> Vec<TcpStream> {
+    let Ok(listener) = listener.into_std() else { return Vec::new() };
+    let backlog = listener.incoming().map_while(Result::ok).take(BACKLOG as usize);
+    let adopt = |socket: std::net::TcpStream| {
+        socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket)).ok()
+    };
+    backlog.filter_map(adopt).collect()
+}
+
 /// Serves one connection. When its caller leaves, hyper drops the request's future.
 async fn converse(shared: Arc<Shared>, router: Router, socket: TcpStream) {
     let patience = shared.limits.request_timeout;
@@ -130,14 +146,23 @@ async fn converse(shared: Arc<Shared>, router: Router, socket: TcpStream) {
     let mut socket = TimeoutWriter::new(socket);
     socket.set_timeout(Some(patience));
 
+    // A token of its own spares each wake-up a lock that all connections share.
+    let draining = shared.draining.child_token();
     // The guard comes before the router, since it may change the path.
-    let service =
-        service_fn(|mut request: http::Request<Incoming>| match shared.guard.admit(&mut request) {
+    let service = service_fn(|mut request: http::Request<Incoming>| {
+        let response = match shared.guard.admit(&mut request) {
             Ok(()) => Either::Left(router.clone().call(request)),
             Err(code) => {
                 Either::Right(ready(Ok::<_, Infallible>(routes::refuse(&shared, &code.into()))))
             }
-        });
+        };
+        response.map_ok(|mut response| {
+            if draining.is_cancelled() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
+    });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
@@ -145,9 +170,9 @@ async fn converse(shared: Arc<Shared>, router: Router, socket: TcpStream) {
             .max_buf_size(LARGEST_HEAD)
             .serve_connection(TokioIo::new(Box::pin(socket)), service)
     );
-    // A token of its own spares each wake-up a lock that all connections share.
-    let draining = shared.draining.child_token();
-    if draining.run_until_cancelled(connection.as_mut()).await.is_none() {
+    if draining.run_until_cancelled(connection.as_mut()).await.is_none()
+        && tokio::time::timeout(LAST_CALL, connection.as_mut()).await.is_err()
+    {
         connection.as_mut().graceful_shutdown();
         // An error here is the caller's own doing, and there is no one left to tell.
         let _ = connection.await;

@@ -107,8 +107,9 @@ impl<C> ClientBuilder<C> {
         let endpoint = Endpoint::new(self.provider, key.as_deref(), self.base_url.as_deref())?;
         #[cfg(feature = "fleet")]
         let gate = {
-            let secret = key.as_ref().or(self.proxy.as_ref()).map_or("", |secret| secret.trim());
-            Gate::in_fleet(rules, self.fleet.as_ref(), secret)
+            let proxy = self.proxy.as_ref().filter(|_| !self.provider.is_api());
+            let secret = proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into());
+            Gate::in_fleet(rules, self.fleet.as_ref(), &secret)
         };
         #[cfg(not(feature = "fleet"))]
         let gate = Gate::new(rules);

@@ -78,9 +78,10 @@ impl Client {
     #[cfg(feature = "fleet")]
     pub fn for_key(&self, key: &str) -> Result<Self, crate::Error> {
         let Inner { gate, endpoint, transport, on_retry, .. } = &*self.0;
+        let endpoint = Endpoint::new(self.provider(), Some(key), Some(endpoint.base_url()))?;
         Ok(Self(Arc::new(Inner {
-            endpoint: Endpoint::new(self.provider(), Some(key), Some(endpoint.base_url()))?,
-            gate: Gate::in_fleet(gate.rules().clone(), gate.fleet(), key.trim()),
+            gate: Gate::in_fleet(gate.rules().clone(), gate.fleet(), &endpoint.account_secret()),
+            endpoint,
             transport: transport.clone(),
             is_guest: true,
             on_retry: on_retry.clone(),

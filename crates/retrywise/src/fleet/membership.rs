@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use retrywise_core::{Call, Member, Rules, Step, Time, Usage};
+use retrywise_core::{Call, Cost, Member, Rules, Step, Time, Usage};
 use tokio::sync::oneshot;
 
 use super::clerk::{Action, Errand};
@@ -64,6 +64,10 @@ impl Membership {
 
     pub(crate) fn usage(&self) -> Usage {
         self.share.member().usage()
+    }
+
+    pub(crate) fn spent_at_least(&self, cost: Cost) {
+        self.share.member().spent_at_least(cost);
     }
 
     /// Has the clerk take one step of a call. It does so whether or not anyone awaits the reply.

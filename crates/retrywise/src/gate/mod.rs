@@ -122,8 +122,12 @@ impl Gate {
         self.lock().desk.line.waiting()
     }
 
-    /// Counts towards the spend cap what earlier processes spent. A fleet knows that already.
+    /// Counts towards the spend cap what earlier processes spent. A fleet should know already.
     pub fn spend(&self, cost: Cost) {
+        #[cfg(feature = "fleet")]
+        if let Some(membership) = &self.0.membership {
+            return membership.spent_at_least(cost);
+        }
         self.lock().desk.ledger.account().spend(cost);
     }
 

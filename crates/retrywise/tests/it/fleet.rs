@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use retrywise::{Fleet, Policy, Reason, ZenRowsClient};
 use retrywise_testkit::{Redis, RefusingPort, Reply, Server};
+use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 
 use crate::support::*;
@@ -187,7 +188,9 @@ async fn keys_carry_the_format_and_one_hash_tag_and_hold_no_secret() {
     assert_eq!(buy(&member(&redis, &api, quick()).0, 1).await, 1);
     let mut keys = redis.command(&["KEYS", "*}*"]);
     keys.sort();
-    let prefix = "retrywise:v1:{7dd2be568e9f498a8c6661014ba6efe3}";
+    let digest = Sha256::digest(format!("zenrows\n{KEY}\nhttp://{}", api.addr()));
+    let tag = u128::from_be_bytes(digest[..16].try_into().unwrap());
+    let prefix = format!("retrywise:v1:{{{tag:032x}}}");
     let host = retrywise_core::HostKey::of("shop.test");
     assert_eq!(keys, [format!("{prefix}:account"), format!("{prefix}:host:{host}")]);
     for (key, is_kept) in keys.iter().zip([true, false]) {

@@ -91,3 +91,16 @@ fn a_drain_finishes_the_try_in_flight_and_starts_no_other() {
     wait_until(|| gateway.serving.is_finished());
     assert_eq!(api.seen().len(), 1);
 }
+
+#[test]
+fn a_request_that_meets_a_drain_on_an_open_connection_is_told_that_it_cost_nothing() {
+    let api = Server::script([Reply::ok("page")]);
+    let gateway = Running::before(&api);
+    let mut idle = gateway.write("");
+    gateway.stop.cancel();
+    wait_until(|| std::net::TcpStream::connect(gateway.address).is_err());
+    let request = format!("GET {} HTTP/1.1\r\nhost: localhost\r\n\r\n", page("a"));
+    std::io::Write::write_all(&mut idle.0, request.as_bytes()).unwrap();
+    assert_eq!(idle.answer().problem(503, "draining").header("connection"), Some("close"));
+    assert!(api.seen().is_empty());
+}

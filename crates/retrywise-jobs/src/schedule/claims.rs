@@ -1,0 +1,101 @@
+//! Has the store claim requests ahead of the gate, and takes in its replies.
+
+use retrywise_core::Usage;
+use tokio::time::Instant;
+
+use super::lanes::{Lane, Stage};
+use super::{Event, Scheduler, Stopped, Task};
+use crate::error::Error;
+use crate::state::State;
+use crate::store::{Claimed, Op, Reply};
+
+/// No new request is started while this many wait out a backoff in memory.
+const MOST_BACKING_OFF: usize = 10_000;
+/// No more than this many are claimed and unsent, however many slots there are.
+const MOST_STAGED: usize = 1024;
+
+impl Scheduler<'_> {
+    pub(super) fn claim_retries(&mut self, now: Instant) {
+        while self.backing_off.keys().next().is_some_and(|&(due, _)| due <= now)
+            && self.has_room_for_a_retry()
+            && let Some((_, mut task)) = self.backing_off.pop_first()
+        {
+            self.ops.push(Op::Reclaim(task.id));
+            self.restage(&mut task, Stage::Claiming);
+            self.reclaiming.push_back(task);
+        }
+    }
+
+    /// A retry holds its claim until it gets a slot, so they are not all claimed at once.
+    pub(super) fn has_room_for_a_retry(&self) -> bool {
+        let staged = self.lanes.counts.of(&[Stage::Claiming, Stage::Ready]);
+        let usage = self.client.usage();
+        staged <= self.most_staged(&usage).min(usage.slots.max(1) as usize)
+    }
+
+    /// After a crash each claim counts as spent, so only those that the cap could pay for are
+    /// made. One always is, for the gate to refuse.
+    fn most_staged(&self, usage: &Usage) -> usize {
+        let cap = self.client.gate().rules().max_credits().unwrap_or(u64::MAX);
+        let left = cap.saturating_sub(usage.spent.credits_at_most()).saturating_sub(usage.reserved);
+        left.checked_div(self.dearest).unwrap_or(u64::MAX).clamp(1, MOST_STAGED as u64) as usize
+    }
+
+    pub(super) fn claim_ahead(&mut self, now: Instant) {
+        let (usage, counts) = (self.client.usage(), self.lanes.counts);
+        if usage.parked && !self.provider_parked {
+            (self.on_event)(Event::Parked(None));
+        }
+        self.provider_parked = usage.parked;
+        let wanted = if self.sleep.is_some() || self.backing_off.len() >= MOST_BACKING_OFF {
+            0
+        } else if usage.parked {
+            usize::from(!counts.has_a_probe_under_way())
+        } else {
+            let staged = counts.of(&[Stage::Claiming, Stage::Ready]);
+            let (slots, in_flight) = (usage.slots as usize, usage.in_flight as usize);
+            let room =
+                self.most_staged(&usage).saturating_sub(staged + counts.of(&[Stage::Crowded]));
+            self.lookahead.wanted(slots, in_flight, staged, now).min(room)
+        };
+        let claims = std::iter::from_fn(|| self.lanes.claim(usage.parked));
+        self.ops.extend(claims.take(wanted).map(Op::Claim));
+    }
+
+    pub(super) fn take_reply(&mut self, reply: Reply) {
+        match reply {
+            Reply::Claimed(claimed) => self.take_claimed(claimed),
+            Reply::Reclaimed => {
+                if let Some(mut task) = self.reclaiming.pop_front() {
+                    self.restage(&mut task, Stage::Ready);
+                    // Its time limit is running.
+                    self.ready.push_front(task);
+                }
+            }
+            Reply::SetAside(state, count) => self.tally.end(state, count),
+            Reply::Failed(error) => self.stop(Stopped::Disk(error)),
+        }
+    }
+
+    fn take_claimed(&mut self, claimed: Claimed) {
+        self.lanes.claimed(&claimed);
+        let (lane, Some(row)) = (claimed.claim.lane, claimed.row) else { return };
+        match row.fields.request(&row.url, self.defaults) {
+            Ok(request) => {
+                if self.lanes.get(lane).is_some_and(|lane| lane.host.is_empty()) {
+                    self.lanes.shift(lane, None, None, |lane| lane.host = request.host().into());
+                }
+                let ticket = self.ticket(&request, row.progress);
+                let (id, stage, progress) = (row.id, Stage::Ready, row.progress);
+                let task = Task { id, lane, stage, progress, request, ticket, fell_back: false };
+                self.ready.push_back(Box::new(task));
+            }
+            // It was a usable request when it was stored.
+            Err(problem) => {
+                self.ops.push(Op::Unclaim(row.id, State::Pending));
+                self.lanes.shift(lane, Some(Stage::Ready), None, Lane::put_back);
+                self.stop(Stopped::Disk(Error::Damaged(problem.to_string())));
+            }
+        }
+    }
+}
