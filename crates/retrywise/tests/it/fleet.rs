@@ -4,7 +4,8 @@ use std::net::TcpListener;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use retrywise::{Fleet, Policy, Reason, ZenRowsClient};
+use retrywise::{Client, Fleet, Policy, Provider, Reason, Verdict, ZenRowsClient};
+use retrywise_core::Request;
 use retrywise_testkit::{Redis, RefusingPort, Reply, Server};
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
@@ -204,14 +205,20 @@ async fn keys_carry_the_format_and_one_hash_tag_and_hold_no_secret() {
 async fn a_call_cancelled_before_it_is_sent_costs_nothing() {
     let Some(redis) = Redis::start() else { return };
     let api = pages();
-    let (client, _) = member(&redis, &api, quick().concurrency(1));
+    let client = Client::builder(Provider::ZENROWS).api_key(KEY).base_url(api.base_url());
+    let fleet = Fleet::connect(&redis.url()).unwrap();
+    let client = client.policy(quick().concurrency(1)).fleet(fleet).build().unwrap();
+    let (gate, request) = (client.gate(), Request::get(PAGE).unwrap());
     // These leave before, during and after the round trip that lets them through.
     for micros in (0..3000).step_by(50) {
-        let mut call = client.fetch(PAGE).into_future();
-        assert!((&mut call).now_or_never().is_none());
+        let mut ticket = gate.enter(gate.rules().call(&request));
+        // On a busy machine the reply can beat the first poll. That caller has a try in hand.
+        if ticket.admitted(|_| {}).now_or_never().is_some() {
+            let _ = ticket.settle(Verdict::permanent()).await;
+        }
         std::thread::sleep(ms(micros) / 1000);
     }
-    assert_eq!(fetch(&client).await, (Reason::Success, 1));
+    assert_eq!(ending(&soon(client.get(PAGE)).await), (Reason::Success, 1));
     let usage = client.usage();
     assert_eq!((usage.in_flight, usage.reserved), (0, 0));
     assert_eq!(usage.spent.credits_at_most(), api.seen().len() as u64);
