@@ -101,7 +101,9 @@ impl RequestArgs {
 
     /// The arguments that may hold a cookie or a password.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret<'_>> {
-        let has_value = |line: &&String| !line.trim_end().ends_with(':');
+        let has_value = |line: &&String| {
+            line.split_once(':').is_some_and(|(_, value)| !value.trim().is_empty())
+        };
         let headers = self.header.iter().filter(has_value).map(|line| Secret::value(line, ':'));
         let is_secret = |pair: &&String| {
             pair.split_once('=').is_some_and(|(name, _)| Fields::is_secret_param(name.trim()))

@@ -104,7 +104,10 @@ fn no_secret_reaches_the_jobs_folder() {
     let (api, proxy) = (Server::start(|_| Reply::status(404)), TestProxy::http(Some("me:hush 2")));
     let (through_api, direct) = (Job::of(2), Job::of(0));
     through_api
-        .run(&api, &["-H", "Cookie: id=hush-1", "--param", "cookies=id=hush-3"])
+        .run(
+            &api,
+            &["-H", "Cookie: id=hush-1", "-H", "X-Login: hush-4:", "--param", "cookies=id=hush-3"],
+        )
         .exits(1)
         .hides("hush")
         .hides(KEY);

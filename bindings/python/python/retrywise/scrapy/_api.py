@@ -14,8 +14,8 @@ from scrapy.utils.python import to_bytes
 
 from .._gate import Call, Gate
 
-# Whatever an API calls it, the key is the first parameter, and the target's URL the second.
-_KEY_IN_URL = re.compile(r"(\?\w+=)[^&\s>]+(?=&url=)")
+# Whatever another API calls its key, it is the first parameter, and the target's URL the second.
+_KEY_IN_URL = re.compile(r"([?&]apikey=|\?\w+=(?=[^&\s>]+&url=))[^&\s>]+")
 
 
 class Api:
