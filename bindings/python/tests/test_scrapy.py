@@ -283,7 +283,9 @@ def test_an_empty_key_is_an_error_and_never_a_direct_crawl(tmp_path: Path, serve
 
 def test_a_retry_goes_before_its_download_slots_queue(tmp_path: Path, serve: Serve) -> None:
     site = serve(503, Reply(delay=0.2))
-    seen = crawl(tmp_path, [f"{site.url}{n}" for n in range(10)], CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    # With no delay, Scrapy lets a slot's whole queue go at once.
+    one_by_one = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "DOWNLOAD_DELAY": 0.1}
+    seen = crawl(tmp_path, [f"{site.url}{n}" for n in range(10)], **one_by_one)
     first, *later = (it.path for it in site.seen)
     assert len(seen.pages) == 10
     assert later.index(first) < 5

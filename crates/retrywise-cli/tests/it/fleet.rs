@@ -1,10 +1,11 @@
 //! `retrywise run --fleet`, with a real Redis server.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
 use retrywise_lab::{Sandbox, Scenario};
-use retrywise_testkit::{Redis, RefusingPort, Reply, Server};
+use retrywise_testkit::{Redis, RefusingPort, Reply, Seen, Server};
 
 use crate::harness::{Ran, Run, retrywise, wait_until};
 use crate::job::{Job, bought_once, files_under, page};
@@ -52,6 +53,8 @@ fn a_killed_run_gives_up_its_slots_and_its_tries_count_as_spent() {
     drop(running);
     job.run(&api, &flags).exits(3).says("waiting for slots");
     assert_eq!(api.seen().len(), 2 + 3);
+    let seen = api.seen();
+    assert_eq!(seen[2..].iter().map(Seen::target).collect::<BTreeSet<_>>().len(), 3);
 }
 
 #[test]

@@ -177,3 +177,15 @@ impl Store {
 fn time((seconds, micros): (u64, u64)) -> Time {
     Time::at(Duration::from_secs(seconds)) + Duration::from_micros(micros)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Keys, Provider};
+
+    /// Another tag would lose every stored account's spend.
+    #[test]
+    fn an_accounts_tag_is_that_of_format_1() {
+        let keys = Keys::new(Provider::ZENROWS, "key-CANARY-0123456789");
+        assert_eq!(keys.prefix, "retrywise:v1:{7dd2be568e9f498a8c6661014ba6efe3}");
+    }
+}
