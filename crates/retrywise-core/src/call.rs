@@ -75,6 +75,7 @@ impl Call {
 
     /// Has this call's next step taken by a member of a fleet.
     #[must_use]
+    #[doc(hidden)]
     pub fn linked(self, link: Link) -> Self {
         Self { link, ..self }
     }

@@ -62,18 +62,25 @@ mod units;
 mod verdict;
 
 pub use self::backoff::{Backoff, Jitter};
+#[doc(hidden)]
 pub use self::bulk::{Bulk, Ending, Halt, Progress};
 pub use self::call::Call;
 pub use self::cost::{Cost, Price};
+#[doc(hidden)]
 pub use self::desk::Desk;
 pub use self::failure::Failure;
+#[doc(hidden)]
 pub use self::line::{Line, Seat};
 pub use self::outcome::Outcome;
-pub use self::policy::{Explanation, Policy, PolicyError, Preset, Rules};
+#[doc(hidden)]
+pub use self::policy::Explanation;
+pub use self::policy::{Policy, PolicyError, Preset, Rules};
 pub use self::profile::{Endpoint, EndpointError, HostKey, Provider, Terms, UnknownProvider, Wire};
 pub use self::report::{Reason, Report, Try};
 pub use self::request::{Request, RequestError};
-pub use self::state::{Account, Host, Ledger, Link, Member, Records, Usage};
+pub use self::state::{Account, Host, Ledger, Records, Usage};
+#[doc(hidden)]
+pub use self::state::{Link, Member};
 pub use self::step::{Cause, Hold, Step, Turn};
 pub use self::time::Time;
 pub use self::units::{UnitError, parse_duration, parse_size, show_duration, show_size};

@@ -40,6 +40,7 @@ pub struct Explanation {
 
 impl Rules {
     /// Rehearses a call whose first try ends in this outcome. Nothing is sent.
+    #[doc(hidden)]
     pub fn explain(&self, request: &Request, outcome: Outcome<'_>, now: Time) -> Explanation {
         let call = self.call(request);
         let verdict = call.judge(outcome, now);

@@ -105,6 +105,7 @@ impl Rules {
     }
 
     /// When the `spend.period` that `now` lies in began, if there is one.
+    #[doc(hidden)]
     pub fn period_start(&self, now: Time) -> Option<Time> {
         self.overall().period.map(|period| now.start_of(period))
     }
