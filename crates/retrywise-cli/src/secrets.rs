@@ -21,8 +21,8 @@ fn without_login(word: &str) -> String {
     let (before, rest) = word.split_at(word.find("://").map_or(0, |at| at + "://".len()));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
     match authority.rsplit_once('@') {
-        // Our own advice on how to write one, and what is blank already.
-        Some((login, _)) if login == "user:password" || login == BLANK => word.to_owned(),
+        // Our own advice on how to write one.
+        Some(("user:password", _)) => word.to_owned(),
         Some((login, _)) if login.contains(':') || !before.is_empty() => {
             format!("{before}{BLANK}{}", &rest[login.len()..])
         }

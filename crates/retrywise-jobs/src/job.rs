@@ -55,8 +55,8 @@ pub struct Shard {
 impl Shard {
     /// Whether it has the row that these parts stand for. Part of the job format.
     pub(crate) fn owns(self, parts: &[&[u8]]) -> bool {
-        u128::from_le_bytes(digest(parts.iter().copied())) % u128::from(self.count)
-            == u128::from(self.number - 1)
+        let share = || u128::from_le_bytes(digest(parts.iter().copied())) % u128::from(self.count);
+        self.count == 1 || share() == u128::from(self.number - 1)
     }
 }
 
@@ -162,14 +162,13 @@ impl Job {
     ) -> Result<Finished, Error> {
         let Self { db, folder, defaults, loaded, .. } = self;
         let (gate, rules) = (client.gate(), client.gate().rules());
-        let (tally, lanes) = (store::tally(&db)?, store::pending_lanes(&db)?);
+        let lanes = store::pending_lanes(&db)?;
         gate.spend(loaded.spent);
 
         folder.take_ballast();
         let mut writer = Writer::start(db, folder.clone());
         let bulk = Bulk::new(rules, settings.passes, settings.patience, gate.now());
-        let scheduler =
-            Scheduler::new(client, bulk, &defaults, lanes, loaded.dearest, tally, on_event);
+        let scheduler = Scheduler::new(client, bulk, &defaults, lanes, &loaded, on_event);
         let stopped = scheduler.run(&mut writer, interrupt).await;
         let (db, written) = writer.finish();
         folder.drop_ballast();

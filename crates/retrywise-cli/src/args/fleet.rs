@@ -17,14 +17,18 @@ pub(crate) struct FleetArgs {
 impl FleetArgs {
     /// The argument that may hold a login.
     pub(crate) fn secret(&self) -> Option<Secret<'_>> {
-        self.fleet.as_deref().filter(|url| !url.is_empty()).map(Secret::address)
+        self.url().map(Secret::address)
     }
 
     /// The client, in the fleet if one is named.
     pub(crate) fn join(&self, client: ClientBuilder) -> Result<ClientBuilder> {
-        Ok(match self.fleet.as_deref().filter(|url| !url.is_empty()) {
+        Ok(match self.url() {
             Some(url) => client.fleet(Fleet::connect(url)?),
             None => client,
         })
+    }
+
+    fn url(&self) -> Option<&str> {
+        self.fleet.as_deref().filter(|url| !url.is_empty())
     }
 }

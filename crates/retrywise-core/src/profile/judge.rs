@@ -51,15 +51,7 @@ impl Provider {
                 let (code, reported) = (error_code(error), profile.reported(headers));
                 let answer = Answer { status, headers, error, code, reported, terms };
                 let mut verdict = profile.judge_answer(&answer);
-                let is_success = verdict.fix == Fix::Success;
-                users_own.amend(status, &mut verdict);
-                // It would not be retried, so calling it a failure would only lose a paid page.
-                if is_success
-                    && verdict.fix == Fix::Transient
-                    && bill(verdict.charge, reported, terms.price).0 == Charge::Yes
-                {
-                    verdict.fix = Fix::Success;
-                }
+                users_own.amend(&answer, &mut verdict);
                 if verdict.fix == Fix::Transient {
                     verdict.retry_after = retry_after::read(headers, now);
                 }
@@ -88,8 +80,7 @@ impl Provider {
 impl Profile {
     fn judge_answer(&self, answer: &Answer<'_>) -> Verdict {
         if self.api.is_some() && answer.is_our_gateways() {
-            let row = gateway::ROWS.iter().find(|row| answer.passes(row.when));
-            return row.unwrap_or(&gateway::OTHERWISE).verdict();
+            return answer.row(gateway::ROWS).unwrap_or(&gateway::OTHERWISE).verdict();
         }
         if !self.is_targets_own(answer) {
             return self.row(answer).verdict();
@@ -117,7 +108,7 @@ impl Profile {
     }
 
     fn row(&self, answer: &Answer<'_>) -> &Row {
-        self.rows.iter().find(|row| answer.passes(row.when)).unwrap_or(&self.otherwise)
+        answer.row(self.rows).unwrap_or(&self.otherwise)
     }
 
     fn reported(&self, headers: &HeaderMap) -> Reported {
@@ -144,6 +135,10 @@ impl Answer<'_> {
         self.code.as_deref().is_some_and(|code| code.starts_with(gateway::CODE_PREFIX))
             && self.headers.contains_key("retrywise-reason")
             && self.reported == Reported::Nothing
+    }
+
+    fn row<'r>(&self, rows: &'r [Row]) -> Option<&'r Row> {
+        rows.iter().find(|row| self.passes(row.when))
     }
 
     fn passes(&self, tests: &[Test]) -> bool {
@@ -183,8 +178,18 @@ impl Row {
 
 impl Statuses {
     /// Lays the user's own lists over the profile's verdict.
-    fn amend(&self, status: u16, verdict: &mut Verdict) {
-        if self.retried.contains(&status) {
+    fn amend(&self, &Answer { status, reported, terms, .. }: &Answer<'_>, verdict: &mut Verdict) {
+        if self.charged.contains(&status) {
+            verdict.charge = Charge::Yes;
+        } else if self.free.contains(&status) {
+            verdict.charge = Charge::No;
+        }
+        // It would not be retried, so calling it a failure would only lose it.
+        let is_a_paid_page = || {
+            verdict.fix == Fix::Success
+                && bill(verdict.charge, reported, terms.price).0 == Charge::Yes
+        };
+        if self.retried.contains(&status) && !is_a_paid_page() {
             (verdict.fix, verdict.signal) = (Fix::Transient, verdict.signal.if_retried());
         } else if self.finals.contains(&status) {
             // A refusal for want of slots must not pass for a spent account.
@@ -192,11 +197,6 @@ impl Statuses {
                 (verdict.fault, verdict.signal) = (Fault::Request, Signal::None);
             }
             verdict.fix = Fix::Permanent;
-        }
-        if self.charged.contains(&status) {
-            verdict.charge = Charge::Yes;
-        } else if self.free.contains(&status) {
-            verdict.charge = Charge::No;
         }
     }
 }

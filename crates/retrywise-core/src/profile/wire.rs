@@ -34,6 +34,7 @@ pub struct Endpoint {
     provider: Provider,
     base_url: String,
     key: String,
+    key_in_a_query: String,
     authorization: Option<HeaderValue>,
 }
 
@@ -61,6 +62,7 @@ impl Endpoint {
                     provider,
                     base_url: String::new(),
                     key: String::new(),
+                    key_in_a_query: String::new(),
                     authorization: None,
                 }),
             };
@@ -81,7 +83,8 @@ impl Endpoint {
         if base_url.query().is_some() || base_url.fragment().is_some() {
             return Err(EndpointError::BaseUrl("leave out the part from ? or # on"));
         }
-        Ok(Self { provider, base_url: base_url.into(), key, authorization })
+        let key_in_a_query = form_urlencoded::byte_serialize(key.as_bytes()).collect();
+        Ok(Self { provider, base_url: base_url.into(), key, key_in_a_query, authorization })
     }
 
     /// The provider.
@@ -139,9 +142,7 @@ impl Endpoint {
         let mut url = String::with_capacity(self.base_url.len() + query.len() + 128);
         url.extend([&self.base_url, "?"]);
         if let Some(Key::Query(param)) = self.provider.0.api.as_ref().map(|api| &api.key) {
-            url.extend([param, "="]);
-            url.extend(form_urlencoded::byte_serialize(self.key.as_bytes()));
-            url.push('&');
+            url.extend([param, "=", &self.key_in_a_query, "&"]);
         }
         url.push_str(query);
         if let Some(authorization) = &self.authorization {
@@ -157,8 +158,7 @@ impl Endpoint {
         if self.key.len() < 8 {
             return blanked;
         }
-        let in_a_query: String = form_urlencoded::byte_serialize(self.key.as_bytes()).collect();
-        for key in [&self.key, &in_a_query] {
+        for key in [&self.key, &self.key_in_a_query] {
             for at in memchr::memmem::find_iter(text, key) {
                 blanked.to_mut()[at..at + key.len()].fill(b'*');
             }

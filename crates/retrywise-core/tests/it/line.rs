@@ -40,6 +40,15 @@ impl Queue {
         }
     }
 
+    /// The call's slot goes to the next in line while it backs off.
+    fn fail_and_come_back(&mut self, id: usize) {
+        let wait = self.rig.settle(&mut self.calls[id].0, &status(503)).unwrap();
+        let woken = self.line.freed();
+        self.wake(woken);
+        self.rig.pass(wait);
+        self.wake(Some(id));
+    }
+
     fn end(&mut self, id: usize, reply: Reply) -> Option<usize> {
         assert!(self.rig.settle(&mut self.calls[id].0, &reply).is_err());
         self.line.freed()
@@ -59,11 +68,7 @@ fn hosts_take_turns_and_each_is_served_in_order() {
 #[test]
 fn a_retry_goes_before_the_backlog_of_every_host() {
     let mut queue = Queue::new(Rig::direct("concurrency=1"), "aabca");
-    let wait = queue.rig.settle(&mut queue.calls[0].0, &status(503)).unwrap();
-    let woken = queue.line.freed();
-    queue.wake(woken);
-    queue.rig.pass(wait);
-    queue.wake(Some(0));
+    queue.fail_and_come_back(0);
     for at in 1..6 {
         let woken = queue.end(queue.sent[at], status(200));
         queue.wake(woken);
@@ -74,11 +79,7 @@ fn a_retry_goes_before_the_backlog_of_every_host() {
 #[test]
 fn a_retry_whose_host_is_at_its_bound_holds_up_no_other_host() {
     let mut queue = Queue::new(Rig::direct("concurrency=2; host_concurrency=1"), "aaa");
-    let wait = queue.rig.settle(&mut queue.calls[0].0, &status(503)).unwrap();
-    let woken = queue.line.freed();
-    queue.wake(woken);
-    queue.rig.pass(wait);
-    queue.wake(Some(0));
+    queue.fail_and_come_back(0);
     queue.arrive('b');
     let woken = queue.end(1, status(200));
     queue.wake(woken);

@@ -1,10 +1,9 @@
 //! Records each try that has ended, and what becomes of its request.
 
 use retrywise::Answer;
-use retrywise_core::{Ending, Fix, Halt, Reason, Verdict};
+use retrywise_core::{Ending, Halt, Reason, Verdict};
 use tokio::task::JoinError;
 
-use super::lanes::Health;
 use super::{Event, Landed, Scheduler, Stopped, Task};
 use crate::pages::Page;
 use crate::state::State;
@@ -20,9 +19,7 @@ impl Scheduler<'_> {
         self.tally.tries += 1;
         self.tally.credits = self.tally.credits.saturating_add(verdict.cost.credits);
         self.tally.credits_uncertain += verdict.cost.credits_uncertain;
-        let health =
-            if verdict.fix == Fix::Transient { Health::Failing } else { Health::Answering };
-        self.lanes.shift(task.lane, None, None, |lane| lane.health = health);
+        self.lanes.tried(task.lane, verdict.fix);
         match decision {
             Ok(wait) => {
                 if let Some(failed) =

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
-use retrywise_core::{Bulk, Cause};
+use retrywise_core::{Bulk, Cause, Fix};
 use tokio::time::Instant;
 
 use super::events::Waiting;
@@ -78,7 +78,7 @@ impl Sleep {
 
 /// What a lane's last try showed, the least promising first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Health {
+enum Health {
     Failing,
     #[default]
     Untried,
@@ -93,7 +93,7 @@ pub(super) struct Lane {
     pub(super) is_given_up: bool,
     /// It sends nothing more in this run, and its requests stay pending.
     pub(super) is_closed: bool,
-    pub(super) health: Health,
+    health: Health,
     /// The provider has refused the whole domain, like this.
     pub(super) refused: Option<Box<Mark>>,
     /// Whether a call of this pass has ended, and if so whether any brought a page.
@@ -222,6 +222,13 @@ impl Lanes {
             self.open.remove(&id);
         }
         Some(result)
+    }
+
+    /// Notes how a lane's try ended. That has no bearing on its rank.
+    pub(super) fn tried(&mut self, id: i64, fix: Fix) {
+        if let Some(lane) = self.open.get_mut(&id) {
+            lane.health = if fix == Fix::Transient { Health::Failing } else { Health::Answering };
+        }
     }
 
     pub(super) fn get(&self, id: i64) -> Option<&Lane> {

@@ -26,7 +26,7 @@ use self::lanes::{Lane, Lanes, Sleep, Stage};
 use self::lookahead::Lookahead;
 use crate::row::Defaults;
 use crate::state::State;
-use crate::store::{Mark, Op, Tally, Writer};
+use crate::store::{Loaded, Mark, Op, Tally, Writer};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 /// A shorter wait for another process's slot is only the two taking turns.
@@ -106,8 +106,7 @@ impl<'a> Scheduler<'a> {
         bulk: Bulk,
         defaults: &'a Defaults,
         pending_lanes: Vec<i64>,
-        dearest: u64,
-        tally: Tally,
+        &Loaded { dearest, tally, .. }: &Loaded,
         on_event: &'a mut dyn FnMut(Event<'_>),
     ) -> Self {
         Self {

@@ -6,6 +6,7 @@ use retrywise_core::{Cost, Request, Rules};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::options::Options;
+use super::status::{Tally, spent, tally};
 use crate::error::Error;
 use crate::input::{self, BadLine, Entry, Line, Notes};
 use crate::job::Plan;
@@ -41,6 +42,8 @@ pub struct Loaded {
     pub most_credits: u64,
     /// The most that one of them can cost.
     pub(crate) dearest: u64,
+    /// The job as it stands with this input.
+    pub(crate) tally: Tally,
     /// What earlier runs have spent of the cap.
     pub spent: Cost,
     /// Where the job's first pages came from, if this run would send its tries elsewhere.
@@ -80,7 +83,8 @@ pub(crate) fn load(db: &Connection, plan: &Plan, rules: &Rules) -> Result<Loaded
         [],
         |row| row.try_into(),
     )?;
-    loaded.spent = super::status::spent(db, rules)?;
+    loaded.tally = tally(db)?;
+    loaded.spent = spent(db, &loaded.tally, rules)?;
     loaded.other_address = adopt_address(db, &plan.address)?;
     Ok(loaded)
 }
@@ -221,8 +225,12 @@ impl<'a> Loader<'a> {
     }
 
     fn add_ids(&self, request: i64, ids: &[String], line: u64) -> rusqlite::Result<()> {
-        let mut insert = self.db.prepare_cached("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)")?;
-        ids.iter().try_for_each(|id| insert.execute(params![request, id, line]).map(drop))
+        for id in ids {
+            let mut insert =
+                self.db.prepare_cached("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)")?;
+            insert.execute(params![request, id, line])?;
+        }
+        Ok(())
     }
 
     fn lane(&self, request: &Request) -> rusqlite::Result<i64> {

@@ -24,7 +24,7 @@ pub(crate) use self::load::load;
 pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply};
 pub(crate) use self::recover::recover;
 pub use self::status::{HostTally, SetAside, Status, Tally};
-pub(crate) use self::status::{pending_lanes, status, tally};
+pub(crate) use self::status::{pending_lanes, status};
 pub(crate) use self::writer::Writer;
 use crate::error::Error;
 use crate::folder::{Folder, STORE};

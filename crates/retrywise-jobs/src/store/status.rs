@@ -151,7 +151,7 @@ pub(crate) fn status(db: &Connection, hosts: u32) -> rusqlite::Result<Status> {
     })
 }
 
-pub(crate) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
+pub(super) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
     let mut tally = db.query_row(&format!("SELECT {TALLY} FROM requests"), [], Tally::from_row)?;
     // The meter also sees bytes that belong to no try: those of a connection that went unused.
     let metered: u64 = db.query_row("SELECT bytes FROM job", [], |row| row.get(0))?;
@@ -163,12 +163,13 @@ pub(crate) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
 
 /// What the job has spent of its cap: all of its bill, or the part in this `spend.period`.
 /// A request that was tried in several periods counts in the last.
-pub(super) fn spent(db: &Connection, rules: &Rules) -> rusqlite::Result<Cost> {
-    let all = tally(db)?;
+pub(super) fn spent(db: &Connection, all: &Tally, rules: &Rules) -> rusqlite::Result<Cost> {
     let now = Time::at(Duration::from_millis(now_millis().unsigned_abs()));
-    let start = rules.period_start(now).unwrap_or_default().since(Time::default());
     let select = format!("SELECT {TALLY} FROM requests WHERE ended < ?");
-    let before = db.query_row(&select, [start.as_millis() as i64], Tally::from_row)?;
+    let before = match rules.period_start(now).map(|start| start.since(Time::default())) {
+        Some(start) => db.query_row(&select, [start.as_millis() as i64], Tally::from_row)?,
+        None => Tally::default(),
+    };
     Ok(Cost::new(
         all.credits - before.credits,
         all.credits_uncertain - before.credits_uncertain,

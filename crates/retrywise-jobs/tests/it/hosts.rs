@@ -11,11 +11,7 @@ async fn others_finish_despite(trouble: Reply, settings: &[(&str, &str)]) -> Rig
     let input = urls("bad", 200) + &urls("one", 30) + &urls("two", 30);
     let answer = move |seen: &_| if is_for(seen, "bad") { trouble.clone() } else { page(seen) };
     let rig = Rig::new(&input, answer).set(settings);
-    let leave_when_done = |event: Event<'_>| match event {
-        Event::Progress(progress) if progress.tally.done == 60 => Interrupt::Leave,
-        _ => Interrupt::None,
-    };
-    let total = rig.watch(rig.plan(), leave_when_done).await.status.total;
+    let total = rig.run_until_done(60).await.status.total;
     assert_eq!((total.done, total.exhausted), (60, 0));
     rig
 }
@@ -120,11 +116,7 @@ async fn many_dead_sites_cost_a_slow_one_no_pages() {
     let dead: Vec<_> = (0..6).map(|_| Server::start(|_| Reply::status(503))).collect();
     let input = pages_of(&slow, 20) + &dead.iter().map(|it| pages_of(it, 10)).collect::<String>();
     let rig = direct(&input).set(&[("breaker.min_park", "2m")]);
-    let leave_when_done = |event: Event<'_>| match event {
-        Event::Progress(progress) if progress.tally.done == 20 => Interrupt::Leave,
-        _ => Interrupt::None,
-    };
-    assert_eq!(rig.watch(rig.plan(), leave_when_done).await.status.total.done, 20);
+    assert_eq!(rig.run_until_done(20).await.status.total.done, 20);
 }
 
 #[tokio::test]

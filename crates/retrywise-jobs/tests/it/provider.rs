@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
-use retrywise_jobs::{Event, Interrupt};
 use retrywise_testkit::{Reply, Seen};
 
 use crate::support::{Rig, ms, page, urls};
@@ -77,9 +76,5 @@ async fn a_long_stretch_of_dead_hosts_does_not_cost_those_after_it() {
         false => page(seen),
     };
     let rig = Rig::new(&input, answer).passes(2).patience(ms(5000));
-    let leave_when_done = |event: Event<'_>| match event {
-        Event::Progress(progress) if progress.tally.done == 300 => Interrupt::Leave,
-        _ => Interrupt::None,
-    };
-    assert_eq!(rig.watch(rig.plan(), leave_when_done).await.status.total.done, 300);
+    assert_eq!(rig.run_until_done(300).await.status.total.done, 300);
 }

@@ -104,6 +104,15 @@ impl Rig {
         self.watch(plan, |_| Interrupt::None).await
     }
 
+    /// Runs the job, and leaves as soon as it has this many pages.
+    pub(crate) async fn run_until_done(&self, pages: u64) -> Finished {
+        let leave_when_done = |event: Event<'_>| match event {
+            Event::Progress(progress) if progress.tally.done == pages => Interrupt::Leave,
+            _ => Interrupt::None,
+        };
+        self.watch(self.plan(), leave_when_done).await
+    }
+
     /// Runs the job with a user who sees each event, and may interrupt.
     pub(crate) async fn watch(
         &self,
