@@ -135,7 +135,7 @@ impl Job {
     pub fn dry_run(folder: Option<&Path>, plan: &Plan, rules: &Rules) -> Result<Loaded, Error> {
         let existing = folder.filter(|folder| folder.join(STORE).exists());
         let held = existing.map(Folder::take).transpose()?;
-        let db = held.as_ref().map_or_else(store::scratch, store::open)?;
+        let db = held.as_ref().map_or_else(store::scratch, store::open_to_try)?;
         let loaded = store::load(&*db.unchecked_transaction()?, plan, rules);
         store::close(&db);
         loaded
