@@ -1,17 +1,23 @@
-//! A job that format 1 wrote must open for ever. Never make `fixtures/job-v1` again: add another.
+//! A job or a policy file of any release must open for ever. Never make a fixture again: add one.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use retrywise_testkit::Server;
 use serde_json::{Value, json};
 
-use crate::harness::Run;
+use crate::harness::{Run, retrywise};
 use crate::job::{Job, bought_once, files_under, page};
 
-fn job_of_format_1() -> Job {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/job-v1");
-    let job = Job::of(0);
+const JOBS: [&str; 3] = ["job-v1", "0.1.0/job-killed", "0.1.0/job-stranded"];
+
+pub(crate) fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+fn copy_of(name: &str) -> Job {
+    let (fixture, job) = (fixture(name), Job::of(0));
     for file in files_under(&fixture) {
         let copy = job.path(file.strip_prefix(&fixture).unwrap());
         fs::create_dir_all(copy.parent().unwrap()).unwrap();
@@ -20,19 +26,62 @@ fn job_of_format_1() -> Job {
     job
 }
 
-#[test]
-fn it_reports_the_same_status() {
-    let job = job_of_format_1();
-    let then: Value = fs::read_to_string(job.path("status.json")).unwrap().parse().unwrap();
-    let now = job.status(&["--json"]).exits(0).json();
-    for (name, value) in then.as_object().unwrap() {
-        assert_eq!(&now[name], value, "{name}");
+/// Asserts that `now` is `then`, but for any fields that its objects have gained.
+#[track_caller]
+pub(crate) fn assert_extends(now: &Value, then: &Value, path: &str) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            for (name, then) in then {
+                let Some(now) = now.get(name) else { panic!("{path}.{name} is gone") };
+                assert_extends(now, then, &format!("{path}.{name}"));
+            }
+        }
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
+            for (now, then) in now.iter().zip(then) {
+                assert_extends(now, then, &format!("{path}[]"));
+            }
+        }
+        _ => assert_eq!(now, then, "{path}"),
     }
 }
 
 #[test]
+fn it_reports_the_same_status() {
+    for name in JOBS {
+        let job = copy_of(name);
+        let then: Value = fs::read_to_string(job.path("status.json")).unwrap().parse().unwrap();
+        assert_extends(&job.status(&["--json"]).exits(0).json(), &then, name);
+    }
+}
+
+#[test]
+fn looking_at_it_leaves_it_in_its_own_format() {
+    let (job, api) = (copy_of("0.1.0/job-killed"), Server::start(page));
+    let status = job.status(&["--json"]).exits(0).json();
+    let report = retrywise(&["report", "job", "-o", "-"]).current_dir(job.path("")).run();
+    assert!(report.exits(0).text().contains("https://shop.test/gone"));
+    assert_eq!(job.run(&api, &["--dry-run", "--json"]).json()["pending"], 2);
+
+    assert_eq!(job.status(&["--json"]).json(), status);
+    assert_eq!(job.store().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
+    assert!(api.seen().is_empty());
+}
+
+#[test]
+fn a_job_of_a_newer_release_is_refused_by_every_command_and_left_alone() {
+    let (job, api) = (copy_of("0.1.0/job-killed"), Server::start(page));
+    job.store().pragma_update(None, "user_version", 999).unwrap();
+    let before = fs::read(job.path("job/job.sqlite")).unwrap();
+    let report = retrywise(&["report", "job"]).current_dir(job.path("")).run();
+    for ran in [report, job.status(&[]), job.run(&api, &["--dry-run"]), job.run(&api, &[])] {
+        ran.exits(2).says("format 999, from a newer retrywise");
+    }
+    assert!(fs::read(job.path("job/job.sqlite")).unwrap() == before && api.seen().is_empty());
+}
+
+#[test]
 fn it_resumes_without_buying_a_finished_page_again() {
-    let (job, api) = (job_of_format_1(), Server::start(page));
+    let (job, api) = (copy_of("job-v1"), Server::start(page));
     let before = job.results();
     let flags = ["--js-render", "-H", "Accept-Language: de"];
     job.reading("input.jsonl", &api, &flags).run().exits(1);
@@ -40,7 +89,63 @@ fn it_resumes_without_buying_a_finished_page_again() {
     assert_eq!(api.seen()[0].param("wait"), Some("5"));
     let after = job.results();
     assert_eq!(after.len(), before.len());
-    assert!(before.iter().all(|row| row["state"] == "pending" || after.contains(row)));
+    for (now, then) in after.iter().zip(&before).filter(|(_, then)| then["state"] != "pending") {
+        assert_extends(now, then, "results.jsonl");
+    }
     assert_eq!(after[0]["ids"], json!(["a", "a-again"]));
     assert_eq!(job.count("done"), 3);
+}
+
+#[test]
+fn a_killed_job_sends_only_what_cannot_have_been_charged() {
+    let (job, api) = (copy_of("0.1.0/job-killed"), Server::start(page));
+    job.run(&api, &[]).exits(1);
+    assert!(bought_once(&api).iter().eq(["https://busy.test/busy", "https://busy.test/next"]));
+
+    let columns = ["state", "tries", "credits", "credits_uncertain"];
+    let rows: Vec<_> = job.results().iter().map(|row| columns.map(|it| row[it].clone())).collect();
+    let expected = json!([
+        ["done", 1, 1, 0],
+        ["rejected", 1, 1, 0],
+        ["exhausted", 1, 0, 0],
+        ["uncertain", 1, 0, 1],
+        ["done", 2, 1, 0],      // was held
+        ["uncertain", 1, 0, 1], // was claimed
+        ["done", 1, 1, 0],
+        ["done", 1, 1, 0], // was written
+        ["done", 1, 1, 0], // was pending
+        ["invalid", 0, 0, 0],
+    ]);
+    assert_eq!(json!(rows), expected);
+}
+
+#[test]
+fn a_page_that_is_only_in_the_store_is_written_out_and_not_bought() {
+    let (job, api) = (copy_of("0.1.0/job-stranded"), Server::start(page));
+    job.run(&api, &[]).exits(0);
+    assert_eq!((job.count("done"), api.seen().len()), (1, 0));
+}
+
+/// Each setting that `policy show` printed, with the heading of its host's table.
+fn settings(shown: &str) -> BTreeSet<(&str, &str)> {
+    let (mut table, mut settings) = ("", BTreeSet::new());
+    for line in shown.lines().map(|line| line.split('#').next().unwrap().trim()) {
+        if line.starts_with('[') {
+            table = line;
+        } else if !line.is_empty() {
+            settings.insert((table, line));
+        }
+    }
+    settings
+}
+
+#[test]
+fn a_policy_file_with_every_setting_reads_to_the_same_values() {
+    let then = fs::read_to_string(fixture("0.1.0/policy-shown.toml")).unwrap();
+    assert_eq!(settings(&then).len(), 70);
+    for file in ["0.1.0/policy.toml", "0.1.0/policy-shown.toml"] {
+        let now = retrywise(&["policy", "show", "--policy"]).arg(fixture(file)).run().exits(0);
+        let lost = format!("{:?}", &settings(&then) - &settings(&now.text()));
+        assert_eq!(lost, "{}", "{file}");
+    }
 }

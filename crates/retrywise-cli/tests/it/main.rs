@@ -4,6 +4,7 @@ mod calls;
 mod crashes;
 mod disks;
 mod fleet;
+mod fleet_format;
 mod format;
 mod harness;
 mod job;
