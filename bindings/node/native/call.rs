@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use napi::Result;
 use napi_derive::napi;
-use retrywise_core::{Report, Request, Seat, Step};
+use retrywise_core::{Action, Cost, Fetch};
 
 use crate::gate::Shared;
 use crate::input::Seen;
@@ -35,18 +35,12 @@ pub struct Summary {
 pub struct Call {
     shared: Rc<Shared>,
     id: u32,
-    request: Request,
-    call: retrywise_core::Call,
-    seat: Seat,
-    /// The report of the call that this one is the fallback of.
-    refused: Option<Report>,
+    fetch: Fetch,
 }
 
 impl Call {
-    pub(crate) fn new(shared: Rc<Shared>, id: u32, request: Request, streamed: bool) -> Self {
-        let call = shared.rules.call(&request);
-        let call = if streamed { call.with_retries(0) } else { call };
-        Self { seat: Seat::new(call.host()), shared, id, request, call, refused: None }
+    pub(crate) fn new(shared: Rc<Shared>, id: u32, fetch: Fetch) -> Self {
+        Self { shared, id, fetch }
     }
 }
 
@@ -55,19 +49,19 @@ impl Call {
     /// Where a try goes. It may hold the key.
     #[napi]
     pub fn wire_url(&self) -> String {
-        self.shared.endpoint.wire(&self.request).url
+        self.shared.endpoint.wire(self.fetch.request()).url
     }
 
     /// Asks the policy.
     #[napi(catch_unwind)]
     pub fn step(&mut self) -> Next {
-        let mut desk = self.shared.desk.borrow_mut();
-        let (step, wake) = desk.next(&mut self.call, &mut self.seat, || self.id, self.shared.now());
+        let mut engine = self.shared.engine.borrow_mut();
+        let (step, wake) = engine.next(&mut self.fetch, || self.id, self.shared.now());
         let millis = |duration: Duration| duration.as_secs_f64() * 1e3;
         let (action, ms) = match step {
-            Step::Send { timeout } => ("send", millis(timeout)),
-            Step::Wait(hold) => ("wait", hold.wait.map_or(f64::INFINITY, millis)),
-            Step::Stop(_) => ("stop", 0.0),
+            Action::Send(attempt) => ("send", millis(attempt.timeout)),
+            Action::Wait(hold) => ("wait", hold.wait.map_or(f64::INFINITY, millis)),
+            Action::Stop(_) => ("stop", 0.0),
         };
         Next { action: action.to_owned(), ms, wake }
     }
@@ -76,37 +70,22 @@ impl Call {
     #[napi(catch_unwind)]
     pub fn settle(&mut self, seen: Seen) -> Result<Option<u32>> {
         let (headers, now) = (seen.header_map(), self.shared.now());
-        let verdict = self.call.judge(seen.outcome(&headers)?, now);
-        let mut desk = self.shared.desk.borrow_mut();
-        desk.meter(seen.wire_bytes());
-        Ok(desk.settle(&mut self.call, verdict, &mut rand::rng(), now).1)
+        let verdict = self.fetch.judge(seen.outcome(&headers)?, now);
+        let mut engine = self.shared.engine.borrow_mut();
+        engine.spend(Cost::new(0, 0, seen.wire_bytes()));
+        Ok(engine.settle(&mut self.fetch, verdict, &mut rand::rng(), now).1)
     }
 
     /// Gives back whatever the call holds.
     #[napi(catch_unwind)]
     pub fn leave(&mut self) -> Option<u32> {
-        self.shared.desk.borrow_mut().leave(&mut self.call, &mut self.seat, self.shared.now())
-    }
-
-    /// Starts over as its own fallback, if it ended in a way that has one.
-    #[napi(catch_unwind)]
-    pub fn fall_back(&mut self) -> bool {
-        let report = self.call.report();
-        let Some(request) = self.shared.rules.provider().fallback(&self.request, &report) else {
-            return false;
-        };
-        let fallback = Self::new(Rc::clone(&self.shared), self.id, request, false);
-        *self = Self { refused: Some(report), ..fallback };
-        true
+        self.shared.engine.borrow_mut().leave(&mut self.fetch, self.shared.now())
     }
 
     /// What the call has done.
     #[napi(catch_unwind)]
     pub fn summary(&self) -> Result<Summary> {
-        let report = match self.refused.clone() {
-            Some(refused) => refused.followed_by(self.call.report()),
-            None => self.call.report(),
-        };
+        let report = self.fetch.report();
         let json = serde_json::to_string(&report)
             .map_err(|error| napi::Error::from_reason(error.to_string()))?;
         Ok(Summary { json, message: report.to_string() })

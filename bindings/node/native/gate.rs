@@ -8,7 +8,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use napi::Result;
 use napi::bindgen_prelude::{Buffer, Uint8Array};
 use napi_derive::napi;
-use retrywise_core::{Desk, Endpoint, Policy, Provider, Rules, Time};
+use retrywise_core::{Endpoint, Engine, Fetch, Policy, Provider, Rules, Time};
 
 use crate::call::Call;
 use crate::input::{Layer, Order};
@@ -18,7 +18,7 @@ pub(crate) struct Shared {
     pub(crate) rules: Rules,
     pub(crate) endpoint: Endpoint,
     /// A waiting call is woken by the id that JavaScript gave it.
-    pub(crate) desk: RefCell<Desk<u32>>,
+    pub(crate) engine: RefCell<Engine<u32>>,
     start: Instant,
     time_at_start: Time,
 }
@@ -54,7 +54,7 @@ impl Gate {
         Ok(Self(Rc::new(Shared {
             endpoint: Endpoint::new(provider, key.as_deref(), base_url.as_deref())
                 .map_err(invalid)?,
-            desk: RefCell::new(Desk::new(&rules)),
+            engine: RefCell::new(Engine::new(&rules)),
             rules,
             start: Instant::now(),
             time_at_start: Time::at(since_epoch),
@@ -63,11 +63,13 @@ impl Gate {
 
     /// Checks a request and starts its call.
     #[napi(catch_unwind)]
-    pub fn call(&self, id: u32, order: Order) -> Result<Call> {
+    pub fn call(&self, id: u32, order: Order, fallback: bool) -> Result<Call> {
         let streamed = order.streamed;
         let request = order.request(self.0.rules.provider())?;
         self.0.rules.check(&request).map_err(invalid)?;
-        Ok(Call::new(Rc::clone(&self.0), id, request, streamed))
+        let call = self.0.rules.call(&request);
+        let call = if streamed { call.with_retries(0) } else { call };
+        Ok(Call::new(Rc::clone(&self.0), id, Fetch::new(call, request).with_fallback(fallback)))
     }
 
     /// The largest answer after decompression.

@@ -29,7 +29,7 @@ export class Driver {
     const { signal } = plan;
     this.#lastId = (this.#lastId + 1) >>> 0;
     const id = this.#lastId;
-    const call = checked(() => this.#gate.call(id, plan.order));
+    const call = checked(() => this.#gate.call(id, plan.order, plan.fallback ?? false));
     const bell = new Bell();
     const stopListening = onAbort(signal, () => bell.ring());
     this.#bells.set(id, bell);
@@ -47,7 +47,7 @@ export class Driver {
           last = await this.#sendTry(call, plan, ms);
           if ("body" in last) answer = last;
         } else {
-          ended = !(plan.fallback && call.fallBack());
+          ended = true;
         }
       }
     } finally {

@@ -48,13 +48,12 @@ export interface Call {
   step(): { action: "send" | "wait" | "stop"; ms: number; wake: Wake };
   settle(seen: Seen): Wake;
   leave(): Wake;
-  fallBack(): boolean;
   summary(): { json: string; message: string };
 }
 
 export interface Gate {
   readonly maxAnswerBytes: number;
-  call(id: number, order: Order): Call;
+  call(id: number, order: Order, fallback: boolean): Call;
   redact(text: Uint8Array): Uint8Array | null;
 }
 

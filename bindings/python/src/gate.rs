@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use pyo3::prelude::*;
-use retrywise_core::{Desk, Endpoint, Request, RequestError, Rules, Time};
+use retrywise_core::{Endpoint, Engine, Request, RequestError, Rules, Time};
 
 use crate::policy::Policy;
 use crate::ticket::Ticket;
@@ -24,7 +24,7 @@ pub(crate) struct Gate {
 }
 
 pub(crate) struct Shared {
-    pub(crate) desk: Desk<Waker>,
+    pub(crate) engine: Engine<Waker>,
     pub(crate) process: u32,
 }
 
@@ -40,11 +40,11 @@ impl Gate {
         let process = process::id();
         if shared.process != process {
             // The parent's calls will never end here. Only what it had spent carries over.
-            let spent = shared.desk.ledger.account().usage(&self.rules, self.now()).spent;
-            let parents = std::mem::replace(&mut shared.desk, Desk::new(&self.rules));
+            let spent = shared.engine.usage(self.now()).spent;
+            let parents = std::mem::replace(&mut shared.engine, Engine::new(&self.rules));
             // Dropping its wakers could run Python code.
-            std::mem::forget(parents.line);
-            shared.desk.ledger.account().spend(spent);
+            std::mem::forget(parents);
+            shared.engine.spend(spent);
             shared.process = process;
         }
         shared
@@ -65,7 +65,7 @@ impl Gate {
         let endpoint =
             Endpoint::new(rules.provider(), key.as_deref(), base_url).map_err(bad_policy)?;
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let shared = Mutex::new(Shared { desk: Desk::new(&rules), process: process::id() });
+        let shared = Mutex::new(Shared { engine: Engine::new(&rules), process: process::id() });
         Ok(Self { rules, endpoint, started: (Instant::now(), Time::at(since_epoch)), shared })
     }
 
@@ -95,9 +95,9 @@ impl Gate {
 
     /// Credits, uncertain credits, bytes, slots held, slots allowed, and calls in line.
     fn usage(&self) -> (u64, u64, u64, u32, u32, usize) {
-        let desk = &mut self.lock().desk;
-        let usage = desk.ledger.account().usage(&self.rules, self.now());
-        let (spent, waiting) = (usage.spent, desk.line.waiting());
+        let engine = &mut self.lock().engine;
+        let usage = engine.usage(self.now());
+        let (spent, waiting) = (usage.spent, engine.queue().waiting());
         (spent.credits, spent.credits_uncertain, spent.bytes, usage.in_flight, usage.slots, waiting)
     }
 

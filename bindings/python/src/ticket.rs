@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 use retrywise_core::binding::{self, header_map};
-use retrywise_core::{Call, Report, Request, Seat, Step};
+use retrywise_core::{Action, Call, Cost, Fetch, Request};
 
 use crate::gate::{Gate, Waker};
 
@@ -16,12 +16,7 @@ use crate::gate::{Gate, Waker};
 #[pyclass(module = "retrywise._core")]
 pub(crate) struct Ticket {
     gate: Py<Gate>,
-    request: Request,
-    retries: Option<u32>,
-    call: Call,
-    seat: Seat,
-    may_fall_back: bool,
-    before_fallback: Option<Report>,
+    fetch: Fetch,
     process: u32,
     /// Kept here too, so that the line never drops the last reference under the gate's lock.
     waker: Option<Waker>,
@@ -29,42 +24,20 @@ pub(crate) struct Ticket {
 
 impl Ticket {
     pub(crate) fn new(gate: Py<Gate>, request: Request, retries: Option<u32>, fall: bool) -> Self {
-        let call = start(gate.get(), &request, retries);
-        Self {
-            gate,
-            request,
-            retries,
-            seat: Seat::new(call.host()),
-            call,
-            may_fall_back: fall,
-            before_fallback: None,
-            process: process::id(),
-            waker: None,
-        }
-    }
-
-    /// Becomes the fallback's call, if the one that ended has a fallback.
-    fn fall_back(&mut self) -> bool {
-        if !std::mem::take(&mut self.may_fall_back) {
-            return false;
-        }
-        let (gate, report) = (self.gate.get(), self.call.report());
-        let Some(request) = gate.rules.provider().fallback(&self.request, &report) else {
-            return false;
-        };
-        self.call = start(gate, &request, self.retries);
-        (self.request, self.before_fallback) = (request, Some(report));
-        true
+        let call = gate.get().rules.call(&request);
+        let call = retries.into_iter().fold(call, Call::with_retries);
+        let fetch = Fetch::new(call, request).with_fallback(fall);
+        Self { gate, fetch, process: process::id(), waker: None }
     }
 
     fn release(&mut self) -> Option<Waker> {
-        let holds = self.seat.is_taken() || self.call.is_in_flight();
+        let holds = self.fetch.waiter().is_taken() || self.fetch.call().is_in_flight();
         // In a forked child, what the call holds is the parent's.
         if !holds || self.process != process::id() {
             return None;
         }
         let gate = self.gate.get();
-        gate.lock().desk.leave(&mut self.call, &mut self.seat, gate.now())
+        gate.lock().engine.leave(&mut self.fetch, gate.now())
     }
 }
 
@@ -73,25 +46,25 @@ impl Ticket {
 impl Ticket {
     #[getter]
     fn host(&self) -> &str {
-        self.request.host()
+        self.fetch.request().host()
     }
 
     #[getter]
     fn tries(&self) -> usize {
-        self.before_fallback.as_ref().map_or(0, |it| it.tries().len()) + self.call.tries().len()
+        self.fetch.tries().count()
     }
 
     #[getter]
     fn in_flight(&self) -> bool {
-        self.call.is_in_flight()
+        self.fetch.call().is_in_flight()
     }
 
     fn url(&self) -> String {
-        self.gate.get().endpoint.wire(&self.request).url
+        self.gate.get().endpoint.wire(self.fetch.request()).url
     }
 
     fn headers(&self) -> Vec<(String, Vec<u8>)> {
-        let headers = self.gate.get().endpoint.wire(&self.request).headers;
+        let headers = self.gate.get().endpoint.wire(self.fetch.request()).headers;
         headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect()
     }
 
@@ -108,12 +81,11 @@ impl Ticket {
     ) -> (&'static str, Option<f64>, Option<Py<PyAny>>) {
         let waker = &*self.waker.get_or_insert_with(|| Arc::new(wake));
         let gate = self.gate.get();
-        let (step, freed) =
-            gate.lock().desk.next(&mut self.call, &mut self.seat, || waker.clone(), gate.now());
+        let (step, freed) = gate.lock().engine.next(&mut self.fetch, || waker.clone(), gate.now());
         let (name, length) = match step {
-            Step::Send { timeout } => ("send", Some(timeout)),
-            Step::Wait(hold) => (hold.cause.name(), hold.wait),
-            Step::Stop(_) => ("stop", None),
+            Action::Send(attempt) => ("send", Some(attempt.timeout)),
+            Action::Wait(hold) => (hold.cause.name(), hold.wait),
+            Action::Stop(_) => ("stop", None),
         };
         (name, length.map(|it| it.as_secs_f64()), freed.map(|it| it.clone_ref(py)))
     }
@@ -126,15 +98,15 @@ impl Ticket {
             .ok_or_else(|| PyValueError::new_err(format!("no failure is named {failure:?}")))?;
         let gate = self.gate.get();
         let now = gate.now();
-        let verdict = self.call.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), now);
-        let (decision, freed) = {
-            let desk = &mut gate.lock().desk;
-            desk.meter(wire_bytes);
+        let verdict = self.fetch.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), now);
+        let (action, freed) = {
+            let engine = &mut gate.lock().engine;
+            engine.spend(Cost::new(0, 0, wire_bytes));
             // The system's generator has no state for forked workers to share.
-            desk.settle(&mut self.call, verdict, &mut UnwrapErr(SysRng), now)
+            engine.settle(&mut self.fetch, verdict, &mut UnwrapErr(SysRng), now)
         };
-        let wait = decision.ok().map(|wait| wait.as_secs_f64());
-        let wait = wait.or_else(|| self.fall_back().then_some(0.0));
+        let wait = if let Action::Wait(hold) = action { hold.wait } else { None };
+        let wait = wait.map(|wait| wait.as_secs_f64());
         Ok((wait, freed.map(|it| it.clone_ref(py))))
     }
 
@@ -146,10 +118,7 @@ impl Ticket {
 
     /// The report as JSON and in words, and whether its reason is transient.
     fn report(&self) -> PyResult<(String, String, bool)> {
-        let report = match self.before_fallback.clone() {
-            Some(first) => first.followed_by(self.call.report()),
-            None => self.call.report(),
-        };
+        let report = self.fetch.report();
         let json = serde_json::to_string(&report);
         let json = json.map_err(|error| PyValueError::new_err(error.to_string()))?;
         Ok((json, report.to_string(), report.reason().is_transient()))
@@ -184,11 +153,3 @@ struct Seen<'py>(
 );
 
 type Settled = (Option<f64>, Option<Py<PyAny>>);
-
-fn start(gate: &Gate, request: &Request, retries: Option<u32>) -> Call {
-    let call = gate.rules.call(request);
-    match retries {
-        Some(retries) => call.with_retries(retries),
-        None => call,
-    }
-}

@@ -5,17 +5,13 @@ use std::time::Duration;
 use rand::Rng;
 use smallvec::SmallVec;
 
-use crate::backoff::uniform;
-use crate::bulk::Pass;
-use crate::failure::Failure;
-use crate::outcome::Outcome;
-use crate::policy::{RetryAfter, Rules, Tuning};
+use crate::admission::{Ask, Block, Link, Patience, Permit, Records, Refusal};
+use crate::policy::{RetryAfter, Rules, Tuning, uniform};
 use crate::profile::{HostKey, Terms};
-use crate::report::{Reason, Report, Try};
-use crate::state::{Ask, Block, Link, Permit, Records, Refusal};
-use crate::step::{Cause, Hold, Step, Turn};
-use crate::time::Time;
-use crate::verdict::{Charge, Fault, Fix, Signal, Verdict};
+use crate::types::{
+    Charge, Failure, Fault, Fix, Hold, Outcome, Reason, Report, Request, Signal, Step, Time, Try,
+    Turn, Verdict,
+};
 
 /// One request under the policy. A driver does as it says:
 ///
@@ -31,15 +27,26 @@ pub struct Call {
     rules: Rules,
     scope: Option<usize>,
     terms: Terms,
-    retries: u32,
-    pub(crate) pass: Option<Pass>,
+    pub(crate) options: Options,
     link: Link,
     phase: Phase,
     /// No try starts after this: first the queue timeout, then the time limit.
     deadline: Time,
-    pub(crate) tries: SmallVec<[Try; 1]>,
-    pub(crate) probed: bool,
+    tries: SmallVec<[Try; 1]>,
+    probed: bool,
     retry_after: Option<Duration>,
+}
+
+/// What a caller may choose for one call, besides its policy.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) retries: u32,
+    /// The first try waits this long for a park or a pause, and has no queue timeout.
+    pub(crate) patience: Option<Patience>,
+    /// The caller comes back to the request by itself, and has others to send meanwhile.
+    pub(crate) requeues: bool,
+    /// An earlier call sent this request, and may have paid for the bytes.
+    pub(crate) repeats: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,14 +57,26 @@ enum Phase {
     Ended(Reason),
 }
 
+impl Rules {
+    /// Starts a call for a request.
+    pub fn call(&self, request: &Request) -> Call {
+        Call::new(self.clone(), self.scope_of(request.host()), self.provider().terms(request))
+    }
+
+    /// Starts a call for work that is not an HTTP request. `host` names what it counts against,
+    /// and `most_credits` is the worst case for one try.
+    pub fn operation(&self, host: &str, most_credits: u64) -> Call {
+        Call::new(self.clone(), self.scope_of(host), Terms::of_operation(host, most_credits))
+    }
+}
+
 impl Call {
     pub(crate) fn new(rules: Rules, scope: Option<usize>, terms: Terms) -> Self {
         Self {
-            retries: rules.tuning(scope).retries,
+            options: Options { retries: rules.tuning(scope).retries, ..Options::default() },
             rules,
             scope,
             terms,
-            pass: None,
             link: Link::default(),
             phase: Phase::New,
             deadline: Time::NEVER,
@@ -70,7 +89,12 @@ impl Call {
     /// Gives this call its own number of retries: 0 for a body that cannot be sent again, say.
     #[must_use]
     pub fn with_retries(self, retries: u32) -> Self {
-        Self { retries, ..self }
+        Self { options: Options { retries, ..self.options }, ..self }
+    }
+
+    /// A new call for another request.
+    pub(crate) fn with_the_same_options(&self, request: &Request) -> Self {
+        Self { options: self.options, link: self.link, ..self.rules.call(request) }
     }
 
     /// Has this call's next step taken by a member of a fleet.
@@ -117,13 +141,13 @@ impl Call {
             // The last try was never settled, so nothing is known of it.
             Phase::InFlight(_) => return Step::Stop(self.abandon(records, now)),
             Phase::Waiting { not_before } if now < not_before => {
-                let (wait, lasted) = (Some(not_before.since(now)), Duration::ZERO);
-                return Step::Wait(Hold { cause: Cause::Backoff, wait, lasted, given_up: false });
+                return Step::Wait(Hold::backoff(not_before.since(now)));
             }
             Phase::Waiting { .. } if now > self.deadline => return self.stop(self.too_late()),
             Phase::Waiting { .. } => {}
             Phase::New => {
-                let queue_timeout = self.tuning().queue_timeout.filter(|_| self.pass.is_none());
+                let queue_timeout =
+                    self.tuning().queue_timeout.filter(|_| self.options.patience.is_none());
                 self.deadline = now.deadline(queue_timeout);
                 self.phase = Phase::Waiting { not_before: now };
             }
@@ -214,10 +238,10 @@ impl Call {
         let is_free = self.is_retried_for_free(verdict);
         let counted = self.tries.iter().filter(|each| !self.is_retried_for_free(&each.verdict));
         let retries_made = counted.count() as u32;
-        // A bulk run puts these back in line itself, at no cost to their retries.
+        // These go back in the caller's own queue, at no cost to their retries.
         let requeued =
-            self.pass.is_some() && (self.probed || verdict.signal == Signal::Concurrency);
-        if retries_made >= self.retries && !is_free || requeued {
+            self.options.requeues && (self.probed || verdict.signal == Signal::Concurrency);
+        if retries_made >= self.options.retries && !is_free || requeued {
             return Err(Reason::Retries);
         }
         let last_wait = self.tries.last().and_then(|last| last.wait);
@@ -241,8 +265,8 @@ impl Call {
     fn worth_another_try(&self, verdict: &Verdict) -> Result<(), Reason> {
         let answered = verdict.failure.is_none();
         // With no retry to make, `retries` would only invite the caller to pay again.
-        let may_resend =
-            self.resends_uncertain() && (self.retries > 0 || verdict.cost.credits_uncertain == 0);
+        let may_resend = self.resends_uncertain()
+            && (self.options.retries > 0 || verdict.cost.credits_uncertain == 0);
         match (verdict.fix, verdict.charge) {
             (Fix::Success, _) => Err(Reason::Success),
             (Fix::Permanent, _) if verdict.fault == Fault::Account => Err(Reason::Account),
@@ -258,7 +282,9 @@ impl Call {
     }
 
     fn is_retried_for_free(&self, verdict: &Verdict) -> bool {
-        verdict.signal == Signal::Concurrency && self.tuning().wait_for_plan && self.retries > 0
+        verdict.signal == Signal::Concurrency
+            && self.tuning().wait_for_plan
+            && self.options.retries > 0
     }
 
     fn is_repeatable(&self) -> bool {
@@ -280,8 +306,7 @@ impl Call {
 
     fn blocked(&mut self, block: Block, now: Time) -> Step {
         let Block { cause, until, since, given_up } = block;
-        // Only a bulk run's first try has the patience for a park.
-        let patient = self.pass.is_some() && self.tries.is_empty();
+        let patient = self.options.patience.is_some() && self.tries.is_empty();
         let out_of_time =
             if cause.is_queued() { now >= self.deadline } else { until > self.deadline };
         if cause.is_park() && !patient || out_of_time {
@@ -304,13 +329,8 @@ impl Call {
         if self.tries.is_empty() { Reason::QueueTimeout } else { Reason::TimeLimit }
     }
 
-    /// Whether the user turned retries off for this host in particular.
-    pub(crate) fn is_for_a_host_without_retries(&self) -> bool {
-        self.retries == 0 && self.rules.retries() > 0
-    }
-
-    pub(crate) fn is_through_api(&self) -> bool {
-        self.rules.provider().is_api()
+    pub(crate) fn rules(&self) -> &Rules {
+        &self.rules
     }
 
     fn tuning(&self) -> &Tuning {
@@ -320,15 +340,15 @@ impl Call {
     fn ask(&self) -> Ask<'_> {
         let backed_off = !self.tries.is_empty();
         let is_retry = self.tries.last().is_some_and(|it| !self.is_retried_for_free(&it.verdict));
-        let repeats_a_cost = self.pass.is_some_and(|pass| pass.repeats) && self.tuning().metered;
+        let repeats_a_cost = self.options.repeats && self.tuning().metered;
         Ask {
             overall: self.rules.overall(),
             tuning: self.tuning(),
             terms: &self.terms,
-            through_api: self.is_through_api(),
+            through_api: self.rules.provider().is_api(),
             needs_budget: is_retry || repeats_a_cost,
             backed_off,
-            patience: self.pass.map(|pass| pass.patience),
+            patience: self.options.patience,
             link: self.link,
         }
     }

@@ -40,48 +40,36 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod backoff;
-#[doc(hidden)]
-pub mod binding;
-mod bulk;
+mod admission;
+mod batch;
 mod call;
-mod cost;
-mod desk;
-mod failure;
-mod line;
-mod outcome;
+mod classify;
+mod engine;
+mod explain;
+mod fetch;
 mod policy;
 mod profile;
-mod report;
-mod request;
-mod retry_after;
-mod state;
-mod step;
-mod time;
-mod units;
-mod verdict;
+mod types;
 
-pub use self::backoff::{Backoff, Jitter};
-#[doc(hidden)]
-pub use self::bulk::{Bulk, Ending, Halt, Progress};
+pub use self::admission::{Account, Host, Ledger, Records, Usage};
 pub use self::call::Call;
-pub use self::cost::{Cost, Price};
-#[doc(hidden)]
-pub use self::desk::Desk;
-pub use self::failure::Failure;
-#[doc(hidden)]
-pub use self::line::{Line, Seat};
-pub use self::outcome::Outcome;
-#[doc(hidden)]
-pub use self::policy::Explanation;
-pub use self::policy::{Policy, PolicyError, Preset, Rules};
+pub use self::policy::{Backoff, Jitter, Policy, PolicyError, Preset, Rules};
 pub use self::profile::{Endpoint, EndpointError, HostKey, Provider, Terms, UnknownProvider, Wire};
-pub use self::report::{Reason, Report, Try};
-pub use self::request::{Request, RequestError};
-pub use self::state::{Account, Host, Ledger, Records, Usage};
+pub use self::types::{
+    Cause, Charge, Cost, Failure, Fault, Fix, Hold, Outcome, Price, Reason, Report, Request,
+    RequestError, Step, Time, Try, Turn, UnitError, Verdict, parse_duration, parse_size,
+    show_duration, show_size,
+};
 #[doc(hidden)]
-pub use self::state::{Link, Member};
-pub use self::step::{Cause, Hold, Step, Turn};
-pub use self::time::Time;
-pub use self::units::{UnitError, parse_duration, parse_size, show_duration, show_size};
-pub use self::verdict::{Charge, Fault, Fix, Verdict};
+pub use self::{
+    admission::{Link, Member, Patience, WaitQueue, Waiter},
+    batch::{Batch, Ending, Halt, Progress},
+    classify::binding,
+    engine::{Claim, Engine, Kept, OrphanId, Orphans},
+    explain::Explanation,
+    fetch::{Action, Attempt, Fetch},
+    types::Identity,
+};
+// The names of the first release.
+#[doc(hidden)]
+pub use self::{Batch as Bulk, Engine as Desk, WaitQueue as Line, Waiter as Seat};

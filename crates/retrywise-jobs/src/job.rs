@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use retrywise::Client;
-use retrywise_core::{Bulk, Rules};
+use retrywise_core::{Batch, Identity, Rules};
 use rusqlite::Connection;
 use tokio::sync::watch;
 
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
 use crate::input::{self, Source};
-use crate::row::{Defaults, Fields, digest};
+use crate::row::{Defaults, Fields};
 use crate::schedule::{Event, Interrupt, Scheduler, Stopped};
 use crate::state::State;
 use crate::store::{self, Loaded, Status, Writer};
@@ -55,7 +55,8 @@ pub struct Shard {
 impl Shard {
     /// Whether it has the row that these parts stand for. Part of the job format.
     pub(crate) fn owns(self, parts: &[&[u8]]) -> bool {
-        let share = || u128::from_le_bytes(digest(parts.iter().copied())) % u128::from(self.count);
+        let share =
+            || u128::from_le_bytes(Identity::of(parts.iter().copied()).0) % u128::from(self.count);
         self.count == 1 || share() == u128::from(self.number - 1)
     }
 }
@@ -91,7 +92,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { passes: None, patience: Bulk::PATIENCE }
+        Self { passes: None, patience: Batch::PATIENCE }
     }
 }
 
@@ -161,14 +162,14 @@ impl Job {
         on_event: &mut dyn FnMut(Event<'_>),
     ) -> Result<Finished, Error> {
         let Self { db, folder, defaults, loaded, .. } = self;
-        let (gate, rules) = (client.gate(), client.gate().rules());
-        let lanes = store::pending_lanes(&db)?;
-        gate.spend(loaded.spent);
+        let (executor, rules) = (client.executor(), client.executor().rules());
+        let queues = store::pending_queues(&db)?;
+        executor.spent_before(loaded.spent);
 
         folder.take_ballast();
         let mut writer = Writer::start(db, folder.clone());
-        let bulk = Bulk::new(rules, settings.passes, settings.patience, gate.now());
-        let scheduler = Scheduler::new(client, bulk, &defaults, lanes, &loaded, on_event);
+        let batch = Batch::new(rules, settings.passes, settings.patience, executor.now());
+        let scheduler = Scheduler::new(client, batch, &defaults, queues, &loaded, on_event);
         let stopped = scheduler.run(&mut writer, interrupt).await;
         let (db, written) = writer.finish();
         folder.drop_ballast();

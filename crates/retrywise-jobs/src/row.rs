@@ -1,4 +1,4 @@
-//! From a row of the input to a request, and to the identity by which it is bought once.
+//! From a row of the input to a request.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use retrywise_core::{Provider, Request, RequestError};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use sha2::{Digest, Sha256};
 
 /// What a request has besides its URL: a row's own, or a job's for every row.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,31 +128,4 @@ fn to_base64<S: Serializer>(body: &Option<Vec<u8>>, serializer: S) -> Result<S::
 fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
     let text = Option::<String>::deserialize(deserializer)?;
     text.map(|text| BASE64_STANDARD.decode(text)).transpose().map_err(serde::de::Error::custom)
-}
-
-/// Part of the job format: a change to how it is made would buy every stored page again.
-pub(crate) type Identity = [u8; 16];
-
-/// The same for requests with the same method, URL, parameters, headers and body.
-pub(crate) fn identity(request: &Request) -> Identity {
-    let mut headers: Vec<_> = request.headers().iter().collect();
-    headers.sort_by_key(|(name, _)| name.as_str());
-    let params =
-        request.params().iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
-    let headers = headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
-    let count = (request.params().len() as u64).to_le_bytes();
-    let head =
-        [request.method().as_str().as_bytes(), request.url().as_bytes(), request.body(), &count];
-    digest(head.into_iter().chain(params).chain(headers))
-}
-
-/// Each part goes in with its length, so no two lists of parts read the same.
-pub(crate) fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Identity {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update((part.len() as u64).to_le_bytes());
-        hasher.update(part);
-    }
-    let hash = hasher.finalize();
-    std::array::from_fn(|at| hash[at])
 }

@@ -51,13 +51,12 @@
 //! `INFO` event, and the call's end a `DEBUG` one. No event, error or `Debug` output holds a key, a
 //! password or a cookie.
 
+mod backend;
 #[cfg(feature = "blocking")]
 pub mod blocking;
 mod client;
 mod error;
-#[cfg(feature = "fleet")]
-mod fleet;
-mod gate;
+mod executor;
 pub mod marker;
 #[cfg(feature = "middleware")]
 mod middleware;
@@ -78,10 +77,10 @@ pub use retrywise_core::{
 #[doc(no_inline)]
 pub use serde_json::{self, json};
 
+#[cfg(feature = "fleet")]
+pub use self::backend::Fleet;
 pub use self::client::{Client, ClientBuilder, RequestBuilder};
 pub use self::error::{Error, Failed};
-#[cfg(feature = "fleet")]
-pub use self::fleet::Fleet;
 #[cfg(feature = "middleware")]
 pub use self::middleware::RetryMiddleware;
 #[doc(inline)]
@@ -94,8 +93,9 @@ pub use self::zenrows::ZenRowsClient;
 /// What the `retrywise` binary's own crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::backend::Sharing;
     pub use crate::client::Activity;
-    pub use crate::gate::{Gate, Ticket};
+    pub use crate::executor::{Executor, Fetched, Observer, Sender, Sent, Ticket};
 }
 
 #[cfg(all(doctest, feature = "blocking"))]

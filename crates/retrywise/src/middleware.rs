@@ -1,20 +1,17 @@
 //! The policy as a [`reqwest_middleware`] middleware, for a client that you already have.
 
-use std::time::Duration;
-
 use http::Extensions;
 use reqwest_middleware::{Middleware, Next};
 use retrywise_core::{
-    Cost, Outcome, Policy, PolicyError, Provider, Report, Request, RequestError, Rules, Usage,
-    Verdict,
+    Attempt, Fetch, Outcome, Policy, PolicyError, Provider, Report, Request, RequestError, Rules,
+    Usage,
 };
 use tracing::Instrument;
 use url::Url;
 
 use crate::error::{Error, Failed};
-use crate::gate::{Gate, Ticket};
+use crate::executor::{Executor, Fetched, Sender, Sent, Ticket};
 use crate::response::Answer;
-use crate::transport::Broken;
 use crate::transport::foreign::{self, Buffered};
 
 /// Puts a `reqwest_middleware` client's requests under a policy.
@@ -42,19 +39,19 @@ use crate::transport::foreign::{self, Buffered};
 /// Clones are cheap, and share the slots, the budget, the breakers and the spend cap.
 #[derive(Clone, Debug)]
 pub struct RetryMiddleware {
-    gate: Gate,
+    executor: Executor,
 }
 
 impl RetryMiddleware {
     /// Use [`Provider::DIRECT`] for any site. Name an API if your requests already address it,
     /// with your key and a `url` parameter, whose host they then count against.
     pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
-        Ok(Self { gate: Gate::new(Rules::new(provider, policy)?) })
+        Ok(Self { executor: Executor::new(Rules::new(provider, policy)?) })
     }
 
     /// What this middleware and its clones have spent, and what they hold now.
     pub fn usage(&self) -> Usage {
-        self.gate.usage()
+        self.executor.usage()
     }
 
     /// The report of the call that ended in this error, if the error is such a call's.
@@ -65,34 +62,25 @@ impl RetryMiddleware {
 
     async fn call(
         &self,
-        described: &Request,
+        described: Request,
         request: reqwest::Request,
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        let mut call = self.gate.rules().call(described);
+        let mut call = self.executor.rules().call(&described);
         if request.body().is_some_and(|body| body.as_bytes().is_none()) {
             tracing::debug!("the body is a stream, so it is sent once");
             call = call.with_retries(0);
         }
-        let mut ticket = self.gate.enter(call);
-        let (mut unsent, mut whole, mut detail) = (Some(request), None, None);
-        while let Some(request) = unsent.take()
-            && let Ok(timeout) = ticket.admitted(|_| {}).await
-        {
-            unsent = request.try_clone();
-            let (verdict, result) =
-                self.send_try(&ticket, request, extensions, next.clone(), timeout).await?;
-            match result {
-                Ok(buffered) => (whole, detail) = (Some(buffered), None),
-                Err(broken) => detail = Some(broken.detail),
-            }
-            if ticket.settle(verdict).await.is_err() {
-                break;
-            }
+        let mut ticket = self.executor.enter(Fetch::new(call, described));
+        let (executor, unsent) = (&self.executor, Some(request));
+        let mut chain = Chain { executor, unsent, extensions, next, error: None };
+        let Fetched { answer, detail, .. } = ticket.run(&mut chain, &mut ()).await;
+        if let Some(error) = chain.error {
+            return Err(error);
         }
-        let report = ticket.report();
-        match whole {
+        let report = ticket.fetch().report();
+        match answer {
             // An earlier 429, say, must not hide a later try that may have been acted on.
             Some(buffered) if detail.is_none() => {
                 let mut response = reqwest::Response::from(buffered);
@@ -106,25 +94,45 @@ impl RetryMiddleware {
         }
     }
 
-    /// Sends one try and judges it. The outer error is a later middleware's.
-    async fn send_try(
-        &self,
-        ticket: &Ticket,
-        request: reqwest::Request,
-        extensions: &mut Extensions,
-        next: Next<'_>,
-        timeout: Duration,
-    ) -> reqwest_middleware::Result<(Verdict, Result<Buffered, Broken>)> {
+    /// Leaves out where any redirects led, since that URL may hold the key.
+    fn answer(&self, Buffered { answer, .. }: Buffered) -> Answer {
+        Answer {
+            provider: self.executor.rules().provider(),
+            status: answer.status,
+            headers: answer.headers,
+            body: answer.body,
+            redirected_to: None,
+        }
+    }
+}
+
+/// Sends each try down the rest of the middleware chain.
+struct Chain<'a, 'next> {
+    executor: &'a Executor,
+    unsent: Option<reqwest::Request>,
+    extensions: &'a mut Extensions,
+    next: Next<'next>,
+    /// A later middleware's, which says nothing of what was sent.
+    error: Option<reqwest_middleware::Error>,
+}
+
+impl Sender for Chain<'_, '_> {
+    type Answer = Buffered;
+
+    async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Buffered>> {
+        let request = self.unsent.take()?;
+        self.unsent = request.try_clone();
         let mut bytes = 0;
         let mut count = |more: usize| {
             bytes += more as u64;
-            self.gate.spend(Cost::new(0, 0, more as u64));
+            self.executor.meter().add(more);
         };
         let url = request.url().clone();
         let sent = request.body().and_then(reqwest::Body::as_bytes).map_or(0, <[u8]>::len);
-        let limit = self.gate.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX);
-        let sending = next.run(request, extensions);
-        let result = foreign::receive(sending, &url, timeout, limit, &mut count).await?;
+        let limit = self.executor.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX);
+        let sending = self.next.clone().run(request, self.extensions);
+        let received = foreign::receive(sending, &url, attempt.timeout, limit, &mut count).await;
+        let result = received.map_err(|error| self.error = Some(error)).ok()?;
         if result.as_ref().err().is_none_or(|broken| broken.failure.maybe_sent()) {
             count(sent);
         }
@@ -138,18 +146,7 @@ impl RetryMiddleware {
                 Outcome::failure(broken.failure, head)
             }
         };
-        Ok((ticket.judge(outcome.wire_bytes(bytes)), result))
-    }
-
-    /// Leaves out where any redirects led, since that URL may hold the key.
-    fn answer(&self, Buffered { answer, .. }: Buffered) -> Answer {
-        Answer {
-            provider: self.gate.rules().provider(),
-            status: answer.status,
-            headers: answer.headers,
-            body: answer.body,
-            redirected_to: None,
-        }
+        Some((ticket.judge(outcome.wire_bytes(bytes)), result.map_err(|broken| broken.detail)))
     }
 }
 
@@ -161,9 +158,9 @@ impl Middleware for RetryMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        let described = describe(self.gate.rules().provider(), &request).map_err(ours)?;
+        let described = describe(self.executor.rules().provider(), &request).map_err(ours)?;
         let span = tracing::info_span!("call", method = %request.method(), host = described.host());
-        self.call(&described, request, extensions, next).instrument(span).await
+        self.call(described, request, extensions, next).instrument(span).await
     }
 }
 

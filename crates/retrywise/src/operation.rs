@@ -15,36 +15,37 @@
 //! ```
 
 use retrywise_core::{
-    self as core, Failure, Policy, PolicyError, Provider, Reason, Report, Rules, Usage, Verdict,
+    self as core, Attempt, Failure, Fetch, Policy, PolicyError, Provider, Reason, Report, Rules,
+    Usage, Verdict,
 };
 use tracing::Instrument;
 
-use crate::gate::{Gate, Ticket};
+use crate::executor::{Executor, Sender, Sent, Ticket};
 
 /// Runs async operations under one policy.
 ///
 /// Clones are cheap, and share the slots, the budget, the breakers and the spend cap.
 #[derive(Clone, Debug)]
 pub struct Runner {
-    gate: Gate,
+    executor: Executor,
 }
 
 impl Runner {
     /// Checks the policy, whose preset is `standard` unless it names another.
     pub fn new(policy: &Policy) -> Result<Self, PolicyError> {
-        Ok(Self { gate: Gate::new(Rules::new(Provider::DIRECT, policy)?) })
+        Ok(Self { executor: Executor::new(Rules::new(Provider::DIRECT, policy)?) })
     }
 
     /// Starts a call that counts against this host or resource: its breaker, its budget and its
     /// settings in the policy. Case does not matter. The name is logged, so keep secrets out of it.
     pub fn on(&self, resource: &str) -> Operation {
         let resource = resource.to_ascii_lowercase();
-        Operation { gate: self.gate.clone(), resource, most_credits: 0, retries: None }
+        Operation { executor: self.executor.clone(), resource, most_credits: 0, retries: None }
     }
 
     /// What this runner and its clones have spent, and what they hold now.
     pub fn usage(&self) -> Usage {
-        self.gate.usage()
+        self.executor.usage()
     }
 }
 
@@ -52,7 +53,7 @@ impl Runner {
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until it is run"]
 pub struct Operation {
-    gate: Gate,
+    executor: Executor,
     resource: String,
     most_credits: u64,
     retries: Option<u32>,
@@ -75,42 +76,47 @@ impl Operation {
     /// A try that passes the policy's `timeout` is dropped, and counts as maybe charged. The work
     /// is taken as safe to repeat, so the `standard` preset then retries it.
     ///
-    /// Dropping this future cancels the call, and gives back its slot or its place in line.
+    /// Dropping this future cancels the call, and gives back its slot or its place in the queue.
     pub async fn run<F: Future>(
         self,
         make_try: impl FnMut() -> F,
         classify: impl FnMut(&F::Output) -> Verdict,
     ) -> Outcome<F::Output> {
-        let mut call = self.gate.rules().operation(&self.resource, self.most_credits);
+        let mut call = self.executor.rules().operation(&self.resource, self.most_credits);
         if let Some(retries) = self.retries {
             call = call.with_retries(retries);
         }
         let span = tracing::info_span!("call", host = self.resource);
-        drive(self.gate.enter(call), make_try, classify).instrument(span).await
+        let mut ticket = self.executor.enter(Fetch::of_operation(call));
+        let mut work = Work { make_try, classify };
+        let fetched = ticket.run(&mut work, &mut ()).instrument(span).await;
+        let report = ticket.fetch().report();
+        let result = fetched.answer.ok_or(match report.tries() {
+            [] => NoResult::NotSent(report.reason()),
+            _ => NoResult::TimedOut,
+        });
+        Outcome { result, report }
     }
 }
 
-async fn drive<F: Future>(
-    mut ticket: Ticket,
-    mut make_try: impl FnMut() -> F,
-    mut classify: impl FnMut(&F::Output) -> Verdict,
-) -> Outcome<F::Output> {
-    let mut last = None;
-    while let Ok(timeout) = ticket.admitted(|_| {}).await {
-        let verdict = match tokio::time::timeout(timeout, make_try()).await {
-            Ok(result) => classify(last.insert(result)),
-            Err(_) => ticket.judge(core::Outcome::failure(Failure::ReadTimeout, None)),
-        };
-        if ticket.settle(verdict).await.is_err() {
-            break;
-        }
+/// The user's two closures.
+struct Work<M, C> {
+    make_try: M,
+    classify: C,
+}
+
+impl<F: Future, M: FnMut() -> F, C: FnMut(&F::Output) -> Verdict> Sender for Work<M, C> {
+    type Answer = F::Output;
+
+    async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<F::Output>> {
+        Some(match tokio::time::timeout(attempt.timeout, (self.make_try)()).await {
+            Ok(result) => ((self.classify)(&result), Ok(result)),
+            Err(elapsed) => {
+                let outcome = core::Outcome::failure(Failure::ReadTimeout, None);
+                (ticket.judge(outcome), Err(elapsed.to_string()))
+            }
+        })
     }
-    let report = ticket.report();
-    let result = last.ok_or(match report.tries() {
-        [] => NoResult::NotSent(report.reason()),
-        _ => NoResult::TimedOut,
-    });
-    Outcome { result, report }
 }
 
 /// How a call ended.

@@ -67,7 +67,7 @@ async fn run_a_job(sandbox: &Sandbox, urls: &[String]) -> Result<Option<Stopped>
         .policy(Policy::default().timeout(TIMEOUT))
         .build()?;
     let plan = Plan::new(Source::File(input));
-    let job = Job::open(&scratch.path().join("job"), plan, client.gate().rules())?;
+    let job = Job::open(&scratch.path().join("job"), plan, client.executor().rules())?;
     let settings = Settings { patience: PATIENCE, ..Settings::default() };
     let finished = job::run(job, &client, settings, Interrupts::listen()?, None, false).await?;
     console::say(job::summary::totals(&finished.status, None));

@@ -32,7 +32,7 @@ impl Mcp {
         let client =
             self.base_url.into_iter().fold(Client::builder(self.provider), ClientBuilder::base_url);
         let client = client.policy(policy).build()?;
-        warn_of_short_timeout(client.gate().rules());
+        warn_of_short_timeout(client.executor().rules());
         Server::new(client, self.max_chars)?.run().await.or_exit(Exit::Failed)?;
         Ok(Exit::Success)
     }

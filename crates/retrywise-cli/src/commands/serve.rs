@@ -142,7 +142,7 @@ impl Serve {
             client = client.base_url(url);
         }
         let client = self.fleet.join(client)?.build()?;
-        warn_of_short_timeout(client.gate().rules());
+        warn_of_short_timeout(client.executor().rules());
         Ok(client)
     }
 

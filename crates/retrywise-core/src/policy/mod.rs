@@ -1,8 +1,7 @@
 //! The policy as the user gives it: a preset, and the settings laid over it.
 
-mod explain;
+mod backoff;
 mod file;
-mod forecast;
 mod keys;
 mod rules;
 mod text;
@@ -12,14 +11,15 @@ mod value;
 use std::fmt;
 use std::time::Duration;
 
-pub use self::explain::Explanation;
+pub(crate) use self::backoff::uniform;
+pub use self::backoff::{Backoff, Jitter};
 use self::keys::Reach;
 pub use self::rules::Rules;
 pub use self::tuning::Preset;
 pub(crate) use self::tuning::{BreakerTuning, Ratio, RetryAfter, Size, Statuses, Tuning};
 use self::value::Value;
 use crate::profile::Provider;
-use crate::units::show_duration;
+use crate::types::{Request, show_duration};
 
 /// A preset and the settings laid over it. The default is the provider's own preset, unchanged.
 ///
@@ -180,7 +180,7 @@ impl Setting {
 /// A host as requests name it: in lower case and, if international, in its ASCII form.
 fn host_pattern(host: &str) -> Result<String, String> {
     let bare = host.trim_start_matches("*.");
-    let request = crate::Request::get(format!("https://{bare}/"));
+    let request = Request::get(format!("https://{bare}/"));
     let request = request.ok().filter(|_| !bare.contains(['/', '*', '@', '?', '#']));
     let request =
         request.ok_or(format!("{host:?} is not a host; write it like \"example.com\""))?;

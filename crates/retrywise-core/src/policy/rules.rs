@@ -7,10 +7,8 @@ use std::time::Duration;
 use super::keys::KEYS;
 use super::value::Value;
 use super::{Policy, PolicyError, Preset, Setting, Size, Tuning};
-use crate::call::Call;
-use crate::profile::{Provider, Terms};
-use crate::request::{Request, RequestError, within};
-use crate::time::Time;
+use crate::profile::Provider;
+use crate::types::{Request, RequestError, Time, within};
 
 /// A policy resolved for one provider and checked. Calls start here. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -28,7 +26,7 @@ struct Resolved {
 impl Rules {
     /// Resolves a policy for a provider.
     pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
-        let preset = policy.preset.unwrap_or(provider.preset());
+        let preset = policy.preset.unwrap_or(Preset::default_for(provider));
         let mut settings: Vec<&Setting> = policy.settings.iter().collect();
         settings.sort_by_key(|setting| (setting.layer, setting.host.as_ref().map(String::len)));
         let tuning_for = |host: Option<&str>| {
@@ -65,17 +63,6 @@ impl Rules {
             Some((part, _, Size(limit))) => Err(RequestError::TooLarge { part, limit }),
             None => Ok(()),
         }
-    }
-
-    /// Starts a call for a request.
-    pub fn call(&self, request: &Request) -> Call {
-        Call::new(self.clone(), self.scope_of(request.host()), self.provider().terms(request))
-    }
-
-    /// Starts a call for work that is not an HTTP request. `host` names what it counts against,
-    /// and `most_credits` is the worst case for one try.
-    pub fn operation(&self, host: &str, most_credits: u64) -> Call {
-        Call::new(self.clone(), self.scope_of(host), Terms::of_operation(host, most_credits))
     }
 
     /// The provider.
@@ -126,7 +113,7 @@ impl Rules {
     }
 
     /// The file, with the comments that `notes` gives for each scope at its head.
-    pub(super) fn write_toml(&self, notes: impl Fn(Option<usize>) -> String) -> String {
+    pub(crate) fn write_toml(&self, notes: impl Fn(Option<usize>) -> String) -> String {
         let mut text = format!("{}preset = {}\n", notes(None), self.0.preset.toml());
         for key in KEYS {
             let setting = format!("{} = {}", key.name, (key.toml)(self.overall()));
@@ -152,7 +139,7 @@ impl Rules {
         scope.map_or(self.overall(), |at| &self.0.hosts[at].1)
     }
 
-    fn scope_of(&self, host: &str) -> Option<usize> {
+    pub(crate) fn scope_of(&self, host: &str) -> Option<usize> {
         self.0.hosts.iter().position(|(domain, _)| within(host, domain))
     }
 }

@@ -1,7 +1,7 @@
 //! Turns a policy file's bytes into text, whichever editor saved it.
 
 use super::{Policy, PolicyError};
-use crate::units::show_size;
+use crate::types::show_size;
 
 impl Policy {
     /// The size of the largest policy file. A loader need not read more than one byte past it.

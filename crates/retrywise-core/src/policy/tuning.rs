@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 
-use crate::backoff::{Backoff, Jitter};
+use crate::policy::{Backoff, Jitter};
 use crate::profile::Provider;
 
 /// A whole policy to start from.
@@ -17,6 +17,12 @@ pub enum Preset {
     Standard,
     /// `PayPerSuccess` with no budget, breaker or pause: each call stands alone.
     Sdk,
+}
+
+impl Preset {
+    pub(super) fn default_for(provider: Provider) -> Self {
+        if provider.is_api() { Self::PayPerSuccess } else { Self::Standard }
+    }
 }
 
 /// How far `Retry-After` is followed.

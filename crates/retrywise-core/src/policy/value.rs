@@ -5,8 +5,8 @@ use std::time::Duration;
 use http::Method;
 
 use super::tuning::{Preset, Ratio, RetryAfter, Size};
-use crate::backoff::Jitter;
-use crate::units::{decimal, parse_duration, parse_size, scaled, show_duration, show_size};
+use crate::policy::Jitter;
+use crate::types::{decimal, parse_duration, parse_size, scaled, show_duration, show_size};
 
 pub(super) trait Value: Sized {
     /// Reads the value, or says what is wrong and what would do.

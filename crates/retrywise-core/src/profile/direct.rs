@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::schema::Test::{Between, Code, Status};
 use super::schema::{Headers, Profile, Row, permanent, success, transient};
-use crate::verdict::Fault::{Account, Host, Nobody, Request};
-use crate::verdict::Signal::Throttle;
+use crate::types::Fault::{Account, Host, Nobody, Request};
+use crate::types::Signal::Throttle;
 
-pub(super) static PROFILE: Profile = Profile {
+pub(crate) static PROFILE: Profile = Profile {
     name: "direct",
     timeout: Duration::from_secs(60),
     api: None,

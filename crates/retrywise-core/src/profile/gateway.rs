@@ -2,13 +2,13 @@
 
 use super::schema::Test::{Code, Status};
 use super::schema::{Row, permanent, transient};
-use crate::verdict::Fault::{Account, Host, Provider, Request};
-use crate::verdict::Signal::BadRequest;
+use crate::types::Fault::{Account, Host, Provider, Request};
+use crate::types::Signal::BadRequest;
 
 /// Each of the gateway's codes starts with this.
-pub(super) const CODE_PREFIX: &str = "retrywise_";
+pub(crate) const CODE_PREFIX: &str = "retrywise_";
 
-pub(super) const ROWS: &[Row] = &[
+pub(crate) const ROWS: &[Row] = &[
     transient(&[Code(&["retrywise_maybe_charged"])], Provider, "the gateway's try got no answer")
         .maybe_charged(),
     permanent(&[Code(&["retrywise_spend_cap"])], Account, "the gateway is at its spend cap")
@@ -19,5 +19,5 @@ pub(super) const ROWS: &[Row] = &[
         .advise("Check the base URL, with the gateway's token if it has one."),
 ];
 
-pub(super) const OTHERWISE: Row =
+pub(crate) const OTHERWISE: Row =
     permanent(&[], Request, "the gateway refused the request").signal(BadRequest);

@@ -1,14 +1,12 @@
 //! Provider profiles: how each one is called, what it charges, and what its answers mean.
 //!
-//! A profile is data. `schema` gives its shape; `asks`, `terms`, `wire` and `judge` read it; and
-//! every other file is one provider's tables.
+//! A profile is data. `schema` gives its shape; `matcher`, `terms` and `wire` read it; and every
+//! other file is one provider's tables.
 
-mod asks;
-mod cost_header;
-mod direct;
-mod gateway;
-mod judge;
-mod schema;
+pub(crate) mod direct;
+pub(crate) mod gateway;
+mod matcher;
+pub(crate) mod schema;
 mod scrapedo;
 mod scraperapi;
 mod scrapingbee;
@@ -25,13 +23,11 @@ use http::HeaderMap;
 use self::schema::Profile;
 pub use self::terms::{HostKey, Terms};
 pub use self::wire::{Endpoint, EndpointError, Wire};
-use crate::policy::Preset;
-use crate::report::{Reason, Report};
-use crate::request::{Request, RequestError};
+use crate::types::{Reason, Report, Request, RequestError};
 
 /// Who carries a request, and so how it is billed.
 #[derive(Clone, Copy)]
-pub struct Provider(&'static Profile);
+pub struct Provider(pub(crate) &'static Profile);
 
 impl Provider {
     /// The ZenRows Fetch and Extract API.
@@ -77,6 +73,12 @@ impl Provider {
         self.0.api.as_ref().map(|api| api.own_limit)
     }
 
+    /// The header in which an answer reports its cost in credits.
+    #[doc(hidden)]
+    pub fn cost_header(self) -> Option<&'static str> {
+        self.0.headers.credits.first().copied()
+    }
+
     /// The id that the provider's support asks for.
     #[doc(hidden)]
     pub fn request_id(self, headers: &HeaderMap) -> Option<&str> {
@@ -96,7 +98,7 @@ impl Provider {
             || RequestError::Params(format!("{self} has no Extract; fetch the page instead"));
         let extract = self.0.extract.as_ref().ok_or_else(missing)?;
         request.set_param(extract.param, mode);
-        if !extract.tier_chosen.iter().any(|asks| asks.holds(request)) {
+        if !extract.tier_chosen.iter().any(|matcher| matcher.matches(request)) {
             request.set_param(extract.choose_tier.0, extract.choose_tier.1);
         }
         Ok(())
@@ -109,17 +111,13 @@ impl Provider {
         let code = report.verdict()?.code.as_deref()?;
         let applies = report.reason() == Reason::Permanent
             && fallback.codes.contains(&code)
-            && fallback.from.holds(request);
+            && fallback.from.matches(request);
         applies.then(|| {
             let mut request = request.clone();
             fallback.remove.iter().for_each(|name| request.remove_param(name));
             request.set_param(fallback.add.0, fallback.add.1);
             request
         })
-    }
-
-    pub(crate) fn preset(self) -> Preset {
-        if self.is_api() { Preset::PayPerSuccess } else { Preset::Standard }
     }
 
     pub(crate) fn timeout(self) -> Duration {

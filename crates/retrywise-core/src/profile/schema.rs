@@ -2,39 +2,38 @@
 
 use std::time::Duration;
 
-use crate::cost::Price;
-use crate::verdict::{Charge, Fault, Fix, Signal};
+use crate::types::{Charge, Fault, Fix, Price, Signal};
 
-pub(super) struct Profile {
-    pub(super) name: &'static str,
+pub(crate) struct Profile {
+    pub(crate) name: &'static str,
     /// The default timeout for one try.
-    pub(super) timeout: Duration,
-    pub(super) api: Option<Api>,
-    pub(super) headers: Headers,
+    pub(crate) timeout: Duration,
+    pub(crate) api: Option<Api>,
+    pub(crate) headers: Headers,
     /// The first that applies gives the price. Each has a breaker of its own.
-    pub(super) tiers: &'static [Tier],
+    pub(crate) tiers: &'static [Tier],
     /// Each that applies changes the tier's price, in this order.
-    pub(super) adjustments: &'static [Adjustment],
-    pub(super) conflicts: &'static [Conflict],
+    pub(crate) adjustments: &'static [Adjustment],
+    pub(crate) conflicts: &'static [Conflict],
     /// The first that applies judges an answer.
-    pub(super) rows: &'static [Row],
+    pub(crate) rows: &'static [Row],
     /// Judges an answer that no row knows.
-    pub(super) otherwise: Row,
-    pub(super) passthrough: Option<Passthrough>,
-    pub(super) extract: Option<Extract>,
+    pub(crate) otherwise: Row,
+    pub(crate) passthrough: Option<Passthrough>,
+    pub(crate) extract: Option<Extract>,
 }
 
-pub(super) struct Api {
-    pub(super) base_url: &'static str,
-    pub(super) key_variable: &'static str,
-    pub(super) key: Key,
-    pub(super) methods: &'static [&'static str],
-    pub(super) forwarding: Forwarding,
-    pub(super) own_limit: Duration,
+pub(crate) struct Api {
+    pub(crate) base_url: &'static str,
+    pub(crate) key_variable: &'static str,
+    pub(crate) key: Key,
+    pub(crate) methods: &'static [&'static str],
+    pub(crate) forwarding: Forwarding,
+    pub(crate) own_limit: Duration,
 }
 
 /// Where the key travels.
-pub(super) enum Key {
+pub(crate) enum Key {
     /// In this query parameter.
     Query(&'static str),
     /// As `Authorization: Bearer`. The API must forward only the headers that have a prefix.
@@ -45,29 +44,29 @@ pub(super) enum Key {
 }
 
 /// How the user's headers reach the target.
-pub(super) struct Forwarding {
+pub(crate) struct Forwarding {
     /// The parameter that makes the API pass them on.
-    pub(super) param: &'static str,
+    pub(crate) param: &'static str,
     /// The other ways to ask for that. A user who chose one does not get `param` as well.
-    pub(super) unless: &'static [Asks],
+    pub(crate) unless: &'static [RequestMatcher],
     /// What the API wants before each name, in lower case.
-    pub(super) prefix: Option<&'static str>,
+    pub(crate) prefix: Option<&'static str>,
 }
 
 /// The names of the headers in which a provider reports on a try.
-pub(super) struct Headers {
+pub(crate) struct Headers {
     /// Of several in one answer, the largest counts.
-    pub(super) credits: &'static [&'static str],
+    pub(crate) credits: &'static [&'static str],
     /// A cost in money. It cannot be turned into credits, but it tells free from charged.
-    pub(super) money: Option<&'static str>,
-    pub(super) slots_limit: Option<&'static str>,
-    pub(super) slots_remaining: Option<&'static str>,
-    pub(super) request_id: Option<&'static str>,
-    pub(super) final_url: Option<&'static str>,
+    pub(crate) money: Option<&'static str>,
+    pub(crate) slots_limit: Option<&'static str>,
+    pub(crate) slots_remaining: Option<&'static str>,
+    pub(crate) request_id: Option<&'static str>,
+    pub(crate) final_url: Option<&'static str>,
 }
 
 impl Headers {
-    pub(super) const NONE: Self = Self {
+    pub(crate) const NONE: Self = Self {
         credits: &[],
         money: None,
         slots_limit: None,
@@ -79,7 +78,7 @@ impl Headers {
 
 /// Something that a request asks for.
 #[derive(Clone, Copy)]
-pub(super) enum Asks {
+pub(crate) enum RequestMatcher {
     /// The parameter is given, and is not plainly false.
     On(&'static str),
     /// The parameter has this value.
@@ -89,65 +88,65 @@ pub(super) enum Asks {
     /// The target is one of these sites in any country: `amazon` covers `www.amazon.co.uk`.
     Site(&'static [&'static str]),
     /// At least one of these.
-    Any(&'static [Asks]),
+    Any(&'static [RequestMatcher]),
 }
 
-pub(super) struct Tier {
-    pub(super) when: &'static [Asks],
-    pub(super) price: Price,
+pub(crate) struct Tier {
+    pub(crate) when: &'static [RequestMatcher],
+    pub(crate) price: Price,
 }
 
-pub(super) const fn tier(when: &'static [Asks], least: u64, most: u64) -> Tier {
+pub(crate) const fn tier(when: &'static [RequestMatcher], least: u64, most: u64) -> Tier {
     Tier { when, price: Price { least, most } }
 }
 
 /// A change to a tier's price.
-pub(super) enum Adjustment {
+pub(crate) enum Adjustment {
     /// It costs this much more.
-    Adds(Asks, u64),
+    Adds(RequestMatcher, u64),
     /// It may cost this much more.
-    MayAdd(Asks, u64),
+    MayAdd(RequestMatcher, u64),
     /// It has this price of its own, which at worst comes on top of the tier's.
-    Costs(Asks, u64),
+    Costs(RequestMatcher, u64),
     /// If all of these hold, the provider charges no more than the parameter says.
-    CappedBy(&'static str, &'static [Asks]),
+    CappedBy(&'static str, &'static [RequestMatcher]),
 }
 
 /// A combination of parameters that the provider is known to refuse.
-pub(super) enum Conflict {
+pub(crate) enum Conflict {
     /// Any of the first needs one of the second.
-    Needs(&'static [Asks], &'static [Asks]),
+    Needs(&'static [RequestMatcher], &'static [RequestMatcher]),
     /// The first cannot go with any of the second.
-    Excludes(Asks, &'static [Asks]),
+    Excludes(RequestMatcher, &'static [RequestMatcher]),
 }
 
 /// The parameters under which a target's own status comes back as the API's.
-pub(super) struct Passthrough {
+pub(crate) struct Passthrough {
     /// Passes every status through.
-    pub(super) all: Asks,
+    pub(crate) all: RequestMatcher,
     /// Lists statuses whose pages the user wants, and pays for.
-    pub(super) wanted: Option<&'static str>,
+    pub(crate) wanted: Option<&'static str>,
     /// An answer that passes all the tests of any one of these is still the API's own.
-    pub(super) own: &'static [&'static [Test]],
+    pub(crate) own: &'static [&'static [Test]],
 }
 
-pub(super) struct Extract {
-    pub(super) param: &'static str,
+pub(crate) struct Extract {
+    pub(crate) param: &'static str,
     /// Unless one of these is asked for, `choose_tier` leaves the tier to the provider.
-    pub(super) tier_chosen: &'static [Asks],
-    pub(super) choose_tier: (&'static str, &'static str),
-    pub(super) fallback: Fallback,
+    pub(crate) tier_chosen: &'static [RequestMatcher],
+    pub(crate) choose_tier: (&'static str, &'static str),
+    pub(crate) fallback: Fallback,
 }
 
-pub(super) struct Fallback {
-    pub(super) from: Asks,
-    pub(super) codes: &'static [&'static str],
-    pub(super) remove: &'static [&'static str],
-    pub(super) add: (&'static str, &'static str),
+pub(crate) struct Fallback {
+    pub(crate) from: RequestMatcher,
+    pub(crate) codes: &'static [&'static str],
+    pub(crate) remove: &'static [&'static str],
+    pub(crate) add: (&'static str, &'static str),
 }
 
 /// Something that is true of an answer.
-pub(super) enum Test {
+pub(crate) enum Test {
     Status(&'static [u16]),
     /// The status lies in this range, both ends included.
     Between(u16, u16),
@@ -169,44 +168,44 @@ pub(super) enum Test {
 }
 
 /// One row of a provider's status table.
-pub(super) struct Row {
+pub(crate) struct Row {
     /// All of these must hold.
-    pub(super) when: &'static [Test],
-    pub(super) fix: Fix,
-    pub(super) charge: Charge,
-    pub(super) fault: Fault,
-    pub(super) signal: Signal,
-    pub(super) meaning: &'static str,
-    pub(super) advice: Option<&'static str>,
+    pub(crate) when: &'static [Test],
+    pub(crate) fix: Fix,
+    pub(crate) charge: Charge,
+    pub(crate) fault: Fault,
+    pub(crate) signal: Signal,
+    pub(crate) meaning: &'static str,
+    pub(crate) advice: Option<&'static str>,
 }
 
-pub(super) const fn success(when: &'static [Test]) -> Row {
+pub(crate) const fn success(when: &'static [Test]) -> Row {
     Row { fix: Fix::Success, ..permanent(when, Fault::Nobody, "success") }
 }
 
-pub(super) const fn transient(when: &'static [Test], fault: Fault, meaning: &'static str) -> Row {
+pub(crate) const fn transient(when: &'static [Test], fault: Fault, meaning: &'static str) -> Row {
     Row { fix: Fix::Transient, ..permanent(when, fault, meaning) }
 }
 
-pub(super) const fn permanent(when: &'static [Test], fault: Fault, meaning: &'static str) -> Row {
+pub(crate) const fn permanent(when: &'static [Test], fault: Fault, meaning: &'static str) -> Row {
     let (fix, charge, signal) = (Fix::Permanent, Charge::No, Signal::None);
     Row { when, fix, charge, fault, signal, meaning, advice: None }
 }
 
 impl Row {
-    pub(super) const fn charged(self) -> Self {
+    pub(crate) const fn charged(self) -> Self {
         Self { charge: Charge::Yes, ..self }
     }
 
-    pub(super) const fn maybe_charged(self) -> Self {
+    pub(crate) const fn maybe_charged(self) -> Self {
         Self { charge: Charge::Maybe, ..self }
     }
 
-    pub(super) const fn signal(self, signal: Signal) -> Self {
+    pub(crate) const fn signal(self, signal: Signal) -> Self {
         Self { signal, ..self }
     }
 
-    pub(super) const fn advise(self, advice: &'static str) -> Self {
+    pub(crate) const fn advise(self, advice: &'static str) -> Self {
         Self { advice: Some(advice), ..self }
     }
 }

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use super::schema::Asks::{self, On};
 use super::schema::Conflict::{self, Excludes, Needs};
+use super::schema::RequestMatcher::{self, On};
 use super::schema::Test::{Between, Billed, HasHeader, Not, Status};
 use super::schema::{
     Api, Forwarding, Headers, Key, Passthrough, Profile, Row, Tier, permanent, success, tier,
     transient,
 };
-use crate::verdict::Fault::{Account, Host, Nobody, Provider, Request};
-use crate::verdict::Signal::{BadRequest, Concurrency};
+use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
+use crate::types::Signal::{BadRequest, Concurrency};
 
-const BROWSER: Asks = On("render");
-const PREMIUM: Asks = On("super");
-const EXTRA_HEADERS: Asks = On("extraHeaders");
-const FORWARD_HEADERS: Asks = On("forwardHeaders");
+const BROWSER: RequestMatcher = On("render");
+const PREMIUM: RequestMatcher = On("super");
+const EXTRA_HEADERS: RequestMatcher = On("extraHeaders");
+const FORWARD_HEADERS: RequestMatcher = On("forwardHeaders");
 
 pub(super) static PROFILE: Profile = Profile {
     name: "scrapedo",

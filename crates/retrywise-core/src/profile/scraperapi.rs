@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use super::schema::Adjustment::{self, CappedBy, Costs, MayAdd};
-use super::schema::Asks::{self, Any, On, Site};
+use super::schema::RequestMatcher::{self, Any, On, Site};
 use super::schema::Test::{Between, Body, Header, Status};
 use super::schema::{
     Api, Forwarding, Headers, Key, Profile, Row, Tier, permanent, success, tier, transient,
 };
-use crate::verdict::Fault::{Account, Host, Nobody, Provider, Request};
-use crate::verdict::Signal::{BadRequest, Concurrency};
+use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
+use crate::types::Signal::{BadRequest, Concurrency};
 
-const BROWSER: Asks = Any(&[On("render"), On("screenshot")]);
-const PREMIUM: Asks = On("premium");
-const ULTRA: Asks = On("ultra_premium");
+const BROWSER: RequestMatcher = Any(&[On("render"), On("screenshot")]);
+const PREMIUM: RequestMatcher = On("premium");
+const ULTRA: RequestMatcher = On("ultra_premium");
 const TARGET_STATUS: &str = "sa-statuscode";
 
 pub(super) static PROFILE: Profile = Profile {

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use super::schema::Adjustment::{self, Adds, CappedBy, MayAdd};
-use super::schema::Asks::{self, Any, Is, NotOff, On};
+use super::schema::RequestMatcher::{self, Any, Is, NotOff, On};
 use super::schema::Test::{Between, Billed, HasHeader, Header, NoCost, Not, Status};
 use super::schema::{
     Api, Forwarding, Headers, Key, Passthrough, Profile, Row, Tier, permanent, success, tier,
     transient,
 };
-use crate::verdict::Fault::{Account, Host, Nobody, Provider, Request};
-use crate::verdict::Signal::{BadRequest, Concurrency};
+use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
+use crate::types::Signal::{BadRequest, Concurrency};
 
-const BROWSER: Asks = NotOff("render_js");
-const PREMIUM: Asks = On("premium_proxy");
-const AUTO: Asks = Is("mode", "auto");
+const BROWSER: RequestMatcher = NotOff("render_js");
+const PREMIUM: RequestMatcher = On("premium_proxy");
+const AUTO: RequestMatcher = Is("mode", "auto");
 const TARGET_STATUS: &str = "spb-initial-status-code";
 
 pub(super) static PROFILE: Profile = Profile {

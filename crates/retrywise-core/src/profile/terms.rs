@@ -7,9 +7,8 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Provider;
-use super::schema::{Adjustment, Asks, Conflict, Key};
-use crate::cost::Price;
-use crate::request::{Request, RequestError};
+use super::schema::{Adjustment, Conflict, Key, RequestMatcher};
+use crate::types::{Price, Request, RequestError};
 
 /// Stands for a target host in the state. It is the same in every process and release.
 #[derive(
@@ -72,7 +71,7 @@ impl Provider {
     pub fn terms(self, request: &Request) -> Terms {
         let profile = self.0;
         let mut tiers = (0..).zip(profile.tiers);
-        let tier = tiers.find(|(_, tier)| tier.when.iter().all(|asks| asks.holds(request)));
+        let tier = tiers.find(|(_, tier)| tier.when.iter().all(|matcher| matcher.matches(request)));
         let passthrough = profile.passthrough.as_ref();
         let wanted = passthrough.and_then(|through| request.param(through.wanted?));
         let wanted = wanted.into_iter().flat_map(|list| list.split(','));
@@ -86,8 +85,8 @@ impl Provider {
             extracting: profile
                 .extract
                 .as_ref()
-                .is_some_and(|it| Asks::On(it.param).holds(request)),
-            passes_status: passthrough.is_some_and(|through| through.all.holds(request)),
+                .is_some_and(|it| RequestMatcher::On(it.param).matches(request)),
+            passes_status: passthrough.is_some_and(|through| through.all.matches(request)),
             wanted_statuses: wanted.filter_map(|status| status.trim().parse().ok()).collect(),
         }
     }
@@ -133,14 +132,16 @@ impl Adjustment {
     fn apply(&self, price: Price, request: &Request) -> Price {
         let Price { least, most } = price;
         match *self {
-            Self::Adds(asks, more) if asks.holds(request) => {
+            Self::Adds(matcher, more) if matcher.matches(request) => {
                 Price { least: least + more, most: most + more }
             }
-            Self::MayAdd(asks, more) if asks.holds(request) => Price { least, most: most + more },
-            Self::Costs(asks, own) if asks.holds(request) => {
+            Self::MayAdd(matcher, more) if matcher.matches(request) => {
+                Price { least, most: most + more }
+            }
+            Self::Costs(matcher, own) if matcher.matches(request) => {
                 Price { least: least.max(own), most: most + own }
             }
-            Self::CappedBy(param, when) if when.iter().all(|asks| asks.holds(request)) => {
+            Self::CappedBy(param, when) if when.iter().all(|matcher| matcher.matches(request)) => {
                 // A provider may take 0, or what it cannot read, for no cap at all.
                 let cap = request.param(param).and_then(|cap| cap.parse().ok());
                 let cap = cap.filter(|&cap| cap > 0).unwrap_or(u64::MAX);
@@ -153,18 +154,20 @@ impl Adjustment {
 
 impl Conflict {
     fn found_in(&self, request: &Request) -> Option<String> {
-        let first = |among: &[Asks]| among.iter().copied().find(|asks| asks.holds(request));
+        let first = |among: &[RequestMatcher]| {
+            among.iter().copied().find(|matcher| matcher.matches(request))
+        };
         match *self {
             Self::Needs(dependents, needed) => {
                 let dependent = first(dependents).filter(|_| first(needed).is_none())?;
-                let needed: Vec<String> = needed.iter().map(Asks::to_string).collect();
+                let needed: Vec<String> = needed.iter().map(RequestMatcher::to_string).collect();
                 Some(format!(
                     "{dependent} needs {}; add that, or leave it out",
                     needed.join(" or ")
                 ))
             }
             Self::Excludes(one, others) => {
-                let other = first(others).filter(|_| one.holds(request))?;
+                let other = first(others).filter(|_| one.matches(request))?;
                 Some(format!("{one} cannot go with {other}; leave one of them out"))
             }
         }

@@ -8,8 +8,8 @@ use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use url::Url;
 
 use super::Provider;
-use super::schema::{Asks, Forwarding, Key};
-use crate::request::Request;
+use super::schema::{Forwarding, Key, RequestMatcher};
+use crate::types::Request;
 
 /// Why a provider cannot be addressed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -180,7 +180,10 @@ impl Provider {
     pub fn forwards_headers(self, request: &Request) -> bool {
         self.0.api.as_ref().is_some_and(|api| {
             let Forwarding { param, unless, .. } = api.forwarding;
-            unless.iter().chain([&Asks::On(param)]).any(|asks| asks.holds(request))
+            unless
+                .iter()
+                .chain([&RequestMatcher::On(param)])
+                .any(|matcher| matcher.matches(request))
         })
     }
 }
@@ -195,7 +198,7 @@ impl Forwarding {
     fn must_be_asked_for(&self, request: &Request) -> bool {
         !request.headers().is_empty()
             && request.param(self.param).is_none()
-            && !self.unless.iter().any(|asks| asks.holds(request))
+            && !self.unless.iter().any(|matcher| matcher.matches(request))
     }
 
     /// The name under which the API takes a header for the target, unless that is too long.

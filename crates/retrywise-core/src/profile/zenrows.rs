@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use super::schema::Asks::{self, Is, On};
 use super::schema::Conflict::{self, Excludes, Needs};
+use super::schema::RequestMatcher::{self, Is, On};
 use super::schema::Test::{Between, Billed, Body, Code, CodeLike, Extracting, Not, Status};
 use super::schema::{
     Api, Extract, Fallback, Forwarding, Headers, Key, Passthrough, Profile, Row, Test, Tier,
     permanent, success, tier, transient,
 };
-use crate::verdict::Fault::{Account, Host, Nobody, Provider, Request};
-use crate::verdict::Signal::{BadRequest, Concurrency, DomainRefused};
+use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
+use crate::types::Signal::{BadRequest, Concurrency, DomainRefused};
 
-const BROWSER: Asks = On("js_render");
-const PREMIUM: Asks = On("premium_proxy");
-const AUTO: Asks = Is("mode", "auto");
+const BROWSER: RequestMatcher = On("js_render");
+const PREMIUM: RequestMatcher = On("premium_proxy");
+const AUTO: RequestMatcher = Is("mode", "auto");
 
 /// A target has error codes too, so only these shapes are taken for the API's.
 const OWN_CODE: Test = CodeLike(&[

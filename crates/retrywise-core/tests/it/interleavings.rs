@@ -10,15 +10,15 @@ const CALLS: usize = 80;
 
 struct Caller {
     call: Call,
-    seat: Seat,
+    waiter: Waiter,
     /// When it next acts, unless it is woken first.
     due: Time,
 }
 
-/// A driver that acts only on timers and on the line's wake-ups, as a real one does.
+/// A driver that acts only on timers and on the queue's wake-ups, as a real one does.
 struct World {
     rig: Rig,
-    line: Line<usize>,
+    queue: WaitQueue<usize>,
     callers: Vec<Caller>,
     replies: Vec<Reply>,
 }
@@ -45,10 +45,10 @@ impl World {
             let host = ["a", "a", "b", "c", "d js_render=true", "e mode=auto"];
             let spec = host[rig.rng.random_range(0..host.len())];
             let (call, due) = (rig.call(spec), Time::at(ms(rig.rng.random_range(0..5000))));
-            Caller { seat: Seat::new(call.host()), call, due }
+            Caller { waiter: Waiter::new(call.host()), call, due }
         };
         let callers = (0..CALLS).map(caller).collect();
-        Self { rig, line: Line::default(), callers, replies }
+        Self { rig, queue: WaitQueue::default(), callers, replies }
     }
 
     /// Runs every call to its end, with a check whenever the clock is about to move.
@@ -70,25 +70,25 @@ impl World {
     }
 
     fn act(&mut self, id: usize) -> Option<usize> {
-        let (rig, Caller { call, seat, due }) = (&mut self.rig, &mut self.callers[id]);
+        let (rig, Caller { call, waiter, due }) = (&mut self.rig, &mut self.callers[id]);
         let cancelled = rig.rng.random_ratio(1, 60);
         if cancelled {
             let was_in_flight = call.is_in_flight();
             rig.abandon(call);
-            return if was_in_flight { self.line.freed() } else { self.line.leave(seat) };
+            return if was_in_flight { self.queue.freed() } else { self.queue.leave(waiter) };
         }
         if call.is_in_flight() {
             let reply = &self.replies[rig.rng.random_range(0..self.replies.len())];
             let _ = rig.settle(call, reply);
-            return self.line.freed();
+            return self.queue.freed();
         }
-        let step = rig.next(call, self.line.turn(seat));
+        let step = rig.next(call, self.queue.turn(waiter));
         *due = match step {
             Step::Send { .. } => rig.now + ms(rig.rng.random_range(1..300)),
             Step::Wait(hold) => hold.wait.map_or(Time::NEVER, |wait| rig.now + wait),
             Step::Stop(_) => Time::NEVER,
         };
-        self.line.follow(seat, &step, || id)
+        self.queue.follow(waiter, &step, || id)
     }
 
     fn tries(&self) -> impl Iterator<Item = &[Try]> {
@@ -110,7 +110,7 @@ proptest! {
         assert_eq!((world.rig.usage().spent, world.rig.usage().reserved), (billed, 0));
         // Only timed-out tries still hold slots, and those go before a leaked lease would.
         world.rig.pass(secs(5));
-        assert_eq!((world.rig.usage().in_flight, world.line.waiting()), (0, 0));
+        assert_eq!((world.rig.usage().in_flight, world.queue.waiting()), (0, 0));
     }
 
     #[test]
@@ -140,7 +140,7 @@ proptest! {
     }
 
     #[test]
-    fn no_call_sleeps_in_line_beside_a_slot_that_it_could_take(seed: u64, slots in 1..12u32) {
+    fn no_call_sleeps_in_the_queue_beside_a_slot_that_it_could_take(seed: u64, slots in 1..12u32) {
         let policy = format!(
             "concurrency={slots}; timeout=1; queue_timeout='none';\
              hosts.a.host_concurrency=2; hosts.b.host_concurrency=1; hosts.d.host_concurrency=1"
@@ -149,7 +149,7 @@ proptest! {
             let usage = world.rig.usage();
             assert!(usage.in_flight <= slots);
             let has_room = usage.in_flight < usage.slots;
-            for caller in world.callers.iter().filter(|it| has_room && it.seat.is_taken()) {
+            for caller in world.callers.iter().filter(|it| has_room && it.waiter.is_taken()) {
                 let step = world.rig.next(&mut caller.call.clone(), Turn::Alone);
                 assert!(!matches!(step, Step::Send { .. }), "a wake-up was lost");
             }

@@ -1,12 +1,13 @@
 //! The policy's rules, through the public API and on a virtual clock.
 
+mod batch;
 mod breaker;
 mod budget;
-mod bulk;
+mod fetch;
 mod fleet;
 mod input;
 mod interleavings;
-mod line;
+mod layout;
 mod pause;
 mod policy;
 mod policy_bytes;
@@ -16,4 +17,5 @@ mod rig;
 mod slots;
 mod spend;
 mod state;
+mod wait_queue;
 mod waits;

@@ -1,9 +1,9 @@
 //! Has the store claim requests ahead of the gate, and takes in its replies.
 
-use retrywise_core::Usage;
+use retrywise_core::{Fetch, Usage};
 use tokio::time::Instant;
 
-use super::lanes::{Lane, Stage};
+use super::host_queues::{HostQueue, Stage};
 use super::{Event, Scheduler, Stopped, Task};
 use crate::error::Error;
 use crate::state::State;
@@ -28,7 +28,7 @@ impl Scheduler<'_> {
 
     /// A retry holds its claim until it gets a slot, so they are not all claimed at once.
     pub(super) fn has_room_for_a_retry(&self) -> bool {
-        let staged = self.lanes.counts.of(&[Stage::Claiming, Stage::Ready]);
+        let staged = self.queues.counts.of(&[Stage::Claiming, Stage::Ready]);
         let usage = self.client.usage();
         staged <= self.most_staged(&usage).min(usage.slots.max(1) as usize)
     }
@@ -36,13 +36,13 @@ impl Scheduler<'_> {
     /// After a crash each claim counts as spent, so only those that the cap could pay for are
     /// made. One always is, for the gate to refuse.
     fn most_staged(&self, usage: &Usage) -> usize {
-        let cap = self.client.gate().rules().max_credits().unwrap_or(u64::MAX);
+        let cap = self.client.executor().rules().max_credits().unwrap_or(u64::MAX);
         let left = cap.saturating_sub(usage.spent.credits_at_most()).saturating_sub(usage.reserved);
         left.checked_div(self.dearest).unwrap_or(u64::MAX).clamp(1, MOST_STAGED as u64) as usize
     }
 
     pub(super) fn claim_ahead(&mut self, now: Instant) {
-        let (usage, counts) = (self.client.usage(), self.lanes.counts);
+        let (usage, counts) = (self.client.usage(), self.queues.counts);
         if usage.parked && !self.provider_parked {
             (self.on_event)(Event::Parked(None));
         }
@@ -58,7 +58,7 @@ impl Scheduler<'_> {
                 self.most_staged(&usage).saturating_sub(staged + counts.of(&[Stage::Crowded]));
             self.lookahead.wanted(slots, in_flight, staged, now).min(room)
         };
-        let claims = std::iter::from_fn(|| self.lanes.claim(usage.parked));
+        let claims = std::iter::from_fn(|| self.queues.claim(usage.parked));
         self.ops.extend(claims.take(wanted).map(Op::Claim));
     }
 
@@ -68,8 +68,7 @@ impl Scheduler<'_> {
             Reply::Reclaimed => {
                 if let Some(mut task) = self.reclaiming.pop_front() {
                     self.restage(&mut task, Stage::Ready);
-                    // Its time limit is running.
-                    self.ready.push_front(task);
+                    self.start(task);
                 }
             }
             Reply::SetAside(state, count) => self.tally.end(state, count),
@@ -78,22 +77,25 @@ impl Scheduler<'_> {
     }
 
     fn take_claimed(&mut self, claimed: Claimed) {
-        self.lanes.claimed(&claimed);
-        let (lane, Some(row)) = (claimed.claim.lane, claimed.row) else { return };
+        self.queues.claimed(&claimed);
+        let (queue, Some(row)) = (claimed.claim.queue, claimed.row) else { return };
         match row.fields.request(&row.url, self.defaults) {
             Ok(request) => {
-                if self.lanes.get(lane).is_some_and(|lane| lane.host.is_empty()) {
-                    self.lanes.shift(lane, None, None, |lane| lane.host = request.host().into());
+                if self.queues.get(queue).is_some_and(|queue| queue.host.is_empty()) {
+                    self.queues
+                        .shift(queue, None, None, |queue| queue.host = request.host().into());
                 }
-                let ticket = self.ticket(&request, row.progress);
-                let (id, stage, progress) = (row.id, Stage::Ready, row.progress);
-                let task = Task { id, lane, stage, progress, request, ticket, fell_back: false };
-                self.ready.push_back(Box::new(task));
+                let (executor, progress) = (self.client.executor(), row.progress);
+                let call = self.batch.enrol(executor.rules().call(&request), progress);
+                let ticket = executor.enter(Fetch::new(call, request).with_fallback(true));
+                self.start(
+                    Task { id: row.id, queue, stage: Stage::Ready, progress, ticket }.into(),
+                );
             }
             // It was a usable request when it was stored.
             Err(problem) => {
                 self.ops.push(Op::Unclaim(row.id, State::Pending));
-                self.lanes.shift(lane, Some(Stage::Ready), None, Lane::put_back);
+                self.queues.shift(queue, Some(Stage::Ready), None, HostQueue::put_back);
                 self.stop(Stopped::Disk(Error::Damaged(problem.to_string())));
             }
         }

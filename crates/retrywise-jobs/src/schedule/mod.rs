@@ -1,29 +1,33 @@
 //! Keeps the slots full, host by host.
 //!
-//! A request goes round this loop: its lane's turn comes, the store claims it (`claims`), the gate
-//! lets it through (`dispatch`), it flies, and its result goes to the store (`landing`). Each
-//! decision on the way is the core's.
+//! A request goes round this loop: its host's turn comes (`host_queues`), the store claims it
+//! (`claims`), and the executor runs it (`task`). It comes back to sit out a wait (`waits`), or for
+//! its result to be stored (`completion`). Each decision on the way is the core's.
 
 mod claims;
-mod dispatch;
+mod completion;
 mod events;
-mod landing;
-mod lanes;
+mod host_queues;
 mod lookahead;
+mod task;
+mod waits;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use retrywise::internal::Ticket;
-use retrywise::{Answer, Client};
-use retrywise_core::{Bulk, Reason, Request, Turn, Verdict};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use retrywise::Client;
+use retrywise::internal::Sharing;
+use retrywise_core::Batch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
 pub use self::events::{Event, Interrupt, Progress, Stopped, Waiting};
-use self::lanes::{Lane, Lanes, Sleep, Stage};
+use self::host_queues::{HostQueue, HostQueues, Sleep, Stage};
 use self::lookahead::Lookahead;
+use self::task::{Moved, Returned, Task};
 use crate::row::Defaults;
 use crate::state::State;
 use crate::store::{Loaded, Mark, Op, Tally, Writer};
@@ -31,26 +35,6 @@ use crate::store::{Loaded, Mark, Op, Tally, Writer};
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 /// A shorter wait for another process's slot is only the two taking turns.
 const WORTH_SAYING: Duration = Duration::from_secs(2);
-
-/// A request that the scheduler has taken from the store.
-struct Task {
-    id: i64,
-    lane: i64,
-    stage: Stage,
-    progress: retrywise_core::Progress,
-    request: Request,
-    ticket: Ticket,
-    /// The request is the fallback of the one in the store.
-    fell_back: bool,
-}
-
-/// A try that has ended, and that the gate has settled.
-struct Landed {
-    task: Box<Task>,
-    verdict: Verdict,
-    answer: Option<Answer>,
-    decision: Result<Duration, Reason>,
-}
 
 /// Why nothing more is sent.
 enum Closing {
@@ -60,7 +44,7 @@ enum Closing {
 }
 
 impl Closing {
-    /// A second cause may come while the last tries land. The weightier is the one to report.
+    /// A second cause may come while the last tries end. The weightier is the one to report.
     fn weight(&self) -> u8 {
         match self {
             Self::GaveUp(_) => 0,
@@ -73,22 +57,22 @@ impl Closing {
 
 pub(crate) struct Scheduler<'a> {
     client: &'a Client,
-    bulk: Bulk,
+    batch: Batch,
     defaults: &'a Defaults,
     on_event: &'a mut dyn FnMut(Event<'_>),
     tally: Tally,
-    lanes: Lanes,
+    queues: HostQueues,
     lookahead: Lookahead,
     /// The most that any one try of the job can cost.
     dearest: u64,
     /// Ops for the store, sent together once per turn of the loop.
     ops: Vec<Op>,
     reclaiming: VecDeque<Box<Task>>,
-    ready: VecDeque<Box<Task>>,
-    flights: JoinSet<Landed>,
+    /// The tasks in the executor. They run on the scheduler's own task, so that it hears of an
+    /// answer that stops the run before the freed slot is used.
+    running: FuturesUnordered<LocalBoxFuture<'a, Returned>>,
+    moves: (mpsc::UnboundedSender<Moved>, mpsc::UnboundedReceiver<Moved>),
     backing_off: BTreeMap<(Instant, i64), Box<Task>>,
-    /// When time alone may open the gate for the first ready request.
-    gate_alarm: Option<Instant>,
     /// Since when requests have been ready, with none of this run's own in flight.
     held_up_since: Option<Instant>,
     /// The provider is parked or paused.
@@ -103,27 +87,26 @@ pub(crate) struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     pub(crate) fn new(
         client: &'a Client,
-        bulk: Bulk,
+        batch: Batch,
         defaults: &'a Defaults,
-        pending_lanes: Vec<i64>,
+        pending_queues: Vec<i64>,
         &Loaded { dearest, tally, .. }: &Loaded,
         on_event: &'a mut dyn FnMut(Event<'_>),
     ) -> Self {
         Self {
             client,
-            bulk,
+            batch,
             defaults,
             on_event,
             tally,
-            lanes: Lanes::new(pending_lanes),
+            queues: HostQueues::new(pending_queues),
             lookahead: Lookahead::new(Instant::now()),
             dearest,
             ops: Vec::new(),
             reclaiming: VecDeque::new(),
-            ready: VecDeque::new(),
-            flights: JoinSet::new(),
+            running: FuturesUnordered::new(),
+            moves: mpsc::unbounded_channel(),
             backing_off: BTreeMap::new(),
-            gate_alarm: None,
             held_up_since: None,
             sleep: None,
             provider_parked: false,
@@ -138,12 +121,12 @@ impl<'a> Scheduler<'a> {
         writer: &mut Writer,
         mut interrupt: watch::Receiver<Interrupt>,
     ) -> Option<Stopped> {
-        let bytes_before = self.tally.bytes.saturating_sub(self.client.gate().bytes());
+        let bytes_before = self.tally.bytes.saturating_sub(self.client.executor().bytes());
         let mut next_progress = Instant::now();
         loop {
             self.heed(*interrupt.borrow_and_update());
             let now = Instant::now();
-            self.advance(now).await;
+            self.advance(now);
             if now >= next_progress {
                 next_progress = now + PROGRESS_EVERY;
                 self.show_progress(bytes_before, now);
@@ -153,7 +136,8 @@ impl<'a> Scheduler<'a> {
             }
             let alarm = self.next_alarm().map_or(next_progress, |at| at.min(next_progress));
             tokio::select! {
-                Some(flight) = self.flights.join_next() => self.land(flight),
+                Some(returned) = self.running.next() => self.take_back(returned),
+                Some(moved) = self.moves.1.recv() => self.note(&moved),
                 replies = writer.replies.recv() => match replies {
                     Some(replies) => replies.into_iter().for_each(|reply| self.take_reply(reply)),
                     None => break,
@@ -161,10 +145,7 @@ impl<'a> Scheduler<'a> {
                 Ok(()) = interrupt.changed() => {}
                 () = sleep_until(alarm) => {}
             }
-            // Every answer that has come is heard before anything more is sent.
-            while let Some(flight) = self.flights.try_join_next() {
-                self.land(flight);
-            }
+            self.catch_up();
         }
         self.show_progress(bytes_before, Instant::now());
         let stopped = self.closing.and_then(|closing| match closing {
@@ -179,35 +160,50 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Does all that can be done without waiting.
-    async fn advance(&mut self, now: Instant) {
-        self.lanes.wake(now);
+    fn advance(&mut self, now: Instant) {
+        self.queues.wake(now);
         self.sleep.take_if(|sleep| sleep.until <= now);
-        let gate_is_open = self.dispatch(Turn::Contested).await;
-        if gate_is_open && !self.lanes.have_work() && self.lanes.counts.of(&[Stage::Claiming]) == 0
-        {
-            // No other host wants the free slots.
-            self.dispatch(Turn::Alone).await;
-        }
         if self.closing.is_some() {
-            let backing_off = std::mem::take(&mut self.backing_off).into_values();
-            std::mem::take(&mut self.ready)
-                .into_iter()
-                .chain(backing_off)
-                .for_each(|it| self.put_back(&it));
+            std::mem::take(&mut self.backing_off).values().for_each(|task| self.put_back(task));
         } else {
             self.claim_retries(now);
             self.claim_ahead(now);
         }
+        let is_claiming = self.queues.counts.of(&[Stage::Claiming]) > 0;
+        self.client.executor().set_backlog(is_claiming || self.queues.have_work());
     }
 
-    fn ticket(&self, request: &Request, progress: retrywise_core::Progress) -> Ticket {
-        let gate = self.client.gate();
-        gate.enter(self.bulk.enrol(gate.rules().call(request), progress))
+    /// Hands a claimed task to the executor.
+    fn start(&mut self, task: Box<Task>) {
+        let cancellation = self.queues.cancellation(task.queue);
+        self.running.push(task.run(self.client, cancellation, self.moves.0.clone()).boxed_local());
+    }
+
+    /// Lets the tasks in the executor do what they can, and hears of all that they have done.
+    fn catch_up(&mut self) {
+        while let Some(Some(returned)) = self.running.next().now_or_never() {
+            self.take_back(returned);
+        }
+        self.note_moves();
+    }
+
+    fn note_moves(&mut self) {
+        while let Ok(moved) = self.moves.1.try_recv() {
+            self.note(&moved);
+        }
+    }
+
+    fn note(&mut self, &Moved { queue, from, to }: &Moved) {
+        self.queues.shift(queue, Some(from), Some(to), |it| it.is_parked &= to != Stage::InFlight);
+        if to != Stage::Crowded {
+            self.lookahead.try_started();
+            self.held_up_since = None;
+        }
     }
 
     fn restage(&mut self, task: &mut Task, stage: Stage) {
         let from = std::mem::replace(&mut task.stage, stage);
-        self.lanes.shift(task.lane, Some(from), Some(stage), |_| {});
+        self.queues.shift(task.queue, Some(from), Some(stage), |_| {});
     }
 
     fn back_off(&mut self, mut task: Box<Task>, wait: Duration) {
@@ -218,7 +214,7 @@ impl<'a> Scheduler<'a> {
     /// Returns a request to the store, unsent.
     fn put_back(&mut self, task: &Task) {
         self.ops.push(Op::Unclaim(task.id, State::Pending));
-        self.lanes.shift(task.lane, Some(task.stage), None, Lane::put_back);
+        self.queues.shift(task.queue, Some(task.stage), None, HostQueue::put_back);
     }
 
     fn heed(&mut self, interrupt: Interrupt) {
@@ -227,20 +223,25 @@ impl<'a> Scheduler<'a> {
         }
         if interrupt == Interrupt::Leave {
             // Their requests stay claimed, and so end as they would after a crash.
-            self.flights.abort_all();
+            self.catch_up();
+            self.running.clear();
         }
     }
 
     fn stop(&mut self, why: Stopped) {
-        let closing = Closing::Stopped(why);
+        self.close(Closing::Stopped(why));
+    }
+
+    fn close(&mut self, closing: Closing) {
         if self.closing.as_ref().is_none_or(|earlier| closing.weight() > earlier.weight()) {
             self.closing = Some(closing);
         }
+        self.queues.cancel_all();
     }
 
     fn is_over(&self) -> bool {
-        let at_rest = self.flights.is_empty() && self.lanes.counts.of(&[Stage::Claiming]) == 0;
-        self.lanes.are_finished() || self.closing.is_some() && at_rest
+        let at_rest = self.running.is_empty() && self.queues.counts.of(&[Stage::Claiming]) == 0;
+        self.queues.are_finished() || self.closing.is_some() && at_rest
     }
 
     fn next_alarm(&self) -> Option<Instant> {
@@ -251,11 +252,14 @@ impl<'a> Scheduler<'a> {
             .filter(|_| self.has_room_for_a_retry())
             .map(|&(at, _)| at);
         let sleep = self.sleep.map(|sleep| sleep.until);
-        [retry, sleep, self.gate_alarm, self.lanes.next_alarm()].into_iter().flatten().min()
+        [retry, sleep, self.queues.next_alarm()].into_iter().flatten().min()
     }
 
     fn watch_the_fleet(&mut self) {
-        let outage = self.client.gate().outage();
+        let outage = match self.client.executor().sharing() {
+            Sharing::CutOff(cause) => Some(cause),
+            Sharing::Alone | Sharing::Shared => None,
+        };
         if std::mem::replace(&mut self.fleet_is_away, outage.is_some()) != outage.is_some() {
             (self.on_event)(outage.as_deref().map_or(Event::FleetBack, Event::FleetAway));
         }
@@ -263,18 +267,20 @@ impl<'a> Scheduler<'a> {
 
     fn show_progress(&mut self, bytes_before: u64, now: Instant) {
         self.watch_the_fleet();
-        let bytes = bytes_before + self.client.gate().bytes();
+        let bytes = bytes_before + self.client.executor().bytes();
         if std::mem::replace(&mut self.tally.bytes, bytes) != bytes {
             self.ops.push(Op::Bytes(bytes));
         }
-        let is_idle = self.lanes.counts.of(&[Stage::Flying, Stage::Ready, Stage::BackingOff]) == 0;
+        let is_idle =
+            self.queues.counts.of(&[Stage::InFlight, Stage::Ready, Stage::BackingOff]) == 0;
         let waiting = self.sleep.map(|sleep| sleep.waiting(None, 0, now));
-        let waiting = waiting.or_else(|| self.lanes.waiting(now)).filter(|_| is_idle);
-        let is_held_up = self.flights.is_empty() && !self.ready.is_empty();
+        let waiting = waiting.or_else(|| self.queues.waiting(now)).filter(|_| is_idle);
+        let in_flight = self.queues.counts.of(&[Stage::InFlight, Stage::Probing]);
+        let is_held_up = in_flight == 0 && !self.running.is_empty();
         self.held_up_since = is_held_up.then(|| self.held_up_since.unwrap_or(now));
         let held_up = self.held_up_since.map(|since| now - since).filter(|&it| it >= WORTH_SAYING);
         let waiting = waiting.or(held_up.map(Waiting::for_a_slot));
-        let progress = Progress { tally: &self.tally, in_flight: self.flights.len(), waiting };
+        let progress = Progress { tally: &self.tally, in_flight, waiting };
         (self.on_event)(Event::Progress(progress));
     }
 }

@@ -10,7 +10,7 @@ use super::status::{Tally, spent, tally};
 use crate::error::Error;
 use crate::input::{self, BadLine, Entry, Line, Notes};
 use crate::job::Plan;
-use crate::row::{Defaults, RowFields, identity};
+use crate::row::{Defaults, RowFields};
 
 /// How many invalid lines are kept to show the user. `results.jsonl` has them all.
 const EXAMPLES: usize = 5;
@@ -188,7 +188,7 @@ impl<'a> Loader<'a> {
         request: &Request,
         fields: &RowFields,
     ) -> rusqlite::Result<()> {
-        let identity = identity(request);
+        let identity = request.identity().0;
         let mut find = self.db.prepare_cached("SELECT id FROM requests WHERE identity = ?")?;
         let stored = match find.query_row([identity], |row| row.get(0)).optional()? {
             Some(stored) => stored,

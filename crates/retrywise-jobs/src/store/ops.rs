@@ -14,14 +14,14 @@ const MOST_PER_TRY: u64 = u32::MAX as u64;
 
 /// Ops are applied in the order in which they were sent.
 pub(crate) enum Op {
-    /// Claims a lane's next request. Answered by [`Reply::Claimed`].
+    /// Claims a queue's next request. Answered by [`Reply::Claimed`].
     Claim(Claim),
     /// Claims a held request for its retry. Answered by [`Reply::Reclaimed`].
     Reclaim(i64),
     /// Gives up a claim that no try has used.
     Unclaim(i64, State),
     Record(Box<Record>),
-    /// Sets aside the pending requests of a lane, or of all. Answered by [`Reply::SetAside`].
+    /// Sets aside the pending requests of a queue, or of all. Answered by [`Reply::SetAside`].
     SetAside(Option<i64>, Mark),
     /// These requests' pages are durable.
     Synced(Vec<i64>),
@@ -40,7 +40,7 @@ pub(crate) enum Reply {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Claim {
-    pub(crate) lane: i64,
+    pub(crate) queue: i64,
     /// Requests that wait for a later pass than this are left.
     pub(crate) pass: u32,
     /// A probe is drawn at random from the least tried, whatever their pass.
@@ -52,7 +52,7 @@ pub(crate) struct Claim {
 pub(crate) struct Claimed {
     pub(crate) claim: Claim,
     pub(crate) row: Option<Row>,
-    /// The earliest pass for which the lane still has a request.
+    /// The earliest pass for which the queue still has a request.
     pub(crate) next_pass: Option<u32>,
 }
 
@@ -94,8 +94,8 @@ impl Op {
             Self::Reclaim(id) => {
                 return put(db, *id, State::Claimed).map(|()| Some(Reply::Reclaimed));
             }
-            Self::SetAside(lane, mark) => {
-                return set_aside(db, *lane, mark).map(|it| Some(Reply::SetAside(mark.state, it)));
+            Self::SetAside(queue, mark) => {
+                return set_aside(db, *queue, mark).map(|it| Some(Reply::SetAside(mark.state, it)));
             }
             Self::Unclaim(id, state) => put(db, *id, *state)?,
             Self::Record(record) => record.apply(db)?,
@@ -132,7 +132,7 @@ impl Claim {
             "SELECT id, passes, tries FROM requests WHERE state = 'pending' AND lane = ?
              ORDER BY passes, tries, id LIMIT 2",
         )?;
-        let mut front = select.query_map([self.lane], |row| <(i64, u32, u64)>::try_from(row))?;
+        let mut front = select.query_map([self.queue], |row| <(i64, u32, u64)>::try_from(row))?;
         let (first, second) = (front.next().transpose()?, front.next().transpose()?);
         drop(front);
         let pass_of = |(_, passes, _)| passes;
@@ -156,9 +156,9 @@ impl Claim {
         let id = |row: &rusqlite::Row<'_>| row.get::<_, i64>(0);
         let mut last = db.prepare_cached(&format!("SELECT max(id) {PEERS}"))?;
         let pivot =
-            rand::random_range(first..=last.query_row(params![self.lane, passes, tries], id)?);
+            rand::random_range(first..=last.query_row(params![self.queue, passes, tries], id)?);
         let mut next = db.prepare_cached(&format!("SELECT min(id) {PEERS} AND id >= ?"))?;
-        next.query_row(params![self.lane, passes, tries, pivot], id)
+        next.query_row(params![self.queue, passes, tries, pivot], id)
     }
 }
 
@@ -229,13 +229,13 @@ pub(super) fn mark_done(db: &Connection, id: i64) -> rusqlite::Result<()> {
     db.prepare_cached(update)?.execute([id]).map(drop)
 }
 
-fn set_aside(db: &Connection, lane: Option<i64>, mark: &Mark) -> rusqlite::Result<u64> {
+fn set_aside(db: &Connection, queue: Option<i64>, mark: &Mark) -> rusqlite::Result<u64> {
     let mut update = db.prepare_cached(
         "UPDATE requests SET state = ?1, reason = ?2, status = iif(?4 IS NULL, status, ?3),
              code = coalesce(?4, code), ended = ?5
          WHERE state = 'pending' AND lane BETWEEN ?6 AND ?7",
     )?;
-    let (first, last) = lane.map_or((0, i64::MAX), |lane| (lane, lane));
+    let (first, last) = queue.map_or((0, i64::MAX), |queue| (queue, queue));
     let reason = mark.reason.map(Reason::name);
     let values = params![mark.state, reason, mark.status(), mark.code(), now_millis(), first, last];
     update.execute(values).map(|count| count as u64)

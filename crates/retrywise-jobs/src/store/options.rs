@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use retrywise_core::Provider;
+use retrywise_core::{Identity, Provider};
 use serde::{Deserialize, Serialize};
 
-use crate::row::{Fields, digest};
+use crate::row::Fields;
 
 /// Headers, cookies and the body may hold secrets, so only their digests are kept.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub(super) struct Options {
 
 impl Options {
     pub(super) fn new(provider: Provider, defaults: &Fields) -> Self {
-        let hidden = |secret: &[u8]| BASE64_STANDARD.encode(digest([secret]));
+        let hidden = |secret: &[u8]| BASE64_STANDARD.encode(Identity::of([secret]).0);
         let mut headers = BTreeMap::<_, Vec<_>>::new();
         for (name, value) in &defaults.headers {
             headers.entry(name.to_ascii_lowercase()).or_default().push(hidden(value.as_bytes()));

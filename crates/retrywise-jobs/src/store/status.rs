@@ -178,7 +178,7 @@ pub(super) fn spent(db: &Connection, all: &Tally, rules: &Rules) -> rusqlite::Re
 }
 
 /// The lanes that have work, in the order in which the input first named them.
-pub(crate) fn pending_lanes(db: &Connection) -> rusqlite::Result<Vec<i64>> {
+pub(crate) fn pending_queues(db: &Connection) -> rusqlite::Result<Vec<i64>> {
     let select = "SELECT DISTINCT lane FROM requests WHERE state = 'pending' ORDER BY lane";
     db.prepare(select)?.query_map([], |row| row.get(0))?.collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rand::SeedableRng;
-use retrywise_core::{Call, Cost, Desk, Failure, Outcome, Reason, Rules, Seat, Step, Verdict};
+use retrywise_core::{Action, Cost, Engine, Failure, Fetch, Outcome, Reason, Rules, Verdict};
 
 use super::agenda::Agenda;
 use super::traffic::{Pages, arrivals};
@@ -41,12 +41,11 @@ impl Run {
     }
 }
 
-/// A place in [`Engine::callers`]. It is used again once its call has ended.
+/// A place in [`Simulation::callers`]. It is used again once its call has ended.
 type CallerId = usize;
 
 struct Caller {
-    call: Call,
-    seat: Seat,
+    fetch: Fetch,
     page: usize,
     process: usize,
     /// Names the wait that it is in. An alarm set for an earlier wait does nothing.
@@ -58,22 +57,22 @@ enum Event {
     Alarm { caller: CallerId, wait: u64 },
     Refusal { caller: CallerId, problem: Box<Problem> },
     Timeout { caller: CallerId },
-    Landing(Box<Landing>),
+    Completion(Box<Completion>),
 }
 
 /// The end of a try at the provider, whose caller may have timed out by then.
-struct Landing {
+struct Completion {
     flight: Flight,
     caller: Option<CallerId>,
     is_retry: bool,
 }
 
-pub(super) struct Engine<'a> {
+pub(super) struct Simulation<'a> {
     setup: &'a Setup,
     rules: Rules,
     agenda: Agenda<Event>,
     rng: Generator,
-    desks: Vec<Desk<CallerId>>,
+    engines: Vec<Engine<CallerId>>,
     callers: Vec<Caller>,
     vacant: Vec<CallerId>,
     waits: u64,
@@ -83,14 +82,14 @@ pub(super) struct Engine<'a> {
     run: Run,
 }
 
-impl<'a> Engine<'a> {
+impl<'a> Simulation<'a> {
     pub(super) fn new(setup: &'a Setup, rules: Rules) -> Self {
         let model = Model::new(setup.scenario).seed(setup.seed).latency(setup.latency);
         Self {
             setup,
             agenda: Agenda::new(),
             rng: Generator::seed_from_u64(setup.seed),
-            desks: (0..setup.processes).map(|_| Desk::new(&rules)).collect(),
+            engines: (0..setup.processes).map(|_| Engine::new(&rules)).collect(),
             rules,
             callers: Vec::new(),
             vacant: Vec::new(),
@@ -136,10 +135,10 @@ impl<'a> Engine<'a> {
                 }
                 Event::Timeout { caller } => {
                     let outcome = Outcome::failure(Failure::ReadTimeout, None);
-                    let verdict = self.callers[caller].call.judge(outcome, self.agenda.now());
+                    let verdict = self.callers[caller].fetch.judge(outcome, self.agenda.now());
                     self.settle(caller, verdict);
                 }
-                Event::Landing(landing) => self.land(*landing),
+                Event::Completion(completion) => self.complete(*completion),
             }
         }
         Run { policy, bill: self.account.bill(self.agenda.elapsed()).total, ..self.run }
@@ -148,9 +147,9 @@ impl<'a> Engine<'a> {
     fn begin(&mut self, client: u32) {
         let page = self.run.calls as usize;
         self.run.calls += 1;
-        let call = self.rules.call(self.pages.request(page));
-        let process = client as usize % self.desks.len();
-        let caller = Caller { seat: Seat::new(call.host()), call, page, process, wait: 0 };
+        let fetch = self.rules.fetch(self.pages.request(page).clone());
+        let process = client as usize % self.engines.len();
+        let caller = Caller { fetch, page, process, wait: 0 };
         let id = self.vacant.pop().unwrap_or(self.callers.len());
         match self.callers.get_mut(id) {
             Some(place) => *place = caller,
@@ -161,15 +160,19 @@ impl<'a> Engine<'a> {
 
     fn step(&mut self, id: CallerId) {
         self.waits += 1;
-        let Caller { call, seat, process, wait, .. } = &mut self.callers[id];
+        let Caller { fetch, process, wait, .. } = &mut self.callers[id];
         *wait = self.waits;
-        let (step, woken) = self.desks[*process].next(call, seat, || id, self.agenda.now());
-        match step {
-            Step::Send { timeout } => self.send(id, timeout),
-            Step::Wait(hold) => hold.wait.into_iter().for_each(|wait| self.wake(id, wait)),
-            Step::Stop(reason) => self.end(id, reason),
-        }
+        let (action, woken) = self.engines[*process].next(fetch, || id, self.agenda.now());
+        self.act(id, action);
         woken.into_iter().for_each(|next| self.wake(next, Duration::ZERO));
+    }
+
+    fn act(&mut self, id: CallerId, action: Action) {
+        match action {
+            Action::Send(attempt) => self.send(id, attempt.timeout),
+            Action::Wait(hold) => hold.wait.into_iter().for_each(|wait| self.wake(id, wait)),
+            Action::Stop(reason) => self.end(id, reason),
+        }
     }
 
     fn wake(&mut self, caller: CallerId, after: Duration) {
@@ -177,7 +180,7 @@ impl<'a> Engine<'a> {
     }
 
     fn send(&mut self, caller: CallerId, timeout: Duration) {
-        let (Caller { call, page, .. }, now) = (&self.callers[caller], self.agenda.elapsed());
+        let (Caller { fetch, page, .. }, now) = (&self.callers[caller], self.agenda.elapsed());
         let flight = match self.account.admit(self.pages.order(*page), now) {
             Ok(flight) => flight,
             Err(problem) => {
@@ -185,17 +188,17 @@ impl<'a> Engine<'a> {
                 return self.agenda.after(Duration::ZERO, refusal);
             }
         };
-        let (latency, is_retry) = (flight.answer().latency, !call.tries().is_empty());
+        let (latency, is_retry) = (flight.answer().latency, !fetch.call().tries().is_empty());
         self.run.load.rise(is_retry, now);
         let in_time = latency <= timeout;
         if !in_time {
             self.agenda.after(timeout, Event::Timeout { caller });
         }
-        let landing = Landing { flight, caller: in_time.then_some(caller), is_retry };
-        self.agenda.after(latency, Event::Landing(Box::new(landing)));
+        let completion = Completion { flight, caller: in_time.then_some(caller), is_retry };
+        self.agenda.after(latency, Event::Completion(Box::new(completion)));
     }
 
-    fn land(&mut self, Landing { flight, caller, is_retry }: Landing) {
+    fn complete(&mut self, Completion { flight, caller, is_retry }: Completion) {
         // As in the sandbox, free slots are counted while the try still holds its own.
         let (answer, free_slots, now) = (flight.answer(), self.free(), self.agenda.elapsed());
         self.account.finish(flight, caller.is_none(), now);
@@ -207,23 +210,20 @@ impl<'a> Engine<'a> {
 
     fn answer(&mut self, id: CallerId, answer: Answer, free_slots: u32) {
         let outcome = self.wire.outcome(answer, free_slots);
-        let verdict = self.callers[id].call.judge(outcome, self.agenda.now());
+        let verdict = self.callers[id].fetch.judge(outcome, self.agenda.now());
         self.settle(id, verdict);
     }
 
     fn settle(&mut self, id: CallerId, verdict: Verdict) {
-        let Caller { call, process, .. } = &mut self.callers[id];
-        let (decision, woken) =
-            self.desks[*process].settle(call, verdict, &mut self.rng, self.agenda.now());
+        let Caller { fetch, process, .. } = &mut self.callers[id];
+        let (action, woken) =
+            self.engines[*process].settle(fetch, verdict, &mut self.rng, self.agenda.now());
         woken.into_iter().for_each(|next| self.wake(next, Duration::ZERO));
-        match decision {
-            Ok(wait) => self.wake(id, wait),
-            Err(reason) => self.end(id, reason),
-        }
+        self.act(id, action);
     }
 
     fn end(&mut self, id: CallerId, reason: Reason) {
-        let tries = self.callers[id].call.tries();
+        let tries = self.callers[id].fetch.call().tries();
         self.run.counted_tries += tries.len() as u64;
         self.run.counted_cost += tries.iter().map(|each| each.verdict.cost).sum();
         *self.run.reasons.entry(reason.name()).or_default() += 1;

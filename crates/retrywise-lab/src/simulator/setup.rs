@@ -5,7 +5,7 @@ use std::{panic, thread};
 
 use retrywise_core::{Policy, PolicyError, Provider, Rules};
 
-use super::engine::Engine;
+use super::engine::Simulation;
 use super::{Contender, Run};
 use crate::Scenario;
 
@@ -86,7 +86,7 @@ impl Setup {
         };
         let resolved = contenders.iter().map(resolve).collect::<Result<Vec<_>, PolicyError>>()?;
         Ok(thread::scope(|scope| {
-            let start = |(name, rules)| scope.spawn(move || Engine::new(self, rules).run(name));
+            let start = |(name, rules)| scope.spawn(move || Simulation::new(self, rules).run(name));
             let running: Vec<_> = resolved.into_iter().map(start).collect();
             let ended = running.into_iter().map(|thread| thread.join());
             ended.map(|run| run.unwrap_or_else(|cause| panic::resume_unwind(cause))).collect()

@@ -1,31 +1,42 @@
-//! Makes a caller's call: sends each try that the gate admits, for as long as the caller stays.
+//! Runs a caller's fetch for as long as the caller stays, and turns its end into a reply.
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use http::HeaderValue;
-use retrywise::internal::Ticket;
-use retrywise::{Charge, Fault, Fix, Reason, Report};
+use retrywise::internal::{Fetched, Observer, Sender, Sent, Sharing, Ticket};
+use retrywise::{Charge, Fault, Reason, Report};
+use retrywise_core::{Attempt, Fetch, Identity};
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 
 use super::headers::{self, KEPT, REASON, TRIES};
 use super::keys::Account;
 use super::problem::{Code, Problem};
 use super::scrape::Scrape;
-use super::{Digest, Reply, Shared};
+use super::{Reply, Shared};
 
 /// One request for a page, and whose it is.
 pub(super) struct Call {
-    pub(super) shared: Arc<Shared>,
-    pub(super) account: Arc<Account>,
-    pub(super) scrape: Scrape,
+    shared: Arc<Shared>,
+    account: Arc<Account>,
+    scrape: Scrape,
+    /// Cancelled when the caller leaves, or the gateway drains.
+    cancellation: CancellationToken,
+    is_in_flight: AtomicBool,
 }
 
-/// A whole answer, or the transport's account of why none came.
-type Outcome = Result<Reply, String>;
+/// The fetch in the executor. It owns all that it needs, so that it can outlive its caller.
+type Running = Pin<Box<dyn Future<Output = (Ticket, Fetched<Reply>)> + Send>>;
 
 impl Call {
+    pub(super) fn new(shared: Arc<Shared>, account: Arc<Account>, scrape: Scrape) -> Arc<Self> {
+        let (cancellation, is_in_flight) = (shared.draining.child_token(), false.into());
+        Arc::new(Self { shared, account, scrape, cancellation, is_in_flight })
+    }
+
     /// Dropping this future ends the call, but lets a try in flight finish.
     pub(super) async fn make(self: Arc<Self>) -> Reply {
         let shared = &*self.shared;
@@ -34,39 +45,21 @@ impl Call {
             reply.headers_mut().insert(KEPT, HeaderValue::from_static("true"));
             return reply;
         }
-        let gate = self.account.client.gate();
-        let mut ticket = Box::new(gate.enter(gate.rules().call(&self.scrape.request)));
-        let mut last = None;
-        while ticket.call().reason().is_none() {
-            let admitted = shared.draining.run_until_cancelled(ticket.admitted(|_| {})).await;
-            let Some(Ok(timeout)) = admitted else { break };
-            let landing = Box::pin(self.clone().send_try(ticket, timeout));
-            let (back, outcome) = Flight { call: &self, landing: Some(landing) }.land().await;
-            (ticket, last) = (back, Some(outcome));
-        }
-        self.end(&ticket, last)
+        let mut caller = Caller { call: &self, running: None };
+        let (ticket, fetched) = caller.running.insert(Box::pin(self.clone().run())).await;
+        self.end(&ticket, fetched)
     }
 
-    async fn send_try(
-        self: Arc<Self>,
-        mut ticket: Box<Ticket>,
-        timeout: Duration,
-    ) -> (Box<Ticket>, Outcome) {
-        let (client, Scrape { request, query, headers }) = (&self.account.client, &self.scrape);
-        let (verdict, outcome) =
-            client.relay_try(&ticket, request, query, headers.clone(), timeout).await;
-        if outcome.is_ok() && verdict.fault != Fault::Account {
-            self.account.worked();
-        }
-        self.shared.metrics.tried(&verdict);
-        // The ticket remembers the decision.
-        let _ = ticket.settle(verdict).await;
-        (ticket, outcome)
+    async fn run(self: Arc<Self>) -> (Ticket, Fetched<Reply>) {
+        let executor = self.account.client.executor();
+        let mut ticket = executor.enter(executor.rules().fetch(self.scrape.request.clone()));
+        let fetched = ticket.run(&mut &*self, &mut &*self).await;
+        (ticket, fetched)
     }
 
-    fn end(&self, ticket: &Ticket, last: Option<Outcome>) -> Reply {
-        let report = ticket.report();
-        let (reason, tries) = (ticket.call().reason(), report.tries().len());
+    fn end(&self, ticket: &Ticket, Fetched { reason, answer, detail }: Fetched<Reply>) -> Reply {
+        let report = ticket.fetch().report();
+        let tries = report.tries().len();
         let (name, host) = (reason.map_or("draining", Reason::name), self.scrape.request.host());
         self.shared.metrics.ended(name);
         if reason == Some(Reason::Success) {
@@ -75,14 +68,14 @@ impl Call {
             let verdict = report.verdict().map(tracing::field::display);
             tracing::info!(host, tries, reason = name, verdict, "call");
         }
-        let mut reply = match last {
+        let mut reply = match answer.filter(|_| detail.is_none()) {
             // That answer was one to retry, and would have the caller knock on the cap again.
-            Some(Ok(mut answer)) if reason != Some(Reason::SpendCap) => {
+            Some(mut answer) if reason != Some(Reason::SpendCap) => {
                 headers::clean_answer(answer.headers_mut());
                 answer
             }
-            last => {
-                let problem = self.problem(reason, &report, last.and_then(Result::err));
+            _ => {
+                let problem = self.problem(reason, &report, detail);
                 self.shared.metrics.problem(problem.code);
                 problem.reply()
             }
@@ -95,7 +88,7 @@ impl Call {
     /// What to say where the provider's answer cannot speak for us.
     fn problem(&self, reason: Option<Reason>, report: &Report, cause: Option<String>) -> Problem {
         let was_free = report.tries().iter().all(|each| each.verdict.charge == Charge::No);
-        let is_cut_off = self.account.client.gate().fleet().is_some_and(|it| !it.is_connected());
+        let is_cut_off = matches!(self.account.client.executor().sharing(), Sharing::CutOff(_));
         let code = match reason {
             _ if !was_free => Code::MaybeCharged,
             None => return Code::Draining.into(),
@@ -109,50 +102,67 @@ impl Call {
         code.because(format!("{report}{cause}")).retry_after(report.retry_after())
     }
 
-    fn identity(&self) -> Digest {
+    fn identity(&self) -> Identity {
         self.scrape.identity(self.account.client.provider(), &self.account.digest)
     }
 
-    /// Sees a try through after its caller has left, and starts no other.
-    fn orphan(self: Arc<Self>, landing: Landing, runtime: &Handle) {
+    /// Sees a try through after its caller has left.
+    fn orphan(self: Arc<Self>, running: Running, runtime: &Handle) {
+        self.cancellation.cancel();
         let shared = self.shared.clone();
         let id = shared.orphans.adopt(self.identity());
         let finish = async move {
-            let (ticket, outcome) = landing.await;
-            // A free failure is not kept: the next caller is better served by a try of its own.
-            let is_paid = ticket.call().tries().last().is_some_and(|last| {
-                last.verdict.fix == Fix::Success || last.verdict.charge != Charge::No
-            });
-            self.shared.orphans.land(id, is_paid.then(|| self.end(&ticket, Some(outcome))));
+            let (ticket, fetched) = running.await;
+            let reply = ticket.fetch().is_worth_keeping().then(|| self.end(&ticket, fetched));
+            self.shared.orphans.finish(id, reply);
         };
         shared.metrics.try_orphaned();
         shared.tasks.spawn_on(finish, runtime);
     }
 }
 
-type Landing = Pin<Box<dyn Future<Output = (Box<Ticket>, Outcome)> + Send>>;
+impl Sender for &Call {
+    type Answer = Reply;
 
-/// A try in flight. It runs in its caller's task, and gets one of its own only if that is dropped.
-struct Flight<'a> {
-    call: &'a Arc<Call>,
-    landing: Option<Landing>,
-}
-
-impl Flight<'_> {
-    async fn land(mut self) -> (Box<Ticket>, Outcome) {
-        let landed = self.landing.as_mut().expect("a flight starts with its landing").await;
-        self.landing = None;
-        landed
+    async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Reply>> {
+        let (client, Scrape { query, headers, .. }) = (&self.account.client, &self.scrape);
+        let (verdict, result) = client.relay_try(ticket, query, headers.clone(), attempt).await;
+        if result.is_ok() && verdict.fault != Fault::Account {
+            self.account.worked();
+        }
+        self.shared.metrics.tried(&verdict);
+        Some((verdict, result))
     }
 }
 
-impl Drop for Flight<'_> {
+impl Observer for &Call {
+    fn cancellation(&self) -> Option<&CancellationToken> {
+        Some(&self.cancellation)
+    }
+
+    fn sending(&mut self, _: &Fetch) {
+        self.is_in_flight.store(true, Relaxed);
+    }
+
+    fn tried(&mut self, _: &Fetch) {
+        self.is_in_flight.store(false, Relaxed);
+    }
+}
+
+/// A fetch runs in its caller's task, and gets one of its own only if that is dropped mid-try.
+struct Caller<'a> {
+    call: &'a Arc<Call>,
+    running: Option<Running>,
+}
+
+impl Drop for Caller<'_> {
     fn drop(&mut self) {
-        if let Some(landing) = self.landing.take()
+        if let Some(running) = self.running.take()
+            && self.call.is_in_flight.load(Relaxed)
             && !std::thread::panicking()
             && let Ok(runtime) = Handle::try_current()
         {
-            self.call.clone().orphan(landing, &runtime);
+            self.call.clone().orphan(running, &runtime);
         }
     }
 }

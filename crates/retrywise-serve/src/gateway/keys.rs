@@ -32,7 +32,7 @@ impl Account {
 
     /// Whether forgetting it would reset a spend cap, or free slots that the provider still holds.
     fn must_be_remembered(&self) -> bool {
-        let (rules, usage) = (self.client.gate().rules(), self.client.usage());
+        let (rules, usage) = (self.client.executor().rules(), self.client.usage());
         // Even a made-up key costs bytes, and must not hold its place for that.
         let spent_bytes = self.works() && usage.spent.bytes > 0;
         usage.in_flight > 0

@@ -9,6 +9,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use retrywise::Verdict;
+use retrywise::internal::Sharing;
 
 use super::Shared;
 use super::problem::Code;
@@ -80,8 +81,10 @@ impl Metrics {
         ] {
             all.register(name, help, ConstCounter::new(total));
         }
-        let fleet = shared.upstream.gate().fleet().map(|fleet| {
-            ("fleet_connected", "Whether the fleet's server answers", fleet.is_connected().into())
+        let sharing = shared.upstream.executor().sharing();
+        let fleet = (sharing != Sharing::Alone).then(|| {
+            let is_connected = sharing == Sharing::Shared;
+            ("fleet_connected", "Whether the fleet's server answers", is_connected.into())
         });
         let gauges = [
             ("callers", "Callers waiting for an answer", shared.callers.used()),

@@ -53,7 +53,7 @@ async fn provider(State(shared): State<Arc<Shared>>, request: Request) -> Respon
 
 async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem> {
     let (Parts { method, uri, mut headers, .. }, body) = request.into_parts();
-    let (provider, rules) = (shared.upstream.provider(), shared.upstream.gate().rules());
+    let (provider, rules) = (shared.upstream.provider(), shared.upstream.executor().rules());
     let route = route(uri.path(), &shared.base_path).ok_or(Code::NoRoute)?;
     let query = Query::read(provider, uri.query().unwrap_or_default())?;
     let key = query.key(&headers)?;
@@ -70,7 +70,7 @@ async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem>
     let scrape = Scrape::new(provider, &key, &method, query, headers, body)?;
     rules.check_size(&scrape.request).map_err(|_| Code::UrlTooLong)?;
     let account = shared.keys.account(&shared.upstream, &key)?;
-    Ok(Arc::new(Call { shared: shared.clone(), account, scrape }).make().await)
+    Ok(Call::new(shared.clone(), account, scrape).make().await)
 }
 
 /// The part of the path after the provider's own, which is empty for a request for a page.
@@ -89,7 +89,7 @@ fn route<'a>(path: &'a str, base_path: &str) -> Option<&'a str> {
 
 /// The whole body, which counts as held from when each piece arrives until it is dropped.
 async fn read_body(shared: &Shared, mut body: Body) -> Result<Bytes, Problem> {
-    let limit = shared.upstream.gate().rules().max_body_bytes().min(shared.limits.held_bytes);
+    let limit = shared.upstream.executor().rules().max_body_bytes().min(shared.limits.held_bytes);
     if body.size_hint().lower() > limit {
         return Err(Code::BodyTooLarge.into());
     }

@@ -6,8 +6,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, RANGE};
 use http::{HeaderMap, HeaderValue, Method};
 use retrywise::{Provider, RequestError};
-use retrywise_core::Request;
-use sha2::{Digest as _, Sha256};
+use retrywise_core::{Identity, Request};
 
 use super::Digest;
 use super::headers::API_KEY;
@@ -115,23 +114,17 @@ impl Scrape {
         Ok(Self { request, query: query.written, headers })
     }
 
-    /// The same for two requests only if the answer to one is an answer to the other. Headers
-    /// that stop at the provider, such as a trace's id, make no difference.
-    pub(super) fn identity(&self, provider: Provider, key: &Digest) -> Digest {
+    /// Headers that stop at the provider, such as a trace's id, make no difference.
+    pub(super) fn identity(&self, provider: Provider, key: &Digest) -> Identity {
         let all_matter = provider.forwards_headers(&self.request);
         let matters = |name| all_matter || [ACCEPT_ENCODING, CONTENT_TYPE, RANGE].contains(name);
-        let mut headers: Vec<_> = self.headers.iter().filter(|(name, _)| matters(*name)).collect();
-        headers.sort_by_key(|(name, _)| name.as_str());
-
-        let Self { request, query, .. } = self;
-        let parts = [key, request.method().as_str().as_bytes(), query.as_bytes(), request.body()];
-        let headers = headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
-        let mut hash = Sha256::new();
-        for part in parts.into_iter().chain(headers) {
-            hash.update(part.len().to_le_bytes());
-            hash.update(part);
+        let mut request = self.request.clone();
+        for (name, value) in self.headers.iter().filter(|(name, _)| matters(*name)) {
+            // It came out of a header map, so it fits in one.
+            let _ = request.add_header(name.as_str(), value.as_bytes());
         }
-        hash.finalize().into()
+        // The request has only one of each parameter, and the query has them as they are sent.
+        request.identity().within(key).within(self.query.as_bytes())
     }
 }
 

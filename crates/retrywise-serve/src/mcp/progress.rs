@@ -22,20 +22,12 @@ pub(super) async fn follow(
     context: &RequestContext<RoleServer>,
 ) -> Result<Response, NoPage> {
     let (sender, activity) = watch::channel(Activity::Starting);
-    let mut call = request.watch(sender).into_future();
-    tokio::select! {
-        biased;
-        // Dropping the narrator's receiver is what stops the call.
-        _ = context.ct.run_until_cancelled(narrate(activity, context)) => {}
-        ended = &mut call => return Ok(ended?),
-    }
-    Ok(call.await?)
+    let call = request.watch(sender, context.ct.clone()).send();
+    Ok(tokio::join!(call, context.ct.run_until_cancelled(narrate(activity, context))).0?)
 }
 
 async fn narrate(mut activity: watch::Receiver<Activity>, context: &RequestContext<RoleServer>) {
-    let Some(token) = context.meta.get_progress_token() else {
-        return std::future::pending().await;
-    };
+    let Some(token) = context.meta.get_progress_token() else { return };
     let (mut notices, mut last_cause) = (0.0, None);
     loop {
         let is_heartbeat = match timeout(HEARTBEAT, activity.changed()).await {
@@ -48,7 +40,7 @@ async fn narrate(mut activity: watch::Receiver<Activity>, context: &RequestConte
             Activity::Starting | Activity::Trying => None,
         };
         let cause = hold.map(|hold| hold.cause);
-        // A call in line wakes often, and a try that starts is no news.
+        // A call in the queue wakes often, and a try that starts is no news.
         let is_news = cause.is_some() && (cause != last_cause || cause == Some(Cause::Backoff));
         last_cause = cause;
         if is_news || is_heartbeat {
@@ -67,6 +59,8 @@ fn describe(hold: Hold) -> String {
         Cause::Backoff => format!("The last try failed; waiting {seconds:.1} s to retry"),
         Cause::HostPaused => format!("The site asked for a pause; waiting {seconds:.1} s"),
         Cause::AccountPaused => format!("The API asked for a pause; waiting {seconds:.1} s"),
+        Cause::HostParked => "The site keeps failing; waiting for it to recover".to_owned(),
+        Cause::ProviderParked => "The API keeps failing; waiting for it to recover".to_owned(),
         Cause::PlanFull => "Waiting for a slot: others on this plan hold them all".to_owned(),
         Cause::Spend => "Waiting for other calls to end, to stay under the spend cap".to_owned(),
         _ => "Waiting for a free slot".to_owned(),

@@ -16,7 +16,7 @@ pub(super) fn tool() -> Tool {
 }
 
 pub(super) fn result(client: &Client) -> CallToolResult {
-    let (usage, cap) = (client.usage(), client.gate().rules().max_credits());
+    let (usage, cap) = (client.usage(), client.executor().rules().max_credits());
     let taken = usage.spent.credits_at_most().saturating_add(usage.reserved);
     CallToolResult::structured(json!({
         "credits": usage.spent.credits,

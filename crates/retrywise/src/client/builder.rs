@@ -8,8 +8,9 @@ use std::{env, fmt, io};
 use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
 
 use super::{Client, Inner, OnRetry};
+use crate::backend::{InProcess, Store};
 use crate::error::Error;
-use crate::gate::Gate;
+use crate::executor::Executor;
 use crate::transport::{Proxies, Resolver, Settings, SetupError, Transport};
 
 /// Sets a client up. `C` is the client that `build` makes.
@@ -22,8 +23,7 @@ pub struct ClientBuilder<C = Client> {
     base_url: Option<String>,
     proxy: Option<String>,
     proxy_from_env: bool,
-    #[cfg(feature = "fleet")]
-    fleet: Option<crate::Fleet>,
+    store: Arc<dyn Store>,
     settings: Settings,
     on_retry: Option<OnRetry>,
     makes: PhantomData<fn() -> C>,
@@ -38,8 +38,7 @@ impl<C> ClientBuilder<C> {
             base_url: None,
             proxy: None,
             proxy_from_env: false,
-            #[cfg(feature = "fleet")]
-            fleet: None,
+            store: Arc::new(InProcess),
             settings: Settings::default(),
             on_retry: None,
             makes: PhantomData,
@@ -77,7 +76,7 @@ impl<C> ClientBuilder<C> {
     /// clients that have this key.
     #[cfg(feature = "fleet")]
     pub fn fleet(self, fleet: crate::Fleet) -> Self {
-        Self { fleet: Some(fleet), ..self }
+        Self { store: Arc::new(fleet), ..self }
     }
 
     /// Trusts this certificate, in DER, besides the system's roots.
@@ -105,28 +104,24 @@ impl<C> ClientBuilder<C> {
         let rules = Rules::new(self.provider, &self.policy)?;
         let key = self.api_key.or_else(|| env::var(self.provider.key_variable()?).ok());
         let endpoint = Endpoint::new(self.provider, key.as_deref(), self.base_url.as_deref())?;
-        #[cfg(feature = "fleet")]
-        let gate = {
-            let proxy = self.proxy.as_ref().filter(|_| !self.provider.is_api());
-            let secret = proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into());
-            Gate::in_fleet(rules, self.fleet.as_ref(), &secret)
-        };
-        #[cfg(not(feature = "fleet"))]
-        let gate = Gate::new(rules);
+        let proxy = self.proxy.as_ref().filter(|_| !self.provider.is_api());
+        let secret = proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into());
+        let executor = Executor::in_store(rules, &*self.store, &secret);
         let transport = Transport::new(Settings {
             follow_redirects: !self.provider.is_api(),
-            timeout: gate.rules().shortest_timeout(),
-            max_answer_bytes: gate.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX),
+            timeout: executor.rules().shortest_timeout(),
+            max_answer_bytes: executor.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX),
             proxies: match &self.proxy {
                 Some(url) => Proxies::only(url)?,
                 None if self.proxy_from_env => Proxies::from_env()?,
                 None => Proxies::default(),
             },
-            meter: gate.meter().clone(),
+            meter: executor.meter().clone(),
             ..self.settings
         })?;
         Ok(Client(Arc::new(Inner {
-            gate,
+            executor,
+            store: self.store,
             endpoint,
             transport,
             is_guest: false,

@@ -1,9 +1,9 @@
 //! The async client.
 
 mod builder;
-mod call;
 mod relay;
 mod request;
+mod send;
 mod watch;
 
 use std::fmt;
@@ -14,7 +14,8 @@ use retrywise_core::{Endpoint, Provider, Try, Usage};
 pub use self::builder::ClientBuilder;
 pub use self::request::RequestBuilder;
 pub use self::watch::Activity;
-use crate::gate::Gate;
+use crate::backend::Store;
+use crate::executor::Executor;
 use crate::transport::Transport;
 
 type OnRetry = Arc<dyn Fn(&Try) + Send + Sync>;
@@ -28,10 +29,11 @@ type OnRetry = Arc<dyn Fn(&Try) + Send + Sync>;
 pub struct Client(Arc<Inner>);
 
 struct Inner {
-    gate: Gate,
+    executor: Executor,
+    store: Arc<dyn Store>,
     endpoint: Endpoint,
     transport: Transport,
-    /// The transport is another client's, and so its bytes go to another gate.
+    /// The transport is another client's, and so its bytes go to another meter.
     is_guest: bool,
     on_retry: Option<OnRetry>,
 }
@@ -70,17 +72,18 @@ impl Client {
 
     /// What this client and its clones have spent, and what they hold now.
     pub fn usage(&self) -> Usage {
-        self.0.gate.usage()
+        self.0.executor.usage()
     }
 
     /// A client for another key, with state of its own and this one's connections.
     #[doc(hidden)]
-    #[cfg(feature = "fleet")]
     pub fn for_key(&self, key: &str) -> Result<Self, crate::Error> {
-        let Inner { gate, endpoint, transport, on_retry, .. } = &*self.0;
+        let Inner { executor, store, endpoint, transport, on_retry, .. } = &*self.0;
         let endpoint = Endpoint::new(self.provider(), Some(key), Some(endpoint.base_url()))?;
+        let rules = executor.rules().clone();
         Ok(Self(Arc::new(Inner {
-            gate: Gate::in_fleet(gate.rules().clone(), gate.fleet(), &endpoint.account_secret()),
+            executor: Executor::in_store(rules, &**store, &endpoint.account_secret()),
+            store: store.clone(),
             endpoint,
             transport: transport.clone(),
             is_guest: true,
@@ -95,8 +98,8 @@ impl Client {
     }
 
     #[doc(hidden)]
-    pub fn gate(&self) -> &Gate {
-        &self.0.gate
+    pub fn executor(&self) -> &Executor {
+        &self.0.executor
     }
 }
 

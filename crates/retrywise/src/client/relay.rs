@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response, StatusCode};
-use retrywise_core::{Request, Verdict};
+use retrywise_core::Attempt;
 
 use super::Client;
-use crate::gate::Ticket;
+use crate::executor::{Sent, Ticket};
 use crate::transport::Outgoing;
 
 #[doc(hidden)]
@@ -17,18 +17,18 @@ impl Client {
         self.0.endpoint.base_url()
     }
 
-    /// As [`send_try`](Self::send_try), with the caller's own query and headers, less its key.
+    /// Sends one try with the caller's own query and headers, less its key.
     pub async fn relay_try(
         &self,
         ticket: &Ticket,
-        request: &Request,
         query: &str,
         headers: HeaderMap,
-        timeout: Duration,
-    ) -> (Verdict, Result<Response<Bytes>, String>) {
+        attempt: Attempt,
+    ) -> Sent<Response<Bytes>> {
+        let request = ticket.fetch().request();
         let wire = self.0.endpoint.relay(query, headers);
         let (method, body) = (request.method().clone(), request.body().clone());
-        let outgoing = as_written(method, wire.url, wire.headers, body, timeout);
+        let outgoing = as_written(method, wire.url, wire.headers, body, attempt.timeout);
         let (verdict, answer) = self.exchange(ticket, outgoing).await;
         (verdict, answer.map(|answer| response(answer.status, answer.headers, answer.body)))
     }
@@ -43,7 +43,7 @@ impl Client {
         body: Bytes,
     ) -> Result<Response<Bytes>, (bool, String)> {
         let url = format!("{}/{route_and_query}", self.base_url().trim_end_matches('/'));
-        let timeout = self.0.gate.rules().shortest_timeout();
+        let timeout = self.0.executor.rules().shortest_timeout();
         match self.0.transport.send(as_written(method, url, headers, body, timeout)).await.result {
             Ok(answer) => Ok(response(answer.status, answer.headers, answer.body)),
             Err(broken) => Err((broken.failure.maybe_sent(), broken.detail)),

@@ -6,12 +6,15 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 
 use bytes::Bytes;
-use retrywise_core::{Request, RequestError};
+use retrywise_core::{Reason, Request, RequestError};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::Client;
 use super::watch::{Activity, Watch};
-use crate::error::Error;
+use crate::error::{Error, Failed};
+use crate::executor::Fetched;
 use crate::marker::{AnyProvider, Async};
 use crate::response::Response;
 
@@ -22,13 +25,13 @@ use crate::response::Response;
 #[derive(Clone)]
 #[must_use = "nothing is sent until the request is awaited, or sent by a blocking client"]
 pub struct RequestBuilder<P = AnyProvider, M = Async> {
-    draft: Draft,
+    parts: Parts,
     provider: PhantomData<P>,
     mode: M,
 }
 
 #[derive(Clone)]
-struct Draft {
+struct Parts {
     client: Client,
     /// Holds the first mistake, so that setters can be chained.
     request: Result<Request, RequestError>,
@@ -47,7 +50,7 @@ impl<P, M> RequestBuilder<P, M> {
 
     /// Any of the provider's parameters, passed on as it is, in place of an earlier value.
     pub fn param(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-        self.draft.params.insert(name.into(), Some(value.to_string()));
+        self.parts.params.insert(name.into(), Some(value.to_string()));
         self
     }
 
@@ -67,27 +70,27 @@ impl<P, M> RequestBuilder<P, M> {
     /// Asks for the provider's structured extraction in this mode, such as `auto`.
     /// Parameters that you set yourself win over those that this implies.
     pub fn extract(mut self, mode: impl Into<String>) -> Self {
-        self.draft.extract = Some(mode.into());
+        self.parts.extract = Some(mode.into());
         self
     }
 
     /// Whether an extraction that is refused falls back to the provider's simpler one, as a call
     /// of its own. It does by default.
     pub fn fallback(mut self, fall_back: bool) -> Self {
-        self.draft.fall_back = fall_back;
+        self.parts.fall_back = fall_back;
         self
     }
 
-    /// Has the call say what it is doing. Once the receiver is dropped it sends nothing more: a
-    /// wait ends at once, and a try in flight finishes, so that its slot and its cost stay true.
+    /// Has the call say what it is doing. Once cancelled it sends nothing more: a wait ends at
+    /// once, and a try in flight finishes.
     #[doc(hidden)]
-    pub fn watch(mut self, activity: tokio::sync::watch::Sender<Activity>) -> Self {
-        self.draft.watch = Watch(Some(activity));
+    pub fn watch(mut self, activity: watch::Sender<Activity>, cancel: CancellationToken) -> Self {
+        (self.parts.watch.activity, self.parts.watch.cancellation) = (Some(activity), Some(cancel));
         self
     }
 
     pub(crate) fn without(mut self, param: &str) -> Self {
-        self.draft.params.insert(param.to_owned(), None);
+        self.parts.params.insert(param.to_owned(), None);
         self
     }
 
@@ -98,14 +101,14 @@ impl<P, M> RequestBuilder<P, M> {
     /// The same request in another mode, and the mode that it had.
     #[cfg(feature = "blocking")]
     pub(crate) fn switch<N>(self, mode: N) -> (RequestBuilder<P, N>, M) {
-        (RequestBuilder { draft: self.draft, provider: PhantomData, mode }, self.mode)
+        (RequestBuilder { parts: self.parts, provider: PhantomData, mode }, self.mode)
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Request) -> Result<(), RequestError>) -> Self {
-        if let Ok(request) = &mut self.draft.request
+        if let Ok(request) = &mut self.parts.request
             && let Err(mistake) = edit(request)
         {
-            self.draft.request = Err(mistake);
+            self.parts.request = Err(mistake);
         }
         self
     }
@@ -113,14 +116,15 @@ impl<P, M> RequestBuilder<P, M> {
 
 impl<P> RequestBuilder<P, Async> {
     pub(crate) fn new(client: Client, url: String) -> Self {
-        let (request, params, watch) = (Request::get(url), BTreeMap::new(), Watch(None));
-        let draft = Draft { client, request, params, extract: None, fall_back: true, watch };
-        Self { draft, provider: PhantomData, mode: Async }
+        let watch = Watch { on_retry: client.0.on_retry.clone(), ..Watch::default() };
+        let (request, params) = (Request::get(url), BTreeMap::new());
+        let parts = Parts { client, request, params, extract: None, fall_back: true, watch };
+        Self { parts, provider: PhantomData, mode: Async }
     }
 
     /// Makes the call. Unlike awaiting the request itself, this gives a future that is not boxed.
     pub async fn send(self) -> Result<Response, Error> {
-        self.draft.send().await
+        self.parts.send().await
     }
 }
 
@@ -129,7 +133,7 @@ impl<P> IntoFuture for RequestBuilder<P, Async> {
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.draft.send())
+        Box::pin(self.parts.send())
     }
 }
 
@@ -137,16 +141,16 @@ impl<P> IntoFuture for RequestBuilder<P, Async> {
 impl<P, M: fmt::Debug> fmt::Debug for RequestBuilder<P, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RequestBuilder")
-            .field("request", &self.draft.request)
-            .field("params", &self.draft.params.keys())
+            .field("request", &self.parts.request)
+            .field("params", &self.parts.params.keys())
             .field("mode", &self.mode)
             .finish_non_exhaustive()
     }
 }
 
-impl Draft {
+impl Parts {
     async fn send(self) -> Result<Response, Error> {
-        let Self { client, request, params, extract, fall_back, watch } = self;
+        let Self { client, request, params, extract, fall_back, mut watch } = self;
         let mut request = request?;
         for (name, value) in &params {
             value.iter().for_each(|value| request.set_param(name, value));
@@ -158,16 +162,17 @@ impl Draft {
             let implied = extracting.params().iter().filter(|(name, _)| !params.contains_key(name));
             implied.for_each(|(name, value)| request.set_param(name, value));
         }
-        client.gate().rules().check(&request)?;
+        let executor = client.executor();
+        executor.rules().check(&request)?;
 
         let span = tracing::info_span!("call", method = %request.method(), host = request.host());
-        let call = async {
-            if fall_back {
-                client.call_with_fallback(&request, &watch).await
-            } else {
-                client.call(&request, &watch).await
-            }
-        };
-        Ok(call.instrument(span).await?)
+        let mut ticket = executor.enter(executor.rules().fetch(request).with_fallback(fall_back));
+        let Fetched { reason, answer, detail } =
+            ticket.run(&mut &client, &mut watch).instrument(span).await;
+        let report = ticket.fetch().report();
+        match answer {
+            Some(answer) if reason == Some(Reason::Success) => Ok(Response { answer, report }),
+            answer => Err(Failed { report, answer, detail }.into()),
+        }
     }
 }

@@ -1,11 +1,13 @@
-//! Lets a front end follow a call, and leave it between tries.
+//! Tells a client's user, and a front end, what a call is doing.
 
-use std::time::Duration;
+use std::ops::ControlFlow;
 
-use retrywise_core::{Hold, Reason};
+use retrywise_core::{Fetch, Hold};
 use tokio::sync::watch::Sender;
+use tokio_util::sync::CancellationToken;
 
-use crate::gate::Ticket;
+use super::OnRetry;
+use crate::executor::Observer;
 
 /// What a call is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,23 +20,38 @@ pub enum Activity {
     Trying,
 }
 
-/// Whoever follows a call, if anyone does.
-#[derive(Clone)]
-pub(super) struct Watch(pub(super) Option<Sender<Activity>>);
+/// Whoever follows a call.
+#[derive(Clone, Default)]
+pub(super) struct Watch {
+    pub(super) on_retry: Option<OnRetry>,
+    pub(super) activity: Option<Sender<Activity>>,
+    pub(super) cancellation: Option<CancellationToken>,
+}
 
 impl Watch {
-    /// As [`Ticket::admitted`], and the call is over too once its watcher has left.
-    pub(super) async fn admitted(&self, ticket: &mut Ticket) -> Result<Duration, Reason> {
-        let Some(watcher) = &self.0 else {
-            return ticket.admitted(|_| {}).await;
-        };
-        let tell = |activity| _ = watcher.send_replace(activity);
-        tokio::select! {
-            biased;
-            () = watcher.closed() => Err(ticket.report().reason()),
-            admitted = ticket.admitted(|hold| tell(Activity::Waiting(*hold))) => {
-                admitted.inspect(|_| tell(Activity::Trying))
-            }
+    fn tell(&self, activity: Activity) {
+        self.activity.as_ref().map(|watcher| watcher.send_replace(activity));
+    }
+}
+
+impl Observer for Watch {
+    fn cancellation(&self) -> Option<&CancellationToken> {
+        self.cancellation.as_ref()
+    }
+
+    fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
+        self.tell(Activity::Waiting(*hold));
+        ControlFlow::Continue(())
+    }
+
+    fn sending(&mut self, _: &Fetch) {
+        self.tell(Activity::Trying);
+    }
+
+    fn tried(&mut self, fetch: &Fetch) {
+        let retried = fetch.tries().next_back().filter(|last| last.wait.is_some());
+        if let (Some(on_retry), Some(failed)) = (&self.on_retry, retried) {
+            on_retry(failed);
         }
     }
 }

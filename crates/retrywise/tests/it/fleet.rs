@@ -4,6 +4,7 @@ use std::net::TcpListener;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use retrywise::internal::{Sender, Sent, Ticket};
 use retrywise::{Client, Fleet, Policy, Provider, Reason, Verdict, ZenRowsClient};
 use retrywise_core::Request;
 use retrywise_testkit::{Redis, RefusingPort, Reply, Server};
@@ -201,6 +202,17 @@ async fn keys_carry_the_format_and_one_hash_tag_and_hold_no_secret() {
     }
 }
 
+/// On a busy machine the reply can beat the first poll. That caller has a try in hand.
+struct Refuses;
+
+impl Sender for Refuses {
+    type Answer = ();
+
+    async fn send(&mut self, _: &Ticket, _: retrywise_core::Attempt) -> Option<Sent<()>> {
+        Some((Verdict::permanent(), Ok(())))
+    }
+}
+
 #[tokio::test]
 async fn a_call_cancelled_before_it_is_sent_costs_nothing() {
     let Some(redis) = Redis::start() else { return };
@@ -208,14 +220,13 @@ async fn a_call_cancelled_before_it_is_sent_costs_nothing() {
     let client = Client::builder(Provider::ZENROWS).api_key(KEY).base_url(api.base_url());
     let fleet = Fleet::connect(&redis.url()).unwrap();
     let client = client.policy(quick().concurrency(1)).fleet(fleet).build().unwrap();
-    let (gate, request) = (client.gate(), Request::get(PAGE).unwrap());
+    let (executor, request) = (client.executor(), Request::get(PAGE).unwrap());
     // These leave before, during and after the round trip that lets them through.
     for micros in (0..3000).step_by(50) {
-        let mut ticket = gate.enter(gate.rules().call(&request));
-        // On a busy machine the reply can beat the first poll. That caller has a try in hand.
-        if ticket.admitted(|_| {}).now_or_never().is_some() {
-            let _ = ticket.settle(Verdict::permanent()).await;
-        }
+        let mut ticket = executor.enter(executor.rules().fetch(request.clone()));
+        let (mut sender, mut observer) = (Refuses, ());
+        let mut running = Box::pin(ticket.run(&mut sender, &mut observer));
+        let _ = running.as_mut().now_or_never();
         std::thread::sleep(ms(micros) / 1000);
     }
     assert_eq!(ending(&soon(client.get(PAGE)).await), (Reason::Success, 1));

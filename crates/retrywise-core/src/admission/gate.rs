@@ -1,0 +1,266 @@
+//! The one gate that every try passes, and the settling up after it.
+
+use std::time::Duration;
+
+use rand::Rng;
+
+use super::pause::Pause;
+use super::{Account, Block, Link, Patience, Records};
+use crate::policy::{Size, Tuning};
+use crate::profile::Terms;
+use crate::types::{Cause, Cost, Failure, Fault, Fix, Signal, Time, Turn, Verdict};
+
+/// A lease outlives its try's timeout by this much, so that a live try can still settle.
+const LEASE_MARGIN: Duration = Duration::from_secs(10);
+/// A host has had a recent success if it had one within this time.
+const RECENT: Duration = Duration::from_secs(60);
+/// One without may hold this fraction of the slots while others wait.
+const SMALL_SHARE: u32 = 8;
+
+/// One try, as the gate sees it.
+pub(crate) struct Ask<'a> {
+    pub(crate) overall: &'a Tuning,
+    /// The values for this try's host.
+    pub(crate) tuning: &'a Tuning,
+    pub(crate) terms: &'a Terms,
+    pub(crate) through_api: bool,
+    /// It is a retry as far as the budget goes.
+    pub(crate) needs_budget: bool,
+    /// It has waited out a backoff.
+    pub(crate) backed_off: bool,
+    pub(crate) patience: Option<Patience>,
+    pub(crate) link: Link,
+}
+
+/// Leave to send one try.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Permit {
+    pub(crate) lease: u64,
+    pub(crate) sent: Time,
+    pub(crate) is_probe: bool,
+}
+
+pub(crate) enum Refusal {
+    Blocked(Block),
+    Budget,
+    SpendCap,
+}
+
+impl From<Block> for Refusal {
+    fn from(block: Block) -> Self {
+        Self::Blocked(block)
+    }
+}
+
+impl Records<'_> {
+    /// Checks everything, then takes everything. A refusal takes nothing.
+    pub(crate) fn admit(
+        &mut self,
+        ask: &Ask<'_>,
+        turn: Turn,
+        now: Time,
+    ) -> Result<Permit, Refusal> {
+        self.account.catch_up(ask.overall.period, now);
+        self.check_parks(ask, now)?;
+        self.check_pauses(ask, now)?;
+        if ask.needs_budget && !self.budget_allows(ask, now) {
+            return Err(Refusal::Budget);
+        }
+        match self.check_spend(ask, now).and_then(|()| Ok(self.check_slots(ask, turn, now)?)) {
+            Ok(()) => Ok(self.take(ask, now)),
+            Err(Refusal::Blocked(block)) if self.must_poll(ask, turn, block.cause) => {
+                Err(Block { until: block.until.min(now + Link::POLL), ..block }.into())
+            }
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// Whether another process may end this wait. Only time frees a full plan that we hold none of.
+    fn must_poll(&self, ask: &Ask<'_>, turn: Turn, cause: Cause) -> bool {
+        let only_time_helps = cause == Cause::PlanFull && self.account.leases.len() == 0;
+        ask.link.member != 0 && turn != Turn::Behind && !only_time_helps
+    }
+
+    pub(crate) fn check_parks(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+        let parks = [
+            (&self.account.breaker.park, Cause::ProviderParked),
+            (&self.host.breaker(ask.terms.tier).park, Cause::HostParked),
+        ];
+        parks.into_iter().try_for_each(|(park, cause)| {
+            park.as_ref().map_or(Ok(()), |park| park.check(cause, ask.patience, now))
+        })
+    }
+
+    fn check_pauses(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+        let pauses =
+            [(&self.account.pause, Cause::AccountPaused), (&self.host.pause, Cause::HostPaused)];
+        pauses.into_iter().try_for_each(|(pause, cause)| {
+            pause.as_ref().map_or(Ok(()), |pause| pause.check(cause, ask.patience, now))
+        })
+    }
+
+    pub(crate) fn budget_allows(&mut self, ask: &Ask<'_>, now: Time) -> bool {
+        let (own, all) = (&ask.tuning.budget, &ask.overall.budget);
+        (!own.enabled || self.host.budget.allows(own.ratio, own.reserve, all.window, now))
+            && (!all.enabled
+                || self.account.budget.allows(all.ratio, all.overall_reserve, all.window, now))
+    }
+
+    fn check_spend(&self, ask: &Ask<'_>, now: Time) -> Result<(), Refusal> {
+        let (spent, leases) = (self.account.spent, &self.account.leases);
+        let has_cap = ask.overall.max_credits.is_some() || ask.overall.max_bytes.is_some();
+        // Cut off from its fleet, a process cannot know what is left under the cap.
+        if let Some(since) = ask.link.cut_off_since.filter(|_| has_cap) {
+            let waiting = Block::new(Cause::Spend, since, since + Link::GRACE);
+            return Err(if now < waiting.until { waiting.into() } else { Refusal::SpendCap });
+        }
+        if ask.overall.max_bytes.is_some_and(|Size(cap)| spent.bytes >= cap) {
+            return Err(Refusal::SpendCap);
+        }
+        let committed = spent.credits_at_most().saturating_add(leases.reserved());
+        match ask.overall.max_credits {
+            Some(cap) if committed.saturating_add(ask.terms.price.most) > cap => {
+                // A try in flight may yet turn out free, and leave room for this one.
+                let waiting = Block::new(Cause::Spend, now, leases.next_expiry());
+                Err(if leases.reserved() > 0 { waiting.into() } else { Refusal::SpendCap })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_slots(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
+        if turn == Turn::Behind {
+            return Err(Block::new(Cause::Slot, now, Time::NEVER));
+        }
+        let free = self.check_free_slot(ask, now);
+        if ask.link.is_shared() {
+            match free {
+                Ok(()) => self.account.turns.served(ask.link.member),
+                Err(_) => self.account.turns.wait(ask.link.member, now),
+            }
+        }
+        free?;
+        let (slots, leases) = (&self.account.slots, &self.account.leases);
+        let proven = self.host.last_success.is_some_and(|at| now.since(at) <= RECENT);
+        let share = (turn == Turn::Contested && !proven)
+            .then(|| (slots.allowed(ask.overall) / SMALL_SHARE).max(1));
+        match [share, ask.tuning.host_concurrency].into_iter().flatten().min() {
+            Some(most) if leases.host_holds(ask.terms.host, most) => {
+                Err(Block::new(Cause::Share, now, leases.next_expiry()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_free_slot(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+        let Account { slots, leases, turns, .. } = &*self.account;
+        let wait = |block: Block| Block { until: block.until.min(leases.next_expiry()), ..block };
+        // A lone call that has done its own waiting owes the plan no further pause.
+        let stands_alone = leases.len() == 0 && (ask.backed_off || !ask.overall.pause);
+        if let Err(block) = slots.check(leases.len(), ask.overall, ask.patience, now)
+            && (block.given_up || !stands_alone)
+        {
+            return Err(wait(block));
+        }
+        let free = slots.allowed(ask.overall).saturating_sub(leases.len()).max(1);
+        let none_is_ours = match ask.link.cut_off_since {
+            Some(_) => leases.len() >= Link::LOCAL_SHARE,
+            None => turns.ahead_of(ask.link.member, leases, now) >= free,
+        };
+        if none_is_ours { Err(wait(Block::new(Cause::Slot, now, Time::NEVER))) } else { Ok(()) }
+    }
+
+    fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
+        let Self { account, host } = self;
+        let expires = now + ask.tuning.timeout + LEASE_MARGIN;
+        let lease = account.leases.take(ask, ask.terms.price.most, expires, now);
+        account.slots.taken(account.leases.len(), ask.overall, now);
+        host.last_try = now;
+        if ask.needs_budget {
+            account.budget.retry_started(ask.overall.budget.window, now);
+            host.budget.retry_started(ask.overall.budget.window, now);
+        }
+        for pause in [&mut account.pause, &mut host.pause].into_iter().flatten() {
+            pause.let_through(lease, now);
+        }
+        let parks = [&mut account.breaker.park, &mut host.breaker(ask.terms.tier).park];
+        let probes =
+            parks.into_iter().flatten().map(|park| park.send_probe(lease, expires)).count();
+        Permit { lease, sent: now, is_probe: probes > 0 }
+    }
+
+    /// Gives back what a try held, and learns from its verdict. `asked_wait` is its
+    /// `Retry-After` as the policy follows it. Settling again, or after expiry, does nothing.
+    pub(crate) fn settle(
+        &mut self,
+        ask: &Ask<'_>,
+        permit: &Permit,
+        verdict: &Verdict,
+        asked_wait: Option<Duration>,
+        rng: &mut impl Rng,
+        now: Time,
+    ) {
+        if !self.release(ask, permit, verdict, now) {
+            return;
+        }
+        if !ask.needs_budget && !verdict.is_void() {
+            self.account.budget.first_try_ended(ask.overall.budget.window, now);
+            self.host.budget.first_try_ended(ask.overall.budget.window, now);
+        }
+        if verdict.fix == Fix::Success {
+            self.host.last_success = Some(now);
+        }
+        let throttled = verdict.signal == Signal::Throttle && verdict.fix == Fix::Transient;
+        let scopes = [
+            (&mut self.host.pause, verdict.fault == Fault::Host),
+            (&mut self.account.pause, matches!(verdict.fault, Fault::Account | Fault::Provider)),
+        ];
+        for (pause, is_to_blame) in scopes {
+            pause.take_if(|pause| pause.was_stale_for(permit));
+            let wait = asked_wait.or_else(|| {
+                throttled.then(|| {
+                    ask.tuning.backoff.wait(Pause::step(pause.as_deref(), permit), None, rng)
+                })
+            });
+            match wait.filter(|_| is_to_blame && ask.tuning.pause) {
+                Some(wait) => Pause::impose(pause, wait, permit, now),
+                None if verdict.failure.is_some() => {}
+                None => drop(pause.take_if(|pause| pause.was_tested_by(permit))),
+            }
+        }
+    }
+
+    /// The part of settling that a cancelled try needs too. Returns whether the lease was live.
+    pub(crate) fn release(
+        &mut self,
+        ask: &Ask<'_>,
+        permit: &Permit,
+        verdict: &Verdict,
+        now: Time,
+    ) -> bool {
+        let Self { account, host } = self;
+        let was_live = account.leases.end(permit.lease);
+        account.catch_up(ask.overall.period, now);
+        if !was_live {
+            return false;
+        }
+        account.spent += Cost { bytes: 0, ..verdict.cost };
+        if ask.through_api && verdict.failure == Some(Failure::ReadTimeout) {
+            // The API works on, in one of the plan's slots. A caller's own timeout may be shorter.
+            let timeout = ask.tuning.timeout.min(now.since(permit.sent));
+            account.leases.take(ask, 0, now + timeout, now);
+        }
+        account.slots.settle(verdict, account.leases.len(), ask.overall, permit, now);
+        if ask.overall.breaker.enabled {
+            account.breaker.settle(verdict, ask, permit, now);
+        }
+        if ask.tuning.breaker.enabled {
+            host.breaker(ask.terms.tier).settle(verdict, &ask.tuning.breaker, permit, now);
+        }
+        if verdict.failure.is_some() {
+            let pauses = [&mut account.pause, &mut host.pause];
+            pauses.into_iter().flatten().for_each(|pause| pause.recall(permit.lease));
+        }
+        true
+    }
+}

@@ -1,0 +1,185 @@
+//! The gate that every try passes, and what it reads: one record for the account and one for each
+//! target host.
+//!
+//! The records are plain data. [`Ledger`] keeps them in memory; a fleet keeps them in a store,
+//! runs the same functions on what it read, and writes them back if nothing changed meanwhile.
+
+mod breaker;
+mod budget;
+mod gate;
+mod leases;
+mod ledger;
+mod member;
+mod patience;
+mod pause;
+mod slots;
+mod turns;
+mod wait_queue;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use self::breaker::{HostBreaker, ProviderBreaker};
+use self::budget::Budget;
+pub(crate) use self::gate::{Ask, Permit, Refusal};
+use self::leases::Leases;
+pub use self::ledger::Ledger;
+pub use self::member::{Link, Member};
+pub use self::patience::Patience;
+use self::pause::Pause;
+use self::slots::Slots;
+use self::turns::Turns;
+pub use self::wait_queue::{WaitQueue, Waiter};
+use crate::policy::Rules;
+use crate::profile::Provider;
+use crate::types::{Cause, Cost, Time};
+
+/// What all the calls on one key share.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    leases: Leases,
+    slots: Slots,
+    turns: Turns,
+    budget: Budget,
+    pause: Option<Box<Pause>>,
+    breaker: ProviderBreaker,
+    /// The end of the `spend.period` that `spent` belongs to.
+    period_ends: Option<Time>,
+    spent: Cost,
+}
+
+/// What the calls to one target host share. A pause or a park is rare, and is boxed so that
+/// the many healthy hosts take fewer cache lines.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    budget: Budget,
+    pause: Option<Box<Pause>>,
+    /// One for each price tier in use.
+    breakers: SmallVec<[(u8, HostBreaker); 1]>,
+    last_success: Option<Time>,
+    last_try: Time,
+}
+
+/// The two records that one call reads and changes. Hold them exclusively while it does.
+#[derive(Debug)]
+pub struct Records<'a> {
+    /// The account's.
+    pub account: &'a mut Account,
+    /// The record of the call's own host.
+    pub host: &'a mut Host,
+}
+
+/// An account at a glance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// What the spend cap has counted so far.
+    pub spent: Cost,
+    /// Credits reserved for the tries in flight.
+    pub reserved: u64,
+    /// Slots held, abandoned tries included.
+    pub in_flight: u32,
+    /// Slots that may be held now.
+    pub slots: u32,
+    /// Whether the provider is parked.
+    pub parked: bool,
+}
+
+impl Account {
+    /// Counts spending that no try's verdict brings in: bytes as they pass, which is the only way
+    /// that `max_bytes` sees them, or what a job spent before this process.
+    pub fn spend(&mut self, cost: Cost) {
+        self.spent += cost;
+    }
+
+    /// The account at a glance.
+    pub fn usage(&mut self, rules: &Rules, now: Time) -> Usage {
+        self.catch_up(rules.overall().period, now);
+        self.at_a_glance(rules)
+    }
+
+    /// Whether forgetting this record would forget spending.
+    #[doc(hidden)]
+    pub fn has_spent(&self, provider: Provider) -> bool {
+        // Even a key that an API refuses has cost bytes.
+        self.spent.credits_at_most() > 0 || self.spent.bytes > 0 && !provider.is_api()
+    }
+
+    fn at_a_glance(&self, rules: &Rules) -> Usage {
+        Usage {
+            spent: self.spent,
+            reserved: self.leases.reserved(),
+            in_flight: self.leases.len(),
+            slots: self.slots.allowed(rules.overall()),
+            parked: self.breaker.park.is_some(),
+        }
+    }
+
+    /// Applies what time alone changes.
+    fn catch_up(&mut self, period: Option<Duration>, now: Time) {
+        if let Some(period) = period {
+            if self.period_ends.take_if(|&mut end| now >= end).is_some() {
+                self.spent = Cost::default();
+            }
+            // What was counted before this period was known, or under a longer one, belongs to it.
+            let end = now.start_of(period) + period;
+            self.period_ends = Some(self.period_ends.map_or(end, |stored| stored.min(end)));
+        }
+        // Whoever held an expired lease may have sent its try.
+        self.spent += Cost::new(0, self.leases.expire(now), 0);
+    }
+}
+
+impl Host {
+    /// Whether forgetting this host would let a call through that should wait.
+    pub(crate) fn is_held(&self, now: Time) -> bool {
+        self.pause.as_ref().is_some_and(|pause| pause.is_live(now))
+            || self.breakers.iter().any(|(_, breaker)| breaker.park.is_some())
+    }
+
+    fn breaker(&mut self, tier: u8) -> &mut HostBreaker {
+        let at = self.breakers.iter().position(|&(known, _)| known == tier).unwrap_or_else(|| {
+            self.breakers.push((tier, HostBreaker::default()));
+            self.breakers.len() - 1
+        });
+        &mut self.breakers[at].1
+    }
+}
+
+/// Why the gate is shut for now.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Block {
+    pub(crate) cause: Cause,
+    /// When to look again.
+    pub(crate) until: Time,
+    /// When the pause or park began.
+    pub(crate) since: Time,
+    /// Patience has run out, and a last try has failed.
+    pub(crate) given_up: bool,
+}
+
+impl Block {
+    fn new(cause: Cause, since: Time, until: Time) -> Self {
+        Self { cause, until, since, given_up: false }
+    }
+}
+
+/// The one try that is let through to see how things stand.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Probe {
+    lease: u64,
+    /// After this, no one waits for it.
+    until: Time,
+}
+
+impl Probe {
+    /// Nothing wakes those who wait for a probe, as it may be in another process. They poll.
+    const POLL: Duration = Duration::from_millis(100);
+
+    /// When to look again, if it is still out.
+    fn awaited(probe: Option<Self>, now: Time) -> Option<Time> {
+        probe.filter(|it| now < it.until).map(|it| it.until.min(now + Self::POLL))
+    }
+}

@@ -1,0 +1,98 @@
+//! One call's `Retry-After` holds back the others. When it ends, one try goes first.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Block, Patience, Permit, Probe};
+use crate::types::{Cause, Time};
+
+const LONGEST: Duration = Duration::from_secs(3600);
+/// How long the rest wait for the first try after a pause. A slow page must not hold them up.
+const PROBE_WAIT: Duration = Duration::from_secs(3);
+/// A pause that no try has tested for this long after its end no longer belongs to a run.
+const STALE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Pause {
+    /// The start of this unbroken run of pauses.
+    since: Time,
+    until: Time,
+    /// When the try that last renewed it was sent.
+    renewed_by: Time,
+    /// How many pauses the run has had.
+    count: u32,
+    #[serde(rename = "lookout")]
+    probe: Option<Probe>,
+}
+
+impl Pause {
+    /// Starts a pause, or extends the one that there is.
+    pub(super) fn impose(
+        pause: &mut Option<Box<Self>>,
+        wait: Duration,
+        permit: &Permit,
+        now: Time,
+    ) {
+        let until = now + wait.min(LONGEST);
+        let renewed_by = permit.sent;
+        match pause {
+            // The tries of one burst make one pause between them.
+            Some(pause) if !pause.was_tested_by(permit) => {
+                // A try that has gone first already is now too early to show anything.
+                (pause.until, pause.probe) = (pause.until.max(until), None);
+            }
+            _ => {
+                let run = pause.as_ref().map(|pause| (pause.since, pause.count.saturating_add(1)));
+                let (since, count) = run.unwrap_or((now, 1));
+                *pause = Some(Box::new(Self { since, until, renewed_by, count, probe: None }));
+            }
+        }
+    }
+
+    /// The backoff step for a pause that this try is about to impose with no wait named.
+    pub(super) fn step(pause: Option<&Self>, permit: &Permit) -> u32 {
+        pause.map_or(0, |pause| pause.count - u32::from(!pause.was_tested_by(permit)))
+    }
+
+    /// Whether the try was sent after the pause ended. An earlier one's answer shows nothing.
+    pub(super) fn was_tested_by(&self, permit: &Permit) -> bool {
+        permit.sent >= self.until
+    }
+
+    /// Whether the pause had been over for a long time when the try was sent.
+    pub(super) fn was_stale_for(&self, permit: &Permit) -> bool {
+        permit.sent > self.until + STALE
+    }
+
+    pub(super) fn is_live(&self, now: Time) -> bool {
+        now < self.until
+    }
+
+    pub(super) fn check(
+        &self,
+        cause: Cause,
+        patience: Option<Patience>,
+        now: Time,
+    ) -> Result<(), Block> {
+        if self.is_live(now) {
+            let given_up = patience.is_some_and(|patience| {
+                let end = patience.end(self.since);
+                // A pause that ends soon after patience does is worth its last try.
+                self.renewed_by >= end || self.until > end + patience.length
+            });
+            return Err(Block { given_up, ..Block::new(cause, self.since, self.until) });
+        }
+        let awaited = Probe::awaited(self.probe, now);
+        awaited.map_or(Ok(()), |until| Err(Block::new(cause, self.since, until)))
+    }
+
+    pub(super) fn let_through(&mut self, lease: u64, now: Time) {
+        self.probe.get_or_insert(Probe { lease, until: now + PROBE_WAIT });
+    }
+
+    /// Lets another try go first in place of one that will bring no answer.
+    pub(super) fn recall(&mut self, lease: u64) {
+        self.probe.take_if(|probe| probe.lease == lease);
+    }
+}

@@ -1,0 +1,221 @@
+//! Fair waiting for a slot: first come first served within a host, and hosts in rotation.
+//! Retries go before all those, or their time limits would run out behind a long backlog.
+
+use std::collections::VecDeque;
+
+use hashbrown::HashMap;
+
+use crate::profile::HostKey;
+use crate::types::{Cause, Step, Turn};
+
+/// The calls of one process that wait for a slot. `W` is whatever wakes one of them.
+///
+/// Only the call at the front asks for a slot, so one ending try wakes one waiter. A driver:
+///
+/// 1. passes [`turn`](Self::turn) to [`Call::next`](crate::call::Call::next), and the step that it gets
+///    to [`follow`](Self::follow), under one lock;
+/// 2. calls [`freed`](Self::freed) after each settle, and [`leave`](Self::leave) if it gives up;
+/// 3. wakes whoever those three return. A wake-up that comes before the sleep must not be lost.
+#[derive(Debug)]
+pub struct WaitQueue<W> {
+    retries: VecDeque<(Place, W)>,
+    queues: HashMap<HostKey, VecDeque<(Place, W)>>,
+    /// The hosts that have a queue, the next to be served first.
+    rotation: VecDeque<HostKey>,
+    /// How often a host has been passed over for holding its share, since anything changed.
+    passed_over: usize,
+    serial: u64,
+    waiting: usize,
+    /// Other hosts have work that is not in the queue yet.
+    has_backlog: bool,
+}
+
+/// A queue is in the order of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Retry(u64),
+    /// A retry whose host holds its share, and which so waits for that host's turn.
+    CrowdedRetry(u64),
+    FirstTry(u64),
+}
+
+/// One call's place in a [`WaitQueue`], if it has one.
+#[derive(Clone, Debug)]
+pub struct Waiter {
+    host: HostKey,
+    place: Option<Place>,
+    has_sent: bool,
+}
+
+impl Waiter {
+    /// For a call to this host that is not in the queue yet.
+    pub fn new(host: HostKey) -> Self {
+        Self { host, place: None, has_sent: false }
+    }
+
+    /// Whether the call is in the queue.
+    pub fn is_taken(&self) -> bool {
+        self.place.is_some()
+    }
+}
+
+impl<W> Default for WaitQueue<W> {
+    fn default() -> Self {
+        let (retries, queues, rotation) = Default::default();
+        Self {
+            retries,
+            queues,
+            rotation,
+            passed_over: 0,
+            serial: 0,
+            waiting: 0,
+            has_backlog: false,
+        }
+    }
+}
+
+impl<W: Clone> WaitQueue<W> {
+    /// How many calls are waiting.
+    pub fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// Says whether other hosts have work that is not in the queue yet, as in a job's store. No
+    /// host passes its share of the slots meanwhile. Returns whom to wake.
+    pub fn set_backlog(&mut self, has_backlog: bool) -> Option<W> {
+        let had_backlog = std::mem::replace(&mut self.has_backlog, has_backlog);
+        if had_backlog && !has_backlog { self.freed() } else { None }
+    }
+
+    /// Where this call stands.
+    pub fn turn(&self, waiter: &Waiter) -> Turn {
+        match self.turn_among_waiters(waiter) {
+            Turn::Alone if self.has_backlog => Turn::Contested,
+            turn => turn,
+        }
+    }
+
+    fn turn_among_waiters(&self, waiter: &Waiter) -> Turn {
+        if !self.retries.is_empty() {
+            match (self.is_front(waiter), self.rotation.is_empty()) {
+                (true, true) => Turn::Alone,
+                (true, false) => Turn::Contested,
+                (false, _) => Turn::Behind,
+            }
+        } else if self.is_front(waiter) {
+            // With the others passed over, a host may pass its share, or slots would stand idle.
+            if self.passed_over + 1 < self.rotation.len() { Turn::Contested } else { Turn::Alone }
+        } else if self.is_stalled() && !self.queues.contains_key(&waiter.host) {
+            Turn::Alone
+        } else {
+            Turn::Behind
+        }
+    }
+
+    /// Puts the call in the queue or takes it out, as its step requires. Returns whom to wake.
+    pub fn follow(
+        &mut self,
+        waiter: &mut Waiter,
+        step: &Step,
+        waker: impl FnOnce() -> W,
+    ) -> Option<W> {
+        waiter.has_sent |= matches!(step, Step::Send { .. });
+        let cause = match step {
+            Step::Wait(hold) if hold.cause.is_queued() => hold.cause,
+            _ => return self.leave(waiter),
+        };
+        match waiter.place {
+            None if waiter.has_sent => {
+                let place = self.issue(waiter, Place::Retry);
+                self.retries.push_back((place, waker()));
+                // If it has become the front, it must ask again as that.
+                return self.front().filter(|_| self.is_front(waiter));
+            }
+            None => self.join(waiter, Place::FirstTry, waker()),
+            Some(Place::Retry(_)) if cause == Cause::Share => {
+                self.leave(waiter);
+                self.join(waiter, Place::CrowdedRetry, waker());
+                return self.freed();
+            }
+            Some(_) => {}
+        }
+        if cause != Cause::Share || !self.is_front(waiter) {
+            return None;
+        }
+        // In a stalled queue only its timer wakes the front: a lease, anyone's, may have expired.
+        self.passed_over = if self.is_stalled() { 1 } else { self.passed_over + 1 };
+        if self.is_stalled() {
+            return None;
+        }
+        self.rotation.rotate_left(1);
+        self.front()
+    }
+
+    /// Takes the call out of the queue, if it is in it. Returns whom to wake.
+    pub fn leave(&mut self, waiter: &mut Waiter) -> Option<W> {
+        let was_front = self.is_front(waiter);
+        let place = waiter.place.take()?;
+        let is_a_retry = matches!(place, Place::Retry(_));
+        let queue =
+            if is_a_retry { &mut self.retries } else { self.queues.get_mut(&waiter.host)? };
+        queue.remove(queue.binary_search_by_key(&place, |&(place, _)| place).ok()?);
+        self.waiting -= 1;
+        if is_a_retry {
+            return if was_front { self.freed() } else { None };
+        }
+        let was_last = queue.is_empty();
+        if was_last {
+            self.queues.remove(&waiter.host);
+            self.rotation.remove(self.rotation.iter().position(|&host| host == waiter.host)?);
+        } else if was_front {
+            self.rotation.rotate_left(1);
+        }
+        if was_front || was_last { self.freed() } else { None }
+    }
+
+    /// Notes that a try has ended. Returns whom to wake.
+    pub fn freed(&mut self) -> Option<W> {
+        self.passed_over = 0;
+        self.front()
+    }
+
+    /// Whether every host has been passed over even as [`Turn::Alone`]. That takes a lap in
+    /// which only the last is alone, and a second for the rest.
+    fn is_stalled(&self) -> bool {
+        self.passed_over + 1 >= 2 * self.rotation.len()
+    }
+
+    fn issue(&mut self, waiter: &mut Waiter, kind: fn(u64) -> Place) -> Place {
+        self.serial += 1;
+        self.waiting += 1;
+        *waiter.place.insert(kind(self.serial))
+    }
+
+    fn join(&mut self, waiter: &mut Waiter, kind: fn(u64) -> Place, waker: W) {
+        let place = self.issue(waiter, kind);
+        let queue = self.queues.entry(waiter.host).or_default();
+        queue.insert(queue.partition_point(|&(other, _)| other < place), (place, waker));
+        if queue.len() > 1 {
+            return;
+        }
+        // Hosts that were all passed over have no claim to be asked before a new one.
+        if self.is_stalled() {
+            self.rotation.push_front(waiter.host);
+        } else {
+            self.rotation.push_back(waiter.host);
+        }
+        self.passed_over = 0;
+    }
+
+    fn head(&self) -> Option<&(Place, W)> {
+        self.retries.front().or_else(|| self.queues.get(self.rotation.front()?)?.front())
+    }
+
+    fn front(&self) -> Option<W> {
+        self.head().map(|(_, waker)| waker.clone())
+    }
+
+    fn is_front(&self, waiter: &Waiter) -> bool {
+        waiter.place.is_some_and(|own| self.head().is_some_and(|&(place, _)| place == own))
+    }
+}

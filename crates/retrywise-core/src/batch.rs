@@ -1,0 +1,154 @@
+//! The rules that only a bulk run needs: passes, patience, and when to stop the whole run.
+
+use std::time::Duration;
+
+use crate::admission::Patience;
+use crate::call::{Call, Options};
+use crate::policy::Rules;
+use crate::types::{Failure, Reason, Signal, Time};
+
+const DEFAULT_PASSES: u32 = 6;
+const FIRST_PASS_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_PASS_WAIT: Duration = Duration::from_secs(300);
+/// This many bad requests or uncertain endings, with no success between, stop a run.
+const LONG_STREAK: u32 = 20;
+
+/// How far a request has got through a run's passes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The passes that it has used.
+    pub passes: u32,
+    /// Whether any of their tries reached the other side.
+    pub reached: bool,
+}
+
+/// What becomes of a request when its call ends. It is exhaustive on purpose: a scheduler that
+/// passed over an ending would lose a page, or buy it twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Keep the page.
+    Done,
+    /// Set it aside: the policy does not retry this answer.
+    Rejected,
+    /// Set it aside, and with it every other request for this host at this tier.
+    DomainRejected,
+    /// Set it aside: it may have been charged.
+    Uncertain,
+    /// Set it aside: its passes have run out.
+    Exhausted,
+    /// Make the call again, in the pass that this says.
+    Again(Progress),
+    /// Leave it pending. The run is stopping.
+    Pending,
+    /// Leave it pending, with the rest of its host's. The other hosts go on.
+    HostPending,
+}
+
+/// Why a run stops with requests still pending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Halt {
+    /// The key, the credit or the plan is the problem.
+    Account,
+    /// The next try could pass the spend cap.
+    SpendCap,
+    /// A long streak of bad-request answers: a parameter is probably wrong.
+    BadRequests,
+    /// A long streak of tries that may have been charged: a short timeout, or a ban.
+    Uncertain,
+}
+
+/// The rules of one bulk run.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    passes: u32,
+    patience: Patience,
+    bad_requests: u32,
+    uncertain: u32,
+    halt: Option<Halt>,
+}
+
+impl Batch {
+    /// How long a run waits for a parked or paused host, unless told otherwise.
+    pub const PATIENCE: Duration = Patience::DEFAULT;
+
+    /// A run that starts now. Unless told, it makes 6 passes, or 1 if retries are off.
+    pub fn new(rules: &Rules, passes: Option<u32>, patience: Duration, now: Time) -> Self {
+        Self {
+            passes: passes.unwrap_or(if rules.retries() == 0 { 1 } else { DEFAULT_PASSES }),
+            patience: Patience::new(patience, now),
+            bad_requests: 0,
+            uncertain: 0,
+            halt: None,
+        }
+    }
+
+    /// Makes a new call one of this run's. Its first try then waits for as long as it takes.
+    pub fn enrol(&self, mut call: Call, progress: Progress) -> Call {
+        let (patience, repeats) = (Some(self.patience), progress.reached);
+        call.options = Options { patience, repeats, requeues: true, ..call.options };
+        call
+    }
+
+    /// Says what becomes of a request whose call has ended for this reason.
+    pub fn ending(&mut self, call: &Call, reason: Reason, progress: Progress) -> Ending {
+        let last = call.tries().last().map(|last| &last.verdict);
+        let signal = last.map_or(Signal::None, |verdict| verdict.signal);
+        let is_for_a_host_without_retries = call.options.retries == 0 && call.rules().retries() > 0;
+        let passes = if is_for_a_host_without_retries { 1 } else { self.passes };
+        // With no API in between, an answer speaks of that site's account alone.
+        if reason == Reason::Account
+            && !call.rules().provider().is_api()
+            && last.is_some_and(|verdict| verdict.failure.is_none())
+        {
+            return Ending::HostPending;
+        }
+        self.watch(reason, signal);
+        match reason {
+            Reason::Success => Ending::Done,
+            Reason::Permanent if signal == Signal::DomainRefused => Ending::DomainRejected,
+            Reason::Permanent => Ending::Rejected,
+            Reason::MaybeCharged => Ending::Uncertain,
+            Reason::Account | Reason::SpendCap => Ending::Pending,
+            // Neither shows anything about this request, and patience puts an end to both.
+            _ if signal == Signal::Concurrency || call.is_probe() && passes > 1 => {
+                Ending::Again(progress)
+            }
+            _ if progress.passes + 1 >= passes => Ending::Exhausted,
+            _ => {
+                let mut failures = call.tries().iter().map(|each| each.verdict.failure);
+                let reached =
+                    progress.reached || failures.any(|it| it.is_none_or(Failure::maybe_sent));
+                Ending::Again(Progress { passes: progress.passes + 1, reached })
+            }
+        }
+    }
+
+    /// Why the run must send nothing more, once there is a reason.
+    pub fn halt(&self) -> Option<Halt> {
+        self.halt
+    }
+
+    /// The wait before a host's next pass, after this many in a row that gained nothing.
+    pub fn pass_wait(barren_passes: u32) -> Duration {
+        barren_passes.checked_sub(1).map_or(Duration::ZERO, |doublings| {
+            FIRST_PASS_WAIT.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PASS_WAIT)
+        })
+    }
+
+    fn watch(&mut self, reason: Reason, signal: Signal) {
+        match reason {
+            Reason::Success => (self.bad_requests, self.uncertain) = (0, 0),
+            Reason::MaybeCharged => self.uncertain += 1,
+            Reason::Permanent if signal == Signal::BadRequest => self.bad_requests += 1,
+            _ => {}
+        }
+        self.halt = self.halt.or(match reason {
+            Reason::Account => Some(Halt::Account),
+            Reason::SpendCap => Some(Halt::SpendCap),
+            _ if self.bad_requests >= LONG_STREAK => Some(Halt::BadRequests),
+            _ if self.uncertain >= LONG_STREAK => Some(Halt::Uncertain),
+            _ => None,
+        });
+    }
+}

@@ -1,0 +1,50 @@
+//! Reads what another language's HTTP stack saw of a try. It may change in any release.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::types::{Failure, Outcome};
+
+/// Leaves out a header that HTTP does not allow: it must not cost the caller a paid page.
+pub fn header_map(
+    headers: impl IntoIterator<Item = (impl TryInto<HeaderName>, impl TryInto<HeaderValue>)>,
+) -> HeaderMap {
+    let mut map = HeaderMap::new();
+    for (name, value) in headers {
+        if let (Ok(name), Ok(value)) = (name.try_into(), value.try_into()) {
+            let _ = map.try_append::<HeaderName>(name, value);
+        }
+    }
+    map
+}
+
+/// The failure with this name, or else the answer. None for an unknown name, or for neither.
+pub fn outcome<'a>(
+    failure: Option<&str>,
+    status: Option<u16>,
+    headers: &'a HeaderMap,
+    body: &'a [u8],
+) -> Option<Outcome<'a>> {
+    Some(match failure {
+        Some(name) => Outcome::failure(Failure::named(name)?, status.map(|it| (it, headers))),
+        None => Outcome::answer(status?, headers, body),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_header_is_left_out_and_a_repeated_one_is_kept() {
+        let map = header_map([("a", "1"), ("b c", "2"), ("d", "3\n"), ("A", "4")]);
+        assert_eq!(map.len(), 2);
+        assert!(map.get_all("a").iter().eq(["1", "4"]));
+    }
+
+    #[test]
+    fn a_try_ends_in_a_status_or_in_a_known_failure() {
+        let is_read = |failure, status| outcome(failure, status, &HeaderMap::new(), b"").is_some();
+        assert!(is_read(None, Some(200)) && is_read(Some("reset"), None));
+        assert!(!is_read(None, None) && !is_read(Some("unheard-of"), Some(200)));
+    }
+}

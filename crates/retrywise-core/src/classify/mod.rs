@@ -1,0 +1,5 @@
+//! Turns what the transport saw of a try into a verdict.
+
+pub mod binding;
+mod judge;
+mod retry_after;

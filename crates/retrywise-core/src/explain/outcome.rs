@@ -1,0 +1,132 @@
+//! What the policy does with an outcome, found by putting real calls through it.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use rand::TryRng;
+
+use crate::admission::Ledger;
+use crate::batch::{Batch, Ending, Halt, Progress};
+use crate::call::Call;
+use crate::policy::Rules;
+use crate::types::{Cause, Outcome, Reason, Request, Step, Time, Turn, Verdict};
+
+/// A call that is still retrying after this many steps is taken to run out of retries.
+const MOST_STEPS: usize = 100;
+
+/// What follows when a call's first try ends at once in some outcome, with no other call about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The profile's verdict.
+    pub verdict: Verdict,
+    /// The wait before the retry, or why there is none: with the lowest random draw, and with the
+    /// highest.
+    pub decisions: [Result<Duration, Reason>; 2],
+    /// What then holds back another call to the same host.
+    pub hold: Option<Cause>,
+    /// For how long, with the lowest draw and with the highest, if that is known.
+    pub hold_lasts: Option<[Duration; 2]>,
+    /// What a bulk run does with the request if its retries end the same way.
+    pub ending: Ending,
+    /// Why that bulk run stops, if it does.
+    pub halt: Option<Halt>,
+}
+
+impl Rules {
+    /// Rehearses a call whose first try ends in this outcome. Nothing is sent.
+    #[doc(hidden)]
+    pub fn explain(&self, request: &Request, outcome: Outcome<'_>, now: Time) -> Explanation {
+        let call = self.call(request);
+        let verdict = call.judge(outcome, now);
+        let rehearsal = Rehearsal { rules: self, call, verdict, now };
+        let [(low, first_hold), (high, hold)] =
+            [Draw::LOWEST, Draw::HIGHEST].map(|draw| rehearsal.first_try(draw));
+        let (ending, halt) = rehearsal.in_bulk();
+        let shortest = first_hold.and_then(|(_, wait)| wait).unwrap_or_default();
+        Explanation {
+            verdict: rehearsal.verdict,
+            decisions: [low, high],
+            hold: hold.map(|(cause, _)| cause),
+            hold_lasts: hold.and_then(|(_, longest)| Some([shortest, longest?])),
+            ending,
+            halt,
+        }
+    }
+}
+
+struct Rehearsal<'a> {
+    rules: &'a Rules,
+    call: Call,
+    verdict: Verdict,
+    now: Time,
+}
+
+type Held = Option<(Cause, Option<Duration>)>;
+
+impl Rehearsal<'_> {
+    fn first_try(&self, mut draw: Draw) -> (Result<Duration, Reason>, Held) {
+        let (mut call, mut ledger) = (self.call.clone(), Ledger::new(self.rules));
+        let (host, now) = (call.host(), self.now);
+        // A call that the gate refuses gives its reason again when it is settled.
+        let _ = call.next(ledger.records(host, now), Turn::Alone, now);
+        let decision = call.settle(ledger.records(host, now), self.verdict.clone(), &mut draw, now);
+
+        // A bulk run's call waits out any hold, where another might stop without naming it.
+        let mut other = self.bulk().enrol(self.call.clone(), Progress::default());
+        match other.next(ledger.records(host, now), Turn::Alone, now) {
+            Step::Wait(hold) => (decision, Some((hold.cause, hold.wait))),
+            Step::Send { .. } | Step::Stop(_) => (decision, None),
+        }
+    }
+
+    fn in_bulk(&self) -> (Ending, Option<Halt>) {
+        let (mut bulk, mut ledger) = (self.bulk(), Ledger::new(self.rules));
+        let mut call = bulk.enrol(self.call.clone(), Progress::default());
+        let (host, mut now, mut draw) = (call.host(), self.now, Draw::LOWEST);
+        let mut ended = Reason::Retries;
+        for _ in 0..MOST_STEPS {
+            match call.next(ledger.records(host, now), Turn::Alone, now) {
+                Step::Send { .. } => {
+                    let verdict = self.verdict.clone();
+                    let _ = call.settle(ledger.records(host, now), verdict, &mut draw, now);
+                }
+                Step::Wait(hold) => now = now + hold.wait.unwrap_or_default(),
+                Step::Stop(reason) => {
+                    ended = reason;
+                    break;
+                }
+            }
+        }
+        (bulk.ending(&call, ended, Progress::default()), bulk.halt())
+    }
+
+    fn bulk(&self) -> Batch {
+        Batch::new(self.rules, None, Batch::PATIENCE, self.now)
+    }
+}
+
+/// A generator that always draws one end of a range.
+struct Draw(u8);
+
+impl Draw {
+    const LOWEST: Self = Self(u8::MIN);
+    const HIGHEST: Self = Self(u8::MAX);
+}
+
+impl TryRng for Draw {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok(u32::from_ne_bytes([self.0; 4]))
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        Ok(u64::from_ne_bytes([self.0; 8]))
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        bytes.fill(self.0);
+        Ok(())
+    }
+}

@@ -1,0 +1,28 @@
+//! Plain values that every other module speaks in.
+
+mod cost;
+mod failure;
+mod identity;
+mod outcome;
+mod report;
+mod request;
+mod step;
+mod time;
+mod units;
+mod verdict;
+
+pub use self::cost::{Cost, Price};
+pub use self::failure::Failure;
+pub use self::identity::Identity;
+pub use self::outcome::Outcome;
+pub(crate) use self::outcome::Seen;
+pub use self::report::{Reason, Report, Try};
+pub(crate) use self::request::within;
+pub use self::request::{Request, RequestError};
+pub use self::step::{Cause, Hold, Step, Turn};
+pub use self::time::Time;
+pub(crate) use self::time::micros;
+pub use self::units::{UnitError, parse_duration, parse_size, show_duration, show_size};
+pub(crate) use self::units::{decimal, scaled};
+pub use self::verdict::{Charge, Fault, Fix, Verdict};
+pub(crate) use self::verdict::{Plan, Signal};

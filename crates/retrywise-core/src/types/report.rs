@@ -1,0 +1,220 @@
+//! What a call did, and why it ended.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+use smallvec::SmallVec;
+
+use crate::types::{Cost, Failure, Verdict};
+
+/// Why a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// It got its page.
+    Success,
+    /// It got an answer that the policy does not retry.
+    Permanent,
+    /// A try may have been charged, so it is not sent again.
+    MaybeCharged,
+    /// The key, the credit or the plan is the problem.
+    Account,
+    /// It used all its retries.
+    Retries,
+    /// The next retry would start too late.
+    TimeLimit,
+    /// Too many calls have retried lately.
+    Budget,
+    /// The host or the provider is parked.
+    Parked,
+    /// The next try could pass the spend cap.
+    SpendCap,
+    /// The first try could not start in time.
+    QueueTimeout,
+}
+
+impl Reason {
+    /// The stable name, such as `maybe_charged`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Permanent => "permanent",
+            Self::MaybeCharged => "maybe_charged",
+            Self::Account => "account",
+            Self::Retries => "retries",
+            Self::TimeLimit => "time_limit",
+            Self::Budget => "budget",
+            Self::Parked => "parked",
+            Self::SpendCap => "spend_cap",
+            Self::QueueTimeout => "queue_timeout",
+        }
+    }
+
+    /// Why nothing more was sent, in a few words.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Success => "it succeeded",
+            Self::Permanent => "the policy does not retry this",
+            Self::MaybeCharged => "another try could pay for it, or do it, twice",
+            Self::Account => "no try can succeed until the account is put right",
+            Self::Retries => "no retries are left",
+            Self::TimeLimit => "the next retry would start after the time limit",
+            Self::Budget => "the retry budget is spent",
+            Self::Parked => "the host or the provider is parked after repeated failures",
+            Self::SpendCap => "the spend cap allows no further try",
+            Self::QueueTimeout => "the first try could not start within the queue timeout",
+        }
+    }
+
+    /// Whether the same call may succeed later, with nothing changed. Nothing is paid twice,
+    /// unless the policy has `retry_uncertain` and so would have sent it again itself.
+    pub fn is_transient(self) -> bool {
+        use Reason::{Budget, Parked, QueueTimeout, Retries, TimeLimit};
+        matches!(self, Retries | TimeLimit | Budget | Parked | QueueTimeout)
+    }
+
+    fn advice(self) -> Option<&'static str> {
+        match self {
+            Self::Success | Self::Permanent | Self::Account => None,
+            Self::MaybeCharged => Some("Send it again only if you accept that."),
+            Self::Retries => Some("Try again later, or allow more retries."),
+            Self::TimeLimit => Some("Try again later, or raise the time limit."),
+            Self::Budget | Self::Parked => Some("Try again later."),
+            Self::SpendCap => Some("Raise the cap to go on."),
+            Self::QueueTimeout => Some("Make fewer calls at once, or raise queue_timeout."),
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One try of a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Try {
+    /// What it amounted to.
+    pub verdict: Verdict,
+    /// How long it was in flight.
+    pub took: Duration,
+    /// The wait that the policy chose after it, if it chose to retry.
+    pub wait: Option<Duration>,
+}
+
+/// What a call did, and why it ended. It serialises to the JSON that every front end shows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub(crate) reason: Reason,
+    pub(crate) tries: SmallVec<[Try; 1]>,
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) fell_back: bool,
+    /// The call ended while its fleet's store was away.
+    pub(crate) cut_off: bool,
+}
+
+impl Report {
+    /// Why the call ended.
+    pub fn reason(&self) -> Reason {
+        self.reason
+    }
+
+    /// Every try, in order. There are none if the call ended unsent.
+    pub fn tries(&self) -> &[Try] {
+        &self.tries
+    }
+
+    /// The last try's verdict.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.tries.last().map(|last| &last.verdict)
+    }
+
+    /// What all the tries cost.
+    pub fn cost(&self) -> Cost {
+        self.tries.iter().map(|each| each.verdict.cost).sum()
+    }
+
+    /// How long to stay away: the server's own figure, or what is left of a pause or a park.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// Whether this is the outcome of a fallback, such as Autoparse in place of Extract.
+    pub fn fell_back(&self) -> bool {
+        self.fell_back
+    }
+
+    /// What the user can do next.
+    pub fn advice(&self) -> Option<&'static str> {
+        let about_the_try = self.verdict().and_then(|verdict| verdict.advice);
+        match self.reason {
+            Reason::SpendCap if self.cut_off => {
+                Some("The cap cannot be checked until the fleet's server is back.")
+            }
+            Reason::SpendCap => self.reason.advice(),
+            _ => about_the_try.or(self.reason.advice()),
+        }
+    }
+
+    /// The report of a call and of the fallback that followed it, as one.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn followed_by(mut self, fallback: Self) -> Self {
+        self.tries.extend(fallback.tries);
+        Self { tries: self.tries, fell_back: true, ..fallback }
+    }
+}
+
+/// What happened, whether it was charged, and what to do next.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let why = self.reason.meaning();
+        match (self.verdict(), self.tries.len()) {
+            (None, _) => write!(f, "nothing was sent or charged: {why}.")?,
+            (Some(verdict), _) if self.reason == Reason::Success => return write!(f, "{verdict}"),
+            (Some(verdict), 1) => write!(f, "{verdict}. Not retried: {why}.")?,
+            (Some(verdict), tries) => write!(f, "{verdict}. Stopped after {tries} tries: {why}.")?,
+        }
+        if let Some(wait) = self.retry_after {
+            write!(f, " Come back in {:.0} s.", wait.as_secs_f64().ceil())?;
+        }
+        self.advice().map_or(Ok(()), |advice| write!(f, " {advice}"))
+    }
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let cost = self.cost();
+        let mut fields = serializer.serialize_struct("Report", 7)?;
+        fields.serialize_field("reason", self.reason.name())?;
+        fields.serialize_field("credits", &cost.credits)?;
+        fields.serialize_field("credits_uncertain", &cost.credits_uncertain)?;
+        fields.serialize_field("bytes", &cost.bytes)?;
+        fields.serialize_field("retry_after", &self.retry_after.map(|wait| wait.as_secs_f64()))?;
+        fields.serialize_field("fell_back", &self.fell_back)?;
+        fields.serialize_field("tries", self.tries())?;
+        fields.end()
+    }
+}
+
+impl Serialize for Try {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let verdict = &self.verdict;
+        let mut fields = serializer.serialize_struct("Try", 11)?;
+        fields.serialize_field("status", &verdict.status)?;
+        fields.serialize_field("code", &verdict.code)?;
+        fields.serialize_field("failure", &verdict.failure.map(Failure::name))?;
+        fields.serialize_field("verdict", verdict.fix.name())?;
+        fields.serialize_field("charged", verdict.charge.name())?;
+        fields.serialize_field("fault", verdict.fault.name())?;
+        fields.serialize_field("credits", &verdict.cost.credits)?;
+        fields.serialize_field("credits_uncertain", &verdict.cost.credits_uncertain)?;
+        fields.serialize_field("bytes", &verdict.cost.bytes)?;
+        fields.serialize_field("seconds", &self.took.as_secs_f64())?;
+        fields.serialize_field("wait", &self.wait.map(|wait| wait.as_secs_f64()))?;
+        fields.end()
+    }
+}

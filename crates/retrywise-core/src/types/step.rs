@@ -1,0 +1,112 @@
+//! What a call tells its driver to do.
+
+use std::time::Duration;
+
+use crate::types::Reason;
+
+/// What to do next. It is exhaustive on purpose: a driver cannot skip a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Step {
+    /// Send one try now, then settle it.
+    Send {
+        /// How long the try may take.
+        timeout: Duration,
+    },
+    /// Ask again later.
+    Wait(Hold),
+    /// The call is over.
+    Stop(Reason),
+}
+
+/// A wait, and what it is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hold {
+    /// What the call waits for.
+    pub cause: Cause,
+    /// Ask again after this long. None means that only another try's end can help.
+    pub wait: Option<Duration>,
+    /// How long the pause or park has lasted.
+    pub lasted: Duration,
+    /// In a bulk run: patience has run out, and a last try has failed.
+    pub given_up: bool,
+}
+
+impl Hold {
+    pub(crate) fn backoff(wait: Duration) -> Self {
+        Self { cause: Cause::Backoff, wait: Some(wait), lasted: Duration::ZERO, given_up: false }
+    }
+}
+
+/// What a call waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cause {
+    /// Its own wait before a retry.
+    Backoff,
+    /// A free slot.
+    Slot,
+    /// A free slot, while others who share the plan hold them all.
+    PlanFull,
+    /// Its host holds as many slots as it may.
+    Share,
+    /// The tries in flight have reserved what is left under the spend cap.
+    Spend,
+    /// The host asked for a pause.
+    HostPaused,
+    /// The provider asked for a pause.
+    AccountPaused,
+    /// The host's next probe.
+    HostParked,
+    /// The provider's next probe.
+    ProviderParked,
+}
+
+impl Cause {
+    /// Whether this is waited for in the queue for a slot, since another try's end may end it.
+    pub fn is_queued(self) -> bool {
+        matches!(self, Self::Slot | Self::PlanFull | Self::Share | Self::Spend)
+    }
+
+    /// Whether this holds back one host, and leaves the others free.
+    pub fn is_about_the_host(self) -> bool {
+        matches!(self, Self::Share | Self::HostPaused | Self::HostParked)
+    }
+
+    /// Whether this ends with a successful probe.
+    pub fn is_park(self) -> bool {
+        matches!(self, Self::HostParked | Self::ProviderParked)
+    }
+
+    /// The reason to give for a request that a bulk run stopped waiting for.
+    pub fn reason(self) -> Reason {
+        if self.is_queued() { Reason::QueueTimeout } else { Reason::Parked }
+    }
+
+    /// The stable name, such as `host_parked`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Backoff => "backoff",
+            Self::Slot => "slot",
+            Self::PlanFull => "plan_full",
+            Self::Share => "share",
+            Self::Spend => "spend",
+            Self::HostPaused => "host_paused",
+            Self::AccountPaused => "account_paused",
+            Self::HostParked => "host_parked",
+            Self::ProviderParked => "provider_parked",
+        }
+    }
+}
+
+/// Where a call stands among those that want a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// It is first, and no other host's call is waiting.
+    Alone,
+    /// It is first, and other hosts' calls are waiting.
+    Contested,
+    /// Others are ahead. It may be stopped or told of a pause, but gets no slot.
+    Behind,
+}

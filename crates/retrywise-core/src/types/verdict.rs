@@ -1,0 +1,231 @@
+//! What one try amounted to.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::types::{Cost, Failure};
+
+/// Can another try fix it? These three are all the answers, so a match needs no wildcard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fix {
+    /// There is nothing to fix.
+    Success,
+    /// Another try may.
+    Transient,
+    /// The same request would end the same way.
+    Permanent,
+}
+
+/// Was it charged? These three are all the answers, so a match needs no wildcard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Charge {
+    /// It was free.
+    No,
+    /// There is no telling. It counts as spent, and is reported apart.
+    Maybe,
+    /// It was.
+    Yes,
+}
+
+/// Whose problem is it?
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// No one's: a success, or a page that does not exist.
+    Nobody,
+    /// This request's alone.
+    Request,
+    /// The target host's.
+    Host,
+    /// The account's: its key, its credit or its plan.
+    Account,
+    /// The API's or the proxy's.
+    Provider,
+}
+
+/// What an answer says about calls other than its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Signal {
+    None,
+    /// All of the plan's slots are in use.
+    Concurrency,
+    /// Slow down, even if no wait is named.
+    Throttle,
+    /// A streak of these means a wrong parameter, and earns a ban.
+    BadRequest,
+    /// No URL of this host will be served at this tier.
+    DomainRefused,
+}
+
+/// The plan's slots, as an answer reports them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Plan {
+    pub(crate) limit: Option<u32>,
+    pub(crate) remaining: Option<u32>,
+}
+
+/// What one try amounted to: whether another can fix it, whether it was charged, and whose
+/// problem it is. A profile gives one for an HTTP outcome; for other work, build your own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Whether another try can fix it.
+    pub fix: Fix,
+    /// Whether it was charged.
+    pub charge: Charge,
+    /// Whose problem it is.
+    pub fault: Fault,
+    /// What it cost.
+    pub cost: Cost,
+    /// The answer's status, if one came.
+    pub status: Option<u16>,
+    /// The error code in the answer's body, such as `RESP001`.
+    pub code: Option<String>,
+    /// How the transport failed, if it did.
+    pub failure: Option<Failure>,
+    /// The wait that the answer asked for, before any cap.
+    pub retry_after: Option<Duration>,
+    /// What it means, in a few words.
+    pub meaning: &'static str,
+    /// What the user can do about it.
+    pub advice: Option<&'static str>,
+    pub(crate) signal: Signal,
+    pub(crate) plan: Plan,
+    pub(crate) redirected: bool,
+    /// It went to the site itself, where there are no credits to charge.
+    pub(crate) is_direct: bool,
+}
+
+impl Verdict {
+    /// A free success.
+    pub fn success() -> Self {
+        Self::new(Fix::Success, Fault::Nobody, "success")
+    }
+
+    /// A free failure that another try may fix. It counts against the host.
+    pub fn transient() -> Self {
+        Self::new(Fix::Transient, Fault::Host, "a transient failure")
+    }
+
+    /// A free failure that another try will not fix. It counts against the request alone.
+    pub fn permanent() -> Self {
+        Self::new(Fix::Permanent, Fault::Request, "a permanent failure")
+    }
+
+    /// The same, as someone else's problem.
+    #[must_use]
+    pub fn blame(self, fault: Fault) -> Self {
+        Self { fault, ..self }
+    }
+
+    /// The same, at this cost.
+    #[must_use]
+    pub fn charged(self, credits: u64) -> Self {
+        Self { charge: Charge::Yes, cost: Cost::new(credits, 0, self.cost.bytes), ..self }
+    }
+
+    /// The same, perhaps at this cost.
+    #[must_use]
+    pub fn maybe_charged(self, credits: u64) -> Self {
+        Self { charge: Charge::Maybe, cost: Cost::new(0, credits, self.cost.bytes), ..self }
+    }
+
+    /// The same, with the wait that the server asked for.
+    #[must_use]
+    pub fn wait(self, retry_after: Duration) -> Self {
+        Self { retry_after: Some(retry_after).filter(|wait| !wait.is_zero()), ..self }
+    }
+
+    pub(crate) fn new(fix: Fix, fault: Fault, meaning: &'static str) -> Self {
+        Self {
+            fix,
+            charge: Charge::No,
+            fault,
+            cost: Cost::default(),
+            status: None,
+            code: None,
+            failure: None,
+            retry_after: None,
+            meaning,
+            advice: None,
+            signal: Signal::None,
+            plan: Plan::default(),
+            redirected: false,
+            is_direct: false,
+        }
+    }
+
+    /// Whether the other side may have acted on the request.
+    pub(crate) fn maybe_acted_on(&self) -> bool {
+        self.redirected || self.failure.map_or(self.status != Some(429), Failure::maybe_sent)
+    }
+
+    /// Whether the try shows nothing about the health of the host or the provider.
+    pub(crate) fn is_void(&self) -> bool {
+        self.signal == Signal::Concurrency
+            || matches!(self.failure, Some(Failure::Cancelled | Failure::Malformed))
+    }
+}
+
+/// One line, such as `422 RESP001: the site blocked the request (not charged)`.
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.status, &self.code) {
+            (Some(status), Some(code)) => write!(f, "{status} {code}: ")?,
+            (Some(status), None) => write!(f, "{status}: ")?,
+            (None, _) => {}
+        }
+        match self.failure {
+            Some(failure) => write!(f, "{failure}")?,
+            None => f.write_str(self.meaning)?,
+        }
+        let credits = self.cost.credits_at_most();
+        let unit = if credits == 1 { "credit" } else { "credits" };
+        match (self.charge, credits) {
+            (Charge::No, _) if self.is_direct => f.write_str(" (costs only its bytes)"),
+            (Charge::No, _) => f.write_str(" (not charged)"),
+            (Charge::Maybe, 0) => f.write_str(" (may have been acted on)"),
+            (Charge::Maybe, _) => write!(f, " (may have been charged {credits} {unit})"),
+            (Charge::Yes, 0) => f.write_str(" (charged)"),
+            (Charge::Yes, _) if self.cost.credits < credits => {
+                write!(f, " (charged {} to {credits} credits)", self.cost.credits)
+            }
+            (Charge::Yes, _) => write!(f, " (charged {credits} {unit})"),
+        }
+    }
+}
+
+impl Fix {
+    /// The stable name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Transient => "transient",
+            Self::Permanent => "permanent",
+        }
+    }
+}
+
+impl Charge {
+    /// The stable name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::No => "no",
+            Self::Maybe => "maybe",
+            Self::Yes => "yes",
+        }
+    }
+}
+
+impl Fault {
+    /// The stable name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nobody => "nobody",
+            Self::Request => "request",
+            Self::Host => "host",
+            Self::Account => "account",
+            Self::Provider => "provider",
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Records each try that has ended, and what becomes of its request.
+
+use retrywise::Answer;
+use retrywise::internal::Sharing;
+use retrywise_core::{Ending, Halt, Reason, Try, Verdict};
+
+use super::task::{Exit, Returned};
+use super::{Event, Scheduler, Stopped, Task};
+use crate::pages::Page;
+use crate::state::State;
+use crate::store::{Mark, Op, Record};
+
+impl Scheduler<'_> {
+    pub(super) fn take_back(&mut self, Returned { task, tried, answer, exit }: Returned) {
+        // The counts must show the stage that it has come back in.
+        self.note_moves();
+        if let Some(Try { verdict, .. }) = &tried {
+            self.tally.tries += 1;
+            self.tally.credits = self.tally.credits.saturating_add(verdict.cost.credits);
+            self.tally.credits_uncertain += verdict.cost.credits_uncertain;
+            self.queues.tried(task.queue, verdict.fix);
+        }
+        match (exit, tried) {
+            (Exit::Ended(reason), tried) => {
+                self.end(task, reason, tried.map(|it| it.verdict), answer);
+            }
+            (Exit::Waiting(hold), Some(failed)) => {
+                if failed.wait.is_some() && self.closing.is_none() {
+                    (self.on_event)(Event::Retry(task.host(), &failed));
+                }
+                let verdict = Some(failed.verdict);
+                self.record(&task, Mark { state: State::Held, reason: None, verdict }, None);
+                self.back_off(task, hold.wait.unwrap_or_default());
+            }
+            (Exit::Waiting(hold), None) if hold.given_up => self.give_up(&task, hold),
+            (Exit::Waiting(hold), None) => self.sit_out(task, hold),
+            (Exit::Cancelled, _) => {
+                match self.queues.get(task.queue).and_then(|queue| queue.refused.clone()) {
+                    Some(mark) => self.set_queue_aside(&task, *mark),
+                    None => self.put_back(&task),
+                }
+            }
+        }
+    }
+
+    /// Ends a fetch. `verdict` is that of its last try, unless that is on record already.
+    fn end(
+        &mut self,
+        mut task: Box<Task>,
+        reason: Reason,
+        verdict: Option<Verdict>,
+        answer: Option<Answer>,
+    ) {
+        let ending = self.batch.ending(task.ticket.fetch().call(), reason, task.progress);
+        if let Some(halt) = self.batch.halt() {
+            self.stop(self.halted(halt, verdict.clone()));
+        }
+        let state = match ending {
+            Ending::Done => State::Written,
+            Ending::Rejected | Ending::DomainRejected => State::Rejected,
+            Ending::Uncertain => State::Uncertain,
+            Ending::Exhausted => State::Exhausted,
+            Ending::Pending | Ending::HostPending => State::Pending,
+            Ending::Again(progress) => {
+                task.progress = progress;
+                State::Pending
+            }
+        };
+        if ending == Ending::HostPending {
+            self.closed_host = Some(Stopped::Host(task.host().to_owned(), verdict.clone()));
+        }
+        let mark = Mark { state, reason: Some(reason), verdict };
+        if ending == Ending::DomainRejected {
+            self.refuse_domain(&task, &mark);
+        }
+        if matches!(ending, Ending::DomainRejected | Ending::HostPending) {
+            self.queues.cancellation(task.queue).cancel();
+        }
+        let page = answer.filter(|_| ending == Ending::Done);
+        self.record(
+            &task,
+            mark,
+            page.map(|answer| Page::new(task.id, task.ticket.fetch().request().url(), &answer)),
+        );
+        self.tally.end(state, 1);
+        self.queues.shift(task.queue, Some(task.stage), None, |queue| {
+            queue.gained = Some(queue.gained == Some(true) || ending == Ending::Done);
+            queue.is_closed |= ending == Ending::HostPending;
+            if state == State::Pending {
+                queue.put_back();
+            }
+        });
+    }
+
+    fn halted(&self, halt: Halt, last: Option<Verdict>) -> Stopped {
+        match (halt, self.client.executor().sharing()) {
+            (Halt::SpendCap, Sharing::Shared) => Stopped::FleetCap(self.client.usage().spent),
+            (Halt::SpendCap, Sharing::CutOff(cause)) => Stopped::FleetAway(cause),
+            _ => Stopped::Halted(halt, last),
+        }
+    }
+
+    fn refuse_domain(&mut self, task: &Task, mark: &Mark) {
+        // The others are never sent. They get the code, to say why, but no answer's status.
+        let mut unsent = Box::new(mark.clone());
+        if let Some(verdict) = &mut unsent.verdict {
+            verdict.status = None;
+        }
+        let first = self
+            .queues
+            .shift(task.queue, None, None, |queue| queue.refused.replace(unsent).is_none());
+        if let Some(verdict) = mark.verdict.as_ref().filter(|_| first == Some(true)) {
+            (self.on_event)(Event::DomainRefused(task.host(), verdict));
+        }
+    }
+
+    fn record(&mut self, task: &Task, mark: Mark, page: Option<Page>) {
+        let record = Record { id: task.id, mark, progress: task.progress, page, stranded: false };
+        self.ops.push(Op::Record(Box::new(record)));
+    }
+}

@@ -1,0 +1,112 @@
+//! A claimed request's turn in the executor. It lasts for one try at most: before the next, the
+//! store must have the last one's result and a new claim.
+
+use std::ops::ControlFlow;
+
+use retrywise::internal::{Observer, Ticket};
+use retrywise::{Answer, Client};
+use retrywise_core::{Cause, Fetch, Hold, Progress, Reason, Try};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+use super::host_queues::Stage;
+
+/// A request that the scheduler has taken from the store.
+pub(super) struct Task {
+    pub(super) id: i64,
+    pub(super) queue: i64,
+    pub(super) stage: Stage,
+    pub(super) progress: Progress,
+    pub(super) ticket: Ticket,
+}
+
+/// A task in the executor has moved on.
+pub(super) struct Moved {
+    pub(super) queue: i64,
+    pub(super) from: Stage,
+    pub(super) to: Stage,
+}
+
+/// A task that has come back from the executor.
+pub(super) struct Returned {
+    pub(super) task: Box<Task>,
+    /// The try that it made, if any.
+    pub(super) tried: Option<Try>,
+    pub(super) answer: Option<Answer>,
+    pub(super) exit: Exit,
+}
+
+/// Why a task came back.
+pub(super) enum Exit {
+    Ended(Reason),
+    /// It must wait for more than a slot, and should hold no claim meanwhile.
+    Waiting(Hold),
+    Cancelled,
+}
+
+impl Task {
+    pub(super) fn host(&self) -> &str {
+        self.ticket.fetch().request().host()
+    }
+
+    pub(super) async fn run(
+        mut self: Box<Self>,
+        mut client: &Client,
+        cancellation: CancellationToken,
+        moves: UnboundedSender<Moved>,
+    ) -> Returned {
+        let (queue, stage, tried, hold) = (self.queue, self.stage, None, None);
+        let mut tracker = Tracker { client, cancellation, moves, queue, stage, tried, hold };
+        let fetched = self.ticket.run(&mut client, &mut tracker).await;
+        self.stage = tracker.stage;
+        let exit = fetched.reason.map(Exit::Ended).or(tracker.hold.map(Exit::Waiting));
+        let exit = exit.unwrap_or(Exit::Cancelled);
+        Returned { task: self, tried: tracker.tried, answer: fetched.answer, exit }
+    }
+}
+
+struct Tracker<'a> {
+    client: &'a Client,
+    cancellation: CancellationToken,
+    moves: UnboundedSender<Moved>,
+    queue: i64,
+    stage: Stage,
+    tried: Option<Try>,
+    hold: Option<Hold>,
+}
+
+impl Tracker<'_> {
+    fn move_to(&mut self, to: Stage) {
+        let from = std::mem::replace(&mut self.stage, to);
+        if from != to {
+            let _ = self.moves.send(Moved { queue: self.queue, from, to });
+        }
+    }
+}
+
+impl Observer for Tracker<'_> {
+    fn cancellation(&self) -> Option<&CancellationToken> {
+        Some(&self.cancellation)
+    }
+
+    fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
+        // With nothing in flight, only time can bring a slot of a full plan.
+        let is_idle = hold.cause == Cause::PlanFull && self.client.usage().in_flight == 0;
+        if hold.given_up || is_idle || !hold.cause.is_queued() {
+            self.hold = Some(*hold);
+            return ControlFlow::Break(());
+        }
+        if hold.cause == Cause::Share {
+            self.move_to(Stage::Crowded);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn sending(&mut self, fetch: &Fetch) {
+        self.move_to(if fetch.call().is_probe() { Stage::Probing } else { Stage::InFlight });
+    }
+
+    fn tried(&mut self, fetch: &Fetch) {
+        self.tried = fetch.tries().next_back().cloned();
+    }
+}

@@ -1,0 +1,74 @@
+//! Where an account's records live: in this process, or in Redis.
+
+mod clock;
+mod memory;
+#[cfg(feature = "fleet")]
+mod redis;
+
+use std::fmt::Debug;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use retrywise_core::{Action, Cost, Fetch, Rules, Time, Usage, Verdict};
+use tokio::sync::Notify;
+
+pub(crate) use self::memory::InProcess;
+#[cfg(feature = "fleet")]
+pub use self::redis::Fleet;
+use crate::transport::Meter;
+
+/// Wakes one fetch that waits for a slot.
+pub(crate) type Waker = Arc<Notify>;
+
+type Stepping<'a> = Pin<Box<dyn Future<Output = Action> + Send + 'a>>;
+
+/// A place for the records of any number of accounts.
+pub(crate) trait Store: Send + Sync {
+    /// The account that this secret, an API key or a proxy's URL, belongs to. What `meter` counts
+    /// goes towards its cap.
+    fn open(&self, rules: &Rules, secret: &str, meter: Meter) -> Box<dyn Backend>;
+}
+
+/// One account's records and its wait queue. The steps are those of the core's `Engine`, and each
+/// wakes whoever it frees.
+pub(crate) trait Backend: Debug + Send + Sync {
+    /// Safe to cancel: a try that was let through meanwhile is given back, unspent.
+    fn next<'a>(&'a self, fetch: &'a mut Fetch, waker: &'a Waker) -> Stepping<'a>;
+
+    fn settle<'a>(&'a self, fetch: &'a mut Fetch, verdict: Verdict) -> Stepping<'a>;
+
+    fn leave(&self, fetch: &mut Fetch);
+
+    fn set_backlog(&self, has_backlog: bool);
+
+    /// Has the cap count what a job spent before this process.
+    fn spent_before(&self, cost: Cost);
+
+    /// The time on the records' own clock.
+    fn now(&self) -> Time;
+
+    fn usage(&self) -> Usage;
+
+    fn sharing(&self) -> Sharing;
+}
+
+/// Whether an account's records are shared with other processes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// They are this process's own.
+    Alone,
+    /// They are a fleet's, so the spend is the whole account's.
+    Shared,
+    /// The fleet's server is away, for this reason. A spend cap lets nothing through meanwhile.
+    CutOff(String),
+}
+
+fn wake(waker: Option<Waker>) {
+    if let Some(waker) = waker {
+        waker.notify_one();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,150 @@
+//! One account in a fleet. Its records are on the server, and its wait queue is this process's.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use retrywise_core::{
+    Action, Cost, Fetch, Member, Reason, Rules, Time, Turn, Usage, Verdict, WaitQueue,
+};
+use tokio::sync::oneshot;
+
+use super::Fleet;
+use super::connection::Keys;
+use super::worker::{Command, Operation, Stepped};
+use crate::backend::{Backend, Sharing, Stepping, Store, Waker, lock, wake};
+use crate::transport::Meter;
+
+struct Membership {
+    fleet: Fleet,
+    share: Arc<Share>,
+    queue: Mutex<WaitQueue<Waker>>,
+}
+
+/// The part of a membership that the worker uses.
+pub(super) struct Share {
+    pub(super) keys: Keys,
+    member: Mutex<Member>,
+    meter: Meter,
+    /// How much of the meter's total the member has been told of.
+    metered: AtomicU64,
+}
+
+impl Share {
+    pub(super) fn member(&self) -> MutexGuard<'_, Member> {
+        lock(&self.member)
+    }
+
+    pub(super) fn read_meter(&self) {
+        let total = self.meter.total();
+        self.member().meter(total.saturating_sub(self.metered.swap(total, Ordering::Relaxed)));
+    }
+}
+
+impl Store for Fleet {
+    fn open(&self, rules: &Rules, secret: &str, meter: Meter) -> Box<dyn Backend> {
+        let (keys, member) =
+            (Keys::new(rules.provider(), secret), Member::new(rules, rand::random()));
+        let share = Arc::new(Share { keys, member: Mutex::new(member), meter, metered: 0.into() });
+        let shares = &mut lock(&self.status).shares;
+        shares.retain(|share| share.strong_count() > 0);
+        shares.push(Arc::downgrade(&share));
+        Box::new(Membership { fleet: self.clone(), share, queue: Mutex::default() })
+    }
+}
+
+impl Membership {
+    /// Has the worker take one step. It does so whether or not anyone awaits the reply.
+    fn submit(&self, fetch: Fetch, operation: Operation) -> oneshot::Receiver<Stepped> {
+        let (reply, replied) = oneshot::channel();
+        let command = Command { share: self.share.clone(), fetch, operation, reply };
+        let _ = self.fleet.commands.send(command);
+        replied
+    }
+
+    async fn step(&self, fetch: &mut Fetch, operation: Operation) -> Action {
+        let mut pending =
+            Pending { membership: self, reply: self.submit(fetch.clone(), operation) };
+        // No reply comes only if the worker's thread has died; nothing may be sent then.
+        let Ok((stepped, Some(action))) = (&mut pending.reply).await else {
+            return Action::Stop(Reason::QueueTimeout);
+        };
+        *fetch = stepped;
+        action
+    }
+}
+
+/// A step on its way. If no one takes it up, a try that it let through is withdrawn.
+struct Pending<'a> {
+    membership: &'a Membership,
+    reply: oneshot::Receiver<Stepped>,
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        self.reply.close();
+        if let Ok((fetch, Some(Action::Send(_)))) = self.reply.try_recv() {
+            drop(self.membership.submit(fetch, Operation::Withdraw));
+        }
+    }
+}
+
+impl Backend for Membership {
+    fn next<'a>(&'a self, fetch: &'a mut Fetch, waker: &'a Waker) -> Stepping<'a> {
+        Box::pin(async move {
+            loop {
+                let turn = lock(&self.queue).turn(fetch.waiter());
+                let action = self.step(fetch, Operation::Next(turn)).await;
+                let (mut queue, waiter) = (lock(&self.queue), fetch.waiter());
+                wake(queue.follow(waiter, &action.into(), || waker.clone()));
+                // What held it back may have gone during the round trip, with no one yet to wake.
+                let moved_up = turn != Turn::Alone && queue.turn(waiter) != turn;
+                if !(moved_up && waiter.is_taken()) {
+                    return action;
+                }
+            }
+        })
+    }
+
+    fn settle<'a>(&'a self, fetch: &'a mut Fetch, verdict: Verdict) -> Stepping<'a> {
+        Box::pin(async move {
+            let action = self.step(fetch, Operation::Settle(verdict.into())).await;
+            wake(lock(&self.queue).freed());
+            action
+        })
+    }
+
+    fn leave(&self, fetch: &mut Fetch) {
+        if fetch.call().is_in_flight() {
+            drop(self.submit(fetch.clone(), Operation::Abandon));
+        }
+        wake(lock(&self.queue).leave(fetch.waiter()));
+    }
+
+    fn set_backlog(&self, has_backlog: bool) {
+        wake(lock(&self.queue).set_backlog(has_backlog));
+    }
+
+    /// The server should know already, unless it has lost its data.
+    fn spent_before(&self, cost: Cost) {
+        self.share.member().spent_at_least(cost);
+    }
+
+    fn now(&self) -> Time {
+        lock(&self.fleet.status).now()
+    }
+
+    fn usage(&self) -> Usage {
+        self.share.member().usage()
+    }
+
+    fn sharing(&self) -> Sharing {
+        self.fleet.outage().map_or(Sharing::Shared, Sharing::CutOff)
+    }
+}
+
+impl fmt::Debug for Membership {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fleet.fmt(f)
+    }
+}

@@ -1,0 +1,70 @@
+//! Sends a client's tries, and judges them.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use http::header::{HeaderValue, USER_AGENT};
+use retrywise_core::{Attempt, Outcome, Request};
+
+use super::{Client, Inner};
+use crate::executor::{Sender, Sent, Ticket};
+use crate::response::Answer;
+use crate::transport::{self, Exchange, Outgoing};
+
+const OUR_USER_AGENT: &str = concat!("retrywise/", env!("CARGO_PKG_VERSION"));
+
+#[doc(hidden)]
+impl Sender for &Client {
+    type Answer = Answer;
+
+    async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Answer>> {
+        Some(self.exchange(ticket, self.outgoing(ticket.fetch().request(), attempt.timeout)).await)
+    }
+}
+
+impl Client {
+    pub(super) async fn exchange(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
+        let Inner { endpoint, transport, .. } = &*self.0;
+        let Exchange { result, wire_bytes } = transport.send(outgoing).await;
+        if self.0.is_guest {
+            self.0.executor.meter().add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
+        }
+        let outcome = match &result {
+            Ok(answer) => Outcome::answer(answer.status.as_u16(), &answer.headers, &answer.body)
+                .redirected(answer.final_url.is_some()),
+            Err(broken) => {
+                let head = broken.head.as_ref().map(|(status, headers)| (status.as_u16(), headers));
+                Outcome::failure(broken.failure, head)
+            }
+        };
+        let verdict = ticket.judge(outcome.wire_bytes(wire_bytes));
+        let answer = result.map_err(|broken| broken.detail).map(|mut answer| {
+            if !answer.status.is_success()
+                && let Cow::Owned(redacted) = endpoint.redact(&answer.body)
+            {
+                answer.body = redacted.into();
+            }
+            let transport::Answer { status, headers, body, final_url } = answer;
+            Answer {
+                provider: endpoint.provider(),
+                status,
+                headers,
+                body,
+                redirected_to: final_url,
+            }
+        });
+        (verdict, answer)
+    }
+
+    fn outgoing(&self, request: &Request, timeout: Duration) -> Outgoing {
+        let mut wire = self.0.endpoint.wire(request);
+        let through_api = self.0.endpoint.provider().is_api();
+        // With custom headers, an API passes all of ours on to the target.
+        let compress = !through_api || request.headers().is_empty();
+        if !through_api {
+            wire.headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_USER_AGENT));
+        }
+        let (method, body) = (request.method().clone(), request.body().clone());
+        Outgoing { method, url: wire.url, headers: wire.headers, body, timeout, compress }
+    }
+}

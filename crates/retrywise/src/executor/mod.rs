@@ -1,0 +1,121 @@
+//! The one async loop over the core's `Fetch`. The clients, the middleware, jobs, the gateway and
+//! the MCP server all call it, each with a [`Sender`] for its tries.
+
+mod ticket;
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use retrywise_core::{Attempt, Cost, Fetch, Hold, Rules, Time, Usage, Verdict};
+use tokio_util::sync::CancellationToken;
+
+pub use self::ticket::{Fetched, Ticket};
+use crate::backend::{Backend, InProcess, Sharing, Store};
+use crate::transport::Meter;
+
+/// Sends tries for the executor.
+pub trait Sender {
+    /// A whole answer.
+    type Answer;
+
+    /// Sends one try of the ticket's request, and judges it. None gives the fetch up.
+    fn send(
+        &mut self,
+        ticket: &Ticket,
+        attempt: Attempt,
+    ) -> impl Future<Output = Option<Sent<Self::Answer>>>;
+}
+
+/// A try's verdict, and its whole answer or the transport's account of why none came.
+pub type Sent<A> = (Verdict, Result<A, String>);
+
+/// Follows a fetch, and may leave it between tries.
+pub trait Observer {
+    /// Once this is cancelled a wait ends at once, and nothing more is sent. A try in flight still
+    /// finishes: it may be paid for, and its slot and its cost must stay true.
+    fn cancellation(&self) -> Option<&CancellationToken> {
+        None
+    }
+
+    /// A wait is about to start. On `Break` the fetch leaves instead, and may be run again later.
+    fn waiting(&mut self, _hold: &Hold) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
+    /// A try is about to leave.
+    fn sending(&mut self, _fetch: &Fetch) {}
+
+    /// A try has been settled.
+    fn tried(&mut self, _fetch: &Fetch) {}
+}
+
+impl Observer for () {}
+
+/// Runs one account's fetches. Clones share its records.
+#[derive(Clone, Debug)]
+pub struct Executor(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    rules: Rules,
+    meter: Meter,
+    backend: Box<dyn Backend>,
+}
+
+impl Executor {
+    /// For an account that has done nothing yet, and is this process's alone.
+    pub(crate) fn new(rules: Rules) -> Self {
+        Self::in_store(rules, &InProcess, "")
+    }
+
+    /// For the account that this secret belongs to.
+    pub(crate) fn in_store(rules: Rules, store: &dyn Store, secret: &str) -> Self {
+        let meter = Meter::default();
+        Self(Arc::new(Inner { backend: store.open(&rules, secret, meter.clone()), rules, meter }))
+    }
+
+    /// Takes in a fetch. Nothing happens until its ticket is run.
+    pub fn enter(&self, fetch: Fetch) -> Ticket {
+        Ticket::new(self.clone(), fetch)
+    }
+
+    /// The rules in force.
+    pub fn rules(&self) -> &Rules {
+        &self.0.rules
+    }
+
+    /// The time on the records' clock.
+    pub fn now(&self) -> Time {
+        self.0.backend.now()
+    }
+
+    /// The account at a glance.
+    pub fn usage(&self) -> Usage {
+        self.0.backend.usage()
+    }
+
+    /// Whether the records are a fleet's.
+    pub fn sharing(&self) -> Sharing {
+        self.0.backend.sharing()
+    }
+
+    /// Has the cap count what a job spent before this process.
+    pub fn spent_before(&self, cost: Cost) {
+        self.0.backend.spent_before(cost);
+    }
+
+    /// Says whether other hosts have work that has not entered yet, and so a claim to the slots.
+    pub fn set_backlog(&self, has_backlog: bool) {
+        self.0.backend.set_backlog(has_backlog);
+    }
+
+    /// The bytes that this process has put on the wire, both ways.
+    pub fn bytes(&self) -> u64 {
+        self.0.meter.total()
+    }
+
+    /// Bytes added here count towards the spend cap.
+    pub(crate) fn meter(&self) -> &Meter {
+        &self.0.meter
+    }
+}

@@ -1,0 +1,134 @@
+//! One fetch in the executor, and the loop that drives it.
+
+use std::time::Duration;
+
+use retrywise_core::{Action, Fetch, Hold, Outcome, Reason, Try, Verdict};
+use tokio_util::sync::CancellationToken;
+use tracing::field::{debug, display};
+
+use super::{Executor, Observer, Sender};
+use crate::backend::Waker;
+
+/// One fetch in the executor. Dropping it gives back whatever it holds: its place in the queue, or
+/// its slot and its probe.
+#[derive(Debug)]
+pub struct Ticket {
+    executor: Executor,
+    fetch: Fetch,
+    waker: Waker,
+}
+
+/// What one [`run`](Ticket::run) brought. The report is the fetch's.
+#[derive(Debug)]
+pub struct Fetched<A> {
+    /// Why the fetch ended; none if it was left before its end.
+    pub reason: Option<Reason>,
+    /// The last whole answer.
+    pub answer: Option<A>,
+    /// The transport's words, if the last try brought no whole answer.
+    pub detail: Option<String>,
+}
+
+impl Ticket {
+    pub(super) fn new(executor: Executor, fetch: Fetch) -> Self {
+        Self { executor, fetch, waker: Waker::default() }
+    }
+
+    /// The fetch.
+    pub fn fetch(&self) -> &Fetch {
+        &self.fetch
+    }
+
+    /// The verdict on a try of this fetch.
+    pub fn judge(&self, outcome: Outcome<'_>) -> Verdict {
+        self.fetch.judge(outcome, self.executor.now())
+    }
+
+    /// Does as the core says, until it says stop or the observer leaves.
+    pub async fn run<S: Sender>(
+        &mut self,
+        sender: &mut S,
+        observer: &mut impl Observer,
+    ) -> Fetched<S::Answer> {
+        let mut fetched = Fetched { reason: None, answer: None, detail: None };
+        let mut next = unless(observer.cancellation(), self.next(None)).await;
+        while let Some(action) = next {
+            next = match action {
+                Action::Send(attempt) => {
+                    observer.sending(&self.fetch);
+                    let Some((verdict, result)) = sender.send(self, attempt).await else { break };
+                    match result {
+                        Ok(whole) => (fetched.answer, fetched.detail) = (Some(whole), None),
+                        Err(words) => fetched.detail = Some(words),
+                    }
+                    let action = self.settle(verdict).await;
+                    observer.tried(&self.fetch);
+                    Some(action)
+                }
+                Action::Wait(hold) if observer.waiting(&hold).is_break() => None,
+                Action::Wait(hold) => unless(observer.cancellation(), self.next(Some(hold))).await,
+                Action::Stop(reason) => {
+                    self.log_end(self.fetch.call().tries().len(), reason);
+                    fetched.reason = Some(reason);
+                    None
+                }
+            };
+        }
+        self.leave();
+        fetched
+    }
+
+    /// Sits out the wait, if there is one, and asks what to do. Safe to cancel.
+    async fn next(&mut self, hold: Option<Hold>) -> Action {
+        match hold.map(|hold| hold.wait.unwrap_or(Duration::MAX)) {
+            Some(wait) if self.fetch.waiter().is_taken() => {
+                drop(tokio::time::timeout(wait, self.waker.notified()).await);
+            }
+            Some(wait) => tokio::time::sleep(wait).await,
+            None => {}
+        }
+        self.executor.0.backend.next(&mut self.fetch, &self.waker).await
+    }
+
+    async fn settle(&mut self, verdict: Verdict) -> Action {
+        let action = self.executor.0.backend.settle(&mut self.fetch, verdict).await;
+        match (action, self.fetch.call().tries()) {
+            (Action::Wait(_), tries @ [.., Try { verdict, took, wait: Some(wait), .. }]) => {
+                tracing::info!(%verdict, tries = tries.len(), ?took, ?wait, "retrying");
+            }
+            (Action::Wait(_), _) => {
+                self.log_end(self.fetch.tries().count(), Reason::Permanent);
+                tracing::info!("falling back");
+            }
+            _ => {}
+        }
+        action
+    }
+
+    fn log_end(&self, tries: usize, reason: Reason) {
+        let last = self.fetch.tries().next_back();
+        let (verdict, took) = last.map(|it| (display(&it.verdict), debug(it.took))).unzip();
+        tracing::debug!(verdict, tries, took, %reason, "ended");
+    }
+
+    fn leave(&mut self) {
+        if self.fetch.waiter().is_taken() || self.fetch.call().is_in_flight() {
+            self.executor.0.backend.leave(&mut self.fetch);
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+async fn unless<F: Future>(cancelled: Option<&CancellationToken>, work: F) -> Option<F::Output> {
+    let Some(token) = cancelled else { return Some(work.await) };
+    tokio::select! {
+        biased;
+        () = token.cancelled() => None,
+        output = work => Some(output),
+    }
+}
