@@ -109,7 +109,6 @@ impl<C> ClientBuilder<C> {
         let executor = Executor::in_store(rules, &*self.store, &secret);
         let transport = Transport::new(Settings {
             follow_redirects: !self.provider.is_api(),
-            timeout: executor.rules().shortest_timeout(),
             max_answer_bytes: executor.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX),
             proxies: match &self.proxy {
                 Some(url) => Proxies::only(url)?,

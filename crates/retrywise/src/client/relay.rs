@@ -58,7 +58,7 @@ fn as_written(
     body: Bytes,
     timeout: Duration,
 ) -> Outgoing {
-    Outgoing { method, url, headers, body, timeout, compress: false }
+    Outgoing { method, url, headers, body, timeout, compress: false, new_connection: false }
 }
 
 fn response(status: StatusCode, headers: HeaderMap, body: Bytes) -> Response<Bytes> {

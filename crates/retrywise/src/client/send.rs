@@ -44,7 +44,7 @@ impl Client {
             {
                 answer.body = redacted.into();
             }
-            let transport::Answer { status, headers, body, final_url } = answer;
+            let transport::Answer { status, headers, body, final_url, .. } = answer;
             Answer {
                 provider: endpoint.provider(),
                 status,
@@ -65,6 +65,14 @@ impl Client {
             wire.headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_USER_AGENT));
         }
         let (method, body) = (request.method().clone(), request.body().clone());
-        Outgoing { method, url: wire.url, headers: wire.headers, body, timeout, compress }
+        Outgoing {
+            method,
+            url: wire.url,
+            headers: wire.headers,
+            body,
+            timeout,
+            compress,
+            new_connection: false,
+        }
     }
 }

@@ -7,26 +7,9 @@ use hyper_util::client::legacy;
 use retrywise_core::Failure;
 use rustls::AlertDescription;
 
-use super::Broken;
+use super::resolver::Unresolved;
 
 type Cause = dyn Error + 'static;
-
-/// An error of reqwest's from before the answer's head.
-pub(super) fn direct(error: reqwest::Error) -> Broken {
-    let error = error.without_url();
-    let failure = if error.is_builder() {
-        Failure::Malformed
-    } else if !error.is_connect() {
-        sending(&error)
-    } else if error.is_dns() {
-        Failure::Dns
-    } else if error.is_timeout() {
-        Failure::ConnectTimeout
-    } else {
-        connecting(&error)
-    };
-    Broken::new(failure, describe(&error))
-}
 
 /// An error in making a connection, so nothing was sent.
 pub(super) fn connecting(error: &Cause) -> Failure {
@@ -45,6 +28,7 @@ pub(super) fn connecting(error: &Cause) -> Failure {
         ) => Failure::Handshake,
         Some(_) => Failure::Certificate,
         None if is_out_of_sockets(error) => Failure::NoSocket,
+        None if find::<Unresolved>(error).is_some() => Failure::Dns,
         None => match io_kind(error) {
             Some(TimedOut) => Failure::ConnectTimeout,
             Some(BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof) => {
@@ -98,10 +82,13 @@ pub(super) fn describe(error: &Cause) -> String {
 
 /// Whether an error says nothing that its own cause and the failure's name do not.
 fn is_wrapper(error: &Cause) -> bool {
-    (error.is::<reqwest::Error>() || error.is::<legacy::Error>()) && error.source().is_some()
+    let is_a_clients = error.is::<legacy::Error>();
+    #[cfg(feature = "middleware")]
+    let is_a_clients = is_a_clients || error.is::<reqwest::Error>();
+    is_a_clients && error.source().is_some()
 }
 
-pub(super) fn find<E: Error + 'static>(error: &Cause) -> Option<&E> {
+fn find<E: Error + 'static>(error: &Cause) -> Option<&E> {
     causes(error).find_map(<Cause>::downcast_ref)
 }
 

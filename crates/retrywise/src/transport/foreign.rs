@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use reqwest::{Response, ResponseBuilderExt};
+use http::response::Parts;
+use http_body_util::BodyExt;
+use reqwest::{Body, Response, ResponseBuilderExt};
 use reqwest_middleware::Error;
 use retrywise_core::Failure;
 use tokio::time::timeout_at;
 use url::{Position, Url};
 
-use super::body::{self, Counted};
-use super::{Answer, Broken, deadline_in, diagnose};
+use super::{Answer, Broken, body, deadline_in, diagnose};
 
-/// A whole answer, and the drained response that it was read from.
+/// A whole answer, and the rest of the response that it was read from.
 pub(crate) struct Buffered {
     pub(crate) answer: Answer,
-    drained: Response,
+    url: Url,
+    parts: Parts,
 }
 
 /// Awaits a response from `url` and reads its body, telling `count` of each piece's length.
@@ -24,10 +26,10 @@ pub(crate) async fn receive(
     url: &Url,
     timeout: Duration,
     limit: usize,
-    count: impl FnMut(usize),
+    mut count: impl FnMut(usize),
 ) -> Result<Result<Buffered, Broken>, Error> {
     let deadline = deadline_in(timeout);
-    let mut response = match timeout_at(deadline, sending).await {
+    let response = match timeout_at(deadline, sending).await {
         Ok(Ok(response)) => response,
         Ok(Err(Error::Reqwest(error))) => return Ok(Err(broken(error))),
         Ok(Err(other)) => return Err(other),
@@ -35,34 +37,42 @@ pub(crate) async fn receive(
     };
     let redirected = response.url()[..Position::AfterQuery] != url[..Position::AfterQuery];
     let final_url = redirected.then(|| response.url().to_string());
-    let head = (response.status(), std::mem::take(response.headers_mut()));
-    let read = body::read(head, Counted { response: &mut response, count }, limit, deadline).await;
-    Ok(read.map(|answer| Buffered { answer: Answer { final_url, ..answer }, drained: response }))
+    let url = response.url().clone();
+    let (mut parts, chunks) = http::Response::<Body>::from(response).into_parts();
+    let chunks = chunks
+        .map_err(reqwest::Error::without_url)
+        .inspect_frame(|frame| count(frame.data_ref().map_or(0, |chunk| chunk.len())));
+    let head = (parts.status, std::mem::take(&mut parts.headers));
+    let read = body::read(head, chunks, limit, deadline).await;
+    Ok(read.map(|answer| Buffered { answer: Answer { final_url, ..answer }, url, parts }))
 }
 
-/// Adds to the diagnosis what our own client never does: follow redirects, and time itself out.
+/// An error of reqwest's from before the answer's head.
 fn broken(error: reqwest::Error) -> Broken {
-    let (redirects, timed_out) = (error.is_redirect(), error.is_timeout());
-    let broken = diagnose::direct(error);
-    match broken.failure {
-        Failure::Reset if redirects => Broken { failure: Failure::Redirects, ..broken },
-        Failure::Reset if timed_out => Broken { failure: Failure::ReadTimeout, ..broken },
-        _ => broken,
-    }
+    let error = error.without_url();
+    let failure = if error.is_builder() {
+        Failure::Malformed
+    } else if error.is_redirect() {
+        Failure::Redirects
+    } else if error.is_dns() {
+        Failure::Dns
+    } else {
+        match (error.is_connect(), error.is_timeout()) {
+            (true, true) => Failure::ConnectTimeout,
+            (true, false) => diagnose::connecting(&error),
+            (false, true) => Failure::ReadTimeout,
+            (false, false) => diagnose::sending(&error),
+        }
+    };
+    Broken::new(failure, diagnose::describe(&error))
 }
 
 impl From<Buffered> for Response {
-    fn from(Buffered { answer, mut drained }: Buffered) -> Self {
+    fn from(Buffered { answer, url, mut parts }: Buffered) -> Self {
         // Only a builder can give a response its URL, which it keeps in a private extension.
-        let mut builder = http::Response::builder().url(drained.url().clone());
-        let mut whole = http::Response::new(answer.body);
-        *whole.status_mut() = answer.status;
-        *whole.version_mut() = drained.version();
-        *whole.headers_mut() = answer.headers;
-        *whole.extensions_mut() = std::mem::take(drained.extensions_mut());
-        whole
-            .extensions_mut()
-            .extend(builder.extensions_mut().map(std::mem::take).unwrap_or_default());
-        whole.into()
+        let mut builder = http::Response::builder().url(url);
+        parts.extensions.extend(builder.extensions_mut().map(std::mem::take).unwrap_or_default());
+        parts.headers = answer.headers;
+        http::Response::from_parts(parts, answer.body).into()
     }
 }

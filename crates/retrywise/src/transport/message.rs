@@ -9,6 +9,8 @@ use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode};
 use retrywise_core::Failure;
 
+use super::Pooled;
+
 /// One try.
 #[derive(Clone)]
 pub(crate) struct Outgoing {
@@ -21,14 +23,15 @@ pub(crate) struct Outgoing {
     pub(crate) timeout: Duration,
     /// Ask for a compressed answer, unless `headers` has `Accept-Encoding` or `Range`.
     pub(crate) compress: bool,
+    /// Use no pooled connection, since many proxies pick the exit per connection.
+    pub(crate) new_connection: bool,
 }
 
 /// How a try ended, and what it moved.
 #[derive(Debug)]
 pub(crate) struct Exchange {
     pub(crate) result: Result<Answer, Broken>,
-    /// Both ways and over all hops. Through a proxy, the socket's bytes; otherwise heads as
-    /// HTTP/1.1 writes them and bodies as encoded, without TLS or framing.
+    /// The sockets' bytes, both ways and over all hops.
     pub(crate) wire_bytes: u64,
 }
 
@@ -39,6 +42,7 @@ pub(crate) struct Answer {
     pub(crate) body: Bytes,
     /// Where the redirects ended, if any were followed.
     pub(crate) final_url: Option<String>,
+    pub(crate) connection: Pooled,
 }
 
 /// A try that brought no whole answer.

@@ -4,17 +4,20 @@
 //! [`Failure`]: one that says "not sent" only when that is certain.
 
 mod body;
+mod connection;
+mod connector;
 mod decode;
 mod diagnose;
-mod direct;
 #[cfg(feature = "middleware")]
 pub(crate) mod foreign;
 mod message;
 mod meter;
+mod pool;
 mod proxy;
 mod redirect;
 mod request;
 mod resolver;
+mod socket;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -24,19 +27,17 @@ use std::time::Duration;
 
 use retrywise_core::Failure;
 use rustls::pki_types::CertificateDer;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
-use self::direct::Direct;
+use self::connection::Connection;
+use self::connector::Connector;
 pub(crate) use self::message::{Answer, Broken, Exchange, Outgoing};
 pub(crate) use self::meter::Meter;
-use self::proxy::Proxied;
+use self::pool::{Pool, Pooled};
 pub(crate) use self::proxy::Proxies;
+use self::proxy::{refusal, tunnel};
 use self::request::Request;
 pub(crate) use self::resolver::Resolver;
-
-/// Below the 5 s keep-alive of Apache and Node. A request written to a connection that the server
-/// is just closing looks like a reset, and so would count as maybe charged.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A longer timeout is as good as none, and could overflow the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -46,8 +47,6 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub(crate) struct Settings {
     /// For direct fetches only: following an API's redirect could be billed twice.
     pub(crate) follow_redirects: bool,
-    /// The usual timeout of a try, from which the connect timeout is derived.
-    pub(crate) timeout: Duration,
     /// The limit on an answer's body, before and after decoding.
     pub(crate) max_answer_bytes: usize,
     /// Replaces the system's resolver.
@@ -62,22 +61,12 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             follow_redirects: false,
-            timeout: Duration::from_secs(60),
             max_answer_bytes: 128 << 20,
             resolver: None,
             extra_roots: Vec::new(),
             proxies: Proxies::default(),
             meter: Meter::default(),
         }
-    }
-}
-
-impl Settings {
-    /// Below the try's timeout, which cannot tell "still connecting" from "sent".
-    fn connect_timeout(&self) -> Duration {
-        // A residential proxy may take a while to find an exit.
-        let longest = Duration::from_secs(if self.proxies.is_empty() { 10 } else { 30 });
-        longest.min(self.timeout / 4 * 3)
     }
 }
 
@@ -104,22 +93,16 @@ pub(crate) enum SetupError {
 pub(crate) struct Transport(Arc<Inner>);
 
 struct Inner {
-    direct: Direct,
-    http_proxy: Option<Proxied>,
-    https_proxy: Option<Proxied>,
+    connector: Connector,
+    pool: Arc<Pool>,
     settings: Settings,
 }
 
 impl Transport {
     /// Does no I/O: the system's trust store is read at the first TLS handshake.
     pub(crate) fn new(settings: Settings) -> Result<Self, SetupError> {
-        let tls = tls::config(&settings.extra_roots)?;
-        let [http_proxy, https_proxy] =
-            [&settings.proxies.http, &settings.proxies.https].map(|chosen| {
-                chosen.as_ref().map(|it| Proxied::new(&it.proxy, &settings, tls.clone()))
-            });
-        let direct = Direct::new(&settings, tls)?;
-        Ok(Self(Arc::new(Inner { direct, http_proxy, https_proxy, settings })))
+        let connector = Connector::new(&settings)?;
+        Ok(Self(Arc::new(Inner { connector, pool: Arc::default(), settings })))
     }
 
     pub(crate) fn proxies(&self) -> &Proxies {
@@ -139,21 +122,23 @@ impl Transport {
         let answer = if follow_redirects {
             self.follow(request, wire_bytes).await?
         } else {
-            self.hop(request, wire_bytes).await?
+            self.hop(&request, None, wire_bytes).await?
         };
         decode::decode(answer, max_answer_bytes).await
     }
 
     async fn follow(&self, mut request: Request, wire_bytes: &mut u64) -> Result<Answer, Broken> {
         let repeatable = request.method.is_idempotent();
-        let mut answer = self.hop(request.clone(), wire_bytes).await?;
+        let mut answer = self.hop(&request, None, wire_bytes).await?;
         let mut hops = 0;
         while let Some(location) = redirect::location(&answer) {
             hops += 1;
             if let Err(why) = redirect::retarget(&mut request, answer.status, location, hops) {
                 return Err(Broken::new(Failure::Redirects, why).after(answer));
             }
-            let hop = self.hop(request.clone(), wire_bytes).await;
+            // Behind a proxy, the same connection is the same exit, which the site may insist on.
+            let previous = answer.connection.reuse(request.origin());
+            let hop = self.hop(&request, previous, wire_bytes).await;
             answer = hop.map_err(|broken| redirect::failed_hop(broken, repeatable))?;
         }
         answer.final_url = (hops > 0).then(|| request.url.into());
@@ -161,14 +146,57 @@ impl Transport {
     }
 
     /// One request and its answer, still encoded.
-    async fn hop(&self, request: Request, wire_bytes: &mut u64) -> Result<Answer, Broken> {
-        let Inner { direct, http_proxy, https_proxy, settings } = &*self.0;
-        let limit = settings.max_answer_bytes;
-        let proxy = if request.url.scheme() == "https" { https_proxy } else { http_proxy };
-        match proxy.as_ref().filter(|_| !settings.proxies.exempts(&request.url)) {
-            None => direct.send(request, limit, wire_bytes).await,
-            Some(proxied) => Box::pin(proxied.send(request, limit, wire_bytes)).await,
+    async fn hop(
+        &self,
+        request: &Request,
+        mut previous: Option<Connection>,
+        wire_bytes: &mut u64,
+    ) -> Result<Answer, Broken> {
+        let Inner { connector, pool, settings } = &*self.0;
+        let pooled = || if request.new_connection { None } else { pool.take(request.origin()) };
+        while let Some(mut connection) = previous.take().or_else(pooled) {
+            if connection.is_ready().await {
+                match self.exchange(connection, request, wire_bytes).await {
+                    // It was closing, and the request is certain to be unread.
+                    Err(Broken { failure: Failure::Refused, .. }) => {}
+                    result => return result,
+                }
+            }
         }
+        let proxy = settings.proxies.of(&request.url);
+        let connection = Box::pin(connector.connect(request, proxy, wire_bytes)).await?;
+        self.exchange(connection, request, wire_bytes).await
+    }
+
+    async fn exchange(
+        &self,
+        mut connection: Connection,
+        request: &Request,
+        wire_bytes: &mut u64,
+    ) -> Result<Answer, Broken> {
+        let result = self.receive(&mut connection, request).await;
+        *wire_bytes += connection.claim_bytes();
+        result.map(|answer| Answer { connection: Pooled::new(connection, &self.0.pool), ..answer })
+    }
+
+    async fn receive(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+    ) -> Result<Answer, Broken> {
+        let (limit, deadline) = (self.0.settings.max_answer_bytes, request.deadline);
+        let response = timeout_at(deadline, connection.send(request)).await;
+        let (head, chunks) = response.map_err(|_| Broken::unanswered())??.into_parts();
+        let (status, headers) = (head.status, head.headers);
+        if connection.is_forwarded() && refusal::is_the_proxys(status, &headers) {
+            // A refusal's body is billed too, so it is read like any other.
+            let _ = body::read((status, headers.clone()), chunks, limit, deadline).await;
+            return Err(Broken {
+                head: Some((status, headers)),
+                ..tunnel::refused(status.as_u16())
+            });
+        }
+        body::read((status, headers), chunks, limit, deadline).await
     }
 }
 

@@ -60,6 +60,7 @@ pub(super) fn retarget(
         }
     }
     request::move_login(&mut url, &mut request.headers);
+    request.uri = url.as_str().parse().map_err(|why| format!("bad Location: {why}"))?;
     request.url = url;
     Ok(())
 }

@@ -3,29 +3,47 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, RANGE, TRANSFER_ENCODING,
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION,
+    RANGE, TRANSFER_ENCODING,
 };
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method, Uri};
+use http_body_util::Full;
 use percent_encoding::percent_decode_str;
 use retrywise_core::Failure;
 use tokio::time::Instant;
-use url::Url;
+use url::{Position, Url};
 
 use super::{Broken, Outgoing, deadline_in, decode};
 
-#[derive(Clone)]
+/// How requests are written on a connection.
+pub(super) enum Form {
+    /// HTTP/1.1, to the target.
+    Origin,
+    /// The same, through a proxy's tunnel.
+    Tunnelled,
+    /// HTTP/1.1 with the whole URL, to a proxy that reads it.
+    Forwarded {
+        authorization: Option<HeaderValue>,
+    },
+    Http2,
+}
+
 pub(super) struct Request {
     pub(super) method: Method,
     /// HTTP or HTTPS, with no user or password.
     pub(super) url: Url,
+    /// The same, as hyper takes it.
+    pub(super) uri: Uri,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
     pub(super) deadline: Instant,
+    pub(super) new_connection: bool,
 }
 
 impl Request {
     pub(super) fn new(outgoing: Outgoing) -> Result<Self, Broken> {
-        let Outgoing { method, url, mut headers, body, timeout, compress } = outgoing;
+        let Outgoing { method, url, mut headers, body, timeout, compress, new_connection } =
+            outgoing;
         let malformed = |why| Broken::new(Failure::Malformed, why);
         let mut url = Url::parse(&url).map_err(|why| malformed(format!("bad URL: {why}")))?;
         if !is_http(&url) {
@@ -35,6 +53,7 @@ impl Request {
             return Err(malformed("CONNECT opens a tunnel and fetches nothing".into()));
         }
         move_login(&mut url, &mut headers);
+        let uri = url.as_str().parse().map_err(|why| malformed(format!("bad URL: {why}")))?;
 
         // The body's own length frames it: a wrong one from the caller would cut it or hang.
         headers.remove(TRANSFER_ENCODING);
@@ -48,7 +67,44 @@ impl Request {
         if compress && !headers.contains_key(RANGE) {
             headers.entry(ACCEPT_ENCODING).or_insert(decode::ACCEPTED);
         }
-        Ok(Self { method, url, headers, body, deadline: deadline_in(timeout) })
+        Ok(Self { method, url, uri, headers, body, deadline: deadline_in(timeout), new_connection })
+    }
+
+    /// The scheme, host and port.
+    pub(super) fn origin(&self) -> &str {
+        &self.url[..Position::BeforePath]
+    }
+
+    pub(super) fn message(&self, form: &Form) -> http::Request<Full<Bytes>> {
+        let mut headers = HeaderMap::with_capacity(self.headers.len() + 3);
+        // First, where every other client puts it. The caller's own replaces it.
+        if !matches!(form, Form::Http2)
+            && let Ok(host) = self.url[Position::BeforeHost..Position::BeforePath].try_into()
+        {
+            headers.insert(HOST, host);
+        }
+        headers.extend(self.headers.clone());
+        match form {
+            Form::Origin | Form::Http2 => {}
+            // The target would read it.
+            Form::Tunnelled => drop(headers.remove(PROXY_AUTHORIZATION)),
+            Form::Forwarded { authorization } => {
+                // Some proxies (tinyproxy) close after each answer without saying so, and a
+                // request written to the dying connection would be lost as a reset.
+                headers.insert(CONNECTION, HeaderValue::from_static("close"));
+                if let Some(authorization) = authorization {
+                    headers.insert(PROXY_AUTHORIZATION, authorization.clone());
+                }
+            }
+        }
+        let mut message = http::Request::new(Full::new(self.body.clone()));
+        *message.method_mut() = self.method.clone();
+        *message.headers_mut() = headers;
+        *message.uri_mut() = match (form, self.uri.path_and_query()) {
+            (Form::Origin | Form::Tunnelled, Some(path)) => path.clone().into(),
+            _ => self.uri.clone(),
+        };
+        message
     }
 }
 

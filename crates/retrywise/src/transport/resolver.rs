@@ -8,7 +8,12 @@ use std::{fmt, io, vec};
 
 use hyper_util::client::legacy::connect::dns::Name;
 
-type Pending<T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send>>;
+type Pending<T, E = io::Error> = Pin<Box<dyn Future<Output = Result<T, E>> + Send>>;
+
+/// A name that has no address.
+#[derive(Debug, thiserror::Error)]
+#[error("dns error")]
+pub(crate) struct Unresolved(#[from] io::Error);
 
 /// Turns a host name into addresses.
 #[derive(Clone)]
@@ -30,12 +35,12 @@ impl Resolver {
     }
 
     /// At least one address, each with port 0.
-    pub(super) fn lookup(&self, host: &str) -> Pending<vec::IntoIter<SocketAddr>> {
+    pub(super) fn lookup(&self, host: &str) -> Pending<vec::IntoIter<SocketAddr>, Unresolved> {
         let pending = self.0(host.to_owned());
         Box::pin(async move {
             let found: Vec<_> = pending.await?.into_iter().map(|ip| (ip, 0).into()).collect();
             if found.is_empty() {
-                return Err(io::Error::new(io::ErrorKind::NotFound, "the name has no address"));
+                return Err(io::Error::other("the name has no address").into());
             }
             Ok(found.into_iter())
         })
@@ -48,19 +53,12 @@ impl fmt::Debug for Resolver {
     }
 }
 
-impl reqwest::dns::Resolve for Resolver {
-    fn resolve(&self, name: reqwest::dns::Name) -> reqwest::dns::Resolving {
-        let pending = self.lookup(name.as_str());
-        Box::pin(async move { Ok(Box::new(pending.await?) as reqwest::dns::Addrs) })
-    }
-}
-
 impl tower_service::Service<Name> for Resolver {
     type Response = vec::IntoIter<SocketAddr>;
-    type Error = io::Error;
-    type Future = Pending<Self::Response>;
+    type Error = Unresolved;
+    type Future = Pending<Self::Response, Unresolved>;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Unresolved>> {
         Poll::Ready(Ok(()))
     }
 

@@ -12,14 +12,14 @@ use crate::transport::request::Login;
 /// since some providers put the key there.
 #[derive(Clone)]
 pub(crate) struct Proxy {
-    pub(super) protocol: Protocol,
+    pub(in crate::transport) protocol: Protocol,
     /// The host and port, in the form that a connector takes.
-    pub(super) address: Uri,
-    pub(super) login: Option<Login>,
+    pub(in crate::transport) address: Uri,
+    pub(in crate::transport) login: Option<Login>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Protocol {
+pub(in crate::transport) enum Protocol {
     Http,
     Https,
     /// We resolve the target's name.
@@ -74,11 +74,6 @@ impl Proxy {
             return Err(SetupError::Proxy("has a user or password over SOCKS5's 255 bytes"));
         }
         Ok(Self { protocol, address, login })
-    }
-
-    /// Whether the proxy itself reads requests of this scheme, rather than tunnelling them.
-    pub(super) fn forwards(&self, scheme: &str) -> bool {
-        scheme == "http" && !self.protocol.is_socks()
     }
 }
 

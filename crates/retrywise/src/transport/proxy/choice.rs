@@ -12,14 +12,14 @@ use crate::transport::SetupError;
 /// A proxy for each scheme, and the hosts that use none. The default is no proxy at all.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Proxies {
-    pub(in crate::transport) http: Option<Chosen>,
-    pub(in crate::transport) https: Option<Chosen>,
+    http: Option<Chosen>,
+    https: Option<Chosen>,
     exempt: Option<Exempt>,
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::transport) struct Chosen {
-    pub(in crate::transport) proxy: Proxy,
+struct Chosen {
+    proxy: Proxy,
     variable: Option<String>,
 }
 
@@ -68,6 +68,12 @@ impl Proxies {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.http.is_none() && self.https.is_none()
+    }
+
+    /// The proxy that `url` goes through.
+    pub(in crate::transport) fn of(&self, url: &Url) -> Option<&Proxy> {
+        let chosen = if url.scheme() == "https" { &self.https } else { &self.http };
+        chosen.as_ref().filter(|_| !self.exempts(url)).map(|chosen| &chosen.proxy)
     }
 
     pub(in crate::transport) fn exempts(&self, url: &Url) -> bool {

@@ -6,7 +6,7 @@ use http::{HeaderMap, StatusCode};
 /// Headers that a proxy puts only on answers of its own making.
 const MARKERS: [&str; 3] = ["x-brd-err-code", "x-luminati-error", "x-squid-error"];
 
-pub(super) fn is_the_proxys(status: StatusCode, headers: &HeaderMap) -> bool {
+pub(in crate::transport) fn is_the_proxys(status: StatusCode, headers: &HeaderMap) -> bool {
     match status.as_u16() {
         ..400 => false,
         407 => true,

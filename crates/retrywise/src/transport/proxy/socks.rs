@@ -6,10 +6,10 @@ use std::net::IpAddr;
 use retrywise_core::Failure;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::socket::Stream;
 use super::unreachable;
 use crate::transport::Broken;
 use crate::transport::request::Login;
+use crate::transport::socket::Stream;
 
 const VERSION: u8 = 5;
 const LOGIN_VERSION: u8 = 1;
@@ -21,12 +21,12 @@ const NAME: u8 = 3;
 const IPV6: u8 = 4;
 const SUCCEEDED: u8 = 0;
 
-pub(super) enum Destination<'a> {
+pub(in crate::transport) enum Destination<'a> {
     Ip(IpAddr),
     Name(&'a str),
 }
 
-pub(super) async fn open(
+pub(in crate::transport) async fn open(
     stream: &mut Stream,
     destination: Destination<'_>,
     port: u16,

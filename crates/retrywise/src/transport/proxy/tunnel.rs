@@ -5,15 +5,15 @@ use std::io;
 use retrywise_core::Failure;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::socket::Stream;
 use super::unreachable;
 use crate::transport::Broken;
 use crate::transport::request::Login;
+use crate::transport::socket::Stream;
 
 const MAX_HEAD_BYTES: usize = 16 << 10;
 const MAX_HEADERS: usize = 100;
 
-pub(super) async fn open(
+pub(in crate::transport) async fn open(
     stream: &mut Stream,
     host: &str,
     port: u16,
@@ -31,7 +31,7 @@ pub(super) async fn open(
     }
 }
 
-pub(super) fn refused(status: u16) -> Broken {
+pub(in crate::transport) fn refused(status: u16) -> Broken {
     let advice = if matches!(status, 401 | 407) { ": check its user and password" } else { "" };
     Broken::new(Failure::ProxyRefused(status), format!("the proxy answered {status}{advice}"))
 }

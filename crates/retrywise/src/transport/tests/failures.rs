@@ -41,15 +41,22 @@ async fn a_closed_port_is_refused_and_moves_no_bytes() {
 async fn the_connect_timeout_fires_before_that_of_the_try() {
     let port = SilentPort::reserve();
     let outgoing = Outgoing { timeout: BRIEF, ..get(secret(&port.url())) };
-    let broken = broken(Settings { timeout: BRIEF, ..settings() }, outgoing).await;
+    let broken = broken(settings(), outgoing).await;
     assert_eq!(broken.failure, Failure::ConnectTimeout);
 }
 
 #[tokio::test]
-async fn a_shorter_timeout_that_fires_while_connecting_counts_as_maybe_sent() {
-    let port = SilentPort::reserve();
-    let broken = broken(settings(), Outgoing { timeout: BRIEF, ..get(port.url()) }).await;
-    assert_eq!(broken.failure, Failure::ReadTimeout);
+async fn a_short_timeout_shortens_the_connecting_of_its_own_try_alone() {
+    let resolver = Resolver::new(|_| async {
+        tokio::time::sleep(2 * BRIEF).await;
+        Ok(vec![Ipv4Addr::LOCALHOST.into()])
+    });
+    let transport = transport(Settings { resolver: Some(resolver), ..settings() });
+    let server = Server::script([Reply::ok("page")]);
+    let slow = || get(format!("http://slow.test:{}/", server.addr().port()));
+    let hurried = transport.send(Outgoing { timeout: BRIEF, ..slow() }).await;
+    assert_eq!(hurried.result.unwrap_err().failure, Failure::ConnectTimeout);
+    assert_eq!(transport.send(slow()).await.result.unwrap().body, "page");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod decoding;
 mod failures;
 mod http2;
+mod pooling;
 mod proxies;
 mod proxy_choice;
 mod redirects;
@@ -49,6 +50,7 @@ fn get(url: impl Into<String>) -> Outgoing {
         body: Bytes::new(),
         timeout: PATIENT,
         compress: true,
+        new_connection: false,
     }
 }
 

@@ -123,9 +123,8 @@ async fn a_proxy_that_cannot_be_used_is_unreachable() {
         (untrusted.url(), PATIENT),
         ("socks5://nowhere.test".into(), PATIENT),
     ] {
-        let settings =
-            Settings { timeout, ..via(proxy.replace("://", "://me:CANARY@"), settings()) };
-        let broken = broken(settings, get(HTTPS_TARGET)).await;
+        let settings = via(proxy.replace("://", "://me:CANARY@"), settings());
+        let broken = broken(settings, Outgoing { timeout, ..get(HTTPS_TARGET) }).await;
         assert_eq!(broken.failure, Failure::ProxyUnreachable, "{proxy}");
     }
 }

@@ -21,7 +21,7 @@ async fn the_request_and_the_answer_arrive_whole() {
     let server = Server::script([Reply::status(503).body(&page).header("retry-after", 7)]);
     let outgoing = Outgoing { timeout: Duration::MAX, ..post(server.base_url() + "?url=a%20b") };
     let outgoing = with_headers(outgoing, &[("content-length", "2"), ("x-mine", "1")]);
-    let answer = answer(Settings { timeout: Duration::MAX, ..settings() }, outgoing).await;
+    let answer = answer(settings(), outgoing).await;
 
     assert_eq!((answer.status.as_u16(), answer.final_url), (503, None));
     assert_eq!(answer.headers["retry-after"], "7");
