@@ -6,6 +6,7 @@ mod memory;
 mod redis;
 
 use std::fmt::Debug;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -31,7 +32,7 @@ pub(crate) trait Store: Send + Sync {
 
 /// One account's records and its wait queue. The steps are those of the core's `Engine`, and each
 /// wakes whoever it frees.
-pub(crate) trait Backend: Debug + Send + Sync {
+pub(crate) trait Backend: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// Safe to cancel: a try that was let through meanwhile is given back, unspent.
     fn next<'a>(&'a self, fetch: &'a mut Fetch, waker: &'a Waker) -> Stepping<'a>;
 
