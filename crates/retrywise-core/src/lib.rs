@@ -68,7 +68,7 @@ pub use self::{
     engine::{Claim, Engine, Kept, OrphanId, Orphans},
     explain::Explanation,
     fetch::{Action, Attempt, Fetch},
-    types::Identity,
+    types::{Identity, secrets},
 };
 // The names of the first release.
 #[doc(hidden)]

@@ -23,11 +23,6 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// Whether a parameter of this name holds a cookie or a login.
-    pub fn is_secret_param(name: &str) -> bool {
-        name.to_ascii_lowercase().contains("cookie") || name == "own_proxy"
-    }
-
     /// These fields, and those of `under` that they do not replace.
     fn over(&self, under: &Self) -> Self {
         let is_replaced =

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use retrywise::Provider;
-use retrywise_jobs::Fields;
+use retrywise_core::secrets::is_secret_param;
 
 use crate::job::command::Secret;
 
@@ -105,9 +105,8 @@ impl RequestArgs {
             line.split_once(':').is_some_and(|(_, value)| !value.trim().is_empty())
         };
         let headers = self.header.iter().filter(has_value).map(|line| Secret::value(line, ':'));
-        let is_secret = |pair: &&String| {
-            pair.split_once('=').is_some_and(|(name, _)| Fields::is_secret_param(name.trim()))
-        };
+        let is_secret =
+            |pair: &&String| pair.split_once('=').is_some_and(|(name, _)| is_secret_param(name));
         let params = self.param.iter().filter(is_secret).map(|pair| Secret::value(pair, '='));
         let bodies = self.data.iter().filter(|data| !data.is_empty() && !data.starts_with('@'));
         headers.chain(params).chain(bodies.map(|data| Secret::whole(data)))

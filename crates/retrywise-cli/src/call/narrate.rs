@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use retrywise::{Answer, Failed, Provider, Report, Response, Try};
+use retrywise_core::secrets::{Secrets, is_secret_header};
 use serde_json::Value;
 
 use crate::exit::Exit;
 use crate::price::PricePerGb;
-use crate::{console, secrets, show};
+use crate::{console, show};
 
 pub(super) fn retry(failed: &Try) {
     let wait = show::duration(failed.wait.unwrap_or_default());
@@ -50,7 +51,7 @@ pub(super) fn failure(provider: Provider, failed: &Failed, headers: &[(String, S
         console::say(format_args!("  cause: {}", show::foreign(detail)));
     } else if let Some(answer) = failed.answer().filter(|_| provider.is_api()) {
         if let Some(words) = explanation(answer) {
-            let words = show::foreign(&without_logins(words, headers));
+            let words = show::foreign(&without_logins(&words, headers));
             console::say(format_args!("  {provider} says: {words}"));
         }
         if let Some(id) = answer.request_id() {
@@ -82,11 +83,7 @@ fn explanation(answer: &Answer) -> Option<String> {
 }
 
 /// An API that refuses a header may quote it.
-fn without_logins(words: String, headers: &[(String, String)]) -> String {
-    let is_login = |name: &str| {
-        let name = name.to_ascii_lowercase();
-        name == "cookie" || name.ends_with("authorization")
-    };
-    let logins = headers.iter().filter(|(name, _)| is_login(name));
-    logins.fold(words, |words, (_, value)| words.replace(value, secrets::BLANK))
+fn without_logins(words: &str, headers: &[(String, String)]) -> String {
+    let logins = headers.iter().filter(|(name, _)| is_secret_header(name));
+    logins.map(|(_, value)| value).collect::<Secrets>().blank(words)
 }

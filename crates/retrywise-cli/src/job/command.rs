@@ -2,6 +2,8 @@
 
 use std::env;
 
+use retrywise_core::secrets::blank_address;
+
 use crate::secrets::{self, BLANK};
 
 /// An argument as it was typed, and as it may be stored.
@@ -24,16 +26,7 @@ impl<'a> Secret<'a> {
 
     /// A server's address. Its login is secret whatever it holds, and so is a gateway's token.
     pub(crate) fn address(typed: &'a str) -> Self {
-        let (scheme, rest) = typed.split_at(typed.find("://").map_or(0, |at| at + "://".len()));
-        let (login, rest) = match rest.rsplit_once('@') {
-            Some((_, rest)) => (format!("{BLANK}@"), rest),
-            None => (String::new(), rest),
-        };
-        let mut parts: Vec<_> = rest.split('/').collect();
-        if let [_, "t", token, ..] = &mut parts[..] {
-            *token = BLANK;
-        }
-        Self { typed, blanked: format!("{scheme}{login}{}", parts.join("/")) }
+        Self { typed, blanked: blank_address(typed) }
     }
 
     /// Whether it was pasted from a stored command, blanks and all.

@@ -10,6 +10,7 @@ use url::Url;
 use super::Provider;
 use super::schema::{Forwarding, Key, RequestMatcher};
 use crate::types::Request;
+use crate::types::secrets::Secrets;
 
 /// Why a provider cannot be addressed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,6 +37,7 @@ pub struct Endpoint {
     key: String,
     key_in_a_query: String,
     authorization: Option<HeaderValue>,
+    secrets: Secrets,
 }
 
 /// The URL and the headers of a try. The method and the body are the request's own.
@@ -64,6 +66,7 @@ impl Endpoint {
                     key: String::new(),
                     key_in_a_query: String::new(),
                     authorization: None,
+                    secrets: Secrets::default(),
                 }),
             };
         };
@@ -84,7 +87,15 @@ impl Endpoint {
             return Err(EndpointError::BaseUrl("leave out the part from ? or # on"));
         }
         let key_in_a_query = form_urlencoded::byte_serialize(key.as_bytes()).collect();
-        Ok(Self { provider, base_url: base_url.into(), key, key_in_a_query, authorization })
+        let secrets = Secrets::from_iter([&key]);
+        Ok(Self {
+            provider,
+            base_url: base_url.into(),
+            key,
+            key_in_a_query,
+            authorization,
+            secrets,
+        })
     }
 
     /// The provider.
@@ -153,17 +164,13 @@ impl Endpoint {
 
     /// An error's text or body with the key blanked out. Some APIs repeat a key that they refuse.
     pub fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let mut blanked = Cow::Borrowed(text);
-        // Blanking a short test key such as "key" would only garble the text.
-        if self.key.len() < 8 {
-            return blanked;
-        }
-        for key in [&self.key, &self.key_in_a_query] {
-            for at in memchr::memmem::find_iter(text, key) {
-                blanked.to_mut()[at..at + key.len()].fill(b'*');
-            }
-        }
-        blanked
+        self.secrets.redact(text)
+    }
+
+    /// The key, for blanking it in headers and messages.
+    #[doc(hidden)]
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 }
 

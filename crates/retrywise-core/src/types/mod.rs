@@ -6,6 +6,7 @@ mod identity;
 mod outcome;
 mod report;
 mod request;
+pub mod secrets;
 mod step;
 mod time;
 mod units;

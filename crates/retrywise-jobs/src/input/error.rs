@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use retrywise_core::secrets;
+
 const EXCERPT_CHARS: usize = 200;
 
 /// A row that is not a usable request.
@@ -93,29 +95,9 @@ impl From<io::Error> for InputError {
 
 /// The start of `text`, fit to print: on one line, and cut where a secret may begin.
 pub(crate) fn excerpt(text: &str) -> String {
-    const BEFORE_A_SECRET: &[&str] = &[
-        "cookie",
-        "authorization",
-        "bearer ",
-        "headers",
-        "password",
-        "secret",
-        "token",
-        "apikey",
-        "api_key",
-        "api-key",
-        "key=",
-        "session",
-        " -h ",
-        " -b ",
-        " -u ",
-        "{",
-    ];
     let text = text.trim();
     let end = text.char_indices().nth(EXCERPT_CHARS).map_or(text.len(), |(at, _)| at);
-    let lower = text[..end].to_ascii_lowercase();
-    let marks = BEFORE_A_SECRET.iter().filter_map(|mark| Some(lower.find(mark)? + mark.len()));
-    let end = marks.min().unwrap_or(end);
+    let end = secrets::end_of_safe_text(&text[..end]);
 
     let mut shown = text[..end].replace(char::is_control, " ");
     if end < text.len() {

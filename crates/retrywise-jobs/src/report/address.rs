@@ -1,13 +1,10 @@
 //! Shows a URL from the input without its secrets.
 
 use maud::{Markup, html};
+use retrywise_core::secrets::{BLANK, blank_url};
 use url::Url;
 
 use super::Wording;
-
-const BLANK: &str = "***";
-/// Endings of the names of query parameters whose values are not shown.
-const SECRET_NAMES: [&str; 7] = ["password", "passwd", "pass", "pwd", "secret", "token", "key"];
 
 /// A link if the URL is http(s) and can be shown whole, and otherwise text.
 pub(super) fn link(url: &str, words: &dyn Wording) -> Markup {
@@ -18,28 +15,13 @@ pub(super) fn link(url: &str, words: &dyn Wording) -> Markup {
     }
 }
 
-/// Works on the text, since an invalid line does not parse and may be cut short at `…`.
+/// An invalid line may be cut short at `…`, in the middle of a login.
 pub(super) fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
-    let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-    let authority = match authority.rsplit_once('@') {
-        Some((_, host)) => format!("{BLANK}@{host}"),
-        None if authority.contains(':') && authority.ends_with('…') => format!("{BLANK}…"),
-        None => authority.to_owned(),
-    };
-    let rest: String = rest.split_inclusive(['?', '&', ';', '#']).map(without_value).collect();
-    format!("{scheme}{authority}{rest}")
-}
-
-fn without_value(pair: &str) -> String {
-    let is_secret = |name: &str| SECRET_NAMES.iter().any(|it| name.to_lowercase().ends_with(it));
-    match pair.split_once('=') {
-        Some((name, value)) if is_secret(name) => {
-            let separator = &value[value.trim_end_matches(['?', '&', ';', '#']).len()..];
-            format!("{name}={BLANK}{separator}")
-        }
-        _ => pair.to_owned(),
+    if rest.contains(':') && rest.ends_with('…') && !rest.contains(['/', '?', '#', '@']) {
+        return format!("{scheme}{BLANK}…");
     }
+    blank_url(url)
 }
 
 #[cfg(test)]

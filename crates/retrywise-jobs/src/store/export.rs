@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use retrywise_core::secrets::{is_script, is_secret_param};
 use rusqlite::Connection;
 use serde::{Serialize, Serializer};
 
@@ -121,7 +122,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
 /// These are given again with the command.
 fn without_secrets(mut fields: Fields) -> Fields {
     fields.headers.retain(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-    fields.params.retain(|(name, _)| !Fields::is_secret_param(name));
+    fields.params.retain(|(name, _)| !is_secret_param(name) || is_script(name));
     fields
 }
 

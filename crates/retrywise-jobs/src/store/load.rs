@@ -103,7 +103,8 @@ fn adopt_options(db: &Connection, plan: &Plan, rules: &Rules) -> Result<(), Erro
     let damaged = |error: serde_json::Error| Error::Damaged(error.to_string());
     let stored: Option<String> = db.query_row("SELECT options FROM job", [], |row| row.get(0))?;
     let stored = stored.map(|json| serde_json::from_str::<Options>(&json)).transpose();
-    if let Some(earlier) = stored.map_err(damaged)?.filter(|earlier| *earlier != options) {
+    let stored = stored.map_err(damaged)?.map(|stored| stored.updated(&options));
+    if let Some(earlier) = stored.filter(|earlier| *earlier != options) {
         let bought = "SELECT 1 FROM requests WHERE credits + credits_uncertain > 0
                       OR state NOT IN ('pending', 'held', 'rejected', 'exhausted')";
         if db.prepare(bought)?.exists([])? {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use retrywise_core::secrets::is_secret_param;
 use retrywise_core::{Identity, Provider};
 use serde::{Deserialize, Serialize};
 
 use crate::row::Fields;
 
-/// Headers, cookies and the body may hold secrets, so only their digests are kept.
+/// Headers, the body and some parameters may hold secrets, so only their digests are kept.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Options {
     pub(super) provider: String,
@@ -20,13 +21,12 @@ pub(super) struct Options {
 
 impl Options {
     pub(super) fn new(provider: Provider, defaults: &Fields) -> Self {
-        let hidden = |secret: &[u8]| BASE64_STANDARD.encode(Identity::of([secret]).0);
         let mut headers = BTreeMap::<_, Vec<_>>::new();
         for (name, value) in &defaults.headers {
-            headers.entry(name.to_ascii_lowercase()).or_default().push(hidden(value.as_bytes()));
+            headers.entry(name.to_ascii_lowercase()).or_default().push(digest(value.as_bytes()));
         }
-        let param = |(name, value): &(String, String)| match Fields::is_secret_param(name) {
-            true => (name.clone(), hidden(value.as_bytes())),
+        let param = |(name, value): &(String, String)| match is_secret_param(name) {
+            true => (name.clone(), digest(value.as_bytes())),
             false => (name.clone(), value.clone()),
         };
         Self {
@@ -34,8 +34,20 @@ impl Options {
             method: defaults.method.as_deref().unwrap_or("GET").to_ascii_uppercase(),
             params: defaults.params.iter().map(param).collect(),
             headers,
-            body: hidden(defaults.body.as_deref().unwrap_or_default()),
+            body: digest(defaults.body.as_deref().unwrap_or_default()),
         }
+    }
+
+    /// These stored options, as this release would have stored them. An earlier one may have kept
+    /// in the clear a parameter that now counts as secret, and that is no change to the job.
+    pub(super) fn updated(mut self, now: &Self) -> Self {
+        for (name, value) in self.params.iter_mut().filter(|(name, _)| is_secret_param(name)) {
+            let digest = digest(value.as_bytes());
+            if now.params.get(name) == Some(&digest) {
+                *value = digest;
+            }
+        }
+        self
     }
 
     /// What these options had that `now` has not, in words that follow "was started with".
@@ -46,7 +58,7 @@ impl Options {
             format!("the method {}, not {}", self.method, now.method)
         } else if let Some(name) = first_difference(&self.params, &now.params) {
             match (self.params.get(name), now.params.get(name)) {
-                (Some(_), _) if Fields::is_secret_param(name) => {
+                (Some(_), _) if is_secret_param(name) => {
                     format!("another {name} parameter")
                 }
                 (Some(was), Some(is)) => format!("{name}={was}, not {name}={is}"),
@@ -65,9 +77,33 @@ impl Options {
     }
 }
 
+fn digest(secret: &[u8]) -> String {
+    BASE64_STANDARD.encode(Identity::of([secret]).0)
+}
+
 fn first_difference<'a, V: PartialEq>(
     one: &'a BTreeMap<String, V>,
     other: &'a BTreeMap<String, V>,
 ) -> Option<&'a String> {
     one.keys().chain(other.keys()).find(|&name| one.get(name) != other.get(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_key(value: &str) -> Options {
+        let params = vec![("key".to_owned(), value.to_owned())];
+        Options::new(Provider::ZENROWS, &Fields { params, ..Fields::default() })
+    }
+
+    #[test]
+    fn a_parameter_that_the_first_release_stored_in_the_clear_is_no_change() {
+        let stored = || Options { params: [("key".into(), "hush".into())].into(), ..with_key("") };
+        assert!(stored().updated(&with_key("hush")) == with_key("hush"));
+        assert!(with_key("hush").updated(&with_key("hush")) == with_key("hush"));
+
+        let other = with_key("other");
+        assert_eq!(stored().updated(&other).difference(&other), "another key parameter");
+    }
 }

@@ -65,12 +65,9 @@ pub(super) fn retarget(
     Ok(())
 }
 
-/// Whether a header is meant for one origin alone. Keys go by many names, such as `X-Api-Key`.
+/// Whether a header is meant for one origin alone.
 fn is_private(name: &HeaderName) -> bool {
-    const HINTS: [&str; 9] =
-        ["auth", "cookie", "credential", "jwt", "key", "password", "secret", "session", "token"];
-    let name = name.as_str();
-    name == "host" || name != "idempotency-key" && HINTS.iter().any(|hint| name.contains(hint))
+    name == "host" || retrywise_core::secrets::is_secret_header(name.as_str())
 }
 
 /// Restates the failure of a later hop as that of the whole try, whose first hop was delivered.
