@@ -25,6 +25,8 @@ enum Extent {
     Nothing,
     HalfBody,
     Whole,
+    /// The body stands for the whole answer, and is written in pieces of this size.
+    Raw(usize),
 }
 
 /// What becomes of the connection afterwards.
@@ -32,6 +34,8 @@ enum Extent {
 pub(crate) enum Then {
     KeepAlive,
     Close,
+    /// A close with no TLS `close_notify`.
+    HangUp,
     Reset,
     Hang,
 }
@@ -67,6 +71,16 @@ impl Reply {
         Self::status(status)
             .header("content-type", "application/problem+json")
             .body(document.to_string())
+    }
+
+    /// Exactly these bytes, head and all.
+    pub fn raw(bytes: impl AsRef<[u8]>) -> Self {
+        Self::raw_in_pieces(bytes, usize::MAX)
+    }
+
+    /// As [`raw`](Self::raw), with a pause after every `size` bytes.
+    pub fn raw_in_pieces(bytes: impl AsRef<[u8]>, size: usize) -> Self {
+        Self { extent: Extent::Raw(size), ..Self::ok(bytes) }
     }
 
     /// Reads the request, then resets the connection.
@@ -110,6 +124,16 @@ impl Reply {
         Self { then: Then::Close, ..self }
     }
 
+    /// Closes the socket afterwards, with no TLS `close_notify`.
+    pub fn then_hang_up(self) -> Self {
+        Self { then: Then::HangUp, ..self }
+    }
+
+    /// Resets the connection afterwards.
+    pub fn then_reset(self) -> Self {
+        Self { then: Then::Reset, ..self }
+    }
+
     pub(crate) async fn play(
         &self,
         method: &Method,
@@ -118,7 +142,13 @@ impl Reply {
         if !self.delay.is_zero() {
             tokio::time::sleep(self.delay).await;
         }
-        if self.extent != Extent::Nothing {
+        if let Extent::Raw(size) = self.extent {
+            for piece in self.body.chunks(size) {
+                stream.write_all(piece).await?;
+                stream.flush().await?;
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        } else if self.extent != Extent::Nothing {
             let sent = match self.extent {
                 _ if method == Method::HEAD => 0,
                 Extent::HalfBody => self.body.len() / 2,

@@ -147,7 +147,7 @@ impl Shared {
             let last = seen.header("connection").is_some_and(|v| v.eq_ignore_ascii_case("close"));
             match (self.handler)(&seen).play(&seen.method, &mut stream).await? {
                 Then::KeepAlive if !last => {}
-                Then::Reset => return Ok(Then::Reset),
+                abrupt @ (Then::Reset | Then::HangUp) => return Ok(abrupt),
                 _ => return stream.shutdown().await.map(|()| Then::Close),
             }
         }

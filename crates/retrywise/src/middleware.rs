@@ -96,13 +96,7 @@ impl RetryMiddleware {
 
     /// Leaves out where any redirects led, since that URL may hold the key.
     fn answer(&self, Buffered { answer, .. }: Buffered) -> Answer {
-        Answer {
-            provider: self.executor.rules().provider(),
-            status: answer.status,
-            headers: answer.headers,
-            body: answer.body,
-            redirected_to: None,
-        }
+        Answer { redirected_to: None, ..Answer::new(self.executor.rules().provider(), answer) }
     }
 }
 

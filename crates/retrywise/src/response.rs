@@ -3,23 +3,39 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 use retrywise_core::{Cost, Provider, Report, Try};
 use serde::de::DeserializeOwned;
 
+use crate::transport::{self, Spooled};
+
 /// One whole HTTP answer, with its compression decoded.
+///
+/// One that could not be decoded is never a success. It comes with the error, as it arrived, and
+/// still has its `Content-Encoding`.
 #[derive(Clone)]
 pub struct Answer {
     pub(crate) provider: Provider,
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
+    pub(crate) spooled: Option<Arc<Spooled>>,
     pub(crate) redirected_to: Option<String>,
 }
 
 impl Answer {
+    /// This lets go of the answer's connection.
+    pub(crate) fn new(provider: Provider, answer: transport::Answer) -> Self {
+        let transport::Answer { status, headers, body, spooled, final_url, .. } = answer;
+        Self { provider, status, headers, body, spooled, redirected_to: final_url }
+    }
+
     /// The status.
     pub fn status(&self) -> StatusCode {
         self.status
@@ -35,9 +51,15 @@ impl Answer {
         &self.body
     }
 
-    /// The body as UTF-8, with anything else replaced by U+FFFD.
+    /// The body as text, by its byte order mark, else the charset in `Content-Type`, else UTF-8.
+    /// What is not valid in that charset becomes U+FFFD.
     pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.body)
+        self.charset().unwrap_or(UTF_8).decode(&self.body).0
+    }
+
+    fn charset(&self) -> Option<&'static Encoding> {
+        let media_type: mime::Mime = self.headers.get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()?;
+        Encoding::for_label_no_replacement(media_type.get_param(mime::CHARSET)?.as_str().as_bytes())
     }
 
     /// The body as JSON.
@@ -54,6 +76,22 @@ impl Answer {
     pub fn final_url(&self) -> Option<&str> {
         self.redirected_to.as_deref().or_else(|| self.provider.final_url(&self.headers))
     }
+
+    /// The file that holds the whole body, if the try was given a spool folder and the body is
+    /// big. [`bytes`](Self::bytes) is then only its first 256 KiB.
+    ///
+    /// The file is closed and not synced. Rename it to keep it: what is still at this path is
+    /// deleted with the answer's last clone.
+    #[doc(hidden)]
+    pub fn spooled(&self) -> Option<&Path> {
+        self.spooled.as_ref().map(|spooled| &*spooled.path)
+    }
+
+    /// The length of the whole body, spooled or not.
+    #[doc(hidden)]
+    pub fn body_len(&self) -> usize {
+        self.spooled.as_ref().map_or(self.body.len(), |spooled| spooled.len)
+    }
 }
 
 /// Leaves out the headers and the body, which may hold cookies.
@@ -62,7 +100,7 @@ impl fmt::Debug for Answer {
         let mut fields = f.debug_struct("Answer");
         fields
             .field("status", &self.status)
-            .field("bytes", &self.body.len())
+            .field("bytes", &self.body_len())
             .finish_non_exhaustive()
     }
 }
@@ -96,5 +134,32 @@ impl Deref for Response {
 
     fn deref(&self) -> &Answer {
         &self.answer
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_decoded_by_its_mark_then_its_charset_then_as_utf8() {
+        for (content_type, body, text) in [
+            ("text/html; charset=ISO-8859-1", &b"caf\xe9 \x80"[..], "café €"),
+            ("text/html;Charset=\"shift_jis\"", b"\x93\xfa\x96\x7b", "日本"),
+            ("text/html; charset=latin1", b"\xef\xbb\xbfcaf\xc3\xa9", "café"),
+            ("text/plain", b"\xff\xfeh\0i\0", "hi"),
+            ("text/html; charset=unheard-of", b"caf\xc3\xa9 \xff", "café \u{fffd}"),
+            ("", b"caf\xc3\xa9", "café"),
+        ] {
+            let answer = Answer {
+                provider: Provider::DIRECT,
+                status: StatusCode::OK,
+                headers: HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]),
+                body: body.into(),
+                spooled: None,
+                redirected_to: None,
+            };
+            assert_eq!(answer.text(), text, "{content_type}");
+        }
     }
 }

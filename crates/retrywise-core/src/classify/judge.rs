@@ -210,7 +210,9 @@ fn judge_failure(failure: Failure, through_api: bool) -> Verdict {
 
     let other_end = if through_api { Fault::Provider } else { Fault::Host };
     let (fix, fault) = match failure {
-        Dns | Refused | ConnectTimeout | Handshake | Reset | CutBody => (Transient, other_end),
+        Dns | Refused | ConnectTimeout | Handshake | Reset | CutBody | MalformedAnswer => {
+            (Transient, other_end)
+        }
         Certificate | Undecodable => (Permanent, other_end),
         ReadTimeout => (Transient, Fault::Host),
         Malformed | TooLarge | Redirects => (Permanent, Fault::Request),

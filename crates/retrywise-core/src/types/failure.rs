@@ -32,16 +32,18 @@ pub enum Failure {
     CutBody,
     /// The answer is over the size limit.
     TooLarge,
-    /// The answer's content encoding is damaged.
+    /// The answer's content encoding is damaged, or not known.
     Undecodable,
     /// The redirects do not end, or lead to something that is not an HTTP URL.
     Redirects,
     /// The caller left while the try was in flight.
     Cancelled,
+    /// What came back is not HTTP that can be read, or its headers are over their limit.
+    MalformedAnswer,
 }
 
 impl Failure {
-    const NAMED: [Self; 16] = [
+    const NAMED: [Self; 17] = [
         Self::Malformed,
         Self::NoSocket,
         Self::Dns,
@@ -58,6 +60,7 @@ impl Failure {
         Self::Undecodable,
         Self::Redirects,
         Self::Cancelled,
+        Self::MalformedAnswer,
     ];
 
     /// The stable name, such as `read-timeout`.
@@ -79,6 +82,7 @@ impl Failure {
             Self::Undecodable => "undecodable",
             Self::Redirects => "redirects",
             Self::Cancelled => "cancelled",
+            Self::MalformedAnswer => "malformed-answer",
         }
     }
 
@@ -129,9 +133,10 @@ impl Failure {
             Self::Reset => "the connection closed after the request was sent",
             Self::CutBody => "the answer broke off",
             Self::TooLarge => "the answer is over the size limit",
-            Self::Undecodable => "the answer's compression is damaged",
+            Self::Undecodable => "the answer's compression is damaged or unknown",
             Self::Redirects => "the redirects lead to no page",
             Self::Cancelled => "the caller left while the request was in flight",
+            Self::MalformedAnswer => "the answer is malformed",
         }
     }
 }

@@ -58,7 +58,16 @@ fn as_written(
     body: Bytes,
     timeout: Duration,
 ) -> Outgoing {
-    Outgoing { method, url, headers, body, timeout, compress: false, new_connection: false }
+    Outgoing {
+        method,
+        url,
+        headers,
+        body,
+        timeout,
+        compress: false,
+        new_connection: false,
+        spool: None,
+    }
 }
 
 fn response(status: StatusCode, headers: HeaderMap, body: Bytes) -> Response<Bytes> {

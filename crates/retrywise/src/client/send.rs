@@ -9,7 +9,7 @@ use retrywise_core::{Attempt, Outcome, Request};
 use super::{Client, Inner};
 use crate::executor::{Sender, Sent, Ticket};
 use crate::response::Answer;
-use crate::transport::{self, Exchange, Outgoing};
+use crate::transport::{Exchange, Outgoing};
 
 const OUR_USER_AGENT: &str = concat!("retrywise/", env!("CARGO_PKG_VERSION"));
 
@@ -38,20 +38,15 @@ impl Client {
             }
         };
         let verdict = ticket.judge(outcome.wire_bytes(wire_bytes));
-        let answer = result.map_err(|broken| broken.detail).map(|mut answer| {
+        // One that could not be decoded has been paid for, so it goes with the failure.
+        let whole = result.or_else(|broken| broken.undecoded.map(|it| *it).ok_or(broken.detail));
+        let answer = whole.map(|mut answer| {
             if !answer.status.is_success()
                 && let Cow::Owned(redacted) = endpoint.redact(&answer.body)
             {
                 answer.body = redacted.into();
             }
-            let transport::Answer { status, headers, body, final_url, .. } = answer;
-            Answer {
-                provider: endpoint.provider(),
-                status,
-                headers,
-                body,
-                redirected_to: final_url,
-            }
+            Answer::new(endpoint.provider(), answer)
         });
         (verdict, answer)
     }
@@ -73,6 +68,7 @@ impl Client {
             timeout,
             compress,
             new_connection: false,
+            spool: None,
         }
     }
 }

@@ -9,53 +9,57 @@ use hyper::body::Body;
 use retrywise_core::Failure;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Answer, Broken, Pooled, diagnose};
-
-/// The most that is allocated on the word of a `Content-Length`.
-const MAX_RESERVE: usize = 8 << 20;
+use super::spool::{Content, Spool, Storage, unblock};
+use super::{Answer, Broken, diagnose};
 
 /// Completes an answer whose head has arrived. A failure keeps that head.
 pub(super) async fn read(
     (status, headers): (StatusCode, HeaderMap),
     chunks: impl Body<Data = Bytes, Error: Error + 'static> + Unpin,
-    limit: usize,
+    storage: Storage,
     deadline: Instant,
 ) -> Result<Answer, Broken> {
-    let late = || Broken::new(Failure::ReadTimeout, "the body did not end within the timeout");
-    match timeout_at(deadline, collect(chunks, limit)).await.unwrap_or_else(|_| Err(late())) {
-        Ok(body) => {
-            Ok(Answer { status, headers, body, final_url: None, connection: Pooled::default() })
-        }
-        Err(broken) => Err(Broken { head: Some((status, headers)), ..broken }),
+    match collect(chunks, storage, deadline).await {
+        Ok(content) => Ok(Answer::new(status, headers, content)),
+        Err(broken) => Err(broken.with_head(status, headers)),
     }
 }
 
 async fn collect(
     mut chunks: impl Body<Data = Bytes, Error: Error + 'static> + Unpin,
-    limit: usize,
-) -> Result<Bytes, Broken> {
+    storage: Storage,
+    deadline: Instant,
+) -> Result<Content, Broken> {
     let promised = usize::try_from(chunks.size_hint().lower()).unwrap_or(usize::MAX);
-    if promised > limit {
-        return Err(Broken::too_large(limit));
+    if promised > storage.limit {
+        return Err(Broken::too_large(storage.limit));
     }
-    let cut = |error| Broken::new(Failure::CutBody, diagnose::describe(&error));
-    // A body that comes in one piece is never copied.
-    let mut only = Bytes::new();
-    let mut joined = Vec::new();
-    while let Some(frame) = chunks.frame().await.transpose().map_err(cut)? {
-        let Ok(chunk) = frame.into_data() else { continue };
-        if only.len() + joined.len() + chunk.len() > limit {
-            return Err(Broken::too_large(limit));
-        }
-        if only.is_empty() && joined.is_empty() {
-            only = chunk;
+    let late = |_| Broken::new(Failure::ReadTimeout, "the body did not end within the timeout");
+    let mut spool = Spool::new(storage);
+    let (mut only, mut is_first) = (None, true);
+    while let Some(frame) = timeout_at(deadline, chunks.frame()).await.map_err(late)? {
+        let Ok(chunk) = frame.map_err(|error| diagnose::reading(&error))?.into_data() else {
             continue;
+        };
+        if std::mem::take(&mut is_first) {
+            // A body that comes in one piece is never copied.
+            if chunk.len() == promised {
+                only = Some(chunk);
+                continue;
+            }
+            spool.expect(promised);
         }
-        if joined.is_empty() {
-            joined.reserve(promised.min(MAX_RESERVE).max(only.len() + chunk.len()));
-            joined.extend_from_slice(&std::mem::take(&mut only));
+        if let Some(first) = only.take() {
+            spool.push(&first)?;
         }
-        joined.extend_from_slice(&chunk);
+        spool.push(&chunk)?;
+        if spool.is_full() {
+            spool = unblock(|| spool.spill().map(|()| spool)).await?;
+        }
     }
-    Ok(if joined.is_empty() { only } else { joined.into() })
+    match only {
+        Some(bytes) => Ok(Content { bytes, spooled: None }),
+        None if spool.has_file() => unblock(|| spool.finish()).await,
+        None => spool.finish(),
+    }
 }

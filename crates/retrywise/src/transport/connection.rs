@@ -3,6 +3,7 @@
 //! A connection serves one try at a time, over HTTP/2 too. Its bytes are then that try's, and its
 //! failure leaves no other try in doubt.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,6 +15,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use retrywise_core::Failure;
 use tokio::time::timeout;
 
+use super::lenient::{Lenient, StatusLine};
 use super::request::{Form, Request};
 use super::socket::Stream;
 use super::{Broken, Meter, diagnose};
@@ -22,10 +24,16 @@ use super::{Broken, Meter, diagnose};
 /// request that the server stopped reading.
 const READY_TIMEOUT: Duration = Duration::from_millis(250);
 
+/// Above Chrome's 256 KiB and curl's 300 KiB.
+const MAX_HEAD_KIB: u32 = 384;
+/// hyper sets aside room for this many with each answer.
+const MAX_HEADERS: usize = 4000;
+
 pub(super) struct Connection {
     origin: String,
     form: Form,
     sender: Sender,
+    status_line: Arc<StatusLine>,
     /// The socket's bytes that no try has claimed yet.
     unclaimed: Meter,
 }
@@ -43,17 +51,29 @@ impl Connection {
         form: Form,
         unclaimed: Meter,
     ) -> hyper::Result<Self> {
+        let status_line = Arc::<StatusLine>::default();
         let sender = if matches!(form, Form::Http2) {
-            let builder = http2::Builder::new(TokioExecutor::new());
-            let (sender, driver) = builder.handshake(TokioIo::new(stream)).await?;
+            let (sender, driver) = http2::Builder::new(TokioExecutor::new())
+                .max_header_list_size(MAX_HEAD_KIB << 10)
+                .handshake(TokioIo::new(stream))
+                .await?;
             tokio::spawn(driver);
             Sender::Http2(sender)
         } else {
-            let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
+            let (sender, driver) = http1::Builder::new()
+                // As curl and browsers write them: some servers know no other spelling.
+                .title_case_headers(true)
+                .allow_spaces_after_header_name_in_responses(true)
+                .allow_obsolete_multiline_headers_in_responses(true)
+                .ignore_invalid_headers_in_responses(true)
+                .max_headers(MAX_HEADERS)
+                .max_header_size((MAX_HEAD_KIB as usize) << 10)
+                .handshake(TokioIo::new(Lenient::new(stream, Arc::clone(&status_line))))
+                .await?;
             tokio::spawn(driver);
             Sender::Http1(sender)
         };
-        Ok(Self { origin: origin.to_owned(), form, sender, unclaimed })
+        Ok(Self { origin: origin.to_owned(), form, sender, status_line, unclaimed })
     }
 
     pub(super) fn origin(&self) -> &str {
@@ -70,7 +90,7 @@ impl Connection {
             Sender::Http1(sender) => sender.is_closed(),
             Sender::Http2(sender) => sender.is_closed(),
         };
-        !closed && !self.is_forwarded()
+        !closed && !self.is_forwarded() && self.status_line.allows_reuse()
     }
 
     /// Whether a connection that has been used can take another request.
@@ -86,9 +106,18 @@ impl Connection {
     /// Sends the request, and waits for the head of its answer.
     pub(super) async fn send(&mut self, request: &Request) -> Result<Response<Incoming>, Broken> {
         let message = request.message(&self.form);
+        self.status_line.expect();
         match &mut self.sender {
             Sender::Http1(sender) => sender.try_send_request(message).await.map_err(failed),
-            Sender::Http2(sender) => sender.try_send_request(message).await.map_err(failed),
+            Sender::Http2(sender) => {
+                sender.try_send_request(message).await.map_err(failed).map_err(|mut broken| {
+                    // h2 reports its header limit as it does any other breach of the protocol.
+                    if broken.failure == Failure::MalformedAnswer {
+                        broken.detail += &format!(", or its headers are over {MAX_HEAD_KIB} KiB");
+                    }
+                    broken
+                })
+            }
         }
     }
 
@@ -102,6 +131,11 @@ impl Connection {
 fn failed<T>(mut error: TrySendError<T>) -> Broken {
     let unwritten = error.take_message().is_some();
     let error = error.into_error();
+    if error.is_parse_too_large() {
+        let detail =
+            format!("its headers are over the limit of {MAX_HEADERS} lines or {MAX_HEAD_KIB} KiB");
+        return Broken::new(Failure::MalformedAnswer, detail);
+    }
     let failure = if unwritten { Failure::Refused } else { diagnose::sending(&error) };
     Broken::new(failure, diagnose::describe(&error))
 }

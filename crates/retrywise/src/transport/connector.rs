@@ -49,10 +49,11 @@ impl Connector {
             config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
             TlsConnector::from(Arc::new(config))
         };
+        let is_for_sites = settings.follow_redirects;
         Ok(Self {
             resolver: settings.resolver.clone().unwrap_or_else(Resolver::system),
             proxied_tls: offering(&["http/1.1"]),
-            direct_tls: offering(&["h2", "http/1.1"]),
+            direct_tls: offering(if is_for_sites { &["h2", "http/1.1"] } else { &["http/1.1"] }),
             meter: settings.meter.clone(),
         })
     }

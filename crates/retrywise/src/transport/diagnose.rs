@@ -7,6 +7,7 @@ use hyper_util::client::legacy;
 use retrywise_core::Failure;
 use rustls::AlertDescription;
 
+use super::Broken;
 use super::resolver::Unresolved;
 
 type Cause = dyn Error + 'static;
@@ -51,9 +52,28 @@ pub(super) fn sending(error: &Cause) -> Failure {
         Failure::Refused
     } else if io_kind(error) == Some(io::ErrorKind::TimedOut) {
         Failure::ReadTimeout
+    } else if breaks_the_protocol(error) {
+        Failure::MalformedAnswer
     } else {
         Failure::Reset
     }
+}
+
+/// An error within the answer's body.
+pub(super) fn reading(error: &Cause) -> Broken {
+    use io::ErrorKind::{InvalidData, InvalidInput};
+
+    // These are hyper's kinds for a bad chunk, and also those of damaged TLS.
+    let bad_chunk = matches!(io_kind(error), Some(InvalidData | InvalidInput))
+        && find::<rustls::Error>(error).is_none();
+    let is_malformed = bad_chunk || breaks_the_protocol(error);
+    let failure = if is_malformed { Failure::MalformedAnswer } else { Failure::CutBody };
+    Broken::new(failure, describe(error))
+}
+
+fn breaks_the_protocol(error: &Cause) -> bool {
+    find::<hyper::Error>(error).is_some_and(hyper::Error::is_parse)
+        || find::<h2::Error>(error).is_some_and(h2::Error::is_library)
 }
 
 /// HTTP/2's two ways of promising that a request was not processed (RFC 9113, section 8.7).

@@ -10,6 +10,7 @@ use retrywise_core::Failure;
 use tokio::time::timeout_at;
 use url::{Position, Url};
 
+use super::spool::Storage;
 use super::{Answer, Broken, body, deadline_in, diagnose};
 
 /// A whole answer, and the rest of the response that it was read from.
@@ -43,7 +44,7 @@ pub(crate) async fn receive(
         .map_err(reqwest::Error::without_url)
         .inspect_frame(|frame| count(frame.data_ref().map_or(0, |chunk| chunk.len())));
     let head = (parts.status, std::mem::take(&mut parts.headers));
-    let read = body::read(head, chunks, limit, deadline).await;
+    let read = body::read(head, chunks, Storage { limit, folder: None }, deadline).await;
     Ok(read.map(|answer| Buffered { answer: Answer { final_url, ..answer }, url, parts }))
 }
 

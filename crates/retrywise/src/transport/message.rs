@@ -3,6 +3,8 @@
 //! `Debug` leaves out URLs, headers and bodies, which hold keys and cookies.
 
 use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,6 +12,7 @@ use http::{HeaderMap, Method, StatusCode};
 use retrywise_core::Failure;
 
 use super::Pooled;
+use super::spool::{Content, Spooled};
 
 /// One try.
 #[derive(Clone)]
@@ -25,6 +28,8 @@ pub(crate) struct Outgoing {
     pub(crate) compress: bool,
     /// Use no pooled connection, since many proxies pick the exit per connection.
     pub(crate) new_connection: bool,
+    /// A folder for the body of a 2xx that is over 1 MiB, so that it need not fit in memory.
+    pub(crate) spool: Option<Arc<Path>>,
 }
 
 /// How a try ended, and what it moved.
@@ -39,10 +44,19 @@ pub(crate) struct Exchange {
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
+    /// The whole body, or its first 256 KiB if it is spooled.
     pub(crate) body: Bytes,
+    pub(crate) spooled: Option<Arc<Spooled>>,
     /// Where the redirects ended, if any were followed.
     pub(crate) final_url: Option<String>,
     pub(crate) connection: Pooled,
+}
+
+impl Answer {
+    pub(super) fn new(status: StatusCode, headers: HeaderMap, content: Content) -> Self {
+        let Content { bytes: body, spooled } = content;
+        Self { status, headers, body, spooled, final_url: None, connection: Pooled::default() }
+    }
 }
 
 /// A try that brought no whole answer.
@@ -52,16 +66,28 @@ pub(crate) struct Broken {
     pub(crate) head: Option<(StatusCode, HeaderMap)>,
     /// The chain of causes, with no URL, key or password.
     pub(crate) detail: String,
+    /// A 2xx that arrived whole and could not be decoded, as it came: it has been paid for.
+    pub(crate) undecoded: Option<Box<Answer>>,
 }
 
 impl Broken {
     pub(super) fn new(failure: Failure, detail: impl Into<String>) -> Self {
-        Self { failure, head: None, detail: detail.into() }
+        Self { failure, head: None, detail: detail.into(), undecoded: None }
+    }
+
+    pub(super) fn with_head(self, status: StatusCode, headers: HeaderMap) -> Self {
+        Self { head: Some((status, headers)), ..self }
     }
 
     /// Keeps the head of the answer that this failure spoiled.
     pub(super) fn after(self, answer: Answer) -> Self {
-        Self { head: Some((answer.status, answer.headers)), ..self }
+        self.with_head(answer.status, answer.headers)
+    }
+
+    /// Keeps all of the answer that could not be decoded.
+    pub(super) fn keeping(self, answer: Answer) -> Self {
+        let broken = self.with_head(answer.status, answer.headers.clone());
+        Self { undecoded: Some(Box::new(answer)), ..broken }
     }
 
     pub(super) fn too_large(limit: usize) -> Self {

@@ -6,10 +6,12 @@
 mod body;
 mod connection;
 mod connector;
+mod cookies;
 mod decode;
 mod diagnose;
 #[cfg(feature = "middleware")]
 pub(crate) mod foreign;
+mod lenient;
 mod message;
 mod meter;
 mod pool;
@@ -18,6 +20,7 @@ mod redirect;
 mod request;
 mod resolver;
 mod socket;
+mod spool;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -25,12 +28,15 @@ mod tls;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use retrywise_core::Failure;
 use rustls::pki_types::CertificateDer;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use self::connection::Connection;
 use self::connector::Connector;
+use self::cookies::Cookies;
 pub(crate) use self::message::{Answer, Broken, Exchange, Outgoing};
 pub(crate) use self::meter::Meter;
 use self::pool::{Pool, Pooled};
@@ -38,6 +44,11 @@ pub(crate) use self::proxy::Proxies;
 use self::proxy::{refusal, tunnel};
 use self::request::Request;
 pub(crate) use self::resolver::Resolver;
+pub(crate) use self::spool::Spooled;
+use self::spool::{Content, Storage};
+
+/// A redirect's body is read only so that its connection can be used again.
+const REDIRECT_BODY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A longer timeout is as good as none, and could overflow the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -46,6 +57,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     /// For direct fetches only: following an API's redirect could be billed twice.
+    /// Only such a transport offers HTTP/2, which some sites expect and no API needs.
     pub(crate) follow_redirects: bool,
     /// The limit on an answer's body, before and after decoding.
     pub(crate) max_answer_bytes: usize,
@@ -95,6 +107,7 @@ pub(crate) struct Transport(Arc<Inner>);
 struct Inner {
     connector: Connector,
     pool: Arc<Pool>,
+    decoders: Semaphore,
     settings: Settings,
 }
 
@@ -102,7 +115,8 @@ impl Transport {
     /// Does no I/O: the system's trust store is read at the first TLS handshake.
     pub(crate) fn new(settings: Settings) -> Result<Self, SetupError> {
         let connector = Connector::new(&settings)?;
-        Ok(Self(Arc::new(Inner { connector, pool: Arc::default(), settings })))
+        let decoders = Semaphore::new(decode::SPOOLING_DECODERS);
+        Ok(Self(Arc::new(Inner { connector, pool: Arc::default(), decoders, settings })))
     }
 
     pub(crate) fn proxies(&self) -> &Proxies {
@@ -117,31 +131,39 @@ impl Transport {
     }
 
     async fn answer(&self, outgoing: Outgoing, wire_bytes: &mut u64) -> Result<Answer, Broken> {
-        let Settings { follow_redirects, max_answer_bytes, .. } = self.0.settings;
-        let request = Request::new(outgoing)?;
-        let answer = if follow_redirects {
-            self.follow(request, wire_bytes).await?
+        let mut request = Request::new(outgoing)?;
+        let answer = if self.0.settings.follow_redirects {
+            self.follow(&mut request, wire_bytes).await?
         } else {
             self.hop(&request, None, wire_bytes).await?
         };
-        decode::decode(answer, max_answer_bytes).await
+        let storage = self.storage(&request, answer.status);
+        decode::decode(answer, storage, &self.0.decoders).await
     }
 
-    async fn follow(&self, mut request: Request, wire_bytes: &mut u64) -> Result<Answer, Broken> {
+    /// Only a page is spooled: an error's text is read whole, to judge it and to blank secrets.
+    fn storage(&self, request: &Request, status: StatusCode) -> Storage {
+        let folder = request.spool.clone().filter(|_| status.is_success());
+        Storage { limit: self.0.settings.max_answer_bytes, folder }
+    }
+
+    async fn follow(&self, request: &mut Request, wire_bytes: &mut u64) -> Result<Answer, Broken> {
         let repeatable = request.method.is_idempotent();
-        let mut answer = self.hop(&request, None, wire_bytes).await?;
-        let mut hops = 0;
-        while let Some(location) = redirect::location(&answer) {
+        let mut answer = self.hop(request, None, wire_bytes).await?;
+        let (mut hops, mut cookies) = (0, Cookies::default());
+        while let Some(location) = redirect::location(answer.status, &answer.headers) {
             hops += 1;
-            if let Err(why) = redirect::retarget(&mut request, answer.status, location, hops) {
+            cookies.store(&request.url, &answer.headers);
+            if let Err(why) = redirect::retarget(request, answer.status, location, hops) {
                 return Err(Broken::new(Failure::Redirects, why).after(answer));
             }
+            request.cookie = cookies.header(&request.url, &request.headers);
             // Behind a proxy, the same connection is the same exit, which the site may insist on.
             let previous = answer.connection.reuse(request.origin());
-            let hop = self.hop(&request, previous, wire_bytes).await;
+            let hop = self.hop(request, previous, wire_bytes).await;
             answer = hop.map_err(|broken| redirect::failed_hop(broken, repeatable))?;
         }
-        answer.final_url = (hops > 0).then(|| request.url.into());
+        answer.final_url = (hops > 0).then(|| request.url.to_string());
         Ok(answer)
     }
 
@@ -152,7 +174,7 @@ impl Transport {
         mut previous: Option<Connection>,
         wire_bytes: &mut u64,
     ) -> Result<Answer, Broken> {
-        let Inner { connector, pool, settings } = &*self.0;
+        let Inner { connector, pool, settings, .. } = &*self.0;
         let pooled = || if request.new_connection { None } else { pool.take(request.origin()) };
         while let Some(mut connection) = previous.take().or_else(pooled) {
             if connection.is_ready().await {
@@ -184,19 +206,22 @@ impl Transport {
         connection: &mut Connection,
         request: &Request,
     ) -> Result<Answer, Broken> {
-        let (limit, deadline) = (self.0.settings.max_answer_bytes, request.deadline);
+        let deadline = request.deadline;
         let response = timeout_at(deadline, connection.send(request)).await;
         let (head, chunks) = response.map_err(|_| Broken::unanswered())??.into_parts();
         let (status, headers) = (head.status, head.headers);
+        let storage = self.storage(request, status);
         if connection.is_forwarded() && refusal::is_the_proxys(status, &headers) {
             // A refusal's body is billed too, so it is read like any other.
-            let _ = body::read((status, headers.clone()), chunks, limit, deadline).await;
-            return Err(Broken {
-                head: Some((status, headers)),
-                ..tunnel::refused(status.as_u16())
-            });
+            let _ = body::read((status, headers.clone()), chunks, storage, deadline).await;
+            return Err(tunnel::refused(status.as_u16()).with_head(status, headers));
         }
-        body::read((status, headers), chunks, limit, deadline).await
+        if self.0.settings.follow_redirects && redirect::location(status, &headers).is_some() {
+            let deadline = deadline.min(deadline_in(REDIRECT_BODY_TIMEOUT));
+            let _ = body::read((status, headers.clone()), chunks, storage, deadline).await;
+            return Ok(Answer::new(status, headers, Content::default()));
+        }
+        body::read((status, headers), chunks, storage, deadline).await
     }
 }
 

@@ -83,7 +83,8 @@ pub(crate) struct Pooled {
 
 impl Pooled {
     pub(super) fn new(connection: Connection, pool: &Arc<Pool>) -> Self {
-        Self { held: Some((connection, Arc::clone(pool))), retired: AtomicBool::new(false) }
+        let held = connection.is_reusable().then(|| (connection, Arc::clone(pool)));
+        Self { held, retired: AtomicBool::new(false) }
     }
 
     /// Keeps the connection from being used again.
@@ -102,7 +103,6 @@ impl Drop for Pooled {
     fn drop(&mut self) {
         if let Some((connection, pool)) = self.held.take()
             && !*self.retired.get_mut()
-            && connection.is_reusable()
         {
             pool.put(connection);
         }

@@ -4,22 +4,23 @@ use bytes::Bytes;
 use http::header::{
     CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_LOCATION, CONTENT_TYPE, LOCATION,
 };
-use http::{HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::{CONTROLS, percent_encode};
 use retrywise_core::Failure;
 
+use super::Broken;
 use super::request::{self, Request};
-use super::{Answer, Broken};
 
-const MAX_HOPS: usize = 10;
+/// As in browsers.
+const MAX_HOPS: usize = 20;
 
 const BODY_HEADERS: [HeaderName; 5] =
     [CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_LOCATION, CONTENT_TYPE];
 
 /// The `Location` of an answer that is a redirect to follow.
-pub(super) fn location(answer: &Answer) -> Option<&HeaderValue> {
-    match answer.status.as_u16() {
-        301 | 302 | 303 | 307 | 308 => answer.headers.get(LOCATION),
+pub(super) fn location(status: StatusCode, headers: &HeaderMap) -> Option<&HeaderValue> {
+    match status.as_u16() {
+        301 | 302 | 303 | 307 | 308 => headers.get(LOCATION).filter(|it| !it.is_empty()),
         _ => None,
     }
 }

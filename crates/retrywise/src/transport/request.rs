@@ -1,10 +1,13 @@
 //! A request checked and made ready for the wire.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION,
-    RANGE, TRANSFER_ENCODING,
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, COOKIE, HOST,
+    PROXY_AUTHORIZATION, RANGE, TRANSFER_ENCODING,
 };
 use http::{HeaderMap, HeaderValue, Method, Uri};
 use http_body_util::Full;
@@ -38,11 +41,14 @@ pub(super) struct Request {
     pub(super) body: Bytes,
     pub(super) deadline: Instant,
     pub(super) new_connection: bool,
+    pub(super) spool: Option<Arc<Path>>,
+    /// Replaces the `Cookie` in `headers`, for this URL alone.
+    pub(super) cookie: Option<HeaderValue>,
 }
 
 impl Request {
     pub(super) fn new(outgoing: Outgoing) -> Result<Self, Broken> {
-        let Outgoing { method, url, mut headers, body, timeout, compress, new_connection } =
+        let Outgoing { method, url, mut headers, body, timeout, compress, new_connection, spool } =
             outgoing;
         let malformed = |why| Broken::new(Failure::Malformed, why);
         let mut url = Url::parse(&url).map_err(|why| malformed(format!("bad URL: {why}")))?;
@@ -67,7 +73,8 @@ impl Request {
         if compress && !headers.contains_key(RANGE) {
             headers.entry(ACCEPT_ENCODING).or_insert(decode::ACCEPTED);
         }
-        Ok(Self { method, url, uri, headers, body, deadline: deadline_in(timeout), new_connection })
+        let deadline = deadline_in(timeout);
+        Ok(Self { method, url, uri, headers, body, deadline, new_connection, spool, cookie: None })
     }
 
     /// The scheme, host and port.
@@ -84,6 +91,9 @@ impl Request {
             headers.insert(HOST, host);
         }
         headers.extend(self.headers.clone());
+        if let Some(cookie) = &self.cookie {
+            headers.insert(COOKIE, cookie.clone());
+        }
         match form {
             Form::Origin | Form::Http2 => {}
             // The target would read it.

@@ -200,3 +200,20 @@ async fn a_result_gives_its_cost_id_final_url_and_tries() {
     assert_eq!((last.verdict.status, last.wait), (Some(200), None));
     assert_eq!(client.usage().spent, page.cost());
 }
+
+#[tokio::test]
+async fn a_paid_answer_that_cannot_be_decoded_comes_with_the_error_and_is_not_bought_again() {
+    let body = b"\x1f\x9d\x90<\xd0\xd1";
+    let api = Server::script([Reply::ok(body).header("content-encoding", "compress")]);
+    let result = zenrows(&api, quick()).fetch(PAGE).await;
+    assert_eq!((failures(&result), api.seen().len()), (vec![Failure::Undecodable], 1));
+    assert_eq!(result.unwrap_err().answer().unwrap().bytes(), &body[..]);
+}
+
+#[tokio::test]
+async fn a_malformed_answer_may_have_been_charged_and_is_not_bought_again() {
+    let api = Server::script([Reply::raw("<html>no head</html>")]);
+    let result = zenrows(&api, quick()).fetch(PAGE).await;
+    assert_eq!(ending(&result), (Reason::MaybeCharged, 1));
+    assert_eq!(failures(&result), [Failure::MalformedAnswer]);
+}

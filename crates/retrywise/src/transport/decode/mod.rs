@@ -1,135 +1,144 @@
-//! Undoes gzip, deflate and brotli under a size limit.
+//! Undoes an answer's content codings. Their labels are often wrong, so the bytes have a say.
 
-use std::io::{self, Read};
+mod coding;
 
-use bytes::Bytes;
-use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use retrywise_core::Failure;
+use tokio::sync::Semaphore;
 
+use self::coding::Coding;
+use super::spool::{Content, Storage, THRESHOLD, unblock};
 use super::{Answer, Broken};
 
 pub(super) const ACCEPTED: HeaderValue = HeaderValue::from_static("gzip, deflate, br");
 
 /// More output than this would hold up the runtime's other tasks, so it goes to a blocking thread.
-const INLINE_BYTES: usize = 1 << 20;
+const INLINE_BYTES: usize = THRESHOLD;
 
 /// Each layer may cost a whole limit's worth of work, and real servers use one.
 const MAX_LAYERS: usize = 4;
 
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+/// How many spooled bodies are decoded at once. Each decoder may hold a window of megabytes.
+pub(super) const SPOOLING_DECODERS: usize = 4;
 
-#[derive(Clone, Copy)]
-enum Coding {
-    Gzip,
-    Deflate,
-    Brotli,
-}
+/// What servers write as a coding when there is none, besides the names of charsets.
+const NO_CODING: [&str; 7] = ["", "identity", "none", "binary", "7bit", "8bit", "aws-chunked"];
 
-/// Decodes the body and makes the headers agree. An unknown encoding is left as it came.
-pub(super) async fn decode(mut answer: Answer, limit: usize) -> Result<Answer, Broken> {
+/// Decodes the body and makes the headers agree. A failure keeps the answer as it came.
+pub(super) async fn decode(
+    mut answer: Answer,
+    storage: Storage,
+    decoders: &Semaphore,
+) -> Result<Answer, Broken> {
     // The headers of a HEAD, 204 or 304 describe a body that is not there.
     if answer.body.is_empty() {
         return Ok(answer);
     }
-    let Some(layers) = layers(&answer.headers).filter(|layers| !layers.is_empty()) else {
+    let labels = labels(&answer.headers);
+    if labels.is_empty() {
         return Ok(answer);
+    }
+    let encoded = Content { bytes: answer.body.clone(), spooled: answer.spooled.clone() };
+    match decoded(labels, encoded, storage, decoders).await {
+        Ok(content) => {
+            answer.headers.remove(CONTENT_ENCODING);
+            answer.headers.remove(TRANSFER_ENCODING);
+            answer.headers.insert(CONTENT_LENGTH, content.len().into());
+            Ok(Answer { body: content.bytes, spooled: content.spooled, ..answer })
+        }
+        Err(broken) if answer.status.is_success() => Err(broken.keeping(answer)),
+        // An error's status says what to do next, with or without its text.
+        Err(Broken { failure: Failure::Undecodable, .. }) => Ok(answer),
+        Err(broken) => Err(broken.after(answer)),
+    }
+}
+
+/// The codings that the headers name, in the order applied.
+fn labels(headers: &HeaderMap) -> Vec<String> {
+    let listed = |name: HeaderName| {
+        let values = headers.get_all(name).into_iter();
+        let names = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+        names.map(|name| String::from_utf8_lossy(name.trim_ascii()).to_ascii_lowercase())
     };
-    if layers.len() > MAX_LAYERS {
+    let mut labels: Vec<_> = listed(CONTENT_ENCODING).chain(listed(TRANSFER_ENCODING)).collect();
+    // hyper has undone this one, provided that it comes last.
+    while labels.pop_if(|label| label == "chunked").is_some() {}
+    labels.retain(|label| {
+        !NO_CODING.contains(&label.as_str())
+            && encoding_rs::Encoding::for_label(label.as_bytes()).is_none()
+    });
+    labels
+}
+
+async fn decoded(
+    labels: Vec<String>,
+    encoded: Content,
+    storage: Storage,
+    decoders: &Semaphore,
+) -> Result<Content, Broken> {
+    if encoded.len() <= INLINE_BYTES / 4 {
+        let small = Storage { limit: storage.limit.min(INLINE_BYTES), folder: None };
+        match undo(&labels, encoded.clone(), &small) {
+            Err(Broken { failure: Failure::TooLarge, .. }) if storage.limit > small.limit => {}
+            result => return result,
+        }
+    }
+    let _turn = if storage.folder.is_some() { decoders.acquire().await.ok() } else { None };
+    unblock(move || undo(&labels, encoded, &storage)).await
+}
+
+fn undo(labels: &[String], mut content: Content, storage: &Storage) -> Result<Content, Broken> {
+    if labels.len() > MAX_LAYERS {
         let detail = format!("more than {MAX_LAYERS} content encodings");
-        return Err(Broken::new(Failure::Undecodable, detail).after(answer));
+        return Err(Broken::new(Failure::Undecodable, detail));
     }
-    for coding in layers.into_iter().rev() {
-        match coding.undo(answer.body.clone(), limit).await {
-            Ok(Some(body)) => answer.body = body.into(),
-            Ok(None) => return Err(Broken::too_large(limit).after(answer)),
-            Err(error) => return Err(damaged(&error).after(answer)),
+    for label in labels.iter().rev() {
+        if let Some(coding) = applied(label, &content.bytes)? {
+            content = coding.undo(&content, storage.clone())?;
         }
     }
-    answer.headers.remove(CONTENT_ENCODING);
-    answer.headers.remove(TRANSFER_ENCODING);
-    answer.headers.insert(CONTENT_LENGTH, answer.body.len().into());
-    Ok(answer)
+    Ok(content)
 }
 
-/// The encodings in the order applied, if all are known.
-fn layers(headers: &HeaderMap) -> Option<Vec<Coding>> {
-    let mut layers = Vec::new();
-    for value in headers.get_all(CONTENT_ENCODING) {
-        for name in value.to_str().ok()?.split(',') {
-            match name.trim().to_ascii_lowercase().as_str() {
-                "gzip" | "x-gzip" => layers.push(Coding::Gzip),
-                "deflate" => layers.push(Coding::Deflate),
-                "br" => layers.push(Coding::Brotli),
-                "identity" | "" => {}
-                _ => return None,
-            }
+/// The coding that a body with this label really has, if any.
+fn applied(label: &str, body: &[u8]) -> Result<Option<Coding>, Broken> {
+    // A shorter stream with no signature, such as brotli's, could pass for text by chance.
+    const TELLING_BYTES: usize = 8;
+
+    if let Some(coding) = Coding::by_signature(body) {
+        return Ok(Some(coding));
+    }
+    let is_short = body.len() < TELLING_BYTES;
+    match label {
+        "gzip" | "x-gzip" | "zstd" if is_text(body) => Ok(None),
+        "deflate" | "br" if is_text(body) && !is_short => Ok(None),
+        "gzip" | "x-gzip" | "deflate" if coding::is_zlib(body) => Ok(Some(Coding::Zlib)),
+        "gzip" | "x-gzip" => Ok(Some(Coding::Gzip)),
+        // "deflate" means zlib, but some servers send the bare stream.
+        "deflate" => Ok(Some(Coding::Deflate)),
+        "br" => Ok(Some(Coding::Brotli)),
+        "zstd" => Ok(Some(Coding::Zstd)),
+        // Other text could be the coding's own, as base64 is.
+        _ if is_text(body) && is_document(body) => Ok(None),
+        _ => {
+            let detail = format!("the content encoding {:?} is not known", format!("{label:.40}"));
+            Err(Broken::new(Failure::Undecodable, detail))
         }
     }
-    Some(layers)
 }
 
-fn damaged(error: &io::Error) -> Broken {
-    match error.kind() {
-        // When a close ends the body, this is the only sign that it came too soon.
-        io::ErrorKind::UnexpectedEof => {
-            Broken::new(Failure::CutBody, "the compressed stream ends early")
-        }
-        _ => Broken::new(Failure::Undecodable, error.to_string()),
-    }
+/// Compressed data is full of control bytes, and is not UTF-8.
+fn is_text(body: &[u8]) -> bool {
+    let start = &body[..body.len().min(256)];
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    let is_utf8 = !str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
+    encoding_rs::Encoding::for_bom(body).is_some()
+        || !start.iter().any(is_control) && (is_utf8 || is_document(body))
 }
 
-impl Coding {
-    /// The decoded bytes, or `None` if there are more than `limit`.
-    async fn undo(self, input: Bytes, limit: usize) -> io::Result<Option<Vec<u8>>> {
-        if input.len() <= INLINE_BYTES / 4 {
-            let output = self.inflate(&input, limit.min(INLINE_BYTES))?;
-            if output.is_some() || limit <= INLINE_BYTES {
-                return Ok(output);
-            }
-        }
-        tokio::task::spawn_blocking(move || self.inflate(&input, limit)).await?
-    }
-
-    /// Stops one byte past `limit`, however much more the input would yield.
-    fn inflate(self, mut input: &[u8], limit: usize) -> io::Result<Option<Vec<u8>>> {
-        let mut output = Vec::with_capacity(input.len().saturating_mul(4).min(limit));
-        let mut drain = |decoder: &mut dyn Read| {
-            let room = (limit - output.len()) as u64;
-            decoder.take(room.saturating_add(1)).read_to_end(&mut output)?;
-            io::Result::Ok(output.len() <= limit)
-        };
-        let fits = match self {
-            // Members may follow one another. Other trailing bytes are ignored, as browsers do.
-            Self::Gzip => loop {
-                let fits = drain(&mut GzDecoder::new(&mut input))?;
-                if !fits || !input.starts_with(GZIP_MAGIC) {
-                    break fits;
-                }
-            },
-            // "deflate" means zlib, but some servers send the bare stream.
-            Self::Deflate if is_zlib(input) => drain(&mut ZlibDecoder::new(input))?,
-            Self::Deflate => drain(&mut DeflateDecoder::new(input))?,
-            Self::Brotli => {
-                drain(&mut brotli_decompressor::Decompressor::new(input.chain(Exhausted), 8192))?
-            }
-        };
-        Ok(fits.then_some(output))
-    }
-}
-
-/// Whether `input` opens with a zlib header (RFC 1950, section 2.2).
-fn is_zlib(input: &[u8]) -> bool {
-    matches!(*input, [method, flags, ..]
-        if method & 0x8f == 8 && u16::from_be_bytes([method, flags]).is_multiple_of(31))
-}
-
-/// Fails any read past the input's end, which the brotli decoder would report as mere bad data.
-struct Exhausted;
-
-impl Read for Exhausted {
-    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        Err(io::ErrorKind::UnexpectedEof.into())
-    }
+/// Whether it opens as HTML, XML or JSON does.
+fn is_document(body: &[u8]) -> bool {
+    encoding_rs::Encoding::for_bom(body).is_some()
+        || matches!(body.trim_ascii_start(), [b'<' | b'{' | b'[', ..])
 }

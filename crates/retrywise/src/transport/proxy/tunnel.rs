@@ -41,13 +41,17 @@ async fn ask(stream: &mut Stream, request: &[u8]) -> io::Result<u16> {
     stream.write_all(request).await?;
     stream.flush().await?;
     let mut head = Vec::with_capacity(MAX_HEAD_BYTES);
+    let mut parser = httparse::ParserConfig::default();
+    parser
+        .allow_multiple_spaces_in_response_status_delimiters(true)
+        .ignore_invalid_headers_in_responses(true);
     while head.len() < MAX_HEAD_BYTES {
         if stream.read_buf(&mut head).await? == 0 {
             return Err(io::Error::other("the proxy closed without answering CONNECT"));
         }
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut answer = httparse::Response::new(&mut headers);
-        match (answer.parse(&head), answer.code) {
+        match (parser.parse_response(&mut answer, &head), answer.code) {
             (Ok(httparse::Status::Partial), _) => {}
             (Ok(httparse::Status::Complete(_)), Some(status)) => return Ok(status),
             _ => return Err(io::Error::other("the proxy does not speak HTTP: check its scheme")),

@@ -1,18 +1,24 @@
 //! The transport against real loopback sockets.
 
+mod cookies;
 mod decoding;
 mod failures;
 mod http2;
+mod leniency;
 mod pooling;
 mod proxies;
 mod proxy_choice;
 mod redirects;
 mod requests;
+mod spooling;
 
+use std::io::Write;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use http::{HeaderMap, Method};
 use retrywise_testkit::Identity;
 
@@ -34,12 +40,22 @@ fn settings() -> Settings {
     Settings { resolver: Some(resolver), ..Settings::default() }
 }
 
+fn following() -> Settings {
+    Settings { follow_redirects: true, ..settings() }
+}
+
 fn trusting(identity: &Identity) -> Settings {
     Settings { extra_roots: vec![identity.root()], ..settings() }
 }
 
 fn transport(settings: Settings) -> Transport {
     Transport::new(settings).unwrap()
+}
+
+fn gzip(plain: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(plain).unwrap();
+    encoder.finish().unwrap()
 }
 
 fn get(url: impl Into<String>) -> Outgoing {
@@ -51,6 +67,7 @@ fn get(url: impl Into<String>) -> Outgoing {
         timeout: PATIENT,
         compress: true,
         new_connection: false,
+        spool: None,
     }
 }
 

@@ -3,10 +3,6 @@ use retrywise_testkit::{RefusingPort, Reply, Server};
 
 use super::*;
 
-fn following() -> Settings {
-    Settings { follow_redirects: true, ..settings() }
-}
-
 fn redirect(status: u16, location: impl ToString) -> Reply {
     Reply::status(status).header("location", location)
 }
@@ -20,8 +16,10 @@ async fn an_api_redirect_is_the_answer() {
 
 #[tokio::test]
 async fn a_redirect_with_no_location_is_the_answer() {
-    let server = Server::script([Reply::status(302)]);
-    assert_eq!(answer(following(), get(server.url())).await.status, 302);
+    for reply in [Reply::status(302), redirect(302, "")] {
+        let server = Server::script([reply]);
+        assert_eq!(answer(following(), get(server.url())).await.status, 302);
+    }
 }
 
 #[tokio::test]
@@ -69,13 +67,13 @@ async fn credentials_stay_with_their_origin_and_no_referer_is_sent() {
 }
 
 #[tokio::test]
-async fn ten_redirects_are_followed_and_no_more() {
+async fn twenty_redirects_are_followed_and_no_more() {
     let chain =
         |hops| Server::script(vec![redirect(302, "/"); hops].into_iter().chain([Reply::ok("")]));
-    let (ten, eleven) = (chain(10), chain(11));
-    assert_eq!(answer(following(), get(ten.url())).await.status, 200);
-    assert_eq!(broken(following(), get(eleven.url())).await.failure, Failure::Redirects);
-    assert_eq!(eleven.seen().len(), 11);
+    let (twenty, more) = (chain(20), chain(21));
+    assert_eq!(answer(following(), get(twenty.url())).await.status, 200);
+    assert_eq!(broken(following(), get(more.url())).await.failure, Failure::Redirects);
+    assert_eq!(more.seen().len(), 21);
 }
 
 #[tokio::test]
@@ -100,4 +98,16 @@ async fn a_delivered_post_is_not_called_unsent_when_a_later_hop_is_refused() {
     let server = Server::script([redirect(303, closed.url())]);
     assert!(broken(following(), post(server.url())).await.failure.maybe_sent());
     assert_eq!(broken(following(), get(server.url())).await.failure, Failure::Refused);
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_whatever_becomes_of_its_body() {
+    let moved = || redirect(302, "/").body("moved");
+    let endless = Reply::raw("HTTP/1.1 302 Found\r\nLocation: /\r\n\r\n");
+    let mislabelled = moved().header("content-encoding", "compress");
+    for reply in [moved().cut_body(), moved().stall_body(), endless, mislabelled] {
+        let server = Server::script([reply, Reply::ok("page")]);
+        assert_eq!(answer(following(), get(server.url())).await.body, "page");
+        assert_eq!(server.seen().len(), 2);
+    }
 }
