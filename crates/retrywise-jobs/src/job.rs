@@ -88,11 +88,13 @@ pub struct Settings {
     pub passes: Option<u32>,
     /// How long to wait for a host that is parked or paused.
     pub patience: Duration,
+    /// Whether an extraction that is refused falls back to the provider's simpler one.
+    pub fall_back: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { passes: None, patience: Batch::PATIENCE }
+        Self { passes: None, patience: Batch::PATIENCE, fall_back: true }
     }
 }
 
@@ -169,7 +171,8 @@ impl Job {
         folder.take_ballast();
         let mut writer = Writer::start(db, folder.clone());
         let batch = Batch::new(rules, settings.passes, settings.patience, executor.now());
-        let scheduler = Scheduler::new(client, batch, &defaults, queues, &loaded, on_event);
+        let scheduler =
+            Scheduler::new(client, batch, &defaults, settings.fall_back, queues, &loaded, on_event);
         let stopped = scheduler.run(&mut writer, interrupt).await;
         let (db, written) = writer.finish();
         folder.drop_ballast();

@@ -73,6 +73,10 @@ struct ZenRowsArgs {
     /// Return a picture of the page
     #[arg(long)]
     screenshot: bool,
+
+    /// Fail, rather than fall back to Autoparse, where Extract does not serve the domain
+    #[arg(long)]
+    no_fallback: bool,
 }
 
 /// What the flags say, as plain values. It has no `Debug`, since headers hold cookies.
@@ -97,6 +101,10 @@ impl RequestArgs {
             headers: self.headers()?,
             body: self.body(max_body)?,
         })
+    }
+
+    pub(crate) fn falls_back(&self) -> bool {
+        !self.zenrows.no_fallback
     }
 
     /// The arguments that may hold a cookie or a password.

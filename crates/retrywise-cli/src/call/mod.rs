@@ -66,7 +66,8 @@ impl CallArgs {
             ))?;
         }
         let destination = Destination::check(self.output.as_deref())?;
-        let request = adjust(request(&client, self.url(), &parts));
+        let request =
+            adjust(request(&client, self.url(), &parts).fallback(self.request.falls_back()));
 
         announce_proxy(&client, self.quiet);
         let mut interrupts = Interrupts::listen()?;

@@ -9,16 +9,12 @@ pub(crate) struct Extract {
     #[arg(long, default_value = "auto", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     mode: String,
 
-    /// Fail, rather than fall back to Autoparse, where Extract does not serve the domain
-    #[arg(long)]
-    no_fallback: bool,
-
     #[command(flatten)]
     call: CallArgs,
 }
 
 impl Extract {
     pub(super) async fn run(self) -> Result<Exit> {
-        self.call.run(|request| request.extract(self.mode).fallback(!self.no_fallback)).await
+        self.call.run(|request| request.extract(self.mode)).await
     }
 }

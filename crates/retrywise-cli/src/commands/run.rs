@@ -92,10 +92,12 @@ impl Run {
         announce_proxy(&client, self.quiet);
         let price = self.provider.price_per_gb;
         let patience = self.patience.unwrap_or(Settings::default().patience);
-        let settings = Settings { passes: self.passes, patience };
+        let settings =
+            Settings { passes: self.passes, patience, fall_back: self.request.falls_back() };
         let finished =
             job::run(job, &client, settings, Interrupts::listen()?, price, self.quiet).await?;
 
+        summary::fallbacks(&finished.status);
         if !self.quiet {
             // A disk that failed may have left the results as they were.
             let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));

@@ -106,6 +106,16 @@ fn contents(loaded: &Loaded) -> String {
     format!("The input has {}.", parts.join(", "))
 }
 
+/// Autoparse's pages have another shape than Extract's, which whatever reads them must know.
+pub(crate) fn fallbacks(status: &Status) {
+    if status.fell_back > 0 {
+        console::warn(format_args!(
+            "{} fell back from Extract to Autoparse; results.jsonl marks them with fell_back",
+            show::count(status.fell_back, "page", "pages")
+        ));
+    }
+}
+
 /// Pages, tries and the bill, and why anything is missing.
 pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
     let total = &status.total;

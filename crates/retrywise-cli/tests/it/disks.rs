@@ -110,7 +110,7 @@ fn a_store_that_cannot_be_trusted_is_refused_and_left_alone() {
         (Vec::new(), "would be bought again"),
         // The header's application id, and then its user version.
         (with_byte(71, 0), "other program's"),
-        (with_byte(63, 2), "newer retrywise"),
+        (with_byte(63, 200), "newer retrywise"),
     ];
     for (store, message) in stores {
         fs::write(&path, &store).unwrap();
@@ -131,12 +131,12 @@ fn a_newer_store_keeps_the_log_that_a_crash_left() {
     newer
         .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
         .unwrap();
-    newer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA user_version = 2").unwrap();
+    newer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA user_version = 999").unwrap();
     drop(newer);
     let files =
         || ["job/job.sqlite", "job/job.sqlite-wal"].map(|it| fs::read(job.path(it)).unwrap());
     let before = files();
-    job.run(&api, &[]).exits(2).says("format 2");
-    job.status(&[]).exits(2).says("format 2");
+    job.run(&api, &[]).exits(2).says("format 999");
+    job.status(&[]).exits(2).says("format 999");
     assert!(files() == before);
 }

@@ -98,7 +98,7 @@ impl Provider {
             || RequestError::Params(format!("{self} has no Extract; fetch the page instead"));
         let extract = self.0.extract.as_ref().ok_or_else(missing)?;
         request.set_param(extract.param, mode);
-        if !extract.tier_chosen.iter().any(|matcher| matcher.matches(request)) {
+        if !extract.tier_chosen.iter().any(|matcher| matcher.matches(self.params(request))) {
             request.set_param(extract.choose_tier.0, extract.choose_tier.1);
         }
         Ok(())
@@ -111,7 +111,7 @@ impl Provider {
         let code = report.verdict()?.code.as_deref()?;
         let applies = report.reason() == Reason::Permanent
             && fallback.codes.contains(&code)
-            && fallback.from.matches(request);
+            && fallback.from.matches(self.params(request));
         applies.then(|| {
             let mut request = request.clone();
             fallback.remove.iter().for_each(|name| request.remove_param(name));

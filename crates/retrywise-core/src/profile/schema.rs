@@ -27,6 +27,7 @@ pub(crate) struct Api {
     pub(crate) base_url: &'static str,
     pub(crate) key_variable: &'static str,
     pub(crate) key: Key,
+    pub(crate) params: ParamSyntax,
     pub(crate) methods: &'static [&'static str],
     pub(crate) forwarding: Forwarding,
     pub(crate) own_limit: Duration,
@@ -41,6 +42,19 @@ pub(crate) enum Key {
         /// The parameter in which the API would also take a key.
         instead_of: &'static str,
     },
+}
+
+/// How an API reads its parameters.
+#[derive(Clone, Copy)]
+pub(crate) struct ParamSyntax {
+    pub(crate) ignores_case: bool,
+    /// A header whose name has this before a parameter's gives that parameter.
+    pub(crate) header_prefix: Option<&'static str>,
+}
+
+impl ParamSyntax {
+    /// In the query alone, by their exact names.
+    pub(crate) const QUERY: Self = Self { ignores_case: false, header_prefix: None };
 }
 
 /// How the user's headers reach the target.
@@ -85,6 +99,8 @@ pub(crate) enum RequestMatcher {
     Is(&'static str, &'static str),
     /// The parameter is on by default, and was not plainly turned off.
     NotOff(&'static str),
+    /// The request has this method.
+    Method(&'static str),
     /// The target is one of these sites in any country: `amazon` covers `www.amazon.co.uk`.
     Site(&'static [&'static str]),
     /// At least one of these.
@@ -106,13 +122,15 @@ pub(crate) enum Adjustment {
     Adds(RequestMatcher, u64),
     /// It may cost this much more.
     MayAdd(RequestMatcher, u64),
+    /// It may cost this much in all.
+    MayCost(RequestMatcher, u64),
     /// It has this price of its own, which at worst comes on top of the tier's.
     Costs(RequestMatcher, u64),
     /// If all of these hold, the provider charges no more than the parameter says.
     CappedBy(&'static str, &'static [RequestMatcher]),
 }
 
-/// A combination of parameters that the provider is known to refuse.
+/// A combination of parameters that the provider refuses, or bills without honouring.
 pub(crate) enum Conflict {
     /// Any of the first needs one of the second.
     Needs(&'static [RequestMatcher], &'static [RequestMatcher]),

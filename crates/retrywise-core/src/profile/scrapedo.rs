@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::schema::Adjustment::{self, MayCost};
 use super::schema::Conflict::{self, Excludes, Needs};
-use super::schema::RequestMatcher::{self, On};
+use super::schema::RequestMatcher::{self, On, Site};
 use super::schema::Test::{Between, Billed, HasHeader, Not, Status};
 use super::schema::{
-    Api, Forwarding, Headers, Key, Passthrough, Profile, Row, Tier, permanent, success, tier,
-    transient,
+    Api, Forwarding, Headers, Key, ParamSyntax, Passthrough, Profile, Row, Tier, permanent,
+    success, tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::types::Signal::{BadRequest, Concurrency};
@@ -16,6 +17,9 @@ const BROWSER: RequestMatcher = On("render");
 const PREMIUM: RequestMatcher = On("super");
 const EXTRA_HEADERS: RequestMatcher = On("extraHeaders");
 const FORWARD_HEADERS: RequestMatcher = On("forwardHeaders");
+const SCREENSHOT: RequestMatcher = On("screenShot");
+const FULL_SCREENSHOT: RequestMatcher = On("fullScreenShot");
+const PART_SCREENSHOT: RequestMatcher = On("particularScreenShot");
 
 pub(super) static PROFILE: Profile = Profile {
     name: "scrapedo",
@@ -25,6 +29,7 @@ pub(super) static PROFILE: Profile = Profile {
         base_url: "https://api.scrape.do/",
         key_variable: "SCRAPEDO_API_KEY",
         key: Key::Query("token"),
+        params: ParamSyntax { ignores_case: true, ..ParamSyntax::QUERY },
         methods: &["GET", "POST", "PUT", "PATCH", "DELETE"],
         forwarding: Forwarding {
             param: "customHeaders",
@@ -33,9 +38,14 @@ pub(super) static PROFILE: Profile = Profile {
         },
         own_limit: Duration::from_secs(60),
     }),
-    headers: Headers { credits: &["scrape.do-request-cost"], ..Headers::NONE },
+    headers: Headers {
+        credits: &["scrape.do-request-cost"],
+        request_id: Some("scrape.do-request-id"),
+        final_url: Some("scrape.do-resolved-url"),
+        ..Headers::NONE
+    },
     tiers: TIERS,
-    adjustments: &[],
+    adjustments: ADJUSTMENTS,
     conflicts: CONFLICTS,
     rows: ROWS,
     otherwise: permanent(&[], Provider, "an answer that the API does not document").maybe_charged(),
@@ -55,12 +65,33 @@ const TIERS: &[Tier] = &[
     tier(&[], 1, 25),
 ];
 
+/// The sites whose own price is above every tier's.
+const ADJUSTMENTS: &[Adjustment] = &[
+    MayCost(Site(&["linkedin"]), 30),
+    MayCost(Site(&["aircanada", "jd"]), 75),
+    MayCost(Site(&["shopee"]), 100),
+    MayCost(Site(&["cineworld", "sainsburys"]), 200),
+];
+
 const CONFLICTS: &[Conflict] = &[
     Excludes(On("customHeaders"), &[EXTRA_HEADERS, FORWARD_HEADERS]),
     Excludes(EXTRA_HEADERS, &[FORWARD_HEADERS]),
     Excludes(On("regionalGeoCode"), &[On("geoCode")]),
     Excludes(On("retryTimeout"), &[BROWSER]),
-    Needs(&[On("regionalGeoCode")], &[PREMIUM]),
+    Excludes(SCREENSHOT, &[FULL_SCREENSHOT, PART_SCREENSHOT]),
+    Excludes(PART_SCREENSHOT, &[FULL_SCREENSHOT, On("playWithBrowser")]),
+    Needs(&[On("regionalGeoCode"), On("zipCode")], &[PREMIUM]),
+    Needs(&[On("zipCode")], &[On("geoCode")]),
+    Needs(
+        &[
+            SCREENSHOT,
+            FULL_SCREENSHOT,
+            PART_SCREENSHOT,
+            On("showFrames"),
+            On("showWebsocketRequests"),
+        ],
+        &[On("returnJSON")],
+    ),
 ];
 
 const ROWS: &[Row] = &[

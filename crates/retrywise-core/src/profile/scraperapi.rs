@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::schema::Adjustment::{self, CappedBy, Costs, MayAdd};
+use super::schema::Conflict::{self, Excludes, Needs};
 use super::schema::RequestMatcher::{self, Any, On, Site};
 use super::schema::Test::{Between, Body, Header, Status};
 use super::schema::{
-    Api, Forwarding, Headers, Key, Profile, Row, Tier, permanent, success, tier, transient,
+    Api, Forwarding, Headers, Key, ParamSyntax, Profile, Row, Tier, permanent, success, tier,
+    transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::types::Signal::{BadRequest, Concurrency};
@@ -23,14 +25,19 @@ pub(super) static PROFILE: Profile = Profile {
         base_url: "https://api.scraperapi.com/",
         key_variable: "SCRAPERAPI_API_KEY",
         key: Key::Query("api_key"),
+        params: ParamSyntax { header_prefix: Some("x-sapi-"), ..ParamSyntax::QUERY },
         methods: &["GET", "POST", "PUT"],
         forwarding: Forwarding { param: "keep_headers", unless: &[], prefix: None },
         own_limit: Duration::from_secs(70),
     }),
-    headers: Headers { credits: &["sa-credit-cost"], ..Headers::NONE },
+    headers: Headers {
+        credits: &["sa-credit-cost"],
+        final_url: Some("sa-final-url"),
+        ..Headers::NONE
+    },
     tiers: TIERS,
     adjustments: ADJUSTMENTS,
-    conflicts: &[],
+    conflicts: CONFLICTS,
     rows: ROWS,
     otherwise: permanent(&[], Provider, "an answer that the API does not document").maybe_charged(),
     passthrough: None,
@@ -55,6 +62,12 @@ const ADJUSTMENTS: &[Adjustment] = &[
     CappedBy("max_cost", &[]),
 ];
 
+const CONFLICTS: &[Conflict] = &[
+    Excludes(ULTRA, &[PREMIUM, On("keep_headers")]),
+    Excludes(On("session_number"), &[PREMIUM, ULTRA]),
+    Needs(&[On("wait_for_selector")], &[BROWSER]),
+];
+
 const STRONGER_TIER: &str = "Try premium=true or ultra_premium=true.";
 
 const ROWS: &[Row] = &[
@@ -68,6 +81,9 @@ const ROWS: &[Row] = &[
         .advise("Check the key in SCRAPERAPI_API_KEY."),
     permanent(&[Status(&[403]), Body("max_cost")], Request, "the page costs more than max_cost")
         .advise("Raise max_cost, or ask for a cheaper tier."),
+    permanent(&[Status(&[403]), Body("plan does not")], Request, "the plan lacks what this needs")
+        .signal(BadRequest)
+        .advise("Leave out premium and ultra_premium, or upgrade the plan."),
     permanent(&[Status(&[403]), Header(TARGET_STATUS, &["403"])], Host, "the site refused access")
         .advise(STRONGER_TIER),
     permanent(&[Status(&[403])], Account, "no credit is left")

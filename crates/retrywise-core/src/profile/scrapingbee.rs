@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use super::schema::Adjustment::{self, Adds, CappedBy, MayAdd};
-use super::schema::RequestMatcher::{self, Any, Is, NotOff, On};
+use super::schema::Adjustment::{self, Adds, CappedBy, MayAdd, MayCost};
+use super::schema::Conflict::{self, Excludes, Needs};
+use super::schema::RequestMatcher::{self, Any, Is, Method, NotOff, On};
 use super::schema::Test::{Between, Billed, HasHeader, Header, NoCost, Not, Status};
 use super::schema::{
-    Api, Forwarding, Headers, Key, Passthrough, Profile, Row, Tier, permanent, success, tier,
-    transient,
+    Api, Forwarding, Headers, Key, ParamSyntax, Passthrough, Profile, Row, Tier, permanent,
+    success, tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::types::Signal::{BadRequest, Concurrency};
 
 const BROWSER: RequestMatcher = NotOff("render_js");
 const PREMIUM: RequestMatcher = On("premium_proxy");
+const STEALTH: RequestMatcher = On("stealth_proxy");
 const AUTO: RequestMatcher = Is("mode", "auto");
 const TARGET_STATUS: &str = "spb-initial-status-code";
 
@@ -24,6 +26,7 @@ pub(super) static PROFILE: Profile = Profile {
         base_url: "https://app.scrapingbee.com/api/v1",
         key_variable: "SCRAPINGBEE_API_KEY",
         key: Key::Bearer { instead_of: "api_key" },
+        params: ParamSyntax::QUERY,
         methods: &["GET", "POST", "PUT"],
         forwarding: Forwarding {
             param: "forward_headers",
@@ -32,10 +35,15 @@ pub(super) static PROFILE: Profile = Profile {
         },
         own_limit: Duration::from_secs(140),
     }),
-    headers: Headers { credits: &["spb-cost", "spb-auto-cost"], ..Headers::NONE },
+    headers: Headers {
+        credits: &["spb-cost", "spb-auto-cost"],
+        request_id: Some("spb-request-id"),
+        final_url: Some("spb-resolved-url"),
+        ..Headers::NONE
+    },
     tiers: TIERS,
     adjustments: ADJUSTMENTS,
-    conflicts: &[],
+    conflicts: CONFLICTS,
     rows: ROWS,
     otherwise: permanent(&[], Provider, "an answer that the API does not document").maybe_charged(),
     passthrough: Some(Passthrough {
@@ -49,7 +57,7 @@ pub(super) static PROFILE: Profile = Profile {
 
 const TIERS: &[Tier] = &[
     tier(&[AUTO], 1, 75),
-    tier(&[On("stealth_proxy")], 75, 75),
+    tier(&[STEALTH], 75, 75),
     tier(&[PREMIUM, BROWSER], 25, 25),
     tier(&[PREMIUM], 10, 10),
     tier(&[BROWSER], 5, 5),
@@ -61,6 +69,16 @@ const ADJUSTMENTS: &[Adjustment] = &[
     CappedBy("max_cost", &[AUTO]),
     Adds(Any(&[On("ai_query"), On("ai_extract_rules")]), 5),
     MayAdd(On("custom_google"), 20),
+    // Its options are kept in the account, and may be the dearest.
+    MayCost(On("scraping_config"), 80),
+];
+
+const CONFLICTS: &[Conflict] = &[
+    Excludes(AUTO, &[On("render_js"), Is("render_js", "false"), PREMIUM, STEALTH]),
+    Excludes(AUTO, &[On("transparent_status_code"), Method("POST"), Method("PUT")]),
+    Excludes(On("screenshot_selector"), &[On("screenshot_full_page")]),
+    Needs(&[On("max_cost")], &[AUTO]),
+    Needs(&[STEALTH, On("js_scenario"), On("screenshot")], &[BROWSER]),
 ];
 
 const ROWS: &[Row] = &[
@@ -76,7 +94,7 @@ const ROWS: &[Row] = &[
     // This may be one destination alone, so it must not stop a whole run.
     permanent(&[Status(&[403])], Request, "the destination is blocked, or the account is banned")
         .maybe_charged(),
-    permanent(&[Status(&[413])], Request, "the file is too large"),
+    permanent(&[Status(&[413])], Request, "the file is too large").maybe_charged(),
     transient(&[Status(&[429])], Account, "all of the plan's slots are in use").signal(Concurrency),
     transient(
         &[Status(&[500]), Header(TARGET_STATUS, &["403", "429", "503"])],

@@ -4,11 +4,13 @@ use std::fmt;
 
 use http::Method;
 use smallvec::SmallVec;
+use url::{Position, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Provider;
+use super::matcher::Params;
 use super::schema::{Adjustment, Conflict, Key, RequestMatcher};
-use crate::types::{Price, Request, RequestError};
+use crate::types::{Identity, Price, Request, RequestError};
 
 /// Stands for a target host in the state. It is the same in every process and release.
 #[derive(
@@ -69,9 +71,9 @@ impl Provider {
     /// The terms on which this provider would carry the request.
     #[doc(hidden)]
     pub fn terms(self, request: &Request) -> Terms {
-        let profile = self.0;
+        let (profile, params) = (self.0, self.params(request));
         let mut tiers = (0..).zip(profile.tiers);
-        let tier = tiers.find(|(_, tier)| tier.when.iter().all(|matcher| matcher.matches(request)));
+        let tier = tiers.find(|(_, tier)| tier.when.iter().all(|matcher| matcher.matches(params)));
         let passthrough = profile.passthrough.as_ref();
         let wanted = passthrough.and_then(|through| request.param(through.wanted?));
         let wanted = wanted.into_iter().flat_map(|list| list.split(','));
@@ -79,15 +81,25 @@ impl Provider {
         Terms {
             host: HostKey::of(request.host()),
             tier: tier.map_or(0, |(index, _)| index),
-            price: profile.adjustments.iter().fold(price, |price, it| it.apply(price, request)),
+            price: profile.adjustments.iter().fold(price, |price, it| it.apply(price, params)),
             method: request.method().clone(),
             has_idempotency_key: request.headers().contains_key("idempotency-key"),
             extracting: profile
                 .extract
                 .as_ref()
-                .is_some_and(|it| RequestMatcher::On(it.param).matches(request)),
-            passes_status: passthrough.is_some_and(|through| through.all.matches(request)),
+                .is_some_and(|it| RequestMatcher::On(it.param).matches(params)),
+            passes_status: passthrough.is_some_and(|through| through.all.matches(params)),
             wanted_statuses: wanted.filter_map(|status| status.trim().parse().ok()).collect(),
+        }
+    }
+
+    /// The identity of what this provider is sent. An API gets the URL as written, and its browser
+    /// may act on the fragment. A site gets it in its standard form, and never sees the fragment.
+    #[doc(hidden)]
+    pub fn identity(self, request: &Request) -> Identity {
+        match (!self.is_api()).then(|| Url::parse(request.url())) {
+            Some(Ok(url)) => request.identity_with_url(&url[..Position::AfterQuery]),
+            _ => request.identity(),
         }
     }
 
@@ -98,7 +110,7 @@ impl Provider {
         params.into_iter().for_each(|(name, value)| request.set_param(name, value));
         let mut exclusions =
             self.0.conflicts.iter().filter(|it| matches!(it, Conflict::Excludes(..)));
-        exclusions.any(|conflict| conflict.found_in(&request).is_some())
+        exclusions.any(|conflict| conflict.found_in(self.params(&request)).is_some())
     }
 
     /// Refuses what the provider is known to refuse, since its refusals count towards a ban.
@@ -120,31 +132,36 @@ impl Provider {
             return Err(RequestError::Params(problem));
         }
         let (Key::Query(key_param) | Key::Bearer { instead_of: key_param }) = api.key;
-        let ours = ["url", key_param].into_iter().find(|name| request.param(name).is_some());
+        let params = self.params(request);
+        let ours =
+            ["url", key_param].into_iter().find(|name| params.in_query(name).next().is_some());
         let problem = ours
             .map(|name| format!("{name} is set by the client; leave it out of the parameters"))
-            .or_else(|| self.0.conflicts.iter().find_map(|conflict| conflict.found_in(request)));
+            .or_else(|| self.0.conflicts.iter().find_map(|conflict| conflict.found_in(params)));
         problem.map_or(Ok(()), |problem| Err(RequestError::Params(problem)))
     }
 }
 
 impl Adjustment {
-    fn apply(&self, price: Price, request: &Request) -> Price {
+    fn apply(&self, price: Price, params: Params<'_>) -> Price {
         let Price { least, most } = price;
         match *self {
-            Self::Adds(matcher, more) if matcher.matches(request) => {
+            Self::Adds(matcher, more) if matcher.matches(params) => {
                 Price { least: least + more, most: most + more }
             }
-            Self::MayAdd(matcher, more) if matcher.matches(request) => {
+            Self::MayAdd(matcher, more) if matcher.matches(params) => {
                 Price { least, most: most + more }
             }
-            Self::Costs(matcher, own) if matcher.matches(request) => {
+            Self::MayCost(matcher, all) if matcher.matches(params) => {
+                Price { least, most: most.max(all) }
+            }
+            Self::Costs(matcher, own) if matcher.matches(params) => {
                 Price { least: least.max(own), most: most + own }
             }
-            Self::CappedBy(param, when) if when.iter().all(|matcher| matcher.matches(request)) => {
+            Self::CappedBy(param, when) if when.iter().all(|matcher| matcher.matches(params)) => {
                 // A provider may take 0, or what it cannot read, for no cap at all.
-                let cap = request.param(param).and_then(|cap| cap.parse().ok());
-                let cap = cap.filter(|&cap| cap > 0).unwrap_or(u64::MAX);
+                let read = |cap: &str| cap.parse().ok().filter(|&cap| cap > 0).unwrap_or(u64::MAX);
+                let cap = params.values(param).map(read).max().unwrap_or(u64::MAX);
                 Price { least: least.min(cap), most: most.min(cap) }
             }
             _ => price,
@@ -153,9 +170,9 @@ impl Adjustment {
 }
 
 impl Conflict {
-    fn found_in(&self, request: &Request) -> Option<String> {
+    fn found_in(&self, params: Params<'_>) -> Option<String> {
         let first = |among: &[RequestMatcher]| {
-            among.iter().copied().find(|matcher| matcher.matches(request))
+            among.iter().copied().find(|matcher| matcher.matches(params))
         };
         match *self {
             Self::Needs(dependents, needed) => {
@@ -167,7 +184,7 @@ impl Conflict {
                 ))
             }
             Self::Excludes(one, others) => {
-                let other = first(others).filter(|_| one.matches(request))?;
+                let other = first(others).filter(|_| one.matches(params))?;
                 Some(format!("{one} cannot go with {other}; leave one of them out"))
             }
         }

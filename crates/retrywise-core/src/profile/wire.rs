@@ -135,7 +135,7 @@ impl Endpoint {
             query.append_pair(param, &self.key);
         }
         query.append_pair("url", request.url()).extend_pairs(request.params());
-        if api.forwarding.must_be_asked_for(request) {
+        if api.forwarding.must_be_asked_for(self.provider, request) {
             query.append_pair(api.forwarding.param, "true");
         }
         let mut headers = api.forwarding.headers(request.headers());
@@ -190,7 +190,7 @@ impl Provider {
             unless
                 .iter()
                 .chain([&RequestMatcher::On(param)])
-                .any(|matcher| matcher.matches(request))
+                .any(|matcher| matcher.matches(self.params(request)))
         })
     }
 }
@@ -202,10 +202,11 @@ fn bearer(key: &str) -> Option<HeaderValue> {
 }
 
 impl Forwarding {
-    fn must_be_asked_for(&self, request: &Request) -> bool {
-        !request.headers().is_empty()
-            && request.param(self.param).is_none()
-            && !self.unless.iter().any(|matcher| matcher.matches(request))
+    fn must_be_asked_for(&self, provider: Provider, request: &Request) -> bool {
+        let params = provider.params(request);
+        request.headers().keys().any(|name| provider.param_in_header(name.as_str()).is_none())
+            && !params.has(self.param)
+            && !self.unless.iter().any(|matcher| matcher.matches(params))
     }
 
     /// The name under which the API takes a header for the target, unless that is too long.

@@ -6,8 +6,8 @@ use super::schema::Conflict::{self, Excludes, Needs};
 use super::schema::RequestMatcher::{self, Is, On};
 use super::schema::Test::{Between, Billed, Body, Code, CodeLike, Extracting, Not, Status};
 use super::schema::{
-    Api, Extract, Fallback, Forwarding, Headers, Key, Passthrough, Profile, Row, Test, Tier,
-    permanent, success, tier, transient,
+    Api, Extract, Fallback, Forwarding, Headers, Key, ParamSyntax, Passthrough, Profile, Row, Test,
+    Tier, permanent, success, tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::types::Signal::{BadRequest, Concurrency, DomainRefused};
@@ -38,6 +38,7 @@ pub(super) static PROFILE: Profile = Profile {
         key_variable: "ZENROWS_API_KEY",
         // Not the X-API-Key header: with custom_headers that would reach the target.
         key: Key::Query("apikey"),
+        params: ParamSyntax::QUERY,
         methods: &["GET", "POST", "PUT"],
         forwarding: Forwarding { param: "custom_headers", unless: &[], prefix: None },
         own_limit: Duration::from_secs(180),

@@ -33,13 +33,17 @@ impl Request {
     /// The same for requests with the same method, URL, parameters, headers and body.
     #[doc(hidden)]
     pub fn identity(&self) -> Identity {
+        self.identity_with_url(self.url())
+    }
+
+    pub(crate) fn identity_with_url(&self, url: &str) -> Identity {
         let mut headers: Vec<_> = self.headers().iter().collect();
         headers.sort_by_key(|(name, _)| name.as_str());
         let headers = headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
         let params =
             self.params().iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         let count = (self.params().len() as u64).to_le_bytes();
-        let head = [self.method().as_str().as_bytes(), self.url().as_bytes(), self.body(), &count];
+        let head = [self.method().as_str().as_bytes(), url.as_bytes(), self.body(), &count];
         Identity::of(head.into_iter().chain(params).chain(headers))
     }
 }

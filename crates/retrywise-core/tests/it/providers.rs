@@ -56,6 +56,7 @@ fn wire(provider: Provider, spec: &str, headers: &[(&str, &str)]) -> Wire {
 fn each_scraperapi_answer_has_its_verdict() {
     let (cost, site) = (|it| with("sa-credit-cost", it), |it| with("sa-statuscode", it));
     let too_dear = |reply: Reply| reply.body("This would cost more than your max_cost.");
+    let small_plan = |reply: Reply| reply.body("Your current plan does not allow premium proxies.");
     let rows: &[Row<'_>] = &[
         (&[200], &bare, PAGE, Nobody, "success"),
         (&[404], &bare, PAID, Nobody, "not exist"),
@@ -63,6 +64,7 @@ fn each_scraperapi_answer_has_its_verdict() {
         (&[400], &bare, FREE, Fault::Request, "parameter"),
         (&[401], &bare, ACCOUNT, Fault::Account, "key"),
         (&[403], &too_dear, FREE, Fault::Request, "max_cost"),
+        (&[403], &small_plan, FREE, Fault::Request, "plan lacks"),
         (&[403], &site(403), FREE, Host, "site refused"),
         (&[403], &bare, ACCOUNT, Fault::Account, "credit"),
         (&[429], &bare, RETRIED, Fault::Account, "slots"),
@@ -87,7 +89,7 @@ fn each_scrapingbee_answer_has_its_verdict() {
         (&[400], &bare, FREE, Fault::Request, "parameter"),
         (&[401], &bare, ACCOUNT, Fault::Account, "key"),
         (&[403], &bare, UNCLEAR, Fault::Request, "blocked"),
-        (&[413], &bare, FREE, Fault::Request, "too large"),
+        (&[413], &bare, UNCLEAR, Fault::Request, "too large"),
         (&[429], &bare, RETRIED, Fault::Account, "slots"),
         (&[500], &site(403), RETRIED, Host, "site refused"),
         (&[500], &bare, RETRIED, Host, "could not get"),
@@ -157,6 +159,9 @@ fn each_request_has_its_best_and_worst_price() {
         (SCRAPERAPI, "bing.com", 25, 36),
         (SCRAPERAPI, "LinkedIn.com", 30, 41),
         (SCRAPERAPI, "amazon.shop.test", 1, 11),
+        (SCRAPERAPI, "www.google.off.ai", 25, 36),
+        (SCRAPERAPI, "amazon.co.com.de", 1, 11),
+        (SCRAPERAPI, "[::1]:8080", 1, 11),
         (SCRAPERAPI, "a max_cost=1", 1, 1),
         (SCRAPERAPI, "linkedin.com max_cost=35", 30, 35),
         (SCRAPERAPI, "a max_cost=0", 1, 11),
@@ -173,6 +178,11 @@ fn each_request_has_its_best_and_worst_price() {
         (SCRAPINGBEE, "a ai_extract_rules={}", 10, 10),
         (SCRAPINGBEE, "a custom_google=true", 5, 25),
         (SCRAPINGBEE, "a max_cost=1", 5, 5),
+        (SCRAPINGBEE, "a scraping_config=saved", 5, 80),
+        (SCRAPEDO, "item.jd.com", 1, 75),
+        (SCRAPEDO, "www.sainsburys.co.uk super=true", 10, 200),
+        (SCRAPEDO, "a Render=true SUPER=true", 25, 25),
+        (SCRAPEDO, "a render=false Render=true", 5, 25),
         (SCRAPEDO, "a", 1, 25),
         (SCRAPEDO, "a render=true", 5, 25),
         (SCRAPEDO, "a super=true", 10, 25),
@@ -254,10 +264,29 @@ fn what_each_api_would_refuse_is_refused_unsent() {
     let refused = [
         (SCRAPERAPI, "a DELETE"),
         (SCRAPERAPI, "a api_key=k"),
+        (SCRAPERAPI, "a premium=true ultra_premium=true"),
+        (SCRAPERAPI, "a keep_headers=true ultra_premium=true"),
+        (SCRAPERAPI, "a session_number=7 premium=true"),
+        (SCRAPERAPI, "a wait_for_selector=h1"),
+        (SCRAPINGBEE, "a mode=auto render_js=true"),
+        (SCRAPINGBEE, "a mode=auto render_js=false"),
+        (SCRAPINGBEE, "a mode=auto premium_proxy=true"),
+        (SCRAPINGBEE, "a mode=auto stealth_proxy=true"),
+        (SCRAPINGBEE, "a mode=auto transparent_status_code=true"),
+        (SCRAPINGBEE, "a POST mode=auto"),
+        (SCRAPINGBEE, "a max_cost=25"),
+        (SCRAPINGBEE, "a stealth_proxy=true render_js=false"),
+        (SCRAPINGBEE, "a screenshot_selector=h1 screenshot_full_page=true"),
         (SCRAPINGBEE, "a PATCH"),
         (SCRAPINGBEE, "a api_key=k"),
         (SCRAPEDO, "a HEAD"),
         (SCRAPEDO, "a token=k"),
+        (SCRAPEDO, "a Token=k"),
+        (SCRAPEDO, "a URL=b"),
+        (SCRAPEDO, "a retrytimeout=5000 RENDER=true"),
+        (SCRAPEDO, "a zipCode=10001 super=true"),
+        (SCRAPEDO, "a render=true screenshot=true"),
+        (SCRAPEDO, "a render=true returnJSON=true screenShot=true fullScreenShot=true"),
         (SCRAPEDO, "a customHeaders=true extraHeaders=true"),
         (SCRAPEDO, "a extraHeaders=true forwardHeaders=true"),
         (SCRAPEDO, "a regionalGeoCode=europe"),
@@ -268,4 +297,47 @@ fn what_each_api_would_refuse_is_refused_unsent() {
         assert!(check(provider, spec).is_err(), "{provider} {spec}");
     }
     assert_eq!(check(SCRAPEDO, "a DELETE regionalGeoCode=europe super=true"), Ok(()));
+    assert_eq!(check(SCRAPINGBEE, "a mode=auto max_cost=25 screenshot=true"), Ok(()));
+    assert_eq!(check(SCRAPERAPI, "a wait_for_selector=h1 render=true session_number=7"), Ok(()));
+}
+
+#[test]
+fn a_parameter_in_a_header_counts_as_one_in_the_query() {
+    let with = |spec, headers: &[(&str, &str)]| {
+        let mut request = request(spec);
+        headers
+            .iter()
+            .for_each(|(name, value)| request.add_header(name, value.as_bytes()).unwrap());
+        request
+    };
+    let most = |spec, headers| SCRAPERAPI.terms(&with(spec, headers)).price.most;
+    assert_eq!(most("a", &[("X-Sapi-Ultra_Premium", "true"), ("x-sapi-render", "true")]), 85);
+    assert_eq!(most("a", &[("x-sapi-max_cost", "3")]), 3);
+    // Given twice, the dearer counts.
+    assert_eq!(most("a render=false", &[("x-sapi-render", "true")]), 20);
+    assert_eq!(most("a max_cost=1", &[("x-sapi-max_cost", "5")]), 5);
+
+    let both = with("a premium=true", &[("x-sapi-ultra_premium", "true")]);
+    assert!(Rig::new(SCRAPERAPI, "").rules.check(&both).is_err());
+    assert!(!wire(SCRAPERAPI, "a", &[("x-sapi-render", "true")]).url.contains("keep_headers"));
+}
+
+#[test]
+fn forwarding_is_not_asked_for_again_in_another_case() {
+    let url = wire(SCRAPEDO, "a extraheaders=true", &[("x", "1")]).url;
+    assert!(url.ends_with("&extraheaders=true"), "{url}");
+}
+
+#[test]
+fn each_api_reports_the_final_url_in_its_own_header() {
+    let names = [
+        (SCRAPERAPI, "sa-final-url"),
+        (SCRAPINGBEE, "spb-resolved-url"),
+        (SCRAPEDO, "scrape.do-resolved-url"),
+    ];
+    for (provider, name) in names {
+        let mut headers = http::HeaderMap::new();
+        headers.insert(name, "https://b.test/".parse().unwrap());
+        assert_eq!(provider.final_url(&headers), Some("https://b.test/"));
+    }
 }

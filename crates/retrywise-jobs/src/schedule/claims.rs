@@ -87,7 +87,8 @@ impl Scheduler<'_> {
                 }
                 let (executor, progress) = (self.client.executor(), row.progress);
                 let call = self.batch.enrol(executor.rules().call(&request), progress);
-                let ticket = executor.enter(Fetch::new(call, request).with_fallback(true));
+                let ticket =
+                    executor.enter(Fetch::new(call, request).with_fallback(self.fall_back));
                 self.start(
                     Task { id: row.id, queue, stage: Stage::Ready, progress, ticket }.into(),
                 );

@@ -115,7 +115,8 @@ impl Scheduler<'_> {
     }
 
     fn record(&mut self, task: &Task, mark: Mark, page: Option<Page>) {
-        let record = Record { id: task.id, mark, progress: task.progress, page, stranded: false };
+        let (progress, fell_back) = (task.progress, task.ticket.fetch().report().fell_back());
+        let record = Record { id: task.id, mark, progress, page, fell_back, stranded: false };
         self.ops.push(Op::Record(Box::new(record)));
     }
 }

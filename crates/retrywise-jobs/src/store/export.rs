@@ -26,9 +26,10 @@ struct Outcome {
     credits_uncertain: u64,
     bytes: u64,
     file: Option<String>,
+    fell_back: bool,
 }
 
-/// A request to make again. It is a row of JSON Lines input, and says why it is here.
+/// A request that is safe to make again. It is a row of JSON Lines input, and says why it is here.
 #[derive(Serialize)]
 struct Failed<'a> {
     url: &'a str,
@@ -72,7 +73,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
     let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
     let mut select = db.prepare(
         "SELECT url, line, state, reason, status, code, tries, credits, credits_uncertain, bytes,
-                file, id, fields FROM requests ORDER BY id",
+                file, id, fields, fell_back, maybe_bought FROM requests ORDER BY id",
     )?;
     let mut rows = select.query([])?;
     while let Some(row) = rows.next()? {
@@ -107,9 +108,12 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
             credits_uncertain,
             bytes,
             file,
+            fell_back: row.get("fell_back")?,
         };
         results.push(&outcome)?;
-        if matches!(state, State::Rejected | State::Exhausted) {
+        if matches!(state, State::Rejected | State::Exhausted)
+            && !row.get::<_, bool>("maybe_bought")?
+        {
             let fields: RowFields = row.get("fields")?;
             let inherited = without_secrets(fields.inherited(job).into_owned());
             failed.push(&Failed::new(&outcome, &fields.own, &inherited, &job.provider))?;

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use retrywise_core::{Cost, Request, Rules};
+use retrywise_core::{Cost, Identity, Request, Rules};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::options::Options;
@@ -130,7 +130,7 @@ fn start_over(db: &Connection, plan: &Plan, rules: &Rules) -> rusqlite::Result<(
     for row in select.query_map([], |row| row.try_into())? {
         let (line, id, url, fields): (u64, Option<String>, String, RowFields) = row?;
         // One that the new options make invalid is reported when the input brings it again.
-        if let Ok(request) = loader.request(&url, &fields) {
+        if let Ok(request) = loader.request(&url, &fields)? {
             loader.add_request(line, id.as_slice(), &request, &fields)?;
         }
     }
@@ -166,7 +166,7 @@ impl<'a> Loader<'a> {
             return Ok(());
         }
         match entry {
-            Ok(Entry { url, fields }) => match self.request(&url, &fields) {
+            Ok(Entry { url, fields }) => match self.request(&url, &fields)? {
                 Ok(request) => self.add_request(number, &ids, &request, &fields),
                 Err(problem) => self.add_invalid(number, &ids, &input::excerpt(&url), problem),
             },
@@ -176,10 +176,22 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn request(&self, url: &str, fields: &RowFields) -> Result<Request, String> {
-        let request = fields.request(url, &self.defaults);
-        let checked = request.and_then(|request| self.rules.check(&request).map(|()| request));
-        checked.map_err(|error| error.to_string())
+    /// The row's request, or why it is invalid. One that the job has is not refused now, as it
+    /// may have been bought under a release that knew of fewer conflicts.
+    fn request(&self, url: &str, fields: &RowFields) -> rusqlite::Result<Result<Request, String>> {
+        let request = match fields.request(url, &self.defaults) {
+            Ok(request) => request,
+            Err(error) => return Ok(Err(error.to_string())),
+        };
+        Ok(match self.rules.check(&request) {
+            Err(error) if self.find(request.identity())?.is_none() => Err(error.to_string()),
+            _ => Ok(request),
+        })
+    }
+
+    fn find(&self, identity: Identity) -> rusqlite::Result<Option<i64>> {
+        let mut find = self.db.prepare_cached("SELECT id FROM requests WHERE identity = ?")?;
+        find.query_row([identity.0], |row| row.get(0)).optional()
     }
 
     fn add_request(
@@ -189,15 +201,19 @@ impl<'a> Loader<'a> {
         request: &Request,
         fields: &RowFields,
     ) -> rusqlite::Result<()> {
-        let identity = request.identity().0;
-        let mut find = self.db.prepare_cached("SELECT id FROM requests WHERE identity = ?")?;
-        let stored = match find.query_row([identity], |row| row.get(0)).optional()? {
+        // The first release told requests apart by their URLs as written, and its rows stand.
+        let (as_written, identity) = (request.identity(), self.rules.provider().identity(request));
+        let found = match self.find(as_written)? {
+            None if identity != as_written => self.find(identity)?,
+            found => found,
+        };
+        let stored = match found {
             Some(stored) => stored,
             None => {
                 self.loaded.added += 1;
                 let insert = "INSERT INTO requests (identity, lane, line, url, fields, state)
                               VALUES (?, ?, ?, ?, ?, 'pending')";
-                let values = params![identity, self.lane(request)?, line, request.url(), fields];
+                let values = params![identity.0, self.lane(request)?, line, request.url(), fields];
                 self.db.prepare_cached(insert)?.insert(values)?
             }
         };

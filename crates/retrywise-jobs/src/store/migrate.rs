@@ -17,7 +17,10 @@ type Step = fn(&Connection) -> rusqlite::Result<()>;
 
 /// Format N is what the first N steps make of an empty database, so a new store and an old one
 /// come out alike. A released step never changes: add another.
-pub(super) const FORMATS: Formats = Formats(&[|db| db.execute_batch(include_str!("schema.sql"))]);
+pub(super) const FORMATS: Formats = Formats(&[
+    |db| db.execute_batch(include_str!("schema.sql")),
+    |db| db.execute_batch(include_str!("format2.sql")),
+]);
 
 #[derive(Clone, Copy)]
 pub(super) struct Formats(&'static [Step]);

@@ -1,6 +1,6 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
-use retrywise_core::{Cost, Progress, Reason, Verdict};
+use retrywise_core::{Charge, Cost, Progress, Reason, Verdict};
 use rusqlite::{Connection, params};
 
 use super::now_millis;
@@ -78,6 +78,7 @@ pub(crate) struct Record {
     pub(crate) mark: Mark,
     pub(crate) progress: Progress,
     pub(crate) page: Option<Page>,
+    pub(crate) fell_back: bool,
     /// The page's file could not be written, so the store must keep it.
     pub(crate) stranded: bool,
 }
@@ -164,7 +165,7 @@ impl Claim {
 
 impl Record {
     fn apply(&self, db: &Connection) -> rusqlite::Result<()> {
-        let Self { id, mark, progress, page, .. } = self;
+        let Self { id, mark, progress, page, fell_back, .. } = self;
         let verdict = mark.verdict.as_ref();
         let cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
         let credits = cost.credits.min(MOST_PER_TRY);
@@ -175,7 +176,8 @@ impl Record {
                  status = iif(?4, ?5, status), code = iif(?4, ?6, code),
                  credits = credits + ?7, credits_uncertain = credits_uncertain + ?8,
                  bytes = bytes + ?9, page_credits = ?10, page_bytes = ?11, file = ?12,
-                 checksum = ?13, passes = ?14, reached = ?15, ended = ?16
+                 checksum = ?13, passes = ?14, reached = ?15, ended = ?16,
+                 fell_back = iif(?4, ?17, fell_back), maybe_bought = iif(?4, ?18, maybe_bought)
              WHERE id = ?1",
         )?;
         update.execute(params![
@@ -195,6 +197,8 @@ impl Record {
             progress.passes,
             progress.reached,
             now_millis(),
+            fell_back,
+            verdict.is_some_and(may_have_bought_the_page),
         ])?;
         if let Some(page) = page.as_ref().filter(|_| self.stranded) {
             db.execute(
@@ -216,6 +220,13 @@ impl Mark {
         let verdict = self.verdict.as_ref()?;
         verdict.code.as_deref().or(verdict.failure.map(|failure| failure.name()))
     }
+}
+
+/// A charged 404 has bought all that there is. A try whose billing is unknown, or whose paid answer
+/// was lost on the way, may have bought a page.
+fn may_have_bought_the_page(verdict: &Verdict) -> bool {
+    verdict.cost.credits_at_most() > 0
+        && (verdict.charge == Charge::Maybe || verdict.failure.is_some())
 }
 
 fn put(db: &Connection, id: i64, state: State) -> rusqlite::Result<()> {

@@ -85,6 +85,8 @@ pub struct Status {
     pub total: Tally,
     /// How many of the pending may have been sent. Unless it is running, the job was cut off.
     pub in_flight: u64,
+    /// How many of its pages are Autoparse's, since Extract did not serve them.
+    pub fell_back: u64,
     /// The causes for which requests were set aside, the commonest first.
     pub set_aside: Vec<SetAside>,
     /// Its hosts, those with most missing first, and then the dearest.
@@ -139,13 +141,16 @@ pub(crate) fn status(db: &Connection, hosts: u32) -> rusqlite::Result<Status> {
     let (options, command): (Option<String>, _) =
         db.query_row("SELECT options, command FROM job", [], |row| row.try_into())?;
     let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
-    let in_flight = "SELECT count(*) FROM requests WHERE state = 'claimed'";
+    let counts = "SELECT count(*) FILTER (WHERE state = 'claimed'),
+                         count(*) FILTER (WHERE state = 'done' AND fell_back) FROM requests";
+    let (in_flight, fell_back) = db.query_row(counts, [], |row| row.try_into())?;
     Ok(Status {
         running: false,
         provider: options.map(|options| options.provider),
         command,
         total: tally(db)?,
-        in_flight: db.query_row(in_flight, [], |row| row.get(0))?,
+        in_flight,
+        fell_back,
         set_aside: set_aside(db)?,
         hosts: by_host(db, hosts)?,
     })

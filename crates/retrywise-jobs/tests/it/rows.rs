@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use retrywise::Provider;
+use retrywise_core::Request;
 use retrywise_jobs::Plan;
 use retrywise_testkit::{Reply, Seen};
 use serde_json::json;
@@ -36,7 +37,7 @@ async fn a_result_says_what_happened_and_where_the_page_is() {
     let expected = json!({
         "url": "https://shop.test/a", "line": 2, "ids": [], "state": "done", "reason": "success",
         "status": 200, "code": null, "tries": 2, "credits": 1, "credits_uncertain": 0,
-        "bytes": done["bytes"], "file": done["file"],
+        "bytes": done["bytes"], "file": done["file"], "fell_back": false,
     });
     assert_eq!(done, &expected);
     assert!(done["bytes"].as_u64() > Some(0));
@@ -118,8 +119,80 @@ async fn extract_falls_back_to_autoparse() {
     });
     let mut plan = rig.plan();
     plan.defaults.params.push(("extract".into(), "auto".into()));
-    let total = rig.run_plan(plan).await.status.total;
+    let status = rig.run_plan(plan).await.status;
+    let total = status.total;
     assert_eq!((total.done, total.tries, total.credits_on_failures), (30, 60, 0));
+    assert_eq!((status.fell_back, &rig.results()[0]["fell_back"]), (30, &json!(true)));
+}
+
+#[tokio::test]
+async fn the_fallback_can_be_turned_off() {
+    let mut rig = Rig::new(&urls("shop", 3), |_| Reply::problem(403, "REQS007"));
+    rig.settings.fall_back = false;
+    let mut plan = rig.plan();
+    plan.defaults.params.push(("extract".into(), "auto".into()));
+    assert_eq!((rig.run_plan(plan).await.status.total.rejected, rig.sent()), (3, 3));
+}
+
+#[tokio::test]
+async fn failed_jsonl_leaves_out_what_may_have_bought_its_page() {
+    let rig = Rig::new(&urls("shop", 4), |seen| match seen.target().rsplit('/').next() {
+        Some("0") => Reply::problem(404, "RESP002"),
+        Some("1") => Reply::problem(422, "RESP001"),
+        Some("2") => Reply::problem(413, "RESP005"),
+        _ => Reply::ok("x".repeat(2000)).header("x-request-credits", "1"),
+    });
+    let rig = rig.set(&[("limits.answer", "1KiB")]);
+    assert_eq!(rig.run().await.status.total.rejected, 4);
+    let failed = rig.read("failed.jsonl");
+    let listed = [0, 1, 2, 3].map(|row| failed.contains(&format!("shop.test/{row}")));
+    assert_eq!(listed, [true, true, false, false]);
+}
+
+fn spellings(origin: &str) -> String {
+    format!("id,url\na,{origin}/p#one\nb,{origin}/p\nc,{origin}/p#two\nd,{origin}/./p\n")
+}
+
+#[tokio::test]
+async fn urls_that_a_site_cannot_tell_apart_are_one_request_unless_an_api_renders_them() {
+    let mut direct = Rig::new("", |_| Reply::ok("page"));
+    direct.provider = Provider::DIRECT;
+    direct.write_input(&spellings(&direct.server.url()));
+    direct.run().await;
+    direct.run().await;
+    assert_eq!((direct.sent(), &direct.results()[0]["ids"]), (1, &json!(["a", "b", "c", "d"])));
+
+    let rendered = Rig::new(&spellings("https://shop.test"), page);
+    assert_eq!(rendered.run().await.status.total.done, 4);
+}
+
+/// Runs one URL, then makes its row what the first release would have stored for this request.
+async fn stored_by_the_first_release(rig: &Rig, url: &str, request: &Request) {
+    rig.write_input(url);
+    rig.run().await;
+    let store = rusqlite::Connection::open(rig.out().join("job.sqlite")).unwrap();
+    store.execute("UPDATE requests SET identity = ?", [request.identity().0]).unwrap();
+}
+
+#[tokio::test]
+async fn a_page_stored_under_its_fragment_is_not_fetched_again() {
+    let mut rig = Rig::new("", |_| Reply::ok("page"));
+    rig.provider = Provider::DIRECT;
+    let url = format!("{}/p#one", rig.server.url());
+    stored_by_the_first_release(&rig, &url, &Request::get(&url).unwrap()).await;
+    assert_eq!((rig.run().await.status.total.requests, rig.sent()), (1, 1));
+}
+
+#[tokio::test]
+async fn a_stored_request_that_would_now_be_refused_still_resumes() {
+    let mut rig = Rig::new("", page);
+    rig.provider = Provider::SCRAPERAPI;
+    let mut request = Request::get("https://shop.test/").unwrap();
+    request.set_param("wait_for_selector", "h1");
+    stored_by_the_first_release(&rig, request.url(), &request).await;
+    rig.write_input(r#"{"url": "https://shop.test/", "params": {"wait_for_selector": "h1"}}"#);
+    let total = rig.run().await.status.total;
+    assert_eq!((total.done, total.invalid, rig.sent()), (1, 0, 1));
 }
 
 #[tokio::test]

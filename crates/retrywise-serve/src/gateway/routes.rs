@@ -56,7 +56,7 @@ async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem>
     let (provider, rules) = (shared.upstream.provider(), shared.upstream.executor().rules());
     let route = route(uri.path(), &shared.base_path).ok_or(Code::NoRoute)?;
     let query = Query::read(provider, uri.query().unwrap_or_default())?;
-    let key = query.key(&headers)?;
+    let key = query.key(provider, &headers)?;
     let _caller = shared.callers.take(1).ok_or(Code::TooManyCallers)?;
     let body = read_body(shared, body).await?;
     headers::clean_request(&mut headers);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, RANGE};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use retrywise::{Provider, RequestError};
 use retrywise_core::{Identity, Request};
 
@@ -46,11 +46,12 @@ impl<'a> Query<'a> {
         Ok(query)
     }
 
-    /// The caller's key: from the query, else `X-API-Key`, else `Authorization: Bearer`.
-    pub(super) fn key(&self, headers: &HeaderMap) -> Result<String, Problem> {
+    /// The caller's key: from the query, else the provider's own header or `X-API-Key`, else
+    /// `Authorization: Bearer`.
+    pub(super) fn key(&self, provider: Provider, headers: &HeaderMap) -> Result<String, Problem> {
         let mut in_header = None;
-        for value in headers.get_all(API_KEY) {
-            set_once(&mut in_header, value.to_str().unwrap_or_default(), "X-API-Key")?;
+        for (name, value) in headers.iter().filter(|(name, _)| holds_the_key(provider, name)) {
+            set_once(&mut in_header, value.to_str().unwrap_or_default(), name.as_str())?;
         }
         let places = [self.key.as_deref(), in_header, headers.get(AUTHORIZATION).and_then(bearer)];
         match places.into_iter().flatten().map(str::trim).find(|key| !key.is_empty()) {
@@ -69,6 +70,13 @@ fn set_once<T>(place: &mut Option<T>, value: T, what: &str) -> Result<(), Proble
         Some(_) => Err(Code::BadRequest.because(format!("{what} is given twice; give it once"))),
         None => Ok(()),
     }
+}
+
+fn holds_the_key(provider: Provider, header: &HeaderName) -> bool {
+    header == API_KEY
+        || provider
+            .param_in_header(header.as_str())
+            .is_some_and(|it| provider.key_param() == Some(it))
 }
 
 fn bearer(authorization: &HeaderValue) -> Option<&str> {
@@ -103,13 +111,21 @@ impl Scrape {
         for (name, value) in query.params {
             set_dearer(provider, &mut request, &name, &value);
         }
-        if let Some(value) = headers.get("idempotency-key") {
-            request.add_header("idempotency-key", value.as_bytes()).map_err(unusable)?;
-        }
         // The provider would hand these to the target. Any other Authorization is meant for it.
-        headers.remove(API_KEY);
+        if let Some(name) = headers.keys().find(|name| holds_the_key(provider, name)).cloned() {
+            headers.remove(name);
+        }
         if headers.get_all(AUTHORIZATION).iter().any(|value| bearer(value) == Some(key)) {
             headers.remove(AUTHORIZATION);
+        }
+        for (name, value) in &headers {
+            match provider.param_in_header(name.as_str()) {
+                Some("url") => {
+                    return Err(Code::BadRequest.because("url is given twice; give it once"));
+                }
+                None if name != "idempotency-key" => {}
+                _ => request.add_header(name.as_str(), value.as_bytes()).map_err(unusable)?,
+            }
         }
         Ok(Self { request, query: query.written, headers })
     }

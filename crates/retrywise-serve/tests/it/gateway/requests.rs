@@ -97,3 +97,19 @@ fn one_keys_full_slots_hold_up_no_other() {
     wait_until(|| api.seen().len() == 1);
     gateway.get(&page_for("other", "a")).is(200, "page");
 }
+
+#[test]
+fn scraperapis_key_and_parameters_are_read_from_its_headers_too() {
+    let api = pages();
+    let client = gateway::client(Provider::SCRAPERAPI, quick().max_credits(30)).unwrap();
+    let gateway = Running::start(client.base_url(api.base_url()), &settings());
+    let key = format!("x-sapi-api_key: {KEY}");
+    let get = |header| gateway.get_with("/?url=https://shop.test/", &[&key, header]);
+
+    get("x-sapi-ultra_premium: true").ended("spend_cap", 0);
+    get("x-sapi-url: https://linkedin.com/").problem(400, "bad_request");
+    get("x-sapi-render: true").is(200, "page");
+    let [seen] = &api.seen()[..] else { panic!("one was within the cap") };
+    assert_eq!((seen.param("api_key"), seen.header("x-sapi-api_key")), (Some(KEY), None));
+    assert_eq!(seen.header("x-sapi-render"), Some("true"));
+}

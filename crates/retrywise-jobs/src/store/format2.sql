@@ -1,0 +1,9 @@
+-- From format 1 of job.sqlite to format 2.
+
+-- The last try was the fallback's, so a page is Autoparse's and not Extract's.
+ALTER TABLE requests ADD COLUMN fell_back INTEGER NOT NULL DEFAULT 0;
+
+-- The last try may have bought the page that we lack, so another could pay for it twice.
+ALTER TABLE requests ADD COLUMN maybe_bought INTEGER NOT NULL DEFAULT 0;
+UPDATE requests SET maybe_bought = 1
+WHERE state = 'rejected' AND credits = 0 AND credits_uncertain > 0;
