@@ -4,7 +4,6 @@ mod args;
 mod call;
 mod commands;
 mod console;
-mod draft;
 mod exit;
 mod interrupt;
 mod job;

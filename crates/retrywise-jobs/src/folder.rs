@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use atomic_write_file::AtomicWriteFile;
+
 use crate::error::Error;
 
 pub(crate) const STORE: &str = "job.sqlite";
@@ -89,9 +91,9 @@ impl Folder {
 
     /// Starts a file that takes the place of `name` only once it is whole.
     pub(crate) fn replace(&self, name: &str) -> Result<Replacement, Error> {
-        let (draft, target) = (self.path.join(format!(".{name}.new")), self.path.join(name));
-        let file = BufWriter::new(File::create(&draft).map_err(Error::writing(&target))?);
-        Ok(Replacement { file, draft, target })
+        let target = self.path.join(name);
+        let file = AtomicWriteFile::open(&target).map_err(Error::writing(&target))?;
+        Ok(Replacement { file: BufWriter::new(file), target })
     }
 }
 
@@ -107,8 +109,7 @@ fn allocate(mut file: &File, bytes: u64) -> io::Result<()> {
 
 /// A JSON Lines file on its way to replacing another. If it is dropped, the other stays.
 pub(crate) struct Replacement {
-    file: BufWriter<File>,
-    draft: PathBuf,
+    file: BufWriter<AtomicWriteFile>,
     target: PathBuf,
 }
 
@@ -118,15 +119,8 @@ impl Replacement {
         written.and_then(|()| self.file.write_all(b"\n")).map_err(Error::writing(&self.target))
     }
 
-    pub(crate) fn finish(mut self) -> Result<(), Error> {
-        let synced = self.file.flush().and_then(|()| self.file.get_ref().sync_all());
-        let renamed = synced.and_then(|()| fs::rename(&self.draft, &self.target));
-        renamed.map_err(Error::writing(&self.target))
-    }
-}
-
-impl Drop for Replacement {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.draft);
+    pub(crate) fn finish(self) -> Result<(), Error> {
+        let file = self.file.into_inner().map_err(io::Error::from);
+        file.and_then(AtomicWriteFile::commit).map_err(Error::writing(&self.target))
     }
 }

@@ -188,6 +188,6 @@ impl Job {
         };
         let failure = written.and(settled()).err().map(Stopped::Disk);
         let stopped = stopped.filter(|it| matches!(it, Stopped::Disk(_)) || failure.is_none());
-        Ok(Finished { stopped: stopped.or(failure), status: store::status(&db, 0)? })
+        Ok(Finished { stopped: stopped.or(failure), status: store::status(&db)? })
     }
 }

@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 
 use bytes::Bytes;
+use file_format::FileFormat;
 use http::header::CONTENT_TYPE;
 use retrywise::Answer;
 
@@ -15,13 +16,16 @@ use crate::folder::PAGES;
 const PAGES_PER_FOLDER: i64 = 1000;
 const LONGEST_SLUG: usize = 80;
 
-const SIGNATURES: [(&[u8], &str); 6] = [
-    (b"\x89PNG", "png"),
-    (b"\xFF\xD8\xFF", "jpg"),
-    (b"GIF8", "gif"),
-    (b"%PDF-", "pdf"),
-    (b"PK\x03\x04", "zip"),
-    (b"\x1F\x8B", "gz"),
+/// The formats that name a page's file. Many others have a signature that text can start with.
+static SIGNED: [FileFormat; 8] = [
+    FileFormat::PortableNetworkGraphics,
+    FileFormat::AnimatedPortableNetworkGraphics,
+    FileFormat::JointPhotographicExpertsGroup,
+    FileFormat::GraphicsInterchangeFormat,
+    FileFormat::Webp,
+    FileFormat::PortableDocumentFormat,
+    FileFormat::Zip,
+    FileFormat::Gzip,
 ];
 const MEDIA_TYPES: [(&str, &str); 9] = [
     ("html", "html"),
@@ -98,7 +102,7 @@ pub(crate) fn sync<'a>(
 /// Marks whatever a crash left of this request's page, so that no one takes it for a whole one.
 pub(crate) fn mark_unverified(folder: &Path, id: i64, url: &str) {
     let stem = stem(id, url);
-    let known = SIGNATURES.map(|(_, it)| it).into_iter().chain(MEDIA_TYPES.map(|(_, it)| it));
+    let known = SIGNED.iter().map(FileFormat::extension).chain(MEDIA_TYPES.map(|(_, it)| it));
     for extension in known.chain(["txt", "bin"]) {
         let _ = fs::rename(
             folder.join(format!("{stem}.{extension}")),
@@ -130,9 +134,10 @@ fn stem(id: i64, url: &str) -> String {
 /// The bytes count for more than the label: ZenRows can call anything `text/plain`.
 fn extension(media_type: &str, body: &[u8]) -> &'static str {
     let media_type = media_type.split(';').next().unwrap_or_default().to_ascii_lowercase();
-    let signed = SIGNATURES.iter().find(|(signature, _)| body.starts_with(signature));
+    let format = FileFormat::from_bytes(body);
+    let signed = SIGNED.iter().find(|it| **it == format);
     let labelled = || MEDIA_TYPES.iter().find(|(word, _)| media_type.contains(word));
-    signed.map(|it| it.1).or_else(|| labelled().map(|it| it.1)).unwrap_or_else(|| {
+    signed.map(FileFormat::extension).or_else(|| labelled().map(|it| it.1)).unwrap_or_else(|| {
         match body.trim_ascii_start().first() {
             Some(b'<') => "html",
             Some(b'{') => "json",
@@ -161,7 +166,8 @@ mod tests {
 
     #[test]
     fn the_extension_follows_the_bytes_before_the_label() {
-        assert_eq!(extension("text/plain", b"\x89PNG\r\n"), "png");
+        assert_eq!(extension("text/plain", b"\x89PNG\r\n\x1A\n"), "png");
+        assert_eq!(extension("text/plain", b"MZ Motorcycles"), "txt");
         assert_eq!(extension("text/plain", b"\n<!doctype html>"), "html");
         assert_eq!(extension("application/ld+JSON; charset=utf-8", b"[]"), "json");
         assert_eq!(extension("", b"# Title"), "txt");

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use atomic_write_file::AtomicWriteFile;
 use tempfile::NamedTempFile;
 
 use crate::console;
-use crate::draft::Draft;
 
 /// Names for a stream that is already open. It may be a file that others append to.
 const OPEN_STREAMS: [&str; 3] = ["/dev/stderr", "/dev/fd", "/proc/self/fd"];
@@ -47,10 +47,9 @@ impl Destination {
             Err(error) => return Err(error),
         }
         let path = behind_links(path::absolute(path)?);
-        // The error's own text would name the draft, which the user has never heard of.
-        Draft::beside(&path).map_err(|error| match error.kind() {
+        AtomicWriteFile::open(&path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => io::Error::other("its directory does not exist"),
-            kind => kind.into(),
+            _ => error,
         })?;
         Ok(Self::File(path))
     }
@@ -64,7 +63,10 @@ impl Destination {
         let written = match self {
             Self::Stdout => console::write(io::stdout().lock(), page),
             Self::Stream(stream) => console::write(stream, page),
-            Self::File(path) => Draft::beside(&path).and_then(|draft| draft.commit(page)),
+            Self::File(path) => AtomicWriteFile::open(path).and_then(|mut file| {
+                file.write_all(page)?;
+                file.commit()
+            }),
         };
         written.map_err(|error| match rescue(page) {
             Ok(kept) => anyhow!("cannot write the page: {error}; it is kept in {}", kept.display()),

@@ -1,13 +1,13 @@
 //! `retrywise report`
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, anyhow};
+use atomic_write_file::AtomicWriteFile;
 use retrywise_jobs::{Status, Wording};
 
-use crate::draft::Draft;
 use crate::exit::{Exit, OrExit, Result};
 use crate::job::{self, summary};
 use crate::price::PricePerGb;
@@ -77,6 +77,7 @@ fn write(path: &Path, page: &[u8]) -> io::Result<()> {
     if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
         return fs::write(path, page);
     }
-    // The error's own text would name the draft.
-    Draft::beside(path).map_err(|error| error.kind())?.commit(page)
+    let mut file = AtomicWriteFile::open(path)?;
+    file.write_all(page)?;
+    file.commit()
 }

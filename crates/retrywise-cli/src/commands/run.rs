@@ -8,7 +8,7 @@ use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use retrywise_core::{Rules, parse_duration};
 use retrywise_jobs::input::{self, Source};
-use retrywise_jobs::{Fields, Job, Plan, Settings, Shard, State, Stopped};
+use retrywise_jobs::{Fields, HostTally, Job, Plan, Settings, Shard, State, Stopped};
 
 use crate::args::{
     FleetArgs, PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy, at_least_one,
@@ -105,7 +105,8 @@ impl Run {
         }
         let exit = summary::verdict(&finished, &rules);
         if self.json {
-            console::print_json(&summary::Priced::new(&finished.status, price))?;
+            let no_hosts = Vec::<HostTally>::new();
+            console::print_json(&summary::Priced::new(&finished.status, no_hosts, price))?;
         }
         Ok(exit)
     }

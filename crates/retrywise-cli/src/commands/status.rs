@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use retrywise_jobs::HostTally;
+use retrywise_jobs::{HostTally, Snapshot};
 
 use crate::exit::{Exit, Result};
 use crate::job::{self, summary};
@@ -25,28 +25,29 @@ pub(crate) struct Status {
 }
 
 #[derive(serde::Serialize)]
-struct Json<'a> {
+struct Json<'a, H> {
     #[serde(flatten)]
-    status: summary::Priced<'a>,
+    status: summary::Priced<'a, H>,
     next: Vec<String>,
 }
 
 impl Status {
     pub(super) fn run(self) -> Result<Exit> {
-        let hosts = if self.json { u32::MAX } else { HOSTS_SHOWN + 1 };
-        let status = retrywise_jobs::Status::of(&self.folder, hosts).map_err(job::failure)?;
+        let snapshot = Snapshot::of(&self.folder).map_err(job::failure)?;
+        let status = snapshot.status().map_err(job::failure)?;
         let price = self.price_per_gb;
         job::check_price(&status, price)?;
         if self.json {
             let next = summary::next_steps(&status).into_iter().map(|(_, command)| command);
             console::print_json(&Json {
-                status: summary::Priced::new(&status, price),
+                status: summary::Priced::new(&status, snapshot.all_hosts(), price),
                 next: next.collect(),
             })?;
             return Ok(Exit::Success);
         }
-        let mut text = table(&status.hosts[..status.hosts.len().min(HOSTS_SHOWN as usize)], price);
-        if status.hosts.len() > HOSTS_SHOWN as usize {
+        let hosts = snapshot.first_hosts(HOSTS_SHOWN + 1).map_err(job::failure)?;
+        let mut text = table(&hosts[..hosts.len().min(HOSTS_SHOWN as usize)], price);
+        if hosts.len() > HOSTS_SHOWN as usize {
             text += "… and more hosts, which --json lists\n";
         }
         let closing = summary::closing(&status, Some(&self.folder), price);

@@ -14,17 +14,22 @@ const CAUSES_SHOWN: usize = 8;
 
 /// A job's status as JSON, with its cost if there is a price.
 #[derive(serde::Serialize)]
-pub(crate) struct Priced<'a> {
+pub(crate) struct Priced<'a, H> {
     #[serde(flatten)]
     status: &'a Status,
+    hosts: H,
     #[serde(flatten)]
     bill: Option<Bill>,
 }
 
-impl<'a> Priced<'a> {
-    pub(crate) fn new(status: &'a Status, price: Option<PricePerGb>) -> Self {
+impl<'a, H> Priced<'a, H> {
+    pub(crate) fn new(status: &'a Status, hosts: H, price: Option<PricePerGb>) -> Self {
         let total = &status.total;
-        Self { status, bill: price.map(|price| price.bill(total.bytes, total.bytes_on_failures)) }
+        Self {
+            status,
+            hosts,
+            bill: price.map(|price| price.bill(total.bytes, total.bytes_on_failures)),
+        }
     }
 }
 
@@ -75,8 +80,13 @@ pub(crate) fn opening(job: &Job, quiet: bool) {
 }
 
 fn about_the_input(loaded: &Loaded, quiet: bool) {
-    for note in loaded.notes.iter().filter(|_| !quiet) {
-        console::say(format_args!("note: {}", show::foreign(&note.to_string())));
+    for note in loaded.notes.iter() {
+        let text = show::foreign(&note.to_string());
+        if note.is_warning() {
+            console::warn(text);
+        } else if !quiet {
+            console::say(format_args!("note: {text}"));
+        }
     }
     if let Some(address) = &loaded.other_address {
         console::warn(format_args!(

@@ -39,15 +39,26 @@ fn a_page_that_cannot_be_written_waits_in_the_store() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_stops_the_run_and_loses_nothing() {
-    for full in ["job/pages/000/2-shop-test-2.html", "job/.results.jsonl.new"] {
-        let (job, api) = (Job::of(1), Server::start(page));
-        job.run(&api, &[]).exits(0);
-        job.list(20);
-        std::os::unix::fs::symlink("/dev/full", job.path(full)).unwrap();
-        job.run(&api, &[]).exits(3).says("the disk is full").hides("is listed");
-        job.run(&api, &[]).exits(0);
-        assert_eq!([job.count("done"), bought_once(&api).len()], [20, 20]);
-    }
+    let (job, api) = (Job::of(1), Server::start(page));
+    job.run(&api, &[]).exits(0);
+    job.list(20);
+    std::os::unix::fs::symlink("/dev/full", job.path("job/pages/000/2-shop-test-2.html")).unwrap();
+    job.run(&api, &[]).exits(3).says("the disk is full").hides("is listed");
+    job.run(&api, &[]).exits(0);
+    assert_eq!([job.count("done"), bought_once(&api).len()], [20, 20]);
+}
+
+#[test]
+fn results_that_cannot_be_written_stop_the_run_and_lose_nothing() {
+    let (job, api) = (Job::of(1), Server::start(page));
+    job.run(&api, &[]).exits(0);
+    job.list(20);
+    let obstacle = job.path("job/results.jsonl");
+    fs::remove_file(&obstacle).and_then(|()| fs::create_dir(&obstacle)).unwrap();
+    job.run(&api, &[]).exits(3).says("cannot write").hides("is listed");
+    fs::remove_dir(obstacle).unwrap();
+    job.run(&api, &[]).exits(0);
+    assert_eq!([job.count("done"), bought_once(&api).len()], [20, 20]);
 }
 
 /// Runs the job where no file may pass 200 KiB.

@@ -24,6 +24,19 @@ const LOOSE_URL_NAMES: &[&str] = &[
     "websites",
 ];
 const PICTURE_NAMES: &[&str] = &["image", "img", "logo", "photo", "picture", "thumbnail"];
+/// Words that make a column's URL a fact about the row's page, as crawlers export them.
+const RELATED_NAMES: &[&str] = &[
+    "alternate",
+    "amp",
+    "canonical",
+    "encoded",
+    "final",
+    "hreflang",
+    "parent",
+    "redirect",
+    "referer",
+    "referrer",
+];
 /// In order of preference.
 const ID_NAMES: &[&str] = &["id", "ids", "identifier", "sku"];
 
@@ -225,15 +238,20 @@ impl Columns<'_> {
         let most = candidates.iter().map(|tally| tally.urls).max().unwrap_or(0);
         candidates.retain(|tally| tally.urls > 0 || (most == 0 && tally.name == Name::Exact));
 
-        let is_of_pictures = |tally: &Tally| {
-            words(heading(self.header, tally.column))
-                .iter()
-                .any(|it| PICTURE_NAMES.contains(&&**it))
-        };
+        let words = |tally: &Tally| words(heading(self.header, tally.column));
+        let mentions =
+            |tally: &Tally, names: &[&str]| words(tally).iter().any(|it| names.contains(&&**it));
+        let is_of_pictures = |tally: &Tally| mentions(tally, PICTURE_NAMES);
+        let is_related = |tally: &Tally| mentions(tally, RELATED_NAMES);
+        let has_own_urls = candidates.iter().any(|it| {
+            it.name > Name::Other && it.has_schemes && !is_related(it) && !is_of_pictures(it)
+        });
         let pages_lack_schemes = candidates.iter().filter(|it| it.has_schemes).all(is_of_pictures);
         // Each test narrows the field, unless it would leave no one.
-        let tests: [&dyn Fn(&Tally) -> bool; 3] = [
+        let tests: [&dyn Fn(&Tally) -> bool; 5] = [
             &|tally| tally.name == Name::Exact,
+            &|tally| tally.has_schemes && tally.urls == most && words(tally) == ["address"],
+            &|tally| !(has_own_urls && is_related(tally)),
             &|tally| tally.name > Name::Other || tally.urls * 2 > most,
             &|tally| tally.has_schemes || pages_lack_schemes && tally.name > Name::Other,
         ];

@@ -36,13 +36,22 @@ pub(super) struct Records<'a, L> {
     delimiter: char,
     limit: usize,
     last_width: usize,
+    /// The last line that a search for a closing quote passed in vain. No search repeats it.
+    open_until: u64,
     /// The first comment that could have been a row with a URL, and how many there are.
     commented_rows: Option<(u64, u64)>,
 }
 
 impl<'a, L: Lookahead> Records<'a, L> {
     pub(super) fn new(lines: &'a mut L, delimiter: char, limit: usize) -> Self {
-        Self { lines, delimiter, limit, last_width: usize::MAX, commented_rows: None }
+        Self {
+            lines,
+            delimiter,
+            limit,
+            last_width: usize::MAX,
+            open_until: 0,
+            commented_rows: None,
+        }
     }
 
     fn next_row(&mut self) -> io::Result<Option<Row>> {
@@ -79,7 +88,13 @@ impl<'a, L: Lookahead> Records<'a, L> {
         cells.feed(line.text.trim_start_matches('\u{feff}'));
         let mut problem = line.problem;
         if problem.is_none() && cells.is_open() {
-            match self.close_quote(cells.clone(), line.text.len())? {
+            let is_known_open = line.number < self.open_until;
+            let closed = if is_known_open {
+                None
+            } else {
+                self.close_quote(cells.clone(), line.text.len())?
+            };
+            match closed {
                 Some(closed) => cells = closed,
                 None => problem = Some(Problem::UnclosedQuote),
             }
@@ -92,7 +107,7 @@ impl<'a, L: Lookahead> Records<'a, L> {
             has_quotes,
             is_misquoted,
             problem,
-            links: vec![],
+            ..Row::default()
         })
     }
 
@@ -113,7 +128,9 @@ impl<'a, L: Lookahead> Records<'a, L> {
             if cells.has_stray_quote {
                 break;
             }
-            if !cells.is_open() {
+            if cells.is_open() {
+                self.open_until = line.number;
+            } else {
                 for _ in 0..=taken {
                     self.lines.next()?;
                 }
@@ -209,6 +226,7 @@ impl Cells {
 
     fn finish(mut self) -> Vec<String> {
         self.done.push(self.cell);
+        self.done.shrink_to_fit();
         self.done
     }
 }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use retrywise_core::secrets;
 
+use super::Limit;
+
 const EXCERPT_CHARS: usize = 200;
 
 /// A row that is not a usable request.
@@ -50,6 +52,8 @@ pub enum Problem {
     AboveHeader,
     #[error("not valid JSON at column {column}; write one whole object on each line")]
     Json { column: usize },
+    #[error("`{field}` has more than the limit of {limit} members")]
+    TooMany { field: &'static str, limit: usize },
     #[error("`{field}` must be {expected}")]
     Field { field: &'static str, expected: &'static str },
 }
@@ -66,12 +70,14 @@ pub enum InputError {
     #[error("the input has no URLs; put one on each line, or give a table with a column of them")]
     Empty,
     #[error("the input is {kind}; {fix}")]
-    Unsupported { kind: &'static str, fix: &'static str },
+    Unsupported { kind: String, fix: &'static str },
     #[error(
         "the input is a zip archive but not a readable xlsx workbook ({0}); \
          unpack it, or save it again as .xlsx or .csv"
     )]
     Workbook(String),
+    #[error("the workbook is over a limit: {0}; save the sheet of URLs as CSV")]
+    OverLimit(Limit),
     #[error(
         "several columns hold URLs: {}; choose one with --url-column NAME or NUMBER",
         candidates.join(", ")

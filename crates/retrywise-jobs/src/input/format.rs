@@ -73,8 +73,14 @@ impl Format {
             sample.iter().map(TextLine::trimmed).filter(|text| !text.starts_with('#')).collect();
         if is_json_document(&texts) {
             return Err(InputError::Unsupported {
-                kind: "one JSON document, not JSON Lines",
+                kind: "one JSON document, not JSON Lines".to_owned(),
                 fix: "put each request on one line: `jq -c '.[]'` does it for an array",
+            });
+        }
+        if is_markup(&texts) {
+            return Err(InputError::Unsupported {
+                kind: "XML or HTML, such as a sitemap".to_owned(),
+                fix: "put each of its URLs on a line of its own",
             });
         }
         let objects = texts.iter().filter(|text| text.starts_with("{\"") || text.starts_with("{ "));
@@ -116,6 +122,17 @@ fn is_json_document(texts: &[&str]) -> bool {
     let is_request =
         |text: &&str| address::has_scheme(text) || (text.starts_with('{') && text.ends_with('}'));
     (is_array || first == "{") && (is_closed || !texts.iter().any(is_request))
+}
+
+/// XML needs no declaration, so its first bytes may not tell.
+fn is_markup(texts: &[&str]) -> bool {
+    let is_tag = |text: &&&str| {
+        text.strip_prefix('<').is_some_and(|rest| {
+            rest.starts_with(|c: char| c.is_alphabetic() || "/?!".contains(c))
+                && !address::has_scheme(rest)
+        })
+    };
+    texts.first().filter(is_tag).is_some() && texts.iter().filter(is_tag).count() * 2 > texts.len()
 }
 
 fn weigh(rows: &[Row], delimiter: char) -> Case {

@@ -14,6 +14,9 @@ use serde_json::value::RawValue;
 use super::{BadLine, Entry, Options, Problem, address};
 use crate::row::{Defaults, Fields, RowFields};
 
+/// The most parameters, and the most headers, of one row.
+const MAX_PAIRS: usize = 1000;
+
 /// The row's ids, and its request.
 pub(super) fn parse(text: &str, options: &Options) -> (Vec<String>, Result<Entry, BadLine>) {
     let object: Object<'_> = match serde_json::from_str(text.trim_end_matches(',')) {
@@ -68,12 +71,17 @@ impl<'a> Object<'a> {
 
     fn fields(&self) -> Result<Fields, Problem> {
         let valid_headers = "an object of valid header names and values";
-        Ok(Fields {
+        let fields = Fields {
             method: self.field("method", "an HTTP method such as \"POST\"", method)?,
             params: self.field("params", "an object", pairs)?.unwrap_or_default(),
             headers: self.field("headers", valid_headers, headers)?.unwrap_or_default(),
             body: self.body()?,
-        })
+        };
+        let counts = [("params", fields.params.len()), ("headers", fields.headers.len())];
+        match counts.into_iter().find(|&(_, count)| count > MAX_PAIRS) {
+            Some((field, _)) => Err(Problem::TooMany { field, limit: MAX_PAIRS }),
+            None => Ok(fields),
+        }
     }
 
     fn body(&self) -> Result<Option<Vec<u8>>, Problem> {

@@ -3,12 +3,10 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs::{Encoding, WINDOWS_1252};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::WINDOWS_1252;
 
-use super::{Problem, SAMPLE_ROWS, address};
+use super::{Problem, SAMPLE_BYTES, SAMPLE_ROWS, address};
 
-const SAMPLE_BYTES: usize = 4 << 20;
 /// How much of a line over the limit is kept, to show which one it was.
 const KEPT_OF_LONG_LINE: usize = 512;
 
@@ -61,18 +59,9 @@ pub(super) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub(super) fn new(
-        stream: impl Read + 'a,
-        utf16: Option<&'static Encoding>,
-        limit: usize,
-    ) -> Self {
-        let decoded = DecodeReaderBytesBuilder::new()
-            .encoding(utf16)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(stream);
+    pub(super) fn new(stream: impl Read + 'a, limit: usize) -> Self {
         Self {
-            bytes: BufReader::with_capacity(64 << 10, Box::new(decoded)),
+            bytes: BufReader::with_capacity(64 << 10, Box::new(stream)),
             limit,
             ahead: VecDeque::new(),
             number: 0,

@@ -15,20 +15,48 @@ pub(super) fn read(
     if !sample.iter().any(is_object) {
         check_columns(header.as_ref(), options)?;
     }
+    let has_labels = has_labels(sample, options);
     sink.notes.extend(header.as_ref().map(|line| Note::Heading { last_line: line.number }));
+    sink.notes.extend(has_labels.then_some(Note::LabelsLeftOut));
     let is_heading = |line: &TextLine| {
         header.as_ref().is_some_and(|h| line.number <= h.number || line.trimmed() == h.trimmed())
     };
 
     while let Some(line) = lines.next()? {
-        if !is_filler(&line) && !is_heading(&line) && sink.push(parse(&line, options)).is_break() {
+        if is_filler(&line) || is_heading(&line) {
+            continue;
+        }
+        if sink.push(parse(&line, has_labels, options)).is_break() {
             break;
         }
     }
     Ok(())
 }
 
-fn parse(line: &TextLine, options: &Options) -> Line {
+/// Whether most lines are a URL, a space and labels, as in `https://shop.test/ 12:1 340:1`.
+///
+/// People also leave spaces in URLs, as in `/wiki/New York` and `?q=phone 12`, so words and a
+/// lone number are labels only if the user asks for a column.
+fn has_labels(sample: &[TextLine], options: &Options) -> bool {
+    let are_labels = |rest: &str| {
+        let is_figure = |word: &str| {
+            let figure = word.rsplit_once(':').map_or(word, |(_name, value)| value);
+            figure.contains(|c: char| c.is_ascii_digit())
+                && figure.chars().all(|c| c.is_ascii_digit() || "+-.,eE".contains(c))
+        };
+        let are_figures = rest.split_whitespace().all(is_figure) && rest.contains([':', ' ']);
+        are_figures || options.url_column.is_some()
+    };
+    let urls = || sample.iter().filter(|line| address::is_url(first_word(line.trimmed()).0));
+    let rests = urls().map(|line| first_word(line.trimmed()).1);
+    rests.filter(|rest| !rest.is_empty() && are_labels(rest)).count() * 2 > urls().count()
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+fn parse(line: &TextLine, has_labels: bool, options: &Options) -> Line {
     let text = line.trimmed();
     let (ids, entry) = match &line.problem {
         Some(problem) if is_object(line) => {
@@ -36,6 +64,9 @@ fn parse(line: &TextLine, options: &Options) -> Line {
         }
         Some(problem) => (Vec::new(), Err(BadLine::new(text, problem.clone()))),
         None if is_object(line) => json::parse(text, options),
+        None if has_labels && !text.starts_with('"') => {
+            (Vec::new(), Ok(Entry::bare(first_word(text).0)))
+        }
         None => (Vec::new(), unquote(text).map(Entry::bare).map_err(|p| BadLine::new(text, p))),
     };
     Line { number: line.number, ids, entry }

@@ -24,9 +24,12 @@ use std::io::{self, Read, Seek};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
 pub(crate) use error::excerpt;
 pub use error::{BadLine, InputError, Problem};
 pub use notes::{Note, Notes};
+pub use xlsx::Limit;
 
 use format::Format;
 use lines::Lines;
@@ -36,6 +39,8 @@ use crate::row::RowFields;
 
 /// How many rows from the top decide the format and the columns.
 const SAMPLE_ROWS: usize = 500;
+/// Fewer do once they hold this much.
+const SAMPLE_BYTES: usize = 4 << 20;
 
 /// Where the input comes from.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -61,7 +66,7 @@ pub struct Options {
     pub url_column: Option<String>,
     /// The column of ids, named in the same way.
     pub id_column: Option<String>,
-    /// A longer line of text is a [`BadLine`].
+    /// A longer line of text is a [`BadLine`], and a longer row of a sheet is an error.
     pub max_line_bytes: usize,
 }
 
@@ -125,11 +130,14 @@ pub fn read(
 }
 
 fn read_stream(
-    mut stream: impl Read,
+    stream: impl Read,
     path: Option<&Path>,
     options: &Options,
     each: &mut dyn FnMut(Line) -> ControlFlow<()>,
 ) -> Result<Notes, InputError> {
+    // Text with a UTF-16 byte order mark becomes UTF-8, and anything else passes through.
+    let mut stream =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
     let mut head = Vec::new();
     stream.by_ref().take(signature::HEAD_BYTES).read_to_end(&mut head)?;
     let mut stream = head.as_slice().chain(stream);
@@ -137,8 +145,8 @@ fn read_stream(
 
     match Signature::of(&head)? {
         Signature::Zip => xlsx::read(seekable(&mut stream, path)?, options, &mut sink)?,
-        Signature::Text(encoding) => {
-            let mut lines = Lines::new(stream, encoding, options.max_line_bytes);
+        Signature::Text => {
+            let mut lines = Lines::new(stream, options.max_line_bytes);
             let is_csv = path.is_some_and(format::has_table_extension);
             match Format::detect(lines.sample()?, is_csv, options, &mut sink.notes)? {
                 Format::List => list::read(&mut lines, is_csv, options, &mut sink)?,
@@ -177,6 +185,9 @@ impl Sink<'_> {
             Ok(address) => {
                 if address.scheme_added {
                     self.notes.count_scheme_added(line.number);
+                }
+                if address.url.contains(' ') {
+                    self.notes.count_space_kept(line.number);
                 }
                 Ok(Entry { url: address.url.into_owned(), ..entry })
             }

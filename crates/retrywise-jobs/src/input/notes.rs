@@ -23,6 +23,10 @@ pub enum Note {
     CommentedRows { count: u64, first_line: u64 },
     /// URLs that had no scheme.
     SchemesAdded { count: u64, first_line: u64 },
+    /// URLs that hold a space, after which may come a label.
+    SpacesKept { count: u64, first_line: u64 },
+    /// The words after each URL of a list were left out.
+    LabelsLeftOut,
     /// The first line that was not UTF-8.
     Windows1252 { line: u64 },
 }
@@ -42,10 +46,24 @@ impl Notes {
     }
 
     pub(super) fn count_scheme_added(&mut self, line: u64) {
-        match self.0.last_mut() {
+        match self.0.iter_mut().find(|note| matches!(note, Note::SchemesAdded { .. })) {
             Some(Note::SchemesAdded { count, .. }) => *count += 1,
             _ => self.push(Note::SchemesAdded { count: 1, first_line: line }),
         }
+    }
+
+    pub(super) fn count_space_kept(&mut self, line: u64) {
+        match self.0.iter_mut().find(|note| matches!(note, Note::SpacesKept { .. })) {
+            Some(Note::SpacesKept { count, .. }) => *count += 1,
+            _ => self.push(Note::SpacesKept { count: 1, first_line: line }),
+        }
+    }
+}
+
+impl Note {
+    /// Whether the choice may buy the wrong pages, so that even a quiet run should tell of it.
+    pub fn is_warning(&self) -> bool {
+        matches!(self, Self::KeptWhole(_) | Self::SpacesKept { .. })
     }
 }
 
@@ -82,6 +100,17 @@ impl fmt::Display for Note {
             Self::SchemesAdded { count, first_line } => {
                 write!(f, "put https:// before {count} URLs, the first on line {first_line}")
             }
+            Self::SpacesKept { count, first_line } => write!(
+                f,
+                "URLs that hold a space are fetched whole: {count}, the first on line \
+                 {first_line}; if the rest is a label, put a tab before it, or in a list add \
+                 --url-column 1"
+            ),
+            Self::LabelsLeftOut => write!(
+                f,
+                "left out what follows the first space of each line; if it is part of the URL, \
+                 write the space as %20"
+            ),
             Self::Windows1252 { line } => {
                 write!(f, "read text that is not UTF-8 as Windows-1252, first on line {line}")
             }

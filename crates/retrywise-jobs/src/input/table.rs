@@ -1,5 +1,7 @@
 //! Turns the rows of a CSV file or a sheet into lines, once the columns are known.
 
+use std::collections::BTreeMap;
+
 use super::columns::Layout;
 use super::{BadLine, Entry, InputError, Line, Problem, Sink, address};
 
@@ -8,7 +10,7 @@ pub(super) struct Row {
     pub(super) number: u64,
     pub(super) cells: Vec<String>,
     /// The targets of a sheet's hyperlinks, by column.
-    pub(super) links: Vec<(usize, String)>,
+    pub(super) links: BTreeMap<usize, String>,
     /// Some cell was in quotes.
     pub(super) has_quotes: bool,
     /// Some quote is unclosed, or in the middle of a cell.
@@ -26,8 +28,8 @@ impl Row {
         let text = self.text(column);
         let is_whole =
             || address::has_scheme(text) && !text.ends_with('…') && !text.ends_with("...");
-        match self.links.iter().find(|(at, _)| *at == column) {
-            Some((_, target)) if !is_whole() => target,
+        match self.links.get(&column) {
+            Some(target) if !is_whole() => target,
             _ => text,
         }
     }

@@ -24,7 +24,7 @@ pub(crate) use self::load::load;
 use self::migrate::FORMATS;
 pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply};
 pub(crate) use self::recover::recover;
-pub use self::status::{HostTally, SetAside, Status, Tally};
+pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
 pub(crate) use self::status::{pending_queues, status};
 pub(crate) use self::writer::Writer;
 use crate::error::Error;

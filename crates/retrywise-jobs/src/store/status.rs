@@ -4,8 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use retrywise_core::{Cost, Rules, Time};
-use rusqlite::Connection;
-use serde::Serialize;
+use rusqlite::{Connection, Statement};
+use serde::ser::{Error as _, SerializeSeq};
+use serde::{Serialize, Serializer};
 
 use super::now_millis;
 use super::options::Options;
@@ -89,17 +90,58 @@ pub struct Status {
     pub fell_back: u64,
     /// The causes for which requests were set aside, the commonest first.
     pub set_aside: Vec<SetAside>,
-    /// Its hosts, those with most missing first, and then the dearest.
-    pub hosts: Vec<HostTally>,
 }
 
-impl Status {
-    /// Reads the status of the job in this folder, running or not, with at most this many hosts.
-    pub fn of(folder: &Path, hosts: u32) -> Result<Self, Error> {
+/// A job at one moment, running or not. Its parts agree while a run writes.
+#[derive(Debug)]
+pub struct Snapshot {
+    db: Connection,
+    running: bool,
+}
+
+impl Snapshot {
+    /// Looks at the job in this folder.
+    pub fn of(folder: &Path) -> Result<Self, Error> {
         let db = super::open_to_read(folder)?;
-        // One transaction, so that the parts agree while a run writes.
-        let snapshot = db.unchecked_transaction()?;
-        Ok(Self { running: Folder::is_taken(folder), ..status(&snapshot, hosts)? })
+        db.execute_batch("BEGIN")?;
+        Ok(Self { db, running: Folder::is_taken(folder) })
+    }
+
+    /// The job as a whole.
+    pub fn status(&self) -> Result<Status, Error> {
+        Ok(Status { running: self.running, ..status(&self.db)? })
+    }
+
+    /// The first hosts: those with most missing, and then the dearest.
+    pub fn first_hosts(&self, count: u32) -> Result<Vec<HostTally>, Error> {
+        let mut select = select_hosts(&self.db)?;
+        let hosts = select.query_map([count], HostTally::from_row)?;
+        Ok(hosts.collect::<Result<_, _>>()?)
+    }
+
+    /// Every host in that order, as a list that is read from the store while it is written out.
+    pub fn all_hosts(&self) -> impl Serialize {
+        AllHosts(&self.db)
+    }
+}
+
+struct AllHosts<'a>(&'a Connection);
+
+impl Serialize for AllHosts<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let unreadable = |error| S::Error::custom(Error::from(error));
+        let mut select = select_hosts(self.0).map_err(unreadable)?;
+        let mut list = serializer.serialize_seq(None)?;
+        for host in select.query_map([i64::MAX], HostTally::from_row).map_err(unreadable)? {
+            list.serialize_element(&host.map_err(unreadable)?)?;
+        }
+        list.end()
+    }
+}
+
+impl HostTally {
+    fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self { host: row.get("host")?, tally: Tally::from_row(row)? })
     }
 }
 
@@ -137,7 +179,7 @@ impl Tally {
     }
 }
 
-pub(crate) fn status(db: &Connection, hosts: u32) -> rusqlite::Result<Status> {
+pub(crate) fn status(db: &Connection) -> rusqlite::Result<Status> {
     let (options, command): (Option<String>, _) =
         db.query_row("SELECT options, command FROM job", [], |row| row.try_into())?;
     let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
@@ -152,7 +194,6 @@ pub(crate) fn status(db: &Connection, hosts: u32) -> rusqlite::Result<Status> {
         in_flight,
         fell_back,
         set_aside: set_aside(db)?,
-        hosts: by_host(db, hosts)?,
     })
 }
 
@@ -201,13 +242,9 @@ fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
     causes.collect()
 }
 
-fn by_host(db: &Connection, limit: u32) -> rusqlite::Result<Vec<HostTally>> {
-    let mut select = db.prepare(&format!(
+fn select_hosts(db: &Connection) -> rusqlite::Result<Statement<'_>> {
+    db.prepare(&format!(
         "SELECT {TALLY}, host FROM requests JOIN lanes ON lanes.id = lane GROUP BY host
          ORDER BY sum(state != 'done') DESC, sum(credits) DESC, sum(bytes) DESC, host LIMIT ?"
-    ))?;
-    let host = |row: &rusqlite::Row<'_>| {
-        Ok(HostTally { host: row.get("host")?, tally: Tally::from_row(row)? })
-    };
-    select.query_map([limit], host)?.collect()
+    ))
 }

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::{Encoding, UTF_8};
+use file_format::FileFormat;
 use retrywise::HeaderMap;
 use retrywise::http::header::CONTENT_TYPE;
 use rmcp::model::{ContentBlock, ResourceContents};
@@ -48,12 +49,15 @@ pub(super) fn cut(text: &str, max_chars: usize) -> (&str, Option<ContentBlock>) 
 }
 
 fn binary_type(body: &[u8]) -> Option<&'static str> {
-    Some(match body {
-        [0x89, b'P', b'N', b'G', ..] => "image/png",
-        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
+    // Many other formats have a signature that text can start with.
+    Some(match FileFormat::from_bytes(body) {
+        FileFormat::PortableNetworkGraphics | FileFormat::AnimatedPortableNetworkGraphics => {
+            "image/png"
+        }
+        FileFormat::JointPhotographicExpertsGroup => "image/jpeg",
+        FileFormat::GraphicsInterchangeFormat => "image/gif",
+        FileFormat::Webp => "image/webp",
+        FileFormat::PortableDocumentFormat => "application/pdf",
         _ if Encoding::for_bom(body).is_some() => return None,
         _ if body.iter().take(SNIFFED_BYTES).any(|&byte| byte == 0) => "application/octet-stream",
         _ => return None,

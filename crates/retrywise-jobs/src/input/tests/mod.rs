@@ -1,3 +1,4 @@
+mod limits;
 mod properties;
 mod text;
 mod workbooks;

@@ -16,7 +16,7 @@ enum Charset {
     Windows1252,
 }
 
-/// A way to save text: the encoding, whether it has a BOM, and the line end.
+/// A way to save text: the encoding, whether UTF-8 has a BOM, and the line end.
 fn saving() -> impl Strategy<Value = (Charset, bool, &'static str)> {
     let charsets = [Charset::Utf8, Charset::Utf16Le, Charset::Utf16Be, Charset::Windows1252];
     (select(charsets.to_vec()), any::<bool>(), select(vec!["\n", "\r\n", "\r"]))
@@ -24,6 +24,7 @@ fn saving() -> impl Strategy<Value = (Charset, bool, &'static str)> {
 
 fn save(text: &str, (charset, bom, line_end): (Charset, bool, &str)) -> Vec<u8> {
     let text = text.replace('\n', line_end);
+    let bom = bom || matches!(charset, Charset::Utf16Le | Charset::Utf16Be);
     let marked = if bom { format!("\u{feff}{text}") } else { text.clone() };
     match charset {
         Charset::Utf8 => marked.into_bytes(),
@@ -115,6 +116,56 @@ proptest! {
         let options = Options { max_line_bytes, url_column, id_column: None };
         if let Ok((lines, _)) = try_read("a.csv", &pieces.concat(), &options) {
             prop_assert!(lines.is_sorted_by(|a, b| a.number < b.number));
+        }
+    }
+
+    #[test]
+    fn any_json_member_gives_one_line_and_the_same_url(
+        name in select(vec!["id", "ids", "method", "params", "headers", "body", "body_base64", "job_defaults"]),
+        value in vec(r#"[\[\]{}:,]|"(provider|params|a|é|\\n|\\ud800)"|null|1e999|-0"#, 0..12),
+    ) {
+        let read = lines("-", format!(r#"{{"url":"https://a.test/","{name}":{}}}"#, value.concat()));
+        prop_assert_eq!(read.len(), 1);
+        prop_assert!(read[0].entry.iter().all(|entry| entry.url == "https://a.test/"));
+    }
+
+    #[test]
+    fn a_cell_in_any_linked_range_gets_the_target_of_one_that_covers_it(
+        ranges in vec((1..9u32, 0..4u32, 0..3usize, 0..3usize), 1..6),
+    ) {
+        let ranges: Vec<_> = (ranges.into_iter())
+            .map(|(top, height, a, b)| (top..=top + height, a.min(b)..=a.max(b)))
+            .collect();
+        let letter = |column: &usize| ["A", "B", "C"][*column];
+        let names = ranges.iter().map(|(rows, columns)| {
+            let (left, right) = (letter(columns.start()), letter(columns.end()));
+            format!("{left}{}:{right}{}", rows.start(), rows.end())
+        });
+        let bytes = limits::linked_sheet(12, &names.collect::<Vec<_>>());
+        let options = Options { url_column: Some("B".into()), ..Options::default() };
+        let (read, _) = try_read("-", &bytes, &options).unwrap();
+        prop_assert_eq!(read.len(), 12);
+        for line in read {
+            let row = line.number as u32;
+            let covering = (0..).zip(&ranges).filter(|(_, it)| it.0.contains(&row) && it.1.contains(&1));
+            let targets: Vec<_> = covering.map(|(at, _)| format!("https://a.test/{at}")).collect();
+            prop_assert!(line.entry.map_or(targets.is_empty(), |it| targets.contains(&it.url)));
+        }
+    }
+
+    #[test]
+    fn any_sheet_gives_lines_or_an_error(
+        pieces in vec(select(vec![
+            "<row>", "<row r=\"4294967295\">", "<row r=\"0\">", "</row>", "<c>", "<c t=\"s\">", "</c>",
+            "<c r=\"XFD1\" t=\"str\">", "<c r=\"ZZZZZZZZ99999999999\">", "<c s=\"9\" t=\"d\">",
+            "<v>0</v>", "<v>7</v>", "<v>https://a.test/</v>", "<is><t>&#x0;</t></is>", "<", "&",
+            "<f t=\"shared\" si=\"0\" ref=\"B2:A1\">A1</f>", "<f t=\"shared\" si=\"0\"/>",
+        ]), 0..20),
+    ) {
+        let bytes = limits::archive(&pieces.concat(), "", "<si><t>https://a.test/</t></si>", "");
+        if let Ok((lines, _)) = try_read("-", &bytes, &Options::default()) {
+            let mut entries = lines.into_iter().filter_map(|line| line.entry.ok());
+            prop_assert!(entries.all(|entry| entry.url == "https://a.test/"));
         }
     }
 

@@ -166,6 +166,50 @@ fn pictures_are_not_preferred_to_sites_that_lack_a_scheme() {
 }
 
 #[test]
+fn a_crawlers_export_gives_the_pages_that_it_crawled() {
+    let row = "https://a.test/p,https://a.test/1,https://a.test/2";
+    for header in [
+        "Address,Canonical Link Element 1,Redirect URL",
+        "Address,\"rel=\"\"next\"\" 1\",URL Encoded Address",
+        "Page URL,Canonical URL,Final URL",
+    ] {
+        assert_reads("a.csv", format!("{header}\n{row}"), &["2 https://a.test/p"]);
+    }
+    let shops = "Address,Website\n1 High Street,https://a.test/\n";
+    assert_reads("a.csv", shops, &["2 https://a.test/"]);
+    assert!(
+        error("a.csv", format!("Website,Product URL,Final URL\n{row}")).contains("--url-column")
+    );
+}
+
+#[test]
+fn figures_after_every_url_are_left_out() {
+    for labels in ["12:1 340:1", "7:0.5", "qid:3 1:1e-3", "200  0.31", "2026-05-01 12:30:00"] {
+        let text = format!("https://a.test/?x=1 {labels}\nhttps://a.test/b {labels}\n");
+        assert_reads("-", &text, &["1 https://a.test/?x=1", "2 https://a.test/b"]);
+        assert!(notes("-", &text)[0].starts_with("left out what follows"));
+    }
+}
+
+#[test]
+fn words_after_a_url_are_kept_with_a_warning_until_a_column_is_named() {
+    let text = "https://a.test/New York\nhttps://a.test/?q=phone 12\n";
+    let (whole, notes) = try_read("-", text.as_bytes(), &Options::default()).unwrap();
+    assert_eq!(summary(&whole), ["1 https://a.test/New York", "2 https://a.test/?q=phone 12"]);
+    let warnings: Vec<_> = notes.iter().filter(|note| note.is_warning()).collect();
+    assert_eq!(warnings, [&Note::SpacesKept { count: 2, first_line: 1 }]);
+    let (split, _) = try_read("-", text.as_bytes(), &with_columns("1", None)).unwrap();
+    assert_eq!(summary(&split), ["1 https://a.test/New", "2 https://a.test/?q=phone"]);
+}
+
+#[test]
+fn a_table_that_starts_like_another_format_is_still_a_table() {
+    for id in ["P1", "MZ-250", "BZh", "ID3"] {
+        assert_reads("-", format!("{id}\thttps://a.test/\n"), &["1 https://a.test/"]);
+    }
+}
+
+#[test]
 fn json_lines_carry_whole_requests() {
     let read = lines(
         "-",
@@ -243,15 +287,20 @@ fn an_endless_input_is_streamed_until_the_caller_stops() {
 
 #[test]
 fn unusable_input_names_the_fix() {
-    let cases: [(&[u8], &str); 10] = [
+    let cases: [(&[u8], &str); 15] = [
         (b"", "no URLs"),
         (b"\xEF\xBB\xBF\n# nothing\n", "no URLs"),
         (b"id,url\n", "no URLs"),
         (b"name,price\nHat,3\n", "--url-column"),
-        (b"\xD0\xCF\x11\xE0\xA1\xB1", ".xlsx"),
-        (b"%PDF-1.7", "PDF"),
+        (b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1", ".xlsx"),
+        (b"%PDF-1.7", ".pdf"),
         (b"\x1F\x8B\x08", "unpack"),
-        (b"\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\0\x01", "binary"),
+        (b"\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\0\x01", ".png"),
+        (b"\x02\x03\x04\x05\x06", "binary"),
+        (b"h\0t\0t\0p\0:\0/\0/\0a\0", "UTF-8"),
+        (b"PAR1\x15\x04\x15\nhttps://a.test/\n", "Parquet"),
+        (b"<urlset><url><loc>https://a.test/</loc></url></urlset>", "sitemap"),
+        (b"\n<urlset>\n<url><loc>\nhttps://a.test/\n</loc></url>\n</urlset>", "sitemap"),
         (b"PK\x03\x04 cut short", "save it again"),
         (b"[\n{\"url\": \"https://a.test/\"}\n]", "jq"),
     ];
