@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::admission::Patience;
 use crate::call::{Call, Options};
 use crate::policy::Rules;
-use crate::types::{Failure, Reason, Signal, Time};
+use crate::types::{Failure, Hold, Reason, Signal, Time};
 
 const DEFAULT_PASSES: u32 = 6;
 const FIRST_PASS_WAIT: Duration = Duration::from_secs(2);
@@ -86,8 +86,15 @@ impl Batch {
     /// Makes a new call one of this run's. Its first try then waits for as long as it takes.
     pub fn enrol(&self, mut call: Call, progress: Progress) -> Call {
         let (patience, repeats) = (Some(self.patience), progress.reached);
-        call.options = Options { patience, repeats, requeues: true, ..call.options };
+        call.options =
+            Options { patience, repeats, requeues: true, keeps_late: true, ..call.options };
         call
+    }
+
+    /// How many of a host's `pending` requests go as probes before the run gives up on it with
+    /// this hold. The `probes` that it has had count towards them.
+    pub fn samples(hold: &Hold, pending: u64, probes: u64) -> u64 {
+        hold.sample.map_or(0, |one_in| (pending / u64::from(one_in)).saturating_sub(probes))
     }
 
     /// Says what becomes of a request whose call has ended for this reason.

@@ -39,6 +39,10 @@ impl From<Action> for Step {
 pub struct Attempt {
     /// How long it may take.
     pub timeout: Duration,
+    /// It is late after this long, but may be paid for, and so is still listened to.
+    pub late_after: Option<Duration>,
+    /// It should not go over a connection that is open already.
+    pub new_connection: bool,
 }
 
 /// One page under the policy. A driver does as it says, most easily through an `Engine`:
@@ -113,7 +117,15 @@ impl Fetch {
     /// Says what to do now. Only [`Action::Send`] takes anything from the records.
     pub fn next(&mut self, records: Records<'_>, turn: Turn, now: Time) -> Action {
         match self.call.next(records, turn, now) {
-            Step::Send { timeout } => Action::Send(Attempt { timeout }),
+            Step::Send { timeout } => Action::Send(Attempt {
+                timeout,
+                late_after: Some(self.call.tuning().timeout).filter(|&usual| usual < timeout),
+                new_connection: self
+                    .call
+                    .tries()
+                    .last()
+                    .is_some_and(|last| last.verdict.retires_connection()),
+            }),
             Step::Wait(hold) => Action::Wait(hold),
             Step::Stop(reason) => Action::Stop(reason),
         }

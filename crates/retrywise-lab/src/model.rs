@@ -1,5 +1,6 @@
 //! What one try meets in a scenario: a pure function, with no clock and no generator state.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -8,6 +9,7 @@ use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST};
 use crate::{Problem, Scenario};
 
 pub(crate) const BRIEF_OUTAGE: Duration = Duration::from_secs(5);
+const RESTART: Range<Duration> = Duration::from_secs(2)..Duration::from_secs(14);
 const BUSY_SECONDS_A_MINUTE: u64 = 5;
 const SLOW_PAGE_FACTOR: u32 = 30;
 const DEAD_HOST_FACTOR: u32 = 3;
@@ -129,12 +131,13 @@ impl Model {
 
     /// The failures that are not left to chance.
     fn failure(&self, target: Target<'_>, elapsed: Duration) -> Option<Answer> {
-        use Scenario::{BlockedHost, BriefOutage, BusyHost, DeadHost, Mixed, Outage};
+        use Scenario::{BlockedHost, BriefOutage, BusyHost, DeadHost, Mixed, Outage, Restart};
 
         let fail = |problem| Answer::free(problem, self.latency);
         match (self.scenario, target.host) {
             (Outage, _) => Some(fail(Problem::AT_CAPACITY)),
             (BriefOutage, _) if elapsed < BRIEF_OUTAGE => Some(fail(Problem::AT_CAPACITY)),
+            (Restart, _) if RESTART.contains(&elapsed) => Some(fail(Problem::AT_CAPACITY)),
             (DeadHost | Mixed, DEAD_HOST) => {
                 let latency = self.latency.saturating_mul(DEAD_HOST_FACTOR);
                 Some(Answer::free(Problem::TIMED_OUT, latency))

@@ -26,6 +26,8 @@ pub enum Scenario {
     Outage,
     /// The API is down, then recovers.
     BriefOutage,
+    /// The API works, goes down, and comes back.
+    Restart,
     /// The plan has very few slots.
     SmallPlan,
     /// The credits run out.
@@ -46,6 +48,7 @@ impl Scenario {
             Self::SlowPages,
             Self::Outage,
             Self::BriefOutage,
+            Self::Restart,
             Self::SmallPlan,
             Self::OutOfCredit,
             Self::Mixed,
@@ -63,6 +66,7 @@ impl Scenario {
             Self::SlowPages => "slow-pages",
             Self::Outage => "outage",
             Self::BriefOutage => "brief-outage",
+            Self::Restart => "restart",
             Self::SmallPlan => "small-plan",
             Self::OutOfCredit => "out-of-credit",
             Self::Mixed => "mixed",
@@ -80,6 +84,7 @@ impl Scenario {
             Self::SlowPages => "10% of pages take 30 times as long",
             Self::Outage => "Every try fails with 503",
             Self::BriefOutage => "Every try fails with 503 for the first 5 s",
+            Self::Restart => "Every try fails with 503 for 12 s, after 2 s of pages",
             Self::SmallPlan => "The plan has 2 slots; tries beyond them get 429",
             Self::OutOfCredit => "After 50 credits, every try gets 402",
             Self::Mixed => "A dead host, a busy host, slow pages, flaky tries and a few 404s",

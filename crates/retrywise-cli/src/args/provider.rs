@@ -51,7 +51,6 @@ impl ProviderArgs {
              add that, or leave --price-per-gb out"
         );
         self.require_key()?;
-        warn_of_short_timeout(&Rules::new(provider, &policy)?);
 
         let mut client = Client::builder(provider).policy(policy);
         if let Some(url) = &self.base_url {

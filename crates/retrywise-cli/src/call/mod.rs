@@ -13,7 +13,9 @@ use retrywise_core::Rules;
 
 use self::destination::Destination;
 use self::json::Record;
-use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy};
+use crate::args::{
+    PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy, warn_of_short_timeout,
+};
 use crate::console;
 use crate::exit::{Exit, OrExit, Result};
 use crate::interrupt::Interrupts;
@@ -54,6 +56,7 @@ impl CallArgs {
         let policy = self.policy.read()?;
         let rules = Rules::new(self.provider.provider, &policy)?;
         let mut client = self.provider.client(policy)?;
+        warn_of_short_timeout(&rules);
         if !self.quiet {
             client = client.on_retry(narrate::retry);
         }

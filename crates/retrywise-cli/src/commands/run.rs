@@ -80,9 +80,11 @@ impl Run {
         }
         let rules = Rules::new(self.provider.provider, &policy)?;
         let plan = self.plan(&rules)?;
+        if !rules.keeps_late() {
+            warn_of_short_timeout(&rules);
+        }
         let Some(out) = self.out.as_ref().filter(|_| !self.dry_run) else {
             let loaded = Job::dry_run(self.out.as_deref(), &plan, &rules).map_err(job::failure)?;
-            warn_of_short_timeout(&rules);
             return summary::dry_run(&loaded, &rules, self.json);
         };
 

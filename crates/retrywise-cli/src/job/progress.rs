@@ -27,6 +27,7 @@ pub(super) struct Display {
     last_logged: Cell<Instant>,
     was_waiting: Cell<bool>,
     retries: Cell<u32>,
+    late: Cell<u32>,
 }
 
 impl Display {
@@ -45,6 +46,7 @@ impl Display {
             last_logged: Cell::new(began),
             was_waiting: Cell::new(false),
             retries: Cell::new(0),
+            late: Cell::new(0),
         }
     }
 
@@ -59,6 +61,14 @@ impl Display {
                     self.say(format_args!("{host}: {}; retrying in {wait}", failed.verdict));
                 } else if earlier == RETRIES_TOLD {
                     self.say("Further retries are counted, not shown.");
+                }
+            }
+            Event::Late(host) => {
+                if self.late.replace(self.late.get().saturating_add(1)) == 0 {
+                    self.say(format_args!(
+                        "{host}: a try is late. It may be paid for, so it is listened to until \
+                         the API's own limit; --set keep_late=false would abandon it."
+                    ));
                 }
             }
             Event::Parked(host) => self.say(format_args!(
@@ -98,6 +108,9 @@ impl Display {
         let mut parts = vec![format!("{}/{} pages", show::number(tally.done), show::number(total))];
         if ended > tally.done {
             parts.push(format!("{} set aside", show::number(ended - tally.done)));
+        }
+        if self.late.get() > 0 {
+            parts.push(format!("{} late", show::number(self.late.get().into())));
         }
         parts.push(match self.provider.is_api() {
             true => show::credits(Cost::new(tally.credits, tally.credits_uncertain, 0)),

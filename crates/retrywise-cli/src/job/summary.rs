@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use retrywise::{Cost, Verdict};
+use retrywise::{Cost, Reason, Verdict};
 use retrywise_core::{Halt, Rules};
 use retrywise_jobs::{Finished, Job, Loaded, SetAside, State, Status, Stopped};
 
@@ -155,6 +155,9 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
     add(rest.iter().map(|cause| cause.count).sum(), "set aside for other causes".to_owned());
     add(total.invalid, State::Invalid.to_string());
     add(total.pending, State::Pending.to_string());
+    if status.set_aside.iter().any(|it| it.reason.as_deref() == Some(Reason::Budget.name())) {
+        lines.push("The retry budget cost pages; --set budget.enabled=false lifts it.".to_owned());
+    }
     lines.join("\n")
 }
 

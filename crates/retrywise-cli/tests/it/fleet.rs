@@ -46,7 +46,14 @@ fn four_shards_under_one_cap_never_pass_it_cause_no_429_and_buy_nothing_twice() 
 fn a_killed_run_gives_up_its_slots_and_its_tries_count_as_spent() {
     let Some(redis) = Redis::start() else { return };
     let (api, url) = (Server::script([Reply::hang(), Reply::hang(), Reply::ok("")]), redis.url());
-    let flags = ["--fleet", &url, "--concurrency=2", "--max-credits=5", "--timeout=2s"];
+    let flags = [
+        "--fleet",
+        &url,
+        "--concurrency=2",
+        "--max-credits=5",
+        "--timeout=2s",
+        "--set=keep_late=false",
+    ];
     let (killed, job) = (Job::of(2), Job::of(9));
     let running = killed.command(&api, &flags).start();
     wait_until(|| api.seen().len() == 2);

@@ -35,7 +35,8 @@ fn the_exit_code_says_how_the_run_ended() {
 #[test]
 fn a_dry_run_needs_no_key_and_leaves_no_trace() {
     let (job, api) = (Job::of(3), Server::start(page));
-    let mut command = job.command(&api, &["--dry-run", "--js-render", "--timeout", "5s"]);
+    let mut command =
+        job.command(&api, &["--dry-run", "--js-render", "--timeout=5s", "--set=keep_late=false"]);
     let ran = command.env_remove("ZENROWS_API_KEY").run().exits(0).says("abandons paid pages");
     assert!(ran.text().contains("would fetch 3 for 15 credits"), "{}", ran.text());
     assert!(api.seen().is_empty() && !job.path("job").exists());

@@ -1,85 +1,29 @@
-//! Parks a host or the provider that keeps failing, and probes it until it is back.
+//! Decides when a host or the provider has failed often enough to be parked.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Ask, Block, Patience, Permit, Probe};
-use crate::policy::BreakerTuning;
+use super::park::{Park, Sign};
+use super::{Ask, Block, Permit, is_default};
+use crate::policy::{BreakerTuning, Ratio};
 use crate::profile::HostKey;
 use crate::types::{Cause, Fault, Fix, Time, Verdict};
 
-/// The provider is parked after this many transient failures in a row,
+/// The provider is parked after this many failures in a row,
 const PROVIDER_STREAK: u32 = 20;
 /// if they are its own fault or span this many hosts.
 const PROVIDER_SPAN: usize = 5;
 /// With no API, a few dead hosts look like a dead network, and a try on one costs nothing. So the
 /// first probe comes within this time, however long hosts are parked.
 const NETWORK_MIN_PARK: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Park {
-    since: Time,
-    next_probe: Time,
-    /// When the last probe that failed was sent.
-    last_failed: Time,
-    probe: Option<Probe>,
-}
-
-impl Park {
-    fn new(tuning: &BreakerTuning, now: Time) -> Self {
-        Self {
-            since: now,
-            next_probe: now + tuning.min_park,
-            last_failed: Time::default(),
-            probe: None,
-        }
-    }
-
-    /// Passes if a probe may go now.
-    pub(super) fn check(
-        &self,
-        cause: Cause,
-        patience: Option<Patience>,
-        now: Time,
-    ) -> Result<(), Block> {
-        let end = patience.map_or(Time::NEVER, |patience| patience.end(self.since));
-        let given_up = self.last_failed >= end;
-        let due = if given_up { self.next_probe } else { self.next_probe.min(end) };
-        match Probe::awaited(self.probe, now) {
-            None if now >= due && !given_up => Ok(()),
-            awaited => {
-                Err(Block { given_up, ..Block::new(cause, self.since, awaited.unwrap_or(due)) })
-            }
-        }
-    }
-
-    pub(super) fn send_probe(&mut self, lease: u64, expires: Time) {
-        self.probe = Some(Probe { lease, until: expires });
-    }
-
-    /// Takes in a try's result, and returns whether the park is over. Only the probe decides.
-    fn settle(&mut self, sign: Sign, tuning: &BreakerTuning, permit: &Permit, now: Time) -> bool {
-        if self.probe.take_if(|probe| probe.lease == permit.lease).is_none() || sign == Sign::Void {
-            return false;
-        }
-        let gap = (now.since(self.since) / 8).clamp(tuning.min_park, tuning.max_park);
-        (self.next_probe, self.last_failed) = (now + gap, permit.sent);
-        sign == Sign::Up
-    }
-}
-
-/// What a try shows about the health of a host or of the provider.
-#[derive(Clone, Copy, PartialEq)]
-enum Sign {
-    Up,
-    Down,
-    /// It failed through someone else's fault.
-    Unclear,
-    /// It never got far enough to be a test.
-    Void,
-}
+/// A host's history is halved at this many answers, so that it follows a change.
+const HISTORY: u32 = 32;
+/// The run that parks a host is at most this many times that of a sound one.
+const MOST_TOLERANCE: u64 = 10;
+/// A host is known to be sound after this many answers, if no call has given up on it.
+const SOUND: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct HostBreaker {
@@ -89,81 +33,192 @@ pub(super) struct HostBreaker {
     /// When the last park ended. Tries sent before then are late, and decide nothing.
     reopened: Time,
     pub(super) park: Option<Box<Park>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    history: History,
+}
+
+/// How often a host usually fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct History {
+    answered: u32,
+    /// The failures that came between those answers.
+    failed: u32,
+    /// The failures since the last answer.
+    run: u32,
+    /// When the latest try that was answered was sent.
+    last_up: Time,
+    gave_a_page: bool,
+    /// When a call first ran out of retries with no park to explain it.
+    first_lost: Option<Time>,
+}
+
+impl History {
+    fn answer(&mut self, verdict: &Verdict, permit: &Permit) {
+        self.answered += 1;
+        // One long outage must not leave a host unparkable for long.
+        self.failed += std::mem::take(&mut self.run).min(HISTORY);
+        if self.answered >= HISTORY {
+            (self.answered, self.failed) = (self.answered / 2, self.failed / 2);
+        }
+        self.last_up = self.last_up.max(permit.sent);
+        self.gave_a_page |= verdict.fix == Fix::Success;
+    }
+
+    /// Whether the present run is too long to be chance: that of a sound host, times the tries
+    /// that this one usually takes for an answer.
+    fn is_unusual(&self, tuning: &BreakerTuning) -> bool {
+        let answered = u64::from(self.answered.max(1));
+        let tries = (answered + u64::from(self.failed)).min(MOST_TOLERANCE * answered);
+        let window = u64::from(tuning.window) * tries;
+        tuning.failure_rate.reached_by(u64::from(self.run) * answered, window)
+    }
+
+    fn is_sound(&self) -> bool {
+        let lost_one_before = self.first_lost.is_some_and(|lost| lost <= self.last_up);
+        self.gave_a_page && self.answered >= SOUND && !lost_one_before
+    }
 }
 
 impl HostBreaker {
-    pub(super) fn settle(
+    pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<Block> {
+        let park = self.park.as_ref()?;
+        let end = self.wait_ends(ask).filter(|_| !ask.failed_before(self.history.last_up));
+        Some(park.block(Cause::HostParked, end, ask, now))
+    }
+
+    /// A park is worth waiting out if the host has given a page, and may again by itself.
+    fn wait_ends(&self, ask: &Ask<'_>) -> Option<Time> {
+        let (park, wait) = (self.park.as_ref()?, ask.tuning.breaker.wait);
+        let may_recover = self.history.gave_a_page && park.symptom.is_transient;
+        (may_recover && !wait.is_zero()).then(|| park.since + wait)
+    }
+
+    pub(super) fn settle(&mut self, verdict: &Verdict, ask: &Ask<'_>, permit: &Permit, now: Time) {
+        let tuning = &ask.tuning.breaker;
+        let sign = match (verdict.fault, verdict.fix) {
+            _ if verdict.is_void() => Sign::Void,
+            (Fault::Nobody, _) => Sign::Up,
+            (Fault::Host, _) => Sign::Down,
+            // The host was never asked, and the request will not be made again.
+            (Fault::Request, Fix::Permanent) => Sign::Void,
+            _ => Sign::Unclear,
+        };
+        if sign == Sign::Up {
+            self.history.answer(verdict, permit);
+        }
+        // When the wait ends other URLs come, and those deserve a quick look again.
+        let restart = self.wait_ends(ask).filter(|&end| permit.sent >= end && !ask.requeues);
+        if let Some(park) = &mut self.park {
+            if park.settle((sign, verdict), tuning, restart.unwrap_or(park.since), permit, now) {
+                *self = Self { reopened: now, history: self.history, ..Self::default() };
+            }
+            return;
+        }
+        let is_the_urls_own = tuning.adaptive && ask.failed_before(self.history.last_up);
+        let failed = sign == Sign::Down && !is_the_urls_own;
+        if !(failed || sign == Sign::Up) || permit.sent < self.reopened {
+            return;
+        }
+        let window = u64::MAX >> (u64::BITS - tuning.window);
+        self.failures = (self.failures << 1 | u64::from(failed)) & window;
+        self.tries = (self.tries + 1).min(tuning.window);
+        self.history.run = self.history.run.saturating_add(failed.into());
+        let failures = self.failures.count_ones().into();
+        if failed
+            && self.tries == tuning.window
+            && tuning.failure_rate.reached_by(failures, tuning.window.into())
+            && (!tuning.adaptive || self.history.is_unusual(tuning))
+        {
+            self.park = Some(Park::new(verdict, tuning, permit, now));
+        }
+    }
+
+    /// Parks a sound host before a call gives up on it, if other calls are failing too. A few
+    /// callers would otherwise run out of retries before they had filled the window.
+    pub(super) fn park_early(
         &mut self,
         verdict: &Verdict,
-        tuning: &BreakerTuning,
+        ask: &Ask<'_>,
         permit: &Permit,
         now: Time,
     ) {
-        let sign = match verdict.fault {
-            _ if verdict.is_void() => Sign::Void,
-            Fault::Nobody => Sign::Up,
-            Fault::Host => Sign::Down,
-            _ => Sign::Unclear,
-        };
-        if let Some(park) = &mut self.park {
-            if park.settle(sign, tuning, permit, now) {
-                *self = Self { reopened: now, ..Self::default() };
-            }
-        } else if matches!(sign, Sign::Up | Sign::Down) && permit.sent >= self.reopened {
-            let window = u64::MAX >> (u64::BITS - tuning.window);
-            self.failures = (self.failures << 1 | u64::from(sign == Sign::Down)) & window;
-            self.tries = (self.tries + 1).min(tuning.window);
-            let failed = self.failures.count_ones().into();
-            let full = self.tries == tuning.window && sign == Sign::Down;
-            if full && tuning.failure_rate.reached_by(failed, tuning.window.into()) {
-                self.park = Some(Park::new(tuning, now).into());
-            }
+        let (tuning, history) = (&ask.tuning.breaker, &mut self.history);
+        if self.park.is_some() || !tuning.adaptive || verdict.fault != Fault::Host {
+            return;
+        }
+        let others_fail_too = history.run > ask.tries + 1 && !ask.failed_before(history.last_up);
+        if others_fail_too && history.is_sound() {
+            (self.park, history.first_lost) = (Some(Park::new(verdict, tuning, permit, now)), None);
+        } else {
+            history.first_lost.get_or_insert(now);
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct ProviderBreaker {
-    /// Transient failures in a row.
+    /// Failures in a row.
     streak: u32,
     /// How many of the latest of them are the provider's own fault.
     own_streak: u32,
     hosts: SmallVec<[HostKey; PROVIDER_SPAN]>,
     reopened: Time,
     pub(super) park: Option<Box<Park>>,
+    /// When the latest try that it served was sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) last_up: Time,
 }
 
 impl ProviderBreaker {
+    pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<Block> {
+        let park = self.park.as_ref()?;
+        let end = if ask.tuning.breaker.wait.is_zero() {
+            None
+        } else if self.own_streak >= PROVIDER_STREAK {
+            Some(Time::NEVER)
+        } else {
+            // A stretch of dead hosts looks the same, and must not cost each call its time limit.
+            (!ask.failed_before(self.last_up)).then(|| park.since + ask.tuning.longest_park_wait())
+        };
+        Some(park.block(Cause::ProviderParked, end, ask, now))
+    }
+
     pub(super) fn settle(&mut self, verdict: &Verdict, ask: &Ask<'_>, permit: &Permit, now: Time) {
-        let (host, mut tuning) = (ask.terms.host, ask.overall.breaker);
+        let mut tuning =
+            BreakerTuning { gap: Ratio::EIGHTH, block_park: None, ..ask.overall.breaker };
         if !ask.through_api {
             tuning.min_park = tuning.min_park.min(NETWORK_MIN_PARK);
         }
-        let sign = match (verdict.fix, verdict.fault) {
+        let is_its_own = verdict.fault == Fault::Provider;
+        let sign = match verdict.fix {
             _ if verdict.is_void() => Sign::Void,
-            (Fix::Transient, _) => Sign::Down,
-            (Fix::Permanent, Fault::Provider) => Sign::Unclear,
+            Fix::Transient => Sign::Down,
+            Fix::Permanent if is_its_own => Sign::Down,
             _ => Sign::Up,
         };
+        if sign == Sign::Up {
+            self.last_up = self.last_up.max(permit.sent);
+        }
+        let is_the_urls_own = tuning.adaptive && ask.failed_before(self.last_up) && !is_its_own;
         if let Some(park) = &mut self.park {
-            if park.settle(sign, &tuning, permit, now) {
-                *self = Self { reopened: now, ..Self::default() };
+            if park.settle((sign, verdict), &tuning, park.since, permit, now) {
+                *self = Self { reopened: now, last_up: self.last_up, ..Self::default() };
             }
         } else if sign == Sign::Up {
             (self.streak, self.own_streak) = (0, 0);
             self.hosts.clear();
-        } else if sign == Sign::Down && permit.sent >= self.reopened {
+        } else if sign == Sign::Down && permit.sent >= self.reopened && !is_the_urls_own {
             self.streak = self.streak.saturating_add(1);
-            self.own_streak =
-                if verdict.fault == Fault::Provider { self.own_streak + 1 } else { 0 };
-            if self.hosts.len() < PROVIDER_SPAN && !self.hosts.contains(&host) {
-                self.hosts.push(host);
+            self.own_streak = if is_its_own { self.own_streak + 1 } else { 0 };
+            if self.hosts.len() < PROVIDER_SPAN && !self.hosts.contains(&ask.terms.host) {
+                self.hosts.push(ask.terms.host);
             }
             let widespread = self.streak >= PROVIDER_STREAK && self.hosts.len() == PROVIDER_SPAN;
-            // On such a guess only a bulk run gains, as it waits where other calls would fail.
-            let worth_a_guess = ask.through_api || ask.patience.is_some();
+            // With no API this is mostly a few dead sites, and only a run can pick a better probe.
+            let worth_a_guess = ask.through_api || ask.requeues;
             if widespread && worth_a_guess || self.own_streak >= PROVIDER_STREAK {
-                self.park = Some(Park::new(&tuning, now).into());
+                self.park = Some(Park::new(verdict, &tuning, permit, now));
             }
         }
     }

@@ -42,10 +42,20 @@ impl Budget {
         self.retries[at] = self.retries[at].saturating_add(1);
     }
 
+    /// Gives back a retry that was started at `sent`, if the window still remembers it.
+    pub(super) fn refund(&mut self, sent: Time, window: Duration, now: Time) {
+        self.roll(window, now);
+        let bucket = sent.periods(window / BUCKETS as u32);
+        if self.newest.saturating_sub(bucket) < BUCKETS as u64 {
+            self.retries[index(bucket)] = self.retries[index(bucket)].saturating_sub(1);
+        }
+    }
+
     /// Empties the buckets that have left the window, and returns the current one.
     fn roll(&mut self, window: Duration, now: Time) -> usize {
-        let index = |bucket: u64| (bucket % BUCKETS as u64) as usize;
-        let current = now.periods(window / BUCKETS as u32).max(self.newest);
+        let current = now.periods(window / BUCKETS as u32);
+        // A clock may be a little behind. Any more, and the buckets were counted in a shorter window.
+        let current = if self.newest == current + 1 { self.newest } else { current };
         for bucket in (self.newest..current).take(BUCKETS) {
             self.first_tries[index(bucket + 1)] = 0;
             self.retries[index(bucket + 1)] = 0;
@@ -53,4 +63,8 @@ impl Budget {
         self.newest = current;
         index(current)
     }
+}
+
+fn index(bucket: u64) -> usize {
+    (bucket % BUCKETS as u64) as usize
 }

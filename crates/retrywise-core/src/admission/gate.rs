@@ -6,7 +6,7 @@ use rand::Rng;
 
 use super::pause::Pause;
 use super::{Account, Block, Link, Patience, Records};
-use crate::policy::{Size, Tuning};
+use crate::policy::{BudgetTuning, Size, Tuning};
 use crate::profile::Terms;
 use crate::types::{Cause, Cost, Failure, Fault, Fix, Signal, Time, Turn, Verdict};
 
@@ -26,10 +26,30 @@ pub(crate) struct Ask<'a> {
     pub(crate) through_api: bool,
     /// It is a retry as far as the budget goes.
     pub(crate) needs_budget: bool,
-    /// It has waited out a backoff.
-    pub(crate) backed_off: bool,
+    /// It is a first try as far as the budget goes.
+    pub(crate) earns_budget: bool,
+    /// How long it may take.
+    pub(crate) timeout: Duration,
+    /// The call's earlier tries,
+    pub(crate) tries: u32,
+    /// how many of them probed the present park,
+    pub(crate) probes: u32,
+    /// and when the first failed.
+    pub(crate) failing_since: Option<Time>,
+    /// It passes this park, as a sample.
+    pub(crate) sample: Option<Cause>,
     pub(crate) patience: Option<Patience>,
+    /// Its caller has a queue of its own to put it back in.
+    pub(crate) requeues: bool,
     pub(crate) link: Link,
+}
+
+impl Ask<'_> {
+    /// Whether the call was failing already when a try that was answered left. If so its failures
+    /// speak of its URL, and not of an outage.
+    pub(super) fn failed_before(&self, last_up: Time) -> bool {
+        self.failing_since.is_some_and(|since| since < last_up)
+    }
 }
 
 /// Leave to send one try.
@@ -81,14 +101,57 @@ impl Records<'_> {
         ask.link.member != 0 && turn != Turn::Behind && !only_time_helps
     }
 
+    /// The parks that this try is under.
+    pub(crate) fn parks(
+        &mut self,
+        ask: &Ask<'_>,
+        now: Time,
+    ) -> impl Iterator<Item = Block> + use<> {
+        let host = self.host.breaker(ask.terms.tier);
+        [self.account.breaker.block(ask, now), host.block(ask, now)].into_iter().flatten()
+    }
+
+    /// Passes if nothing is parked, or if this try may go as a probe.
     pub(crate) fn check_parks(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
-        let parks = [
-            (&self.account.breaker.park, Cause::ProviderParked),
-            (&self.host.breaker(ask.terms.tier).park, Cause::HostParked),
-        ];
-        parks.into_iter().try_for_each(|(park, cause)| {
-            park.as_ref().map_or(Ok(()), |park| park.check(cause, ask.patience, now))
-        })
+        let holds = |park: &Block| now < park.until || park.given_up && ask.requeues;
+        self.parks(ask, now)
+            .find(|park| holds(park) && ask.sample != Some(park.cause))
+            .map_or(Ok(()), Err)
+    }
+
+    /// Counts a call that this park is about to refuse, and says whether it goes as a sample.
+    pub(crate) fn draw_sample(&mut self, block: &Block, tier: u8) -> bool {
+        let park = match block.cause {
+            Cause::ProviderParked => &mut self.account.breaker.park,
+            _ => &mut self.host.breaker(tier).park,
+        };
+        let one_in = block.park.and_then(|outlook| outlook.sample);
+        park.as_mut().zip(one_in).is_some_and(|(park, one_in)| park.draw_sample(one_in))
+    }
+
+    /// Lets the host's breaker know that a call is about to give up after this try.
+    pub(crate) fn park_early(
+        &mut self,
+        ask: &Ask<'_>,
+        permit: &Permit,
+        verdict: &Verdict,
+        now: Time,
+    ) {
+        self.host.breaker(ask.terms.tier).park_early(verdict, ask, permit, now);
+    }
+
+    /// A proxy that cannot reach a site is not to blame, once it has served another meanwhile.
+    pub(crate) fn attribute(&mut self, ask: &Ask<'_>, permit: &Permit, verdict: &mut Verdict) {
+        match verdict.failure {
+            Some(Failure::ProxyRefused(403 | 404 | 500..)) if !ask.through_api => {
+                let since = *self.host.unreachable_since.get_or_insert(permit.sent);
+                if self.account.breaker.last_up > since {
+                    verdict.fault = Fault::Host;
+                }
+            }
+            Some(_) => {}
+            None => self.host.unreachable_since = None,
+        }
     }
 
     fn check_pauses(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
@@ -156,7 +219,7 @@ impl Records<'_> {
         let Account { slots, leases, turns, .. } = &*self.account;
         let wait = |block: Block| Block { until: block.until.min(leases.next_expiry()), ..block };
         // A lone call that has done its own waiting owes the plan no further pause.
-        let stands_alone = leases.len() == 0 && (ask.backed_off || !ask.overall.pause);
+        let stands_alone = leases.len() == 0 && (ask.tries > 0 || !ask.overall.pause);
         if let Err(block) = slots.check(leases.len(), ask.overall, ask.patience, now)
             && (block.given_up || !stands_alone)
         {
@@ -172,7 +235,7 @@ impl Records<'_> {
 
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
         let Self { account, host } = self;
-        let expires = now + ask.tuning.timeout + LEASE_MARGIN;
+        let expires = now + ask.timeout + LEASE_MARGIN;
         let lease = account.leases.take(ask, ask.terms.price.most, expires, now);
         account.slots.taken(account.leases.len(), ask.overall, now);
         host.last_try = now;
@@ -183,14 +246,22 @@ impl Records<'_> {
         for pause in [&mut account.pause, &mut host.pause].into_iter().flatten() {
             pause.let_through(lease, now);
         }
-        let parks = [&mut account.breaker.park, &mut host.breaker(ask.terms.tier).park];
-        let probes =
-            parks.into_iter().flatten().map(|park| park.send_probe(lease, expires)).count();
-        Permit { lease, sent: now, is_probe: probes > 0 }
+        let mut is_probe = false;
+        for (park, cause) in [
+            (&mut account.breaker.park, Cause::ProviderParked),
+            (&mut host.breaker(ask.terms.tier).park, Cause::HostParked),
+        ] {
+            is_probe |= park.is_some();
+            // A sample goes beside the probes, and leaves their timetable alone.
+            if let Some(park) = park.as_mut().filter(|_| ask.sample != Some(cause)) {
+                park.send_probe(lease, expires);
+            }
+        }
+        Permit { lease, sent: now, is_probe }
     }
 
     /// Gives back what a try held, and learns from its verdict. `asked_wait` is its
-    /// `Retry-After` as the policy follows it. Settling again, or after expiry, does nothing.
+    /// `Retry-After` as the policy follows it. After its lease has expired, only that still counts.
     pub(crate) fn settle(
         &mut self,
         ask: &Ask<'_>,
@@ -200,12 +271,15 @@ impl Records<'_> {
         rng: &mut impl Rng,
         now: Time,
     ) {
-        if !self.release(ask, permit, verdict, now) {
-            return;
-        }
-        if !ask.needs_budget && !verdict.is_void() {
-            self.account.budget.first_try_ended(ask.overall.budget.window, now);
-            self.host.budget.first_try_ended(ask.overall.budget.window, now);
+        let BudgetTuning { window, refund, .. } = ask.overall.budget;
+        if self.release(ask, permit, verdict, now) {
+            for budget in [&mut self.account.budget, &mut self.host.budget] {
+                if ask.earns_budget && !verdict.is_void() {
+                    budget.first_try_ended(window, now);
+                } else if ask.needs_budget && refund && verdict.fix == Fix::Success {
+                    budget.refund(permit.sent, window, now);
+                }
+            }
         }
         if verdict.fix == Fix::Success {
             self.host.last_success = Some(now);
@@ -255,7 +329,7 @@ impl Records<'_> {
             account.breaker.settle(verdict, ask, permit, now);
         }
         if ask.tuning.breaker.enabled {
-            host.breaker(ask.terms.tier).settle(verdict, &ask.tuning.breaker, permit, now);
+            host.breaker(ask.terms.tier).settle(verdict, ask, permit, now);
         }
         if verdict.failure.is_some() {
             let pauses = [&mut account.pause, &mut host.pause];

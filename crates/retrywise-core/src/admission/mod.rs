@@ -10,6 +10,7 @@ mod gate;
 mod leases;
 mod ledger;
 mod member;
+mod park;
 mod patience;
 mod pause;
 mod slots;
@@ -27,6 +28,7 @@ pub(crate) use self::gate::{Ask, Permit, Refusal};
 use self::leases::Leases;
 pub use self::ledger::Ledger;
 pub use self::member::{Link, Member};
+pub(crate) use self::park::Outlook;
 pub use self::patience::Patience;
 use self::pause::Pause;
 use self::slots::Slots;
@@ -60,6 +62,9 @@ pub struct Host {
     breakers: SmallVec<[(u8, HostBreaker); 1]>,
     last_success: Option<Time>,
     last_try: Time,
+    /// When the first of the tries was sent that a proxy has refused since the host last answered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    unreachable_since: Option<Time>,
 }
 
 /// The two records that one call reads and changes. Hold them exclusively while it does.
@@ -158,11 +163,12 @@ pub(crate) struct Block {
     pub(crate) since: Time,
     /// Patience has run out, and a last try has failed.
     pub(crate) given_up: bool,
+    pub(crate) park: Option<Outlook>,
 }
 
 impl Block {
     fn new(cause: Cause, since: Time, until: Time) -> Self {
-        Self { cause, until, since, given_up: false }
+        Self { cause, until, since, given_up: false, park: None }
     }
 }
 
@@ -182,4 +188,9 @@ impl Probe {
     fn awaited(probe: Option<Self>, now: Time) -> Option<Time> {
         probe.filter(|it| now < it.until).map(|it| it.until.min(now + Self::POLL))
     }
+}
+
+/// Fields that came after the first stored format are left out while they say nothing.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

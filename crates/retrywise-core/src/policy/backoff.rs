@@ -55,6 +55,12 @@ impl Backoff {
         uniform(low, high, rng)
     }
 
+    /// The usual wait before retry `n`.
+    pub(crate) fn mean(&self, n: u32) -> Duration {
+        let (low, high) = self.range(n, n.checked_sub(1).map(|last| self.ceiling(last)));
+        low / 2 + high / 2
+    }
+
     /// Holds a wait between the floor and `max_wait`, which wins where they cross.
     pub(crate) fn bound(&self, wait: Duration) -> Duration {
         wait.max(self.floor).min(self.max_wait)

@@ -54,11 +54,12 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "pause" => pause, "whether one call's Retry-After holds back the others";
     PerHost "time_limit" => time_limit, "no retry starts later than this after the first try";
     PerHost "timeout" => timeout if lasts, "for one try";
+    PerHost "keep_late" => keep_late, "a bulk run listens past it, up to the API's own limit";
     PerHost "queue_timeout" => queue_timeout, "how long the first try may wait";
-    Overall "concurrency" => concurrency if some_slots,
+    Overall "concurrency" => concurrency if some_if_set,
         "the most tries at once; none follows the plan, or is 16";
-    PerHost "host_concurrency" => host_concurrency if some_slots, "the most at once for one host";
-    Overall "start_slots" => start_slots if some_slots, "tries at once before the first answer";
+    PerHost "host_concurrency" => host_concurrency if some_if_set, "the most at once for one host";
+    Overall "start_slots" => start_slots if some_if_set, "tries at once before the first answer";
     Overall "wait_for_plan" => wait_for_plan, "a concurrency 429 uses no retry, only the time limit";
     PerHost "metered" => metered, "failures cost money, so a bulk run's later pass needs the budget";
     Overall "max_credits" => max_credits, "the spend cap in credits";
@@ -69,11 +70,18 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "budget.reserve" => budget.reserve, "retries on top of that, for each host";
     Overall "budget.overall_reserve" => budget.overall_reserve, "and for all hosts together";
     Overall "budget.window" => budget.window if lasts, "how long tries are remembered";
+    Overall "budget.refund" => budget.refund, "a retry that brings a page is given back";
     PerHost "breaker.enabled" => breaker.enabled, "whether a failing host is parked";
     PerHost "breaker.failure_rate" => breaker.failure_rate if some_share, "the share that parks it";
     PerHost "breaker.window" => breaker.window if fits_a_window, "out of this many tries";
+    PerHost "breaker.adaptive" => breaker.adaptive, "a host that often fails needs a longer run";
+    PerHost "breaker.wait" => breaker.wait, "how long calls wait out a park; 0 fails fast";
+    PerHost "breaker.sample" => breaker.sample if some_if_set,
+        "one in this many refused calls goes as a probe";
+    PerHost "breaker.gap" => breaker.gap, "between probes, as a share of the time parked";
     PerHost "breaker.min_park" => breaker.min_park, "the shortest gap between probes";
     PerHost "breaker.max_park" => breaker.max_park, "the longest";
+    PerHost "breaker.block_park" => breaker.block_park, "the shortest after a block, such as a 403";
     Overall "limits.url" => limits.url, "the longest URL";
     Overall "limits.body" => limits.body, "the largest request body";
     Overall "limits.answer" => limits.answer, "the largest answer, after decompression";
@@ -100,8 +108,8 @@ fn some(count: u32) -> Result<u32, String> {
     require(count > 0, count, "at least 1")
 }
 
-fn some_slots(slots: Option<u32>) -> Result<Option<u32>, String> {
-    slots.map(some).transpose()
+fn some_if_set(count: Option<u32>) -> Result<Option<u32>, String> {
+    count.map(some).transpose()
 }
 
 fn some_share(ratio: Ratio) -> Result<Ratio, String> {

@@ -16,7 +16,9 @@ pub use self::backoff::{Backoff, Jitter};
 use self::keys::Reach;
 pub use self::rules::Rules;
 pub use self::tuning::Preset;
-pub(crate) use self::tuning::{BreakerTuning, Ratio, RetryAfter, Size, Statuses, Tuning};
+pub(crate) use self::tuning::{
+    BreakerTuning, BudgetTuning, Ratio, RetryAfter, Size, Statuses, Tuning,
+};
 use self::value::Value;
 use crate::profile::Provider;
 use crate::types::{Request, show_duration};

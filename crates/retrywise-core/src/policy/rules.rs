@@ -33,10 +33,7 @@ impl Rules {
             let applies = |setting: &&Setting| {
                 setting.host.as_ref().is_none_or(|domain| host.is_some_and(|it| within(it, domain)))
             };
-            resolve(
-                Tuning::of(preset, provider),
-                settings.iter().copied().filter(applies).collect(),
-            )
+            resolve(preset, provider, settings.iter().copied().filter(applies).collect())
         };
 
         let mut names: Vec<&str> = settings.iter().filter_map(|it| it.host.as_deref()).collect();
@@ -79,6 +76,12 @@ impl Rules {
     pub fn shortest_timeout(&self) -> Duration {
         let hosts = self.0.hosts.iter().map(|(_, tuning)| tuning.timeout);
         hosts.fold(self.overall().timeout, Duration::min)
+    }
+
+    /// Whether a bulk run listens to every try until the provider's own limit.
+    #[doc(hidden)]
+    pub fn keeps_late(&self) -> bool {
+        self.overall().keep_late && self.0.hosts.iter().all(|(_, tuning)| tuning.keep_late)
     }
 
     /// The spend cap in credits.
@@ -145,13 +148,26 @@ impl Rules {
 }
 
 /// Applies settings in order, then refuses values that are possible alone but not together.
-fn resolve(mut tuning: Tuning, settings: Vec<&Setting>) -> Result<Tuning, PolicyError> {
+fn resolve(
+    preset: Preset,
+    provider: Provider,
+    settings: Vec<&Setting>,
+) -> Result<Tuning, PolicyError> {
+    let mut tuning = Tuning::of(preset, provider);
     settings.iter().try_for_each(|setting| setting.apply(&mut tuning))?;
     let last = |key: &str| settings.iter().rfind(|setting| setting.key == key);
     let refuse =
         |key, problem| Err(PolicyError { line: last(key).and_then(|it| it.line), problem });
 
+    // A setting that the user chose must have its effect, whatever else the preset says.
+    let implies = |given, implied| last(given).is_some() && last(implied).is_none();
+    let shapes_a_budget = settings.iter().any(|setting| setting.key.starts_with("budget."));
+    if shapes_a_budget && preset == Preset::PayPerSuccess && last("budget.enabled").is_none() {
+        tuning.budget.enabled = true;
+    }
     let breaker = &mut tuning.breaker;
+    breaker.adaptive &= !implies("breaker.failure_rate", "breaker.adaptive");
+    breaker.block_park.take_if(|_| implies("breaker.min_park", "breaker.block_park"));
     if breaker.min_park > breaker.max_park {
         // A preset's value gives way to the one that the user chose.
         match (last("breaker.min_park"), last("breaker.max_park")) {

@@ -13,10 +13,12 @@ use crate::profile::Provider;
 pub enum Preset {
     /// For APIs that charge for successes: retries only what is known to be free.
     PayPerSuccess,
-    /// For a site or a per-GB proxy: retries whatever is safe to repeat, and parks hosts early.
+    /// For a site or a per-GB proxy: retries whatever is safe to repeat, within a budget.
     Standard,
-    /// `PayPerSuccess` with no budget, breaker or pause: each call stands alone.
+    /// `PayPerSuccess` with no breaker or pause: each call stands alone.
     Sdk,
+    /// `Standard` by the textbook: a hard budget, parks of minutes, and calls that fail fast.
+    Strict,
 }
 
 impl Preset {
@@ -39,9 +41,14 @@ pub(crate) struct Ratio(pub(crate) u32);
 
 impl Ratio {
     pub(crate) const WHOLE: u32 = 1_000_000;
+    pub(crate) const EIGHTH: Self = Self(Self::WHOLE / 8);
 
     const fn percent(percent: u32) -> Self {
         Self(percent * (Self::WHOLE / 100))
+    }
+
+    pub(crate) fn of(self, whole: Duration) -> Duration {
+        whole.saturating_mul(self.0) / Self::WHOLE
     }
 
     /// Whether `part` is at most this share of `whole`.
@@ -74,6 +81,7 @@ pub(crate) struct BudgetTuning {
     pub(crate) reserve: u32,
     pub(crate) overall_reserve: u32,
     pub(crate) window: Duration,
+    pub(crate) refund: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +91,19 @@ pub(crate) struct BreakerTuning {
     pub(crate) window: u32,
     pub(crate) min_park: Duration,
     pub(crate) max_park: Duration,
+    pub(crate) block_park: Option<Duration>,
+    pub(crate) gap: Ratio,
+    pub(crate) adaptive: bool,
+    pub(crate) wait: Duration,
+    pub(crate) sample: Option<u32>,
+}
+
+impl BreakerTuning {
+    /// It counts failures and nothing else, and refuses every call while it is open.
+    fn textbook(self) -> Self {
+        let (block_park, gap, wait) = (None, Ratio::EIGHTH, Duration::ZERO);
+        Self { block_park, gap, adaptive: false, wait, sample: None, ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -105,6 +126,7 @@ pub(crate) struct Tuning {
     pub(crate) pause: bool,
     pub(crate) time_limit: Option<Duration>,
     pub(crate) timeout: Duration,
+    pub(crate) keep_late: bool,
     pub(crate) queue_timeout: Option<Duration>,
     pub(crate) concurrency: Option<u32>,
     pub(crate) host_concurrency: Option<u32>,
@@ -125,45 +147,59 @@ const fn seconds(seconds: u64) -> Duration {
 
 impl Tuning {
     pub(crate) fn of(preset: Preset, provider: Provider) -> Self {
-        let base = Self::pay_per_success(provider.timeout());
+        let base = Self::pay_per_success(provider);
         match preset {
             Preset::PayPerSuccess => base,
+            Preset::Standard => base.standard(),
             Preset::Sdk => Self {
                 pause: false,
+                keep_late: false,
                 queue_timeout: None,
                 start_slots: None,
-                budget: BudgetTuning { enabled: false, ..base.budget },
-                breaker: BreakerTuning { enabled: false, ..base.breaker },
+                breaker: BreakerTuning { enabled: false, ..base.breaker.textbook() },
                 ..base
             },
-            Preset::Standard => Self {
-                retries: 3,
-                retry_methods: vec![
-                    Method::GET,
-                    Method::HEAD,
-                    Method::PUT,
-                    Method::DELETE,
-                    Method::OPTIONS,
-                    Method::TRACE,
-                ],
-                retry_uncertain: true,
-                backoff: Backoff::new(seconds(1), seconds(60), Jitter::Full),
-                retry_after: RetryAfter::Full,
-                time_limit: Some(seconds(180)),
-                start_slots: None,
-                metered: true,
-                breaker: BreakerTuning {
-                    failure_rate: Ratio::percent(80),
-                    min_park: seconds(120),
-                    max_park: seconds(300),
-                    ..base.breaker
-                },
-                ..base
-            },
+            Preset::Strict => {
+                let base = base.standard();
+                Self {
+                    keep_late: false,
+                    budget: BudgetTuning { refund: false, ..base.budget },
+                    breaker: BreakerTuning { min_park: seconds(120), ..base.breaker.textbook() },
+                    ..base
+                }
+            }
         }
     }
 
-    fn pay_per_success(timeout: Duration) -> Self {
+    /// No call waits longer than this for a park.
+    pub(crate) fn longest_park_wait(&self) -> Duration {
+        self.time_limit.unwrap_or(self.breaker.wait)
+    }
+
+    fn standard(self) -> Self {
+        use Method as M;
+        Self {
+            retries: 3,
+            retry_methods: vec![M::GET, M::HEAD, M::PUT, M::DELETE, M::OPTIONS, M::TRACE],
+            retry_uncertain: true,
+            backoff: Backoff::new(seconds(1), seconds(60), Jitter::Full),
+            retry_after: RetryAfter::Full,
+            time_limit: Some(seconds(180)),
+            start_slots: None,
+            metered: true,
+            budget: BudgetTuning { enabled: true, refund: true, ..self.budget },
+            breaker: BreakerTuning {
+                failure_rate: Ratio::percent(80),
+                max_park: seconds(300),
+                block_park: Some(seconds(120)),
+                gap: Ratio::percent(100),
+                ..self.breaker
+            },
+            ..self
+        }
+    }
+
+    fn pay_per_success(provider: Provider) -> Self {
         Self {
             retries: 2,
             retry_methods: vec![Method::GET, Method::POST, Method::PUT],
@@ -176,7 +212,8 @@ impl Tuning {
             retry_after: RetryAfter::Capped,
             pause: true,
             time_limit: Some(seconds(90)),
-            timeout,
+            timeout: provider.timeout(),
+            keep_late: provider.is_api(),
             queue_timeout: Some(seconds(600)),
             concurrency: None,
             host_concurrency: None,
@@ -187,11 +224,12 @@ impl Tuning {
             max_bytes: None,
             period: None,
             budget: BudgetTuning {
-                enabled: true,
+                enabled: false,
                 ratio: Ratio::percent(10),
                 reserve: 10,
                 overall_reserve: 50,
                 window: seconds(60),
+                refund: false,
             },
             breaker: BreakerTuning {
                 enabled: true,
@@ -199,6 +237,11 @@ impl Tuning {
                 window: 20,
                 min_park: seconds(1),
                 max_park: seconds(60),
+                block_park: None,
+                gap: Ratio::EIGHTH,
+                adaptive: true,
+                wait: seconds(60),
+                sample: Some(10),
             },
             limits: Limits {
                 url: Size(16 << 10),

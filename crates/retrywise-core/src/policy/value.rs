@@ -164,6 +164,6 @@ macro_rules! one_of {
     };
 }
 
-one_of!(pub Preset { "pay-per-success" => PayPerSuccess, "standard" => Standard, "sdk" => Sdk });
+one_of!(pub Preset { "pay-per-success" => PayPerSuccess, "standard" => Standard, "sdk" => Sdk, "strict" => Strict });
 one_of!(Jitter { "full" => Full, "equal" => Equal, "decorrelated" => Decorrelated, "none" => None });
 one_of!(RetryAfter { "capped" => Capped, "full" => Full, "ignore" => Ignore });

@@ -80,7 +80,8 @@ impl Reason {
             Self::MaybeCharged => Some("Send it again only if you accept that."),
             Self::Retries => Some("Try again later, or allow more retries."),
             Self::TimeLimit => Some("Try again later, or raise the time limit."),
-            Self::Budget | Self::Parked => Some("Try again later."),
+            Self::Budget => Some("Try again later, or lift it with budget.enabled = false."),
+            Self::Parked => Some("Try again later."),
             Self::SpendCap => Some("Raise the cap to go on."),
             Self::QueueTimeout => Some("Make fewer calls at once, or raise queue_timeout."),
         }

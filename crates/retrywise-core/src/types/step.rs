@@ -31,11 +31,14 @@ pub struct Hold {
     pub lasted: Duration,
     /// In a bulk run: patience has run out, and a last try has failed.
     pub given_up: bool,
+    /// One in this many of the requests that are given up on should go as a probe first.
+    pub(crate) sample: Option<u32>,
 }
 
 impl Hold {
     pub(crate) fn backoff(wait: Duration) -> Self {
-        Self { cause: Cause::Backoff, wait: Some(wait), lasted: Duration::ZERO, given_up: false }
+        let (cause, lasted) = (Cause::Backoff, Duration::ZERO);
+        Self { cause, wait: Some(wait), lasted, given_up: false, sample: None }
     }
 }
 

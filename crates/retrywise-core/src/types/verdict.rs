@@ -155,6 +155,13 @@ impl Verdict {
         }
     }
 
+    /// Whether the site turned this connection's address away. Many proxies pick the exit for
+    /// each connection, so the next try should not use it.
+    #[doc(hidden)]
+    pub fn retires_connection(&self) -> bool {
+        self.is_direct && self.failure.is_none() && matches!(self.status, Some(403 | 429 | 503))
+    }
+
     /// Whether the other side may have acted on the request.
     pub(crate) fn maybe_acted_on(&self) -> bool {
         self.redirected || self.failure.map_or(self.status != Some(429), Failure::maybe_sent)

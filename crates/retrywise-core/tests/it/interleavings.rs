@@ -114,11 +114,13 @@ proptest! {
     }
 
     #[test]
-    fn pay_per_success_resends_only_what_was_free(seed: u64) {
-        let mut world = World::new(Rig::zenrows("timeout=5; queue_timeout='none'"), seed);
+    fn pay_per_success_resends_only_what_was_free(seed: u64, waits_for_parks: bool) {
+        let wait = if waits_for_parks { 60 } else { 0 };
+        let policy = format!("timeout=5; queue_timeout='none'; breaker.wait={wait}");
+        let mut world = World::new(Rig::zenrows(&policy), seed);
         world.run(|_| {});
         for tries in world.tries() {
-            assert!(tries.len() <= 3);
+            assert!(tries.len() <= 3 || waits_for_parks);
             for resent in tries.iter().rev().skip(1) {
                 assert_eq!(resent.verdict.fix, Fix::Transient);
                 assert_eq!(resent.verdict.charge, Charge::No);
@@ -131,7 +133,7 @@ proptest! {
     fn the_budget_is_never_overdrawn(seed: u64, percent in 0..60usize, reserve in 0..5usize) {
         let budget =
             format!("budget={{ratio='{percent}%', overall_reserve={reserve}, window='1d'}}");
-        World::new(Rig::direct(&budget), seed).run(|world| {
+        World::new(Rig::direct(&format!("preset='strict'; {budget}")), seed).run(|world| {
             let first_tries = world.tries().filter(|tries| !tries.is_empty()).count();
             let sent = |it: &Caller| it.call.tries().len() + usize::from(it.call.is_in_flight());
             let retries: usize = world.callers.iter().map(|it| sent(it).saturating_sub(1)).sum();

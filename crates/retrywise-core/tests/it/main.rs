@@ -8,6 +8,8 @@ mod fleet;
 mod input;
 mod interleavings;
 mod layout;
+mod no_regret;
+mod parks;
 mod pause;
 mod policy;
 mod policy_bytes;

@@ -103,3 +103,13 @@ fn under_sdk_each_call_stands_alone() {
         assert_eq!(summary(&rig.run("a", &[status(503)])), (Reason::Retries, 3, 0, 0));
     }
 }
+
+#[test]
+fn a_try_that_outlasts_its_lease_still_pauses_its_host() {
+    let mut rig = Rig::zenrows("timeout=1");
+    let mut slow = rig.send("a");
+    rig.pass(secs(20));
+    assert_eq!(rig.usage().in_flight, 0);
+    let _ = rig.settle(&mut slow, &status(503).retry_after(5));
+    assert_eq!(rig.hold("a"), (Cause::HostPaused, Some(secs(5))));
+}

@@ -1,6 +1,6 @@
 //! Has the store claim requests ahead of the gate, and takes in its replies.
 
-use retrywise_core::{Fetch, Usage};
+use retrywise_core::{Batch, Fetch, Usage};
 use tokio::time::Instant;
 
 use super::host_queues::{HostQueue, Stage};
@@ -71,6 +71,11 @@ impl Scheduler<'_> {
                     self.start(task);
                 }
             }
+            Reply::Counted(queue, hold, pending) => {
+                self.queues.shift(queue, Some(Stage::Claiming), None, |queue| {
+                    queue.samples = Some(Batch::samples(&hold, pending, queue.probes));
+                });
+            }
             Reply::SetAside(state, count) => self.tally.end(state, count),
             Reply::Failed(error) => self.stop(Stopped::Disk(error)),
         }
@@ -87,6 +92,7 @@ impl Scheduler<'_> {
                 }
                 let (executor, progress) = (self.client.executor(), row.progress);
                 let call = self.batch.enrol(executor.rules().call(&request), progress);
+                let call = if claimed.claim.is_sample { call.into_sample() } else { call };
                 let ticket =
                     executor.enter(Fetch::new(call, request).with_fallback(self.fall_back));
                 self.start(

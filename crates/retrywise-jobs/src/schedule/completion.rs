@@ -13,7 +13,7 @@ use crate::store::{Mark, Op, Record};
 impl Scheduler<'_> {
     pub(super) fn take_back(&mut self, Returned { task, tried, answer, exit }: Returned) {
         // The counts must show the stage that it has come back in.
-        self.note_moves();
+        self.read_notices();
         if let Some(Try { verdict, .. }) = &tried {
             self.tally.tries += 1;
             self.tally.credits = self.tally.credits.saturating_add(verdict.cost.credits);

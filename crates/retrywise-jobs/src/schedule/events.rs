@@ -43,6 +43,8 @@ pub enum Event<'a> {
     Progress(Progress<'a>),
     /// A try for this host failed, and is to be retried.
     Retry(&'a str, &'a Try),
+    /// A try for this host has passed its timeout. It may be paid for, so it is still listened to.
+    Late(&'a str),
     /// This host, or with none the provider, has been parked.
     Parked(Option<&'a str>),
     /// Patience with this host, or with none the provider, has run out.

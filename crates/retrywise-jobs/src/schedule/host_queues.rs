@@ -92,6 +92,10 @@ pub(super) struct HostQueue {
     pub(super) host: Box<str>,
     pub(super) is_parked: bool,
     pub(super) is_given_up: bool,
+    /// The probes of its present park.
+    pub(super) probes: u64,
+    /// Set when patience runs out: how many more go as probes before the rest is set aside.
+    pub(super) samples: Option<u64>,
     /// It sends nothing more in this run, and its requests stay pending.
     pub(super) is_closed: bool,
     health: Health,
@@ -121,9 +125,22 @@ impl HostQueue {
             && !self.is_closed
             && self.drained.is_none()
             && self.counts.of(&[Stage::Crowded]) == 0
-            && !(self.is_parked && self.counts.has_a_probe_under_way());
+            && (self.has_samples() || !(self.is_parked && self.counts.has_a_probe_under_way()));
         let under_way = [Stage::Claiming, Stage::Ready, Stage::InFlight, Stage::Probing];
         has_work.then(|| (self.counts.of(&under_way), self.last_served, id))
+    }
+
+    fn has_samples(&self) -> bool {
+        self.samples.is_some_and(|left| left > 0)
+    }
+
+    /// Notes that one of its requests has reached this stage.
+    pub(super) fn moved(&mut self, to: Stage) {
+        match to {
+            Stage::InFlight => (self.is_parked, self.probes, self.samples) = (false, 0, None),
+            Stage::Probing => self.probes += 1,
+            _ => {}
+        }
     }
 
     pub(super) fn put_back(&mut self) {
@@ -191,7 +208,9 @@ impl HostQueues {
         self.shift(id, None, Some(Stage::Claiming), |queue| {
             queue.last_served = served;
             let is_probe = probes_provider || queue.is_parked;
-            Claim { queue: id, pass: queue.pass, is_probe, version: queue.version }
+            let is_sample = queue.has_samples();
+            queue.samples = queue.samples.map(|left| left.saturating_sub(1));
+            Claim { queue: id, pass: queue.pass, is_probe, is_sample, version: queue.version }
         })
     }
 

@@ -27,7 +27,7 @@ use tokio::time::{Instant, sleep_until};
 pub use self::events::{Event, Interrupt, Progress, Stopped, Waiting};
 use self::host_queues::{HostQueue, HostQueues, Sleep, Stage};
 use self::lookahead::Lookahead;
-use self::task::{Moved, Returned, Task};
+use self::task::{Notice, Returned, Task};
 use crate::row::Defaults;
 use crate::state::State;
 use crate::store::{Loaded, Mark, Op, Tally, Writer};
@@ -72,7 +72,7 @@ pub(crate) struct Scheduler<'a> {
     /// The tasks in the executor. They run on the scheduler's own task, so that it hears of an
     /// answer that stops the run before the freed slot is used.
     running: FuturesUnordered<LocalBoxFuture<'a, Returned>>,
-    moves: (mpsc::UnboundedSender<Moved>, mpsc::UnboundedReceiver<Moved>),
+    notices: (mpsc::UnboundedSender<Notice>, mpsc::UnboundedReceiver<Notice>),
     backing_off: BTreeMap<(Instant, i64), Box<Task>>,
     /// Since when requests have been ready, with none of this run's own in flight.
     held_up_since: Option<Instant>,
@@ -108,7 +108,7 @@ impl<'a> Scheduler<'a> {
             ops: Vec::new(),
             reclaiming: VecDeque::new(),
             running: FuturesUnordered::new(),
-            moves: mpsc::unbounded_channel(),
+            notices: mpsc::unbounded_channel(),
             backing_off: BTreeMap::new(),
             held_up_since: None,
             sleep: None,
@@ -140,7 +140,7 @@ impl<'a> Scheduler<'a> {
             let alarm = self.next_alarm().map_or(next_progress, |at| at.min(next_progress));
             tokio::select! {
                 Some(returned) = self.running.next() => self.take_back(returned),
-                Some(moved) = self.moves.1.recv() => self.note(&moved),
+                Some(notice) = self.notices.1.recv() => self.note(notice),
                 replies = writer.replies.recv() => match replies {
                     Some(replies) => replies.into_iter().for_each(|reply| self.take_reply(reply)),
                     None => break,
@@ -179,7 +179,8 @@ impl<'a> Scheduler<'a> {
     /// Hands a claimed task to the executor.
     fn start(&mut self, task: Box<Task>) {
         let cancellation = self.queues.cancellation(task.queue);
-        self.running.push(task.run(self.client, cancellation, self.moves.0.clone()).boxed_local());
+        self.running
+            .push(task.run(self.client, cancellation, self.notices.0.clone()).boxed_local());
     }
 
     /// Lets the tasks in the executor do what they can, and hears of all that they have done.
@@ -187,20 +188,27 @@ impl<'a> Scheduler<'a> {
         while let Some(Some(returned)) = self.running.next().now_or_never() {
             self.take_back(returned);
         }
-        self.note_moves();
+        self.read_notices();
     }
 
-    fn note_moves(&mut self) {
-        while let Ok(moved) = self.moves.1.try_recv() {
-            self.note(&moved);
+    fn read_notices(&mut self) {
+        while let Ok(notice) = self.notices.1.try_recv() {
+            self.note(notice);
         }
     }
 
-    fn note(&mut self, &Moved { queue, from, to }: &Moved) {
-        self.queues.shift(queue, Some(from), Some(to), |it| it.is_parked &= to != Stage::InFlight);
-        if to != Stage::Crowded {
-            self.lookahead.try_started();
-            self.held_up_since = None;
+    fn note(&mut self, notice: Notice) {
+        match notice {
+            Notice::Moved { queue, from, to } => {
+                self.queues.shift(queue, Some(from), Some(to), |queue| queue.moved(to));
+                if to != Stage::Crowded {
+                    self.lookahead.try_started();
+                    self.held_up_since = None;
+                }
+            }
+            Notice::Late { queue } => {
+                (self.on_event)(Event::Late(self.queues.get(queue).map_or("", |it| &it.host)));
+            }
         }
     }
 

@@ -20,11 +20,10 @@ pub(super) struct Task {
     pub(super) ticket: Ticket,
 }
 
-/// A task in the executor has moved on.
-pub(super) struct Moved {
-    pub(super) queue: i64,
-    pub(super) from: Stage,
-    pub(super) to: Stage,
+/// News of a task in the executor, with its queue.
+pub(super) enum Notice {
+    Moved { queue: i64, from: Stage, to: Stage },
+    Late { queue: i64 },
 }
 
 /// A task that has come back from the executor.
@@ -53,10 +52,10 @@ impl Task {
         mut self: Box<Self>,
         mut client: &Client,
         cancellation: CancellationToken,
-        moves: UnboundedSender<Moved>,
+        notices: UnboundedSender<Notice>,
     ) -> Returned {
         let (queue, stage, tried, hold) = (self.queue, self.stage, None, None);
-        let mut tracker = Tracker { client, cancellation, moves, queue, stage, tried, hold };
+        let mut tracker = Tracker { client, cancellation, notices, queue, stage, tried, hold };
         let fetched = self.ticket.run(&mut client, &mut tracker).await;
         self.stage = tracker.stage;
         let exit = fetched.reason.map(Exit::Ended).or(tracker.hold.map(Exit::Waiting));
@@ -68,7 +67,7 @@ impl Task {
 struct Tracker<'a> {
     client: &'a Client,
     cancellation: CancellationToken,
-    moves: UnboundedSender<Moved>,
+    notices: UnboundedSender<Notice>,
     queue: i64,
     stage: Stage,
     tried: Option<Try>,
@@ -79,7 +78,7 @@ impl Tracker<'_> {
     fn move_to(&mut self, to: Stage) {
         let from = std::mem::replace(&mut self.stage, to);
         if from != to {
-            let _ = self.moves.send(Moved { queue: self.queue, from, to });
+            let _ = self.notices.send(Notice::Moved { queue: self.queue, from, to });
         }
     }
 }
@@ -104,6 +103,10 @@ impl Observer for Tracker<'_> {
 
     fn sending(&mut self, fetch: &Fetch) {
         self.move_to(if fetch.call().is_probe() { Stage::Probing } else { Stage::InFlight });
+    }
+
+    fn late(&mut self) {
+        let _ = self.notices.send(Notice::Late { queue: self.queue });
     }
 
     fn tried(&mut self, fetch: &Fetch) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use retrywise_core::{Cause, Hold};
 
-use super::host_queues::Sleep;
+use super::host_queues::{Sleep, Stage};
 use super::{Closing, Event, Scheduler, Task, after};
 use crate::state::State;
 use crate::store::{Mark, Op};
@@ -40,7 +40,13 @@ impl Scheduler<'_> {
     pub(super) fn give_up(&mut self, task: &Task, hold: Hold) {
         let mark =
             Mark { state: State::Exhausted, reason: Some(hold.cause.reason()), verdict: None };
-        if hold.cause.is_about_the_host() {
+        let is_unsampled = self.queues.get(task.queue).is_some_and(|it| it.samples.is_none());
+        if hold.cause == Cause::HostParked && is_unsampled {
+            // Until the count is back, it stands in for a claim, so that no other is made.
+            self.queues.shift(task.queue, None, Some(Stage::Claiming), |it| it.is_parked = true);
+            self.put_back(task);
+            self.ops.push(Op::Count(task.queue, hold));
+        } else if hold.cause.is_about_the_host() {
             let first = self.queues.shift(task.queue, None, None, |queue| {
                 !std::mem::replace(&mut queue.is_given_up, true)
             });

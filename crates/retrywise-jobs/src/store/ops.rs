@@ -1,6 +1,6 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
-use retrywise_core::{Charge, Cost, Progress, Reason, Verdict};
+use retrywise_core::{Charge, Cost, Hold, Progress, Reason, Verdict};
 use rusqlite::{Connection, params};
 
 use super::now_millis;
@@ -21,6 +21,8 @@ pub(crate) enum Op {
     /// Gives up a claim that no try has used.
     Unclaim(i64, State),
     Record(Box<Record>),
+    /// Counts the pending requests of a queue that has this hold. Answered by [`Reply::Counted`].
+    Count(i64, Hold),
     /// Sets aside the pending requests of a queue, or of all. Answered by [`Reply::SetAside`].
     SetAside(Option<i64>, Mark),
     /// These requests' pages are durable.
@@ -33,6 +35,7 @@ pub(crate) enum Op {
 pub(crate) enum Reply {
     Claimed(Claimed),
     Reclaimed,
+    Counted(i64, Hold, u64),
     SetAside(State, u64),
     /// Nothing more may be sent, whatever later replies say.
     Failed(Error),
@@ -45,6 +48,8 @@ pub(crate) struct Claim {
     pub(crate) pass: u32,
     /// A probe is drawn at random from the least tried, whatever their pass.
     pub(crate) is_probe: bool,
+    /// It goes though patience with its host has run out.
+    pub(crate) is_sample: bool,
     /// The scheduler's own mark, to know a reply that is out of date.
     pub(crate) version: u32,
 }
@@ -95,6 +100,11 @@ impl Op {
             Self::Reclaim(id) => {
                 return put(db, *id, State::Claimed).map(|()| Some(Reply::Reclaimed));
             }
+            Self::Count(queue, hold) => {
+                let count = "SELECT count(*) FROM requests WHERE state = 'pending' AND lane = ?";
+                let pending = db.query_row(count, [queue], |row| row.get(0))?;
+                return Ok(Some(Reply::Counted(*queue, *hold, pending)));
+            }
             Self::SetAside(queue, mark) => {
                 return set_aside(db, *queue, mark).map(|it| Some(Reply::SetAside(mark.state, it)));
             }
@@ -115,6 +125,7 @@ impl Op {
                 Some(Reply::Claimed(Claimed { claim, row: None, next_pass: None }))
             }
             Self::Reclaim(_) => Some(Reply::Reclaimed),
+            Self::Count(queue, hold) => Some(Reply::Counted(queue, hold, 0)),
             _ => None,
         }
     }

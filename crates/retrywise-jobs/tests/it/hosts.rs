@@ -1,5 +1,8 @@
 //! One host's trouble is its own.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use retrywise::Provider;
 use retrywise_jobs::{Event, Interrupt, Stopped};
 use retrywise_testkit::{Reply, Server};
@@ -37,7 +40,7 @@ async fn a_host_that_hangs_does_not_stall_the_others() {
 #[tokio::test]
 async fn a_dead_host_gets_few_tries_and_a_last_probe_when_patience_ends() {
     let rig = Rig::new(&urls("dead", 300), |_| Reply::status(503))
-        .set(&[("breaker.min_park", "60s")])
+        .set(&[("breaker.min_park", "60s"), ("breaker.sample", "none")])
         .patience(ms(1500));
     let (mut told, mut waited_for) = (Vec::new(), None);
     let finished = rig
@@ -61,6 +64,26 @@ async fn a_dead_host_gets_few_tries_and_a_last_probe_when_patience_ends() {
     assert_eq!((total.exhausted, total.credits, total.tries), (300, 0, rig.sent() as u64));
     assert!(rig.sent() <= 20 + 16 + 1, "{}", rig.sent());
     assert!(rig.server.gaps().last() >= Some(&ms(750)));
+}
+
+#[tokio::test]
+async fn one_url_in_ten_is_tried_before_a_host_is_given_up() {
+    let rig = Rig::new(&urls("dead", 300), |_| Reply::status(422));
+    let rig = rig.set(&[("breaker.min_park", "60s"), ("concurrency", "1")]).patience(ms(100));
+    let total = rig.run().await.status.total;
+    // Twenty park it, and the last probe is one of the samples of the rest.
+    assert_eq!((rig.sent(), total.rejected, total.exhausted), (20 + 279 / 10, 47, 253));
+}
+
+#[tokio::test]
+async fn a_sample_that_brings_a_page_saves_the_rest() {
+    let answered = AtomicUsize::new(0);
+    let rig = Rig::new(&urls("shop", 300), move |seen| match answered.fetch_add(1, Relaxed) {
+        0..30 => Reply::status(422),
+        _ => page(seen),
+    });
+    let rig = rig.set(&[("breaker.min_park", "60s")]).patience(ms(100));
+    assert_eq!(rig.run().await.status.total.done, 270);
 }
 
 #[tokio::test]

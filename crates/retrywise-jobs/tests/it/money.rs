@@ -4,7 +4,7 @@ use retrywise_core::Halt;
 use retrywise_jobs::{Error, Job, Plan, State};
 use retrywise_testkit::Reply;
 
-use crate::support::{Rig, halt, page, urls};
+use crate::support::{Rig, halt, ms, page, urls};
 
 fn rendered(mut plan: Plan) -> Plan {
     plan.defaults.params.push(("js_render".into(), "true".into()));
@@ -99,4 +99,18 @@ async fn a_dry_run_counts_what_is_left_and_changes_nothing() {
     rig.write_input(&urls("shop", 6));
     assert_eq!(dry_run(rig.plan()).pending, 2);
     assert_eq!(rig.open(rig.plan()).unwrap().loaded().added, 2);
+}
+
+#[tokio::test]
+async fn a_page_that_outlasts_the_timeout_is_told_late_and_kept() {
+    for (keep_late, done, uncertain) in [("true", 3, 0), ("false", 0, 3)] {
+        let rig = Rig::new(&urls("slow", 3), |seen| page(seen).delay(ms(600)));
+        let (rig, mut late) = (rig.set(&[("timeout", "300ms"), ("keep_late", keep_late)]), 0);
+        let count_late = |event: retrywise_jobs::Event<'_>| {
+            late += u64::from(matches!(event, retrywise_jobs::Event::Late("slow.test")));
+            retrywise_jobs::Interrupt::None
+        };
+        let total = rig.watch(rig.plan(), count_late).await.status.total;
+        assert_eq!((total.done, total.uncertain, late, rig.sent()), (done, uncertain, done, 3));
+    }
 }

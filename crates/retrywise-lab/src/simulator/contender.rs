@@ -22,7 +22,7 @@ const BASELINES: [(&str, &str); 4] = [
     ("budget-alone", "jitter = 'full'\nbudget.enabled = true"),
 ];
 
-const PRESETS: [&str; 3] = ["sdk", "standard", "pay-per-success"];
+const PRESETS: [&str; 4] = ["sdk", "strict", "standard", "pay-per-success"];
 
 /// A policy, and the name of its row.
 #[derive(Clone, Debug)]

@@ -96,3 +96,12 @@ fn contention_is_within_five_percent_of_the_published_figures() {
         assert!((row.tries / tries - 1.0).abs() < 0.05, "{row:?}");
     }
 }
+
+#[test]
+fn the_default_presets_get_every_page_through_a_restart_and_a_plain_loop_does_not() {
+    let busy = Setup { pace: Duration::from_secs(1), ..small(Scenario::Restart) };
+    for run in all(busy) {
+        let loses_nothing = ["standard", "pay-per-success", "fixed-backoff"].contains(&run.policy);
+        assert_eq!(run.bill.pages == run.calls, loses_nothing, "{}", run.policy);
+    }
+}

@@ -1,7 +1,6 @@
 //! Sends a client's tries, and judges them.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
 use http::header::{HeaderValue, USER_AGENT};
 use retrywise_core::{Attempt, Outcome, Request};
@@ -18,7 +17,7 @@ impl Sender for &Client {
     type Answer = Answer;
 
     async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Answer>> {
-        Some(self.exchange(ticket, self.outgoing(ticket.fetch().request(), attempt.timeout)).await)
+        Some(self.exchange(ticket, self.outgoing(ticket.fetch().request(), attempt)).await)
     }
 }
 
@@ -41,6 +40,9 @@ impl Client {
         // One that could not be decoded has been paid for, so it goes with the failure.
         let whole = result.or_else(|broken| broken.undecoded.map(|it| *it).ok_or(broken.detail));
         let answer = whole.map(|mut answer| {
+            if verdict.retires_connection() {
+                answer.connection.retire();
+            }
             if !answer.status.is_success()
                 && let Cow::Owned(redacted) = endpoint.redact(&answer.body)
             {
@@ -51,7 +53,7 @@ impl Client {
         (verdict, answer)
     }
 
-    fn outgoing(&self, request: &Request, timeout: Duration) -> Outgoing {
+    fn outgoing(&self, request: &Request, attempt: Attempt) -> Outgoing {
         let mut wire = self.0.endpoint.wire(request);
         let through_api = self.0.endpoint.provider().is_api();
         // With custom headers, an API passes all of ours on to the target.
@@ -65,9 +67,9 @@ impl Client {
             url: wire.url,
             headers: wire.headers,
             body,
-            timeout,
+            timeout: attempt.timeout,
             compress,
-            new_connection: false,
+            new_connection: attempt.new_connection,
             spool: None,
         }
     }

@@ -45,6 +45,9 @@ pub trait Observer {
     /// A try is about to leave.
     fn sending(&mut self, _fetch: &Fetch) {}
 
+    /// The try in flight has passed its timeout, and is still listened to.
+    fn late(&mut self) {}
+
     /// A try has been settled.
     fn tried(&mut self, _fetch: &Fetch) {}
 }

@@ -1,5 +1,6 @@
 //! One fetch in the executor, and the loop that drives it.
 
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use retrywise_core::{Action, Fetch, Hold, Outcome, Reason, Try, Verdict};
@@ -56,7 +57,11 @@ impl Ticket {
             next = match action {
                 Action::Send(attempt) => {
                     observer.sending(&self.fetch);
-                    let Some((verdict, result)) = sender.send(self, attempt).await else { break };
+                    let sent = {
+                        let sending = pin!(sender.send(self, attempt));
+                        noting_lateness(sending, attempt.late_after, observer).await
+                    };
+                    let Some((verdict, result)) = sent else { break };
                     match result {
                         Ok(whole) => (fetched.answer, fetched.detail) = (Some(whole), None),
                         Err(words) => fetched.detail = Some(words),
@@ -122,6 +127,20 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         self.leave();
     }
+}
+
+async fn noting_lateness<F: Future>(
+    mut sending: Pin<&mut F>,
+    late_after: Option<Duration>,
+    observer: &mut impl Observer,
+) -> F::Output {
+    if let Some(limit) = late_after {
+        match tokio::time::timeout(limit, &mut sending).await {
+            Ok(sent) => return sent,
+            Err(_elapsed) => observer.late(),
+        }
+    }
+    sending.await
 }
 
 async fn unless<F: Future>(cancelled: Option<&CancellationToken>, work: F) -> Option<F::Output> {

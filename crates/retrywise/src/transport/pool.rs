@@ -88,7 +88,6 @@ impl Pooled {
     }
 
     /// Keeps the connection from being used again.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn retire(&self) {
         self.retired.store(true, Ordering::Relaxed);
     }

@@ -99,7 +99,7 @@ async fn the_spend_cap_is_met_exactly_under_concurrency() {
 #[tokio::test]
 async fn a_quiet_caller_retries_and_a_mass_failure_meets_the_budget() {
     let api = Server::script([Reply::status(503)]);
-    let client = zenrows(&api, quick().set("breaker.enabled", false).unwrap());
+    let client = zenrows(&api, policy(&[("breaker.enabled", "false"), ("budget.enabled", "true")]));
     assert_eq!(ending(&client.fetch(PAGE).await), (Reason::Retries, 3));
     let results = soon(join_all((1..100).map(|_| client.fetch(PAGE).send()))).await;
     assert!(results.iter().any(|result| ending(result).0 == Reason::Budget));

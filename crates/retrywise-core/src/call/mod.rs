@@ -1,16 +1,19 @@
 //! The step machine: one request, from its first try to its reason.
 
+mod park_wait;
+
 use std::time::Duration;
 
 use rand::Rng;
 use smallvec::SmallVec;
 
+use self::park_wait::ParkWait;
 use crate::admission::{Ask, Block, Link, Patience, Permit, Records, Refusal};
 use crate::policy::{RetryAfter, Rules, Tuning, uniform};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
-    Charge, Failure, Fault, Fix, Hold, Outcome, Reason, Report, Request, Signal, Step, Time, Try,
-    Turn, Verdict,
+    Cause, Charge, Failure, Fault, Fix, Hold, Outcome, Reason, Report, Request, Signal, Step, Time,
+    Try, Turn, Verdict,
 };
 
 /// One request under the policy. A driver does as it says:
@@ -33,7 +36,14 @@ pub struct Call {
     /// No try starts after this: first the queue timeout, then the time limit.
     deadline: Time,
     tries: SmallVec<[Try; 1]>,
+    /// The retries that count against its number.
+    retries_made: u32,
+    /// The next try uses neither a retry nor the budget.
+    is_owed_a_try: bool,
+    /// When its first try failed, unless a park has explained that since.
+    failing_since: Option<Time>,
     probed: bool,
+    park: ParkWait,
     retry_after: Option<Duration>,
 }
 
@@ -41,12 +51,14 @@ pub struct Call {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
     pub(crate) retries: u32,
-    /// The first try waits this long for a park or a pause, and has no queue timeout.
+    /// It waits this long for a park or a pause, and has no queue timeout.
     pub(crate) patience: Option<Patience>,
     /// The caller comes back to the request by itself, and has others to send meanwhile.
     pub(crate) requeues: bool,
     /// An earlier call sent this request, and may have paid for the bytes.
     pub(crate) repeats: bool,
+    /// The caller stays for a try that passes its timeout.
+    pub(crate) keeps_late: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +93,11 @@ impl Call {
             phase: Phase::New,
             deadline: Time::NEVER,
             tries: SmallVec::new(),
+            retries_made: 0,
+            is_owed_a_try: false,
+            failing_since: None,
             probed: false,
+            park: ParkWait::default(),
             retry_after: None,
         }
     }
@@ -92,9 +108,26 @@ impl Call {
         Self { options: Options { retries, ..self.options }, ..self }
     }
 
+    /// Has this call wait for a park or a pause as a run would, unless the policy fails fast.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_patience(mut self, patience: Patience) -> Self {
+        self.options.patience = Some(patience).filter(|_| !self.tuning().breaker.wait.is_zero());
+        self
+    }
+
+    /// Has this call go as a probe if its host is parked.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn into_sample(mut self) -> Self {
+        self.park.sample = Some(Cause::HostParked);
+        self
+    }
+
     /// A new call for another request.
     pub(crate) fn with_the_same_options(&self, request: &Request) -> Self {
-        Self { options: self.options, link: self.link, ..self.rules.call(request) }
+        let park = ParkWait { sample: self.park.sample, ..ParkWait::default() };
+        Self { options: self.options, link: self.link, park, ..self.rules.call(request) }
     }
 
     /// Has this call's next step taken by a member of a fleet.
@@ -154,15 +187,21 @@ impl Call {
         }
         match records.admit(&self.ask(), turn, now) {
             Ok(permit) => {
-                if self.tries.is_empty() {
+                if self.tries.is_empty() || self.deadline == Time::NEVER {
                     self.deadline = now.deadline(self.tuning().time_limit);
-                    self.probed = permit.is_probe;
+                }
+                self.probed |= permit.is_probe && self.tries.is_empty();
+                if !permit.is_probe && std::mem::take(&mut self.park).met.is_some() {
+                    self.failing_since = None;
                 }
                 self.phase = Phase::InFlight(permit);
-                Step::Send { timeout: self.tuning().timeout }
+                Step::Send { timeout: self.timeout() }
+            }
+            Err(Refusal::Blocked(block)) if block.cause.is_park() && !self.fails_fast() => {
+                self.wait_out(block, records, turn, now)
             }
             Err(Refusal::Blocked(block)) => self.blocked(block, now),
-            Err(Refusal::Budget) => self.stop(Reason::Budget),
+            Err(Refusal::Budget) => self.skip_a_retry(now),
             Err(Refusal::SpendCap) => self.stop(Reason::SpendCap),
         }
     }
@@ -177,7 +216,7 @@ impl Call {
     pub fn settle(
         &mut self,
         mut records: Records<'_>,
-        verdict: Verdict,
+        mut verdict: Verdict,
         rng: &mut impl Rng,
         now: Time,
     ) -> Result<Duration, Reason> {
@@ -187,10 +226,12 @@ impl Call {
             Phase::Waiting { not_before } => return Ok(not_before.since(now)),
             Phase::New => return Ok(Duration::ZERO),
         };
+        records.attribute(&self.ask(), &permit, &mut verdict);
         let asked_wait = self.asked_wait(&verdict, rng);
         records.settle(&self.ask(), &permit, &verdict, asked_wait, rng, now);
         self.retry_after = verdict.retry_after;
-        let decision = self.decide(&mut records, &verdict, asked_wait, rng, now);
+        let decision = self.decide(&mut records, &permit, &verdict, asked_wait, rng, now);
+        self.failing_since.get_or_insert(now);
         self.tries.push(Try { verdict, took: now.since(permit.sent), wait: decision.ok() });
         self.phase = match decision {
             Ok(wait) => Phase::Waiting { not_before: now + wait },
@@ -229,36 +270,78 @@ impl Call {
     fn decide(
         &mut self,
         records: &mut Records<'_>,
+        permit: &Permit,
         verdict: &Verdict,
         asked_wait: Option<Duration>,
         rng: &mut impl Rng,
         now: Time,
     ) -> Result<Duration, Reason> {
         self.worth_another_try(verdict)?;
-        let is_free = self.is_retried_for_free(verdict);
-        let counted = self.tries.iter().filter(|each| !self.is_retried_for_free(&each.verdict));
-        let retries_made = counted.count() as u32;
+        let Options { retries, requeues, .. } = self.options;
+        let plan_is_full = verdict.signal == Signal::Concurrency;
         // These go back in the caller's own queue, at no cost to their retries.
-        let requeued =
-            self.options.requeues && (self.probed || verdict.signal == Signal::Concurrency);
-        if retries_made >= self.options.retries && !is_free || requeued {
+        if retries == 0 || requeues && (self.probed || plan_is_full) {
             return Err(Reason::Retries);
         }
-        let last_wait = self.tries.last().and_then(|last| last.wait);
-        // Waits for a slot stop growing early: one may come free at any moment.
-        let step = if is_free { (self.tries.len() as u32).min(2) } else { retries_made };
-        let wait = asked_wait.unwrap_or_else(|| self.tuning().backoff.wait(step, last_wait, rng));
+        let (backoff, last_wait) =
+            (self.tuning().backoff, self.tries.last().and_then(|it| it.wait));
+        let has_budget = records.budget_allows(&self.ask(), now);
+        let is_last = self.retries_made >= retries || !has_budget;
+        self.is_owed_a_try = true;
+        let wait = if plan_is_full && self.tuning().wait_for_plan {
+            // Waits for a slot stop growing early: one may come free at any moment.
+            asked_wait.unwrap_or_else(|| backoff.wait(self.ask().tries.min(2), last_wait, rng))
+        } else if self.meets_a_park(records, permit, verdict, is_last, now)? {
+            asked_wait.unwrap_or_else(|| backoff.wait(0, None, rng))
+        } else if self.retries_made < retries {
+            (self.is_owed_a_try, self.retries_made) = (false, self.retries_made + 1);
+            asked_wait.unwrap_or_else(|| backoff.wait(self.retries_made - 1, last_wait, rng))
+        } else {
+            return Err(Reason::Retries);
+        };
         // The gate decides these again; asking now spares a wait that would lead nowhere.
         if now + wait > self.deadline {
-            Err(Reason::TimeLimit)
-        } else if let Err(park) = records.check_parks(&self.ask(), now + wait) {
+            Err(if self.park.met.is_some() { Reason::Parked } else { Reason::TimeLimit })
+        } else if self.fails_fast()
+            && let Err(park) = records.check_parks(&self.ask(), now + wait)
+        {
             self.retry_after = self.retry_after.max(Some(park.until.since(now)));
             Err(Reason::Parked)
-        } else if !is_free && !records.budget_allows(&self.ask(), now) {
+        } else if !(self.is_owed_a_try || has_budget || self.waits_for_budget()) {
             Err(Reason::Budget)
         } else {
             Ok(wait)
         }
+    }
+
+    /// Whether the try that has just failed is put down to a park, and so uses no retry: it was a
+    /// probe, or it ran into a park that the call will wait out.
+    fn meets_a_park(
+        &mut self,
+        records: &mut Records<'_>,
+        permit: &Permit,
+        verdict: &Verdict,
+        is_last: bool,
+        now: Time,
+    ) -> Result<bool, Reason> {
+        if self.fails_fast() {
+            return Ok(false);
+        }
+        if is_last {
+            records.park_early(&self.ask(), permit, verdict, now);
+        }
+        let is_waited_out =
+            |it: &Block| !it.given_up && it.park.is_some_and(|it| it.waited_until.is_some());
+        let mut parks = records.parks(&self.ask(), now);
+        let Some(park) = parks.find(|park| permit.is_probe || is_waited_out(park)) else {
+            return Ok(false);
+        };
+        self.park.probes += u32::from(permit.is_probe);
+        if now < self.park_deadline(&park, now) && self.park.sample.is_none() {
+            return Ok(true);
+        }
+        self.retry_after = self.retry_after.max(Some(park.until.since(now)));
+        Err(Reason::Parked)
     }
 
     /// Retry only what another try can fix, and never pay twice.
@@ -281,10 +364,20 @@ impl Call {
         }
     }
 
-    fn is_retried_for_free(&self, verdict: &Verdict) -> bool {
-        verdict.signal == Signal::Concurrency
-            && self.tuning().wait_for_plan
-            && self.options.retries > 0
+    /// Whether a park ends this call, or else is its caller's to wait for.
+    fn fails_fast(&self) -> bool {
+        self.options.requeues || self.tuning().breaker.wait.is_zero()
+    }
+
+    /// Where retries are given back, a spent budget may have one again at any moment.
+    fn waits_for_budget(&self) -> bool {
+        self.rules.overall().budget.refund && !self.options.requeues
+    }
+
+    fn timeout(&self) -> Duration {
+        let Tuning { timeout, keep_late, .. } = *self.tuning();
+        let own_limit = self.rules.provider().timeout();
+        if keep_late && self.options.keeps_late { timeout.max(own_limit) } else { timeout }
     }
 
     fn is_repeatable(&self) -> bool {
@@ -305,19 +398,63 @@ impl Call {
     }
 
     fn blocked(&mut self, block: Block, now: Time) -> Step {
-        let Block { cause, until, since, given_up } = block;
-        let patient = self.options.patience.is_some() && self.tries.is_empty();
+        let Block { cause, until, given_up, .. } = block;
+        let is_held = self.options.requeues && self.tries.is_empty();
         let out_of_time =
             if cause.is_queued() { now >= self.deadline } else { until > self.deadline };
-        if cause.is_park() && !patient || out_of_time {
-            if !cause.is_queued() {
-                self.retry_after = Some(until.since(now));
-            }
-            return self.stop(if cause.is_park() { Reason::Parked } else { self.too_late() });
+        let out_of_patience = given_up && !self.options.requeues;
+        if !(cause.is_park() && !is_held || out_of_time || out_of_patience) {
+            return wait(&block, self.deadline, now);
         }
-        let wait = Some(until.min(self.deadline)).filter(|&at| at != Time::NEVER);
-        let wait = wait.map(|at| at.since(now));
-        Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up })
+        if !cause.is_queued() {
+            self.retry_after = Some(until.since(now));
+        }
+        self.stop(if cause.is_park() || out_of_patience { cause.reason() } else { self.too_late() })
+    }
+
+    fn wait_out(&mut self, park: Block, mut records: Records<'_>, turn: Turn, now: Time) -> Step {
+        // However many calls the park holds back, the budget must not turn them away at its end.
+        self.is_owed_a_try = true;
+        self.retry_after = Some(park.until.since(now));
+        let deadline = self.park_deadline(&park, now);
+        if now < deadline {
+            wait(&Block { given_up: false, ..park }, deadline, now)
+        } else if self.park.probes == 0
+            && self.park.sample.is_none()
+            && records.draw_sample(&park, self.terms.tier)
+        {
+            self.park.sample = Some(park.cause);
+            self.next(records, turn, now)
+        } else {
+            self.stop(Reason::Parked)
+        }
+    }
+
+    fn park_deadline(&mut self, block: &Block, now: Time) -> Time {
+        let Some(outlook) = block.park else { return now };
+        let (retries, tuning) =
+            (self.retries_made..self.options.retries, self.rules.tuning(self.scope));
+        let deadline = self.park.deadline(block, outlook, retries, tuning, now);
+        if self.options.patience.is_none() {
+            return deadline.min(self.deadline);
+        }
+        // Patience bounds this wait, and the time limit starts again with the next try.
+        self.deadline = Time::NEVER;
+        if block.given_up { now } else { Time::NEVER }
+    }
+
+    /// Lets a retry that the budget refuses pass unsent, and asks again for the next. Ending at once
+    /// would have a caller's loop race through its list while an outage lasts.
+    fn skip_a_retry(&mut self, now: Time) -> Step {
+        let took = self.tries.last().map_or(Duration::ZERO, |last| last.took);
+        let wait = self.tuning().backoff.mean(self.retries_made).saturating_add(took);
+        let has_another = self.retries_made < self.options.retries && now + wait <= self.deadline;
+        if !(self.waits_for_budget() && has_another) {
+            return self.stop(Reason::Budget);
+        }
+        (self.retries_made, self.phase) =
+            (self.retries_made + 1, Phase::Waiting { not_before: now + wait });
+        Step::Wait(Hold::backoff(wait))
     }
 
     fn stop(&mut self, reason: Reason) -> Step {
@@ -326,30 +463,47 @@ impl Call {
     }
 
     fn too_late(&self) -> Reason {
-        if self.tries.is_empty() { Reason::QueueTimeout } else { Reason::TimeLimit }
+        match (self.park.met, self.tries.is_empty()) {
+            (Some(_), _) => Reason::Parked,
+            (None, true) => Reason::QueueTimeout,
+            (None, false) => Reason::TimeLimit,
+        }
     }
 
     pub(crate) fn rules(&self) -> &Rules {
         &self.rules
     }
 
-    fn tuning(&self) -> &Tuning {
+    pub(crate) fn tuning(&self) -> &Tuning {
         self.rules.tuning(self.scope)
     }
 
     fn ask(&self) -> Ask<'_> {
-        let backed_off = !self.tries.is_empty();
-        let is_retry = self.tries.last().is_some_and(|it| !self.is_retried_for_free(&it.verdict));
-        let repeats_a_cost = self.options.repeats && self.tuning().metered;
+        let Options { patience, requeues, repeats, .. } = self.options;
+        let is_retry = !self.tries.is_empty() && !self.is_owed_a_try;
+        let needs_budget = is_retry || repeats && self.tuning().metered;
         Ask {
             overall: self.rules.overall(),
             tuning: self.tuning(),
             terms: &self.terms,
             through_api: self.rules.provider().is_api(),
-            needs_budget: is_retry || repeats_a_cost,
-            backed_off,
-            patience: self.options.patience,
+            needs_budget,
+            earns_budget: !needs_budget && self.tries.iter().all(|each| each.verdict.is_void()),
+            timeout: self.timeout(),
+            tries: self.tries.len() as u32,
+            probes: self.park.probes,
+            failing_since: self.failing_since,
+            sample: self.park.sample,
+            patience,
+            requeues,
             link: self.link,
         }
     }
+}
+
+fn wait(block: &Block, deadline: Time, now: Time) -> Step {
+    let Block { cause, until, since, given_up, park } = *block;
+    let wait = Some(until.min(deadline)).filter(|&at| at != Time::NEVER).map(|at| at.since(now));
+    let sample = park.and_then(|park| park.sample).filter(|_| cause.is_about_the_host());
+    Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up, sample })
 }

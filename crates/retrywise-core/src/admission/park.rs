@@ -1,0 +1,145 @@
+//! A host or the provider that gets only probes, until one shows that it is back.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, Block, Permit, Probe, is_default};
+use crate::policy::BreakerTuning;
+use crate::types::{Cause, Fix, Time, Verdict};
+
+/// A call asks this much later for each probe that it has made, so that one whose own URL always
+/// fails cannot keep the park going while others wait.
+const DEFERENCE: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Park {
+    pub(super) since: Time,
+    next_probe: Time,
+    /// When the last probe that failed was sent.
+    last_failed: Time,
+    probe: Option<Probe>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) symptom: Symptom,
+    /// Calls refused since the last sample.
+    #[serde(default, skip_serializing_if = "is_default")]
+    refused: u32,
+}
+
+/// How the latest try failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Symptom {
+    pub(crate) is_transient: bool,
+    /// It was turned away on purpose, as by a 403. More tries would only prolong that.
+    is_block: bool,
+    is_charged: bool,
+    pub(crate) took: Duration,
+}
+
+impl Symptom {
+    fn of(verdict: &Verdict, permit: &Permit, now: Time) -> Self {
+        let is_transient = verdict.fix == Fix::Transient;
+        Self {
+            is_transient,
+            is_block: !is_transient && verdict.status.is_none_or(|status| status < 500),
+            is_charged: verdict.cost.credits_at_most() > 0,
+            took: now.since(permit.sent),
+        }
+    }
+
+    /// A block page is metered like any other, where an outage costs next to nothing.
+    fn is_free(self, metered: bool) -> bool {
+        !(self.is_charged || self.is_block && metered)
+    }
+}
+
+/// What a call needs to know of a park in order to wait for it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outlook {
+    /// Until then the park is worth waiting out. None if it never was, for this call.
+    pub(crate) waited_until: Option<Time>,
+    pub(crate) symptom: Symptom,
+    /// One in this many of the calls that it would refuse goes as a probe.
+    pub(crate) sample: Option<u32>,
+}
+
+/// What a try shows about the health of a host or of the provider.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sign {
+    Up,
+    Down,
+    /// It failed through someone else's fault.
+    Unclear,
+    /// It never got far enough to be a test.
+    Void,
+}
+
+impl Park {
+    pub(super) fn new(
+        verdict: &Verdict,
+        tuning: &BreakerTuning,
+        permit: &Permit,
+        now: Time,
+    ) -> Box<Self> {
+        let symptom = Symptom::of(verdict, permit, now);
+        let next_probe = now + gap(Duration::ZERO, symptom, tuning);
+        let (last_failed, probe, refused) = Default::default();
+        Box::new(Self { since: now, next_probe, last_failed, probe, symptom, refused })
+    }
+
+    /// How this park stands for one call. A probe may go once `until` has come.
+    pub(super) fn block(
+        &self,
+        cause: Cause,
+        waited_until: Option<Time>,
+        ask: &Ask<'_>,
+        now: Time,
+    ) -> Block {
+        let waited_until = ask.patience.map(|patience| patience.end(self.since)).or(waited_until);
+        // No one gives up before a last probe, sent at the end of the wait, has failed.
+        let end = waited_until.unwrap_or(Time::NEVER);
+        let given_up = self.last_failed >= end;
+        let due = if given_up { self.next_probe } else { self.next_probe.min(end) };
+        let until = Probe::awaited(self.probe, now).unwrap_or(due + DEFERENCE * ask.probes);
+        let sample = ask.tuning.breaker.sample.filter(|_| self.symptom.is_free(ask.tuning.metered));
+        let park = Some(Outlook { waited_until, symptom: self.symptom, sample });
+        Block { given_up, park, ..Block::new(cause, self.since, until) }
+    }
+
+    pub(super) fn send_probe(&mut self, lease: u64, expires: Time) {
+        self.probe = Some(Probe { lease, until: expires });
+    }
+
+    /// Counts a call that is about to be refused, and says whether it goes as a sample instead.
+    pub(super) fn draw_sample(&mut self, one_in: u32) -> bool {
+        self.refused = self.refused.saturating_add(1) % one_in;
+        self.refused == 0
+    }
+
+    /// Takes in a try's result, and returns whether the park is over. Only a probe decides.
+    /// The gap to the next grows with the time since `from`.
+    pub(super) fn settle(
+        &mut self,
+        (sign, verdict): (Sign, &Verdict),
+        tuning: &BreakerTuning,
+        from: Time,
+        permit: &Permit,
+        now: Time,
+    ) -> bool {
+        if self.probe.take_if(|probe| probe.lease == permit.lease).is_none() || sign == Sign::Void {
+            return sign == Sign::Up && permit.is_probe && permit.sent >= self.since;
+        }
+        if sign == Sign::Down {
+            self.symptom = Symptom::of(verdict, permit, now);
+        }
+        self.next_probe = now + gap(now.since(from), self.symptom, tuning);
+        self.last_failed = permit.sent;
+        sign == Sign::Up
+    }
+}
+
+fn gap(parked: Duration, symptom: Symptom, tuning: &BreakerTuning) -> Duration {
+    let shortest = tuning.block_park.filter(|_| symptom.is_block).unwrap_or(tuning.min_park);
+    tuning.gap.of(parked).max(shortest).min(tuning.max_park)
+}
