@@ -12,6 +12,7 @@ use crate::error::Error;
 
 pub(crate) const STORE: &str = "job.sqlite";
 pub(crate) const PAGES: &str = "pages";
+pub(crate) const KEPT: &str = "kept";
 pub(crate) const RESULTS: &str = "results.jsonl";
 pub(crate) const FAILED: &str = "failed.jsonl";
 const LOCK: &str = ".lock";
@@ -54,8 +55,10 @@ impl Folder {
 
     /// Whether a job has left anything here besides its store.
     pub(crate) fn has_output(&self) -> bool {
-        let has_pages = fs::read_dir(self.path.join(PAGES)).is_ok_and(|mut it| it.next().is_some());
-        has_pages || [RESULTS, FAILED].iter().any(|name| self.path.join(name).exists())
+        let has_files =
+            |name| fs::read_dir(self.path.join(name)).is_ok_and(|mut it| it.next().is_some());
+        [PAGES, KEPT].into_iter().any(has_files)
+            || [RESULTS, FAILED].iter().any(|name| self.path.join(name).exists())
     }
 
     /// Fails before anything is paid for if a page could not be saved.

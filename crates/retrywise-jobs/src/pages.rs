@@ -1,17 +1,18 @@
-//! The files under `pages/`: their names, and getting them safely to disk.
+//! The files under `pages/` and `kept/`: their names, and getting them safely to disk.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use bytes::Bytes;
 use file_format::FileFormat;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use retrywise::Answer;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::error::Error;
-use crate::folder::PAGES;
+use crate::folder::{KEPT, PAGES};
 
 const PAGES_PER_FOLDER: i64 = 1000;
 const LONGEST_SLUG: usize = 80;
@@ -39,36 +40,91 @@ const MEDIA_TYPES: [(&str, &str); 9] = [
     ("webp", "webp"),
 ];
 
-/// A page that has been paid for.
-pub(crate) struct Page {
+/// What a body that was paid for has turned out to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Page,
+    /// It cannot pass for the page, so it goes where no reader of pages meets it.
+    Kept,
+}
+
+/// An answer's body that has been paid for, on its way to its file.
+pub(crate) struct Body {
+    pub(crate) kind: Kind,
     /// Its path from the job's folder.
     pub(crate) file: String,
-    pub(crate) body: Bytes,
+    answer: Answer,
 }
 
-impl Page {
-    pub(crate) fn new(id: i64, url: &str, answer: &Answer) -> Self {
-        let media_type = answer.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let extension = extension(media_type.unwrap_or_default(), answer.bytes());
-        Self { file: format!("{}.{extension}", stem(id, url)), body: answer.bytes().clone() }
+impl Body {
+    pub(crate) fn new(kind: Kind, id: i64, url: &str, answer: Answer) -> Self {
+        let headers = answer.headers();
+        // The label describes the decoded bytes, and these may not be.
+        let is_encoded = kind == Kind::Kept && headers.contains_key(CONTENT_ENCODING);
+        let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let extension = match is_encoded {
+            true => "bin",
+            false => extension(media_type.unwrap_or_default(), answer.bytes()),
+        };
+        Self { kind, file: format!("{}.{extension}", stem(kind, id, url)), answer }
     }
 
-    /// Writes the whole file or none of it. It is durable only after [`sync`].
-    pub(crate) fn write(&self, folder: &Path) -> Result<(), Error> {
+    pub(crate) fn size(&self) -> u64 {
+        self.answer.body_len() as u64
+    }
+
+    /// A spooled body has none once it has been saved.
+    pub(crate) fn checksum(&self) -> io::Result<i64> {
+        match self.answer.spooled() {
+            Some(spooled) => checksum(spooled),
+            None => Ok(xxh3_64(self.answer.bytes()).cast_signed()),
+        }
+    }
+
+    /// Saves the whole file or none of it. It is durable only after [`sync`].
+    pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
         let path = folder.join(&self.file);
-        let written = fs::write(&path, &self.body).or_else(|error| match path.parent() {
-            Some(parent) if error.kind() == io::ErrorKind::NotFound => {
-                fs::create_dir_all(parent).and_then(|()| fs::write(&path, &self.body))
-            }
-            _ => Err(error),
-        });
-        written.inspect_err(|_| drop(fs::remove_file(&path))).map_err(Error::writing(&path))
+        match self.answer.spooled() {
+            Some(spooled) => create(&path, || fs::rename(spooled, &path)),
+            None => write(&path, self.answer.bytes()),
+        }
+    }
+
+    /// All of a body that could not be saved.
+    pub(crate) fn read(&self) -> io::Result<Bytes> {
+        match self.answer.spooled() {
+            Some(spooled) => fs::read(spooled).map(Bytes::from),
+            None => Ok(self.answer.bytes().clone()),
+        }
     }
 }
 
-/// Tells a page that survived a crash from one that did not.
-pub(crate) fn checksum(body: &[u8]) -> i64 {
-    xxhash_rust::xxh3::xxh3_64(body).cast_signed()
+/// Writes the whole file or none of it.
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    create(path, || fs::write(path, bytes)).inspect_err(|_| drop(fs::remove_file(path)))
+}
+
+/// Has `make` create the file, in a folder that is made only if it turns out to be missing.
+fn create(path: &Path, make: impl Fn() -> io::Result<()>) -> Result<(), Error> {
+    let made = make().or_else(|error| match path.parent() {
+        Some(parent) if error.kind() == io::ErrorKind::NotFound => {
+            fs::create_dir_all(parent).and_then(|()| make())
+        }
+        _ => Err(error),
+    });
+    made.map_err(Error::writing(path))
+}
+
+/// Tells a file that survived a crash from one that did not.
+pub(crate) fn checksum(path: &Path) -> io::Result<i64> {
+    let (mut file, mut hasher) =
+        (BufReader::with_capacity(64 << 10, File::open(path)?), Xxh3::new());
+    while let chunk @ [_, ..] = file.fill_buf()? {
+        hasher.update(chunk);
+        let length = chunk.len();
+        file.consume(length);
+    }
+    Ok(hasher.digest().cast_signed())
 }
 
 /// Makes these files durable, with the folders that name them.
@@ -101,7 +157,7 @@ pub(crate) fn sync<'a>(
 
 /// Marks whatever a crash left of this request's page, so that no one takes it for a whole one.
 pub(crate) fn mark_unverified(folder: &Path, id: i64, url: &str) {
-    let stem = stem(id, url);
+    let stem = stem(Kind::Page, id, url);
     let known = SIGNED.iter().map(FileFormat::extension).chain(MEDIA_TYPES.map(|(_, it)| it));
     for extension in known.chain(["txt", "bin"]) {
         let _ = fs::rename(
@@ -113,11 +169,12 @@ pub(crate) fn mark_unverified(folder: &Path, id: i64, url: &str) {
 
 /// The number makes a name unique, even where case is ignored, and never a reserved one.
 /// The rest, cut down to harmless characters, makes it readable.
-fn stem(id: i64, url: &str) -> String {
+fn stem(kind: Kind, id: i64, url: &str) -> String {
     let address = url.split_once("://").map_or(url, |(_, rest)| rest);
     let authority = address.split(['/', '?', '#', '\\']).next().unwrap_or_default();
     let address = &address[authority.rfind('@').map_or(0, |at| at + 1)..];
-    let mut stem = format!("{PAGES}/{:03}/{id}", id / PAGES_PER_FOLDER);
+    let folder = if kind == Kind::Page { PAGES } else { KEPT };
+    let mut stem = format!("{folder}/{:03}/{id}", id / PAGES_PER_FOLDER);
     let longest = stem.len() + LONGEST_SLUG;
     let words = address.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
     for word in words {
@@ -150,6 +207,10 @@ fn extension(media_type: &str, body: &[u8]) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn stem(id: i64, url: &str) -> String {
+        super::stem(Kind::Page, id, url)
+    }
 
     #[test]
     fn a_name_is_readable_and_spread_over_folders() {

@@ -1,5 +1,6 @@
 //! Where the page goes.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
@@ -68,10 +69,17 @@ impl Destination {
                 file.commit()
             }),
         };
-        written.map_err(|error| match rescue(page) {
+        written.map_err(|error| match write_new(&env::temp_dir(), "retrywise-page-", page) {
             Ok(kept) => anyhow!("cannot write the page: {error}; it is kept in {}", kept.display()),
             Err(_) => anyhow!("the page was fetched, but cannot be written: {error}"),
         })
+    }
+
+    /// Keeps a paid body that is not the page in a new file, beside the page's if that can be.
+    pub(super) fn keep(&self, body: &[u8]) -> io::Result<PathBuf> {
+        let keep_in = |folder: &Path| write_new(folder, "retrywise-kept-", body);
+        let folder = if let Self::File(path) = self { path.parent() } else { None };
+        folder.and_then(|it| keep_in(it).ok()).map_or_else(|| keep_in(&env::temp_dir()), Ok)
     }
 }
 
@@ -85,8 +93,8 @@ fn behind_links(mut path: PathBuf) -> PathBuf {
     path
 }
 
-fn rescue(page: &[u8]) -> io::Result<PathBuf> {
-    let mut file = NamedTempFile::with_prefix("retrywise-page-")?;
-    file.write_all(page)?;
+fn write_new(folder: &Path, prefix: &str, bytes: &[u8]) -> io::Result<PathBuf> {
+    let mut file = NamedTempFile::with_prefix_in(prefix, folder)?;
+    file.write_all(bytes)?;
     Ok(file.keep()?.1)
 }

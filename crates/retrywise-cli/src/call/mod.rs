@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::anyhow;
-use retrywise::{Client, Error, Fix, Report, RequestBuilder};
+use retrywise::{Answer, Client, Error, Failed, Fix, Report, RequestBuilder};
 use retrywise_core::Rules;
 
 use self::destination::Destination;
@@ -120,6 +120,8 @@ impl CallArgs {
                 if self.json {
                     let record = Record::new(&self.url(), failed.report(), failed.answer(), price);
                     console::print_json(&record)?;
+                } else if let Some(answer) = unusable_page(&failed) {
+                    narrate::kept(destination.keep(answer.bytes()));
                 }
                 return Ok(Exit::Failed);
             }
@@ -146,6 +148,12 @@ impl CallArgs {
         }
         Ok(Exit::Success)
     }
+}
+
+fn unusable_page(failed: &Failed) -> Option<&Answer> {
+    // With a detail, any answer is an earlier try's.
+    let is_unusable = failed.detail().is_none() && failed.report().verdict()?.has_unusable_page();
+    failed.answer().filter(|_| is_unusable)
 }
 
 fn bytes_on_failures(report: &Report) -> u64 {

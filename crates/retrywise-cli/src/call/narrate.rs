@@ -1,5 +1,7 @@
 //! What a call says on stderr.
 
+use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use retrywise::{Answer, Failed, Provider, Report, Response, Try};
@@ -57,6 +59,15 @@ pub(super) fn failure(provider: Provider, failed: &Failed, headers: &[(String, S
         if let Some(id) = answer.request_id() {
             console::say(format_args!("  request id: {}", show::foreign(id)));
         }
+    }
+}
+
+pub(super) fn kept(file: io::Result<PathBuf>) {
+    match file {
+        Ok(file) => {
+            console::say(format_args!("  the body is kept as it came in {}", file.display()))
+        }
+        Err(error) => console::say(format_args!("  the body could not be kept: {error}")),
     }
 }
 

@@ -179,6 +179,12 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     } else if let Some(results) = results {
         text += &format!("\nEach request is listed, with its file, in {}.", results.display());
     }
+    if status.kept > 0 {
+        text += &format!(
+            "\nFor {} the answer was no usable page. It is kept as it came, and kept_file names it.",
+            show::count(status.kept, "request", "requests")
+        );
+    }
     if status.in_flight > 0 && !status.running {
         text += &format!(
             "\nThe last run was cut off, so {} of the pending may have been sent. The next run \

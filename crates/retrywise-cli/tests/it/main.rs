@@ -8,6 +8,7 @@ mod fleet_format;
 mod format;
 mod harness;
 mod job;
+mod kept;
 mod output;
 mod policy;
 mod providers;

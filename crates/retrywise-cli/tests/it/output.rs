@@ -5,6 +5,7 @@ use std::{fs, io};
 use retrywise_testkit::{Reply, Server};
 
 use crate::harness::{Run, URL, against, fetch, retrywise};
+use crate::job::files_under;
 
 #[test]
 fn a_file_is_replaced_only_by_a_page() {
@@ -75,4 +76,20 @@ fn json_describes_failure_and_success_alike() {
         ["/w==", "r-2", URL]
     );
     assert_eq!(done["tries"][0]["verdict"], "success");
+}
+
+#[test]
+fn a_paid_body_that_cannot_be_decoded_is_kept_apart() {
+    let api = Server::script([Reply::ok(b"\x01\x02").header("content-encoding", "unheard-of")]);
+    for flags in [&[][..], &["-o", "out/page.html"]] {
+        let dir = tempfile::tempdir().unwrap();
+        fs::create_dir(dir.path().join("out")).unwrap();
+        let mut command = against(&api, &["fetch", URL]);
+        let ran = command.args(flags).current_dir(&dir).env("TMPDIR", dir.path()).run();
+        let [kept] = &files_under(dir.path())[..] else { panic!("{}", ran.stderr) };
+        assert_eq!(kept.parent().unwrap().ends_with("out"), !flags.is_empty());
+        assert_eq!(fs::read(kept).unwrap(), b"\x01\x02");
+        ran.exits(1).prints("").says(kept.file_name().unwrap().to_str().unwrap());
+    }
+    assert_eq!(fetch(&api, &["--json"]).exits(1).json()["body"], "\x01\x02");
 }

@@ -162,6 +162,13 @@ impl Verdict {
         self.is_direct && self.failure.is_none() && matches!(self.status, Some(403 | 429 | 503))
     }
 
+    /// Whether the try's answer was sent as the page and cannot pass for it. Its body has been
+    /// paid for, so a front end keeps it, apart from the pages.
+    #[doc(hidden)]
+    pub fn has_unusable_page(&self) -> bool {
+        self.fix != Fix::Success && matches!(self.status, Some(200..300))
+    }
+
     /// Whether the other side may have acted on the request.
     pub(crate) fn maybe_acted_on(&self) -> bool {
         self.redirected || self.failure.map_or(self.status != Some(429), Failure::maybe_sent)

@@ -6,9 +6,9 @@ use retrywise_core::{Ending, Halt, Reason, Try, Verdict};
 
 use super::task::{Exit, Returned};
 use super::{Event, Scheduler, Stopped, Task};
-use crate::pages::Page;
+use crate::pages::{Body, Kind};
 use crate::state::State;
-use crate::store::{Mark, Op, Record};
+use crate::store::{Mark, Op, Record, Saved};
 
 impl Scheduler<'_> {
     pub(super) fn take_back(&mut self, Returned { task, tried, answer, exit }: Returned) {
@@ -29,7 +29,7 @@ impl Scheduler<'_> {
                     (self.on_event)(Event::Retry(task.host(), &failed));
                 }
                 let verdict = Some(failed.verdict);
-                self.record(&task, Mark { state: State::Held, reason: None, verdict }, None);
+                self.record(&task, Mark { state: State::Held, reason: None, verdict }, answer);
                 self.back_off(task, hold.wait.unwrap_or_default());
             }
             (Exit::Waiting(hold), None) if hold.given_up => self.give_up(&task, hold),
@@ -76,12 +76,7 @@ impl Scheduler<'_> {
         if matches!(ending, Ending::DomainRejected | Ending::HostPending) {
             self.queues.cancellation(task.queue).cancel();
         }
-        let page = answer.filter(|_| ending == Ending::Done);
-        self.record(
-            &task,
-            mark,
-            page.map(|answer| Page::new(task.id, task.ticket.fetch().request().url(), &answer)),
-        );
+        self.record(&task, mark, answer);
         self.tally.end(state, 1);
         self.queues.shift(task.queue, Some(task.stage), None, |queue| {
             queue.gained = Some(queue.gained == Some(true) || ending == Ending::Done);
@@ -114,9 +109,17 @@ impl Scheduler<'_> {
         }
     }
 
-    fn record(&mut self, task: &Task, mark: Mark, page: Option<Page>) {
-        let (progress, fell_back) = (task.progress, task.ticket.fetch().report().fell_back());
-        let record = Record { id: task.id, mark, progress, page, fell_back, stranded: false };
+    fn record(&mut self, task: &Task, mark: Mark, answer: Option<Answer>) {
+        let (id, fetch) = (task.id, task.ticket.fetch());
+        let kind = match &mark {
+            Mark { state: State::Written, .. } => Some(Kind::Page),
+            Mark { verdict: Some(verdict), .. } if verdict.has_unusable_page() => Some(Kind::Kept),
+            _ => None,
+        };
+        let body =
+            kind.zip(answer).map(|(kind, it)| Body::new(kind, id, fetch.request().url(), it));
+        let (progress, fell_back) = (task.progress, fetch.report().fell_back());
+        let record = Record { id, mark, progress, body, fell_back, saved: Saved::default() };
         self.ops.push(Op::Record(Box::new(record)));
     }
 }

@@ -26,6 +26,7 @@ struct Outcome {
     credits_uncertain: u64,
     bytes: u64,
     file: Option<String>,
+    kept_file: Option<String>,
     fell_back: bool,
 }
 
@@ -73,7 +74,9 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
     let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
     let mut select = db.prepare(
         "SELECT url, line, state, reason, status, code, tries, credits, credits_uncertain, bytes,
-                file, id, fields, fell_back, maybe_bought FROM requests ORDER BY id",
+                file, id, fields, fell_back, maybe_bought,
+                iif(id IN (SELECT request FROM stranded), NULL, kept_file) AS kept_file
+         FROM requests ORDER BY id",
     )?;
     let mut rows = select.query([])?;
     while let Some(row) = rows.next()? {
@@ -92,7 +95,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
             id,
         ) = <(_, _, _, _, _, _, _, _, _, _, Option<String>, i64)>::try_from(row)?;
         let ids = select_ids.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        // Only a page stranded in the store is still unsettled here. It is not on disk yet.
+        // Only a page that waits in the store is still unsettled here. It has no file yet.
         let (state, file) =
             if state == State::Written { (State::Pending, None) } else { (state, file) };
         let outcome = Outcome {
@@ -108,6 +111,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
             credits_uncertain,
             bytes,
             file,
+            kept_file: row.get("kept_file")?,
             fell_back: row.get("fell_back")?,
         };
         results.push(&outcome)?;

@@ -7,3 +7,8 @@ ALTER TABLE requests ADD COLUMN fell_back INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE requests ADD COLUMN maybe_bought INTEGER NOT NULL DEFAULT 0;
 UPDATE requests SET maybe_bought = 1
 WHERE state = 'rejected' AND credits = 0 AND credits_uncertain > 0;
+
+-- The last paid body that was not the page. A request has this or `file`, never both.
+ALTER TABLE requests ADD COLUMN kept_file TEXT;
+-- The length of whichever it has, which `checksum` describes too. Format 1 did not record it.
+ALTER TABLE requests ADD COLUMN size INTEGER;

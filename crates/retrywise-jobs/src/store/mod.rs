@@ -22,7 +22,7 @@ pub(crate) use self::export::export;
 pub use self::load::Loaded;
 pub(crate) use self::load::load;
 use self::migrate::FORMATS;
-pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply};
+pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply, Saved};
 pub(crate) use self::recover::recover;
 pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
 pub(crate) use self::status::{pending_queues, status};

@@ -1,11 +1,12 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
+use bytes::Bytes;
 use retrywise_core::{Charge, Cost, Hold, Progress, Reason, Verdict};
 use rusqlite::{Connection, params};
 
 use super::now_millis;
 use crate::error::Error;
-use crate::pages::{self, Page};
+use crate::pages::{Body, Kind};
 use crate::row::RowFields;
 use crate::state::State;
 
@@ -82,10 +83,18 @@ pub(crate) struct Record {
     pub(crate) id: i64,
     pub(crate) mark: Mark,
     pub(crate) progress: Progress,
-    pub(crate) page: Option<Page>,
+    /// A kept body goes with any state, and a page with [`State::Written`].
+    pub(crate) body: Option<Body>,
     pub(crate) fell_back: bool,
-    /// The page's file could not be written, so the store must keep it.
-    pub(crate) stranded: bool,
+    pub(crate) saved: Saved,
+}
+
+/// What the writer made of a record's body.
+#[derive(Default)]
+pub(crate) struct Saved {
+    pub(super) checksum: Option<i64>,
+    /// Its file could not be written, so the store must hold it.
+    pub(super) unwritten: Option<Bytes>,
 }
 
 impl Op {
@@ -176,19 +185,19 @@ impl Claim {
 
 impl Record {
     fn apply(&self, db: &Connection) -> rusqlite::Result<()> {
-        let Self { id, mark, progress, page, fell_back, .. } = self;
+        let Self { id, mark, progress, body, fell_back, saved } = self;
         let verdict = mark.verdict.as_ref();
         let cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
         let credits = cost.credits.min(MOST_PER_TRY);
-        let page_cost =
-            page.as_ref().map_or((0, 0), |_| (credits + cost.credits_uncertain, cost.bytes));
+        let page = body.as_ref().filter(|body| body.kind == Kind::Page);
+        let page_cost = page.map_or((0, 0), |_| (credits + cost.credits_uncertain, cost.bytes));
         let mut update = db.prepare_cached(
             "UPDATE requests SET state = ?2, reason = ?3, tries = tries + ?4,
                  status = iif(?4, ?5, status), code = iif(?4, ?6, code),
                  credits = credits + ?7, credits_uncertain = credits_uncertain + ?8,
-                 bytes = bytes + ?9, page_credits = ?10, page_bytes = ?11, file = ?12,
-                 checksum = ?13, passes = ?14, reached = ?15, ended = ?16,
-                 fell_back = iif(?4, ?17, fell_back), maybe_bought = iif(?4, ?18, maybe_bought)
+                 bytes = bytes + ?9, page_credits = ?10, page_bytes = ?11,
+                 passes = ?12, reached = ?13, ended = ?14,
+                 fell_back = iif(?4, ?15, fell_back), maybe_bought = iif(?4, ?16, maybe_bought)
              WHERE id = ?1",
         )?;
         update.execute(params![
@@ -203,21 +212,37 @@ impl Record {
             cost.bytes,
             page_cost.0,
             page_cost.1,
-            page.as_ref().map(|page| &page.file),
-            page.as_ref().map(|page| pages::checksum(&page.body)),
             progress.passes,
             progress.reached,
             now_millis(),
             fell_back,
             verdict.is_some_and(may_have_bought_the_page),
         ])?;
-        if let Some(page) = page.as_ref().filter(|_| self.stranded) {
-            db.execute(
-                "INSERT OR REPLACE INTO stranded VALUES (?, ?)",
-                params![id, &page.body[..]],
-            )?;
+        body.as_ref().map_or(Ok(()), |body| saved.apply(db, *id, body))
+    }
+}
+
+impl Saved {
+    fn apply(&self, db: &Connection, id: i64, body: &Body) -> rusqlite::Result<()> {
+        let file = |kind| (body.kind == kind).then_some(&body.file);
+        let mut update = db.prepare_cached(
+            "UPDATE requests SET file = ?, kept_file = ?, checksum = ?, size = ? WHERE id = ?",
+        )?;
+        update.execute(params![
+            file(Kind::Page),
+            file(Kind::Kept),
+            self.checksum,
+            body.size(),
+            id
+        ])?;
+        match &self.unwritten {
+            Some(bytes) => {
+                db.execute("INSERT OR REPLACE INTO stranded VALUES (?, ?)", params![id, &bytes[..]])
+            }
+            // One that waits from an earlier try must not be written over this one.
+            None => db.prepare_cached("DELETE FROM stranded WHERE request = ?")?.execute([id]),
         }
-        Ok(())
+        .map(drop)
     }
 }
 

@@ -1,15 +1,15 @@
 //! Settles what a run left open, whether it ended, was killed, or lost its disk or its power.
 
 use std::path::Path;
-use std::{fs, io};
+use std::{io, iter};
 
 use retrywise_core::{Reason, Rules};
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, params};
 
 use super::now_millis;
 use super::ops::mark_done;
 use crate::error::Error;
-use crate::pages::{self, Page};
+use crate::pages;
 use crate::row::{Defaults, RowFields};
 use crate::state::State;
 
@@ -36,15 +36,14 @@ pub(crate) fn recover(
     rules: &Rules,
     defaults: &Defaults,
 ) -> Result<Recovered, Error> {
-    let (mut uncertain, mut pages) = (0, Ok(()));
+    let (mut uncertain, mut pages) = (0, write_unwritten(db, folder)?);
     let mut whole = Vec::new();
     for open in left_open(db)? {
         if let Some(file) = open.file.as_ref().filter(|_| open.state == State::Written) {
-            match has_page(db, folder, &open, file) {
+            match is_whole(&folder.join(file), open.checksum) {
                 Ok(true) => whole.push((open.id, file.clone())),
                 Ok(false) => uncertain += lose(db, folder, &open, rules, defaults)?,
-                Err(error @ (Error::Write { .. } | Error::DiskFull)) => pages = Err(error),
-                Err(other) => return Err(other),
+                Err(error) => pages = Err(error),
             }
         } else if open.state == State::Held {
             db.execute("UPDATE requests SET state = 'pending' WHERE id = ?", [open.id])?;
@@ -56,15 +55,36 @@ pub(crate) fn recover(
     for (id, _) in whole {
         mark_done(db, id)?;
     }
-    let still_stranded = "SELECT 1 FROM requests WHERE id = request AND state = 'written'";
-    db.execute(&format!("DELETE FROM stranded WHERE NOT EXISTS ({still_stranded})"), [])?;
     Ok(Recovered { uncertain, pages })
+}
+
+/// Gives their files to the bodies that only the store has. The inner error is that of one that
+/// must go on waiting.
+fn write_unwritten(db: &Connection, folder: &Path) -> rusqlite::Result<Result<(), Error>> {
+    let mut select = db.prepare(
+        "SELECT id, coalesce(file, kept_file) AS path FROM stranded JOIN requests ON id = request
+         WHERE path IS NOT NULL",
+    )?;
+    let waiting = select.query_map([], |row| <(i64, String)>::try_from(row))?;
+    let mut outcome = Ok(());
+    for (id, file) in waiting.collect::<Result<Vec<_>, _>>()? {
+        let select = "SELECT body FROM stranded WHERE request = ?";
+        let body: Vec<u8> = db.query_row(select, [id], |row| row.get(0))?;
+        let written = pages::write(&folder.join(&file), &body);
+        match written.and_then(|()| pages::sync(folder, iter::once(file.as_str()))) {
+            Ok(()) => drop(db.execute("DELETE FROM stranded WHERE request = ?", [id])?),
+            Err(error) => outcome = Err(error),
+        }
+    }
+    Ok(outcome)
 }
 
 fn left_open(db: &Connection) -> rusqlite::Result<Vec<Open>> {
     let mut select = db.prepare(
         "SELECT requests.id, state, url, fields, file, checksum, most
-         FROM requests JOIN lanes ON lanes.id = lane WHERE state IN ('held', 'claimed', 'written')",
+         FROM requests JOIN lanes ON lanes.id = lane
+         WHERE state IN ('held', 'claimed')
+            OR state = 'written' AND requests.id NOT IN (SELECT request FROM stranded)",
     )?;
     let rows = select.query_map([], |row| {
         let (id, state, url, fields, file, checksum, most_credits) = row.try_into()?;
@@ -73,18 +93,12 @@ fn left_open(db: &Connection) -> rusqlite::Result<Vec<Open>> {
     rows.collect()
 }
 
-/// Whether the page's file is whole, once any copy stranded in the store has been written out.
-fn has_page(db: &Connection, folder: &Path, open: &Open, file: &str) -> Result<bool, Error> {
-    let mut select = db.prepare_cached("SELECT body FROM stranded WHERE request = ?")?;
-    if let Some(body) = select.query_row([open.id], |row| row.get::<_, Vec<u8>>(0)).optional()? {
-        Page { file: file.to_owned(), body: body.into() }.write(folder)?;
-    }
-    let path = folder.join(file);
-    match fs::read(&path) {
-        Ok(body) => Ok(Some(pages::checksum(&body)) == open.checksum),
+fn is_whole(path: &Path, checksum: Option<i64>) -> Result<bool, Error> {
+    match pages::checksum(path) {
+        Ok(found) => Ok(Some(found) == checksum),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         // A page that cannot be read just now is not lost.
-        Err(error) => Err(Error::writing(&path)(error)),
+        Err(error) => Err(Error::writing(path)(error)),
     }
 }
 
@@ -108,7 +122,7 @@ fn lose(
     db.execute(
         "UPDATE requests SET state = ?, reason = ?, status = NULL, code = NULL, tries = tries + ?,
          credits_uncertain = credits_uncertain + ?, page_credits = 0, page_bytes = 0, file = NULL,
-         checksum = NULL, ended = ? WHERE id = ?",
+         ended = ? WHERE id = ?",
         params![state, reason, unbilled, unbilled * open.most_credits, now_millis(), open.id],
     )?;
     Ok(u64::from(!resent))

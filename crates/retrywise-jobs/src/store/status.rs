@@ -88,6 +88,8 @@ pub struct Status {
     pub in_flight: u64,
     /// How many of its pages are Autoparse's, since Extract did not serve them.
     pub fell_back: u64,
+    /// How many requests have a paid body that is not their page.
+    pub kept: u64,
     /// The causes for which requests were set aside, the commonest first.
     pub set_aside: Vec<SetAside>,
 }
@@ -184,8 +186,9 @@ pub(crate) fn status(db: &Connection) -> rusqlite::Result<Status> {
         db.query_row("SELECT options, command FROM job", [], |row| row.try_into())?;
     let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
     let counts = "SELECT count(*) FILTER (WHERE state = 'claimed'),
-                         count(*) FILTER (WHERE state = 'done' AND fell_back) FROM requests";
-    let (in_flight, fell_back) = db.query_row(counts, [], |row| row.try_into())?;
+                         count(*) FILTER (WHERE state = 'done' AND fell_back),
+                         count(kept_file) FROM requests";
+    let (in_flight, fell_back, kept) = db.query_row(counts, [], |row| row.try_into())?;
     Ok(Status {
         running: false,
         provider: options.map(|options| options.provider),
@@ -193,6 +196,7 @@ pub(crate) fn status(db: &Connection) -> rusqlite::Result<Status> {
         total: tally(db)?,
         in_flight,
         fell_back,
+        kept,
         set_aside: set_aside(db)?,
     })
 }

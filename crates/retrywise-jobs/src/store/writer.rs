@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::ops::{Op, Record, Reply};
 use crate::error::Error;
 use crate::folder::Folder;
-use crate::pages;
+use crate::pages::{self, Kind};
 
 /// How often written pages are made durable, which is when they become `done`.
 const SYNC_EVERY: Duration = Duration::from_millis(500);
@@ -29,8 +29,8 @@ impl Writer {
     pub(crate) fn start(db: Connection, folder: Arc<Folder>) -> Self {
         let (ops, inbox) = mpsc::channel();
         let (outbox, replies) = unbounded_channel();
-        let desk = Desk { db, folder, outbox, room: Room::default(), syncer: Syncer::new() };
-        Self { ops, replies, thread: thread::spawn(move || desk.serve(&inbox)) }
+        let worker = Worker { db, folder, outbox, room: Room::default(), syncer: Syncer::new() };
+        Self { ops, replies, thread: thread::spawn(move || worker.serve(&inbox)) }
     }
 
     /// Returns false if the thread is gone.
@@ -50,7 +50,7 @@ impl Writer {
     }
 }
 
-struct Desk {
+struct Worker {
     db: Connection,
     folder: Arc<Folder>,
     outbox: UnboundedSender<Vec<Reply>>,
@@ -58,7 +58,7 @@ struct Desk {
     syncer: Syncer,
 }
 
-impl Desk {
+impl Worker {
     fn serve(mut self, inbox: &mpsc::Receiver<Vec<Op>>) -> (Connection, Result<(), Error>) {
         // Ops stay here until they are committed: a disk that fails may yet come back.
         let mut group = Vec::new();
@@ -69,7 +69,7 @@ impl Desk {
             };
             for mut op in first.into_iter().chain(inbox.try_iter().flatten()) {
                 if let Op::Record(record) = &mut op {
-                    self.write_page(record);
+                    self.save_body(record);
                 }
                 group.push(op);
             }
@@ -99,22 +99,27 @@ impl Desk {
                 && let Op::Record(record) = &mut op
             {
                 // The page is lost, but what it cost is not.
-                record.stranded = false;
+                record.saved.unwritten = None;
+                record.body.take_if(|body| body.kind == Kind::Kept);
                 commit(&op);
             }
         }
     }
 
-    fn write_page(&mut self, record: &mut Record) {
-        let Some(page) = &record.page else { return };
-        self.room.largest_page = self.room.largest_page.max(page.body.len() as u64);
-        let written = page.write(self.folder.path()).or_else(|error| {
+    fn save_body(&mut self, record: &mut Record) {
+        let Some(body) = &record.body else { return };
+        self.room.largest_page = self.room.largest_page.max(body.size());
+        record.saved.checksum = body.checksum().ok();
+        let saved = body.save(self.folder.path()).or_else(|error| {
             self.fail(error);
-            page.write(self.folder.path())
+            body.save(self.folder.path())
         });
-        match written {
-            Ok(()) => self.syncer.written.push((record.id, page.file.clone())),
-            Err(_) => record.stranded = true,
+        match saved {
+            Ok(()) => {
+                let page = (body.kind == Kind::Page).then_some(record.id);
+                self.syncer.written.push((page, body.file.clone()));
+            }
+            Err(_) => record.saved.unwritten = body.read().ok(),
         }
     }
 
@@ -181,7 +186,8 @@ impl Room {
 
 /// Makes written pages durable on a thread of its own, as that can take seconds.
 struct Syncer {
-    written: Vec<(i64, String)>,
+    /// Each file, and the request that it makes `done`, if it is a page.
+    written: Vec<(Option<i64>, String)>,
     running: Option<JoinHandle<Result<Vec<i64>, Error>>>,
     started: Instant,
 }
@@ -211,7 +217,7 @@ impl Syncer {
     }
 }
 
-fn sync(folder: &Folder, written: &[(i64, String)]) -> Result<Vec<i64>, Error> {
+fn sync(folder: &Folder, written: &[(Option<i64>, String)]) -> Result<Vec<i64>, Error> {
     pages::sync(folder.path(), written.iter().map(|(_, file)| file.as_str()))?;
-    Ok(written.iter().map(|&(id, _)| id).collect())
+    Ok(written.iter().filter_map(|&(page, _)| page).collect())
 }
