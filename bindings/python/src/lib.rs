@@ -1,9 +1,10 @@
-//! The core's step machine as a Python extension. It does no I/O and never waits: `_gate.py` does
+//! The core's engine as a Python extension. It does no I/O and never waits: `_executor.py` does
 //! the waiting, and Python's own HTTP libraries do the sending.
 
-mod gate;
+mod engine;
+mod fetch;
+mod orphans;
 mod policy;
-mod ticket;
 
 use std::fmt::Display;
 
@@ -24,6 +25,7 @@ fn bad_request(error: impl Display) -> PyErr {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<policy::Policy>()?;
-    module.add_class::<gate::Gate>()?;
-    module.add_class::<ticket::Ticket>()
+    module.add_class::<engine::Engine>()?;
+    module.add_class::<fetch::Fetch>()?;
+    module.add_class::<orphans::Orphans>()
 }

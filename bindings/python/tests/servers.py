@@ -1,6 +1,8 @@
 """Loopback servers for the tests: one that follows a script, and the real sandbox."""
 
+import itertools
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -44,6 +46,8 @@ class Seen:
     headers: Message
     body: bytes
     at: float
+    connection: int
+    """Which of the server's connections it came over, counted from 0."""
 
     @property
     def query(self) -> dict[str, str]:
@@ -51,6 +55,26 @@ class Seen:
 
 
 Line = int | Reply | Callable[[Seen], int | Reply]
+
+
+class Outage:
+    """A script's line for a site that answers 503 for a while, from the middle of a crawl."""
+
+    PAGES, SECONDS = (600, 12) if os.environ.get("FULL_SCALE") else (120, 3)
+
+    def __init__(self) -> None:
+        self.began: float | None = None
+        self._served = itertools.count(1)
+
+    def __call__(self, seen: Seen) -> int:
+        if self.began is None and next(self._served) > self.PAGES // 2:
+            self.began = seen.at
+        return 503 if self.began and seen.at < self.began + self.SECONDS else 200
+
+
+def exits(*statuses: int) -> Line:
+    """A script's line for a proxy that picks its exit per connection. The last one repeats."""
+    return lambda seen: Reply(statuses[min(seen.connection, len(statuses) - 1)], delay=0.1)
 
 
 class Server(ThreadingHTTPServer):
@@ -64,6 +88,7 @@ class Server(ThreadingHTTPServer):
         self.script = script or (200,)
         self.seen: list[Seen] = []
         self.closing = threading.Event()
+        self.connections = itertools.count()
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -86,11 +111,13 @@ class _Handler(BaseHTTPRequestHandler):
     server: Server
 
     def handle(self) -> None:
+        self.number = next(self.server.connections)
         with suppress(OSError):
             super().handle()
 
     def answer(self) -> None:
-        seen = Seen(self.command, self.path, self.headers, self.read_body(), time.monotonic())
+        body = self.read_body()
+        seen = Seen(self.command, self.path, self.headers, body, time.monotonic(), self.number)
         reply = self.server.reply_to(seen)
         self.server.closing.wait(reply.delay)
         if reply.until:

@@ -3,9 +3,12 @@
 import asyncio
 import json
 import logging
+import os
+import signal
 import socket
 import ssl
 import threading
+import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -29,7 +32,7 @@ from crawlee.statistics import Statistics
 from crawlee.storage_clients import MemoryStorageClient
 from retrywise import CallFailed, InvalidRequest, Policy
 from retrywise.crawlee import RetrywiseHttpClient
-from servers import BINARY, KEY, Reply, Sandbox, Seen, Server, problem
+from servers import BINARY, KEY, Outage, Reply, Sandbox, Seen, Server, exits, problem
 
 Serve = Callable[..., Server]
 PAGE = "https://shop.test/page"  # Only ever named to a stand-in for the API.
@@ -254,6 +257,54 @@ def test_a_dead_proxy_does_not_end_a_run_without_sessions(serve: Serve, closed_p
     assert [each.failure for each in error.report.tries] == ["proxy-unreachable"] * 4
 
 
+def test_a_retry_through_a_proxy_takes_a_new_connection(serve: Serve) -> None:
+    proxy = serve(exits(429, 503, 200))
+    proxies = ProxyConfiguration(proxy_urls=[proxy.url])
+    site = serve().url
+    assert len(crawl(direct(), [site, f"{site}2"], proxy_configuration=proxies).pages) == 2
+    assert [seen.connection for seen in proxy.seen] == [0, 1, 2, 3]
+
+
+def test_an_outage_costs_no_page(serve: Serve) -> None:
+    site, started = serve(Outage()), time.monotonic()
+    result = crawl(direct(Policy()), [f"{site.url}{n}" for n in range(Outage.PAGES)], at_once=10)
+    print(f"{len(result.pages)} pages, {len(site.seen)} tries, {time.monotonic() - started:.0f} s")
+    assert (len(result.pages), result.errors) == (Outage.PAGES, [])
+
+
+def test_a_parked_hosts_requests_hold_no_task(serve: Serve) -> None:
+    healthy = serve(200)
+    down = serve(lambda _: 200 if len(healthy.seen) == 20 else 503)
+    urls = [f"{down.url}{n}" for n in range(300)] + [f"{healthy.url}{n}" for n in range(20)]
+    client = RetrywiseHttpClient("direct", patience=30)
+    assert len(crawl(client, urls, at_once=4, storage_client=MemoryStorageClient()).pages) == 320
+
+
+def test_ctrl_c_ends_the_waits_and_the_crawl_resumes(serve: Serve) -> None:
+    def interrupt(_: Seen) -> Reply:
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        return Reply(503, headers={"Retry-After": "100"})
+
+    site = serve(interrupt, 200)
+
+    async def run(urls: list[str] | None) -> int:
+        one = ConcurrencySettings(1, 1, desired_concurrency=1)
+        crawler = HttpCrawler(http_client=direct(), concurrency_settings=one)
+        crawler.router.default_handler(lambda _: asyncio.sleep(0))
+        await asyncio.wait_for(crawler.run(urls), 30)
+        return len(site.seen)
+
+    async def main() -> list[int]:
+        return [await run([f"{site.url}{n}" for n in range(5)]), await run(None)]
+
+    assert asyncio.run(main()) == [1, 6]
+
+
+def test_a_crawl_that_gave_up_says_so(serve: Serve, caplog: pytest.LogCaptureFixture) -> None:
+    crawl(direct(), [serve(503).url])
+    assert "The crawl is incomplete: it gave up on 1 of its requests" in caplog.text
+
+
 def test_a_blocked_session_is_retired(serve: Serve) -> None:
     site, session = serve(403), Session()
 
@@ -291,7 +342,7 @@ def test_nothing_is_paid_twice_among_dead_busy_and_slow_hosts(
     urls = api.urls(200)
     patient = Policy(retries=5, budget={"reserve": 30, "overall_reserve": 200}).over(QUICK)
     result = crawl(
-        zenrows(api.url, patient),
+        zenrows(api.url, patient, patience=8),
         urls,
         at_once=40,
         navigation_timeout=timedelta(milliseconds=300),  # Slow pages take 600 ms.
@@ -311,7 +362,10 @@ def test_a_dead_host_gets_under_a_fifth_of_the_stock_tries(sandbox: Callable[...
     crawl(ImpitHttpClient(), wrapped, at_once=20, storage_client=MemoryStorageClient())
     service_locator.storage_instance_manager.clear_cache()
     result = crawl(
-        zenrows(ours.url, Policy()), urls, at_once=20, storage_client=MemoryStorageClient()
+        zenrows(ours.url, Policy(), patience=2),
+        urls,
+        at_once=20,
+        storage_client=MemoryStorageClient(),
     )
     tries = {"stock": stock.bill()["tries"], "ours": ours.bill()["tries"]}
     print(tries)

@@ -4,6 +4,8 @@ import asyncio
 import gzip
 import pickle
 import ssl
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -12,7 +14,7 @@ import trustme
 from retrywise import NotSent, Policy, PolicyError, report_of
 from retrywise.httpx import AsyncRetryTransport, RetryTransport
 from retrywise.requests import RetryAdapter
-from servers import Reply, Server
+from servers import Outage, Reply, Server, exits
 
 QUICK = Policy(max_wait="2ms")
 
@@ -57,10 +59,69 @@ def put(request):
     return request.param
 
 
+def threads_with_requests(batches, workers, policy, proxy=None):
+    session = requests.Session()
+    session.mount("http://", RetryAdapter(policy))
+    session.proxies = {"all": proxy} if proxy else {}
+    with ThreadPoolExecutor(workers) as pool:
+        return [it.status_code for urls in batches for it in pool.map(session.get, urls)]
+
+
+def threads_with_httpx(batches, workers, policy, proxy=None):
+    client = httpx.Client(transport=RetryTransport(policy, proxy=proxy))
+    with client, ThreadPoolExecutor(workers) as pool:
+        return [it.status_code for urls in batches for it in pool.map(client.get, urls)]
+
+
+def tasks_with_httpx(batches, workers, policy, proxy=None):
+    async def main():
+        room = asyncio.Semaphore(workers)
+
+        async def get(url):
+            async with room:
+                return (await client.get(url)).status_code
+
+        async with httpx.AsyncClient(transport=AsyncRetryTransport(policy, proxy=proxy)) as client:
+            return [it for urls in batches for it in await asyncio.gather(*map(get, urls))]
+
+    return asyncio.run(main())
+
+
+@pytest.fixture(params=[threads_with_requests, threads_with_httpx, tasks_with_httpx])
+def get_all(request):
+    return request.param
+
+
 def failures(put, *args, **kwargs):
     with pytest.raises((requests.RequestException, httpx.TransportError)) as raised:
         put(*args, **kwargs)
     return [each.failure for each in report_of(raised.value).tries]
+
+
+@pytest.mark.parametrize("workers", [4, 8, 20])
+def test_an_outage_costs_no_page(get_all, serve, workers):
+    site, started = serve(Outage()), time.monotonic()
+    statuses = get_all([[f"{site.url}{n}" for n in range(Outage.PAGES)]], workers, None)
+    print(
+        f"{statuses.count(200)} pages, {len(site.seen)} tries, {time.monotonic() - started:.0f} s"
+    )
+    assert statuses == [200] * Outage.PAGES
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_retry_takes_a_new_connection_though_others_are_idle(get_all, serve, status):
+    def blocked_later(seen):
+        return status if seen.path.endswith("later") and seen.connection < 4 else Reply(delay=0.3)
+
+    site, proxy = serve(), serve(blocked_later)
+    assert get_all([[site.url] * 4, [f"{site.url}later"]], 4, QUICK, proxy.url) == [200] * 5
+    assert (len(proxy.seen), proxy.seen[-1].connection) == (6, 4)
+
+
+def test_a_blocked_exit_carries_no_other_call(get_all, serve):
+    site, proxy = serve(), serve(exits(403, 200))
+    assert get_all([[site.url] * 3], 1, QUICK, proxy.url) == [403, 200, 200]
+    assert [seen.connection for seen in proxy.seen] == [0, 1, 1]
 
 
 def test_a_body_that_cannot_be_replayed_is_sent_once(put, serve):

@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import pytest
-from servers import BINARY, KEY, Reply, Sandbox, Seen, Server, problem
+from servers import BINARY, KEY, Outage, Reply, Sandbox, Seen, Server, exits, problem
 
 pytest.importorskip("scrapy")
 
@@ -36,17 +38,23 @@ class Crawled:
         return Counter(error["reason"] for error in self.errors)
 
 
-def run(folder: Path, requests: Sequence[object], **settings: object) -> tuple[int, str]:
+def start(folder: Path, requests: Sequence[object], **settings: object) -> subprocess.Popen[bytes]:
     settings = {"ADDONS": {"retrywise.scrapy.Addon": 1000}, "RETRYWISE_POLICY": QUICK, **settings}
-    done = subprocess.run(
-        [sys.executable, Path(__file__).with_name("scrapy_crawl.py")],
-        input=json.dumps({"requests": requests, "settings": settings}),
-        cwd=folder,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    return done.returncode, done.stderr
+    command = [sys.executable, Path(__file__).with_name("scrapy_crawl.py")]
+    with (folder / "log").open("w") as log:
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log, cwd=folder)
+    assert process.stdin
+    with process.stdin:
+        process.stdin.write(json.dumps({"requests": requests, "settings": settings}).encode())
+    return process
+
+
+def run(folder: Path, requests: Sequence[object], **settings: object) -> tuple[int, str]:
+    process = start(folder, requests, **settings)
+    try:
+        return process.wait(120), (folder / "log").read_text()
+    finally:
+        process.kill()
 
 
 def crawl(folder: Path, requests: Sequence[object], **settings: object) -> Crawled:
@@ -73,18 +81,61 @@ def test_a_dead_host_gets_at_most_a_fifth_of_the_stock_tries(
     stock, ours = (sandbox("dead-host", "--latency", "2ms") for _ in range(2))
     wrapped = [f"{stock.url}?{urlencode({'apikey': 'test', 'url': url})}" for url in urls]
     crawl(tmp_path, wrapped, ADDONS={}, LOG_LEVEL="CRITICAL")
-    seen = crawl(tmp_path, urls, **through(ours), RETRYWISE_POLICY=None)
+    seen = crawl(tmp_path, urls, **through(ours), RETRYWISE_POLICY=None, RETRYWISE_PATIENCE=2)
     print(f"tries: stock {stock.bill()['tries']}, retrywise {ours.bill()['tries']}")
     assert 0 < ours.bill()["tries"] * 5 <= stock.bill()["tries"]
     assert len(seen.errors) == 500
     assert seen.reasons["parked"] > 400
+    assert seen.closed == "retrywise_gave_up"
     assert sorted(row["url"] for row in seen.set_aside) == sorted(urls)
+
+
+def test_an_outage_costs_no_page(tmp_path: Path, serve: Serve) -> None:
+    site = serve(Outage())
+    seen = crawl(tmp_path, [f"{site.url}{n}" for n in range(Outage.PAGES)], RETRYWISE_POLICY=None)
+    seconds = site.seen[-1].at - site.seen[0].at
+    print(f"{len(seen.pages)} pages, {len(site.seen)} tries, {seconds:.0f} s")
+    assert (len(seen.pages), seen.closed) == (Outage.PAGES, "finished")
+
+
+def test_a_parked_hosts_requests_wait_outside_the_downloader(tmp_path: Path, serve: Serve) -> None:
+    healthy = serve(200)
+    down = serve(lambda _: 200 if len(healthy.seen) == 50 else 503)
+    urls = [f"{down.url}{n}" for n in range(600)] + [f"{healthy.url}{n}" for n in range(50)]
+    seen = crawl(tmp_path, urls, RETRYWISE_POLICY=None, LOG_LEVEL="INFO")
+    assert len(seen.pages) == 650
+    assert seen.stats.get("retrywise/held", 0) < 200
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_waits_and_loses_nothing(tmp_path: Path, serve: Serve, stop: int) -> None:
+    site, robots = serve(503), serve(Reply(503, headers={"Retry-After": "100"}))
+    urls = [f"{site.url}{n}" for n in range(100)]
+    meta = {"dont_obey_robotstxt": True}
+    requests = [robots.url, *({"url": url, "meta": meta} for url in urls)]
+    process = start(tmp_path, requests, RETRYWISE_POLICY=None, ROBOTSTXT_OBEY=True)
+    try:
+        while len(site.seen) < 20 and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(2)
+        process.send_signal(stop)
+        process.wait(20)
+    finally:
+        process.kill()
+    rows = (tmp_path / "recorder.failed.jsonl").read_text().splitlines()
+    assert sorted(json.loads(row)["url"] for row in rows) == sorted([robots.url, *urls])
+
+
+def test_a_retry_through_a_proxy_takes_a_new_connection(tmp_path: Path, serve: Serve) -> None:
+    site, proxy = serve(), serve(exits(429, 503, 200))
+    assert len(crawl(tmp_path, [{"url": site.url, "meta": {"proxy": proxy.url}}]).pages) == 1
+    assert [it.connection for it in proxy.seen] == [0, 1, 2]
 
 
 def test_a_mixed_crawl_pays_for_nothing_twice(tmp_path: Path, sandbox: StartSandbox) -> None:
     api = sandbox("mixed", "--latency", "20ms")
     urls = api.urls(200)
-    seen = crawl(tmp_path, urls, **through(api), RETRYWISE_POLICY=None)
+    seen = crawl(tmp_path, urls, **through(api), RETRYWISE_POLICY=None, RETRYWISE_PATIENCE=8)
     bill = api.bill()
     assert bill["double_charged"] == bill["abandoned_tries"] == 0
     assert seen.stats["retrywise/credits"] == bill["credits"]

@@ -210,6 +210,22 @@ def test_a_cancelled_try_keeps_its_slot_until_it_ends(serve):
     assert (len(server.seen), client.usage().credits) == (1, 1)
 
 
+def test_a_cancelled_trys_page_goes_once_to_the_same_request(serve):
+    server = serve(Reply(body=b"paid", until=(answer := threading.Event())), 200)
+    client = client_of(server)
+
+    async def main():
+        first = asyncio.create_task(client.post_async(PAGE, data="a"))
+        await until(lambda: server.seen)
+        first.cancel()
+        other = await client.post_async(PAGE, data="b")
+        asyncio.get_running_loop().call_later(0.1, answer.set)
+        return [other.text] + [(await client.post_async(PAGE, data="a")).text for _ in range(2)]
+
+    assert asyncio.run(main()) == ["page", "paid", "page"]
+    assert len(server.seen) == 3
+
+
 def test_hooks_run_once_for_an_async_call(serve):
     statuses = []
     hooks = {"response": lambda response, **_: statuses.append(response.status_code)}

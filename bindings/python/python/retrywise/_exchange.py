@@ -1,11 +1,11 @@
-"""One call over `requests`: sends each try that the gate admits, and keeps what came back."""
+"""One call over `requests`: sends each try, and keeps what came back."""
 
 from __future__ import annotations
 
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor, Future
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
 
@@ -16,7 +16,7 @@ from urllib3.exceptions import ReadTimeoutError
 from ._connection import current, unsent_failure
 from ._diagnose import head_size
 from ._errors import InvalidRequest, NotSent, RetrywiseError
-from ._gate import Call, Gate
+from ._executor import Attempt, Executor, Wait
 
 _CHUNK = 64 * 1024
 
@@ -38,30 +38,33 @@ class Exchange:
 
     def __init__(
         self,
-        gate: Gate,
+        executor: Executor,
         send: Callable[..., Response],
         request: PreparedRequest,
         settings: Mapping[str, Any],
         url: str,
         **terms: Any,
     ) -> None:
-        self._gate, self._send, self._request, self._settings = gate, send, request, settings
+        self._executor, self._send, self._request = executor, send, request
+        self._settings = settings
         self._rewind = _rewinder(request.body)
         if self._rewind is None:
             terms.update(retries=0, fallback=False)
         try:
-            self._call: Call = gate.call(request.method or "GET", url, strict=False, **terms)
+            self.fetch = executor.fetch(request.method or "GET", url, strict=False, **terms)
         except InvalidRequest as error:
             raise RequestInvalid(str(error)) from None
         self._response: Response | None = None
         self._error: exceptions.RequestException | None = None
 
+    def __len__(self) -> int:
+        """The size of the answer in hand."""
+        return len(getattr(self._response, "_content", None) or b"")
+
     def run(self) -> Response:
         """Sends whatever tries are left, and gives the last answer or raises the last failure."""
-        with self._call as call:
-            while (timeout := call.admit()) is not None and self._try(timeout):
-                pass
-        report = call.report()
+        self.fetch.run(self._try)
+        report = self.fetch.report()
         if self._response is not None:
             self._response.report = report  # type: ignore[attr-defined]
             if self._error is None:
@@ -71,50 +74,46 @@ class Exchange:
         error.request, error.response = self._request, self._response
         raise error
 
-    async def send_tries(self, executor: Executor) -> None:
+    async def send_tries(self, threads: ThreadPoolExecutor) -> Exchange:
         """Sends every try on a thread, and waits between them on none. `run` has the result."""
-        call = self._call
-        sending: Future[bool] | None = None
-        try:
-            while (timeout := await call.admit_async()) is not None:
-                sending = executor.submit(copy_context().run, self._try, timeout)
-                if not await asyncio.wrap_future(sending):
-                    break
-        finally:
-            if sending is None:
-                call.leave()
-            else:
-                # Cancelling cannot stop a thread, so its try keeps the slot until it ends.
-                sending.add_done_callback(lambda _: call.leave())
 
-    def _try(self, timeout: float) -> bool:
-        """Sends one try and settles it. Says whether another may follow."""
-        call, request, settings = self._call, self._request, dict(self._settings)
-        if call.tries and self._rewind:
+        def send(attempt: Attempt) -> asyncio.Future[Wait | None]:
+            self.fetch.sending = threads.submit(copy_context().run, self._try, attempt)
+            return asyncio.wrap_future(self.fetch.sending)
+
+        await self.fetch.run_async(send)
+        return self
+
+    def _try(self, attempt: Attempt) -> Wait | None:
+        fetch, request, settings = self.fetch, self._request, dict(self._settings)
+        if fetch.tries and self._rewind:
             self._rewind()
         deadline = None
         if settings.get("timeout") is None:
-            settings["timeout"], deadline = timeout, time.monotonic() + timeout
-        if self._gate.is_api:
-            base, _, current.secret_query = call.url.partition("?")
+            settings["timeout"], deadline = attempt.timeout, time.monotonic() + attempt.timeout
+        if self._executor.is_api:
+            base, _, current.secret_query = fetch.url.partition("?")
             # The key is the first parameter.
             request.url = f"{base}?{current.secret_query.partition('&')[2]}"
-        response = None
+        response, current.new_connection = None, attempt.new_connection
         try:
             response = self._send(request, **settings)
-            body = self._read(response, deadline)
+            body, connection = self._read(response, deadline), current.connection
         except exceptions.RequestException as error:
             return self._failed(error, response)
         except ValueError:
             # http.client refuses a bad header or timeout before it writes anything.
-            call.failed("malformed")
+            fetch.failed("malformed")
             raise
         finally:
-            current.secret_query = current.connect_error = None
+            vars(current).clear()
         self._response, self._error = response, None
         headers = list(response.headers.items())
         size = self._sent() + head_size(headers) + (response.raw.tell() or len(body))
-        return call.answered(response.status_code, headers, body, wire_bytes=size) is not None
+        wait = fetch.answered(response.status_code, headers, body, wire_bytes=size)
+        if connection and fetch.retires_connection:
+            connection.is_retired = True
+        return wait
 
     def _read(self, response: Response, deadline: float | None) -> bytes:
         """Reads the body now, since a try whose body breaks off has failed."""
@@ -128,7 +127,7 @@ class Exchange:
             for chunk in response.iter_content(_CHUNK):
                 chunks.append(chunk)
                 size += len(chunk)
-                if size > self._gate.max_answer_bytes:
+                if size > self._executor.max_answer_bytes:
                     raise AnswerTooLarge(
                         "the answer is too large; raise limits.answer to accept it"
                     )
@@ -140,14 +139,14 @@ class Exchange:
             response.close()
             raise
         body = b"".join(chunks)
-        if self._gate.is_api and not is_page:
-            body = self._gate.redact(body)
+        if self._executor.is_api and not is_page:
+            body = self._executor.redact(body)
             if location := response.headers.get("Location"):
-                response.headers["Location"] = self._gate.redact(location)
+                response.headers["Location"] = self._executor.redact(location)
         response._content = body
         return body
 
-    def _failed(self, error: exceptions.RequestException, head: Response | None) -> bool:
+    def _failed(self, error: exceptions.RequestException, head: Response | None) -> Wait | None:
         proxy = select_proxy(self._request.url or "", self._settings.get("proxies"))
         unsent = unsent_failure(via_proxy=bool(proxy))
         failure = unsent or _failure(error, answer_began=head is not None)
@@ -156,16 +155,15 @@ class Exchange:
             error = exceptions.ReadTimeout(*error.args)
         elif unsent and isinstance(error, exceptions.ReadTimeout):
             error = exceptions.ConnectTimeout(*error.args)
-        if (redacted := self._gate.redact(str(error))) != str(error):
+        if (redacted := self._executor.redact(str(error))) != str(error):
             error = type(error)(redacted)
         self._error = error
         size = 0 if unsent else self._sent()
         if head is None:
-            return self._call.failed(failure, wire_bytes=size) is not None
+            return self.fetch.failed(failure, wire_bytes=size)
         headers = list(head.headers.items())
         size += head_size(headers) + head.raw.tell()
-        wait = self._call.failed(failure, status=head.status_code, headers=headers, wire_bytes=size)
-        return wait is not None
+        return self.fetch.failed(failure, status=head.status_code, headers=headers, wire_bytes=size)
 
     def _sent(self) -> int:
         headers = self._request.headers

@@ -12,6 +12,7 @@ from typing import Any
 from . import _core
 from ._errors import PolicyError
 
+Duration = float | timedelta | str
 _Layer = tuple[bytes, list[tuple[str | None, str, str]]]
 
 
@@ -100,10 +101,10 @@ def _flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[st
         if isinstance(value, Mapping):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
-            yield f"{prefix}{key}", _as_text(value)
+            yield f"{prefix}{key}", as_text(value)
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if value is None:
         return "none"
     if isinstance(value, timedelta):
@@ -112,5 +113,5 @@ def _as_text(value: Any) -> str:
         # Neither 1e-05 nor 0.30000000000000004 is a duration that the core reads.
         return f"{Decimal(f'{value:.6f}').normalize():f}"
     if isinstance(value, list | tuple | set | frozenset | range):
-        return ",".join(map(_as_text, value))
+        return ",".join(map(as_text, value))
     return str(value)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -17,15 +18,16 @@ from urllib3.util import SKIP_HEADER
 from ._core import __version__
 from ._errors import PolicyError
 from ._exchange import Exchange
+from ._executor import Executor
 from ._fork import renew_after_fork
-from ._gate import Gate
+from ._orphans import Orphans
 from ._policy import Policy, as_policy
 from ._report import Usage, report_of
-from .requests import _GatedAdapter
+from .requests import _Adapter
 
 Params = Mapping[str, Any] | None
 
-# The gate limits the tries in flight. Threads and connections are made only as those need them.
+# The policy limits the tries in flight. Threads and connections are made only as those need them.
 _MOST_AT_ONCE = 1024
 _SET_BY_THE_CLIENT = ("url", "apikey")
 # With custom headers the API passes all of ours on to the target, so we add none.
@@ -57,7 +59,7 @@ class ZenRowsClient:
     give win over it. Every response has a `report`. Safe to share between threads.
     """
 
-    api_url: str = Gate("zenrows", key="unused").base_url or ""
+    api_url: str = Executor("zenrows", key="unused").base_url or ""
 
     def __init__(
         self,
@@ -92,7 +94,7 @@ class ZenRowsClient:
 
     @property
     def retries(self) -> int:
-        return self._adapter._gate.retries
+        return self._adapter._executor.retries
 
     def usage(self) -> Usage:
         """What this client has spent, and what it has in flight."""
@@ -205,14 +207,15 @@ class ZenRowsClient:
     def _mount(self) -> None:
         account = self.apikey, self.api_url
         if account not in self._adapters:
-            gate = Gate("zenrows", self._policy, key=self.apikey, base_url=self.api_url)
-            self._adapters[account] = _ApiAdapter(gate, 1, _MOST_AT_ONCE)
+            executor = Executor("zenrows", self._policy, key=self.apikey, base_url=self.api_url)
+            self._adapters[account] = _ApiAdapter(executor, 1, _MOST_AT_ONCE)
         self._adapter, self._mounted_for = self._adapters[account], account
         # The longest prefix wins, so an adapter mounted on https:// adds no second retry layer.
         self.requests_session.mount(Request("GET", self.api_url).prepare().url or "", self._adapter)
 
     def _renew(self) -> None:
         self.executor = ThreadPoolExecutor(_MOST_AT_ONCE, "retrywise")
+        self._orphans: Orphans[Exchange] = Orphans()
 
     def _prepare(
         self,
@@ -241,7 +244,7 @@ class ZenRowsClient:
         settings["timeout"] = timeout
         params = {**session.params, **dict(params or {})}
         exchange = Exchange(
-            adapter._gate,
+            adapter._executor,
             adapter._send_once,
             request,
             settings,
@@ -260,9 +263,15 @@ class ZenRowsClient:
 
     async def _send_async(self, prepared: _Prepared) -> Response:
         started = time.monotonic()
-        await prepared[1].send_tries(self.executor)
+        request, exchange, settings = prepared
+        work, body = partial(exchange.send_tries, self.executor), request.body or b""
+        if isinstance(body, str | bytes) and not settings["stream"]:
+            scope = repr((self._mounted_for, request.headers, body)).encode()
+            exchange = await self._orphans.run(exchange.fetch, [scope], work)
+        else:
+            await work()
         # Nothing is left to send, but the session still runs its hooks and keeps its cookies.
-        response = self._send(prepared)
+        response = self._send((request, exchange, settings))
         response.elapsed = timedelta(seconds=time.monotonic() - started)
         return response
 
@@ -287,9 +296,9 @@ class _ApiSession(Session):
         return None if hasattr(resp, "report") else super().get_redirect_target(resp)
 
 
-class _ApiAdapter(_GatedAdapter):
+class _ApiAdapter(_Adapter):
     def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
-        if "_exchange" in vars(request) or _path(request.url) == _path(self._gate.base_url):
+        if "_exchange" in vars(request) or _path(request.url) == _path(self._executor.base_url):
             return super().send(request, *args, **kwargs)
         # The API's other routes, such as usage, fetch no page.
         return HTTPAdapter.send(self, request, *args, **kwargs)
@@ -303,7 +312,7 @@ class _ApiAdapter(_GatedAdapter):
         params = dict(parse_qsl(address.query, keep_blank_values=True))
         url, _ = (params.pop(name, "") for name in _SET_BY_THE_CLIENT)
         request.url = address._replace(query="").geturl()
-        return Exchange(self._gate, self._send_once, request, settings, url, params=params)
+        return Exchange(self._executor, self._send_once, request, settings, url, params=params)
 
 
 def _path(url: str | None) -> str:

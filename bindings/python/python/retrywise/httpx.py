@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import aclosing, closing
 from typing import Any, Generic, TypeVar
 
 import httpx
 
 from ._diagnose import head_size
-from ._errors import InvalidRequest, NotSent, PolicyError, RetrywiseError
+from ._errors import InvalidRequest, NotSent, PolicyError
+from ._executor import Attempt, Executor, Wait
 from ._fork import renew_after_fork
-from ._gate import Gate
-from ._httpx_errors import unsent_failure
+from ._httpx import UNPOOLED, AnswerTooLarge, sent_failure, socket_of, unsent_failure
 from ._policy import Policy
 from ._report import Usage
 
@@ -26,11 +27,7 @@ class RequestNotSent(NotSent, httpx.TransportError):
     """`NotSent`, in a form that `except httpx.TransportError` catches too."""
 
 
-class AnswerTooLarge(RetrywiseError, httpx.TransportError):
-    """The answer is over `limits.answer`."""
-
-
-class _Gated(Generic[_Inner]):
+class _Transport(Generic[_Inner]):
     _make: Callable[..., _Inner]
 
     def __init__(
@@ -49,88 +46,107 @@ class _Gated(Generic[_Inner]):
             raise PolicyError("retries would add a second retry layer; use Policy(retries=...)")
         if transport is not None and options:
             raise PolicyError(f"give {', '.join(options)} to your own transport instead")
-        self._gate, self._stream, self._options = Gate("direct", policy), stream, options
-        self._inner = self._make(**options) if transport is None else transport
+        self._executor, self._stream, self._options = Executor("direct", policy), stream, options
         if transport is None:
+            self._renew()
             renew_after_fork(self)
+        else:
+            self._inners = {False: transport, True: transport}
 
     def usage(self) -> Usage:
         """What has been spent, and what is in flight."""
-        return self._gate.usage()
+        return self._executor.usage()
 
     def _start(self, request: httpx.Request) -> _Exchange:
-        return _Exchange(self._gate, request, self._stream, bool(self._options.get("proxy")))
+        return _Exchange(self._executor, request, self._stream, bool(self._options.get("proxy")))
 
     def _renew(self) -> None:
-        self._inner = self._make(**self._options)
+        self._inners = {False: self._make(**self._options)}
+
+    def _inner(self, attempt: Attempt) -> _Inner:
+        if attempt.new_connection not in self._inners:
+            self._inners[True] = self._make(**{**self._options, "limits": UNPOOLED})
+        return self._inners[attempt.new_connection]
 
 
-class RetryTransport(_Gated[httpx.BaseTransport], httpx.BaseTransport):
+class RetryTransport(_Transport[httpx.BaseTransport], httpx.BaseTransport):
     """Gives an `httpx.Client` the policy, `standard` unless another is named."""
 
     _make = httpx.HTTPTransport
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         exchange = self._start(request)
-        with exchange.call as call:
-            while (timeout := call.admit()) is not None:
-                try:
-                    head = self._inner.handle_request(exchange.begin(timeout))
-                    if exchange.wants_body(head):
-                        assert isinstance(head.stream, httpx.SyncByteStream)
-                        try:
-                            for chunk in head.stream:
-                                exchange.take(chunk)
-                        finally:
-                            head.close()
-                    exchange.answered(head)
-                except httpx.RequestError as error:
-                    exchange.failed(error)
+
+        def send(attempt: Attempt) -> Wait | None:
+            try:
+                head = self._inner(attempt).handle_request(exchange.begin(attempt))
+                if not exchange.wants_body(head):
+                    return exchange.answered(head)
+                assert isinstance(head.stream, httpx.SyncByteStream)
+                with closing(head):
+                    for chunk in head.stream:
+                        exchange.take(chunk)
+                    wait = exchange.answered(head)
+                    if exchange.fetch.retires_connection and (socket := socket_of(head)):
+                        socket.close()
+                    return wait
+            except httpx.RequestError as error:
+                return exchange.failed(error)
+
+        exchange.fetch.run(send)
         return exchange.result()
 
     def close(self) -> None:
-        self._inner.close()
+        for inner in set(self._inners.values()):
+            inner.close()
 
 
-class AsyncRetryTransport(_Gated[httpx.AsyncBaseTransport], httpx.AsyncBaseTransport):
+class AsyncRetryTransport(_Transport[httpx.AsyncBaseTransport], httpx.AsyncBaseTransport):
     """Gives an `httpx.AsyncClient` the policy, on asyncio."""
 
     _make = httpx.AsyncHTTPTransport
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         exchange = self._start(request)
-        with exchange.call as call:
-            while (timeout := await call.admit_async()) is not None:
-                try:
-                    head = await self._inner.handle_async_request(exchange.begin(timeout))
-                    if exchange.wants_body(head):
-                        assert isinstance(head.stream, httpx.AsyncByteStream)
-                        try:
-                            async for chunk in head.stream:
-                                exchange.take(chunk)
-                        finally:
-                            await head.aclose()
-                    exchange.answered(head)
-                except httpx.RequestError as error:
-                    exchange.failed(error)
+
+        async def send(attempt: Attempt) -> Wait | None:
+            try:
+                head = await self._inner(attempt).handle_async_request(exchange.begin(attempt))
+                if not exchange.wants_body(head):
+                    return exchange.answered(head)
+                assert isinstance(head.stream, httpx.AsyncByteStream)
+                async with aclosing(head):
+                    async for chunk in head.stream:
+                        exchange.take(chunk)
+                    wait = exchange.answered(head)
+                    if exchange.fetch.retires_connection and (socket := socket_of(head)):
+                        await socket.aclose()
+                    return wait
+            except httpx.RequestError as error:
+                return exchange.failed(error)
+
+        await exchange.fetch.run_async(send)
         return exchange.result()
 
     async def aclose(self) -> None:
-        await self._inner.aclose()
+        for inner in set(self._inners.values()):
+            await inner.aclose()
 
 
 class _Exchange:
     """All of a call but its I/O, which is the same with and without `await`."""
 
-    def __init__(self, gate: Gate, request: httpx.Request, stream: bool, via_proxy: bool) -> None:
+    def __init__(
+        self, executor: Executor, request: httpx.Request, stream: bool, via_proxy: bool
+    ) -> None:
         self._request, self._stream, self._via_proxy = request, stream, via_proxy
-        self._limit = gate.max_answer_bytes
+        self._limit = executor.max_answer_bytes
         self._timeouts = request.extensions.get("timeout", {})
         self._response: httpx.Response | None = None
         self._error: httpx.RequestError | None = None
         retries = None if isinstance(request.stream, httpx.ByteStream) else 0
         try:
-            self.call = gate.call(
+            self.fetch = executor.fetch(
                 request.method, str(request.url), headers=request.headers.raw, retries=retries
             )
         except InvalidRequest as error:
@@ -138,14 +154,14 @@ class _Exchange:
             kind = httpx.LocalProtocolError if is_http else httpx.UnsupportedProtocol
             raise kind(str(error)) from error
 
-    def begin(self, timeout: float) -> httpx.Request:
+    def begin(self, attempt: Attempt) -> httpx.Request:
         """Starts a try. The policy's timeout stands in wherever the client has none."""
         self._head: httpx.Response | None = None
         self._body = bytearray()
         self._is_late = False
         has_own = self._timeouts.get("read") is not None
-        self._deadline = None if has_own else time.monotonic() + timeout
-        timeouts = {phase: self._timeouts.get(phase) or timeout for phase in _PHASES}
+        self._deadline = None if has_own else time.monotonic() + attempt.timeout
+        timeouts = {phase: self._timeouts.get(phase) or attempt.timeout for phase in _PHASES}
         self._request.extensions = {**self._request.extensions, "timeout": timeouts}
         return self._request
 
@@ -162,7 +178,7 @@ class _Exchange:
         # If this chunk is the last, the page is whole and paid for, so it is kept.
         self._is_late = self._deadline is not None and time.monotonic() > self._deadline
 
-    def answered(self, head: httpx.Response) -> None:
+    def answered(self, head: httpx.Response) -> Wait | None:
         status, headers, decoded = head.status_code, head.headers.raw, b""
         if self.wants_body(head):
             body = httpx.ByteStream(bytes(self._body))
@@ -170,26 +186,20 @@ class _Exchange:
                 decoded = httpx.Response(status, headers=headers, stream=body).read()
             head = httpx.Response(status, headers=headers, stream=body, extensions=head.extensions)
         self._response, self._error = head, None
-        self.call.answered(status, headers, decoded, wire_bytes=self._wire_bytes())
+        return self.fetch.answered(status, headers, decoded, wire_bytes=self._wire_bytes())
 
-    def failed(self, error: httpx.RequestError) -> None:
+    def failed(self, error: httpx.RequestError) -> Wait | None:
         self._error, head = error, self._head
         if unsent := unsent_failure(error, via_proxy=self._via_proxy):
-            self.call.failed(unsent)
-            return
-        if isinstance(error, httpx.TimeoutException):
-            failure = "read-timeout"
-        elif isinstance(error, AnswerTooLarge):
-            failure = "too-large"
-        elif isinstance(error, httpx.DecodingError):
-            failure = "undecodable"
-        else:
-            failure = "reset" if head is None else "cut-body"
+            return self.fetch.failed(unsent)
+        failure = sent_failure(error, answer_began=head is not None)
         status, headers = (None, []) if head is None else (head.status_code, head.headers.raw)
-        self.call.failed(failure, status=status, headers=headers, wire_bytes=self._wire_bytes())
+        return self.fetch.failed(
+            failure, status=status, headers=headers, wire_bytes=self._wire_bytes()
+        )
 
     def result(self) -> httpx.Response:
-        report = self.call.report()
+        report = self.fetch.report()
         outcome = self._error or self._response or RequestNotSent(report)
         vars(outcome)["report"] = report
         if isinstance(outcome, Exception):

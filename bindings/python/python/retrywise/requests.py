@@ -8,26 +8,26 @@ from requests.adapters import HTTPAdapter
 
 from ._connection import watch
 from ._exchange import AnswerTooLarge, Exchange, RequestInvalid, RequestNotSent
+from ._executor import Executor
 from ._fork import renew_after_fork
-from ._gate import Gate
 from ._policy import Policy
 from ._report import Usage
 
 __all__ = ["AnswerTooLarge", "RequestInvalid", "RequestNotSent", "RetryAdapter"]
 
 
-class _GatedAdapter(HTTPAdapter):
-    """An adapter whose every try passes a gate, and under which urllib3 resends nothing."""
+class _Adapter(HTTPAdapter):
+    """An adapter whose every try is an executor's, and under which urllib3 resends nothing."""
 
-    def __init__(self, gate: Gate, pool_connections: int, pool_maxsize: int) -> None:
+    def __init__(self, executor: Executor, pool_connections: int, pool_maxsize: int) -> None:
         super().__init__(pool_connections, pool_maxsize, max_retries=0)
-        self._gate = gate
+        self._executor = executor
         self._pool_size = pool_connections, pool_maxsize
         renew_after_fork(self)
 
     def usage(self) -> Usage:
         """What has been spent, and what is in flight."""
-        return self._gate.usage()
+        return self._executor.usage()
 
     def send(
         self,
@@ -48,7 +48,7 @@ class _GatedAdapter(HTTPAdapter):
 
     def _exchange(self, request: PreparedRequest, settings: dict[str, Any]) -> Exchange:
         url, headers = request.url or "", request.headers
-        return Exchange(self._gate, self._send_once, request, settings, url, headers=headers)
+        return Exchange(self._executor, self._send_once, request, settings, url, headers=headers)
 
     def _send_once(self, request: PreparedRequest, **settings: Any) -> Response:
         return super().send(request, **settings)
@@ -58,7 +58,7 @@ class _GatedAdapter(HTTPAdapter):
         self.proxy_manager = {}
 
 
-class RetryAdapter(_GatedAdapter):
+class RetryAdapter(_Adapter):
     """Gives a session the policy, `standard` unless another is named.
 
     >>> adapter = RetryAdapter(Policy(max_bytes="5GB"))
@@ -73,11 +73,11 @@ class RetryAdapter(_GatedAdapter):
         pool_connections: int = 10,
         pool_maxsize: int = 16,
     ) -> None:
-        super().__init__(Gate("direct", policy), pool_connections, pool_maxsize)
+        super().__init__(Executor("direct", policy), pool_connections, pool_maxsize)
         self._policy = policy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy has the same policy, and a gate of its own."""
+        """A copy has the same policy, and an executor of its own."""
         connections, maxsize = self._pool_size
         again = partial(type(self), pool_connections=connections, pool_maxsize=maxsize)
         return again, (self._policy,)

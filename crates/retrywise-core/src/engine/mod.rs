@@ -6,9 +6,10 @@ use rand::Rng;
 
 pub use self::orphans::{Claim, Kept, OrphanId, Orphans};
 use crate::admission::{Ledger, Usage, WaitQueue};
+use crate::call::Call;
 use crate::fetch::{Action, Fetch};
 use crate::policy::Rules;
-use crate::types::{Cost, Time, Verdict};
+use crate::types::{Cost, Hold, Step, Time, Turn, Verdict};
 
 /// One account's records and its wait queue, kept in step. Put it behind a lock, and wake whoever
 /// a method returns. `W` is whatever wakes one waiting fetch.
@@ -35,6 +36,15 @@ impl<W: Clone> Engine<W> {
         let turn = self.queue.turn(fetch.waiter());
         let action = fetch.next(self.ledger.records(fetch.call().host(), now), turn, now);
         (action, self.queue.follow(fetch.waiter(), &action.into(), waker))
+    }
+
+    /// The pause or the park that a new call would wait for. It takes nothing, so a driver with
+    /// many requests for one host can ask once for them all.
+    pub fn peek(&mut self, mut call: Call, now: Time) -> Option<Hold> {
+        match call.next(self.ledger.records(call.host(), now), Turn::Behind, now) {
+            Step::Wait(hold) if !hold.cause.is_queued() => Some(hold),
+            _ => None,
+        }
     }
 
     /// [`Fetch::settle`].

@@ -1,26 +1,37 @@
-"""Crawlee's `HttpClient`, as a driver of the gate."""
+"""Crawlee's `HttpClient`, over an executor."""
 
-import json
-from collections.abc import AsyncIterator, Iterable, Mapping
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from ssl import SSLContext
+from typing import Any
 
 from crawlee import HttpHeaders, Request
+from crawlee.errors import RequestThrottledError
 from crawlee.http_clients import HttpClient, HttpCrawlingResult, HttpResponse
 from crawlee.proxy_configuration import ProxyInfo
 from crawlee.sessions import Session
 from crawlee.statistics import Statistics
 
 from .._errors import CallFailed, InvalidRequest, NotSent
-from .._gate import Gate
-from .._policy import Policy
+from .._executor import AsyncioSleeper, Executor, Fetch, Wait
+from .._orphans import Orphans
+from .._policy import Duration, Policy
 from .._report import Report, Usage
-from ._flight import Ending, Flights
-from ._wire import Message, Wire
+from ._queue import HoldingQueue, calling_crawler
+from ._wire import Exchange, Message, Wire
+
+logger = logging.getLogger("retrywise.crawlee")
 
 _PARAMS = "retrywise_params"
 _REPORT = "retrywise"
+# Crawlee starts its timer a moment before it tells us how long is left.
+_TIMER_SLACK = 0.25
+# A backoff this short is not worth a trip through the crawler's queue, which is polled.
+_SHORT_BACKOFF = 1.0
 
 
 class RetrywiseHttpClient(HttpClient):
@@ -32,6 +43,7 @@ class RetrywiseHttpClient(HttpClient):
         api_key: The default is the provider's variable, such as `ZENROWS_API_KEY`.
         base_url: Another address for the API, such as the sandbox's.
         policy: The default is the provider's own preset.
+        patience: How long requests wait for a parked or paused host. The default is 5 minutes.
         params: The provider's parameters. A request's `user_data["retrywise_params"]` wins.
         headers: Headers for every target. A request's own win.
         pass_statuses: Final statuses to hand to the crawler as responses, not as failures.
@@ -45,6 +57,7 @@ class RetrywiseHttpClient(HttpClient):
         api_key: str | None = None,
         base_url: str | None = None,
         policy: Policy | str | None = None,
+        patience: Duration | None = None,
         params: Mapping[str, object] | None = None,
         headers: Mapping[str, str] | None = None,
         pass_statuses: Iterable[int] = (),
@@ -52,16 +65,20 @@ class RetrywiseHttpClient(HttpClient):
         persist_cookies_per_session: bool = True,
     ) -> None:
         super().__init__(persist_cookies_per_session=persist_cookies_per_session)
-        self._gate = Gate(provider, policy, key=api_key, base_url=base_url)
+        self._executor = Executor(
+            provider, policy, key=api_key, base_url=base_url, patience=patience
+        )
         self._params = dict(params or {})
         self._headers = HttpHeaders(dict(headers or {}))
         self._pass_statuses = frozenset(pass_statuses)
-        self._wire = Wire(self._gate, verify, store_cookies=persist_cookies_per_session)
-        self._flights = Flights()
+        self._wire = Wire(self._executor, verify, store_cookies=persist_cookies_per_session)
+        self._orphans: Orphans[Exchange] = Orphans()
+        self._queues: dict[object, HoldingQueue] = {}
+        self._given_up = 0
 
     def usage(self) -> Usage:
         """What this client has spent, and what it is doing now."""
-        return self._gate.usage()
+        return self._executor.usage()
 
     async def crawl(
         self,
@@ -74,14 +91,21 @@ class RetrywiseHttpClient(HttpClient):
     ) -> HttpCrawlingResult:
         """Gets the page, or raises `CallFailed`. The policy's limits apply, and not `timeout`."""
         request.no_retry = True  # Stops both Crawlee's retries and its session rotations.
-        params = request.user_data.get(_PARAMS) or {}
-        if not isinstance(params, Mapping):
-            raise InvalidRequest(f"{_PARAMS} must be a dict, like {{'js_render': True}}")
+        crawler = calling_crawler()
+        queue = self._queues.get(crawler)
+        fetch = (queue and queue.take_retry(request)) or self._new_fetch(request, bool(crawler))
         message = self._message(request.method, request.url, request.payload, session, proxy_info)
-        ending = await self._call(message, request.headers, params, timeout)
+        running = self._run(fetch, message, _LeavingSleeper() if crawler else None)
+        exchange = await (running if timeout is None else _outlast(running, timeout))
+        if crawler and exchange.wait:
+            if crawler not in self._queues:
+                self._queues[crawler] = HoldingQueue(crawler, self._new_fetch)
+            self._queues[crawler].expect(request, exchange.fetch, exchange.wait)
+            raise RequestThrottledError("The policy has it wait.")
 
-        report, answer = ending.report, ending.answer
+        report, answer = exchange.fetch.report(), exchange.answer
         request.user_data[_REPORT] = report.to_dict()
+        self._given_up += report.reason not in ("success", "permanent")
         if answer is None:
             raise _failure(report)
         if statistics:
@@ -109,10 +133,12 @@ class RetrywiseHttpClient(HttpClient):
     ) -> HttpResponse:
         """Gives the last try's answer whatever its status, or raises `CallFailed` if none came."""
         message = self._message(method, url, payload, session, proxy_info)
-        ending = await self._call(message, headers or {}, {}, None)
-        if ending.answer is None:
-            raise _failure(ending.report)
-        return ending.answer
+        merged = self._with_defaults(headers or {})
+        fetch = self._executor.fetch(method, url, params=self._params, headers=merged)
+        exchange = await self._run(fetch, message)
+        if exchange.answer is None:
+            raise _failure(exchange.fetch.report())
+        return exchange.answer
 
     @asynccontextmanager
     async def stream(
@@ -138,8 +164,13 @@ class RetrywiseHttpClient(HttpClient):
 
     async def cleanup(self) -> None:
         """Lets the tries in flight finish, then closes the connections."""
+        if given_up := self._given_up:
+            logger.error("The crawl is incomplete: it gave up on %d of its requests.", given_up)
+        self._given_up = 0
         try:
-            await self._flights.land()
+            while self._queues:
+                await self._queues.popitem()[1].restore()
+            await self._orphans.join()
         finally:
             await self._wire.close()
 
@@ -152,29 +183,55 @@ class RetrywiseHttpClient(HttpClient):
         proxy_info: ProxyInfo | None,
     ) -> Message:
         # An API has its own cookies and proxies, and the crawler's proxies must not see the key.
-        if self._gate.is_api:
+        if self._executor.is_api:
             return Message(method, url, body)
         return Message(method, url, body, session, proxy_info.url if proxy_info else None)
 
-    async def _call(
-        self,
-        message: Message,
-        headers: HttpHeaders | dict[str, str],
-        params: Mapping[str, object],
-        navigation_timeout: timedelta | None,
-    ) -> Ending:
-        headers = dict(self._headers | HttpHeaders(dict(headers)))
-        params = {**self._params, **params}
-        call = self._gate.call(message.method, message.url, params=params, headers=headers)
-        identity = (
-            message.method,
-            message.url,
-            message.body,
-            message.session and message.session.id,
-            json.dumps([headers, params], sort_keys=True, default=str),
+    def _new_fetch(self, request: Request, patient: bool = True) -> Fetch:
+        params = request.user_data.get(_PARAMS) or {}
+        if not isinstance(params, Mapping):
+            raise InvalidRequest(f"{_PARAMS} must be a dict, like {{'js_render': True}}")
+        params, headers = {**self._params, **params}, self._with_defaults(request.headers)
+        return self._executor.fetch(
+            request.method, request.url, params=params, headers=headers, patient=patient
         )
-        seconds = None if navigation_timeout is None else navigation_timeout.total_seconds()
-        return await self._flights.run(identity, call, self._wire.sender(message), seconds)
+
+    def _with_defaults(self, headers: Mapping[str, str]) -> Mapping[str, str]:
+        return self._headers | HttpHeaders(dict(headers))
+
+    async def _run(
+        self, fetch: Fetch, message: Message, sleeper: AsyncioSleeper | None = None
+    ) -> Exchange:
+        async def work() -> Exchange:
+            exchange = Exchange(self._wire, fetch, message)
+            exchange.wait = await fetch.run_async(exchange.send, sleeper)
+            return exchange
+
+        session = message.session.id if message.session else ""
+        return await self._orphans.run(fetch, [message.body or b"", session.encode()], work)
+
+
+class _LeavingSleeper(AsyncioSleeper):
+    """Leaves whatever wait would hold one of the crawler's tasks for long."""
+
+    async def sleep(self, wait: Wait) -> bool:
+        is_short = wait.is_backoff and (wait.seconds or 0) <= _SHORT_BACKOFF
+        return (wait.is_queued or is_short) and await super().sleep(wait)
+
+
+async def _outlast(running: Coroutine[Any, Any, Exchange], timeout: timedelta) -> Exchange:
+    """Absorbs the cancellation that Crawlee's timer sends after `timeout`.
+
+    That timer raises its `TimeoutError` only if the cancellation comes back out of `crawl`.
+    """
+    task, due = asyncio.create_task(running), time.monotonic() + timeout.total_seconds()
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        if time.monotonic() < due - _TIMER_SLACK:
+            task.cancel()
+            raise
+    return await task
 
 
 def _failure(report: Report) -> CallFailed:

@@ -12,15 +12,15 @@ from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.gz import gunzip
 from scrapy.utils.python import to_bytes
 
-from .._gate import Call, Gate
+from .._executor import Executor, Fetch
 
 # Whatever another API calls its key, it is the first parameter, and the target's URL the second.
 _KEY_IN_URL = re.compile(r"([?&]apikey=|\?\w+=(?=[^&\s>]+&url=))[^&\s>]+")
 
 
 class Api:
-    def __init__(self, gate: Gate, settings: BaseSettings) -> None:
-        self._gate = gate
+    def __init__(self, executor: Executor, settings: BaseSettings) -> None:
+        self._executor = executor
         self._params = settings.getdict("RETRYWISE_PARAMS")
         stock = {**default_settings.DEFAULT_REQUEST_HEADERS, "User-Agent": settings["USER_AGENT"]}
         self._stock_headers = {(to_bytes(k), to_bytes(v)) for k, v in stock.items() if v}
@@ -40,29 +40,29 @@ class Api:
             return headers
         return [it for it in headers if it not in self._stock_headers and it[0] != b"Referer"]
 
-    def request(self, target: Request, call: Call) -> Request:
+    def request(self, target: Request, fetch: Fetch) -> Request:
         headers = Headers({"Accept-Encoding": "gzip"})
-        for name, value in call.headers:
+        for name, value in fetch.headers:
             headers.appendlist(name, value)
         if credentials := target.headers.get("Proxy-Authorization"):
             headers["Proxy-Authorization"] = credentials
         return _ApiRequest(
-            call.url, method=target.method, headers=headers, body=target.body, meta=target.meta
+            fetch.url, method=target.method, headers=headers, body=target.body, meta=target.meta
         )
 
-    def response(self, target: Request, call: Call, answer: Response) -> Response:
+    def response(self, target: Request, fetch: Fetch, answer: Response) -> Response:
         headers = Headers()
         for name, value in header_pairs(answer.headers):
-            headers.appendlist(name, self._gate.redact(value))
+            headers.appendlist(name, self._executor.redact(value))
         headers.setlist("Set-Cookie", _target_cookies(headers))
         if not headers.getlist("Set-Cookie"):
             del headers["Set-Cookie"]
         body = answer.body
         if not 200 <= answer.status < 300:
-            body = self._gate.redact(self._decoded(body, headers))
+            body = self._executor.redact(self._decoded(body, headers))
         if 300 <= answer.status < 400:
             target.meta["dont_redirect"] = True
-        final = call.final_url(header_pairs(headers)) or ""
+        final = fetch.final_url(header_pairs(headers)) or ""
         url = final if final.startswith(("http://", "https://")) else target.url
         kind = type(answer)
         if _is_mislabelled_html(headers) and "response_type" not in self.params(target):
@@ -79,7 +79,7 @@ class Api:
         """An error's code is in its body, and is needed before Scrapy would decompress it."""
         if headers.get("Content-Encoding") == b"gzip":
             with suppress(OSError, ValueError, EOFError, zlib.error):
-                body = gunzip(body, max_size=self._gate.max_answer_bytes)
+                body = gunzip(body, max_size=self._executor.max_answer_bytes)
                 del headers["Content-Encoding"]
         return body
 

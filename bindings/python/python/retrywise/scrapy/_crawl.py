@@ -1,4 +1,4 @@
-"""What the add-on's parts share: the gate, the calls between two tries, and the books."""
+"""What the add-on's parts share: the executor, the fetches between two tries, and the stats."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import deferred_from_coro
 
 from .._errors import CallFailed, InvalidRequest
-from .._gate import Call
+from .._executor import Fetch, Wait
 from .._report import Report
 from ._api import Api, header_pairs
 from ._failed import FailedFile
-from ._settings import gate_from, logger
+from ._settings import executor_from, logger
 
 # The time of day, so that it still means something when a JOBDIR is resumed.
 DUE = "_retrywise_due"
@@ -35,15 +35,17 @@ class Crawl:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._settings = crawler.settings
-        self.gate = gate_from(crawler.settings)
-        self.api = Api(self.gate, crawler.settings) if self.gate.is_api else None
+        self.executor = executor_from(crawler.settings)
+        self.api = Api(self.executor, crawler.settings) if self.executor.is_api else None
         self.halted = False
+        self._given_up = 0
         self._failed = FailedFile(crawler)
-        self._waiting: WeakKeyDictionary[Request, Call] = WeakKeyDictionary()
-        self._retries: WeakKeyDictionary[Request, tuple[Call, float]] = WeakKeyDictionary()
+        self._waiting: WeakKeyDictionary[Request, tuple[Fetch, Wait]] = WeakKeyDictionary()
+        self._retries: WeakKeyDictionary[Request, tuple[Fetch, Wait]] = WeakKeyDictionary()
+        crawler.signals.connect(self._idle, signals.spider_idle)
         crawler.signals.connect(self._failed.close, signals.spider_closed)
         crawler.signals.connect(self._reached_downloader, signals.request_reached_downloader)
-        logger.info("Requests go %s", f"through {self.gate.provider}" if self.api else "direct")
+        logger.info("Requests go %s", f"through {self.executor.provider}" if self.api else "direct")
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Crawl:
@@ -56,27 +58,37 @@ class Crawl:
             raise RuntimeError("retrywise's extension is missing: EXTENSIONS must not disable it")
         return crawl
 
-    def call_for(self, request: Request) -> Call:
-        """The call that this request is a retry of, or else a new one."""
-        if call := self._waiting.pop(request, None):
-            return call
+    @property
+    def is_closing(self) -> bool:
+        """Whether waits should end, since the spider closes only when its downloads have."""
+        engine = self._crawler.engine
+        assert engine
+        is_stopping = getattr(engine, "_stopping", False)
+        return self.halted or is_stopping or bool(engine._slot and engine._slot.closing)
+
+    def fetch_for(self, request: Request) -> Fetch:
+        """The fetch that this request is a retry of, or else a new one."""
+        if (waiting := self._waiting.pop(request, None)) and waiting[0].tries:
+            return waiting[0]
         try:
-            return self._start(request)
+            return self.new_fetch(request)
         except InvalidRequest as error:
             self.count("retrywise/invalid")
             logger.error("Cannot send %s: %s", request, error)
             raise
 
-    def hold(self, request: Request, call: Call, seconds: float) -> Request:
-        """Marks a request for the scheduler, which keeps it for this long."""
-        request.meta[DUE] = time.time() + seconds
-        if call.tries:
-            self._waiting[request] = call
+    def hold(self, request: Request, fetch: Fetch, wait: Wait) -> Request:
+        """Marks a request for the scheduler, which keeps it until the wait is over."""
+        request.meta[DUE] = time.time() + (0 if wait.is_queued else wait.seconds or 0)
+        self._waiting[request] = fetch, wait
         return request
 
-    def settled(self, request: Request, call: Call, wait: float | None) -> None:
-        """Books the try that just ended, and notes the retry or ends the call."""
-        report = call.report()
+    def wait_of(self, request: Request) -> tuple[Fetch, Wait] | None:
+        return self._waiting.get(request)
+
+    def settled(self, request: Request, fetch: Fetch, wait: Wait | None) -> None:
+        """Counts the try that just ended, and notes the retry or the fetch's end."""
+        report = fetch.report()
         last = report.tries[-1]
         self.count("retrywise/tries")
         self.count("retrywise/credits", last.credits)
@@ -85,13 +97,13 @@ class Crawl:
         if wait is None:
             self.end(request, report)
         else:
-            self._retries[request] = call, wait
+            self._retries[request] = fetch, wait
 
     def will_retry(self, request: Request) -> bool:
         return request in self._retries
 
-    def take_retry(self, request: Request) -> tuple[Call, float] | None:
-        """The call and its wait, if the policy chose to retry this request's last try."""
+    def take_retry(self, request: Request) -> tuple[Fetch, Wait] | None:
+        """The fetch and its wait, if the policy chose to retry this request's last try."""
         return self._retries.pop(request, None)
 
     def end(self, request: Request, report: Report) -> None:
@@ -101,6 +113,7 @@ class Crawl:
             return
         if report.transient and report.tries and not request.meta.get("dont_retry"):
             self.count("retry/max_reached")
+        self._given_up += report.reason != "permanent" and not _is_for_robots(request)
         logger.log(self._log_level(request, report), "Gave up on %s: %s", request, report)
         if report.reason != "maybe_charged" and not report.credits + report.credits_uncertain:
             self.set_aside(request, report.reason)
@@ -118,8 +131,15 @@ class Crawl:
         assert self._crawler.stats
         self._crawler.stats.inc_value(name, amount)
 
+    def _idle(self) -> None:
+        if self._given_up:
+            raise CloseSpider("retrywise_gave_up")
+
+    def _is_a_retry(self, request: Request) -> bool:
+        return request in self._waiting and self._waiting[request][0].tries > 0
+
     def _reached_downloader(self, request: Request) -> None:
-        if request in self._waiting:
+        if self._is_a_retry(request):
             # It joins its download slot's queue just after this signal.
             call_later(0, self._move_to_front, request)
 
@@ -128,14 +148,14 @@ class Crawl:
         assert self._crawler.engine
         slot = self._crawler.engine.downloader.slots.get(retry.meta.get("download_slot", ""))
         if slot is not None:
-            retries_first = sorted(slot.queue, key=lambda entry: entry[0] not in self._waiting)
+            retries_first = sorted(slot.queue, key=lambda entry: not self._is_a_retry(entry[0]))
             slot.queue.clear()
             slot.queue.extend(retries_first)
 
-    def _start(self, request: Request) -> Call:
+    def new_fetch(self, request: Request) -> Fetch:
         params = self._params(request)
         extract = params.pop("extract", None)
-        return self.gate.call(
+        return self.executor.fetch(
             request.method,
             request.url,
             params=params,
@@ -143,6 +163,7 @@ class Crawl:
             retries=self._retries_left(request),
             extract=extract,
             fallback=extract is not None,
+            patient=True,
         )
 
     def _params(self, request: Request) -> dict[str, Any]:
@@ -160,7 +181,7 @@ class Crawl:
         limit, made = request.meta.get("max_retry_times"), request.meta.get("retry_times", 0)
         if limit is None and not made:
             return None
-        return max(0, int(self.gate.retries if limit is None else limit) - int(made))
+        return max(0, int(self.executor.retries if limit is None else limit) - int(made))
 
     def _log_level(self, request: Request, report: Report) -> int:
         if report.reason == "permanent":

@@ -9,7 +9,7 @@ from typing import Any
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from .._gate import _param
+from .._executor import param_text
 from ._settings import logger
 
 # Credentials go in no file, and the next client chooses its own encodings.
@@ -39,7 +39,7 @@ class FailedFile:
     ) -> None:
         row: dict[str, object] = {"url": request.url, "method": request.method, "reason": reason}
         if params:
-            row["params"] = {name: _param(value) for name, value in params.items()}
+            row["params"] = {name: param_text(value) for name, value in params.items()}
         if kept := [it for it in headers if not _LEFT_OUT.search(it[0])]:
             row["headers"] = [[part.decode(errors="replace") for part in it] for it in kept]
         if request.body:

@@ -1,4 +1,4 @@
-"""The last stop before the wire: pass the gate, send once, and tell the core what came of it."""
+"""The last stop before the wire: a fetch runs here until it has made a try or must wait."""
 
 from __future__ import annotations
 
@@ -12,26 +12,27 @@ from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
-from twisted.web.client import HTTPConnectionPool
 
-from .._gate import Call, Send, Stop, Wait
+from .._executor import Attempt, Fetch, Wait
 from ._api import header_pairs, hide_key_in_logs
+from ._connections import drop_idle, never_resend
 from ._crawl import Crawl, Refused
 from ._failures import failure_name
 
 INNER_HANDLERS = "_RETRYWISE_INNER_HANDLERS"
 
-# Waiting for a slot is what a download slot's queue is for. Were these to leave the downloader,
-# the engine would fill their places until the whole frontier was in memory.
-_WAITS_FOR_A_SLOT = frozenset({"slot", "plan_full", "share", "spend"})
+LONGEST_SLEEP = 0.5
+"""A wait in the downloader looks this often whether the spider is closing."""
+
+_NO_WAIT = Wait(0, is_backoff=True, is_queued=False, is_about_the_host=False)
 
 
-class Held(Exception):
-    """The request must wait, and leaves the downloader unsent."""
+class MustWait(Exception):
+    """The request leaves the downloader unsent."""
 
-    def __init__(self, call: Call, seconds: float) -> None:
+    def __init__(self, fetch: Fetch, wait: Wait) -> None:
         super().__init__()
-        self.call, self.seconds = call, seconds
+        self.fetch, self.wait = fetch, wait
 
 
 class _Handler:
@@ -40,12 +41,10 @@ class _Handler:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawl = Crawl.of(crawler)
-        api_scheme = (self._crawl.gate.base_url or "").partition(":")[0].lower()
+        api_scheme = (self._crawl.executor.base_url or "").partition(":")[0].lower()
         inner = load_object(crawler.settings[INNER_HANDLERS][api_scheme or self.scheme])
         self._inner: DownloadHandlerProtocol = build_from_crawler(inner, crawler)
-        if isinstance(pool := getattr(self._inner, "_pool", None), HTTPConnectionPool):
-            # Twisted would resend a GET, unseen, when a reused connection closes unanswered.
-            pool.retryAutomatically = False
+        never_resend(self._inner)
         if self._crawl.api:
             hide_key_in_logs(self._inner)
 
@@ -54,55 +53,53 @@ class _Handler:
         return cls(crawler)
 
     async def download_request(self, request: Request) -> Response:
-        call = self._crawl.call_for(request)
-        try:
-            timeout = await self._admit(request, call)
-            return await self._try(request, call, timeout)
-        finally:
-            if call.in_flight:
-                call.leave()
+        crawl, fetch = self._crawl, self._crawl.fetch_for(request)
+        result: Response | Exception | None = None
+
+        async def send(attempt: Attempt) -> Wait | None:
+            nonlocal result
+            result, wait = await self._try(request, fetch, attempt)
+            crawl.settled(request, fetch, wait)
+            return wait
+
+        wait = _NO_WAIT if crawl.halted else await fetch.run_async(send, _ReactorSleeper(crawl))
+        if isinstance(result, Response):
+            return result
+        if result:
+            raise result
+        if wait:
+            raise MustWait(fetch, wait)
+        crawl.end(request, report := fetch.report())
+        raise Refused(report)
 
     async def close(self) -> None:
         await self._inner.close()
 
-    async def _admit(self, request: Request, call: Call) -> float:
-        while not self._crawl.halted:
-            alarm = _Alarm()
-            match call.poll(alarm.ring):
-                case Send(timeout):
-                    return timeout
-                case Stop():
-                    report = call.report()
-                    self._crawl.end(request, report)
-                    raise Refused(report)
-                case Wait(cause, float(seconds)) if cause not in _WAITS_FOR_A_SLOT:
-                    raise Held(call, seconds)
-                case Wait(_, longest):
-                    await alarm.wait(longest)
-        call.leave()
-        raise Held(call, 0)
-
-    async def _try(self, request: Request, call: Call, timeout: float) -> Response:
+    async def _try(
+        self, request: Request, fetch: Fetch, attempt: Attempt
+    ) -> tuple[Response | Exception, Wait | None]:
         api = self._crawl.api
-        wire = api.request(request, call) if api else request
+        wire = api.request(request, fetch) if api else request
         sent = len(wire.url) + _size(wire)
+        if attempt.new_connection:
+            drop_idle(self._inner, wire)
         try:
-            response = await self._download(wire, timeout)
+            response = await self._download(wire, attempt.timeout)
         except Exception as error:
             name = failure_name(error, proxied=bool(wire.meta.get("proxy")))
-            self._crawl.settled(request, call, call.failed(name, wire_bytes=sent))
             if api:
                 api.scrub(error)
-            raise
+            return error, fetch.failed(name, wire_bytes=sent)
         wire_bytes = sent + _size(response)
         if api:
             # AutoThrottle reads it from the request that it knows.
             request.meta["download_latency"] = wire.meta.get("download_latency")
-            response = api.response(request, call, response)
+            response = api.response(request, fetch, response)
         headers = header_pairs(response.headers)
-        wait = call.answered(response.status, headers, response.body, wire_bytes=wire_bytes)
-        self._crawl.settled(request, call, wait)
-        return response
+        wait = fetch.answered(response.status, headers, response.body, wire_bytes=wire_bytes)
+        if fetch.retires_connection:
+            drop_idle(self._inner, wire)
+        return response, wait
 
     async def _download(self, wire: Request, timeout: float) -> Response:
         if wire.meta.get("download_timeout"):
@@ -123,27 +120,34 @@ class HttpsHandler(_Handler):
     scheme = "https"
 
 
-class _Alarm:
-    """Ends one wait, on any reactor."""
+class _ReactorSleeper:
+    """Sleeps on any reactor, but only for a slot, which is what a download slot's queue is for.
 
-    def __init__(self) -> None:
-        self._rung: Deferred[None] = Deferred()
+    Were those to leave too, the engine would fill their places with the whole frontier.
+    """
 
-    def ring(self) -> None:
-        # This is called from inside another call's step, which must finish first.
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+        self._woken: Deferred[None] = Deferred()
+
+    def wake(self) -> None:
+        # The step of the fetch that calls this must finish first.
         call_later(0, self._fire)
 
-    async def wait(self, longest: float | None) -> None:
-        timer = None if longest is None else call_later(longest, self._fire)
+    async def sleep(self, wait: Wait) -> bool:
+        if not wait.is_queued:
+            return False
+        timer = call_later(min(wait.seconds or LONGEST_SLEEP, LONGEST_SLEEP), self._fire)
         try:
-            await maybe_deferred_to_future(self._rung)
+            await maybe_deferred_to_future(self._woken)
         finally:
-            if timer:
-                timer.cancel()
+            timer.cancel()
+        self._woken = Deferred()
+        return not self._crawl.is_closing
 
     def _fire(self) -> None:
-        if not self._rung.called:
-            self._rung.callback(None)
+        if not self._woken.called:
+            self._woken.callback(None)
 
 
 def _size(message: Request | Response) -> int:

@@ -13,7 +13,7 @@ from scrapy.utils.python import global_object_name
 from scrapy.utils.response import response_status_message
 
 from ._crawl import DUE, REPORT, Crawl
-from ._handler import Held
+from ._handler import LONGEST_SLEEP, MustWait
 from ._settings import logger
 
 _KEPT_FROM_CACHE = "_retrywise_kept_from_cache"
@@ -38,37 +38,47 @@ class RetryMiddleware:
     def _retry(self, request: Request, why: str) -> Request | None:
         if (chosen := self._crawl.take_retry(request)) is None:
             return None
-        call, wait = chosen
+        fetch, wait = chosen
         retry = request.copy()
         if retry.meta.pop(_KEPT_FROM_CACHE, False):
             del retry.meta["dont_cache"]
         # A try with no wait after it is followed by a fallback, which is not a retry.
-        if call.report().tries[-1].wait is not None:
+        if fetch.report().tries[-1].wait is not None:
             retry.meta["retry_times"] = request.meta.get("retry_times", 0) + 1
             self._crawl.count("retry/count")
             self._crawl.count(f"retry/reason_count/{why}")
-            logger.debug("Retrying %s in %.2f s: %s", request, wait, why)
-        return self._crawl.hold(retry, call, wait)
+            logger.debug("Retrying %s in %.2f s: %s", request, wait.seconds, why)
+        return self._crawl.hold(retry, fetch, wait)
 
 
 class HoldMiddleware:
     """Stands next to the downloader, so that no other middleware takes a wait for a failure."""
 
-    def __init__(self, crawl: Crawl) -> None:
-        self._crawl = crawl
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._crawl = crawler, Crawl.of(crawler)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> HoldMiddleware:
-        return cls(Crawl.of(crawler))
+        return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
         request.meta.pop(REPORT, None)
         # Only `engine.download`, as for robots.txt and media, brings this past the scheduler.
-        if (due := request.meta.pop(DUE, None)) is not None:
-            if self._crawl.halted:
-                self._crawl.set_aside(request, "pending")
-                raise IgnoreRequest("the spider is closing")
-            await sleep(max(0, due - time.time()))
+        if (due := request.meta.pop(DUE, None)) is None:
+            return
+        assert self._crawler.engine
+        downloader = self._crawler.engine.downloader
+        # It counts as a download while it sleeps, so the limit, if any, makes room for another.
+        room = min(1, downloader.total_concurrency)
+        downloader.total_concurrency += room
+        try:
+            while (left := due - time.time()) > 0 and not self._crawl.is_closing:
+                await sleep(min(left, LONGEST_SLEEP))
+        finally:
+            downloader.total_concurrency -= room
+        if self._crawl.is_closing:
+            self._crawl.set_aside(request, "pending")
+            raise IgnoreRequest("the spider is closing")
 
     def process_response(self, request: Request, response: Response) -> Response:
         if self._crawl.will_retry(request) and not request.meta.get("dont_cache"):
@@ -77,7 +87,7 @@ class HoldMiddleware:
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        if not isinstance(exception, Held):
+        if not isinstance(exception, MustWait):
             return None
         self._crawl.count("retrywise/held")
-        return self._crawl.hold(request.copy(), exception.call, exception.seconds)
+        return self._crawl.hold(request.copy(), exception.fetch, exception.wait)

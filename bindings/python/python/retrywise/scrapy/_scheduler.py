@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from scrapy import Request, Spider
@@ -13,6 +14,8 @@ from scrapy.utils.asyncio import CallLaterResult, call_later
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
+from .._errors import InvalidRequest
+from .._held import Held
 from ._crawl import DUE, Crawl
 
 INNER_SCHEDULER = "_RETRYWISE_INNER_SCHEDULER"
@@ -30,7 +33,8 @@ class WaitingScheduler(BaseScheduler):
         self._inner: Any = build_from_crawler(
             load_object(crawler.settings[INNER_SCHEDULER]), crawler
         )
-        self._timers: dict[Request, CallLaterResult] = {}
+        self._held: Held[Request] = Held()
+        self._timer: CallLaterResult | None = None
         self._due: deque[Request] = deque()
 
     @classmethod
@@ -41,51 +45,85 @@ class WaitingScheduler(BaseScheduler):
         return self._inner.open(spider) if hasattr(self._inner, "open") else None
 
     def close(self, reason: str) -> Deferred[None] | None:
-        for timer in self._timers.values():
-            timer.cancel()
-        for request in (*self._due, *self._timers):
+        if self._timer:
+            self._timer.cancel()
+        for request, seconds in [*((it, 0.0) for it in self._due), *self._held.drain()]:
+            request.meta[DUE] = time.time() + seconds
             self._put_away(request)
-        self._timers.clear()
         self._due.clear()
         return self._inner.close(reason) if hasattr(self._inner, "close") else None
 
     def has_pending_requests(self) -> bool:
-        return bool(self._timers or self._due or self._inner.has_pending_requests())
+        return bool(self._held or self._due or self._inner.has_pending_requests())
 
     def enqueue_request(self, request: Request) -> bool:
         if DUE not in request.meta:
             return bool(self._inner.enqueue_request(request))
-        if not self._start_waiting(request):
+        if request.meta[DUE] is None:
             self._due.append(request)
+        else:
+            self._hold(request)
+            self._set_timer()
         return True
 
     def next_request(self) -> Request | None:
-        while True:
-            request = self._due.popleft() if self._due else self._inner.next_request()
-            if request is None:
-                return None
-            # One that comes from a JOBDIR may have some of its wait left.
-            if not self._start_waiting(request):
-                request.meta.pop(DUE, None)
-                return request
+        request = self._due.popleft() if self._due else self._held.pop(self._has_room)
+        request = request or self._next_of_inner() or self._held.pop()
+        self._set_timer()
+        if request:
+            request.meta.pop(DUE, None)
+        return request
 
     def __len__(self) -> int:
-        return len(self._inner) + len(self._timers) + len(self._due)
+        return len(self._inner) + len(self._held) + len(self._due)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
-    def _start_waiting(self, request: Request) -> bool:
-        left: float = request.meta.get(DUE, 0) - time.time()
-        if left > 0:
-            self._timers[request] = call_later(left, self._release, request)
-        return left > 0
+    def _next_of_inner(self) -> Request | None:
+        while not self._held.holds_every_host:
+            request: Request | None = self._inner.next_request()
+            if request is None:
+                break
+            # One that comes from a JOBDIR may have some of its wait left.
+            if request.meta.get(DUE, 0) > time.time():
+                self._hold(request)
+            elif not (self._held and self._divert(request)):
+                return request
+        return None
 
-    def _release(self, request: Request) -> None:
-        del self._timers[request]
-        # This comes back to `enqueue_request`, and is the one public way to wake the engine.
+    def _hold(self, request: Request) -> None:
+        if waiting := self._crawl.wait_of(request):
+            self._held.add(request, *waiting)
+        else:
+            self._held.delay(request, request.meta[DUE] - time.time())
+
+    def _divert(self, request: Request) -> bool:
+        with suppress(InvalidRequest):
+            return self._held.divert(request, self._crawl.new_fetch(request))
+        return False
+
+    def _has_room(self, request: Request) -> bool:
+        """A host's backlog must not fill the downloader while other hosts have requests."""
         assert self._crawler.engine
-        self._crawler.engine.crawl(request)
+        downloader = self._crawler.engine.downloader
+        slot = downloader.slots.get(downloader.get_slot_key(request))
+        is_a_retry = bool(request.meta.get("retry_times"))
+        return is_a_retry or slot is None or len(slot.active) <= slot.concurrency
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        seconds = self._held.next_due()
+        self._timer = None if seconds is None else call_later(seconds, self._release)
+
+    def _release(self) -> None:
+        if request := self._held.pop():
+            # This comes back to `enqueue_request`, and is the one public way to wake the engine.
+            request.meta[DUE] = None
+            assert self._crawler.engine
+            self._crawler.engine.crawl(request)
+        self._set_timer()
 
     def _put_away(self, request: Request) -> None:
         self._inner.enqueue_request(request.replace(dont_filter=True))

@@ -1,4 +1,4 @@
-"""Turns Scrapy's settings into a gate."""
+"""Turns Scrapy's settings into an executor."""
 
 import json
 import logging
@@ -9,7 +9,7 @@ from typing import Any
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from .._errors import PolicyError
-from .._gate import Gate
+from .._executor import Executor
 from .._policy import Policy, as_policy
 
 logger = logging.getLogger("retrywise.scrapy")
@@ -21,7 +21,7 @@ _UNUSED = {
 }
 
 
-def gate_from(settings: BaseSettings) -> Gate:
+def executor_from(settings: BaseSettings) -> Executor:
     for name, instead in _UNUSED.items():
         if _is_set(settings, name):
             logger.warning("%s has no effect with retrywise: %s", name, instead)
@@ -32,7 +32,9 @@ def gate_from(settings: BaseSettings) -> Gate:
     implied = "zenrows" if any(name in settings for name in names) else "direct"
     provider = settings.get("RETRYWISE_PROVIDER") or implied
     policy = _own_policy(settings["RETRYWISE_POLICY"]).over(_scrapy_policy(settings))
-    return Gate(provider, policy, key=key, base_url=None if provider == "direct" else base_url)
+    base_url = None if provider == "direct" else base_url
+    patience = settings.get("RETRYWISE_PATIENCE")
+    return Executor(provider, policy, key=key, base_url=base_url, patience=patience)
 
 
 def _own_policy(value: Policy | Mapping[str, Any] | str | os.PathLike[str] | None) -> Policy:

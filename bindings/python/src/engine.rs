@@ -1,4 +1,4 @@
-//! What one client's calls share.
+//! What one client's fetches share.
 
 use std::borrow::Cow;
 use std::process;
@@ -6,29 +6,32 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use pyo3::prelude::*;
-use retrywise_core::{Endpoint, Engine, Request, RequestError, Rules, Time};
+use retrywise_core::{
+    Call, Endpoint, Patience, Request, RequestError, Rules, Time, parse_duration,
+};
 
+use crate::fetch::Fetch;
 use crate::policy::Policy;
-use crate::ticket::Ticket;
 use crate::{bad_policy, bad_request};
 
-/// A Python callable that wakes one waiting call.
+/// A Python callable that wakes one waiting fetch.
 pub(crate) type Waker = Arc<Py<PyAny>>;
 
 #[pyclass(frozen, module = "retrywise._core")]
-pub(crate) struct Gate {
+pub(crate) struct Engine {
     pub(crate) rules: Rules,
     pub(crate) endpoint: Endpoint,
     started: (Instant, Time),
+    pub(crate) patience: Patience,
     shared: Mutex<Shared>,
 }
 
 pub(crate) struct Shared {
-    pub(crate) engine: Engine<Waker>,
+    pub(crate) engine: retrywise_core::Engine<Waker>,
     pub(crate) process: u32,
 }
 
-impl Gate {
+impl Engine {
     /// The time of day at the start, advanced by the monotonic clock.
     pub(crate) fn now(&self) -> Time {
         self.started.1 + self.started.0.elapsed()
@@ -41,7 +44,8 @@ impl Gate {
         if shared.process != process {
             // The parent's calls will never end here. Only what it had spent carries over.
             let spent = shared.engine.usage(self.now()).spent;
-            let parents = std::mem::replace(&mut shared.engine, Engine::new(&self.rules));
+            let parents =
+                std::mem::replace(&mut shared.engine, retrywise_core::Engine::new(&self.rules));
             // Dropping its wakers could run Python code.
             std::mem::forget(parents);
             shared.engine.spend(spent);
@@ -52,21 +56,28 @@ impl Gate {
 }
 
 #[pymethods]
-impl Gate {
+impl Engine {
     #[new]
     fn new(
         provider: &str,
         policy: &Policy,
         key: Option<String>,
         base_url: Option<&str>,
+        patience: Option<&str>,
     ) -> PyResult<Self> {
         let rules = policy.rules(provider)?;
         let key = key.or_else(|| std::env::var(rules.provider().key_variable()?).ok());
         let endpoint =
             Endpoint::new(rules.provider(), key.as_deref(), base_url).map_err(bad_policy)?;
-        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let shared = Mutex::new(Shared { engine: Engine::new(&rules), process: process::id() });
-        Ok(Self { rules, endpoint, started: (Instant::now(), Time::at(since_epoch)), shared })
+        let now = Time::at(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+        let length = patience.map_or(Ok(Patience::DEFAULT), parse_duration);
+        let length = length.map_err(|error| bad_policy(format!("patience: {error}")))?;
+        let patience = Patience::new(length, now);
+        let shared = Mutex::new(Shared {
+            engine: retrywise_core::Engine::new(&rules),
+            process: process::id(),
+        });
+        Ok(Self { rules, endpoint, started: (Instant::now(), now), patience, shared })
     }
 
     #[getter]
@@ -93,7 +104,7 @@ impl Gate {
         self.endpoint.redact(text)
     }
 
-    /// Credits, uncertain credits, bytes, slots held, slots allowed, and calls in line.
+    /// Credits, uncertain credits, bytes, slots held, slots allowed, and fetches in the queue.
     fn usage(&self) -> (u64, u64, u64, u32, u32, usize) {
         let engine = &mut self.lock().engine;
         let usage = engine.usage(self.now());
@@ -101,18 +112,21 @@ impl Gate {
         (spent.credits, spent.credits_uncertain, spent.bytes, usage.in_flight, usage.slots, waiting)
     }
 
-    fn enter(
+    fn fetch(
         this: Py<Self>,
         target: Target,
         retries: Option<u32>,
         fallback: bool,
         strict: bool,
-    ) -> PyResult<Ticket> {
+        patient: bool,
+    ) -> PyResult<Fetch> {
         let rules = &this.get().rules;
         let request = target.into_request(rules).map_err(bad_request)?;
         if strict { rules.check(&request) } else { rules.check_size(&request) }
             .map_err(bad_request)?;
-        Ok(Ticket::new(this, request, retries, fallback))
+        let call = retries.into_iter().fold(rules.call(&request), Call::with_retries);
+        let call = if patient { call.with_patience(this.get().patience) } else { call };
+        Ok(Fetch::new(this, retrywise_core::Fetch::new(call, request).with_fallback(fallback)))
     }
 }
 

@@ -1,0 +1,293 @@
+"""The two loops over the core's fetch: one that blocks, and one for any event loop.
+
+A client supplies only a function that sends one try and settles it:
+
+    def send(attempt):
+        ...  # send fetch.url, with fetch.headers, once
+        return fetch.answered(status, headers, body)  # or: fetch.failed("read-timeout")
+
+    fetch = executor.fetch("GET", url)
+    fetch.run(send)  # or: await fetch.run_async(send)
+    report = fetch.report()
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, AnyStr, NamedTuple, Protocol
+
+from . import _core
+from ._policy import Duration, Policy, as_policy, as_text
+from ._report import Report, Try, Usage
+
+Text = str | bytes
+Pairs = Iterable[tuple[Text, Text]]
+Headers = Mapping[str, str] | Pairs
+
+# Windows lets no signal interrupt a lock, so a blocking wait is made in parts of this length.
+_LONGEST_BLOCK = 0.5
+
+
+class Attempt(NamedTuple):
+    """How to send one try."""
+
+    timeout: float
+    new_connection: bool
+
+
+class Wait(NamedTuple):
+    """Ask again after `seconds`, or when woken. Neither backoff nor queued is a pause or a park."""
+
+    seconds: float | None
+    is_backoff: bool
+    is_queued: bool
+    is_about_the_host: bool
+
+
+class Sleeper(Protocol):
+    def wake(self) -> None:
+        """Ends the sleep, or the next. It is called from another fetch's step, on its thread."""
+
+    async def sleep(self, wait: Wait) -> bool:
+        """False has the fetch leave instead. It may be run again later."""
+
+
+class AsyncioSleeper:
+    def __init__(self) -> None:
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._woken = asyncio.Event()
+
+    def wake(self) -> None:
+        # On the loop's own thread there is no need to write to its wake-up socket.
+        if threading.get_ident() == self._thread and self._loop.is_running():
+            self._woken.set()
+            return
+        with suppress(RuntimeError):  # The loop has closed, which is no fault of the waker.
+            self._loop.call_soon_threadsafe(self._woken.set)
+
+    async def sleep(self, wait: Wait) -> bool:
+        timer = None if wait.seconds is None else self._loop.call_later(wait.seconds, self.wake)
+        try:
+            await self._woken.wait()
+        finally:
+            if timer:
+                timer.cancel()
+        self._woken.clear()
+        return True
+
+
+class Executor:
+    """What one client's fetches share: slots, budget, breakers and spend. Safe across threads.
+
+    With no `key`, an API's key comes from its environment variable. `patience` is how long patient
+    fetches wait for a pause or a park, and is a run's unless given.
+    """
+
+    def __init__(
+        self,
+        provider: str = "direct",
+        policy: Policy | str | None = None,
+        *,
+        key: str | None = None,
+        base_url: str | None = None,
+        patience: Duration | None = None,
+    ) -> None:
+        length = None if patience is None else as_text(patience)
+        rules = as_policy(policy)._native
+        self._native = _core.Engine(provider, rules, key, base_url, length)
+        self.provider = provider
+        self.is_api = self._native.is_api
+        self.base_url = base_url or self._native.default_base_url
+        self.retries = self._native.retries
+        self.max_answer_bytes = self._native.max_answer_bytes
+
+    def fetch(
+        self,
+        method: str,
+        url: str,
+        *,
+        params: Mapping[str, object] | None = None,
+        headers: Headers = (),
+        retries: int | None = None,
+        extract: str | None = None,
+        fallback: bool = False,
+        strict: bool = True,
+        patient: bool = False,
+    ) -> Fetch:
+        """Takes in a fetch of a target URL, or raises `InvalidRequest`.
+
+        `params` are the provider's and `headers` the target's. `extract` is an Extract mode, and
+        `fallback` lets Autoparse stand in for it. `strict` refuses what the provider would.
+        """
+        named = [(name, param_text(it)) for name, it in (params or {}).items() if it is not None]
+        encoded = [(_text(name), _bytes(value)) for name, value in _pairs(headers)]
+        target = (method, url, named, encoded, extract)
+        return Fetch(self._native.fetch(target, retries, fallback, strict, patient))
+
+    def redact(self, text: AnyStr) -> AnyStr:
+        """The text with the key blanked out."""
+        if isinstance(text, bytes):
+            return self._native.redact(text)
+        return self._native.redact(text.encode(errors="backslashreplace")).decode()
+
+    def usage(self) -> Usage:
+        return Usage(*self._native.usage())
+
+
+class Fetch:
+    """Getting one page, from the first try to the report."""
+
+    def __init__(self, native: _core.Fetch) -> None:
+        self._native = native
+        self._is_cancelled = False
+        self._sleeper: Sleeper | None = None
+        self.sending: Future[Any] | None = None
+        """A try on another thread. That cannot be stopped, so it keeps its slot until it ends."""
+
+    @property
+    def url(self) -> str:
+        """Where the next try goes. It may hold the key, and it changes on a fallback."""
+        return self._native.url()
+
+    @property
+    def headers(self) -> list[tuple[str, bytes]]:
+        return self._native.headers()
+
+    @property
+    def tries(self) -> int:
+        """How many tries have ended."""
+        return self._native.tries
+
+    @property
+    def retires_connection(self) -> bool:
+        """Whether the connection of the last try should carry no other."""
+        return self._native.retires_connection
+
+    def run(self, send: Callable[[Attempt], Wait | None]) -> None:
+        """Does as the core says until the fetch is over."""
+        woken = threading.Event()
+        try:
+            step = self._next(woken.set)
+            while step:
+                if isinstance(step, Attempt):
+                    step = send(step)
+                    continue
+                seconds = _LONGEST_BLOCK if step.seconds is None else step.seconds
+                woken.wait(min(seconds, _LONGEST_BLOCK))
+                woken.clear()
+                step = self._next(woken.set)
+        finally:
+            self._leave()
+
+    async def run_async(
+        self, send: Callable[[Attempt], Awaitable[Wait | None]], sleeper: Sleeper | None = None
+    ) -> Wait | None:
+        """`run` on an event loop, asyncio's by default. Gives the wait that it left at, if any."""
+        self._sleeper = sleeper = sleeper or AsyncioSleeper()
+        try:
+            step = None if self._is_cancelled else self._next(sleeper.wake)
+            while step:
+                if isinstance(step, Attempt):
+                    step = await send(step)
+                elif not await sleeper.sleep(step) or self._is_cancelled:
+                    return step
+                else:
+                    step = self._next(sleeper.wake)
+            return None
+        finally:
+            self._leave()
+
+    def cancel(self) -> None:
+        """Has `run_async` start no further try. One in flight may be paid for, and so goes on."""
+        self._is_cancelled = True
+        if self._sleeper:
+            self._sleeper.wake()
+
+    def answered(
+        self,
+        status: int,
+        headers: Headers,
+        body: bytes = b"",
+        *,
+        wire_bytes: int = 0,
+        redirected: bool = False,
+    ) -> Wait | None:
+        """Ends the try with a whole answer. Gives the wait before the next, or None if it is over.
+
+        The body, decoded, matters only when the status is not 2xx.
+        """
+        return self._settle((None, status, _decoded(headers), body, wire_bytes, redirected))
+
+    def failed(
+        self, failure: str, *, status: int | None = None, headers: Headers = (), wire_bytes: int = 0
+    ) -> Wait | None:
+        """Ends the try with a failure named as in the core, such as `refused` or `cut-body`.
+
+        Give the status and the headers if they came first. Returns as `answered` does.
+        """
+        return self._settle((failure, status, _decoded(headers), b"", wire_bytes, False))
+
+    def peek(self) -> Wait | None:
+        """The pause or the park that a new, patient fetch of this request would wait for."""
+        _, wait = self._native.peek()
+        return Wait(*wait) if wait else None
+
+    def final_url(self, headers: Headers) -> str | None:
+        """The target's URL after redirects, where an answer's headers report it."""
+        return self._native.final_url(_decoded(headers))
+
+    def report(self) -> Report:
+        text, message, transient = self._native.report()
+        fields = json.loads(text)
+        fields["tries"] = tuple(Try(**each) for each in fields["tries"])
+        return Report(**fields, transient=transient, message=message)
+
+    def _next(self, wake: Callable[[], object]) -> Attempt | Wait | None:
+        (attempt, wait), freed = self._native.next(wake)
+        if freed:
+            freed()
+        return Attempt(*attempt) if attempt else Wait(*wait) if wait else None
+
+    def _settle(self, seen: Any) -> Wait | None:
+        (_, wait), freed = self._native.settle(seen)
+        if freed:
+            freed()
+        return Wait(*wait) if wait else None
+
+    def _leave(self, _: object = None) -> None:
+        """Gives back whatever the fetch holds. A try in flight counts as maybe charged."""
+        if self.sending and not self.sending.done():
+            self.sending.add_done_callback(self._leave)
+        elif freed := self._native.leave():
+            freed()
+
+
+def param_text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list | tuple) and not any(isinstance(it, dict) for it in value):
+        return ",".join(map(param_text, value))
+    if isinstance(value, dict | list | tuple):
+        return json.dumps(value)
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _pairs(headers: Headers) -> Pairs:
+    return headers.items() if isinstance(headers, Mapping) else headers
+
+
+def _decoded(headers: Headers) -> list[tuple[str, str]]:
+    return [(_text(name), _text(value)) for name, value in _pairs(headers)]
+
+
+def _text(text: Text) -> str:
+    return text.decode(errors="replace") if isinstance(text, bytes) else text
+
+
+def _bytes(text: Text) -> bytes:
+    return text if isinstance(text, bytes) else str(text).encode()

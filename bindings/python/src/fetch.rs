@@ -1,0 +1,187 @@
+//! One fetch in an engine.
+
+use std::process;
+use std::sync::Arc;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use rand::rand_core::UnwrapErr;
+use rand::rngs::SysRng;
+use retrywise_core::binding::{self, header_map};
+use retrywise_core::{Action, Cause, Cost, Hold, Identity, Time};
+
+use crate::engine::{Engine, Waker};
+
+/// Dropping it gives back whatever it holds.
+#[pyclass(module = "retrywise._core")]
+pub(crate) struct Fetch {
+    engine: Py<Engine>,
+    pub(crate) inner: retrywise_core::Fetch,
+    process: u32,
+    /// Kept here too, so that the queue never drops the last reference under the engine's lock.
+    waker: Option<Waker>,
+}
+
+impl Fetch {
+    pub(crate) fn new(engine: Py<Engine>, inner: retrywise_core::Fetch) -> Self {
+        Self { engine, inner, process: process::id(), waker: None }
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.engine.get().now()
+    }
+
+    fn release(&mut self) -> Option<Waker> {
+        let holds = self.inner.waiter().is_taken() || self.inner.call().is_in_flight();
+        // In a forked child, what the fetch holds is the parent's.
+        if !holds || self.process != process::id() {
+            return None;
+        }
+        let engine = self.engine.get();
+        engine.lock().engine.leave(&mut self.inner, engine.now())
+    }
+}
+
+/// Each method that can free another fetch returns its waker, for the caller to call.
+#[pymethods]
+impl Fetch {
+    #[getter]
+    fn host(&self) -> &str {
+        self.inner.request().host()
+    }
+
+    #[getter]
+    fn tier(&self) -> u8 {
+        self.inner.call().terms().tier
+    }
+
+    #[getter]
+    fn tries(&self) -> usize {
+        self.inner.tries().count()
+    }
+
+    #[getter]
+    fn retires_connection(&self) -> bool {
+        self.inner.tries().next_back().is_some_and(|last| last.verdict.retires_connection())
+    }
+
+    /// `scope` is whatever else shapes the answer, such as the body and a session.
+    fn identity(&self, scope: Vec<PyBackedBytes>) -> [u8; 16] {
+        let within = |identity: Identity, part: &PyBackedBytes| identity.within(part);
+        scope.iter().fold(self.inner.request().identity(), within).0
+    }
+
+    fn url(&self) -> String {
+        self.engine.get().endpoint.wire(self.inner.request()).url
+    }
+
+    fn headers(&self) -> Vec<(String, Vec<u8>)> {
+        let headers = self.engine.get().endpoint.wire(self.inner.request()).headers;
+        headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect()
+    }
+
+    fn final_url(&self, headers: Vec<(String, String)>) -> Option<String> {
+        self.engine.get().rules.provider().final_url(&header_map(headers)).map(str::to_owned)
+    }
+
+    /// The first `wake` that a fetch is given is the one that it keeps until it leaves.
+    fn next(&mut self, py: Python<'_>, wake: Py<PyAny>) -> (Step, Option<Py<PyAny>>) {
+        let waker = &*self.waker.get_or_insert_with(|| Arc::new(wake));
+        let engine = self.engine.get();
+        let (step, freed) =
+            engine.lock().engine.next(&mut self.inner, || waker.clone(), engine.now());
+        (step.into(), freed.map(|it| it.clone_ref(py)))
+    }
+
+    /// The pause or the park that a new, patient fetch of this request would wait for.
+    fn peek(&self) -> Step {
+        let engine = self.engine.get();
+        let call = engine.rules.call(self.inner.request()).with_patience(engine.patience);
+        engine
+            .lock()
+            .engine
+            .peek(call, engine.now())
+            .map_or(Step(None, None), |it| Action::Wait(it).into())
+    }
+
+    /// Ends the try in flight.
+    fn settle(&mut self, py: Python<'_>, seen: Seen<'_>) -> PyResult<(Step, Option<Py<PyAny>>)> {
+        let Seen(failure, status, headers, body, wire_bytes, redirected) = seen;
+        let headers = header_map(headers);
+        let outcome = binding::outcome(failure.as_deref(), status, &headers, body.as_bytes())
+            .ok_or_else(|| PyValueError::new_err(format!("no failure is named {failure:?}")))?;
+        let engine = self.engine.get();
+        let now = engine.now();
+        let verdict = self.inner.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), now);
+        let (action, freed) = {
+            let engine = &mut engine.lock().engine;
+            engine.spend(Cost::new(0, 0, wire_bytes));
+            // The system's generator has no state for forked workers to share.
+            engine.settle(&mut self.inner, verdict, &mut UnwrapErr(SysRng), now)
+        };
+        Ok((action.into(), freed.map(|it| it.clone_ref(py))))
+    }
+
+    fn leave(&mut self, py: Python<'_>) -> Option<Py<PyAny>> {
+        let freed = self.release().map(|it| it.clone_ref(py));
+        self.waker = None;
+        freed
+    }
+
+    /// The report as JSON and in words, and whether its reason is transient.
+    fn report(&self) -> PyResult<(String, String, bool)> {
+        let report = self.inner.report();
+        let json = serde_json::to_string(&report);
+        let json = json.map_err(|error| PyValueError::new_err(error.to_string()))?;
+        Ok((json, report.to_string(), report.reason().is_transient()))
+    }
+}
+
+impl Drop for Fetch {
+    fn drop(&mut self) {
+        if let Some(waker) = self.release() {
+            Python::attach(|py| {
+                let unwinding = PyErr::take(py);
+                if let Err(error) = waker.call0(py) {
+                    error.write_unraisable(py, None);
+                }
+                if let Some(error) = unwinding {
+                    error.restore(py);
+                }
+            });
+        }
+    }
+}
+
+/// The failure, status, headers, body, bytes on the wire, and whether a redirect led here.
+#[derive(FromPyObject)]
+struct Seen<'py>(
+    Option<String>,
+    Option<u16>,
+    Vec<(String, String)>,
+    Bound<'py, pyo3::types::PyBytes>,
+    u64,
+    bool,
+);
+
+/// An action, as the fields of Python's `Attempt` or `Wait`, or as neither.
+#[derive(IntoPyObject)]
+struct Step(Option<(f64, bool)>, Option<(Option<f64>, bool, bool, bool)>);
+
+impl From<Action> for Step {
+    fn from(action: Action) -> Self {
+        match action {
+            Action::Send(it) => Self(Some((it.timeout.as_secs_f64(), it.new_connection)), None),
+            Action::Wait(Hold { cause, wait, .. }) => {
+                let seconds = wait.map(|wait| wait.as_secs_f64());
+                let is_backoff = cause == Cause::Backoff;
+                Self(
+                    None,
+                    Some((seconds, is_backoff, cause.is_queued(), cause.is_about_the_host())),
+                )
+            }
+            Action::Stop(_) => Self(None, None),
+        }
+    }
+}
