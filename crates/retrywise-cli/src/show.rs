@@ -57,11 +57,25 @@ pub(crate) fn table(heading: &[&str], rows: impl IntoIterator<Item = Vec<String>
     rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<String>() + "\n").collect()
 }
 
+/// Whether a terminal would act on a character, or reorder the line around it.
+pub(crate) fn steers(c: char) -> bool {
+    c.is_control() && !matches!(c, '\n' | '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The whole text, with an escape such as `\u{1b}` for each character that would steer a terminal.
+pub(crate) fn plain(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if steers(c) { plain.extend(c.escape_default()) } else { plain.push(c) }
+    }
+    plain
+}
+
 /// A server's words as one short line that cannot steer a terminal.
 pub(crate) fn foreign(text: &str) -> String {
     const LONGEST: usize = 300;
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control() || reorders(c));
+    let words = text.split(|c: char| c.is_whitespace() || steers(c));
     let mut line = words
         .filter(|word| !word.is_empty())
         .flat_map(|word| " ".chars().chain(word.chars()))

@@ -133,7 +133,11 @@ impl Fetch {
 
     /// The verdict on a try. It changes nothing, so it needs no lock.
     pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
-        self.call.judge(outcome, now)
+        let mut verdict = self.call.judge(outcome, now);
+        if verdict.code.is_some() {
+            self.request.secrets().redact_code(&mut verdict);
+        }
+        verdict
     }
 
     /// Ends the try in flight, and says to wait before the next or to stop.

@@ -2,6 +2,8 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
+#[cfg(unix)]
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
@@ -15,6 +17,8 @@ pub(crate) const PAGES: &str = "pages";
 pub(crate) const KEPT: &str = "kept";
 pub(crate) const RESULTS: &str = "results.jsonl";
 pub(crate) const FAILED: &str = "failed.jsonl";
+#[cfg(unix)]
+const OWNER_ONLY: u32 = 0o600;
 const LOCK: &str = ".lock";
 /// Disk space held during a run and given up when the disk fills, so that what is in flight
 /// then can still be saved.
@@ -94,9 +98,32 @@ impl Folder {
 
     /// Starts a file that takes the place of `name` only once it is whole.
     pub(crate) fn replace(&self, name: &str) -> Result<Replacement, Error> {
-        let target = self.path.join(name);
-        let file = AtomicWriteFile::open(&target).map_err(Error::writing(&target))?;
-        Ok(Replacement { file: BufWriter::new(file), target })
+        Replacement::start(self.path.join(name), &AtomicWriteFile::options())
+    }
+
+    /// The same for a file that only its owner may read.
+    pub(crate) fn replace_privately(&self, name: &str) -> Result<Replacement, Error> {
+        let mut options = AtomicWriteFile::options();
+        #[cfg(unix)]
+        atomic_write_file::unix::OpenOptionsExt::preserve_mode(options.mode(OWNER_ONLY), false);
+        Replacement::start(self.path.join(name), &options)
+    }
+
+    /// Makes the store's file if there is none, and lets only its owner read it and its log.
+    /// SQLite gives a new log the file's own mode.
+    pub(crate) fn make_store_private(&self) {
+        #[cfg(unix)]
+        {
+            // SQLite reports a file that cannot be made, and not every disk has modes.
+            let store = self.path.join(STORE);
+            let _ = File::options().write(true).create_new(true).mode(OWNER_ONLY).open(store);
+            for ending in ["", "-wal", "-shm", "-journal"] {
+                let path = self.path.join(format!("{STORE}{ending}"));
+                let _ = fs::metadata(&path).and_then(|old| {
+                    fs::set_permissions(&path, PermissionsExt::from_mode(old.mode() & OWNER_ONLY))
+                });
+            }
+        }
     }
 }
 
@@ -117,6 +144,11 @@ pub(crate) struct Replacement {
 }
 
 impl Replacement {
+    fn start(target: PathBuf, options: &atomic_write_file::OpenOptions) -> Result<Self, Error> {
+        let file = options.open(&target).map_err(Error::writing(&target))?;
+        Ok(Self { file: BufWriter::new(file), target })
+    }
+
     pub(crate) fn push(&mut self, row: &impl serde::Serialize) -> Result<(), Error> {
         let written = serde_json::to_writer(&mut self.file, row).map_err(io::Error::from);
         written.and_then(|()| self.file.write_all(b"\n")).map_err(Error::writing(&self.target))

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use file_format::FileFormat;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use retrywise::Answer;
+use retrywise_core::secrets::blank_url;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::error::Error;
@@ -170,7 +171,8 @@ pub(crate) fn mark_unverified(folder: &Path, id: i64, url: &str) {
 /// The number makes a name unique, even where case is ignored, and never a reserved one.
 /// The rest, cut down to harmless characters, makes it readable.
 fn stem(kind: Kind, id: i64, url: &str) -> String {
-    let address = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let url = blank_url(url);
+    let address = url.split_once("://").map_or(&*url, |(_, rest)| rest);
     let authority = address.split(['/', '?', '#', '\\']).next().unwrap_or_default();
     let address = &address[authority.rfind('@').map_or(0, |at| at + 1)..];
     let folder = if kind == Kind::Page { PAGES } else { KEPT };

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use retrywise_core::secrets::Secrets;
 use retrywise_core::{EndpointError, PolicyError, Reason, Report, RequestError};
 
 use crate::response::Answer;
@@ -61,6 +62,7 @@ pub struct Failed {
     pub(crate) report: Report,
     pub(crate) answer: Option<Answer>,
     pub(crate) detail: Option<String>,
+    pub(crate) secrets: Secrets,
 }
 
 impl Failed {
@@ -77,6 +79,12 @@ impl Failed {
     /// The transport's own words, if the last try brought no whole answer.
     pub fn detail(&self) -> Option<&str> {
         self.detail.as_deref()
+    }
+
+    /// The request's secrets, which its answer may repeat. Whatever shows that must blank them.
+    #[doc(hidden)]
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 }
 

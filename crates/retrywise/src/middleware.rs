@@ -89,7 +89,8 @@ impl RetryMiddleware {
             }
             earlier => {
                 let answer = earlier.map(|buffered| self.answer(buffered));
-                Err(ours(Failed { report, answer, detail }))
+                let secrets = ticket.fetch().request().secrets();
+                Err(ours(Failed { report, answer, detail, secrets }))
             }
         }
     }

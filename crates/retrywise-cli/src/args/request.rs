@@ -9,6 +9,7 @@ use retrywise::Provider;
 use retrywise_core::secrets::is_secret_param;
 
 use crate::job::command::Secret;
+use crate::secrets::{self, BLANK};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -113,8 +114,11 @@ impl RequestArgs {
             line.split_once(':').is_some_and(|(_, value)| !value.trim().is_empty())
         };
         let headers = self.header.iter().filter(has_value).map(|line| Secret::value(line, ':'));
-        let is_secret =
-            |pair: &&String| pair.split_once('=').is_some_and(|(name, _)| is_secret_param(name));
+        let is_secret = |pair: &&String| {
+            pair.split_once('=').is_some_and(|(name, value)| {
+                is_secret_param(name) || value == BLANK || secrets::blank(value) != value
+            })
+        };
         let params = self.param.iter().filter(is_secret).map(|pair| Secret::value(pair, '='));
         let bodies = self.data.iter().filter(|data| !data.is_empty() && !data.starts_with('@'));
         headers.chain(params).chain(bodies.map(|data| Secret::whole(data)))

@@ -2,14 +2,14 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use atomic_write_file::AtomicWriteFile;
 use tempfile::NamedTempFile;
 
-use crate::console;
+use crate::{console, show};
 
 /// Names for a stream that is already open. It may be a file that others append to.
 const OPEN_STREAMS: [&str; 3] = ["/dev/stderr", "/dev/fd", "/proc/self/fd"];
@@ -62,6 +62,10 @@ impl Destination {
     /// Writes the page. If that fails it is kept elsewhere, since it has been paid for.
     pub(super) fn write(self, page: &[u8]) -> Result<()> {
         let written = match self {
+            Self::Stdout if io::stdout().is_terminal() => {
+                let text = show::plain(&String::from_utf8_lossy(page));
+                console::write(io::stdout().lock(), text.as_bytes())
+            }
             Self::Stdout => console::write(io::stdout().lock(), page),
             Self::Stream(stream) => console::write(stream, page),
             Self::File(path) => AtomicWriteFile::open(path).and_then(|mut file| {

@@ -1,7 +1,10 @@
 //! What `--json` prints.
 
+use std::borrow::Cow;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use retrywise::{Answer, Report};
+use retrywise_core::secrets::{Secrets, blank_url};
 use serde::Serialize;
 
 use crate::price::{Bill, PricePerGb};
@@ -24,7 +27,7 @@ pub(super) struct Record<'a> {
 #[derive(Serialize)]
 enum Body<'a> {
     #[serde(rename = "body")]
-    Text(&'a str),
+    Text(Cow<'a, str>),
     #[serde(rename = "body_base64")]
     Binary(String),
 }
@@ -37,15 +40,23 @@ impl<'a> Record<'a> {
         price: Option<PricePerGb>,
     ) -> Self {
         Self {
-            url: secrets::blank(url),
+            url: shown(url),
             status: answer.map(|answer| answer.status().as_u16()),
-            final_url: answer.and_then(Answer::final_url).map(secrets::blank),
+            final_url: answer.and_then(Answer::final_url).map(shown),
             request_id: answer.and_then(Answer::request_id),
             report,
             bill: price
                 .map(|price| price.bill(report.cost().bytes, super::bytes_on_failures(report))),
             body: answer.map(|answer| Body::of(answer.bytes())),
         }
+    }
+
+    /// An error's body may repeat what the request held. A page, even an unusable one, stays whole.
+    pub(super) fn redacted(mut self, secrets: &Secrets) -> Self {
+        if let (Some(300..), Some(Body::Text(text))) = (self.status, &mut self.body) {
+            *text = String::from_utf8_lossy(&secrets.redact(text.as_bytes())).into_owned().into();
+        }
+        self
     }
 
     pub(super) fn without_body(self) -> Self {
@@ -55,7 +66,13 @@ impl<'a> Record<'a> {
 
 impl<'a> Body<'a> {
     fn of(bytes: &'a [u8]) -> Self {
-        str::from_utf8(bytes)
-            .map_or_else(|_| Self::Binary(BASE64_STANDARD.encode(bytes)), Self::Text)
+        str::from_utf8(bytes).map_or_else(
+            |_| Self::Binary(BASE64_STANDARD.encode(bytes)),
+            |text| Self::Text(text.into()),
+        )
     }
+}
+
+fn shown(url: &str) -> String {
+    secrets::blank(&blank_url(url))
 }

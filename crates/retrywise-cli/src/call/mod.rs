@@ -80,7 +80,7 @@ impl CallArgs {
             () = interrupts.next() => return Ok(narrate::interrupted(rules.provider())),
         };
         // Writing can block on a full pipe, where Ctrl-C must still work.
-        let finish = move || self.finish(ended, &parts, destination, started);
+        let finish = move || self.finish(ended, destination, started);
         tokio::select! {
             finished = tokio::task::spawn_blocking(finish) => finished.or_exit(Exit::Failed)?,
             () = interrupts.next() => Ok(Exit::Interrupted),
@@ -103,7 +103,6 @@ impl CallArgs {
     fn finish(
         &self,
         ended: std::result::Result<retrywise::Response, Error>,
-        parts: &RequestParts,
         destination: Destination,
         started: Instant,
     ) -> Result<Exit> {
@@ -113,13 +112,13 @@ impl CallArgs {
             Ok(page) => page,
             Err(Error::Failed(failed)) => {
                 narrate::fallback(failed.report());
-                narrate::failure(provider, &failed, &parts.headers);
+                narrate::failure(provider, &failed);
                 if !self.quiet {
                     narrate::cost(failed.report(), price);
                 }
                 if self.json {
                     let record = Record::new(&self.url(), failed.report(), failed.answer(), price);
-                    console::print_json(&record)?;
+                    console::print_json(&record.redacted(failed.secrets()))?;
                 } else if let Some(answer) = unusable_page(&failed) {
                     narrate::kept(destination.keep(answer.bytes()));
                 }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use retrywise::{Answer, Failed, Provider, Report, Response, Try};
-use retrywise_core::secrets::{Secrets, is_secret_header};
 use serde_json::Value;
 
 use crate::exit::Exit;
@@ -41,7 +40,7 @@ pub(super) fn success(provider: Provider, page: &Response, took: Duration) {
     ));
 }
 
-pub(super) fn failure(provider: Provider, failed: &Failed, headers: &[(String, String)]) {
+pub(super) fn failure(provider: Provider, failed: &Failed) {
     let report = failed.report();
     console::error(report);
     let last_charge = report.verdict().map_or(0, |verdict| verdict.cost.credits_at_most());
@@ -53,7 +52,7 @@ pub(super) fn failure(provider: Provider, failed: &Failed, headers: &[(String, S
         console::say(format_args!("  cause: {}", show::foreign(detail)));
     } else if let Some(answer) = failed.answer().filter(|_| provider.is_api()) {
         if let Some(words) = explanation(answer) {
-            let words = show::foreign(&without_logins(&words, headers));
+            let words = show::foreign(&failed.secrets().blank(&words));
             console::say(format_args!("  {provider} says: {words}"));
         }
         if let Some(id) = answer.request_id() {
@@ -91,10 +90,4 @@ fn explanation(answer: &Answer) -> Option<String> {
         ["title", "detail"].iter().filter_map(|field| problem[field].as_str()).collect();
     parts.dedup();
     (!parts.is_empty()).then(|| parts.join(": "))
-}
-
-/// An API that refuses a header may quote it.
-fn without_logins(words: &str, headers: &[(String, String)]) -> String {
-    let logins = headers.iter().filter(|(name, _)| is_secret_header(name));
-    logins.map(|(_, value)| value).collect::<Secrets>().blank(words)
 }

@@ -45,7 +45,7 @@ impl Report {
         written
             .with_context(|| format!("cannot write {}; name another file with -o", path.display()))
             .or_exit(Exit::Failed)?;
-        console::print(format!("{}\n", path.display()))?;
+        console::print_text(&format!("{}\n", path.display()))?;
         Ok(Exit::Success)
     }
 }
@@ -68,7 +68,8 @@ impl Wording for Report {
     }
 
     fn next_steps(&self, status: &Status) -> Vec<(&'static str, String)> {
-        summary::next_steps(status)
+        let steps = summary::next_steps(status).into_iter();
+        steps.map(|(purpose, command)| (purpose, show::plain(&command))).collect()
     }
 }
 

@@ -51,7 +51,7 @@ impl Status {
             text += "… and more hosts, which --json lists\n";
         }
         let closing = summary::closing(&status, Some(&self.folder), price);
-        console::print(format!("{text}\n{closing}\n"))?;
+        console::print_text(&format!("{text}\n{closing}\n"))?;
         Ok(Exit::Success)
     }
 }

@@ -1,10 +1,12 @@
 //! The command that is running, in a form that is safe to store and to paste again.
 
 use std::env;
+use std::ffi::OsString;
 
 use retrywise_core::secrets::blank_address;
 
 use crate::secrets::{self, BLANK};
+use crate::show;
 
 /// An argument as it was typed, and as it may be stored.
 pub(crate) struct Secret<'a> {
@@ -44,31 +46,48 @@ impl<'a> Secret<'a> {
 
 /// This process's command, without `--resend`, and with its secrets blanked.
 pub(crate) fn this_one(secrets: &[Secret<'_>]) -> String {
-    let arguments = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    repeatable(arguments, secrets)
+    repeatable(env::args_os().skip(1), secrets)
 }
 
-fn repeatable(mut arguments: impl Iterator<Item = String>, secrets: &[Secret<'_>]) -> String {
+fn repeatable(mut arguments: impl Iterator<Item = OsString>, secrets: &[Secret<'_>]) -> String {
     let mut words = vec!["retrywise".to_owned()];
     while let Some(word) = arguments.next() {
-        if word == "--resend" {
-            arguments.next();
-        } else if !word.starts_with("--resend=") {
-            let blanked = secrets.iter().find_map(|secret| secret.blank(&word)).unwrap_or(word);
-            words.push(quoted(&secrets::blank(&blanked)));
+        match word.into_string() {
+            Ok(word) if word == "--resend" => drop(arguments.next()),
+            Ok(word) if word.starts_with("--resend=") => {}
+            Ok(word) => {
+                let blanked = secrets.iter().find_map(|secret| secret.blank(&word)).unwrap_or(word);
+                words.push(quoted(&secrets::blank(&blanked)));
+            }
+            // Only a path can be other than text.
+            Err(path) => words.push(in_octal(path.as_encoded_bytes())),
         }
     }
     words.join(" ")
 }
 
-/// One word for a POSIX shell.
+/// One word for a POSIX shell, which is also safe to print.
 pub(crate) fn quoted(word: &str) -> String {
-    let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_./:=,+@%".contains(it);
-    if !word.is_empty() && word.chars().all(is_plain) {
+    if !word.is_empty() && word.bytes().all(is_plain) {
         word.to_owned()
+    } else if word.contains(show::steers) {
+        in_octal(word.as_bytes())
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
+}
+
+/// `$'…'` would be shorter, but not every `sh` has it.
+fn in_octal(word: &[u8]) -> String {
+    let spell = |&byte: &u8| match is_plain(byte) || b" *".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!(r"\0{byte:03o}"),
+    };
+    format!(r#""$(printf %b '{}')""#, word.iter().map(spell).collect::<String>())
+}
+
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_./:=,+@%".contains(&byte)
 }
 
 #[cfg(test)]
@@ -76,7 +95,7 @@ mod tests {
     use super::*;
 
     fn stored(arguments: &[&str], secrets: &[Secret<'_>]) -> String {
-        repeatable(arguments.iter().map(|&word| word.to_owned()), secrets)
+        repeatable(arguments.iter().map(OsString::from), secrets)
     }
 
     #[test]

@@ -16,6 +16,8 @@ mod proxies;
 mod report;
 mod runs;
 mod sandbox;
+mod secrets;
 mod serve_command;
 mod simulate;
+mod text;
 mod usage;

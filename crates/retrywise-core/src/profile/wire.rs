@@ -87,7 +87,8 @@ impl Endpoint {
             return Err(EndpointError::BaseUrl("leave out the part from ? or # on"));
         }
         let key_in_a_query = form_urlencoded::byte_serialize(key.as_bytes()).collect();
-        let secrets = Secrets::from_iter([&key]);
+        let mut secrets = Secrets::from_iter([&key]);
+        secrets.add_address(base_url.as_str());
         Ok(Self {
             provider,
             base_url: base_url.into(),
@@ -167,7 +168,7 @@ impl Endpoint {
         self.secrets.redact(text)
     }
 
-    /// The key, for blanking it in headers and messages.
+    /// The key and any token in the address, for blanking them in headers, codes and messages.
     #[doc(hidden)]
     pub fn secrets(&self) -> &Secrets {
         &self.secrets

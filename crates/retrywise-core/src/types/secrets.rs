@@ -4,8 +4,13 @@
 //! URL's login) or by its value (a key, which a server may repeat anywhere).
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
 
 use http::{HeaderMap, HeaderValue};
+use serde_json::Value;
+
+use super::{Request, Verdict};
 
 /// Stands where a secret stood.
 pub const BLANK: &str = "***";
@@ -104,11 +109,14 @@ pub fn blank_address(address: &str) -> String {
         Some((_, rest)) => (format!("{BLANK}@"), rest),
         None => (String::new(), rest),
     };
-    let mut segments: Vec<_> = rest.split('/').collect();
-    if let [_, "t", token, ..] = &mut segments[..] {
-        *token = BLANK;
-    }
-    format!("{scheme}{login}{}", blank_url(&segments.join("/")))
+    let rest = gateway_token(rest)
+        .map_or(rest.to_owned(), |token| rest.replacen(&format!("/t/{token}"), "/t/***", 1));
+    format!("{scheme}{login}{}", blank_url(&rest))
+}
+
+/// The token in `host/t/TOKEN/v1/`.
+fn gateway_token(address: &str) -> Option<&str> {
+    address.split_once('/')?.1.strip_prefix("t/")?.split('/').next()
 }
 
 /// Where to cut a line that is not understood, so that no secret in it is shown.
@@ -163,7 +171,7 @@ fn split_scheme(url: &str) -> (&str, &str) {
 
 /// Values that are known to be secret, such as a key, in each spelling that a server may repeat.
 #[derive(Clone, Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets(BTreeSet<String>);
 
 impl Secrets {
     /// Adds a value, unless it is too short to tell from ordinary text.
@@ -173,20 +181,64 @@ impl Secrets {
             return;
         }
         let in_a_form: String = form_urlencoded::byte_serialize(value.as_bytes()).collect();
-        let in_json = serde_json::Value::from(value).to_string();
+        let in_json = Value::from(value).to_string();
         let in_json = &in_json[1..in_json.len() - 1];
         let in_a_url = in_a_form.replace('+', "%20");
-        for spelling in [value, &in_a_form, &in_a_url, in_json, &in_json.replace('/', "\\/")] {
-            if !self.0.iter().any(|known| known == spelling) {
-                self.0.push(spelling.to_owned());
-            }
+        let spellings = [value, &in_a_form, &in_a_url, in_json, &in_json.replace('/', "\\/")];
+        self.0.extend(spellings.map(str::to_owned));
+    }
+
+    /// Adds the login and the secret query values of a page's URL, or of an API's address.
+    pub fn add_url(&mut self, url: &str) {
+        UrlParts::of(url).map_secrets(|secret| {
+            let password = secret.split_once(':').map_or(secret, |(_, password)| password);
+            self.add(password);
+            form_urlencoded::parse(password.as_bytes()).for_each(|(plain, _)| self.add(&plain));
+            BLANK
+        });
+    }
+
+    /// Adds the token in a gateway's address, besides any login.
+    pub fn add_address(&mut self, address: &str) {
+        self.add_url(address);
+        self.add(gateway_token(split_scheme(address).1).unwrap_or_default());
+    }
+
+    /// Adds the values of those headers that are secret.
+    pub fn add_headers(&mut self, headers: &HeaderMap) {
+        for (_, value) in headers.iter().filter(|(name, _)| is_secret_header(name.as_str())) {
+            self.add_with_parts(&String::from_utf8_lossy(value.as_bytes()));
         }
+    }
+
+    /// A server repeats one cookie, the token after `Bearer` or one step of a script as readily as
+    /// the whole.
+    fn add_with_parts(&mut self, value: &str) {
+        self.add(value);
+        match serde_json::from_str(value) {
+            Ok(script @ (Value::Array(_) | Value::Object(_))) => self.add_strings(&script),
+            _ => value.split([' ', ';', '=', ':', '@']).for_each(|part| self.add(part)),
+        }
+    }
+
+    fn add_strings(&mut self, json: &Value) {
+        match json {
+            Value::String(text) => self.add(text),
+            Value::Array(items) => items.iter().for_each(|item| self.add_strings(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add_strings(field)),
+            _ => {}
+        }
+    }
+
+    /// Drops an error code that repeats a known value, since codes are shown, logged and stored.
+    pub fn redact_code(&self, verdict: &mut Verdict) {
+        verdict.code.take_if(|code| self.0.iter().any(|value| code.contains(value)));
     }
 
     /// The bytes with a `*` for each byte of a known value, so that a `Content-Length` stays true.
     pub fn redact<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let mut redacted = Cow::Borrowed(bytes);
-        for value in &self.0 {
+        for value in self.0.iter().filter(|value| value.len() <= bytes.len()) {
             for at in memchr::memmem::find_iter(bytes, value) {
                 redacted.to_mut()[at..at + value.len()].fill(b'*');
             }
@@ -207,6 +259,26 @@ impl Secrets {
     pub fn blank(&self, message: &str) -> String {
         let message = self.0.iter().fold(message.to_owned(), |text, it| text.replace(it, BLANK));
         message.split_inclusive(char::is_whitespace).map(blank_word).collect()
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(BLANK)
+    }
+}
+
+impl Request {
+    /// The secrets in its URL, its parameters and its headers.
+    #[doc(hidden)]
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        secrets.add_url(self.url());
+        secrets.add_headers(self.headers());
+        for (_, value) in self.params().iter().filter(|(name, _)| is_secret_param(name)) {
+            secrets.add_with_parts(value);
+        }
+        secrets
     }
 }
 
@@ -284,6 +356,18 @@ mod tests {
             assert_eq!(secrets.blank(&format!("<{text}> short")), "<***> short");
             assert_eq!(secrets.redact(text.as_bytes()), vec![b'*'; text.len()]);
         }
+    }
+
+    #[test]
+    fn each_part_of_a_requests_secrets_is_known() {
+        let mut request = Request::get("https://me:hush%2F-one@a.test/?sig=hush-two&q=shown-one");
+        let request = request.as_mut().unwrap();
+        request.add_header("cookie", b"a=1; id=hush-three").unwrap();
+        request.add_header("authorization", b"Bearer hush-four").unwrap();
+        request.add_header("referer", b"shown-two").unwrap();
+        request.set_param("js_instructions", r##"[{"fill": ["#pin", "hush five"]}]"##);
+        let echo = "hush/-one hush-two hush-three hush-four hush five shown-one shown-two";
+        assert_eq!(request.secrets().blank(echo), "*** *** *** *** *** shown-one shown-two");
     }
 
     #[test]

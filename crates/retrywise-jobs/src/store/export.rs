@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use retrywise_core::secrets::{is_script, is_secret_param};
+use retrywise_core::secrets::{blank_url, is_script, is_secret_param};
 use rusqlite::Connection;
 use serde::{Serialize, Serializer};
 
@@ -70,7 +70,7 @@ enum Body<'a> {
 }
 
 pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result<(), Error> {
-    let (mut results, mut failed) = (folder.replace(RESULTS)?, folder.replace(FAILED)?);
+    let (mut results, mut failed) = (folder.replace(RESULTS)?, folder.replace_privately(FAILED)?);
     let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
     let mut select = db.prepare(
         "SELECT url, line, state, reason, status, code, tries, credits, credits_uncertain, bytes,
@@ -93,13 +93,13 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
             bytes,
             file,
             id,
-        ) = <(_, _, _, _, _, _, _, _, _, _, Option<String>, i64)>::try_from(row)?;
+        ) = <(String, _, _, _, _, _, _, _, _, _, Option<String>, i64)>::try_from(row)?;
         let ids = select_ids.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
         // Only a page that waits in the store is still unsettled here. It has no file yet.
         let (state, file) =
             if state == State::Written { (State::Pending, None) } else { (state, file) };
         let outcome = Outcome {
-            url,
+            url: blank_url(&url),
             line,
             ids,
             state,
@@ -120,7 +120,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
         {
             let fields: RowFields = row.get("fields")?;
             let inherited = without_secrets(fields.inherited(job).into_owned());
-            failed.push(&Failed::new(&outcome, &fields.own, &inherited, &job.provider))?;
+            failed.push(&Failed::new(&url, &outcome, &fields.own, &inherited, &job.provider))?;
         }
     }
     results.finish()?;
@@ -136,6 +136,7 @@ fn without_secrets(mut fields: Fields) -> Fields {
 
 impl<'a> Failed<'a> {
     fn new(
+        url: &'a str,
         outcome: &'a Outcome,
         own: &'a Fields,
         inherited: &'a Fields,
@@ -143,7 +144,7 @@ impl<'a> Failed<'a> {
     ) -> Self {
         let inherited = Some(inherited).filter(|&fields| *fields != Fields::default());
         Self {
-            url: &outcome.url,
+            url,
             ids: &outcome.ids,
             own: Written::new(own, None),
             job_defaults: inherited.map(|fields| Written::new(fields, Some(provider))),

@@ -35,6 +35,8 @@ const CACHE_KIB: i64 = 32 * 1024;
 /// Opens the folder's store for writing: makes it, or brings it to the latest format.
 pub(crate) fn open(folder: &Folder) -> Result<Connection, Error> {
     let db = open_checked(folder)?;
+    // The first release left that to the umask.
+    folder.make_store_private();
     // On macOS only fullfsync reaches the disk itself.
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
     FORMATS.upgrade(&db)?;
@@ -80,8 +82,11 @@ fn empty_log(db: &Connection) {
 fn open_checked(folder: &Folder) -> Result<Connection, Error> {
     let path = folder.path().join(STORE);
     let orphaned = || Error::Orphaned(folder.path().to_owned());
-    if !path.exists() && folder.has_output() {
-        return Err(orphaned());
+    if !path.exists() {
+        if folder.has_output() {
+            return Err(orphaned());
+        }
+        folder.make_store_private();
     }
     let db = connect(&path, OpenFlags::SQLITE_OPEN_CREATE)?;
     if FORMATS.of(&db)? == 0 && folder.has_output() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use retrywise_core::secrets::is_secret_param;
+use retrywise_core::secrets::{BLANK, is_secret_param};
 use retrywise_core::{Identity, Provider};
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,15 @@ impl Options {
             }
         }
         self
+    }
+
+    /// The command that was stored with these options, without any such parameter's value.
+    pub(super) fn blank(&self, command: String) -> String {
+        let secrets = self.params.iter().filter(|(name, _)| is_secret_param(name));
+        secrets.fold(command, |command, (name, value)| {
+            let quoted = value.replace('\'', r"'\''");
+            command.replace(&format!("{name}={quoted}"), &format!("{name}={BLANK}"))
+        })
     }
 
     /// What these options had that `now` has not, in words that follow "was started with".

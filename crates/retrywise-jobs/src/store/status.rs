@@ -182,9 +182,13 @@ impl Tally {
 }
 
 pub(crate) fn status(db: &Connection) -> rusqlite::Result<Status> {
-    let (options, command): (Option<String>, _) =
+    let (options, command): (Option<String>, Option<String>) =
         db.query_row("SELECT options, command FROM job", [], |row| row.try_into())?;
     let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
+    let command = match &options {
+        Some(options) => command.map(|command| options.blank(command)),
+        None => command,
+    };
     let counts = "SELECT count(*) FILTER (WHERE state = 'claimed'),
                          count(*) FILTER (WHERE state = 'done' AND fell_back),
                          count(kept_file) FROM requests";

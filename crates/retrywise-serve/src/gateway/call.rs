@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::HeaderValue;
 use retrywise::internal::{Fetched, Observer, Sender, Sent, Sharing, Ticket};
 use retrywise::{Charge, Fault, Reason, Report};
+use retrywise_core::secrets::Secrets;
 use retrywise_core::{Attempt, Fetch, Identity};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -126,7 +127,13 @@ impl Sender for &Call {
 
     async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Reply>> {
         let (client, Scrape { query, headers, .. }) = (&self.account.client, &self.scrape);
-        let (verdict, result) = client.relay_try(ticket, query, headers.clone(), attempt).await;
+        let (mut verdict, result) = client.relay_try(ticket, query, headers.clone(), attempt).await;
+        if verdict.code.is_some() {
+            // The code goes to the log, and the fetch does not know of the caller's headers.
+            let mut secrets = Secrets::default();
+            secrets.add_headers(headers);
+            secrets.redact_code(&mut verdict);
+        }
         if result.is_ok() && verdict.fault != Fault::Account {
             self.account.worked();
         }

@@ -5,6 +5,7 @@ use encoding_rs::{Encoding, UTF_8};
 use file_format::FileFormat;
 use retrywise::HeaderMap;
 use retrywise::http::header::CONTENT_TYPE;
+use retrywise_core::secrets::blank_url;
 use rmcp::model::{ContentBlock, ResourceContents};
 
 /// How far into a body to look for a zero byte, which text does not have.
@@ -25,7 +26,7 @@ pub(super) fn of_page(
     vec![if mime.starts_with("image/") {
         ContentBlock::image(data, mime)
     } else {
-        ContentBlock::resource(ResourceContents::blob(data, url).with_mime_type(mime))
+        ContentBlock::resource(ResourceContents::blob(data, blank_url(url)).with_mime_type(mime))
     }]
 }
 

@@ -83,6 +83,6 @@ fn cost(cost: Cost) -> String {
 fn explanation(failed: &Failed) -> Option<String> {
     // After a transport failure, any answer is an earlier try's.
     let problem: Value = failed.answer().filter(|_| failed.detail().is_none())?.json().ok()?;
-    let words = problem["detail"].as_str().or(problem["title"].as_str())?;
+    let words = failed.secrets().blank(problem["detail"].as_str().or(problem["title"].as_str())?);
     Some(format!("The API says: {}", words.chars().take(LONGEST_EXPLANATION).collect::<String>()))
 }

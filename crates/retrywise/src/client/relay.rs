@@ -45,7 +45,10 @@ impl Client {
         let url = format!("{}/{route_and_query}", self.base_url().trim_end_matches('/'));
         let timeout = self.0.executor.rules().shortest_timeout();
         match self.0.transport.send(as_written(method, url, headers, body, timeout)).await.result {
-            Ok(answer) => Ok(response(answer.status, answer.headers, answer.body)),
+            Ok(mut answer) => {
+                self.redact_answer(&mut answer);
+                Ok(response(answer.status, answer.headers, answer.body))
+            }
             Err(broken) => Err((broken.failure.maybe_sent(), broken.detail)),
         }
     }

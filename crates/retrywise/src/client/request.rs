@@ -172,7 +172,10 @@ impl Parts {
         let report = ticket.fetch().report();
         match answer {
             Some(answer) if reason == Some(Reason::Success) => Ok(Response { answer, report }),
-            answer => Err(Failed { report, answer, detail }.into()),
+            answer => {
+                let secrets = ticket.fetch().request().secrets();
+                Err(Failed { report, answer, detail, secrets }.into())
+            }
         }
     }
 }

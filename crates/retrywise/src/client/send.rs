@@ -8,7 +8,7 @@ use retrywise_core::{Attempt, Outcome, Request};
 use super::{Client, Inner};
 use crate::executor::{Sender, Sent, Ticket};
 use crate::response::Answer;
-use crate::transport::{Exchange, Outgoing};
+use crate::transport::{self, Exchange, Outgoing};
 
 const OUR_USER_AGENT: &str = concat!("retrywise/", env!("CARGO_PKG_VERSION"));
 
@@ -36,21 +36,29 @@ impl Client {
                 Outcome::failure(broken.failure, head)
             }
         };
-        let verdict = ticket.judge(outcome.wire_bytes(wire_bytes));
+        let mut verdict = ticket.judge(outcome.wire_bytes(wire_bytes));
+        endpoint.secrets().redact_code(&mut verdict);
         // One that could not be decoded has been paid for, so it goes with the failure.
         let whole = result.or_else(|broken| broken.undecoded.map(|it| *it).ok_or(broken.detail));
         let answer = whole.map(|mut answer| {
             if verdict.retires_connection() {
                 answer.connection.retire();
             }
-            if !answer.status.is_success()
-                && let Cow::Owned(redacted) = endpoint.redact(&answer.body)
-            {
-                answer.body = redacted.into();
-            }
+            self.redact_answer(&mut answer);
             Answer::new(endpoint.provider(), answer)
         });
-        (verdict, answer)
+        (verdict, answer.map_err(|detail| endpoint.secrets().blank(&detail)))
+    }
+
+    /// Some APIs repeat a key. A page is the user's data, and stays as it came.
+    pub(super) fn redact_answer(&self, answer: &mut transport::Answer) {
+        let secrets = self.0.endpoint.secrets();
+        secrets.redact_headers(&mut answer.headers);
+        if !answer.status.is_success()
+            && let Cow::Owned(redacted) = secrets.redact(&answer.body)
+        {
+            answer.body = redacted.into();
+        }
     }
 
     fn outgoing(&self, request: &Request, attempt: Attempt) -> Outgoing {

@@ -69,7 +69,7 @@ impl Explain {
         if self.json {
             console::print_json(&wording::json(&explanation))
         } else {
-            console::print(wording::text(&explanation))
+            console::print_text(&wording::text(&explanation))
         }
     }
 

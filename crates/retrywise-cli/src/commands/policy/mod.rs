@@ -26,7 +26,7 @@ impl Policy {
             Self::Show(flags) => {
                 let (rules, request) = flags.read(ANY_URL)?;
                 warn_of_short_timeout(&rules);
-                console::print(rules.to_annotated_toml(&request))?;
+                console::print_text(&rules.to_annotated_toml(&request))?;
             }
             Self::Explain(explain) => explain.run()?,
         }
