@@ -10,7 +10,8 @@ export type Reason =
   | "budget"
   | "parked"
   | "spend_cap"
-  | "queue_timeout";
+  | "queue_timeout"
+  | "bad_page";
 
 export type Failure =
   | "malformed"

@@ -114,7 +114,7 @@ impl Batch {
         match reason {
             Reason::Success => Ending::Done,
             Reason::Permanent if signal == Signal::DomainRefused => Ending::DomainRejected,
-            Reason::Permanent => Ending::Rejected,
+            Reason::Permanent | Reason::BadPage => Ending::Rejected,
             Reason::MaybeCharged => Ending::Uncertain,
             Reason::Account | Reason::SpendCap => Ending::Pending,
             // Neither shows anything about this request, and patience puts an end to both.

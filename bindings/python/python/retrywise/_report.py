@@ -14,6 +14,7 @@ Reason = Literal[
     "parked",
     "spend_cap",
     "queue_timeout",
+    "bad_page",
 ]
 
 

@@ -8,7 +8,7 @@ use super::pause::Pause;
 use super::{Account, Block, Link, Patience, Records};
 use crate::policy::{BudgetTuning, Size, Tuning};
 use crate::profile::Terms;
-use crate::types::{Cause, Cost, Failure, Fault, Fix, Signal, Time, Turn, Verdict};
+use crate::types::{Cause, Cost, Failure, Fault, Fix, Time, Turn, Verdict};
 
 /// A lease outlives its try's timeout by this much, so that a live try can still settle.
 const LEASE_MARGIN: Duration = Duration::from_secs(10);
@@ -284,7 +284,7 @@ impl Records<'_> {
         if verdict.fix == Fix::Success {
             self.host.last_success = Some(now);
         }
-        let throttled = verdict.signal == Signal::Throttle && verdict.fix == Fix::Transient;
+        let throttled = verdict.throttles();
         let scopes = [
             (&mut self.host.pause, verdict.fault == Fault::Host),
             (&mut self.account.pause, matches!(verdict.fault, Fault::Account | Fault::Provider)),

@@ -42,7 +42,8 @@ impl Symptom {
         let is_transient = verdict.fix == Fix::Transient;
         Self {
             is_transient,
-            is_block: !is_transient && verdict.status.is_none_or(|status| status < 500),
+            is_block: verdict.is_bad_page()
+                || !is_transient && verdict.status.is_none_or(|status| status < 500),
             is_charged: verdict.cost.credits_at_most() > 0,
             took: now.since(permit.sent),
         }

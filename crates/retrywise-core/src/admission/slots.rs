@@ -98,6 +98,7 @@ impl Slots {
         self.refused = None;
         self.plan_full = plan.remaining == Some(0);
         let key_works = verdict.fix == Fix::Success
+            || verdict.is_bad_page()
             || plan.remaining.is_some() && verdict.fault != Fault::Account;
         if key_works && !self.plan_full && now >= self.cautious_until {
             // The free slots were counted before our latest tries arrived, so they are not

@@ -206,9 +206,10 @@ impl Call {
         }
     }
 
-    /// The profile's verdict on a try of this call. It changes nothing, so it needs no lock.
+    /// The verdict on a try of this call, page checks included. It changes nothing, so it needs no lock.
     pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
-        self.rules.provider().judge(outcome, &self.terms, &self.tuning().statuses, now)
+        let Tuning { statuses, checks, .. } = self.tuning();
+        checks.amend(outcome, self.rules.provider().judge(outcome, &self.terms, statuses, now))
     }
 
     /// Ends the try in flight. Returns the wait before the retry, or why there is none.
@@ -276,12 +277,19 @@ impl Call {
         rng: &mut impl Rng,
         now: Time,
     ) -> Result<Duration, Reason> {
+        if verdict.is_bad_page() && verdict.fix == Fix::Permanent {
+            return self.buy_again(rng, now).ok_or(Reason::BadPage);
+        }
         self.worth_another_try(verdict)?;
+        let no_retries = if verdict.is_bad_page() { Reason::BadPage } else { Reason::Retries };
         let Options { retries, requeues, .. } = self.options;
         let plan_is_full = verdict.signal == Signal::Concurrency;
         // These go back in the caller's own queue, at no cost to their retries.
-        if retries == 0 || requeues && (self.probed || plan_is_full) {
+        if requeues && (self.probed || plan_is_full) {
             return Err(Reason::Retries);
+        }
+        if retries == 0 {
+            return Err(no_retries);
         }
         let (backoff, last_wait) =
             (self.tuning().backoff, self.tries.last().and_then(|it| it.wait));
@@ -297,7 +305,7 @@ impl Call {
             (self.is_owed_a_try, self.retries_made) = (false, self.retries_made + 1);
             asked_wait.unwrap_or_else(|| backoff.wait(self.retries_made - 1, last_wait, rng))
         } else {
-            return Err(Reason::Retries);
+            return Err(no_retries);
         };
         // The gate decides these again; asking now spares a wait that would lead nowhere.
         if now + wait > self.deadline {
@@ -312,6 +320,17 @@ impl Call {
         } else {
             Ok(wait)
         }
+    }
+
+    /// The wait before a bad page is bought again, if the policy allows that.
+    fn buy_again(&mut self, rng: &mut impl Rng, now: Time) -> Option<Duration> {
+        let bought = self.tries.iter().filter(|each| each.verdict.is_bad_page()).count() as u32;
+        let Tuning { bad_page_retries, backoff, .. } = *self.tuning();
+        if bought >= bad_page_retries || self.options.retries == 0 || !self.is_repeatable() {
+            return None;
+        }
+        self.is_owed_a_try = false;
+        Some(backoff.wait(bought, None, rng)).filter(|&wait| now + wait <= self.deadline)
     }
 
     /// Whether the try that has just failed is put down to a park, and so uses no retry: it was a
@@ -458,6 +477,9 @@ impl Call {
     }
 
     fn stop(&mut self, reason: Reason) -> Step {
+        // Any other reason would invite the caller to buy that page again.
+        let is_final = |it: &Try| it.verdict.is_bad_page() && it.verdict.fix == Fix::Permanent;
+        let reason = if self.tries.last().is_some_and(is_final) { Reason::BadPage } else { reason };
         self.phase = Phase::Ended(reason);
         Step::Stop(reason)
     }

@@ -2,4 +2,5 @@
 
 pub mod binding;
 mod judge;
+mod page;
 mod retry_after;

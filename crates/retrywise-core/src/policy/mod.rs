@@ -1,6 +1,7 @@
 //! The policy as the user gives it: a preset, and the settings laid over it.
 
 mod backoff;
+mod checks;
 mod file;
 mod keys;
 mod rules;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub(crate) use self::backoff::uniform;
 pub use self::backoff::{Backoff, Jitter};
+pub(crate) use self::checks::Checks;
 use self::keys::Reach;
 pub use self::rules::Rules;
 pub use self::tuning::Preset;

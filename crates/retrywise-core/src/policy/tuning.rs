@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 
-use crate::policy::{Backoff, Jitter};
+use crate::policy::{Backoff, Checks, Jitter};
 use crate::profile::Provider;
 
 /// A whole policy to start from.
@@ -121,6 +121,8 @@ pub(crate) struct Tuning {
     pub(crate) retry_methods: Vec<Method>,
     pub(crate) retry_uncertain: bool,
     pub(crate) statuses: Statuses,
+    pub(crate) checks: Checks,
+    pub(crate) bad_page_retries: u32,
     pub(crate) backoff: Backoff,
     pub(crate) retry_after: RetryAfter,
     pub(crate) pause: bool,
@@ -152,6 +154,7 @@ impl Tuning {
             Preset::PayPerSuccess => base,
             Preset::Standard => base.standard(),
             Preset::Sdk => Self {
+                checks: Checks::default(),
                 pause: false,
                 keep_late: false,
                 queue_timeout: None,
@@ -162,6 +165,7 @@ impl Tuning {
             Preset::Strict => {
                 let base = base.standard();
                 Self {
+                    checks: Checks::default(),
                     keep_late: false,
                     budget: BudgetTuning { refund: false, ..base.budget },
                     breaker: BreakerTuning { min_park: seconds(120), ..base.breaker.textbook() },
@@ -205,6 +209,8 @@ impl Tuning {
             retry_methods: vec![Method::GET, Method::POST, Method::PUT],
             retry_uncertain: false,
             statuses: Statuses::default(),
+            checks: Checks { detect_blocks: true },
+            bad_page_retries: 0,
             backoff: Backoff {
                 floor: Duration::from_millis(250),
                 ..Backoff::new(seconds(1), seconds(30), Jitter::Full)

@@ -32,6 +32,8 @@ pub enum Reason {
     SpendCap,
     /// The first try could not start in time.
     QueueTimeout,
+    /// It got a block page, or one that fails a page check. The verdict's code names the rule.
+    BadPage,
 }
 
 impl Reason {
@@ -48,6 +50,7 @@ impl Reason {
             Self::Parked => "parked",
             Self::SpendCap => "spend_cap",
             Self::QueueTimeout => "queue_timeout",
+            Self::BadPage => "bad_page",
         }
     }
 
@@ -64,6 +67,7 @@ impl Reason {
             Self::Parked => "the host or the provider is parked after repeated failures",
             Self::SpendCap => "the spend cap allows no further try",
             Self::QueueTimeout => "the first try could not start within the queue timeout",
+            Self::BadPage => "the same request would most likely bring the same page",
         }
     }
 
@@ -76,7 +80,7 @@ impl Reason {
 
     fn advice(self) -> Option<&'static str> {
         match self {
-            Self::Success | Self::Permanent | Self::Account => None,
+            Self::Success | Self::Permanent | Self::Account | Self::BadPage => None,
             Self::MaybeCharged => Some("Send it again only if you accept that."),
             Self::Retries => Some("Try again later, or allow more retries."),
             Self::TimeLimit => Some("Try again later, or raise the time limit."),

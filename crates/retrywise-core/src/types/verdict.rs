@@ -55,6 +55,8 @@ pub(crate) enum Signal {
     BadRequest,
     /// No URL of this host will be served at this tier.
     DomainRefused,
+    /// It is a block page, or fails a page check.
+    BadPage,
 }
 
 /// The plan's slots, as an answer reports them.
@@ -79,7 +81,7 @@ pub struct Verdict {
     pub cost: Cost,
     /// The answer's status, if one came.
     pub status: Option<u16>,
-    /// The error code in the answer's body, such as `RESP001`.
+    /// The error code in the answer's body, such as `RESP001`, or the rule that a bad page broke.
     pub code: Option<String>,
     /// How the transport failed, if it did.
     pub failure: Option<Failure>,
@@ -136,6 +138,41 @@ impl Verdict {
         Self { retry_after: Some(retry_after).filter(|wait| !wait.is_zero()), ..self }
     }
 
+    /// A success as a bad page, which this rule of the caller's own has turned down. It keeps its
+    /// cost, and counts against the host. Any other verdict stays as it is.
+    #[must_use]
+    pub fn reject(self, rule: impl Into<String>) -> Self {
+        if self.fix != Fix::Success {
+            return self;
+        }
+        let advice = "Look at the page. If it is the right one, change the check.";
+        self.into_bad_page(rule.into(), "the page failed a check", advice)
+    }
+
+    /// Whether the answer is a block page, or fails a page check.
+    pub fn is_bad_page(&self) -> bool {
+        self.signal == Signal::BadPage
+    }
+
+    pub(crate) fn into_bad_page(
+        self,
+        rule: String,
+        meaning: &'static str,
+        advice: &'static str,
+    ) -> Self {
+        // A free 429 or 503 keeps its retries: the next may leave by another exit.
+        let is_free_to_retry = self.fix == Fix::Transient && self.charge == Charge::No;
+        Self {
+            fix: if is_free_to_retry { Fix::Transient } else { Fix::Permanent },
+            fault: Fault::Host,
+            signal: Signal::BadPage,
+            code: Some(rule),
+            meaning,
+            advice: Some(advice),
+            ..self
+        }
+    }
+
     pub(crate) fn new(fix: Fix, fault: Fault, meaning: &'static str) -> Self {
         Self {
             fix,
@@ -159,7 +196,14 @@ impl Verdict {
     /// each connection, so the next try should not use it.
     #[doc(hidden)]
     pub fn retires_connection(&self) -> bool {
-        self.is_direct && self.failure.is_none() && matches!(self.status, Some(403 | 429 | 503))
+        let is_refusal = self.failure.is_none() && matches!(self.status, Some(403 | 429 | 503));
+        self.is_direct && (is_refusal || self.is_bad_page())
+    }
+
+    /// Whether the answer says to slow down, even if it names no wait.
+    pub(crate) fn throttles(&self) -> bool {
+        let is_a_block_for_pace = self.is_bad_page() && self.status == Some(429);
+        self.fix == Fix::Transient && (self.signal == Signal::Throttle || is_a_block_for_pace)
     }
 
     /// Whether the try's answer was sent as the page and cannot pass for it. Its body has been
