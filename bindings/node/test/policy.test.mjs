@@ -41,12 +41,11 @@ test("the sample file loads", async (t) => {
   assert.equal(await triesUnder(t, { policy }, "https://fragile.example/"), 1);
 });
 
-test("a file may be UTF-8 or UTF-16, with or without a byte order mark", async (t) => {
-  for (const text of ["retries = 1\r\n", "\ufeffretries = 1\r\n"]) {
-    const wide = () => Buffer.from(text, "utf16le");
-    for (const content of [text, wide(), wide().swap16()]) {
-      assert.equal(await triesUnder(t, { policy: fileOf(t, content) }), 2);
-    }
+test("a file may be UTF-8 or UTF-16 with a byte order mark", async (t) => {
+  const text = "retries = 1\r\n";
+  const wide = () => Buffer.from(`\ufeff${text}`, "utf16le");
+  for (const content of [text, `\ufeff${text}`, wide(), wide().swap16()]) {
+    assert.equal(await triesUnder(t, { policy: fileOf(t, content) }), 2);
   }
 });
 

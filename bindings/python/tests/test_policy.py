@@ -34,7 +34,7 @@ def test_python_values_mean_what_a_file_would():
     assert in_code.to_toml() == in_a_file.to_toml()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_may_come_from_any_editor(tmp_path, encoding):
     (path := tmp_path / "policy.toml").write_bytes("# café\rretries = 7\r\n".encode(encoding))
     assert "retries = 7" in lines(Policy.from_file(path))

@@ -1,9 +1,11 @@
 //! `retrywise serve`
 
+use std::env;
+use std::fs::File;
+use std::io::{self, Read};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::Context;
 use retrywise::{Client, Policy, Provider};
@@ -148,11 +150,18 @@ impl Serve {
 
     fn token(&self) -> anyhow::Result<Option<Token>> {
         let text = match &self.token_file {
-            Some(path) => Some(fs::read_to_string(path).context("cannot read --token-file")?),
+            Some(path) => Some(read_token(path).context("cannot read --token-file")?),
             None => env::var_os(TOKEN_VARIABLE).map(|text| text.to_string_lossy().into_owned()),
         };
         Ok(text.as_deref().map(str::parse).transpose()?)
     }
+}
+
+fn read_token(path: &Path) -> anyhow::Result<String> {
+    const MAX_BYTES: u64 = 16 << 10;
+    let text = io::read_to_string(File::open(path)?.take(MAX_BYTES + 1))?;
+    anyhow::ensure!(text.len() as u64 <= MAX_BYTES, "it is over 16KiB; is it the right file?");
+    Ok(text)
 }
 
 impl LimitArgs {

@@ -47,11 +47,15 @@ fn tries_under(file: &[u8], flags: &[&str]) -> usize {
 #[test]
 fn a_policy_file_reads_the_same_however_it_was_saved() {
     let plain = "retries = 1 # é\r\nmax_wait = \"1ms\"\r\n";
-    for text in [plain, &format!("\u{feff}{plain}")] {
-        let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-        for file in [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-            assert_eq!(tries_under(&file, &[]), 2);
-        }
+    let marked = format!("\u{feff}{plain}");
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
+    for file in [
+        plain.into(),
+        marked.clone().into_bytes(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ] {
+        assert_eq!(tries_under(&file, &[]), 2);
     }
 }
 

@@ -3,8 +3,9 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::text::tidy;
-use super::{Policy, PolicyError};
+use super::keys::KEYS;
+use super::text::{check_limits, tidy};
+use super::{MAX_TEXT_BYTES, Policy, PolicyError};
 
 impl Policy {
     /// Reads the text of a policy file.
@@ -23,7 +24,9 @@ impl Policy {
     /// ```
     pub fn from_toml(text: &str) -> Result<Self, PolicyError> {
         let text = &tidy(text);
-        let mut reader = Reader { text, policy: Self::default() };
+        check_limits(text)?;
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+        let mut reader = Reader { text, line_ends, policy: Self::default() };
         if let Some(at) = text.lines().position(|line| line.trim_start().starts_with("```")) {
             let problem = "this is a Markdown fence, not TOML; remove the ``` lines".to_owned();
             return Err(PolicyError { line: Some(at + 1), problem });
@@ -39,6 +42,7 @@ impl Policy {
 
 struct Reader<'a> {
     text: &'a str,
+    line_ends: Vec<usize>,
     policy: Policy,
 }
 
@@ -54,7 +58,9 @@ impl Reader<'_> {
             let line = Some(self.line_at(key.span().start));
             match value.get_ref() {
                 _ if name == "hosts" && host.is_none() => self.hosts(value)?,
-                DeValue::Table(inner) => self.table(inner, host, &format!("{name}."))?,
+                DeValue::Table(inner) if name.len() <= MAX_TEXT_BYTES => {
+                    self.table(inner, host, &format!("{name}."))?
+                }
                 other => self.policy.add(host, &name, as_text(other), line)?,
             }
         }
@@ -65,8 +71,13 @@ impl Reader<'_> {
         for (host, settings) in self.as_host_table(hosts)? {
             let settings_of_host = self.as_host_table(settings)?;
             // An unquoted [hosts.example.com] is the table `com` inside the host `example`.
+            let is_unquoted = host.span().len() == host.get_ref().len();
             let stray = settings_of_host.iter().find(|(key, value)| {
-                value.get_ref().is_table() && !["budget", "breaker"].contains(&&**key.get_ref())
+                let follows_host = self.text.get(host.span().end..key.span().start) == Some(".");
+                is_unquoted
+                    && follows_host
+                    && value.get_ref().is_table()
+                    && !is_group(key.get_ref())
             });
             if let Some((key, _)) = stray {
                 return Err(self.misplaced_host(key.span().start));
@@ -89,8 +100,21 @@ impl Reader<'_> {
     }
 
     fn line_at(&self, offset: usize) -> usize {
-        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+        1 + self.line_ends.partition_point(|&end| end < offset)
     }
+}
+
+/// Whether settings lie under this name, as they do under `budget`.
+fn is_group(name: &str) -> bool {
+    KEYS.iter().any(|key| key.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')))
+}
+
+/// A value without the quotes or brackets that a file would give it.
+pub(super) fn bare(value: String) -> String {
+    let text = value.trim();
+    let is_toml = text.starts_with(['[', '"', '\'']) && text.len() <= MAX_TEXT_BYTES;
+    let parsed = is_toml.then(|| DeValue::parse(text).ok()).flatten();
+    parsed.map(|it| as_text(it.get_ref())).unwrap_or(value)
 }
 
 fn as_text(value: &DeValue<'_>) -> String {

@@ -3,6 +3,7 @@
 mod backoff;
 mod checks;
 mod file;
+mod hosts;
 mod keys;
 mod rules;
 mod text;
@@ -23,7 +24,10 @@ pub(crate) use self::tuning::{
 };
 use self::value::Value;
 use crate::profile::Provider;
-use crate::types::{Request, show_duration};
+use crate::types::{Request, show_duration, show_size};
+
+/// The longest key, host or value.
+const MAX_TEXT_BYTES: usize = 16 << 10;
 
 /// A preset and the settings laid over it. The default is the provider's own preset, unchanged.
 ///
@@ -109,9 +113,9 @@ impl Policy {
     }
 
     /// Sets any value, by the name and in the form that a policy file uses.
-    /// A list is written with commas.
+    /// Quotes and a list's brackets may be left out.
     pub fn set(mut self, key: &str, value: impl ToString) -> Result<Self, PolicyError> {
-        self.add(None, key, value.to_string(), None)?;
+        self.add(None, key, file::bare(value.to_string()), None)?;
         Ok(self)
     }
 
@@ -122,7 +126,7 @@ impl Policy {
         key: &str,
         value: impl ToString,
     ) -> Result<Self, PolicyError> {
-        self.add(Some(host), key, value.to_string(), None)?;
+        self.add(Some(host), key, file::bare(value.to_string()), None)?;
         Ok(self)
     }
 
@@ -148,6 +152,11 @@ impl Policy {
         line: Option<usize>,
     ) -> Result<(), PolicyError> {
         let refuse = |problem| PolicyError { line, problem };
+        let parts = [("a host", host.unwrap_or_default()), ("a key", name), (name, &value)];
+        if let Some((part, _)) = parts.iter().find(|(_, text)| text.len() > MAX_TEXT_BYTES) {
+            let limit = show_size(MAX_TEXT_BYTES as u64);
+            return Err(refuse(format!("{part} is over the limit of {limit}")));
+        }
         let overall_only = || {
             let hint = if name == "concurrency" { ", or use host_concurrency" } else { "" };
             refuse(format!("{name} holds for all hosts together; set it at the top level{hint}"))

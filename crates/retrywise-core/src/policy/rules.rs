@@ -4,11 +4,15 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::hosts::HostNames;
 use super::keys::KEYS;
 use super::value::Value;
 use super::{Policy, PolicyError, Preset, Setting, Size, Tuning};
 use crate::profile::Provider;
-use crate::types::{Request, RequestError, Time, within};
+use crate::types::{Request, RequestError, Time, show_size};
+
+/// Each host has its own copy of what it inherits, so a long list counts once for every host.
+const MAX_BYTES_IN_FORCE: usize = 32 << 20;
 
 /// A policy resolved for one provider and checked. Calls start here. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -19,30 +23,48 @@ struct Resolved {
     provider: Provider,
     preset: Preset,
     overall: Tuning,
-    /// Longest name first, so that the first match is the most specific.
-    hosts: Vec<(String, Tuning)>,
+    names: HostNames,
+    /// In the order of their names.
+    hosts: Vec<Tuning>,
+    shortest_timeout: Duration,
 }
 
 impl Rules {
     /// Resolves a policy for a provider.
     pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
         let preset = policy.preset.unwrap_or(Preset::default_for(provider));
-        let mut settings: Vec<&Setting> = policy.settings.iter().collect();
-        settings.sort_by_key(|setting| (setting.layer, setting.host.as_ref().map(String::len)));
-        let tuning_for = |host: Option<&str>| {
-            let applies = |setting: &&Setting| {
-                setting.host.as_ref().is_none_or(|domain| host.is_some_and(|it| within(it, domain)))
-            };
-            resolve(preset, provider, settings.iter().copied().filter(applies).collect())
-        };
+        let names = HostNames::new(policy.settings.iter().filter_map(|it| it.host.as_deref()));
+        let (mut shared, mut own) = (Vec::new(), vec![Vec::new(); names.all().len()]);
+        for (order, setting) in policy.settings.iter().enumerate() {
+            let scope = setting.host.as_deref().and_then(|host| names.position(host));
+            scope.map_or(&mut shared, |at| &mut own[at]).push(order);
+        }
 
-        let mut names: Vec<&str> = settings.iter().filter_map(|it| it.host.as_deref()).collect();
-        names.sort_by_key(|name| (std::cmp::Reverse(name.len()), *name));
-        names.dedup();
-        let overall = tuning_for(None)?;
-        let hosts = names.into_iter().map(|name| Ok((name.to_owned(), tuning_for(Some(name))?)));
-        let hosts = hosts.collect::<Result<_, PolicyError>>()?;
-        Ok(Self(Arc::new(Resolved { provider, preset, overall, hosts })))
+        let mut bytes = 0;
+        let mut tuning_of = |mut orders: Vec<usize>| {
+            orders.sort_unstable();
+            let mut settings: Vec<_> = orders.iter().map(|&it| &policy.settings[it]).collect();
+            settings.sort_by_key(|setting| (setting.layer, setting.host.as_ref().map(String::len)));
+            bytes += settings.iter().map(|setting| 1 + setting.value.len()).sum::<usize>();
+            if bytes > MAX_BYTES_IN_FORCE {
+                let problem = format!(
+                    "the values in force for all hosts are over {} together; name fewer hosts, \
+                     or shorten the lists that they inherit",
+                    show_size(MAX_BYTES_IN_FORCE as u64)
+                );
+                return Err(PolicyError { line: None, problem });
+            }
+            resolve(preset, provider, settings)
+        };
+        let overall = tuning_of(shared.clone())?;
+        let hosts = names.all().iter().map(|name| {
+            let inherited = names.covering(name).flat_map(|at| &own[at]);
+            tuning_of(shared.iter().chain(inherited).copied().collect())
+        });
+        let hosts: Vec<_> = hosts.collect::<Result<_, _>>()?;
+        let shortest_timeout =
+            hosts.iter().map(|it| it.timeout).fold(overall.timeout, Duration::min);
+        Ok(Self(Arc::new(Resolved { provider, preset, overall, names, hosts, shortest_timeout })))
     }
 
     /// Refuses a request that is over a limit, or that the provider is known to refuse.
@@ -74,14 +96,13 @@ impl Rules {
 
     /// The shortest timeout of any host.
     pub fn shortest_timeout(&self) -> Duration {
-        let hosts = self.0.hosts.iter().map(|(_, tuning)| tuning.timeout);
-        hosts.fold(self.overall().timeout, Duration::min)
+        self.0.shortest_timeout
     }
 
     /// Whether a bulk run listens to every try until the provider's own limit.
     #[doc(hidden)]
     pub fn keeps_late(&self) -> bool {
-        self.overall().keep_late && self.0.hosts.iter().all(|(_, tuning)| tuning.keep_late)
+        self.overall().keep_late && self.0.hosts.iter().all(|tuning| tuning.keep_late)
     }
 
     /// The spend cap in credits.
@@ -122,9 +143,9 @@ impl Rules {
             let setting = format!("{} = {}", key.name, (key.toml)(self.overall()));
             let _ = writeln!(text, "{setting:<32} # {}", key.help);
         }
-        for (at, (host, tuning)) in self.0.hosts.iter().enumerate().rev() {
-            let parent = self.0.hosts[at + 1..].iter().find(|(domain, _)| within(host, domain));
-            let parent = parent.map_or(self.overall(), |(_, tuning)| tuning);
+        for (at, host) in self.0.names.all().iter().enumerate().rev() {
+            let tuning = self.tuning(Some(at));
+            let parent = self.tuning(self.0.names.covering(host).filter(|&it| it != at).min());
             let _ = writeln!(text, "\n[hosts.{host:?}]");
             text += &notes(Some(at));
             for key in KEYS.iter().filter(|key| (key.toml)(tuning) != (key.toml)(parent)) {
@@ -139,11 +160,11 @@ impl Rules {
     }
 
     pub(crate) fn tuning(&self, scope: Option<usize>) -> &Tuning {
-        scope.map_or(self.overall(), |at| &self.0.hosts[at].1)
+        scope.map_or(self.overall(), |at| &self.0.hosts[at])
     }
 
     pub(crate) fn scope_of(&self, host: &str) -> Option<usize> {
-        self.0.hosts.iter().position(|(domain, _)| within(host, domain))
+        self.0.names.covering(host).min()
     }
 }
 

@@ -1,24 +1,30 @@
-//! Turns a policy file's bytes into text, whichever editor saved it.
+//! Turns a policy file's bytes into text, whichever editor saved it, and bounds its size.
+
+use toml_parser::Source;
+use toml_parser::lexer::TokenKind::{Dot, LeftCurlyBracket, LeftSquareBracket};
 
 use super::{Policy, PolicyError};
 use crate::types::show_size;
+
+const MAX_TOKENS: usize = 2_000_000;
+const MAX_TABLES: usize = 250_000;
 
 impl Policy {
     /// The size of the largest policy file. A loader need not read more than one byte past it.
     #[doc(hidden)]
     pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
-    /// Reads the bytes of a policy file: UTF-8 or UTF-16, with or without a byte order mark.
+    /// Reads the bytes of a policy file: UTF-8, or UTF-16 with a byte order mark.
     /// Comments may be in a legacy encoding such as Windows-1252.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, PolicyError> {
-        let refuse = |problem| Err(PolicyError { line: None, problem });
-        if bytes.len() as u64 > Self::MAX_FILE_BYTES {
-            let limit = show_size(Self::MAX_FILE_BYTES);
-            return refuse(format!("it is over {limit}; is it the right file?"));
-        }
-        let text = decode(bytes);
+        check_size(bytes.len())?;
+        // What cannot be decoded becomes U+FFFD, which is harmless in a comment and valid in no
+        // key, host or value. A guess at the code page could silently name the wrong host.
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         if text.contains('\0') {
-            return refuse("this is not UTF-8 or UTF-16 text; save it as UTF-8".to_owned());
+            let problem =
+                "this is not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8";
+            return Err(PolicyError { line: None, problem: problem.to_owned() });
         }
         Self::from_toml(&text).map_err(|mut error| {
             if error.problem.contains(char::REPLACEMENT_CHARACTER) {
@@ -29,17 +35,30 @@ impl Policy {
     }
 }
 
-/// What cannot be decoded becomes U+FFFD, which is harmless in a comment and valid in no key, host
-/// or value. A guess at the code page could silently name the wrong host.
-fn decode(bytes: &[u8]) -> String {
-    // TOML starts with a byte order mark or with ASCII, which in UTF-16 has a zero on one side.
-    let unit = match bytes {
-        [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
-        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(0xfffd, unit));
-    String::from_utf16_lossy(&units.collect::<Vec<_>>())
+fn check_size(bytes: usize) -> Result<(), PolicyError> {
+    if bytes as u64 > Policy::MAX_FILE_BYTES {
+        return Err(over_limit(show_size(Policy::MAX_FILE_BYTES)));
+    }
+    Ok(())
+}
+
+/// The parser takes about 80 bytes for a token and 1 KiB for a table, so they are counted first.
+pub(super) fn check_limits(text: &str) -> Result<(), PolicyError> {
+    check_size(text.len())?;
+    let mut tables = 0;
+    for (tokens, token) in Source::new(text).lex().enumerate() {
+        tables += usize::from(matches!(token.kind(), Dot | LeftSquareBracket | LeftCurlyBracket));
+        if tokens > MAX_TOKENS {
+            return Err(over_limit(format!("{MAX_TOKENS} TOML tokens")));
+        } else if tables > MAX_TABLES {
+            return Err(over_limit(format!("{MAX_TABLES} tables and lists")));
+        }
+    }
+    Ok(())
+}
+
+fn over_limit(limit: String) -> PolicyError {
+    PolicyError { line: None, problem: format!("it is over {limit}; is it the right file?") }
 }
 
 /// The text with no byte order mark, and with the line ends and spaces that TOML takes. Text

@@ -18,7 +18,6 @@ pub use self::identity::Identity;
 pub use self::outcome::Outcome;
 pub(crate) use self::outcome::Seen;
 pub use self::report::{Reason, Report, Try};
-pub(crate) use self::request::within;
 pub use self::request::{Request, RequestError};
 pub use self::step::{Cause, Hold, Step, Turn};
 pub use self::time::Time;

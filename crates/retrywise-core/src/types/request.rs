@@ -9,6 +9,8 @@ use url::{Position, Url};
 
 use crate::types::show_size;
 
+const MAX_HEADERS: usize = 1000;
+
 /// Why a request cannot be sent. No message repeats a URL or a header's value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -40,6 +42,9 @@ pub enum RequestError {
         /// The limit, in bytes.
         limit: u64,
     },
+    /// There are more headers than any server takes.
+    #[error("the request has more than the limit of {MAX_HEADERS} headers")]
+    TooManyHeaders,
 }
 
 /// One request for a target URL. It knows nothing of the provider that will carry it.
@@ -89,6 +94,9 @@ impl Request {
 
     /// Adds a header for the target.
     pub fn add_header(&mut self, name: &str, value: &[u8]) -> Result<(), RequestError> {
+        if self.headers.len() >= MAX_HEADERS {
+            return Err(RequestError::TooManyHeaders);
+        }
         let refused = || RequestError::Header(name.chars().take(40).collect());
         let name = HeaderName::from_bytes(name.as_bytes()).map_err(|_| refused())?;
         let mut value = HeaderValue::from_bytes(value).map_err(|_| refused())?;
@@ -177,14 +185,6 @@ fn parsed_host(url: &str) -> Result<String, RequestError> {
         return Err(RequestError::Url("its scheme is not http or https".to_owned()));
     }
     Ok(parsed[Position::BeforeHost..Position::AfterPort].to_owned())
-}
-
-/// Whether `host`, with or without a port, is `domain` or lies under it.
-pub(crate) fn within(host: &str, domain: &str) -> bool {
-    let under = |host: &str| {
-        host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-    };
-    under(host) || host.rsplit_once(':').is_some_and(|(name, _port)| under(name))
 }
 
 #[cfg(test)]

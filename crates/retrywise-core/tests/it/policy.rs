@@ -30,6 +30,38 @@ fn the_most_specific_host_wins_and_covers_its_subdomains() {
 }
 
 #[test]
+fn a_host_with_a_port_is_more_specific_than_one_without() {
+    let text = "hosts.'a.test'.retries = 1\nhosts.'a.test:81'.retries = 3\nhosts.test.retries = 0";
+    let policy = Policy::from_toml(text).unwrap();
+    let hosts = ["a.test", "a.test:82", "b.a.test:81", "aa.test:81", "a.test.example"];
+    assert_eq!(hosts.map(|host| tries(&policy, host)), [2, 2, 4, 1, 3]);
+}
+
+#[test]
+fn a_value_is_set_as_a_file_writes_it_or_bare() {
+    let shown = |policy| Rules::new(Provider::ZENROWS, &policy).unwrap().to_toml();
+    for (key, written, bare) in [
+        ("retry_statuses", "[422, 423]", "422,423"),
+        ("retry_methods", r#"["GET", 'PUT']"#, "GET, PUT"),
+        ("retry_methods", "[]", ""),
+        ("max_wait", r#""5s""#, "5s"),
+        ("preset", "'sdk'", "sdk"),
+    ] {
+        let expected = rules(&format!("{key} = {written}")).unwrap().to_toml();
+        for value in [written, bare] {
+            assert_eq!(shown(Policy::default().set(key, value).unwrap()), expected);
+        }
+    }
+}
+
+#[test]
+fn a_request_has_a_bounded_number_of_headers() {
+    let mut request = Request::get("https://a.test/").unwrap();
+    (0..1000).try_for_each(|_| request.add_header("a", b"1")).unwrap();
+    assert_eq!(request.add_header("a", b"1"), Err(RequestError::TooManyHeaders));
+}
+
+#[test]
 fn a_higher_layer_wins_even_over_a_hosts_setting() {
     let file = Policy::from_toml(FILE).unwrap();
     assert_eq!(tries(&Policy::default().retries(4).over(file.clone()), "example.com"), 5);
@@ -52,6 +84,9 @@ fn an_error_names_the_line_the_setting_and_the_fix() {
         ("preset = 'fast'", "one of pay-per-success, standard, sdk"),
         ("hosts.a.concurrency = 1", "use host_concurrency"),
         ("[hosts.example.com]\nretries = 1", "with the quotes"),
+        ("[hosts.'a.test']\nbudgt.ratio = 1", r#"line 2: there is no setting "budgt.ratio""#),
+        ("[hosts.a]\n[hosts.b]\nlimits.url = 1", "line 3: limits.url holds for all hosts"),
+        ("[hosts.'a.test'.braker]\nwindow = 1", r#"the nearest is "breaker.window""#),
         ("hosts.'https://a/'.retries = 1", "is not a host"),
         ("breaker = { min_park = 9, max_park = 1 }", "swap them"),
         ("retry_statuses = [500]\nfinal_statuses = [500]", "line 2: 500 is in both"),
