@@ -22,7 +22,7 @@ const NETWORK_MIN_PARK: Duration = Duration::from_secs(1);
 const HISTORY: u32 = 32;
 /// The run that parks a host is at most this many times that of a sound one.
 const MOST_TOLERANCE: u64 = 10;
-/// A host is known to be sound after this many answers, if no call has given up on it.
+/// A host is known to be sound if it has this many answers for each failure, and has lost no call.
 const SOUND: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ impl History {
 
     fn is_sound(&self) -> bool {
         let lost_one_before = self.first_lost.is_some_and(|lost| lost <= self.last_up);
-        self.gave_a_page && self.answered >= SOUND && !lost_one_before
+        self.gave_a_page && self.answered >= SOUND * self.failed.max(1) && !lost_one_before
     }
 }
 

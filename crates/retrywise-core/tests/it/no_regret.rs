@@ -228,3 +228,11 @@ fn the_bad_urls_left_at_the_end_of_a_crawl_are_not_taken_for_an_outage() {
         assert_eq!((ours.pages, ours.tries), (plain.pages, plain.tries));
     }
 }
+
+#[test]
+fn a_host_that_fails_most_tries_is_seldom_taken_for_one_that_is_down() {
+    let flaky = World { urls: 300, ..World::with(Trouble::Flaky { percent: 90 }, None, 1, 20) };
+    let scores = (0..40).map(|seed| World { seed, ..flaky.clone() }.compare(Provider::ZENROWS));
+    let slow = scores.filter(|(ours, plain)| ours.time > 2 * plain.time).count();
+    assert!(slow <= 1, "{slow}");
+}
