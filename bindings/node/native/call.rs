@@ -72,7 +72,7 @@ impl Call {
         let (headers, now) = (seen.header_map(), self.shared.now());
         let verdict = self.fetch.judge(seen.outcome(&headers)?, now);
         let mut engine = self.shared.engine.borrow_mut();
-        engine.spend(Cost::new(0, 0, seen.wire_bytes()));
+        engine.spend(0, Cost::new(0, 0, seen.wire_bytes()));
         Ok(engine.settle(&mut self.fetch, verdict, &mut rand::rng(), now).1)
     }
 

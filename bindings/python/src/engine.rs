@@ -48,7 +48,7 @@ impl Engine {
                 std::mem::replace(&mut shared.engine, retrywise_core::Engine::new(&self.rules));
             // Dropping its wakers could run Python code.
             std::mem::forget(parents);
-            shared.engine.spend(spent);
+            shared.engine.spend(0, spent);
             shared.process = process;
         }
         shared

@@ -101,7 +101,7 @@ impl Fetch {
         engine
             .lock()
             .engine
-            .peek(call, engine.now())
+            .peek(retrywise_core::Fetch::new(call, self.inner.request().clone()), engine.now())
             .map_or(Step(None, None), |it| Action::Wait(it).into())
     }
 
@@ -116,7 +116,7 @@ impl Fetch {
         let verdict = self.inner.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), now);
         let (action, freed) = {
             let engine = &mut engine.lock().engine;
-            engine.spend(Cost::new(0, 0, wire_bytes));
+            engine.spend(0, Cost::new(0, 0, wire_bytes));
             // The system's generator has no state for forked workers to share.
             engine.settle(&mut self.inner, verdict, &mut UnwrapErr(SysRng), now)
         };

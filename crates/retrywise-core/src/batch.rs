@@ -103,12 +103,11 @@ impl Batch {
         let signal = last.map_or(Signal::None, |verdict| verdict.signal);
         let is_for_a_host_without_retries = call.options.retries == 0 && call.rules().retries() > 0;
         let passes = if is_for_a_host_without_retries { 1 } else { self.passes };
-        // With no API in between, an answer speaks of that site's account alone.
-        if reason == Reason::Account
-            && !call.rules().provider().is_api()
-            && last.is_some_and(|verdict| verdict.failure.is_none())
-        {
-            return Ending::HostPending;
+        match reason {
+            Reason::Account if !call.blames_its_own_account() => return Ending::HostPending,
+            // Another account still works, though not for this request.
+            Reason::Account if call.options.yields => return Ending::Exhausted,
+            _ => {}
         }
         self.watch(reason, signal);
         match reason {

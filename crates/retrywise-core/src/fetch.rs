@@ -1,14 +1,18 @@
-//! Getting one page: its call, the fallback that may follow, and one report for both.
+//! Getting one page: a call on each route that it takes, any fallback, and one report for all.
 
 use std::time::Duration;
 
 use rand::Rng;
+use smallvec::SmallVec;
 
-use crate::admission::{Link, Records, Waiter};
+use crate::admission::{Committed, Learned, Link, Records, Waiter};
 use crate::call::Call;
 use crate::policy::Rules;
+use crate::profile::Terms;
+use crate::route::{Candidate, Choice, Itinerary, Lesson};
 use crate::types::{
-    Charge, Fix, Hold, Outcome, Reason, Report, Request, Step, Time, Try, Turn, Verdict,
+    Charge, Fix, Hold, Outcome, Reason, Report, Request, RequestError, Step, Tariff, Time, Try,
+    Turn, Verdict,
 };
 
 /// What a fetch tells its driver to do. It is exhaustive on purpose: a driver cannot skip one.
@@ -53,21 +57,68 @@ pub struct Attempt {
 /// 3. On [`Action::Stop`], take the [`report`](Self::report).
 ///
 /// It is a plain value: a fleet runs a step on a clone, and keeps that if the store accepts.
+/// Each step takes the records of every account, in the order of [`Rules::accounts`].
 #[derive(Clone, Debug)]
 pub struct Fetch {
     request: Request,
     call: Call,
+    account: usize,
+    /// None where there is only one way to send the request.
+    itinerary: Option<Box<Itinerary>>,
+    stage: Stage,
     may_fall_back: bool,
-    /// The report of the call that the present one stands in for.
-    before_fallback: Option<Box<Report>>,
+    /// The tries of the calls before the present one.
+    earlier: Vec<Try>,
     waiter: Waiter,
+    /// One for each account, in a fleet.
+    links: SmallVec<[Link; 1]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    /// Nothing has been sent on the route chosen last, if any was, so it may yet be changed.
+    Choosing(Option<Choice>),
+    Calling,
+    FallingBack,
+}
+
+/// One of the routes that a fetch may take.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Offer<'a> {
+    /// The route's name.
+    pub route: &'a str,
+    /// Its place among [`Rules::accounts`].
+    pub account: usize,
+    /// Its tier and its price in credits.
+    pub terms: &'a Terms,
+    /// What those credits cost.
+    pub tariff: Tariff,
 }
 
 impl Fetch {
-    /// Fetches a request. `call` is [`Rules::call`] for it, with any options set.
+    /// Fetches a request exactly as it is. `call` is [`Rules::call`] for it, with any options set.
     pub fn new(call: Call, request: Request) -> Self {
-        let waiter = Waiter::new(call.host());
-        Self { request, call, may_fall_back: false, before_fallback: None, waiter }
+        let (waiter, (itinerary, earlier, links)) = (Waiter::new(call.host()), Default::default());
+        let (account, stage, may_fall_back) = (0, Stage::Calling, false);
+        Self { request, call, account, itinerary, stage, may_fall_back, earlier, waiter, links }
+    }
+
+    /// Fetches a request by the policy's routes, with its host's options, in each provider's words.
+    /// Refuses one that is over a limit, or that no route can honour.
+    pub fn routed(call: Call, request: Request) -> Result<Self, RequestError> {
+        if Candidate::is_the_request_itself(&call, &request) {
+            return call.rules().check(&request).map(|()| Self::new(call, request));
+        }
+        call.rules().check_size(&request)?;
+        let candidates = Candidate::all(&call, &request)?;
+        let Candidate { account, call: first, request: translated, .. } = candidates[0].clone();
+        let fetch = Self { account, ..Self::new(first, translated) };
+        if !call.rules().has_routes() {
+            return Ok(fetch);
+        }
+        let itinerary = Some(Itinerary::new(call.rules(), candidates, &request).into());
+        Ok(Self { itinerary, stage: Stage::Choosing(None), ..fetch })
     }
 
     /// For a call from [`Rules::operation`], whose driver knows by itself what a try is.
@@ -81,15 +132,31 @@ impl Fetch {
         Self { may_fall_back, ..self }
     }
 
-    /// Has this fetch's next step taken by a member of a fleet.
+    /// Picks up from an earlier run: with the routes that it has paid for this request already,
+    /// and what it knew of the host. That counts only if the records know nothing.
     #[must_use]
-    pub fn linked(self, link: Link) -> Self {
-        Self { call: self.call.linked(link), ..self }
+    pub fn resumed(mut self, is_bought: impl Fn(&str) -> bool, learned: Option<Learned>) -> Self {
+        if let Some(itinerary) = &mut self.itinerary {
+            itinerary.rule_out(is_bought);
+            itinerary.learned = learned;
+        }
+        self
     }
 
-    /// What the next try sends. It changes on a fallback.
+    /// Has this fetch's next step taken by a member of a fleet, with its link to each account.
+    #[must_use]
+    pub fn linked(self, links: impl IntoIterator<Item = Link>) -> Self {
+        Self { links: links.into_iter().collect(), ..self }
+    }
+
+    /// What the next try sends, in the words of its account's provider.
     pub fn request(&self) -> &Request {
         &self.request
+    }
+
+    /// The account that the next try goes through, as a place among [`Rules::accounts`].
+    pub fn account(&self) -> usize {
+        self.account
     }
 
     /// The call that is under way, or was the last.
@@ -102,32 +169,62 @@ impl Fetch {
         &mut self.waiter
     }
 
-    /// The tries that have ended, over all its calls.
-    pub fn tries(&self) -> impl DoubleEndedIterator<Item = &Try> {
-        self.before_fallback.iter().flat_map(|report| report.tries()).chain(self.call.tries())
+    /// The routes that it may take, cheapest first.
+    pub fn offers(&self) -> Vec<Offer<'_>> {
+        let calls = match &self.itinerary {
+            Some(itinerary) => {
+                itinerary.candidates().iter().map(|it| (it.account, &it.call)).collect()
+            }
+            None => vec![(self.account, &self.call)],
+        };
+        let offers = calls.into_iter().map(|(account, call)| Offer {
+            route: call.route(),
+            account,
+            terms: call.terms(),
+            tariff: call.rules().tariff(),
+        });
+        offers.collect()
     }
 
-    /// Whether its last try is worth keeping for a caller who has left. After a free failure,
-    /// the next caller is better served by a try of its own.
+    /// The tries that have ended, over all its calls.
+    pub fn tries(&self) -> impl DoubleEndedIterator<Item = &Try> {
+        self.earlier.iter().chain(self.call.tries())
+    }
+
+    /// Whether the present call is a fallback.
+    pub fn fell_back(&self) -> bool {
+        self.stage == Stage::FallingBack
+    }
+
+    /// What it has taught about its host, once it has its page and if it had routes.
+    pub fn lesson(&self) -> Option<Lesson> {
+        self.itinerary.as_ref().filter(|_| self.call.reason() == Some(Reason::Success))?.lesson()
+    }
+
+    /// Whether its last try is worth keeping for a caller who has left. After a free failure, or
+    /// with routes still to try, the next caller is better served by a fetch of its own.
     pub fn is_worth_keeping(&self) -> bool {
-        let last = self.tries().next_back().map(|last| &last.verdict);
+        let last = self.call.tries().last().map(|last| &last.verdict);
         last.is_some_and(|verdict| verdict.fix == Fix::Success || verdict.charge != Charge::No)
     }
 
-    /// Says what to do now. Only [`Action::Send`] takes anything from the records.
-    pub fn next(&mut self, records: Records<'_>, turn: Turn, now: Time) -> Action {
-        match self.call.next(records, turn, now) {
-            Step::Send { timeout } => Action::Send(Attempt {
-                timeout,
-                late_after: Some(self.call.tuning().timeout).filter(|&usual| usual < timeout),
-                new_connection: self
-                    .call
-                    .tries()
-                    .last()
-                    .is_some_and(|last| last.verdict.retires_connection()),
-            }),
-            Step::Wait(hold) => Action::Wait(hold),
-            Step::Stop(reason) => Action::Stop(reason),
+    /// Says what to do now, given its turn at each account. Only [`Action::Send`] takes anything
+    /// from the records.
+    pub fn next(&mut self, records: &mut [Records<'_>], turns: &[Turn], now: Time) -> Action {
+        let queued_at = self.waiter.is_taken().then_some(self.account);
+        loop {
+            self.choose(records, now);
+            if queued_at.is_some_and(|account| account != self.account) {
+                // It must leave one account's queue before it can join another's.
+                return Action::Wait(Hold::backoff(Duration::ZERO));
+            }
+            self.prepare(records, now);
+            match self.call.next(records[self.account].reborrow(), turns[self.account], now) {
+                Step::Send { timeout } => return Action::Send(self.attempt(timeout, records)),
+                Step::Wait(hold) => return Action::Wait(hold),
+                Step::Stop(_) if self.move_on(records, now) => {}
+                Step::Stop(reason) => return Action::Stop(reason),
+            }
         }
     }
 
@@ -143,49 +240,113 @@ impl Fetch {
     /// Ends the try in flight, and says to wait before the next or to stop.
     pub fn settle(
         &mut self,
-        records: Records<'_>,
+        records: &mut [Records<'_>],
         verdict: Verdict,
         rng: &mut impl Rng,
         now: Time,
     ) -> Action {
-        match self.call.settle(records, verdict, rng, now) {
+        self.prepare(records, now);
+        match self.call.settle(records[self.account].reborrow(), verdict, rng, now) {
             Ok(wait) => Action::Wait(Hold::backoff(wait)),
-            Err(_) if self.fall_back() => Action::Wait(Hold::backoff(Duration::ZERO)),
+            Err(_) if self.fall_back() || self.move_on(records, now) => {
+                Action::Wait(Hold::backoff(Duration::ZERO))
+            }
             Err(reason) => Action::Stop(reason),
         }
     }
 
     /// Ends the fetch because its caller has left. A try in flight counts as maybe charged.
-    pub fn abandon(&mut self, records: Records<'_>, now: Time) -> Reason {
-        self.call.abandon(records, now)
+    pub fn abandon(&mut self, records: &mut [Records<'_>], now: Time) -> Reason {
+        self.prepare(records, now);
+        self.stage = if self.fell_back() { self.stage } else { Stage::Calling };
+        self.call.abandon(records[self.account].reborrow(), now)
     }
 
     /// What all its calls did.
     pub fn report(&self) -> Report {
-        match &self.before_fallback {
-            Some(refused) => Report::clone(refused).followed_by(self.call.report()),
-            None => self.call.report(),
+        let mut report = self.call.report();
+        report.tries = self.earlier.iter().cloned().chain(report.tries).collect();
+        Report { fell_back: self.fell_back(), ..report }
+    }
+
+    /// A fetch may wait long for a slot, so its route is chosen afresh until a try leaves.
+    fn choose(&mut self, records: &mut [Records<'_>], now: Time) {
+        let (Some(itinerary), Stage::Choosing(last)) = (&mut self.itinerary, self.stage) else {
+            return;
+        };
+        let choice = itinerary.choose(records, now);
+        if last != Some(choice) {
+            let Candidate { account, request, call, .. } =
+                itinerary.candidates()[choice.at].clone();
+            self.call = if choice.explores { call.into_sample() } else { call };
+            self.call.options.yields = choice.yields;
+            (self.account, self.request, self.stage) =
+                (account, request, Stage::Choosing(Some(choice)));
+        }
+    }
+
+    /// Tells the call what it cannot see in its own account's records.
+    fn prepare(&mut self, records: &mut [Records<'_>], now: Time) {
+        self.call.set_link(self.links.get(self.account).copied().unwrap_or_default());
+        if let Some(itinerary) = &self.itinerary {
+            let others = records.iter_mut().zip(itinerary.rules.accounts()).enumerate();
+            let others = others.filter(|&(account, _)| account != self.account);
+            let committed =
+                others.map(|(_, (records, rules))| records.account.committed(rules, now));
+            self.call.elsewhere = committed.fold(Committed::default(), Committed::and);
+        }
+    }
+
+    fn attempt(&mut self, timeout: Duration, records: &mut [Records<'_>]) -> Attempt {
+        if let (Some(itinerary), Stage::Choosing(_)) = (&mut self.itinerary, self.stage) {
+            itinerary.commit(records);
+            self.stage = Stage::Calling;
+        }
+        Attempt {
+            timeout,
+            late_after: Some(self.call.tuning().timeout).filter(|&usual| usual < timeout),
+            new_connection: self
+                .call
+                .tries()
+                .last()
+                .is_some_and(|it| it.verdict.retires_connection()),
         }
     }
 
     /// Starts the fallback's call, if the call that has ended has one.
     fn fall_back(&mut self) -> bool {
-        if !std::mem::take(&mut self.may_fall_back) || self.call.reason() != Some(Reason::Permanent)
-        {
-            return false;
-        }
-        let report = self.call.report();
-        let Some(request) = self.call.rules().provider().fallback(&self.request, &report) else {
+        let (call, rules) = (&self.call, self.call.rules());
+        let may_fall_back = self.may_fall_back && call.reason() == Some(Reason::Permanent);
+        let fallback =
+            may_fall_back.then(|| rules.provider().fallback(&self.request, &call.report()));
+        let Some(request) = fallback.flatten() else { return false };
+        self.earlier.extend_from_slice(call.tries());
+        self.call =
+            call.with_the_same_options(rules, &request, Some(call.route().to_owned().into()));
+        (self.request, self.stage) = (request, Stage::FallingBack);
+        true
+    }
+
+    /// Goes on to another route, if the call that has ended leaves one worth taking.
+    fn move_on(&mut self, records: &mut [Records<'_>], now: Time) -> bool {
+        let Some(itinerary) = self.itinerary.as_mut().filter(|it| !it.is_over) else {
             return false;
         };
-        self.call = self.call.with_the_same_options(&request);
-        (self.request, self.before_fallback) = (request, Some(report.into()));
+        if !itinerary.move_on(&self.call, records, now) {
+            self.call.options.yields = itinerary.has_a_usable_account(records, now);
+            itinerary.is_over = true;
+            self.stage = if self.stage == Stage::FallingBack { self.stage } else { Stage::Calling };
+            return false;
+        }
+        self.earlier.extend_from_slice(self.call.tries());
+        self.stage = Stage::Choosing(None);
+        self.choose(records, now);
         true
     }
 }
 
 impl Rules {
-    /// Starts a fetch with no options.
+    /// Starts a fetch of a request exactly as it is, with no options.
     #[doc(hidden)]
     pub fn fetch(&self, request: Request) -> Fetch {
         Fetch::new(self.call(&request), request)

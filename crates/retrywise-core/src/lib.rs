@@ -49,6 +49,7 @@ mod explain;
 mod fetch;
 mod policy;
 mod profile;
+mod route;
 mod types;
 
 pub use self::admission::{Account, Host, Ledger, Records, Usage};
@@ -56,18 +57,21 @@ pub use self::call::Call;
 pub use self::policy::{Backoff, Jitter, Policy, PolicyError, Preset, Rules};
 pub use self::profile::{Endpoint, EndpointError, HostKey, Provider, Terms, UnknownProvider, Wire};
 pub use self::types::{
-    Cause, Charge, Cost, Failure, Fault, Fix, Hold, Outcome, Price, Reason, Report, Request,
-    RequestError, Step, Time, Try, Turn, UnitError, Verdict, parse_duration, parse_size,
-    show_duration, show_size,
+    Cause, Charge, Cost, Failure, Fault, Fix, Hold, Money, MoneyError, Outcome, Price, Reason,
+    Report, Request, RequestError, Step, Time, Try, Turn, UnitError, Verdict, parse_duration,
+    parse_size, show_duration, show_size,
 };
 #[doc(hidden)]
 pub use self::{
-    admission::{Link, Member, Patience, WaitQueue, Waiter},
+    admission::{Learned, Link, Member, Patience, WaitQueue, Waiter},
     batch::{Batch, Ending, Halt, Progress},
     classify::binding,
-    engine::{Claim, Engine, Kept, OrphanId, Orphans},
+    engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},
     explain::Explanation,
-    fetch::{Action, Attempt, Fetch},
+    fetch::{Action, Attempt, Fetch, Offer},
+    policy::NamedAccount,
+    route::Lesson,
+    types::Tariff,
     types::{Identity, secrets},
 };
 // The names of the first release.

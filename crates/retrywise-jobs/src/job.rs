@@ -166,7 +166,7 @@ impl Job {
         let Self { db, folder, defaults, loaded, .. } = self;
         let (executor, rules) = (client.executor(), client.executor().rules());
         let queues = store::pending_queues(&db)?;
-        executor.spent_before(loaded.spent);
+        executor.spent_before(0, loaded.spent);
 
         folder.take_ballast();
         let mut writer = Writer::start(db, folder.clone());

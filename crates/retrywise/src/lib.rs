@@ -71,8 +71,8 @@ pub use bytes::Bytes;
 #[doc(no_inline)]
 pub use http::{self, HeaderMap, StatusCode};
 pub use retrywise_core::{
-    Charge, Cost, EndpointError, Failure, Fault, Fix, Policy, PolicyError, Preset, Provider,
-    Reason, Report, RequestError, Try, UnknownProvider, Usage, Verdict,
+    Charge, Cost, EndpointError, Failure, Fault, Fix, Money, MoneyError, Policy, PolicyError,
+    Preset, Provider, Reason, Report, RequestError, Try, UnknownProvider, Usage, Verdict,
 };
 #[doc(no_inline)]
 pub use serde_json::{self, json};

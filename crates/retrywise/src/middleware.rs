@@ -46,7 +46,7 @@ impl RetryMiddleware {
     /// Use [`Provider::DIRECT`] for any site. Name an API if your requests already address it,
     /// with your key and a `url` parameter, whose host they then count against.
     pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
-        Ok(Self { executor: Executor::new(Rules::new(provider, policy)?) })
+        Ok(Self { executor: Executor::new(Rules::new(provider, policy)?)? })
     }
 
     /// What this middleware and its clones have spent, and what they hold now.
@@ -120,7 +120,7 @@ impl Sender for Chain<'_, '_> {
         let mut bytes = 0;
         let mut count = |more: usize| {
             bytes += more as u64;
-            self.executor.meter().add(more);
+            self.executor.meter(0).add(more);
         };
         let url = request.url().clone();
         let sent = request.body().and_then(reqwest::Body::as_bytes).map_or(0, <[u8]>::len);

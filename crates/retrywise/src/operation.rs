@@ -33,7 +33,7 @@ pub struct Runner {
 impl Runner {
     /// Checks the policy, whose preset is `standard` unless it names another.
     pub fn new(policy: &Policy) -> Result<Self, PolicyError> {
-        Ok(Self { executor: Executor::new(Rules::new(Provider::DIRECT, policy)?) })
+        Ok(Self { executor: Executor::new(Rules::new(Provider::DIRECT, policy)?)? })
     }
 
     /// Starts a call that counts against this host or resource: its breaker, its budget and its

@@ -36,6 +36,10 @@ class Try:
     seconds: float
     wait: float | None
     """The wait that the policy chose after this try, if it chose to retry."""
+    route: str = ""
+    """The name of the route that it took, such as `basic`."""
+    cost: str | None = None
+    """In money, as an exact decimal, if its account has a price."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,10 @@ class Report:
     transient: bool
     """Whether the same call may succeed later, with nothing changed and nothing paid twice."""
     message: str = field(repr=False)
+    route: str | None = None
+    """The route of the last try."""
+    cost: str | None = None
+    """In money, as an exact decimal, uncertain credits included, if there is a price."""
 
     def __str__(self) -> str:
         return self.message

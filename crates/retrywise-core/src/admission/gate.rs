@@ -8,7 +8,7 @@ use super::pause::Pause;
 use super::{Account, Block, Link, Patience, Records};
 use crate::policy::{BudgetTuning, Size, Tuning};
 use crate::profile::Terms;
-use crate::types::{Cause, Cost, Failure, Fault, Fix, Time, Turn, Verdict};
+use crate::types::{Cause, Cost, Failure, Fault, Fix, Money, Tariff, Time, Turn, Verdict};
 
 /// A lease outlives its try's timeout by this much, so that a live try can still settle.
 const LEASE_MARGIN: Duration = Duration::from_secs(10);
@@ -42,6 +42,24 @@ pub(crate) struct Ask<'a> {
     /// Its caller has a queue of its own to put it back in.
     pub(crate) requeues: bool,
     pub(crate) link: Link,
+    pub(crate) tariff: Tariff,
+    /// The caps hold for all accounts together.
+    pub(crate) elsewhere: Committed,
+}
+
+/// What some accounts have spent and reserved.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Committed {
+    pub(crate) cost: Cost,
+    pub(crate) money: Money,
+    pub(crate) has_reserved: bool,
+}
+
+impl Committed {
+    pub(crate) fn and(self, other: Self) -> Self {
+        let has_reserved = self.has_reserved || other.has_reserved;
+        Self { cost: self.cost + other.cost, money: self.money + other.money, has_reserved }
+    }
 }
 
 impl Ask<'_> {
@@ -171,23 +189,29 @@ impl Records<'_> {
 
     fn check_spend(&self, ask: &Ask<'_>, now: Time) -> Result<(), Refusal> {
         let (spent, leases) = (self.account.spent, &self.account.leases);
-        let has_cap = ask.overall.max_credits.is_some() || ask.overall.max_bytes.is_some();
         // Cut off from its fleet, a process cannot know what is left under the cap.
-        if let Some(since) = ask.link.cut_off_since.filter(|_| has_cap) {
+        if let Some(since) = ask.link.cut_off_since.filter(|_| ask.overall.has_a_cap()) {
             let waiting = Block::new(Cause::Spend, since, since + Link::GRACE);
             return Err(if now < waiting.until { waiting.into() } else { Refusal::SpendCap });
         }
-        if ask.overall.max_bytes.is_some_and(|Size(cap)| spent.bytes >= cap) {
+        let Ask { overall, elsewhere, tariff, .. } = *ask;
+        if overall.max_bytes.is_some_and(|Size(cap)| (spent + elsewhere.cost).bytes >= cap) {
             return Err(Refusal::SpendCap);
         }
-        let committed = spent.credits_at_most().saturating_add(leases.reserved());
-        match ask.overall.max_credits {
-            Some(cap) if committed.saturating_add(ask.terms.price.most) > cap => {
-                // A try in flight may yet turn out free, and leave room for this one.
-                let waiting = Block::new(Cause::Spend, now, leases.next_expiry());
-                Err(if leases.reserved() > 0 { waiting.into() } else { Refusal::SpendCap })
-            }
-            _ => Ok(()),
+        // Bytes cannot be reserved, but a try costs at least one.
+        let worst = spent + Cost::new(ask.terms.price.most, leases.reserved(), 1);
+        let money = || tariff.of(worst).unwrap_or_default() + elsewhere.money;
+        if overall.max_credits.is_none_or(|cap| (worst + elsewhere.cost).credits_at_most() <= cap)
+            && overall.max_cost.is_none_or(|cap| money() <= cap)
+        {
+            return Ok(());
+        }
+        // A try in flight may yet turn out free, and leave room for this one. Nothing wakes this
+        // account's queue when another's does.
+        match (elsewhere.has_reserved, leases.reserved() > 0) {
+            (true, _) => Err(Block::new(Cause::Spend, now, now + Link::POLL).into()),
+            (false, true) => Err(Block::new(Cause::Spend, now, leases.next_expiry()).into()),
+            (false, false) => Err(Refusal::SpendCap),
         }
     }
 

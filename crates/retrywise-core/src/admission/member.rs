@@ -146,9 +146,10 @@ impl Member {
     pub fn usage(&mut self) -> Usage {
         let own = self.own.account().at_a_glance(&self.rules);
         let spent = self.seen.spent + own.spent;
+        let money = self.rules.tariff().of(spent);
         match self.link.cut_off_since {
-            Some(_) => Usage { spent, slots: own.slots.min(Link::LOCAL_SHARE), ..own },
-            None => Usage { spent, ..self.seen },
+            Some(_) => Usage { spent, money, slots: own.slots.min(Link::LOCAL_SHARE), ..own },
+            None => Usage { spent, money, ..self.seen },
         }
     }
 }

@@ -7,6 +7,7 @@
 mod breaker;
 mod budget;
 mod gate;
+mod learned;
 mod leases;
 mod ledger;
 mod member;
@@ -24,7 +25,9 @@ use smallvec::SmallVec;
 
 use self::breaker::{HostBreaker, ProviderBreaker};
 use self::budget::Budget;
-pub(crate) use self::gate::{Ask, Permit, Refusal};
+pub(crate) use self::gate::{Ask, Committed, Permit, Refusal};
+pub use self::learned::Learned;
+pub(crate) use self::learned::RouteRecord;
 use self::leases::Leases;
 pub use self::ledger::Ledger;
 pub use self::member::{Link, Member};
@@ -36,7 +39,10 @@ use self::turns::Turns;
 pub use self::wait_queue::{WaitQueue, Waiter};
 use crate::policy::Rules;
 use crate::profile::Provider;
-use crate::types::{Cause, Cost, Time};
+use crate::types::{Cause, Cost, Money, Time};
+
+/// How long before an account that has failed is asked again. Credit may have been added.
+const SET_ASIDE_FOR: Duration = Duration::from_secs(60);
 
 /// What all the calls on one key share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +56,9 @@ pub struct Account {
     /// The end of the `spend.period` that `spent` belongs to.
     period_ends: Option<Time>,
     spent: Cost,
+    /// Its key or its credit has failed, so fetches that have another account take that until then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    set_aside_until: Time,
 }
 
 /// What the calls to one target host share. A pause or a park is rare, and is boxed so that
@@ -62,6 +71,9 @@ pub struct Host {
     breakers: SmallVec<[(u8, HostBreaker); 1]>,
     last_success: Option<Time>,
     last_try: Time,
+    /// The first account's record holds it, for the routes of all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) learned: Option<Box<Learned>>,
     /// When the first of the tries was sent that a proxy has refused since the host last answered.
     #[serde(default, skip_serializing_if = "is_default")]
     unreachable_since: Option<Time>,
@@ -74,6 +86,12 @@ pub struct Records<'a> {
     pub account: &'a mut Account,
     /// The record of the call's own host.
     pub host: &'a mut Host,
+}
+
+impl Records<'_> {
+    pub(crate) fn reborrow(&mut self) -> Records<'_> {
+        Records { account: self.account, host: self.host }
+    }
 }
 
 /// An account at a glance.
@@ -90,6 +108,23 @@ pub struct Usage {
     pub slots: u32,
     /// Whether the provider is parked.
     pub parked: bool,
+    /// What `spent` comes to in money, if there is a price.
+    pub money: Option<Money>,
+}
+
+/// Several accounts at a glance. They are parked only if all are.
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(accounts: I) -> Self {
+        let both = |one: Self, other: Self| Self {
+            spent: one.spent + other.spent,
+            reserved: one.reserved.saturating_add(other.reserved),
+            in_flight: one.in_flight + other.in_flight,
+            slots: one.slots.saturating_add(other.slots),
+            parked: one.parked && other.parked,
+            money: one.money.into_iter().chain(other.money).reduce(std::ops::Add::add),
+        };
+        accounts.reduce(both).unwrap_or_default()
+    }
 }
 
 impl Account {
@@ -112,6 +147,22 @@ impl Account {
         self.spent.credits_at_most() > 0 || self.spent.bytes > 0 && !provider.is_api()
     }
 
+    /// What a spend cap counts of this account: what is spent, and what is reserved.
+    pub(crate) fn committed(&mut self, rules: &Rules, now: Time) -> Committed {
+        self.catch_up(rules.overall().period, now);
+        let cost = self.spent + Cost::new(0, self.leases.reserved(), 0);
+        let money = rules.tariff().of(cost).unwrap_or_default();
+        Committed { cost, money, has_reserved: self.leases.reserved() > 0 }
+    }
+
+    pub(crate) fn set_aside(&mut self, now: Time) {
+        self.set_aside_until = now + SET_ASIDE_FOR;
+    }
+
+    pub(crate) fn is_usable(&self, now: Time) -> bool {
+        now >= self.set_aside_until
+    }
+
     fn at_a_glance(&self, rules: &Rules) -> Usage {
         Usage {
             spent: self.spent,
@@ -119,6 +170,7 @@ impl Account {
             in_flight: self.leases.len(),
             slots: self.slots.allowed(rules.overall()),
             parked: self.breaker.park.is_some(),
+            money: rules.tariff().of(self.spent),
         }
     }
 

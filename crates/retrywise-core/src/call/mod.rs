@@ -2,13 +2,14 @@
 
 mod park_wait;
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use rand::Rng;
 use smallvec::SmallVec;
 
 use self::park_wait::ParkWait;
-use crate::admission::{Ask, Block, Link, Patience, Permit, Records, Refusal};
+use crate::admission::{Ask, Block, Committed, Link, Patience, Permit, Records, Refusal};
 use crate::policy::{RetryAfter, Rules, Tuning, uniform};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
@@ -31,7 +32,10 @@ pub struct Call {
     scope: Option<usize>,
     terms: Terms,
     pub(crate) options: Options,
+    route: Cow<'static, str>,
     link: Link,
+    /// What the fetch's other accounts have spent and reserved.
+    pub(crate) elsewhere: Committed,
     phase: Phase,
     /// No try starts after this: first the queue timeout, then the time limit.
     deadline: Time,
@@ -59,6 +63,8 @@ pub(crate) struct Options {
     pub(crate) repeats: bool,
     /// The caller stays for a try that passes its timeout.
     pub(crate) keeps_late: bool,
+    /// Its fetch has another route to take, or another account where this one's has failed.
+    pub(crate) yields: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +78,9 @@ enum Phase {
 impl Rules {
     /// Starts a call for a request.
     pub fn call(&self, request: &Request) -> Call {
-        Call::new(self.clone(), self.scope_of(request.host()), self.provider().terms(request))
+        let call =
+            Call::new(self.clone(), self.scope_of(request.host()), self.provider().terms(request));
+        Call { route: self.provider().tier_name(request).into(), ..call }
     }
 
     /// Starts a call for work that is not an HTTP request. `host` names what it counts against,
@@ -86,6 +94,8 @@ impl Call {
     pub(crate) fn new(rules: Rules, scope: Option<usize>, terms: Terms) -> Self {
         Self {
             options: Options { retries: rules.tuning(scope).retries, ..Options::default() },
+            route: rules.provider().name().into(),
+            elsewhere: Committed::default(),
             rules,
             scope,
             terms,
@@ -124,10 +134,22 @@ impl Call {
         self
     }
 
-    /// A new call for another request.
-    pub(crate) fn with_the_same_options(&self, request: &Request) -> Self {
-        let park = ParkWait { sample: self.park.sample, ..ParkWait::default() };
-        Self { options: self.options, link: self.link, park, ..self.rules.call(request) }
+    /// A new call for another request, under an account's rules, and on a route if it has a name.
+    pub(crate) fn with_the_same_options(
+        &self,
+        rules: &Rules,
+        request: &Request,
+        route: Option<Cow<'static, str>>,
+    ) -> Self {
+        let new = rules.call(request);
+        let has_its_own = self.options.retries != self.tuning().retries;
+        let retries = if has_its_own { self.options.retries } else { new.options.retries };
+        Self {
+            options: Options { retries, ..self.options },
+            route: route.unwrap_or(new.route),
+            park: ParkWait { sample: self.park.sample, ..ParkWait::default() },
+            ..new
+        }
     }
 
     /// Has this call's next step taken by a member of a fleet.
@@ -135,6 +157,10 @@ impl Call {
     #[doc(hidden)]
     pub fn linked(self, link: Link) -> Self {
         Self { link, ..self }
+    }
+
+    pub(crate) fn set_link(&mut self, link: Link) {
+        self.link = link;
     }
 
     /// The host whose record this call needs.
@@ -233,7 +259,7 @@ impl Call {
         self.retry_after = verdict.retry_after;
         let decision = self.decide(&mut records, &permit, &verdict, asked_wait, rng, now);
         self.failing_since.get_or_insert(now);
-        self.tries.push(Try { verdict, took: now.since(permit.sent), wait: decision.ok() });
+        self.record(verdict, &permit, decision.ok(), now);
         self.phase = match decision {
             Ok(wait) => Phase::Waiting { not_before: now + wait },
             Err(reason) => Phase::Ended(reason),
@@ -247,7 +273,7 @@ impl Call {
         if let Phase::InFlight(permit) = self.phase {
             let verdict = self.judge(Outcome::failure(Failure::Cancelled, None), now);
             records.release(&self.ask(), &permit, &verdict, now);
-            self.tries.push(Try { verdict, took: now.since(permit.sent), wait: None });
+            self.record(verdict, &permit, None, now);
             self.phase = Phase::Ended(Reason::MaybeCharged);
         }
         let reason = self.reason().unwrap_or(self.too_late());
@@ -266,6 +292,37 @@ impl Call {
     /// Whether the policy would send this request again, not knowing what became of a try.
     pub fn resends_uncertain(&self) -> bool {
         self.tuning().retry_uncertain && self.is_repeatable()
+    }
+
+    /// The name of its route.
+    pub(crate) fn route(&self) -> &str {
+        &self.route
+    }
+
+    /// The park that would hold this call back now, if any.
+    pub(crate) fn parked_by(&self, records: &mut Records<'_>, now: Time) -> Option<Cause> {
+        records.check_parks(&self.ask(), now).err().map(|park| park.cause)
+    }
+
+    /// Whether the request can go by another route with no risk of being paid for, or done, twice.
+    pub(crate) fn may_be_sent_again(&self) -> bool {
+        self.tries.iter().all(|Try { verdict, .. }| {
+            let is_uncertain =
+                verdict.charge == Charge::Maybe && verdict.cost.credits_uncertain > 0;
+            !is_uncertain && (self.is_repeatable() || !verdict.maybe_acted_on())
+        })
+    }
+
+    /// Whether an account's problem is this account's. With no API in between, an answer speaks
+    /// of that site's account alone.
+    pub(crate) fn blames_its_own_account(&self) -> bool {
+        self.rules.provider().is_api()
+            || self.tries.last().is_none_or(|it| it.verdict.failure.is_some())
+    }
+
+    fn record(&mut self, verdict: Verdict, permit: &Permit, wait: Option<Duration>, now: Time) {
+        let (route, money) = (self.route.clone(), self.rules.tariff().of(verdict.cost));
+        self.tries.push(Try { verdict, took: now.since(permit.sent), wait, route, money });
     }
 
     fn decide(
@@ -385,7 +442,7 @@ impl Call {
 
     /// Whether a park ends this call, or else is its caller's to wait for.
     fn fails_fast(&self) -> bool {
-        self.options.requeues || self.tuning().breaker.wait.is_zero()
+        self.options.requeues || self.options.yields || self.tuning().breaker.wait.is_zero()
     }
 
     /// Where retries are given back, a spent budget may have one again at any moment.
@@ -418,10 +475,10 @@ impl Call {
 
     fn blocked(&mut self, block: Block, now: Time) -> Step {
         let Block { cause, until, given_up, .. } = block;
-        let is_held = self.options.requeues && self.tries.is_empty();
+        let is_held = self.options.requeues && !self.options.yields && self.tries.is_empty();
         let out_of_time =
             if cause.is_queued() { now >= self.deadline } else { until > self.deadline };
-        let out_of_patience = given_up && !self.options.requeues;
+        let out_of_patience = given_up && (self.options.yields || !self.options.requeues);
         if !(cause.is_park() && !is_held || out_of_time || out_of_patience) {
             return wait(&block, self.deadline, now);
         }
@@ -519,6 +576,8 @@ impl Call {
             patience,
             requeues,
             link: self.link,
+            tariff: self.rules.tariff(),
+            elsewhere: self.elsewhere,
         }
     }
 }

@@ -1,29 +1,32 @@
 //! All that the fetches of one process share: the records, and the queue for a slot.
 
 mod orphans;
+mod queues;
 
 use rand::Rng;
+use smallvec::SmallVec;
 
 pub use self::orphans::{Claim, Kept, OrphanId, Orphans};
-use crate::admission::{Ledger, Usage, WaitQueue};
-use crate::call::Call;
+pub use self::queues::{Position, Queues};
+use crate::admission::{Ledger, Records, Usage};
 use crate::fetch::{Action, Fetch};
 use crate::policy::Rules;
-use crate::types::{Cost, Hold, Step, Time, Turn, Verdict};
+use crate::types::{Cost, Hold, Time, Turn, Verdict};
 
-/// One account's records and its wait queue, kept in step. Put it behind a lock, and wake whoever
+/// Each account's records and wait queue, kept in step. Put it behind a lock, and wake whoever
 /// a method returns. `W` is whatever wakes one waiting fetch.
 #[derive(Debug)]
 pub struct Engine<W> {
     rules: Rules,
-    ledger: Ledger,
-    queue: WaitQueue<W>,
+    ledgers: Vec<Ledger>,
+    queues: Queues<W>,
 }
 
 impl<W: Clone> Engine<W> {
-    /// For an account that has done nothing yet.
+    /// For accounts that have done nothing yet.
     pub fn new(rules: &Rules) -> Self {
-        Self { rules: rules.clone(), ledger: Ledger::new(rules), queue: WaitQueue::default() }
+        let ledgers = rules.accounts().map(Ledger::new).collect();
+        Self { rules: rules.clone(), ledgers, queues: Queues::new(rules) }
     }
 
     /// [`Fetch::next`], in its turn. `waker` is used if the fetch has to join the queue.
@@ -33,16 +36,17 @@ impl<W: Clone> Engine<W> {
         waker: impl FnOnce() -> W,
         now: Time,
     ) -> (Action, Option<W>) {
-        let turn = self.queue.turn(fetch.waiter());
-        let action = fetch.next(self.ledger.records(fetch.call().host(), now), turn, now);
-        (action, self.queue.follow(fetch.waiter(), &action.into(), waker))
+        let position = self.queues.position(fetch);
+        let action = fetch.next(&mut self.records(fetch, now), &position.turns, now);
+        (action, self.queues.follow(fetch, &position, action, waker))
     }
 
-    /// The pause or the park that a new call would wait for. It takes nothing, so a driver with
+    /// The pause or the park that a new fetch would wait for. It takes nothing, so a driver with
     /// many requests for one host can ask once for them all.
-    pub fn peek(&mut self, mut call: Call, now: Time) -> Option<Hold> {
-        match call.next(self.ledger.records(call.host(), now), Turn::Behind, now) {
-            Step::Wait(hold) if !hold.cause.is_queued() => Some(hold),
+    pub fn peek(&mut self, mut fetch: Fetch, now: Time) -> Option<Hold> {
+        let turns = vec![Turn::Behind; self.ledgers.len()];
+        match fetch.next(&mut self.records(&fetch, now), &turns, now) {
+            Action::Wait(hold) if !hold.cause.is_queued() => Some(hold),
             _ => None,
         }
     }
@@ -55,32 +59,43 @@ impl<W: Clone> Engine<W> {
         rng: &mut impl Rng,
         now: Time,
     ) -> (Action, Option<W>) {
-        let records = self.ledger.records(fetch.call().host(), now);
-        (fetch.settle(records, verdict, rng, now), self.queue.freed())
+        let freed = self.queues.freed(fetch.account());
+        (fetch.settle(&mut self.records(fetch, now), verdict, rng, now), freed)
     }
 
     /// Gives back whatever the fetch holds: its place in the queue, or its slot and its probe.
     /// One with no try in flight may go on later.
     pub fn leave(&mut self, fetch: &mut Fetch, now: Time) -> Option<W> {
         if !fetch.call().is_in_flight() {
-            return self.queue.leave(fetch.waiter());
+            return self.queues.leave(fetch);
         }
-        fetch.abandon(self.ledger.records(fetch.call().host(), now), now);
-        self.queue.freed()
+        fetch.abandon(&mut self.records(fetch, now), now);
+        self.queues.freed(fetch.account())
     }
 
-    /// Counts spending that no verdict brings in: bytes as they pass, or an earlier process's.
-    pub fn spend(&mut self, cost: Cost) {
-        self.ledger.account().spend(cost);
+    /// Counts an account's spending that no verdict brings in: bytes as they pass, or an earlier
+    /// process's.
+    pub fn spend(&mut self, account: usize, cost: Cost) {
+        self.ledgers[account].account().spend(cost);
     }
 
-    /// The account at a glance.
+    /// Each account at a glance.
+    pub fn usages(&mut self, now: Time) -> impl Iterator<Item = Usage> {
+        let accounts = self.ledgers.iter_mut().zip(self.rules.accounts());
+        accounts.map(move |(ledger, rules)| ledger.account().usage(rules, now))
+    }
+
+    /// All of them together.
     pub fn usage(&mut self, now: Time) -> Usage {
-        self.ledger.account().usage(&self.rules, now)
+        self.usages(now).sum()
     }
 
     /// The fetches that wait for a slot.
-    pub fn queue(&mut self) -> &mut WaitQueue<W> {
-        &mut self.queue
+    pub fn queue(&mut self) -> &mut Queues<W> {
+        &mut self.queues
+    }
+
+    fn records(&mut self, fetch: &Fetch, now: Time) -> SmallVec<[Records<'_>; 2]> {
+        self.ledgers.iter_mut().map(|ledger| ledger.records(fetch.call().host(), now)).collect()
     }
 }

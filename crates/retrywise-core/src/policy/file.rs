@@ -4,8 +4,13 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::keys::KEYS;
+use super::options::Params;
+use super::routing::Section;
 use super::text::{check_limits, tidy};
+use super::value::Value;
 use super::{MAX_TEXT_BYTES, Policy, PolicyError};
+
+const HOST_FORM: &str = "a host's settings go under [hosts.\"example.com\"], with the quotes";
 
 impl Policy {
     /// Reads the text of a policy file.
@@ -58,7 +63,9 @@ impl Reader<'_> {
             let line = Some(self.line_at(key.span().start));
             match value.get_ref() {
                 _ if name == "hosts" && host.is_none() => self.hosts(value)?,
-                DeValue::Table(inner) if name.len() <= MAX_TEXT_BYTES => {
+                _ if name == "accounts" && host.is_none() => self.accounts(value)?,
+                _ if name == "routes" && host.is_none() => self.routes(value)?,
+                DeValue::Table(inner) if name != "params" && name.len() <= MAX_TEXT_BYTES => {
                     self.table(inner, host, &format!("{name}."))?
                 }
                 other => self.policy.add(host, &name, as_text(other), line)?,
@@ -68,8 +75,8 @@ impl Reader<'_> {
     }
 
     fn hosts(&mut self, hosts: &Spanned<DeValue<'_>>) -> Result<(), PolicyError> {
-        for (host, settings) in self.as_host_table(hosts)? {
-            let settings_of_host = self.as_host_table(settings)?;
+        for (host, settings) in self.as_table(hosts, HOST_FORM)? {
+            let settings_of_host = self.as_table(settings, HOST_FORM)?;
             // An unquoted [hosts.example.com] is the table `com` inside the host `example`.
             let is_unquoted = host.span().len() == host.get_ref().len();
             let stray = settings_of_host.iter().find(|(key, value)| {
@@ -80,23 +87,56 @@ impl Reader<'_> {
                     && !is_group(key.get_ref())
             });
             if let Some((key, _)) = stray {
-                return Err(self.misplaced_host(key.span().start));
+                return Err(self.misplaced(key.span().start, HOST_FORM));
             }
             self.table(settings_of_host, Some(host.get_ref()), "")?;
         }
         Ok(())
     }
 
-    fn as_host_table<'v, 'i>(
-        &self,
-        value: &'v Spanned<DeValue<'i>>,
-    ) -> Result<&'v DeTable<'i>, PolicyError> {
-        value.get_ref().as_table().ok_or_else(|| self.misplaced_host(value.span().start))
+    fn accounts(&mut self, accounts: &Spanned<DeValue<'_>>) -> Result<(), PolicyError> {
+        const FORM: &str = "an account's settings go under [accounts.NAME]";
+        for (name, account) in self.as_table(accounts, FORM)? {
+            let section = self.section(account, name.span().start, FORM)?;
+            self.policy.accounts.push(Section { name: name.get_ref().to_string(), ..section });
+        }
+        // A table has no order, and the first account is the first choice.
+        self.policy.accounts.sort_by_key(|section| section.line);
+        Ok(())
     }
 
-    fn misplaced_host(&self, at: usize) -> PolicyError {
-        let problem = "a host's settings go under [hosts.\"example.com\"], with the quotes";
-        PolicyError { line: Some(self.line_at(at)), problem: problem.to_owned() }
+    fn routes(&mut self, routes: &Spanned<DeValue<'_>>) -> Result<(), PolicyError> {
+        const FORM: &str = "each route goes under a [[routes]] of its own, with two brackets";
+        for route in
+            routes.get_ref().as_array().ok_or_else(|| self.misplaced(routes.span().start, FORM))?
+        {
+            self.policy.routes.push(self.section(route, route.span().start, FORM)?);
+        }
+        Ok(())
+    }
+
+    fn section(
+        &self,
+        value: &Spanned<DeValue<'_>>,
+        at: usize,
+        form: &str,
+    ) -> Result<Section, PolicyError> {
+        let entries = self.as_table(value, form)?.iter().map(|(key, value)| {
+            (key.get_ref().to_string(), as_text(value.get_ref()), self.line_at(key.span().start))
+        });
+        Ok(Section { name: String::new(), line: self.line_at(at), entries: entries.collect() })
+    }
+
+    fn as_table<'v, 'i>(
+        &self,
+        value: &'v Spanned<DeValue<'i>>,
+        form: &str,
+    ) -> Result<&'v DeTable<'i>, PolicyError> {
+        value.get_ref().as_table().ok_or_else(|| self.misplaced(value.span().start, form))
+    }
+
+    fn misplaced(&self, at: usize, form: &str) -> PolicyError {
+        PolicyError { line: Some(self.line_at(at)), problem: form.to_owned() }
     }
 
     fn line_at(&self, offset: usize) -> usize {
@@ -106,7 +146,10 @@ impl Reader<'_> {
 
 /// Whether settings lie under this name, as they do under `budget`.
 fn is_group(name: &str) -> bool {
-    KEYS.iter().any(|key| key.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')))
+    name == "params"
+        || KEYS
+            .iter()
+            .any(|key| key.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')))
 }
 
 /// A value without the quotes or brackets that a file would give it.
@@ -117,7 +160,7 @@ pub(super) fn bare(value: String) -> String {
     parsed.map(|it| as_text(it.get_ref())).unwrap_or(value)
 }
 
-fn as_text(value: &DeValue<'_>) -> String {
+pub(super) fn as_text(value: &DeValue<'_>) -> String {
     match value {
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(integer) => i64::from_str_radix(integer.as_str(), integer.radix())
@@ -128,6 +171,6 @@ fn as_text(value: &DeValue<'_>) -> String {
         DeValue::Array(items) => {
             items.iter().map(|item| as_text(item.get_ref())).collect::<Vec<_>>().join(",")
         }
-        DeValue::Table(_) => "a table".to_owned(),
+        DeValue::Table(_) => Params::of(value).map_or_else(|| "a table".to_owned(), |it| it.toml()),
     }
 }

@@ -66,6 +66,17 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "metered" => metered, "failures cost money, so a bulk run's later pass needs the budget";
     Overall "max_credits" => max_credits, "the spend cap in credits";
     Overall "max_bytes" => max_bytes, "the spend cap in bytes on the wire";
+    Overall "max_cost" => max_cost, "the spend cap in money, over all accounts";
+    Overall "price_per_1000" => tariff.per_1000, "the money that 1,000 credits cost";
+    Overall "price_per_gb" => tariff.per_gb, "the money that 10^9 bytes cost, with direct";
+    Overall "escalate" => escalate, "whether a fetch may climb the provider's tiers";
+    PerHost "route" => route, "the cheapest route to try";
+    PerHost "js_render" => options.js_render, "render the page in a browser";
+    PerHost "premium_proxy" => options.premium_proxy, "use residential proxies";
+    PerHost "proxy_country" => options.proxy_country, "the proxy's country, such as us";
+    PerHost "wait" => options.wait, "milliseconds to wait after the page has loaded";
+    PerHost "wait_for" => options.wait_for, "a CSS selector to wait for";
+    PerHost "params" => options.params, "more parameters, in the provider's own words";
     Overall "spend.period" => period if lasts_if_set, "the caps start afresh this often, by UTC";
     PerHost "budget.enabled" => budget.enabled, "whether retries are rationed";
     PerHost "budget.ratio" => budget.ratio, "retries as a share of first tries";
@@ -132,6 +143,6 @@ pub(super) fn nearest(name: &str) -> &'static str {
     let likeness = |known: &str| {
         strsim::jaro_winkler(name, known) + 2.0 * strsim::jaro_winkler(&leaf(name), &leaf(known))
     };
-    let names = KEYS.iter().map(|key| key.name).chain(["preset", "hosts"]);
+    let names = KEYS.iter().map(|key| key.name).chain(["preset", "hosts", "accounts", "routes"]);
     names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or("preset")
 }

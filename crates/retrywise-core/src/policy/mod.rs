@@ -5,6 +5,8 @@ mod checks;
 mod file;
 mod hosts;
 mod keys;
+mod options;
+mod routing;
 mod rules;
 mod text;
 mod tuning;
@@ -17,6 +19,10 @@ pub(crate) use self::backoff::uniform;
 pub use self::backoff::{Backoff, Jitter};
 pub(crate) use self::checks::Checks;
 use self::keys::Reach;
+pub(crate) use self::options::{RequestOptions, quoted};
+pub use self::routing::NamedAccount;
+pub(crate) use self::routing::Route;
+use self::routing::Section;
 pub use self::rules::Rules;
 pub use self::tuning::Preset;
 pub(crate) use self::tuning::{
@@ -24,7 +30,7 @@ pub(crate) use self::tuning::{
 };
 use self::value::Value;
 use crate::profile::Provider;
-use crate::types::{Request, show_duration, show_size};
+use crate::types::{Money, Request, show_duration, show_size};
 
 /// The longest key, host or value.
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -45,6 +51,8 @@ const MAX_TEXT_BYTES: usize = 16 << 10;
 pub struct Policy {
     preset: Option<Preset>,
     settings: Vec<Setting>,
+    accounts: Vec<Section>,
+    routes: Vec<Section>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -112,6 +120,21 @@ impl Policy {
         self.with("max_bytes", max_bytes.to_string())
     }
 
+    /// Lets a fetch climb the provider's tiers, and learns each host's cheapest that works.
+    pub fn escalate(self, escalate: bool) -> Self {
+        self.with("escalate", escalate.to_string())
+    }
+
+    /// The money that 1,000 credits cost, for accounts that have no price of their own.
+    pub fn price_per_1000(self, price: Money) -> Self {
+        self.with("price_per_1000", price.exact())
+    }
+
+    /// The spend cap in money, over all accounts. Each needs a price.
+    pub fn max_cost(self, max_cost: Money) -> Self {
+        self.with("max_cost", max_cost.exact())
+    }
+
     /// Sets any value, by the name and in the form that a policy file uses.
     /// Quotes and a list's brackets may be left out.
     pub fn set(mut self, key: &str, value: impl ToString) -> Result<Self, PolicyError> {
@@ -135,6 +158,10 @@ impl Policy {
         let bottom = self.settings.iter().map(|setting| setting.layer).min().unwrap_or(0);
         lower.settings.iter_mut().for_each(|setting| setting.layer += bottom - 1);
         self.settings.append(&mut lower.settings);
+        // Routes name their accounts, so the two go together.
+        if self.accounts.is_empty() && self.routes.is_empty() {
+            (self.accounts, self.routes) = (lower.accounts, lower.routes);
+        }
         Self { preset: self.preset.or(lower.preset), ..self }
     }
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use super::hosts::HostNames;
 use super::keys::KEYS;
+use super::routing::Routing;
 use super::value::Value;
 use super::{Policy, PolicyError, Preset, Setting, Size, Tuning};
 use crate::profile::Provider;
-use crate::types::{Request, RequestError, Time, show_size};
+use crate::types::{Money, Request, RequestError, Tariff, Time, show_size};
 
 /// Each host has its own copy of what it inherits, so a long list counts once for every host.
 const MAX_BYTES_IN_FORCE: usize = 32 << 20;
@@ -27,11 +28,11 @@ struct Resolved {
     /// In the order of their names.
     hosts: Vec<Tuning>,
     shortest_timeout: Duration,
+    routing: Routing,
 }
 
-impl Rules {
-    /// Resolves a policy for a provider.
-    pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
+impl Resolved {
+    fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
         let preset = policy.preset.unwrap_or(Preset::default_for(provider));
         let names = HostNames::new(policy.settings.iter().filter_map(|it| it.host.as_deref()));
         let (mut shared, mut own) = (Vec::new(), vec![Vec::new(); names.all().len()]);
@@ -64,7 +65,29 @@ impl Rules {
         let hosts: Vec<_> = hosts.collect::<Result<_, _>>()?;
         let shortest_timeout =
             hosts.iter().map(|it| it.timeout).fold(overall.timeout, Duration::min);
-        Ok(Self(Arc::new(Resolved { provider, preset, overall, names, hosts, shortest_timeout })))
+        let routing = Routing::default();
+        Ok(Self { provider, preset, overall, names, hosts, shortest_timeout, routing })
+    }
+}
+
+impl Rules {
+    /// Resolves a policy for a provider. If the policy has accounts, this is only the provider in
+    /// whose words requests are written.
+    pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
+        let mut resolved = Resolved::new(provider, policy)?;
+        resolved.routing = Routing::new(provider, policy, resolved.overall.escalate)?;
+        let rules = Self(resolved.into());
+        rules.check_routing(policy)?;
+        Ok(rules)
+    }
+
+    /// For one of a policy's accounts.
+    pub(super) fn unrouted(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
+        Resolved::new(provider, policy).map(|resolved| Self(resolved.into()))
+    }
+
+    pub(super) fn routing(&self) -> &Routing {
+        &self.0.routing
     }
 
     /// Refuses a request that is over a limit, or that the provider is known to refuse.
@@ -115,6 +138,19 @@ impl Rules {
         self.overall().max_bytes.map(|Size(bytes)| bytes)
     }
 
+    /// The spend cap in money.
+    pub fn max_cost(&self) -> Option<Money> {
+        self.overall().max_cost
+    }
+
+    /// What this provider's credits or bytes cost.
+    #[doc(hidden)]
+    pub fn tariff(&self) -> Tariff {
+        let (Tariff { per_1000, per_gb }, is_api) =
+            (self.overall().tariff, self.provider().is_api());
+        Tariff { per_1000: per_1000.filter(|_| is_api), per_gb: per_gb.filter(|_| !is_api) }
+    }
+
     /// When the `spend.period` that `now` lies in began, if there is one.
     #[doc(hidden)]
     pub fn period_start(&self, now: Time) -> Option<Time> {
@@ -143,6 +179,7 @@ impl Rules {
             let setting = format!("{} = {}", key.name, (key.toml)(self.overall()));
             let _ = writeln!(text, "{setting:<32} # {}", key.help);
         }
+        self.0.routing.write_toml(&mut text);
         for (at, host) in self.0.names.all().iter().enumerate().rev() {
             let tuning = self.tuning(Some(at));
             let parent = self.tuning(self.0.names.covering(host).filter(|&it| it != at).min());

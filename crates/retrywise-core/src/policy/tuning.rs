@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use http::Method;
 
-use crate::policy::{Backoff, Checks, Jitter};
+use crate::policy::{Backoff, Checks, Jitter, RequestOptions};
 use crate::profile::Provider;
+use crate::types::{Money, Tariff};
 
 /// A whole policy to start from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +138,11 @@ pub(crate) struct Tuning {
     pub(crate) metered: bool,
     pub(crate) max_credits: Option<u64>,
     pub(crate) max_bytes: Option<Size>,
+    pub(crate) max_cost: Option<Money>,
+    pub(crate) tariff: Tariff,
+    pub(crate) escalate: bool,
+    pub(crate) route: Option<String>,
+    pub(crate) options: RequestOptions,
     pub(crate) period: Option<Duration>,
     pub(crate) budget: BudgetTuning,
     pub(crate) breaker: BreakerTuning,
@@ -173,6 +179,10 @@ impl Tuning {
                 }
             }
         }
+    }
+
+    pub(crate) fn has_a_cap(&self) -> bool {
+        self.max_credits.is_some() || self.max_bytes.is_some() || self.max_cost.is_some()
     }
 
     /// No call waits longer than this for a park.
@@ -228,6 +238,11 @@ impl Tuning {
             metered: false,
             max_credits: None,
             max_bytes: None,
+            max_cost: None,
+            tariff: Tariff::default(),
+            escalate: false,
+            route: None,
+            options: RequestOptions::default(),
             period: None,
             budget: BudgetTuning {
                 enabled: false,

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use http::Method;
 
+use super::options::quoted;
 use super::tuning::{Preset, Ratio, RetryAfter, Size};
 use crate::policy::Jitter;
-use crate::types::{decimal, parse_duration, parse_size, scaled, show_duration, show_size};
+use crate::types::{Money, decimal, parse_duration, parse_size, scaled, show_duration, show_size};
 
 pub(super) trait Value: Sized {
     /// Reads the value, or says what is wrong and what would do.
@@ -92,6 +93,30 @@ impl Value for Size {
 
     fn toml(&self) -> String {
         format!("{:?}", show_size(self.0))
+    }
+}
+
+impl Value for Money {
+    fn read(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|why| format!("{text:?} is not an amount; {why}"))
+    }
+
+    fn toml(&self) -> String {
+        quoted(&self.exact())
+    }
+}
+
+impl Value for String {
+    fn read(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            Err("it is empty; leave it out".to_owned())
+        } else {
+            Ok(text.to_owned())
+        }
+    }
+
+    fn toml(&self) -> String {
+        quoted(self)
     }
 }
 

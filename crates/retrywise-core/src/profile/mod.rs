@@ -6,6 +6,7 @@
 pub(crate) mod direct;
 pub(crate) mod gateway;
 mod matcher;
+mod options;
 pub(crate) mod schema;
 mod scrapedo;
 mod scraperapi;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
+pub(crate) use self::options::{Neutral, TIERS};
 use self::schema::Profile;
 pub use self::terms::{HostKey, Terms};
 pub use self::wire::{Endpoint, EndpointError, Wire};

@@ -28,6 +28,7 @@ pub(crate) struct Api {
     pub(crate) key_variable: &'static str,
     pub(crate) key: Key,
     pub(crate) params: ParamSyntax,
+    pub(crate) vocabulary: Vocabulary,
     pub(crate) methods: &'static [&'static str],
     pub(crate) forwarding: Forwarding,
     pub(crate) own_limit: Duration,
@@ -42,6 +43,15 @@ pub(crate) enum Key {
         /// The parameter in which the API would also take a key.
         instead_of: &'static str,
     },
+}
+
+/// A provider's parameters for the neutral options.
+pub(crate) struct Vocabulary {
+    /// In the order of the neutral options: `js_render`, `premium_proxy`, `proxy_country`, `wait`
+    /// and `wait_for`. None for one that it lacks.
+    pub(crate) names: [Option<&'static str>; 5],
+    /// It uses a browser unless it is told not to.
+    pub(crate) renders_by_default: bool,
 }
 
 /// How an API reads its parameters.

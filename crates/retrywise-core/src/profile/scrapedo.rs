@@ -7,8 +7,8 @@ use super::schema::Conflict::{self, Excludes, Needs};
 use super::schema::RequestMatcher::{self, On, Site};
 use super::schema::Test::{Between, Billed, HasHeader, Not, Status};
 use super::schema::{
-    Api, Forwarding, Headers, Key, ParamSyntax, Passthrough, Profile, Row, Tier, permanent,
-    success, tier, transient,
+    Api, Forwarding, Headers, Key, ParamSyntax, Passthrough, Profile, Row, Tier, Vocabulary,
+    permanent, success, tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::types::Signal::{BadRequest, Concurrency};
@@ -30,6 +30,16 @@ pub(super) static PROFILE: Profile = Profile {
         key_variable: "SCRAPEDO_API_KEY",
         key: Key::Query("token"),
         params: ParamSyntax { ignores_case: true, ..ParamSyntax::QUERY },
+        vocabulary: Vocabulary {
+            names: [
+                Some("render"),
+                Some("super"),
+                Some("geoCode"),
+                Some("customWait"),
+                Some("waitSelector"),
+            ],
+            renders_by_default: false,
+        },
         methods: &["GET", "POST", "PUT", "PATCH", "DELETE"],
         forwarding: Forwarding {
             param: "customHeaders",

@@ -7,8 +7,8 @@ use super::schema::Conflict::{self, Excludes, Needs};
 use super::schema::RequestMatcher::{self, Any, On, Site};
 use super::schema::Test::{Between, Body, Header, Status};
 use super::schema::{
-    Api, Forwarding, Headers, Key, ParamSyntax, Profile, Row, Tier, permanent, success, tier,
-    transient,
+    Api, Forwarding, Headers, Key, ParamSyntax, Profile, Row, Tier, Vocabulary, permanent, success,
+    tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::types::Signal::{BadRequest, Concurrency};
@@ -26,6 +26,16 @@ pub(super) static PROFILE: Profile = Profile {
         key_variable: "SCRAPERAPI_API_KEY",
         key: Key::Query("api_key"),
         params: ParamSyntax { header_prefix: Some("x-sapi-"), ..ParamSyntax::QUERY },
+        vocabulary: Vocabulary {
+            names: [
+                Some("render"),
+                Some("premium"),
+                Some("country_code"),
+                None,
+                Some("wait_for_selector"),
+            ],
+            renders_by_default: false,
+        },
         methods: &["GET", "POST", "PUT"],
         forwarding: Forwarding { param: "keep_headers", unless: &[], prefix: None },
         own_limit: Duration::from_secs(70),

@@ -7,8 +7,8 @@ use super::schema::Conflict::{self, Excludes, Needs};
 use super::schema::RequestMatcher::{self, Any, Is, Method, NotOff, On};
 use super::schema::Test::{Between, Billed, HasHeader, Header, NoCost, Not, Status};
 use super::schema::{
-    Api, Forwarding, Headers, Key, ParamSyntax, Passthrough, Profile, Row, Tier, permanent,
-    success, tier, transient,
+    Api, Forwarding, Headers, Key, ParamSyntax, Passthrough, Profile, Row, Tier, Vocabulary,
+    permanent, success, tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::types::Signal::{BadRequest, Concurrency};
@@ -27,6 +27,16 @@ pub(super) static PROFILE: Profile = Profile {
         key_variable: "SCRAPINGBEE_API_KEY",
         key: Key::Bearer { instead_of: "api_key" },
         params: ParamSyntax::QUERY,
+        vocabulary: Vocabulary {
+            names: [
+                Some("render_js"),
+                Some("premium_proxy"),
+                Some("country_code"),
+                Some("wait"),
+                Some("wait_for"),
+            ],
+            renders_by_default: true,
+        },
         methods: &["GET", "POST", "PUT"],
         forwarding: Forwarding {
             param: "forward_headers",

@@ -7,7 +7,7 @@ use super::schema::RequestMatcher::{self, Is, On};
 use super::schema::Test::{Between, Billed, Body, Code, CodeLike, Extracting, Not, Status};
 use super::schema::{
     Api, Extract, Fallback, Forwarding, Headers, Key, ParamSyntax, Passthrough, Profile, Row, Test,
-    Tier, permanent, success, tier, transient,
+    Tier, Vocabulary, permanent, success, tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
 use crate::types::Signal::{BadRequest, Concurrency, DomainRefused};
@@ -39,6 +39,16 @@ pub(super) static PROFILE: Profile = Profile {
         // Not the X-API-Key header: with custom_headers that would reach the target.
         key: Key::Query("apikey"),
         params: ParamSyntax::QUERY,
+        vocabulary: Vocabulary {
+            names: [
+                Some("js_render"),
+                Some("premium_proxy"),
+                Some("proxy_country"),
+                Some("wait"),
+                Some("wait_for"),
+            ],
+            renders_by_default: false,
+        },
         methods: &["GET", "POST", "PUT"],
         forwarding: Forwarding { param: "custom_headers", unless: &[], prefix: None },
         own_limit: Duration::from_secs(180),

@@ -3,6 +3,7 @@
 mod cost;
 mod failure;
 mod identity;
+mod money;
 mod outcome;
 mod report;
 mod request;
@@ -15,6 +16,7 @@ mod verdict;
 pub use self::cost::{Cost, Price};
 pub use self::failure::Failure;
 pub use self::identity::Identity;
+pub use self::money::{Money, MoneyError, Tariff};
 pub use self::outcome::Outcome;
 pub(crate) use self::outcome::Seen;
 pub use self::report::{Reason, Report, Try};

@@ -1,12 +1,13 @@
 //! What a call did, and why it ended.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use smallvec::SmallVec;
 
-use crate::types::{Cost, Failure, Verdict};
+use crate::types::{Cost, Failure, Money, Verdict};
 
 /// Why a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,6 +109,10 @@ pub struct Try {
     pub took: Duration,
     /// The wait that the policy chose after it, if it chose to retry.
     pub wait: Option<Duration>,
+    /// The name of the route that it took, such as `basic`.
+    pub route: Cow<'static, str>,
+    /// What it cost in money, uncertain credits included, if its account has a price.
+    pub money: Option<Money>,
 }
 
 /// What a call did, and why it ended. It serialises to the JSON that every front end shows.
@@ -140,6 +145,16 @@ impl Report {
     /// What all the tries cost.
     pub fn cost(&self) -> Cost {
         self.tries.iter().map(|each| each.verdict.cost).sum()
+    }
+
+    /// What all the tries cost in money, uncertain credits included, if there is a price.
+    pub fn money(&self) -> Option<Money> {
+        self.tries.iter().filter_map(|each| each.money).reduce(std::ops::Add::add)
+    }
+
+    /// The route of the last try.
+    pub fn route(&self) -> Option<&str> {
+        self.tries.last().map(|last| &*last.route)
     }
 
     /// How long to stay away: the server's own figure, or what is left of a pause or a park.
@@ -193,11 +208,13 @@ impl fmt::Display for Report {
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let cost = self.cost();
-        let mut fields = serializer.serialize_struct("Report", 7)?;
+        let mut fields = serializer.serialize_struct("Report", 9)?;
         fields.serialize_field("reason", self.reason.name())?;
         fields.serialize_field("credits", &cost.credits)?;
         fields.serialize_field("credits_uncertain", &cost.credits_uncertain)?;
         fields.serialize_field("bytes", &cost.bytes)?;
+        fields.serialize_field("cost", &self.money())?;
+        fields.serialize_field("route", &self.route())?;
         fields.serialize_field("retry_after", &self.retry_after.map(|wait| wait.as_secs_f64()))?;
         fields.serialize_field("fell_back", &self.fell_back)?;
         fields.serialize_field("tries", self.tries())?;
@@ -208,7 +225,7 @@ impl Serialize for Report {
 impl Serialize for Try {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let verdict = &self.verdict;
-        let mut fields = serializer.serialize_struct("Try", 11)?;
+        let mut fields = serializer.serialize_struct("Try", 13)?;
         fields.serialize_field("status", &verdict.status)?;
         fields.serialize_field("code", &verdict.code)?;
         fields.serialize_field("failure", &verdict.failure.map(Failure::name))?;
@@ -218,6 +235,8 @@ impl Serialize for Try {
         fields.serialize_field("credits", &verdict.cost.credits)?;
         fields.serialize_field("credits_uncertain", &verdict.cost.credits_uncertain)?;
         fields.serialize_field("bytes", &verdict.cost.bytes)?;
+        fields.serialize_field("cost", &self.money)?;
+        fields.serialize_field("route", &self.route)?;
         fields.serialize_field("seconds", &self.took.as_secs_f64())?;
         fields.serialize_field("wait", &self.wait.map(|wait| wait.as_secs_f64()))?;
         fields.end()

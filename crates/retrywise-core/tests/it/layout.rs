@@ -11,6 +11,7 @@ const MODULES: &[&str] = &[
     "classify",
     "admission",
     "call",
+    "route",
     "fetch",
     "engine",
     "batch",

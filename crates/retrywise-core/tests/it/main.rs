@@ -16,6 +16,7 @@ mod policy_bytes;
 mod profiles;
 mod providers;
 mod rig;
+mod routes;
 mod slots;
 mod spend;
 mod state;

@@ -153,7 +153,7 @@ fn only_a_run_listens_to_a_late_try_and_only_where_tries_are_charged() {
         let (batch, call) = (Batch::new(&rig.rules, None, secs(1), rig.now), rig.call("a"));
         let call = if in_a_run { batch.enrol(call, Progress::default()) } else { call };
         let records = rig.ledger.records(call.host(), rig.now);
-        match Fetch::new(call, request("a")).next(records, Turn::Alone, rig.now) {
+        match Fetch::new(call, request("a")).next(&mut [records], &[Turn::Alone], rig.now) {
             Action::Send(attempt) => (attempt.late_after, attempt.timeout),
             other => panic!("{other:?}"),
         }

@@ -6,39 +6,49 @@ use std::sync::{Mutex, MutexGuard};
 use retrywise_core::{Cost, Engine, Fetch, Rules, Time, Usage, Verdict};
 
 use super::clock::Clock;
-use super::{Backend, Sharing, Stepping, Store, Waker, lock, wake};
+use super::{Backend, Credentials, Sharing, Stepping, Store, Waker, lock, wake};
+use crate::error::Error;
 use crate::transport::Meter;
 
 /// The store in which each account starts afresh.
 pub(crate) struct InProcess;
 
+impl InProcess {
+    pub(crate) fn backend(rules: &Rules, meters: Vec<Meter>) -> Box<dyn Backend> {
+        let state =
+            Mutex::new(State { engine: Engine::new(rules), metered: vec![0; meters.len()] });
+        Box::new(Memory { clock: Clock::start(), meters, state })
+    }
+}
+
 impl Store for InProcess {
-    fn open(&self, rules: &Rules, _secret: &str, meter: Meter) -> Box<dyn Backend> {
-        let state = Mutex::new(State { engine: Engine::new(rules), metered: 0 });
-        Box::new(Memory { clock: Clock::start(), meter, state })
+    fn open(&self, rules: &Rules, accounts: Vec<Credentials>) -> Result<Box<dyn Backend>, Error> {
+        Ok(Self::backend(rules, accounts.into_iter().map(|account| account.meter).collect()))
     }
 }
 
 #[derive(Debug)]
 struct Memory {
     clock: Clock,
-    meter: Meter,
+    meters: Vec<Meter>,
     state: Mutex<State>,
 }
 
 #[derive(Debug)]
 struct State {
     engine: Engine<Waker>,
-    /// How much of the meter's total the engine has been told of.
-    metered: u64,
+    /// How much of each meter's total the engine has been told of.
+    metered: Vec<u64>,
 }
 
 impl Memory {
     fn lock(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
-        let total = self.meter.total();
-        let passed = total.saturating_sub(std::mem::replace(&mut state.metered, total));
-        state.engine.spend(Cost::new(0, 0, passed));
+        for (account, total) in self.meters.iter().map(Meter::total).enumerate() {
+            let passed =
+                total.saturating_sub(std::mem::replace(&mut state.metered[account], total));
+            state.engine.spend(account, Cost::new(0, 0, passed));
+        }
         state
     }
 }
@@ -65,11 +75,11 @@ impl Backend for Memory {
     }
 
     fn set_backlog(&self, has_backlog: bool) {
-        wake(self.lock().engine.queue().set_backlog(has_backlog));
+        self.lock().engine.queue().set_backlog(has_backlog).iter().for_each(|it| it.notify_one());
     }
 
-    fn spent_before(&self, cost: Cost) {
-        self.lock().engine.spend(cost);
+    fn spent_before(&self, account: usize, cost: Cost) {
+        self.lock().engine.spend(account, cost);
     }
 
     fn now(&self) -> Time {

@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 pub(crate) use self::memory::InProcess;
 #[cfg(feature = "fleet")]
 pub use self::redis::Fleet;
+use crate::error::Error;
 use crate::transport::Meter;
 
 /// Wakes one fetch that waits for a slot.
@@ -25,12 +26,20 @@ type Stepping<'a> = Pin<Box<dyn Future<Output = Action> + Send + 'a>>;
 
 /// A place for the records of any number of accounts.
 pub(crate) trait Store: Send + Sync {
-    /// The account that this secret, an API key or a proxy's URL, belongs to. What `meter` counts
-    /// goes towards its cap.
-    fn open(&self, rules: &Rules, secret: &str, meter: Meter) -> Box<dyn Backend>;
+    /// The accounts of these rules, in their order.
+    fn open(&self, rules: &Rules, accounts: Vec<Credentials>) -> Result<Box<dyn Backend>, Error>;
 }
 
-/// One account's records and its wait queue. The steps are those of the core's `Engine`, and each
+/// What a store needs to know of one account.
+pub(crate) struct Credentials {
+    /// An API key or a proxy's URL, which tells it from any other.
+    #[cfg_attr(not(feature = "fleet"), expect(dead_code))]
+    pub(crate) secret: String,
+    /// What this counts goes towards the cap.
+    pub(crate) meter: Meter,
+}
+
+/// The records and wait queues of one policy's accounts. The steps are those of the core's `Engine`, and each
 /// wakes whoever it frees.
 pub(crate) trait Backend: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// Safe to cancel: a try that was let through meanwhile is given back, unspent.
@@ -43,7 +52,7 @@ pub(crate) trait Backend: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
     fn set_backlog(&self, has_backlog: bool);
 
     /// Has the cap count what a job spent before this process.
-    fn spent_before(&self, cost: Cost);
+    fn spent_before(&self, account: usize, cost: Cost);
 
     /// The time on the records' own clock.
     fn now(&self) -> Time;

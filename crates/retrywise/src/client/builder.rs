@@ -7,7 +7,7 @@ use std::{env, fmt, io};
 
 use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
 
-use super::{Client, Inner, OnRetry};
+use super::{Account, Client, Inner, OnRetry};
 use crate::backend::{InProcess, Store};
 use crate::error::Error;
 use crate::executor::Executor;
@@ -102,30 +102,54 @@ impl<C> ClientBuilder<C> {
     /// The client that every other kind wraps.
     pub(crate) fn client(self) -> Result<Client, Error> {
         let rules = Rules::new(self.provider, &self.policy)?;
-        let key = self.api_key.or_else(|| env::var(self.provider.key_variable()?).ok());
-        let endpoint = Endpoint::new(self.provider, key.as_deref(), self.base_url.as_deref())?;
-        let proxy = self.proxy.as_ref().filter(|_| !self.provider.is_api());
-        let secret = proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into());
-        let executor = Executor::in_store(rules, &*self.store, &secret);
-        let transport = Transport::new(Settings {
-            follow_redirects: !self.provider.is_api(),
-            max_answer_bytes: executor.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX),
-            proxies: match &self.proxy {
-                Some(url) => Proxies::only(url)?,
-                None if self.proxy_from_env => Proxies::from_env()?,
-                None => Proxies::default(),
-            },
-            meter: executor.meter().clone(),
-            ..self.settings
-        })?;
+        let connections = self.connections(&rules)?;
+        let secrets = connections.iter().map(|(endpoint, proxy)| {
+            let proxy = proxy.as_ref().filter(|_| !endpoint.provider().is_api());
+            proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into())
+        });
+        let executor = Executor::in_store(rules, &*self.store, secrets.collect())?;
+        let accounts = connections.into_iter().enumerate().map(|(account, (endpoint, proxy))| {
+            let transport = Transport::new(Settings {
+                follow_redirects: !endpoint.provider().is_api(),
+                max_answer_bytes: executor
+                    .rules()
+                    .max_answer_bytes()
+                    .try_into()
+                    .unwrap_or(usize::MAX),
+                proxies: match &proxy {
+                    Some(url) => Proxies::only(url)?,
+                    None if self.proxy_from_env => Proxies::from_env()?,
+                    None => Proxies::default(),
+                },
+                meter: executor.meter(account).clone(),
+                ..self.settings.clone()
+            })?;
+            Ok(Account { endpoint, transport })
+        });
         Ok(Client(Arc::new(Inner {
+            accounts: accounts.collect::<Result<_, Error>>()?,
             executor,
             store: self.store,
-            endpoint,
-            transport,
             is_guest: false,
             on_retry: self.on_retry,
         })))
+    }
+
+    /// Each account's endpoint, and its proxy's URL.
+    fn connections(&self, rules: &Rules) -> Result<Vec<(Endpoint, Option<String>)>, Error> {
+        let read = |variable: &str| env::var(variable).ok();
+        if rules.named_accounts().is_empty() {
+            let key = self.api_key.clone().or_else(|| read(self.provider.key_variable()?));
+            let endpoint = Endpoint::new(self.provider, key.as_deref(), self.base_url.as_deref())?;
+            return Ok(vec![(endpoint, self.proxy.clone())]);
+        }
+        if self.base_url.is_some() || self.proxy.is_some() {
+            let problem = "the policy has accounts, so each has its own address; give base_url or \
+                           proxy_variable there, and leave out the base URL and the proxy here";
+            return Err(Error::Setup(problem.to_owned()));
+        }
+        let given = self.api_key.as_deref().map(|key| (self.provider, key));
+        rules.named_accounts().iter().map(|account| Ok(account.connect(read, given)?)).collect()
     }
 }
 

@@ -6,6 +6,7 @@ mod request;
 mod send;
 mod watch;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -31,11 +32,17 @@ pub struct Client(Arc<Inner>);
 struct Inner {
     executor: Executor,
     store: Arc<dyn Store>,
-    endpoint: Endpoint,
-    transport: Transport,
-    /// The transport is another client's, and so its bytes go to another meter.
+    /// In the order of the rules' accounts.
+    accounts: Vec<Account>,
+    /// The transports are another client's, and so their bytes go to another meter.
     is_guest: bool,
     on_retry: Option<OnRetry>,
+}
+
+/// Where one account's tries go, and how.
+struct Account {
+    endpoint: Endpoint,
+    transport: Transport,
 }
 
 impl Client {
@@ -61,13 +68,13 @@ impl Client {
 
     /// Who carries this client's requests.
     pub fn provider(&self) -> Provider {
-        self.0.endpoint.provider()
+        self.0.executor.rules().provider()
     }
 
     /// The proxy in use, if any, in words for a log. Its user and password are left out.
     pub fn proxy_in_use(&self) -> Option<String> {
-        let proxies = self.0.transport.proxies();
-        (!proxies.is_empty()).then(|| proxies.to_string())
+        let mut proxies = self.0.accounts.iter().map(|account| account.transport.proxies());
+        proxies.find(|proxies| !proxies.is_empty()).map(ToString::to_string)
     }
 
     /// What this client and its clones have spent, and what they hold now.
@@ -75,26 +82,30 @@ impl Client {
         self.0.executor.usage()
     }
 
-    /// A client for another key, with state of its own and this one's connections.
+    /// A client for another key, with state of its own and this one's connections. It is for a
+    /// policy with no `[accounts]`.
     #[doc(hidden)]
     pub fn for_key(&self, key: &str) -> Result<Self, crate::Error> {
-        let Inner { executor, store, endpoint, transport, on_retry, .. } = &*self.0;
+        let Inner { executor, store, accounts, on_retry, .. } = &*self.0;
+        let Account { endpoint, transport } = &accounts[0];
         let endpoint = Endpoint::new(self.provider(), Some(key), Some(endpoint.base_url()))?;
         let rules = executor.rules().clone();
         Ok(Self(Arc::new(Inner {
-            executor: Executor::in_store(rules, &**store, &endpoint.account_secret()),
+            executor: Executor::in_store(rules, &**store, vec![endpoint.account_secret()])?,
             store: store.clone(),
-            endpoint,
-            transport: transport.clone(),
+            accounts: vec![Account { endpoint, transport: transport.clone() }],
             is_guest: true,
             on_retry: on_retry.clone(),
         })))
     }
 
-    /// The bytes with this client's key blanked out.
+    /// The bytes with this client's keys blanked out.
     #[doc(hidden)]
-    pub fn redact<'a>(&self, bytes: &'a [u8]) -> std::borrow::Cow<'a, [u8]> {
-        self.0.endpoint.redact(bytes)
+    pub fn redact<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.0.accounts.iter().fold(bytes.into(), |bytes, Account { endpoint, .. }| {
+            let redacted = endpoint.redact(&bytes);
+            if let Cow::Owned(redacted) = redacted { redacted.into() } else { bytes }
+        })
     }
 
     #[doc(hidden)]

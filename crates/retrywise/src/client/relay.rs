@@ -14,7 +14,7 @@ use crate::transport::Outgoing;
 impl Client {
     /// The API's address.
     pub fn base_url(&self) -> &str {
-        self.0.endpoint.base_url()
+        self.0.accounts[0].endpoint.base_url()
     }
 
     /// Sends one try with the caller's own query and headers, less its key.
@@ -26,7 +26,7 @@ impl Client {
         attempt: Attempt,
     ) -> Sent<Response<Bytes>> {
         let request = ticket.fetch().request();
-        let wire = self.0.endpoint.relay(query, headers);
+        let wire = self.account(ticket).endpoint.relay(query, headers);
         let (method, body) = (request.method().clone(), request.body().clone());
         let outgoing = as_written(method, wire.url, wire.headers, body, attempt.timeout);
         let (verdict, answer) = self.exchange(ticket, outgoing).await;
@@ -44,9 +44,10 @@ impl Client {
     ) -> Result<Response<Bytes>, (bool, String)> {
         let url = format!("{}/{route_and_query}", self.base_url().trim_end_matches('/'));
         let timeout = self.0.executor.rules().shortest_timeout();
-        match self.0.transport.send(as_written(method, url, headers, body, timeout)).await.result {
+        let account = &self.0.accounts[0];
+        match account.transport.send(as_written(method, url, headers, body, timeout)).await.result {
             Ok(mut answer) => {
-                self.redact_answer(&mut answer);
+                account.redact_answer(&mut answer);
                 Ok(response(answer.status, answer.headers, answer.body))
             }
             Err(broken) => Err((broken.failure.maybe_sent(), broken.detail)),

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 
 use bytes::Bytes;
-use retrywise_core::{Reason, Request, RequestError};
+use retrywise_core::{Fetch, Reason, Request, RequestError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -163,10 +163,9 @@ impl Parts {
             implied.for_each(|(name, value)| request.set_param(name, value));
         }
         let executor = client.executor();
-        executor.rules().check(&request)?;
-
         let span = tracing::info_span!("call", method = %request.method(), host = request.host());
-        let mut ticket = executor.enter(executor.rules().fetch(request).with_fallback(fall_back));
+        let fetch = Fetch::routed(executor.rules().call(&request), request)?;
+        let mut ticket = executor.enter(fetch.with_fallback(fall_back));
         let Fetched { reason, answer, detail } =
             ticket.run(&mut &client, &mut watch).instrument(span).await;
         let report = ticket.fetch().report();

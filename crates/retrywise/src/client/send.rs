@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use http::header::{HeaderValue, USER_AGENT};
 use retrywise_core::{Attempt, Outcome, Request};
 
-use super::{Client, Inner};
+use super::{Account, Client};
 use crate::executor::{Sender, Sent, Ticket};
 use crate::response::Answer;
 use crate::transport::{self, Exchange, Outgoing};
@@ -17,16 +17,19 @@ impl Sender for &Client {
     type Answer = Answer;
 
     async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Answer>> {
-        Some(self.exchange(ticket, self.outgoing(ticket.fetch().request(), attempt)).await)
+        Some(
+            self.exchange(ticket, self.account(ticket).outgoing(ticket.fetch().request(), attempt))
+                .await,
+        )
     }
 }
 
 impl Client {
     pub(super) async fn exchange(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
-        let Inner { endpoint, transport, .. } = &*self.0;
+        let account @ Account { endpoint, transport } = self.account(ticket);
         let Exchange { result, wire_bytes } = transport.send(outgoing).await;
         if self.0.is_guest {
-            self.0.executor.meter().add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
+            self.0.executor.meter(0).add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
         }
         let outcome = match &result {
             Ok(answer) => Outcome::answer(answer.status.as_u16(), &answer.headers, &answer.body)
@@ -44,15 +47,21 @@ impl Client {
             if verdict.retires_connection() {
                 answer.connection.retire();
             }
-            self.redact_answer(&mut answer);
+            account.redact_answer(&mut answer);
             Answer::new(endpoint.provider(), answer)
         });
         (verdict, answer.map_err(|detail| endpoint.secrets().blank(&detail)))
     }
 
+    pub(super) fn account(&self, ticket: &Ticket) -> &Account {
+        &self.0.accounts[ticket.fetch().account()]
+    }
+}
+
+impl Account {
     /// Some APIs repeat a key. A page is the user's data, and stays as it came.
     pub(super) fn redact_answer(&self, answer: &mut transport::Answer) {
-        let secrets = self.0.endpoint.secrets();
+        let secrets = self.endpoint.secrets();
         secrets.redact_headers(&mut answer.headers);
         if !answer.status.is_success()
             && let Cow::Owned(redacted) = secrets.redact(&answer.body)
@@ -62,8 +71,8 @@ impl Client {
     }
 
     fn outgoing(&self, request: &Request, attempt: Attempt) -> Outgoing {
-        let mut wire = self.0.endpoint.wire(request);
-        let through_api = self.0.endpoint.provider().is_api();
+        let mut wire = self.endpoint.wire(request);
+        let through_api = self.endpoint.provider().is_api();
         // With custom headers, an API passes all of ours on to the target.
         let compress = !through_api || request.headers().is_empty();
         if !through_api {

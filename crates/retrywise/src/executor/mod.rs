@@ -6,11 +6,12 @@ mod ticket;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use retrywise_core::{Attempt, Cost, Fetch, Hold, Rules, Time, Usage, Verdict};
+use retrywise_core::{Attempt, Cost, Fetch, Hold, PolicyError, Rules, Time, Usage, Verdict};
 use tokio_util::sync::CancellationToken;
 
 pub use self::ticket::{Fetched, Ticket};
-use crate::backend::{Backend, InProcess, Sharing, Store};
+use crate::backend::{Backend, Credentials, InProcess, Sharing, Store};
+use crate::error::Error;
 use crate::transport::Meter;
 
 /// Sends tries for the executor.
@@ -54,27 +55,41 @@ pub trait Observer {
 
 impl Observer for () {}
 
-/// Runs one account's fetches. Clones share its records.
+/// Runs one policy's fetches. Clones share its accounts' records.
 #[derive(Clone, Debug)]
 pub struct Executor(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
     rules: Rules,
-    meter: Meter,
+    meters: Vec<Meter>,
     backend: Box<dyn Backend>,
 }
 
 impl Executor {
-    /// For an account that has done nothing yet, and is this process's alone.
-    pub(crate) fn new(rules: Rules) -> Self {
-        Self::in_store(rules, &InProcess, "")
+    /// For a caller that sends its tries itself, and so can take no route but its own.
+    pub(crate) fn new(rules: Rules) -> Result<Self, PolicyError> {
+        rules.require_no_routes()?;
+        let meters = vec![Meter::default()];
+        Ok(Self(Arc::new(Inner {
+            backend: InProcess::backend(&rules, meters.clone()),
+            rules,
+            meters,
+        })))
     }
 
-    /// For the account that this secret belongs to.
-    pub(crate) fn in_store(rules: Rules, store: &dyn Store, secret: &str) -> Self {
-        let meter = Meter::default();
-        Self(Arc::new(Inner { backend: store.open(&rules, secret, meter.clone()), rules, meter }))
+    /// For the accounts that these secrets belong to.
+    pub(crate) fn in_store(
+        rules: Rules,
+        store: &dyn Store,
+        secrets: Vec<String>,
+    ) -> Result<Self, Error> {
+        let accounts: Vec<_> = secrets
+            .into_iter()
+            .map(|secret| Credentials { secret, meter: Meter::default() })
+            .collect();
+        let meters = accounts.iter().map(|account| account.meter.clone()).collect();
+        Ok(Self(Arc::new(Inner { backend: store.open(&rules, accounts)?, rules, meters })))
     }
 
     /// Takes in a fetch. Nothing happens until its ticket is run.
@@ -92,7 +107,7 @@ impl Executor {
         self.0.backend.now()
     }
 
-    /// The account at a glance.
+    /// The accounts at a glance.
     pub fn usage(&self) -> Usage {
         self.0.backend.usage()
     }
@@ -102,9 +117,9 @@ impl Executor {
         self.0.backend.sharing()
     }
 
-    /// Has the cap count what a job spent before this process.
-    pub fn spent_before(&self, cost: Cost) {
-        self.0.backend.spent_before(cost);
+    /// Has the cap count what a job spent through an account before this process.
+    pub fn spent_before(&self, account: usize, cost: Cost) {
+        self.0.backend.spent_before(account, cost);
     }
 
     /// Says whether other hosts have work that has not entered yet, and so a claim to the slots.
@@ -114,11 +129,11 @@ impl Executor {
 
     /// The bytes that this process has put on the wire, both ways.
     pub fn bytes(&self) -> u64 {
-        self.0.meter.total()
+        self.0.meters.iter().map(Meter::total).sum()
     }
 
     /// Bytes added here count towards the spend cap.
-    pub(crate) fn meter(&self) -> &Meter {
-        &self.0.meter
+    pub(crate) fn meter(&self, account: usize) -> &Meter {
+        &self.0.meters[account]
     }
 }

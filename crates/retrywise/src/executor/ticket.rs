@@ -3,7 +3,7 @@
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use retrywise_core::{Action, Fetch, Hold, Outcome, Reason, Try, Verdict};
+use retrywise_core::{Action, Charge, Fetch, Fix, Hold, Outcome, Reason, Try, Verdict};
 use tokio_util::sync::CancellationToken;
 use tracing::field::{debug, display};
 
@@ -24,7 +24,7 @@ pub struct Ticket {
 pub struct Fetched<A> {
     /// Why the fetch ended; none if it was left before its end.
     pub reason: Option<Reason>,
-    /// The last whole answer.
+    /// The last whole answer, or a bad page before it if only that was paid for.
     pub answer: Option<A>,
     /// The transport's words, if the last try brought no whole answer.
     pub detail: Option<String>,
@@ -52,6 +52,7 @@ impl Ticket {
         observer: &mut impl Observer,
     ) -> Fetched<S::Answer> {
         let mut fetched = Fetched { reason: None, answer: None, detail: None };
+        let mut holds_a_paid_page = false;
         let mut next = unless(observer.cancellation(), self.next(None)).await;
         while let Some(action) = next {
             next = match action {
@@ -62,8 +63,17 @@ impl Ticket {
                         noting_lateness(sending, attempt.late_after, observer).await
                     };
                     let Some((verdict, result)) = sent else { break };
+                    // A later route's free refusal must not push out a page that was paid for.
+                    let displaces = verdict.charge != Charge::No
+                        || verdict.fix == Fix::Success
+                        || !holds_a_paid_page;
                     match result {
-                        Ok(whole) => (fetched.answer, fetched.detail) = (Some(whole), None),
+                        Ok(whole) if displaces => {
+                            holds_a_paid_page =
+                                verdict.is_bad_page() && verdict.charge != Charge::No;
+                            (fetched.answer, fetched.detail) = (Some(whole), None);
+                        }
+                        Ok(_) => fetched.detail = None,
                         Err(words) => fetched.detail = Some(words),
                     }
                     let action = self.settle(verdict).await;
@@ -100,6 +110,10 @@ impl Ticket {
         match (action, self.fetch.call().tries()) {
             (Action::Wait(_), tries @ [.., Try { verdict, took, wait: Some(wait), .. }]) => {
                 tracing::info!(%verdict, tries = tries.len(), ?took, ?wait, "retrying");
+            }
+            (Action::Wait(_), _) if !self.fetch.fell_back() => {
+                let verdict = self.fetch.tries().next_back().map(|last| display(&last.verdict));
+                tracing::info!(verdict, "moving to another route");
             }
             (Action::Wait(_), _) => {
                 self.log_end(self.fetch.tries().count(), Reason::Permanent);

@@ -5,20 +5,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use retrywise_core::{
-    Action, Cost, Fetch, Member, Reason, Rules, Time, Turn, Usage, Verdict, WaitQueue,
+    Action, Cost, Fetch, Member, Queues, Reason, Rules, Time, Turn, Usage, Verdict,
 };
 use tokio::sync::oneshot;
 
 use super::Fleet;
 use super::connection::Keys;
 use super::worker::{Command, Operation, Stepped};
-use crate::backend::{Backend, Sharing, Stepping, Store, Waker, lock, wake};
+use crate::backend::{Backend, Credentials, Sharing, Stepping, Store, Waker, lock, wake};
+use crate::error::Error;
 use crate::transport::Meter;
 
 struct Membership {
     fleet: Fleet,
     share: Arc<Share>,
-    queue: Mutex<WaitQueue<Waker>>,
+    queue: Mutex<Queues<Waker>>,
 }
 
 /// The part of a membership that the worker uses.
@@ -42,14 +43,19 @@ impl Share {
 }
 
 impl Store for Fleet {
-    fn open(&self, rules: &Rules, secret: &str, meter: Meter) -> Box<dyn Backend> {
+    fn open(&self, rules: &Rules, accounts: Vec<Credentials>) -> Result<Box<dyn Backend>, Error> {
+        let Ok([Credentials { secret, meter }]) = <[_; 1]>::try_from(accounts) else {
+            return Err(Error::Setup("a fleet takes a policy with one account".to_owned()));
+        };
+        let (queue, rules) =
+            (Mutex::new(Queues::new(rules)), rules.accounts().next().unwrap_or(rules));
         let (keys, member) =
-            (Keys::new(rules.provider(), secret), Member::new(rules, rand::random()));
+            (Keys::new(rules.provider(), &secret), Member::new(rules, rand::random()));
         let share = Arc::new(Share { keys, member: Mutex::new(member), meter, metered: 0.into() });
         let shares = &mut lock(&self.status).shares;
         shares.retain(|share| share.strong_count() > 0);
         shares.push(Arc::downgrade(&share));
-        Box::new(Membership { fleet: self.clone(), share, queue: Mutex::default() })
+        Ok(Box::new(Membership { fleet: self.clone(), share, queue }))
     }
 }
 
@@ -93,13 +99,14 @@ impl Backend for Membership {
     fn next<'a>(&'a self, fetch: &'a mut Fetch, waker: &'a Waker) -> Stepping<'a> {
         Box::pin(async move {
             loop {
-                let turn = lock(&self.queue).turn(fetch.waiter());
-                let action = self.step(fetch, Operation::Next(turn)).await;
-                let (mut queue, waiter) = (lock(&self.queue), fetch.waiter());
-                wake(queue.follow(waiter, &action.into(), || waker.clone()));
+                let before = lock(&self.queue).position(fetch);
+                let action = self.step(fetch, Operation::Next(before.clone())).await;
+                let mut queue = lock(&self.queue);
+                wake(queue.follow(fetch, &before, action, || waker.clone()));
                 // What held it back may have gone during the round trip, with no one yet to wake.
-                let moved_up = turn != Turn::Alone && queue.turn(waiter) != turn;
-                if !(moved_up && waiter.is_taken()) {
+                let (was, is) =
+                    (before.turns[fetch.account()], queue.position(fetch).turns[fetch.account()]);
+                if !(was != Turn::Alone && is != was && fetch.waiter().is_taken()) {
                     return action;
                 }
             }
@@ -109,7 +116,7 @@ impl Backend for Membership {
     fn settle<'a>(&'a self, fetch: &'a mut Fetch, verdict: Verdict) -> Stepping<'a> {
         Box::pin(async move {
             let action = self.step(fetch, Operation::Settle(verdict.into())).await;
-            wake(lock(&self.queue).freed());
+            wake(lock(&self.queue).freed(0));
             action
         })
     }
@@ -118,15 +125,15 @@ impl Backend for Membership {
         if fetch.call().is_in_flight() {
             drop(self.submit(fetch.clone(), Operation::Abandon));
         }
-        wake(lock(&self.queue).leave(fetch.waiter()));
+        wake(lock(&self.queue).leave(fetch));
     }
 
     fn set_backlog(&self, has_backlog: bool) {
-        wake(lock(&self.queue).set_backlog(has_backlog));
+        lock(&self.queue).set_backlog(has_backlog).iter().for_each(|it| it.notify_one());
     }
 
     /// The server should know already, unless it has lost its data.
-    fn spent_before(&self, cost: Cost) {
+    fn spent_before(&self, _account: usize, cost: Cost) {
         self.share.member().spent_at_least(cost);
     }
 

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use retrywise_core::{
-    Action, Cost, Failure, Fetch, HostKey, Link, Member, Outcome, Records, Time, Turn, Verdict,
+    Action, Cost, Failure, Fetch, HostKey, Link, Member, Outcome, Position, Records, Time, Verdict,
 };
 use tokio::sync::oneshot;
 
@@ -23,7 +23,7 @@ const LONGEST_CONTEST: Duration = Duration::from_secs(10);
 
 /// One step of a fetch.
 pub(super) enum Operation {
-    Next(Turn),
+    Next(Position),
     Settle(Box<Verdict>),
     Abandon,
     /// Gives back a try that was let through just as its caller left, and so was never sent.
@@ -47,10 +47,11 @@ impl Command {
 
     /// Works on a clone, since the records may yet be refused.
     fn run(&self, link: Link, records: Records<'_>, now: Time) -> Stepped {
-        let (mut fetch, rng) = (self.fetch.clone().linked(link), &mut rand::rng());
+        let (mut fetch, rng) = (self.fetch.clone().linked([link]), &mut rand::rng());
+        let records = &mut [records];
         let action = match &self.operation {
             Operation::Next(_) if self.reply.is_closed() => None,
-            Operation::Next(turn) => Some(fetch.next(records, *turn, now)),
+            Operation::Next(position) => Some(fetch.next(records, &position.turns, now)),
             Operation::Settle(verdict) => {
                 Some(fetch.settle(records, (**verdict).clone(), rng, now))
             }

@@ -1,0 +1,91 @@
+//! How well each route has worked for one host. `route` reads it, and makes the choice.
+
+use serde::{Deserialize, Serialize};
+
+/// The newest result has at least this weight, so a host that changes its mind is soon followed.
+const LEAST_WEIGHT: f32 = 0.25;
+/// The most sections of one host that are told apart. The longest unused goes first.
+const SECTIONS: usize = 8;
+/// Routes that were renamed or removed must not pile up.
+const ROUTES: usize = 64;
+
+/// What is known of one host's routes: for the whole host, and for its latest sections.
+///
+/// Jobs and fleets store it, so a new field needs a default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Learned {
+    whole: Vec<RouteRecord>,
+    sections: Vec<(u32, Vec<RouteRecord>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RouteRecord {
+    /// A hash of the route's name.
+    route: u32,
+    /// The share of recent fetches that got their page on it.
+    pub(crate) success: f32,
+    /// How many results that rests on, counting the hopeful guess that it starts from.
+    results: u8,
+    /// Whether its last failure was charged.
+    pub(crate) bills_failures: bool,
+    /// How often it has been passed over since it last failed or was tried.
+    pub(crate) passed_over: u16,
+}
+
+impl RouteRecord {
+    fn new(route: u32) -> Self {
+        Self { route, success: 1.0, results: 1, bills_failures: false, passed_over: 0 }
+    }
+
+    pub(crate) fn worked(&mut self) {
+        self.add(1.0);
+        // If that is not enough for it to be chosen, it is worth another look at once.
+        self.passed_over = u16::MAX;
+    }
+
+    pub(crate) fn failed(&mut self, was_billed: bool) {
+        self.add(0.0);
+        (self.bills_failures, self.passed_over) = (was_billed, 0);
+    }
+
+    fn add(&mut self, result: f32) {
+        self.results = self.results.saturating_add(1);
+        self.success += (result - self.success) * f32::from(self.results).recip().max(LEAST_WEIGHT);
+    }
+}
+
+impl Learned {
+    /// A section that has no records of its own goes by the whole host's.
+    pub(crate) fn get(&self, section: Option<u32>, route: u32) -> RouteRecord {
+        let own = self.sections.iter().find(|(known, _)| Some(*known) == section);
+        let records = own.map_or(&self.whole, |(_, records)| records);
+        records.iter().find(|it| it.route == route).copied().unwrap_or(RouteRecord::new(route))
+    }
+
+    pub(crate) fn update(
+        &mut self,
+        section: Option<u32>,
+        route: u32,
+        change: impl Fn(&mut RouteRecord),
+    ) {
+        if let Some(section) = section {
+            let at = self.sections.iter().position(|(known, _)| *known == section);
+            let mut records =
+                at.map_or_else(|| self.whole.clone(), |at| self.sections.remove(at).1);
+            change(entry(&mut records, route));
+            self.sections.truncate(SECTIONS - 1);
+            self.sections.insert(0, (section, records));
+        }
+        change(entry(&mut self.whole, route));
+    }
+}
+
+fn entry(records: &mut Vec<RouteRecord>, route: u32) -> &mut RouteRecord {
+    let at = records.iter().position(|it| it.route == route).unwrap_or_else(|| {
+        records.truncate(ROUTES - 1);
+        records.insert(0, RouteRecord::new(route));
+        0
+    });
+    &mut records[at]
+}

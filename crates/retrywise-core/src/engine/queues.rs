@@ -1,0 +1,68 @@
+//! One wait queue for each account, since each has slots of its own.
+
+use smallvec::SmallVec;
+
+use crate::admission::WaitQueue;
+use crate::fetch::{Action, Fetch};
+use crate::policy::Rules;
+use crate::types::Turn;
+
+/// The fetches of one process that wait for a slot. `W` is whatever wakes one of them.
+#[derive(Debug)]
+pub struct Queues<W>(SmallVec<[WaitQueue<W>; 1]>);
+
+/// Where a fetch stood before a step.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Position {
+    /// At each account.
+    pub turns: SmallVec<[Turn; 2]>,
+    queued_at: Option<usize>,
+}
+
+impl<W: Clone> Queues<W> {
+    /// Empty ones.
+    pub fn new(rules: &Rules) -> Self {
+        Self(rules.accounts().map(|_| WaitQueue::default()).collect())
+    }
+
+    /// Ask this before [`Fetch::next`],
+    pub fn position(&self, fetch: &mut Fetch) -> Position {
+        let queued_at = fetch.waiter().is_taken().then_some(fetch.account());
+        Position {
+            turns: self.0.iter().map(|queue| queue.turn(fetch.waiter())).collect(),
+            queued_at,
+        }
+    }
+
+    /// and tell this after it. Returns whom to wake.
+    pub fn follow(
+        &mut self,
+        fetch: &mut Fetch,
+        before: &Position,
+        action: Action,
+        waker: impl FnOnce() -> W,
+    ) -> Option<W> {
+        let queue = &mut self.0[before.queued_at.unwrap_or(fetch.account())];
+        queue.follow(fetch.waiter(), &action.into(), waker)
+    }
+
+    /// Takes the fetch out of its queue, if it is in one. Returns whom to wake.
+    pub fn leave(&mut self, fetch: &mut Fetch) -> Option<W> {
+        self.0[fetch.account()].leave(fetch.waiter())
+    }
+
+    /// Notes that a try through this account has ended. Returns whom to wake.
+    pub fn freed(&mut self, account: usize) -> Option<W> {
+        self.0[account].freed()
+    }
+
+    /// As [`WaitQueue::set_backlog`].
+    pub fn set_backlog(&mut self, has_backlog: bool) -> Vec<W> {
+        self.0.iter_mut().filter_map(|queue| queue.set_backlog(has_backlog)).collect()
+    }
+
+    /// How many fetches are waiting.
+    pub fn waiting(&self) -> usize {
+        self.0.iter().map(WaitQueue::waiting).sum()
+    }
+}

@@ -1,0 +1,93 @@
+//! Options that mean the same with every provider, and each one's words for them.
+
+use super::Provider;
+use super::schema::RequestMatcher;
+use crate::types::{Request, RequestError};
+
+/// An option that works with every provider that has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Neutral {
+    JsRender,
+    PremiumProxy,
+    ProxyCountry,
+    Wait,
+    WaitFor,
+}
+
+impl Neutral {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::JsRender, Self::PremiumProxy, Self::ProxyCountry, Self::Wait, Self::WaitFor];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["js_render", "premium_proxy", "proxy_country", "wait", "wait_for"][self as usize]
+    }
+
+    /// The one way to write a value, so that two can be compared.
+    pub(crate) fn normal(self, value: &str) -> String {
+        let is_off = ["", "0", "false"].iter().any(|off| value.eq_ignore_ascii_case(off));
+        match self {
+            Self::JsRender | Self::PremiumProxy => (!is_off).to_string(),
+            Self::ProxyCountry => value.to_ascii_lowercase(),
+            Self::Wait | Self::WaitFor => value.to_owned(),
+        }
+    }
+}
+
+/// The tiers that `escalate` climbs, cheapest first, with their browser and their premium proxy.
+pub(crate) const TIERS: [(&str, bool, bool); 4] = [
+    ("basic", false, false),
+    ("js", true, false),
+    ("premium", false, true),
+    ("premium-js", true, true),
+];
+
+impl Provider {
+    /// This provider's parameter for an option.
+    pub(crate) fn word_for(self, option: Neutral) -> Option<&'static str> {
+        self.0.api.as_ref()?.vocabulary.names[option as usize]
+    }
+
+    /// The option that a parameter stands for, by its neutral name or by this provider's.
+    pub(crate) fn option_named(self, param: &str) -> Option<Neutral> {
+        let is_named = |it: &Neutral| it.name() == param || self.word_for(*it) == Some(param);
+        Neutral::ALL.into_iter().find(is_named)
+    }
+
+    /// Sets an option in this provider's words, or refuses one that it lacks.
+    pub(crate) fn set_option(
+        self,
+        request: &mut Request,
+        option: Neutral,
+        value: &str,
+    ) -> Result<(), RequestError> {
+        let is_a_switch = matches!(option, Neutral::JsRender | Neutral::PremiumProxy);
+        if is_a_switch && value == "false" && !self.is_on_by_default(option) {
+            return Ok(());
+        }
+        let word = self.word_for(option).ok_or_else(|| {
+            let name = option.name();
+            RequestError::Params(format!(
+                "{self} has no {name}; leave it out, or use another provider"
+            ))
+        })?;
+        request.set_param(word, value);
+        Ok(())
+    }
+
+    /// The name of the route that a request in this provider's own words takes.
+    pub(crate) fn tier_name(self, request: &Request) -> &'static str {
+        let is_on = |option| {
+            let by_default = self.is_on_by_default(option);
+            let matcher = if by_default { RequestMatcher::NotOff } else { RequestMatcher::On };
+            self.word_for(option).is_some_and(|word| matcher(word).matches(self.params(request)))
+        };
+        let tier =
+            usize::from(is_on(Neutral::JsRender)) + 2 * usize::from(is_on(Neutral::PremiumProxy));
+        if self.is_api() { TIERS[tier].0 } else { self.name() }
+    }
+
+    fn is_on_by_default(self, option: Neutral) -> bool {
+        let renders = self.0.api.as_ref().is_some_and(|api| api.vocabulary.renders_by_default);
+        renders && option == Neutral::JsRender
+    }
+}

@@ -1,0 +1,136 @@
+//! The routes that can carry one request, each with the request in its provider's words.
+
+use std::collections::BTreeMap;
+
+use crate::call::Call;
+use crate::policy::{RequestOptions, Route, Rules};
+use crate::profile::{Neutral, Provider};
+use crate::types::{Cost, Request, RequestError};
+
+/// What a page is taken to weigh, where bytes are what is paid for.
+const USUAL_PAGE_BYTES: u64 = 200_000;
+/// Routes are listed cheapest first, whatever their prices say or fail to say.
+const LEAST_STEP: f64 = 1.1;
+
+/// One way to get a request's page.
+#[derive(Clone, Debug)]
+pub(crate) struct Candidate {
+    pub(crate) account: usize,
+    pub(crate) request: Request,
+    /// Not yet started.
+    pub(crate) call: Call,
+    /// Stands for the route in what is learned.
+    pub(super) key: u32,
+    /// Of one page, as a multiple of the cheapest that is not free.
+    pub(super) price: f64,
+    pub(super) route: Option<Route>,
+}
+
+impl Candidate {
+    /// Whether the policy leaves this request as it is, as it does for most users.
+    pub(crate) fn is_the_request_itself(call: &Call, request: &Request) -> bool {
+        let provider = call.rules().provider();
+        let is_foreign = |name| {
+            provider.option_named(name).is_some_and(|it| provider.word_for(it) != Some(name))
+        };
+        !call.rules().has_routes()
+            && call.tuning().options == RequestOptions::default()
+            && !(provider.is_api() && request.params().iter().any(|(name, _)| is_foreign(name)))
+    }
+
+    /// Every route that can honour the request, cheapest first; or why the first cannot.
+    /// `call` is the request's under the whole policy, and gives each its options.
+    pub(crate) fn all(call: &Call, request: &Request) -> Result<Vec<Self>, RequestError> {
+        let (rules, tuning) = (call.rules(), call.tuning());
+        let pinned =
+            rules.routes().iter().position(|it| Some(&*it.name) == tuning.route.as_deref());
+        let routes = rules.routes()[pinned.unwrap_or(0)..].iter().map(Some);
+        let (mut all, mut refusal) = (Vec::<Self>::new(), None);
+        for route in routes.chain(rules.routes().is_empty().then_some(None)) {
+            match Self::new(call, request, route) {
+                Ok(new) => {
+                    // Of two that come to the same, the later is the one named for it.
+                    all.retain(|it| (it.account, &it.request) != (new.account, &new.request));
+                    all.push(new);
+                }
+                Err(why) => drop(refusal.get_or_insert(why)),
+            }
+        }
+        match refusal.filter(|_| all.is_empty()) {
+            Some(why) => Err(why),
+            None => Ok(priced(all, rules)),
+        }
+    }
+
+    fn new(call: &Call, request: &Request, route: Option<&Route>) -> Result<Self, RequestError> {
+        let account = route.map_or(0, |route| route.account);
+        let rules = call.rules().of_account(account);
+        let (from, to) = (call.rules().provider(), rules.provider());
+        let translated = translate(request, &call.tuning().options, route, from, to)?;
+        to.check(&translated)?;
+        let call = call.with_the_same_options(rules, &translated, route.map(|it| it.name.clone()));
+        let key = super::key(call.route());
+        Ok(Self { account, request: translated, call, key, price: 0.0, route: route.cloned() })
+    }
+}
+
+/// The request with its host's options and its route's, all in the words of the provider `to`.
+fn translate(
+    request: &Request,
+    host: &RequestOptions,
+    route: Option<&Route>,
+    from: Provider,
+    to: Provider,
+) -> Result<Request, RequestError> {
+    let refuse = |problem| Err(RequestError::Params(problem));
+    let mut translated = request.clone();
+    let mut options: BTreeMap<Neutral, String> = host.neutral().collect();
+    let own = request.params().iter().map(|(name, value)| (name, value));
+    for (name, value) in host.params.0.iter().chain(own) {
+        let option = from.option_named(name);
+        let stays = from == to && option.is_none_or(|it| to.word_for(it) == Some(name));
+        match (option, stays) {
+            (_, true) => translated.set_param(name, value),
+            (Some(_), false) => translated.remove_param(name),
+            (None, false) => {
+                return refuse(format!("{to} cannot honour the parameter {name:?} of {from}"));
+            }
+        }
+        options.extend(option.map(|option| (option, option.normal(value))));
+    }
+    if let Some(Route { name: route, options: own, .. }) = route {
+        for (option, value) in own.neutral() {
+            if options.insert(option, value.clone()).is_some_and(|asked| asked != value) {
+                return refuse(format!("the route {route} has another {}", option.name()));
+            }
+        }
+        for (name, value) in &own.params.0 {
+            if translated.param(name).is_some_and(|asked| asked != value) {
+                return refuse(format!("the route {route} has another {name}"));
+            }
+            translated.set_param(name, value);
+        }
+    }
+    for (option, value) in options {
+        if to.word_for(option).is_none_or(|word| translated.param(word).is_none()) {
+            to.set_option(&mut translated, option, &value)?;
+        }
+    }
+    Ok(translated)
+}
+
+/// Credits compare only within an account, so money is used if every account has a price.
+fn priced(mut all: Vec<Candidate>, rules: &Rules) -> Vec<Candidate> {
+    for Candidate { call, price, .. } in &mut all {
+        let cost = Cost::new(call.terms().price.most, 0, USUAL_PAGE_BYTES);
+        let money = || call.rules().tariff().of(cost).unwrap_or_default().roughly();
+        *price = if rules.has_prices() { money() } else { cost.credits as f64 };
+    }
+    let unit = all.iter().map(|it| it.price).find(|&price| price > 0.0).unwrap_or(1.0);
+    let mut least = 0.01;
+    for Candidate { price, .. } in &mut all {
+        *price = (*price / unit).max(least);
+        least = *price * LEAST_STEP;
+    }
+    all
+}
