@@ -4,7 +4,7 @@ use http::HeaderMap;
 use napi::Result;
 use napi::bindgen_prelude::Uint8Array;
 use napi_derive::napi;
-use retrywise_core::{Outcome, Policy, PolicyError, Provider, Request, binding};
+use retrywise_core::{Policy, PolicyError, Request, Rules, binding};
 
 use crate::invalid;
 
@@ -46,13 +46,15 @@ impl Layer {
 
 /// A request as the user gave it.
 #[napi(object)]
-pub struct Order {
+pub struct RequestParts {
     /// The method.
     pub method: String,
     /// The target.
     pub url: String,
     /// The provider's parameters.
     pub params: Vec<(String, String)>,
+    /// Parameters that go even where the provider's profile would refuse them.
+    pub unchecked_params: Option<Vec<(String, String)>>,
     /// The headers for the target.
     pub headers: Vec<(String, String)>,
     /// The body, unless it is a stream.
@@ -61,10 +63,12 @@ pub struct Order {
     pub streamed: bool,
     /// The mode of Extract, at a tier that the provider's profile picks.
     pub extract: Option<String>,
+    /// Whether a refused extraction falls back to the provider's simpler one.
+    pub fallback: Option<bool>,
 }
 
-impl Order {
-    pub(crate) fn request(self, provider: Provider) -> Result<Request> {
+impl RequestParts {
+    pub(crate) fn request(self, rules: &Rules) -> Result<Request> {
         let mut request = Request::get(self.url).map_err(invalid)?;
         request.set_method(&self.method).map_err(invalid)?;
         self.params.into_iter().for_each(|(name, value)| request.set_param(name, value));
@@ -75,7 +79,11 @@ impl Order {
             request.set_body(body.to_vec());
         }
         if let Some(mode) = self.extract {
-            provider.extract(&mut request, &mode).map_err(invalid)?;
+            rules.provider().extract(&mut request, &mode).map_err(invalid)?;
+        }
+        rules.check(&request).map_err(invalid)?;
+        for (name, value) in self.unchecked_params.into_iter().flatten() {
+            request.set_param(name, value);
         }
         Ok(request)
     }
@@ -83,7 +91,7 @@ impl Order {
 
 /// What the transport saw of one try.
 #[napi(object)]
-pub struct Seen {
+pub struct Outcome {
     /// The name of the failure, if no whole answer came.
     pub failure: Option<String>,
     /// The status, if the head came.
@@ -98,7 +106,7 @@ pub struct Seen {
     pub bytes: i64,
 }
 
-impl Seen {
+impl Outcome {
     pub(crate) fn header_map(&self) -> HeaderMap {
         binding::header_map(self.headers.iter().map(|(name, value)| (name, value.as_bytes())))
     }
@@ -107,7 +115,10 @@ impl Seen {
         self.bytes.try_into().unwrap_or(0)
     }
 
-    pub(crate) fn outcome<'a>(&'a self, headers: &'a HeaderMap) -> Result<Outcome<'a>> {
+    pub(crate) fn read<'a>(
+        &'a self,
+        headers: &'a HeaderMap,
+    ) -> Result<retrywise_core::Outcome<'a>> {
         let body = self.body.as_deref().unwrap_or_default();
         let outcome = binding::outcome(self.failure.as_deref(), self.status, headers, body)
             .ok_or_else(|| invalid("a try ends in a status or in a known failure"))?;

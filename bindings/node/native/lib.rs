@@ -1,10 +1,12 @@
-//! The core's step machine, for Node. `src/native.ts` declares what this exports.
+//! The core's `Engine` and `Fetch`, for Node. `src/native.ts` declares what this exports.
 //!
-//! Nothing here waits or does I/O, and a gate stays on the thread that made it, so there is no lock.
+//! Nothing here waits or does I/O, and an engine stays on the thread that made it, so there is no
+//! lock.
 
-pub mod call;
-pub mod gate;
+pub mod engine;
+pub mod fetch;
 pub mod input;
+pub mod zstd;
 
 /// The caller's mistake, which `src/native.ts` throws as a `TypeError`.
 fn invalid(problem: impl ToString) -> napi::Error {

@@ -15,6 +15,9 @@ const UNSENT: [RegExp, Failure][] = [
   [/^UND_ERR_(INVALID_ARG|NOT_SUPPORTED|REQ_CONTENT_LENGTH_MISMATCH)$/, "malformed"],
 ];
 
+/** An API's URL holds the target's, escaped, where its secrets would not be recognised. */
+const URLS = /[a-z][\w+.-]*:\/\/\S+/gi;
+
 const UNACCEPTABLE_TLS = /^ERR_(SSL|TLS)_(?!.*(INTERNAL_ERROR|BAD_RECORD_MAC|EOF))/;
 
 /** The failure that `fetch` rejected with. With no hop, only the error can tell. */
@@ -26,6 +29,8 @@ export function beforeHead(error: unknown, hop: Hop | undefined): FailureName {
   if (hop?.tunnelled && (unsent === "dns" || unsent === "refused")) return "proxy-unreachable";
   if (unsent) return unsent;
   if (hop && !hop.sent) return UNACCEPTABLE_TLS.test(code) ? "certificate" : "handshake";
+  const lengthsDisagree = code === "UND_ERR_RES_CONTENT_LENGTH_MISMATCH";
+  if (lengthsDisagree || isMalformed(root)) return "malformed-answer";
   return /^(ETIMEDOUT|UND_ERR_HEADERS_TIMEOUT)$/.test(code) ? "read-timeout" : "reset";
 }
 
@@ -39,10 +44,23 @@ function provenUnsent({ code, syscall, message }: Coded): FailureName | undefine
   return message === "bad port" ? "malformed" : undefined;
 }
 
+/** Undici's parser fails an assertion of its own on some status lines. */
+function isMalformed({ name, code, message }: Coded): boolean {
+  const codes = /^(HPE_|UND_ERR_HEADERS_OVERFLOW$|ERR_ASSERTION$)/;
+  if (code === "HPE_INVALID_EOF_STATE") return false;
+  return (
+    name === "HTTPParserError" ||
+    codes.test(String(code)) ||
+    /^bad (response|upgrade)$/.test(message)
+  );
+}
+
 /** The failure that reading the body rejected with. */
 export function inBody(error: unknown): Failure {
-  const code = String(rootOf(error).code);
+  const root = rootOf(error);
+  const code = String(root.code);
   if (code === "UND_ERR_BODY_TIMEOUT") return "read-timeout";
+  if (isMalformed(root)) return "malformed-answer";
   return /^(Z_|ZSTD_|ERR__ERROR_)/.test(code) ? "undecodable" : "cut-body";
 }
 
@@ -51,10 +69,10 @@ export function timedOut(hop: Hop | undefined): Failure {
   return hop && !hop.sent ? "connect-timeout" : "read-timeout";
 }
 
-/** An error's message and code alone, without URLs: those, and its other fields, hold secrets. */
-export function scrubbed(error: unknown): Error {
+/** An error's message, through `blank`, and its code. Its other fields may hold secrets. */
+export function scrubbed(error: unknown, blank: (message: string) => string): Error {
   const { message, code } = rootOf(error);
-  const bare = new Error(String(message).replace(/[a-z][\w+.-]*:\/\/\S+/gi, "<url>"));
+  const bare = new Error(blank(String(message).replace(URLS, "<url>")));
   return typeof code === "string" ? Object.assign(bare, { code }) : bare;
 }
 

@@ -2,7 +2,8 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Failure } from "./report.js";
+import type { WaitCause } from "./hooks.js";
+import type { Failure, Usage } from "./report.js";
 
 /** A failure as the core reads it: a proxy's refusal carries its status. */
 export type FailureName = Failure | `proxy-refused-${number}`;
@@ -21,17 +22,19 @@ export interface Layer {
   settings: Setting[];
 }
 
-export interface Order {
+export interface RequestParts {
   method: string;
   url: string;
   params: Pairs;
+  uncheckedParams?: Pairs;
   headers: Pairs;
   body?: Uint8Array;
   streamed: boolean;
   extract?: string;
+  fallback?: boolean;
 }
 
-export interface Seen {
+export interface Outcome {
   failure?: FailureName;
   status?: number;
   headers: Pairs;
@@ -40,25 +43,40 @@ export interface Seen {
   bytes: number;
 }
 
-/** The id of a call to wake. */
+/** The id of a fetch to wake. */
 export type Wake = number | null | undefined;
 
-export interface Call {
-  wireUrl(): string;
-  step(): { action: "send" | "wait" | "stop"; ms: number; wake: Wake };
-  settle(seen: Seen): Wake;
+export type Step = { ms: number; retiresConnection: boolean; wake: Wake } & (
+  | { action: "send" | "stop" }
+  | { action: "wait"; cause: WaitCause }
+);
+
+export interface Wire {
+  url: string;
+  headers: Pairs;
+}
+
+export interface Fetch {
+  wire(): Wire;
+  step(): Step;
+  settle(outcome: Outcome): Step;
   leave(): Wake;
+  lastTry(): string;
   summary(): { json: string; message: string };
 }
 
-export interface Gate {
+export interface Engine {
   readonly maxAnswerBytes: number;
-  call(id: number, order: Order, fallback: boolean): Call;
+  fetch(id: number, request: RequestParts): Fetch;
+  usage(): Usage;
   redact(text: Uint8Array): Uint8Array | null;
+  blank(message: string): string;
 }
 
 interface Addon {
-  Gate: new (provider: string, layers: Layer[], key?: string, baseUrl?: string) => Gate;
+  Engine: new (provider: string, layers: Layer[], key?: string, baseUrl?: string) => Engine;
+  api(name: string): { baseUrl: string; keyVariable: string };
+  unzstd(encoded: Uint8Array, maxBytes: number): Uint8Array;
 }
 
 function load(): Addon {

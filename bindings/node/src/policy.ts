@@ -1,9 +1,10 @@
 /** Turns options into layers of settings. The core reads and checks every value. */
 
 import { readFileSync } from "node:fs";
+import type { Hooks } from "./hooks.js";
 import type { Layer, Setting } from "./native.js";
 
-export type Preset = "sdk" | "pay-per-success" | "standard";
+export type Preset = "sdk" | "pay-per-success" | "standard" | "strict";
 
 /** Settings, named and nested as in a policy file. `null` is `"none"`. */
 export interface Settings {
@@ -20,7 +21,7 @@ export interface Settings {
 /** A preset's name, settings, or the path or `file:` URL of a policy file. */
 export type Policy = Preset | Settings | URL | (string & {});
 
-export interface PolicyOptions {
+export interface PolicyOptions extends Hooks {
   /** Tries after the first; 0 turns retries off. */
   retries?: number;
   /** The most tries in flight at once. */
@@ -41,7 +42,8 @@ const SETTING_OF_OPTION = new Map([
 ]);
 
 /** The defaults, then the policy, then the named options. */
-export function layersOf(defaults: Settings, { policy, ...named }: PolicyOptions): Layer[] {
+export function layersOf(defaults: Settings, given: PolicyOptions): Layer[] {
+  const { policy, onTry, onRetry, onWait, ...named } = given;
   const options = Object.entries(named).map(([name, value]) => {
     const key = SETTING_OF_OPTION.get(name);
     if (key === undefined) {

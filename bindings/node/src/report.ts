@@ -29,7 +29,8 @@ export type Failure =
   | "too-large"
   | "undecodable"
   | "redirects"
-  | "cancelled";
+  | "cancelled"
+  | "malformed-answer";
 
 export interface Cost {
   readonly credits: number;
@@ -60,6 +61,16 @@ export interface Report extends Cost {
   readonly fell_back: boolean;
 }
 
+/** What a client has spent, and what it is doing now. */
+export interface Usage extends Cost {
+  /** Slots held. */
+  readonly in_flight: number;
+  /** Slots that may be held now. */
+  readonly slots: number;
+  /** Calls that wait for a slot. */
+  readonly waiting: number;
+}
+
 /** A standard `Response` whose body has arrived whole, with the report of its call. */
 export interface ReportedResponse extends Response {
   readonly report: Report;
@@ -73,7 +84,7 @@ export interface ReportedResponse extends Response {
 export class RetrywiseError extends TypeError {
   override name = "RetrywiseError";
   readonly report: Report;
-  /** The last answer, if an earlier try got one. */
+  /** The last whole answer: an earlier try's, or one that could not be decoded, as it came. */
   readonly response: ReportedResponse | undefined;
 
   constructor(

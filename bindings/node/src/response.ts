@@ -9,16 +9,23 @@ export function respond(
   answer: Answer & { redirected: boolean },
   report: Report,
 ): ReportedResponse {
-  const { status, statusText, headers, body, url, redirected } = answer;
+  const { status, statusText, headers, body, url, redirected, type } = answer;
   // Sites do answer 999, which `fetch` passes on and the constructor refuses.
   const allowed = status >= 200 && status <= 599 ? status : 500;
   const content = BODILESS_STATUSES.includes(status) ? null : body;
-  const response = new Response(content, { status: allowed, headers });
-  return extend(response, { status, statusText, url, redirected, report });
+  const response = new Response(content, { status: allowed });
+  for (const [name, value] of headers) {
+    try {
+      response.headers.append(name, value);
+    } catch {
+      // `fetch` passes on names that HTTP does not allow. One must not cost the caller the page.
+    }
+  }
+  return extend(response, { status, statusText, url, redirected, type, report });
 }
 
 /** Sets what the constructor cannot, on a response and on its clones. */
-function extend(response: Response, fields: Partial<ReportedResponse>): ReportedResponse {
+export function extend(response: Response, fields: Partial<ReportedResponse>): ReportedResponse {
   const clone = () => extend(Response.prototype.clone.call(response), fields);
   for (const [name, value] of Object.entries({ ...fields, clone })) {
     Object.defineProperty(response, name, { value, configurable: true });

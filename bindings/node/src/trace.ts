@@ -7,6 +7,8 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { subscribe } from "node:diagnostics_channel";
 import type { Socket } from "node:net";
+import { acceptLargeHeads, release, take } from "./connections.js";
+import { decode, type Loss } from "./decode.js";
 import type { Pairs } from "./native.js";
 
 export interface Head {
@@ -15,14 +17,17 @@ export interface Head {
   headers: Pairs;
 }
 
-/** One request on the wire. A try has one for each redirect that it follows, and one more. */
+/** One request on the wire. A try has one more for each redirect or 421 that it follows. */
 export interface Hop {
   sent: boolean;
   /** It had to ask a proxy for a tunnel. */
   tunnelled?: boolean;
   head?: Head;
-  /** The connection ended inside the body, whatever undici made of that. */
-  cut?: boolean;
+  /** Why the body is no page, whatever undici made of it. */
+  loss?: Loss;
+  /** The headers that `fetch` was not shown. */
+  hidden?: Pairs;
+  socket?: Socket;
   bytes: number;
 }
 
@@ -30,6 +35,8 @@ interface UndiciRequest {
   method: string;
   headersTimeout?: number | null;
   bodyTimeout?: number | null;
+  onData?(chunk: Uint8Array): unknown;
+  onComplete?(trailers: unknown): void;
 }
 
 interface Message {
@@ -41,7 +48,7 @@ interface Message {
 interface Followed {
   trace: Trace;
   hop: Hop;
-  wire?: { socket: Socket; bytesBefore: number };
+  bytesBefore: number;
 }
 
 const current = new AsyncLocalStorage<Trace>();
@@ -51,7 +58,11 @@ export class Trace {
   /** Empty if the `fetch` is not built on undici. */
   readonly hops: Hop[] = [];
 
-  constructor(readonly onHead: (head: Head) => void) {}
+  constructor(
+    readonly onHead: (head: Head) => void,
+    readonly maxBytes: number,
+    readonly onTooLarge: () => void,
+  ) {}
 
   follow<T>(send: () => T): T {
     return current.run(this, send);
@@ -72,37 +83,47 @@ subscribe("undici:request:create", (message) => {
     return;
   }
   // A full pool starts a queued request from within another's context.
-  if (last && !isRedirect(last.head)) return;
+  if (last && !isRedirect(last.head) && last.head?.status !== 421) return;
   const hop = { sent: false, bytes: 0 };
   trace.hops.push(hop);
-  followed.set(request, { trace, hop });
+  followed.set(request, { trace, hop, bytesBefore: 0 });
   // The policy's timeout is the only one: undici's 300 s would cut a longer try short.
   request.headersTimeout = 0;
   request.bodyTimeout = 0;
 });
 
-on("undici:client:sendHeaders", (it, { socket }) => {
-  it.hop.sent = true;
-  it.wire = { socket, bytesBefore: bytesOf(socket) };
+subscribe("undici:client:sendHeaders", (message) => {
+  const { request, socket } = message as Message;
+  take(socket, request);
+  const it = followed.get(request);
+  if (!it) return;
+  Object.assign(it.hop, { sent: true, socket });
+  it.bytesBefore = bytesOf(socket);
+  acceptLargeHeads(socket);
 });
+
+subscribe("undici:request:trailers", (message) => release((message as Message).request));
 
 // Over HTTP/2, undici 6 announces only this.
 on("undici:request:bodySent", ({ hop }) => {
   hop.sent = true;
 });
 
-on("undici:request:headers", ({ trace, hop }, { response }) => {
+on("undici:request:headers", (it, { request, response }) => {
+  const { trace, hop } = it;
   const { statusCode: status, statusText = "", headers } = response;
   hop.sent = true;
   hop.head = { status, statusText, headers: pairsOf(headers) };
+  if (status >= 200) decodeFor(request, headers, it);
   trace.onHead(hop.head);
 });
 
 on("undici:request:trailers", (it) => {
   count(it);
   // After "Connection: close", undici takes any end of the connection for the end of the body.
-  const chunked = it.hop.head?.headers.some(([name]) => name === "transfer-encoding");
-  it.hop.cut = Boolean(it.wire?.socket.errored || (chunked && it.wire?.socket.readableEnded));
+  const { head, socket } = it.hop;
+  const chunked = head?.headers.some(([name]) => name === "transfer-encoding");
+  if (socket?.errored || (chunked && socket?.readableEnded)) it.hop.loss = "cut-body";
 });
 
 on("undici:request:error", count);
@@ -114,8 +135,38 @@ function on(channel: string, listener: (it: Followed, message: Message) => void)
   });
 }
 
-function count({ hop, wire }: Followed): void {
-  if (wire) hop.bytes = Math.max(0, bytesOf(wire.socket) - wire.bytesBefore);
+/** Hides the body's coding from `fetch`, and gives it the body once that is whole and decoded. */
+function decodeFor(request: UndiciRequest, raw: unknown, { trace, hop }: Followed): void {
+  const { onData, onComplete } = request;
+  const headers = hop.head?.headers ?? [];
+  const codings = headers.filter(isCoding).map(([, value]) => value);
+  if (codings.length === 0 || !onData || !onComplete || !Array.isArray(raw)) return;
+  raw.splice(0, raw.length, ...raw.filter((_, at) => !isCoding(headers[at >> 1])));
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  hop.hidden = headers.filter(isCoding);
+  request.onData = (chunk) => {
+    bytes += chunk.length;
+    if (bytes > trace.maxBytes) trace.onTooLarge();
+    else chunks.push(chunk);
+    return true;
+  };
+  request.onComplete = (trailers) => {
+    const body = Buffer.concat(chunks.splice(0));
+    const isFramed = headers.some(([name]) => /^(content-length|transfer-encoding)$/.test(name));
+    const page = decode({ codings: codings.join(), body, isFramed }, trace.maxBytes);
+    if (typeof page === "string") hop.loss = page;
+    onData.call(request, typeof page === "string" ? body : page);
+    onComplete.call(request, trailers);
+  };
+}
+
+function isCoding(header: [string, string] | undefined): boolean {
+  return header?.[0] === "content-encoding";
+}
+
+function count({ hop, bytesBefore }: Followed): void {
+  if (hop.socket) hop.bytes = Math.max(0, bytesOf(hop.socket) - bytesBefore);
 }
 
 function bytesOf(socket: Socket): number {

@@ -1,83 +1,93 @@
 /** Sends one try through a `fetch`, and reads its answer whole. */
 
-import { beforeHead, inBody, scrubbed, timedOut } from "./diagnose.js";
+import type { Socket } from "node:net";
+import { beforeHead, inBody, timedOut } from "./diagnose.js";
 import type { FailureName } from "./native.js";
-import { type Head, Trace } from "./trace.js";
+import { type Head, isRedirect, Trace } from "./trace.js";
 import { after, onAbort } from "./waiting.js";
 
 export interface Answer extends Head {
   body: Uint8Array;
   url: string;
+  type: Response["type"];
+  /** With this, the body is still encoded. */
+  failure?: "undecodable";
 }
 
-interface Broken {
+interface Broken extends Partial<Head> {
   failure: FailureName;
-  head?: Head;
-  cause?: Error;
 }
 
-export type Exchange = (Answer | Broken) & { redirected: boolean; bytes: number };
+type Ending = (Answer | Broken) & { error?: unknown };
+
+export type Exchange = Ending & { redirected: boolean; bytes: number; socket?: Socket };
 
 export interface Limits {
   timeoutMs: number;
   maxAnswerBytes: number;
   signal: AbortSignal | undefined;
+  /** Whether `fetch` may send the request again by itself, as it does after a 421. */
+  mayResend: boolean;
 }
-
-/** `fetch` turns a 407 into an error, and after a 421 sends the request again by itself. */
-const SWALLOWED_STATUSES = [407, 421];
 
 /** Never rejects, and ends on time even if `send` ignores its signal. */
 export async function exchange(
   send: (signal: AbortSignal) => Promise<Response>,
-  { timeoutMs, maxAnswerBytes, signal }: Limits,
+  { timeoutMs, maxAnswerBytes, signal, mayResend }: Limits,
 ): Promise<Exchange> {
   const controller = new AbortController();
   let head: Head | undefined;
   let redirected = false;
   let received = 0;
 
-  let interrupt: (ending: Answer | Broken) => void;
-  const interrupted = new Promise<Answer | Broken>((resolve) => {
+  let interrupt: (ending: Ending) => void;
+  const interrupted = new Promise<Ending>((resolve) => {
     interrupt = (ending) => {
       resolve(ending);
       // Undici must not be aborted from within one of its own callbacks.
       queueMicrotask(() => controller.abort());
     };
   });
-  const trace = new Trace((seen) => {
-    if (SWALLOWED_STATUSES.includes(seen.status)) {
-      interrupt({ ...seen, body: new Uint8Array(), url: "" });
-    }
-  });
+  const trace = new Trace(
+    (seen) => {
+      // `fetch` would turn a 407 into an error.
+      if (seen.status === 407 || (seen.status === 421 && !mayResend)) {
+        interrupt({ ...seen, body: new Uint8Array(), url: "", type: "basic" });
+      }
+    },
+    maxAnswerBytes,
+    () => interrupt({ ...lastHop()?.head, failure: "too-large" }),
+  );
   const lastHop = () => trace.hops.at(-1);
 
-  async function complete(): Promise<Answer | Broken> {
+  async function complete(): Promise<Ending> {
     try {
       const response = await trace.follow(() => send(controller.signal));
-      const { status, statusText, url } = response;
-      head = { status, statusText, headers: [...response.headers] };
+      const { status, statusText, url, type } = response;
+      head = { status, statusText, headers: [...response.headers, ...(lastHop()?.hidden ?? [])] };
       redirected = response.redirected;
       const chunks: Uint8Array[] = [];
       for await (const chunk of response.body ?? []) {
         received += chunk.length;
-        if (received > maxAnswerBytes) return { failure: "too-large", head };
+        if (received > maxAnswerBytes) return { ...head, failure: "too-large" };
         chunks.push(chunk);
       }
-      if (lastHop()?.cut) return { failure: "cut-body", head };
-      return { ...head, body: Buffer.concat(chunks), url };
+      const loss = lastHop()?.loss;
+      if (loss && loss !== "undecodable") return { ...head, failure: loss };
+      // An error's status says all that the policy needs.
+      const failure = response.ok ? loss : undefined;
+      return { ...head, body: Buffer.concat(chunks), url, type, failure };
     } catch (error) {
-      const failure = head ? inBody(error) : beforeHead(error, lastHop());
-      return { failure, head, cause: scrubbed(error) };
+      return { ...head, failure: head ? inBody(error) : beforeHead(error, lastHop()), error };
     }
   }
 
-  const cancelTimer = after(timeoutMs, () => interrupt({ failure: timedOut(lastHop()), head }));
+  const cancelTimer = after(timeoutMs, () => interrupt({ ...head, failure: timedOut(lastHop()) }));
   const stopListening = onAbort(signal, () => interrupt({ failure: "cancelled" }));
   const ending = await Promise.race([interrupted, complete()]);
   cancelTimer();
   stopListening();
   const onTheWire = trace.hops.reduce((sum, hop) => sum + hop.bytes, 0);
-  redirected ||= trace.hops.length > 1;
-  return { ...ending, redirected, bytes: onTheWire || received };
+  redirected ||= trace.hops.slice(0, -1).some((hop) => isRedirect(hop.head));
+  return { ...ending, redirected, bytes: onTheWire || received, socket: lastHop()?.socket };
 }

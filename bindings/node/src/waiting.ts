@@ -36,24 +36,24 @@ function runActions(this: AbortSignal): void {
   for (const action of actionsOf.get(this) ?? []) action();
 }
 
-/** Ends a call's sleep early. A ring that comes before the sleep is kept for it. */
-export class Bell {
-  #rung = false;
-  #wake: (() => void) | undefined;
+/** A sleep that can be ended early. A wake-up that comes before the sleep is kept for it. */
+export class Waker {
+  #woken = false;
+  #resolve: (() => void) | undefined;
 
-  ring(): void {
-    this.#rung = true;
-    this.#wake?.();
+  wake(): void {
+    this.#woken = true;
+    this.#resolve?.();
   }
 
   async sleep(ms: number): Promise<void> {
-    if (!this.#rung) {
-      const cancel = after(ms, () => this.ring());
+    if (!this.#woken) {
+      const cancel = after(ms, () => this.wake());
       await new Promise<void>((resolve) => {
-        this.#wake = resolve;
+        this.#resolve = resolve;
       });
       cancel();
     }
-    this.#rung = false;
+    this.#woken = false;
   }
 }

@@ -1,15 +1,9 @@
 /** A stand-in for the official `zenrows` client. */
 
-import { type Body, contentOf, headersOf, isStream } from "./body.js";
-import { Driver } from "./driver.js";
-import { addon, checked, type Pairs } from "./native.js";
-import { layersOf, type PolicyOptions } from "./policy.js";
-import type { ReportedResponse } from "./report.js";
-
-export interface ClientConfig extends PolicyOptions {
-  /** The API's address, in place of ZenRows' own. */
-  baseURL?: string | URL;
-}
+import { Account, type Extras, encode, pairsOf } from "./account.js";
+import type { BodyOptions, CallOptions, ClientConfig } from "./client.js";
+import { askOfPreparation, type PreparedDomainStatus } from "./preparation.js";
+import type { ReportedResponse, Usage } from "./report.js";
 
 /** The API's parameters. A list of plain values is joined by commas, and any other object is JSON. */
 export interface ZenRowsConfig {
@@ -30,49 +24,42 @@ export interface ZenRowsConfig {
   [name: string]: unknown;
 }
 
+export type ExtractMode = "auto" | "native" | "standard";
+
 export interface ExtractConfig extends ZenRowsConfig {
   /** The default is `auto`. */
-  extract?: "auto" | "native" | "standard";
+  extract?: ExtractMode;
   /** Whether Autoparse stands in where Extract does not serve the page. On by default. */
   fallbackToAutoparse?: boolean;
   /** Whether to send `mode=auto` when no tier is chosen. On by default. */
   adaptiveStealth?: boolean;
 }
 
-export interface CallOptions {
-  /** Headers for the target. */
-  headers?: Record<string, string | undefined> | Headers;
-  /** Ends the call, whether it is waiting or in flight. */
-  signal?: AbortSignal;
-}
-
-export interface BodyOptions extends CallOptions {
-  /** Whatever `fetch` takes as a body. Any other object is sent as JSON. */
-  data?: unknown;
-}
-
-interface Extras {
-  body?: Body;
-  extract?: string;
-  fallback?: boolean;
-}
-
 /** Calls that go through one client share its slots, budget, breakers and spend cap. */
 export class ZenRows {
-  readonly #driver: Driver;
+  readonly #account: Account;
+  readonly #config: ClientConfig;
 
   /** The key's default is `ZENROWS_API_KEY`, and the policy's is `sdk`. */
-  constructor(apiKey?: string, { baseURL, ...options }: ClientConfig = {}) {
-    const key = apiKey ?? process.env.ZENROWS_API_KEY;
-    if (key !== undefined && typeof key !== "string") {
-      throw new TypeError("the API key is not a string; write new ZenRows(apiKey, options)");
-    }
-    const base = baseURL?.toString();
-    const layers = layersOf({ preset: "sdk", concurrency: 5 }, options);
-    this.#driver = new Driver(checked(() => new addon.Gate("zenrows", layers, key, base)));
-    if (base && hasCredentials(new URL(base))) {
-      throw new TypeError("fetch refuses a baseURL with a user name or password; leave them out");
-    }
+  constructor(apiKey?: string, clientConfig: ClientConfig = {}) {
+    const defaults = { preset: "sdk", concurrency: 5 };
+    const send = (url: string, init: RequestInit) => this.fetchWithRetry(url, init);
+    this.#account = new Account("zenrows", apiKey, clientConfig, defaults, send);
+    this.#config = clientConfig;
+  }
+
+  /** A getter, so that printing the client does not show it. */
+  get apiKey(): string {
+    return this.#account.key;
+  }
+
+  get clientConfig(): ClientConfig {
+    return this.#config;
+  }
+
+  /** Sends one try. It has the official client's name because tests spy on it, or replace it. */
+  fetchWithRetry(input: string | URL | Request, init?: RequestInit): Promise<Response> {
+    return fetch(input, init);
   }
 
   /** Fetches a page. Every status resolves; only a call with no answer rejects. */
@@ -122,59 +109,46 @@ export class ZenRows {
     return this.#call("PUT", url, config, options, { body: encode(options?.data) });
   }
 
+  /** Asks for a domain to be made ready for Extract. It is free, and is sent once. */
+  async prepareDomain(domain: string, exampleUrls: string[]): Promise<PreparedDomainStatus> {
+    const body = JSON.stringify({ domain: named(domain), example_urls: exampleUrls });
+    return askOfPreparation(this.#account, "", body);
+  }
+
+  async preparedDomainStatus(domain: string): Promise<PreparedDomainStatus> {
+    return askOfPreparation(this.#account, `/${encodeURIComponent(named(domain))}`);
+  }
+
+  usage(): Usage {
+    return this.#account.executor.usage();
+  }
+
   async #call(
     method: string,
-    target: string | URL,
+    url: string | URL,
     config: ZenRowsConfig | undefined,
     options: CallOptions | undefined,
-    { body, extract, fallback }: Extras = {},
+    extras?: Extras,
   ): Promise<ReportedResponse> {
-    const url = String(target);
-    const given = options?.headers ?? {};
-    const headers = headersOf(Symbol.iterator in given ? (given as Headers) : pairsOf(given));
-    // The official client's default, whatever the data.
-    if (typeof body === "string" && !headers.has("content-type")) {
-      headers.set("content-type", "application/x-www-form-urlencoded");
-    }
-    const content = await contentOf(headers, body);
-    const init: RequestInit = {
-      method,
-      headers: content.headers,
-      body: content.body ?? body,
-      duplex: "half",
-      // Following one would hand the key to whoever it names.
-      redirect: "manual",
-    };
-    return this.#driver.run({
-      order: { ...content, method, url, params: pairsOf(config ?? {}), extract },
-      send: (wireUrl, signal) => fetch(wireUrl, { ...init, signal }),
-      signal: options?.signal ?? undefined,
-      fallback,
-      shownUrl: url,
-    });
+    // The official client's own example sends these two without `js_render`.
+    const { wait, wait_for, ...params } = config ?? {};
+    const uncheckedParams = pairsOf({ wait, wait_for });
+    return this.#account.call(method, url, params, options, { ...extras, uncheckedParams });
   }
 }
 
-function hasCredentials({ username, password }: URL): boolean {
-  return username !== "" || password !== "";
+/** Whether Extract knew the kind of page and found nothing on it. The body is left unread. */
+export async function isNoDataExtracted(response: Response): Promise<boolean> {
+  if (response.status !== 422 || response.bodyUsed) return false;
+  const problem = await response
+    .clone()
+    .json()
+    .catch(() => null);
+  return String((problem as { code?: unknown } | null)?.code).toLowerCase() === "no_data_extracted";
 }
 
-function pairsOf(record: object): Pairs {
-  const given = Object.entries(record).filter(([, value]) => value !== undefined && value !== null);
-  return given.map(([name, value]) => [name, isPlainList(value) ? value.join() : textOf(value)]);
-}
-
-function isPlainList(value: unknown): value is unknown[] {
-  return Array.isArray(value) && value.every((item) => typeof item !== "object");
-}
-
-function textOf(value: unknown): string {
-  return typeof value === "object" ? JSON.stringify(value) : String(value);
-}
-
-function encode(data: unknown): Body {
-  const kinds = [ArrayBuffer, Blob, FormData, URLSearchParams];
-  const isBody =
-    ArrayBuffer.isView(data) || isStream(data) || kinds.some((kind) => data instanceof kind);
-  return isBody ? (data as Body) : textOf(data ?? "");
+/** Dots alone would be a path of their own. */
+function named(domain: string): string {
+  if (typeof domain === "string" && /[^.\s]/.test(domain)) return domain;
+  throw new TypeError("the domain is empty; write it like www.example.com");
 }

@@ -61,7 +61,7 @@ test("a bad option is a TypeError that names it", (t) => {
     [{ concurrency: 0 }, /at least 1/],
     [{ retryMaxWait: Number.NaN }, /option retryMaxWait/],
     [{ retrys: 1 }, /no option "retrys"/],
-    [{ policy: "standrad" }, /one of pay-per-success, standard, sdk/],
+    [{ policy: "standrad" }, /one of pay-per-success, standard, /],
     [{ policy: { maxCredits: 1 } }, /the nearest is "max_credits"/],
     [{ policy: 3 }, /policy is not an object/],
     [{ policy: "missing.toml" }, /policy file missing.toml: ENOENT/],

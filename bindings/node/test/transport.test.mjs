@@ -63,12 +63,7 @@ test("the size limit counts decoded bytes, and the report those on the wire", as
   assert.deepEqual(story(await failureOf(strict.fetch(PAGE))), ["permanent", "too-large"]);
 });
 
-test("damaged compression is not retried", async (t) => {
-  const api = await serve(t, { headers: { "content-encoding": "gzip" } });
-  assert.deepEqual(story(await failureOf(clientOf(api).fetch(PAGE))), ["permanent", "undecodable"]);
-});
-
-test("fetch neither resends after a 421 nor hides a 407", async (t) => {
+test("fetch neither resends to an API after a 421 nor hides a 407", async (t) => {
   for (const status of [421, 407]) {
     const api = await serve(t, status, 200);
     const client = clientOf(api);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inspect } from "node:util";
-import { ZenRows } from "retrywise";
+import { isNoDataExtracted, ZenRows, ZenRowsPreparedDomainError } from "retrywise";
 import { clientOf, failureOf, KEY, PAGE, problem, raw, reset, serve, story } from "./support.mjs";
 
 test("a page is a standard Response, and its clone has the report too", async (t) => {
@@ -104,7 +104,7 @@ test("a request that the API would refuse is not sent", async (t) => {
   const api = await serve(t, 200);
   const client = clientOf(api);
   await assert.rejects(client.fetch("shop.test"), { name: "TypeError", message: /no scheme/ });
-  await assert.rejects(client.fetch(PAGE, { wait: 5 }), /wait needs js_render/);
+  await assert.rejects(client.fetch(PAGE, { screenshot: true }), /screenshot needs js_render/);
   await assert.rejects(client.fetch(PAGE, {}, { headers: { a: "b\nc" } }), /line break/);
   assert.throws(() => new ZenRows(" ", { baseURL: api.url }), /there is no API key/);
   assert.throws(() => clientOf(api, { baseURL: "http://me:pw@127.0.0.1/" }), /leave them out/);
@@ -128,4 +128,52 @@ test("the key is in nothing that can be printed", async (t) => {
   const printed = inspect(all, { depth: null, showHidden: true });
   assert.match(printed, /apikey=\*+&/);
   assert.ok(!printed.includes(KEY));
+});
+
+test("the official client's properties are there, and its spies see each try", async (t) => {
+  const api = await serve(t, 200);
+  const config = { baseURL: api.url };
+  const client = new ZenRows(KEY, config);
+  assert.deepEqual([client.apiKey, client.clientConfig], [KEY, config]);
+  const spy = t.mock.method(client, "fetchWithRetry", async () => new Response("mocked"));
+  const response = await client.post(PAGE, {}, { headers: { "X-Mine": "1" }, data: "a=1" });
+  const { method, headers, body } = spy.mock.calls[0].arguments[1];
+  assert.deepEqual([await response.text(), api.seen, method, body], ["mocked", [], "POST", "a=1"]);
+  assert.deepEqual(headers, { "Content-Type": "application/x-www-form-urlencoded", "X-Mine": "1" });
+});
+
+test("a wait is sent without js_render, as the official client sends it", async (t) => {
+  const api = await serve(t, 200);
+  await clientOf(api).get(PAGE, { js_render: false, proxy_country: "", wait: 5, wait_for: "h1" });
+  const { js_render, wait, wait_for } = api.seen[0].params;
+  assert.deepEqual([js_render, wait, wait_for], ["false", "5", "h1"]);
+});
+
+test("isNoDataExtracted takes any response, and leaves its body", async (t) => {
+  const ours = await clientOf(await serve(t, problem(422, "no_data_extracted"))).extract(PAGE);
+  const of = (status, body) => new Response(body, { status });
+  const others = [of(422, '{"code":"RESP001"}'), of(422, "null"), of(422, "<"), of(200, "{}")];
+  const all = [ours, of(422, '{"code":"NO_DATA_EXTRACTED"}'), ...others];
+  const answers = await Promise.all(all.map(isNoDataExtracted));
+  assert.deepEqual(answers, [true, true, false, false, false, false]);
+  assert.equal((await ours.json()).code, "no_data_extracted");
+});
+
+test("a domain's preparation is asked for once, with the key in a header", async (t) => {
+  const paths = [];
+  const ready = (response, { url }) => paths.push(url) && response.end('{"status":"ready"}');
+  const body = JSON.stringify({ code: "overloaded", detail: `for ${KEY}` });
+  const api = await serve(t, ready, ready, { status: 503, headers: { "retry-after": "7" }, body });
+  const client = clientOf(api);
+  assert.equal((await client.prepareDomain("shop.test", [PAGE])).status, "ready");
+  assert.equal((await client.preparedDomainStatus("a/b?c")).status, "ready");
+  const error = await client.prepareDomain("shop.test", [PAGE]).catch((thrown) => thrown);
+  await assert.rejects(client.preparedDomainStatus(".."), TypeError);
+
+  const route = "/v1/extract/prepared-domains";
+  assert.deepEqual([paths, api.seen.length], [[route, `${route}/a%2Fb%3Fc`], 3]);
+  assert.deepEqual(JSON.parse(api.seen[0].body), { domain: "shop.test", example_urls: [PAGE] });
+  assert.equal(api.seen[1].headers["x-api-key"], KEY);
+  assert.ok(error instanceof ZenRowsPreparedDomainError && !inspect(error).includes(KEY));
+  assert.deepEqual([error.status, error.code, error.retryAfter], [503, "overloaded", 7]);
 });

@@ -1,0 +1,126 @@
+//! Getting one page. Each method that can free a slot returns the id of the fetch to wake.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use napi::Result;
+use napi_derive::napi;
+use retrywise_core::{Action, Cost};
+
+use crate::engine::Shared;
+use crate::input::Outcome;
+
+/// What to do next.
+#[napi(object)]
+#[derive(Default)]
+pub struct Step {
+    /// `send`, `wait` or `stop`.
+    pub action: String,
+    /// The try's timeout, or the longest wait, which may be infinite.
+    pub ms: f64,
+    /// What a wait is for.
+    pub cause: Option<String>,
+    /// Whether the connection of the try just settled must not carry another.
+    pub retires_connection: bool,
+    /// The fetch to wake.
+    pub wake: Option<u32>,
+}
+
+impl From<(Action, Option<u32>)> for Step {
+    fn from((action, wake): (Action, Option<u32>)) -> Self {
+        let millis = |duration: Duration| duration.as_secs_f64() * 1e3;
+        let step = |action: &str, ms| Self { action: action.into(), ms, wake, ..Self::default() };
+        match action {
+            Action::Send(attempt) => step("send", millis(attempt.timeout)),
+            Action::Wait(hold) => Self {
+                cause: Some(hold.cause.name().into()),
+                ..step("wait", hold.wait.map_or(f64::INFINITY, millis))
+            },
+            Action::Stop(_) => step("stop", 0.0),
+        }
+    }
+}
+
+/// The URL and the headers of a try. Either may hold the key.
+#[napi(object)]
+pub struct Wire {
+    /// Where it goes.
+    pub url: String,
+    /// Its headers, with their names in lower case.
+    pub headers: Vec<(String, String)>,
+}
+
+/// What a fetch did.
+#[napi(object)]
+pub struct Summary {
+    /// The report that every front end shows.
+    pub json: String,
+    /// The same in words.
+    pub message: String,
+}
+
+/// One page under the policy.
+#[napi]
+pub struct Fetch {
+    shared: Rc<Shared>,
+    id: u32,
+    fetch: retrywise_core::Fetch,
+}
+
+impl Fetch {
+    pub(crate) fn new(shared: Rc<Shared>, id: u32, fetch: retrywise_core::Fetch) -> Self {
+        Self { shared, id, fetch }
+    }
+}
+
+#[napi]
+impl Fetch {
+    /// What the next try sends.
+    #[napi(catch_unwind)]
+    pub fn wire(&self) -> Wire {
+        let wire = self.shared.endpoint.wire(self.fetch.request());
+        let headers = wire.headers.iter().map(|(name, value)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        });
+        Wire { headers: headers.collect(), url: wire.url }
+    }
+
+    /// Asks the policy.
+    #[napi(catch_unwind)]
+    pub fn step(&mut self) -> Step {
+        self.shared.engine.borrow_mut().next(&mut self.fetch, || self.id, self.shared.now()).into()
+    }
+
+    /// Ends the try in flight, and says to wait or to stop.
+    #[napi(catch_unwind)]
+    pub fn settle(&mut self, outcome: Outcome) -> Result<Step> {
+        let (headers, now) = (outcome.header_map(), self.shared.now());
+        let verdict = self.fetch.judge(outcome.read(&headers)?, now);
+        let retires_connection = verdict.retires_connection();
+        let mut engine = self.shared.engine.borrow_mut();
+        engine.spend(0, Cost::new(0, 0, outcome.wire_bytes()));
+        let step = engine.settle(&mut self.fetch, verdict, &mut rand::rng(), now).into();
+        Ok(Step { retires_connection, ..step })
+    }
+
+    /// Gives back whatever the fetch holds.
+    #[napi(catch_unwind)]
+    pub fn leave(&mut self) -> Option<u32> {
+        self.shared.engine.borrow_mut().leave(&mut self.fetch, self.shared.now())
+    }
+
+    /// The last try that has ended, as JSON.
+    #[napi(catch_unwind)]
+    pub fn last_try(&self) -> String {
+        serde_json::json!(self.fetch.tries().next_back()).to_string()
+    }
+
+    /// What the fetch has done.
+    #[napi(catch_unwind)]
+    pub fn summary(&self) -> Result<Summary> {
+        let report = self.fetch.report();
+        let json = serde_json::to_string(&report)
+            .map_err(|error| napi::Error::from_reason(error.to_string()))?;
+        Ok(Summary { json, message: report.to_string() })
+    }
+}

@@ -1,0 +1,54 @@
+/** A client for any scraping API. */
+
+import { Account, encode } from "./account.js";
+import type { PolicyOptions } from "./policy.js";
+import type { ReportedResponse, Usage } from "./report.js";
+
+export type Provider = "zenrows" | "scraperapi" | "scrapingbee" | "scrapedo";
+
+export interface ClientConfig extends PolicyOptions {
+  /** The API's address, in place of its own. */
+  baseURL?: string | URL;
+}
+
+/** The API's parameters. A list of plain values is joined by commas, and any other object is JSON. */
+export type Params = Record<string, unknown>;
+
+export interface CallOptions {
+  /** Headers for the target. */
+  headers?: Record<string, string | undefined> | Headers;
+  /** Ends the call, whether it is waiting or in flight. */
+  signal?: AbortSignal;
+}
+
+export interface BodyOptions extends CallOptions {
+  /** Whatever `fetch` takes as a body. Any other object is sent as JSON. */
+  data?: unknown;
+}
+
+/** Calls that go through one client share its slots, budget, breakers and spend cap. */
+export class Client {
+  readonly #account: Account;
+
+  /** The key's default is the provider's variable, and the policy's is `pay-per-success`. */
+  constructor(provider: Provider, apiKey?: string, config: ClientConfig = {}) {
+    this.#account = new Account(provider, apiKey, config);
+  }
+
+  /** Fetches a page. Every status resolves; only a call with no answer rejects. */
+  fetch(url: string | URL, params?: Params, options?: CallOptions): Promise<ReportedResponse> {
+    return this.#account.call("GET", url, params, options);
+  }
+
+  async post(url: string | URL, params?: Params, options?: BodyOptions): Promise<ReportedResponse> {
+    return this.#account.call("POST", url, params, options, { body: encode(options?.data) });
+  }
+
+  async put(url: string | URL, params?: Params, options?: BodyOptions): Promise<ReportedResponse> {
+    return this.#account.call("PUT", url, params, options, { body: encode(options?.data) });
+  }
+
+  usage(): Usage {
+    return this.#account.executor.usage();
+  }
+}
