@@ -31,6 +31,14 @@ async def scrape(client: Client, **arguments: object) -> CallToolResult:
     return await client.call_tool("scrape", {"url": URL, **arguments})
 
 
+async def parts(client: Client, first: CallToolResult) -> list[CallToolResult]:
+    """A result, and every later part of its page."""
+    results = [first]
+    while cursor := (results[-1].meta or {}).get("retrywise/cursor"):
+        results.append(await client.call_tool("read_more", {"cursor": cursor}))
+    return results
+
+
 async def spend(client: Client) -> Any:
     return (await client.call_tool("spend")).structured_content
 

@@ -120,4 +120,61 @@ async def test_the_cap_stops_a_runaway_agent(sandbox):
         assert (await spend(client))["credits_left"] == 2
     assert api.bill()["credits"] == 20
     assert [report(result)["reason"] for result in refused] == ["spend_cap"] * 26
-    assert "only the user can raise" in texts(refused[0])[0]
+    assert "the cap has 2 left" in texts(refused[-1])[0]
+
+
+async def test_at_the_cap_the_advice_is_a_tier_that_fits_if_one_does(scripted):
+    api = scripted()
+    async with host(api.url, "--max-credits", "6") as client:
+        automatic = texts(await scrape(client))[0]
+        assert not (await scrape(client, js_render=True)).is_error
+        needs_a_browser = texts(await scrape(client, wait=5))[0]
+        assert not (await scrape(client, mode_auto=False)).is_error
+        spent = texts(await scrape(client))[0]
+    assert "can cost 25 credits, and the cap has 6 left" in automatic
+    assert "mode_auto=false, without js_render or premium_proxy (1 credit)" in automatic
+    assert "js_render=true, without premium_proxy (5 credits)." in automatic
+    assert "raise" not in automatic.lower()
+    assert "only the user can raise" in needs_a_browser
+    assert "only the user can raise the cap, with --max-credits" in spent
+
+
+async def park(client, api, name):
+    """Has the site give a page and then fail, until it is parked. Returns a call that waits."""
+    assert not (await scrape(client)).is_error
+    api.script = (problem(504, "CTX0002"),)
+    for number in range(3):
+        await scrape(client, url=f"{URL}/{number}")
+    notices = Notices()
+    call = asyncio.create_task(client.call_tool("scrape", {"url": f"{URL}/{name}"}, None, notices))
+    await until(lambda: call.done() or any("keeps failing" in words for _, words in notices))
+    assert not call.done()
+    return call
+
+
+QUICK_TO_PARK = ("--retries", "0", "--set", "breaker.window=3")
+
+
+async def test_a_call_waits_out_a_park_and_says_so(scripted):
+    api = scripted()
+    async with host(api.url, *QUICK_TO_PARK) as client:
+        call = await park(client, api, "patient")
+        api.script = (200,)
+        assert texts(await call)[0] == "page"
+
+
+async def test_a_call_waits_for_a_park_no_longer_than_its_time_limit(scripted):
+    api = scripted()
+    async with host(api.url, *QUICK_TO_PARK, "--time-limit", "4s") as client:
+        result = await asyncio.wait_for(await park(client, api, "patient"), 15)
+    assert (result.is_error, report(result)["retryable"]) == (True, True)
+
+
+async def test_a_call_that_waits_for_a_park_can_be_cancelled(scripted):
+    api = scripted()
+    async with host(api.url, *QUICK_TO_PARK) as client:
+        await cancel(client, await park(client, api, "cancelled"))
+        api.script, before = (200,), len(api.seen)
+        assert not (await scrape(client, url=f"{URL}/next")).is_error
+        await asyncio.sleep(0.5)
+    assert [seen.query["url"] for seen in api.seen[before:]] == [f"{URL}/next"]

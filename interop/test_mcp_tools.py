@@ -5,7 +5,7 @@ import json
 import subprocess
 
 import pytest
-from host import KEYS, URL, host, report, scrape, texts
+from host import KEYS, URL, host, parts, report, scrape, texts
 from mcp import MCPError
 from servers import BINARY, KEY, Reply, problem
 
@@ -27,9 +27,9 @@ async def test_the_tools_have_the_official_arguments(scripted, mode):
         assert texts(await scrape(client))[0] == "page"
         with pytest.raises(MCPError, match="no tool"):
             await client.call_tool("crawl")
-    assert list(tools) == ["scrape", "extract", "spend"]
+    assert list(tools) == ["scrape", "extract", "spend", "read_more"]
     assert set(tools["scrape"]["properties"]) - SHARED == {
-        *("response_type", "autoparse", "outputs", "js_instructions"),
+        *("response_type", "autoparse", "outputs", "js_instructions", "mode_auto"),
         *("screenshot", "screenshot_fullpage", "screenshot_selector"),
     }
     assert set(tools["extract"]["properties"]) - SHARED == {
@@ -55,6 +55,21 @@ async def test_the_tools_have_the_official_arguments(scripted, mode):
             {"screenshot_selector": "h1", "premium_proxy": True},
             BROWSER | PREMIUM | {"screenshot": "true", "screenshot_selector": "h1"},
         ),
+        ("scrape", {"mode_auto": False}, MARKDOWN),
+        (
+            "scrape",
+            {"wait": 5, "premium_proxy": True},
+            BROWSER | PREMIUM | MARKDOWN | {"wait": "5"},
+        ),
+        ("scrape", {"css_extractor": {"a": "h1"}}, AUTO | {"css_extractor": '{"a":"h1"}'}),
+        ("scrape", {"css_extractor": {}, "outputs": [], "js_instructions": []}, AUTO | MARKDOWN),
+        (
+            "scrape",
+            {"outputs": ["links", "emails"], "js_instructions": [{"wait": 1}]},
+            AUTO | {"outputs": "links,emails", "js_instructions": '[{"wait":1}]'},
+        ),
+        ("extract", {"css_extractor": {"a": "h1"}}, AUTO | {"css_extractor": '{"a":"h1"}'}),
+        ("extract", {"mode_auto": False, "wait": 5}, BROWSER | {"extract": "auto", "wait": "5"}),
         ("extract", {}, AUTO | {"extract": "auto"}),
         ("extract", {"mode_auto": False}, {"extract": "auto"}),
         ("extract", {"mode": "autoparse", "js_render": True}, BROWSER | {"autoparse": "true"}),
@@ -84,10 +99,48 @@ async def test_arguments_become_parameters(scripted, tool, arguments, sent):
 async def test_another_provider_gets_its_own_parameters(scripted, provider, sent):
     api = scripted()
     async with host(api.url, "--provider", provider) as client:
-        assert [tool.name for tool in (await client.list_tools()).tools] == ["scrape", "spend"]
+        assert [tool.name for tool in (await client.list_tools()).tools] == [
+            "scrape",
+            "spend",
+            "read_more",
+        ]
         await scrape(client, premium_proxy=True)
         assert "not available" in texts(await scrape(client, outputs="links"))[0]
     assert [params(seen) for seen in api.seen] == [sent]
+
+
+@pytest.mark.parametrize(
+    ("provider", "arguments", "browser"),
+    [
+        ("scraperapi", {"wait_for": "h1"}, "render"),
+        ("scrapingbee", {"wait_for": "h1"}, "render_js"),
+        ("scrapingbee", {"wait": 5}, "render_js"),
+        ("scrapedo", {"wait_for": "h1"}, "render"),
+        ("scrapedo", {"wait": 5}, "render"),
+    ],
+)
+async def test_a_wait_turns_the_browser_on(scripted, provider, arguments, browser):
+    api = scripted()
+    async with host(api.url, "--provider", provider) as client:
+        await scrape(client, **arguments)
+    assert [seen.query[browser] for seen in api.seen] == ["true"]
+
+
+async def test_the_schemas_use_only_what_every_host_reads(scripted):
+    def check(schema):
+        assert not {"$ref", "$defs", "$schema", "format"} & set(schema)
+        assert isinstance(schema.get("type"), str) != ("anyOf" in schema)
+        assert None not in schema.get("enum", [])
+        assert ("items" in schema) == (schema.get("type") == "array")
+        for inner in [*schema.get("properties", {}).values(), *schema.get("anyOf", [])]:
+            check(inner)
+
+    async with host(scripted().url) as client:
+        tools = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+    for schema in tools.values():
+        check(schema)
+    choices = tools["scrape"]["properties"]["css_extractor"]["anyOf"]
+    assert [choice["type"] for choice in choices] == ["string", "object", "null"]
 
 
 @pytest.mark.parametrize(
@@ -101,6 +154,8 @@ async def test_another_provider_gets_its_own_parameters(scripted, provider, sent
         ("scrape", {"url": URL, "js_render": True, "proxy_country": "us"}, "premium_proxy"),
         ("extract", {"url": URL, "mode": "auto", "css_extractor": "{}"}, "mode=css"),
         ("extract", {"url": URL, "mode": "css"}, "css_extractor"),
+        ("scrape", {"url": URL, "css_extractor": ["h1"]}, "css_extractor: give an object"),
+        ("read_more", {"cursor": "0-0"}, "no kept page"),
     ],
 )
 async def test_a_mistake_is_named_and_nothing_is_sent(scripted, tool, arguments, named):
@@ -144,6 +199,46 @@ async def test_a_long_page_is_cut_between_characters_with_a_note(scripted):
         whole, _cost = texts(await scrape(client))
     assert kept == whole == "aé語🦀"
     assert "4 of its 5 characters" in note
+
+
+async def test_the_rest_of_a_page_is_free(scripted):
+    page = "aé語🦀z" * 3
+    api = scripted(Reply(200, page.encode()))
+    async with host(api.url, "--max-chars", "4") as client:
+        results = await parts(client, await scrape(client))
+        cursor = results[0].meta["retrywise/cursor"]
+        again = await client.call_tool("read_more", {"cursor": cursor})
+        inside_a_character = cursor.split("-")[0] + "-2"
+        assert (await client.call_tool("read_more", {"cursor": inside_a_character})).is_error
+    assert [texts(result)[0] for result in results] == [page[n : n + 4] for n in (0, 4, 8, 12)]
+    assert f'read_more with cursor "{cursor}"' in texts(results[0])[1]
+    assert texts(again) == texts(results[1])
+    assert ([report(result)["credits"] for result in results[1:]], len(api.seen)) == ([0] * 3, 1)
+
+
+def block_bytes(block):
+    return block.text.encode() if block.type == "text" else base64.b64decode(block.resource.blob)
+
+
+@pytest.mark.parametrize(
+    "page", [b"\x89PNG\r\n\x1a\n" + b"\0" * (8 << 20), b"\x01" * (2 << 20)], ids=["image", "text"]
+)
+async def test_no_result_is_larger_than_clients_accept(scripted, page):
+    async with host(scripted(Reply(200, page)).url, "--max-chars", "99000000") as client:
+        results = await parts(client, await scrape(client))
+    assert all(len(result.model_dump_json()) < 10_000_000 for result in results)
+    assert b"".join(block_bytes(result.content[0]) for result in results) == page
+
+
+@pytest.mark.parametrize("max_chars", ["20", "200"], ids=["data is cut", "html is cut"])
+async def test_all_of_an_extraction_can_be_read(scripted, max_chars):
+    html = '<p class="x">' * 30
+    api = scripted(Reply(200, json.dumps({"parsed": {"a": 1}, "html": html}).encode()))
+    async with host(api.url, "--max-chars", max_chars) as client:
+        first = await client.call_tool("extract", {"url": URL, "include_html": True})
+        text = "".join(texts(result)[0] for result in await parts(client, first))
+    envelope, end = json.JSONDecoder().raw_decode(text)
+    assert (envelope["data"], envelope["html"] + text[end:]) == ({"a": 1}, html)
 
 
 async def test_extract_cuts_the_html_and_keeps_the_json_whole(scripted):

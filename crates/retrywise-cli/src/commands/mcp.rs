@@ -10,7 +10,7 @@ use crate::exit::{Exit, OrExit, Result};
 
 #[derive(clap::Args)]
 pub(crate) struct Mcp {
-    /// Cut a page's text after this many characters, to spare the agent's context
+    /// Give a page's text in parts of this many characters, to spare the agent's context
     #[arg(long, value_name = "N", default_value = "80000")]
     max_chars: NonZeroUsize,
 

@@ -1,52 +1,22 @@
 //! A page's bytes as something that an agent can read.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::{Encoding, UTF_8};
 use file_format::FileFormat;
 use retrywise::HeaderMap;
 use retrywise::http::header::CONTENT_TYPE;
 use retrywise_core::secrets::blank_url;
-use rmcp::model::{ContentBlock, ResourceContents};
+
+use super::paging::Page;
 
 /// How far into a body to look for a zero byte, which text does not have.
 const SNIFFED_BYTES: usize = 1024;
 
 /// An image, a file or text. The bytes decide, since an API may label any of them `text/plain`.
-pub(super) fn of_page(
-    body: &[u8],
-    headers: &HeaderMap,
-    url: &str,
-    max_chars: usize,
-) -> Vec<ContentBlock> {
-    let Some(mime) = binary_type(body) else {
-        let (text, ..) = encoding(body, headers).decode(body);
-        return of_text(&text, max_chars);
-    };
-    let data = BASE64_STANDARD.encode(body);
-    vec![if mime.starts_with("image/") {
-        ContentBlock::image(data, mime)
-    } else {
-        ContentBlock::resource(ResourceContents::blob(data, blank_url(url)).with_mime_type(mime))
-    }]
-}
-
-/// The text, and after it a note if it was cut.
-pub(super) fn of_text(text: &str, max_chars: usize) -> Vec<ContentBlock> {
-    let (kept, note) = cut(text, max_chars);
-    [ContentBlock::text(kept)].into_iter().chain(note).collect()
-}
-
-/// The first `max_chars` characters, and a note if there were more.
-pub(super) fn cut(text: &str, max_chars: usize) -> (&str, Option<ContentBlock>) {
-    let Some((end, _)) = text.char_indices().nth(max_chars) else {
-        return (text, None);
-    };
-    let note = format!(
-        "The text was cut after {max_chars} of its {} characters. The same call would be charged \
-         again and cut again: ask for a part with css_extractor, or have the user raise --max-chars.",
-        text.chars().count()
-    );
-    (&text[..end], Some(ContentBlock::text(note)))
+pub(super) fn page(body: &[u8], headers: &HeaderMap, url: &str) -> Page {
+    match binary_type(body) {
+        Some(mime) => Page::File { bytes: body.into(), mime, url: blank_url(url) },
+        None => Page::Text(encoding(body, headers).decode(body).0.into_owned()),
+    }
 }
 
 fn binary_type(body: &[u8]) -> Option<&'static str> {

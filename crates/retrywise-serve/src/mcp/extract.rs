@@ -1,14 +1,15 @@
 //! The `extract` tool. The comments on its arguments are what the agent reads.
 
-use retrywise::{Client, RequestBuilder};
-use rmcp::model::{ContentBlock, JsonObject, Tool, ToolAnnotations};
+use retrywise::Provider;
+use rmcp::model::{ContentBlock, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::content;
-use super::dialect::Params;
+use super::dialect::{Params, Tier};
+use super::paging::{LARGEST_PART, Page, Pager, Part, start_of};
 use super::result::NoPage;
+use super::schema::{self, Selectors, TextOr};
 
 pub(super) const NAME: &str = "extract";
 
@@ -21,12 +22,12 @@ const DESCRIPTION: &str = "Get one web page's data, such as a product or an arti
 #[serde(deny_unknown_fields)]
 pub(super) struct Extract {
     /// The page's http or https URL.
-    url: String,
+    pub(super) url: String,
     /// auto: fields made for the site. autoparse: a general parser. css: your css_extractor.
     #[schemars(extend("default" = "auto"))]
     mode: Option<Mode>,
-    /// For mode css: a JSON object of names to CSS selectors, such as {"title":"h1"}.
-    css_extractor: Option<String>,
+    /// For mode css: an object of names to CSS selectors, such as {"title":"h1"}.
+    css_extractor: Option<TextOr<Selectors>>,
     /// In mode auto, return the page's HTML too. It is long.
     include_html: Option<bool>,
     /// Always load the page in a browser. Costs more.
@@ -38,9 +39,9 @@ pub(super) struct Extract {
     mode_auto: Option<bool>,
     /// The two-letter code of the country to fetch from, such as US.
     proxy_country: Option<String>,
-    /// A CSS selector to wait for. Needs a browser.
+    /// A CSS selector to wait for. It turns the browser on.
     wait_for: Option<String>,
-    /// Milliseconds to wait after the page loads. Needs a browser.
+    /// Milliseconds to wait after the page loads. It turns the browser on.
     #[schemars(range(max = 30_000))]
     wait: Option<u32>,
     /// In mode auto, use autoparse where the site has no fields made for it.
@@ -59,46 +60,49 @@ enum Mode {
 
 impl Extract {
     pub(super) fn tool() -> Tool {
-        Tool::new(NAME, DESCRIPTION, JsonObject::new()).with_input_schema::<Self>().annotate(
+        Tool::new(NAME, DESCRIPTION, schema::of::<Self>()).annotate(
             ToolAnnotations::with_title("Extract a page's data").read_only(true).open_world(true),
         )
     }
 
-    pub(super) fn request(&self, client: &Client) -> Result<RequestBuilder, NoPage> {
-        if self.css_extractor.is_some() && self.mode() != Mode::Css {
+    pub(super) fn params(&self, provider: Provider) -> Result<Params, NoPage> {
+        if self.selectors().is_some() && self.mode() != Mode::Css {
             return Err(NoPage::Arguments("css_extractor needs mode=css".into()));
         }
         let mut params = Params::default();
         match self.mode() {
             Mode::Auto => params.text("extract", Some("auto")),
             Mode::Autoparse => params.flag("autoparse", true),
-            Mode::Css => params.text("css_extractor", self.css_extractor.as_deref()),
+            Mode::Css => params.text("css_extractor", self.selectors()),
         }
         if !params.has_any(&["extract", "autoparse", "css_extractor"]) {
             return Err(NoPage::Arguments("mode=css needs css_extractor".into()));
         }
-        params.flag("js_render", self.js_render == Some(true));
-        params.flag("premium_proxy", self.premium_proxy == Some(true));
-        let automatic =
-            self.mode_auto != Some(false) && !params.has_any(&["js_render", "premium_proxy"]);
-        params.text("mode", automatic.then_some("auto"));
         params.country(self.proxy_country.as_deref());
         params.text("wait_for", self.wait_for.as_deref());
         params.wait(self.wait)?;
-        Ok(params.request(client, &self.url)?.fallback(self.fallback_autoparse != Some(false)))
+        let tier = Tier {
+            browser: self.js_render == Some(true),
+            premium: self.premium_proxy == Some(true),
+            automatic: self.mode_auto != Some(false),
+        };
+        Ok(params.at(provider, tier))
+    }
+
+    pub(super) fn may_fall_back(&self) -> bool {
+        self.fallback_autoparse != Some(false)
+    }
+
+    fn selectors(&self) -> Option<&str> {
+        schema::text(self.css_extractor.as_ref())
     }
 
     fn mode(&self) -> Mode {
-        self.mode.unwrap_or(if self.css_extractor.is_some() { Mode::Css } else { Mode::Auto })
+        self.mode.unwrap_or(if self.selectors().is_some() { Mode::Css } else { Mode::Auto })
     }
 
     /// The answer, in the envelope that ZenRows' own tool gives it.
-    pub(super) fn content(
-        &self,
-        body: &[u8],
-        fell_back: bool,
-        max_chars: usize,
-    ) -> Vec<ContentBlock> {
+    pub(super) fn first_part(&self, body: &[u8], fell_back: bool, pager: &Pager) -> Part {
         let mode = if fell_back { Mode::Autoparse } else { self.mode() };
         let (data, page) = match serde_json::from_slice::<Value>(body) {
             Ok(mut answer) if mode == Mode::Auto && answer.get("parsed").is_some() => {
@@ -116,16 +120,21 @@ impl Extract {
             "empty": is_empty(&data),
             "data": data,
         });
-        let without_page = envelope.to_string();
-        // The page gives way first, so that the JSON stays whole if the data fits.
-        match (page, max_chars.checked_sub(without_page.chars().count())) {
-            (Some((field, page)), Some(room)) => {
-                let (kept, note) = content::cut(&page, room);
-                envelope[field] = kept.into();
-                [ContentBlock::text(envelope.to_string())].into_iter().chain(note).collect()
-            }
-            _ => content::of_text(&without_page, max_chars),
-        }
+        let Some((field, page)) = page else {
+            return pager.first_part(Page::Text(envelope.to_string()));
+        };
+        // The page gives way first, so that the JSON stays whole if the data fits. Each is escaped
+        // once more in the message, which may double it.
+        let data = envelope.to_string();
+        let chars = pager.max_chars.checked_sub(data.chars().count());
+        let Some((chars, bytes)) = chars.zip((LARGEST_PART / 2).checked_sub(data.len())) else {
+            envelope[field] = page.into();
+            return pager.first_part(Page::Text(envelope.to_string()));
+        };
+        let shown = start_of(&page, chars, bytes).len();
+        envelope[field] = page[..shown].into();
+        let rest = pager.keep_rest(Page::Text(page), shown);
+        Part { block: ContentBlock::text(envelope.to_string()), rest }
     }
 }
 

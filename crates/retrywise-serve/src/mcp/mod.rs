@@ -3,14 +3,16 @@
 mod content;
 mod dialect;
 mod extract;
+mod paging;
 mod progress;
 mod result;
+mod schema;
 mod scrape;
 mod spend;
 
 use std::num::NonZeroUsize;
 
-use retrywise::{Client, Policy, PolicyError, Provider};
+use retrywise::{Client, Policy, PolicyError, Provider, Reason, Response};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -19,7 +21,9 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::de::DeserializeOwned;
 
+use self::dialect::Params;
 use self::extract::Extract;
+use self::paging::{Pager, ReadMore};
 use self::result::NoPage;
 use self::scrape::Scrape;
 
@@ -56,16 +60,16 @@ pub enum Error {
 #[derive(Debug)]
 pub struct Server {
     client: Client,
-    max_chars: usize,
+    pager: Pager,
 }
 
 impl Server {
-    /// A server that cuts a page's text after `max_chars` characters.
+    /// A server that gives a page's text in parts of `max_chars` characters.
     pub fn new(client: Client, max_chars: NonZeroUsize) -> Result<Self, Error> {
         if !client.provider().is_api() {
             return Err(Error::Direct);
         }
-        Ok(Self { client, max_chars: max_chars.get() })
+        Ok(Self { client, pager: Pager::new(max_chars.get()) })
     }
 
     /// Serves until the host closes stdin.
@@ -86,7 +90,11 @@ impl Server {
 
     fn tools(&self) -> Vec<Tool> {
         let extract = self.has_extract().then(Extract::tool);
-        [Some(Scrape::tool()), extract, Some(spend::tool())].into_iter().flatten().collect()
+        [Scrape::tool()]
+            .into_iter()
+            .chain(extract)
+            .chain([spend::tool(), ReadMore::tool()])
+            .collect()
     }
 
     async fn scrape(
@@ -95,10 +103,11 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, NoPage> {
         let scrape: Scrape = read(arguments)?;
-        let page = progress::follow(scrape.request(&self.client)?, context).await?;
+        let params = scrape.params(self.client.provider())?;
+        let page = self.get(&scrape.url, &params, false, context).await?;
         let body = self.client.redact(page.bytes());
-        let content = content::of_page(&body, page.headers(), &scrape.url, self.max_chars);
-        Ok(result::success(content, page.report()))
+        let part = self.pager.first_part(content::page(&body, page.headers(), &scrape.url));
+        Ok(result::success(part, page.report()))
     }
 
     async fn extract(
@@ -107,10 +116,31 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, NoPage> {
         let extract: Extract = read(arguments)?;
-        let page = progress::follow(extract.request(&self.client)?, context).await?;
+        let params = extract.params(self.client.provider())?;
+        let page = self.get(&extract.url, &params, extract.may_fall_back(), context).await?;
         let body = self.client.redact(page.bytes());
-        let content = extract.content(&body, page.report().fell_back(), self.max_chars);
-        Ok(result::success(content, page.report()))
+        let part = extract.first_part(&body, page.report().fell_back(), &self.pager);
+        Ok(result::success(part, page.report()))
+    }
+
+    fn read_more(&self, arguments: JsonObject) -> Result<CallToolResult, NoPage> {
+        self.pager.next_part(&read(arguments)?).map(result::free)
+    }
+
+    async fn get(
+        &self,
+        url: &str,
+        params: &Params,
+        may_fall_back: bool,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Response, NoPage> {
+        let request = params.request(&self.client, url)?.fallback(may_fall_back);
+        progress::follow(request, context).await.map_err(|no_page| match no_page {
+            NoPage::Failed(failed) if failed.report().reason() == Reason::SpendCap => {
+                NoPage::Capped(failed, spend::advice(&self.client, url, params))
+            }
+            other => other,
+        })
     }
 }
 
@@ -138,6 +168,7 @@ impl ServerHandler for Server {
         let outcome = match &*call.name {
             scrape::NAME => self.scrape(arguments, &context).await,
             extract::NAME if self.has_extract() => self.extract(arguments, &context).await,
+            paging::NAME => self.read_more(arguments),
             spend::NAME => Ok(spend::result(&self.client)),
             name => {
                 return Err(ErrorData::invalid_params(format!("there is no tool {name:?}"), None));

@@ -4,8 +4,12 @@ use retrywise::{Cost, Error, Failed, Reason, Report};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
 use serde_json::{Value, json};
 
+use super::paging::{Part, Rest};
+
 /// The key in `_meta`. Not `structuredContent`, which some hosts show in place of the page.
 const REPORT: &str = "retrywise/report";
+/// The key in `_meta` of the cursor for the next part.
+const CURSOR: &str = "retrywise/cursor";
 /// The most characters of an API's own explanation that are passed on.
 const LONGEST_EXPLANATION: usize = 500;
 
@@ -14,6 +18,8 @@ pub(super) enum NoPage {
     /// Nothing was sent, because of this mistake.
     Arguments(String),
     Failed(Box<Failed>),
+    /// The spend cap ended it, and this is what can be done.
+    Capped(Box<Failed>, String),
 }
 
 impl From<Error> for NoPage {
@@ -25,9 +31,28 @@ impl From<Error> for NoPage {
     }
 }
 
-pub(super) fn success(mut content: Vec<ContentBlock>, report: &Report) -> CallToolResult {
-    content.push(ContentBlock::text(cost(report.cost())));
-    with_report(CallToolResult::success(content), json!(report), false)
+pub(super) fn success(part: Part, report: &Report) -> CallToolResult {
+    with_part(part, report.cost(), json!(report))
+}
+
+/// A later part of a page.
+pub(super) fn free(part: Part) -> CallToolResult {
+    with_part(part, Cost::default(), unsent("success"))
+}
+
+fn with_part(Part { block, rest }: Part, spent: Cost, report: Value) -> CallToolResult {
+    let (note, cursor) = rest.map(|Rest { note, cursor }| (note, cursor)).unzip();
+    let notes = note.into_iter().chain([cost(spent)]).map(ContentBlock::text);
+    let content = [block].into_iter().chain(notes).collect();
+    let mut result = with_report(CallToolResult::success(content), report, false);
+    if let Some((meta, cursor)) = result.meta.as_mut().zip(cursor) {
+        meta.insert(CURSOR.to_owned(), cursor.into());
+    }
+    result
+}
+
+fn unsent(reason: &str) -> Value {
+    json!({ "reason": reason, "credits": 0, "credits_uncertain": 0, "tries": [] })
 }
 
 pub(super) fn failure(no_page: &NoPage) -> CallToolResult {
@@ -38,9 +63,16 @@ pub(super) fn failure(no_page: &NoPage) -> CallToolResult {
                 "Trying again will not help until the arguments are corrected.".to_owned(),
                 cost(Cost::default()),
             ],
-            json!({ "reason": "invalid", "credits": 0, "credits_uncertain": 0, "tries": [] }),
+            unsent("invalid"),
             false,
         ),
+        NoPage::Capped(failed, advice) => {
+            let report = failed.report();
+            // The report's own advice is for whoever sets the cap.
+            let what = failed.to_string().replace(report.advice().unwrap_or_default(), "");
+            let what = format!("No page: {}", what.trim_end());
+            (vec![what, advice.clone(), cost(report.cost())], json!(report), false)
+        }
         NoPage::Failed(failed) => {
             let report = failed.report();
             let mut lines = vec![format!("No page: {failed}")];
@@ -64,13 +96,15 @@ fn outlook(reason: Reason) -> &'static str {
         _ if reason.is_transient() => "Trying again later can help.",
         Reason::MaybeCharged => "Trying again can get the page, but may pay for it twice.",
         Reason::Account => "Trying again will not help: tell the user about the account.",
-        Reason::SpendCap => "Trying again will not help: only the user can raise the spend cap.",
         _ => "Trying again with the same arguments will not help.",
     }
 }
 
+pub(super) fn credits(count: u64) -> String {
+    format!("{count} credit{}", if count == 1 { "" } else { "s" })
+}
+
 fn cost(cost: Cost) -> String {
-    let credits = |count| format!("{count} credit{}", if count == 1 { "" } else { "s" });
     match (cost.credits, cost.credits_uncertain) {
         (0, 0) => "Cost: 0 credits (not charged).".to_owned(),
         (sure, 0) => format!("Cost: {}.", credits(sure)),

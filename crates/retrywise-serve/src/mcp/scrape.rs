@@ -1,12 +1,13 @@
 //! The `scrape` tool. The comments on its arguments are what the agent reads.
 
-use retrywise::{Client, Provider, RequestBuilder};
-use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use retrywise::Provider;
+use rmcp::model::{Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::dialect::Params;
+use super::dialect::{Params, Tier};
 use super::result::NoPage;
+use super::schema::{self, Actions, Selectors, TextOr, Words};
 
 pub(super) const NAME: &str = "scrape";
 
@@ -14,7 +15,7 @@ const DESCRIPTION: &str = "Get one web page as Markdown, text, HTML, a PDF or a 
     page costs credits, and the result says how many. The URL alone is usually enough: js_render \
     and premium_proxy fix a dearer tier.";
 
-/// The arguments of ZenRows' own `scrape` tool.
+/// The arguments of ZenRows' own `scrape` tool, and its `extract` tool's `mode_auto`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Scrape {
@@ -24,6 +25,9 @@ pub(super) struct Scrape {
     js_render: Option<bool>,
     /// Always use residential proxies. Costs more.
     premium_proxy: Option<bool>,
+    /// Let the API choose the cheapest tier that works. False sends a plain request.
+    #[schemars(extend("default" = true))]
+    mode_auto: Option<bool>,
     /// The two-letter code of the country to fetch from, such as US.
     proxy_country: Option<String>,
     /// The page's format. Ignored with autoparse, css_extractor, outputs or a screenshot.
@@ -31,17 +35,17 @@ pub(super) struct Scrape {
     response_type: Option<Format>,
     /// Return the page's main data as JSON.
     autoparse: Option<bool>,
-    /// Return only these parts, as JSON. A JSON object of names to CSS selectors: {"title":"h1"}.
-    css_extractor: Option<String>,
+    /// Return only these parts, as JSON. An object of names to CSS selectors: {"title":"h1"}.
+    css_extractor: Option<TextOr<Selectors>>,
     /// Return only these kinds of data, as JSON: a list such as emails,links,headings, or *.
-    outputs: Option<String>,
-    /// A CSS selector to wait for. Needs a browser.
+    outputs: Option<TextOr<Words>>,
+    /// A CSS selector to wait for. It turns the browser on.
     wait_for: Option<String>,
-    /// Milliseconds to wait after the page loads. Needs a browser.
+    /// Milliseconds to wait after the page loads. It turns the browser on.
     #[schemars(range(max = 30_000))]
     wait: Option<u32>,
-    /// A JSON array of browser actions to take first, each such as {"click":"#more"}.
-    js_instructions: Option<String>,
+    /// An array of browser actions to take first, each such as {"click":"#more"}.
+    js_instructions: Option<TextOr<Actions>>,
     /// Return an image of the top of the page.
     screenshot: Option<bool>,
     /// Return an image of the whole page.
@@ -75,20 +79,19 @@ impl Format {
 
 impl Scrape {
     pub(super) fn tool() -> Tool {
-        Tool::new(NAME, DESCRIPTION, JsonObject::new())
-            .with_input_schema::<Self>()
+        Tool::new(NAME, DESCRIPTION, schema::of::<Self>())
             .annotate(ToolAnnotations::with_title("Scrape a page").read_only(true).open_world(true))
     }
 
-    pub(super) fn request(&self, client: &Client) -> Result<RequestBuilder, NoPage> {
+    pub(super) fn params(&self, provider: Provider) -> Result<Params, NoPage> {
         let mut params = Params::default();
         params.country(self.proxy_country.as_deref());
         params.flag("autoparse", self.autoparse == Some(true));
-        params.text("css_extractor", self.css_extractor.as_deref());
-        params.text("outputs", self.outputs.as_deref());
+        params.text("css_extractor", schema::text(self.css_extractor.as_ref()));
+        params.text("outputs", schema::text(self.outputs.as_ref()));
         params.text("wait_for", self.wait_for.as_deref());
         params.wait(self.wait)?;
-        params.text("js_instructions", self.js_instructions.as_deref());
+        params.text("js_instructions", schema::text(self.js_instructions.as_ref()));
         params.flag("screenshot_fullpage", self.screenshot_fullpage == Some(true));
         params.text("screenshot_selector", self.screenshot_selector.as_deref());
 
@@ -100,14 +103,11 @@ impl Scrape {
         let format = is_a_page.then(|| self.response_type.unwrap_or_default());
         params.text("response_type", format.and_then(Format::param));
 
-        // `mode=auto` brings a browser for a screenshot, but not for a PDF.
-        let premium = self.premium_proxy == Some(true);
-        let browser =
-            self.js_render == Some(true) || format == Some(Format::Pdf) || screenshot && premium;
-        params.flag("js_render", browser);
-        params.flag("premium_proxy", premium);
-        let automatic = !browser && !premium && client.provider() == Provider::ZENROWS;
-        params.text("mode", automatic.then_some("auto"));
-        params.request(client, &self.url)
+        let tier = Tier {
+            browser: self.js_render == Some(true),
+            premium: self.premium_proxy == Some(true),
+            automatic: self.mode_auto != Some(false),
+        };
+        Ok(params.at(provider, tier))
     }
 }
