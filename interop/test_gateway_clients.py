@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import requests
+from scraperapi_sdk import ScraperAPIClient
 from servers import BINARY, KEY, Reply, problem
 from zenrows import ZenRowsClient
 
@@ -131,3 +132,14 @@ def test_a_paid_page_outlives_the_python_clients_timeout(gateway, scripted):
     answer.wait(0.5)
     answer.set()
     assert (client.fetch(URL).content, len(api.seen)) == (b"page", 1)
+
+
+@pytest.mark.parametrize("slash", ["", "/"])
+def test_scraperapis_client_takes_the_base_url_with_or_without_its_slash(gateway, scripted, slash):
+    api = scripted()
+    base_url = gateway(api, "--provider", "scraperapi").rstrip("/") + slash
+    client = ScraperAPIClient(KEY, api_endpoint=base_url)
+    assert client.get(URL) == b"page"
+    assert client.make_request(endpoint="account").content == b"page"
+    assert client.make_request(endpoint="", url=URL).headers["Retrywise-Reason"] == "success"
+    assert [seen.path.split("?")[0] for seen in api.seen] == ["/", "/account", "/"]

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, StatusCode};
-use serde_json::json;
+use axum::response::Response;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use serde_json::{Value, json};
 
 use super::Reply;
 use super::headers::{REASON, TRIES};
@@ -103,6 +104,7 @@ impl Problem {
         });
         let mut reply = Reply::new(document.to_string().into());
         *reply.status_mut() = StatusCode::from_u16(status).expect("the table's statuses are valid");
+        reply.extensions_mut().insert(Document(document));
         let headers = reply.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         headers.insert(TRIES, 0.into());
@@ -112,5 +114,38 @@ impl Problem {
             headers.insert(RETRY_AFTER, seconds.max(1).into());
         }
         reply
+    }
+}
+
+/// Marks a reply as one of our own.
+#[derive(Clone)]
+struct Document(Value);
+
+/// How a caller tells an error from a page.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Caller {
+    /// It takes a 4xx for the target's page, unless the `code` is shaped like `AUTH004` or the
+    /// `type` mentions ZenRows' list of errors.
+    ZenRowsCli,
+    Other,
+}
+
+impl Caller {
+    pub(super) fn of(headers: &HeaderMap) -> Self {
+        let agent = headers.get(USER_AGENT).map(HeaderValue::as_bytes).unwrap_or_default();
+        if agent.starts_with(b"zenrows-cli/") { Self::ZenRowsCli } else { Self::Other }
+    }
+
+    /// Puts an answer of our own in a form that this caller knows for an error. The `code` stays,
+    /// since programs match on it, and a fragment does not change what a URN names.
+    pub(super) fn adapt(self, response: &mut Response) {
+        if self == Self::ZenRowsCli
+            && let Some(Document(mut document)) = response.extensions_mut().remove()
+            && let Value::String(urn) = &mut document["type"]
+        {
+            urn.push_str("#docs.zenrows.com/api-error-codes");
+            *response.body_mut() = document.to_string().into();
+            response.headers_mut().remove(CONTENT_LENGTH);
+        }
     }
 }

@@ -76,9 +76,11 @@ async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem>
 /// The part of the path after the provider's own, which is empty for a request for a page.
 /// Only plain segments pass: no other can lead out of the base, or back to it around the policy.
 fn route<'a>(path: &'a str, base_path: &str) -> Option<&'a str> {
-    let route = match path.strip_prefix(base_path.trim_end_matches('/'))? {
-        "" | "/" => return Some(""),
-        rest => rest.strip_prefix('/')?,
+    let rest = path.strip_prefix(base_path.trim_end_matches('/'))?;
+    // A client may add a slash of its own to a base URL that ends in one.
+    let route = match rest.trim_start_matches('/') {
+        "" => return Some(""),
+        route => rest.starts_with('/').then_some(route)?,
     };
     let is_plain = |segment: &str| {
         segment.bytes().any(|byte| byte != b'.')

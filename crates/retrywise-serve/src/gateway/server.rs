@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
+use super::problem::Caller;
 use super::{Allowance, Guard, Keys, Metrics, Orphans, Settings, SetupError, Shared};
 use super::{heap, routes, settings};
 
@@ -150,13 +151,15 @@ async fn converse(shared: Arc<Shared>, router: Router, socket: TcpStream) {
     let draining = shared.draining.child_token();
     // The guard comes before the router, since it may change the path.
     let service = service_fn(|mut request: http::Request<Incoming>| {
+        let (caller, draining) = (Caller::of(request.headers()), &draining);
         let response = match shared.guard.admit(&mut request) {
             Ok(()) => Either::Left(router.clone().call(request)),
             Err(code) => {
                 Either::Right(ready(Ok::<_, Infallible>(routes::refuse(&shared, &code.into()))))
             }
         };
-        response.map_ok(|mut response| {
+        response.map_ok(move |mut response| {
+            caller.adapt(&mut response);
             if draining.is_cancelled() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }

@@ -91,7 +91,8 @@ fn the_token_comes_in_a_header_or_the_path_and_goes_no_further() {
 fn no_request_leaves_the_upstreams_base_path() {
     let (api, other) = (pages(), pages());
     let gateway = Running::before(&api);
-    let paths = ["/", "/v1x", "/v2/", "/v1//", "/v1/.", "/v1/../a", "/v1/%2e%2e/a", "/v1/a\\..\\b"];
+    let paths =
+        ["/", "/v1x", "/v2/", "/v1/a//b", "/v1/.", "/v1/../a", "/v1/%2e%2e/a", "/v1/a\\..\\b"];
     for path in paths {
         gateway.get(&format!("{path}?apikey={KEY}")).problem(404, "no_route");
     }
@@ -99,6 +100,33 @@ fn no_request_leaves_the_upstreams_base_path() {
     let tunnel = gateway.send("CONNECT", &other.addr().to_string(), &[], "");
     tunnel.answer().problem(400, "not_a_proxy");
     assert!(api.seen().is_empty() && other.seen().is_empty());
+}
+
+#[test]
+fn a_slash_too_many_after_the_base_url_changes_nothing() {
+    let api = pages();
+    let gateway = Running::before(&api);
+    gateway.get(&page("a").replacen("/v1/", "/v1//", 1)).is(200, "page").ended("success", 1);
+    gateway.get(&format!("/v1//usage?apikey={KEY}")).is(200, "page");
+    assert_eq!(api.seen().len(), 2);
+    assert!(!format!("{:?}", api.seen()).contains("/v1//"));
+}
+
+#[test]
+fn only_zenrows_cli_gets_a_type_by_which_it_knows_an_error() {
+    let api = pages();
+    let gateway = Running::with(&api, quick().max_credits(1), |_| {});
+    let cli = "user-agent: zenrows-cli/1.13.1";
+    let type_of = |answer: super::Answer| {
+        let document: serde_json::Value = serde_json::from_str(&answer.body).unwrap();
+        document["type"].as_str().unwrap().replace("docs.zenrows.com/api-error-codes", "LIST")
+    };
+    gateway.get_with(&page("a"), &[cli]).is(200, "page");
+    let capped = gateway.get_with(&page("b"), &[cli]).problem(402, "spend_cap");
+    assert_eq!(type_of(capped), "urn:retrywise:spend_cap#LIST");
+    let guarded = gateway.get_with(&page("b"), &[cli, "host: a.test"]).problem(421, "bad_host");
+    assert_eq!(type_of(guarded), "urn:retrywise:bad_host#LIST");
+    assert_eq!(type_of(gateway.get(&page("b"))), "urn:retrywise:spend_cap");
 }
 
 #[test]
