@@ -9,7 +9,8 @@ use crate::job::command::Secret;
 #[command(next_help_heading = "Fleet")]
 pub(crate) struct FleetArgs {
     /// Share slots, pauses, parked hosts, the budget and the spend cap with other processes,
-    /// through this redis:// or rediss:// server. The cap then counts all the account's jobs
+    /// through this redis://, rediss://, valkey:// or valkeys:// server. The cap then counts all
+    /// the account's jobs
     #[arg(long, value_name = "URL", env = "RETRYWISE_FLEET", hide_env_values = true)]
     fleet: Option<String>,
 }

@@ -103,10 +103,24 @@ fn a_resumed_job_keeps_its_cap_although_the_server_has_lost_its_data() {
 }
 
 #[test]
+fn a_valkey_url_names_the_same_fleet_and_its_password_is_not_kept() {
+    let Some(redis) = Redis::with_password("hush") else { return };
+    let (api, valkey) = (Server::start(page), redis.url().replace("redis:", "valkey:"));
+    Job::of(2).run(&api, &["--fleet", &redis.url(), "--max-credits=3"]).exits(0);
+    let job = Job::of(2);
+    job.run(&api, &["--fleet", &valkey, "--max-credits=3"]).exits(3).hides("hush");
+    assert_eq!(api.seen().len(), 3);
+    for file in files_under(&job.path("job")) {
+        assert!(!String::from_utf8_lossy(&fs::read(file).unwrap()).contains("hush"));
+    }
+}
+
+#[test]
 fn a_fleet_that_cannot_be_used_is_bad_usage() {
     let (api, port) = (Server::start(page), RefusingPort::reserve());
     let problems = [
         ("redis://:hush@", "cannot use the fleet's server"),
+        ("valkeys://:hush@", "cannot use the fleet's server"),
         ("http://:hush@", "write it like"),
         ("redis://***@", "put yours in its place"),
     ];

@@ -41,9 +41,11 @@ pub(super) fn server(url: &str) -> Result<redis::Client, Error> {
     let problem = "the fleet's URL is not usable; write it like redis://:password@host:6379, \
                    with the password percent-encoded";
     // In any other form, a password would not be known for one, and so not be blanked.
-    let is_plain = (url.starts_with("redis://") || url.starts_with("rediss://"))
+    let scheme = url.split_once("://").map(|(scheme, _)| scheme);
+    let has_tls = matches!(scheme, Some("rediss" | "valkeys"));
+    let is_plain = (has_tls || matches!(scheme, Some("redis" | "valkey")))
         && !url.contains(char::is_whitespace);
-    if url.starts_with("rediss://") {
+    if has_tls {
         // `redis` takes the process's default, and panics if a program links two and sets none.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     }

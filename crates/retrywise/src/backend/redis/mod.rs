@@ -62,8 +62,9 @@ struct Status {
 }
 
 impl Fleet {
-    /// Connects to a `redis://` or `rediss://` URL, blocking for a few seconds at most. A server
-    /// that is away now is an error, since a wrong address is the likelier cause.
+    /// Connects to a `redis://`, `rediss://`, `valkey://` or `valkeys://` URL, blocking for a few
+    /// seconds at most. A server that is away now is an error, since a wrong address is the
+    /// likelier cause.
     pub fn connect(url: &str) -> Result<Self, Error> {
         let server = connection::server(url)?;
         let (connection, now) = Connection::connect(&server).map_err(|cause| {
