@@ -216,6 +216,15 @@ async def test_the_rest_of_a_page_is_free(scripted):
     assert ([report(result)["credits"] for result in results[1:]], len(api.seen)) == ([0] * 3, 1)
 
 
+async def test_a_paid_answer_that_cannot_be_decoded_can_still_be_read(scripted):
+    damaged = b"\x1f\x8b\x08" + b"\0" * 7 + b"\xff" * 40
+    async with host(scripted(Reply(200, damaged, {"Content-Encoding": "gzip"})).url) as client:
+        failed, kept = await parts(client, await scrape(client))
+    assert (failed.is_error, report(failed)["tries"][0]["failure"]) == (True, "undecodable")
+    assert "call read_more" in texts(failed)[0]
+    assert block_bytes(kept.content[0]) == damaged
+
+
 def block_bytes(block):
     return block.text.encode() if block.type == "text" else base64.b64decode(block.resource.blob)
 

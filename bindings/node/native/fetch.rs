@@ -95,7 +95,8 @@ impl Fetch {
     #[napi(catch_unwind)]
     pub fn settle(&mut self, outcome: Outcome) -> Result<Step> {
         let (headers, now) = (outcome.header_map(), self.shared.now());
-        let verdict = self.fetch.judge(outcome.read(&headers)?, now);
+        let mut verdict = self.fetch.judge(outcome.read(&headers)?, now);
+        self.shared.endpoint.secrets().redact_code(&mut verdict);
         let retires_connection = verdict.retires_connection();
         let mut engine = self.shared.engine.borrow_mut();
         engine.spend(0, Cost::new(0, 0, outcome.wire_bytes()));
@@ -107,6 +108,12 @@ impl Fetch {
     #[napi(catch_unwind)]
     pub fn leave(&mut self) -> Option<u32> {
         self.shared.engine.borrow_mut().leave(&mut self.fetch, self.shared.now())
+    }
+
+    /// A message without the request's secrets.
+    #[napi(catch_unwind)]
+    pub fn blank(&self, message: String) -> String {
+        self.fetch.request().secrets().blank(&message)
     }
 
     /// The last try that has ended, as JSON.

@@ -41,8 +41,8 @@ export class Executor {
   }
 
   /** An error that is safe to show. */
-  scrubbed(error: unknown): Error {
-    return scrubbed(error, (message) => this.#engine.blank(message));
+  scrubbed(error: unknown, fetch?: Fetch): Error {
+    return scrubbed(error, (message) => this.#engine.blank(fetch?.blank(message) ?? message));
   }
 
   /** An API may repeat the key in an error's body, or in a redirect's `Location`. */
@@ -95,7 +95,7 @@ export class Executor {
     const response = answer && respond(this.#shown(answer, call), report);
     if (!step) throw aborted(signal?.reason, report, response);
     if (response && !last?.failure) return response;
-    const cause = last?.error === undefined ? undefined : this.scrubbed(last.error);
+    const cause = last?.error === undefined ? undefined : this.scrubbed(last.error, fetch);
     throw new RetrywiseError(message, { report, response, cause });
   }
 

@@ -61,6 +61,7 @@ export interface Fetch {
   step(): Step;
   settle(outcome: Outcome): Step;
   leave(): Wake;
+  blank(message: string): string;
   lastTry(): string;
   summary(): { json: string; message: string };
 }

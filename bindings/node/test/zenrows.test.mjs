@@ -177,3 +177,14 @@ test("a domain's preparation is asked for once, with the key in a header", async
   assert.ok(error instanceof ZenRowsPreparedDomainError && !inspect(error).includes(KEY));
   assert.deepEqual([error.status, error.code, error.retryAfter], [503, "overloaded", 7]);
 });
+
+test("a secret that comes back as a code, or in an error, is blanked", async (t) => {
+  const client = clientOf(await serve(t, problem(401, KEY)));
+  assert.ok(!inspect((await client.fetch(PAGE)).report, { depth: null }).includes(KEY));
+  client.fetchWithRetry = async (_url, { headers }) => {
+    throw new Error(`refused ${headers.Cookie} for ${KEY}`);
+  };
+  const headers = { Cookie: "id=canary-cookie" };
+  const { cause } = await failureOf(client.fetch(PAGE, {}, { headers }));
+  assert.match(cause.message, /^refused (id=)?\*+ for \*+$/);
+});

@@ -12,7 +12,7 @@ mod spend;
 
 use std::num::NonZeroUsize;
 
-use retrywise::{Client, Policy, PolicyError, Provider, Reason, Response};
+use retrywise::{Client, Failed, Policy, PolicyError, Provider, Reason, Response};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 
 use self::dialect::Params;
 use self::extract::Extract;
-use self::paging::{Pager, ReadMore};
+use self::paging::{Pager, ReadMore, Rest};
 use self::result::NoPage;
 use self::scrape::Scrape;
 
@@ -139,8 +139,21 @@ impl Server {
             NoPage::Failed(failed) if failed.report().reason() == Reason::SpendCap => {
                 NoPage::Capped(failed, spend::advice(&self.client, url, params))
             }
+            NoPage::Failed(failed) => match self.keep_unusable(&failed, url) {
+                Some(rest) => NoPage::Unusable(failed, rest.cursor),
+                None => NoPage::Failed(failed),
+            },
             other => other,
         })
+    }
+
+    fn keep_unusable(&self, failed: &Failed, url: &str) -> Option<Rest> {
+        // With a detail, any answer is an earlier try's.
+        let is_unusable =
+            failed.detail().is_none() && failed.report().verdict()?.has_unusable_page();
+        let answer = failed.answer().filter(|_| is_unusable)?;
+        let page = content::page(&self.client.redact(answer.bytes()), answer.headers(), url);
+        self.pager.keep_rest(page, 0)
     }
 }
 

@@ -4,7 +4,7 @@ use retrywise::{Cost, Error, Failed, Reason, Report};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
 use serde_json::{Value, json};
 
-use super::paging::{Part, Rest};
+use super::paging::{NAME as READ_MORE, Part, Rest};
 
 /// The key in `_meta`. Not `structuredContent`, which some hosts show in place of the page.
 const REPORT: &str = "retrywise/report";
@@ -20,6 +20,8 @@ pub(super) enum NoPage {
     Failed(Box<Failed>),
     /// The spend cap ended it, and this is what can be done.
     Capped(Box<Failed>, String),
+    /// What was paid for cannot pass for the page, and can be read from this cursor.
+    Unusable(Box<Failed>, String),
 }
 
 impl From<Error> for NoPage {
@@ -44,7 +46,10 @@ fn with_part(Part { block, rest }: Part, spent: Cost, report: Value) -> CallTool
     let (note, cursor) = rest.map(|Rest { note, cursor }| (note, cursor)).unzip();
     let notes = note.into_iter().chain([cost(spent)]).map(ContentBlock::text);
     let content = [block].into_iter().chain(notes).collect();
-    let mut result = with_report(CallToolResult::success(content), report, false);
+    with_cursor(with_report(CallToolResult::success(content), report, false), cursor)
+}
+
+fn with_cursor(mut result: CallToolResult, cursor: Option<String>) -> CallToolResult {
     if let Some((meta, cursor)) = result.meta.as_mut().zip(cursor) {
         meta.insert(CURSOR.to_owned(), cursor.into());
     }
@@ -56,6 +61,10 @@ fn unsent(reason: &str) -> Value {
 }
 
 pub(super) fn failure(no_page: &NoPage) -> CallToolResult {
+    let cursor = match no_page {
+        NoPage::Unusable(_, cursor) => Some(cursor.clone()),
+        _ => None,
+    };
     let (lines, report, retryable) = match no_page {
         NoPage::Arguments(mistake) => (
             vec![
@@ -73,16 +82,21 @@ pub(super) fn failure(no_page: &NoPage) -> CallToolResult {
             let what = format!("No page: {}", what.trim_end());
             (vec![what, advice.clone(), cost(report.cost())], json!(report), false)
         }
-        NoPage::Failed(failed) => {
+        NoPage::Failed(failed) | NoPage::Unusable(failed, _) => {
             let report = failed.report();
             let mut lines = vec![format!("No page: {failed}")];
             lines.extend(explanation(failed));
+            lines.extend(cursor.iter().map(|cursor| {
+                format!(
+                    "To see what came, which is free, call {READ_MORE} with cursor \"{cursor}\"."
+                )
+            }));
             lines.extend([outlook(report.reason()).to_owned(), cost(report.cost())]);
             (lines, json!(report), report.reason().is_transient())
         }
     };
     let result = CallToolResult::error(vec![ContentBlock::text(lines.join("\n"))]);
-    with_report(result, report, retryable)
+    with_cursor(with_report(result, report, retryable), cursor)
 }
 
 fn with_report(mut result: CallToolResult, mut report: Value, retryable: bool) -> CallToolResult {
