@@ -113,7 +113,9 @@ impl Fetch {
             .ok_or_else(|| PyValueError::new_err(format!("no failure is named {failure:?}")))?;
         let engine = self.engine.get();
         let now = engine.now();
-        let verdict = self.inner.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), now);
+        let mut verdict =
+            self.inner.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), now);
+        engine.endpoint.secrets().redact_code(&mut verdict);
         let (action, freed) = {
             let engine = &mut engine.lock().engine;
             engine.spend(0, Cost::new(0, 0, wire_bytes));

@@ -89,6 +89,14 @@ def test_a_proxy_set_between_calls_is_used(serve):
     assert proxy.seen[0].path == server.url + server.seen[0].path[1:]
 
 
+def test_a_code_that_repeats_a_secret_is_dropped(serve):
+    client = client_of(
+        serve(problem(404, KEY), problem(404, "hush-cookie"), problem(404, "RESP002"))
+    )
+    reports = [client.get(PAGE, headers={"Cookie": "id=hush-cookie"}).report for _ in range(3)]
+    assert [report.tries[0].code for report in reports] == [None, None, "RESP002"]
+
+
 def test_extract_can_go_without_fallback_and_stealth(serve):
     server = serve(problem(403, "REQS007"))
     client_of(server).extract(PAGE, fallback_to_autoparse=False, adaptive_stealth=False)
