@@ -2,16 +2,21 @@
 
 use std::time::Duration;
 
+use hashbrown::HashMap;
+
 use crate::admission::Patience;
 use crate::call::{Call, Options};
 use crate::policy::Rules;
-use crate::types::{Failure, Hold, Reason, Signal, Time};
+use crate::profile::HostKey;
+use crate::types::{Charge, Failure, Hold, Reason, Signal, Time, Verdict};
 
 const DEFAULT_PASSES: u32 = 6;
 const FIRST_PASS_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_PASS_WAIT: Duration = Duration::from_secs(300);
 /// This many bad requests or uncertain endings, with no success between, stop a run.
 const LONG_STREAK: u32 = 20;
+/// This many paid bad pages, before any good one, show a wrong expectation or a block on all.
+const FIRST_BAD_PAGES: u8 = 10;
 
 /// How far a request has got through a run's passes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +37,8 @@ pub enum Ending {
     Rejected,
     /// Set it aside, and with it every other request for this host at this tier.
     DomainRejected,
+    /// Set it aside, and leave the rest of its host's pending: they have all been bad pages.
+    BadHost,
     /// Set it aside: it may have been charged.
     Uncertain,
     /// Set it aside: its passes have run out.
@@ -56,6 +63,23 @@ pub enum Halt {
     BadRequests,
     /// A long streak of tries that may have been charged: a short timeout, or a ban.
     Uncertain,
+    /// The job's first pages were all bad, and paid for: a check is probably wrong.
+    BadPages,
+}
+
+/// What a host, or a whole job, has given so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Pages {
+    any_good: bool,
+    paid_bad: u8,
+}
+
+impl Pages {
+    /// Counts one more, and says whether there are too many.
+    fn add_bad(&mut self) -> bool {
+        self.paid_bad = self.paid_bad.saturating_add(1);
+        !self.any_good && self.paid_bad >= FIRST_BAD_PAGES
+    }
 }
 
 /// The rules of one bulk run.
@@ -65,6 +89,9 @@ pub struct Batch {
     patience: Patience,
     bad_requests: u32,
     uncertain: u32,
+    pages: Pages,
+    pages_by_host: HashMap<HostKey, Pages>,
+    most_hosts: usize,
     halt: Option<Halt>,
 }
 
@@ -79,8 +106,17 @@ impl Batch {
             patience: Patience::new(patience, now),
             bad_requests: 0,
             uncertain: 0,
+            pages: Pages::default(),
+            pages_by_host: HashMap::new(),
+            most_hosts: rules.overall().limits.hosts as usize,
             halt: None,
         }
+    }
+
+    /// Notes that a host has given a good page, in this run or an earlier one.
+    pub fn gave_a_page(&mut self, host: HostKey) {
+        self.pages.any_good = true;
+        self.pages_of(host).any_good = true;
     }
 
     /// Makes a new call one of this run's. Its first try then waits for as long as it takes.
@@ -111,7 +147,11 @@ impl Batch {
         }
         self.watch(reason, signal);
         match reason {
-            Reason::Success => Ending::Done,
+            Reason::Success => {
+                self.gave_a_page(call.host());
+                Ending::Done
+            }
+            Reason::BadPage if last.is_some_and(is_paid_for) => self.paid_bad_page(call.host()),
             Reason::Permanent if signal == Signal::DomainRefused => Ending::DomainRejected,
             Reason::Permanent | Reason::BadPage => Ending::Rejected,
             Reason::MaybeCharged => Ending::Uncertain,
@@ -142,6 +182,20 @@ impl Batch {
         })
     }
 
+    fn paid_bad_page(&mut self, host: HostKey) -> Ending {
+        if self.pages.add_bad() {
+            self.halt.get_or_insert(Halt::BadPages);
+        }
+        if self.pages_of(host).add_bad() { Ending::BadHost } else { Ending::Rejected }
+    }
+
+    fn pages_of(&mut self, host: HostKey) -> &mut Pages {
+        if self.pages_by_host.len() >= self.most_hosts && !self.pages_by_host.contains_key(&host) {
+            self.pages_by_host.clear();
+        }
+        self.pages_by_host.entry(host).or_default()
+    }
+
     fn watch(&mut self, reason: Reason, signal: Signal) {
         match reason {
             Reason::Success => (self.bad_requests, self.uncertain) = (0, 0),
@@ -157,4 +211,9 @@ impl Batch {
             _ => None,
         });
     }
+}
+
+/// In credits, or with no API in the bytes of a whole page. Refusals are the breaker's affair.
+fn is_paid_for(verdict: &Verdict) -> bool {
+    verdict.charge != Charge::No || matches!(verdict.status, Some(200..300))
 }

@@ -40,6 +40,15 @@ pub enum Error {
          same options as before, or run its failed.jsonl with the new ones into another --out"
     )]
     Changed(String),
+    #[error(
+        "--resend {0:?} names nothing; give a state (rejected, exhausted or uncertain), or a \
+         reason, code or status as results.jsonl has it"
+    )]
+    UnknownResend(String),
+    #[error(
+        "cannot read {path} to check it: {cause}; put that right and run the same command again"
+    )]
+    Unreadable { path: PathBuf, cause: io::Error },
     #[error("the disk is full, or nearly; free some space and run the same command again")]
     DiskFull,
     #[error("cannot write {path}: {cause}; put that right and run the same command again")]
@@ -54,7 +63,10 @@ pub enum Error {
 impl Error {
     /// Whether the command was at fault, as opposed to the disk.
     pub fn is_usage(&self) -> bool {
-        !matches!(self, Self::DiskFull | Self::Write { .. } | Self::Store(_))
+        !matches!(
+            self,
+            Self::DiskFull | Self::Write { .. } | Self::Unreadable { .. } | Self::Store(_)
+        )
     }
 
     pub(crate) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use retrywise::Client;
-use retrywise_core::{Batch, Identity, Rules};
+use retrywise_core::{Batch, HostKey, Identity, Rules};
 use rusqlite::Connection;
 use tokio::sync::watch;
 
@@ -15,7 +15,6 @@ use crate::folder::{Folder, STORE};
 use crate::input::{self, Source};
 use crate::row::{Defaults, Fields};
 use crate::schedule::{Event, Interrupt, Scheduler, Stopped};
-use crate::state::State;
 use crate::store::{self, Loaded, Status, Writer};
 
 /// What to fetch.
@@ -28,8 +27,9 @@ pub struct Plan {
     pub defaults: Fields,
     /// This machine's share of the input.
     pub shard: Shard,
-    /// Requests in these states are sent again.
-    pub resend: Vec<State>,
+    /// Requests that were set aside with any of these states, reasons, codes or statuses are sent
+    /// again.
+    pub resend: Vec<String>,
     /// The command, without its secrets, for `status` to repeat.
     pub command: String,
     /// The host and port that stand in for the provider's own, or nothing.
@@ -124,13 +124,15 @@ impl Job {
         folder.drop_ballast();
         let db = store::open(&folder)?;
         folder.check_pages_writable()?;
+        store::move_files(&db, folder.path())?;
         let transaction = db.unchecked_transaction()?;
         let defaults = Defaults::new(rules.provider(), &plan.defaults);
         let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
         // No more pages are bought while one that is paid for cannot be written.
         let interrupted = recovered.pages.map(|()| recovered.uncertain)?;
-        let loaded = store::load(&db, &plan, rules)?;
+        let loaded = store::load(&db, Some(folder.path()), &plan, rules)?;
         transaction.commit()?;
+        store::move_files(&db, folder.path())?;
         Ok(Self { db, folder: Arc::new(folder), defaults, loaded, interrupted })
     }
 
@@ -139,7 +141,7 @@ impl Job {
         let existing = folder.filter(|folder| folder.join(STORE).exists());
         let held = existing.map(Folder::take).transpose()?;
         let db = held.as_ref().map_or_else(store::scratch, store::open_to_try)?;
-        let loaded = store::load(&*db.unchecked_transaction()?, plan, rules);
+        let loaded = store::load(&*db.unchecked_transaction()?, existing, plan, rules);
         store::close(&db);
         loaded
     }
@@ -167,10 +169,11 @@ impl Job {
         let (executor, rules) = (client.executor(), client.executor().rules());
         let queues = store::pending_queues(&db)?;
         executor.spent_before(0, loaded.spent);
+        let mut batch = Batch::new(rules, settings.passes, settings.patience, executor.now());
+        store::hosts_with_pages(&db, |host| batch.gave_a_page(HostKey::of(host)))?;
 
         folder.take_ballast();
         let mut writer = Writer::start(db, folder.clone());
-        let batch = Batch::new(rules, settings.passes, settings.patience, executor.now());
         let scheduler =
             Scheduler::new(client, batch, &defaults, settings.fall_back, queues, &loaded, on_event);
         let stopped = scheduler.run(&mut writer, interrupt).await;

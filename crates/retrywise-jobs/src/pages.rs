@@ -49,6 +49,12 @@ pub(crate) enum Kind {
     Kept,
 }
 
+impl Kind {
+    fn folder(self) -> &'static str {
+        if self == Self::Page { PAGES } else { KEPT }
+    }
+}
+
 /// An answer's body that has been paid for, on its way to its file.
 pub(crate) struct Body {
     pub(crate) kind: Kind,
@@ -70,6 +76,10 @@ impl Body {
         Self { kind, file: format!("{}.{extension}", stem(kind, id, url)), answer }
     }
 
+    pub(crate) fn content_type(&self) -> Option<&str> {
+        self.answer.headers().get(CONTENT_TYPE)?.to_str().ok()
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.answer.body_len() as u64
     }
@@ -78,7 +88,7 @@ impl Body {
     pub(crate) fn checksum(&self) -> io::Result<i64> {
         match self.answer.spooled() {
             Some(spooled) => checksum(spooled),
-            None => Ok(xxh3_64(self.answer.bytes()).cast_signed()),
+            None => Ok(checksum_of(self.answer.bytes())),
         }
     }
 
@@ -105,6 +115,16 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     create(path, || fs::write(path, bytes)).inspect_err(|_| drop(fs::remove_file(path)))
 }
 
+/// Moves a file, unless that has been done or the file is gone.
+pub(crate) fn rename(from: &Path, to: &Path) -> Result<(), Error> {
+    if from.exists() { create(to, || fs::rename(from, to)) } else { Ok(()) }
+}
+
+/// The name that a body's file has as this kind.
+pub(crate) fn renamed(file: &str, kind: Kind) -> String {
+    format!("{}/{}", kind.folder(), file.split_once('/').map_or(file, |(_, rest)| rest))
+}
+
 /// Has `make` create the file, in a folder that is made only if it turns out to be missing.
 fn create(path: &Path, make: impl Fn() -> io::Result<()>) -> Result<(), Error> {
     let made = make().or_else(|error| match path.parent() {
@@ -114,6 +134,10 @@ fn create(path: &Path, make: impl Fn() -> io::Result<()>) -> Result<(), Error> {
         _ => Err(error),
     });
     made.map_err(Error::writing(path))
+}
+
+pub(crate) fn checksum_of(bytes: &[u8]) -> i64 {
+    xxh3_64(bytes).cast_signed()
 }
 
 /// Tells a file that survived a crash from one that did not.
@@ -175,8 +199,7 @@ fn stem(kind: Kind, id: i64, url: &str) -> String {
     let address = url.split_once("://").map_or(&*url, |(_, rest)| rest);
     let authority = address.split(['/', '?', '#', '\\']).next().unwrap_or_default();
     let address = &address[authority.rfind('@').map_or(0, |at| at + 1)..];
-    let folder = if kind == Kind::Page { PAGES } else { KEPT };
-    let mut stem = format!("{folder}/{:03}/{id}", id / PAGES_PER_FOLDER);
+    let mut stem = format!("{}/{:03}/{id}", kind.folder(), id / PAGES_PER_FOLDER);
     let longest = stem.len() + LONGEST_SLUG;
     let words = address.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
     for word in words {

@@ -61,6 +61,7 @@ pub mod marker;
 #[cfg(feature = "middleware")]
 mod middleware;
 pub mod operation;
+mod page_rules;
 mod policy_file;
 mod response;
 mod transport;

@@ -1,5 +1,7 @@
 //! The policy as a [`reqwest_middleware`] middleware, for a client that you already have.
 
+use std::sync::Arc;
+
 use http::Extensions;
 use reqwest_middleware::{Middleware, Next};
 use retrywise_core::{
@@ -11,6 +13,7 @@ use url::Url;
 
 use crate::error::{Error, Failed};
 use crate::executor::{Executor, Fetched, Sender, Sent, Ticket};
+use crate::page_rules::PageRules;
 use crate::response::Answer;
 use crate::transport::foreign::{self, Buffered};
 
@@ -40,13 +43,27 @@ use crate::transport::foreign::{self, Buffered};
 #[derive(Clone, Debug)]
 pub struct RetryMiddleware {
     executor: Executor,
+    page_rules: PageRules,
 }
 
 impl RetryMiddleware {
     /// Use [`Provider::DIRECT`] for any site. Name an API if your requests already address it,
     /// with your key and a `url` parameter, whose host they then count against.
     pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
-        Ok(Self { executor: Executor::new(Rules::new(provider, policy)?)? })
+        let executor = Executor::new(Rules::new(provider, policy)?)?;
+        Ok(Self { executor, page_rules: PageRules::default() })
+    }
+
+    /// Adds a page check of your own, for answers that have passed the policy's. If `is_bad`, the
+    /// response's report has [`Reason::BadPage`](crate::Reason::BadPage), and `rule` as its code.
+    #[must_use]
+    pub fn reject_if(
+        mut self,
+        rule: impl Into<String>,
+        is_bad: impl Fn(&Answer) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.page_rules.add(rule.into(), Arc::new(is_bad));
+        self
     }
 
     /// What this middleware and its clones have spent, and what they hold now.
@@ -73,8 +90,8 @@ impl RetryMiddleware {
             call = call.with_retries(0);
         }
         let mut ticket = self.executor.enter(Fetch::new(call, described));
-        let (executor, unsent) = (&self.executor, Some(request));
-        let mut chain = Chain { executor, unsent, extensions, next, error: None };
+        let (Self { executor, page_rules }, unsent) = (self, Some(request));
+        let mut chain = Chain { executor, page_rules, unsent, extensions, next, error: None };
         let Fetched { answer, detail, .. } = ticket.run(&mut chain, &mut ()).await;
         if let Some(error) = chain.error {
             return Err(error);
@@ -104,6 +121,7 @@ impl RetryMiddleware {
 /// Sends each try down the rest of the middleware chain.
 struct Chain<'a, 'next> {
     executor: &'a Executor,
+    page_rules: &'a PageRules,
     unsent: Option<reqwest::Request>,
     extensions: &'a mut Extensions,
     next: Next<'next>,
@@ -141,7 +159,12 @@ impl Sender for Chain<'_, '_> {
                 Outcome::failure(broken.failure, head)
             }
         };
-        Some((ticket.judge(outcome.wire_bytes(bytes)), result.map_err(|broken| broken.detail)))
+        let mut verdict = ticket.judge(outcome.wire_bytes(bytes));
+        if let Ok(Buffered { answer, .. }) = &result {
+            let page = || Answer::copy_of(self.executor.rules().provider(), answer);
+            verdict = self.page_rules.amend(verdict, || Answer { redirected_to: None, ..page() });
+        }
+        Some((verdict, result.map_err(|broken| broken.detail)))
     }
 }
 

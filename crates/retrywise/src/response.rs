@@ -36,6 +36,18 @@ impl Answer {
         Self { provider, status, headers, body, spooled, redirected_to: final_url }
     }
 
+    /// A copy, while the transport's own is still needed.
+    pub(crate) fn copy_of(provider: Provider, answer: &transport::Answer) -> Self {
+        Self {
+            provider,
+            status: answer.status,
+            headers: answer.headers.clone(),
+            body: answer.body.clone(),
+            spooled: answer.spooled.clone(),
+            redirected_to: answer.final_url.clone(),
+        }
+    }
+
     /// The status.
     pub fn status(&self) -> StatusCode {
         self.status

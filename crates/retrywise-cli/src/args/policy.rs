@@ -42,6 +42,18 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
     max_bytes: Option<String>,
 
+    /// A page that lacks this text is a bad page. May be repeated
+    #[arg(long, value_name = "TEXT")]
+    expect_text: Vec<String>,
+
+    /// A page on which this CSS selector matches nothing is a bad page. May be repeated
+    #[arg(long, value_name = "CSS")]
+    expect_selector: Vec<String>,
+
+    /// A page that has this text is a bad page. May be repeated
+    #[arg(long, value_name = "TEXT")]
+    reject_text: Vec<String>,
+
     /// Any setting, named as in a policy file, such as jitter=none. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -66,7 +78,21 @@ impl PolicyArgs {
             ("max_bytes", &self.max_bytes),
         ];
         let mut given = flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        Ok(given.try_fold(Policy::default(), |policy, (key, value)| policy.set(key, value))?)
+        Ok(given.try_fold(self.checks(), |policy, (key, value)| policy.set(key, value))?)
+    }
+
+    fn checks(&self) -> Policy {
+        let mut policy = Policy::default();
+        if !self.expect_text.is_empty() {
+            policy = policy.expect_text(&self.expect_text);
+        }
+        if !self.expect_selector.is_empty() {
+            policy = policy.expect_selector(&self.expect_selector);
+        }
+        if !self.reject_text.is_empty() {
+            policy = policy.reject_text(&self.reject_text);
+        }
+        policy
     }
 }
 

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use anyhow::ensure;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use retrywise_core::{Rules, parse_duration};
 use retrywise_jobs::input::{self, Source};
-use retrywise_jobs::{Fields, HostTally, Job, Plan, Settings, Shard, State, Stopped};
+use retrywise_jobs::{Fields, HostTally, Job, Plan, Settings, Shard, Stopped};
 
 use crate::args::{
     FleetArgs, PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy, at_least_one,
@@ -37,9 +36,10 @@ pub(crate) struct Run {
     /// How long to wait for a host that is parked or paused [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     patience: Option<Duration>,
-    /// Send the requests in these states again. Uncertain ones may be paid for twice
-    #[arg(long, value_name = "STATE,…", value_delimiter = ',', value_parser = set_aside_states())]
-    resend: Vec<State>,
+    /// Send again what was set aside with these states (rejected, exhausted, uncertain), reasons,
+    /// codes or statuses, such as bad_page,500. Uncertain ones may be paid for twice
+    #[arg(long, value_name = "WHAT,…", value_delimiter = ',')]
+    resend: Vec<String>,
     /// Take only this stable share of the input, such as 2/3
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -105,7 +105,7 @@ impl Run {
             let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));
             console::say(summary::closing(&finished.status, listed.then_some(out), price));
         }
-        let exit = summary::verdict(&finished, &rules);
+        let exit = summary::verdict(&finished, &rules, out);
         if self.json {
             let no_hosts = Vec::<HostTally>::new();
             console::print_json(&summary::Priced::new(&finished.status, no_hosts, price))?;
@@ -145,10 +145,4 @@ impl Run {
             address: self.provider.address(),
         })
     }
-}
-
-fn set_aside_states() -> impl TypedValueParser<Value = State> {
-    PossibleValuesParser::new(State::SET_ASIDE.map(State::name)).try_map(|name| {
-        State::SET_ASIDE.into_iter().find(|state| state.name() == name).ok_or("no such state")
-    })
 }

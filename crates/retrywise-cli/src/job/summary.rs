@@ -4,7 +4,7 @@ use std::path::Path;
 
 use retrywise::{Cost, Reason, Verdict};
 use retrywise_core::{Halt, Rules};
-use retrywise_jobs::{Finished, Job, Loaded, SetAside, State, Status, Stopped};
+use retrywise_jobs::{Finished, Job, Loaded, Rechecked, SetAside, State, Status, Stopped};
 
 use crate::exit::{Exit, Result};
 use crate::price::{Bill, PricePerGb};
@@ -87,6 +87,15 @@ fn about_the_input(loaded: &Loaded, quiet: bool) {
         } else if !quiet {
             console::say(format_args!("note: {text}"));
         }
+    }
+    let Rechecked { passed, failed } = loaded.rechecked;
+    if passed + failed > 0 && !quiet {
+        console::say(format_args!(
+            "note: the page checks have changed. Of the pages on disk, {} now pass and {} no \
+             longer do.",
+            show::number(passed),
+            show::number(failed)
+        ));
     }
     if let Some(address) = &loaded.other_address {
         console::warn(format_args!(
@@ -207,10 +216,17 @@ pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
         true => "To resume, with a higher cap if that is what stopped it",
         false => "To resume",
     };
+    let is_bad_page = |it: &&SetAside| it.reason.as_deref() == Some(Reason::BadPage.name());
+    let bad_pages = status.set_aside.iter().filter(is_bad_page).map(|it| it.count).sum();
     let steps = [
         (total.pending, resume, ""),
         (total.exhausted, "To try the exhausted again", " --resend exhausted"),
-        (total.rejected, "To try the rejected again, once the cause is gone", " --resend rejected"),
+        (bad_pages, "To buy the bad pages again", " --resend bad_page"),
+        (
+            total.rejected.saturating_sub(bad_pages),
+            "To try the rejected again, once the cause is gone",
+            " --resend rejected",
+        ),
         (total.uncertain, "To fetch the uncertain, perhaps paying twice", " --resend uncertain"),
     ];
     let command = status.command.as_deref().filter(|_| !status.running);
@@ -221,7 +237,11 @@ pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
 }
 
 /// Says why a run stopped early, if it did, and gives the exit code.
-pub(crate) fn verdict(Finished { stopped, status }: &Finished, rules: &Rules) -> Exit {
+pub(crate) fn verdict(
+    Finished { stopped, status }: &Finished,
+    rules: &Rules,
+    folder: &Path,
+) -> Exit {
     let total = &status.total;
     match stopped {
         Some(Stopped::Interrupted) => return Exit::Interrupted,
@@ -245,6 +265,16 @@ pub(crate) fn verdict(Finished { stopped, status }: &Finished, rules: &Rules) ->
                 &format!("there is a problem with the account at {host}."),
                 last.as_ref(),
             );
+        }
+        Some(Stopped::BadPages { host, last, kept_file }) if total.pending > 0 => {
+            let whose = host.as_ref().map_or("of the job".to_owned(), |it| format!("from {it}"));
+            let kept = kept_file.as_ref().map(|file| folder.join(file));
+            let kept = kept.map(|file| format!(" One is kept as {}.", file.display()));
+            let why = format!(
+                "the first pages {whose} were all bad, so no more were bought.{}",
+                kept.unwrap_or_default()
+            );
+            stopped_after(&why, Some(last));
         }
         Some(Stopped::FleetCap(spent)) if total.pending > 0 => {
             console::error(at_the_fleets_cap(*spent, rules));

@@ -10,6 +10,7 @@ mod harness;
 mod job;
 mod kept;
 mod output;
+mod page_checks;
 mod policy;
 mod providers;
 mod proxies;

@@ -5,6 +5,7 @@ mod park_wait;
 use std::borrow::Cow;
 use std::time::Duration;
 
+use http::HeaderMap;
 use rand::Rng;
 use smallvec::SmallVec;
 
@@ -235,7 +236,15 @@ impl Call {
     /// The verdict on a try of this call, page checks included. It changes nothing, so it needs no lock.
     pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
         let Tuning { statuses, checks, .. } = self.tuning();
-        checks.amend(outcome, self.rules.provider().judge(outcome, &self.terms, statuses, now))
+        let verdict = self.rules.provider().judge(outcome, &self.terms, statuses, now);
+        checks.amend(outcome, &self.terms.method, verdict)
+    }
+
+    /// For a body of which only the start is in memory: how many of its bytes the outcome must
+    /// have. That is none, the start, or all, as the start of a page could fail where it passes.
+    #[doc(hidden)]
+    pub fn bytes_to_check(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
+        self.tuning().checks.bytes_read(headers, start, length)
     }
 
     /// Ends the try in flight. Returns the wait before the retry, or why there is none.
@@ -338,7 +347,9 @@ impl Call {
             return self.buy_again(rng, now).ok_or(Reason::BadPage);
         }
         self.worth_another_try(verdict)?;
-        let no_retries = if verdict.is_bad_page() { Reason::BadPage } else { Reason::Retries };
+        // A block page that says when to come back is a rate limit.
+        let is_blocked = verdict.is_bad_page() && verdict.retry_after.is_none();
+        let no_retries = if is_blocked { Reason::BadPage } else { Reason::Retries };
         let Options { retries, requeues, .. } = self.options;
         let plan_is_full = verdict.signal == Signal::Concurrency;
         // These go back in the caller's own queue, at no cost to their retries.

@@ -1,7 +1,100 @@
-//! The settings of the page checks.
+//! The settings of the page checks, and how their values are read.
+
+use lol_html::errors::SelectorError;
+
+use super::value::Value;
+
+/// The selector's parser is recursive.
+const LONGEST_SELECTOR: usize = 500;
 
 /// What a successful answer must pass to count as a page.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Checks {
     pub(crate) detect_blocks: bool,
+    pub(crate) expect_text: Vec<Phrase>,
+    pub(crate) expect_selector: Vec<Selector>,
+    pub(crate) reject_text: Vec<Phrase>,
+}
+
+impl Checks {
+    pub(crate) fn has_rules(&self) -> bool {
+        !(self.expect_text.is_empty()
+            && self.expect_selector.is_empty()
+            && self.reject_text.is_empty())
+    }
+
+    /// All the values, in a form that stays the same from release to release.
+    pub(crate) fn describe(&self) -> String {
+        let Self { detect_blocks, expect_text, expect_selector, reject_text } = self;
+        [detect_blocks.toml(), expect_text.toml(), expect_selector.toml(), reject_text.toml()]
+            .join(" ")
+    }
+}
+
+/// Whether this setting is a list whose items may hold commas.
+pub(super) fn is_list_of_texts(key: &str) -> bool {
+    ["expect_text", "expect_selector", "reject_text"].contains(&key)
+}
+
+/// Such a list, as its setting reads it.
+pub(super) fn list_of_texts(items: impl IntoIterator<Item = impl Into<String>>) -> String {
+    toml::Value::from(items.into_iter().map(Into::into).collect::<Vec<String>>()).to_string()
+}
+
+/// Text to look for in a page.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Phrase(pub(crate) String);
+
+impl Value for Phrase {
+    const MAY_HOLD_COMMAS: bool = true;
+
+    fn read(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() {
+            Err("an empty text is on every page; give some words, or [] for none".to_owned())
+        } else if text.contains(char::REPLACEMENT_CHARACTER) {
+            Err(format!("{text:?} has lost a character; type it again"))
+        } else {
+            Ok(Self(text.to_owned()))
+        }
+    }
+
+    fn toml(&self) -> String {
+        toml::Value::from(self.0.as_str()).to_string()
+    }
+}
+
+/// A CSS selector.
+#[derive(Clone, Debug)]
+pub(crate) struct Selector {
+    pub(crate) text: String,
+    pub(crate) parsed: lol_html::Selector,
+}
+
+impl PartialEq for Selector {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Value for Selector {
+    const MAY_HOLD_COMMAS: bool = true;
+
+    fn read(text: &str) -> Result<Self, String> {
+        if text.len() > LONGEST_SELECTOR {
+            return Err(format!("a selector may have {LONGEST_SELECTOR} bytes; shorten it"));
+        }
+        let parsed = text.parse().map_err(|error| match error {
+            SelectorError::UnsupportedCombinator(_)
+            | SelectorError::UnsupportedPseudoClassOrElement => format!(
+                "{text:?} is not supported. {error} Name the element by its tag, class, id, \
+                 attributes or ancestors"
+            ),
+            _ => format!("{text:?} is not a CSS selector. {error} Write it like \"div.price\""),
+        })?;
+        Ok(Self { text: text.to_owned(), parsed })
+    }
+
+    fn toml(&self) -> String {
+        toml::Value::from(self.text.as_str()).to_string()
+    }
 }

@@ -3,6 +3,7 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::checks::{is_list_of_texts, list_of_texts};
 use super::keys::KEYS;
 use super::options::Params;
 use super::routing::Section;
@@ -68,7 +69,7 @@ impl Reader<'_> {
                 DeValue::Table(inner) if name != "params" && name.len() <= MAX_TEXT_BYTES => {
                     self.table(inner, host, &format!("{name}."))?
                 }
-                other => self.policy.add(host, &name, as_text(other), line)?,
+                other => self.policy.add(host, &name, as_setting(&name, other), line)?,
             }
         }
         Ok(())
@@ -153,11 +154,19 @@ fn is_group(name: &str) -> bool {
 }
 
 /// A value without the quotes or brackets that a file would give it.
-pub(super) fn bare(value: String) -> String {
+pub(super) fn bare(key: &str, value: String) -> String {
     let text = value.trim();
     let is_toml = text.starts_with(['[', '"', '\'']) && text.len() <= MAX_TEXT_BYTES;
     let parsed = is_toml.then(|| DeValue::parse(text).ok()).flatten();
-    parsed.map(|it| as_text(it.get_ref())).unwrap_or(value)
+    parsed.map(|it| as_setting(key, it.get_ref())).unwrap_or(value)
+}
+
+fn as_setting(key: &str, value: &DeValue<'_>) -> String {
+    match value {
+        _ if !is_list_of_texts(key) => as_text(value),
+        DeValue::Array(items) => list_of_texts(items.iter().map(|item| as_text(item.get_ref()))),
+        one => list_of_texts([as_text(one)]),
+    }
 }
 
 pub(super) fn as_text(value: &DeValue<'_>) -> String {

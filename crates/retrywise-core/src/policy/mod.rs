@@ -17,7 +17,8 @@ use std::time::Duration;
 
 pub(crate) use self::backoff::uniform;
 pub use self::backoff::{Backoff, Jitter};
-pub(crate) use self::checks::Checks;
+use self::checks::list_of_texts;
+pub(crate) use self::checks::{Checks, Phrase, Selector};
 use self::keys::Reach;
 pub(crate) use self::options::{RequestOptions, quoted};
 pub use self::routing::NamedAccount;
@@ -135,10 +136,26 @@ impl Policy {
         self.with("max_cost", max_cost.exact())
     }
 
+    /// A page that lacks any of these texts is a bad page.
+    pub fn expect_text(self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("expect_text", list_of_texts(texts))
+    }
+
+    /// A page on which any of these CSS selectors matches nothing is a bad page.
+    pub fn expect_selector(self, selectors: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("expect_selector", list_of_texts(selectors))
+    }
+
+    /// A page that has any of these texts is a bad page.
+    pub fn reject_text(self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("reject_text", list_of_texts(texts))
+    }
+
     /// Sets any value, by the name and in the form that a policy file uses.
-    /// Quotes and a list's brackets may be left out.
+    /// Quotes and a list's brackets may be left out. Without them, a value for `expect_text`,
+    /// `expect_selector` or `reject_text` is one item, commas and all.
     pub fn set(mut self, key: &str, value: impl ToString) -> Result<Self, PolicyError> {
-        self.add(None, key, file::bare(value.to_string()), None)?;
+        self.add(None, key, file::bare(key, value.to_string()), None)?;
         Ok(self)
     }
 
@@ -149,7 +166,7 @@ impl Policy {
         key: &str,
         value: impl ToString,
     ) -> Result<Self, PolicyError> {
-        self.add(Some(host), key, file::bare(value.to_string()), None)?;
+        self.add(Some(host), key, file::bare(key, value.to_string()), None)?;
         Ok(self)
     }
 

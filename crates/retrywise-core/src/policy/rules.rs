@@ -200,6 +200,10 @@ impl Rules {
         scope.map_or(self.overall(), |at| &self.0.hosts[at])
     }
 
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = (&str, &Tuning)> {
+        self.0.names.all().iter().map(AsRef::as_ref).zip(&self.0.hosts)
+    }
+
     pub(crate) fn scope_of(&self, host: &str) -> Option<usize> {
         self.0.names.covering(host).min()
     }

@@ -219,7 +219,7 @@ impl Tuning {
             retry_methods: vec![Method::GET, Method::POST, Method::PUT],
             retry_uncertain: false,
             statuses: Statuses::default(),
-            checks: Checks { detect_blocks: true },
+            checks: Checks { detect_blocks: true, ..Checks::default() },
             bad_page_retries: 0,
             backoff: Backoff {
                 floor: Duration::from_millis(250),

@@ -10,6 +10,9 @@ use crate::policy::Jitter;
 use crate::types::{Money, decimal, parse_duration, parse_size, scaled, show_duration, show_size};
 
 pub(super) trait Value: Sized {
+    /// Commas do not separate a list of these, which needs the brackets of TOML.
+    const MAY_HOLD_COMMAS: bool = false;
+
     /// Reads the value, or says what is wrong and what would do.
     fn read(text: &str) -> Result<Self, String>;
     fn toml(&self) -> String;
@@ -158,6 +161,11 @@ impl<T: Value> Value for Option<T> {
 
 impl<T: Value> Value for Vec<T> {
     fn read(text: &str) -> Result<Self, String> {
+        if T::MAY_HOLD_COMMAS {
+            let list = text.parse::<toml::Value>().ok().and_then(|it| it.try_into().ok());
+            let list: Vec<String> = list.unwrap_or_else(|| vec![text.to_owned()]);
+            return list.iter().map(|item| T::read(item)).collect();
+        }
         text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::read).collect()
     }
 

@@ -19,7 +19,7 @@ pub(crate) enum Seen<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    /// A whole answer. The body, decoded, matters only when the status is not 2xx.
+    /// A whole answer, with its body decoded.
     pub fn answer(status: u16, headers: &'a HeaderMap, body: &'a [u8]) -> Self {
         Self { seen: Seen::Answer { status, headers, body }, wire_bytes: 0, redirected: false }
     }

@@ -55,6 +55,15 @@ impl Reason {
         }
     }
 
+    /// The reason that has this stable name.
+    #[doc(hidden)]
+    pub fn named(name: &str) -> Option<Self> {
+        use Reason::*;
+        let answered = [Success, Permanent, BadPage, MaybeCharged, Account, Retries];
+        let held_back = [TimeLimit, Budget, Parked, SpendCap, QueueTimeout];
+        answered.into_iter().chain(held_back).find(|reason| reason.name() == name)
+    }
+
     /// Why nothing more was sent, in a few words.
     pub fn meaning(self) -> &'static str {
         match self {

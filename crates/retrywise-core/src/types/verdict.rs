@@ -91,6 +91,8 @@ pub struct Verdict {
     pub meaning: &'static str,
     /// What the user can do about it.
     pub advice: Option<&'static str>,
+    /// What a page check found, in place of the meaning.
+    pub(crate) finding: Option<Box<str>>,
     pub(crate) signal: Signal,
     pub(crate) plan: Plan,
     pub(crate) redirected: bool,
@@ -185,6 +187,7 @@ impl Verdict {
             retry_after: None,
             meaning,
             advice: None,
+            finding: None,
             signal: Signal::None,
             plan: Plan::default(),
             redirected: false,
@@ -210,7 +213,7 @@ impl Verdict {
     /// paid for, so a front end keeps it, apart from the pages.
     #[doc(hidden)]
     pub fn has_unusable_page(&self) -> bool {
-        self.fix != Fix::Success && matches!(self.status, Some(200..300))
+        self.is_bad_page() || self.fix != Fix::Success && matches!(self.status, Some(200..300))
     }
 
     /// Whether the other side may have acted on the request.
@@ -235,7 +238,7 @@ impl fmt::Display for Verdict {
         }
         match self.failure {
             Some(failure) => write!(f, "{failure}")?,
-            None => f.write_str(self.meaning)?,
+            None => f.write_str(self.finding.as_deref().unwrap_or(self.meaning))?,
         }
         let credits = self.cost.credits_at_most();
         let unit = if credits == 1 { "credit" } else { "credits" };

@@ -9,6 +9,7 @@ mod input;
 mod interleavings;
 mod layout;
 mod no_regret;
+mod page_checks;
 mod parks;
 mod pause;
 mod policy;

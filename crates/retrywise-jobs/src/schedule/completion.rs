@@ -52,12 +52,12 @@ impl Scheduler<'_> {
         answer: Option<Answer>,
     ) {
         let ending = self.batch.ending(task.ticket.fetch().call(), reason, task.progress);
-        if let Some(halt) = self.batch.halt() {
+        if let Some(halt) = self.batch.halt().filter(|&halt| halt != Halt::BadPages) {
             self.stop(self.halted(halt, verdict.clone()));
         }
         let state = match ending {
             Ending::Done => State::Written,
-            Ending::Rejected | Ending::DomainRejected => State::Rejected,
+            Ending::Rejected | Ending::DomainRejected | Ending::BadHost => State::Rejected,
             Ending::Uncertain => State::Uncertain,
             Ending::Exhausted => State::Exhausted,
             Ending::Pending | Ending::HostPending => State::Pending,
@@ -73,18 +73,32 @@ impl Scheduler<'_> {
         if ending == Ending::DomainRejected {
             self.refuse_domain(&task, &mark);
         }
-        if matches!(ending, Ending::DomainRejected | Ending::HostPending) {
+        let closes_the_queue = matches!(ending, Ending::HostPending | Ending::BadHost);
+        if closes_the_queue || ending == Ending::DomainRejected {
             self.queues.cancellation(task.queue).cancel();
         }
-        self.record(&task, mark, answer);
+        let file = self.record(&task, mark, answer);
+        if reason == Reason::BadPage {
+            self.heed_bad_pages(&task, ending, file);
+        }
         self.tally.end(state, 1);
         self.queues.shift(task.queue, Some(task.stage), None, |queue| {
             queue.gained = Some(queue.gained == Some(true) || ending == Ending::Done);
-            queue.is_closed |= ending == Ending::HostPending;
+            queue.is_closed |= closes_the_queue;
             if state == State::Pending {
                 queue.put_back();
             }
         });
+    }
+
+    fn heed_bad_pages(&mut self, task: &Task, ending: Ending, kept_file: Option<String>) {
+        let Some(last) = task.ticket.fetch().tries().next_back() else { return };
+        let stopped = |host| Stopped::BadPages { host, last: last.verdict.clone(), kept_file };
+        if self.batch.halt() == Some(Halt::BadPages) {
+            self.stop(stopped(None));
+        } else if ending == Ending::BadHost {
+            self.closed_host = Some(stopped(Some(task.host().to_owned())));
+        }
     }
 
     fn halted(&self, halt: Halt, last: Option<Verdict>) -> Stopped {
@@ -109,7 +123,8 @@ impl Scheduler<'_> {
         }
     }
 
-    fn record(&mut self, task: &Task, mark: Mark, answer: Option<Answer>) {
+    /// Returns the file that the answer goes to, if any.
+    fn record(&mut self, task: &Task, mark: Mark, answer: Option<Answer>) -> Option<String> {
         let (id, fetch) = (task.id, task.ticket.fetch());
         let kind = match &mark {
             Mark { state: State::Written, .. } => Some(Kind::Page),
@@ -118,8 +133,10 @@ impl Scheduler<'_> {
         };
         let body =
             kind.zip(answer).map(|(kind, it)| Body::new(kind, id, fetch.request().url(), it));
+        let file = body.as_ref().map(|body| body.file.clone());
         let (progress, fell_back) = (task.progress, fetch.report().fell_back());
         let record = Record { id, mark, progress, body, fell_back, saved: Saved::default() };
         self.ops.push(Op::Record(Box::new(record)));
+        file
     }
 }

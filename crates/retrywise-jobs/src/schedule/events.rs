@@ -28,6 +28,15 @@ pub enum Stopped {
     Halted(Halt, Option<Verdict>),
     /// The other hosts are finished, but this one has a problem with its own account.
     Host(String, Option<Verdict>),
+    /// The first pages of a host, or of the whole job, were all bad.
+    BadPages {
+        /// The host, if the others went on.
+        host: Option<String>,
+        /// The verdict on the last of them.
+        last: Verdict,
+        /// Its body, from the job's folder.
+        kept_file: Option<String>,
+    },
     /// The fleet has spent this much, and another try could pass the account's cap.
     FleetCap(Cost),
     /// The fleet's server is away for this reason, so a spend cap cannot be kept.

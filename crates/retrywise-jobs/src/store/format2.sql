@@ -12,3 +12,13 @@ WHERE state = 'rejected' AND credits = 0 AND credits_uncertain > 0;
 ALTER TABLE requests ADD COLUMN kept_file TEXT;
 -- The length of whichever it has, which `checksum` describes too. Format 1 did not record it.
 ALTER TABLE requests ADD COLUMN size INTEGER;
+-- Its Content-Type, which names the charset in which it is judged again.
+ALTER TABLE requests ADD COLUMN content_type TEXT;
+
+-- A digest of the page checks that the bodies on disk were last judged by. Null for none.
+ALTER TABLE job ADD COLUMN checks INTEGER;
+-- Bodies that have changed sides, and whose files have yet to follow.
+CREATE TABLE moves (
+    source TEXT NOT NULL,
+    target TEXT NOT NULL
+) STRICT;

@@ -1,11 +1,14 @@
 //! Brings the input into the store. The caller's transaction makes it all or nothing.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use retrywise_core::{Cost, Identity, Request, Rules};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::options::Options;
+use super::recheck::{Rechecked, recheck};
+use super::resend::resend;
 use super::status::{Tally, spent, tally};
 use crate::error::Error;
 use crate::input::{self, BadLine, Entry, Line, Notes};
@@ -32,6 +35,8 @@ pub struct Loaded {
     pub invalid_examples: Vec<(u64, String)>,
     /// Lines left to other shards.
     pub other_shards: u64,
+    /// Pages on disk that this run's checks judge otherwise than the last run's.
+    pub rechecked: Rechecked,
     /// Requests that had been set aside and are to be sent again.
     pub resent: u64,
     /// Requests that are waiting to be sent.
@@ -50,7 +55,12 @@ pub struct Loaded {
     pub other_address: Option<String>,
 }
 
-pub(crate) fn load(db: &Connection, plan: &Plan, rules: &Rules) -> Result<Loaded, Error> {
+pub(crate) fn load(
+    db: &Connection,
+    folder: Option<&Path>,
+    plan: &Plan,
+    rules: &Rules,
+) -> Result<Loaded, Error> {
     // Invalid lines are read afresh, so that one that has been put right is gone.
     db.execute_batch(
         "DELETE FROM ids WHERE request IN (SELECT id FROM requests WHERE state = 'invalid');
@@ -72,11 +82,11 @@ pub(crate) fn load(db: &Connection, plan: &Plan, rules: &Rules) -> Result<Loaded
         return Err(Error::NothingUsable { line, problem });
     }
 
-    for state in &plan.resend {
-        let resend = "UPDATE requests SET state = 'pending', passes = 0, reached = 0,
-                      reason = NULL, ended = NULL WHERE state = ?";
-        loaded.resent += db.execute(resend, [state])? as u64;
+    // First, so that a page which passes now is not bought again.
+    if let Some(folder) = folder {
+        loaded.rechecked = recheck(db, folder, rules, &loader.defaults)?;
     }
+    loaded.resent = resend(db, &plan.resend)?;
     (loaded.pending, loaded.least_credits, loaded.most_credits, loaded.dearest) = db.query_row(
         "SELECT count(*), coalesce(sum(least), 0), coalesce(sum(most), 0), coalesce(max(most), 0)
          FROM requests JOIN lanes ON lanes.id = lane WHERE state IN ('pending', 'held')",

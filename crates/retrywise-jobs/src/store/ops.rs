@@ -189,8 +189,9 @@ impl Record {
         let verdict = mark.verdict.as_ref();
         let cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
         let credits = cost.credits.min(MOST_PER_TRY);
-        let page = body.as_ref().filter(|body| body.kind == Kind::Page);
-        let page_cost = page.map_or((0, 0), |_| (credits + cost.credits_uncertain, cost.bytes));
+        // A kept body's too, as it may pass a later run's checks.
+        let page_cost =
+            body.as_ref().map_or((0, 0), |_| (credits + cost.credits_uncertain, cost.bytes));
         let mut update = db.prepare_cached(
             "UPDATE requests SET state = ?2, reason = ?3, tries = tries + ?4,
                  status = iif(?4, ?5, status), code = iif(?4, ?6, code),
@@ -226,13 +227,15 @@ impl Saved {
     fn apply(&self, db: &Connection, id: i64, body: &Body) -> rusqlite::Result<()> {
         let file = |kind| (body.kind == kind).then_some(&body.file);
         let mut update = db.prepare_cached(
-            "UPDATE requests SET file = ?, kept_file = ?, checksum = ?, size = ? WHERE id = ?",
+            "UPDATE requests SET file = ?, kept_file = ?, checksum = ?, size = ?, content_type = ?
+             WHERE id = ?",
         )?;
         update.execute(params![
             file(Kind::Page),
             file(Kind::Kept),
             self.checksum,
             body.size(),
+            body.content_type(),
             id
         ])?;
         match &self.unwritten {

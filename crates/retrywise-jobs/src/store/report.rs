@@ -39,8 +39,8 @@ pub(crate) fn dearest_hosts(
     limit: u32,
 ) -> rusqlite::Result<(Vec<HostBill>, u64)> {
     let (spent, on_page) = match unit {
-        Unit::Credits => ("credits + credits_uncertain", "page_credits"),
-        Unit::Bytes => ("bytes", "page_bytes"),
+        Unit::Credits => ("credits + credits_uncertain", "iif(file IS NULL, 0, page_credits)"),
+        Unit::Bytes => ("bytes", "iif(file IS NULL, 0, page_bytes)"),
     };
     let mut select = db.prepare(&format!(
         "SELECT host, count(*), sum(state = 'done'), sum(tries), sum({spent}) AS spent,

@@ -24,7 +24,8 @@ const TALLY: &str = "
     count(*) FILTER (WHERE state = 'invalid'),
     count(*) FILTER (WHERE state IN ('pending', 'held', 'claimed', 'written')),
     sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
-    sum(credits + credits_uncertain - page_credits), sum(bytes - page_bytes)";
+    sum(credits + credits_uncertain - iif(file IS NULL, 0, page_credits)),
+    sum(bytes - iif(file IS NULL, 0, page_bytes))";
 
 /// Requests by state, and their bill.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -229,6 +230,18 @@ pub(super) fn spent(db: &Connection, all: &Tally, rules: &Rules) -> rusqlite::Re
         all.credits_uncertain - before.credits_uncertain,
         all.bytes - before.bytes,
     ))
+}
+
+/// Calls this with each host that has given a page.
+pub(crate) fn hosts_with_pages(
+    db: &Connection,
+    mut each: impl FnMut(&str),
+) -> rusqlite::Result<()> {
+    let mut select = db.prepare(
+        "SELECT host FROM lanes WHERE id IN (SELECT lane FROM requests WHERE state = 'done')",
+    )?;
+    let mut hosts = select.query_map([], |row| row.get::<_, String>(0))?;
+    hosts.try_for_each(|host| host.map(|host| each(&host)))
 }
 
 /// The lanes that have work, in the order in which the input first named them.

@@ -55,7 +55,7 @@ async fn only_the_states_named_are_sent_again() {
     assert_eq!((rig.sent(), rig.read("failed.jsonl").lines().count()), (4, 2));
 
     for (earlier, state) in State::SET_ASIDE.into_iter().enumerate() {
-        rig.run_plan(Plan { resend: vec![state], ..rig.plan() }).await;
+        rig.run_plan(Plan { resend: vec![state.to_string()], ..rig.plan() }).await;
         assert_eq!((rig.sent(), &states()[earlier + 1]), (5 + earlier, &"done".into()));
     }
 }

@@ -109,6 +109,10 @@ fn outlook(reason: Reason) -> &'static str {
     match reason {
         _ if reason.is_transient() => "Trying again later can help.",
         Reason::MaybeCharged => "Trying again can get the page, but may pay for it twice.",
+        Reason::BadPage => {
+            "What came was not the page. Trying again with the same arguments will not help; \
+             js_render or premium_proxy may, at a higher price."
+        }
         Reason::Account => "Trying again will not help: tell the user about the account.",
         _ => "Trying again with the same arguments will not help.",
     }

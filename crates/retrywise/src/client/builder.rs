@@ -11,6 +11,8 @@ use super::{Account, Client, Inner, OnRetry};
 use crate::backend::{InProcess, Store};
 use crate::error::Error;
 use crate::executor::Executor;
+use crate::page_rules::PageRules;
+use crate::response::Answer;
 use crate::transport::{Proxies, Resolver, Settings, SetupError, Transport};
 
 /// Sets a client up. `C` is the client that `build` makes.
@@ -26,6 +28,7 @@ pub struct ClientBuilder<C = Client> {
     store: Arc<dyn Store>,
     settings: Settings,
     on_retry: Option<OnRetry>,
+    page_rules: PageRules,
     makes: PhantomData<fn() -> C>,
 }
 
@@ -41,6 +44,7 @@ impl<C> ClientBuilder<C> {
             store: Arc::new(InProcess),
             settings: Settings::default(),
             on_retry: None,
+            page_rules: PageRules::default(),
             makes: PhantomData,
         }
     }
@@ -99,6 +103,18 @@ impl<C> ClientBuilder<C> {
         Self { on_retry: Some(Arc::new(on_retry)), ..self }
     }
 
+    /// Adds a page check of your own, for answers that have passed the policy's. If `is_bad`, the
+    /// call ends with [`Reason::BadPage`](crate::Reason::BadPage) and `rule` as its code, and the
+    /// error holds the answer.
+    pub fn reject_if(
+        mut self,
+        rule: impl Into<String>,
+        is_bad: impl Fn(&Answer) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.page_rules.add(rule.into(), Arc::new(is_bad));
+        self
+    }
+
     /// The client that every other kind wraps.
     pub(crate) fn client(self) -> Result<Client, Error> {
         let rules = Rules::new(self.provider, &self.policy)?;
@@ -132,6 +148,7 @@ impl<C> ClientBuilder<C> {
             store: self.store,
             is_guest: false,
             on_retry: self.on_retry,
+            page_rules: self.page_rules,
         })))
     }
 

@@ -17,6 +17,7 @@ pub use self::request::RequestBuilder;
 pub use self::watch::Activity;
 use crate::backend::Store;
 use crate::executor::Executor;
+use crate::page_rules::PageRules;
 use crate::transport::Transport;
 
 type OnRetry = Arc<dyn Fn(&Try) + Send + Sync>;
@@ -37,6 +38,7 @@ struct Inner {
     /// The transports are another client's, and so their bytes go to another meter.
     is_guest: bool,
     on_retry: Option<OnRetry>,
+    page_rules: PageRules,
 }
 
 /// Where one account's tries go, and how.
@@ -96,6 +98,7 @@ impl Client {
             accounts: vec![Account { endpoint, transport: transport.clone() }],
             is_guest: true,
             on_retry: on_retry.clone(),
+            page_rules: self.0.page_rules.clone(),
         })))
     }
 

@@ -1,7 +1,9 @@
 //! Sends a client's tries, and judges them.
 
 use std::borrow::Cow;
+use std::fs;
 
+use bytes::Bytes;
 use http::header::{HeaderValue, USER_AGENT};
 use retrywise_core::{Attempt, Outcome, Request};
 
@@ -31,8 +33,9 @@ impl Client {
         if self.0.is_guest {
             self.0.executor.meter(0).add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
         }
+        let page = result.as_ref().map(|answer| page_to_check(ticket, answer)).unwrap_or_default();
         let outcome = match &result {
-            Ok(answer) => Outcome::answer(answer.status.as_u16(), &answer.headers, &answer.body)
+            Ok(answer) => Outcome::answer(answer.status.as_u16(), &answer.headers, &page)
                 .redirected(answer.final_url.is_some()),
             Err(broken) => {
                 let head = broken.head.as_ref().map(|(status, headers)| (status.as_u16(), headers));
@@ -41,6 +44,10 @@ impl Client {
         };
         let mut verdict = ticket.judge(outcome.wire_bytes(wire_bytes));
         endpoint.secrets().redact_code(&mut verdict);
+        if let Ok(answer) = &result {
+            let page = || Answer::copy_of(endpoint.provider(), answer);
+            verdict = self.0.page_rules.amend(verdict, page);
+        }
         // One that could not be decoded has been paid for, so it goes with the failure.
         let whole = result.or_else(|broken| broken.undecoded.map(|it| *it).ok_or(broken.detail));
         let answer = whole.map(|mut answer| {
@@ -90,4 +97,15 @@ impl Account {
             spool: None,
         }
     }
+}
+
+/// As much of the body as the page checks need.
+fn page_to_check(ticket: &Ticket, answer: &transport::Answer) -> Bytes {
+    let Some(spooled) = &answer.spooled else { return answer.body.clone() };
+    let needed = ticket.fetch().call().bytes_to_check(&answer.headers, &answer.body, spooled.len);
+    if needed <= answer.body.len() {
+        return answer.body.slice(..needed);
+    }
+    // It was written a moment ago. If it is gone even so, saving it will say that.
+    fs::read(&*spooled.path).map_or_else(|_| answer.body.clone(), Bytes::from)
 }

@@ -7,6 +7,7 @@ mod extract;
 mod fleet;
 mod middleware;
 mod operation;
+mod page_checks;
 mod pay_per_success;
 mod providers;
 mod requests;

@@ -158,3 +158,14 @@ async fn no_error_shows_the_key() {
     }
     assert_eq!(server.seen().len(), 2);
 }
+
+#[tokio::test]
+async fn a_bad_page_is_the_response_and_its_report_says_so() {
+    let server = Server::script([Reply::ok("sold out")]);
+    let retries = RetryMiddleware::new(Provider::DIRECT, &quick()).unwrap();
+    let retries = retries.reject_if("sold_out", |page| page.text() == "sold out");
+    let inner = reqwest::Client::builder().no_proxy().build().unwrap();
+    let result = ClientBuilder::new(inner).with(retries).build().get(server.url()).send().await;
+    assert_eq!(ending(&result), (Reason::BadPage, 1));
+    assert_eq!(result.unwrap().text().await.unwrap(), "sold out");
+}

@@ -24,7 +24,7 @@ pub(crate) struct Explain {
     #[arg(long)]
     code: Option<String>,
 
-    /// The text of the answer, for an API that names its errors in words
+    /// The text of the answer: a page to check, or an error that an API names in words
     #[arg(long, value_name = "TEXT", conflicts_with = "code")]
     answer_body: Option<String>,
 

@@ -104,3 +104,10 @@ fn a_request_that_meets_a_drain_on_an_open_connection_is_told_that_it_cost_nothi
     assert_eq!(idle.answer().problem(503, "draining").header("connection"), Some("close"));
     assert!(api.seen().is_empty());
 }
+
+#[test]
+fn a_block_page_comes_through_with_its_reason() {
+    let challenge = "<script>window._cf_chl_opt = {}</script>";
+    let api = Server::script([Reply::ok(challenge)]);
+    Running::before(&api).get(&page("a")).is(200, challenge).ended("bad_page", 1);
+}

@@ -1,0 +1,189 @@
+//! Recognises challenge and block pages by the built-in signatures, which are data.
+
+use std::cell::LazyCell;
+use std::sync::LazyLock;
+
+use http::HeaderMap;
+use serde::Deserialize;
+
+use super::content::Content;
+use super::html::{self, Visible};
+use super::markers::Markers;
+
+/// The largest that has been seen has 447 kB.
+pub(super) const LARGEST_BLOCK_PAGE: usize = 1 << 20;
+/// In characters. Block pages seldom pass 1,300, and 96% of ordinary ones pass this.
+const LITTLE_TEXT: usize = 2000;
+/// Words are weaker evidence than markup, as any page can quote them.
+const LITTLE_TEXT_FOR_WORDS: usize = 1000;
+const LARGEST_FOR_WORDS: usize = 64 << 10;
+const BY_HEADER: &str = "_header";
+
+pub(super) static SIGNATURES: LazyLock<Signatures> = LazyLock::new(|| {
+    Signatures::new(toml::from_str(include_str!("signatures.toml")).expect("the tests read it"))
+});
+
+pub(super) struct Signatures {
+    pub(super) version: u32,
+    /// Each with its code.
+    heads: Vec<(String, Head)>,
+    pages: Vec<(String, Page)>,
+    /// One for each of `pages`.
+    markers: Markers,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: u32,
+    service: Vec<Service>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Service {
+    name: String,
+    #[serde(default)]
+    heads: Vec<Head>,
+    #[serde(default)]
+    pages: Vec<Page>,
+}
+
+/// The file explains the fields of this and of [`Page`].
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Head {
+    header: Option<String>,
+    values: Vec<String>,
+    statuses: Vec<u16>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Page {
+    markup: Vec<String>,
+    text: Vec<String>,
+    title: Option<String>,
+    unless: Vec<String>,
+    statuses: Vec<u16>,
+    max_text: Option<usize>,
+    max_bytes: Option<usize>,
+}
+
+impl Signatures {
+    fn new(File { version, service }: File) -> Self {
+        let (mut heads, mut pages) = (Vec::new(), Vec::<(_, Page)>::new());
+        for Service { name, heads: its_heads, pages: its_pages } in service {
+            heads.extend(its_heads.into_iter().map(|it| (format!("{name}{BY_HEADER}"), it)));
+            pages.extend(its_pages.into_iter().map(|it| (name.clone(), it)));
+        }
+        let markers = Markers::new(pages.iter().map(|(_, it)| it.marker().to_owned()).collect());
+        Self { version, heads, pages, markers }
+    }
+
+    /// The code of the first signature that this answer matches.
+    pub(super) fn recognise(
+        &self,
+        status: u16,
+        headers: &HeaderMap,
+        content: &Content<'_>,
+    ) -> Option<String> {
+        let by_head = || self.heads.iter().find(|(_, head)| head.matches(status, headers));
+        self.by_body(status, content).or_else(|| by_head().map(|(code, _)| code)).cloned()
+    }
+
+    pub(super) fn has_code(&self, code: &str) -> bool {
+        self.heads.iter().any(|(it, _)| it == code) || self.pages.iter().any(|(it, _)| it == code)
+    }
+
+    /// Few pages have a marker, and so few are parsed.
+    fn by_body(&self, status: u16, content: &Content<'_>) -> Option<&String> {
+        let size = content.bytes.len();
+        if size > LARGEST_BLOCK_PAGE || !content.is_document() {
+            return None;
+        }
+        let source = LazyCell::new(|| content.text().to_ascii_lowercase());
+        let visible = LazyCell::new(|| html::visible(&source, LITTLE_TEXT));
+        let marked = self.markers.found_in(content.bytes).into_iter().map(|at| &self.pages[at]);
+        marked
+            .filter(|(_, page)| page.may_be(status, size) && page.is_in_source(&source))
+            .find(|(_, page)| visible.as_ref().is_some_and(|visible| page.looks_like(visible)))
+            .map(|(code, _)| code)
+    }
+}
+
+pub(super) fn is_by_header(code: &str) -> bool {
+    code.ends_with(BY_HEADER)
+}
+
+impl Head {
+    fn matches(&self, status: u16, headers: &HeaderMap) -> bool {
+        let has = |wanted: &String| {
+            headers.iter().any(|(name, value)| {
+                // An API passes the site's headers on with a prefix, such as `Zr-`.
+                let prefix = name.as_str().strip_suffix(wanted.as_str());
+                let is = |it: &String| value.as_bytes().eq_ignore_ascii_case(it.as_bytes());
+                prefix.is_some_and(|it| it.is_empty() || it.ends_with('-'))
+                    && (self.values.is_empty() || self.values.iter().any(is))
+            })
+        };
+        allows(&self.statuses, status) && self.header.as_ref().is_none_or(has)
+    }
+}
+
+impl Page {
+    /// What every page is searched for.
+    fn marker(&self) -> &str {
+        self.markup.first().or(self.text.first()).or(self.title.as_ref()).map_or("", |it| it)
+    }
+
+    fn may_be(&self, status: u16, size: usize) -> bool {
+        let usual = if self.markup.is_empty() { LARGEST_FOR_WORDS } else { LARGEST_BLOCK_PAGE };
+        allows(&self.statuses, status) && size <= self.max_bytes.unwrap_or(usual)
+    }
+
+    fn is_in_source(&self, source: &str) -> bool {
+        let has = |it: &String| memchr::memmem::find(source.as_bytes(), it.as_bytes()).is_some();
+        self.markup.iter().all(has) && !self.unless.iter().any(has)
+    }
+
+    fn looks_like(&self, Visible { title, text }: &Visible) -> bool {
+        let usual = if self.markup.is_empty() { LITTLE_TEXT_FOR_WORDS } else { LITTLE_TEXT };
+        let is_shown = |it: &String| text.contains(it) || title.contains(it);
+        // A site may put its own name before or after.
+        let parts = || title.split(" | ").flat_map(|part| part.split(" - "));
+        text.chars().count() <= self.max_text.unwrap_or(usual)
+            && !self.markup.first().is_some_and(is_shown)
+            && self.text.iter().all(is_shown)
+            && self.title.as_ref().is_none_or(|it| title == it || parts().any(|part| part == it))
+    }
+}
+
+fn allows(statuses: &[u16], status: u16) -> bool {
+    statuses.is_empty() || statuses.contains(&status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::classify::page::markers::SHORTEST;
+
+    #[test]
+    fn every_signature_can_match_and_none_matches_everything() {
+        let file: File = toml::from_str(include_str!("signatures.toml")).unwrap();
+        for Service { name, heads, pages } in file.service {
+            assert!(
+                heads.iter().all(|it| it.header.is_some() || !it.statuses.is_empty()),
+                "{name}"
+            );
+            for page in pages {
+                let Page { markup, text, title, unless, max_text, .. } = &page;
+                assert!(page.marker().len() >= SHORTEST, "{name}: {}", page.marker());
+                assert!(max_text.is_none_or(|most| most <= LITTLE_TEXT), "{name}");
+                for each in markup.iter().chain(text).chain(title).chain(unless) {
+                    assert_eq!(*each, each.to_ascii_lowercase());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Judges the pages on disk again when a run's checks are not the last run's.
+//!
+//! A body that changes sides changes folders. The store lists that move in the same transaction as
+//! the row's new state, and the file follows once that is durable, so a crash loses nothing.
+
+use std::path::Path;
+use std::{fs, io};
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
+use retrywise_core::{Outcome, Reason, Rules};
+use rusqlite::{Connection, params};
+
+use crate::error::Error;
+use crate::pages::{self, Kind};
+use crate::row::{Defaults, RowFields};
+use crate::state::State;
+
+/// How many pages changed sides.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rechecked {
+    /// They were bad pages, and are now done.
+    pub passed: u64,
+    /// They were done, and are now bad pages.
+    pub failed: u64,
+}
+
+struct Stored {
+    id: i64,
+    url: String,
+    fields: RowFields,
+    status: u16,
+    content_type: Option<String>,
+    /// The rule that it broke, if it is a bad page.
+    broke: Option<String>,
+    file: String,
+    checksum: Option<i64>,
+}
+
+/// It changes no file. [`move_files`] does, after the caller's commit.
+pub(super) fn recheck(
+    db: &Connection,
+    folder: &Path,
+    rules: &Rules,
+    defaults: &Defaults,
+) -> Result<Rechecked, Error> {
+    let (mut rechecked, mut after) = (Rechecked::default(), 0);
+    let digest = rules.checks_digest().map(u64::cast_signed);
+    if db.execute("UPDATE job SET checks = ?1 WHERE checks IS NOT ?1", [digest])? == 0 {
+        return Ok(rechecked);
+    }
+    while let Some(stored) = next(db, after)? {
+        after = stored.id;
+        let (path, request) =
+            (folder.join(&stored.file), stored.fields.request(&stored.url, defaults));
+        let Ok(request) = request else { continue };
+        let body = match fs::read(&path) {
+            // The user's own pipeline may have taken the page.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            read => read.map_err(|cause| Error::Unreadable { path, cause })?,
+        };
+        let label = stored.content_type.as_ref().and_then(|it| HeaderValue::try_from(it).ok());
+        let headers = HeaderMap::from_iter(label.map(|label| (CONTENT_TYPE, label)));
+        let answer = Outcome::answer(stored.status, &headers, &body);
+        match rules.check_again(&request, answer, stored.broke.as_deref()) {
+            breaks if breaks == stored.broke => {}
+            Some(rule) => {
+                rechecked.failed += u64::from(stored.broke.is_none());
+                stored.reject(db, &rule)?;
+            }
+            // Only pages are verified after a crash, so a kept body may be cut short.
+            None if stored.checksum != Some(pages::checksum_of(&body)) => {}
+            None => {
+                rechecked.passed += 1;
+                stored.accept(db)?;
+            }
+        }
+    }
+    Ok(rechecked)
+}
+
+/// The next request that has the body of a successful answer.
+fn next(db: &Connection, after: i64) -> rusqlite::Result<Option<Stored>> {
+    let mut select = db.prepare_cached(
+        "SELECT id, url, fields, status, content_type, iif(file IS NULL, code, NULL),
+             coalesce(file, kept_file) AS path, checksum
+         FROM requests WHERE id > ? AND status BETWEEN 200 AND 299 AND path IS NOT NULL
+             AND (state = 'done' OR state = 'rejected' AND reason = 'bad_page')
+         ORDER BY id LIMIT 1",
+    )?;
+    let mut rows = select.query_map([after], |row| {
+        let (id, url, fields, status, content_type, broke, file, checksum) = row.try_into()?;
+        Ok(Stored { id, url, fields, status, content_type, broke, file, checksum })
+    })?;
+    rows.next().transpose()
+}
+
+impl Stored {
+    fn reject(&self, db: &Connection, rule: &str) -> rusqlite::Result<()> {
+        let mut update = db.prepare_cached(
+            "UPDATE requests SET state = ?, reason = ?, code = ?, kept_file = ?, file = NULL
+             WHERE id = ?",
+        )?;
+        let file = self.list_move(db, Kind::Kept)?;
+        update
+            .execute(params![State::Rejected, Reason::BadPage.name(), rule, file, self.id])
+            .map(drop)
+    }
+
+    fn accept(&self, db: &Connection) -> rusqlite::Result<()> {
+        let mut update = db.prepare_cached(
+            "UPDATE requests SET state = ?, reason = ?, code = NULL, file = ?, kept_file = NULL
+             WHERE id = ?",
+        )?;
+        let file = self.list_move(db, Kind::Page)?;
+        update.execute(params![State::Done, Reason::Success.name(), file, self.id]).map(drop)
+    }
+
+    /// Returns the file's name on that side.
+    fn list_move(&self, db: &Connection, to: Kind) -> rusqlite::Result<String> {
+        let target = pages::renamed(&self.file, to);
+        if target != self.file {
+            db.prepare_cached("INSERT INTO moves VALUES (?, ?)")?.execute([&self.file, &target])?;
+        }
+        Ok(target)
+    }
+}
+
+/// Moves the files of the requests that have changed sides.
+pub(crate) fn move_files(db: &Connection, folder: &Path) -> Result<(), Error> {
+    const AT_ONCE: u32 = 1000;
+    let mut select =
+        db.prepare("SELECT rowid, source, target FROM moves ORDER BY rowid LIMIT ?")?;
+    loop {
+        let moves = select.query_map([AT_ONCE], |row| <(i64, String, String)>::try_from(row))?;
+        let moves = moves.collect::<Result<Vec<_>, _>>()?;
+        let Some((last, ..)) = moves.last() else { return Ok(()) };
+        for (_, source, target) in &moves {
+            pages::rename(&folder.join(source), &folder.join(target))?;
+        }
+        pages::sync(folder, moves.iter().map(|(_, _, target)| target.as_str()))?;
+        db.execute("DELETE FROM moves WHERE rowid <= ?", [last])?;
+    }
+}

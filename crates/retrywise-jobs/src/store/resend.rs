@@ -1,0 +1,35 @@
+//! Makes requests that were set aside pending again.
+
+use retrywise_core::{Failure, Reason, Rules};
+use rusqlite::Connection;
+
+use crate::error::Error;
+use crate::state::State;
+
+/// Each word is a state, a reason, a code or a status. Returns how many requests they name.
+pub(super) fn resend(db: &Connection, words: &[String]) -> Result<u64, Error> {
+    let mut resent = 0;
+    for word in words.iter().map(|word| word.trim()) {
+        let update = "UPDATE requests SET state = 'pending', passes = 0, reached = 0,
+                          reason = NULL, ended = NULL
+                      WHERE state IN ('rejected', 'exhausted', 'uncertain')
+                          AND ?1 IN (state, reason, code, CAST(status AS TEXT))";
+        let named = db.execute(update, [word])?;
+        let was_seen = || db.prepare("SELECT 1 FROM requests WHERE code = ?")?.exists([word]);
+        if named == 0 && !could_name_any(word) && !was_seen()? {
+            return Err(Error::UnknownResend(word.to_owned()));
+        }
+        resent += named as u64;
+    }
+    Ok(resent)
+}
+
+/// A command that runs every day must not fail on a day when its word names no request.
+fn could_name_any(word: &str) -> bool {
+    let is_a_status_or_an_apis_code = word.contains(|it: char| it.is_ascii_digit() || it == ':');
+    is_a_status_or_an_apis_code
+        || State::SET_ASIDE.iter().any(|state| state.name() == word)
+        || Reason::named(word).is_some_and(|reason| reason != Reason::Success)
+        || Failure::named(word).is_some()
+        || Rules::is_page_check(word)
+}
