@@ -200,6 +200,19 @@ fn rules_spare_what_they_cannot_be_about() {
 }
 
 #[test]
+fn a_body_on_disk_is_checked_whole_or_not_at_all() {
+    for (policy, start, length, needed) in [
+        ("", "<p>", 500_000, 500_000),
+        ("", "<p>", 5_000_000, 0),
+        ("expect_text = 'a'", "<p>", 5_000_000, 5_000_000),
+        ("expect_text = 'a'", "%PDF-", 5_000_000, 5),
+    ] {
+        let call = Rig::zenrows(policy).call("a");
+        assert_eq!(call.bytes_to_check(&HeaderMap::new(), start.as_bytes(), length), needed);
+    }
+}
+
+#[test]
 fn a_rule_that_cannot_work_is_refused_with_its_line() {
     for (setting, problem) in [
         ("expect_selector = ['p', 'p[']", r#""p[" is not a CSS selector"#),
