@@ -237,6 +237,12 @@ impl Fetch {
         verdict
     }
 
+    /// The verdict to [`settle`](Self::settle) with in place of sending. The try gives back all
+    /// that it took, and the fetch may ask again.
+    pub fn withdraw(&mut self, now: Time) -> Verdict {
+        self.call.withdraw(now)
+    }
+
     /// Ends the try in flight, and says to wait before the next or to stop.
     pub fn settle(
         &mut self,

@@ -63,7 +63,7 @@ pub use self::types::{
 };
 #[doc(hidden)]
 pub use self::{
-    admission::{Learned, Link, Member, Patience, WaitQueue, Waiter},
+    admission::{Checkpoint, Learned, Link, LostSpend, Member, Patience, WaitQueue, Waiter},
     batch::{Batch, Ending, Halt, Progress},
     classify::binding,
     engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},

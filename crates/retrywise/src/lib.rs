@@ -94,6 +94,8 @@ pub use self::zenrows::ZenRowsClient;
 /// What the `retrywise` binary's own crates build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "fleet")]
+    pub use crate::backend::ResumeError;
     pub use crate::backend::Sharing;
     pub use crate::client::Activity;
     pub use crate::executor::{Executor, Fetched, Observer, Sender, Sent, Ticket};

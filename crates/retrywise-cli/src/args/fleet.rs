@@ -1,9 +1,18 @@
 //! The server through which processes share their state.
 
-use anyhow::Result;
-use retrywise::{ClientBuilder, Fleet};
+use std::path::Path;
 
+use anyhow::{Result, anyhow};
+use retrywise::internal::ResumeError;
+use retrywise::{Client, ClientBuilder, Fleet};
+use retrywise_core::{Cost, LostSpend};
+
+use crate::exit::{self, Exit};
 use crate::job::command::Secret;
+use crate::show;
+
+/// In a job's folder: the account's count, as the job last saw it.
+const CHECKPOINT_FILE: &str = "fleet.json";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fleet")]
@@ -22,14 +31,57 @@ impl FleetArgs {
     }
 
     /// The client, in the fleet if one is named.
-    pub(crate) fn join(&self, client: ClientBuilder) -> Result<ClientBuilder> {
-        Ok(match self.url() {
-            Some(url) => client.fleet(Fleet::connect(url)?),
+    pub(crate) fn join(&self, client: ClientBuilder) -> Result<(Client, Option<Fleet>)> {
+        let fleet = self.url().map(Fleet::connect).transpose()?;
+        let client = match &fleet {
+            Some(fleet) => client.fleet(fleet.clone()),
             None => client,
-        })
+        };
+        Ok((client.build()?, fleet))
     }
 
     fn url(&self) -> Option<&str> {
         self.fleet.as_deref().filter(|url| !url.is_empty())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Fleet")]
+pub(crate) struct RecoveryArgs {
+    /// After the fleet's server has lost its data: what the account has spent, in credits, or
+    /// with direct as a size. The count is raised to this
+    #[arg(long, value_name = "AMOUNT", requires = "fleet", value_parser = retrywise_core::parse_size)]
+    fleet_spent: Option<u64>,
+}
+
+impl RecoveryArgs {
+    /// Checks that the fleet's count still holds what the job in this folder saw of it.
+    pub(crate) fn resume(
+        &self,
+        fleet: &Fleet,
+        client: &Client,
+        folder: &Path,
+        own_bill: Option<Cost>,
+    ) -> exit::Result<()> {
+        let is_api = client.provider().is_api();
+        let cost = |amount| if is_api { Cost::new(amount, 0, 0) } else { Cost::new(0, 0, amount) };
+        let words = |cost: Cost| if is_api { show::credits(cost) } else { show::bytes(cost.bytes) };
+        let stated = self.fleet_spent.map(cost);
+        let Err(error) = fleet.resume(&folder.join(CHECKPOINT_FILE), own_bill, stated) else {
+            return Ok(());
+        };
+        let advice = "Nothing was sent. Look up what the account has spent, and run this again with \
+                      --fleet-spent AMOUNT; 0 starts the count afresh.";
+        let message = match error {
+            ResumeError::Lost(LostSpend { seen, shown }) => anyhow!(
+                "{error}, so the cap cannot be kept. This job last saw {}, others may have spent \
+                 more since, and the server has {}. {advice}",
+                words(seen),
+                words(shown),
+            ),
+            ResumeError::File(..) => anyhow!("{error}. {advice}"),
+            ResumeError::Server(_) => anyhow!(error),
+        };
+        Err(exit::Error::new(Exit::Resumable, message))
     }
 }

@@ -10,8 +10,8 @@ use retrywise_jobs::input::{self, Source};
 use retrywise_jobs::{Fields, HostTally, Job, Plan, Settings, Shard, Stopped};
 
 use crate::args::{
-    FleetArgs, PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy, at_least_one,
-    warn_of_short_timeout,
+    FleetArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs, RequestParts, announce_proxy,
+    at_least_one, warn_of_short_timeout,
 };
 use crate::console;
 use crate::exit::{Exit, Result};
@@ -69,6 +69,8 @@ pub(crate) struct Run {
     policy: PolicyArgs,
     #[command(flatten)]
     fleet: FleetArgs,
+    #[command(flatten)]
+    recovery: RecoveryArgs,
 }
 
 impl Run {
@@ -88,8 +90,12 @@ impl Run {
             return summary::dry_run(&loaded, &rules, self.json);
         };
 
-        let client = self.fleet.join(self.provider.client(policy)?)?.build()?;
+        let (client, fleet) = self.fleet.join(self.provider.client(policy)?)?;
         let job = Job::open(out, plan, &rules).map_err(job::failure)?;
+        if let Some(fleet) = fleet {
+            let own_bill = self.shard.is_none().then_some(job.loaded().spent);
+            self.recovery.resume(&fleet, &client, out, own_bill)?;
+        }
         summary::opening(&job, self.quiet);
         announce_proxy(&client, self.quiet);
         let price = self.provider.price_per_gb;

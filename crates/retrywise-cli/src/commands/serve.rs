@@ -143,7 +143,7 @@ impl Serve {
         if let Some(url) = &self.base_url {
             client = client.base_url(url);
         }
-        let client = self.fleet.join(client)?.build()?;
+        let (client, _) = self.fleet.join(client)?;
         warn_of_short_timeout(client.executor().rules());
         Ok(client)
     }

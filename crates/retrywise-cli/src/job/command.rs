@@ -8,6 +8,8 @@ use retrywise_core::secrets::blank_address;
 use crate::secrets::{self, BLANK};
 use crate::show;
 
+const FOR_ONE_RUN: [&str; 2] = ["--resend", "--fleet-spent"];
+
 /// An argument as it was typed, and as it may be stored.
 pub(crate) struct Secret<'a> {
     typed: &'a str,
@@ -44,7 +46,7 @@ impl<'a> Secret<'a> {
     }
 }
 
-/// This process's command, without `--resend`, and with its secrets blanked.
+/// This process's command, without the flags that hold for one run, and with its secrets blanked.
 pub(crate) fn this_one(secrets: &[Secret<'_>]) -> String {
     repeatable(env::args_os().skip(1), secrets)
 }
@@ -53,8 +55,8 @@ fn repeatable(mut arguments: impl Iterator<Item = OsString>, secrets: &[Secret<'
     let mut words = vec!["retrywise".to_owned()];
     while let Some(word) = arguments.next() {
         match word.into_string() {
-            Ok(word) if word == "--resend" => drop(arguments.next()),
-            Ok(word) if word.starts_with("--resend=") => {}
+            Ok(word) if FOR_ONE_RUN.contains(&&*word) => drop(arguments.next()),
+            Ok(word) if word.split_once('=').is_some_and(|it| FOR_ONE_RUN.contains(&it.0)) => {}
             Ok(word) => {
                 let blanked = secrets.iter().find_map(|secret| secret.blank(&word)).unwrap_or(word);
                 words.push(quoted(&secrets::blank(&blanked)));

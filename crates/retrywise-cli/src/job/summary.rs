@@ -304,6 +304,6 @@ fn at_the_fleets_cap(spent: Cost, rules: &Rules) -> String {
         "stopped: another try could pass the spend cap. In a fleet the cap is the account's, and \
          all its jobs together have spent {spent}. Raise {flag} to go on. The count starts afresh \
          when spend.period ends, if the policy sets one, or if the fleet's keys are deleted while \
-         all its processes are stopped."
+         all its processes are stopped, and jobs resume with --fleet-spent 0."
     )
 }

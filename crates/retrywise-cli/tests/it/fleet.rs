@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use retrywise_lab::{Sandbox, Scenario};
@@ -45,15 +46,12 @@ fn four_shards_under_one_cap_never_pass_it_cause_no_429_and_buy_nothing_twice() 
 #[test]
 fn a_killed_run_gives_up_its_slots_and_its_tries_count_as_spent() {
     let Some(redis) = Redis::start() else { return };
-    let (api, url) = (Server::script([Reply::hang(), Reply::hang(), Reply::ok("")]), redis.url());
-    let flags = [
-        "--fleet",
-        &url,
-        "--concurrency=2",
-        "--max-credits=5",
-        "--timeout=2s",
-        "--set=keep_late=false",
-    ];
+    let (tries, url) = (AtomicUsize::new(0), redis.url());
+    let api = Server::start(move |seen| match tries.fetch_add(1, Ordering::Relaxed) {
+        0 | 1 => Reply::hang(),
+        _ => page(seen),
+    });
+    let flags = ["--fleet", &url, "--concurrency=2", "--max-credits=5"];
     let (killed, job) = (Job::of(2), Job::of(9));
     let running = killed.command(&api, &flags).start();
     wait_until(|| api.seen().len() == 2);
@@ -113,6 +111,25 @@ fn a_valkey_url_names_the_same_fleet_and_its_password_is_not_kept() {
     for file in files_under(&job.path("job")) {
         assert!(!String::from_utf8_lossy(&fs::read(file).unwrap()).contains("hush"));
     }
+}
+
+#[test]
+fn jobs_that_shared_a_lost_count_send_nothing_until_the_user_states_it() {
+    let Some(mut redis) = Redis::start() else { return };
+    let (jobs, api, url) = ([Job::of(6), Job::of(30)], Server::start(page), redis.url());
+    jobs[0].run(&api, &["--fleet", &url]).exits(0);
+    jobs[1].run(&api, &["--fleet", &url, "--max-credits=10"]).exits(3);
+    redis.restart();
+    let flags = ["--fleet", &url, "--max-credits=15", "--fleet-spent=10"];
+    let refused = || jobs[1].run(&api, &flags[..3]).exits(3).says("--fleet-spent AMOUNT");
+    for _ in 0..2 {
+        refused().says("last saw 10 credits");
+    }
+    fs::write(jobs[1].path("job/fleet.json"), "{").unwrap();
+    refused().says("fleet.json cannot be read");
+    assert_eq!(api.seen().len(), 10);
+    jobs[1].run(&api, &flags).exits(3).says("have spent 15 credits");
+    assert_eq!(api.seen().len(), 15);
 }
 
 #[test]

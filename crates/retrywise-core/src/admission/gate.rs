@@ -126,6 +126,9 @@ impl Records<'_> {
         now: Time,
     ) -> impl Iterator<Item = Block> + use<> {
         let host = self.host.breaker(ask.terms.tier);
+        for park in [&mut self.account.breaker.park, &mut host.park].into_iter().flatten() {
+            park.recall_probe(|lease| self.account.leases.has_lapsed(lease));
+        }
         [self.account.breaker.block(ask, now), host.block(ask, now)].into_iter().flatten()
     }
 
@@ -194,6 +197,9 @@ impl Records<'_> {
             let waiting = Block::new(Cause::Spend, since, since + Link::GRACE);
             return Err(if now < waiting.until { waiting.into() } else { Refusal::SpendCap });
         }
+        if let Some((since, until)) = self.account.recovering(now).filter(|_| has_cap) {
+            return Err(Block::new(Cause::Spend, since, until).into());
+        }
         let Ask { overall, elsewhere, tariff, .. } = *ask;
         if overall.max_bytes.is_some_and(|Size(cap)| (spent + elsewhere.cost).bytes >= cap) {
             return Err(Refusal::SpendCap);
@@ -208,7 +214,7 @@ impl Records<'_> {
         }
         // A try in flight may yet turn out free, and leave room for this one. Nothing wakes this
         // account's queue when another's does.
-        match (elsewhere.has_reserved, leases.reserved() > 0) {
+        match (elsewhere.has_reserved, leases.reserved_by_the_living() > 0) {
             (true, _) => Err(Block::new(Cause::Spend, now, now + Link::POLL).into()),
             (false, true) => Err(Block::new(Cause::Spend, now, leases.next_expiry()).into()),
             (false, false) => Err(Refusal::SpendCap),

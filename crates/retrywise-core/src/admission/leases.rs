@@ -1,12 +1,18 @@
 //! The tries in flight. Each holds a slot, and the credits that it could cost.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Ask;
+use super::{Ask, is_default};
 use crate::profile::HostKey;
 use crate::types::Time;
+
+/// A member that has not renewed its leases for this long is taken for dead.
+const LAPSE: Duration = Duration::from_secs(5);
+/// One that lives renews them this often.
+pub(super) const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Lease {
@@ -16,6 +22,20 @@ struct Lease {
     host: HostKey,
     credits: u64,
     expires: Time,
+    /// When it gives up its slot unless it is renewed. A process alone renews nothing, and nor
+    /// does a member of 0.1.0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    lapses: Option<Time>,
+    /// It holds no slot. Its credits stay reserved, and not spent, so that a member that was only
+    /// cut off can still settle it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    has_lapsed: bool,
+}
+
+impl Lease {
+    fn sent(&self) -> Time {
+        Time::at(Duration::from_micros(self.id))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +46,9 @@ pub(super) struct Leases {
     reserved: u64,
     /// No lease expires before this.
     next_expiry: Time,
+    /// How many of them have lapsed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    lapsed: u32,
 }
 
 impl Leases {
@@ -41,7 +64,8 @@ impl Leases {
     fn add(&mut self, member: u32, host: HostKey, credits: u64, expires: Time, now: Time) -> u64 {
         // Ids follow the clock, so they stay unique even if a fleet's store loses its data.
         self.last_id = self.last_id.saturating_add(1).max(now.as_micros());
-        self.out.push_back(Lease { id: self.last_id, member, host, credits, expires });
+        let (id, lapses) = (self.last_id, (member != 0).then(|| now + LAPSE));
+        self.out.push_back(Lease { id, member, host, credits, expires, lapses, has_lapsed: false });
         self.reserved = self.reserved.saturating_add(credits);
         self.next_expiry = self.next_expiry.min(expires);
         self.last_id
@@ -49,8 +73,12 @@ impl Leases {
 
     /// Ends a lease. Returns false if it had ended already.
     pub(super) fn end(&mut self, id: u64) -> bool {
-        let ended = self.find(id).ok().and_then(|at| self.out.remove(at));
-        ended.inspect(|lease| self.reserved = self.reserved.saturating_sub(lease.credits)).is_some()
+        let Some(lease) = self.find(id).ok().and_then(|at| self.out.remove(at)) else {
+            return false;
+        };
+        self.reserved = self.reserved.saturating_sub(lease.credits);
+        self.lapsed = self.lapsed.saturating_sub(lease.has_lapsed.into());
+        true
     }
 
     /// Ends the leases that have expired, and returns the credits that they held.
@@ -69,17 +97,63 @@ impl Leases {
 
     /// Makes a member's leases those that it knows itself to hold.
     pub(super) fn align(&mut self, member: u32, known: &Self, now: Time) {
-        for lease in known.out.iter().filter(|lease| now < lease.expires) {
-            if let Err(at) = self.find(lease.id) {
-                self.out.insert(at, *lease);
-                self.last_id = self.last_id.max(lease.id);
-            }
-        }
+        self.insert(known.out.iter().filter(|lease| now < lease.expires));
         self.retain(|lease| lease.member != member || known.find(lease.id).is_ok());
     }
 
+    /// Adds those of `seen` that are missing, for the members that `is_wanted` picks.
+    pub(super) fn put_back(&mut self, seen: &Self, is_wanted: impl Fn(u32) -> bool) {
+        self.insert(seen.out.iter().filter(|lease| is_wanted(lease.member)));
+        self.recount();
+    }
+
+    fn insert<'a>(&mut self, leases: impl Iterator<Item = &'a Lease>) {
+        for lease in leases {
+            if let Err(at) = self.find(lease.id) {
+                self.out.insert(at, *lease);
+                self.skip_to(lease.id);
+            }
+        }
+    }
+
+    /// Shows that a member lives. Should it die, each of its tries holds its slot until it is
+    /// `worked_on` old.
+    pub(super) fn renew(&mut self, member: u32, worked_on: Duration, now: Time) {
+        let is_due =
+            |lease: &Lease| lease.lapses.is_none_or(|at| at.since(now) <= LAPSE - RENEW_EVERY);
+        for lease in self.out.iter_mut().filter(|lease| lease.member == member) {
+            // Renewing only now and then leaves most polls with nothing to write.
+            let renewed = if is_due(lease) { Some(now + LAPSE) } else { lease.lapses };
+            (lease.lapses, lease.has_lapsed) = (renewed.max(Some(lease.sent() + worked_on)), false);
+        }
+        self.recount();
+    }
+
+    /// Frees the slots of dead members. Returns whether there were any.
+    pub(super) fn lapse(&mut self, now: Time) -> bool {
+        for lease in &mut self.out {
+            lease.has_lapsed = lease.lapses.is_some_and(|at| now >= at);
+        }
+        let before = self.lapsed;
+        self.recount();
+        self.lapsed > before
+    }
+
+    pub(super) fn has_lapsed(&self, id: u64) -> bool {
+        self.lapsed > 0 && self.find(id).is_ok_and(|at| self.out[at].has_lapsed)
+    }
+
+    /// When each of the leases that `later` no longer has was taken.
+    pub(super) fn ended_in<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = Time> + 'a {
+        self.out.iter().filter(|lease| later.find(lease.id).is_err()).map(Lease::sent)
+    }
+
     pub(super) fn held_by(&self, member: u32) -> usize {
-        self.out.iter().filter(|lease| lease.member == member).count()
+        self.live().filter(|lease| lease.member == member).count()
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Lease> {
+        self.out.iter().filter(|lease| !lease.has_lapsed)
     }
 
     fn find(&self, id: u64) -> Result<usize, usize> {
@@ -88,21 +162,43 @@ impl Leases {
 
     fn retain(&mut self, keep: impl FnMut(&Lease) -> bool) {
         self.out.retain(keep);
+        self.recount();
+    }
+
+    fn recount(&mut self) {
+        self.lapsed = (self.out.len() - self.live().count()) as u32;
         self.next_expiry = self.out.iter().map(|lease| lease.expires).min().unwrap_or(Time::NEVER);
         self.reserved = self.out.iter().fold(0, |sum, lease| lease.credits.saturating_add(sum));
     }
 
+    /// The slots that are held.
     pub(super) fn len(&self) -> u32 {
-        self.out.len() as u32
+        (self.out.len() as u32).saturating_sub(self.lapsed)
     }
 
     /// Whether this host holds at least `count` slots.
     pub(super) fn host_holds(&self, host: HostKey, count: u32) -> bool {
-        self.out.iter().filter(|lease| lease.host == host).nth(count as usize - 1).is_some()
+        self.live().filter(|lease| lease.host == host).nth(count as usize - 1).is_some()
     }
 
     pub(super) fn reserved(&self) -> u64 {
         self.reserved
+    }
+
+    /// The part of what is reserved that a try's end may yet give back.
+    pub(super) fn reserved_by_the_living(&self) -> u64 {
+        match self.lapsed {
+            0 => self.reserved,
+            _ => self.live().fold(0, |sum, lease| lease.credits.saturating_add(sum)),
+        }
+    }
+
+    pub(super) fn last_id(&self) -> u64 {
+        self.last_id
+    }
+
+    pub(super) fn skip_to(&mut self, id: u64) {
+        self.last_id = self.last_id.max(id);
     }
 
     pub(super) fn next_expiry(&self) -> Time {

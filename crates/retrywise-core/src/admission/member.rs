@@ -1,18 +1,24 @@
 //! One process's part in a fleet that keeps its records in a shared store.
 //!
 //! The store can be away, and can come back without its latest writes or with none. So a member
-//! remembers what only it can know, its own leases and the spend that it last saw, and puts that
-//! back each time it reads the account.
+//! remembers its own leases and the account as it last saw it, and puts back what is missing each
+//! time it reads the account. Members can die, so each renews its leases and lapses the others'.
 
 use std::time::Duration;
 
-use super::{Account, Host, Ledger, Records, Usage};
+use super::leases::{Leases, RENEW_EVERY};
+use super::recovery::excess;
+use super::{Account, Checkpoint, Host, Ledger, Records, Usage};
 use crate::policy::Rules;
 use crate::profile::HostKey;
 use crate::types::{Cost, Time};
 
 /// A member that has reminded the store and not reconciled it within this time is dead.
 const RECONCILES_WITHIN: Duration = Duration::from_secs(30);
+/// An API is taken to work on a dead member's try for this many times as long as is usual.
+const WORKED_ON: u32 = 2;
+/// Each try has this small a part in the usual time.
+const SMOOTHING: u32 = 8;
 
 /// How a call's process stands to a fleet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +41,15 @@ impl Link {
     }
 }
 
+/// A store's count is short, and what others spent after a job last saw it cannot be known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LostSpend {
+    /// What the account had spent when the job last ran.
+    pub seen: Cost,
+    /// What the store has now.
+    pub shown: Cost,
+}
+
 /// One process's part in one account of a fleet. For each group of steps, a driver:
 ///
 /// 1. reads the account, the hosts and the time from the store;
@@ -53,7 +68,11 @@ pub struct Member {
     own: Ledger,
     /// The account as last committed.
     seen: Usage,
-    seen_period_ends: Option<Time>,
+    checkpoint: Checkpoint,
+    seen_leases: Leases,
+    seen_at: Time,
+    /// How long its tries have taken lately.
+    usual: Option<Duration>,
     /// What the account must have spent, until the store has been told.
     floor: Cost,
 }
@@ -70,7 +89,10 @@ impl Member {
             link: Link { member: id.max(1), cut_off_since: None },
             own: Ledger::new(rules),
             seen: Account::default().usage(rules, Time::default()),
-            seen_period_ends: None,
+            checkpoint: Checkpoint::default(),
+            seen_leases: Leases::default(),
+            seen_at: Time::default(),
+            usual: None,
             floor: Cost::default(),
         }
     }
@@ -96,6 +118,52 @@ impl Member {
         self.floor = cost;
     }
 
+    /// Checks the store against the `last` that a job saw of it. A member that ran up to a loss
+    /// can put the count back; a job that was stopped can only if all of it was its `own_bill`.
+    /// Otherwise a cap lets nothing through until the user has `stated` the account's spend.
+    pub fn resume(
+        &mut self,
+        shared: &mut Account,
+        last: &Checkpoint,
+        own_bill: Option<Cost>,
+        stated: Option<Cost>,
+        now: Time,
+    ) -> Result<(), LostSpend> {
+        self.reconcile(shared, now);
+        let matters = |cost: Cost| {
+            cost.credits_at_most() > 0 || cost.bytes > 0 && !self.rules.provider().is_api()
+        };
+        if let Some(stated) = stated {
+            let credits = stated.credits.saturating_sub(shared.spent.credits_uncertain);
+            shared.raise_to(Cost { credits, ..stated });
+            shared.continue_from(last);
+        } else if matters(last.spent) && shared.has_lost(last, now) {
+            if own_bill.is_some_and(|bill| !matters(excess(last.spent, bill))) {
+                shared.recover(self.link.member, last, &Leases::default(), now);
+            } else if self.rules.max_credits().or(self.rules.max_bytes()).is_some()
+                || self.rules.max_cost().is_some()
+            {
+                return Err(LostSpend { seen: last.spent, shown: shared.spent });
+            }
+        }
+        Ok(())
+    }
+
+    /// The count as last committed, for a later [`resume`](Self::resume).
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.checkpoint
+    }
+
+    /// How long ago its last commit was.
+    pub fn silent_for(&self, now: Time) -> Duration {
+        now.since(self.seen_at)
+    }
+
+    /// Whether it must reconcile now, with or without a step, lest it be taken for dead.
+    pub fn must_renew(&self, now: Time) -> bool {
+        self.silent_for(now) >= RENEW_EVERY && self.seen_leases.held_by(self.link.member) > 0
+    }
+
     /// Tells a store that has just come back what this member holds and has seen spent.
     ///
     /// What it spent meanwhile is only reserved for now. Were it added, another member's higher
@@ -112,17 +180,24 @@ impl Member {
     pub fn reconcile(&mut self, shared: &mut Account, now: Time) {
         self.restore(shared, now);
         shared.spent += self.own.account().spent;
+        // Not while reminding: after an outage, no one has renewed anything.
+        if shared.leases.lapse(now) && self.rules.provider().is_api() {
+            shared.slots.start_again(shared.leases.len(), self.rules.overall());
+        }
     }
 
     fn restore(&mut self, shared: &mut Account, now: Time) {
-        // First, so that a try that was settled in an outage does not also count as expired.
-        shared.leases.align(self.link.member, &self.own.account().leases, now);
-        shared.catch_up(self.rules.overall().period, now);
-        // Within a period spend only grows, so a store that shows less has forgotten some.
-        if shared.period_ends.is_none() || shared.period_ends == self.seen_period_ends {
-            shared.spent = larger_parts(shared.spent, self.seen.spent);
-        }
-        shared.spent = larger_parts(shared.spent, self.floor);
+        let (member, period) = (self.link.member, self.rules.overall().period);
+        // Before our own leases hide that the store has lost any.
+        shared.start_period(period, now);
+        shared.recover(member, &self.checkpoint, &self.seen_leases, now);
+        // Before any expire, so that a try that was settled in an outage does not count twice.
+        shared.leases.align(member, &self.own.account().leases, now);
+        shared.catch_up(period, now);
+        // A site stops when the connection closes.
+        let usual = self.usual.filter(|_| self.rules.provider().is_api()).unwrap_or_default();
+        shared.leases.renew(member, usual.saturating_mul(WORKED_ON), now);
+        shared.raise_to(self.floor);
     }
 
     /// Notes the records that the store has accepted.
@@ -132,11 +207,19 @@ impl Member {
         hosts: impl IntoIterator<Item = (HostKey, Host)>,
         now: Time,
     ) {
-        (self.link.cut_off_since, self.floor) = (None, Cost::default());
-        (self.seen, self.seen_period_ends) =
-            (account.at_a_glance(&self.rules), account.period_ends);
+        self.link.cut_off_since = None;
+        // The floor may have been set after this account was reconciled.
+        if excess(self.floor, account.spent) == Cost::default() {
+            self.floor = Cost::default();
+        }
+        for sent in self.own.account().leases.ended_in(&account.leases) {
+            let (took, usual) = (now.since(sent), self.usual.unwrap_or(now.since(sent)));
+            self.usual = Some(usual - usual / SMOOTHING + took / SMOOTHING);
+        }
+        (self.seen, self.seen_at) = (account.at_a_glance(&self.rules), now);
+        (self.checkpoint, self.seen_leases) = (Checkpoint::of(&account), account.leases.clone());
         account.leases.keep_only(self.link.member);
-        *self.own.account() = Account { spent: Cost::default(), ..account };
+        *self.own.account() = Account { spent: Cost::default(), recovery: None, ..account };
         for (key, host) in hosts {
             *self.own.records(key, now).host = host;
         }
@@ -152,12 +235,4 @@ impl Member {
             None => Usage { spent, money, ..self.seen },
         }
     }
-}
-
-fn larger_parts(one: Cost, other: Cost) -> Cost {
-    Cost::new(
-        one.credits.max(other.credits),
-        one.credits_uncertain.max(other.credits_uncertain),
-        one.bytes.max(other.bytes),
-    )
 }

@@ -14,6 +14,7 @@ mod member;
 mod park;
 mod patience;
 mod pause;
+mod recovery;
 mod slots;
 mod turns;
 mod wait_queue;
@@ -30,10 +31,12 @@ pub use self::learned::Learned;
 pub(crate) use self::learned::RouteRecord;
 use self::leases::Leases;
 pub use self::ledger::Ledger;
-pub use self::member::{Link, Member};
+pub use self::member::{Link, LostSpend, Member};
 pub(crate) use self::park::Outlook;
 pub use self::patience::Patience;
 use self::pause::Pause;
+pub use self::recovery::Checkpoint;
+use self::recovery::Recovery;
 use self::slots::Slots;
 use self::turns::Turns;
 pub use self::wait_queue::{WaitQueue, Waiter};
@@ -59,6 +62,11 @@ pub struct Account {
     /// Its key or its credit has failed, so fetches that have another account take that until then.
     #[serde(default, skip_serializing_if = "is_default")]
     set_aside_until: Time,
+    /// When a fleet's record was first written. A later time shows that it has been lost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    counted_since: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    recovery: Option<Box<Recovery>>,
 }
 
 /// What the calls to one target host share. A pause or a park is rare, and is boxed so that
@@ -152,7 +160,7 @@ impl Account {
         self.catch_up(rules.overall().period, now);
         let cost = self.spent + Cost::new(0, self.leases.reserved(), 0);
         let money = rules.tariff().of(cost).unwrap_or_default();
-        Committed { cost, money, has_reserved: self.leases.reserved() > 0 }
+        Committed { cost, money, has_reserved: self.leases.reserved_by_the_living() > 0 }
     }
 
     pub(crate) fn set_aside(&mut self, now: Time) {
@@ -164,9 +172,10 @@ impl Account {
     }
 
     fn at_a_glance(&self, rules: &Rules) -> Usage {
+        let reserved = self.leases.reserved_by_the_living();
         Usage {
-            spent: self.spent,
-            reserved: self.leases.reserved(),
+            spent: self.spent + Cost::new(0, self.leases.reserved().saturating_sub(reserved), 0),
+            reserved,
             in_flight: self.leases.len(),
             slots: self.slots.allowed(rules.overall()),
             parked: self.breaker.park.is_some(),
@@ -176,16 +185,20 @@ impl Account {
 
     /// Applies what time alone changes.
     fn catch_up(&mut self, period: Option<Duration>, now: Time) {
+        self.start_period(period, now);
+        // Whoever held an expired lease may have sent its try.
+        self.spent += Cost::new(0, self.leases.expire(now), 0);
+    }
+
+    fn start_period(&mut self, period: Option<Duration>, now: Time) {
         if let Some(period) = period {
             if self.period_ends.take_if(|&mut end| now >= end).is_some() {
-                self.spent = Cost::default();
+                (self.spent, self.recovery) = (Cost::default(), None);
             }
             // What was counted before this period was known, or under a longer one, belongs to it.
             let end = now.start_of(period) + period;
             self.period_ends = Some(self.period_ends.map_or(end, |stored| stored.min(end)));
         }
-        // Whoever held an expired lease may have sent its try.
-        self.spent += Cost::new(0, self.leases.expire(now), 0);
     }
 }
 

@@ -112,6 +112,11 @@ impl Park {
         self.probe = Some(Probe { lease, until: expires });
     }
 
+    /// Lets another probe go, if the one that is out will never be settled.
+    pub(super) fn recall_probe(&mut self, has_lapsed: impl Fn(u64) -> bool) {
+        self.probe.take_if(|probe| has_lapsed(probe.lease));
+    }
+
     /// Counts a call that is about to be refused, and says whether it goes as a sample instead.
     pub(super) fn draw_sample(&mut self, one_in: u32) -> bool {
         self.refused = self.refused.saturating_add(1) % one_in;

@@ -72,6 +72,12 @@ impl Slots {
         }
     }
 
+    /// The API may still be working on tries that no longer count as `in_flight`. One try goes to
+    /// find out, and its answer opens the rest.
+    pub(super) fn start_again(&mut self, in_flight: u32, tuning: &Tuning) {
+        self.window = Some(self.allowed(tuning).min(in_flight + 1));
+    }
+
     /// Learns from a try that has ended, leaving `in_flight` others.
     pub(super) fn settle(
         &mut self,

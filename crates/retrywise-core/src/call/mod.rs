@@ -14,8 +14,8 @@ use crate::admission::{Ask, Block, Committed, Link, Patience, Permit, Records, R
 use crate::policy::{RetryAfter, Rules, Tuning, uniform};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
-    Cause, Charge, Failure, Fault, Fix, Hold, Outcome, Reason, Report, Request, Signal, Step, Time,
-    Try, Turn, Verdict,
+    Cause, Charge, Cost, Failure, Fault, Fix, Hold, Outcome, Reason, Report, Request, Signal, Step,
+    Time, Try, Turn, Verdict,
 };
 
 /// One request under the policy. A driver does as it says:
@@ -48,6 +48,8 @@ pub struct Call {
     /// When its first try failed, unless a park has explained that since.
     failing_since: Option<Time>,
     probed: bool,
+    /// The try in flight was never sent.
+    is_withdrawn: bool,
     park: ParkWait,
     retry_after: Option<Duration>,
 }
@@ -108,6 +110,7 @@ impl Call {
             is_owed_a_try: false,
             failing_since: None,
             probed: false,
+            is_withdrawn: false,
             park: ParkWait::default(),
             retry_after: None,
         }
@@ -189,6 +192,12 @@ impl Call {
         self.probed
     }
 
+    /// The time after which it starts no try.
+    #[doc(hidden)]
+    pub fn deadline(&self) -> Time {
+        self.deadline
+    }
+
     /// Why the call ended, if it has.
     pub fn reason(&self) -> Option<Reason> {
         if let Phase::Ended(reason) = self.phase { Some(reason) } else { None }
@@ -247,6 +256,13 @@ impl Call {
         self.tuning().checks.bytes_read(headers, start, length)
     }
 
+    /// The verdict that gives back, unsent, the try that was let through. It counts as no try.
+    pub(crate) fn withdraw(&mut self, now: Time) -> Verdict {
+        self.is_withdrawn = true;
+        let cancelled = self.judge(Outcome::failure(Failure::Cancelled, None), now);
+        Verdict { cost: Cost::default(), ..cancelled }
+    }
+
     /// Ends the try in flight. Returns the wait before the retry, or why there is none.
     /// With no try in flight it changes nothing.
     pub fn settle(
@@ -262,6 +278,15 @@ impl Call {
             Phase::Waiting { not_before } => return Ok(not_before.since(now)),
             Phase::New => return Ok(Duration::ZERO),
         };
+        if std::mem::take(&mut self.is_withdrawn) {
+            records.release(&self.ask(), &permit, &verdict, now);
+            if self.tries.is_empty() {
+                self.deadline = now.deadline(self.tuning().queue_timeout);
+            }
+            // The budget has paid for it already.
+            (self.is_owed_a_try, self.phase) = (true, Phase::Waiting { not_before: now });
+            return Ok(Duration::ZERO);
+        }
         records.attribute(&self.ask(), &permit, &mut verdict);
         let asked_wait = self.asked_wait(&verdict, rng);
         records.settle(&self.ask(), &permit, &verdict, asked_wait, rng, now);
@@ -280,7 +305,10 @@ impl Call {
     /// maybe charged, and counts against no one.
     pub fn abandon(&mut self, mut records: Records<'_>, now: Time) -> Reason {
         if let Phase::InFlight(permit) = self.phase {
-            let verdict = self.judge(Outcome::failure(Failure::Cancelled, None), now);
+            let verdict = match self.is_withdrawn {
+                true => self.withdraw(now),
+                false => self.judge(Outcome::failure(Failure::Cancelled, None), now),
+            };
             records.release(&self.ask(), &permit, &verdict, now);
             self.record(verdict, &permit, None, now);
             self.phase = Phase::Ended(Reason::MaybeCharged);

@@ -7,14 +7,14 @@ use crate::rig::*;
 /// The rig's ledger is the store.
 struct Fleet {
     store: Rig,
-    members: [Member; 2],
+    members: [Member; 3],
     away_since: Option<Time>,
 }
 
 impl Fleet {
     fn new(policy: &str) -> Self {
         let store = Rig::zenrows(policy);
-        Self { members: [1, 2].map(|id| Member::new(&store.rules, id)), store, away_since: None }
+        Self { members: [1, 2, 3].map(|id| Member::new(&store.rules, id)), store, away_since: None }
     }
 
     /// Takes one step of a call as a driver does.
@@ -66,6 +66,28 @@ impl Fleet {
         std::iter::from_fn(buy).take(most).count()
     }
 
+    /// What a driver does for a member that has no step to take.
+    fn heartbeat(&mut self, member: usize) {
+        self.step(member, &mut self.store.call("a"), |_, _, _| ());
+    }
+
+    fn resume(
+        &mut self,
+        last: Checkpoint,
+        own_bill: Option<u64>,
+        stated: Option<u64>,
+    ) -> Result<(), LostSpend> {
+        let [own_bill, stated] = [own_bill, stated].map(|it| it.map(|it| Cost::new(it, 0, 0)));
+        self.members[0] = Member::new(&self.store.rules, 9);
+        self.members[0].resume(self.store.ledger.account(), &last, own_bill, stated, self.store.now)
+    }
+
+    /// Loses the data, with no member cut off.
+    fn flush(&mut self) {
+        self.store.ledger = Ledger::new(&self.store.rules);
+        self.store.pass(ms(1));
+    }
+
     fn go_away(&mut self) {
         self.away_since = Some(self.store.now);
     }
@@ -79,7 +101,7 @@ impl Fleet {
     }
 
     fn come_back_empty(&mut self) {
-        self.store.ledger = Ledger::new(&self.store.rules);
+        self.flush();
         self.come_back();
     }
 }
@@ -110,14 +132,138 @@ fn a_member_that_stops_asking_loses_its_turn() {
 }
 
 #[test]
-fn a_dead_members_leases_expire_and_count_as_spent() {
-    let mut fleet = Fleet::new("concurrency=2; timeout='20s'; max_credits=5");
+fn a_dead_members_slots_are_free_in_five_seconds_and_its_tries_count_as_spent_once() {
+    let mut fleet = Fleet::new("concurrency=2; max_credits=5");
     assert_eq!(fleet.fill(0).len(), 2);
-    fleet.store.pass(secs(29));
+    fleet.store.pass(ms(4999));
     assert_eq!(fleet.buy(1, 9), 0);
-    fleet.store.pass(secs(1));
+    fleet.store.pass(ms(1));
     assert_eq!(fleet.buy(1, 9), 3);
-    assert_eq!(fleet.store.usage().spent, Cost::new(3, 2, 0));
+    assert_eq!(fleet.ask(1).1, Step::Stop(Reason::SpendCap));
+    for _ in 0..2 {
+        let usage = fleet.store.usage();
+        assert_eq!((usage.spent, usage.reserved, usage.in_flight), (Cost::new(3, 2, 0), 0, 0));
+        fleet.store.pass(secs(300));
+    }
+}
+
+#[test]
+fn a_dead_members_slow_tries_hold_their_slots_and_then_one_try_goes_first() {
+    let mut fleet = Fleet::new("concurrency=4; start_slots=4");
+    let slow = fleet.try_send(0).unwrap();
+    fleet.store.pass(secs(20));
+    fleet.succeed(0, slow);
+    assert_eq!(fleet.fill(0).len(), 4);
+    fleet.store.pass(secs(39));
+    assert_eq!(fleet.fill(1).len(), 0);
+    fleet.store.pass(secs(1));
+    assert_eq!(fleet.fill(1).len(), 1);
+}
+
+#[test]
+fn a_member_that_renews_keeps_its_slots_however_long_its_tries_take() {
+    let mut fleet = Fleet::new("concurrency=1");
+    let _call = fleet.try_send(0).unwrap();
+    for _ in 0..200 {
+        fleet.store.pass(secs(1));
+        assert!(fleet.members[0].must_renew(fleet.store.now));
+        fleet.heartbeat(0);
+        assert!(fleet.try_send(1).is_none());
+    }
+}
+
+#[test]
+fn a_member_that_was_taken_for_dead_gets_its_slot_back_and_pays_once() {
+    let mut fleet = Fleet::new("concurrency=2; max_credits=9");
+    let [first, second] = [(); 2].map(|()| fleet.try_send(0).unwrap());
+    fleet.store.pass(secs(6));
+    assert_eq!(fleet.buy(1, 1), 1);
+    fleet.succeed(0, first);
+    assert_eq!(fleet.store.usage().in_flight, 1);
+    fleet.succeed(0, second);
+    assert_eq!(fleet.store.usage().spent, Cost::new(3, 0, 0));
+}
+
+#[test]
+fn a_dead_members_probe_holds_up_no_other() {
+    let mut fleet = Fleet::new("retries=0; breaker.window=2");
+    fleet.store.repeat(2, "a", &status(504));
+    fleet.store.pass(secs(2));
+    assert!(fleet.try_send(0).unwrap().is_probe() && fleet.try_send(1).is_none());
+    fleet.store.pass(secs(5));
+    assert!(fleet.try_send(1).unwrap().is_probe());
+}
+
+#[test]
+fn the_count_comes_right_whoever_notices_a_loss_first_and_whatever_is_settled_meanwhile() {
+    for (is_flushed, order) in [true, false].into_iter().flat_map(|it| [(it, [0, 1]), (it, [1, 0])])
+    {
+        let mut fleet = Fleet::new("max_credits=20");
+        assert_eq!(fleet.buy(0, 2), 2);
+        let snapshot = fleet.store.ledger.clone();
+        assert_eq!(fleet.buy(0, 3), 3);
+        let mut flying = [fleet.try_send(0), None];
+        assert_eq!(fleet.buy(1, 4), 4);
+        flying[1] = fleet.try_send(1);
+        fleet.flush();
+        if !is_flushed {
+            fleet.store.ledger = snapshot;
+        }
+        for member in order {
+            fleet.succeed(member, flying[member].take().unwrap());
+            assert_eq!([fleet.buy(member, 99), fleet.buy(2, 99)], [0, 0]);
+        }
+        fleet.store.pass(Member::REJOIN_AFTER);
+        assert_eq!(fleet.buy(2, 99), 20 - 11);
+    }
+}
+
+#[test]
+fn what_a_newcomer_spends_on_an_empty_store_is_added_to_what_was_lost() {
+    let mut fleet = Fleet::new("max_credits=20");
+    assert_eq!(fleet.buy(0, 3), 3);
+    fleet.flush();
+    assert_eq!(fleet.buy(1, 5), 5);
+    fleet.heartbeat(0);
+    fleet.store.pass(Member::REJOIN_AFTER);
+    assert_eq!(fleet.buy(1, 99), 12);
+}
+
+#[test]
+fn the_tries_of_a_member_that_was_dead_at_a_loss_stay_counted() {
+    let mut fleet = Fleet::new("max_credits=10; concurrency=4; start_slots=4");
+    assert_eq!((fleet.buy(0, 2), fleet.fill(0).len()), (2, 4));
+    fleet.heartbeat(1);
+    fleet.flush();
+    fleet.heartbeat(1);
+    fleet.store.pass(secs(5));
+    assert_eq!(fleet.buy(1, 99), 4);
+}
+
+#[test]
+fn a_stopped_job_that_shared_a_lost_count_waits_for_the_users_word() {
+    let mut fleet = Fleet::new("max_credits=20");
+    assert_eq!([fleet.buy(1, 4), fleet.buy(0, 3)], [4, 3]);
+    let last = fleet.members[0].checkpoint();
+    assert_eq!(fleet.resume(last, Some(3), None), Ok(()));
+    fleet.flush();
+    // Another job's spend since then does not hide the loss.
+    assert_eq!(fleet.buy(2, 8), 8);
+    let lost = LostSpend { seen: Cost::new(7, 0, 0), shown: Cost::new(8, 0, 0) };
+    assert_eq!(fleet.resume(last, Some(3), None), Err(lost));
+    assert_eq!(fleet.resume(last, Some(3), Some(15)), Ok(()));
+    assert_eq!(fleet.resume(last, Some(3), None), Ok(()));
+    assert_eq!(fleet.buy(0, 99), 5);
+}
+
+#[test]
+fn a_stopped_job_misses_nothing_of_a_period_that_has_ended() {
+    let mut fleet = Fleet::new("max_credits=5; spend.period='1h'");
+    assert_eq!([fleet.buy(1, 2), fleet.buy(0, 3)], [2, 3]);
+    let last = fleet.members[0].checkpoint();
+    fleet.store.pass(secs(3600));
+    fleet.flush();
+    assert_eq!((fleet.resume(last, None, None), fleet.buy(0, 9)), (Ok(()), 5));
 }
 
 #[test]

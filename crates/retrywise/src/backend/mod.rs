@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 
 pub(crate) use self::memory::InProcess;
 #[cfg(feature = "fleet")]
-pub use self::redis::Fleet;
+pub use self::redis::{Fleet, ResumeError};
 use crate::error::Error;
 use crate::transport::Meter;
 

@@ -124,6 +124,37 @@ async fn a_restart_that_loses_the_data_does_not_reopen_the_cap() {
 }
 
 #[tokio::test]
+async fn keys_flushed_under_busy_clients_do_not_reopen_the_cap() {
+    let Some(redis) = Redis::start() else { return };
+    let api = Server::script([Reply::ok("page").delay(ms(20))]);
+    let [first, second] = pair(&redis, &api, quick().max_credits(80).concurrency(6));
+    let flush = async {
+        until(|| api.seen().len() >= 30).await;
+        redis.command(&["FLUSHALL"]);
+    };
+    let (one, other, ()) = tokio::join!(buy(&first, 80), buy(&second, 80), flush);
+    assert_eq!((one + other, api.seen().len()), (80, 80));
+}
+
+#[tokio::test]
+async fn a_long_try_keeps_its_slot_while_its_process_is_busy_with_another_account() {
+    let Some(redis) = Redis::start() else { return };
+    let (api, other_api) = (Server::script([Reply::hang()]), pages());
+    let (slow, fleet) = member(&redis, &api, quick().concurrency(1));
+    let busy = zenrows_at(other_api.base_url()).fleet(fleet).build().unwrap();
+    let rival = member(&redis, &api, quick().concurrency(1)).0;
+    let _calls = JoinSet::from_iter([slow.fetch(PAGE).send()]);
+    until(|| api.seen().len() == 1).await;
+    let _waits = JoinSet::from_iter([rival.fetch(PAGE).send()]);
+    let began = std::time::Instant::now();
+    while began.elapsed() < ms(6000) {
+        assert_eq!(buy(&busy, 1).await, 1);
+        tokio::time::sleep(ms(50)).await;
+    }
+    assert_eq!(api.seen().len(), 1);
+}
+
+#[tokio::test]
 async fn a_server_that_takes_no_writes_is_away_until_it_does() {
     let (Some(redis), nowhere) = (Redis::start(), RefusingPort::reserve()) else { return };
     let (api, port) = (pages(), nowhere.port().to_string());

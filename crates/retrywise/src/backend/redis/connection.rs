@@ -65,6 +65,10 @@ impl Keys {
         let tag: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
         Self { provider, prefix: format!("retrywise:{FORMAT}:{{{tag}}}") }
     }
+
+    pub(super) fn prefix(&self) -> &str {
+        &self.prefix
+    }
 }
 
 /// A record to change, and what it was when it was read.

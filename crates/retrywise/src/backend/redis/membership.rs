@@ -10,6 +10,7 @@ use retrywise_core::{
 use tokio::sync::oneshot;
 
 use super::Fleet;
+use super::checkpoints::CheckpointFile;
 use super::connection::Keys;
 use super::worker::{Command, Operation, Stepped};
 use crate::backend::{Backend, Credentials, Sharing, Stepping, Store, Waker, lock, wake};
@@ -29,6 +30,7 @@ pub(super) struct Share {
     meter: Meter,
     /// How much of the meter's total the member has been told of.
     metered: AtomicU64,
+    pub(super) file: Mutex<Option<CheckpointFile>>,
 }
 
 impl Share {
@@ -39,6 +41,21 @@ impl Share {
     pub(super) fn read_meter(&self) {
         let total = self.meter.total();
         self.member().meter(total.saturating_sub(self.metered.swap(total, Ordering::Relaxed)));
+    }
+
+    pub(super) fn save_checkpoint(&self) {
+        let checkpoint = self.member().checkpoint();
+        if let Some(file) = &mut *lock(&self.file)
+            && let Err(cause) = file.save(self.keys.prefix(), checkpoint)
+        {
+            tracing::warn!(%cause, "cannot note the fleet's count in the job's folder");
+        }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.save_checkpoint();
     }
 }
 
@@ -51,7 +68,8 @@ impl Store for Fleet {
             (Mutex::new(Queues::new(rules)), rules.accounts().next().unwrap_or(rules));
         let (keys, member) =
             (Keys::new(rules.provider(), &secret), Member::new(rules, rand::random()));
-        let share = Arc::new(Share { keys, member: Mutex::new(member), meter, metered: 0.into() });
+        let (metered, file) = Default::default();
+        let share = Arc::new(Share { keys, member: Mutex::new(member), meter, metered, file });
         let shares = &mut lock(&self.status).shares;
         shares.retain(|share| share.strong_count() > 0);
         shares.push(Arc::downgrade(&share));

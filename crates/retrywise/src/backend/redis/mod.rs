@@ -1,5 +1,6 @@
 //! One account's slots, pauses, parks, budget and spend, shared through Redis or Valkey.
 
+mod checkpoints;
 mod connection;
 mod membership;
 mod worker;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use retrywise_core::Time;
 
+pub use self::checkpoints::ResumeError;
 use self::connection::Connection;
 use self::membership::Share;
 use self::worker::{Command, Worker};
@@ -37,6 +39,7 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// ```
 #[derive(Clone)]
 pub struct Fleet {
+    server: Arc<redis::Client>,
     commands: mpsc::Sender<Command>,
     status: Arc<Mutex<Status>>,
     /// Dropped after `commands`, whose end is what stops the worker.
@@ -74,7 +77,7 @@ impl Fleet {
         })?;
         let status = Status { outage: None, clock: (now, Instant::now()), shares: Vec::new() };
         let (status, (commands, inbox)) = (Arc::new(Mutex::new(status)), mpsc::channel());
-        let worker = Worker::new(server, connection, status.clone());
+        let worker = Worker::new(server.clone(), connection, status.clone());
         let thread = std::thread::Builder::new().name("retrywise-fleet".to_owned());
         let (working, finished) = mpsc::channel();
         thread
@@ -83,7 +86,8 @@ impl Fleet {
                 drop(working);
             })
             .map_err(|error| Error::Setup(error.to_string()))?;
-        Ok(Self { commands, status, _join: Arc::new(JoinOnDrop(Mutex::new(finished))) })
+        let _join = Arc::new(JoinOnDrop(Mutex::new(finished)));
+        Ok(Self { server: server.into(), commands, status, _join })
     }
 
     /// Whether state is being shared now. Each change is also a `tracing` event.

@@ -5,9 +5,7 @@ use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use retrywise_core::{
-    Action, Cost, Failure, Fetch, HostKey, Link, Member, Outcome, Position, Records, Time, Verdict,
-};
+use retrywise_core::{Action, Fetch, HostKey, Link, Member, Position, Records, Time, Verdict};
 use tokio::sync::oneshot;
 
 use super::Status;
@@ -15,7 +13,7 @@ use super::connection::{Connection, ServerError};
 use super::membership::Share;
 use crate::backend::lock;
 
-/// How often an idle worker checks on the server, and one that has lost it tries again.
+/// How often the worker checks on the server, and one that has lost it tries again.
 const HEARTBEAT: Duration = Duration::from_millis(250);
 const LARGEST_GROUP: usize = 256;
 /// A process that cannot get a write in for this long is as good as cut off.
@@ -57,9 +55,8 @@ impl Command {
             }
             Operation::Abandon => Some(Action::Stop(fetch.abandon(records, now))),
             Operation::Withdraw => {
-                let mut verdict = fetch.judge(Outcome::failure(Failure::Cancelled, None), now);
-                verdict.cost = Cost::default();
-                Some(fetch.settle(records, verdict, rng, now))
+                let unsent = fetch.withdraw(now);
+                Some(fetch.settle(records, unsent, rng, now))
             }
         };
         (fetch, action)
@@ -102,11 +99,16 @@ impl Worker {
     /// Works until the last handle on the fleet is dropped.
     pub(super) fn serve(mut self, inbox: &mpsc::Receiver<Command>) {
         let mut commands: Vec<Command> = Vec::new();
+        let mut last_heartbeat = Instant::now();
         loop {
+            if last_heartbeat.elapsed() >= HEARTBEAT {
+                self.heartbeat();
+                last_heartbeat = Instant::now();
+            }
             if commands.is_empty() {
-                match inbox.recv_timeout(HEARTBEAT) {
+                match inbox.recv_timeout(HEARTBEAT.saturating_sub(last_heartbeat.elapsed())) {
                     Ok(command) => commands.push(command),
-                    Err(mpsc::RecvTimeoutError::Timeout) => self.check_on_the_server(),
+                    Err(mpsc::RecvTimeoutError::Timeout) => {}
                     Err(mpsc::RecvTimeoutError::Disconnected) => return,
                 }
             }
@@ -148,20 +150,28 @@ impl Worker {
         group.iter().map(run_alone).collect()
     }
 
-    /// Also brings one idle member up to date, each in turn: what it has seen spent is what it can
-    /// give back to a server that loses its data.
-    fn check_on_the_server(&mut self) {
-        let State::Up(connection) = &mut self.state else { return };
-        let shares = shares(&self.status);
+    /// Renews the leases of long tries. Also brings one idle member up to date, each in turn: what
+    /// it has seen spent is what it can give back to a server that loses its data.
+    fn heartbeat(&mut self) {
+        let (shares, now) = (shares(&self.status), lock(&self.status).now());
         self.heartbeats = self.heartbeats.wrapping_add(1);
-        let now = match self.heartbeats.checked_rem(shares.len()) {
-            Some(turn) => transact(connection, &shares[turn], &[]).map(|(now, _)| now),
-            None => connection.time(),
-        };
-        match now {
-            Ok(now) => self.heard(now),
-            Err(error) => {
-                self.lose(&error);
+        for (place, share) in shares.iter().enumerate() {
+            let has_turn = place == self.heartbeats % shares.len();
+            let is_due = {
+                let member = share.member();
+                member.must_renew(now) || has_turn && member.silent_for(now) >= HEARTBEAT / 2
+            };
+            if is_due {
+                self.run(share, &[]);
+            }
+            share.save_checkpoint();
+        }
+        if let (State::Up(connection), []) = (&mut self.state, &*shares) {
+            match connection.time() {
+                Ok(now) => self.heard(now),
+                Err(error) => {
+                    self.lose(&error);
+                }
             }
         }
     }
@@ -220,7 +230,7 @@ fn try_again(server: &redis::Client, since: Time) -> State {
     State::Down { since, attempt }
 }
 
-fn shares(status: &Mutex<Status>) -> Vec<Arc<Share>> {
+pub(super) fn shares(status: &Mutex<Status>) -> Vec<Arc<Share>> {
     lock(status).shares.iter().filter_map(Weak::upgrade).collect()
 }
 
@@ -259,13 +269,18 @@ fn transact(
             return Ok(None);
         }
         let hosts = hosts.iter().copied().zip(snapshot.hosts.into_iter().map(|host| host.record));
-        share.member().committed(snapshot.account.record, hosts, now);
+        let mut member = share.member();
+        let before = member.checkpoint();
+        member.committed(snapshot.account.record, hosts, now);
+        if member.checkpoint().follows_a_loss(&before) {
+            tracing::warn!("the fleet's server lost data; its members put back the spend they saw");
+        }
         Ok(Some((now, results)))
     })
 }
 
 /// Repeats a read and its commit until no one else gets in between.
-fn until_accepted<T>(
+pub(super) fn until_accepted<T>(
     mut attempt: impl FnMut() -> Result<Option<T>, ServerError>,
 ) -> Result<T, ServerError> {
     let deadline = Instant::now() + LONGEST_CONTEST;
