@@ -41,6 +41,30 @@ fn it_lends_no_key_logs_no_secret_and_drains_on_sigterm() {
     assert_eq!(lines.last().unwrap()["message"], "drained");
 }
 
+#[cfg(unix)]
+#[test]
+fn sigterm_ends_a_wait_for_a_park() {
+    use std::io::{BufRead, BufReader};
+    use std::time::Duration;
+
+    use crate::harness::{retrywise, wait_until};
+
+    let api = Server::script([Reply::ok("page"), Reply::status(504)]);
+    let park = ["--set=breaker.window=2", "--set=breaker.min_park=9m", "--set=breaker.wait=9m"];
+    let mut gateway = against(&api, &["serve", "--listen", "127.0.0.1:0"]).args(park).start();
+    let stdout = BufReader::new(gateway.child().stdout.as_mut().unwrap());
+    let base_url = stdout.lines().next().unwrap().unwrap();
+    let fetch = || retrywise(&["fetch", "a.test", "--retries=0", "--base-url", &base_url]).start();
+    fetch().finish().exits(0);
+    let mut caller = fetch();
+    wait_until(|| api.seen().len() >= 3);
+    std::thread::sleep(Duration::from_secs(1));
+    assert!(caller.child().try_wait().unwrap().is_none());
+    gateway.signal(rustix::process::Signal::TERM);
+    caller.finish().exits(1);
+    gateway.finish().exits(0).says("reason=\"draining\"");
+}
+
 #[test]
 fn unsafe_flags_are_bad_usage() {
     let api = Server::script([Reply::ok("")]);

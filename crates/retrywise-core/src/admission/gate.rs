@@ -197,7 +197,9 @@ impl Records<'_> {
             let waiting = Block::new(Cause::Spend, since, since + Link::GRACE);
             return Err(if now < waiting.until { waiting.into() } else { Refusal::SpendCap });
         }
-        if let Some((since, until)) = self.account.recovering(now).filter(|_| has_cap) {
+        if let Some((since, until)) =
+            self.account.recovering(now).filter(|_| ask.overall.has_a_cap())
+        {
             return Err(Block::new(Cause::Spend, since, until).into());
         }
         let Ask { overall, elsewhere, tariff, .. } = *ask;

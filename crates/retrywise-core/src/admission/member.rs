@@ -140,9 +140,7 @@ impl Member {
         } else if matters(last.spent) && shared.has_lost(last, now) {
             if own_bill.is_some_and(|bill| !matters(excess(last.spent, bill))) {
                 shared.recover(self.link.member, last, &Leases::default(), now);
-            } else if self.rules.max_credits().or(self.rules.max_bytes()).is_some()
-                || self.rules.max_cost().is_some()
-            {
+            } else if self.rules.overall().has_a_cap() {
                 return Err(LostSpend { seen: last.spent, shown: shared.spent });
             }
         }

@@ -1,23 +1,27 @@
 //! Runs a caller's fetch for as long as the caller stays, and turns its end into a reply.
 
+use std::ops::ControlFlow;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
 use http::HeaderValue;
 use retrywise::internal::{Fetched, Observer, Sender, Sent, Sharing, Ticket};
-use retrywise::{Charge, Fault, Reason, Report};
+use retrywise::{Charge, Fault, Fix, Reason, Report};
 use retrywise_core::secrets::Secrets;
-use retrywise_core::{Attempt, Fetch, Identity};
+use retrywise_core::{Attempt, Fetch, Hold, Identity};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use super::delivery::Paid;
 use super::headers::{self, KEPT, REASON, TRIES};
 use super::keys::Account;
 use super::problem::{Code, Problem};
+use super::room::Reservation;
 use super::scrape::Scrape;
-use super::{Reply, Shared};
+use super::{Reply, Shared, lock};
 
 /// One request for a page, and whose it is.
 pub(super) struct Call {
@@ -27,6 +31,8 @@ pub(super) struct Call {
     /// Cancelled when the caller leaves, or the gateway drains.
     cancellation: CancellationToken,
     is_in_flight: AtomicBool,
+    /// For the answer of the try that is in flight, or next in the queue.
+    room: Mutex<Option<Reservation>>,
 }
 
 /// The fetch in the executor. It owns all that it needs, so that it can outlive its caller.
@@ -35,7 +41,14 @@ type Running = Pin<Box<dyn Future<Output = (Ticket, Fetched<Reply>)> + Send>>;
 impl Call {
     pub(super) fn new(shared: Arc<Shared>, account: Arc<Account>, scrape: Scrape) -> Arc<Self> {
         let (cancellation, is_in_flight) = (shared.draining.child_token(), false.into());
-        Arc::new(Self { shared, account, scrape, cancellation, is_in_flight })
+        Arc::new(Self {
+            shared,
+            account,
+            scrape,
+            cancellation,
+            is_in_flight,
+            room: Mutex::default(),
+        })
     }
 
     /// Dropping this future ends the call, but lets a try in flight finish.
@@ -44,7 +57,7 @@ impl Call {
         if let Some(mut reply) = shared.orphans.claim(|| self.identity()).await {
             shared.metrics.page_claimed();
             reply.headers_mut().insert(KEPT, HeaderValue::from_static("true"));
-            return reply;
+            return reply.map(|body| shared.room.hold(body, None));
         }
         let mut caller = Caller { call: &self, running: None };
         let (ticket, fetched) = caller.running.insert(Box::pin(self.clone().run())).await;
@@ -54,14 +67,27 @@ impl Call {
     async fn run(self: Arc<Self>) -> (Ticket, Fetched<Reply>) {
         let executor = self.account.client.executor();
         let mut ticket = executor.enter(executor.rules().fetch(self.scrape.request.clone()));
-        let fetched = ticket.run(&mut &*self, &mut &*self).await;
+        let mut fetched = ticket.run(&mut &*self, &mut &*self).await;
+        // The fetch has left for want of room. It waits with no slot, and then queues again.
+        while fetched.reason.is_none() {
+            let time_left = ticket.fetch().call().deadline().since(executor.now());
+            let room = tokio::time::timeout(time_left, self.shared.room.reserve());
+            let Some(Ok(room)) = self.cancellation.run_until_cancelled(room).await else { break };
+            *lock(&self.room) = Some(room);
+            let later = ticket.run(&mut &*self, &mut &*self).await;
+            let was_tried = later.answer.is_some() || later.detail.is_some();
+            fetched = if was_tried { later } else { Fetched { reason: later.reason, ..fetched } };
+        }
+        lock(&self.room).take();
         (ticket, fetched)
     }
 
     fn end(&self, ticket: &Ticket, Fetched { reason, answer, detail }: Fetched<Reply>) -> Reply {
         let report = ticket.fetch().report();
         let tries = report.tries().len();
-        let (name, host) = (reason.map_or("draining", Reason::name), self.scrape.request.host());
+        let is_out_of_room = reason.is_none() && !self.cancellation.is_cancelled();
+        let unended = if is_out_of_room { report.reason().name() } else { "draining" };
+        let (name, host) = (reason.map_or(unended, Reason::name), self.scrape.request.host());
         self.shared.metrics.ended(name);
         if reason == Some(Reason::Success) {
             tracing::debug!(host, tries, reason = name, "call");
@@ -73,6 +99,9 @@ impl Call {
             // That answer was one to retry, and would have the caller knock on the cap again.
             Some(mut answer) if reason != Some(Reason::SpendCap) => {
                 headers::clean_answer(answer.headers_mut());
+                if ticket.fetch().is_worth_keeping() {
+                    answer.extensions_mut().insert(Paid);
+                }
                 answer
             }
             _ => {
@@ -92,7 +121,8 @@ impl Call {
         let is_cut_off = matches!(self.account.client.executor().sharing(), Sharing::CutOff(_));
         let code = match reason {
             _ if !was_free => Code::MaybeCharged,
-            None => return Code::Draining.into(),
+            None if self.cancellation.is_cancelled() => return Code::Draining.into(),
+            None => return Code::TooManyBytes.into(),
             Some(Reason::SpendCap) if is_cut_off => return Code::FleetAway.into(),
             Some(Reason::SpendCap) => Code::SpendCap,
             Some(Reason::Parked) => Code::Parked,
@@ -138,6 +168,13 @@ impl Sender for &Call {
             self.account.worked();
         }
         self.shared.metrics.tried(&verdict);
+        let room = lock(&self.room).take();
+        let hold = |body: Bytes| match verdict.fix == Fix::Success || verdict.charge != Charge::No {
+            true => self.shared.room.hold(body, room),
+            // A free failure is kept through the waits before a retry, and must not stand in its way.
+            false => self.shared.bodies.force(body.len() as u64).tie_to(body),
+        };
+        let result = result.map(|reply| reply.map(hold));
         Some((verdict, result))
     }
 }
@@ -145,6 +182,18 @@ impl Sender for &Call {
 impl Observer for &Call {
     fn cancellation(&self) -> Option<&CancellationToken> {
         Some(&self.cancellation)
+    }
+
+    fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
+        // A park or a pause may be long, and others can use the room meanwhile.
+        lock(&self.room).take_if(|_| !hold.cause.is_queued());
+        ControlFlow::Continue(())
+    }
+
+    fn has_room(&mut self) -> bool {
+        let mut room = lock(&self.room);
+        *room = room.take().or_else(|| self.shared.room.try_reserve());
+        room.is_some()
     }
 
     fn sending(&mut self, _: &Fetch) {

@@ -24,15 +24,26 @@ pub(super) struct Metrics {
     credits_uncertain: Counter,
     orphaned: Counter,
     claimed: Counter,
+    unread: Counter,
     seconds: Histogram,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
         let (calls, tries, problems) = Default::default();
-        let [credits, credits_uncertain, orphaned, claimed] = Default::default();
+        let [credits, credits_uncertain, orphaned, claimed, unread] = Default::default();
         let seconds = Histogram::new(exponential_buckets(0.125, 2.0, 13));
-        Self { calls, tries, problems, credits, credits_uncertain, orphaned, claimed, seconds }
+        Self {
+            calls,
+            tries,
+            problems,
+            credits,
+            credits_uncertain,
+            orphaned,
+            claimed,
+            unread,
+            seconds,
+        }
     }
 }
 
@@ -64,6 +75,10 @@ impl Metrics {
         self.claimed.inc();
     }
 
+    pub(super) fn page_unread(&self) {
+        self.unread.inc();
+    }
+
     /// The counters, and the gauges as they stand now.
     pub(super) fn render(&self, shared: &Shared) -> String {
         let mut all = Registry::with_prefix("retrywise");
@@ -77,7 +92,7 @@ impl Metrics {
             ("credits_uncertain", "Credits perhaps charged", self.credits_uncertain.get()),
             ("orphaned_tries", "Tries whose callers left", self.orphaned.get()),
             ("pages_claimed", "Such tries' pages that reached a later caller", self.claimed.get()),
-            ("pages_lost", "Such pages dropped for age or room", kept.lost),
+            ("pages_lost", "Paid pages that reached no caller", kept.lost + self.unread.get()),
         ] {
             all.register(name, help, ConstCounter::new(total));
         }

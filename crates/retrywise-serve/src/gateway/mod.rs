@@ -1,11 +1,13 @@
 //! The gateway: a provider's own protocol, with the policy applied on the caller's behalf.
 //!
 //! A request is accepted by `server`, let in by `guard`, and read by `routes` and `scrape`. Then
-//! `call` makes its tries with the client that `keys` holds for its key. If the caller leaves
-//! meanwhile, `orphans` keeps the page. No retry rule is here: the gate decides.
+//! `call` makes its tries with the client that `keys` holds for its key, each once there is `room`
+//! for its answer, and `delivery` writes the page. If the caller leaves meanwhile, `orphans` keeps
+//! it. No retry rule is here: the gate decides.
 
 mod allowance;
 mod call;
+mod delivery;
 mod guard;
 mod headers;
 mod heap;
@@ -14,6 +16,7 @@ mod log;
 mod metrics;
 mod orphans;
 mod problem;
+mod room;
 mod routes;
 mod scrape;
 mod server;
@@ -32,6 +35,7 @@ use self::keys::Keys;
 pub use self::log::{LogLevel, log_to_stderr};
 use self::metrics::Metrics;
 use self::orphans::Orphans;
+use self::room::Room;
 pub use self::server::Gateway;
 pub use self::settings::{Limits, Settings, SetupError, client};
 
@@ -53,6 +57,7 @@ struct Shared {
     orphans: Orphans,
     callers: Arc<Allowance>,
     bodies: Arc<Allowance>,
+    room: Room,
     metrics: Metrics,
     draining: CancellationToken,
     /// The connections, and the tries whose callers have left.

@@ -14,6 +14,7 @@ use http::request::Parts;
 use http_body_util::BodyExt;
 
 use super::call::Call;
+use super::delivery::deliver;
 use super::headers::{self, TRIES};
 use super::keys::Account;
 use super::problem::{Code, Problem};
@@ -45,7 +46,7 @@ async fn provider(State(shared): State<Arc<Shared>>, request: Request) -> Respon
     match serve(&shared, request).await {
         Ok(reply) => {
             shared.metrics.answered(start.elapsed());
-            reply.map(|body| shared.bodies.count(body).into())
+            deliver(shared, reply)
         }
         Err(problem) => refuse(&shared, &problem),
     }
@@ -65,7 +66,7 @@ async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem>
         let account = shared.keys.account(&shared.upstream, &key)?;
         let route = uri.query().map_or(route.to_owned(), |query| format!("{route}?{query}"));
         // Boxed, or every waiting caller would carry the room for it.
-        return Box::pin(pass_through(&account, method, &route, headers, body)).await;
+        return Box::pin(pass_through(shared, &account, method, &route, headers, body)).await;
     }
     let scrape = Scrape::new(provider, &key, &method, query, headers, body)?;
     rules.check_size(&scrape.request).map_err(|_| Code::UrlTooLong)?;
@@ -121,6 +122,7 @@ async fn read_body(shared: &Shared, mut body: Body) -> Result<Bytes, Problem> {
 
 /// Sends a request for one of the provider's other routes once, with its key where it came.
 async fn pass_through(
+    shared: &Shared,
     account: &Account,
     method: http::Method,
     route: &str,
@@ -128,6 +130,8 @@ async fn pass_through(
     body: Bytes,
 ) -> Result<Reply, Problem> {
     let _alone = Some(account.turnstile.lock().await).filter(|_| !account.works());
+    let room = shared.draining.run_until_cancelled(shared.room.reserve()).await;
+    let room = room.ok_or(Code::Draining)?;
     let sent = account.client.relay_once(method, route, headers, body).await;
     let mut answer = sent.map_err(|(maybe_sent, cause)| {
         if maybe_sent { Code::MaybeCharged } else { Code::Unreachable }.because(cause)
@@ -137,5 +141,5 @@ async fn pass_through(
     }
     headers::clean_answer(answer.headers_mut());
     answer.headers_mut().insert(TRIES, 1.into());
-    Ok(answer)
+    Ok(answer.map(|body| shared.room.hold(body, Some(room))))
 }

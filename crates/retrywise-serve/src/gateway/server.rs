@@ -23,7 +23,7 @@ use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
 use super::problem::Caller;
-use super::{Allowance, Guard, Keys, Metrics, Orphans, Settings, SetupError, Shared};
+use super::{Allowance, Guard, Keys, Metrics, Orphans, Room, Settings, SetupError, Shared};
 use super::{heap, routes, settings};
 
 /// Callers come in bursts, and one that finds the backlog full waits a second to try again.
@@ -51,13 +51,15 @@ impl Gateway {
     pub fn bind(upstream: Client, settings: &Settings) -> Result<Self, SetupError> {
         let mut limits = settings.limits;
         limits.request_timeout = limits.request_timeout.min(LONGEST_TIMEOUT);
+        let bodies = Allowance::new(limits.held_bytes);
         let shared = Arc::new(Shared {
             base_path: settings::base_path(&upstream)?,
             guard: Guard::new(settings)?,
             keys: Keys::new(limits.keys),
             orphans: Orphans::new(&limits),
             callers: Allowance::new(limits.waiting),
-            bodies: Allowance::new(limits.held_bytes),
+            room: Room::new(bodies.clone()),
+            bodies,
             metrics: Metrics::default(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),

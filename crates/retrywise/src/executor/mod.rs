@@ -43,6 +43,12 @@ pub trait Observer {
         ControlFlow::Continue(())
     }
 
+    /// Whether an answer could be held now. If not, the try is given back unsent and the fetch
+    /// leaves, to be run again later.
+    fn has_room(&mut self) -> bool {
+        true
+    }
+
     /// A try is about to leave.
     fn sending(&mut self, _fetch: &Fetch) {}
 

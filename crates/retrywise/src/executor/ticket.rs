@@ -56,6 +56,11 @@ impl Ticket {
         let mut next = unless(observer.cancellation(), self.next(None)).await;
         while let Some(action) = next {
             next = match action {
+                Action::Send(_) if !observer.has_room() => {
+                    let unsent = self.fetch.withdraw(self.executor.now());
+                    let _ = self.executor.0.backend.settle(&mut self.fetch, unsent).await;
+                    None
+                }
                 Action::Send(attempt) => {
                     observer.sending(&self.fetch);
                     let sent = {

@@ -72,6 +72,61 @@ fn an_unread_answer_counts_as_held_until_its_caller_is_cut_off() {
     gateway.wait_for("held_bytes", 48 << 20);
     gateway.get(&page("b")).problem(503, "too_many_bytes");
     gateway.wait_for("held_bytes", 0);
+    assert_eq!(gateway.metric("pages_lost_total"), 1);
+}
+
+/// More than a loopback socket's buffers take.
+const BIG: usize = 12 << 20;
+
+/// Holds three big pages, and has slots for many.
+fn short_of_room(policy: Policy) -> (Server, Running) {
+    let api = Server::start(|_| Reply::ok(vec![b'x'; BIG]).header("concurrency-remaining", 20));
+    let gateway = Running::with(&api, policy, |it| it.held_bytes = 3 * BIG as u64 + 1000);
+    (api, gateway)
+}
+
+/// Callers who are all in line before any answer has come, and do not read.
+fn crowd(gateway: &Running, api: &Server) -> Vec<Caller> {
+    let callers = (0..12).map(|number| gateway.ask(&page(&number.to_string()))).collect();
+    wait_until(|| api.seen().len() >= 3 && gateway.metric("callers") <= 9);
+    callers
+}
+
+#[test]
+fn nothing_is_bought_without_room_and_those_who_wait_get_their_pages() {
+    let (api, gateway) = short_of_room(quick().max_credits(12));
+    let callers = crowd(&gateway, &api);
+    thread::sleep(Duration::from_millis(300));
+    assert_eq!((api.seen().len(), gateway.metric("held_bytes")), (3, 3 * BIG as u64));
+    let readers: Vec<_> = callers.into_iter().map(|it| thread::spawn(|| it.answer())).collect();
+    for reader in readers {
+        assert_eq!(reader.join().unwrap().ended("success", 1).body.len(), BIG);
+    }
+    assert_eq!((api.seen().len(), gateway.metric("pages_lost_total")), (12, 0));
+    gateway.wait_for("held_bytes", 0);
+}
+
+#[test]
+fn a_wait_for_room_ends_at_the_queue_timeout_and_pages_left_unread_count_as_lost() {
+    let (api, gateway) = short_of_room(quick().set("queue_timeout", "3s").unwrap());
+    let callers = crowd(&gateway, &api);
+    let late = gateway.get(&page("late"));
+    late.problem(503, "too_many_bytes").ended("queue_timeout", 0);
+    gateway.wait_for("callers", 0);
+    drop(callers);
+    gateway.wait_for("pages_lost_total", 3);
+    assert_eq!(api.seen().len(), 3);
+}
+
+#[test]
+fn a_drain_ends_a_wait_for_room() {
+    let (api, gateway) = short_of_room(quick());
+    let _never_read = crowd(&gateway, &api);
+    let late = gateway.ask(&page("late"));
+    gateway.wait_for("callers", 10);
+    gateway.stop.cancel();
+    late.answer().problem(503, "draining").ended("draining", 0);
+    assert_eq!(api.seen().len(), 3);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod clients;
 mod guards;
 mod limits;
 mod orphans;
+mod parks;
 mod requests;
 
 use std::io::{Read, Write};
