@@ -11,14 +11,14 @@ rm -rf target/python-wheel
 maturin build --quiet --locked -m bindings/python/Cargo.toml --out target/python-wheel
 wheel=$(echo "$PWD"/target/python-wheel/*.whl)
 
-# install VENV EXTRAS REQUIREMENT. Every build has one version, so pip must be told to replace it.
+# install VENV EXTRAS REQUIREMENT... Every build has one version, so pip is told to replace it.
 install() {
-    use_venv "$1" "${wheel}[$2]" "$3"
+    use_venv "$1" "${wheel}[$2]" "${@:3}"
     use_venv "$1" --force-reinstall --no-deps "$wheel"
 }
 
-install python-test test,scrapy,crawlee 'urllib3>=2'
+install python-test test,scrapy,crawlee 'urllib3>=2' botocore
 pytest -q bindings/python
 
 install python-urllib3-1 test 'urllib3<2'
-pytest -q bindings/python/tests/test_{conformance,direct,zenrows}.py -k 'not httpx'
+pytest -q bindings/python/tests/test_{answers,conformance,direct,drop_in,zenrows}.py -k 'not httpx'

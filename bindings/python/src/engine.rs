@@ -104,6 +104,15 @@ impl Engine {
         self.endpoint.redact(text)
     }
 
+    fn blank(&self, message: &str) -> String {
+        self.endpoint.secrets().blank(message)
+    }
+
+    #[getter]
+    fn key_param(&self) -> Option<&'static str> {
+        self.rules.provider().key_param()
+    }
+
     /// Credits, uncertain credits, bytes, slots held, slots allowed, and fetches in the queue.
     fn usage(&self) -> (u64, u64, u64, u32, u32, usize) {
         let engine = &mut self.lock().engine;
@@ -121,7 +130,7 @@ impl Engine {
         patient: bool,
     ) -> PyResult<Fetch> {
         let rules = &this.get().rules;
-        let request = target.into_request(rules).map_err(bad_request)?;
+        let request = target.into_request(rules, strict).map_err(bad_request)?;
         if strict { rules.check(&request) } else { rules.check_size(&request) }
             .map_err(bad_request)?;
         let call = retries.into_iter().fold(rules.call(&request), Call::with_retries);
@@ -135,12 +144,17 @@ impl Engine {
 struct Target(String, String, Vec<(String, String)>, Vec<(String, Vec<u8>)>, Option<String>);
 
 impl Target {
-    fn into_request(self, rules: &Rules) -> Result<Request, RequestError> {
+    fn into_request(self, rules: &Rules, strict: bool) -> Result<Request, RequestError> {
         let Self(method, url, params, headers, extract) = self;
         let mut request = Request::get(url)?;
         request.set_method(&method)?;
         params.into_iter().for_each(|(name, value)| request.set_param(name, value));
-        headers.iter().try_for_each(|(name, value)| request.add_header(name, value))?;
+        for (name, value) in headers {
+            // An adapter's own library sends the headers, and may take one that we would not.
+            request
+                .add_header(&name, &value)
+                .or_else(|it| if strict { Err(it) } else { Ok(()) })?;
+        }
         if let Some(mode) = extract {
             rules.provider().extract(&mut request, &mode)?;
         }

@@ -9,7 +9,7 @@ use pyo3::pybacked::PyBackedBytes;
 use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 use retrywise_core::binding::{self, header_map};
-use retrywise_core::{Action, Cause, Cost, Hold, Identity, Time};
+use retrywise_core::{Action, Batch, Cause, Cost, Ending, Hold, Identity, Progress, Time};
 
 use crate::engine::{Engine, Waker};
 
@@ -64,6 +64,19 @@ impl Fetch {
     #[getter]
     fn retires_connection(&self) -> bool {
         self.inner.tries().next_back().is_some_and(|last| last.verdict.retires_connection())
+    }
+
+    /// Whether the account that it ended on is a site's own, so that a crawl's other hosts go on.
+    #[getter]
+    fn stops_only_its_host(&self) -> bool {
+        let (engine, call) = (self.engine.get(), self.inner.call());
+        let mut batch = Batch::new(&engine.rules, None, Batch::PATIENCE, engine.now());
+        let ending = call.reason().map(|reason| batch.ending(call, reason, Progress::default()));
+        ending == Some(Ending::HostPending)
+    }
+
+    fn params(&self) -> Vec<(String, String)> {
+        self.inner.request().params().to_vec()
     }
 
     /// `scope` is whatever else shapes the answer, such as the body and a session.

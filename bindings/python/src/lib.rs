@@ -5,6 +5,7 @@ mod engine;
 mod fetch;
 mod orphans;
 mod policy;
+mod secrets;
 
 use std::fmt::Display;
 
@@ -24,6 +25,8 @@ fn bad_request(error: impl Display) -> PyErr {
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(secrets::is_secret_header, module)?)?;
+    module.add_function(wrap_pyfunction!(secrets::is_left_out_of_files, module)?)?;
     module.add_class::<policy::Policy>()?;
     module.add_class::<engine::Engine>()?;
     module.add_class::<fetch::Fetch>()?;

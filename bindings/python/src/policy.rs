@@ -1,7 +1,7 @@
 //! The policy, with every value as the text that a policy file would hold.
 
 use pyo3::prelude::*;
-use retrywise_core::Rules;
+use retrywise_core::{Preset, Rules};
 
 use crate::bad_policy;
 
@@ -28,6 +28,10 @@ impl Policy {
 
     fn over(&self, lower: &Self) -> Self {
         Self(self.0.clone().over(lower.0.clone()))
+    }
+
+    fn is_sdk(&self, provider: &str) -> PyResult<bool> {
+        Ok(self.rules(provider)?.preset() == Preset::Sdk)
     }
 
     fn to_toml(&self, provider: &str) -> PyResult<String> {

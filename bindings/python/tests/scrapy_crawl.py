@@ -1,13 +1,14 @@
 """Runs one crawl, described as JSON on stdin, and writes what its spider saw to `seen.json`."""
 
 import json
+import socket
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 from scrapy import Request, Spider
-from scrapy.crawler import CrawlerProcess
+from scrapy.crawler import AsyncCrawlerProcess, CrawlerProcess
 from scrapy.downloadermiddlewares import cookies
 from scrapy.http import HtmlResponse, Response
 from tldextract import TLDExtract
@@ -39,6 +40,7 @@ class Recorder(Spider):
         retries = response.meta.get("retry_times", 0)
         slot = response.meta.get("download_slot")
         self.pages.append({"url": response.url, "retries": retries, "slot": slot})
+        self.pages[-1]["body"] = response.body[:100].decode("latin-1")
         if isinstance(response, HtmlResponse):
             yield from response.follow_all(css="a.next", errback=self.failed)
 
@@ -53,6 +55,8 @@ class Recorder(Spider):
                 "url": request.url,
                 "type": type(failure.value).__name__,
                 "reason": report and report.reason,
+                "failure": report and report.tries and report.tries[-1].failure,
+                "body": response and response.body[:100].decode("latin-1"),
             }
         )
 
@@ -63,10 +67,32 @@ class Recorder(Spider):
         Path("seen.json").write_text(json.dumps(seen, default=str))
 
 
+class Offline:
+    """A download handler that opens no connection. It answers 503, and then with the URL."""
+
+    lazy = True
+    statuses = iter([503, 200])
+
+    async def download_request(self, request: Request) -> Response:
+        return Response(request.url, status=next(self.statuses), body=request.url.encode())
+
+    async def close(self) -> None:
+        pass
+
+
+def loopback_only(event: str, arguments: Any) -> None:
+    if event in ("socket.getaddrinfo", "socket.gethostbyname") and arguments[0] != "127.0.0.1":
+        raise socket.gaierror(socket.EAI_NONAME, "no such name")
+
+
 if __name__ == "__main__":
+    sys.addaudithook(loopback_only)
     # The cookie middleware would fetch the public suffix list.
     cookies._split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None)
     plan = json.load(sys.stdin)
-    process = CrawlerProcess({**QUIET, **plan["settings"]})
+    has_reactor = plan["settings"].get("TWISTED_REACTOR_ENABLED", True)
+    process = (CrawlerProcess if has_reactor else AsyncCrawlerProcess)(
+        {**QUIET, **plan["settings"]}
+    )
     process.crawl(Recorder, plan)
     process.start()

@@ -4,11 +4,12 @@ import itertools
 import json
 import os
 import socket
+import ssl
 import subprocess
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +18,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
+import trustme
 
 BINARY = Path(__file__).parents[3] / "target" / "debug" / "retrywise"
 KEY = "0123456789abcdef-secret"
@@ -31,6 +33,8 @@ class Reply:
     body_delay: float = 0
     until: threading.Event | None = None
     """Holds the answer back until this is set."""
+    raw: bytes | None = None
+    """The whole answer, after which the connection closes."""
     fault: str | None = None
     """`reset` closes unanswered; `cut` closes, and `stall` hangs, in the middle of the body."""
 
@@ -122,7 +126,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.closing.wait(reply.delay)
         if reply.until:
             reply.until.wait(30)
-        if reply.fault != "reset":
+        if reply.raw:
+            self.wfile.write(reply.raw)
+        elif reply.fault != "reset":
             self.send_response(reply.status)
             length = len(reply.body) + (100 if reply.fault else 0)
             for name, value in {"Content-Length": str(length), **reply.headers}.items():
@@ -132,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"" if self.command == "HEAD" else reply.body)
         if reply.fault == "stall":
             self.server.closing.wait(30)
-        if reply.fault:
+        if reply.fault or reply.raw:
             self.close_connection = True
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = answer
@@ -148,6 +154,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+@contextmanager
+def serving_tls(monkeypatch: Any) -> Iterator[str]:
+    """Has every server speak TLS, and gives the path of the root to trust."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+
+    def accept(server: Server) -> Any:
+        connection, address = server.socket.accept()
+        return context.wrap_socket(connection, server_side=True), address
+
+    monkeypatch.setattr(Server, "get_request", accept)
+    with authority.cert_pem.tempfile() as path:
+        yield path
 
 
 class ClosedPort:

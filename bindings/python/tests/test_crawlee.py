@@ -20,6 +20,7 @@ from subprocess import PIPE, Popen
 from typing import Any
 from urllib.parse import urlencode
 
+import psutil
 import pytest
 import requests
 from crawlee import ConcurrencySettings, Request, service_locator
@@ -240,6 +241,53 @@ def test_a_sessions_cookies_follow_redirects_and_reach_no_other_session(serve: S
     assert sent == [("/", None), ("/home", "id=7"), ("/", "id=7"), ("/", None)]
 
 
+@pytest.mark.parametrize("session", ["none", "kept", "not kept"])
+@pytest.mark.parametrize("own", [{}, {"Cookie": "own=1; ok=0"}])
+def test_a_cookie_holds_within_one_trys_redirects(
+    serve: Serve, session: str, own: dict[str, str]
+) -> None:
+    again = Reply(302, headers={"Location": "/", "Set-Cookie": "ok=1"})
+    site = serve(lambda seen: 200 if "ok=1" in seen.headers.get("Cookie", "") else again)
+
+    async def run() -> None:
+        async with RetrywiseHttpClient(
+            "direct", persist_cookies_per_session=session == "kept"
+        ) as client:
+            await client.send_request(
+                site.url, headers=own, session=None if session == "none" else Session()
+            )
+
+    asyncio.run(run())
+    assert [it.headers["Cookie"] for it in site.seen[1:]] == ["own=1; ok=1" if own else "ok=1"]
+
+
+def test_paid_bytes_reach_the_crawler(serve: Serve) -> None:
+    labels = {"Content-Encoding": "gzip"}
+    api = serve(
+        Reply(body=b"<p>page</p>", headers=labels), Reply(body=b"\x1f\x8b\0\0", headers=labels)
+    )
+    result = crawl(zenrows(api.url), [PAGE, PAGE + "2"])
+    [page], [error] = result.pages, result.errors
+    assert isinstance(error, CallFailed)
+    assert asyncio.run(page.http_response.read()) == b"<p>page</p>"
+    assert asyncio.run(error.response.read()) == b"\x1f\x8b\0\0"
+
+
+def test_idle_connections_are_bounded_over_many_proxies(serve: Serve) -> None:
+    site, proxy = serve(), serve()
+    proxies = [proxy.url.replace("//", f"//user{n}:secret@") for n in range(150)]
+    before, opened = psutil.Process().num_fds(), []
+    crawl(
+        direct(),
+        [f"{site.url}{n}" for n in range(150)],
+        then=lambda _: opened.append(psutil.Process().num_fds() - before),
+        proxy_configuration=ProxyConfiguration(proxy_urls=[*proxies]),
+        storage_client=MemoryStorageClient(),
+    )
+    assert len(proxy.seen) == 150
+    assert max(opened) < 150  # The server's ends count too.
+
+
 def test_a_direct_crawl_goes_through_the_proxy_and_reports_where_it_ended(serve: Serve) -> None:
     site, proxy = serve(500), serve(503, Reply(302, headers={"Location": "/new"}), 200)
     proxies = ProxyConfiguration(proxy_urls=[proxy.url.replace("//", "//user:secret@")])
@@ -274,7 +322,7 @@ def test_an_outage_costs_no_page(serve: Serve) -> None:
 
 def test_a_parked_hosts_requests_hold_no_task(serve: Serve) -> None:
     healthy = serve(200)
-    down = serve(lambda _: 200 if len(healthy.seen) == 20 else 503)
+    down = serve(*[200] * 40, lambda _: 200 if len(healthy.seen) == 20 else 503)
     urls = [f"{down.url}{n}" for n in range(300)] + [f"{healthy.url}{n}" for n in range(20)]
     client = RetrywiseHttpClient("direct", patience=30)
     assert len(crawl(client, urls, at_once=4, storage_client=MemoryStorageClient()).pages) == 320

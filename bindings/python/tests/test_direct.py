@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 import requests
-import trustme
+import trio
 from retrywise import NotSent, Policy, PolicyError, report_of
 from retrywise.httpx import AsyncRetryTransport, RetryTransport
 from retrywise.requests import RetryAdapter
-from servers import Outage, Reply, Server, exits
+from servers import Outage, Reply, exits, serving_tls
 
 QUICK = Policy(max_wait="2ms")
 
@@ -164,17 +164,16 @@ def test_a_dead_proxy_is_not_the_hosts_fault(put, serve, closed_port):
 
 
 def test_a_reset_over_tls_counts_as_sent(put, monkeypatch, serve):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-
-    def accept(server):
-        connection, address = server.socket.accept()
-        return context.wrap_socket(connection, server_side=True), address
-
-    monkeypatch.setattr(Server, "get_request", accept)
-    url = serve(Reply(fault="reset"), 200).url.replace("http", "https")
-    with authority.cert_pem.tempfile() as ca:
+    with serving_tls(monkeypatch) as ca:
+        url = serve(Reply(fault="reset"), 200).url.replace("http", "https")
         assert [each.failure for each in put(url, ca=ca).report.tries] == ["reset", None]
+
+
+def test_a_retired_connection_over_tls_troubles_no_later_try(put, monkeypatch, serve):
+    with serving_tls(monkeypatch) as ca:
+        site = serve(503, Reply(307, headers={"Location": "/next"}), 200)
+        assert put(site.url.replace("http", "https"), ca=ca).text == "page"
+    assert site.seen[0].connection not in [seen.connection for seen in site.seen[1:]]
 
 
 def test_a_streamed_page_is_handed_over_unread(serve):
@@ -188,6 +187,18 @@ def test_a_streamed_page_is_handed_over_unread(serve):
 def test_a_pickled_session_keeps_its_policy(serve):
     session = pickle.loads(pickle.dumps(session_with(Policy(retries=1))))
     assert len(session.get(serve(503).url).report.tries) == 2
+
+
+def test_httpx_waits_for_a_backoff_and_a_slot_on_trio(serve):
+    site, transport = serve(503, 200), AsyncRetryTransport(Policy(concurrency=1).over(QUICK))
+
+    async def main():
+        async with httpx.AsyncClient(transport=transport) as client, trio.open_nursery() as tasks:
+            for _ in range(3):
+                tasks.start_soon(client.get, site.url)
+
+    trio.run(main)
+    assert len(site.seen) == 4
 
 
 def test_httpx_gets_no_second_retry_layer():

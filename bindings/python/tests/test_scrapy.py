@@ -3,6 +3,7 @@
 import gzip
 import json
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -22,6 +23,9 @@ Serve = Callable[..., Server]
 StartSandbox = Callable[..., Sandbox]
 QUICK = {"base": "10ms", "floor": "1ms"}
 PAGE = "https://shop.test/hats"
+with_and_without_a_reactor = pytest.mark.parametrize(
+    "mode", [{}, {"TWISTED_REACTOR_ENABLED": False}], ids=["reactor", "no-reactor"]
+)
 
 
 @dataclass
@@ -90,9 +94,12 @@ def test_a_dead_host_gets_at_most_a_fifth_of_the_stock_tries(
     assert sorted(row["url"] for row in seen.set_aside) == sorted(urls)
 
 
-def test_an_outage_costs_no_page(tmp_path: Path, serve: Serve) -> None:
+@with_and_without_a_reactor
+def test_an_outage_costs_no_page(tmp_path: Path, serve: Serve, mode: dict[str, bool]) -> None:
     site = serve(Outage())
-    seen = crawl(tmp_path, [f"{site.url}{n}" for n in range(Outage.PAGES)], RETRYWISE_POLICY=None)
+    seen = crawl(
+        tmp_path, [f"{site.url}{n}" for n in range(Outage.PAGES)], RETRYWISE_POLICY=None, **mode
+    )
     seconds = site.seen[-1].at - site.seen[0].at
     print(f"{len(seen.pages)} pages, {len(site.seen)} tries, {seconds:.0f} s")
     assert (len(seen.pages), seen.closed) == (Outage.PAGES, "finished")
@@ -100,7 +107,7 @@ def test_an_outage_costs_no_page(tmp_path: Path, serve: Serve) -> None:
 
 def test_a_parked_hosts_requests_wait_outside_the_downloader(tmp_path: Path, serve: Serve) -> None:
     healthy = serve(200)
-    down = serve(lambda _: 200 if len(healthy.seen) == 50 else 503)
+    down = serve(*[200] * 20, lambda _: 200 if len(healthy.seen) == 50 else 503)
     urls = [f"{down.url}{n}" for n in range(600)] + [f"{healthy.url}{n}" for n in range(50)]
     seen = crawl(tmp_path, urls, RETRYWISE_POLICY=None, LOG_LEVEL="INFO")
     assert len(seen.pages) == 650
@@ -126,9 +133,14 @@ def test_a_signal_ends_the_waits_and_loses_nothing(tmp_path: Path, serve: Serve,
     assert sorted(json.loads(row)["url"] for row in rows) == sorted([robots.url, *urls])
 
 
-def test_a_retry_through_a_proxy_takes_a_new_connection(tmp_path: Path, serve: Serve) -> None:
+@with_and_without_a_reactor
+def test_a_retry_through_a_proxy_takes_a_new_connection(
+    tmp_path: Path, serve: Serve, mode: dict[str, bool]
+) -> None:
     site, proxy = serve(), serve(exits(429, 503, 200))
-    assert len(crawl(tmp_path, [{"url": site.url, "meta": {"proxy": proxy.url}}]).pages) == 1
+    assert (
+        len(crawl(tmp_path, [{"url": site.url, "meta": {"proxy": proxy.url}}], **mode).pages) == 1
+    )
     assert [it.connection for it in proxy.seen] == [0, 1, 2]
 
 
@@ -197,14 +209,20 @@ def test_direct_redirects_are_followed_and_retries_pass_the_cache(
 
 
 @pytest.mark.parametrize("fault", ["reset", "cut", "stall"])
+@with_and_without_a_reactor
 def test_what_may_be_charged_is_neither_resent_nor_set_aside(
-    tmp_path: Path, serve: Serve, fault: str
+    tmp_path: Path, serve: Serve, fault: str, mode: dict[str, bool]
 ) -> None:
     # The first page leaves a connection to reuse, which is when Twisted would resend.
     link = Reply(body=b'<a class="next" href="/2">', headers={"Content-Type": "text/html"})
     api = serve(link, Reply(fault=fault), 200)
     seen = crawl(
-        tmp_path, [PAGE], **through(api), RETRYWISE_POLICY={"timeout": 2}, DOWNLOAD_WARNSIZE=1
+        tmp_path,
+        [PAGE],
+        **through(api),
+        RETRYWISE_POLICY={"timeout": 2},
+        DOWNLOAD_WARNSIZE=1,
+        **mode,
     )
     assert len(api.seen) == 2
     assert seen.reasons == {"maybe_charged": 1}
@@ -272,9 +290,10 @@ def test_waiting_requests_survive_a_jobdir_stop(tmp_path: Path, serve: Serve) ->
     assert api.seen[1].at - api.seen[0].at >= 4.9
 
 
-def test_a_wrong_key_closes_the_spider(tmp_path: Path, serve: Serve) -> None:
+@with_and_without_a_reactor
+def test_a_wrong_key_closes_the_spider(tmp_path: Path, serve: Serve, mode: dict[str, bool]) -> None:
     api = serve(problem(401, "AUTH003"))
-    seen = crawl(tmp_path, [f"{PAGE}/{n}" for n in range(200)], **through(api))
+    seen = crawl(tmp_path, [f"{PAGE}/{n}" for n in range(200)], **through(api), **mode)
     assert seen.closed == "retrywise_account"
     assert len(api.seen) <= 5
 
@@ -358,3 +377,76 @@ def test_links_are_followed_in_html_labelled_as_plain_text(tmp_path: Path, serve
 def test_a_charged_404_is_not_set_aside_to_be_bought_again(tmp_path: Path, serve: Serve) -> None:
     seen = crawl(tmp_path, [PAGE], **through(serve(problem(404, "RESP002"))))
     assert (seen.stats["retrywise/credits"], seen.set_aside) == (1, [])
+
+
+@pytest.mark.parametrize("refusal", [Reply(407), problem(429, "insufficient_quota")])
+def test_a_sites_own_account_stops_only_that_site(
+    tmp_path: Path, serve: Serve, refusal: Reply
+) -> None:
+    refusing, healthy = serve(refusal), serve(200)
+    urls = [f"{server.url}{n}" for server in (refusing, healthy) for n in range(20)]
+    seen = crawl(tmp_path, urls, CONCURRENT_REQUESTS=1)
+    assert (len(refusing.seen), len(seen.pages), seen.reasons) == (1, 20, {"account": 20})
+    assert (len(seen.set_aside), seen.closed) == (20, "retrywise_gave_up")
+
+
+def test_scrapy_zenrows_requests_are_wrapped_once(tmp_path: Path, serve: Serve) -> None:
+    api = serve(lambda seen: 503 if "down" in seen.query["url"] else 200)
+    # As scrapy-zenrows writes them.
+    queries = [urlencode({"url": url, "js_render": True}) for url in (PAGE, f"{PAGE}/down")]
+    wrapped = [f"{api.url}?apikey={KEY}&{query}" for query in queries]
+    run(tmp_path, wrapped, ZENROWS_API_KEY=KEY, RETRYWISE_BASE_URL=api.url)
+    assert {"apikey": KEY, "url": PAGE, "js_render": "true"} in [it.query for it in api.seen]
+    assert [it["url"] for it in json.loads((tmp_path / "seen.json").read_text())["pages"]] == [PAGE]
+    row = json.loads((tmp_path / "recorder.failed.jsonl").read_text())
+    assert (row["url"], row["params"]) == (f"{PAGE}/down", {"js_render": "true"})
+    own_lines = [it for it in (tmp_path / "log").read_text().splitlines() if "[retrywise" in it]
+    assert "Gave up" in str(own_lines)
+    assert KEY not in str([row, own_lines])
+
+
+def test_the_failed_file_is_private_and_has_no_secret_it_can_spare(
+    tmp_path: Path, serve: Serve
+) -> None:
+    request = {"url": PAGE, "headers": {"X-Session-Id": "hush", "Idempotency-Key": "7"}}
+    params = {"set_cookies": "hush", "proxy_country": "us", "premium_proxy": True}
+    [row] = crawl(tmp_path, [request], **through(serve(503)), RETRYWISE_PARAMS=params).set_aside
+    assert (row["headers"], len(row["params"])) == ([["Idempotency-Key", "7"]], 2)
+    assert stat.S_IMODE((tmp_path / "recorder.failed.jsonl").stat().st_mode) == 0o600
+
+
+def test_s3_and_file_requests_go_as_in_stock_scrapy(tmp_path: Path, serve: Serve) -> None:
+    api, file = serve(), tmp_path / "page.txt"
+    file.write_text("on disk")
+    handlers = {"https": "__main__.Offline"}
+    seen = crawl(
+        tmp_path, ["s3://bucket/a", file.as_uri()], **through(api), DOWNLOAD_HANDLERS=handlers
+    )
+    pages = sorted((it["body"], it["retries"]) for it in seen.pages)
+    assert pages == [("https://bucket.s3.amazonaws.com/a", 1), ("on disk", 0)]
+    assert api.seen == []
+
+
+@with_and_without_a_reactor
+def test_paid_bytes_reach_the_spider(tmp_path: Path, serve: Serve, mode: dict[str, bool]) -> None:
+    damaged = gzip.compress(b"page")[:10] + b"\xff" * 10
+    replies = {
+        "mislabelled": Reply(body=b"<p>page</p>", headers={"Content-Encoding": "gzip"}),
+        "damaged": Reply(body=damaged, headers={"Content-Encoding": "gzip"}),
+        "malformed": Reply(raw=b"not HTTP\r\n\r\n"),
+    }
+    api = serve(lambda seen: replies[seen.query["url"].removeprefix(PAGE)])
+    seen = crawl(tmp_path, [PAGE + name for name in replies], **through(api), **mode)
+    assert [it["body"] for it in seen.pages] == ["<p>page</p>"]
+    failures = {it["failure"]: it["body"] for it in seen.errors}
+    assert failures == {"undecodable": damaged.decode("latin-1"), "malformed-answer": None}
+    assert len(api.seen) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "needed"), [("scrapy", "Scrapy 2.18"), ("crawlee", "Crawlee 1.11")]
+)
+def test_an_old_framework_is_refused_in_a_sentence(name: str, needed: str) -> None:
+    code = f"import importlib.metadata as m; m.version = lambda _: '1.2.3'; import retrywise.{name}"
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert said.endswith(f"retrywise needs {needed} or later, and this is 1.2.3; upgrade it.\n")

@@ -3,6 +3,7 @@
 from ._core import __version__
 from ._errors import CallFailed, InvalidRequest, NotSent, PolicyError, RetrywiseError
 from ._policy import Policy
+from ._prepared_domains import PreparedDomainError
 from ._report import Reason, Report, Try, Usage, report_of
 from ._zenrows import ZenRowsClient, is_no_data_extracted
 
@@ -12,6 +13,7 @@ __all__ = [
     "NotSent",
     "Policy",
     "PolicyError",
+    "PreparedDomainError",
     "Reason",
     "Report",
     "RetrywiseError",

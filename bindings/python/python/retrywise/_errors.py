@@ -20,6 +20,9 @@ class InvalidRequest(RetrywiseError, ValueError):
 class CallFailed(RetrywiseError):
     """A call that ended without a page. `report` says why."""
 
+    response: Any = None
+    """An answer that came whole and is no page, such as one that cannot be decoded."""
+
     def __init__(self, report: Report) -> None:
         super().__init__(str(report))
         self.report = report

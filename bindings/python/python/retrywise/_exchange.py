@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from http.client import HTTPException, IncompleteRead, RemoteDisconnected
 from typing import Any
 
 from requests import PreparedRequest, Response, exceptions
 from requests.utils import select_proxy
-from urllib3.exceptions import ReadTimeoutError
+from urllib3 import HTTPResponse
+from urllib3.exceptions import InvalidChunkLength, ReadTimeoutError
 
+from ._coding import TooLarge, Undecodable, UnknownCoding, decode
 from ._connection import current, unsent_failure
 from ._diagnose import head_size
 from ._errors import InvalidRequest, NotSent, RetrywiseError
@@ -54,6 +58,7 @@ class Exchange:
             self.fetch = executor.fetch(request.method or "GET", url, strict=False, **terms)
         except InvalidRequest as error:
             raise RequestInvalid(str(error)) from None
+        self._received = 0
         self._response: Response | None = None
         self._error: exceptions.RequestException | None = None
 
@@ -66,7 +71,9 @@ class Exchange:
         self.fetch.run(self._try)
         report = self.fetch.report()
         if self._response is not None:
-            self._response.report = report  # type: ignore[attr-defined]
+            # A response pickles only what `__attrs__` names.
+            pickled = [*Response.__attrs__, "report", "__attrs__"]
+            vars(self._response).update(report=report, __attrs__=pickled)
             if self._error is None:
                 return self._response
         error = self._error or RequestNotSent(report)
@@ -95,10 +102,13 @@ class Exchange:
             base, _, current.secret_query = fetch.url.partition("?")
             # The key is the first parameter.
             request.url = f"{base}?{current.secret_query.partition('&')[2]}"
+        self._received = 0
         response, current.new_connection = None, attempt.new_connection
         try:
             response = self._send(request, **settings)
-            body, connection = self._read(response, deadline), current.connection
+            is_streamed = response.status_code < 300 and settings.get("stream")
+            body = b"" if is_streamed else self._read(response, deadline)
+            connection = current.connection
         except exceptions.RequestException as error:
             return self._failed(error, response)
         except ValueError:
@@ -109,7 +119,7 @@ class Exchange:
             vars(current).clear()
         self._response, self._error = response, None
         headers = list(response.headers.items())
-        size = self._sent() + head_size(headers) + (response.raw.tell() or len(body))
+        size = self._sent() + head_size(headers) + self._received
         wait = fetch.answered(response.status_code, headers, body, wire_bytes=size)
         if connection and fetch.retires_connection:
             connection.is_retired = True
@@ -117,34 +127,53 @@ class Exchange:
 
     def _read(self, response: Response, deadline: float | None) -> bytes:
         """Reads the body now, since a try whose body breaks off has failed."""
+        raw, executor = response.raw, self._executor
         # urllib3 1.26 would pass a short body off as whole.
-        response.raw.enforce_content_length = True
-        is_page = 200 <= response.status_code < 300
-        if is_page and self._settings.get("stream"):
-            return b""
-        chunks, size, is_late = [], 0, False
+        raw.enforce_content_length = True
+        # With no label it is read as it came, so that what cannot be decoded is not lost.
+        coding = raw.headers.pop("Content-Encoding", "")
+        try:
+            response._content = encoded = self._receive(response, deadline)
+            body = decode(encoded, coding, executor.max_answer_bytes)
+        except TooLarge as error:
+            raise AnswerTooLarge(error) from None
+        except Undecodable as error:
+            body = encoded
+            # requests hands an unknown coding to its caller, and an error's status is enough.
+            is_passed_on = isinstance(error, UnknownCoding) and not executor.is_api
+            if response.status_code < 300 and not is_passed_on:
+                self._response = response
+                raise exceptions.ContentDecodingError(error) from error
+        finally:
+            if coding:
+                raw.headers["Content-Encoding"] = coding
+        if executor.is_api and response.status_code >= 300:
+            body = encoded = executor.redact(body)
+            response.headers.update({k: executor.redact(v) for k, v in response.headers.items()})
+        if self._settings.get("stream"):
+            response.raw = _replayed(raw, encoded, coding if encoded != body else "")
+        response._content = body
+        return body
+
+    def _receive(self, response: Response, deadline: float | None) -> bytes:
+        chunks, is_late = [], False
         try:
             for chunk in response.iter_content(_CHUNK):
                 chunks.append(chunk)
-                size += len(chunk)
-                if size > self._executor.max_answer_bytes:
-                    raise AnswerTooLarge(
-                        "the answer is too large; raise limits.answer to accept it"
-                    )
+                self._received += len(chunk)
+                if self._received > self._executor.max_answer_bytes:
+                    raise TooLarge
                 if is_late:
                     raise exceptions.ReadTimeout("the answer did not end within the timeout")
                 # If this chunk is the last, the page is whole and paid for, so it is kept.
                 is_late = deadline is not None and time.monotonic() > deadline
-        except BaseException:
+        except BaseException as error:
             response.close()
-            raise
-        body = b"".join(chunks)
-        if self._executor.is_api and not is_page:
-            body = self._executor.redact(body)
-            if location := response.headers.get("Location"):
-                response.headers["Location"] = self._executor.redact(location)
-        response._content = body
-        return body
+            # requests follows a redirect whose body breaks off.
+            if not (response.is_redirect and isinstance(error, exceptions.ChunkedEncodingError)):
+                raise
+            response._content_consumed = True
+        return b"".join(chunks)
 
     def _failed(self, error: exceptions.RequestException, head: Response | None) -> Wait | None:
         proxy = select_proxy(self._request.url or "", self._settings.get("proxies"))
@@ -162,7 +191,7 @@ class Exchange:
         if head is None:
             return self.fetch.failed(failure, wire_bytes=size)
         headers = list(head.headers.items())
-        size += head_size(headers) + head.raw.tell()
+        size += head_size(headers) + self._received
         return self.fetch.failed(failure, status=head.status_code, headers=headers, wire_bytes=size)
 
     def _sent(self) -> int:
@@ -183,7 +212,44 @@ def _failure(error: exceptions.RequestException, *, answer_began: bool) -> str:
         return "undecodable"
     if isinstance(error, exceptions.InvalidURL | exceptions.InvalidSchema):
         return "malformed"
+    if isinstance(error, exceptions.InvalidHeader) or any(map(_is_malformed, _causes(error))):
+        return "malformed-answer"
     return "cut-body" if answer_began else "reset"
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """requests and urllib3 each wrap the error underneath as an argument."""
+    for cause in error.args:
+        if isinstance(cause, BaseException):
+            yield cause
+            yield from _causes(cause)
+
+
+def _is_malformed(error: BaseException) -> bool:
+    if isinstance(error, InvalidChunkLength):
+        return bool(error.length)
+    was_cut = isinstance(error, RemoteDisconnected | IncompleteRead)
+    return isinstance(error, HTTPException) and not was_cut
+
+
+def _replayed(raw: Any, body: bytes, coding: str) -> HTTPResponse:
+    """A `raw` for the caller who asked to stream an answer that had to be read."""
+    headers = raw.headers.copy()
+    headers.pop("Transfer-Encoding", None)
+    if not coding:
+        headers.pop("Content-Encoding", None)
+    again = HTTPResponse(
+        io.BytesIO(body),
+        headers,
+        raw.status,
+        raw.version,
+        reason=raw.reason,
+        preload_content=False,
+        decode_content=False,
+        enforce_content_length=False,
+    )
+    again._original_response = raw._original_response  # Its cookies are read from there.
+    return again
 
 
 def _rewinder(body: Any) -> Callable[[], object] | None:

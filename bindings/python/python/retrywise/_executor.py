@@ -20,6 +20,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, AnyStr, NamedTuple, Protocol
+from urllib.parse import parse_qsl, urlsplit
 
 from . import _core
 from ._policy import Duration, Policy, as_policy, as_text
@@ -135,6 +136,18 @@ class Executor:
             return self._native.redact(text)
         return self._native.redact(text.encode(errors="backslashreplace")).decode()
 
+    def blank(self, message: object) -> str:
+        """A message without the key, and without the secrets of any URL in it."""
+        return self._native.blank(str(message).encode(errors="backslashreplace").decode())
+
+    def unwrap(self, url: str) -> tuple[str, dict[str, str]]:
+        """The target and the parameters in one of the API's own URLs."""
+        pairs = parse_qsl(urlsplit(url).query, keep_blank_values=True)
+        # That is how `urlencode` writes a bool.
+        params = {name: it.lower() if it in ("True", "False") else it for name, it in pairs}
+        params.pop(self._native.key_param or "", None)
+        return params.pop("url", ""), params
+
     def usage(self) -> Usage:
         return Usage(*self._native.usage())
 
@@ -157,6 +170,10 @@ class Fetch:
     @property
     def headers(self) -> list[tuple[str, bytes]]:
         return self._native.headers()
+
+    @property
+    def host(self) -> str:
+        return self._native.host
 
     @property
     def tries(self) -> int:
@@ -290,4 +307,4 @@ def _text(text: Text) -> str:
 
 
 def _bytes(text: Text) -> bytes:
-    return text if isinstance(text, bytes) else str(text).encode()
+    return text if isinstance(text, bytes) else str(text).encode(errors="replace")

@@ -75,7 +75,7 @@ class Held(Generic[_Request]):
         self._wake()
         for _ in range(len(self._ready)):
             queue = self._ready.popleft()
-            if self._is_held(queue):
+            if not queue.is_open and self._is_held(queue):
                 continue
             if not has_room(queue.requests[0]):
                 self._ready.append(queue)
@@ -137,4 +137,4 @@ class Held(Generic[_Request]):
 
 def _key(fetch: Fetch) -> Hashable:
     """Each of a host's price tiers has a breaker of its own."""
-    return fetch._native.host, fetch._native.tier
+    return fetch.host, fetch._native.tier

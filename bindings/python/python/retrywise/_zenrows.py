@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from datetime import timedelta
 from functools import partial
-from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from typing import Any, TypeVar
 
-from requests import PreparedRequest, Request, Response, Session
-from requests.adapters import HTTPAdapter
+from requests import Request, Response
 from urllib3.util import SKIP_HEADER
 
+from . import _prepared_domains
 from ._core import __version__
 from ._errors import PolicyError
 from ._exchange import Exchange
-from ._executor import Executor
+from ._executor import Executor, param_text
 from ._fork import renew_after_fork
 from ._orphans import Orphans
 from ._policy import Policy, as_policy
-from ._report import Usage, report_of
-from .requests import _Adapter
+from ._report import Usage
+from ._zenrows_session import ApiAdapter, ApiSession, fetch_options, is_intercepted
 
+_Result = TypeVar("_Result")
 Params = Mapping[str, Any] | None
 
 # The policy limits the tries in flight. Threads and connections are made only as those need them.
 _MOST_AT_ONCE = 1024
-_SET_BY_THE_CLIENT = ("url", "apikey")
+_USER_AGENT = f"retrywise/{__version__} python"
 # With custom headers the API passes all of ours on to the target, so we add none.
 _NO_DEFAULT_HEADERS = {
     "Accept": None,
@@ -83,18 +85,28 @@ class ZenRowsClient:
             "time_limit": retry_budget,
         }
         given = {k: v for k, v in named.items() if not isinstance(v, _Default | _DefaultSeconds)}
-        self._policy = Policy(**given).over(as_policy(policy)).over(Policy("sdk", **named))
+        self._policy = Policy(**given).over(as_policy(policy)).over(Policy("sdk"))
+        if self._policy._native.is_sdk("zenrows"):
+            self._policy = self._policy.over(Policy(concurrency=_CONCURRENCY))
+        self._retries: int | None = None
         # A key that is put aside and taken up again still has its spend.
-        self._adapters: dict[tuple[str, str], _ApiAdapter] = {}
-        self.requests_session = _ApiSession()
-        self.requests_session.headers["User-Agent"] = f"retrywise/{__version__} python"
+        self._adapters: dict[tuple[str, str], ApiAdapter] = {}
+        self.requests_session = ApiSession()
+        self.requests_session.headers["User-Agent"] = _USER_AGENT
+        self._mounted_for: object = None
         self._mount()
         self._renew()
         renew_after_fork(self)
 
     @property
     def retries(self) -> int:
-        return self._adapter._executor.retries
+        """Tries after the first. A number set here also wins over a host's in the policy."""
+        return self._adapter._executor.retries if self._retries is None else self._retries
+
+    @retries.setter
+    def retries(self, retries: int) -> None:
+        Policy(retries=retries)  # Refuses what is not such a number.
+        self._retries = int(retries)
 
     def usage(self) -> Usage:
         """What this client has spent, and what it has in flight."""
@@ -104,7 +116,7 @@ class ZenRowsClient:
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
     ) -> Response:
         """Fetches a page. `params` are the API's, `headers` the target's, `kwargs` requests'."""
-        return self._send(self._prepare("GET", url, params, headers, **kwargs))
+        return self._send("GET", url, params, headers, **kwargs)
 
     def get(
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
@@ -120,7 +132,7 @@ class ZenRowsClient:
         data: Any = None,
         **kwargs: Any,
     ) -> Response:
-        return self._send(self._prepare("POST", url, params, headers, data=data, **kwargs))
+        return self._send("POST", url, params, headers, data=data, **kwargs)
 
     def put(
         self,
@@ -130,7 +142,7 @@ class ZenRowsClient:
         data: Any = None,
         **kwargs: Any,
     ) -> Response:
-        return self._send(self._prepare("PUT", url, params, headers, data=data, **kwargs))
+        return self._send("PUT", url, params, headers, data=data, **kwargs)
 
     def extract(
         self,
@@ -143,13 +155,13 @@ class ZenRowsClient:
         **kwargs: Any,
     ) -> Response:
         """Fetches a page through Extract. Where Extract refuses it, Autoparse stands in."""
-        terms = _extraction(params, mode, fallback_to_autoparse, adaptive_stealth)
-        return self._send(self._prepare("GET", url, headers=headers, **terms, **kwargs))
+        params = self._extraction(params, mode, adaptive_stealth)
+        return self._send("GET", url, params, headers, fallback_to_autoparse, **kwargs)
 
     async def fetch_async(
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
     ) -> Response:
-        return await self._send_async(self._prepare("GET", url, params, headers, **kwargs))
+        return await self._send_async("GET", url, params, headers, **kwargs)
 
     async def get_async(
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
@@ -164,8 +176,7 @@ class ZenRowsClient:
         data: Any = None,
         **kwargs: Any,
     ) -> Response:
-        request = self._prepare("POST", url, params, headers, data=data, **kwargs)
-        return await self._send_async(request)
+        return await self._send_async("POST", url, params, headers, data=data, **kwargs)
 
     async def put_async(
         self,
@@ -175,8 +186,7 @@ class ZenRowsClient:
         data: Any = None,
         **kwargs: Any,
     ) -> Response:
-        request = self._prepare("PUT", url, params, headers, data=data, **kwargs)
-        return await self._send_async(request)
+        return await self._send_async("PUT", url, params, headers, data=data, **kwargs)
 
     async def extract_async(
         self,
@@ -188,8 +198,24 @@ class ZenRowsClient:
         adaptive_stealth: bool = True,
         **kwargs: Any,
     ) -> Response:
-        terms = _extraction(params, mode, fallback_to_autoparse, adaptive_stealth)
-        return await self._send_async(self._prepare("GET", url, headers=headers, **terms, **kwargs))
+        params = self._extraction(params, mode, adaptive_stealth)
+        return await self._send_async("GET", url, params, headers, fallback_to_autoparse, **kwargs)
+
+    def prepare_domain(self, domain: str, example_urls: Iterable[str]) -> dict[str, Any]:
+        """Has Extract prepare a domain, which takes minutes. Raises `PreparedDomainError`."""
+        return self._ask_about(domain, list(example_urls))
+
+    def prepared_domain_status(self, domain: str) -> dict[str, Any]:
+        """Its `status` is `preparing`, `ready` or `failed`. Raises `PreparedDomainError`."""
+        return self._ask_about(domain, None)
+
+    async def prepare_domain_async(
+        self, domain: str, example_urls: Iterable[str]
+    ) -> dict[str, Any]:
+        return await self._on_a_thread(partial(self.prepare_domain, domain, example_urls))
+
+    async def prepared_domain_status_async(self, domain: str) -> dict[str, Any]:
+        return await self._on_a_thread(partial(self.prepared_domain_status, domain))
 
     def close(self) -> None:
         """Waits for the async tries in flight, and closes the connections."""
@@ -205,127 +231,107 @@ class ZenRowsClient:
         self.close()
 
     def _mount(self) -> None:
-        account = self.apikey, self.api_url
+        account, session = (self.apikey, self.api_url), self.requests_session
+        if self._mounted_for == (account, session):
+            return
         if account not in self._adapters:
             executor = Executor("zenrows", self._policy, key=self.apikey, base_url=self.api_url)
-            self._adapters[account] = _ApiAdapter(executor, 1, _MOST_AT_ONCE)
-        self._adapter, self._mounted_for = self._adapters[account], account
+            self._adapters[account] = ApiAdapter(executor, 1, _MOST_AT_ONCE)
+        self._adapter, self._mounted_for = self._adapters[account], (account, session)
         # The longest prefix wins, so an adapter mounted on https:// adds no second retry layer.
-        self.requests_session.mount(Request("GET", self.api_url).prepare().url or "", self._adapter)
+        session.mount(Request("GET", self.api_url).prepare().url or "", self._adapter)
 
     def _renew(self) -> None:
         self.executor = ThreadPoolExecutor(_MOST_AT_ONCE, "retrywise")
         self._orphans: Orphans[Exchange] = Orphans()
 
-    def _prepare(
+    def _extraction(self, params: Params, mode: str, stealth: bool) -> dict[str, Any]:
+        params = {**dict(params or {}), "extract": mode}
+        if not stealth:
+            return params
+        # The core knows which parameters rule Adaptive Stealth out. The URL has no say in that.
+        executor = self._adapter._executor
+        fetch = executor.fetch("GET", self.api_url, params=params, extract=mode, strict=False)
+        return {
+            **dict(fetch._native.params()),
+            **{k: v for k, v in params.items() if v is not None},
+        }
+
+    def _arguments(self, url: str, params: Params, headers: Params) -> dict[str, Any]:
+        """For `Session.request`, as the official client gives them."""
+        self._mount()
+        query = {
+            name: param_text(it) if isinstance(it, dict | list | tuple) else it
+            for name, it in dict(params or {}).items()
+        }
+        query.update(url=url, apikey=self.apikey)
+        if any(it is not None for it in (headers or {}).values()):
+            query.setdefault("custom_headers", True)
+        own = {"User-Agent": self.requests_session.headers.get("User-Agent")}
+        sent = {**_NO_DEFAULT_HEADERS, **headers} if headers else own
+        return {"params": query, "headers": sent, "data": None}
+
+    def _send(
         self,
         method: str,
         url: str,
         params: Params,
         headers: Params,
-        *,
-        extract: str | None = None,
         fallback: bool = False,
-        timeout: Any = None,
-        proxies: Mapping[str, str] | None = None,
-        stream: bool | None = None,
-        verify: Any = None,
-        cert: Any = None,
-        allow_redirects: bool = False,
-        **content: Any,
-    ) -> _Prepared:
-        del allow_redirects  # A redirect would take the key elsewhere.
-        if self._mounted_for != (self.apikey, self.api_url):
-            self._mount()
-        session, adapter = self.requests_session, self._adapter
-        sent_headers = {**_NO_DEFAULT_HEADERS, **headers} if headers else None
-        request = session.prepare_request(Request(method, self.api_url, sent_headers, **content))
-        settings = session.settings(self.api_url, dict(proxies or {}), stream, verify, cert)
-        settings["timeout"] = timeout
-        params = {**session.params, **dict(params or {})}
-        exchange = Exchange(
-            adapter._executor,
-            adapter._send_once,
-            request,
-            settings,
-            url,
-            params={name: it for name, it in params.items() if name not in _SET_BY_THE_CLIENT},
-            headers={name: it for name, it in (headers or {}).items() if it is not None},
-            extract=extract,
-            fallback=fallback,
-        )
-        return request, exchange, settings
+        /,
+        **kwargs: Any,
+    ) -> Response:
+        arguments = self._arguments(url, params, headers) | kwargs
+        token = fetch_options.set({"fallback": fallback, "retries": self._retries})
+        try:
+            return self.requests_session.request(method, self.api_url, **arguments)
+        finally:
+            fetch_options.reset(token)
 
-    def _send(self, prepared: _Prepared) -> Response:
-        request, exchange, settings = prepared
-        vars(request)["_exchange"] = exchange
-        return self.requests_session.send(request, **settings)
-
-    async def _send_async(self, prepared: _Prepared) -> Response:
-        started = time.monotonic()
-        request, exchange, settings = prepared
+    async def _send_async(
+        self,
+        method: str,
+        url: str,
+        params: Params,
+        headers: Params,
+        fallback: bool = False,
+        /,
+        **kwargs: Any,
+    ) -> Response:
+        session, started = self.requests_session, time.monotonic()
+        if is_intercepted(session):
+            send = partial(self._send, method, url, params, headers, fallback, **kwargs)
+            return await self._on_a_thread(send)
+        arguments = self._arguments(url, params, headers) | kwargs
+        request, settings = session.prepare(method, self.api_url, **arguments)
+        context = copy_context()
+        context.run(fetch_options.set, {"fallback": fallback, "retries": self._retries})
+        exchange = context.run(self._adapter._exchange, request, settings)
         work, body = partial(exchange.send_tries, self.executor), request.body or b""
         if isinstance(body, str | bytes) and not settings["stream"]:
-            scope = repr((self._mounted_for, request.headers, body)).encode()
+            scope = repr((self.apikey, self.api_url, request.headers, body)).encode()
             exchange = await self._orphans.run(exchange.fetch, [scope], work)
         else:
             await work()
         # Nothing is left to send, but the session still runs its hooks and keeps its cookies.
-        response = self._send((request, exchange, settings))
+        vars(request)["_exchange"] = exchange
+        response = session.send(request, **settings)
         response.elapsed = timedelta(seconds=time.monotonic() - started)
         return response
 
+    def _ask_about(self, domain: str, example_urls: list[str] | None) -> dict[str, Any]:
+        self._mount()
+        headers = {"X-API-Key": self.apikey, "User-Agent": _USER_AGENT}
+        session = self.requests_session
+        return _prepared_domains.ask(session, self.api_url, headers, domain, example_urls)
 
-_Prepared = tuple[PreparedRequest, Exchange, dict[str, Any]]
-
-
-class _ApiSession(Session):
-    _merged: tuple[object, Mapping[str, Any]] = None, {}
-
-    def settings(self, url: str, proxies: dict[str, str], *others: Any) -> dict[str, Any]:
-        """`merge_environment_settings`, remembered, since it scans the whole environment twice."""
-        own = self.trust_env, dict(self.proxies), self.stream, self.verify, self.cert
-        asked = url, dict(proxies), others, own
-        last_asked, merged = self._merged
-        if asked != last_asked:
-            merged = self.merge_environment_settings(url, proxies, *others)
-            self._merged = asked, merged
-        return dict(merged)
-
-    def get_redirect_target(self, resp: Response) -> str | None:
-        return None if hasattr(resp, "report") else super().get_redirect_target(resp)
-
-
-class _ApiAdapter(_Adapter):
-    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
-        if "_exchange" in vars(request) or _path(request.url) == _path(self._executor.base_url):
-            return super().send(request, *args, **kwargs)
-        # The API's other routes, such as usage, fetch no page.
-        return HTTPAdapter.send(self, request, *args, **kwargs)
-
-    def _exchange(self, request: PreparedRequest, settings: dict[str, Any]) -> Exchange:
-        started: Exchange | None = vars(request).pop("_exchange", None)
-        if started is not None:
-            return started
-        # Someone is using the session itself, as the official client does.
-        address = urlsplit(request.url or "")
-        params = dict(parse_qsl(address.query, keep_blank_values=True))
-        url, _ = (params.pop(name, "") for name in _SET_BY_THE_CLIENT)
-        request.url = address._replace(query="").geturl()
-        return Exchange(self._executor, self._send_once, request, settings, url, params=params)
-
-
-def _path(url: str | None) -> str:
-    return urlsplit(url or "").path.rstrip("/")
-
-
-def _extraction(params: Params, mode: str, fallback: bool, stealth: bool) -> dict[str, Any]:
-    if stealth:
-        return {"params": params, "extract": mode, "fallback": fallback}
-    return {"params": {**(params or {}), "extract": mode}, "fallback": fallback}
+    async def _on_a_thread(self, work: Callable[[], _Result]) -> _Result:
+        return await asyncio.wrap_future(self.executor.submit(copy_context().run, work))
 
 
 def is_no_data_extracted(response: Response) -> bool:
     """Whether this is Extract's free and final 422 for a page on which it found no data."""
-    code = report_of(response).tries[-1].code or ""
-    return response.status_code == 422 and code.lower() == "no_data_extracted"
+    if response.status_code != 422:
+        return False
+    code = (_prepared_domains.json_object(response) or {}).get("code")
+    return str(code).lower() == "no_data_extracted"

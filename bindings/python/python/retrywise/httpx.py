@@ -9,17 +9,26 @@ from typing import Any, Generic, TypeVar
 
 import httpx
 
+from ._coding import TooLarge, UnknownCoding
 from ._diagnose import head_size
 from ._errors import InvalidRequest, NotSent, PolicyError
-from ._executor import Attempt, Executor, Wait
+from ._executor import AsyncioSleeper, Attempt, Executor, Sleeper, Wait
 from ._fork import renew_after_fork
-from ._httpx import UNPOOLED, AnswerTooLarge, sent_failure, socket_of, unsent_failure
+from ._httpx import (
+    UNPOOLED,
+    AnswerTooLarge,
+    decoded,
+    retire_connection,
+    sent_failure,
+    unsent_failure,
+)
 from ._policy import Policy
 from ._report import Usage
 
 __all__ = ["AnswerTooLarge", "AsyncRetryTransport", "RequestNotSent", "RetryTransport"]
 
 _Inner = TypeVar("_Inner")
+_WEB = ("http", "https")
 _PHASES = ("connect", "read", "write", "pool")
 
 
@@ -75,6 +84,8 @@ class RetryTransport(_Transport[httpx.BaseTransport], httpx.BaseTransport):
     _make = httpx.HTTPTransport
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
+        if request.url.scheme not in _WEB:
+            return self._inners[False].handle_request(request)
         exchange = self._start(request)
 
         def send(attempt: Attempt) -> Wait | None:
@@ -86,10 +97,7 @@ class RetryTransport(_Transport[httpx.BaseTransport], httpx.BaseTransport):
                 with closing(head):
                     for chunk in head.stream:
                         exchange.take(chunk)
-                    wait = exchange.answered(head)
-                    if exchange.fetch.retires_connection and (socket := socket_of(head)):
-                        socket.close()
-                    return wait
+                    return exchange.answered(head)
             except httpx.RequestError as error:
                 return exchange.failed(error)
 
@@ -102,11 +110,13 @@ class RetryTransport(_Transport[httpx.BaseTransport], httpx.BaseTransport):
 
 
 class AsyncRetryTransport(_Transport[httpx.AsyncBaseTransport], httpx.AsyncBaseTransport):
-    """Gives an `httpx.AsyncClient` the policy, on asyncio."""
+    """Gives an `httpx.AsyncClient` the policy, on asyncio or Trio."""
 
     _make = httpx.AsyncHTTPTransport
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if request.url.scheme not in _WEB:
+            return await self._inners[False].handle_async_request(request)
         exchange = self._start(request)
 
         async def send(attempt: Attempt) -> Wait | None:
@@ -118,19 +128,25 @@ class AsyncRetryTransport(_Transport[httpx.AsyncBaseTransport], httpx.AsyncBaseT
                 async with aclosing(head):
                     async for chunk in head.stream:
                         exchange.take(chunk)
-                    wait = exchange.answered(head)
-                    if exchange.fetch.retires_connection and (socket := socket_of(head)):
-                        await socket.aclose()
-                    return wait
+                    return exchange.answered(head)
             except httpx.RequestError as error:
                 return exchange.failed(error)
 
-        await exchange.fetch.run_async(send)
+        await exchange.fetch.run_async(send, _sleeper())
         return exchange.result()
 
     async def aclose(self) -> None:
         for inner in set(self._inners.values()):
             await inner.aclose()
+
+
+def _sleeper() -> Sleeper:
+    try:
+        return AsyncioSleeper()
+    except RuntimeError:
+        from ._trio import TrioSleeper
+
+        return TrioSleeper()
 
 
 class _Exchange:
@@ -147,12 +163,14 @@ class _Exchange:
         retries = None if isinstance(request.stream, httpx.ByteStream) else 0
         try:
             self.fetch = executor.fetch(
-                request.method, str(request.url), headers=request.headers.raw, retries=retries
+                request.method,
+                str(request.url),
+                headers=request.headers.raw,
+                retries=retries,
+                strict=False,
             )
         except InvalidRequest as error:
-            is_http = request.url.scheme in ("http", "https")
-            kind = httpx.LocalProtocolError if is_http else httpx.UnsupportedProtocol
-            raise kind(str(error)) from error
+            raise httpx.LocalProtocolError(str(error)) from error
 
     def begin(self, attempt: Attempt) -> httpx.Request:
         """Starts a try. The policy's timeout stands in wherever the client has none."""
@@ -167,26 +185,50 @@ class _Exchange:
 
     def wants_body(self, head: httpx.Response) -> bool:
         self._head = head
-        return not (self._stream and head.is_success)
+        is_a_tunnel = self._request.method == "CONNECT" or head.is_informational
+        return not (is_a_tunnel or (self._stream and head.is_success))
 
     def take(self, chunk: bytes) -> None:
         self._body += chunk
         if len(self._body) > self._limit:
-            raise AnswerTooLarge("the answer is too large; raise limits.answer to accept it")
+            raise AnswerTooLarge(str(TooLarge()))
         if self._is_late:
             raise httpx.ReadTimeout("the answer did not end within the timeout")
         # If this chunk is the last, the page is whole and paid for, so it is kept.
         self._is_late = self._deadline is not None and time.monotonic() > self._deadline
 
     def answered(self, head: httpx.Response) -> Wait | None:
-        status, headers, decoded = head.status_code, head.headers.raw, b""
-        if self.wants_body(head):
-            body = httpx.ByteStream(bytes(self._body))
-            if not head.is_success:
-                decoded = httpx.Response(status, headers=headers, stream=body).read()
-            head = httpx.Response(status, headers=headers, stream=body, extensions=head.extensions)
         self._response, self._error = head, None
-        return self.fetch.answered(status, headers, decoded, wire_bytes=self._wire_bytes())
+        page = self._page(head) if self.wants_body(head) else b""
+        status, headers = head.status_code, head.headers.raw
+        wait = self.fetch.answered(status, headers, page, wire_bytes=self._wire_bytes())
+        if self.fetch.retires_connection:
+            retire_connection(head)
+        return wait
+
+    def _page(self, head: httpx.Response) -> bytes:
+        """Makes a response of what was read, which the client can decode or else need not."""
+        body = bytes(self._body)
+        self._response = response = httpx.Response(
+            head.status_code,
+            headers=head.headers,
+            stream=httpx.ByteStream(body),
+            extensions=head.extensions,
+        )
+        try:
+            page = decoded(head, body, self._limit)
+        except httpx.DecodingError as error:
+            if isinstance(error.__cause__, UnknownCoding):  # httpx hands that to its caller.
+                return body
+            del response.headers["Content-Encoding"]
+            if not head.is_success:  # An error's status is enough.
+                return body
+            response.read()
+            vars(error)["response"] = response
+            raise
+        if body and page is body:
+            response.headers.pop("Content-Encoding", None)
+        return page
 
     def failed(self, error: httpx.RequestError) -> Wait | None:
         self._error, head = error, self._head

@@ -112,6 +112,12 @@ impl Rules {
         self.0.provider
     }
 
+    /// The preset that the settings are laid over.
+    #[doc(hidden)]
+    pub fn preset(&self) -> Preset {
+        self.0.preset
+    }
+
     /// The number of retries, for a host with no settings of its own.
     pub fn retries(&self) -> u32 {
         self.overall().retries

@@ -1,5 +1,9 @@
 """An HTTP client for Crawlee, with which retrywise is the only retry layer."""
 
-from ._client import RetrywiseHttpClient
+from .._versions import require
+
+require("Crawlee", (1, 11))
+
+from ._client import RetrywiseHttpClient  # noqa: E402
 
 __all__ = ["RetrywiseHttpClient"]

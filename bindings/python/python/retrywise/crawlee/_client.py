@@ -20,7 +20,7 @@ from .._errors import CallFailed, InvalidRequest, NotSent
 from .._executor import AsyncioSleeper, Executor, Fetch, Wait
 from .._orphans import Orphans
 from .._policy import Duration, Policy
-from .._report import Report, Usage
+from .._report import Usage
 from ._queue import HoldingQueue, calling_crawler
 from ._wire import Exchange, Message, Wire
 
@@ -107,7 +107,7 @@ class RetrywiseHttpClient(HttpClient):
         request.user_data[_REPORT] = report.to_dict()
         self._given_up += report.reason not in ("success", "permanent")
         if answer is None:
-            raise _failure(report)
+            raise _failure(exchange)
         if statistics:
             statistics.register_status_code(answer.status_code)
         request.loaded_url = answer.url
@@ -118,7 +118,7 @@ class RetrywiseHttpClient(HttpClient):
             status_code=answer.status_code
         ):
             message.session.retire()
-        raise _failure(report)
+        raise _failure(exchange)
 
     async def send_request(
         self,
@@ -137,7 +137,7 @@ class RetrywiseHttpClient(HttpClient):
         fetch = self._executor.fetch(method, url, params=self._params, headers=merged)
         exchange = await self._run(fetch, message)
         if exchange.answer is None:
-            raise _failure(exchange.fetch.report())
+            raise _failure(exchange)
         return exchange.answer
 
     @asynccontextmanager
@@ -188,10 +188,10 @@ class RetrywiseHttpClient(HttpClient):
         return Message(method, url, body, session, proxy_info.url if proxy_info else None)
 
     def _new_fetch(self, request: Request, patient: bool = True) -> Fetch:
-        params = request.user_data.get(_PARAMS) or {}
-        if not isinstance(params, Mapping):
+        own = request.user_data.get(_PARAMS) or {}
+        if not isinstance(own, Mapping):
             raise InvalidRequest(f"{_PARAMS} must be a dict, like {{'js_render': True}}")
-        params, headers = {**self._params, **params}, self._with_defaults(request.headers)
+        params, headers = {**self._params, **own}, self._with_defaults(request.headers)
         return self._executor.fetch(
             request.method, request.url, params=params, headers=headers, patient=patient
         )
@@ -234,5 +234,8 @@ async def _outlast(running: Coroutine[Any, Any, Exchange], timeout: timedelta) -
     return await task
 
 
-def _failure(report: Report) -> CallFailed:
-    return CallFailed(report) if report.tries else NotSent(report)
+def _failure(exchange: Exchange) -> CallFailed:
+    report = exchange.fetch.report()
+    error = CallFailed(report) if report.tries else NotSent(report)
+    error.response = exchange.answer or exchange.undecoded
+    return error

@@ -1,20 +1,33 @@
 """One try on the wire, through httpx's transport, which resends nothing by itself."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from ssl import SSLContext
 
 import httpx
 from crawlee import HttpHeaders
-from crawlee.sessions import Session
+from crawlee.sessions import Session, SessionCookies
 
+from .._coding import TooLarge
 from .._diagnose import head_size
 from .._executor import Attempt, Executor, Fetch, Wait
-from .._httpx import UNPOOLED, AnswerTooLarge, sent_failure, socket_of, unsent_failure
+from .._httpx import (
+    UNPOOLED,
+    AnswerTooLarge,
+    decoded,
+    retire_connection,
+    sent_failure,
+    unsent_failure,
+)
 
 _MOST_REDIRECTS = 20
 _LONGEST_CONNECT = 30
+# A crawl may meet any number of hosts and proxies, and each idle connection is an open file.
+_POOLED = httpx.Limits(max_connections=None, max_keepalive_connections=100)
+_MOST_POOLS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +67,31 @@ class Wire:
         self.executor, self.store_cookies = executor, store_cookies
         self._tls = httpx.create_ssl_context(verify=verify)
         self._pools: dict[tuple[str | None, bool], httpx.AsyncHTTPTransport] = {}
+        self._users: Counter[httpx.AsyncHTTPTransport] = Counter()
 
-    def pool(self, proxy: str | None, attempt: Attempt) -> httpx.AsyncHTTPTransport:
-        key = proxy, attempt.new_connection
-        if key not in self._pools:
-            # The policy's slots are the bound.
-            limits = UNPOOLED if attempt.new_connection else httpx.Limits(max_connections=None)
-            self._pools[key] = httpx.AsyncHTTPTransport(self._tls, proxy=proxy, limits=limits)
-        return self._pools[key]
+    @asynccontextmanager
+    async def pool(
+        self, proxy: str | None, attempt: Attempt
+    ) -> AsyncIterator[httpx.AsyncHTTPTransport]:
+        key, limits = (
+            (proxy, attempt.new_connection),
+            UNPOOLED if attempt.new_connection else _POOLED,
+        )
+        pool = self._pools.pop(key, None) or httpx.AsyncHTTPTransport(
+            self._tls, proxy=proxy, limits=limits
+        )
+        self._pools[key] = pool
+        self._users[pool] += 1
+        try:
+            if len(self._pools) > _MOST_POOLS:
+                await self._close_the_least_recent()
+            yield pool
+        finally:
+            self._users -= Counter([pool])
+
+    async def _close_the_least_recent(self) -> None:
+        if key := next((key for key, it in self._pools.items() if not self._users[it]), None):
+            await self._pools.pop(key).aclose()
 
     async def close(self) -> None:
         while self._pools:
@@ -76,6 +106,7 @@ class Exchange:
     fetch: Fetch
     message: Message
     answer: Answer | None = None
+    undecoded: Answer | None = None
     wait: Wait | None = None
     """The wait that the fetch left at, if it is not over."""
     head: httpx.Response | None = None
@@ -83,15 +114,19 @@ class Exchange:
     wire_bytes: int = 0
 
     def __len__(self) -> int:
-        return len(self.answer.body) if self.answer else 0
+        return len(answer.body) if (answer := self.answer or self.undecoded) else 0
 
     async def send(self, attempt: Attempt) -> Wait | None:
+        async with self.wire.pool(self.message.proxy, attempt) as pool:
+            return await self._try(attempt, pool)
+
+    async def _try(self, attempt: Attempt, pool: httpx.AsyncHTTPTransport) -> Wait | None:
         self.answer, self.head, self.redirected, self.wire_bytes = None, None, False, 0
         try:
-            head, body = await asyncio.wait_for(self._request(attempt), attempt.timeout)
+            head, body = await asyncio.wait_for(self._request(attempt, pool), attempt.timeout)
             wait = self._answered(head, body)
-            if self.fetch.retires_connection and (socket := socket_of(head)):
-                await socket.aclose()
+            if self.fetch.retires_connection:
+                retire_connection(head)
             return wait
         except (httpx.RequestError, httpx.InvalidURL, asyncio.TimeoutError) as error:
             return self.fetch.failed(
@@ -105,20 +140,26 @@ class Exchange:
                 await self.head.aclose()
 
     def _answered(self, head: httpx.Response, body: bytes) -> Wait | None:
-        fetch, redact = self.fetch, self.wire.executor.redact
-        status, raw = head.status_code, head.headers.raw
-        wait = fetch.answered(
+        fetch, executor = self.fetch, self.wire.executor
+        status, raw, headers = head.status_code, head.headers.raw, dict(head.headers)
+        url = str(head.url) if self.redirected else fetch.final_url(raw) or self.message.url
+        try:
+            body = decoded(head, body, executor.max_answer_bytes)
+        except httpx.DecodingError:
+            if head.is_success:  # An error's status is enough.
+                self.undecoded = Answer(url, head.http_version, status, HttpHeaders(headers), body)
+                raise
+        if not head.is_success:  # An API's error may quote the request.
+            headers = {name: executor.redact(value) for name, value in headers.items()}
+            body = executor.redact(body)
+        self.answer = Answer(url, head.http_version, status, HttpHeaders(headers), body)
+        return fetch.answered(
             status, raw, body, wire_bytes=self.wire_bytes, redirected=self.redirected
         )
-        headers = dict(head.headers)
-        if not head.is_success:  # An API's error may quote the request.
-            headers = {name: redact(value) for name, value in headers.items()}
-            body = redact(body)
-        url = str(head.url) if self.redirected else fetch.final_url(raw) or self.message.url
-        self.answer = Answer(url, head.http_version, status, HttpHeaders(headers), body)
-        return wait
 
-    async def _request(self, attempt: Attempt) -> tuple[httpx.Response, bytes]:
+    async def _request(
+        self, attempt: Attempt, pool: httpx.AsyncHTTPTransport
+    ) -> tuple[httpx.Response, bytes]:
         headers = httpx.Headers({"Accept": "*/*", "Accept-Encoding": "gzip, deflate"})
         headers.update([(name.encode(), value) for name, value in self.fetch.headers])
         # Connecting must give up first, for only then is it known that nothing was sent.
@@ -130,7 +171,6 @@ class Exchange:
             content=self.message.body,
             extensions={"timeout": timeouts},
         )
-        pool = self.wire.pool(self.message.proxy, attempt)
         if self.wire.executor.is_api:  # Not through a client, which would log the URL with its key.
             return await self._hop(request, pool.handle_async_request)
         return await self._follow(request, pool)
@@ -142,19 +182,23 @@ class Exchange:
         # This client only works out each next request; the pool outlives it.
         client = httpx.AsyncClient(transport=pool, trust_env=False)
         session, home, own_cookie = self.message.session, request.url, request.headers.get("cookie")
+        # What the site sets holds for this try's redirects, whether or not a session keeps it.
+        jar = session.cookies if session and self.wire.store_cookies else SessionCookies()
         for _ in range(_MOST_REDIRECTS + 1):
             url = request.url
-            if own_cookie and (url.scheme, url.netloc) == (home.scheme, home.netloc):
-                request.headers["cookie"] = own_cookie
-            elif session:  # Without one, the client's own cookies last for this try.
-                request.headers.pop("cookie", None)
-                if cookie := session.cookies.get_cookie_string(str(url)):
-                    request.headers["cookie"] = cookie
+            is_home = (url.scheme, url.netloc) == (home.scheme, home.netloc)
+            given = (
+                own_cookie
+                if own_cookie and is_home
+                else _cookies(session.cookies if session else None, url)
+            )
+            request.headers.pop("cookie", None)
+            set_here = "" if given and not self.redirected else _cookies(jar, url)
+            if cookie := _merged(given, set_here):
+                request.headers["cookie"] = cookie
 
             head, body = await self._hop(request, lambda it: client.send(it, stream=True))
-            if session and self.wire.store_cookies:
-                received = head.headers.get_list("set-cookie")
-                session.cookies.extract_cookies_from_headers(str(url), received)
+            jar.extract_cookies_from_headers(str(url), head.headers.get_list("set-cookie"))
             if head.next_request is None:
                 return head, body
             await head.aclose()
@@ -169,17 +213,12 @@ class Exchange:
         assert isinstance(head.stream, httpx.AsyncByteStream)
         sent = len(request.url.raw_path) + int(request.headers.get("content-length", 0))
         self.wire_bytes += sent + head_size(request.headers.raw) + head_size(head.headers.raw)
-        limit, raw, body = self.wire.executor.max_answer_bytes, bytearray(), bytearray()
+        body = bytearray()
         async for chunk in head.stream:
-            raw += chunk
-            self.wire_bytes += len(chunk)
-            if len(raw) > limit:
-                raise AnswerTooLarge("")
-        encoded = httpx.Response(200, headers=head.headers, stream=httpx.ByteStream(bytes(raw)))
-        for chunk in encoded.iter_bytes():
             body += chunk
-            if len(body) > limit:
-                raise AnswerTooLarge("")
+            self.wire_bytes += len(chunk)
+            if len(body) > self.wire.executor.max_answer_bytes:
+                raise AnswerTooLarge(str(TooLarge()))
         return head, bytes(body)
 
     def _name(self, error: Exception) -> str:
@@ -193,3 +232,14 @@ class Exchange:
         if isinstance(error, asyncio.TimeoutError):
             return "read-timeout"
         return sent_failure(error, answer_began=self.head is not None)
+
+
+def _cookies(jar: SessionCookies | None, url: httpx.URL) -> str:
+    return jar.get_cookie_string(str(url)) if jar else ""
+
+
+def _merged(given: str, newer: str) -> str:
+    """One `Cookie` header, in which a newer cookie takes the place of one with its name."""
+    names = {it.partition("=")[0] for it in newer.split("; ")}
+    kept = [it for it in given.split("; ") if it.partition("=")[0] not in names]
+    return "; ".join(filter(None, [*kept, newer]))

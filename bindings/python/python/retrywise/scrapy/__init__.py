@@ -4,7 +4,11 @@ A download handler passes the gate just before each send, and is the only part t
 URL. A middleware hands a request that must wait to the scheduler, which holds it until it is due.
 """
 
-from ._addon import Addon
-from ._crawl import Refused
+from .._versions import require
+
+require("Scrapy", (2, 18))
+
+from ._addon import Addon  # noqa: E402
+from ._crawl import Refused  # noqa: E402
 
 __all__ = ["Addon", "Refused"]

@@ -1,7 +1,7 @@
 """Puts our parts in place, around the scheduler and the download handlers that the project has."""
 
 from scrapy.downloadermiddlewares.retry import RetryMiddleware as StockRetryMiddleware
-from scrapy.settings import BaseSettings, Settings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings
 
 from ._crawl import Crawl
 from ._handler import INNER_HANDLERS, HttpHandler, HttpsHandler
@@ -23,8 +23,9 @@ class Addon:
         settings.set(INNER_SCHEDULER, settings["SCHEDULER"], "addon")
         _replace(settings, "SCHEDULER", WaitingScheduler)
 
-        handlers = dict(settings.getwithbase("DOWNLOAD_HANDLERS"))
-        settings.set(INNER_HANDLERS, handlers, "addon")
+        # Only the project's own: with no reactor, Scrapy changes its defaults after this.
+        settings.set(INNER_HANDLERS, dict(settings["DOWNLOAD_HANDLERS"]), "addon")
+        handlers = settings.getwithbase("DOWNLOAD_HANDLERS")
         for ours in (HttpHandler, HttpsHandler):
             if handlers.get(ours.scheme):
                 _replace(settings["DOWNLOAD_HANDLERS"], ours.scheme, ours)
@@ -37,4 +38,5 @@ class Addon:
 
 
 def _replace(settings: BaseSettings, name: str, value: object) -> None:
-    settings.set(name, value, settings.getpriority(name) or "addon")
+    # With no reactor, Scrapy sets its own handlers at the project's priority, and ours must win.
+    settings.set(name, value, max(settings.getpriority(name) or 0, SETTINGS_PRIORITIES["project"]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,8 @@ from ._settings import executor_from, logger
 # The time of day, so that it still means something when a JOBDIR is resumed.
 DUE = "_retrywise_due"
 REPORT = "retrywise_report"
+# Marks a request that is not for the web, such as `s3://`, whose handler may send it on as `https`.
+NOT_HTTP = "_retrywise_not_http"
 
 
 class Refused(CallFailed, IgnoreRequest):
@@ -39,6 +42,7 @@ class Crawl:
         self.api = Api(self.executor, crawler.settings) if self.executor.is_api else None
         self.halted = False
         self._given_up = 0
+        self._stopped_hosts: dict[str, Report] = {}
         self._failed = FailedFile(crawler)
         self._waiting: WeakKeyDictionary[Request, tuple[Fetch, Wait]] = WeakKeyDictionary()
         self._retries: WeakKeyDictionary[Request, tuple[Fetch, Wait]] = WeakKeyDictionary()
@@ -74,7 +78,7 @@ class Crawl:
             return self.new_fetch(request)
         except InvalidRequest as error:
             self.count("retrywise/invalid")
-            logger.error("Cannot send %s: %s", request, error)
+            logger.error("Cannot send %s: %s", self.shown(request), error)
             raise
 
     def hold(self, request: Request, fetch: Fetch, wait: Wait) -> Request:
@@ -95,7 +99,13 @@ class Crawl:
         self.count("retrywise/credits_uncertain", last.credits_uncertain)
         self.count("retrywise/bytes", last.bytes)
         if wait is None:
-            self.end(request, report)
+            if fetch._native.stops_only_its_host:
+                message = (
+                    f"nothing was sent, since {fetch.host} refused an earlier request: {report}"
+                )
+                unsent = replace(report, tries=(), bytes=0, message=message)
+                self._stopped_hosts[fetch.host] = unsent
+            self.end(request, fetch, report)
         else:
             self._retries[request] = fetch, wait
 
@@ -106,7 +116,11 @@ class Crawl:
         """The fetch and its wait, if the policy chose to retry this request's last try."""
         return self._retries.pop(request, None)
 
-    def end(self, request: Request, report: Report) -> None:
+    def refusal_for(self, fetch: Fetch) -> Report | None:
+        """Why nothing more goes to this fetch's host, if that is so."""
+        return self._stopped_hosts.get(fetch.host)
+
+    def end(self, request: Request, fetch: Fetch, report: Report) -> None:
         request.meta[REPORT] = report
         self.count(f"retrywise/reason/{report.reason}")
         if report.reason == "success":
@@ -114,18 +128,29 @@ class Crawl:
         if report.transient and report.tries and not request.meta.get("dont_retry"):
             self.count("retry/max_reached")
         self._given_up += report.reason != "permanent" and not _is_for_robots(request)
-        logger.log(self._log_level(request, report), "Gave up on %s: %s", request, report)
+        logger.log(
+            self._log_level(request, report), "Gave up on %s: %s", self.shown(request), report
+        )
         if report.reason != "maybe_charged" and not report.credits + report.credits_uncertain:
             self.set_aside(request, report.reason)
-        if report.reason in ("account", "spend_cap") and not self.halted:
+        is_the_hosts = report.reason == "account" and self.refusal_for(fetch)
+        if report.reason in ("account", "spend_cap") and not (is_the_hosts or self.halted):
             self.halted = True
             assert self._crawler.engine
             closing = self._crawler.engine.close_spider_async(reason=f"retrywise_{report.reason}")
             deferred_from_coro(closing)
 
     def set_aside(self, request: Request, reason: str) -> None:
-        if not _is_for_robots(request):
-            self._failed.add(request, self._params(request), self._headers(request), reason)
+        if _is_for_robots(request):
+            return
+        url, params = self._target(request)
+        # In a direct crawl, scrapy-zenrows may have put its key there.
+        if (key := self._settings.get("ZENROWS_API_KEY")) and f"={key}" in url:
+            url = self.executor.blank(url)
+        self._failed.add(request, url, params, self._headers(request), reason)
+
+    def shown(self, request: Request) -> str:
+        return f"<{request.method} {self.executor.blank(request.url)}>"
 
     def count(self, name: str, amount: int = 1) -> None:
         assert self._crawler.stats
@@ -153,22 +178,25 @@ class Crawl:
             slot.queue.extend(retries_first)
 
     def new_fetch(self, request: Request) -> Fetch:
-        params = self._params(request)
+        url, params = self._target(request)
         extract = params.pop("extract", None)
         return self.executor.fetch(
             request.method,
-            request.url,
+            url,
             params=params,
             headers=self._headers(request),
             retries=self._retries_left(request),
             extract=extract,
             fallback=extract is not None,
             patient=True,
+            strict=self.api is not None,
         )
 
-    def _params(self, request: Request) -> dict[str, Any]:
+    def _target(self, request: Request) -> tuple[str, dict[str, Any]]:
         # Rendering or extracting a robots.txt would cost more, and leave it unreadable.
-        return self.api.params(request) if self.api and not _is_for_robots(request) else {}
+        if self.api and not _is_for_robots(request):
+            return self.api.target(request)
+        return request.url, {}
 
     def _headers(self, request: Request) -> list[tuple[bytes, bytes]]:
         pairs = header_pairs(request.headers)

@@ -2,18 +2,18 @@
 
 import base64
 import json
+import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 
+from .._core import is_left_out_of_files, is_secret_header
 from .._executor import param_text
 from ._settings import logger
-
-# Credentials go in no file, and the next client chooses its own encodings.
-_LEFT_OUT = re.compile(rb"(?i)auth|cookie|(?<!idempotency-)key|token|secret|^accept-encoding$")
 
 
 class FailedFile:
@@ -33,21 +33,26 @@ class FailedFile:
     def add(
         self,
         request: Request,
+        url: str,
         params: dict[str, Any],
         headers: list[tuple[bytes, bytes]],
         reason: str,
     ) -> None:
-        row: dict[str, object] = {"url": request.url, "method": request.method, "reason": reason}
-        if params:
-            row["params"] = {name: param_text(value) for name, value in params.items()}
-        if kept := [it for it in headers if not _LEFT_OUT.search(it[0])]:
-            row["headers"] = [[part.decode(errors="replace") for part in it] for it in kept]
+        row: dict[str, object] = {"url": url, "method": request.method, "reason": reason}
+        if kept := {k: param_text(v) for k, v in params.items() if not is_left_out_of_files(k)}:
+            row["params"] = kept
+        texts = ([part.decode(errors="replace") for part in it] for it in headers)
+        # The next client chooses its own encodings.
+        if safe := [
+            it for it in texts if not (is_secret_header(it[0]) or it[0] == "Accept-Encoding")
+        ]:
+            row["headers"] = safe
         if request.body:
             try:
                 row["body"] = request.body.decode()
             except UnicodeDecodeError:
                 row["body_base64"] = base64.b64encode(request.body).decode()
-        if self._write(json.dumps(row) + "\n", about=request):
+        if self._write(json.dumps(row) + "\n", about="a request"):
             self._rows += 1
             assert self._crawler.stats
             self._crawler.stats.inc_value("retrywise/set_aside")
@@ -63,7 +68,9 @@ class FailedFile:
             return False
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("w" if self._is_stale else "a", encoding="utf-8") as file:
+            # A URL or a body may hold a login, and is needed to send the request again.
+            mode, private = "w" if self._is_stale else "a", partial(os.open, mode=0o600)
+            with open(self._path, mode, encoding="utf-8", opener=private) as file:
                 file.write(text)
         except OSError as error:
             logger.error("Could not set aside %s: %s. Check RETRYWISE_FAILED_FILE.", about, error)

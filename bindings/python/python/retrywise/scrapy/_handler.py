@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import ClassVar
 
 from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlerProtocol
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.settings import default_settings
 from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
+from .._coding import TooLarge, Undecodable, decode
+from .._errors import CallFailed
 from .._executor import Attempt, Fetch, Wait
-from ._api import header_pairs, hide_key_in_logs
+from ._api import coding_of, header_pairs
 from ._connections import drop_idle, never_resend
-from ._crawl import Crawl, Refused
+from ._crawl import NOT_HTTP, Crawl, Refused
 from ._failures import failure_name
 
 INNER_HANDLERS = "_RETRYWISE_INNER_HANDLERS"
@@ -40,19 +44,22 @@ class _Handler:
     scheme: ClassVar[str]
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawl = Crawl.of(crawler)
+        self._crawler, self._crawl = crawler, Crawl.of(crawler)
         api_scheme = (self._crawl.executor.base_url or "").partition(":")[0].lower()
-        inner = load_object(crawler.settings[INNER_HANDLERS][api_scheme or self.scheme])
-        self._inner: DownloadHandlerProtocol = build_from_crawler(inner, crawler)
+        self._inner = self._build(api_scheme or self.scheme)
         never_resend(self._inner)
         if self._crawl.api:
-            hide_key_in_logs(self._inner)
+            self._crawl.api.hide_key_in_logs(self._inner)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> _Handler:
         return cls(crawler)
 
     async def download_request(self, request: Request) -> Response:
+        if request.meta.get(NOT_HTTP):
+            timeout = default_settings.DOWNLOAD_TIMEOUT
+            request.meta["download_timeout"] = request.meta.get("download_timeout") or timeout
+            return await self._stock.download_request(request)
         crawl, fetch = self._crawl, self._crawl.fetch_for(request)
         result: Response | Exception | None = None
 
@@ -62,6 +69,9 @@ class _Handler:
             crawl.settled(request, fetch, wait)
             return wait
 
+        if refusal := crawl.refusal_for(fetch):
+            crawl.end(request, fetch, refusal)
+            raise Refused(refusal)
         wait = _NO_WAIT if crawl.halted else await fetch.run_async(send, _ReactorSleeper(crawl))
         if isinstance(result, Response):
             return result
@@ -69,11 +79,23 @@ class _Handler:
             raise result
         if wait:
             raise MustWait(fetch, wait)
-        crawl.end(request, report := fetch.report())
+        crawl.end(request, fetch, report := fetch.report())
         raise Refused(report)
 
     async def close(self) -> None:
         await self._inner.close()
+        if "_stock" in vars(self):
+            await self._stock.close()
+
+    @cached_property
+    def _stock(self) -> DownloadHandlerProtocol:
+        return self._build(self.scheme)
+
+    def _build(self, scheme: str) -> DownloadHandlerProtocol:
+        settings = self._crawler.settings
+        chosen = settings[INNER_HANDLERS].get(scheme) or settings["DOWNLOAD_HANDLERS_BASE"][scheme]
+        handler: DownloadHandlerProtocol = build_from_crawler(load_object(chosen), self._crawler)
+        return handler
 
     async def _try(
         self, request: Request, fetch: Fetch, attempt: Attempt
@@ -96,10 +118,32 @@ class _Handler:
             request.meta["download_latency"] = wire.meta.get("download_latency")
             response = api.response(request, fetch, response)
         headers = header_pairs(response.headers)
+        try:
+            self._check_coding(response)
+        except Undecodable:
+            status = response.status
+            wait = fetch.failed(
+                "undecodable", status=status, headers=headers, wire_bytes=wire_bytes
+            )
+            failure = CallFailed(fetch.report())
+            failure.response = response
+            return failure, wait
         wait = fetch.answered(response.status, headers, response.body, wire_bytes=wire_bytes)
         if fetch.retires_connection:
             drop_idle(self._inner, wire)
         return response, wait
+
+    def _check_coding(self, response: Response) -> None:
+        """Scrapy would drop a page whose label is wrong, and bought bytes that it cannot decode."""
+        limit = self._crawl.executor.max_answer_bytes
+        try:
+            if response.body and decode(response.body, coding_of(response), limit) is response.body:
+                response.headers.pop("Content-Encoding", None)
+        except TooLarge:
+            pass  # Scrapy has a limit of its own.
+        except Undecodable:
+            if self._crawl.api and response.status < 300:
+                raise
 
     async def _download(self, wire: Request, timeout: float) -> Response:
         if wire.meta.get("download_timeout"):

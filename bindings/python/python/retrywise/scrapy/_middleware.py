@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import IgnoreRequest
+from scrapy.downloadermiddlewares.retry import RetryMiddleware as StockRetryMiddleware
+from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.utils.asyncio import sleep
+from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.python import global_object_name
 from scrapy.utils.response import response_status_message
 
-from ._crawl import DUE, REPORT, Crawl
+from ._crawl import DUE, NOT_HTTP, REPORT, Crawl
 from ._handler import LONGEST_SLEEP, MustWait
 from ._settings import logger
 
@@ -22,17 +25,27 @@ _KEPT_FROM_CACHE = "_retrywise_kept_from_cache"
 class RetryMiddleware:
     """Stands where the stock middleware did, so that the others see failed tries as before."""
 
-    def __init__(self, crawl: Crawl) -> None:
-        self._crawl = crawl
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawl = Crawl.of(crawler)
+        # What is not for the web, such as S3 and FTP, keeps Scrapy's own retries.
+        self._stock: StockRetryMiddleware | None = None
+        with suppress(NotConfigured):
+            self._stock = StockRetryMiddleware.from_crawler(crawler)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> RetryMiddleware:
-        return cls(Crawl.of(crawler))
+        return cls(crawler)
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
+        if self._stock and request.meta.get(NOT_HTTP):
+            return self._stock.process_response(request, response)
         return self._retry(request, response_status_message(response.status)) or response
 
-    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+    def process_exception(
+        self, request: Request, exception: Exception
+    ) -> Request | Response | None:
+        if self._stock and request.meta.get(NOT_HTTP):
+            return self._stock.process_exception(request, exception)
         return self._retry(request, global_object_name(type(exception)))
 
     def _retry(self, request: Request, why: str) -> Request | None:
@@ -47,7 +60,7 @@ class RetryMiddleware:
             retry.meta["retry_times"] = request.meta.get("retry_times", 0) + 1
             self._crawl.count("retry/count")
             self._crawl.count(f"retry/reason_count/{why}")
-            logger.debug("Retrying %s in %.2f s: %s", request, wait.seconds, why)
+            logger.debug("Retrying %s in %.2f s: %s", self._crawl.shown(request), wait.seconds, why)
         return self._crawl.hold(retry, fetch, wait)
 
 
@@ -63,6 +76,9 @@ class HoldMiddleware:
 
     async def process_request(self, request: Request) -> None:
         request.meta.pop(REPORT, None)
+        request.meta.pop(NOT_HTTP, None)
+        if urlparse_cached(request).scheme not in ("http", "https"):
+            request.meta[NOT_HTTP] = True
         # Only `engine.download`, as for robots.txt and media, brings this past the scheduler.
         if (due := request.meta.pop(DUE, None)) is None:
             return
