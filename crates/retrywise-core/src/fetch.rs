@@ -352,6 +352,13 @@ impl Fetch {
 }
 
 impl Rules {
+    /// The request as this provider gets it on its first route; as it is, if that is another's.
+    #[doc(hidden)]
+    pub fn as_sent(&self, request: Request) -> Result<Request, RequestError> {
+        let fetch = Fetch::routed(self.call(&request), request.clone())?;
+        Ok(if fetch.call.rules().provider() == self.provider() { fetch.request } else { request })
+    }
+
     /// Starts a fetch of a request exactly as it is, with no options.
     #[doc(hidden)]
     pub fn fetch(&self, request: Request) -> Fetch {

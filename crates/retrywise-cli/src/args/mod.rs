@@ -14,7 +14,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 pub(crate) use self::fleet::{FleetArgs, RecoveryArgs};
 pub(crate) use self::policy::PolicyArgs;
-pub(crate) use self::provider::{ProviderArgs, announce_proxy, warn_of_short_timeout};
+pub(crate) use self::provider::{ProviderArgs, announce_proxy, dialect, warn_of_short_timeout};
 pub(crate) use self::request::{RequestArgs, RequestParts};
 use crate::exit::Exit;
 use crate::{console, secrets};

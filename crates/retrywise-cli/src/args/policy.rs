@@ -54,6 +54,18 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "TEXT")]
     reject_text: Vec<String>,
 
+    /// The spend cap in money, over all accounts. It needs a price
+    #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true)]
+    max_cost: Option<String>,
+
+    /// Show credits as money, at this price for 1,000
+    #[arg(long, value_name = "PRICE", allow_negative_numbers = true)]
+    price_per_1000: Option<String>,
+
+    /// Climb to dearer tiers where a host needs them, and learn the cheapest that works
+    #[arg(long)]
+    escalate: bool,
+
     /// Any setting, named as in a policy file, such as jitter=none. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -76,6 +88,9 @@ impl PolicyArgs {
             ("timeout", &self.timeout),
             ("max_credits", &self.max_credits),
             ("max_bytes", &self.max_bytes),
+            ("max_cost", &self.max_cost),
+            ("price_per_1000", &self.price_per_1000),
+            ("escalate", &self.escalate.then(|| true.to_string())),
         ];
         let mut given = flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
         Ok(given.try_fold(self.checks(), |policy, (key, value)| policy.set(key, value))?)

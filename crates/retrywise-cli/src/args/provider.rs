@@ -37,20 +37,32 @@ pub(crate) struct ProviderArgs {
 }
 
 impl ProviderArgs {
-    /// A client for these flags and this policy. It warns of a timeout that would waste money.
+    /// The policy with what these flags add to it, and its rules.
+    pub(crate) fn resolve(&self, policy: Policy) -> Result<(Policy, Rules)> {
+        let price =
+            self.price_per_gb.map(|price| Policy::default().set("price_per_gb", price.amount()));
+        let policy = price.transpose()?.unwrap_or_default().over(policy);
+        let rules = Rules::new(dialect(self.provider, &policy), &policy)?;
+        Ok((policy, rules))
+    }
+
+    /// A client for these flags and this policy.
     pub(crate) fn client(&self, policy: Policy) -> Result<ClientBuilder> {
-        let provider = self.provider;
+        let provider = dialect(self.provider, &policy);
+        let has_a_direct_account = policy.providers().any(|provider| !provider.is_api());
         ensure!(
             self.proxy.is_none() || !provider.is_api(),
             "--proxy is for --provider direct, since {provider} uses its own proxies; \
              add that, or leave --proxy out"
         );
         ensure!(
-            self.price_per_gb.is_none() || !provider.is_api(),
+            self.price_per_gb.is_none() || !provider.is_api() || has_a_direct_account,
             "--price-per-gb is for --provider direct, since {provider} bills in credits; \
              add that, or leave --price-per-gb out"
         );
-        self.require_key()?;
+        if policy.providers().next().is_none() {
+            self.require_key()?;
+        }
 
         let mut client = Client::builder(provider).policy(policy);
         if let Some(url) = &self.base_url {
@@ -84,6 +96,12 @@ impl ProviderArgs {
             _ => Ok(()),
         }
     }
+}
+
+/// The provider in whose words requests are written: the one given, unless the policy's accounts
+/// are all another's.
+pub(crate) fn dialect(given: Provider, policy: &Policy) -> Provider {
+    policy.providers().find(|&it| it == given).or(policy.providers().next()).unwrap_or(given)
 }
 
 fn providers() -> impl TypedValueParser<Value = Provider> {

@@ -37,12 +37,10 @@ pub(crate) struct RequestArgs {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "ZenRows parameters")]
+#[command(
+    next_help_heading = "Options (the first five work with every API; the rest are ZenRows')"
+)]
 struct ZenRowsArgs {
-    /// Let ZenRows choose the cheapest tier that works (mode=auto)
-    #[arg(long)]
-    auto: bool,
-
     /// Render the page in a browser
     #[arg(long)]
     js_render: bool,
@@ -62,6 +60,10 @@ struct ZenRowsArgs {
     /// Wait until this CSS selector matches
     #[arg(long, value_name = "SELECTOR")]
     wait_for: Option<String>,
+
+    /// Let ZenRows choose the cheapest tier that works (mode=auto)
+    #[arg(long)]
+    auto: bool,
 
     /// Convert the page: markdown, plaintext or pdf
     #[arg(long, value_name = "TYPE")]
@@ -161,7 +163,9 @@ impl RequestArgs {
 impl ZenRowsArgs {
     /// Another API would ignore these, and charge for a page that is not the one asked for.
     fn check(&self, provider: Provider) -> Result<()> {
-        let Some((name, _)) = self.params().next().filter(|_| provider != Provider::ZENROWS) else {
+        let foreign =
+            self.params().find(|(name, _)| !(provider.is_api() && provider.knows_option(name)));
+        let Some((name, _)) = foreign.filter(|_| provider != Provider::ZENROWS) else {
             return Ok(());
         };
         let flag = if name == "mode" { "auto".to_owned() } else { name.replace('_', "-") };
@@ -170,7 +174,9 @@ impl ZenRowsArgs {
         } else {
             format!("leave it out, since {provider} has no parameters")
         };
-        bail!("--{flag} is for --provider zenrows; {fix}")
+        let whose =
+            if provider.knows_option(&name) { "a scraping API" } else { "--provider zenrows" };
+        bail!("--{flag} is for {whose}; {fix}")
     }
 
     fn params(&self) -> impl Iterator<Item = (String, String)> {

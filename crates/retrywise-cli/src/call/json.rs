@@ -45,8 +45,7 @@ impl<'a> Record<'a> {
             final_url: answer.and_then(Answer::final_url).map(shown),
             request_id: answer.and_then(Answer::request_id),
             report,
-            bill: price
-                .map(|price| price.bill(report.cost().bytes, super::bytes_on_failures(report))),
+            bill: price.map(|price| price.bill(super::bytes_on_failures(report))),
             body: answer.map(|answer| Body::of(answer.bytes())),
         }
     }

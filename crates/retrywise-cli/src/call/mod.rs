@@ -9,7 +9,6 @@ use std::time::Instant;
 
 use anyhow::anyhow;
 use retrywise::{Answer, Client, Error, Failed, Fix, Report, RequestBuilder};
-use retrywise_core::Rules;
 
 use self::destination::Destination;
 use self::json::Record;
@@ -53,8 +52,7 @@ impl CallArgs {
         self,
         adjust: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Exit> {
-        let policy = self.policy.read()?;
-        let rules = Rules::new(self.provider.provider, &policy)?;
+        let (policy, rules) = self.provider.resolve(self.policy.read()?)?;
         let mut client = self.provider.client(policy)?;
         warn_of_short_timeout(&rules);
         if !self.quiet {

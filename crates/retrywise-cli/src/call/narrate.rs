@@ -26,6 +26,10 @@ pub(super) fn fallback(report: &Report) {
 }
 
 pub(super) fn success(provider: Provider, page: &Response, took: Duration) {
+    let first = page.tries().first().map(|first| &*first.route);
+    if let Some(route) = page.report().route().filter(|&last| Some(last) != first) {
+        console::say(format_args!("The page came by the route {route}."));
+    }
     let cost = if provider.is_api() {
         show::credits(page.cost())
     } else {
@@ -73,6 +77,8 @@ pub(super) fn kept(file: io::Result<PathBuf>) {
 pub(super) fn cost(report: &Report, price: Option<PricePerGb>) {
     if let Some(price) = price {
         let cost = price.explain(report.cost().bytes, super::bytes_on_failures(report));
+        console::say(format_args!("Cost: {cost}."));
+    } else if let Some(cost) = report.money() {
         console::say(format_args!("Cost: {cost}."));
     }
 }

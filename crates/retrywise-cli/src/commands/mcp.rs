@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use retrywise::{Client, ClientBuilder, Provider};
 use retrywise_serve::mcp::{Server, default_policy};
 
-use crate::args::{PolicyArgs, warn_of_short_timeout};
+use crate::args::{PolicyArgs, dialect, warn_of_short_timeout};
 use crate::exit::{Exit, OrExit, Result};
 
 #[derive(clap::Args)]
@@ -29,8 +29,9 @@ pub(crate) struct Mcp {
 impl Mcp {
     pub(super) async fn run(self) -> Result<Exit> {
         let policy = self.policy.read()?.over(default_policy()?);
+        let provider = dialect(self.provider, &policy);
         let client =
-            self.base_url.into_iter().fold(Client::builder(self.provider), ClientBuilder::base_url);
+            self.base_url.into_iter().fold(Client::builder(provider), ClientBuilder::base_url);
         let client = client.policy(policy).build()?;
         warn_of_short_timeout(client.executor().rules());
         Server::new(client, self.max_chars)?.run().await.or_exit(Exit::Failed)?;

@@ -80,7 +80,7 @@ impl Run {
         if let Some(concurrency) = self.concurrency {
             policy = retrywise::Policy::default().concurrency(concurrency).over(policy);
         }
-        let rules = Rules::new(self.provider.provider, &policy)?;
+        let (policy, rules) = self.provider.resolve(policy)?;
         let plan = self.plan(&rules)?;
         if !rules.keeps_late() {
             warn_of_short_timeout(&rules);

@@ -18,6 +18,8 @@ pub(crate) struct Priced<'a, H> {
     #[serde(flatten)]
     status: &'a Status,
     hosts: H,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost: Option<retrywise::Money>,
     #[serde(flatten)]
     bill: Option<Bill>,
 }
@@ -28,7 +30,8 @@ impl<'a, H> Priced<'a, H> {
         Self {
             status,
             hosts,
-            bill: price.map(|price| price.bill(total.bytes, total.bytes_on_failures)),
+            cost: price.map(|price| price.of(total.bytes)),
+            bill: price.map(|price| price.bill(total.bytes_on_failures)),
         }
     }
 }

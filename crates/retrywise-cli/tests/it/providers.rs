@@ -104,8 +104,8 @@ fn one_providers_key_is_never_lent_to_another() {
 fn zenrows_flags_are_refused_for_another_api() {
     for api in APIS {
         let server = api.serve();
-        let fetched = api.run(&server, &["fetch", URL, "--js-render"]);
-        fetched.exits(2).says("--js-render is for --provider zenrows").says("--param");
+        let fetched = api.run(&server, &["fetch", URL, "--screenshot"]);
+        fetched.exits(2).says("--screenshot is for --provider zenrows").says("--param");
         api.run(&server, &["run", "-", "--dry-run", "--auto"]).exits(2).says("--auto is for");
         assert!(server.seen().is_empty());
     }

@@ -170,6 +170,12 @@ impl Policy {
         Ok(self)
     }
 
+    /// The providers of its `[accounts]`, as far as they can be read.
+    #[doc(hidden)]
+    pub fn providers(&self) -> impl Iterator<Item = Provider> {
+        self.accounts.iter().filter_map(|account| account.get("provider")?.0.parse().ok())
+    }
+
     /// Lays this policy over another, as flags lie over a file: whatever this one sets wins.
     pub fn over(mut self, mut lower: Self) -> Self {
         let bottom = self.settings.iter().map(|setting| setting.layer).min().unwrap_or(0);

@@ -55,7 +55,7 @@ fn refuse<T>(line: usize, problem: String) -> Result<T, PolicyError> {
 }
 
 impl Section {
-    fn get(&self, key: &str) -> Option<(&str, usize)> {
+    pub(super) fn get(&self, key: &str) -> Option<(&str, usize)> {
         self.entries
             .iter()
             .find(|(known, ..)| known == key)
@@ -325,12 +325,18 @@ impl Rules {
         !self.routes().is_empty()
     }
 
+    /// Whether a request may be sent in another form than it was written in.
+    #[doc(hidden)]
+    pub fn shapes_requests(&self) -> bool {
+        self.has_routes() || self.has_options()
+    }
+
     /// Refuses routes, for a driver that sends each request as its caller wrote it.
     #[doc(hidden)]
     pub fn require_no_routes(&self) -> Result<(), PolicyError> {
         let problem = "this sends each request as it is, and so can take no routes; leave out \
-                       escalate, [accounts] and [[routes]], or use a client or the gateway";
-        if self.has_routes() {
+                       escalate, [accounts], [[routes]] and options such as js_render, or use a client or the gateway";
+        if self.shapes_requests() {
             Err(PolicyError { line: None, problem: problem.to_owned() })
         } else {
             Ok(())

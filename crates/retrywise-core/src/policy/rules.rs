@@ -8,7 +8,7 @@ use super::hosts::HostNames;
 use super::keys::KEYS;
 use super::routing::Routing;
 use super::value::Value;
-use super::{Policy, PolicyError, Preset, Setting, Size, Tuning};
+use super::{Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tuning};
 use crate::profile::Provider;
 use crate::types::{Money, Request, RequestError, Tariff, Time, show_size};
 
@@ -28,6 +28,7 @@ struct Resolved {
     /// In the order of their names.
     hosts: Vec<Tuning>,
     shortest_timeout: Duration,
+    has_options: bool,
     routing: Routing,
 }
 
@@ -65,8 +66,10 @@ impl Resolved {
         let hosts: Vec<_> = hosts.collect::<Result<_, _>>()?;
         let shortest_timeout =
             hosts.iter().map(|it| it.timeout).fold(overall.timeout, Duration::min);
+        let has_options =
+            hosts.iter().chain([&overall]).any(|it| it.options != RequestOptions::default());
         let routing = Routing::default();
-        Ok(Self { provider, preset, overall, names, hosts, shortest_timeout, routing })
+        Ok(Self { provider, preset, overall, names, hosts, shortest_timeout, has_options, routing })
     }
 }
 
@@ -84,6 +87,11 @@ impl Rules {
     /// For one of a policy's accounts.
     pub(super) fn unrouted(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
         Resolved::new(provider, policy).map(|resolved| Self(resolved.into()))
+    }
+
+    /// Whether any host's settings add to its requests.
+    pub(super) fn has_options(&self) -> bool {
+        self.0.has_options
     }
 
     pub(super) fn routing(&self) -> &Routing {

@@ -53,6 +53,12 @@ impl Provider {
         Neutral::ALL.into_iter().find(is_named)
     }
 
+    /// Whether this is the name of a neutral option.
+    #[doc(hidden)]
+    pub fn knows_option(self, name: &str) -> bool {
+        self.option_named(name).is_some()
+    }
+
     /// Sets an option in this provider's words, or refuses one that it lacks.
     pub(crate) fn set_option(
         self,

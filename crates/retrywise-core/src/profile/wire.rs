@@ -175,6 +175,15 @@ impl Endpoint {
     }
 }
 
+impl Request {
+    /// The target and the parameters as an API's query, without a key.
+    #[doc(hidden)]
+    pub fn query(&self) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.append_pair("url", self.url()).extend_pairs(self.params()).finish()
+    }
+}
+
 impl Provider {
     /// The query parameter in which an API takes its key.
     #[doc(hidden)]

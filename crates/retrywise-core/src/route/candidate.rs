@@ -83,6 +83,10 @@ fn translate(
     to: Provider,
 ) -> Result<Request, RequestError> {
     let refuse = |problem| Err(RequestError::Params(problem));
+    let in_header = request.headers().keys().find(|it| from.param_in_header(it.as_str()).is_some());
+    if let Some(name) = in_header.filter(|_| from != to) {
+        return refuse(format!("{to} cannot honour the header {name} of {from}"));
+    }
     let mut translated = request.clone();
     let mut options: BTreeMap<Neutral, String> = host.neutral().collect();
     let own = request.params().iter().map(|(name, value)| (name, value));

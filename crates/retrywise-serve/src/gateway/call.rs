@@ -9,14 +9,14 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use http::HeaderValue;
 use retrywise::internal::{Fetched, Observer, Sender, Sent, Sharing, Ticket};
-use retrywise::{Charge, Fault, Fix, Reason, Report};
+use retrywise::{Charge, Fault, Fix, Money, Reason, Report};
 use retrywise_core::secrets::Secrets;
 use retrywise_core::{Attempt, Fetch, Hold, Identity};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::delivery::Paid;
-use super::headers::{self, KEPT, REASON, TRIES};
+use super::headers::{self, COST, KEPT, REASON, ROUTE, TRIES};
 use super::keys::Account;
 use super::problem::{Code, Problem};
 use super::room::Reservation;
@@ -52,7 +52,7 @@ impl Call {
     }
 
     /// Dropping this future ends the call, but lets a try in flight finish.
-    pub(super) async fn make(self: Arc<Self>) -> Reply {
+    pub(super) async fn make(self: Arc<Self>, fetch: Fetch) -> Reply {
         let shared = &*self.shared;
         if let Some(mut reply) = shared.orphans.claim(|| self.identity()).await {
             shared.metrics.page_claimed();
@@ -60,13 +60,13 @@ impl Call {
             return reply.map(|body| shared.room.hold(body, None));
         }
         let mut caller = Caller { call: &self, running: None };
-        let (ticket, fetched) = caller.running.insert(Box::pin(self.clone().run())).await;
+        let (ticket, fetched) = caller.running.insert(Box::pin(self.clone().run(fetch))).await;
         self.end(&ticket, fetched)
     }
 
-    async fn run(self: Arc<Self>) -> (Ticket, Fetched<Reply>) {
+    async fn run(self: Arc<Self>, fetch: Fetch) -> (Ticket, Fetched<Reply>) {
         let executor = self.account.client.executor();
-        let mut ticket = executor.enter(executor.rules().fetch(self.scrape.request.clone()));
+        let mut ticket = executor.enter(fetch);
         let mut fetched = ticket.run(&mut &*self, &mut &*self).await;
         // The fetch has left for want of room. It waits with no slot, and then queues again.
         while fetched.reason.is_none() {
@@ -110,6 +110,13 @@ impl Call {
                 problem.reply()
             }
         };
+        for (name, value) in
+            [(ROUTE, report.route().map(str::to_owned)), (COST, report.money().map(Money::exact))]
+        {
+            reply
+                .headers_mut()
+                .extend(value.and_then(|value| Some((name, value.try_into().ok()?))));
+        }
         reply.headers_mut().insert(TRIES, tries.into());
         reply.headers_mut().insert(REASON, HeaderValue::from_static(name));
         reply
@@ -167,7 +174,6 @@ impl Sender for &Call {
         if result.is_ok() && verdict.fault != Fault::Account {
             self.account.worked();
         }
-        self.shared.metrics.tried(&verdict);
         let room = lock(&self.room).take();
         let hold = |body: Bytes| match verdict.fix == Fix::Success || verdict.charge != Charge::No {
             true => self.shared.room.hold(body, room),
@@ -200,7 +206,8 @@ impl Observer for &Call {
         self.is_in_flight.store(true, Relaxed);
     }
 
-    fn tried(&mut self, _: &Fetch) {
+    fn tried(&mut self, fetch: &Fetch) {
+        fetch.tries().next_back().inspect(|last| self.shared.metrics.tried(last));
         self.is_in_flight.store(false, Relaxed);
     }
 }

@@ -64,7 +64,9 @@ impl Keys {
 
     /// The key's account, which cannot be evicted while it is held.
     pub(super) fn account(&self, upstream: &Client, key: &str) -> Result<Arc<Account>, Problem> {
-        let digest = Sha256::digest(key).into();
+        // With keys of its own, the gateway has one account for all its callers.
+        let holds_keys = super::settings::holds_keys(upstream);
+        let digest = Sha256::digest(if holds_keys { "" } else { key }).into();
         let table = &mut *lock(&self.table);
         table.uses += 1;
         if let Some((account, last_use)) = table.accounts.get_mut(&digest) {
@@ -72,7 +74,8 @@ impl Keys {
             return Ok(account.clone());
         }
         let unusable = |_| Code::BadRequest.because("the key has a character that HTTP forbids");
-        let client = upstream.for_key(key).map_err(unusable)?;
+        let client =
+            if holds_keys { upstream.clone() } else { upstream.for_key(key).map_err(unusable)? };
         if table.accounts.len() as u64 >= self.limit {
             let evicted = table.least_needed().ok_or(Code::TooManyKeys)?;
             table.accounts.remove(&evicted);

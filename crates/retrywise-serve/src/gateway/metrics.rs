@@ -1,5 +1,8 @@
-//! What `/metrics` shows. Every label's value is a constant, so none can hold a host or a key.
+//! What `/metrics` shows. Every label's value is a constant or a route's name, so none
+//! can hold a host or a key.
 
+use std::borrow::Cow;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use prometheus_client::encoding::text::encode;
@@ -8,15 +11,20 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use retrywise::Verdict;
 use retrywise::internal::Sharing;
+use retrywise::{Fix, Try};
 
 use super::Shared;
 use super::problem::Code;
 
 type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABELS], Counter>;
 
+type ByRoute<C> = Family<[(&'static str, Cow<'static, str>); 1], C>;
+
 pub(super) struct Metrics {
+    route_pages: ByRoute<Counter>,
+    route_credits: ByRoute<Counter>,
+    route_cost: ByRoute<Counter<f64, AtomicU64>>,
     calls: Counters<1>,
     tries: Counters<2>,
     problems: Counters<1>,
@@ -32,8 +40,12 @@ impl Default for Metrics {
     fn default() -> Self {
         let (calls, tries, problems) = Default::default();
         let [credits, credits_uncertain, orphaned, claimed, unread] = Default::default();
+        let (route_pages, route_credits, route_cost) = Default::default();
         let seconds = Histogram::new(exponential_buckets(0.125, 2.0, 13));
         Self {
+            route_pages,
+            route_credits,
+            route_cost,
             calls,
             tries,
             problems,
@@ -48,7 +60,11 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub(super) fn tried(&self, verdict: &Verdict) {
+    pub(super) fn tried(&self, Try { verdict, route, money, .. }: &Try) {
+        let route = [("route", route.clone())];
+        self.route_pages.get_or_create(&route).inc_by((verdict.fix == Fix::Success).into());
+        self.route_credits.get_or_create(&route).inc_by(verdict.cost.credits_at_most());
+        money.inspect(|money| _ = self.route_cost.get_or_create(&route).inc_by(money.roughly()));
         let labels = [("verdict", verdict.fix.name()), ("fault", verdict.fault.name())];
         self.tries.get_or_create(&labels).inc();
         self.credits.inc_by(verdict.cost.credits);
@@ -84,6 +100,13 @@ impl Metrics {
         let mut all = Registry::with_prefix("retrywise");
         all.register("calls", "Calls, by why they ended", self.calls.clone());
         all.register("tries", "Tries sent to the provider", self.tries.clone());
+        all.register("route_pages", "Real pages, by route", self.route_pages.clone());
+        all.register(
+            "route_credits",
+            "Credits, certain or not, by route",
+            self.route_credits.clone(),
+        );
+        all.register("route_cost", "Those credits in money", self.route_cost.clone());
         all.register("problems", "Answers of the gateway's own", self.problems.clone());
         all.register("answer_seconds", "Time from a request to its answer", self.seconds.clone());
         let kept = shared.orphans.sweep();

@@ -19,6 +19,7 @@ use super::headers::{self, TRIES};
 use super::keys::Account;
 use super::problem::{Code, Problem};
 use super::scrape::{Query, Scrape};
+use super::settings::holds_keys;
 use super::{Reply, Shared};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -57,7 +58,12 @@ async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem>
     let (provider, rules) = (shared.upstream.provider(), shared.upstream.executor().rules());
     let route = route(uri.path(), &shared.base_path).ok_or(Code::NoRoute)?;
     let query = Query::read(provider, uri.query().unwrap_or_default())?;
-    let key = query.key(provider, &headers)?;
+    let key = match query.key(provider, &headers) {
+        // The other routes act on a whole account, and are not for whoever has the token.
+        _ if holds_keys(&shared.upstream) && !route.is_empty() => return Err(Code::NoRoute.into()),
+        Err(_) if holds_keys(&shared.upstream) => String::new(),
+        key => key?,
+    };
     let _caller = shared.callers.take(1).ok_or(Code::TooManyCallers)?;
     let body = read_body(shared, body).await?;
     headers::clean_request(&mut headers);
@@ -70,8 +76,9 @@ async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem>
     }
     let scrape = Scrape::new(provider, &key, &method, query, headers, body)?;
     rules.check_size(&scrape.request).map_err(|_| Code::UrlTooLong)?;
+    let fetch = scrape.fetch(rules)?;
     let account = shared.keys.account(&shared.upstream, &key)?;
-    Ok(Call::new(shared.clone(), account, scrape).make().await)
+    Ok(Call::new(shared.clone(), account, scrape).make(fetch).await)
 }
 
 /// The part of the path after the provider's own, which is empty for a request for a page.

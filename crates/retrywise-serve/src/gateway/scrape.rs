@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, RANGE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use retrywise::{Provider, RequestError};
-use retrywise_core::{Identity, Request};
+use retrywise_core::{Fetch, Identity, Request, Rules};
 
 use super::Digest;
 use super::headers::API_KEY;
@@ -128,6 +128,15 @@ impl Scrape {
             }
         }
         Ok(Self { request, query: query.written, headers })
+    }
+
+    /// Unless the policy has routes or options, it is the provider's to refuse what it dislikes.
+    pub(super) fn fetch(&self, rules: &Rules) -> Result<Fetch, Problem> {
+        if !rules.shapes_requests() {
+            return Ok(rules.fetch(self.request.clone()));
+        }
+        Fetch::routed(rules.call(&self.request), self.request.clone())
+            .map_err(|refusal| Code::BadRequest.because(refusal.to_string()))
     }
 
     /// Headers that stop at the provider, such as a trace's id, make no difference.

@@ -49,6 +49,9 @@ impl Gateway {
     /// Checks the settings and takes the port. `upstream` comes from [`client`](super::client).
     /// Call it within a tokio runtime.
     pub fn bind(upstream: Client, settings: &Settings) -> Result<Self, SetupError> {
+        if settings::holds_keys(&upstream) && settings.token.is_none() {
+            return Err(SetupError::KeysWithoutToken);
+        }
         let mut limits = settings.limits;
         limits.request_timeout = limits.request_timeout.min(LONGEST_TIMEOUT);
         let bodies = Allowance::new(limits.held_bytes);

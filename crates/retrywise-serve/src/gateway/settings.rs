@@ -68,6 +68,12 @@ pub enum SetupError {
          --token-file, or listen on 127.0.0.1"
     )]
     NoToken(SocketAddr),
+    /// The policy has accounts, and there is no token.
+    #[error(
+        "the policy has accounts, so any caller could spend their credit; set RETRYWISE_TOKEN or \
+         give --token-file"
+    )]
+    KeysWithoutToken,
     /// The token is too short, or would not survive in a path.
     #[error(
         "the token must be 16 or more letters, digits, - or _; `openssl rand -hex 16` makes one"
@@ -86,22 +92,29 @@ pub enum SetupError {
 
 /// Starts the client that a gateway stands in front of. It never reads a key from the environment.
 pub fn client(provider: Provider, policy: Policy) -> Result<ClientBuilder, SetupError> {
-    if !provider.is_api() {
+    if !policy.providers().chain([provider]).all(Provider::is_api) {
         return Err(SetupError::OpenProxy);
     }
+    let holds_keys = policy.providers().next().is_some();
     // A burst of tries with a wrong key would get this machine's address banned.
     let cautious = Policy::default().set("start_slots", 1)?;
-    Ok(Client::builder(provider).policy(policy.over(cautious)).api_key("never sent"))
+    let client = Client::builder(provider).policy(policy.over(cautious));
+    Ok(if holds_keys { client } else { client.api_key("never sent") })
 }
 
 /// The path at which the provider itself serves, if the upstream is fit to be handed keys.
 pub(super) fn base_path(upstream: &Client) -> Result<String, SetupError> {
     let own = upstream.provider().base_url().and_then(|url| Url::parse(url).ok());
     let own = own.ok_or(SetupError::OpenProxy)?;
-    if !Url::parse(upstream.base_url()).is_ok_and(|url| is_private(&url)) {
+    if !upstream.base_urls().all(|url| Url::parse(url).is_ok_and(|url| is_private(&url))) {
         return Err(SetupError::PlainUpstream);
     }
     Ok(own.path().to_owned())
+}
+
+/// Whether the gateway has keys of its own, in place of its callers'.
+pub(super) fn holds_keys(upstream: &Client) -> bool {
+    !upstream.executor().rules().named_accounts().is_empty()
 }
 
 fn is_private(url: &Url) -> bool {

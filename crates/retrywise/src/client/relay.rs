@@ -1,8 +1,10 @@
-//! For the gateway: sends what a caller wrote in the API's own protocol, and adds nothing to it.
+//! For the gateway: sends what a caller wrote in the API's own protocol, and adds to it only
+//! what the policy's routes do.
 
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, Method, Response, StatusCode};
 use retrywise_core::Attempt;
 
@@ -17,6 +19,11 @@ impl Client {
         self.0.accounts[0].endpoint.base_url()
     }
 
+    /// The address of each account's API.
+    pub fn base_urls(&self) -> impl Iterator<Item = &str> {
+        self.0.accounts.iter().map(|account| account.endpoint.base_url())
+    }
+
     /// Sends one try with the caller's own query and headers, less its key.
     pub async fn relay_try(
         &self,
@@ -25,8 +32,21 @@ impl Client {
         headers: HeaderMap,
         attempt: Attempt,
     ) -> Sent<Response<Bytes>> {
-        let request = ticket.fetch().request();
-        let wire = self.account(ticket).endpoint.relay(query, headers);
+        let (request, endpoint) = (ticket.fetch().request(), &self.account(ticket).endpoint);
+        let wire = match self.executor().rules().shapes_requests() {
+            false => endpoint.relay(query, headers),
+            true if endpoint.provider() == self.provider() => {
+                endpoint.relay(&request.query(), headers)
+            }
+            true => {
+                // Another API gets none of the caller's headers, but those that describe the bytes.
+                let mut wire = endpoint.wire(request);
+                for name in [ACCEPT_ENCODING, CONTENT_TYPE] {
+                    wire.headers.extend(headers.get(&name).map(|value| (name, value.clone())));
+                }
+                wire
+            }
+        };
         let (method, body) = (request.method().clone(), request.body().clone());
         let outgoing = as_written(method, wire.url, wire.headers, body, attempt.timeout);
         let (verdict, answer) = self.exchange(ticket, outgoing).await;

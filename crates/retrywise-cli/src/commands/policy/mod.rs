@@ -49,7 +49,7 @@ pub(crate) struct CallFlags {
 
 impl CallFlags {
     fn read(&self, url: &str) -> Result<(Rules, Request)> {
-        let rules = Rules::new(self.provider.provider, &self.policy.read()?)?;
+        let (_, rules) = self.provider.resolve(self.policy.read()?)?;
         let parts = self.request.read(rules.provider(), rules.max_body_bytes())?;
         let mut request = Request::get(url)?;
         if let Some(method) = &parts.method {
@@ -61,7 +61,7 @@ impl CallFlags {
         for (name, value) in &parts.headers {
             request.add_header(name, value.as_bytes())?;
         }
-        rules.check(&request)?;
+        let request = rules.as_sent(request)?;
         Ok((rules, request))
     }
 }

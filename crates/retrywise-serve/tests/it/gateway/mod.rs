@@ -7,6 +7,7 @@ mod limits;
 mod orphans;
 mod parks;
 mod requests;
+mod routes;
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
