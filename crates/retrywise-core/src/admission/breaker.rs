@@ -46,6 +46,8 @@ struct History {
     failed: u32,
     /// The failures since the last answer.
     run: u32,
+    /// When the first of those ended.
+    run_since: Option<Time>,
     /// When the latest try that was answered was sent.
     last_up: Time,
     gave_a_page: bool,
@@ -55,7 +57,7 @@ struct History {
 
 impl History {
     fn answer(&mut self, verdict: &Verdict, permit: &Permit) {
-        self.answered += 1;
+        (self.answered, self.run_since) = (self.answered + 1, None);
         // One long outage must not leave a host unparkable for long.
         self.failed += std::mem::take(&mut self.run).min(HISTORY);
         if self.answered >= HISTORY {
@@ -123,7 +125,10 @@ impl HostBreaker {
         let window = u64::MAX >> (u64::BITS - tuning.window);
         self.failures = (self.failures << 1 | u64::from(failed)) & window;
         self.tries = (self.tries + 1).min(tuning.window);
-        self.history.run = self.history.run.saturating_add(failed.into());
+        if failed {
+            self.history.run = self.history.run.saturating_add(1);
+            self.history.run_since.get_or_insert(now);
+        }
         let failures = self.failures.count_ones().into();
         if failed
             && self.tries == tuning.window
@@ -184,7 +189,14 @@ impl ProviderBreaker {
         Some(park.block(Cause::ProviderParked, end, ask, now))
     }
 
-    pub(super) fn settle(&mut self, verdict: &Verdict, ask: &Ask<'_>, permit: &Permit, now: Time) {
+    pub(super) fn settle(
+        &mut self,
+        verdict: &Verdict,
+        host: &HostBreaker,
+        ask: &Ask<'_>,
+        permit: &Permit,
+        now: Time,
+    ) {
         let mut tuning =
             BreakerTuning { gap: Ratio::EIGHTH, block_park: None, ..ask.overall.breaker };
         if !ask.through_api {
@@ -200,7 +212,10 @@ impl ProviderBreaker {
         if sign == Sign::Up {
             self.last_up = self.last_up.max(permit.sent);
         }
-        let is_the_urls_own = tuning.adaptive && ask.failed_before(self.last_up) && !is_its_own;
+        // A URL or a host that failed while others were served says nothing of the provider.
+        let failed_before = ask.failed_before(self.last_up)
+            || host.history.run_since.is_some_and(|since| since < self.last_up);
+        let is_the_targets_own = tuning.adaptive && failed_before && !is_its_own;
         if let Some(park) = &mut self.park {
             if park.settle((sign, verdict), &tuning, park.since, permit, now) {
                 *self = Self { reopened: now, last_up: self.last_up, ..Self::default() };
@@ -208,7 +223,7 @@ impl ProviderBreaker {
         } else if sign == Sign::Up {
             (self.streak, self.own_streak) = (0, 0);
             self.hosts.clear();
-        } else if sign == Sign::Down && permit.sent >= self.reopened && !is_the_urls_own {
+        } else if sign == Sign::Down && permit.sent >= self.reopened && !is_the_targets_own {
             self.streak = self.streak.saturating_add(1);
             self.own_streak = if is_its_own { self.own_streak + 1 } else { 0 };
             if self.hosts.len() < PROVIDER_SPAN && !self.hosts.contains(&ask.terms.host) {

@@ -358,7 +358,7 @@ impl Records<'_> {
         }
         account.slots.settle(verdict, account.leases.len(), ask.overall, permit, now);
         if ask.overall.breaker.enabled {
-            account.breaker.settle(verdict, ask, permit, now);
+            account.breaker.settle(verdict, host.breaker(ask.terms.tier), ask, permit, now);
         }
         if ask.tuning.breaker.enabled {
             host.breaker(ask.terms.tier).settle(verdict, ask, permit, now);

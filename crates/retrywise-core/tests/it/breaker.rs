@@ -140,6 +140,16 @@ fn hosts_failures_park_the_provider_only_across_five_hosts() {
 }
 
 #[test]
+fn hosts_that_failed_while_others_were_served_do_not_park_the_provider() {
+    let mut rig = Rig::zenrows(FAIL_FAST);
+    (0..10).for_each(|n| rig.repeat(1, &format!("h{n}"), &status(503)));
+    rig.pass(secs(1));
+    rig.repeat(1, "live", &status(200));
+    (0..40).for_each(|n| rig.repeat(1, &format!("h{}", n % 10), &status(503)));
+    assert!(!is_parked(&rig, "live"));
+}
+
+#[test]
 fn dead_sites_do_not_make_a_lone_direct_call_fail() {
     let mut rig = Rig::direct("");
     (0..40).for_each(|n| rig.repeat(1, &format!("h{n}"), &fails(Failure::Dns)));
