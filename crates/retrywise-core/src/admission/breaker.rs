@@ -35,6 +35,9 @@ pub(super) struct HostBreaker {
     pub(super) park: Option<Box<Park>>,
     #[serde(default, skip_serializing_if = "is_default")]
     history: History,
+    /// What a try here was charged, where that was more than its profile's worst case.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) dearest: u64,
 }
 
 /// How often a host usually fails.
@@ -113,7 +116,12 @@ impl HostBreaker {
         let restart = self.wait_ends(ask).filter(|&end| permit.sent >= end && !ask.requeues);
         if let Some(park) = &mut self.park {
             if park.settle((sign, verdict), tuning, restart.unwrap_or(park.since), permit, now) {
-                *self = Self { reopened: now, history: self.history, ..Self::default() };
+                *self = Self {
+                    reopened: now,
+                    history: self.history,
+                    dearest: self.dearest,
+                    ..Self::default()
+                };
             }
             return;
         }

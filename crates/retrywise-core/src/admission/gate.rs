@@ -190,7 +190,8 @@ impl Records<'_> {
                 || self.account.budget.allows(all.ratio, all.overall_reserve, all.window, now))
     }
 
-    fn check_spend(&self, ask: &Ask<'_>, now: Time) -> Result<(), Refusal> {
+    fn check_spend(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), Refusal> {
+        let most = self.worst_case(ask);
         let (spent, leases) = (self.account.spent, &self.account.leases);
         // Cut off from its fleet, a process cannot know what is left under the cap.
         if let Some(since) = ask.link.cut_off_since.filter(|_| ask.overall.has_a_cap()) {
@@ -207,7 +208,7 @@ impl Records<'_> {
             return Err(Refusal::SpendCap);
         }
         // Bytes cannot be reserved, but a try costs at least one.
-        let worst = spent + Cost::new(ask.terms.price.most, leases.reserved(), 1);
+        let worst = spent + Cost::new(most, leases.reserved(), 1);
         let money = || tariff.of(worst).unwrap_or_default() + elsewhere.money;
         if overall.max_credits.is_none_or(|cap| (worst + elsewhere.cost).credits_at_most() <= cap)
             && overall.max_cost.is_none_or(|cap| money() <= cap)
@@ -221,6 +222,11 @@ impl Records<'_> {
             (false, true) => Err(Block::new(Cause::Spend, now, leases.next_expiry()).into()),
             (false, false) => Err(Refusal::SpendCap),
         }
+    }
+
+    /// Some vendors charge more for some sites than their price lists say.
+    fn worst_case(&mut self, ask: &Ask<'_>) -> u64 {
+        ask.terms.price.most.max(self.host.breaker(ask.terms.tier).dearest)
     }
 
     fn check_slots(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
@@ -266,9 +272,10 @@ impl Records<'_> {
     }
 
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
+        let most = self.worst_case(ask);
         let Self { account, host } = self;
         let expires = now + ask.timeout + LEASE_MARGIN;
-        let lease = account.leases.take(ask, ask.terms.price.most, expires, now);
+        let lease = account.leases.take(ask, most, expires, now);
         account.slots.taken(account.leases.len(), ask.overall, now);
         host.last_try = now;
         if ask.needs_budget {
@@ -351,6 +358,9 @@ impl Records<'_> {
             return false;
         }
         account.spent += Cost { bytes: 0, ..verdict.cost };
+        if ask.through_api && verdict.cost.credits > ask.terms.price.most {
+            host.breaker(ask.terms.tier).dearest = verdict.cost.credits;
+        }
         if ask.through_api && verdict.failure == Some(Failure::ReadTimeout) {
             // The API works on, in one of the plan's slots. A caller's own timeout may be shorter.
             let timeout = ask.tuning.timeout.min(now.since(permit.sent));

@@ -140,3 +140,10 @@ fn a_verdict_does_not_overstate_what_is_known_of_its_cost() {
     assert!(words(Rig::zenrows(""), "a mode=auto").ends_with("(charged 1 to 25 credits)"));
     assert!(words(Rig::direct(""), "a").ends_with("(costs only its bytes)"));
 }
+
+#[test]
+fn a_site_that_costs_more_than_its_profile_says_is_reserved_at_that_from_then_on() {
+    let mut rig = Rig::zenrows("max_credits=100");
+    rig.repeat(1, "a", &status(200).credits(40));
+    assert_eq!((rig.fill("a", Turn::Alone).len(), rig.usage().reserved), (1, 40));
+}

@@ -279,3 +279,29 @@ async fn a_client_that_leaves_gives_back_its_slot_and_its_try_is_maybe_charged()
     let usage = stayer.usage();
     assert_eq!((usage.in_flight, usage.spent.credits, usage.spent.credits_uncertain), (0, 1, 1));
 }
+
+#[tokio::test]
+async fn members_share_what_they_learn_and_one_cap_over_two_accounts() {
+    let Some(redis) = Redis::start() else { return };
+    let (main, spare) = (Server::script([Reply::problem(422, "RESP001")]), pages());
+    let account = |name, api: &Server, price| {
+        let url = api.base_url();
+        format!("[accounts.{name}]\nprovider='zenrows'\nbase_url='{url}'\nprice_per_1000={price}\n")
+    };
+    let text =
+        "max_cost=0.042\n".to_owned() + &account("main", &main, 1) + &account("spare", &spare, 2);
+    let members = [(); 2].map(|()| {
+        let client = Client::builder(Provider::ZENROWS).api_key(KEY);
+        let client = client.policy(retrywise::Policy::from_toml(&text).unwrap());
+        client.fleet(Fleet::connect(&redis.url()).unwrap()).build().unwrap()
+    });
+    for _ in 0..20 {
+        assert_eq!(soon(members[0].get(PAGE)).await.unwrap().report().route(), Some("spare"));
+    }
+    assert_eq!(ending(&soon(members[1].get(PAGE)).await), (Reason::Success, 1));
+    assert_eq!(ending(&soon(members[1].get(PAGE)).await).0, Reason::SpendCap);
+    assert_eq!(
+        (spare.seen().len(), members[1].usage().money.unwrap().exact()),
+        (21, "0.042".into())
+    );
+}

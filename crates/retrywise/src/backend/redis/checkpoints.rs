@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{fs, io, thread};
+use std::{fs, io, slice, thread};
 
 use retrywise_core::{Checkpoint, Cost, LostSpend, Member};
 use serde::{Deserialize, Serialize};
@@ -100,7 +100,10 @@ impl Fleet {
             contents => contents.unwrap_or_default(),
         };
         let (mut connection, _) = Connection::connect(&self.server)?;
-        for share in shares(&self.status) {
+        let shares = shares(&self.status);
+        // A job knows its own bill only as a whole.
+        let own_bill = own_bill.filter(|_| shares.len() == 1);
+        for share in shares {
             let last = contents.accounts.get(share.keys.prefix()).copied().unwrap_or_default();
             let mut resume = || resume(&mut connection, &share, &last, own_bill, stated);
             if resume()?.is_err() {
@@ -128,7 +131,7 @@ fn resume(
         if let Err(lost) = share.member().resume(account, last, own_bill, stated, now) {
             return Ok(Some(Err(lost)));
         }
-        if !connection.commit(&snapshot)? {
+        if !connection.commit(slice::from_ref(&snapshot))? {
             return Ok(None);
         }
         share.member().committed(snapshot.account.record, [], now);

@@ -163,11 +163,13 @@ impl Connection {
     }
 
     /// Writes what has changed. Returns false, having written nothing, if someone else has first.
-    pub(super) fn commit(&mut self, snapshot: &Snapshot) -> Result<bool, ServerError> {
-        let Snapshot { provider, account, hosts, .. } = snapshot;
-        let keep_account = (!account.record.has_spent(*provider)).then_some(KEEP_IDLE);
-        let hosts = hosts.iter().map(|host| host.write(Some(KEEP_IDLE)));
-        let writes: Vec<_> = [account.write(keep_account)].into_iter().chain(hosts).collect();
+    pub(super) fn commit(&mut self, snapshots: &[Snapshot]) -> Result<bool, ServerError> {
+        let writes = snapshots.iter().flat_map(|Snapshot { provider, account, hosts, .. }| {
+            let keep_account = (!account.record.has_spent(*provider)).then_some(KEEP_IDLE);
+            let hosts = hosts.iter().map(|host| host.write(Some(KEEP_IDLE)));
+            [account.write(keep_account)].into_iter().chain(hosts)
+        });
+        let writes: Vec<_> = writes.collect();
         if writes.iter().all(|write| write.value.is_none()) {
             return Ok(true);
         }

@@ -1,5 +1,6 @@
-//! One account in a fleet. Its records are on the server, and its wait queue is this process's.
+//! A policy's accounts in a fleet. Their records are on the server, and their wait queues are here.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -19,11 +20,11 @@ use crate::transport::Meter;
 
 struct Membership {
     fleet: Fleet,
-    share: Arc<Share>,
+    shares: Arc<[Arc<Share>]>,
     queue: Mutex<Queues<Waker>>,
 }
 
-/// The part of a membership that the worker uses.
+/// One account's part of a membership, as the worker uses it.
 pub(super) struct Share {
     pub(super) keys: Keys,
     member: Mutex<Member>,
@@ -61,19 +62,29 @@ impl Drop for Share {
 
 impl Store for Fleet {
     fn open(&self, rules: &Rules, accounts: Vec<Credentials>) -> Result<Box<dyn Backend>, Error> {
-        let Ok([Credentials { secret, meter }]) = <[_; 1]>::try_from(accounts) else {
-            return Err(Error::Setup("a fleet takes a policy with one account".to_owned()));
-        };
-        let (queue, rules) =
-            (Mutex::new(Queues::new(rules)), rules.accounts().next().unwrap_or(rules));
-        let (keys, member) =
-            (Keys::new(rules.provider(), &secret), Member::new(rules, rand::random()));
-        let (metered, file) = Default::default();
-        let share = Arc::new(Share { keys, member: Mutex::new(member), meter, metered, file });
-        let shares = &mut lock(&self.status).shares;
-        shares.retain(|share| share.strong_count() > 0);
-        shares.push(Arc::downgrade(&share));
-        Ok(Box::new(Membership { fleet: self.clone(), share, queue }))
+        let shares =
+            rules.accounts().zip(accounts).map(|(rules, Credentials { secret, meter })| {
+                let (keys, member) =
+                    (Keys::new(rules.provider(), &secret), Member::new(rules, rand::random()));
+                let (metered, file) = Default::default();
+                Arc::new(Share { keys, member: Mutex::new(member), meter, metered, file })
+            });
+        let shares: Arc<[_]> = shares.collect();
+        if shares.iter().map(|share| share.keys.prefix()).collect::<BTreeSet<_>>().len()
+            < shares.len()
+        {
+            let problem = "two of the policy's accounts have the same key and address, and so are \
+                           one account to a fleet; give its routes one of them";
+            return Err(Error::Setup(problem.to_owned()));
+        }
+        let all = &mut lock(&self.status).shares;
+        all.retain(|share| share.strong_count() > 0);
+        all.extend(shares.iter().map(Arc::downgrade));
+        Ok(Box::new(Membership {
+            fleet: self.clone(),
+            shares,
+            queue: Mutex::new(Queues::new(rules)),
+        }))
     }
 }
 
@@ -81,7 +92,7 @@ impl Membership {
     /// Has the worker take one step. It does so whether or not anyone awaits the reply.
     fn submit(&self, fetch: Fetch, operation: Operation) -> oneshot::Receiver<Stepped> {
         let (reply, replied) = oneshot::channel();
-        let command = Command { share: self.share.clone(), fetch, operation, reply };
+        let command = Command { shares: self.shares.clone(), fetch, operation, reply };
         let _ = self.fleet.commands.send(command);
         replied
     }
@@ -133,8 +144,9 @@ impl Backend for Membership {
 
     fn settle<'a>(&'a self, fetch: &'a mut Fetch, verdict: Verdict) -> Stepping<'a> {
         Box::pin(async move {
+            let account = fetch.account();
             let action = self.step(fetch, Operation::Settle(verdict.into())).await;
-            wake(lock(&self.queue).freed(0));
+            wake(lock(&self.queue).freed(account));
             action
         })
     }
@@ -151,8 +163,8 @@ impl Backend for Membership {
     }
 
     /// The server should know already, unless it has lost its data.
-    fn spent_before(&self, _account: usize, cost: Cost) {
-        self.share.member().spent_at_least(cost);
+    fn spent_before(&self, account: usize, cost: Cost) {
+        self.shares[account].member().spent_at_least(cost);
     }
 
     fn now(&self) -> Time {
@@ -160,7 +172,7 @@ impl Backend for Membership {
     }
 
     fn usage(&self) -> Usage {
-        self.share.member().usage()
+        self.shares.iter().map(|share| share.member().usage()).sum()
     }
 
     fn sharing(&self) -> Sharing {

@@ -1,6 +1,7 @@
 //! The thread that runs a process's calls on the fleet's records. Steps that queue up behind one
 //! round trip share the next, so a process never contends with itself.
 
+use std::slice;
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use retrywise_core::{Action, Fetch, HostKey, Link, Member, Position, Records, Ti
 use tokio::sync::oneshot;
 
 use super::Status;
-use super::connection::{Connection, ServerError};
+use super::connection::{Connection, ServerError, Snapshot};
 use super::membership::Share;
 use crate::backend::lock;
 
@@ -29,7 +30,8 @@ pub(super) enum Operation {
 }
 
 pub(super) struct Command {
-    pub(super) share: Arc<Share>,
+    /// One for each of the fetch's accounts. A step takes them all, since the caps span them.
+    pub(super) shares: Arc<[Arc<Share>]>,
     pub(super) fetch: Fetch,
     pub(super) operation: Operation,
     pub(super) reply: oneshot::Sender<Stepped>,
@@ -44,9 +46,8 @@ impl Command {
     }
 
     /// Works on a clone, since the records may yet be refused.
-    fn run(&self, link: Link, records: Records<'_>, now: Time) -> Stepped {
-        let (mut fetch, rng) = (self.fetch.clone().linked([link]), &mut rand::rng());
-        let records = &mut [records];
+    fn run(&self, links: &[Link], records: &mut [Records<'_>], now: Time) -> Stepped {
+        let (mut fetch, rng) = (self.fetch.clone().linked(links.iter().copied()), &mut rand::rng());
         let action = match &self.operation {
             Operation::Next(_) if self.reply.is_closed() => None,
             Operation::Next(position) => Some(fetch.next(records, &position.turns, now)),
@@ -114,24 +115,24 @@ impl Worker {
             }
             commands.extend(inbox.try_iter().take(LARGEST_GROUP.saturating_sub(commands.len())));
             self = self.reconnect();
-            let Some(share) = commands.first().map(|command| command.share.clone()) else {
+            let Some(shares) = commands.first().map(|command| command.shares.clone()) else {
                 continue;
             };
             let group: Vec<_> =
-                commands.extract_if(.., |it| Arc::ptr_eq(&it.share, &share)).collect();
-            let results = self.run(&share, &group);
+                commands.extract_if(.., |it| Arc::ptr_eq(&it.shares, &shares)).collect();
+            let results = self.run(&shares, &group);
             for (command, result) in group.into_iter().zip(results) {
                 if let Err((fetch, Some(Action::Send(_)))) = command.reply.send(result) {
-                    let (share, reply) = (share.clone(), oneshot::channel().0);
-                    commands.push(Command { share, fetch, operation: Operation::Withdraw, reply });
+                    let (shares, reply) = (shares.clone(), oneshot::channel().0);
+                    commands.push(Command { shares, fetch, operation: Operation::Withdraw, reply });
                 }
             }
         }
     }
 
-    fn run(&mut self, share: &Share, group: &[Command]) -> Vec<Stepped> {
+    fn run(&mut self, shares: &[Arc<Share>], group: &[Command]) -> Vec<Stepped> {
         let since = match &mut self.state {
-            State::Up(connection) => match transact(connection, share, group) {
+            State::Up(connection) => match transact(connection, shares, group) {
                 Ok((now, results)) => {
                     self.heard(now);
                     return results;
@@ -141,11 +142,12 @@ impl Worker {
             State::Down { since, .. } | State::Rejoining { since, .. } => *since,
         };
         let now = lock(&self.status).now();
-        share.read_meter();
-        let mut member = share.member();
+        shares.iter().for_each(|share| share.read_meter());
+        let mut members: Vec<_> = shares.iter().map(|share| share.member()).collect();
         let run_alone = |command: &Command| {
-            let (link, records) = member.own(command.host(), since, now);
-            command.run(link, records, now)
+            let own = members.iter_mut().map(|member| member.own(command.host(), since, now));
+            let (links, mut records): (Vec<_>, Vec<_>) = own.unzip();
+            command.run(&links, &mut records, now)
         };
         group.iter().map(run_alone).collect()
     }
@@ -162,7 +164,7 @@ impl Worker {
                 member.must_renew(now) || has_turn && member.silent_for(now) >= HEARTBEAT / 2
             };
             if is_due {
-                self.run(share, &[]);
+                self.run(slice::from_ref(share), &[]);
             }
             share.save_checkpoint();
         }
@@ -205,7 +207,9 @@ impl Worker {
             }
             State::Rejoining { since, mut connection, until } if Instant::now() >= until => {
                 // Idle members too hand in what they did meanwhile.
-                if shares(&self.status).iter().all(|it| transact(&mut connection, it, &[]).is_ok())
+                if shares(&self.status)
+                    .iter()
+                    .all(|it| transact(&mut connection, slice::from_ref(it), &[]).is_ok())
                 {
                     tracing::info!("the fleet's server is back");
                     lock(&self.status).outage = None;
@@ -239,7 +243,7 @@ fn remind(mut connection: Connection, status: &Mutex<Status>) -> Result<Connecti
         until_accepted(|| {
             let mut snapshot = connection.read(&share.keys, &[])?;
             share.member().remind(&mut snapshot.account.record, snapshot.now);
-            Ok(connection.commit(&snapshot)?.then_some(()))
+            Ok(connection.commit(&[snapshot])?.then_some(()))
         })?;
     }
     Ok(connection)
@@ -248,32 +252,45 @@ fn remind(mut connection: Connection, status: &Mutex<Status>) -> Result<Connecti
 /// Runs the commands on the server's records.
 fn transact(
     connection: &mut Connection,
-    share: &Share,
+    shares: &[Arc<Share>],
     group: &[Command],
 ) -> Result<(Time, Vec<Stepped>), ServerError> {
     let mut hosts: Vec<_> = group.iter().map(|command| command.host()).collect();
     hosts.sort_unstable();
     hosts.dedup();
-    share.read_meter();
+    shares.iter().for_each(|share| share.read_meter());
     until_accepted(|| {
-        let mut snapshot = connection.read(&share.keys, &hosts)?;
-        let (now, account) = (snapshot.now, &mut snapshot.account.record);
-        share.member().reconcile(account, now);
-        let link = share.member().linked();
+        let snapshots = shares.iter().map(|share| connection.read(&share.keys, &hosts));
+        let mut snapshots = snapshots.collect::<Result<Vec<_>, _>>()?;
+        let now = snapshots.iter().map(|snapshot| snapshot.now).max().unwrap_or_default();
+        let links = shares.iter().zip(&mut snapshots).map(|(share, snapshot)| {
+            let mut member = share.member();
+            member.reconcile(&mut snapshot.account.record, now);
+            member.linked()
+        });
+        let links: Vec<_> = links.collect();
         let run = |command: &Command| {
-            let host = &mut snapshot.hosts[hosts.partition_point(|&it| it < command.host())].record;
-            command.run(link, Records { account, host }, now)
+            let at = hosts.partition_point(|&host| host < command.host());
+            let records = snapshots.iter_mut().map(|Snapshot { account, hosts, .. }| Records {
+                account: &mut account.record,
+                host: &mut hosts[at].record,
+            });
+            command.run(&links, &mut records.collect::<Vec<_>>(), now)
         };
         let results = group.iter().map(run).collect();
-        if !connection.commit(&snapshot)? {
+        if !connection.commit(&snapshots)? {
             return Ok(None);
         }
-        let hosts = hosts.iter().copied().zip(snapshot.hosts.into_iter().map(|host| host.record));
-        let mut member = share.member();
-        let before = member.checkpoint();
-        member.committed(snapshot.account.record, hosts, now);
-        if member.checkpoint().follows_a_loss(&before) {
-            tracing::warn!("the fleet's server lost data; its members put back the spend they saw");
+        for (share, snapshot) in shares.iter().zip(snapshots) {
+            let records = snapshot.hosts.into_iter().map(|host| host.record);
+            let mut member = share.member();
+            let before = member.checkpoint();
+            member.committed(snapshot.account.record, hosts.iter().copied().zip(records), now);
+            if member.checkpoint().follows_a_loss(&before) {
+                tracing::warn!(
+                    "the fleet's server lost data; its members put back the spend they saw"
+                );
+            }
         }
         Ok(Some((now, results)))
     })
