@@ -450,3 +450,11 @@ def test_an_old_framework_is_refused_in_a_sentence(name: str, needed: str) -> No
     code = f"import importlib.metadata as m; m.version = lambda _: '1.2.3'; import retrywise.{name}"
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert said.endswith(f"retrywise needs {needed} or later, and this is 1.2.3; upgrade it.\n")
+
+
+def test_a_compressed_page_is_checked_as_decoded(tmp_path: Path, serve: Serve) -> None:
+    site = serve(
+        Reply(body=gzip.compress(b"<p>hats</p>" * 50), headers={"Content-Encoding": "gzip"})
+    )
+    seen = crawl(tmp_path, [site.url], RETRYWISE_POLICY={"expect_text": "hats"})
+    assert seen.stats["retrywise/reason/success"] == 1

@@ -236,7 +236,7 @@ class Fetch:
     ) -> Wait | None:
         """Ends the try with a whole answer. Gives the wait before the next, or None if it is over.
 
-        The body, decoded, matters only when the status is not 2xx.
+        Give the body decoded.
         """
         return self._settle((None, status, _decoded(headers), body, wire_bytes, redirected))
 

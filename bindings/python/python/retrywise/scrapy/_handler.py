@@ -119,7 +119,7 @@ class _Handler:
             response = api.response(request, fetch, response)
         headers = header_pairs(response.headers)
         try:
-            self._check_coding(response)
+            page = self._page(response)
         except Undecodable:
             status = response.status
             wait = fetch.failed(
@@ -128,22 +128,24 @@ class _Handler:
             failure = CallFailed(fetch.report())
             failure.response = response
             return failure, wait
-        wait = fetch.answered(response.status, headers, response.body, wire_bytes=wire_bytes)
+        wait = fetch.answered(response.status, headers, page, wire_bytes=wire_bytes)
         if fetch.retires_connection:
             drop_idle(self._inner, wire)
         return response, wait
 
-    def _check_coding(self, response: Response) -> None:
-        """Scrapy would drop a page whose label is wrong, and bought bytes that it cannot decode."""
+    def _page(self, response: Response) -> bytes:
+        """The body decoded, for the core to judge. Scrapy's middleware decodes the spider's."""
         limit = self._crawl.executor.max_answer_bytes
         try:
-            if response.body and decode(response.body, coding_of(response), limit) is response.body:
-                response.headers.pop("Content-Encoding", None)
-        except TooLarge:
-            pass  # Scrapy has a limit of its own.
-        except Undecodable:
-            if self._crawl.api and response.status < 300:
+            page = decode(response.body, coding_of(response), limit)
+        except (TooLarge, Undecodable) as error:
+            # Scrapy would drop the bytes that were bought. For size it has a limit of its own.
+            if isinstance(error, Undecodable) and self._crawl.api and response.status < 300:
                 raise
+            return response.body
+        if page and page is response.body:
+            response.headers.pop("Content-Encoding", None)
+        return page
 
     async def _download(self, wire: Request, timeout: float) -> Response:
         if wire.meta.get("download_timeout"):
