@@ -1,0 +1,82 @@
+//! Decides whether a call that the gate refuses waits or ends.
+
+use std::time::Duration;
+
+use super::{Call, Phase};
+use crate::admission::{Block, Records};
+use crate::types::{Hold, Reason, Step, Time, Turn};
+
+impl Call {
+    pub(super) fn blocked(&mut self, block: Block, now: Time) -> Step {
+        let Block { cause, until, given_up, .. } = block;
+        let is_held = self.options.requeues && !self.options.yields && self.tries.is_empty();
+        let out_of_time =
+            if cause.is_queued() { now >= self.deadline } else { until > self.deadline };
+        let out_of_patience = given_up && (self.options.yields || !self.options.requeues);
+        if !(cause.is_park() && !is_held || out_of_time || out_of_patience) {
+            return wait(&block, self.deadline, now);
+        }
+        if !cause.is_queued() {
+            self.retry_after = Some(until.since(now));
+        }
+        self.stop(if cause.is_park() || out_of_patience { cause.reason() } else { self.too_late() })
+    }
+
+    pub(super) fn wait_out(
+        &mut self,
+        park: Block,
+        mut records: Records<'_>,
+        turn: Turn,
+        now: Time,
+    ) -> Step {
+        // However many calls the park holds back, the budget must not turn them away at its end.
+        self.is_owed_a_try = true;
+        self.retry_after = Some(park.until.since(now));
+        let deadline = self.park_deadline(&park, now);
+        if now < deadline {
+            wait(&Block { given_up: false, ..park }, deadline, now)
+        } else if self.park.probes == 0
+            && self.park.sample.is_none()
+            && records.draw_sample(&park, self.terms.tier)
+        {
+            self.park.sample = Some(park.cause);
+            self.next(records, turn, now)
+        } else {
+            self.stop(Reason::Parked)
+        }
+    }
+
+    pub(super) fn park_deadline(&mut self, block: &Block, now: Time) -> Time {
+        let Some(outlook) = block.park else { return now };
+        let (retries, tuning) =
+            (self.retries_made..self.options.retries, self.rules.tuning(self.scope));
+        let deadline = self.park.deadline(block, outlook, retries, tuning, now);
+        if self.options.patience.is_none() {
+            return deadline.min(self.deadline);
+        }
+        // Patience bounds this wait, and the time limit starts again with the next try.
+        self.deadline = Time::NEVER;
+        if block.given_up { now } else { Time::NEVER }
+    }
+
+    /// Lets a retry that the budget refuses pass unsent, and asks again for the next. Ending at once
+    /// would have a caller's loop race through its list while an outage lasts.
+    pub(super) fn skip_a_retry(&mut self, now: Time) -> Step {
+        let took = self.tries.last().map_or(Duration::ZERO, |last| last.took);
+        let wait = self.tuning().backoff.mean(self.retries_made).saturating_add(took);
+        let has_another = self.retries_made < self.options.retries && now + wait <= self.deadline;
+        if !(self.waits_for_budget() && has_another) {
+            return self.stop(Reason::Budget);
+        }
+        (self.retries_made, self.phase) =
+            (self.retries_made + 1, Phase::Waiting { not_before: now + wait });
+        Step::Wait(Hold::backoff(wait))
+    }
+}
+
+fn wait(block: &Block, deadline: Time, now: Time) -> Step {
+    let Block { cause, until, since, given_up, park } = *block;
+    let wait = Some(until.min(deadline)).filter(|&at| at != Time::NEVER).map(|at| at.since(now));
+    let sample = park.and_then(|park| park.sample).filter(|_| cause.is_about_the_host());
+    Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up, sample })
+}

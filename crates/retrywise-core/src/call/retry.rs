@@ -1,0 +1,142 @@
+//! Decides, after a try, whether another follows and when.
+
+use std::time::Duration;
+
+use rand::Rng;
+
+use super::{Call, Options};
+use crate::admission::{Block, Permit, Records};
+use crate::policy::{RetryAfter, Tuning, uniform};
+use crate::types::{Charge, Fault, Fix, Reason, Signal, Time, Verdict};
+
+impl Call {
+    pub(super) fn decide(
+        &mut self,
+        records: &mut Records<'_>,
+        permit: &Permit,
+        verdict: &Verdict,
+        asked_wait: Option<Duration>,
+        rng: &mut impl Rng,
+        now: Time,
+    ) -> Result<Duration, Reason> {
+        if verdict.is_bad_page() && verdict.fix == Fix::Permanent {
+            return self.buy_again(rng, now).ok_or(Reason::BadPage);
+        }
+        self.worth_another_try(verdict)?;
+        // A block page that says when to come back is a rate limit.
+        let is_blocked = verdict.is_bad_page() && verdict.retry_after.is_none();
+        let no_retries = if is_blocked { Reason::BadPage } else { Reason::Retries };
+        let Options { retries, requeues, .. } = self.options;
+        let plan_is_full = verdict.signal == Signal::Concurrency;
+        // These go back in the caller's own queue, at no cost to their retries.
+        if requeues && (self.probed || plan_is_full) {
+            return Err(Reason::Retries);
+        }
+        if retries == 0 {
+            return Err(no_retries);
+        }
+        let (backoff, last_wait) =
+            (self.tuning().backoff, self.tries.last().and_then(|it| it.wait));
+        let has_budget = records.budget_allows(&self.ask(), now);
+        let is_last = self.retries_made >= retries || !has_budget;
+        self.is_owed_a_try = true;
+        let wait = if plan_is_full && self.tuning().wait_for_plan {
+            // Waits for a slot stop growing early: one may come free at any moment.
+            asked_wait.unwrap_or_else(|| backoff.wait(self.ask().tries.min(2), last_wait, rng))
+        } else if self.meets_a_park(records, permit, verdict, is_last, now)? {
+            asked_wait.unwrap_or_else(|| backoff.wait(0, None, rng))
+        } else if self.retries_made < retries {
+            (self.is_owed_a_try, self.retries_made) = (false, self.retries_made + 1);
+            asked_wait.unwrap_or_else(|| backoff.wait(self.retries_made - 1, last_wait, rng))
+        } else {
+            return Err(no_retries);
+        };
+        // The gate decides these again; asking now spares a wait that would lead nowhere.
+        if now + wait > self.deadline {
+            Err(if self.park.met.is_some() { Reason::Parked } else { Reason::TimeLimit })
+        } else if self.fails_fast()
+            && let Err(park) = records.check_parks(&self.ask(), now + wait)
+        {
+            self.retry_after = self.retry_after.max(Some(park.until.since(now)));
+            Err(Reason::Parked)
+        } else if !(self.is_owed_a_try || has_budget || self.waits_for_budget()) {
+            Err(Reason::Budget)
+        } else {
+            Ok(wait)
+        }
+    }
+
+    /// Retry only what another try can fix, and never pay twice.
+    fn worth_another_try(&self, verdict: &Verdict) -> Result<(), Reason> {
+        let answered = verdict.failure.is_none();
+        // With no retry to make, `retries` would only invite the caller to pay again.
+        let may_resend = self.resends_uncertain()
+            && (self.options.retries > 0 || verdict.cost.credits_uncertain == 0);
+        match (verdict.fix, verdict.charge) {
+            (Fix::Success, _) => Err(Reason::Success),
+            (Fix::Permanent, _) if verdict.fault == Fault::Account => Err(Reason::Account),
+            (Fix::Permanent, _) => Err(Reason::Permanent),
+            (Fix::Transient, Charge::Yes) if answered => Err(Reason::Permanent),
+            (Fix::Transient, Charge::Maybe) if may_resend => Ok(()),
+            (Fix::Transient, Charge::Yes | Charge::Maybe) => Err(Reason::MaybeCharged),
+            (Fix::Transient, Charge::No) if verdict.maybe_acted_on() && !self.is_repeatable() => {
+                Err(Reason::Permanent)
+            }
+            (Fix::Transient, Charge::No) => Ok(()),
+        }
+    }
+
+    /// The wait before a bad page is bought again, if the policy allows that.
+    fn buy_again(&mut self, rng: &mut impl Rng, now: Time) -> Option<Duration> {
+        let bought = self.tries.iter().filter(|each| each.verdict.is_bad_page()).count() as u32;
+        let Tuning { bad_page_retries, backoff, .. } = *self.tuning();
+        if bought >= bad_page_retries || self.options.retries == 0 || !self.is_repeatable() {
+            return None;
+        }
+        self.is_owed_a_try = false;
+        Some(backoff.wait(bought, None, rng)).filter(|&wait| now + wait <= self.deadline)
+    }
+
+    /// Whether the try that has just failed is put down to a park, and so uses no retry: it was a
+    /// probe, or it ran into a park that the call will wait out.
+    fn meets_a_park(
+        &mut self,
+        records: &mut Records<'_>,
+        permit: &Permit,
+        verdict: &Verdict,
+        is_last: bool,
+        now: Time,
+    ) -> Result<bool, Reason> {
+        if self.fails_fast() {
+            return Ok(false);
+        }
+        if is_last {
+            records.park_early(&self.ask(), permit, verdict, now);
+        }
+        let is_waited_out =
+            |it: &Block| !it.given_up && it.park.is_some_and(|it| it.waited_until.is_some());
+        let mut parks = records.parks(&self.ask(), now);
+        let Some(park) = parks.find(|park| permit.is_probe || is_waited_out(park)) else {
+            return Ok(false);
+        };
+        self.park.probes += u32::from(permit.is_probe);
+        if now < self.park_deadline(&park, now) && self.park.sample.is_none() {
+            return Ok(true);
+        }
+        self.retry_after = self.retry_after.max(Some(park.until.since(now)));
+        Err(Reason::Parked)
+    }
+
+    /// The wait that the answer asked for, as far as the policy follows it.
+    pub(super) fn asked_wait(&self, verdict: &Verdict, rng: &mut impl Rng) -> Option<Duration> {
+        let asked = verdict.retry_after.filter(|_| verdict.fix == Fix::Transient)?;
+        let backoff = &self.tuning().backoff;
+        match self.tuning().retry_after {
+            RetryAfter::Capped => Some(backoff.bound(asked)),
+            RetryAfter::Full => {
+                Some(uniform(asked, asked.saturating_add(asked / 10), rng).max(backoff.floor))
+            }
+            RetryAfter::Ignore => None,
+        }
+    }
+}
