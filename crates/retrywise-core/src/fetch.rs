@@ -11,8 +11,8 @@ use crate::policy::Rules;
 use crate::profile::Terms;
 use crate::route::{Candidate, Choice, Itinerary, Lesson};
 use crate::types::{
-    Charge, Fix, Hold, Outcome, Reason, Report, Request, RequestError, Step, Tariff, Time, Try,
-    Turn, Verdict,
+    Charge, Failure, Fix, Hold, Outcome, Reason, Report, Request, RequestError, Step, Tariff, Time,
+    Try, Turn, Verdict,
 };
 
 /// What a fetch tells its driver to do. It is exhaustive on purpose: a driver cannot skip one.
@@ -235,6 +235,15 @@ impl Fetch {
             self.request.secrets().redact_code(&mut verdict);
         }
         verdict
+    }
+
+    /// Whether the whole answer with this verdict, not yet settled, takes the place of the one that
+    /// the driver holds. A later route's free refusal must not push out a page that was paid for.
+    pub fn replaces_answer(&self, verdict: &Verdict) -> bool {
+        let counts = |it: &Verdict| it.charge != Charge::No || it.fix == Fix::Success;
+        let is_whole = |it: &Verdict| matches!(it.failure, None | Some(Failure::Undecodable));
+        let held = self.tries().map(|it| &it.verdict).rfind(|it| is_whole(it) && counts(it));
+        counts(verdict) || !held.is_some_and(Verdict::is_bad_page)
     }
 
     /// The verdict to [`settle`](Self::settle) with in place of sending. The try gives back all

@@ -3,7 +3,7 @@
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use retrywise_core::{Action, Charge, Fetch, Fix, Hold, Outcome, Reason, Try, Verdict};
+use retrywise_core::{Action, Fetch, Hold, Outcome, Reason, Try, Verdict};
 use tokio_util::sync::CancellationToken;
 use tracing::field::{debug, display};
 
@@ -52,7 +52,6 @@ impl Ticket {
         observer: &mut impl Observer,
     ) -> Fetched<S::Answer> {
         let mut fetched = Fetched { reason: None, answer: None, detail: None };
-        let mut holds_a_paid_page = false;
         let mut next = unless(observer.cancellation(), self.next(None)).await;
         while let Some(action) = next {
             next = match action {
@@ -68,14 +67,9 @@ impl Ticket {
                         noting_lateness(sending, attempt.late_after, observer).await
                     };
                     let Some((verdict, result)) = sent else { break };
-                    // A later route's free refusal must not push out a page that was paid for.
-                    let displaces = verdict.charge != Charge::No
-                        || verdict.fix == Fix::Success
-                        || !holds_a_paid_page;
+                    let replaces = fetched.answer.is_none() || self.fetch.replaces_answer(&verdict);
                     match result {
-                        Ok(whole) if displaces => {
-                            holds_a_paid_page =
-                                verdict.is_bad_page() && verdict.charge != Charge::No;
+                        Ok(whole) if replaces => {
                             (fetched.answer, fetched.detail) = (Some(whole), None);
                         }
                         Ok(_) => fetched.detail = None,
