@@ -17,8 +17,8 @@ SHORT_WAITS = ("--max-wait", "50ms")
 
 
 @asynccontextmanager
-async def host(base_url: str, *flags: str, mode: str = "auto") -> AsyncIterator[Client]:
-    arguments = ["mcp", "--base-url", base_url, *flags]
+async def host(base_url: str | None, *flags: str, mode: str = "auto") -> AsyncIterator[Client]:
+    arguments = ["mcp", *(["--base-url", base_url] if base_url else []), *flags]
     server = StdioServerParameters(command=str(BINARY), args=arguments, env=KEYS)
     with tempfile.TemporaryFile("w+") as stderr:
         async with Client(stdio_client(server, stderr), mode=mode) as client:

@@ -9,5 +9,5 @@ need curl curl
 need go golang-go go
 cargo build --locked -p retrywise-cli
 
-use_venv interop pytest pytest-timeout 'mcp>=2.4,<3' 'zenrows>=1.11,<2' 'scraperapi-sdk>=1.6,<2'
+use_venv interop pytest pytest-timeout trustme 'mcp>=2.4,<3' 'zenrows>=1.11,<2' 'scraperapi-sdk>=1.6,<2'
 pytest -q interop "$@"

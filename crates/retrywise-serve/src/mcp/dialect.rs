@@ -1,24 +1,34 @@
-//! The tools' arguments as each provider's parameters.
+//! The tools' arguments as a request's parameters. The core translates the neutral options.
 
-use retrywise::{Client, Provider, RequestBuilder};
-use retrywise_core::Request;
+use retrywise::{Client, Money, Provider, RequestBuilder};
+use retrywise_core::{Cost, Fetch, Request, Rules};
 
 use super::result::NoPage;
 
 const LONGEST_WAIT_MS: u32 = 30_000;
 
 /// The tier that a call's arguments ask for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Tier {
     pub(super) browser: bool,
     pub(super) premium: bool,
-    /// With neither of those, the API chooses, if it can.
-    pub(super) automatic: bool,
+    /// With neither of those, the API chooses, if it can. None leaves that to the server.
+    pub(super) automatic: Option<bool>,
+}
+
+/// The most that a try can cost.
+#[derive(Clone, Copy)]
+pub(super) struct Price {
+    pub(super) credits: u64,
+    pub(super) money: Option<Money>,
 }
 
 /// What a tool call asks for, in ZenRows' words, which are the tools' own.
 #[derive(Clone, Default)]
-pub(super) struct Params(Vec<(&'static str, String)>);
+pub(super) struct Params {
+    given: Vec<(&'static str, String)>,
+    tier: Tier,
+}
 
 impl Params {
     pub(super) fn flag(&mut self, name: &'static str, is_on: bool) {
@@ -27,7 +37,8 @@ impl Params {
 
     /// Agents often fill an argument that they do not need with an empty string.
     pub(super) fn text(&mut self, name: &'static str, value: Option<&str>) {
-        self.0.extend(value.filter(|value| !value.is_empty()).map(|value| (name, value.into())));
+        self.given
+            .extend(value.filter(|value| !value.is_empty()).map(|value| (name, value.into())));
     }
 
     pub(super) fn country(&mut self, code: Option<&str>) {
@@ -44,48 +55,55 @@ impl Params {
     }
 
     pub(super) fn has_any(&self, names: &[&str]) -> bool {
-        self.0.iter().any(|(name, _)| names.contains(name))
+        self.given.iter().any(|(name, _)| names.contains(name))
     }
 
-    /// Sets the tier, with a browser if the other parameters need one.
-    pub(super) fn at(mut self, provider: Provider, tier: Tier) -> Self {
-        self.0.retain(|(name, _)| !["js_render", "premium_proxy", "mode"].contains(name));
-        // `mode=auto` brings a browser for all of these, but not for a PDF.
-        let browser = tier.browser || self.0.contains(&("response_type", "pdf".into()));
-        let automatic = tier.automatic && !browser && !tier.premium && has_auto_mode(provider);
-        let needs_one = self.has_any(&["wait", "wait_for", "js_instructions", "screenshot"]);
-        self.flag("js_render", browser || needs_one && !automatic);
-        self.flag("premium_proxy", tier.premium);
-        self.text("mode", automatic.then_some("auto"));
-        self
+    pub(super) fn at(self, tier: Tier) -> Self {
+        Self { tier, ..self }
     }
 
     pub(super) fn request(&self, client: &Client, url: &str) -> Result<RequestBuilder, NoPage> {
-        let params = self.translated(client.provider())?.into_iter();
+        let params = self.complete(client.executor().rules(), url)?.into_iter();
         Ok(params.fold(client.get(url), |request, (name, value)| request.param(name, value)))
     }
 
-    /// The most that a try can cost. None if it would be refused.
-    pub(super) fn price(&self, client: &Client, url: &str) -> Option<u64> {
+    /// On the cheapest route. None if it would be refused.
+    pub(super) fn price(&self, rules: &Rules, url: &str) -> Option<Price> {
         let mut request = Request::get(url).ok()?;
-        for (name, value) in self.translated(client.provider()).ok()? {
+        for (name, value) in self.complete(rules, url).ok()? {
             request.set_param(name, value);
         }
-        client.executor().rules().check(&request).ok()?;
-        Some(client.provider().terms(&request).price.most)
+        let fetch = Fetch::routed(rules.call(&request), request).ok()?;
+        let offer = *fetch.offers().first()?;
+        let credits = offer.terms.price.most;
+        Some(Price { credits, money: offer.tariff.of(Cost::new(credits, 0, 0)) })
     }
 
-    /// An argument that the provider lacks is refused, since an API would ignore it and charge for
-    /// the wrong page.
-    fn translated(&self, provider: Provider) -> Result<Vec<(&str, String)>, NoPage> {
+    /// All the parameters, with the tier's, and with a browser if the others need one.
+    fn complete(&self, rules: &Rules, url: &str) -> Result<Vec<(&'static str, String)>, NoPage> {
+        let (provider, Tier { browser, premium, automatic }) = (rules.provider(), self.tier);
+        // A default of ours would stop a climb or a failover, or undo the user's own option.
+        let bare = Request::get(url).and_then(|request| rules.as_sent(request)).ok();
+        let policy_sets =
+            |name| rules.has_routes() || bare.as_ref().is_some_and(|it| it.param(name).is_some());
+
+        // `mode=auto` brings a browser for all of these, but not for a PDF.
+        let needs_one = self.has_any(&["wait", "wait_for", "js_instructions", "screenshot"]);
+        let browser = browser || self.given.contains(&("response_type", "pdf".into()));
+        let automatic =
+            automatic.unwrap_or(!policy_sets("js_render") && !policy_sets("premium_proxy"));
+        let automatic = automatic && !browser && !premium && has_auto_mode(provider);
+        let browser = browser || needs_one && !automatic;
+
+        let mut all = self.clone();
+        all.flag("js_render", browser);
+        all.flag("premium_proxy", premium);
+        all.text("mode", automatic.then_some("auto"));
         // It alone renders, at five times the price, unless told not to.
-        let default = (provider == Provider::SCRAPINGBEE).then(|| ("render_js", "false".into()));
-        let given = self.0.iter().map(|(name, value)| {
-            translate(provider, name, value).ok_or_else(|| {
-                NoPage::Arguments(format!("{name}={value} is not available through {provider}"))
-            })
-        });
-        default.map(Ok).into_iter().chain(given).collect()
+        if provider == Provider::SCRAPINGBEE && !browser && !policy_sets("render_js") {
+            all.text("js_render", Some("false"));
+        }
+        all.given.into_iter().map(|(name, value)| in_words_of(provider, name, value)).collect()
     }
 }
 
@@ -93,32 +111,24 @@ pub(super) fn has_auto_mode(provider: Provider) -> bool {
     provider == Provider::ZENROWS
 }
 
-fn translate<'a>(provider: Provider, name: &'a str, value: &str) -> Option<(&'a str, String)> {
-    let named = |name| Some((name, value.to_owned()));
-    let country = |name| Some((name, value.to_ascii_lowercase()));
-    match (provider.name(), name, value) {
-        ("zenrows", ..) => named(name),
+/// Whether Markdown may be asked for unbidden. It is not a neutral option, so it would rule out the
+/// routes through any other provider.
+pub(super) fn prefers_markdown(rules: &Rules) -> bool {
+    rules.accounts().all(|account| account.provider() == rules.provider())
+}
 
-        ("scraperapi", "js_render", _) => named("render"),
-        ("scraperapi", "premium_proxy", _) => named("premium"),
-        ("scraperapi", "proxy_country", _) => country("country_code"),
-        ("scraperapi", "wait_for", _) => named("wait_for_selector"),
-        ("scraperapi", "response_type", "markdown") => named("output_format"),
-
-        ("scrapingbee", "js_render", _) => named("render_js"),
-        ("scrapingbee", "premium_proxy" | "wait" | "wait_for", _) => named(name),
-        ("scrapingbee", "proxy_country", _) => country("country_code"),
-        ("scrapingbee", "response_type", "markdown") => {
-            Some(("return_page_markdown", true.to_string()))
-        }
-
-        ("scrapedo", "js_render", _) => named("render"),
-        ("scrapedo", "premium_proxy", _) => named("super"),
-        ("scrapedo", "proxy_country", _) => country("geoCode"),
-        ("scrapedo", "wait", _) => named("customWait"),
-        ("scrapedo", "wait_for", _) => named("waitSelector"),
-        ("scrapedo", "response_type", "markdown") => named("output"),
-
-        _ => None,
+/// An argument that the provider lacks is refused, since an API would ignore it and charge for the
+/// wrong page.
+fn in_words_of(
+    provider: Provider,
+    name: &'static str,
+    value: String,
+) -> Result<(&'static str, String), NoPage> {
+    match (provider.name(), name, value.as_str()) {
+        _ if provider == Provider::ZENROWS || provider.knows_option(name) => Ok((name, value)),
+        ("scraperapi", "response_type", "markdown") => Ok(("output_format", value)),
+        ("scrapingbee", "response_type", "markdown") => Ok(("return_page_markdown", "true".into())),
+        ("scrapedo", "response_type", "markdown") => Ok(("output", value)),
+        _ => Err(NoPage::Arguments(format!("{name}={value} is not available through {provider}"))),
     }
 }

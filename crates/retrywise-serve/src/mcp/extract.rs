@@ -1,6 +1,5 @@
 //! The `extract` tool. The comments on its arguments are what the agent reads.
 
-use retrywise::Provider;
 use rmcp::model::{ContentBlock, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -65,7 +64,7 @@ impl Extract {
         )
     }
 
-    pub(super) fn params(&self, provider: Provider) -> Result<Params, NoPage> {
+    pub(super) fn params(&self) -> Result<Params, NoPage> {
         if self.selectors().is_some() && self.mode() != Mode::Css {
             return Err(NoPage::Arguments("css_extractor needs mode=css".into()));
         }
@@ -84,9 +83,9 @@ impl Extract {
         let tier = Tier {
             browser: self.js_render == Some(true),
             premium: self.premium_proxy == Some(true),
-            automatic: self.mode_auto != Some(false),
+            automatic: self.mode_auto,
         };
-        Ok(params.at(provider, tier))
+        Ok(params.at(tier))
     }
 
     pub(super) fn may_fall_back(&self) -> bool {

@@ -13,6 +13,7 @@ mod spend;
 use std::num::NonZeroUsize;
 
 use retrywise::{Client, Failed, Policy, PolicyError, Provider, Reason, Response};
+use retrywise_core::{Failure, Rules};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -26,6 +27,7 @@ use self::extract::Extract;
 use self::paging::{Pager, ReadMore, Rest};
 use self::result::NoPage;
 use self::scrape::Scrape;
+use self::spend::ByRoute;
 
 /// Hosts commonly give a tool call a minute.
 const WITHIN_A_HOSTS_TIMEOUT: &str = "50s";
@@ -45,10 +47,10 @@ pub fn default_policy() -> Result<Policy, PolicyError> {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The provider is `direct`.
+    /// The provider, or an account's, is `direct`.
     #[error(
         "the MCP server needs an API provider: with `direct`, an agent could reach any address \
-         that this machine can. Choose another --provider"
+         that this machine can. Choose another --provider, and leave out any such account"
     )]
     Direct,
     /// The host does not speak the protocol.
@@ -61,15 +63,16 @@ pub enum Error {
 pub struct Server {
     client: Client,
     pager: Pager,
+    by_route: ByRoute,
 }
 
 impl Server {
     /// A server that gives a page's text in parts of `max_chars` characters.
     pub fn new(client: Client, max_chars: NonZeroUsize) -> Result<Self, Error> {
-        if !client.provider().is_api() {
+        if !client.executor().rules().accounts().all(|account| account.provider().is_api()) {
             return Err(Error::Direct);
         }
-        Ok(Self { client, pager: Pager::new(max_chars.get()) })
+        Ok(Self { client, pager: Pager::new(max_chars.get()), by_route: ByRoute::default() })
     }
 
     /// Serves until the host closes stdin.
@@ -82,6 +85,10 @@ impl Server {
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(Error::Session(error.to_string())),
         }
+    }
+
+    fn rules(&self) -> &Rules {
+        self.client.executor().rules()
     }
 
     fn has_extract(&self) -> bool {
@@ -103,11 +110,11 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, NoPage> {
         let scrape: Scrape = read(arguments)?;
-        let params = scrape.params(self.client.provider())?;
+        let params = scrape.params(dialect::prefers_markdown(self.rules()))?;
         let page = self.get(&scrape.url, &params, false, context).await?;
         let body = self.client.redact(page.bytes());
         let part = self.pager.first_part(content::page(&body, page.headers(), &scrape.url));
-        Ok(result::success(part, page.report()))
+        Ok(result::success(part, page.report(), self.rules()))
     }
 
     async fn extract(
@@ -116,11 +123,11 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, NoPage> {
         let extract: Extract = read(arguments)?;
-        let params = extract.params(self.client.provider())?;
+        let params = extract.params()?;
         let page = self.get(&extract.url, &params, extract.may_fall_back(), context).await?;
         let body = self.client.redact(page.bytes());
         let part = extract.first_part(&body, page.report().fell_back(), &self.pager);
-        Ok(result::success(part, page.report()))
+        Ok(result::success(part, page.report(), self.rules()))
     }
 
     fn read_more(&self, arguments: JsonObject) -> Result<CallToolResult, NoPage> {
@@ -135,9 +142,16 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<Response, NoPage> {
         let request = params.request(&self.client, url)?.fallback(may_fall_back);
-        progress::follow(request, context).await.map_err(|no_page| match no_page {
+        let ending = progress::follow(request, context).await;
+        match &ending {
+            Ok(page) => self.by_route.add(page.report()),
+            Err(NoPage::Failed(failed)) => self.by_route.add(failed.report()),
+            Err(_) => {}
+        }
+        ending.map_err(|no_page| match no_page {
             NoPage::Failed(failed) if failed.report().reason() == Reason::SpendCap => {
-                NoPage::Capped(failed, spend::advice(&self.client, url, params))
+                let cursor = self.keep_unusable(&failed, url).map(|rest| rest.cursor);
+                NoPage::Capped(failed, spend::advice(&self.client, url, params), cursor)
             }
             NoPage::Failed(failed) => match self.keep_unusable(&failed, url) {
                 Some(rest) => NoPage::Unusable(failed, rest.cursor),
@@ -148,10 +162,13 @@ impl Server {
     }
 
     fn keep_unusable(&self, failed: &Failed, url: &str) -> Option<Rest> {
-        // With a detail, any answer is an earlier try's.
-        let is_unusable =
-            failed.detail().is_none() && failed.report().verdict()?.has_unusable_page();
-        let answer = failed.answer().filter(|_| is_unusable)?;
+        // It may be an earlier route's.
+        let answer = failed.answer()?;
+        let mut verdicts = failed.report().tries().iter().map(|each| &each.verdict);
+        verdicts.find(|it| {
+            let is_whole = matches!(it.failure, None | Some(Failure::Undecodable));
+            is_whole && it.has_unusable_page() && it.status == Some(answer.status().as_u16())
+        })?;
         let page = content::page(&self.client.redact(answer.bytes()), answer.headers(), url);
         self.pager.keep_rest(page, 0)
     }
@@ -182,12 +199,12 @@ impl ServerHandler for Server {
             scrape::NAME => self.scrape(arguments, &context).await,
             extract::NAME if self.has_extract() => self.extract(arguments, &context).await,
             paging::NAME => self.read_more(arguments),
-            spend::NAME => Ok(spend::result(&self.client)),
+            spend::NAME => Ok(spend::result(&self.client, &self.by_route)),
             name => {
                 return Err(ErrorData::invalid_params(format!("there is no tool {name:?}"), None));
             }
         };
-        Ok(outcome.unwrap_or_else(|no_page| result::failure(&no_page)).into())
+        Ok(outcome.unwrap_or_else(|no_page| result::failure(&no_page, self.rules())).into())
     }
 }
 

@@ -1,6 +1,7 @@
 //! A call's end as a tool result: what it cost, and what the agent should do next.
 
-use retrywise::{Cost, Error, Failed, Reason, Report};
+use retrywise::{Cost, Error, Failed, Money, Reason, Report};
+use retrywise_core::Rules;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
 use serde_json::{Value, json};
 
@@ -18,8 +19,8 @@ pub(super) enum NoPage {
     /// Nothing was sent, because of this mistake.
     Arguments(String),
     Failed(Box<Failed>),
-    /// The spend cap ended it, and this is what can be done.
-    Capped(Box<Failed>, String),
+    /// The spend cap ended it, and this is what can be done. A cursor is as for `Unusable`.
+    Capped(Box<Failed>, String, Option<String>),
     /// What was paid for cannot pass for the page, and can be read from this cursor.
     Unusable(Box<Failed>, String),
 }
@@ -33,18 +34,18 @@ impl From<Error> for NoPage {
     }
 }
 
-pub(super) fn success(part: Part, report: &Report) -> CallToolResult {
-    with_part(part, report.cost(), json!(report))
+pub(super) fn success(part: Part, report: &Report, rules: &Rules) -> CallToolResult {
+    with_part(part, bill(report, rules), json!(report))
 }
 
 /// A later part of a page.
 pub(super) fn free(part: Part) -> CallToolResult {
-    with_part(part, Cost::default(), unsent("success"))
+    with_part(part, cost(Cost::default()), unsent("success"))
 }
 
-fn with_part(Part { block, rest }: Part, spent: Cost, report: Value) -> CallToolResult {
+fn with_part(Part { block, rest }: Part, bill: String, report: Value) -> CallToolResult {
     let (note, cursor) = rest.map(|Rest { note, cursor }| (note, cursor)).unzip();
-    let notes = note.into_iter().chain([cost(spent)]).map(ContentBlock::text);
+    let notes = note.into_iter().chain([bill]).map(ContentBlock::text);
     let content = [block].into_iter().chain(notes).collect();
     with_cursor(with_report(CallToolResult::success(content), report, false), cursor)
 }
@@ -57,14 +58,18 @@ fn with_cursor(mut result: CallToolResult, cursor: Option<String>) -> CallToolRe
 }
 
 fn unsent(reason: &str) -> Value {
-    json!({ "reason": reason, "credits": 0, "credits_uncertain": 0, "tries": [] })
+    json!({ "reason": reason, "credits": 0, "credits_uncertain": 0, "cost": null, "route": null, "tries": [] })
 }
 
-pub(super) fn failure(no_page: &NoPage) -> CallToolResult {
+pub(super) fn failure(no_page: &NoPage, rules: &Rules) -> CallToolResult {
     let cursor = match no_page {
         NoPage::Unusable(_, cursor) => Some(cursor.clone()),
+        NoPage::Capped(_, _, cursor) => cursor.clone(),
         _ => None,
     };
+    let to_read = cursor.as_ref().map(|cursor| {
+        format!("To see what came, which is free, call {READ_MORE} with cursor \"{cursor}\".")
+    });
     let (lines, report, retryable) = match no_page {
         NoPage::Arguments(mistake) => (
             vec![
@@ -75,23 +80,21 @@ pub(super) fn failure(no_page: &NoPage) -> CallToolResult {
             unsent("invalid"),
             false,
         ),
-        NoPage::Capped(failed, advice) => {
+        NoPage::Capped(failed, advice, _) => {
             let report = failed.report();
             // The report's own advice is for whoever sets the cap.
             let what = failed.to_string().replace(report.advice().unwrap_or_default(), "");
             let what = format!("No page: {}", what.trim_end());
-            (vec![what, advice.clone(), cost(report.cost())], json!(report), false)
+            let lines =
+                [what].into_iter().chain(to_read).chain([advice.clone(), bill(report, rules)]);
+            (lines.collect(), json!(report), false)
         }
         NoPage::Failed(failed) | NoPage::Unusable(failed, _) => {
             let report = failed.report();
             let mut lines = vec![format!("No page: {failed}")];
             lines.extend(explanation(failed));
-            lines.extend(cursor.iter().map(|cursor| {
-                format!(
-                    "To see what came, which is free, call {READ_MORE} with cursor \"{cursor}\"."
-                )
-            }));
-            lines.extend([outlook(report.reason()).to_owned(), cost(report.cost())]);
+            lines.extend(to_read);
+            lines.extend([outlook(report.reason(), rules).to_owned(), bill(report, rules)]);
             (lines, json!(report), report.reason().is_transient())
         }
     };
@@ -105,11 +108,11 @@ fn with_report(mut result: CallToolResult, mut report: Value, retryable: bool) -
     result
 }
 
-fn outlook(reason: Reason) -> &'static str {
+fn outlook(reason: Reason, rules: &Rules) -> &'static str {
     match reason {
         _ if reason.is_transient() => "Trying again later can help.",
         Reason::MaybeCharged => "Trying again can get the page, but may pay for it twice.",
-        Reason::BadPage => {
+        Reason::BadPage if !rules.has_routes() => {
             "What came was not the page. Trying again with the same arguments will not help; \
              js_render or premium_proxy may, at a higher price."
         }
@@ -120,6 +123,19 @@ fn outlook(reason: Reason) -> &'static str {
 
 pub(super) fn credits(count: u64) -> String {
     format!("{count} credit{}", if count == 1 { "" } else { "s" })
+}
+
+/// Money has no currency, so the amount needs a word to tell it from credits.
+pub(super) fn money(amount: Money) -> String {
+    format!("{amount} in money")
+}
+
+/// The cost, in money too if there is a price, and the route if there was a choice.
+fn bill(report: &Report, rules: &Rules) -> String {
+    let amount = report.money().filter(|&amount| amount > Money::default());
+    let amount = amount.map(|amount| format!(" That is {}.", money(amount)));
+    let route = report.route().filter(|_| rules.has_routes()).map(|it| format!(" Route: {it}."));
+    [cost(report.cost())].into_iter().chain(amount).chain(route).collect()
 }
 
 fn cost(cost: Cost) -> String {
@@ -133,8 +149,10 @@ fn cost(cost: Cost) -> String {
 
 /// The API's own words, which name the parameter that it refused. The library has blanked the key.
 fn explanation(failed: &Failed) -> Option<String> {
-    // After a transport failure, any answer is an earlier try's.
-    let problem: Value = failed.answer().filter(|_| failed.detail().is_none())?.json().ok()?;
+    // After a transport failure or a paid bad page, the answer may be an earlier try's.
+    let status = failed.report().verdict()?.status.filter(|_| failed.detail().is_none())?;
+    let problem: Value =
+        failed.answer().filter(|it| it.status().as_u16() == status)?.json().ok()?;
     let words = failed.secrets().blank(problem["detail"].as_str().or(problem["title"].as_str())?);
     Some(format!("The API says: {}", words.chars().take(LONGEST_EXPLANATION).collect::<String>()))
 }

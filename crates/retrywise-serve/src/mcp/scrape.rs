@@ -1,6 +1,5 @@
 //! The `scrape` tool. The comments on its arguments are what the agent reads.
 
-use retrywise::Provider;
 use rmcp::model::{Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -54,11 +53,10 @@ pub(super) struct Scrape {
     screenshot_selector: Option<String>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
 enum Format {
-    #[default]
     Markdown,
     Plaintext,
     Pdf,
@@ -83,7 +81,7 @@ impl Scrape {
             .annotate(ToolAnnotations::with_title("Scrape a page").read_only(true).open_world(true))
     }
 
-    pub(super) fn params(&self, provider: Provider) -> Result<Params, NoPage> {
+    pub(super) fn params(&self, prefers_markdown: bool) -> Result<Params, NoPage> {
         let mut params = Params::default();
         params.country(self.proxy_country.as_deref());
         params.flag("autoparse", self.autoparse == Some(true));
@@ -100,14 +98,15 @@ impl Scrape {
         params.flag("screenshot", screenshot);
 
         let is_a_page = !params.has_any(&["autoparse", "css_extractor", "outputs", "screenshot"]);
-        let format = is_a_page.then(|| self.response_type.unwrap_or_default());
+        let usual = prefers_markdown.then_some(Format::Markdown);
+        let format = self.response_type.or(usual).filter(|_| is_a_page);
         params.text("response_type", format.and_then(Format::param));
 
         let tier = Tier {
             browser: self.js_render == Some(true),
             premium: self.premium_proxy == Some(true),
-            automatic: self.mode_auto != Some(false),
+            automatic: self.mode_auto,
         };
-        Ok(params.at(provider, tier))
+        Ok(params.at(tier))
     }
 }
