@@ -8,15 +8,17 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use napi::Result;
 use napi::bindgen_prelude::{Buffer, Uint8Array};
 use napi_derive::napi;
-use retrywise_core::{Endpoint, Policy, Provider, Rules, Time};
+use retrywise_core::{Endpoint, Money, Policy, Provider, Rules, Time};
 
+use crate::accounts::{self, Access, Address};
 use crate::fetch::Fetch;
 use crate::input::{Layer, RequestParts};
 use crate::invalid;
 
 pub(crate) struct Shared {
     pub(crate) rules: Rules,
-    pub(crate) endpoint: Endpoint,
+    /// In the order of the rules' accounts.
+    pub(crate) endpoints: Vec<Endpoint>,
     /// A waiting fetch is woken by the id that JavaScript gave it.
     pub(crate) engine: RefCell<retrywise_core::Engine<u32>>,
     start: Instant,
@@ -31,7 +33,7 @@ impl Shared {
 }
 
 /// What a client has spent, and what it is doing now.
-#[napi(object)]
+#[napi(object, use_nullable = true)]
 pub struct Usage {
     /// Credits charged.
     pub credits: f64,
@@ -40,6 +42,8 @@ pub struct Usage {
     pub credits_uncertain: f64,
     /// Bytes on the wire, both ways.
     pub bytes: f64,
+    /// What all that comes to in money, if there is a price.
+    pub cost: Option<String>,
     /// Slots held.
     #[napi(js_name = "in_flight")]
     pub in_flight: u32,
@@ -49,24 +53,12 @@ pub struct Usage {
     pub waiting: f64,
 }
 
-/// Where a provider is, and where its key usually comes from.
-#[napi(object)]
-pub struct Api {
-    /// Its own address.
-    pub base_url: String,
-    /// The environment variable for its key.
-    pub key_variable: String,
-}
-
-/// The scraping API with this name.
+/// The environment variable for the key of the scraping API with this name.
 #[napi(catch_unwind)]
-pub fn api(name: String) -> Result<Api> {
+pub fn key_variable(name: String) -> Result<String> {
     let provider: Provider = name.parse().map_err(invalid)?;
-    let (base_url, key_variable) = provider
-        .base_url()
-        .zip(provider.key_variable())
-        .ok_or_else(|| invalid(format!("{provider} is not a scraping API; use wrapFetch")))?;
-    Ok(Api { base_url: base_url.into(), key_variable: key_variable.into() })
+    let variable = provider.key_variable().map(String::from);
+    variable.ok_or_else(|| invalid(format!("{provider} is not a scraping API; use wrapFetch")))
 }
 
 /// A provider, a policy, and the state that its fetches share.
@@ -77,12 +69,7 @@ pub struct Engine(Rc<Shared>);
 impl Engine {
     /// Checks the settings. A later layer wins over an earlier one.
     #[napi(constructor, catch_unwind)]
-    pub fn new(
-        provider: String,
-        layers: Vec<Layer>,
-        key: Option<String>,
-        base_url: Option<String>,
-    ) -> Result<Self> {
+    pub fn new(provider: String, layers: Vec<Layer>, access: Option<Access>) -> Result<Self> {
         let provider: Provider = provider.parse().map_err(invalid)?;
         let mut policy = Policy::default();
         for layer in &layers {
@@ -91,8 +78,7 @@ impl Engine {
         let rules = Rules::new(provider, &policy).map_err(invalid)?;
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Self(Rc::new(Shared {
-            endpoint: Endpoint::new(provider, key.as_deref(), base_url.as_deref())
-                .map_err(invalid)?,
+            endpoints: accounts::endpoints(&rules, access)?,
             engine: RefCell::new(retrywise_core::Engine::new(&rules)),
             rules,
             start: Instant::now(),
@@ -103,15 +89,16 @@ impl Engine {
     /// Checks a request and starts its fetch.
     #[napi(catch_unwind)]
     pub fn fetch(&self, id: u32, parts: RequestParts) -> Result<Fetch> {
-        let (streamed, fallback) = (parts.streamed, parts.fallback.unwrap_or(false));
-        let request = parts.request(&self.0.rules)?;
-        let call = self.0.rules.call(&request);
-        let call = if streamed { call.with_retries(0) } else { call };
-        let fetch = retrywise_core::Fetch::new(call, request).with_fallback(fallback);
-        Ok(Fetch::new(Rc::clone(&self.0), id, fetch))
+        Ok(Fetch::new(Rc::clone(&self.0), id, parts.fetch(&self.0.rules)?))
     }
 
-    /// The account at a glance.
+    /// The accounts at APIs, in the policy's order.
+    #[napi(catch_unwind)]
+    pub fn addresses(&self) -> Vec<Address> {
+        self.0.endpoints.iter().filter(|it| it.provider().is_api()).map(Address::from).collect()
+    }
+
+    /// The accounts at a glance.
     #[napi(catch_unwind)]
     pub fn usage(&self) -> Usage {
         let mut engine = self.0.engine.borrow_mut();
@@ -120,6 +107,7 @@ impl Engine {
             credits: usage.spent.credits as f64,
             credits_uncertain: usage.spent.credits_uncertain as f64,
             bytes: usage.spent.bytes as f64,
+            cost: usage.money.map(Money::exact),
             in_flight: usage.in_flight,
             slots: usage.slots,
             waiting: engine.queue().waiting() as f64,
@@ -132,18 +120,21 @@ impl Engine {
         self.0.rules.max_answer_bytes() as f64
     }
 
-    /// The text with the key blanked out, if it holds the key.
+    /// The text with every key blanked out, if it holds one.
     #[napi]
     pub fn redact(&self, text: Uint8Array) -> Option<Buffer> {
-        match self.0.endpoint.redact(&text) {
-            Cow::Owned(blanked) => Some(blanked.into()),
-            Cow::Borrowed(_) => None,
+        let mut blanked: Option<Vec<u8>> = None;
+        for endpoint in &self.0.endpoints {
+            if let Cow::Owned(changed) = endpoint.redact(blanked.as_deref().unwrap_or(&text[..])) {
+                blanked = Some(changed);
+            }
         }
+        blanked.map(Buffer::from)
     }
 
-    /// A message without the key, and without the secrets of any URL in it.
+    /// A message without the keys, and without the secrets of any URL in it.
     #[napi]
     pub fn blank(&self, message: String) -> String {
-        self.0.endpoint.secrets().blank(&message)
+        self.0.endpoints.iter().fold(message, |message, it| it.secrets().blank(&message))
     }
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use napi::Result;
 use napi_derive::napi;
-use retrywise_core::{Action, Cost};
+use retrywise_core::{Action, Cost, Fix, Verdict};
 
 use crate::engine::Shared;
 use crate::input::Outcome;
+use crate::invalid;
 
 /// What to do next.
 #[napi(object)]
@@ -22,6 +23,8 @@ pub struct Step {
     pub cause: Option<String>,
     /// Whether the connection of the try just settled must not carry another.
     pub retires_connection: bool,
+    /// Whether the answer of that try takes the place of an earlier one.
+    pub replaces_answer: bool,
     /// The fetch to wake.
     pub wake: Option<u32>,
 }
@@ -65,11 +68,13 @@ pub struct Fetch {
     shared: Rc<Shared>,
     id: u32,
     fetch: retrywise_core::Fetch,
+    /// On the try in flight, once it is judged.
+    verdict: Option<Verdict>,
 }
 
 impl Fetch {
     pub(crate) fn new(shared: Rc<Shared>, id: u32, fetch: retrywise_core::Fetch) -> Self {
-        Self { shared, id, fetch }
+        Self { shared, id, fetch, verdict: None }
     }
 }
 
@@ -78,11 +83,17 @@ impl Fetch {
     /// What the next try sends.
     #[napi(catch_unwind)]
     pub fn wire(&self) -> Wire {
-        let wire = self.shared.endpoint.wire(self.fetch.request());
+        let wire = self.shared.endpoints[self.fetch.account()].wire(self.fetch.request());
         let headers = wire.headers.iter().map(|(name, value)| {
             (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
         });
         Wire { headers: headers.collect(), url: wire.url }
+    }
+
+    /// Whether the next try goes through an API.
+    #[napi(catch_unwind)]
+    pub fn via_api(&self) -> bool {
+        self.shared.endpoints[self.fetch.account()].provider().is_api()
     }
 
     /// Asks the policy.
@@ -91,17 +102,28 @@ impl Fetch {
         self.shared.engine.borrow_mut().next(&mut self.fetch, || self.id, self.shared.now()).into()
     }
 
-    /// Ends the try in flight, and says to wait or to stop.
+    /// Takes in what became of the try in flight, and says whether it passes for the page.
     #[napi(catch_unwind)]
-    pub fn settle(&mut self, outcome: Outcome) -> Result<Step> {
-        let (headers, now) = (outcome.header_map(), self.shared.now());
-        let mut verdict = self.fetch.judge(outcome.read(&headers)?, now);
-        self.shared.endpoint.secrets().redact_code(&mut verdict);
+    pub fn judge(&mut self, outcome: Outcome) -> Result<bool> {
+        let headers = outcome.header_map();
+        let mut verdict = self.fetch.judge(outcome.read(&headers)?, self.shared.now());
+        self.shared.endpoints.iter().for_each(|it| it.secrets().redact_code(&mut verdict));
+        let bytes = Cost::new(0, 0, outcome.wire_bytes());
+        self.shared.engine.borrow_mut().spend(self.fetch.account(), bytes);
+        Ok(self.verdict.insert(verdict).fix == Fix::Success)
+    }
+
+    /// Ends the judged try, as a bad page if a rule of the user's has rejected it, and says to wait
+    /// or to stop.
+    #[napi(catch_unwind)]
+    pub fn settle(&mut self, rejected_by: Option<String>) -> Result<Step> {
+        let verdict = self.verdict.take().ok_or_else(|| invalid("no try has been judged"))?;
+        let verdict = rejected_by.into_iter().fold(verdict, |verdict, rule| verdict.reject(rule));
         let retires_connection = verdict.retires_connection();
-        let mut engine = self.shared.engine.borrow_mut();
-        engine.spend(0, Cost::new(0, 0, outcome.wire_bytes()));
+        let replaces_answer = self.fetch.replaces_answer(&verdict);
+        let (mut engine, now) = (self.shared.engine.borrow_mut(), self.shared.now());
         let step = engine.settle(&mut self.fetch, verdict, &mut rand::rng(), now).into();
-        Ok(Step { retires_connection, ..step })
+        Ok(Step { retires_connection, replaces_answer, ..step })
     }
 
     /// Gives back whatever the fetch holds.

@@ -4,9 +4,13 @@ use http::HeaderMap;
 use napi::Result;
 use napi::bindgen_prelude::Uint8Array;
 use napi_derive::napi;
-use retrywise_core::{Policy, PolicyError, Request, Rules, binding};
+use retrywise_core::{Fetch, Policy, PolicyError, Request, Rules, binding};
 
 use crate::invalid;
+
+/// The size of the largest policy file.
+#[napi]
+pub const MAX_POLICY_BYTES: u32 = Policy::MAX_FILE_BYTES as u32;
 
 /// Settings from one source.
 #[napi(object)]
@@ -53,7 +57,8 @@ pub struct RequestParts {
     pub url: String,
     /// The provider's parameters.
     pub params: Vec<(String, String)>,
-    /// Parameters that go even where the provider's profile would refuse them.
+    /// Parameters that go even where the provider's profile would refuse them, unless there are
+    /// routes to choose from.
     pub unchecked_params: Option<Vec<(String, String)>>,
     /// The headers for the target.
     pub headers: Vec<(String, String)>,
@@ -68,7 +73,36 @@ pub struct RequestParts {
 }
 
 impl RequestParts {
-    pub(crate) fn request(self, rules: &Rules) -> Result<Request> {
+    pub(crate) fn fetch(mut self, rules: &Rules) -> Result<Fetch> {
+        let (streamed, fallback) = (self.streamed, self.fallback.unwrap_or(false));
+        if streamed && rules.has_routes() {
+            return Err(invalid(
+                "a stream can be sent only once, so it can take no routes; give the data as text, \
+                 bytes or a Blob",
+            ));
+        }
+        let unchecked = self.unchecked_params.take().unwrap_or_default();
+        let completed = |mut request: Request| {
+            unchecked.iter().for_each(|(name, value)| request.set_param(name, value));
+            request
+        };
+        let call = |request: &Request| {
+            let call = rules.call(request);
+            if streamed { call.with_retries(0) } else { call }
+        };
+        let request = self.request(rules)?;
+        let whole = completed(request.clone());
+        let fetch = Fetch::routed(call(&whole), whole).or_else(|refusal| {
+            if unchecked.is_empty() || rules.has_routes() {
+                return Err(refusal);
+            }
+            let whole = completed(rules.as_sent(request)?);
+            Ok(Fetch::new(call(&whole), whole))
+        });
+        Ok(fetch.map_err(invalid)?.with_fallback(fallback))
+    }
+
+    fn request(self, rules: &Rules) -> Result<Request> {
         let mut request = Request::get(self.url).map_err(invalid)?;
         request.set_method(&self.method).map_err(invalid)?;
         self.params.into_iter().for_each(|(name, value)| request.set_param(name, value));
@@ -80,10 +114,6 @@ impl RequestParts {
         }
         if let Some(mode) = self.extract {
             rules.provider().extract(&mut request, &mode).map_err(invalid)?;
-        }
-        rules.check(&request).map_err(invalid)?;
-        for (name, value) in self.unchecked_params.into_iter().flatten() {
-            request.set_param(name, value);
         }
         Ok(request)
     }

@@ -3,6 +3,7 @@
 //! Nothing here waits or does I/O, and an engine stays on the thread that made it, so there is no
 //! lock.
 
+pub mod accounts;
 pub mod engine;
 pub mod fetch;
 pub mod input;

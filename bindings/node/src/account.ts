@@ -3,7 +3,8 @@
 import { type Body, contentOf, headersOf, isStream } from "./body.js";
 import type { CallOptions, ClientConfig, Params, Provider } from "./client.js";
 import { Executor } from "./executor.js";
-import { addon, checked, type Pairs, type RequestParts } from "./native.js";
+import { type Address, addon, checked, type Pairs, type RequestParts } from "./native.js";
+import { pairsOf, textOf } from "./params.js";
 import { layersOf, type Settings } from "./policy.js";
 import type { ReportedResponse } from "./report.js";
 
@@ -11,10 +12,11 @@ export type Extras = Pick<RequestParts, "extract" | "fallback" | "uncheckedParam
   body?: Body;
 };
 
-/** One key at one API. */
+/** One key at one API, or the policy's accounts. */
 export class Account {
   readonly executor: Executor;
-  readonly baseURL: string;
+  /** The first account at the client's own provider. */
+  readonly address: Address | undefined;
   readonly key: string;
   readonly #fetch: (url: string, init: RequestInit) => Promise<Response>;
 
@@ -25,18 +27,19 @@ export class Account {
     defaults: Settings = {},
     send: (url: string, init: RequestInit) => Promise<Response> = (url, init) => fetch(url, init),
   ) {
-    const api = checked(() => addon.api(provider));
-    const key = apiKey ?? process.env[api.keyVariable];
+    const keyVariable = checked(() => addon.keyVariable(provider));
+    const key = apiKey ?? process.env[keyVariable];
     if (key !== undefined && typeof key !== "string") {
       throw new TypeError("the API key is not a string; give it before the options");
     }
-    this.baseURL = baseURL?.toString() ?? api.baseUrl;
     const layers = layersOf(defaults, options);
-    const engine = checked(() => new addon.Engine(provider, layers, key, this.baseURL));
-    const { username, password } = new URL(this.baseURL);
-    if (username || password) {
+    const access = { key, baseUrl: baseURL?.toString(), environment: pairsOf(process.env) };
+    const engine = checked(() => new addon.Engine(provider, layers, access));
+    const addresses = engine.addresses();
+    if (addresses.map((it) => new URL(it.baseUrl)).some((url) => url.username || url.password)) {
       throw new TypeError("fetch refuses a baseURL with a user name or password; leave them out");
     }
+    this.address = addresses.find((it) => it.provider === provider);
     this.executor = new Executor(engine, options);
     this.key = key ?? "";
     this.#fetch = send;
@@ -61,8 +64,6 @@ export class Account {
       method,
       body: typeof body === "string" ? body : (content.body ?? body),
       duplex: "half",
-      // Following one would hand the key to whoever it names.
-      redirect: "manual",
     };
     const names = ["Content-Type", ...pairs.map(([name]) => name)];
     return this.executor.run({
@@ -73,12 +74,13 @@ export class Account {
         url: String(target),
         params: pairsOf(params ?? {}),
       },
-      send: (signal, wire) => {
+      send: (signal, wire, viaApi) => {
         const { url, headers } = wire();
-        return this.#fetch(url, { ...init, headers: spelledAs(names, headers), signal });
+        // Following an API's would hand the key to whoever it names.
+        const redirect = viaApi ? "manual" : "follow";
+        return this.#fetch(url, { ...init, redirect, headers: spelledAs(names, headers), signal });
       },
       signal: options?.signal ?? undefined,
-      viaApi: true,
     });
   }
 }
@@ -87,19 +89,6 @@ export class Account {
 function spelledAs(names: string[], headers: Pairs): Record<string, string> {
   const spellings = new Map(names.map((name) => [name.toLowerCase(), name]));
   return Object.fromEntries(headers.map(([name, value]) => [spellings.get(name) ?? name, value]));
-}
-
-export function pairsOf(record: object): Pairs {
-  const given = Object.entries(record).filter(([, value]) => value !== undefined && value !== null);
-  return given.map(([name, value]) => [name, isPlainList(value) ? value.join() : textOf(value)]);
-}
-
-function isPlainList(value: unknown): value is unknown[] {
-  return Array.isArray(value) && value.every((item) => typeof item !== "object");
-}
-
-function textOf(value: unknown): string {
-  return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 
 export function encode(data: unknown): Body {

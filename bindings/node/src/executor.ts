@@ -1,10 +1,12 @@
 /** The one loop over the core's `Fetch`: send, wait or stop. It holds no rule of its own. */
 
+import { checksOf, examine, type Finding, type PageCheck } from "./checks.js";
 import { retire } from "./connections.js";
 import { scrubbed } from "./diagnose.js";
 import { type Hooks, hooksOf, type WaitCause } from "./hooks.js";
 import type { Outcome, Step, Wake, Wire } from "./native.js";
 import { checked, type Engine, type Fetch, type RequestParts } from "./native.js";
+import type { PolicyOptions } from "./policy.js";
 import {
   type Report,
   type ReportedResponse,
@@ -12,28 +14,31 @@ import {
   type Try,
   type Usage,
 } from "./report.js";
-import { respond } from "./response.js";
-import { type Answer, type Exchange, exchange } from "./transport.js";
+import { type Received, respond } from "./response.js";
+import { type Exchange, exchange } from "./transport.js";
 import { onAbort, Waker } from "./waiting.js";
 
 export interface Call {
   request: RequestParts;
-  /** Sends one try. `wire` gives what an API's profile makes of the request. */
-  send(signal: AbortSignal, wire: () => Wire): Promise<Response>;
+  /**
+   * Sends one try. `wire` gives what its account's profile makes of the request. Through an API,
+   * the URL holds the key and every request may be charged.
+   */
+  send(signal: AbortSignal, wire: () => Wire, viaApi: boolean): Promise<Response>;
   signal?: AbortSignal;
-  /** It goes through an API, whose URL holds the key and whose every request may be charged. */
-  viaApi?: boolean;
 }
 
 export class Executor {
   readonly #engine: Engine;
   readonly #hooks: Hooks;
+  readonly #checks: [string, PageCheck][];
   readonly #wakers = new Map<number, Waker>();
   #lastId = 0;
 
-  constructor(engine: Engine, hooks: Hooks) {
+  constructor(engine: Engine, options: PolicyOptions) {
     this.#engine = engine;
-    this.#hooks = hooksOf(hooks);
+    this.#hooks = hooksOf(options);
+    this.#checks = checksOf(options.rejectIf);
   }
 
   usage(): Usage {
@@ -63,7 +68,8 @@ export class Executor {
     const next = () => (signal?.aborted ? undefined : fetch.step());
     let step: Step | undefined;
     let last: Exchange | undefined;
-    let answer: (Exchange & Answer) | undefined;
+    let answer: Received | undefined;
+    let finding: Finding = {};
     let waitsFor: WaitCause | undefined;
     try {
       for (step = next(); step; ) {
@@ -79,9 +85,16 @@ export class Executor {
         } else {
           waitsFor = undefined;
           last = await this.#send(fetch, call, step.ms);
-          if ("body" in last) answer = last;
           // A cancelled try is not settled but left, so that it counts against no one.
-          step = last.failure === "cancelled" ? undefined : this.#settle(fetch, call, last);
+          if (last.failure === "cancelled") {
+            step = undefined;
+            break;
+          }
+          const whole = "body" in last ? this.#shown(fetch, call, last) : undefined;
+          const isPage = fetch.judge(outcomeOf(last));
+          finding = isPage && whole ? await examine(this.#checks, () => respond(whole)) : {};
+          step = this.#settle(fetch, call, last, finding.rejectedBy);
+          if (whole && step.replacesAnswer) answer = whole;
         }
       }
     } finally {
@@ -92,21 +105,26 @@ export class Executor {
 
     const { json, message } = fetch.summary();
     const report: Report = JSON.parse(json);
-    const response = answer && respond(this.#shown(answer, call), report);
+    const response = answer && respond(answer, report);
     if (!step) throw aborted(signal?.reason, report, response);
+    if (finding.thrown) {
+      const { by, cause } = finding.thrown;
+      throw new RetrywiseError(`the page check ${by} threw`, { report, response, cause });
+    }
     if (response && !last?.failure) return response;
     const cause = last?.error === undefined ? undefined : this.scrubbed(last.error, fetch);
     throw new RetrywiseError(message, { report, response, cause });
   }
 
-  #send(fetch: Fetch, { send, signal, viaApi }: Call, timeoutMs: number): Promise<Exchange> {
+  #send(fetch: Fetch, { send, signal }: Call, timeoutMs: number): Promise<Exchange> {
+    const viaApi = fetch.viaApi();
     const { maxAnswerBytes } = this.#engine;
     const limits = { timeoutMs, maxAnswerBytes, signal, mayResend: !viaApi };
-    return exchange((stop) => send(stop, () => fetch.wire()), limits);
+    return exchange((stop) => send(stop, () => fetch.wire(), viaApi), limits);
   }
 
-  #settle(fetch: Fetch, { request }: Call, result: Exchange): Step {
-    const step = fetch.settle(outcomeOf(result));
+  #settle(fetch: Fetch, { request }: Call, result: Exchange, rejectedBy?: string): Step {
+    const step = fetch.settle(rejectedBy);
     if (step.retiresConnection) retire(result.socket);
     const { onTry, onRetry } = this.#hooks;
     if (onTry || onRetry) {
@@ -121,8 +139,8 @@ export class Executor {
     if (typeof id === "number") this.#wakers.get(id)?.wake();
   }
 
-  #shown<T extends Answer>(answer: T, { request, viaApi }: Call): T {
-    if (!viaApi) return { ...answer, url: answer.url || request.url };
+  #shown(fetch: Fetch, { request }: Call, answer: Received): Received {
+    if (!fetch.viaApi()) return { ...answer, url: answer.url || request.url };
     const isPage = answer.status >= 200 && answer.status < 300;
     return {
       ...answer,

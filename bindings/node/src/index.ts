@@ -1,3 +1,4 @@
+export type { PageCheck, PageChecks } from "./checks.js";
 export type { BodyOptions, CallOptions, ClientConfig, Params, Provider } from "./client.js";
 export { Client } from "./client.js";
 export type { Hooks, Wait, WaitCause } from "./hooks.js";

@@ -46,10 +46,12 @@ export interface Outcome {
 /** The id of a fetch to wake. */
 export type Wake = number | null | undefined;
 
-export type Step = { ms: number; retiresConnection: boolean; wake: Wake } & (
-  | { action: "send" | "stop" }
-  | { action: "wait"; cause: WaitCause }
-);
+export type Step = {
+  ms: number;
+  retiresConnection: boolean;
+  replacesAnswer: boolean;
+  wake: Wake;
+} & ({ action: "send" | "stop" } | { action: "wait"; cause: WaitCause });
 
 export interface Wire {
   url: string;
@@ -58,25 +60,41 @@ export interface Wire {
 
 export interface Fetch {
   wire(): Wire;
+  viaApi(): boolean;
   step(): Step;
-  settle(outcome: Outcome): Step;
+  judge(outcome: Outcome): boolean;
+  settle(rejectedBy?: string): Step;
   leave(): Wake;
   blank(message: string): string;
   lastTry(): string;
   summary(): { json: string; message: string };
 }
 
+export interface Access {
+  key?: string;
+  baseUrl?: string;
+  environment: Pairs;
+}
+
+export interface Address {
+  provider: string;
+  baseUrl: string;
+  key: string;
+}
+
 export interface Engine {
   readonly maxAnswerBytes: number;
   fetch(id: number, request: RequestParts): Fetch;
+  addresses(): Address[];
   usage(): Usage;
   redact(text: Uint8Array): Uint8Array | null;
   blank(message: string): string;
 }
 
 interface Addon {
-  Engine: new (provider: string, layers: Layer[], key?: string, baseUrl?: string) => Engine;
-  api(name: string): { baseUrl: string; keyVariable: string };
+  Engine: new (provider: string, layers: Layer[], access?: Access) => Engine;
+  keyVariable(provider: string): string;
+  MAX_POLICY_BYTES: number;
   unzstd(encoded: Uint8Array, maxBytes: number): Uint8Array;
 }
 

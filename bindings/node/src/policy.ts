@@ -1,8 +1,10 @@
 /** Turns options into layers of settings. The core reads and checks every value. */
 
-import { readFileSync } from "node:fs";
+import { closeSync, openSync, readSync } from "node:fs";
+import type { PageChecks } from "./checks.js";
 import type { Hooks } from "./hooks.js";
-import type { Layer, Setting } from "./native.js";
+import { addon, type Layer, type Setting } from "./native.js";
+import { pairsOf } from "./params.js";
 
 export type Preset = "sdk" | "pay-per-success" | "standard" | "strict";
 
@@ -18,7 +20,7 @@ export interface Settings {
     | Settings;
 }
 
-/** A preset's name, settings, or the path or `file:` URL of a policy file. */
+/** A preset's name, settings, or a policy file: its path, its `file:` URL, or its text with a line break. */
 export type Policy = Preset | Settings | URL | (string & {});
 
 export interface PolicyOptions extends Hooks {
@@ -30,6 +32,8 @@ export interface PolicyOptions extends Hooks {
   retryMaxWait?: number | string;
   /** No retry starts later than this after the first try began: seconds, or text. */
   retryBudget?: number | string;
+  /** Page checks of your own, for answers that have passed the policy's. */
+  rejectIf?: PageChecks;
   /** Everything else. The options above win over it. */
   policy?: Policy;
 }
@@ -43,7 +47,7 @@ const SETTING_OF_OPTION = new Map([
 
 /** The defaults, then the policy, then the named options. */
 export function layersOf(defaults: Settings, given: PolicyOptions): Layer[] {
-  const { policy, onTry, onRetry, onWait, ...named } = given;
+  const { policy, rejectIf, onTry, onRetry, onWait, ...named } = given;
   const options = Object.entries(named).map(([name, value]) => {
     const key = SETTING_OF_OPTION.get(name);
     if (key === undefined) {
@@ -59,11 +63,17 @@ function layerOf(policy: Policy): Layer {
   if (typeof policy === "string" && /^[\w-]*$/.test(policy)) {
     return layerOf({ preset: policy });
   }
+  if (typeof policy === "string" && policy.includes("\n")) {
+    return { source: "policy", toml: Buffer.from(policy), settings: [] };
+  }
   if (typeof policy === "string" || policy instanceof URL) {
     const source = `policy file ${policy}`;
     return { source, toml: readBytes(policy, source), settings: [] };
   }
-  const { hosts = {}, ...overall } = table(policy, "policy");
+  const { hosts = {}, accounts, routes, ...overall } = table(policy, "policy");
+  if (accounts || routes) {
+    throw new TypeError("accounts and routes go in a policy file; give its path or its text");
+  }
   const ofHosts = Object.entries(table(hosts, "policy.hosts")).flatMap(([host, settings]) =>
     flatten(table(settings, `policy.hosts["${host}"]`)).map((setting) => ({ ...setting, host })),
   );
@@ -82,16 +92,34 @@ function table(value: unknown, name: string): Settings {
 function flatten(settings: Settings, prefix = ""): Setting[] {
   return Object.entries(settings).flatMap(([name, value]) => {
     if (value === undefined) return [];
-    if (isTable(value)) return flatten(value, `${prefix}${name}.`);
-    const unlimited = value === null || value === Number.POSITIVE_INFINITY;
-    return [{ key: prefix + name, value: unlimited ? "none" : String(value) }];
+    if (isTable(value) && name !== "params") return flatten(value, `${prefix}${name}.`);
+    return [{ key: prefix + name, value: written(value) }];
   });
 }
 
+/** A list's items may hold commas, so they are quoted. JSON's strings are TOML's too. */
+function written(value: Settings[string]): string {
+  if (value === null || value === Number.POSITIVE_INFINITY) return "none";
+  if (Array.isArray(value)) return JSON.stringify(value.map(String));
+  if (!isTable(value)) return String(value);
+  const pairs = pairsOf(value).map((pair) => pair.map((it) => JSON.stringify(it)).join(" = "));
+  return `{ ${pairs.join(", ")} }`;
+}
+
+/** Stops one byte past the core's limit, which is enough for the core to refuse the file. */
 function readBytes(path: string | URL, source: string): Uint8Array {
+  const bytes = Buffer.allocUnsafe(addon.MAX_POLICY_BYTES + 1);
+  let file: number | undefined;
   try {
-    return readFileSync(path);
+    file = openSync(path, "r");
+    for (let length = 0; ; ) {
+      const read = readSync(file, bytes, length, bytes.length - length, null);
+      if (read === 0) return bytes.subarray(0, length);
+      length += read;
+    }
   } catch (cause) {
     throw new TypeError(`${source}: ${(cause as Error).message}`, { cause });
+  } finally {
+    if (file !== undefined) closeSync(file);
   }
 }

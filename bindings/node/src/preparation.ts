@@ -50,14 +50,15 @@ export class ZenRowsPreparedDomainError extends Error {
 
 /** @internal A POST of `body`, or without one a GET. */
 export async function askOfPreparation(
-  { baseURL, key, executor }: Account,
+  { address, executor }: Account,
   path: string,
   body?: string,
 ): Promise<PreparedDomainStatus> {
-  const url = `${baseURL.replace(/\/$/, "")}/extract/prepared-domains${path}`;
+  if (!address) throw new TypeError("the policy has no account at ZenRows; add one");
+  const url = `${address.baseUrl.replace(/\/$/, "")}/extract/prepared-domains${path}`;
   const response = await fetch(url, {
     method: body ? "POST" : "GET",
-    headers: { "X-API-Key": key.trim(), ...(body && { "Content-Type": "application/json" }) },
+    headers: { "X-API-Key": address.key, ...(body && { "Content-Type": "application/json" }) },
     body,
     redirect: "manual",
     signal: AbortSignal.timeout(TIMEOUT_MS),

@@ -37,16 +37,20 @@ export interface Cost {
   /** Credits that may have been charged, on top of `credits`. */
   readonly credits_uncertain: number;
   readonly bytes: number;
+  /** All that in money, as an exact decimal. `null` without a price. */
+  readonly cost: string | null;
 }
 
 export interface Try extends Cost {
   readonly status: number | null;
-  /** The provider's error code, such as `RESP001`. */
+  /** The provider's error code, such as `RESP001`, or the check that a bad page failed. */
   readonly code: string | null;
   readonly failure: Failure | null;
   readonly verdict: "success" | "transient" | "permanent";
   readonly charged: "no" | "maybe" | "yes";
   readonly fault: "nobody" | "request" | "host" | "account" | "provider";
+  /** The name of the route that it took, such as `basic`. */
+  readonly route: string;
   readonly seconds: number;
   /** The seconds that the policy chose to wait after it. */
   readonly wait: number | null;
@@ -55,6 +59,8 @@ export interface Try extends Cost {
 export interface Report extends Cost {
   readonly reason: Reason;
   readonly tries: readonly Try[];
+  /** The last try's route. */
+  readonly route: string | null;
   /** The seconds to stay away, where that is known. */
   readonly retry_after: number | null;
   /** Whether Autoparse stood in for Extract. */
@@ -84,7 +90,7 @@ export interface ReportedResponse extends Response {
 export class RetrywiseError extends TypeError {
   override name = "RetrywiseError";
   readonly report: Report;
-  /** The last whole answer: an earlier try's, or one that could not be decoded, as it came. */
+  /** The last whole answer: an earlier try's, or one that could not be decoded or checked. */
   readonly response: ReportedResponse | undefined;
 
   constructor(

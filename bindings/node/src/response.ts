@@ -5,10 +5,12 @@ import type { Answer } from "./transport.js";
 
 const BODILESS_STATUSES = [204, 205, 304];
 
-export function respond(
-  answer: Answer & { redirected: boolean },
-  report: Report,
-): ReportedResponse {
+export type Received = Answer & { redirected: boolean };
+
+/** Without a report, it is for a page check, which runs before there is one. */
+export function respond(answer: Received): Response;
+export function respond(answer: Received, report: Report): ReportedResponse;
+export function respond(answer: Received, report?: Report): Response {
   const { status, statusText, headers, body, url, redirected, type } = answer;
   // Sites do answer 999, which `fetch` passes on and the constructor refuses.
   const allowed = status >= 200 && status <= 599 ? status : 500;

@@ -16,6 +16,8 @@ const NOTHING_SENT: Report = Object.freeze({
   credits: 0,
   credits_uncertain: 0,
   bytes: 0,
+  cost: null,
+  route: null,
   retry_after: null,
   fell_back: false,
   tries: Object.freeze([]),

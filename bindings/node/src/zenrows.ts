@@ -1,7 +1,8 @@
 /** A stand-in for the official `zenrows` client. */
 
-import { Account, type Extras, encode, pairsOf } from "./account.js";
+import { Account, type Extras, encode } from "./account.js";
 import type { BodyOptions, CallOptions, ClientConfig } from "./client.js";
+import { pairsOf } from "./params.js";
 import { askOfPreparation, type PreparedDomainStatus } from "./preparation.js";
 import type { ReportedResponse, Usage } from "./report.js";
 

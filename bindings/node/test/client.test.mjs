@@ -37,7 +37,7 @@ test("usage has the spend, the slots and the queue", async (t) => {
   const controller = new AbortController();
   const calls = [1, 2, 3].map(() => client.fetch(PAGE, {}, { signal: controller.signal }));
   await api.nextRequest();
-  const spent = { credits: 5, credits_uncertain: 0, bytes: report.bytes };
+  const spent = { credits: 5, credits_uncertain: 0, bytes: report.bytes, cost: null };
   assert.deepEqual(client.usage(), { ...spent, in_flight: 1, slots: 1, waiting: 2 });
   controller.abort();
   await Promise.allSettled(calls);

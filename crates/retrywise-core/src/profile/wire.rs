@@ -109,6 +109,12 @@ impl Endpoint {
         &self.base_url
     }
 
+    /// The key, for an API's routes other than its pages. It must go to no other address.
+    #[doc(hidden)]
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
     /// What tells this account from any other: the key, and the address unless it is the API's own.
     /// A sandbox's credits are not the real account's, nor are a gateway's callers' slots its own.
     #[doc(hidden)]
