@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
-import { RetrywiseError, wrapFetch, ZenRows } from "retrywise";
+import { Client, RetrywiseError, wrapFetch, ZenRows } from "retrywise";
 import { forgetAllNames } from "./support.mjs";
 
 async function startCases(t) {
@@ -19,6 +19,10 @@ function callerOf({ provider, api_key, base_url, policy, request }) {
   if (provider === "direct") {
     const retrying = wrapFetch(fetch, { policy });
     return () => retrying(url, { method, headers, body });
+  }
+  if (provider !== "zenrows") {
+    const client = new Client(provider, api_key, { baseURL: base_url, policy });
+    return () => client.fetch(url, params, { headers });
   }
   const client = new ZenRows(api_key, { baseURL: base_url, policy });
   if (extract) return () => client.extract(url, { ...params, extract }, { headers });
@@ -37,13 +41,15 @@ async function check(example) {
     });
   }
   const seconds = (performance.now() - started) / 1000;
-  const { reason, credits, credits_uncertain, fell_back, tries } = ending.report;
+  const { reason, credits, credits_uncertain, cost, fell_back, tries } = ending.report;
   const { least_seconds, ...expected } = example.expect;
   const actual = {
     reason,
     credits,
     credits_uncertain,
+    cost,
     fell_back,
+    routes: expected.routes && tries.map((each) => each.route),
     tries: tries.map((each) => each.failure ?? each.status),
     body: reason === "success" ? await ending.text() : null,
     seen: await (await fetch(example.seen_url)).json(),

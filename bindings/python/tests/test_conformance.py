@@ -76,6 +76,7 @@ def with_async_httpx(case: Any, policy: Policy) -> Iterator[Any]:
 
 RUNNERS = {
     "zenrows": [with_the_client, with_the_async_client],
+    "scraperapi": [],  # The package's one client is for ZenRows.
     "direct": [with_requests, with_httpx, with_async_httpx],
 }
 
@@ -128,6 +129,8 @@ def test_case(name: str, runner: Any, endpoints: Any) -> None:
         "tries": [each.failure or each.status for each in report.tries],
         "credits": report.credits,
         "credits_uncertain": report.credits_uncertain,
+        "routes": expected["routes"] and [each.route for each in report.tries],
+        "cost": report.cost,
         "fell_back": report.fell_back,
         "body": last.text if report.reason == "success" else None,
         "seen": requests.get(case["seen_url"], timeout=30).json(),

@@ -12,7 +12,7 @@ use super::endpoint::{Fault, Scripted};
 pub struct Case {
     /// What it shows.
     pub name: String,
-    /// `zenrows` or `direct`.
+    /// `zenrows`, `scraperapi` or `direct`.
     pub provider: String,
     /// The key, if the provider is an API.
     #[serde(skip_deserializing)]
@@ -66,6 +66,10 @@ pub struct Expect {
     pub reason: String,
     /// Each try's failure by name, or else its status.
     pub tries: Vec<serde_json::Value>,
+    /// Each try's route, in a case about routes.
+    pub routes: Option<Vec<String>>,
+    /// What it all cost in money, if there is a price.
+    pub cost: Option<String>,
     /// What was charged.
     pub credits: u64,
     /// What may have been.

@@ -82,7 +82,8 @@ impl Staged {
     fn describe(&self, request: &Seen) -> String {
         let mut params = request.query.clone();
         if self.case.api_key.is_some() {
-            for (name, right) in [("apikey", KEY), ("url", PAGE)] {
+            let key_param = if self.case.provider == "scraperapi" { "api_key" } else { "apikey" };
+            for (name, right) in [(key_param, KEY), ("url", PAGE)] {
                 match params.iter().position(|(key, value)| key == name && value == right) {
                     Some(at) => drop(params.remove(at)),
                     None => params.push((name.to_owned(), "(missing)".to_owned())),

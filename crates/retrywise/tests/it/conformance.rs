@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 use retrywise::serde_json::{Value, json};
-use retrywise::{Client, Error, Policy, Provider, Response};
+use retrywise::{Client, Error, Money, Policy, Response};
 use retrywise_testkit::conformance::{Case, Request, Staged, Suite};
 
 use crate::support::*;
@@ -43,15 +43,20 @@ async fn check((staged, client): (&Staged, &Client)) {
         (expect.credits, expect.credits_uncertain),
         "{name}"
     );
+    assert_eq!(report.money().map(Money::exact), expect.cost, "{name}");
+    if let Some(expected) = &expect.routes {
+        let routes: Vec<_> = report.tries().iter().map(|each| each.route.to_string()).collect();
+        assert_eq!(&routes, expected, "{name}");
+    }
     assert_eq!(result.ok().map(|page| page.text().into_owned()), expect.body, "{name}");
     assert_eq!(staged.seen(), expect.seen, "{name}");
 }
 
 fn client(case: &Case) -> Client {
-    let builder = match (&case.api_key, &case.base_url) {
-        (Some(key), Some(url)) => Client::builder(Provider::ZENROWS).api_key(key).base_url(url),
-        _ => Client::builder(Provider::DIRECT),
-    };
+    let mut builder = Client::builder(case.provider.parse().unwrap());
+    if let (Some(key), Some(url)) = (&case.api_key, &case.base_url) {
+        builder = builder.api_key(key).base_url(url);
+    }
     let policy = case.policy.iter().try_fold(Policy::default(), |it, (k, v)| it.set(k, v));
     let builder = builder.resolver(|_| async { Err(io::Error::other("no such name")) });
     builder.policy(policy.unwrap()).build().unwrap()
