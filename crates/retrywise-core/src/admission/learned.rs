@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 /// The newest result has at least this weight, so a host that changes its mind is soon followed.
 const LEAST_WEIGHT: f32 = 0.25;
+/// The hopeful guess counts as this much of a result. With more, a host with few URLs would pay
+/// again for the middle tiers that have failed it.
+const GUESS_WEIGHT: f32 = 0.2;
 /// The most sections of one host that are told apart. The longest unused goes first.
 const SECTIONS: usize = 8;
 /// Routes that were renamed or removed must not pile up.
@@ -50,8 +53,9 @@ impl RouteRecord {
     }
 
     fn add(&mut self, result: f32) {
+        let weight = (f32::from(self.results) + GUESS_WEIGHT).recip().max(LEAST_WEIGHT);
+        self.success += (result - self.success) * weight;
         self.results = self.results.saturating_add(1);
-        self.success += (result - self.success) * f32::from(self.results).recip().max(LEAST_WEIGHT);
     }
 }
 
