@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use crate::bill::Meter;
-use crate::{Answer, Bill, Model, Problem, Target};
+use crate::{Answer, Bill, Model, Problem, Target, Tier};
 
 /// A request, as far as billing cares.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +12,13 @@ pub struct Order<'a> {
     pub target: Target<'a>,
     /// A hash of what else tells requests for one URL apart: method, parameters and body.
     pub variant: u64,
+}
+
+impl<'a> Order<'a> {
+    /// A GET of the target, with no parameters but those of this tier.
+    pub(crate) fn at(tier: Tier, target: Target<'a>) -> Self {
+        Self { target: Target { tier, ..target }, variant: tier as u64 }
+    }
 }
 
 /// A try that holds a slot until it is given to [`Account::finish`].
@@ -112,8 +119,8 @@ impl Account {
             return;
         }
 
-        let Answer { problem, credits, .. } = flight.answer;
-        let delivered = problem.is_none() && !client_left;
+        let Answer { junk, credits, .. } = flight.answer;
+        let delivered = flight.answer.is_the_page() && !client_left;
         let (mut new_page, mut second_charge) = (false, false);
         if credits > 0 {
             let purchase = self.books.purchases.entry(flight.request).or_default();
@@ -128,6 +135,8 @@ impl Account {
             meter.free_slot(now);
             meter.tally.credits += credits;
             meter.tally.pages += u64::from(new_page);
+            meter.tally.junk += u64::from(junk.is_some());
+            meter.tally.junk_credits += junk.map_or(0, |_| credits);
             meter.tally.double_charged += u64::from(second_charge);
             meter.tally.wasted_tries += u64::from(!delivered);
             meter.tally.abandoned_tries += u64::from(client_left);

@@ -4,6 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+/// The stand-in's price.
+pub const CREDITS_PER_DOLLAR: u64 = 1000;
+
 /// Everything since the start or the last reset.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -25,11 +28,15 @@ pub struct Bill {
 pub struct Tally {
     /// Requests received, refused ones included.
     pub tries: u64,
-    /// Distinct requests whose page went to a client that was still waiting.
+    /// Distinct requests whose real page went to a client that was still waiting.
     pub pages: u64,
     /// Credits charged.
     pub credits: u64,
-    /// Tries that gave nothing: an error, or a client that had left.
+    /// Tries that were charged for a shell or a CAPTCHA.
+    pub junk: u64,
+    /// The part of `credits` that they cost.
+    pub junk_credits: u64,
+    /// Tries that gave nothing: an error, junk, or a client that had left.
     pub wasted_tries: u64,
     /// Tries whose client left before the answer.
     pub abandoned_tries: u64,

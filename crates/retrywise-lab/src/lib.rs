@@ -24,6 +24,7 @@
 
 mod account;
 mod bill;
+mod guard;
 mod model;
 mod page;
 mod plain_loop;
@@ -33,9 +34,10 @@ mod scenario;
 pub mod simulator;
 
 pub use account::{Account, Flight, Order};
-pub use bill::{Bill, Tally};
-pub use model::{Answer, Model, Target, Tier};
-pub use page::page;
+pub use bill::{Bill, CREDITS_PER_DOLLAR, Tally};
+pub use guard::{Junk, Tier};
+pub use model::{Answer, Model, Target};
+pub use page::{PAGE_TEXT, page};
 pub use plain_loop::plain_loop;
 pub use problem::Problem;
 pub use sandbox::{Sandbox, SandboxBuilder, StartError};

@@ -5,42 +5,18 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST};
-use crate::{Problem, Scenario};
+use crate::guard::Guard;
+use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST, GUARDED_SECTION};
+use crate::{Junk, Problem, Scenario, Tier};
 
 pub(crate) const BRIEF_OUTAGE: Duration = Duration::from_secs(5);
 const RESTART: Range<Duration> = Duration::from_secs(2)..Duration::from_secs(14);
 const BUSY_SECONDS_A_MINUTE: u64 = 5;
 const SLOW_PAGE_FACTOR: u32 = 30;
 const DEAD_HOST_FACTOR: u32 = 3;
+/// Hosts change by a URL's number, not by the clock, so that a slow client meets what a quick one does.
+const URLS_A_PHASE: u32 = 2500;
 const FLAKES: [Problem; 3] = [Problem::BAD_GATEWAY, Problem::AT_CAPACITY, Problem::TIMED_OUT];
-
-/// How a page is fetched, which sets its price.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tier {
-    /// A plain fetch.
-    #[default]
-    Basic,
-    /// `js_render`.
-    Browser,
-    /// `premium_proxy`.
-    Premium,
-    /// `js_render` and `premium_proxy`.
-    PremiumBrowser,
-    /// `mode=auto`: the cheapest tier that works.
-    Auto,
-}
-
-impl Tier {
-    fn credits(self) -> u64 {
-        match self {
-            Self::Basic | Self::Auto => 1,
-            Self::Browser => 5,
-            Self::Premium => 10,
-            Self::PremiumBrowser => 25,
-        }
-    }
-}
 
 /// The page that a try asks for.
 #[derive(Clone, Copy, Debug)]
@@ -57,8 +33,10 @@ pub struct Target<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Answer {
-    /// The error, or `None` for the page.
+    /// The error, or `None` for status 200.
     pub problem: Option<Problem>,
+    /// What comes under status 200 in place of the page.
+    pub junk: Option<Junk>,
     /// The `Retry-After` header, in whole seconds.
     pub retry_after: Option<Duration>,
     /// How long the answer takes.
@@ -69,7 +47,11 @@ pub struct Answer {
 
 impl Answer {
     pub(crate) fn free(problem: Problem, latency: Duration) -> Self {
-        Self { problem: Some(problem), retry_after: None, latency, credits: 0 }
+        Self { problem: Some(problem), junk: None, retry_after: None, latency, credits: 0 }
+    }
+
+    pub(crate) fn is_the_page(&self) -> bool {
+        self.problem.is_none() && self.junk.is_none()
     }
 
     /// The HTTP status.
@@ -129,9 +111,27 @@ impl Model {
         xxh3_64_with_seed(url.as_bytes(), self.seed)
     }
 
+    /// What guards this URL.
+    pub(crate) fn guard(&self, Target { url, host, .. }: Target<'_>) -> Guard {
+        let path = || url.split('/').skip(3);
+        let phase = || path().find_map(|part| part.parse::<u32>().ok()).unwrap_or(0) / URLS_A_PHASE;
+        let is_guarded = match self.scenario {
+            Scenario::BlockedHost => host == BLOCKED_HOST,
+            Scenario::ShiftingTiers if phase() > 0 => {
+                let roll = Dice(self.url_hash(host)).percentile("guard", phase());
+                return Guard::MIX[roll % Guard::MIX.len()];
+            }
+            Scenario::NewBlocks => phase() > 0,
+            Scenario::GuardedSections => path().next() == Some(GUARDED_SECTION),
+            Scenario::RandomBlocks => Dice(self.url_hash(url)).percentile("guarded", 0) < 20,
+            other => other.has_tiers(),
+        };
+        if is_guarded { Guard::named_by(host) } else { Guard::Open }
+    }
+
     /// The failures that are not left to chance.
     fn failure(&self, target: Target<'_>, elapsed: Duration) -> Option<Answer> {
-        use Scenario::{BlockedHost, BriefOutage, BusyHost, DeadHost, Mixed, Outage, Restart};
+        use Scenario::{BriefOutage, BusyHost, DeadHost, Mixed, Outage, Restart};
 
         let fail = |problem| Answer::free(problem, self.latency);
         match (self.scenario, target.host) {
@@ -141,9 +141,6 @@ impl Model {
             (DeadHost | Mixed, DEAD_HOST) => {
                 let latency = self.latency.saturating_mul(DEAD_HOST_FACTOR);
                 Some(Answer::free(Problem::TIMED_OUT, latency))
-            }
-            (BlockedHost, BLOCKED_HOST) if matches!(target.tier, Tier::Basic | Tier::Browser) => {
-                Some(fail(Problem::BLOCKED))
             }
             (BusyHost | Mixed, BUSY_HOST) => {
                 let seconds_left = BUSY_SECONDS_A_MINUTE.saturating_sub(elapsed.as_secs() % 60);
@@ -156,7 +153,7 @@ impl Model {
 
     fn flake(&self, dice: Dice, nth: u32) -> Option<Answer> {
         let percent = match self.scenario {
-            Scenario::Flaky => 20,
+            Scenario::Flaky | Scenario::FlakyTiers => 20,
             Scenario::Mixed => 5,
             _ => return None,
         };
@@ -164,8 +161,15 @@ impl Model {
         (roll < percent).then(|| Answer::free(FLAKES[roll % FLAKES.len()], self.latency))
     }
 
-    /// The target was reached, so the try is charged even if there is no such page.
+    /// The target was reached. Unless it refuses, the try is charged, whatever comes.
     fn fetch(&self, target: Target<'_>, dice: Dice) -> Answer {
+        let guard = self.guard(target);
+        let tier = if target.tier == Tier::Auto { guard.needs() } else { target.tier };
+        let junk = match guard.junk() {
+            _ if guard.admits(tier) => None,
+            None => return Answer::free(Problem::BLOCKED, self.latency),
+            junk => junk,
+        };
         let (slow_percent, missing_percent) = match self.scenario {
             Scenario::SlowPages => (10, 0),
             Scenario::Mixed => (5, 2),
@@ -174,12 +178,9 @@ impl Model {
         // These belong to the page, so every try rolls the same.
         let slow = dice.percentile("slow", 0) < slow_percent;
         let missing = dice.percentile("missing", 0) < missing_percent;
-        let tier = match (self.scenario, target.host, target.tier) {
-            (Scenario::BlockedHost, BLOCKED_HOST, Tier::Auto) => Tier::Premium,
-            _ => target.tier,
-        };
         Answer {
             problem: missing.then_some(Problem::NO_SUCH_PAGE),
+            junk,
             retry_after: None,
             latency: self.latency.saturating_mul(if slow { SLOW_PAGE_FACTOR } else { 1 }),
             credits: tier.credits(),

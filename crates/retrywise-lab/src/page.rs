@@ -2,15 +2,36 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::Junk;
+
+/// Text that every real page has, and no junk.
+pub const PAGE_TEXT: &str = "stand-in";
+
 /// The HTML that the sandbox serves for `url`, under every scenario and seed.
 pub fn page(url: &str) -> String {
     let (title, url) = (title(url), escape(url));
     format!(
         "<!doctype html>\n<html lang=\"en\">\n\
          <head><meta charset=\"utf-8\"><title>{title}</title></head>\n\
-         <body><h1>{title}</h1><p>The sandbox's stand-in for <code>{url}</code>.</p></body>\n\
+         <body><h1>{title}</h1><p>The sandbox's {PAGE_TEXT} for <code>{url}</code>.</p></body>\n\
          </html>\n"
     )
+}
+
+impl Junk {
+    pub(crate) fn html(self) -> &'static str {
+        match self {
+            Self::Shell => {
+                "<!doctype html>\n<html lang=\"en\">\n<head><title>Shop</title></head>\n\
+                 <body><div id=\"root\"></div><script src=\"/app.js\"></script></body>\n</html>\n"
+            }
+            Self::Captcha => {
+                "<!doctype html>\n<html lang=\"en\">\n<head><title>Just a moment...</title></head>\n\
+                 <body><p>Verify that you are human.</p>\
+                 <script>window._cf_chl_opt = {};</script></body>\n</html>\n"
+            }
+        }
+    }
 }
 
 pub(crate) fn title(url: &str) -> String {

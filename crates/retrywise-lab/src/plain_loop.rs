@@ -9,7 +9,8 @@ use reqwest::{Client, StatusCode, redirect, retry};
 const TRIES: u32 = 3;
 const WAIT: Duration = Duration::from_millis(500);
 
-/// Fetches `urls` through the sandbox at `base_url`, and returns how many pages it obtained.
+/// Fetches `urls` through the sandbox at `base_url`, and returns how many came with status 2xx.
+/// Any parameters in `base_url` go with every try.
 ///
 /// Each of `concurrency` workers (at least one) gives a URL three tries, half a second apart,
 /// repeating after a 429, a 5xx or any transport error, its own `timeout` included.

@@ -2,9 +2,12 @@
 
 use std::{fmt, str::FromStr};
 
+use crate::guard::Guard;
+
 pub(crate) const DEAD_HOST: &str = "dead.test";
 pub(crate) const BLOCKED_HOST: &str = "blocked.test";
 pub(crate) const BUSY_HOST: &str = "busy.test";
+pub(crate) const GUARDED_SECTION: &str = "item";
 
 /// A named way for the API, or the sites behind it, to misbehave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +37,18 @@ pub enum Scenario {
     OutOfCredit,
     /// Several troubles at once.
     Mixed,
+    /// Hosts need different tiers, and some bill junk below theirs.
+    Tiers,
+    /// Hosts change the tier that they need.
+    ShiftingTiers,
+    /// Open hosts begin to need a tier.
+    NewBlocks,
+    /// Hosts need a tier for one section only.
+    GuardedSections,
+    /// Hosts need a tier for some URLs only.
+    RandomBlocks,
+    /// Hosts need different tiers, and tries fail at random.
+    FlakyTiers,
 }
 
 impl Scenario {
@@ -52,6 +67,12 @@ impl Scenario {
             Self::SmallPlan,
             Self::OutOfCredit,
             Self::Mixed,
+            Self::Tiers,
+            Self::ShiftingTiers,
+            Self::NewBlocks,
+            Self::GuardedSections,
+            Self::RandomBlocks,
+            Self::FlakyTiers,
         ]
     }
 
@@ -70,6 +91,12 @@ impl Scenario {
             Self::SmallPlan => "small-plan",
             Self::OutOfCredit => "out-of-credit",
             Self::Mixed => "mixed",
+            Self::Tiers => "tiers",
+            Self::ShiftingTiers => "shifting-tiers",
+            Self::NewBlocks => "new-blocks",
+            Self::GuardedSections => "guarded-sections",
+            Self::RandomBlocks => "random-blocks",
+            Self::FlakyTiers => "flaky-tiers",
         }
     }
 
@@ -88,7 +115,28 @@ impl Scenario {
             Self::SmallPlan => "The plan has 2 slots; tries beyond them get 429",
             Self::OutOfCredit => "After 50 credits, every try gets 402",
             Self::Mixed => "A dead host, a busy host, slow pages, flaky tries and a few 404s",
+            Self::Tiers => {
+                "Hosts need js, a premium proxy or both; some bill a shell or a CAPTCHA without"
+            }
+            Self::ShiftingTiers => "As tiers, but each host draws its tier again every 2,500 URLs",
+            Self::NewBlocks => "As tiers, but every host is open for the first 2,500 URLs",
+            Self::GuardedSections => "As tiers, but only under /item/",
+            Self::RandomBlocks => "As tiers, but only for 20% of URLs",
+            Self::FlakyTiers => "As tiers, and 20% of tries fail with 502, 503 or 504",
         }
+    }
+
+    /// Whether its hosts need different tiers.
+    pub fn has_tiers(self) -> bool {
+        matches!(
+            self,
+            Self::Tiers
+                | Self::ShiftingTiers
+                | Self::NewBlocks
+                | Self::GuardedSections
+                | Self::RandomBlocks
+                | Self::FlakyTiers
+        )
     }
 
     /// How many tries the plan allows at once.
@@ -103,8 +151,11 @@ impl Scenario {
 
     /// `count` distinct target URLs, with this scenario's sick hosts spread among healthy ones.
     ///
-    /// There is a healthy host for every ten URLs of a long list.
+    /// There is a healthy host for every ten URLs of a long list, or ten hosts in all with tiers.
     pub fn urls(self, count: usize) -> Vec<String> {
+        if self.has_tiers() {
+            return self.urls_on(Guard::MIX.len(), count);
+        }
         let healthy_hosts = (count / 10).max(10);
         (0..count)
             .map(|n| match self.sick_host_at(n) {
@@ -112,6 +163,18 @@ impl Scenario {
                 None => format!("https://site{}.test/page/{n}", n % healthy_hosts),
             })
             .collect()
+    }
+
+    /// `count` URLs dealt among `hosts` hosts, each named for its guard.
+    pub(crate) fn urls_on(self, hosts: usize, count: usize) -> Vec<String> {
+        let url = |n: usize| {
+            let (host, round) = (n % hosts, n / hosts);
+            let name = Guard::MIX[host % Guard::MIX.len()].prefix();
+            let is_guarded = self == Self::GuardedSections && round % 2 == 1;
+            let section = if is_guarded { GUARDED_SECTION } else { "page" };
+            format!("https://{name}{host}.test/{section}/{n}")
+        };
+        (0..count).map(url).collect()
     }
 
     fn sick_host_at(self, position: usize) -> Option<&'static str> {

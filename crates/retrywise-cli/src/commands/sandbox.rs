@@ -41,7 +41,7 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     pub(super) async fn run(self) -> Result<Exit> {
         if self.list {
-            let line = |each: &Scenario| format!("{each:<14} {}\n", each.description());
+            let line = |each: &Scenario| format!("{each:<16} {}\n", each.description());
             console::print(Scenario::all().iter().map(line).collect::<String>())?;
             return Ok(Exit::Success);
         }
@@ -77,6 +77,13 @@ fn summarise(total: &Tally) {
         show::number(total.wasted_tries),
         show::number(total.double_charged),
     ));
+    if total.junk > 0 {
+        console::say(format_args!(
+            "{} of those credits went on {}",
+            show::number(total.junk_credits),
+            show::count(total.junk, "shell or CAPTCHA", "shells and CAPTCHAs"),
+        ));
+    }
     if total.in_flight > 0 {
         let tries = show::count(total.in_flight.into(), "try", "tries");
         console::say(format_args!("still in flight, and so not charged yet: {tries}"));

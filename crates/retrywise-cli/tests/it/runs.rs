@@ -134,4 +134,13 @@ fn the_demo_needs_no_key_and_charges_nothing_twice() {
         row.split_whitespace().nth_back(1).unwrap().parse::<u32>().unwrap()
     };
     assert!(charged_twice("retrywise") == 0 && charged_twice("plain") > 0, "{table}");
+
+    let figures = |client| -> Vec<f64> {
+        let row = table.lines().find_map(|row| row.strip_prefix(client)).unwrap();
+        row.replace([',', '$'], "").split_whitespace().map(|it| it.parse().unwrap()).collect()
+    };
+    assert_eq!(figures("plain loop, cheapest tier"), [900.0, 600.0, 300.0, 900.0, 0.9]);
+    assert_eq!(figures("plain loop, dearest tier"), [1000.0, 1000.0, 0.0, 25_000.0, 25.0]);
+    let ours = figures("retrywise --escalate");
+    assert!(ours[..2] == [1000.0, 1000.0] && (5.1..6.0).contains(&ours[4]), "{table}");
 }

@@ -34,6 +34,14 @@ fn a_lone_client_writes_once_in_four_legs() {
 }
 
 #[test]
+fn routes_are_billed_beside_the_least_possible() {
+    let rows = rows(&["routes", "--urls", "100", "--hosts", "10"]);
+    assert_eq!([&rows[0]["credits"], &rows[4]["credits"]], [510, 2500]);
+    assert!(rows.iter().all(|row| row["pages"] == 100), "{rows:?}");
+    retrywise(&["simulate", "routes", "--hosts", "0"]).run().exits(2).says("hosts must be from 1");
+}
+
+#[test]
 fn an_impossible_setup_is_bad_usage() {
     let cases = [
         (["--clients", "0"], "clients must be from 1"),

@@ -8,9 +8,7 @@ use serde_json::json;
 
 use super::request::{Format, PageRequest};
 use crate::page::{page, title};
-use crate::{Answer, Problem};
-
-const CREDITS_PER_DOLLAR: u64 = 1000;
+use crate::{Answer, CREDITS_PER_DOLLAR, Junk, Problem};
 
 pub(super) type Reply = http::Response<Full<Bytes>>;
 
@@ -43,7 +41,7 @@ pub(super) fn problem(Problem { status, code, title }: Problem) -> Reply {
 
 /// The page or problem that a try came to.
 pub(super) fn answer(request: &PageRequest<'_>, answer: Answer) -> Reply {
-    let mut reply = answer.problem.map_or_else(|| content(request), problem);
+    let mut reply = answer.problem.map_or_else(|| content(request, answer.junk), problem);
     if let Some(wait) = answer.retry_after {
         reply.headers_mut().insert("retry-after", wait.as_secs().into());
     }
@@ -63,12 +61,13 @@ pub(super) fn dollars(credits: u64) -> f64 {
     credits as f64 / CREDITS_PER_DOLLAR as f64
 }
 
-fn content(request: &PageRequest<'_>) -> Reply {
+fn content(request: &PageRequest<'_>, junk: Option<Junk>) -> Reply {
     let url = request.url;
-    let parsed = || json!({ "title": title(url), "url": url });
+    let html = || junk.map_or_else(|| page(url), |junk| junk.html().to_owned());
+    let parsed = || junk.map_or_else(|| json!({ "title": title(url), "url": url }), |_| json!({}));
     let mut reply = match request.format {
-        Format::Html => with_type("text/html; charset=utf-8", page(url)),
-        Format::Extract => json(&json!({ "parsed": parsed(), "html": page(url) })),
+        Format::Html => with_type("text/html; charset=utf-8", html()),
+        Format::Extract => json(&json!({ "parsed": parsed(), "html": html() })),
         Format::Autoparse => json(&parsed()),
         Format::Screenshot => with_type("image/png", &include_bytes!("pixel.png")[..]),
     };

@@ -96,10 +96,7 @@ fn tier(query: &Query<'_>) -> Result<Tier, Problem> {
         (Some("auto"), ..) => refuse("mode=auto cannot go with js_render or premium_proxy"),
         (Some(_), ..) => refuse("mode must be auto"),
         (None, _, false) if country => refuse("proxy_country needs premium_proxy or mode=auto"),
-        (None, false, false) => Ok(Tier::Basic),
-        (None, true, false) => Ok(Tier::Browser),
-        (None, false, true) => Ok(Tier::Premium),
-        (None, true, true) => Ok(Tier::PremiumBrowser),
+        (None, js_render, premium_proxy) => Ok(Tier::with(js_render, premium_proxy)),
     }
 }
 

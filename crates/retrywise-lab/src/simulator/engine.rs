@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rand::SeedableRng;
-use retrywise_core::{Action, Cost, Engine, Failure, Fetch, Outcome, Reason, Rules, Verdict};
+use retrywise_core::{
+    Action, Cost, Engine, Failure, Fetch, Outcome, Reason, RequestError, Rules, Verdict,
+};
 
 use super::agenda::Agenda;
 use super::traffic::{Pages, arrivals};
 use super::wire::Wire;
 use super::{Generator, Load, Setup};
-use crate::{Account, Answer, Flight, Model, Problem, Tally};
+use crate::{Account, Answer, Flight, Problem, Tally};
 
 /// What one policy made of a [`Setup`].
 #[derive(Clone, Debug, PartialEq)]
@@ -53,10 +55,24 @@ struct Caller {
 }
 
 enum Event {
-    Arrival { client: u32 },
-    Alarm { caller: CallerId, wait: u64 },
-    Refusal { caller: CallerId, problem: Box<Problem> },
-    Timeout { caller: CallerId },
+    Arrival {
+        client: u32,
+    },
+    /// A client has ended a call, and takes the next page of a list.
+    Return {
+        client: u32,
+    },
+    Alarm {
+        caller: CallerId,
+        wait: u64,
+    },
+    Refusal {
+        caller: CallerId,
+        problem: Box<Problem>,
+    },
+    Timeout {
+        caller: CallerId,
+    },
     Completion(Box<Completion>),
 }
 
@@ -77,14 +93,14 @@ pub(super) struct Simulation<'a> {
     vacant: Vec<CallerId>,
     waits: u64,
     pages: Pages,
+    backlog: usize,
     account: Account,
     wire: Wire,
     run: Run,
 }
 
 impl<'a> Simulation<'a> {
-    pub(super) fn new(setup: &'a Setup, rules: Rules) -> Self {
-        let model = Model::new(setup.scenario).seed(setup.seed).latency(setup.latency);
+    pub(super) fn new(setup: &'a Setup, rules: Rules, pages: Pages) -> Self {
         Self {
             setup,
             agenda: Agenda::new(),
@@ -94,8 +110,9 @@ impl<'a> Simulation<'a> {
             callers: Vec::new(),
             vacant: Vec::new(),
             waits: 0,
-            pages: Pages::new(setup),
-            account: Account::new(model, setup.plan_slots()),
+            backlog: pages.backlog(setup.clients),
+            pages,
+            account: Account::new(setup.model(), setup.plan_slots()),
             wire: Wire::new(setup.plan_slots()),
             run: Run {
                 policy: "",
@@ -110,7 +127,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    pub(super) fn run(mut self, policy: &'static str) -> Run {
+    pub(super) fn run(mut self, policy: &'static str) -> Result<Run, RequestError> {
         let mut arrivals = arrivals(self.setup);
         let mut expect_next = |agenda: &mut Agenda<Event>| {
             if let Some(next) = arrivals.next() {
@@ -122,9 +139,10 @@ impl<'a> Simulation<'a> {
         while let Some(event) = self.agenda.advance() {
             match event {
                 Event::Arrival { client } => {
-                    self.begin(client);
+                    self.begin(client)?;
                     expect_next(&mut self.agenda);
                 }
+                Event::Return { client } => self.begin(client)?,
                 Event::Alarm { caller, wait } if self.callers[caller].wait == wait => {
                     self.step(caller);
                 }
@@ -141,13 +159,14 @@ impl<'a> Simulation<'a> {
                 Event::Completion(completion) => self.complete(*completion),
             }
         }
-        Run { policy, bill: self.account.bill(self.agenda.elapsed()).total, ..self.run }
+        Ok(Run { policy, bill: self.account.bill(self.agenda.elapsed()).total, ..self.run })
     }
 
-    fn begin(&mut self, client: u32) {
+    fn begin(&mut self, client: u32) -> Result<(), RequestError> {
         let page = self.run.calls as usize;
         self.run.calls += 1;
-        let fetch = self.rules.fetch(self.pages.request(page).clone());
+        let request = self.pages.request(page).clone();
+        let fetch = Fetch::routed(self.rules.call(&request), request)?;
         let process = client as usize % self.engines.len();
         let caller = Caller { fetch, page, process, wait: 0 };
         let id = self.vacant.pop().unwrap_or(self.callers.len());
@@ -156,6 +175,7 @@ impl<'a> Simulation<'a> {
             None => self.callers.push(caller),
         }
         self.step(id);
+        Ok(())
     }
 
     fn step(&mut self, id: CallerId) {
@@ -181,7 +201,7 @@ impl<'a> Simulation<'a> {
 
     fn send(&mut self, caller: CallerId, timeout: Duration) {
         let (Caller { fetch, page, .. }, now) = (&self.callers[caller], self.agenda.elapsed());
-        let flight = match self.account.admit(self.pages.order(*page), now) {
+        let flight = match self.account.admit(self.pages.order(*page, fetch.request()), now) {
             Ok(flight) => flight,
             Err(problem) => {
                 let refusal = Event::Refusal { caller, problem: Box::new(problem) };
@@ -223,12 +243,16 @@ impl<'a> Simulation<'a> {
     }
 
     fn end(&mut self, id: CallerId, reason: Reason) {
-        let tries = self.callers[id].fetch.call().tries();
-        self.run.counted_tries += tries.len() as u64;
-        self.run.counted_cost += tries.iter().map(|each| each.verdict.cost).sum();
+        let Caller { fetch, process, .. } = &self.callers[id];
+        self.run.counted_tries += fetch.tries().count() as u64;
+        self.run.counted_cost += fetch.tries().map(|each| each.verdict.cost).sum();
         *self.run.reasons.entry(reason.name()).or_default() += 1;
         self.run.time = self.agenda.elapsed();
         self.vacant.push(id);
+        if self.backlog > 0 {
+            self.backlog -= 1;
+            self.agenda.after(Duration::ZERO, Event::Return { client: *process as u32 });
+        }
     }
 
     fn free(&self) -> u32 {

@@ -17,6 +17,7 @@ mod contention;
 mod engine;
 mod load;
 mod plot;
+mod routes;
 mod setup;
 mod traffic;
 mod wire;
@@ -26,6 +27,7 @@ pub use self::contention::{Contention, contention};
 pub use self::engine::Run;
 pub use self::load::{Level, Load};
 pub use self::plot::plot;
+pub use self::routes::{RouteBill, Routes};
 pub use self::setup::{Setup, SetupError};
 
 type Generator = rand::rngs::Xoshiro256PlusPlus;

@@ -3,11 +3,12 @@
 use std::time::Duration;
 use std::{panic, thread};
 
-use retrywise_core::{Policy, PolicyError, Provider, Rules};
+use retrywise_core::{Policy, PolicyError, Provider, RequestError, Rules};
 
 use super::engine::Simulation;
+use super::traffic::Pages;
 use super::{Contender, Run};
-use crate::Scenario;
+use crate::{Model, Scenario};
 
 const MAX_CLIENTS: u32 = 100_000;
 /// The provider's books remember every URL.
@@ -53,6 +54,12 @@ pub enum SetupError {
     /// A policy cannot be used.
     #[error(transparent)]
     Policy(#[from] PolicyError),
+    /// A policy's options cannot be sent.
+    #[error(transparent)]
+    Request(#[from] RequestError),
+    /// A policy has accounts of its own.
+    #[error("the simulator has one account, at ZenRows; leave [accounts] out of the policy")]
+    Accounts,
 }
 
 impl Setup {
@@ -85,12 +92,22 @@ impl Setup {
             Ok((it.name, Rules::new(Provider::ZENROWS, &it.policy.clone().over(plan.clone()))?))
         };
         let resolved = contenders.iter().map(resolve).collect::<Result<Vec<_>, PolicyError>>()?;
-        Ok(thread::scope(|scope| {
-            let start = |(name, rules)| scope.spawn(move || Simulation::new(self, rules).run(name));
+        if resolved.iter().any(|(_, rules)| !rules.named_accounts().is_empty()) {
+            return Err(SetupError::Accounts);
+        }
+        let runs: Result<_, RequestError> = thread::scope(|scope| {
+            let start = |(name, rules)| {
+                scope.spawn(move || Simulation::new(self, rules, Pages::endless(self)).run(name))
+            };
             let running: Vec<_> = resolved.into_iter().map(start).collect();
             let ended = running.into_iter().map(|thread| thread.join());
             ended.map(|run| run.unwrap_or_else(|cause| panic::resume_unwind(cause))).collect()
-        }))
+        });
+        Ok(runs?)
+    }
+
+    pub(super) fn model(&self) -> Model {
+        Model::new(self.scenario).seed(self.seed).latency(self.latency)
     }
 
     fn check(&self) -> Result<(), SetupError> {

@@ -32,29 +32,46 @@ pub(super) fn arrivals(setup: &Setup) -> impl Iterator<Item = Arrival> + use<> {
     (0..clients).map(|client| Arrival { at: Duration::ZERO, client }).chain(later)
 }
 
-/// A distinct page for each call, under the scenario's URLs, which are then parsed only once.
+/// A distinct page for each call.
 pub(super) struct Pages {
-    sections: Vec<Request>,
+    requests: Vec<Request>,
+    /// Whether the requests are the pages, or sections with any number of pages under each.
+    is_a_list: bool,
     url: String,
 }
 
 impl Pages {
-    pub(super) fn new(setup: &Setup) -> Self {
-        let parse = |url| Request::get(url).expect("a scenario's URLs are valid");
-        let sections = setup.scenario.urls(SECTIONS).into_iter().map(parse).collect();
-        Self { sections, url: String::new() }
+    /// Pages without end under the scenario's URLs, which are then parsed only once.
+    pub(super) fn endless(setup: &Setup) -> Self {
+        Self { is_a_list: false, ..Self::listed(&setup.scenario.urls(SECTIONS)) }
     }
 
-    /// A request with this page's host and price, which is all that the core looks at.
+    /// These pages. A client that is done with one takes the next.
+    pub(super) fn listed(urls: &[String]) -> Self {
+        let parse = |url: &String| Request::get(url.as_str()).expect("a scenario's URLs are valid");
+        Self { requests: urls.iter().map(parse).collect(), is_a_list: true, url: String::new() }
+    }
+
+    /// How many are left for clients to take after their first.
+    pub(super) fn backlog(&self, clients: u32) -> usize {
+        if self.is_a_list { self.requests.len().saturating_sub(clients as usize) } else { 0 }
+    }
+
+    /// A request with this page's host, section and price, which is all that the core looks at.
     pub(super) fn request(&self, page: usize) -> &Request {
-        &self.sections[page % SECTIONS]
+        &self.requests[page % self.requests.len()]
     }
 
-    pub(super) fn order(&mut self, page: usize) -> Order<'_> {
-        let section = &self.sections[page % SECTIONS];
+    /// The page, at the tier of the request that the core has made of it.
+    pub(super) fn order(&mut self, page: usize, sent: &Request) -> Order<'_> {
+        let request = &self.requests[page % self.requests.len()];
         self.url.clear();
-        let _ = write!(self.url, "{}/{}", section.url(), page / SECTIONS);
-        let target = Target { url: &self.url, host: section.host(), tier: Tier::Basic };
-        Order { target, variant: 0 }
+        self.url.push_str(request.url());
+        if !self.is_a_list {
+            let _ = write!(self.url, "/{}", page / SECTIONS);
+        }
+        let is_on = |name| sent.param(name) == Some("true");
+        let tier = Tier::with(is_on("js_render"), is_on("premium_proxy"));
+        Order::at(tier, Target { url: &self.url, host: request.host(), tier })
     }
 }

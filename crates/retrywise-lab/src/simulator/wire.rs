@@ -1,10 +1,10 @@
 //! An answer as the core meets it: the sandbox's status, error code and headers, without a socket.
 
-use http::header::RETRY_AFTER;
-use http::{HeaderMap, HeaderName};
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use retrywise_core::Outcome;
 
-use crate::Answer;
+use crate::{Answer, Junk, page};
 
 const LIMIT: HeaderName = HeaderName::from_static("concurrency-limit");
 const REMAINING: HeaderName = HeaderName::from_static("concurrency-remaining");
@@ -14,11 +14,14 @@ const CREDITS: HeaderName = HeaderName::from_static("x-request-credits");
 pub(super) struct Wire {
     headers: HeaderMap,
     body: String,
+    /// Stands for every real page.
+    page: String,
 }
 
 impl Wire {
     pub(super) fn new(slots: u32) -> Self {
-        Self { headers: HeaderMap::from_iter([(LIMIT, slots.into())]), body: String::new() }
+        let headers = HeaderMap::from_iter([(LIMIT, slots.into())]);
+        Self { headers, body: String::new(), page: page("https://site.test/") }
     }
 
     pub(super) fn outcome(&mut self, answer: Answer, free_slots: u32) -> Outcome<'_> {
@@ -32,6 +35,11 @@ impl Wire {
         if let Some(code) = answer.code() {
             self.body.extend([r#"{"code":""#, code, r#""}"#]);
         }
-        Outcome::answer(answer.status(), &self.headers, self.body.as_bytes())
+        let (kind, body) = match answer.problem {
+            Some(_) => ("application/problem+json", &*self.body),
+            None => ("text/html", answer.junk.map(Junk::html).unwrap_or(&self.page)),
+        };
+        self.headers.insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+        Outcome::answer(answer.status(), &self.headers, body.as_bytes())
     }
 }

@@ -3,6 +3,7 @@
 mod account;
 mod model;
 mod plain_loop;
+mod routes;
 mod sandbox;
 mod simulator;
 

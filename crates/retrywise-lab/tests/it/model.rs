@@ -1,6 +1,6 @@
 use std::{collections::HashSet, time::Duration};
 
-use retrywise_lab::{Answer, Model, Scenario, Target, Tier};
+use retrywise_lab::{Answer, Junk, Model, Scenario, Target, Tier};
 
 use crate::target;
 
@@ -97,4 +97,29 @@ fn a_blocked_host_yields_to_a_premium_proxy() {
     };
     let tiers = [Tier::Basic, Tier::Browser, Tier::Premium, Tier::Auto];
     assert_eq!(tiers.map(with), [(422, 0), (422, 0), (200, 10), (200, 10)]);
+}
+
+#[test]
+fn each_guard_bills_or_refuses_the_tiers_that_it_does_not_admit() {
+    let tiers = [Tier::Basic, Tier::Browser, Tier::Premium, Tier::PremiumBrowser, Tier::Auto];
+    let (shell, captcha) = (Some(Junk::Shell), Some(Junk::Captcha));
+    for (url, credits, junk) in [
+        ("https://site.test/", [1, 5, 10, 25, 1], [None; 5]),
+        ("https://app.test/", [1, 5, 10, 25, 5], [shell, None, shell, None, None]),
+        ("https://blocked.test/", [0, 0, 10, 25, 10], [None; 5]),
+        ("https://captcha.test/", [1, 5, 10, 25, 25], [captcha, captcha, captcha, None, None]),
+    ] {
+        let model = Model::new(Scenario::Tiers);
+        let answers = tiers.map(|tier| model.answer(Target { tier, ..target(url) }, 0, START));
+        assert_eq!((answers.map(|it| it.credits), answers.map(|it| it.junk)), (credits, junk));
+    }
+}
+
+#[test]
+fn shifting_hosts_go_both_up_and_down() {
+    let (model, urls) = (Model::new(Scenario::ShiftingTiers), Scenario::ShiftingTiers.urls(10_000));
+    let price = |url| model.answer(Target { tier: Tier::Auto, ..target(url) }, 0, START).credits;
+    let prices: Vec<_> = urls.iter().map(|url| price(url)).collect();
+    let changes = prices.iter().zip(&prices[10..]).map(|(before, after)| before.cmp(after));
+    assert_eq!(changes.collect::<HashSet<_>>().len(), 3);
 }

@@ -36,3 +36,10 @@ async fn a_short_timeout_pays_three_times_for_nothing() {
     assert_eq!((pages, bill.pages, bill.credits), (0, 0, 3));
     assert_eq!((bill.double_charged, bill.abandoned_tries, bill.wasted_tries), (1, 3, 3));
 }
+
+#[tokio::test]
+async fn junk_passes_for_pages_but_not_on_the_bill() {
+    let (taken_for_pages, bill) = run(Scenario::Tiers).await;
+    assert_eq!((taken_for_pages, bill.total.pages, bill.total.credits), (9, 6, 9));
+    assert_eq!((bill.total.junk, bill.total.junk_credits, bill.total.wasted_tries), (3, 3, 4));
+}

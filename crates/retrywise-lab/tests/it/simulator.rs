@@ -36,7 +36,12 @@ fn every_call_ends_and_the_bill_agrees_with_the_cores_count() {
             let case = format!("{scenario}, {}", run.policy);
             assert_eq!(run.calls, runs[0].calls, "{case}");
             assert_eq!(run.reasons.values().sum::<u64>(), run.calls, "{case}");
-            assert_eq!(run.reasons.get("success").copied().unwrap_or(0), run.bill.pages, "{case}");
+            // With no check of its own, a policy takes a shell for a page.
+            let successes = run.reasons.get("success").copied().unwrap_or(0);
+            assert!(
+                (run.bill.pages..=run.bill.pages + run.bill.junk).contains(&successes),
+                "{case}"
+            );
             assert_eq!(run.counted_tries, run.bill.tries, "{case}");
             assert_eq!(run.counted_cost.credits, run.bill.credits, "{case}");
             assert_eq!(run.load.peak(Duration::ZERO).tries, run.bill.peak_concurrency, "{case}");
@@ -78,6 +83,19 @@ fn a_short_timeout_pays_twice_and_the_core_knows_that_it_may_have() {
 fn a_spend_cap_holds() {
     let capped = Contender { name: "capped", policy: Policy::default().max_credits(30) };
     assert_eq!(small(Scenario::Flaky).compare(&[capped]).unwrap()[0].bill.credits, 30);
+}
+
+#[test]
+fn a_policy_is_followed_up_its_routes_but_not_to_other_accounts() {
+    let run = |text| {
+        let policy = Policy::from_toml(text).unwrap();
+        small(Scenario::Tiers).compare(&[Contender { name: "yours", policy }])
+    };
+    let climbed = run("escalate = true\nexpect_text = ['stand-in']").unwrap().remove(0);
+    assert_eq!((climbed.bill.pages, climbed.bill.double_charged), (climbed.calls, 0));
+    assert_eq!(climbed.counted_cost.credits, climbed.bill.credits);
+    let refusal = run("accounts.spare.provider = 'scraperapi'").unwrap_err();
+    assert!(refusal.to_string().contains("leave [accounts] out"), "{refusal}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `retrywise simulate`
 
 mod contention;
+mod routes;
 mod rows;
 
 use std::fs;
@@ -78,12 +79,16 @@ pub(crate) struct Simulate {
 enum Model {
     /// Run the model of AWS's "Exponential Backoff and Jitter" on our backoff
     Contention(contention::Contention),
+    /// Compare what --escalate pays for a list of URLs with other ways to choose a tier
+    Routes(routes::Routes),
 }
 
 impl Simulate {
     pub(super) fn run(self) -> Result<Exit> {
-        if let Some(Model::Contention(model)) = &self.model {
-            return model.run();
+        match &self.model {
+            Some(Model::Contention(model)) => return model.run(),
+            Some(Model::Routes(model)) => return model.run(),
+            None => {}
         }
         let setup = self.setup();
         let runs = setup.compare(&self.contenders()?)?;

@@ -1,0 +1,107 @@
+//! Price tiers, and what a site does to the tiers that are too cheap for it.
+
+/// How a page is fetched, which sets its price.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tier {
+    /// A plain fetch.
+    #[default]
+    Basic,
+    /// `js_render`.
+    Browser,
+    /// `premium_proxy`.
+    Premium,
+    /// `js_render` and `premium_proxy`.
+    PremiumBrowser,
+    /// `mode=auto`: the cheapest tier that works.
+    Auto,
+}
+
+impl Tier {
+    /// Cheapest first.
+    pub(crate) const LADDER: [Self; 4] =
+        [Self::Basic, Self::Browser, Self::Premium, Self::PremiumBrowser];
+
+    pub(crate) fn with(js_render: bool, premium_proxy: bool) -> Self {
+        match (js_render, premium_proxy) {
+            (false, false) => Self::Basic,
+            (true, false) => Self::Browser,
+            (false, true) => Self::Premium,
+            (true, true) => Self::PremiumBrowser,
+        }
+    }
+
+    pub(crate) fn credits(self) -> u64 {
+        match self {
+            Self::Basic | Self::Auto => 1,
+            Self::Browser => 5,
+            Self::Premium => 10,
+            Self::PremiumBrowser => 25,
+        }
+    }
+}
+
+/// What comes in place of the page, under status 200 and at the page's price.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Junk {
+    /// The empty frame of a page that scripts would fill.
+    Shell,
+    /// A protection service's challenge.
+    Captcha,
+}
+
+/// What stands between a try and a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Guard {
+    Open,
+    /// Bills a shell without a browser.
+    Scripts,
+    /// Refuses for free without a premium proxy.
+    Blocklist,
+    /// Bills a CAPTCHA without both.
+    Captcha,
+}
+
+impl Guard {
+    /// The guards of any ten hosts.
+    pub(crate) const MIX: [Self; 10] = {
+        use Guard::{Blocklist, Captcha, Open, Scripts};
+        [Open, Open, Scripts, Open, Blocklist, Open, Open, Scripts, Open, Captcha]
+    };
+
+    /// How the names of the hosts that have it begin.
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Open => "site",
+            Self::Scripts => "app",
+            Self::Blocklist => "blocked",
+            Self::Captcha => "captcha",
+        }
+    }
+
+    pub(crate) fn named_by(host: &str) -> Self {
+        Self::MIX.into_iter().find(|guard| host.starts_with(guard.prefix())).unwrap_or(Self::Open)
+    }
+
+    /// The cheapest tier that it admits.
+    pub(crate) fn needs(self) -> Tier {
+        match self {
+            Self::Open => Tier::Basic,
+            Self::Scripts => Tier::Browser,
+            Self::Blocklist => Tier::Premium,
+            Self::Captcha => Tier::PremiumBrowser,
+        }
+    }
+
+    pub(crate) fn admits(self, tier: Tier) -> bool {
+        self == Self::Open || tier == self.needs() || tier == Tier::PremiumBrowser
+    }
+
+    /// What it bills a tier that it does not admit, if anything.
+    pub(crate) fn junk(self) -> Option<Junk> {
+        match self {
+            Self::Scripts => Some(Junk::Shell),
+            Self::Captcha => Some(Junk::Captcha),
+            Self::Open | Self::Blocklist => None,
+        }
+    }
+}
