@@ -13,7 +13,8 @@ use crate::types::{Charge, Failure, Hold, Reason, Signal, Time, Verdict};
 const DEFAULT_PASSES: u32 = 6;
 const FIRST_PASS_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_PASS_WAIT: Duration = Duration::from_secs(300);
-/// This many bad requests or uncertain endings, with no success between, stop a run.
+/// This many bad requests, uncertain endings or answers over the limit, with no success between,
+/// stop a run.
 const LONG_STREAK: u32 = 20;
 /// This many paid bad pages, before any good one, show a wrong expectation or a block on all.
 const FIRST_BAD_PAGES: u8 = 10;
@@ -63,6 +64,8 @@ pub enum Halt {
     BadRequests,
     /// A long streak of tries that may have been charged: a short timeout, or a ban.
     Uncertain,
+    /// A long streak of answers over `limits.answer`: each is paid for, and none can be kept.
+    TooLarge,
     /// The job's first pages were all bad, and paid for: a check is probably wrong.
     BadPages,
 }
@@ -92,6 +95,7 @@ pub struct Batch {
     pages: Pages,
     pages_by_host: HashMap<HostKey, Pages>,
     most_hosts: usize,
+    too_large: u32,
     halt: Option<Halt>,
 }
 
@@ -109,6 +113,7 @@ impl Batch {
             pages: Pages::default(),
             pages_by_host: HashMap::new(),
             most_hosts: rules.overall().limits.hosts as usize,
+            too_large: 0,
             halt: None,
         }
     }
@@ -145,7 +150,7 @@ impl Batch {
             Reason::Account if call.options.yields => return Ending::Exhausted,
             _ => {}
         }
-        self.watch(reason, signal);
+        self.watch(reason, signal, last.and_then(|verdict| verdict.failure));
         match reason {
             Reason::Success => {
                 self.gave_a_page(call.host());
@@ -196,9 +201,10 @@ impl Batch {
         self.pages_by_host.entry(host).or_default()
     }
 
-    fn watch(&mut self, reason: Reason, signal: Signal) {
+    fn watch(&mut self, reason: Reason, signal: Signal, failure: Option<Failure>) {
         match reason {
-            Reason::Success => (self.bad_requests, self.uncertain) = (0, 0),
+            Reason::Success => (self.bad_requests, self.uncertain, self.too_large) = (0, 0, 0),
+            _ if failure == Some(Failure::TooLarge) => self.too_large += 1,
             Reason::MaybeCharged => self.uncertain += 1,
             Reason::Permanent if signal == Signal::BadRequest => self.bad_requests += 1,
             _ => {}
@@ -208,6 +214,7 @@ impl Batch {
             Reason::SpendCap => Some(Halt::SpendCap),
             _ if self.bad_requests >= LONG_STREAK => Some(Halt::BadRequests),
             _ if self.uncertain >= LONG_STREAK => Some(Halt::Uncertain),
+            _ if self.too_large >= LONG_STREAK => Some(Halt::TooLarge),
             _ => None,
         });
     }

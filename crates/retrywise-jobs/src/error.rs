@@ -30,6 +30,12 @@ pub enum Error {
     )]
     Damaged(String),
     #[error(
+        "job.sqlite has forgotten tries that this folder shows were made, so their pages would be \
+         bought again. Nothing was sent. Put back the job.sqlite-wal or the newer job.sqlite that \
+         belongs with the folder; if that is gone, run with --accept-loss"
+    )]
+    Behind,
+    #[error(
         "job.sqlite is some other program's database, and was left alone; choose another --out"
     )]
     Foreign,
@@ -81,10 +87,15 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Self::DiskFull,
-            // With no code, the file held a value that we never write.
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
-                Self::Damaged(error.to_string())
-            }
+            // Besides the first two, the file held a schema or a value that we never write.
+            Some(
+                ErrorCode::DatabaseCorrupt
+                | ErrorCode::NotADatabase
+                | ErrorCode::ConstraintViolation
+                | ErrorCode::TypeMismatch
+                | ErrorCode::Unknown,
+            )
+            | None => Self::Damaged(error.to_string()),
             Some(_) => Self::Store(error.to_string()),
         }
     }

@@ -13,17 +13,18 @@ use atomic_write_file::AtomicWriteFile;
 use crate::error::Error;
 
 pub(crate) const STORE: &str = "job.sqlite";
+pub(crate) const CLAIMS: &str = "job.claims";
 pub(crate) const PAGES: &str = "pages";
 pub(crate) const KEPT: &str = "kept";
 pub(crate) const RESULTS: &str = "results.jsonl";
 pub(crate) const FAILED: &str = "failed.jsonl";
 #[cfg(unix)]
 const OWNER_ONLY: u32 = 0o600;
+pub(crate) const RESERVE: &str = ".reserve";
 const LOCK: &str = ".lock";
-/// Disk space held during a run and given up when the disk fills, so that what is in flight
-/// then can still be saved.
-const BALLAST: &str = ".ballast";
-const BALLAST_BYTES: u64 = 8 << 20;
+/// How the names start of what a run needs only while it lasts: its reserve, the first release's,
+/// and the pages that are still arriving.
+const LEFTOVERS: [&str; 3] = [RESERVE, ".ballast", ".spool-"];
 
 /// A job's folder, held by this process alone. The system lets go of it if the process dies.
 #[derive(Debug)]
@@ -72,28 +73,35 @@ impl Folder {
         written.map(drop).map_err(Error::writing(&pages))
     }
 
-    /// The bytes free on the folder's disk, where the system tells.
-    pub(crate) fn free_bytes(&self) -> Option<u64> {
+    /// The bytes free on the folder's disk. Where the system does not tell, they have no end.
+    pub(crate) fn free_bytes(&self) -> u64 {
         #[cfg(unix)]
         if let Ok(disk) = rustix::fs::statvfs(&self.path)
             && disk.f_blocks > 0
         {
-            return Some(disk.f_bavail.saturating_mul(disk.f_frsize));
+            return disk.f_bavail.saturating_mul(disk.f_frsize);
         }
-        None
+        u64::MAX
     }
 
-    /// A run goes ahead without ballast if there is no room for it.
-    pub(crate) fn take_ballast(&self) {
-        let bytes = self.free_bytes().map_or(BALLAST_BYTES, |free| BALLAST_BYTES.min(free / 4));
-        if File::create(self.path.join(BALLAST)).and_then(|file| allocate(&file, bytes)).is_err() {
-            self.drop_ballast();
+    /// Whether the folder is on a network file system, where the system tells.
+    pub(crate) fn is_remote(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        if let Ok(disk) = rustix::fs::statfs(&self.path) {
+            // NFS, SMB, CIFS, SMB2, Ceph and AFS, as statfs(2) numbers them.
+            let remote = [0x6969, 0x517B, 0xFF53_4D42, 0xFE53_4D42, 0x00C3_6400, 0x5346_414F];
+            return remote.contains(&(disk.f_type as u32));
         }
+        false
     }
 
-    /// Returns whether there was any.
-    pub(crate) fn drop_ballast(&self) -> bool {
-        fs::remove_file(self.path.join(BALLAST)).is_ok()
+    /// Deletes what a run that was killed has left.
+    pub(crate) fn sweep(&self) {
+        for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
+            if LEFTOVERS.iter().any(|it| entry.file_name().to_string_lossy().starts_with(it)) {
+                let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+            }
+        }
     }
 
     /// Starts a file that takes the place of `name` only once it is whole.
@@ -125,16 +133,6 @@ impl Folder {
             }
         }
     }
-}
-
-#[cfg(target_os = "linux")]
-fn allocate(file: &File, bytes: u64) -> io::Result<()> {
-    Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes)?)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn allocate(mut file: &File, bytes: u64) -> io::Result<()> {
-    io::copy(&mut io::Read::take(io::repeat(0xA5), bytes), &mut file).map(drop)
 }
 
 /// A JSON Lines file on its way to replacing another. If it is dropped, the other stays.

@@ -13,9 +13,10 @@ use tokio::sync::watch;
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
 use crate::input::{self, Source};
+use crate::pages;
 use crate::row::{Defaults, Fields};
 use crate::schedule::{Event, Interrupt, Scheduler, Stopped};
-use crate::store::{self, Loaded, Status, Writer};
+use crate::store::{self, ClaimCount, Loaded, PageSizes, Status, Writer};
 
 /// What to fetch.
 pub struct Plan {
@@ -28,8 +29,10 @@ pub struct Plan {
     /// This machine's share of the input.
     pub shard: Shard,
     /// Requests that were set aside with any of these states, reasons, codes or statuses are sent
-    /// again.
+    /// again. With `lost`, so are those whose page is gone.
     pub resend: Vec<String>,
+    /// Whether to go on with a store that has forgotten tries.
+    pub accept_loss: bool,
     /// The command, without its secrets, for `status` to repeat.
     pub command: String,
     /// The host and port that stand in for the provider's own, or nothing.
@@ -39,8 +42,8 @@ pub struct Plan {
 impl Plan {
     /// All of this input, as plain GETs.
     pub fn new(source: Source) -> Self {
-        let (input, defaults, shard, resend, command, address) = Default::default();
-        Self { source, input, defaults, shard, resend, command, address }
+        let (input, defaults, shard, resend, accept_loss, command, address) = Default::default();
+        Self { source, input, defaults, shard, resend, accept_loss, command, address }
     }
 }
 
@@ -111,6 +114,7 @@ pub struct Finished {
 pub struct Job {
     db: Connection,
     folder: Arc<Folder>,
+    claim_count: ClaimCount,
     defaults: Defaults,
     loaded: Loaded,
     interrupted: u64,
@@ -121,8 +125,8 @@ impl Job {
     /// plan is refused, the job stays as it was.
     pub fn open(folder: &Path, plan: Plan, rules: &Rules) -> Result<Self, Error> {
         let folder = Folder::take(folder)?;
-        folder.drop_ballast();
-        let db = store::open(&folder)?;
+        folder.sweep();
+        let db = store::open(&folder, plan.accept_loss)?;
         folder.check_pages_writable()?;
         store::move_files(&db, folder.path())?;
         let transaction = db.unchecked_transaction()?;
@@ -130,17 +134,22 @@ impl Job {
         let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
         // No more pages are bought while one that is paid for cannot be written.
         let interrupted = recovered.pages.map(|()| recovered.uncertain)?;
+        store::record_sizes(&db, folder.path())?;
         let loaded = store::load(&db, Some(folder.path()), &plan, rules)?;
         transaction.commit()?;
         store::move_files(&db, folder.path())?;
-        Ok(Self { db, folder: Arc::new(folder), defaults, loaded, interrupted })
+        loaded.strays.iter().for_each(|file| pages::mark_file_unverified(folder.path(), file));
+        let claim_count = ClaimCount::open(&db, folder.path())?;
+        Ok(Self { db, folder: Arc::new(folder), claim_count, defaults, loaded, interrupted })
     }
 
     /// What [`open`](Self::open) would load. It makes no folder, and changes no job.
     pub fn dry_run(folder: Option<&Path>, plan: &Plan, rules: &Rules) -> Result<Loaded, Error> {
         let existing = folder.filter(|folder| folder.join(STORE).exists());
         let held = existing.map(Folder::take).transpose()?;
-        let db = held.as_ref().map_or_else(store::scratch, store::open_to_try)?;
+        let db = held
+            .as_ref()
+            .map_or_else(store::scratch, |it| store::open_to_try(it, plan.accept_loss))?;
         let loaded = store::load(&*db.unchecked_transaction()?, existing, plan, rules);
         store::close(&db);
         loaded
@@ -156,6 +165,11 @@ impl Job {
         self.interrupted
     }
 
+    /// Whether the folder is on a network file system, where the store is not safe.
+    pub fn is_remote(&self) -> bool {
+        self.folder.is_remote()
+    }
+
     /// Sends what is pending, then rewrites the results. The client must be new, and have the
     /// rules with which the job was opened.
     pub async fn run(
@@ -165,20 +179,22 @@ impl Job {
         interrupt: watch::Receiver<Interrupt>,
         on_event: &mut dyn FnMut(Event<'_>),
     ) -> Result<Finished, Error> {
-        let Self { db, folder, defaults, loaded, .. } = self;
+        let Self { db, folder, claim_count, defaults, loaded, .. } = self;
+        let client = &client.spooling_to(folder.path());
         let (executor, rules) = (client.executor(), client.executor().rules());
         let queues = store::pending_queues(&db)?;
         executor.spent_before(0, loaded.spent);
         let mut batch = Batch::new(rules, settings.passes, settings.patience, executor.now());
         store::hosts_with_pages(&db, |host| batch.gave_a_page(HostKey::of(host)))?;
 
-        folder.take_ballast();
-        let mut writer = Writer::start(db, folder.clone());
+        let sizes =
+            PageSizes { largest: store::largest_body(&db)?, limit: rules.max_answer_bytes() };
+        let mut writer = Writer::start(db, folder.clone(), claim_count, sizes);
         let scheduler =
             Scheduler::new(client, batch, &defaults, settings.fall_back, queues, &loaded, on_event);
         let stopped = scheduler.run(&mut writer, interrupt).await;
         let (db, written) = writer.finish();
-        folder.drop_ballast();
+        folder.sweep();
 
         let settled = || {
             db.pragma_update(None, "synchronous", "FULL")?;
@@ -191,6 +207,6 @@ impl Job {
         };
         let failure = written.and(settled()).err().map(Stopped::Disk);
         let stopped = stopped.filter(|it| matches!(it, Stopped::Disk(_)) || failure.is_none());
-        Ok(Finished { stopped: stopped.or(failure), status: store::status(&db)? })
+        Ok(Finished { stopped: stopped.or(failure), status: store::status(&db, folder.path())? })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -17,6 +17,7 @@ use crate::folder::{KEPT, PAGES};
 
 const PAGES_PER_FOLDER: i64 = 1000;
 const LONGEST_SLUG: usize = 80;
+const UNVERIFIED: &str = ".unverified";
 
 /// The formats that name a page's file. Many others have a signature that text can start with.
 static SIGNED: [FileFormat; 8] = [
@@ -96,9 +97,22 @@ impl Body {
     pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
         let path = folder.join(&self.file);
         match self.answer.spooled() {
-            Some(spooled) => create(&path, || fs::rename(spooled, &path)),
+            Some(spooled) => create(&path, || move_file(spooled, &path)),
             None => write(&path, self.answer.bytes()),
         }
+    }
+
+    /// The same on a full disk, in the blocks of a file that was reserved.
+    pub(crate) fn save_in(&self, reserved: &Path, folder: &Path) -> Result<(), Error> {
+        let fill = || {
+            let mut file = File::options().write(true).open(reserved)?;
+            file.write_all(&self.read()?)?;
+            file.set_len(self.size())
+        };
+        let path = folder.join(&self.file);
+        let filled = fill().map_err(Error::writing(&path));
+        let saved = filled.and_then(|()| create(&path, || move_file(reserved, &path)));
+        saved.inspect_err(|_| drop(fs::remove_file(reserved)))
     }
 
     /// All of a body that could not be saved.
@@ -117,12 +131,22 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
 
 /// Moves a file, unless that has been done or the file is gone.
 pub(crate) fn rename(from: &Path, to: &Path) -> Result<(), Error> {
-    if from.exists() { create(to, || fs::rename(from, to)) } else { Ok(()) }
+    if from.exists() { create(to, || move_file(from, to)) } else { Ok(()) }
 }
 
 /// The name that a body's file has as this kind.
 pub(crate) fn renamed(file: &str, kind: Kind) -> String {
     format!("{}/{}", kind.folder(), file.split_once('/').map_or(file, |(_, rest)| rest))
+}
+
+/// `pages/` may be a link to another disk.
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to).or_else(|error| match error.kind() {
+        io::ErrorKind::CrossesDevices => {
+            fs::copy(from, to).map(drop).inspect_err(|_| drop(fs::remove_file(to)))
+        }
+        _ => Err(error),
+    })
 }
 
 /// Has `make` create the file, in a folder that is made only if it turns out to be missing.
@@ -185,11 +209,33 @@ pub(crate) fn mark_unverified(folder: &Path, id: i64, url: &str) {
     let stem = stem(Kind::Page, id, url);
     let known = SIGNED.iter().map(FileFormat::extension).chain(MEDIA_TYPES.map(|(_, it)| it));
     for extension in known.chain(["txt", "bin"]) {
-        let _ = fs::rename(
-            folder.join(format!("{stem}.{extension}")),
-            folder.join(format!("{stem}.{extension}.unverified")),
-        );
+        mark_file_unverified(folder, &format!("{stem}.{extension}"));
     }
+}
+
+pub(crate) fn mark_file_unverified(folder: &Path, file: &str) {
+    let _ = fs::rename(folder.join(file), folder.join(format!("{file}{UNVERIFIED}")));
+}
+
+/// Every file under `pages/` that is named as a page is, with the number of its request.
+pub(crate) fn on_disk(folder: &Path) -> impl Iterator<Item = (i64, String)> {
+    let entries = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten();
+    entries(&folder.join(PAGES)).flat_map(move |group| {
+        entries(&group.path()).filter_map(move |file| {
+            let (group, name) = (group.file_name(), file.file_name());
+            let (group, name) = (group.to_str()?, name.to_str()?);
+            let id: i64 = name.split(['-', '.']).next()?.parse().ok()?;
+            let is_page = group.parse() == Ok(id / PAGES_PER_FOLDER)
+                && !name.ends_with(UNVERIFIED)
+                && file.file_type().ok()?.is_file();
+            is_page.then(|| (id, format!("{PAGES}/{group}/{name}")))
+        })
+    })
+}
+
+/// Whether this is the name that the request's page would get.
+pub(crate) fn is_named_for(file: &str, id: i64, url: &str) -> bool {
+    file.split('.').next() == Some(&stem(Kind::Page, id, url))
 }
 
 /// The number makes a name unique, even where case is ignored, and never a reserved one.

@@ -37,9 +37,13 @@ pub(crate) struct Run {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     patience: Option<Duration>,
     /// Send again what was set aside with these states (rejected, exhausted, uncertain), reasons,
-    /// codes or statuses, such as bad_page,500. Uncertain ones may be paid for twice
+    /// codes or statuses, such as bad_page,500, or the pages that are lost. Uncertain ones may be
+    /// paid for twice
     #[arg(long, value_name = "WHAT,…", value_delimiter = ',')]
     resend: Vec<String>,
+    /// Go on although job.sqlite has forgotten tries. Those that left no page may be paid for twice
+    #[arg(long)]
+    accept_loss: bool,
     /// Take only this stable share of the input, such as 2/3
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -106,6 +110,9 @@ impl Run {
             job::run(job, &client, settings, Interrupts::listen()?, price, self.quiet).await?;
 
         summary::fallbacks(&finished.status);
+        if let Some(lost) = summary::lost(&finished.status).filter(|_| self.quiet) {
+            console::warn(lost);
+        }
         if !self.quiet {
             // A disk that failed may have left the results as they were.
             let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));
@@ -147,6 +154,7 @@ impl Run {
             defaults: Fields { method, params, headers, body: body.map(Into::into) },
             shard: self.shard.unwrap_or_default(),
             resend: self.resend.clone(),
+            accept_loss: self.accept_loss,
             command: job::command::this_one(&secrets),
             address: self.provider.address(),
         })

@@ -57,6 +57,7 @@ fn repeatable(mut arguments: impl Iterator<Item = OsString>, secrets: &[Secret<'
         match word.into_string() {
             Ok(word) if FOR_ONE_RUN.contains(&&*word) => drop(arguments.next()),
             Ok(word) if word.split_once('=').is_some_and(|it| FOR_ONE_RUN.contains(&it.0)) => {}
+            Ok(word) if word == "--accept-loss" => {}
             Ok(word) => {
                 let blanked = secrets.iter().find_map(|secret| secret.blank(&word)).unwrap_or(word);
                 words.push(quoted(&secrets::blank(&blanked)));

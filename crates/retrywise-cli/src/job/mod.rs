@@ -12,7 +12,7 @@ use retrywise_jobs::{Finished, Interrupt, Job, Settings, Status};
 use tokio::sync::watch;
 
 use self::progress::Display;
-use crate::exit::{self, Exit, OrExit, Result};
+use crate::exit::{self, Exit, Result};
 use crate::interrupt::Interrupts;
 use crate::price::PricePerGb;
 
@@ -31,7 +31,7 @@ pub(crate) async fn run(
     let mut running = pin!(job.run(client, settings, interrupted, &mut on_event));
     loop {
         tokio::select! {
-            finished = &mut running => return finished.or_exit(Exit::Resumable),
+            finished = &mut running => return finished.map_err(failure),
             () = interrupts.next() => {
                 let first = *interrupt.borrow() == Interrupt::None;
                 if first {
@@ -52,7 +52,7 @@ pub(crate) fn check_price(status: &Status, price: Option<PricePerGb>) -> Result<
     Ok(())
 }
 
-/// A job that cannot be opened is bad usage, unless the disk is to blame.
+/// A job that cannot be used is bad usage, unless the disk is to blame.
 pub(crate) fn failure(error: retrywise_jobs::Error) -> exit::Error {
     let exit = if error.is_usage() { Exit::Usage } else { Exit::Resumable };
     exit::Error::new(exit, error)

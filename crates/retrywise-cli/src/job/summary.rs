@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use retrywise::{Cost, Reason, Verdict};
+use retrywise::{Cost, Failure, Reason, Verdict};
 use retrywise_core::{Halt, Rules};
 use retrywise_jobs::{Finished, Job, Loaded, Rechecked, SetAside, State, Status, Stopped};
 
@@ -69,6 +69,12 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
 pub(crate) fn opening(job: &Job, quiet: bool) {
     let loaded = job.loaded();
     about_the_input(loaded, quiet);
+    if job.is_remote() {
+        console::warn(
+            "the job's folder is on a network file system, and job.sqlite needs a local disk: a \
+             crash, or a look at it from another machine, could damage it. Choose a local --out",
+        );
+    }
     if job.interrupted() > 0 {
         let lost = show::count(job.interrupted(), "request", "requests");
         console::warn(format_args!("the last run was cut off, which left {lost} uncertain"));
@@ -138,6 +144,17 @@ pub(crate) fn fallbacks(status: &Status) {
     }
 }
 
+/// People move pages out of the folder, so this is said and nothing more.
+pub(crate) fn lost(status: &Status) -> Option<String> {
+    (status.lost > 0).then(|| {
+        format!(
+            "The folder has lost {}: moved, deleted or changed in size. Only --resend lost \
+             fetches such a page again.",
+            show::count(status.lost, "page", "pages")
+        )
+    })
+}
+
 /// Pages, tries and the bill, and why anything is missing.
 pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
     let total = &status.total;
@@ -170,6 +187,14 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
     if status.set_aside.iter().any(|it| it.reason.as_deref() == Some(Reason::Budget.name())) {
         lines.push("The retry budget cost pages; --set budget.enabled=false lifts it.".to_owned());
     }
+    if status.set_aside.iter().any(|it| it.code.as_deref() == Some(Failure::TooLarge.name())) {
+        lines.push(
+            "Answers over limits.answer are paid for and dropped; raise it before you resend them, \
+             as in --set limits.answer=1GiB."
+                .to_owned(),
+        );
+    }
+    lines.extend(lost(status));
     lines.join("\n")
 }
 
@@ -193,7 +218,7 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     }
     if status.kept > 0 {
         text += &format!(
-            "\nFor {} the answer was no usable page. It is kept as it came, and kept_file names it.",
+            "\nFor {} there is a paid answer that cannot pass for the page; kept_file names it.",
             show::count(status.kept, "request", "requests")
         );
     }
@@ -231,6 +256,7 @@ pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
             " --resend rejected",
         ),
         (total.uncertain, "To fetch the uncertain, perhaps paying twice", " --resend uncertain"),
+        (status.lost, "To fetch the lost pages, paying again", " --resend lost"),
     ];
     let command = status.command.as_deref().filter(|_| !status.running);
     let step = |(count, purpose, flag)| {
@@ -248,7 +274,10 @@ pub(crate) fn verdict(
     let total = &status.total;
     match stopped {
         Some(Stopped::Interrupted) => return Exit::Interrupted,
-        Some(Stopped::Disk(error)) => console::error(error),
+        Some(Stopped::Disk(error)) => {
+            console::error(error);
+            return if error.is_usage() { Exit::Usage } else { Exit::Resumable };
+        }
         Some(Stopped::Halted(halt, last)) if total.pending > 0 => {
             let why = match halt {
                 Halt::SpendCap if rules.max_bytes().is_some_and(|cap| total.bytes >= cap) => {
@@ -259,6 +288,9 @@ pub(crate) fn verdict(
                 }
                 Halt::BadRequests => "one request after another was refused as bad.",
                 Halt::Uncertain => "one try after another may have been charged and gave no page.",
+                Halt::TooLarge => {
+                    "one answer after another was over limits.answer, and was dropped."
+                }
                 _ => "there is a problem with the account.",
             };
             stopped_after(why, last.as_ref().filter(|_| *halt != Halt::SpendCap));

@@ -108,3 +108,58 @@ fn a_second_interrupt_leaves_at_once() {
     running.finish().exits(130).says("interrupt again");
     assert_eq!([job.count("uncertain"), job.count("pending")], [1, 2]);
 }
+
+/// A job that was killed with three pages bought and a fourth in flight, and the log that it left.
+fn killed_and_copied_without_its_log() -> (Job, Vec<u8>) {
+    let api = Server::start(|seen| match seen.target() {
+        "https://shop.test/4" => Reply::hang(),
+        _ => page(seen),
+    });
+    let job = Job::of(10);
+    let running = job.command(&api, &["-c", "1"]).start();
+    wait_until(|| api.seen().len() == 4 && job.status(&["--json"]).json()["done"] == 3);
+    drop(running);
+    let log = fs::read(job.path("job/job.sqlite-wal")).unwrap();
+    fs::remove_file(job.path("job/job.sqlite-wal")).unwrap();
+    (job, log)
+}
+
+#[test]
+fn a_store_without_its_log_is_refused_until_the_log_is_back() {
+    // Either of the two is enough to tell.
+    for moved in ["job/pages", "job/job.claims"] {
+        let ((job, log), api) = (killed_and_copied_without_its_log(), Server::start(page));
+        job.status(&[]).exits(2).says("job.sqlite-wal");
+        fs::rename(job.path(moved), job.path("moved")).unwrap();
+        job.run(&api, &[]).exits(2).says("job.sqlite-wal");
+        assert!(api.seen().is_empty());
+
+        fs::rename(job.path("moved"), job.path(moved)).unwrap();
+        fs::write(job.path("job/job.sqlite-wal"), log).unwrap();
+        job.run(&api, &[]).exits(1);
+        assert_eq!(job.count("done"), 3 + bought_once(&api).len());
+    }
+}
+
+#[test]
+fn an_accepted_loss_buys_no_page_that_is_in_the_folder() {
+    let ((job, _), api) = (killed_and_copied_without_its_log(), Server::start(page));
+    job.run(&api, &["--accept-loss"]).exits(1).hides("--accept-loss");
+    job.run(&api, &[]).exits(1);
+    assert_eq!([job.count("uncertain"), job.count("done"), bought_once(&api).len()], [3, 7, 7]);
+    let row = &job.results()[0];
+    assert_eq!(row["kept_file"], "pages/000/1-shop-test-1.html");
+    assert_eq!(row["credits_uncertain"], 1);
+}
+
+#[test]
+fn an_older_copy_of_the_store_is_refused() {
+    let (job, api) = (Job::of(1), Server::script([Reply::status(404)]));
+    job.run(&api, &[]).exits(1);
+    let older = fs::read(job.path("job/job.sqlite")).unwrap();
+    job.list(2);
+    job.run(&api, &[]).exits(1);
+    fs::write(job.path("job/job.sqlite"), older).unwrap();
+    job.run(&api, &[]).exits(2).says("has forgotten tries");
+    assert_eq!(bought_once(&api).len(), 2);
+}

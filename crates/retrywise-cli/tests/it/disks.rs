@@ -151,3 +151,33 @@ fn a_newer_store_keeps_the_log_that_a_crash_left() {
     job.status(&[]).exits(2).says("format 999");
     assert!(files() == before);
 }
+
+#[test]
+fn damage_that_leaves_the_store_s_structure_sound_is_refused_too() {
+    let (job, api) = (Job::of(3), Server::start(page));
+    job.run(&api, &[]).exits(0);
+    job.list(4);
+    let path = job.path("job/job.sqlite");
+    let sound = fs::read(&path).unwrap();
+    let select = "SELECT identity FROM requests";
+    let identity: Vec<u8> = job.store().query_row(select, [], |row| row.get(0)).unwrap();
+    let changes: [(&[u8], &[u8]); 5] = [
+        (&identity, &[7; 16]),
+        (b"test/1done", b"test/1dome"),
+        (b"test/1done", b"test/\xFFdone"),
+        (b"pages/000/1", b"paged/000/1"),
+        (b"    passes   ", b"    pusses   "),
+    ];
+    for (from, to) in changes {
+        let mut damaged = sound.clone();
+        let places = sound.windows(from.len()).enumerate().filter(|(_, bytes)| *bytes == from);
+        let places: Vec<_> = places.map(|(at, _)| at).collect();
+        // An identity stands in the table and in its index, which must come to disagree.
+        for &at in &places[if from == identity { places.len() - 1 } else { 0 }..] {
+            damaged[at..at + to.len()].copy_from_slice(to);
+        }
+        fs::write(&path, damaged).unwrap();
+        job.run(&api, &[]).exits(2).says("damaged");
+    }
+    assert_eq!(api.seen().len(), 3);
+}

@@ -149,9 +149,12 @@ fn no_patience_gives_up_nothing_that_has_not_failed() {
 }
 
 #[test]
-fn twenty_bad_requests_or_uncertain_endings_with_no_success_halt_the_run() {
-    let streaks =
-        [(problem(400, "REQS004"), Halt::BadRequests), (fails(Failure::Reset), Halt::Uncertain)];
+fn twenty_bad_requests_uncertain_endings_or_oversized_answers_with_no_success_halt_the_run() {
+    let streaks = [
+        (problem(400, "REQS004"), Halt::BadRequests),
+        (fails(Failure::Reset), Halt::Uncertain),
+        (fails(Failure::TooLarge), Halt::TooLarge),
+    ];
     for (reply, halt) in streaks {
         let mut run = Run::zenrows("");
         for at in 0..40 {

@@ -58,7 +58,7 @@ impl Report {
         let db = store::open_to_read(folder)?;
         // One transaction, so that the parts agree while a run writes.
         let db = db.unchecked_transaction()?;
-        let status = Status { running: Folder::is_taken(folder), ..store::status(&db)? };
+        let status = Status { running: Folder::is_taken(folder), ..store::status(&db, folder)? };
         let is_direct = status.provider.as_deref() == Some("direct");
         let unit = if is_direct { Unit::Bytes } else { Unit::Credits };
         let (hosts, host_count) = query::dearest_hosts(&db, unit, HOSTS)?;

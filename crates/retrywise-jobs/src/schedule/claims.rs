@@ -31,6 +31,15 @@ impl Scheduler<'_> {
         let staged = self.queues.counts.of(&[Stage::Claiming, Stage::Ready]);
         let usage = self.client.usage();
         staged <= self.most_staged(&usage).min(usage.slots.max(1) as usize)
+            && self.room_on_disk() > 0
+    }
+
+    /// For how many more claims.
+    fn room_on_disk(&self) -> usize {
+        use Stage::{Claiming, Crowded, InFlight, Probing, Ready};
+
+        let claims = self.queues.counts.of(&[Claiming, Ready, Crowded, InFlight, Probing]);
+        self.most_claims.saturating_sub(claims)
     }
 
     /// After a crash each claim counts as spent, so only those that the cap could pay for are
@@ -58,6 +67,7 @@ impl Scheduler<'_> {
                 self.most_staged(&usage).saturating_sub(staged + counts.of(&[Stage::Crowded]));
             self.lookahead.wanted(slots, in_flight, staged, now).min(room)
         };
+        let wanted = wanted.min(self.room_on_disk());
         let claims = std::iter::from_fn(|| self.queues.claim(usage.parked));
         self.ops.extend(claims.take(wanted).map(Op::Claim));
     }

@@ -66,6 +66,8 @@ pub(crate) struct Scheduler<'a> {
     lookahead: Lookahead,
     /// The most that any one try of the job can cost.
     dearest: u64,
+    /// How many claims the disk has room for.
+    most_claims: usize,
     /// Ops for the store, sent together once per turn of the loop.
     ops: Vec<Op>,
     reclaiming: VecDeque<Box<Task>>,
@@ -105,6 +107,7 @@ impl<'a> Scheduler<'a> {
             queues: HostQueues::new(pending_queues),
             lookahead: Lookahead::new(Instant::now()),
             dearest,
+            most_claims: 0,
             ops: Vec::new(),
             reclaiming: VecDeque::new(),
             running: FuturesUnordered::new(),
@@ -129,6 +132,7 @@ impl<'a> Scheduler<'a> {
         loop {
             self.heed(*interrupt.borrow_and_update());
             let now = Instant::now();
+            self.most_claims = writer.most_claims();
             self.advance(now);
             if now >= next_progress {
                 next_progress = now + PROGRESS_EVERY;

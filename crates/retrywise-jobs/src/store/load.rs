@@ -6,6 +6,7 @@ use std::path::Path;
 use retrywise_core::{Cost, Identity, Request, Rules};
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::history;
 use super::options::Options;
 use super::recheck::{Rechecked, recheck};
 use super::resend::resend;
@@ -53,8 +54,11 @@ pub struct Loaded {
     pub spent: Cost,
     /// Where the job's first pages came from, if this run would send its tries elsewhere.
     pub other_address: Option<String>,
+    /// Files that are named as pages, and are no request's.
+    pub(crate) strays: Vec<String>,
 }
 
+/// Nothing in `folder` is changed. Without one, there are no pages.
 pub(crate) fn load(
     db: &Connection,
     folder: Option<&Path>,
@@ -82,11 +86,14 @@ pub(crate) fn load(
         return Err(Error::NothingUsable { line, problem });
     }
 
-    // First, so that a page which passes now is not bought again.
     if let Some(folder) = folder {
+        if plan.accept_loss {
+            loaded.strays = history::adopt_pages(db, folder)?;
+        }
+        // Before any resending, so that a page which passes now is not bought again.
         loaded.rechecked = recheck(db, folder, rules, &loader.defaults)?;
     }
-    loaded.resent = resend(db, &plan.resend)?;
+    loaded.resent = resend(db, folder, &plan.resend)?;
     (loaded.pending, loaded.least_credits, loaded.most_credits, loaded.dearest) = db.query_row(
         "SELECT count(*), coalesce(sum(least), 0), coalesce(sum(most), 0), coalesce(max(most), 0)
          FROM requests JOIN lanes ON lanes.id = lane WHERE state IN ('pending', 'held')",
@@ -223,7 +230,7 @@ impl<'a> Loader<'a> {
                 self.loaded.added += 1;
                 let insert = "INSERT INTO requests (identity, lane, line, url, fields, state)
                               VALUES (?, ?, ?, ?, ?, 'pending')";
-                let values = params![identity.0, self.lane(request)?, line, request.url(), fields];
+                let values = params![identity.0, self.queue(request)?, line, request.url(), fields];
                 self.db.prepare_cached(insert)?.insert(values)?
             }
         };
@@ -260,15 +267,15 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn lane(&self, request: &Request) -> rusqlite::Result<i64> {
+    fn queue(&self, request: &Request) -> rusqlite::Result<i64> {
         let (host, terms) = (request.host(), self.rules.provider().terms(request));
         let values = params![host, terms.tier, terms.price.least, terms.price.most];
         let find = "SELECT id, least <= ?3 AND most >= ?4 FROM lanes WHERE host = ?1 AND tier = ?2";
         let found = self.db.prepare_cached(find)?.query_row(values, |row| row.try_into());
-        if let Some((lane, true)) = found.optional()? {
-            return Ok(lane);
+        if let Some((queue, true)) = found.optional()? {
+            return Ok(queue);
         }
-        // Rows of one tier can differ in their extras, and the lane's price must span them all.
+        // Rows of one tier can differ in their extras, and the queue's price must span them all.
         let upsert = "INSERT INTO lanes VALUES (NULL, ?1, ?2, ?3, ?4)
                       ON CONFLICT DO UPDATE SET least = min(least, ?3), most = max(most, ?4)
                       RETURNING id";

@@ -4,7 +4,9 @@
 //! what is claimed may have been charged, and what is not was not.
 
 mod export;
+mod history;
 mod load;
+mod lost;
 mod migrate;
 mod ops;
 mod options;
@@ -12,7 +14,9 @@ mod recheck;
 mod recover;
 pub(crate) mod report;
 mod resend;
+mod room;
 mod status;
+mod verify;
 mod writer;
 
 use std::path::Path;
@@ -21,13 +25,16 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use rusqlite::{Connection, OpenFlags};
 
 pub(crate) use self::export::export;
+pub(crate) use self::history::ClaimCount;
 pub use self::load::Loaded;
 pub(crate) use self::load::load;
+pub(crate) use self::lost::record_sizes;
 use self::migrate::FORMATS;
 pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply, Saved};
 pub use self::recheck::Rechecked;
 pub(crate) use self::recheck::move_files;
 pub(crate) use self::recover::recover;
+pub(crate) use self::room::PageSizes;
 pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
 pub(crate) use self::status::{hosts_with_pages, pending_queues, status};
 pub(crate) use self::writer::Writer;
@@ -37,8 +44,8 @@ use crate::folder::{Folder, STORE};
 const CACHE_KIB: i64 = 32 * 1024;
 
 /// Opens the folder's store for writing: makes it, or brings it to the latest format.
-pub(crate) fn open(folder: &Folder) -> Result<Connection, Error> {
-    let db = open_checked(folder)?;
+pub(crate) fn open(folder: &Folder, accept_loss: bool) -> Result<Connection, Error> {
+    let db = open_checked(folder, accept_loss)?;
     // The first release left that to the umask.
     folder.make_store_private();
     // On macOS only fullfsync reaches the disk itself.
@@ -49,8 +56,8 @@ pub(crate) fn open(folder: &Folder) -> Result<Connection, Error> {
 }
 
 /// Opens the folder's store for changes that will be rolled back. Its format stays as it is.
-pub(crate) fn open_to_try(folder: &Folder) -> Result<Connection, Error> {
-    FORMATS.view(open_checked(folder)?)
+pub(crate) fn open_to_try(folder: &Folder, accept_loss: bool) -> Result<Connection, Error> {
+    FORMATS.view(open_checked(folder, accept_loss)?)
 }
 
 /// Opens a job's store to look at it, whether or not a run has it. Its format stays as it is.
@@ -58,7 +65,10 @@ pub(crate) fn open_to_read(folder: &Path) -> Result<Connection, Error> {
     let path = folder.join(STORE);
     let db = path.is_file().then(|| connect(&path, OpenFlags::empty())).transpose()?;
     match db {
-        Some(db) if FORMATS.of(&db)? > 0 => FORMATS.view(db),
+        Some(db) if FORMATS.of(&db)? > 0 => match history::lacks_claims(&db, folder)? {
+            true => Err(Error::Behind),
+            false => FORMATS.view(db),
+        },
         _ => Err(Error::NoJob(folder.to_owned())),
     }
 }
@@ -82,8 +92,9 @@ fn empty_log(db: &Connection) {
     let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
 }
 
-/// Refuses a store that is damaged, or that is missing beside the pages that it listed.
-fn open_checked(folder: &Folder) -> Result<Connection, Error> {
+/// Refuses a store that is damaged, behind its folder, or missing beside the pages that it listed.
+/// It is left as it is, so that a log that was left behind can still be put back.
+fn open_checked(folder: &Folder, accept_loss: bool) -> Result<Connection, Error> {
     let path = folder.path().join(STORE);
     let orphaned = || Error::Orphaned(folder.path().to_owned());
     if !path.exists() {
@@ -93,14 +104,22 @@ fn open_checked(folder: &Folder) -> Result<Connection, Error> {
         folder.make_store_private();
     }
     let db = connect(&path, OpenFlags::SQLITE_OPEN_CREATE)?;
-    if FORMATS.of(&db)? == 0 && folder.has_output() {
-        return Err(orphaned());
+    if FORMATS.of(&db)? == 0 {
+        return if folder.has_output() { Err(orphaned()) } else { Ok(db) };
     }
-    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-    if verdict != "ok" {
-        return Err(Error::Damaged(verdict.replace('\n', " ")));
+    verify::verify(&db)?;
+    let folder = folder.path();
+    if !accept_loss && (history::lacks_claims(&db, folder)? || history::lacks_pages(&db, folder)?) {
+        return Err(Error::Behind);
     }
     Ok(db)
+}
+
+/// The size of the largest body that the job has had. For a lost page of format 1, the nearest
+/// thing on record is its size on the wire.
+pub(crate) fn largest_body(db: &Connection) -> rusqlite::Result<Option<u64>> {
+    let select = "SELECT max(coalesce(size, nullif(page_bytes, 0))) FROM requests";
+    db.query_row(select, [], |row| row.get(0))
 }
 
 fn temporary() -> Result<Connection, Error> {

@@ -103,6 +103,10 @@ impl Op {
         matches!(self, Self::Claim(_) | Self::Reclaim(_))
     }
 
+    pub(super) fn ends_a_claim(&self) -> bool {
+        matches!(self, Self::Record(_) | Self::Unclaim(..))
+    }
+
     pub(super) fn apply(&self, db: &Connection) -> rusqlite::Result<Option<Reply>> {
         match self {
             Self::Claim(claim) => return claim.apply(db).map(|it| Some(Reply::Claimed(it))),

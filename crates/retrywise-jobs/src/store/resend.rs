@@ -1,15 +1,26 @@
 //! Makes requests that were set aside pending again.
 
+use std::path::Path;
+
 use retrywise_core::{Failure, Reason, Rules};
 use rusqlite::Connection;
 
+use super::lost;
 use crate::error::Error;
 use crate::state::State;
 
-/// Each word is a state, a reason, a code or a status. Returns how many requests they name.
-pub(super) fn resend(db: &Connection, words: &[String]) -> Result<u64, Error> {
+/// Each word is a state, a reason, a code, a status or `lost`. Returns how many they name.
+pub(super) fn resend(
+    db: &Connection,
+    folder: Option<&Path>,
+    words: &[String],
+) -> Result<u64, Error> {
     let mut resent = 0;
     for word in words.iter().map(|word| word.trim()) {
+        if word == "lost" {
+            resent += folder.map_or(Ok(0), |folder| lost::resend(db, folder))?;
+            continue;
+        }
         let update = "UPDATE requests SET state = 'pending', passes = 0, reached = 0,
                           reason = NULL, ended = NULL
                       WHERE state IN ('rejected', 'exhausted', 'uncertain')

@@ -1,6 +1,6 @@
 //! Sums a job up.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use retrywise_core::{Cost, Rules, Time};
@@ -91,6 +91,8 @@ pub struct Status {
     pub fell_back: u64,
     /// How many requests have a paid body that is not their page.
     pub kept: u64,
+    /// How many of the `done` have a page that is gone from the folder, or has changed its size.
+    pub lost: u64,
     /// The causes for which requests were set aside, the commonest first.
     pub set_aside: Vec<SetAside>,
 }
@@ -99,6 +101,7 @@ pub struct Status {
 #[derive(Debug)]
 pub struct Snapshot {
     db: Connection,
+    folder: PathBuf,
     running: bool,
 }
 
@@ -107,12 +110,12 @@ impl Snapshot {
     pub fn of(folder: &Path) -> Result<Self, Error> {
         let db = super::open_to_read(folder)?;
         db.execute_batch("BEGIN")?;
-        Ok(Self { db, running: Folder::is_taken(folder) })
+        Ok(Self { db, folder: folder.to_owned(), running: Folder::is_taken(folder) })
     }
 
     /// The job as a whole.
     pub fn status(&self) -> Result<Status, Error> {
-        Ok(Status { running: self.running, ..status(&self.db)? })
+        Ok(Status { running: self.running, ..status(&self.db, &self.folder)? })
     }
 
     /// The first hosts: those with most missing, and then the dearest.
@@ -182,7 +185,7 @@ impl Tally {
     }
 }
 
-pub(crate) fn status(db: &Connection) -> rusqlite::Result<Status> {
+pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status> {
     let (options, command): (Option<String>, Option<String>) =
         db.query_row("SELECT options, command FROM job", [], |row| row.try_into())?;
     let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
@@ -202,6 +205,7 @@ pub(crate) fn status(db: &Connection) -> rusqlite::Result<Status> {
         in_flight,
         fell_back,
         kept,
+        lost: super::lost::find(db, folder)?.len() as u64,
         set_aside: set_aside(db)?,
     })
 }
@@ -217,18 +221,19 @@ pub(super) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
 }
 
 /// What the job has spent of its cap: all of its bill, or the part in this `spend.period`.
-/// A request that was tried in several periods counts in the last.
 pub(super) fn spent(db: &Connection, all: &Tally, rules: &Rules) -> rusqlite::Result<Cost> {
     let now = Time::at(Duration::from_millis(now_millis().unsigned_abs()));
-    let select = format!("SELECT {TALLY} FROM requests WHERE ended < ?");
-    let before = match rules.period_start(now).map(|start| start.since(Time::default())) {
-        Some(start) => db.query_row(&select, [start.as_millis() as i64], Tally::from_row)?,
-        None => Tally::default(),
-    };
+    let start = rules.period_start(now).map_or(0, |start| start.since(Time::default()).as_secs());
+    let (credits, credits_uncertain, bytes) = db.query_row(
+        "SELECT coalesce(sum(credits), 0), coalesce(sum(credits_uncertain), 0), coalesce(sum(bytes), 0)
+         FROM spend WHERE second < ?",
+        [start],
+        |row| row.try_into(),
+    )?;
     Ok(Cost::new(
-        all.credits - before.credits,
-        all.credits_uncertain - before.credits_uncertain,
-        all.bytes - before.bytes,
+        all.credits.saturating_sub(credits),
+        all.credits_uncertain.saturating_sub(credits_uncertain),
+        all.bytes.saturating_sub(bytes),
     ))
 }
 
@@ -244,7 +249,7 @@ pub(crate) fn hosts_with_pages(
     hosts.try_for_each(|host| host.map(|host| each(&host)))
 }
 
-/// The lanes that have work, in the order in which the input first named them.
+/// The queues that have work, in the order in which the input first named them.
 pub(crate) fn pending_queues(db: &Connection) -> rusqlite::Result<Vec<i64>> {
     let select = "SELECT DISTINCT lane FROM requests WHERE state = 'pending' ORDER BY lane";
     db.prepare(select)?.query_map([], |row| row.get(0))?.collect()

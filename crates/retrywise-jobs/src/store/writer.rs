@@ -1,6 +1,7 @@
 //! The thread that has the disk during a run. Whatever has queued up behind one commit goes into
 //! the next, so a slow disk makes the groups larger and not the slots idle.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -8,29 +9,52 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::history::ClaimCount;
 use super::ops::{Op, Record, Reply};
+use super::room::{PageSizes, Reserve};
 use crate::error::Error;
 use crate::folder::Folder;
-use crate::pages::{self, Kind};
+use crate::pages::{self, Body, Kind};
 
 /// How often written pages are made durable, which is when they become `done`.
 const SYNC_EVERY: Duration = Duration::from_millis(500);
-/// Room for the store and its log to grow, on top of room for the pages in flight.
-const SPARE_BYTES: u64 = 1 << 20;
 
 /// The scheduler's end of the writing thread.
 pub(crate) struct Writer {
     ops: mpsc::Sender<Vec<Op>>,
     pub(crate) replies: UnboundedReceiver<Vec<Reply>>,
+    most_claims: Arc<AtomicUsize>,
     thread: JoinHandle<(Connection, Result<(), Error>)>,
 }
 
 impl Writer {
-    pub(crate) fn start(db: Connection, folder: Arc<Folder>) -> Self {
+    pub(crate) fn start(
+        db: Connection,
+        folder: Arc<Folder>,
+        claim_count: ClaimCount,
+        sizes: PageSizes,
+    ) -> Self {
         let (ops, inbox) = mpsc::channel();
         let (outbox, replies) = unbounded_channel();
-        let worker = Worker { db, folder, outbox, room: Room::default(), syncer: Syncer::new() };
-        Self { ops, replies, thread: thread::spawn(move || worker.serve(&inbox)) }
+        let most_claims = Arc::<AtomicUsize>::default();
+        let mut worker = Worker {
+            reserve: Reserve::new(folder.path(), folder.free_bytes()),
+            db,
+            folder,
+            outbox,
+            claim_count,
+            claims: 0,
+            most_claims: most_claims.clone(),
+            sizes,
+            syncer: Syncer::new(),
+        };
+        worker.make_room(&[]);
+        Self { ops, replies, most_claims, thread: thread::spawn(move || worker.serve(&inbox)) }
+    }
+
+    /// How many requests the disk has room for, in flight or about to be. It is at least 1.
+    pub(crate) fn most_claims(&self) -> usize {
+        self.most_claims.load(Ordering::Relaxed)
     }
 
     /// Returns false if the thread is gone.
@@ -54,7 +78,12 @@ struct Worker {
     db: Connection,
     folder: Arc<Folder>,
     outbox: UnboundedSender<Vec<Reply>>,
-    room: Room,
+    claim_count: ClaimCount,
+    /// How many requests hold claims now.
+    claims: u64,
+    most_claims: Arc<AtomicUsize>,
+    sizes: PageSizes,
+    reserve: Reserve,
     syncer: Syncer,
 }
 
@@ -77,9 +106,7 @@ impl Worker {
                 Ok(synced) => group.extend(synced.map(Op::Synced)),
                 Err(error) => self.fail(error),
             }
-            if group.iter().any(Op::is_intent) && !self.room.is_enough(&self.folder) {
-                self.fail(Error::DiskFull);
-            }
+            self.make_room(&group);
             self.commit_or_refuse(&mut group);
         }
         let synced = self.syncer.finish(&self.folder).map(|ids| group.push(Op::Synced(ids)));
@@ -89,7 +116,9 @@ impl Worker {
 
     /// Commits what it can of a group that fails as a whole, so that one page for which there is
     /// no room does not make the rest uncertain.
-    fn salvage(&self, group: Vec<Op>) {
+    fn salvage(&mut self, group: Vec<Op>) {
+        self.reserve.release_the_stores();
+        self.reserve.shrink_to(0);
         let commit = |op: &Op| {
             super::empty_log(&self.db);
             self.commit(std::slice::from_ref(op), true).is_ok()
@@ -108,11 +137,11 @@ impl Worker {
 
     fn save_body(&mut self, record: &mut Record) {
         let Some(body) = &record.body else { return };
-        self.room.largest_page = self.room.largest_page.max(body.size());
+        self.sizes.note(body.size());
         record.saved.checksum = body.checksum().ok();
         let saved = body.save(self.folder.path()).or_else(|error| {
             self.fail(error);
-            body.save(self.folder.path())
+            self.save_from_the_reserve(body)
         });
         match saved {
             Ok(()) => {
@@ -123,26 +152,58 @@ impl Worker {
         }
     }
 
+    /// Space is set free only as a last resort, as whoever filled the disk may take it first.
+    fn save_from_the_reserve(&mut self, body: &Body) -> Result<(), Error> {
+        let folder = self.folder.path();
+        if self.reserve.take_file().is_some_and(|file| body.save_in(&file, folder).is_ok()) {
+            return Ok(());
+        }
+        self.reserve.release_the_stores();
+        body.save(folder).or_else(|_| {
+            self.reserve.shrink_to(0);
+            body.save(folder)
+        })
+    }
+
+    /// Reserves room for the claims that there will be after this group, or stops the run.
+    fn make_room(&mut self, group: &[Op]) {
+        let available = self.folder.free_bytes().saturating_add(self.reserve.bytes());
+        self.most_claims.store(self.sizes.most_claims(available), Ordering::Relaxed);
+        let wanted = group.iter().filter(|op| op.is_intent()).count() as u64;
+        let claims = self.claims_left_after(group) + wanted;
+        if wanted > 0 && available < self.sizes.needed(claims) {
+            self.fail(Error::DiskFull);
+        } else if wanted > 0 {
+            self.reserve.follow(claims, self.sizes, available);
+        }
+    }
+
+    fn claims_left_after(&self, group: &[Op]) -> u64 {
+        self.claims.saturating_sub(group.iter().filter(|op| op.ends_a_claim()).count() as u64)
+    }
+
     fn commit_or_refuse(&mut self, group: &mut Vec<Op>) {
+        let Err(error) = self.commit_and_reply(group) else { return };
+        self.fail(error);
+        self.reply(
+            group.extract_if(.., |op| op.is_intent()).filter_map(|op| op.refusal()).collect(),
+        );
+        // At once, while the space that this frees is still there.
+        self.reserve.release_the_stores();
+        super::empty_log(&self.db);
+        let _ = self.commit_and_reply(group);
+    }
+
+    fn commit_and_reply(&mut self, group: &mut Vec<Op>) -> Result<(), Error> {
         // Only an intent must outlive a power cut at once. A result that is lost in one leaves
         // its request claimed, and so uncertain, which is safe.
-        let committed = self.commit(group, group.iter().any(Op::is_intent));
-        let replies = match committed {
-            Ok(replies) => {
-                group.drain(..).for_each(|op| self.room.follow(&op));
-                replies
-            }
-            Err(error) => {
-                self.fail(error);
-                super::empty_log(&self.db);
-                group.extract_if(.., |op| op.is_intent()).filter_map(|op| op.refusal()).collect()
-            }
-        };
-        if !replies.is_empty() {
-            self.room.claims +=
-                replies.iter().filter(|reply| reply.grants_a_claim()).count() as u64;
-            let _ = self.outbox.send(replies);
-        }
+        let replies = self.commit(group, group.iter().any(Op::is_intent))?;
+        let granted = count_granted(&replies);
+        self.claims = self.claims_left_after(group) + granted;
+        self.claim_count.add_beside_the_store(granted);
+        group.clear();
+        self.reply(replies);
+        Ok(())
     }
 
     fn commit(&self, group: &[Op], durably: bool) -> Result<Vec<Reply>, Error> {
@@ -152,36 +213,26 @@ impl Worker {
         self.db.pragma_update(None, "synchronous", if durably { "FULL" } else { "NORMAL" })?;
         let transaction = self.db.unchecked_transaction()?;
         let replies = group.iter().filter_map(|op| op.apply(&self.db).transpose());
-        let replies = replies.collect::<Result<_, _>>()?;
+        let replies = replies.collect::<Result<Vec<_>, _>>()?;
+        ClaimCount::add_in_the_store(&self.db, count_granted(&replies))?;
         transaction.commit()?;
         Ok(replies)
     }
 
-    /// Stops the run, and frees the space that was kept for what is still in flight.
-    fn fail(&self, error: Error) {
-        self.folder.drop_ballast();
-        let _ = self.outbox.send(vec![Reply::Failed(error)]);
-    }
-}
-
-/// Sees a full disk coming, so that no page is bought that could not be kept.
-#[derive(Default)]
-struct Room {
-    claims: u64,
-    largest_page: u64,
-}
-
-impl Room {
-    fn follow(&mut self, op: &Op) {
-        if matches!(op, Op::Record(_) | Op::Unclaim(..)) {
-            self.claims = self.claims.saturating_sub(1);
+    fn reply(&self, replies: Vec<Reply>) {
+        if !replies.is_empty() {
+            let _ = self.outbox.send(replies);
         }
     }
 
-    fn is_enough(&self, folder: &Folder) -> bool {
-        let needed = SPARE_BYTES + (self.claims + 1) * self.largest_page;
-        folder.free_bytes().is_none_or(|free| free >= needed)
+    /// Stops the run.
+    fn fail(&self, error: Error) {
+        self.reply(vec![Reply::Failed(error)]);
     }
+}
+
+fn count_granted(replies: &[Reply]) -> u64 {
+    replies.iter().filter(|reply| reply.grants_a_claim()).count() as u64
 }
 
 /// Makes written pages durable on a thread of its own, as that can take seconds.

@@ -34,9 +34,29 @@ async fn a_resumed_job_s_cap_counts_only_the_current_period() {
         assert_eq!(rig.run().await.status.total.done, 4);
     }
     let store = rusqlite::Connection::open(rig.out().join("job.sqlite")).unwrap();
-    store.execute("UPDATE requests SET ended = 1 WHERE ended NOT NULL", []).unwrap();
+    store.execute("UPDATE spend SET second = -second", []).unwrap();
     drop(store);
     assert_eq!(rig.run().await.status.total.done, 8);
+}
+
+#[tokio::test]
+async fn spend_stays_in_its_period_when_its_request_is_sent_again() {
+    let rig =
+        Rig::new(
+            &urls("shop", 4),
+            |seen| if seen.nth == 0 { Reply::status(404) } else { page(seen) },
+        );
+    let rig = rig.set(&[("max_credits", "4"), ("spend.period", "3650d")]);
+    assert_eq!(rig.run().await.status.total.credits, 4);
+    let store = rusqlite::Connection::open(rig.out().join("job.sqlite")).unwrap();
+    store.execute("UPDATE spend SET second = -second", []).unwrap();
+    drop(store);
+
+    let resend = || Plan { resend: vec!["rejected".to_owned()], ..rig.plan() };
+    let spent = Job::dry_run(Some(&rig.out()), &resend(), &rig.rules()).unwrap().spent;
+    assert_eq!((spent.credits, spent.bytes), (0, 0));
+    assert_eq!(rig.run_plan(resend()).await.status.total.done, 4);
+    assert_eq!(rig.open(rig.plan()).unwrap().loaded().spent.credits, 4);
 }
 
 #[tokio::test]

@@ -144,6 +144,7 @@ impl<C> ClientBuilder<C> {
         });
         Ok(Client(Arc::new(Inner {
             accounts: accounts.collect::<Result<_, Error>>()?,
+            spool: None,
             executor,
             store: self.store,
             is_guest: false,

@@ -8,6 +8,7 @@ mod watch;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use retrywise_core::{Endpoint, Provider, Try, Usage};
@@ -30,6 +31,7 @@ type OnRetry = Arc<dyn Fn(&Try) + Send + Sync>;
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     executor: Executor,
     store: Arc<dyn Store>,
@@ -39,9 +41,12 @@ struct Inner {
     is_guest: bool,
     on_retry: Option<OnRetry>,
     page_rules: PageRules,
+    /// Where a big page goes while it arrives, if not to memory.
+    spool: Option<Arc<Path>>,
 }
 
 /// Where one account's tries go, and how.
+#[derive(Clone)]
 struct Account {
     endpoint: Endpoint,
     transport: Transport,
@@ -99,7 +104,16 @@ impl Client {
             is_guest: true,
             on_retry: on_retry.clone(),
             page_rules: self.0.page_rules.clone(),
+            spool: None,
         })))
+    }
+
+    /// This client, with its big pages [spooled](crate::Answer::spooled) to `.spool-*` files in
+    /// this folder. The caller sweeps those that a kill leaves.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn spooling_to(&self, folder: &Path) -> Self {
+        Self(Arc::new(Inner { spool: Some(folder.into()), ..Inner::clone(&self.0) }))
     }
 
     /// The bytes with this client's keys blanked out.

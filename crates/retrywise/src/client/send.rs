@@ -19,10 +19,8 @@ impl Sender for &Client {
     type Answer = Answer;
 
     async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Answer>> {
-        Some(
-            self.exchange(ticket, self.account(ticket).outgoing(ticket.fetch().request(), attempt))
-                .await,
-        )
+        let outgoing = self.account(ticket).outgoing(ticket.fetch().request(), attempt);
+        Some(self.exchange(ticket, Outgoing { spool: self.0.spool.clone(), ..outgoing }).await)
     }
 }
 
