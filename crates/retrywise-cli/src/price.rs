@@ -43,6 +43,12 @@ impl PricePerGb {
     }
 }
 
+impl From<PricePerGb> for Money {
+    fn from(price: PricePerGb) -> Self {
+        price.0
+    }
+}
+
 impl FromStr for PricePerGb {
     type Err = &'static str;
 

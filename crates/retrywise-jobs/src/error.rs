@@ -15,6 +15,11 @@ pub enum Error {
     Input(#[from] InputError),
     #[error("no line of the input is a usable request; line {line}: {problem}")]
     NothingUsable { line: u64, problem: String },
+    #[error(
+        "the job has yet to fetch {url}, and no route of this policy can: {problem}. Add a route \
+         that can, or choose another --out"
+    )]
+    NoRoute { url: String, problem: String },
     #[error("another process is running the job in {0}; wait for it, or choose another --out")]
     Busy(PathBuf),
     #[error("there is no job in {0}; name the folder that was given to --out")]

@@ -183,7 +183,9 @@ impl Job {
         let client = &client.spooling_to(folder.path());
         let (executor, rules) = (client.executor(), client.executor().rules());
         let queues = store::pending_queues(&db)?;
-        executor.spent_before(0, loaded.spent);
+        for (account, &spent) in loaded.spent.iter().enumerate() {
+            executor.spent_before(account, spent);
+        }
         let mut batch = Batch::new(rules, settings.passes, settings.patience, executor.now());
         store::hosts_with_pages(&db, |host| batch.gave_a_page(HostKey::of(host)))?;
 

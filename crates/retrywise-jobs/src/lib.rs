@@ -23,4 +23,7 @@ pub use self::report::{Report, Wording};
 pub use self::row::{Defaults, Fields, RowFields};
 pub use self::schedule::{Event, Interrupt, Progress, Stopped, Waiting};
 pub use self::state::State;
-pub use self::store::{HostTally, Loaded, Rechecked, SetAside, Snapshot, Status, Tally};
+pub use self::store::{
+    Bound, Estimate, HostTally, Loaded, Rechecked, RouteTally, Saving, SetAside, Snapshot, Status,
+    Tally,
+};

@@ -5,6 +5,7 @@
 
 mod fleet;
 mod policy;
+mod prices;
 mod provider;
 mod request;
 
@@ -14,6 +15,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 pub(crate) use self::fleet::{FleetArgs, RecoveryArgs};
 pub(crate) use self::policy::PolicyArgs;
+pub(crate) use self::prices::PriceArgs;
 pub(crate) use self::provider::{ProviderArgs, announce_proxy, dialect, warn_of_short_timeout};
 pub(crate) use self::request::{RequestArgs, RequestParts};
 use crate::exit::Exit;

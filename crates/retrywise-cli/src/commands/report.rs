@@ -8,9 +8,9 @@ use anyhow::{Context, anyhow};
 use atomic_write_file::AtomicWriteFile;
 use retrywise_jobs::{Status, Wording};
 
+use crate::args::PriceArgs;
 use crate::exit::{Exit, OrExit, Result};
 use crate::job::{self, summary};
-use crate::price::PricePerGb;
 use crate::{console, secrets, show};
 
 #[derive(clap::Args)]
@@ -21,15 +21,15 @@ pub(crate) struct Report {
     /// Write the page to this file, or with - to stdout [default: DIR/report.html]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Show bytes as money, at this price for 10^9 bytes
-    #[arg(long, value_name = "PRICE")]
-    price_per_gb: Option<PricePerGb>,
+    #[command(flatten)]
+    prices: PriceArgs,
 }
 
 impl Report {
     pub(super) fn run(self) -> Result<Exit> {
-        let report = retrywise_jobs::Report::of(&self.folder).map_err(job::failure)?;
-        job::check_price(report.status(), self.price_per_gb)?;
+        let report =
+            retrywise_jobs::Report::of(&self.folder, self.prices.tariff()).map_err(job::failure)?;
+        self.prices.check(report.status())?;
         let page = report.html(&self);
         let path = self.output.unwrap_or_else(|| self.folder.join("report.html"));
         if path == Path::new("-") || path == Path::new("/dev/stdout") {
@@ -57,10 +57,6 @@ impl Wording for Report {
 
     fn bytes(&self, bytes: u64) -> String {
         show::bytes(bytes)
-    }
-
-    fn cost(&self, bytes: u64) -> Option<String> {
-        self.price_per_gb.map(|price| price.of(bytes).to_string())
     }
 
     fn foreign(&self, text: &str) -> String {

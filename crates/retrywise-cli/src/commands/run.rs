@@ -17,7 +17,7 @@ use crate::console;
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
 use crate::job::command::Secret;
-use crate::job::{self, summary};
+use crate::job::{self, opening, stopped, summary};
 use crate::secrets::BLANK;
 
 #[derive(clap::Args)]
@@ -91,23 +91,22 @@ impl Run {
         }
         let Some(out) = self.out.as_ref().filter(|_| !self.dry_run) else {
             let loaded = Job::dry_run(self.out.as_deref(), &plan, &rules).map_err(job::failure)?;
-            return summary::dry_run(&loaded, &rules, self.json);
+            return opening::dry_run(&loaded, &rules, self.json);
         };
 
         let (client, fleet) = self.fleet.join(self.provider.client(policy)?)?;
         let job = Job::open(out, plan, &rules).map_err(job::failure)?;
         if let Some(fleet) = fleet {
-            let own_bill = self.shard.is_none().then_some(job.loaded().spent);
+            let own_bill = self.shard.is_none().then_some(job.loaded().spent());
             self.recovery.resume(&fleet, &client, out, own_bill)?;
         }
-        summary::opening(&job, self.quiet);
+        opening::announce(&job, self.quiet);
         announce_proxy(&client, self.quiet);
         let price = self.provider.price_per_gb;
         let patience = self.patience.unwrap_or(Settings::default().patience);
         let settings =
             Settings { passes: self.passes, patience, fall_back: self.request.falls_back() };
-        let finished =
-            job::run(job, &client, settings, Interrupts::listen()?, price, self.quiet).await?;
+        let finished = job::run(job, &client, settings, Interrupts::listen()?, self.quiet).await?;
 
         summary::fallbacks(&finished.status);
         if let Some(lost) = summary::lost(&finished.status).filter(|_| self.quiet) {
@@ -118,7 +117,7 @@ impl Run {
             let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));
             console::say(summary::closing(&finished.status, listed.then_some(out), price));
         }
-        let exit = summary::verdict(&finished, &rules, out);
+        let exit = stopped::explain(&finished, &rules, out);
         if self.json {
             let no_hosts = Vec::<HostTally>::new();
             console::print_json(&summary::Priced::new(&finished.status, no_hosts, price))?;

@@ -1,20 +1,20 @@
 //! What the commands about a bulk job share.
 
 pub(crate) mod command;
+pub(crate) mod opening;
 mod progress;
+pub(crate) mod stopped;
 pub(crate) mod summary;
 
 use std::pin::pin;
 
-use anyhow::anyhow;
-use retrywise::{Client, Provider};
-use retrywise_jobs::{Finished, Interrupt, Job, Settings, Status};
+use retrywise::Client;
+use retrywise_jobs::{Finished, Interrupt, Job, Settings};
 use tokio::sync::watch;
 
 use self::progress::Display;
 use crate::exit::{self, Exit, Result};
 use crate::interrupt::Interrupts;
-use crate::price::PricePerGb;
 
 /// Runs a job with its progress on stderr. The first interrupt drains it, and the second leaves.
 pub(crate) async fn run(
@@ -22,10 +22,9 @@ pub(crate) async fn run(
     client: &Client,
     settings: Settings,
     mut interrupts: Interrupts,
-    price: Option<PricePerGb>,
     quiet: bool,
 ) -> Result<Finished> {
-    let display = Display::new(client.provider(), price, quiet);
+    let display = Display::new(client.provider(), quiet);
     let (interrupt, interrupted) = watch::channel(Interrupt::None);
     let mut on_event = |event: retrywise_jobs::Event<'_>| display.show(&event);
     let mut running = pin!(job.run(client, settings, interrupted, &mut on_event));
@@ -41,15 +40,6 @@ pub(crate) async fn run(
             }
         }
     }
-}
-
-/// A price per GB means nothing for a job that went through an API.
-pub(crate) fn check_price(status: &Status, price: Option<PricePerGb>) -> Result<()> {
-    let api = status.provider.as_deref().filter(|&name| name != Provider::DIRECT.name());
-    if let (Some(api), Some(_)) = (api, price) {
-        Err(anyhow!("this job used {api}, which bills in credits; leave --price-per-gb out"))?;
-    }
-    Ok(())
 }
 
 /// A job that cannot be used is bad usage, unless the disk is to blame.

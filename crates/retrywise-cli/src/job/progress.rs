@@ -9,7 +9,6 @@ use retrywise::{Cost, Provider};
 use retrywise_core::Cause;
 use retrywise_jobs::{Event, Progress, Waiting};
 
-use crate::price::PricePerGb;
 use crate::{console, show};
 
 const LOG_EVERY: Duration = Duration::from_secs(10);
@@ -19,7 +18,6 @@ const RETRIES_TOLD: u32 = 10;
 pub(super) struct Display {
     bar: ProgressBar,
     provider: Provider,
-    price: Option<PricePerGb>,
     quiet: bool,
     began: Instant,
     /// How many requests had ended before this run.
@@ -31,7 +29,7 @@ pub(super) struct Display {
 }
 
 impl Display {
-    pub(super) fn new(provider: Provider, price: Option<PricePerGb>, quiet: bool) -> Self {
+    pub(super) fn new(provider: Provider, quiet: bool) -> Self {
         let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
         let style = ProgressStyle::with_template("{bar:20} {wide_msg}");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
@@ -39,7 +37,6 @@ impl Display {
         Self {
             bar: bar.with_style(style).with_finish(ProgressFinish::AndClear),
             provider,
-            price,
             quiet,
             began,
             ended_before: Cell::new(None),
@@ -112,11 +109,12 @@ impl Display {
         if self.late.get() > 0 {
             parts.push(format!("{} late", show::number(self.late.get().into())));
         }
-        parts.push(match self.provider.is_api() {
+        parts.push(match self.provider.is_api() || tally.credits > 0 {
             true => show::credits(Cost::new(tally.credits, tally.credits_uncertain, 0)),
             false => show::bytes(tally.bytes),
         });
-        parts.extend(self.price.map(|price| format!("cost {}", price.of(tally.bytes))));
+        parts.extend(tally.cost.map(|cost| format!("cost {cost}")));
+        parts.extend(tally.cost_per_page().map(|cost| format!("{cost} a page")));
         let rate = ended.saturating_sub(ended_before) as f64 / self.began.elapsed().as_secs_f64();
         match (&progress.waiting, Duration::try_from_secs_f64(tally.pending as f64 / rate)) {
             // First, so that a narrow terminal does not cut it off.

@@ -1,12 +1,10 @@
-//! What is said before a run and after it.
+//! What a job has got and paid, and what to do next.
 
 use std::path::Path;
 
-use retrywise::{Cost, Failure, Reason, Verdict};
-use retrywise_core::{Halt, Rules};
-use retrywise_jobs::{Finished, Job, Loaded, Rechecked, SetAside, State, Status, Stopped};
+use retrywise::{Cost, Failure, Money, Reason};
+use retrywise_jobs::{Saving, SetAside, State, Status};
 
-use crate::exit::{Exit, Result};
 use crate::price::{Bill, PricePerGb};
 use crate::{console, show};
 
@@ -18,8 +16,7 @@ pub(crate) struct Priced<'a, H> {
     #[serde(flatten)]
     status: &'a Status,
     hosts: H,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cost: Option<retrywise::Money>,
+    cost_per_page: Option<Money>,
     #[serde(flatten)]
     bill: Option<Bill>,
 }
@@ -30,108 +27,10 @@ impl<'a, H> Priced<'a, H> {
         Self {
             status,
             hosts,
-            cost: price.map(|price| price.of(total.bytes)),
+            cost_per_page: total.cost_per_page(),
             bill: price.map(|price| price.bill(total.bytes_on_failures)),
         }
     }
-}
-
-pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit> {
-    about_the_input(loaded, false);
-    if json {
-        console::print_json(&serde_json::json!({
-            "requests": loaded.requests,
-            "duplicates": loaded.duplicates,
-            "invalid": loaded.invalid,
-            "pending": loaded.pending,
-            "least_credits": loaded.least_credits,
-            "most_credits": loaded.most_credits,
-        }))?;
-        return Ok(Exit::Success);
-    }
-    let cost = match (loaded.least_credits, loaded.most_credits) {
-        _ if !rules.provider().is_api() => String::new(),
-        (least, most) if least == most => {
-            format!(" for {}", show::count(most, "credit", "credits"))
-        }
-        (least, most) => format!(" for {} to {} credits", show::number(least), show::number(most)),
-    };
-    let pending = show::number(loaded.pending);
-    console::print(format!("{}\nA run would fetch {pending}{cost}.\n", contents(loaded)))?;
-    let left = rules.max_credits().map(|cap| cap.saturating_sub(loaded.spent.credits_at_most()));
-    if let Some(left) = left.filter(|&left| left < loaded.most_credits) {
-        let left = show::count(left, "credit", "credits");
-        console::warn(format_args!("the cap leaves {left}, and could stop it early"));
-    }
-    Ok(Exit::Success)
-}
-
-pub(crate) fn opening(job: &Job, quiet: bool) {
-    let loaded = job.loaded();
-    about_the_input(loaded, quiet);
-    if job.is_remote() {
-        console::warn(
-            "the job's folder is on a network file system, and job.sqlite needs a local disk: a \
-             crash, or a look at it from another machine, could damage it. Choose a local --out",
-        );
-    }
-    if job.interrupted() > 0 {
-        let lost = show::count(job.interrupted(), "request", "requests");
-        console::warn(format_args!("the last run was cut off, which left {lost} uncertain"));
-    }
-    if !quiet {
-        console::say(format_args!(
-            "{} {} to fetch.",
-            contents(loaded),
-            show::number(loaded.pending)
-        ));
-    }
-}
-
-fn about_the_input(loaded: &Loaded, quiet: bool) {
-    for note in loaded.notes.iter() {
-        let text = show::foreign(&note.to_string());
-        if note.is_warning() {
-            console::warn(text);
-        } else if !quiet {
-            console::say(format_args!("note: {text}"));
-        }
-    }
-    let Rechecked { passed, failed } = loaded.rechecked;
-    if passed + failed > 0 && !quiet {
-        console::say(format_args!(
-            "note: the page checks have changed. Of the pages on disk, {} now pass and {} no \
-             longer do.",
-            show::number(passed),
-            show::number(failed)
-        ));
-    }
-    if let Some(address) = &loaded.other_address {
-        console::warn(format_args!(
-            "this job's first pages came from {}, and this run's address is another. If either \
-             is a sandbox, its pages are made up: give the real job its own --out",
-            if address.is_empty() { "the provider's own address" } else { address },
-        ));
-    }
-    for (line, problem) in &loaded.invalid_examples {
-        console::warn(format_args!("line {line}: {}", show::foreign(problem)));
-    }
-    let unshown = loaded.invalid - loaded.invalid_examples.len() as u64;
-    if unshown > 0 {
-        console::warn(format_args!("and {} more invalid", show::count(unshown, "line", "lines")));
-    }
-}
-
-fn contents(loaded: &Loaded) -> String {
-    let mut parts = vec![
-        show::count(loaded.requests, "request", "requests"),
-        show::count(loaded.duplicates, "duplicate", "duplicates"),
-        show::count(loaded.invalid, "invalid line", "invalid lines"),
-    ];
-    if loaded.other_shards > 0 {
-        parts.push(format!("{} for other shards", show::number(loaded.other_shards)));
-    }
-    format!("The input has {}.", parts.join(", "))
 }
 
 /// Autoparse's pages have another shape than Extract's, which whatever reads them must know.
@@ -173,9 +72,13 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
         show::count(total.requests - total.invalid, "page", "pages"),
         show::count(total.tries, "try", "tries"),
     )];
-    if let Some(price) = price {
-        lines.push(format!("Cost: {}.", price.explain(total.bytes, total.bytes_on_failures)));
+    let each = total.cost_per_page().map(|each| format!(" That is {each} for each page."));
+    let cost = price.map(|price| price.explain(total.bytes, total.bytes_on_failures));
+    if let Some(cost) = cost.filter(|_| total.credits == 0).or(total.cost.map(|it| it.to_string()))
+    {
+        lines.push(format!("Cost: {cost}.{}", each.unwrap_or_default()));
     }
+    lines.extend(by_route(status));
     let mut add = |count, what: String| {
         lines.extend((count > 0).then(|| format!("{:>9} {what}", show::number(count))));
     };
@@ -196,6 +99,21 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
     }
     lines.extend(lost(status));
     lines.join("\n")
+}
+
+/// `Pages by route: 90 basic, 10 js.`, and what that saved.
+fn by_route(status: &Status) -> Option<String> {
+    let used = status.routes.iter().filter(|it| it.done > 0 && status.has_several_routes());
+    let pages =
+        used.filter_map(|it| Some(format!("{} {}", show::number(it.done), it.route.as_ref()?)));
+    let pages = Some(pages.collect::<Vec<_>>()).filter(|pages| !pages.is_empty())?;
+    let mut line = format!("Pages by route: {}.", pages.join(", "));
+    if let Some(Saving { against, credits, cost }) = &status.saved {
+        let credits = credits.map(|credits| show::count(credits, "credit", "credits"));
+        let amounts: Vec<_> = credits.into_iter().chain(cost.map(|it| it.to_string())).collect();
+        line += &format!(" Saved against {against} for every page: {}.", amounts.join(", or "));
+    }
+    Some(line)
 }
 
 fn describe(SetAside { state, reason, status, code, .. }: &SetAside) -> String {
@@ -238,8 +156,9 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
 /// What can be done next, and the command that does it.
 pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
     let total = &status.total;
-    let has_a_cap =
-        |command: &String| command.contains("--max-credits") || command.contains("--max-bytes");
+    let has_a_cap = |command: &String| {
+        ["--max-credits", "--max-bytes", "--max-cost"].iter().any(|it| command.contains(it))
+    };
     let resume = match status.command.as_ref().is_some_and(has_a_cap) {
         true => "To resume, with a higher cap if that is what stopped it",
         false => "To resume",
@@ -263,82 +182,4 @@ pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
         Some((purpose, format!("{}{flag}", command.filter(|_| count > 0)?)))
     };
     steps.into_iter().filter_map(step).collect()
-}
-
-/// Says why a run stopped early, if it did, and gives the exit code.
-pub(crate) fn verdict(
-    Finished { stopped, status }: &Finished,
-    rules: &Rules,
-    folder: &Path,
-) -> Exit {
-    let total = &status.total;
-    match stopped {
-        Some(Stopped::Interrupted) => return Exit::Interrupted,
-        Some(Stopped::Disk(error)) => {
-            console::error(error);
-            return if error.is_usage() { Exit::Usage } else { Exit::Resumable };
-        }
-        Some(Stopped::Halted(halt, last)) if total.pending > 0 => {
-            let why = match halt {
-                Halt::SpendCap if rules.max_bytes().is_some_and(|cap| total.bytes >= cap) => {
-                    "the job has reached its cap in bytes. Raise --max-bytes to go on."
-                }
-                Halt::SpendCap => {
-                    "another try could pass the job's spend cap. Raise --max-credits to go on."
-                }
-                Halt::BadRequests => "one request after another was refused as bad.",
-                Halt::Uncertain => "one try after another may have been charged and gave no page.",
-                Halt::TooLarge => {
-                    "one answer after another was over limits.answer, and was dropped."
-                }
-                _ => "there is a problem with the account.",
-            };
-            stopped_after(why, last.as_ref().filter(|_| *halt != Halt::SpendCap));
-        }
-        Some(Stopped::Host(host, last)) if total.pending > 0 => {
-            stopped_after(
-                &format!("there is a problem with the account at {host}."),
-                last.as_ref(),
-            );
-        }
-        Some(Stopped::BadPages { host, last, kept_file }) if total.pending > 0 => {
-            let whose = host.as_ref().map_or("of the job".to_owned(), |it| format!("from {it}"));
-            let kept = kept_file.as_ref().map(|file| folder.join(file));
-            let kept = kept.map(|file| format!(" One is kept as {}.", file.display()));
-            let why = format!(
-                "the first pages {whose} were all bad, so no more were bought.{}",
-                kept.unwrap_or_default()
-            );
-            stopped_after(&why, Some(last));
-        }
-        Some(Stopped::FleetCap(spent)) if total.pending > 0 => {
-            console::error(at_the_fleets_cap(*spent, rules));
-        }
-        Some(Stopped::FleetAway(cause)) if total.pending > 0 => console::error(format_args!(
-            "stopped: the fleet's server is away ({cause}), and the spend cap cannot be kept \
-             without it. Resume when it is back."
-        )),
-        _ if total.done == total.requests => return Exit::Success,
-        _ => return Exit::Failed,
-    }
-    Exit::Resumable
-}
-
-fn stopped_after(why: &str, last: Option<&Verdict>) {
-    let last = last.map(|it| format!(" The last: {it}. {}", it.advice.unwrap_or_default()));
-    console::error(format!("stopped: {why}{}", last.unwrap_or_default()).trim_end());
-}
-
-fn at_the_fleets_cap(spent: Cost, rules: &Rules) -> String {
-    let (spent, flag) = if rules.max_bytes().is_some_and(|cap| spent.bytes >= cap) {
-        (show::bytes(spent.bytes), "--max-bytes")
-    } else {
-        (show::credits(spent), "--max-credits")
-    };
-    format!(
-        "stopped: another try could pass the spend cap. In a fleet the cap is the account's, and \
-         all its jobs together have spent {spent}. Raise {flag} to go on. The count starts afresh \
-         when spend.period ends, if the policy sets one, or if the fleet's keys are deleted while \
-         all its processes are stopped, and jobs resume with --fleet-spent 0."
-    )
 }

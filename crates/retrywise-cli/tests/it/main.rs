@@ -15,6 +15,7 @@ mod policy;
 mod providers;
 mod proxies;
 mod report;
+mod routes;
 mod runs;
 mod sandbox;
 mod secrets;

@@ -134,7 +134,7 @@ fn a_direct_job_is_billed_in_bytes() {
     let status = job.status(&[price[0], price[1], "--json"]).json();
     let html = report(&job, &[price[0], price[1], "-o", "-"]).exits(0).text();
     assert_shows(&html, &format!(">{} B<", status["bytes"]));
-    assert_shows(&html, &format!("costing {}<", status["cost"].as_str().unwrap()));
+    assert_shows(&html, &format!("costing {},", status["cost"].as_str().unwrap()));
     assert!(!html.contains("redit"), "{html}");
 }
 

@@ -319,6 +319,13 @@ impl Rules {
         (0..self.named_accounts().len().max(1)).map(|account| self.of_account(account))
     }
 
+    /// The name of each account. With no `[accounts]`, the one is named for its provider.
+    #[doc(hidden)]
+    pub fn account_names(&self) -> impl Iterator<Item = &str> {
+        let own = self.named_accounts().is_empty().then(|| self.provider().name());
+        self.named_accounts().iter().map(NamedAccount::name).chain(own)
+    }
+
     /// Whether there are routes to choose from, as opposed to the request as it is.
     #[doc(hidden)]
     pub fn has_routes(&self) -> bool {

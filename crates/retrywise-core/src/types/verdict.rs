@@ -216,6 +216,12 @@ impl Verdict {
         self.is_bad_page() || self.fix != Fix::Success && matches!(self.status, Some(200..300))
     }
 
+    /// Whether its route has been paid for, so that a job must not take it again for this request.
+    #[doc(hidden)]
+    pub fn uses_up_its_route(&self) -> bool {
+        self.charge == Charge::Yes || self.has_unusable_page()
+    }
+
     /// Whether the other side may have acted on the request.
     pub(crate) fn maybe_acted_on(&self) -> bool {
         self.redirected || self.failure.map_or(self.status != Some(429), Failure::maybe_sent)

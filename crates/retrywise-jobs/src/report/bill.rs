@@ -1,6 +1,7 @@
 //! What was obtained and paid, in all and by host.
 
 use maud::{Markup, html};
+use retrywise_core::Money;
 
 use super::{Report, Wording, count};
 use crate::store::report::{HostBill, Unit};
@@ -11,16 +12,17 @@ pub(super) fn totals(report: &Report, words: &dyn Wording) -> Markup {
         Unit::Credits => count(words, amount, "credit", "credits"),
         Unit::Bytes => words.bytes(amount),
     };
-    let cost = |bytes| words.cost(bytes).map(|cost| format!("costing {cost}"));
-    let (paid, about_paid) = match (report.unit, total.credits_uncertain) {
-        (Unit::Bytes, _) => (total.bytes, cost(total.bytes).or(Some("on the wire".to_owned()))),
-        (Unit::Credits, 0) => (total.credits, None),
-        (Unit::Credits, more) => {
-            (total.credits, Some(format!("and perhaps {} more", words.number(more))))
-        }
+    let costing = |cost: Option<Money>| cost.map(|cost| format!("costing {cost}"));
+    let paid = if report.unit == Unit::Bytes { total.bytes } else { total.credits };
+    let perhaps = (total.credits_uncertain > 0)
+        .then(|| format!("and perhaps {} more", words.number(total.credits_uncertain)));
+    let each = total.cost_per_page().map(|cost| format!("{cost} for each page"));
+    let about_paid = match [perhaps, costing(total.cost), each] {
+        [None, None, None] => (report.unit == Unit::Bytes).then(|| "on the wire".to_owned()),
+        notes => Some(notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),
     };
     let mut about_failures = Vec::from_iter(share(all.on_failures, all.spent, "the bill"));
-    about_failures.extend(cost(all.on_failures));
+    about_failures.extend(costing(report.status.cost_on_failures()));
     if total.credits_uncertain > 0 {
         about_failures.push("counting the uncertain".to_owned());
     }
@@ -57,6 +59,7 @@ fn share(part: u64, whole: u64, of: &str) -> Option<String> {
 
 pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
     let Some(dearest) = report.hosts.first() else { return html! {} };
+    let has_routes = report.hosts.iter().any(|it| it.route.is_some());
     let (all, rest) = (all_hosts(report), other_hosts(report));
     let amount = |amount| match report.unit {
         Unit::Credits => words.number(amount),
@@ -67,14 +70,15 @@ pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
             tr {
                 th scope="row" {
                     (words.foreign(&bill.host))
-                    @if has_bar { (bar(bill, dearest.spent)) }
+                    @if has_bar { (bar(bill.weight() / dearest.weight(), bill.on_failures as f64 / bill.spent as f64)) }
                 }
+                @if has_routes { td.extra { (words.foreign(bill.route.as_deref().unwrap_or_default())) } }
                 td { (words.number(bill.done)) }
                 td { (words.number(bill.requests - bill.done)) }
                 td.extra { (words.number(bill.tries)) }
                 td { (amount(bill.spent)) }
                 td { (amount(bill.on_failures)) }
-                @if let Some(cost) = words.cost(bill.spent) { td { (cost) } }
+                @if all.cost.is_some() { (cost_cells(bill.cost, bill.done)) }
             }
         }
     };
@@ -85,10 +89,12 @@ pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
                 table {
                     thead {
                         tr {
-                            th { "Host" } th { "Pages" } th { "Missing" } th.extra { "Tries" }
+                            th { "Host" }
+                            @if has_routes { th.extra { "Route" } }
+                            th { "Pages" } th { "Missing" } th.extra { "Tries" }
                             th { @if report.unit == Unit::Bytes { "Bytes" } @else { "Credits" } }
                             th { "On failures" }
-                            @if words.cost(0).is_some() { th { "Cost" } }
+                            @if all.cost.is_some() { th { "Cost" } th { "A page" } }
                         }
                     }
                     tbody {
@@ -109,13 +115,29 @@ pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
     }
 }
 
-fn bar(bill: &HostBill, longest: u64) -> Markup {
-    let width = |amount| format!("{:.1}%", amount as f64 / longest.max(1) as f64 * 100.0);
+/// The cost, and what that comes to for each page.
+pub(super) fn cost_cells(cost: Option<Money>, pages: u64) -> Markup {
+    html! {
+        td { @if let Some(cost) = cost { (cost) } }
+        td { @if let Some(cost) = cost.filter(|_| pages > 0) { (cost.scaled(1, pages)) } }
+    }
+}
+
+/// A bar of this share of the full length, with this share of it in red. A share of nothing is 0.
+pub(super) fn bar(length: f64, failed: f64) -> Markup {
+    let width = |share: f64| format!("{:.1}%", if share.is_finite() { share * 100.0 } else { 0.0 });
     html! {
         svg.bar aria-hidden="true" {
-            rect.done width=(width(bill.spent)) height="100%" {}
-            rect.rejected width=(width(bill.on_failures)) height="100%" {}
+            rect.done width=(width(length)) height="100%" {}
+            rect.rejected width=(width(length * failed)) height="100%" {}
         }
+    }
+}
+
+impl HostBill {
+    /// Credits of different accounts compare only as money.
+    fn weight(&self) -> f64 {
+        self.cost.map_or(self.spent as f64, Money::roughly)
     }
 }
 
@@ -126,7 +148,8 @@ fn all_hosts(report: &Report) -> HostBill {
         Unit::Bytes => (total.bytes, total.bytes_on_failures),
     };
     let (requests, done, tries) = (total.requests - total.invalid, total.done, total.tries);
-    HostBill { host: "Total".to_owned(), requests, done, tries, spent, on_failures }
+    let (host, cost) = ("Total".to_owned(), total.cost);
+    HostBill { host, requests, done, tries, spent, on_failures, cost, route: None }
 }
 
 /// What the hosts shown leave of the total. That includes any bytes that belong to no try.
@@ -144,5 +167,9 @@ fn other_hosts(report: &Report) -> HostBill {
         tries: left(|it| it.tries),
         spent: left(|it| it.spent),
         on_failures: left(|it| it.on_failures),
+        cost: all
+            .cost
+            .map(|all| all.saturating_sub(report.hosts.iter().filter_map(|it| it.cost).sum())),
+        route: None,
     }
 }

@@ -6,11 +6,13 @@ mod address;
 mod bill;
 mod causes;
 mod plot;
+mod routes;
 mod timeline;
 
 use std::path::Path;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use retrywise_core::Tariff;
 
 use self::timeline::{Timeline, Zooms};
 use crate::error::Error;
@@ -31,8 +33,6 @@ pub trait Wording {
     fn number(&self, number: u64) -> String;
     /// A size, with its unit.
     fn bytes(&self, bytes: u64) -> String;
-    /// What these bytes cost, if they have a price.
-    fn cost(&self, bytes: u64) -> Option<String>;
     /// A user's or a server's text as one short line, without secrets.
     fn foreign(&self, text: &str) -> String;
     /// What can be done next, and the command that does it.
@@ -53,13 +53,14 @@ pub struct Report {
 }
 
 impl Report {
-    /// Reads the job in this folder, running or not.
-    pub fn of(folder: &Path) -> Result<Self, Error> {
+    /// Reads the job in this folder, running or not, with any of these prices in place of its own.
+    pub fn of(folder: &Path, prices: Tariff) -> Result<Self, Error> {
         let db = store::open_to_read(folder)?;
         // One transaction, so that the parts agree while a run writes.
         let db = db.unchecked_transaction()?;
+        store::define_cost(&db, prices)?;
         let status = Status { running: Folder::is_taken(folder), ..store::status(&db, folder)? };
-        let is_direct = status.provider.as_deref() == Some("direct");
+        let is_direct = status.provider.as_deref() == Some("direct") && status.total.credits == 0;
         let unit = if is_direct { Unit::Bytes } else { Unit::Credits };
         let (hosts, host_count) = query::dearest_hosts(&db, unit, HOSTS)?;
         let mut zooms = Zooms::new();
@@ -103,6 +104,7 @@ impl Report {
                         (plot::section(self, words))
                         (causes::section(self, words))
                         (self.next_steps(words))
+                        (routes::section(self, words))
                         (bill::by_host(self, words))
                     }
                 }

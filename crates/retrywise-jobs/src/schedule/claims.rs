@@ -1,13 +1,13 @@
 //! Has the store claim requests ahead of the gate, and takes in its replies.
 
-use retrywise_core::{Batch, Fetch, Usage};
+use retrywise_core::{Batch, Fetch, RequestError, Usage};
 use tokio::time::Instant;
 
 use super::host_queues::{HostQueue, Stage};
 use super::{Event, Scheduler, Stopped, Task};
 use crate::error::Error;
 use crate::state::State;
-use crate::store::{Claimed, Op, Reply};
+use crate::store::{Bound, Claim, Claimed, Op, Reply, Row};
 
 /// No new request is started while this many wait out a backoff in memory.
 const MOST_BACKING_OFF: usize = 10_000;
@@ -45,9 +45,16 @@ impl Scheduler<'_> {
     /// After a crash each claim counts as spent, so only those that the cap could pay for are
     /// made. One always is, for the gate to refuse.
     fn most_staged(&self, usage: &Usage) -> usize {
-        let cap = self.client.executor().rules().max_credits().unwrap_or(u64::MAX);
-        let left = cap.saturating_sub(usage.spent.credits_at_most()).saturating_sub(usage.reserved);
-        left.checked_div(self.dearest).unwrap_or(u64::MAX).clamp(1, MOST_STAGED as u64) as usize
+        let (rules, Bound { credits, cost }) = (self.client.executor().rules(), self.dearest);
+        let in_credits = rules.max_credits().and_then(|cap| {
+            let left = cap.saturating_sub(usage.spent.credits_at_most());
+            left.saturating_sub(usage.reserved).checked_div(credits)
+        });
+        let in_money = rules.max_cost().zip(cost).and_then(|(cap, each)| {
+            let left = cap.saturating_sub(usage.money.unwrap_or_default());
+            Some(left.times(each)?.saturating_sub(usage.in_flight.into()))
+        });
+        in_credits.into_iter().chain(in_money).fold(MOST_STAGED as u64, u64::min).max(1) as usize
     }
 
     pub(super) fn claim_ahead(&mut self, now: Instant) {
@@ -94,27 +101,36 @@ impl Scheduler<'_> {
     fn take_claimed(&mut self, claimed: Claimed) {
         self.queues.claimed(&claimed);
         let (queue, Some(row)) = (claimed.claim.queue, claimed.row) else { return };
-        match row.fields.request(&row.url, self.defaults) {
-            Ok(request) => {
+        let (id, progress) = (row.id, row.progress);
+        match self.fetch(row, claimed.claim) {
+            Ok(fetch) => {
                 if self.queues.get(queue).is_some_and(|queue| queue.host.is_empty()) {
-                    self.queues
-                        .shift(queue, None, None, |queue| queue.host = request.host().into());
+                    let host = fetch.request().host();
+                    self.queues.shift(queue, None, None, |queue| queue.host = host.into());
                 }
-                let (executor, progress) = (self.client.executor(), row.progress);
-                let call = self.batch.enrol(executor.rules().call(&request), progress);
-                let call = if claimed.claim.is_sample { call.into_sample() } else { call };
-                let ticket =
-                    executor.enter(Fetch::new(call, request).with_fallback(self.fall_back));
-                self.start(
-                    Task { id: row.id, queue, stage: Stage::Ready, progress, ticket }.into(),
-                );
+                let ticket = self.client.executor().enter(fetch);
+                self.start(Task { id, queue, stage: Stage::Ready, progress, ticket }.into());
             }
-            // It was a usable request when it was stored.
+            // It was a usable request when it was loaded.
             Err(problem) => {
-                self.ops.push(Op::Unclaim(row.id, State::Pending));
+                self.ops.push(Op::Unclaim(id, State::Pending));
                 self.queues.shift(queue, Some(Stage::Ready), None, HostQueue::put_back);
                 self.stop(Stopped::Disk(Error::Damaged(problem.to_string())));
             }
         }
+    }
+
+    fn fetch(&self, row: Row, claim: Claim) -> Result<Fetch, RequestError> {
+        let (rules, request) =
+            (self.client.executor().rules(), row.fields.request(&row.url, self.defaults)?);
+        let call = self.batch.enrol(rules.call(&request), row.progress);
+        let call = if claim.is_sample { call.into_sample() } else { call };
+        // The job may have it from a release that knew of fewer conflicts, and sent it as it is.
+        let fetch = match Fetch::routed(call.clone(), request.clone()) {
+            Err(_) if !rules.shapes_requests() => Fetch::new(call, request),
+            routed => routed?,
+        };
+        let is_bought = |route: &str| row.bought.iter().any(|it| it == route);
+        Ok(fetch.with_fallback(self.fall_back).resumed(is_bought, row.learned))
     }
 }

@@ -8,13 +8,19 @@ use super::task::{Exit, Returned};
 use super::{Event, Scheduler, Stopped, Task};
 use crate::pages::{Body, Kind};
 use crate::state::State;
-use crate::store::{Mark, Op, Record, Saved};
+use crate::store::{Mark, Op, Record, Route, Saved};
 
 impl Scheduler<'_> {
     pub(super) fn take_back(&mut self, Returned { task, tried, answer, exit }: Returned) {
         // The counts must show the stage that it has come back in.
         self.read_notices();
-        if let Some(Try { verdict, .. }) = &tried {
+        let route = tried.as_ref().map_or_else(Route::default, |(tried, account)| {
+            let account = self.client.executor().rules().account_names().nth(*account);
+            Route { account: account.unwrap_or_default().into(), name: tried.route.to_string() }
+        });
+        let tried = tried.map(|(tried, _)| tried);
+        if let Some(Try { verdict, money, .. }) = &tried {
+            self.tally.cost = self.tally.cost.map(|cost| cost + money.unwrap_or_default());
             self.tally.tries += 1;
             self.tally.credits = self.tally.credits.saturating_add(verdict.cost.credits);
             self.tally.credits_uncertain += verdict.cost.credits_uncertain;
@@ -22,14 +28,19 @@ impl Scheduler<'_> {
         }
         match (exit, tried) {
             (Exit::Ended(reason), tried) => {
-                self.end(task, reason, tried.map(|it| it.verdict), answer);
+                self.end(task, reason, tried.map(|it| it.verdict), route, answer);
             }
             (Exit::Waiting(hold), Some(failed)) => {
                 if failed.wait.is_some() && self.closing.is_none() {
                     (self.on_event)(Event::Retry(task.host(), &failed));
                 }
                 let verdict = Some(failed.verdict);
-                self.record(&task, Mark { state: State::Held, reason: None, verdict }, answer);
+                self.record(
+                    &task,
+                    Mark { state: State::Held, reason: None, verdict },
+                    route,
+                    answer,
+                );
                 self.back_off(task, hold.wait.unwrap_or_default());
             }
             (Exit::Waiting(hold), None) if hold.given_up => self.give_up(&task, hold),
@@ -49,6 +60,7 @@ impl Scheduler<'_> {
         mut task: Box<Task>,
         reason: Reason,
         verdict: Option<Verdict>,
+        route: Route,
         answer: Option<Answer>,
     ) {
         let ending = self.batch.ending(task.ticket.fetch().call(), reason, task.progress);
@@ -77,7 +89,7 @@ impl Scheduler<'_> {
         if closes_the_queue || ending == Ending::DomainRejected {
             self.queues.cancellation(task.queue).cancel();
         }
-        let file = self.record(&task, mark, answer);
+        let file = self.record(&task, mark, route, answer);
         if reason == Reason::BadPage {
             self.heed_bad_pages(&task, ending, file);
         }
@@ -124,7 +136,13 @@ impl Scheduler<'_> {
     }
 
     /// Returns the file that the answer goes to, if any.
-    fn record(&mut self, task: &Task, mark: Mark, answer: Option<Answer>) -> Option<String> {
+    fn record(
+        &mut self,
+        task: &Task,
+        mark: Mark,
+        route: Route,
+        answer: Option<Answer>,
+    ) -> Option<String> {
         let (id, fetch) = (task.id, task.ticket.fetch());
         let kind = match &mark {
             Mark { state: State::Written, .. } => Some(Kind::Page),
@@ -134,8 +152,10 @@ impl Scheduler<'_> {
         let body =
             kind.zip(answer).map(|(kind, it)| Body::new(kind, id, fetch.request().url(), it));
         let file = body.as_ref().map(|body| body.file.clone());
-        let (progress, fell_back) = (task.progress, fetch.report().fell_back());
-        let record = Record { id, mark, progress, body, fell_back, saved: Saved::default() };
+        let (progress, fell_back) = (task.progress, fetch.fell_back());
+        let lesson = fetch.lesson().map(|lesson| (task.host().to_owned(), lesson));
+        let saved = Saved::default();
+        let record = Record { id, mark, progress, body, fell_back, route, lesson, saved };
         self.ops.push(Op::Record(Box::new(record)));
         file
     }

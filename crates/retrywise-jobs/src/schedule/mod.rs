@@ -30,7 +30,7 @@ use self::lookahead::Lookahead;
 use self::task::{Notice, Returned, Task};
 use crate::row::Defaults;
 use crate::state::State;
-use crate::store::{Loaded, Mark, Op, Tally, Writer};
+use crate::store::{Bound, Loaded, Mark, Op, Tally, Writer};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 /// A shorter wait for another process's slot is only the two taking turns.
@@ -65,7 +65,7 @@ pub(crate) struct Scheduler<'a> {
     queues: HostQueues,
     lookahead: Lookahead,
     /// The most that any one try of the job can cost.
-    dearest: u64,
+    dearest: Bound,
     /// How many claims the disk has room for.
     most_claims: usize,
     /// Ops for the store, sent together once per turn of the loop.
@@ -94,19 +94,21 @@ impl<'a> Scheduler<'a> {
         defaults: &'a Defaults,
         fall_back: bool,
         pending_queues: Vec<i64>,
-        &Loaded { dearest, tally, .. }: &Loaded,
+        &Loaded { estimate, tally, .. }: &Loaded,
         on_event: &'a mut dyn FnMut(Event<'_>),
     ) -> Self {
+        // With only an earlier run's prices, the cost would stand still.
+        let cost = tally.cost.filter(|_| client.executor().rules().has_prices());
         Self {
             client,
             batch,
             defaults,
             fall_back,
             on_event,
-            tally,
+            tally: Tally { cost, ..tally },
             queues: HostQueues::new(pending_queues),
             lookahead: Lookahead::new(Instant::now()),
-            dearest,
+            dearest: estimate.dearest,
             most_claims: 0,
             ops: Vec::new(),
             reclaiming: VecDeque::new(),

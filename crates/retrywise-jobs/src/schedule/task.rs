@@ -29,8 +29,8 @@ pub(super) enum Notice {
 /// A task that has come back from the executor.
 pub(super) struct Returned {
     pub(super) task: Box<Task>,
-    /// The try that it made, if any.
-    pub(super) tried: Option<Try>,
+    /// The try that it made, if any, and that try's account.
+    pub(super) tried: Option<(Try, usize)>,
     pub(super) answer: Option<Answer>,
     pub(super) exit: Exit,
 }
@@ -55,7 +55,8 @@ impl Task {
         notices: UnboundedSender<Notice>,
     ) -> Returned {
         let (queue, stage, tried, hold) = (self.queue, self.stage, None, None);
-        let mut tracker = Tracker { client, cancellation, notices, queue, stage, tried, hold };
+        let mut tracker =
+            Tracker { client, cancellation, notices, queue, stage, account: 0, tried, hold };
         let fetched = self.ticket.run(&mut client, &mut tracker).await;
         self.stage = tracker.stage;
         let exit = fetched.reason.map(Exit::Ended).or(tracker.hold.map(Exit::Waiting));
@@ -70,7 +71,9 @@ struct Tracker<'a> {
     notices: UnboundedSender<Notice>,
     queue: i64,
     stage: Stage,
-    tried: Option<Try>,
+    /// That of the try in flight. By the time that it has ended, the fetch may have moved on.
+    account: usize,
+    tried: Option<(Try, usize)>,
     hold: Option<Hold>,
 }
 
@@ -102,6 +105,7 @@ impl Observer for Tracker<'_> {
     }
 
     fn sending(&mut self, fetch: &Fetch) {
+        self.account = fetch.account();
         self.move_to(if fetch.call().is_probe() { Stage::Probing } else { Stage::InFlight });
     }
 
@@ -110,6 +114,6 @@ impl Observer for Tracker<'_> {
     }
 
     fn tried(&mut self, fetch: &Fetch) {
-        self.tried = fetch.tries().next_back().cloned();
+        self.tried = fetch.tries().next_back().map(|it| (it.clone(), self.account));
     }
 }

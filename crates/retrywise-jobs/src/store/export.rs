@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use retrywise_core::Money;
 use retrywise_core::secrets::{blank_url, is_script, is_secret_param};
 use rusqlite::Connection;
 use serde::{Serialize, Serializer};
 
+use super::prices::Amount;
 use crate::error::Error;
 use crate::folder::{FAILED, Folder, RESULTS};
 use crate::row::{Defaults, Fields, RowFields};
@@ -28,6 +30,8 @@ struct Outcome {
     file: Option<String>,
     kept_file: Option<String>,
     fell_back: bool,
+    route: Option<String>,
+    cost: Option<Money>,
 }
 
 /// A request that is safe to make again. It is a row of JSON Lines input, and says why it is here.
@@ -74,7 +78,9 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
     let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
     let mut select = db.prepare(
         "SELECT url, line, state, reason, status, code, tries, credits, credits_uncertain, bytes,
-                file, id, fields, fell_back, maybe_bought,
+                file, id, fields, fell_back, maybe_bought, nullif(route, '') AS route,
+                (SELECT cost(account, credits + credits_uncertain, bytes) FROM charges
+                 WHERE request = requests.id) AS cost,
                 iif(id IN (SELECT request FROM stranded), NULL, kept_file) AS kept_file
          FROM requests ORDER BY id",
     )?;
@@ -113,6 +119,8 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
             file,
             kept_file: row.get("kept_file")?,
             fell_back: row.get("fell_back")?,
+            route: row.get("route")?,
+            cost: row.get::<_, Amount>("cost")?.0,
         };
         results.push(&outcome)?;
         if matches!(state, State::Rejected | State::Exhausted)

@@ -26,29 +26,67 @@ CREATE TABLE moves (
 -- How many claims have ever been granted. The file job.claims repeats it.
 ALTER TABLE job ADD COLUMN claims INTEGER NOT NULL DEFAULT 0;
 
--- The bill by the second in which it was run up, for spend.period. The triggers keep it.
-CREATE TABLE spend (
-    second            INTEGER PRIMARY KEY,  -- since the Unix epoch
+-- The account and the route of the last try. Format 1 did not name its routes.
+ALTER TABLE requests ADD COLUMN account TEXT;
+ALTER TABLE requests ADD COLUMN route TEXT;
+UPDATE requests SET account = (SELECT options ->> 'provider' FROM job), route = '' WHERE tries > 0;
+
+-- What each request has spent on each route. The names are empty where they are not known.
+CREATE TABLE charges (
+    request           INTEGER NOT NULL,
+    account           TEXT NOT NULL,
+    route             TEXT NOT NULL,
+    tries             INTEGER NOT NULL,
     credits           INTEGER NOT NULL,
     credits_uncertain INTEGER NOT NULL,
-    bytes             INTEGER NOT NULL
+    bytes             INTEGER NOT NULL,
+    bought            INTEGER NOT NULL,  -- it has paid for this route's answer, and must not again
+    PRIMARY KEY (request, account, route)
+) STRICT, WITHOUT ROWID;
+INSERT INTO charges
+SELECT id, coalesce(account, ''), '', tries, credits, credits_uncertain, bytes, 0
+FROM requests WHERE tries > 0;
+
+-- The latest prices, as exact decimals. With no [accounts], an account is named for its provider.
+CREATE TABLE prices (
+    account  TEXT PRIMARY KEY,
+    per_1000 TEXT,
+    per_gb   TEXT
 ) STRICT;
+-- The most credits that the last run's routes could charge for one try.
+ALTER TABLE job ADD COLUMN dearest_route INTEGER NOT NULL DEFAULT 0;
+
+-- What is known of each host's routes.
+CREATE TABLE learned (
+    host     TEXT PRIMARY KEY,
+    record   TEXT NOT NULL,             -- JSON, as the core writes it
+    route    TEXT NOT NULL,             -- where its pages start
+    settings TEXT NOT NULL              -- the same, as lines of a policy file
+) STRICT, WITHOUT ROWID;
+
+-- The bill by the second in which it was run up, for spend.period.
+CREATE TABLE spend (
+    second            INTEGER NOT NULL,  -- since the Unix epoch
+    account           TEXT NOT NULL,
+    credits           INTEGER NOT NULL DEFAULT 0,
+    credits_uncertain INTEGER NOT NULL DEFAULT 0,
+    bytes             INTEGER NOT NULL DEFAULT 0,
+    metered           INTEGER NOT NULL DEFAULT 0,  -- bytes on the wire, of any account or no try
+    PRIMARY KEY (second, account)
+) STRICT, WITHOUT ROWID;
 
 -- Format 1 knew only when each request last ended.
 INSERT INTO spend
-SELECT coalesce(ended / 1000, unixepoch()), sum(credits), sum(credits_uncertain), sum(bytes)
-FROM requests WHERE tries > 0 GROUP BY 1;
+SELECT coalesce(ended / 1000, unixepoch()), coalesce(account, ''),
+    sum(credits), sum(credits_uncertain), sum(bytes), sum(bytes)
+FROM requests WHERE tries > 0 GROUP BY 1, 2;
+-- Its bytes of no try count in the period in which it is migrated.
+INSERT INTO spend (second, account, metered)
+SELECT unixepoch(), '', max(0, bytes - (SELECT coalesce(sum(bytes), 0) FROM requests)) FROM job WHERE true
+ON CONFLICT DO UPDATE SET metered = metered + excluded.metered;
 UPDATE job SET bytes = max(bytes, (SELECT coalesce(sum(bytes), 0) FROM requests));
 
-CREATE TRIGGER spend_credits AFTER UPDATE OF credits, credits_uncertain ON requests
-WHEN new.credits != old.credits OR new.credits_uncertain != old.credits_uncertain BEGIN
-    INSERT INTO spend
-    VALUES (unixepoch(), new.credits - old.credits, new.credits_uncertain - old.credits_uncertain, 0)
-    ON CONFLICT DO UPDATE SET credits = credits + excluded.credits,
-        credits_uncertain = credits_uncertain + excluded.credits_uncertain;
-END;
-
-CREATE TRIGGER spend_bytes AFTER UPDATE OF bytes ON job BEGIN
-    INSERT INTO spend VALUES (unixepoch(), 0, 0, new.bytes - old.bytes)
-    ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes;
+CREATE TRIGGER meter AFTER UPDATE OF bytes ON job BEGIN
+    INSERT INTO spend (second, account, metered) VALUES (unixepoch(), '', new.bytes - old.bytes)
+    ON CONFLICT DO UPDATE SET metered = metered + excluded.metered;
 END;

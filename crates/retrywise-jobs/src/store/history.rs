@@ -8,7 +8,7 @@ use std::path::Path;
 use retrywise_core::Reason;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::now_millis;
+use super::{charges, now_millis};
 use crate::error::Error;
 use crate::folder::CLAIMS;
 use crate::pages;
@@ -74,14 +74,16 @@ pub(super) fn adopt_pages(db: &Connection, folder: &Path) -> rusqlite::Result<Ve
     let mut select = db.prepare("SELECT url, tries = 0 FROM requests WHERE id = ?")?;
     let mut adopt = db.prepare(
         "UPDATE requests SET state = 'uncertain', reason = ?, kept_file = ?, ended = ?,
-             status = NULL, code = NULL, tries = tries + 1,
-             credits_uncertain = credits_uncertain + (SELECT most FROM lanes WHERE id = lane)
+             status = NULL, code = NULL
          WHERE id = ? AND state = 'pending' AND size IS NULL",
     )?;
     for (id, file) in pages::on_disk(folder) {
         match select.query_row([id], |row| <(String, bool)>::try_from(row)).optional()? {
             Some((url, _)) if pages::is_named_for(&file, id, &url) => {
-                adopt.execute(params![Reason::MaybeCharged.name(), file, now_millis(), id])?;
+                if adopt.execute(params![Reason::MaybeCharged.name(), file, now_millis(), id])? > 0
+                {
+                    charges::add_unknown(db, id)?;
+                }
             }
             // The input has changed since, and the number is another request's or no one's.
             None | Some((_, true)) => strays.push(file),

@@ -1,16 +1,16 @@
 //! Brings the input into the store. The caller's transaction makes it all or nothing.
 
-use std::ops::ControlFlow;
+use std::ops::{Add, ControlFlow};
 use std::path::Path;
 
-use retrywise_core::{Cost, Identity, Request, Rules};
+use retrywise_core::{Cost, Fetch, Identity, Money, Request, Rules};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::history;
 use super::options::Options;
 use super::recheck::{Rechecked, recheck};
 use super::resend::resend;
-use super::status::{Tally, spent, tally};
+use super::status::{Tally, tally};
+use super::{Estimate, charges, history, prices};
 use crate::error::Error;
 use crate::input::{self, BadLine, Entry, Line, Notes};
 use crate::job::Plan;
@@ -40,22 +40,29 @@ pub struct Loaded {
     pub rechecked: Rechecked,
     /// Requests that had been set aside and are to be sent again.
     pub resent: u64,
-    /// Requests that are waiting to be sent.
-    pub pending: u64,
-    /// What those cost if each is charged once, at the least.
-    pub least_credits: u64,
-    /// And at the most.
-    pub most_credits: u64,
-    /// The most that one of them can cost.
-    pub(crate) dearest: u64,
+    /// What is left to send.
+    pub estimate: Estimate,
     /// The job as it stands with this input.
     pub(crate) tally: Tally,
-    /// What earlier runs have spent of the cap.
-    pub spent: Cost,
+    /// What earlier runs have spent of the cap, through each account.
+    pub(crate) spent: Vec<Cost>,
     /// Where the job's first pages came from, if this run would send its tries elsewhere.
     pub other_address: Option<String>,
     /// Files that are named as pages, and are no request's.
     pub(crate) strays: Vec<String>,
+}
+
+impl Loaded {
+    /// What earlier runs have spent of the cap.
+    pub fn spent(&self) -> Cost {
+        self.spent.iter().copied().sum()
+    }
+
+    /// The same in money, if there is a price.
+    pub fn money_spent(&self, rules: &Rules) -> Option<Money> {
+        let accounts = rules.accounts().zip(&self.spent);
+        accounts.filter_map(|(rules, &spent)| rules.tariff().of(spent)).reduce(Add::add)
+    }
 }
 
 /// Nothing in `folder` is changed. Without one, there are no pages.
@@ -94,14 +101,12 @@ pub(crate) fn load(
         loaded.rechecked = recheck(db, folder, rules, &loader.defaults)?;
     }
     loaded.resent = resend(db, folder, &plan.resend)?;
-    (loaded.pending, loaded.least_credits, loaded.most_credits, loaded.dearest) = db.query_row(
-        "SELECT count(*), coalesce(sum(least), 0), coalesce(sum(most), 0), coalesce(max(most), 0)
-         FROM requests JOIN lanes ON lanes.id = lane WHERE state IN ('pending', 'held')",
-        [],
-        |row| row.try_into(),
-    )?;
+    loaded.estimate = Estimate::of(db, rules, &loader.defaults)?;
+    let dearest_route = if rules.shapes_requests() { loaded.estimate.dearest.credits } else { 0 };
+    db.execute("UPDATE job SET dearest_route = ?", [dearest_route])?;
+    prices::adopt(db, rules)?;
     loaded.tally = tally(db)?;
-    loaded.spent = spent(db, &loaded.tally, rules)?;
+    loaded.spent = charges::spent(db, rules)?;
     loaded.other_address = adopt_address(db, &plan.address)?;
     Ok(loaded)
 }
@@ -140,7 +145,7 @@ fn start_over(db: &Connection, plan: &Plan, rules: &Rules) -> rusqlite::Result<(
         "CREATE TEMP TABLE earlier AS
              SELECT requests.line, ids.id, url, fields
              FROM requests LEFT JOIN ids ON request = requests.id ORDER BY requests.id, ids.line;
-         DELETE FROM requests; DELETE FROM ids; DELETE FROM lanes",
+         DELETE FROM requests; DELETE FROM ids; DELETE FROM lanes; DELETE FROM charges",
     )?;
     let mut loader = Loader::new(db, plan, rules);
     let mut select = db.prepare("SELECT * FROM earlier")?;
@@ -200,7 +205,7 @@ impl<'a> Loader<'a> {
             Ok(request) => request,
             Err(error) => return Ok(Err(error.to_string())),
         };
-        Ok(match self.rules.check(&request) {
+        Ok(match Fetch::routed(self.rules.call(&request), request.clone()) {
             Err(error) if self.find(request.identity())?.is_none() => Err(error.to_string()),
             _ => Ok(request),
         })
@@ -268,7 +273,11 @@ impl<'a> Loader<'a> {
     }
 
     fn queue(&self, request: &Request) -> rusqlite::Result<i64> {
-        let (host, terms) = (request.host(), self.rules.provider().terms(request));
+        // A queue's price outlives the run's routes, so it is that of the request alone.
+        let sent =
+            (!self.rules.shapes_requests()).then(|| self.rules.as_sent(request.clone()).ok());
+        let terms = self.rules.provider().terms(sent.flatten().as_ref().unwrap_or(request));
+        let host = request.host();
         let values = params![host, terms.tier, terms.price.least, terms.price.most];
         let find = "SELECT id, least <= ?3 AND most >= ?4 FROM lanes WHERE host = ?1 AND tier = ?2";
         let found = self.db.prepare_cached(find)?.query_row(values, |row| row.try_into());

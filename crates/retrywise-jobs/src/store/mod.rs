@@ -3,6 +3,8 @@
 //! A request is `claimed`, durably, before its try leaves, so after a crash no one has to guess:
 //! what is claimed may have been charged, and what is not was not.
 
+mod charges;
+mod estimate;
 mod export;
 mod history;
 mod load;
@@ -10,11 +12,13 @@ mod lost;
 mod migrate;
 mod ops;
 mod options;
+mod prices;
 mod recheck;
 mod recover;
 pub(crate) mod report;
 mod resend;
 mod room;
+mod routes;
 mod status;
 mod verify;
 mod writer;
@@ -24,17 +28,21 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Connection, OpenFlags};
 
+pub(crate) use self::charges::Route;
+pub use self::estimate::{Bound, Estimate};
 pub(crate) use self::export::export;
 pub(crate) use self::history::ClaimCount;
 pub use self::load::Loaded;
 pub(crate) use self::load::load;
 pub(crate) use self::lost::record_sizes;
 use self::migrate::FORMATS;
-pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply, Saved};
+pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply, Row, Saved};
+pub(crate) use self::prices::define_cost;
 pub use self::recheck::Rechecked;
 pub(crate) use self::recheck::move_files;
 pub(crate) use self::recover::recover;
 pub(crate) use self::room::PageSizes;
+pub use self::routes::{RouteTally, Saving};
 pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
 pub(crate) use self::status::{hosts_with_pages, pending_queues, status};
 pub(crate) use self::writer::Writer;

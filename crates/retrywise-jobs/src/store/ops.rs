@@ -1,10 +1,10 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
 use bytes::Bytes;
-use retrywise_core::{Charge, Cost, Hold, Progress, Reason, Verdict};
+use retrywise_core::{Charge, Cost, Hold, Learned, Lesson, Progress, Reason, Verdict};
 use rusqlite::{Connection, params};
 
-use super::now_millis;
+use super::{Route, charges, now_millis, routes};
 use crate::error::Error;
 use crate::pages::{Body, Kind};
 use crate::row::RowFields;
@@ -67,6 +67,10 @@ pub(crate) struct Row {
     pub(crate) url: String,
     pub(crate) fields: RowFields,
     pub(crate) progress: Progress,
+    /// The routes that it has paid for already.
+    pub(crate) bought: Vec<String>,
+    /// What is known of its host's routes.
+    pub(crate) learned: Option<Learned>,
 }
 
 /// A state, and how the request came to it.
@@ -86,6 +90,10 @@ pub(crate) struct Record {
     /// A kept body goes with any state, and a page with [`State::Written`].
     pub(crate) body: Option<Body>,
     pub(crate) fell_back: bool,
+    /// The route of the try whose verdict the mark has.
+    pub(crate) route: Route,
+    /// Its host, and what it has taught about that.
+    pub(crate) lesson: Option<(String, Lesson)>,
     pub(crate) saved: Saved,
 }
 
@@ -170,7 +178,9 @@ impl Claim {
             db.prepare_cached("SELECT url, fields, reached FROM requests WHERE id = ?")?;
         let (url, fields, reached) = select.query_row([id], |row| row.try_into())?;
         put(db, id, State::Claimed)?;
-        let row = Row { id, url, fields, progress: Progress { passes, reached } };
+        let bought = if tries > 0 { charges::bought(db, id)? } else { Vec::new() };
+        let (progress, learned) = (Progress { passes, reached }, routes::learned(db, self.queue)?);
+        let row = Row { id, url, fields, progress, bought, learned };
         Ok(Claimed { claim: self, row: Some(row), next_pass: second.map(pass_of) })
     }
 
@@ -189,20 +199,23 @@ impl Claim {
 
 impl Record {
     fn apply(&self, db: &Connection) -> rusqlite::Result<()> {
-        let Self { id, mark, progress, body, fell_back, saved } = self;
+        let Self { id, mark, progress, body, fell_back, route, lesson, saved } = self;
         let verdict = mark.verdict.as_ref();
-        let cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
-        let credits = cost.credits.min(MOST_PER_TRY);
+        let mut cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
+        cost.credits = cost.credits.min(MOST_PER_TRY);
+        if let Some(verdict) = verdict {
+            charges::add(db, *id, route, cost, verdict.uses_up_its_route())?;
+        }
+        if let Some((host, lesson)) = lesson {
+            routes::learn(db, host, lesson)?;
+        }
         // A kept body's too, as it may pass a later run's checks.
-        let page_cost =
-            body.as_ref().map_or((0, 0), |_| (credits + cost.credits_uncertain, cost.bytes));
+        let page_cost = body.as_ref().map_or((0, 0), |_| (cost.credits_at_most(), cost.bytes));
         let mut update = db.prepare_cached(
-            "UPDATE requests SET state = ?2, reason = ?3, tries = tries + ?4,
+            "UPDATE requests SET state = ?2, reason = ?3,
                  status = iif(?4, ?5, status), code = iif(?4, ?6, code),
-                 credits = credits + ?7, credits_uncertain = credits_uncertain + ?8,
-                 bytes = bytes + ?9, page_credits = ?10, page_bytes = ?11,
-                 passes = ?12, reached = ?13, ended = ?14,
-                 fell_back = iif(?4, ?15, fell_back), maybe_bought = iif(?4, ?16, maybe_bought)
+                 page_credits = ?7, page_bytes = ?8, passes = ?9, reached = ?10, ended = ?11,
+                 fell_back = iif(?4, ?12, fell_back), maybe_bought = iif(?4, ?13, maybe_bought)
              WHERE id = ?1",
         )?;
         update.execute(params![
@@ -212,9 +225,6 @@ impl Record {
             verdict.is_some(),
             mark.status(),
             mark.code(),
-            credits,
-            cost.credits_uncertain,
-            cost.bytes,
             page_cost.0,
             page_cost.1,
             progress.passes,

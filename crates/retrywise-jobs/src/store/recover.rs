@@ -6,8 +6,8 @@ use std::{io, iter};
 use retrywise_core::{Reason, Rules};
 use rusqlite::{Connection, params};
 
-use super::now_millis;
 use super::ops::mark_done;
+use super::{charges, now_millis};
 use crate::error::Error;
 use crate::pages;
 use crate::row::{Defaults, RowFields};
@@ -20,7 +20,6 @@ struct Open {
     fields: RowFields,
     file: Option<String>,
     checksum: Option<i64>,
-    most_credits: u64,
 }
 
 pub(crate) struct Recovered {
@@ -81,14 +80,13 @@ fn write_unwritten(db: &Connection, folder: &Path) -> rusqlite::Result<Result<()
 
 fn left_open(db: &Connection) -> rusqlite::Result<Vec<Open>> {
     let mut select = db.prepare(
-        "SELECT requests.id, state, url, fields, file, checksum, most
-         FROM requests JOIN lanes ON lanes.id = lane
+        "SELECT id, state, url, fields, file, checksum FROM requests
          WHERE state IN ('held', 'claimed')
-            OR state = 'written' AND requests.id NOT IN (SELECT request FROM stranded)",
+            OR state = 'written' AND id NOT IN (SELECT request FROM stranded)",
     )?;
     let rows = select.query_map([], |row| {
-        let (id, state, url, fields, file, checksum, most_credits) = row.try_into()?;
-        Ok(Open { id, state, url, fields, file, checksum, most_credits })
+        let (id, state, url, fields, file, checksum) = row.try_into()?;
+        Ok(Open { id, state, url, fields, file, checksum })
     })?;
     rows.collect()
 }
@@ -112,18 +110,21 @@ fn lose(
 ) -> rusqlite::Result<u64> {
     pages::mark_unverified(folder, open.id, &open.url);
     let request = open.fields.request(&open.url, defaults);
-    let resent = request.is_ok_and(|request| rules.call(&request).resends_uncertain());
+    // It may have gone through any account.
+    let resent =
+        request.is_ok_and(|it| rules.accounts().all(|of| of.call(&it).resends_uncertain()));
     let (state, reason) = match resent {
         true => (State::Pending, None),
         false => (State::Uncertain, Some(Reason::MaybeCharged.name())),
     };
     // A written page's try is on the bill already.
-    let unbilled = u64::from(open.state == State::Claimed);
+    if open.state == State::Claimed {
+        charges::add_unknown(db, open.id)?;
+    }
     db.execute(
-        "UPDATE requests SET state = ?, reason = ?, status = NULL, code = NULL, tries = tries + ?,
-         credits_uncertain = credits_uncertain + ?, page_credits = 0, page_bytes = 0, file = NULL,
-         ended = ? WHERE id = ?",
-        params![state, reason, unbilled, unbilled * open.most_credits, now_millis(), open.id],
+        "UPDATE requests SET state = ?, reason = ?, status = NULL, code = NULL, page_credits = 0,
+         page_bytes = 0, file = NULL, ended = ? WHERE id = ?",
+        params![state, reason, now_millis(), open.id],
     )?;
     Ok(u64::from(!resent))
 }

@@ -1,8 +1,11 @@
 //! What the report needs beyond the status. No answer grows with the job.
 
+use retrywise_core::Money;
 use rusqlite::Connection;
 
 use super::SetAside;
+use super::prices::Amount;
+use super::status::HOST_COSTS;
 use crate::state::State;
 
 /// A bill's unit.
@@ -21,6 +24,9 @@ pub(crate) struct HostBill {
     pub(crate) tries: u64,
     pub(crate) spent: u64,
     pub(crate) on_failures: u64,
+    pub(crate) cost: Option<Money>,
+    /// The route at which its pages now start.
+    pub(crate) route: Option<String>,
 }
 
 /// A request or an invalid line that stands for others like it.
@@ -44,15 +50,18 @@ pub(crate) fn dearest_hosts(
     };
     let mut select = db.prepare(&format!(
         "SELECT host, count(*), sum(state = 'done'), sum(tries), sum({spent}) AS spent,
-             sum({spent} - {on_page}), count(*) OVER ()
-         FROM requests JOIN lanes ON lanes.id = lane GROUP BY host
-         ORDER BY spent DESC, count(*) DESC, host LIMIT ?"
+             sum({spent} - {on_page}), cost, learned.route, count(*) OVER ()
+         FROM requests JOIN lanes ON lanes.id = lane
+             JOIN ({HOST_COSTS}) USING (host) LEFT JOIN learned USING (host)
+         GROUP BY host
+         ORDER BY CAST(cost AS REAL) DESC, spent DESC, count(*) DESC, host LIMIT ?"
     ))?;
     let mut all = 0;
     let hosts = select.query_map([limit], |row| {
-        let (host, requests, done, tries, spent, on_failures, count) = row.try_into()?;
+        let (host, requests, done, tries, spent, on_failures, Amount(cost), route, count) =
+            row.try_into()?;
         all = count;
-        Ok(HostBill { host, requests, done, tries, spent, on_failures })
+        Ok(HostBill { host, requests, done, tries, spent, on_failures, cost, route })
     })?;
     Ok((hosts.collect::<Result<_, _>>()?, all))
 }

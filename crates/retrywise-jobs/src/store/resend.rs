@@ -9,6 +9,8 @@ use super::lost;
 use crate::error::Error;
 use crate::state::State;
 
+const IS_NAMED: &str = "?1 IN (state, reason, code, CAST(status AS TEXT))";
+
 /// Each word is a state, a reason, a code, a status or `lost`. Returns how many they name.
 pub(super) fn resend(
     db: &Connection,
@@ -21,11 +23,18 @@ pub(super) fn resend(
             resent += folder.map_or(Ok(0), |folder| lost::resend(db, folder))?;
             continue;
         }
-        let update = "UPDATE requests SET state = 'pending', passes = 0, reached = 0,
-                          reason = NULL, ended = NULL
-                      WHERE state IN ('rejected', 'exhausted', 'uncertain')
-                          AND ?1 IN (state, reason, code, CAST(status AS TEXT))";
-        let named = db.execute(update, [word])?;
+        // One that was rejected has been through its routes. The others go on from where they were.
+        let afresh = format!(
+            "UPDATE charges SET bought = 0
+             WHERE request IN (SELECT id FROM requests WHERE state = 'rejected' AND {IS_NAMED})"
+        );
+        db.execute(&afresh, [word])?;
+        let update = format!(
+            "UPDATE requests SET state = 'pending', passes = 0, reached = 0, reason = NULL,
+                 ended = NULL
+             WHERE state IN ('rejected', 'exhausted', 'uncertain') AND {IS_NAMED}"
+        );
+        let named = db.execute(&update, [word])?;
         let was_seen = || db.prepare("SELECT 1 FROM requests WHERE code = ?")?.exists([word]);
         if named == 0 && !could_name_any(word) && !was_seen()? {
             return Err(Error::UnknownResend(word.to_owned()));

@@ -1,20 +1,20 @@
 //! Sums a job up.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use retrywise_core::{Cost, Rules, Time};
+use retrywise_core::{Money, Tariff};
 use rusqlite::{Connection, Statement};
 use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
 
-use super::now_millis;
 use super::options::Options;
+use super::prices::Amount;
+use super::routes::{self, RouteTally, Saving};
 use crate::error::Error;
 use crate::folder::Folder;
 use crate::state::State;
 
-/// The columns of a [`Tally`], in the order of its fields.
+/// The counts of a [`Tally`], in the order of its fields.
 const TALLY: &str = "
     count(*),
     count(*) FILTER (WHERE state = 'done'),
@@ -26,6 +26,13 @@ const TALLY: &str = "
     sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
     sum(credits + credits_uncertain - iif(file IS NULL, 0, page_credits)),
     sum(bytes - iif(file IS NULL, 0, page_bytes))";
+
+/// The column `cost` for each `host`.
+pub(super) const HOST_COSTS: &str = "
+    SELECT host, cost(charges.account, charges.credits + charges.credits_uncertain, charges.bytes)
+        AS cost
+    FROM requests JOIN lanes ON lanes.id = lane LEFT JOIN charges ON request = requests.id
+    GROUP BY host";
 
 /// Requests by state, and their bill.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -46,6 +53,8 @@ pub struct Tally {
     pub credits_on_failures: u64,
     /// The part of the bytes that brought no page.
     pub bytes_on_failures: u64,
+    /// The bill in money, uncertain credits included, if there is a price.
+    pub cost: Option<Money>,
 }
 
 /// One host's part of a job.
@@ -53,6 +62,8 @@ pub struct Tally {
 pub struct HostTally {
     /// The host.
     pub host: String,
+    /// The route at which its pages now start, if there was a choice.
+    pub route: Option<String>,
     /// Its requests and its bill.
     #[serde(flatten)]
     pub tally: Tally,
@@ -95,6 +106,23 @@ pub struct Status {
     pub lost: u64,
     /// The causes for which requests were set aside, the commonest first.
     pub set_aside: Vec<SetAside>,
+    /// The routes that were tried, the cheapest page first.
+    pub routes: Vec<RouteTally>,
+    /// What the choice among them has saved.
+    pub saved: Option<Saving>,
+}
+
+impl Status {
+    /// Whether its tries took more than one route.
+    pub fn has_several_routes(&self) -> bool {
+        self.routes.iter().filter(|it| it.route.is_some()).count() > 1
+    }
+
+    /// The part of its cost that brought no page.
+    pub fn cost_on_failures(&self) -> Option<Money> {
+        let on_pages = self.routes.iter().filter_map(|it| it.on_pages.1).sum();
+        self.total.cost.map(|cost| cost.saturating_sub(on_pages))
+    }
 }
 
 /// A job at one moment, running or not. Its parts agree while a run writes.
@@ -106,10 +134,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Looks at the job in this folder.
-    pub fn of(folder: &Path) -> Result<Self, Error> {
+    /// Looks at the job in this folder, with any of these prices in place of its own.
+    pub fn of(folder: &Path, prices: Tariff) -> Result<Self, Error> {
         let db = super::open_to_read(folder)?;
         db.execute_batch("BEGIN")?;
+        super::define_cost(&db, prices)?;
         Ok(Self { db, folder: folder.to_owned(), running: Folder::is_taken(folder) })
     }
 
@@ -123,6 +152,11 @@ impl Snapshot {
         let mut select = select_hosts(&self.db)?;
         let hosts = select.query_map([count], HostTally::from_row)?;
         Ok(hosts.collect::<Result<_, _>>()?)
+    }
+
+    /// What it has learned about each host's routes, as a policy file.
+    pub fn learned(&self) -> Result<String, Error> {
+        Ok(routes::as_policy(&self.db)?)
     }
 
     /// Every host in that order, as a list that is read from the store while it is written out.
@@ -147,7 +181,11 @@ impl Serialize for AllHosts<'_> {
 
 impl HostTally {
     fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self { host: row.get("host")?, tally: Tally::from_row(row)? })
+        Ok(Self {
+            host: row.get("host")?,
+            route: row.get("starts_at")?,
+            tally: Tally::from_row(row)?,
+        })
     }
 }
 
@@ -168,7 +206,13 @@ impl Tally {
             bytes: sum(10)?,
             credits_on_failures: sum(11)?,
             bytes_on_failures: sum(12)?,
+            cost: row.get::<_, Amount>("cost")?.0,
         })
+    }
+
+    /// The whole bill in money over the pages that it brought.
+    pub fn cost_per_page(&self) -> Option<Money> {
+        self.cost.filter(|_| self.done > 0).map(|cost| cost.scaled(1, self.done))
     }
 
     /// Moves requests from pending to this state, if it is one in which they have ended.
@@ -197,44 +241,38 @@ pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status>
                          count(*) FILTER (WHERE state = 'done' AND fell_back),
                          count(kept_file) FROM requests";
     let (in_flight, fell_back, kept) = db.query_row(counts, [], |row| row.try_into())?;
+    let (total, routes) = (tally(db)?, routes::tallies(db)?);
     Ok(Status {
         running: false,
         provider: options.map(|options| options.provider),
         command,
-        total: tally(db)?,
+        total,
         in_flight,
         fell_back,
         kept,
         lost: super::lost::find(db, folder)?.len() as u64,
         set_aside: set_aside(db)?,
+        saved: Saving::of(&routes, &total),
+        routes,
     })
 }
 
 pub(super) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
-    let mut tally = db.query_row(&format!("SELECT {TALLY} FROM requests"), [], Tally::from_row)?;
     // The meter also sees bytes that belong to no try: those of a connection that went unused.
-    let metered: u64 = db.query_row("SELECT bytes FROM job", [], |row| row.get(0))?;
-    let unowned = metered.saturating_sub(tally.bytes);
+    let select = "SELECT max(0, bytes - (SELECT coalesce(sum(bytes), 0) FROM requests)) FROM job";
+    let unowned: u64 = db.query_row(select, [], |row| row.get(0))?;
+    let select = format!(
+        "SELECT {TALLY}, (
+             SELECT cost(account, credits, bytes) FROM (
+                 SELECT account, credits + credits_uncertain AS credits, bytes FROM charges
+                 UNION ALL SELECT NULL, 0, ?
+             )
+         ) AS cost FROM requests"
+    );
+    let mut tally = db.query_row(&select, [unowned], Tally::from_row)?;
     tally.bytes += unowned;
     tally.bytes_on_failures += unowned;
     Ok(tally)
-}
-
-/// What the job has spent of its cap: all of its bill, or the part in this `spend.period`.
-pub(super) fn spent(db: &Connection, all: &Tally, rules: &Rules) -> rusqlite::Result<Cost> {
-    let now = Time::at(Duration::from_millis(now_millis().unsigned_abs()));
-    let start = rules.period_start(now).map_or(0, |start| start.since(Time::default()).as_secs());
-    let (credits, credits_uncertain, bytes) = db.query_row(
-        "SELECT coalesce(sum(credits), 0), coalesce(sum(credits_uncertain), 0), coalesce(sum(bytes), 0)
-         FROM spend WHERE second < ?",
-        [start],
-        |row| row.try_into(),
-    )?;
-    Ok(Cost::new(
-        all.credits.saturating_sub(credits),
-        all.credits_uncertain.saturating_sub(credits_uncertain),
-        all.bytes.saturating_sub(bytes),
-    ))
 }
 
 /// Calls this with each host that has given a page.
@@ -270,7 +308,10 @@ fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
 
 fn select_hosts(db: &Connection) -> rusqlite::Result<Statement<'_>> {
     db.prepare(&format!(
-        "SELECT {TALLY}, host FROM requests JOIN lanes ON lanes.id = lane GROUP BY host
+        "SELECT {TALLY}, host, cost, learned.route AS starts_at
+         FROM requests JOIN lanes ON lanes.id = lane
+             JOIN ({HOST_COSTS}) USING (host) LEFT JOIN learned USING (host)
+         GROUP BY host
          ORDER BY sum(state != 'done') DESC, sum(credits) DESC, sum(bytes) DESC, host LIMIT ?"
     ))
 }

@@ -53,10 +53,10 @@ async fn spend_stays_in_its_period_when_its_request_is_sent_again() {
     drop(store);
 
     let resend = || Plan { resend: vec!["rejected".to_owned()], ..rig.plan() };
-    let spent = Job::dry_run(Some(&rig.out()), &resend(), &rig.rules()).unwrap().spent;
+    let spent = Job::dry_run(Some(&rig.out()), &resend(), &rig.rules()).unwrap().spent();
     assert_eq!((spent.credits, spent.bytes), (0, 0));
     assert_eq!(rig.run_plan(resend()).await.status.total.done, 4);
-    assert_eq!(rig.open(rig.plan()).unwrap().loaded().spent.credits, 4);
+    assert_eq!(rig.open(rig.plan()).unwrap().loaded().spent().credits, 4);
 }
 
 #[tokio::test]
@@ -112,12 +112,12 @@ async fn a_dry_run_counts_what_is_left_and_changes_nothing() {
     auto.defaults.params.push(("mode".into(), "auto".into()));
     let loaded = dry_run(auto);
     assert_eq!((loaded.requests, loaded.duplicates, loaded.invalid), (4, 1, 1));
-    assert_eq!((loaded.least_credits, loaded.most_credits), (4, 100));
+    assert_eq!((loaded.estimate.least.credits, loaded.estimate.most.credits), (4, 100));
     assert!(!rig.out().exists() && rig.sent() == 0);
 
     rig.run().await;
     rig.write_input(&urls("shop", 6));
-    assert_eq!(dry_run(rig.plan()).pending, 2);
+    assert_eq!(dry_run(rig.plan()).estimate.pending, 2);
     assert_eq!(rig.open(rig.plan()).unwrap().loaded().added, 2);
 }
 

@@ -83,7 +83,7 @@ async fn run_a_job(sandbox: &Sandbox, urls: &[String]) -> Result<Option<Stopped>
     let plan = Plan::new(Source::File(input));
     let job = Job::open(&scratch.path().join("job"), plan, client.executor().rules())?;
     let settings = Settings { patience: PATIENCE, ..Settings::default() };
-    let finished = job::run(job, &client, settings, Interrupts::listen()?, None, false).await?;
+    let finished = job::run(job, &client, settings, Interrupts::listen()?, false).await?;
     console::say(job::summary::totals(&finished.status, None));
     match finished.stopped {
         Some(Stopped::Disk(error)) => Err(error).or_exit(Exit::Failed),

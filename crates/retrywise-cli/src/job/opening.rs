@@ -1,0 +1,116 @@
+//! What is said before a run, or in place of one.
+
+use retrywise_core::Rules;
+use retrywise_jobs::{Estimate, Job, Loaded, Rechecked};
+
+use crate::exit::{Exit, Result};
+use crate::{console, show};
+
+pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit> {
+    about_the_input(loaded, false);
+    let Estimate { pending, least, most, .. } = loaded.estimate;
+    if json {
+        console::print_json(&serde_json::json!({
+            "requests": loaded.requests,
+            "duplicates": loaded.duplicates,
+            "invalid": loaded.invalid,
+            "pending": pending,
+            "least_credits": least.credits,
+            "most_credits": most.credits,
+            "least_cost": least.cost,
+            "most_cost": most.cost,
+        }))?;
+        return Ok(Exit::Success);
+    }
+    let mut cost = match (least.credits, most.credits) {
+        _ if rules.accounts().all(|rules| !rules.provider().is_api()) => String::new(),
+        (least, most) if least == most => {
+            format!(" for {}", show::count(most, "credit", "credits"))
+        }
+        (least, most) => format!(" for {} to {} credits", show::number(least), show::number(most)),
+    };
+    match (least.cost.unwrap_or_default(), most.cost) {
+        (least, Some(most)) if least == most => cost += &format!(", costing {most}"),
+        (least, Some(most)) => cost += &format!(", costing {least} to {most}"),
+        (_, None) => {}
+    }
+    let pending = show::number(pending);
+    console::print(format!("{}\nA run would fetch {pending}{cost}.\n", contents(loaded)))?;
+    let credits = rules.max_credits().map(|it| it.saturating_sub(loaded.spent().credits_at_most()));
+    let credits = credits.filter(|&left| left < most.credits);
+    let money = rules.max_cost().zip(loaded.money_spent(rules));
+    let money = money.map(|(cap, spent)| cap.saturating_sub(spent));
+    let money = money.filter(|&left| Some(left) < most.cost).map(|left| left.to_string());
+    if let Some(left) = credits.map(|left| show::count(left, "credit", "credits")).or(money) {
+        console::warn(format_args!("the cap leaves {left}, and could stop it early"));
+    }
+    Ok(Exit::Success)
+}
+
+pub(crate) fn announce(job: &Job, quiet: bool) {
+    let loaded = job.loaded();
+    about_the_input(loaded, quiet);
+    if job.is_remote() {
+        console::warn(
+            "the job's folder is on a network file system, and job.sqlite needs a local disk: a \
+             crash, or a look at it from another machine, could damage it. Choose a local --out",
+        );
+    }
+    if job.interrupted() > 0 {
+        let lost = show::count(job.interrupted(), "request", "requests");
+        console::warn(format_args!("the last run was cut off, which left {lost} uncertain"));
+    }
+    if !quiet {
+        console::say(format_args!(
+            "{} {} to fetch.",
+            contents(loaded),
+            show::number(loaded.estimate.pending)
+        ));
+    }
+}
+
+fn about_the_input(loaded: &Loaded, quiet: bool) {
+    for note in loaded.notes.iter() {
+        let text = show::foreign(&note.to_string());
+        if note.is_warning() {
+            console::warn(text);
+        } else if !quiet {
+            console::say(format_args!("note: {text}"));
+        }
+    }
+    let Rechecked { passed, failed } = loaded.rechecked;
+    if passed + failed > 0 && !quiet {
+        console::say(format_args!(
+            "note: the page checks have changed. Of the pages on disk, {} now pass and {} no \
+             longer do.",
+            show::number(passed),
+            show::number(failed)
+        ));
+    }
+    if let Some(address) = &loaded.other_address {
+        console::warn(format_args!(
+            "this job's first pages came from {}, and this run's address is another. If either \
+             is a sandbox, its pages are made up: give the real job its own --out",
+            if address.is_empty() { "the provider's own address" } else { address },
+        ));
+    }
+    for (line, problem) in &loaded.invalid_examples {
+        console::warn(format_args!("line {line}: {}", show::foreign(problem)));
+    }
+    let unshown = loaded.invalid - loaded.invalid_examples.len() as u64;
+    if unshown > 0 {
+        console::warn(format_args!("and {} more invalid", show::count(unshown, "line", "lines")));
+    }
+}
+
+fn contents(loaded: &Loaded) -> String {
+    let mut parts = vec![
+        show::count(loaded.requests, "request", "requests"),
+        show::count(loaded.duplicates, "duplicate", "duplicates"),
+        show::count(loaded.invalid, "invalid line", "invalid lines"),
+    ];
+    if loaded.other_shards > 0 {
+        parts.push(format!("{} for other shards", show::number(loaded.other_shards)));
+    }
+    format!("The input has {}.", parts.join(", "))
+}

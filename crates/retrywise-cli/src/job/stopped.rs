@@ -1,0 +1,99 @@
+//! Why a run stopped early, and its exit code.
+
+use std::path::Path;
+
+use retrywise::{Cost, Verdict};
+use retrywise_core::{Halt, Rules};
+use retrywise_jobs::{Finished, Stopped};
+
+use crate::exit::Exit;
+use crate::{console, show};
+
+/// Says why a run stopped early, if it did, and gives the exit code.
+pub(crate) fn explain(
+    Finished { stopped, status }: &Finished,
+    rules: &Rules,
+    folder: &Path,
+) -> Exit {
+    let total = &status.total;
+    match stopped {
+        Some(Stopped::Interrupted) => return Exit::Interrupted,
+        Some(Stopped::Disk(error)) => {
+            console::error(error);
+            return if error.is_usage() { Exit::Usage } else { Exit::Resumable };
+        }
+        Some(Stopped::Halted(halt, last)) if total.pending > 0 => {
+            let why = match halt {
+                Halt::SpendCap if rules.max_bytes().is_some_and(|cap| total.bytes >= cap) => {
+                    "the job has reached its cap in bytes. Raise --max-bytes to go on."
+                }
+                Halt::SpendCap if rules.max_cost().is_some() => match rules.max_credits() {
+                    None => {
+                        "another try could pass the job's spend cap. Raise --max-cost to go on."
+                    }
+                    Some(_) => {
+                        "another try could pass --max-cost or --max-credits. Raise it to go on."
+                    }
+                },
+                Halt::SpendCap => {
+                    "another try could pass the job's spend cap. Raise --max-credits to go on."
+                }
+                Halt::BadRequests => "one request after another was refused as bad.",
+                Halt::Uncertain => "one try after another may have been charged and gave no page.",
+                Halt::TooLarge => {
+                    "one answer after another was over limits.answer, and was dropped."
+                }
+                _ => "there is a problem with the account.",
+            };
+            stopped_after(why, last.as_ref().filter(|_| *halt != Halt::SpendCap));
+        }
+        Some(Stopped::Host(host, last)) if total.pending > 0 => {
+            stopped_after(
+                &format!("there is a problem with the account at {host}."),
+                last.as_ref(),
+            );
+        }
+        Some(Stopped::BadPages { host, last, kept_file }) if total.pending > 0 => {
+            let whose = host.as_ref().map_or("of the job".to_owned(), |it| format!("from {it}"));
+            let kept = kept_file.as_ref().map(|file| folder.join(file));
+            let kept = kept.map(|file| format!(" One is kept as {}.", file.display()));
+            let why = format!(
+                "the first pages {whose} were all bad, so no more were bought.{}",
+                kept.unwrap_or_default()
+            );
+            stopped_after(&why, Some(last));
+        }
+        Some(Stopped::FleetCap(spent)) if total.pending > 0 => {
+            console::error(at_the_fleets_cap(*spent, rules));
+        }
+        Some(Stopped::FleetAway(cause)) if total.pending > 0 => console::error(format_args!(
+            "stopped: the fleet's server is away ({cause}), and the spend cap cannot be kept \
+             without it. Resume when it is back."
+        )),
+        _ if total.done == total.requests => return Exit::Success,
+        _ => return Exit::Failed,
+    }
+    Exit::Resumable
+}
+
+fn stopped_after(why: &str, last: Option<&Verdict>) {
+    let last = last.map(|it| format!(" The last: {it}. {}", it.advice.unwrap_or_default()));
+    console::error(format!("stopped: {why}{}", last.unwrap_or_default()).trim_end());
+}
+
+fn at_the_fleets_cap(spent: Cost, rules: &Rules) -> String {
+    let (spent, flag) = if rules.max_bytes().is_some_and(|cap| spent.bytes >= cap) {
+        (show::bytes(spent.bytes), "--max-bytes")
+    } else {
+        (
+            show::credits(spent),
+            if rules.max_cost().is_some() { "--max-cost" } else { "--max-credits" },
+        )
+    };
+    format!(
+        "stopped: another try could pass the spend cap. In a fleet the cap is the account's, and \
+         all its jobs together have spent {spent}. Raise {flag} to go on. The count starts afresh \
+         when spend.period ends, if the policy sets one, or if the fleet's keys are deleted while \
+         all its processes are stopped, and jobs resume with --fleet-spent 0."
+    )
+}
