@@ -21,4 +21,4 @@ install python-test test,scrapy,crawlee 'urllib3>=2' botocore
 pytest -q bindings/python
 
 install python-urllib3-1 test 'urllib3<2'
-pytest -q bindings/python/tests/test_{answers,conformance,direct,drop_in,zenrows}.py -k 'not httpx'
+pytest -q bindings/python/tests/test_{answers,conformance,direct,drop_in,routes,zenrows}.py -k 'not httpx and not crawlee'

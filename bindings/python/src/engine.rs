@@ -6,10 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use pyo3::prelude::*;
-use retrywise_core::{
-    Call, Endpoint, Patience, Request, RequestError, Rules, Time, parse_duration,
-};
+use retrywise_core::{Call, Cost, Patience, Request, RequestError, Rules, Time, parse_duration};
 
+use crate::accounts::Accounts;
 use crate::fetch::Fetch;
 use crate::policy::Policy;
 use crate::{bad_policy, bad_request};
@@ -20,7 +19,9 @@ pub(crate) type Waker = Arc<Py<PyAny>>;
 #[pyclass(frozen, module = "retrywise._core")]
 pub(crate) struct Engine {
     pub(crate) rules: Rules,
-    pub(crate) endpoint: Endpoint,
+    /// For what is no page, such as a robots.txt.
+    unchecked: Rules,
+    pub(crate) accounts: Accounts,
     started: (Instant, Time),
     pub(crate) patience: Patience,
     shared: Mutex<Shared>,
@@ -43,12 +44,14 @@ impl Engine {
         let process = process::id();
         if shared.process != process {
             // The parent's calls will never end here. Only what it had spent carries over.
-            let spent = shared.engine.usage(self.now()).spent;
+            let usages: Vec<_> = shared.engine.usages(self.now()).collect();
             let parents =
                 std::mem::replace(&mut shared.engine, retrywise_core::Engine::new(&self.rules));
             // Dropping its wakers could run Python code.
             std::mem::forget(parents);
-            shared.engine.spend(0, spent);
+            for (account, usage) in usages.iter().enumerate() {
+                shared.engine.spend(account, usage.spent);
+            }
             shared.process = process;
         }
         shared
@@ -61,14 +64,16 @@ impl Engine {
     fn new(
         provider: &str,
         policy: &Policy,
-        key: Option<String>,
+        key: Option<&str>,
         base_url: Option<&str>,
         patience: Option<&str>,
     ) -> PyResult<Self> {
         let rules = policy.rules(provider)?;
-        let key = key.or_else(|| std::env::var(rules.provider().key_variable()?).ok());
-        let endpoint =
-            Endpoint::new(rules.provider(), key.as_deref(), base_url).map_err(bad_policy)?;
+        if !rules.provider().is_api() {
+            rules.require_no_routes().map_err(bad_policy)?;
+        }
+        let unchecked = policy.unchecked().rules(provider)?;
+        let accounts = Accounts::new(&rules, key, base_url)?;
         let now = Time::at(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
         let length = patience.map_or(Ok(Patience::DEFAULT), parse_duration);
         let length = length.map_err(|error| bad_policy(format!("patience: {error}")))?;
@@ -77,12 +82,22 @@ impl Engine {
             engine: retrywise_core::Engine::new(&rules),
             process: process::id(),
         });
-        Ok(Self { rules, endpoint, started: (Instant::now(), now), patience, shared })
+        Ok(Self { rules, unchecked, accounts, started: (Instant::now(), now), patience, shared })
     }
 
     #[getter]
     fn is_api(&self) -> bool {
         self.rules.provider().is_api()
+    }
+
+    #[getter]
+    fn has_accounts(&self) -> bool {
+        !self.rules.named_accounts().is_empty()
+    }
+
+    #[getter]
+    fn has_a_direct_account(&self) -> bool {
+        self.rules.named_accounts().iter().any(|it| !it.rules().provider().is_api())
     }
 
     #[getter]
@@ -101,11 +116,11 @@ impl Engine {
     }
 
     fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        self.endpoint.redact(text)
+        self.accounts.redact(text)
     }
 
-    fn blank(&self, message: &str) -> String {
-        self.endpoint.secrets().blank(message)
+    fn blank(&self, message: String) -> String {
+        self.accounts.blank(message)
     }
 
     #[getter]
@@ -113,14 +128,22 @@ impl Engine {
         self.rules.provider().key_param()
     }
 
-    /// Credits, uncertain credits, bytes, slots held, slots allowed, and fetches in the queue.
-    fn usage(&self) -> (u64, u64, u64, u32, u32, usize) {
+    /// Credits, uncertain credits, bytes, slots held, slots allowed, fetches in the queue, and money.
+    fn usage(&self) -> (u64, u64, u64, u32, u32, usize, Option<String>) {
         let engine = &mut self.lock().engine;
         let usage = engine.usage(self.now());
-        let (spent, waiting) = (usage.spent, engine.queue().waiting());
-        (spent.credits, spent.credits_uncertain, spent.bytes, usage.in_flight, usage.slots, waiting)
+        let Cost { credits, credits_uncertain, bytes, .. } = usage.spent;
+        let (waiting, money) = (engine.queue().waiting(), usage.money.map(|it| it.exact()));
+        (credits, credits_uncertain, bytes, usage.in_flight, usage.slots, waiting, money)
     }
 
+    /// The target's parameters with those that its Extract mode implies, before any route's.
+    fn params(&self, target: Target) -> PyResult<Vec<(String, String)>> {
+        Ok(target.into_request(&self.rules, false).map_err(bad_request)?.params().to_vec())
+    }
+
+    /// `bought` names the routes that an earlier run has paid for this request.
+    #[expect(clippy::too_many_arguments, reason = "they are the keywords of `Executor.fetch`")]
     fn fetch(
         this: Py<Self>,
         target: Target,
@@ -128,15 +151,30 @@ impl Engine {
         fallback: bool,
         strict: bool,
         patient: bool,
+        is_a_page: bool,
+        bought: Vec<String>,
     ) -> PyResult<Fetch> {
-        let rules = &this.get().rules;
+        let rules = if is_a_page { &this.get().rules } else { &this.get().unchecked };
         let request = target.into_request(rules, strict).map_err(bad_request)?;
-        if strict { rules.check(&request) } else { rules.check_size(&request) }
-            .map_err(bad_request)?;
         let call = retries.into_iter().fold(rules.call(&request), Call::with_retries);
         let call = if patient { call.with_patience(this.get().patience) } else { call };
-        Ok(Fetch::new(this, retrywise_core::Fetch::new(call, request).with_fallback(fallback)))
+        let fetch = start(rules, call, request.clone(), strict).map_err(bad_request)?;
+        let fetch = fetch.resumed(|route| bought.iter().any(|it| it == route), None);
+        Ok(Fetch::new(this, fetch.with_fallback(fallback), request))
     }
+}
+
+/// Unless it is `strict`, a request that the policy leaves alone is the provider's to refuse.
+pub(crate) fn start(
+    rules: &Rules,
+    call: Call,
+    request: Request,
+    strict: bool,
+) -> Result<retrywise_core::Fetch, RequestError> {
+    if strict || rules.shapes_requests() {
+        return retrywise_core::Fetch::routed(call, request);
+    }
+    rules.check_size(&request).map(|()| retrywise_core::Fetch::new(call, request))
 }
 
 /// The method, URL, parameters, headers and Extract mode.

@@ -9,27 +9,46 @@ use pyo3::pybacked::PyBackedBytes;
 use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 use retrywise_core::binding::{self, header_map};
-use retrywise_core::{Action, Batch, Cause, Cost, Ending, Hold, Identity, Progress, Time};
+use retrywise_core::{
+    Action, Batch, Cause, Charge, Cost, Ending, Endpoint, Fix, Hold, Identity, Progress, Request,
+    Time,
+};
 
-use crate::engine::{Engine, Waker};
+use crate::engine::{Engine, Waker, start};
 
 /// Dropping it gives back whatever it holds.
 #[pyclass(module = "retrywise._core")]
 pub(crate) struct Fetch {
     engine: Py<Engine>,
     pub(crate) inner: retrywise_core::Fetch,
+    /// As the user wrote it, before any route.
+    asked: Request,
     process: u32,
+    /// Whether the last try's answer takes the place of an earlier one.
+    #[pyo3(get)]
+    replaces_answer: bool,
     /// Kept here too, so that the queue never drops the last reference under the engine's lock.
     waker: Option<Waker>,
 }
 
 impl Fetch {
-    pub(crate) fn new(engine: Py<Engine>, inner: retrywise_core::Fetch) -> Self {
-        Self { engine, inner, process: process::id(), waker: None }
+    pub(crate) fn new(engine: Py<Engine>, inner: retrywise_core::Fetch, asked: Request) -> Self {
+        Self { engine, inner, asked, process: process::id(), replaces_answer: true, waker: None }
     }
 
     pub(crate) fn now(&self) -> Time {
         self.engine.get().now()
+    }
+
+    /// The endpoint and the proxy of the next try.
+    fn connection(&self) -> &(Endpoint, Option<String>) {
+        &self.engine.get().accounts.connections[self.inner.account()]
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        let (engine, call) = (self.engine.get(), self.inner.call());
+        let mut batch = Batch::new(&engine.rules, None, Batch::PATIENCE, engine.now());
+        call.reason().map(|reason| batch.ending(call, reason, Progress::default()))
     }
 
     fn release(&mut self) -> Option<Waker> {
@@ -69,33 +88,66 @@ impl Fetch {
     /// Whether the account that it ended on is a site's own, so that a crawl's other hosts go on.
     #[getter]
     fn stops_only_its_host(&self) -> bool {
-        let (engine, call) = (self.engine.get(), self.inner.call());
-        let mut batch = Batch::new(&engine.rules, None, Batch::PATIENCE, engine.now());
-        let ending = call.reason().map(|reason| batch.ending(call, reason, Progress::default()));
-        ending == Some(Ending::HostPending)
+        self.ending() == Some(Ending::HostPending)
     }
 
-    fn params(&self) -> Vec<(String, String)> {
-        self.inner.request().params().to_vec()
+    /// Whether it ended on the spend cap, or on the last account that worked.
+    #[getter]
+    fn stops_the_crawl(&self) -> bool {
+        self.ending() == Some(Ending::Pending)
+    }
+
+    #[getter]
+    fn got_a_bad_page(&self) -> bool {
+        self.inner.tries().next_back().is_some_and(|last| last.verdict.is_bad_page())
+    }
+
+    /// Whether the policy has a check that reads a page of any size.
+    #[getter]
+    fn checks_whole_pages(&self) -> bool {
+        let size = usize::MAX;
+        self.inner.call().bytes_to_check(&Default::default(), b"", size) == size
+    }
+
+    /// The routes that it has paid for.
+    #[getter]
+    fn bought(&self) -> Vec<&str> {
+        let paid = self.inner.tries().filter(|it| it.verdict.charge != Charge::No);
+        paid.map(|it| &*it.route).collect()
+    }
+
+    #[getter]
+    fn is_api(&self) -> bool {
+        self.connection().0.provider().is_api()
+    }
+
+    #[getter]
+    fn proxy(&self) -> Option<&str> {
+        self.connection().1.as_deref().map(str::trim)
+    }
+
+    #[getter]
+    fn target(&self) -> &str {
+        self.asked.url()
     }
 
     /// `scope` is whatever else shapes the answer, such as the body and a session.
     fn identity(&self, scope: Vec<PyBackedBytes>) -> [u8; 16] {
         let within = |identity: Identity, part: &PyBackedBytes| identity.within(part);
-        scope.iter().fold(self.inner.request().identity(), within).0
+        scope.iter().fold(self.asked.identity(), within).0
     }
 
     fn url(&self) -> String {
-        self.engine.get().endpoint.wire(self.inner.request()).url
+        self.connection().0.wire(self.inner.request()).url
     }
 
     fn headers(&self) -> Vec<(String, Vec<u8>)> {
-        let headers = self.engine.get().endpoint.wire(self.inner.request()).headers;
+        let headers = self.connection().0.wire(self.inner.request()).headers;
         headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect()
     }
 
     fn final_url(&self, headers: Vec<(String, String)>) -> Option<String> {
-        self.engine.get().rules.provider().final_url(&header_map(headers)).map(str::to_owned)
+        self.connection().0.provider().final_url(&header_map(headers)).map(str::to_owned)
     }
 
     /// The first `wake` that a fetch is given is the one that it keeps until it leaves.
@@ -110,28 +162,38 @@ impl Fetch {
     /// The pause or the park that a new, patient fetch of this request would wait for.
     fn peek(&self) -> Step {
         let engine = self.engine.get();
-        let call = engine.rules.call(self.inner.request()).with_patience(engine.patience);
-        engine
-            .lock()
-            .engine
-            .peek(retrywise_core::Fetch::new(call, self.inner.request().clone()), engine.now())
+        let call = engine.rules.call(&self.asked).with_patience(engine.patience);
+        let fetch = start(&engine.rules, call, self.asked.clone(), false).ok();
+        fetch
+            .and_then(|fetch| engine.lock().engine.peek(fetch, engine.now()))
             .map_or(Step(None, None), |it| Action::Wait(it).into())
     }
 
-    /// Ends the try in flight.
-    fn settle(&mut self, py: Python<'_>, seen: Seen<'_>) -> PyResult<(Step, Option<Py<PyAny>>)> {
+    /// Ends the try in flight. If the policy's checks pass, `reject` may name a rule that does not.
+    fn settle(
+        &mut self,
+        py: Python<'_>,
+        seen: Seen<'_>,
+        reject: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<(Step, Option<Py<PyAny>>)> {
         let Seen(failure, status, headers, body, wire_bytes, redirected) = seen;
         let headers = header_map(headers);
         let outcome = binding::outcome(failure.as_deref(), status, &headers, body.as_bytes())
             .ok_or_else(|| PyValueError::new_err(format!("no failure is named {failure:?}")))?;
         let engine = self.engine.get();
-        let now = engine.now();
         let mut verdict =
-            self.inner.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), now);
-        engine.endpoint.secrets().redact_code(&mut verdict);
+            self.inner.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), engine.now());
+        engine.accounts.redact_code(&mut verdict);
+        if let Some(reject) = reject.filter(|_| verdict.fix == Fix::Success)
+            && let Some(rule) = reject.call0()?.extract::<Option<String>>()?
+        {
+            verdict = verdict.reject(rule);
+        }
+        self.replaces_answer = self.inner.replaces_answer(&verdict);
+        let now = engine.now();
         let (action, freed) = {
             let engine = &mut engine.lock().engine;
-            engine.spend(0, Cost::new(0, 0, wire_bytes));
+            engine.spend(self.inner.account(), Cost::new(0, 0, wire_bytes));
             // The system's generator has no state for forked workers to share.
             engine.settle(&mut self.inner, verdict, &mut UnwrapErr(SysRng), now)
         };

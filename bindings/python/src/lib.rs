@@ -1,6 +1,7 @@
 //! The core's engine as a Python extension. It does no I/O and never waits: `_executor.py` does
 //! the waiting, and Python's own HTTP libraries do the sending.
 
+mod accounts;
 mod engine;
 mod fetch;
 mod orphans;
@@ -25,6 +26,7 @@ fn bad_request(error: impl Display) -> PyErr {
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("MAX_POLICY_BYTES", retrywise_core::Policy::MAX_FILE_BYTES)?;
     module.add_function(wrap_pyfunction!(secrets::is_secret_header, module)?)?;
     module.add_function(wrap_pyfunction!(secrets::is_left_out_of_files, module)?)?;
     module.add_class::<policy::Policy>()?;

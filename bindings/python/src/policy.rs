@@ -12,6 +12,19 @@ impl Policy {
     pub(crate) fn rules(&self, provider: &str) -> PyResult<Rules> {
         Rules::new(provider.parse().map_err(bad_policy)?, &self.0).map_err(bad_policy)
     }
+
+    /// The same without the user's page checks, for any host.
+    pub(crate) fn unchecked(&self) -> Self {
+        let none = Vec::<String>::new;
+        let policy = retrywise_core::Policy::default();
+        Self(
+            policy
+                .expect_text(none())
+                .expect_selector(none())
+                .reject_text(none())
+                .over(self.0.clone()),
+        )
+    }
 }
 
 #[pymethods]
@@ -32,6 +45,10 @@ impl Policy {
 
     fn is_sdk(&self, provider: &str) -> PyResult<bool> {
         Ok(self.rules(provider)?.preset() == Preset::Sdk)
+    }
+
+    fn has_routes(&self, provider: &str) -> bool {
+        self.rules(provider).is_ok_and(|rules| rules.has_routes())
     }
 
     fn to_toml(&self, provider: &str) -> PyResult<String> {

@@ -3,7 +3,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 import pytest
-from servers import ClosedPort, Line, Sandbox, Server
+from servers import SPARE_KEY, ClosedPort, Line, Sandbox, Server
 
 
 @pytest.fixture(autouse=True)
@@ -11,6 +11,7 @@ def _own_environment(monkeypatch: pytest.MonkeyPatch) -> None:
     for name in list(os.environ):
         if name.upper().endswith("_PROXY") or name.startswith("ZENROWS_"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("SPARE_KEY", SPARE_KEY)
 
 
 @pytest.fixture

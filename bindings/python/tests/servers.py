@@ -22,6 +22,8 @@ import trustme
 
 BINARY = Path(__file__).parents[3] / "target" / "debug" / "retrywise"
 KEY = "0123456789abcdef-secret"
+SPARE_KEY = "fedcba9876543210-spare"
+OWN_PROXY = '[accounts.own]\nprovider = "direct"\nproxy_variable = "OWN_PROXY"\n'
 
 
 @dataclass
@@ -79,6 +81,24 @@ class Outage:
 def exits(*statuses: int) -> Line:
     """A script's line for a proxy that picks its exit per connection. The last one repeats."""
     return lambda seen: Reply(statuses[min(seen.connection, len(statuses) - 1)], delay=0.1)
+
+
+def shell_unless_rendered(seen: Seen) -> Reply:
+    return Reply(body=b"hats" if "js_render" in seen.query else b"shell")
+
+
+def accounts(main: "Server", spare: "Server", provider: str = "scraperapi") -> str:
+    """A policy file with two accounts, at these servers."""
+    return f"""
+        [accounts.main]
+        provider = "zenrows"
+        base_url = "{main.url}"
+
+        [accounts.spare]
+        provider = "{provider}"
+        base_url = "{spare.url}"
+        key_variable = "SPARE_KEY"
+    """
 
 
 class Server(ThreadingHTTPServer):

@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from types import SimpleNamespace
 from typing import Any
 
 import httpx
@@ -74,9 +75,28 @@ def with_async_httpx(case: Any, policy: Policy) -> Iterator[Any]:
         loop.run_until_complete(client.aclose())
 
 
+def with_crawlee(case: Any, policy: Policy) -> Iterator[Any]:
+    """For the providers that `ZenRowsClient` does not speak for."""
+    request, address = case["request"], {name: case[name] for name in ("api_key", "base_url")}
+    crawlee = pytest.importorskip("retrywise.crawlee")
+    client = crawlee.RetrywiseHttpClient(
+        case["provider"], policy=policy, params=request["params"], **address
+    )
+
+    async def call() -> Any:
+        async with client:
+            fetch = client._executor.fetch(request["method"], request["url"], params=client._params)
+            message = client._message(request["method"], request["url"], None, None, None)
+            answer = (await client._run(fetch, message)).answer
+        return SimpleNamespace(report=fetch.report(), text=answer.body.decode())
+
+    for _ in range(case["calls"]):
+        yield asyncio.run(call())
+
+
 RUNNERS = {
+    "scraperapi": [with_crawlee],
     "zenrows": [with_the_client, with_the_async_client],
-    "scraperapi": [],  # The package's one client is for ZenRows.
     "direct": [with_requests, with_httpx, with_async_httpx],
 }
 
@@ -130,7 +150,7 @@ def test_case(name: str, runner: Any, endpoints: Any) -> None:
         "credits": report.credits,
         "credits_uncertain": report.credits_uncertain,
         "routes": expected["routes"] and [each.route for each in report.tries],
-        "cost": report.cost,
+        "cost": report.to_dict()["cost"],
         "fell_back": report.fell_back,
         "body": last.text if report.reason == "success" else None,
         "seen": requests.get(case["seen_url"], timeout=30).json(),

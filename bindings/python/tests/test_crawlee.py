@@ -33,7 +33,21 @@ from crawlee.statistics import Statistics
 from crawlee.storage_clients import MemoryStorageClient
 from retrywise import CallFailed, InvalidRequest, Policy
 from retrywise.crawlee import RetrywiseHttpClient
-from servers import BINARY, KEY, Outage, Reply, Sandbox, Seen, Server, exits, problem
+from servers import (
+    BINARY,
+    KEY,
+    OWN_PROXY,
+    SPARE_KEY,
+    Outage,
+    Reply,
+    Sandbox,
+    Seen,
+    Server,
+    accounts,
+    exits,
+    problem,
+    shell_unless_rendered,
+)
 
 Serve = Callable[..., Server]
 PAGE = "https://shop.test/page"  # Only ever named to a stand-in for the API.
@@ -468,3 +482,51 @@ def test_the_conformance_cases_end_as_in_every_other_client(
         asyncio.run(run(cases))
         for case in cases:
             assert requests.get(case["seen_url"], timeout=30).json() == case["expect"]["seen"]
+
+
+def test_a_bad_page_fails_its_request_once(serve: Serve) -> None:
+    api, policy = serve(shell_unless_rendered), Policy(expect_text=["hats"])
+    seen = crawl(zenrows(api.url, policy, pass_statuses=[200]), [PAGE])
+    assert (seen.pages, seen.reasons, len(api.seen)) == ([], ["bad_page"], 1)
+    assert seen.errors[0].response.body == b"shell"
+
+
+def test_it_climbs_for_a_page_but_not_for_robots(serve: Serve) -> None:
+    api = serve(Reply(body=b"User-agent: *"), shell_unless_rendered)
+    rules = {"no-hats": lambda page: b"hats" not in page.body}
+    policy = Policy(escalate=True, reject_if=rules, price_per_1000="0.28")
+    [page] = crawl(zenrows(api.url, policy), [PAGE], respect_robots_txt_file=True).pages
+    report = page.request.user_data["retrywise"]
+    assert (page.http_response.body, report["route"], report["cost"]) == (b"hats", "js", "0.00168")
+    assert [it.query.get("js_render") for it in api.seen] == [None, None, "true"]
+
+
+def test_a_resumed_crawl_buys_no_route_again(serve: Serve) -> None:
+    api = serve(Reply(body=b"shell"), Reply(503, headers={"Retry-After": "30"}), 200)
+    policy, request = Policy(escalate=True, reject_text="shell"), Request.from_url(PAGE)
+
+    async def stop_during_the_wait() -> Request | None:
+        crawler = HttpCrawler(http_client=(client := zenrows(api.url, policy)))
+        running = asyncio.create_task(crawler.run([request]))
+        await until(lambda: any(queue._held for queue in client._queues.values()))
+        crawler.stop()
+        await running
+        return await (await crawler.get_request_manager()).fetch_next_request()
+
+    left = asyncio.run(stop_during_the_wait())
+    asyncio.run(zenrows(api.url, policy).crawl(left))
+    assert [it.query.get("js_render") for it in api.seen] == [None, "true", "true"]
+
+
+def test_it_fails_over_from_a_proxy_and_a_spent_account(
+    serve: Serve, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    proxy, main, spare = serve(403), serve(problem(402, "AUTH004")), serve(200)
+    monkeypatch.setenv("OWN_PROXY", proxy.url)
+    policy = Policy.from_toml(OWN_PROXY + accounts(main, spare))
+    [page] = crawl(RetrywiseHttpClient(api_key=KEY, policy=policy), ["http://shop.test/"]).pages
+    tries = page.request.user_data["retrywise"]["tries"]
+    assert [it["route"] for it in tries] == ["own", "main", "spare"]
+    assert [it.path for it in proxy.seen] == ["http://shop.test/"]
+    assert [it.query["apikey"] for it in main.seen] == [KEY]
+    assert [it.query for it in spare.seen] == [{"api_key": SPARE_KEY, "url": "http://shop.test/"}]

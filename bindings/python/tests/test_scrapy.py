@@ -15,7 +15,21 @@ from typing import Any
 from urllib.parse import urlencode
 
 import pytest
-from servers import BINARY, KEY, Outage, Reply, Sandbox, Seen, Server, exits, problem
+from servers import (
+    BINARY,
+    KEY,
+    OWN_PROXY,
+    SPARE_KEY,
+    Outage,
+    Reply,
+    Sandbox,
+    Seen,
+    Server,
+    accounts,
+    exits,
+    problem,
+    shell_unless_rendered,
+)
 
 pytest.importorskip("scrapy")
 
@@ -458,3 +472,61 @@ def test_a_compressed_page_is_checked_as_decoded(tmp_path: Path, serve: Serve) -
     )
     seen = crawl(tmp_path, [site.url], RETRYWISE_POLICY={"expect_text": "hats"})
     assert seen.stats["retrywise/reason/success"] == 1
+
+
+def test_a_bad_page_goes_to_the_errback_once(tmp_path: Path, serve: Serve) -> None:
+    api, policy = serve(shell_unless_rendered), {"expect_text": ["hats"]}
+    seen = crawl(tmp_path, [PAGE], **through(api), RETRYWISE_POLICY=policy, HTTPCACHE_ENABLED=True)
+    assert (seen.pages, seen.set_aside, len(api.seen)) == ([], [], 1)
+    [error] = seen.errors
+    assert (error["type"], error["reason"], error["body"]) == ("BadPage", "bad_page", "shell")
+    assert seen.closed == "retrywise_gave_up"
+    assert not list(tmp_path.rglob("response_body"))
+
+
+def test_a_free_refusal_does_not_push_out_a_paid_page(tmp_path: Path, serve: Serve) -> None:
+    api = serve(Reply(body=b"shell"), problem(422, "RESP001"))
+    policy = {"escalate": True, "expect_text": "hats"}
+    [error] = crawl(tmp_path, [PAGE], **through(api), RETRYWISE_POLICY=policy).errors
+    assert (error["type"], error["body"], len(api.seen)) == ("BadPage", "shell", 4)
+
+
+def test_it_climbs_for_a_page_but_not_for_robots(tmp_path: Path, serve: Serve) -> None:
+    api = serve(Reply(body=b"User-agent: *\nDisallow: /private"), shell_unless_rendered)
+    policy = {"escalate": True, "expect_text": "hats", "price_per_1000": 0.28}
+    urls = [PAGE, "https://shop.test/private"]
+    seen = crawl(tmp_path, urls, **through(api), RETRYWISE_POLICY=policy, ROBOTSTXT_OBEY=True)
+    assert [(it["body"], it["retries"]) for it in seen.pages] == [("hats", 0)]
+    assert [it.query.get("js_render") for it in api.seen] == [None, None, "true"]
+    assert (seen.stats["retrywise/cost"], seen.stats["retrywise/route/js"]) == ("0.00196", 1)
+
+
+def test_a_resumed_job_buys_no_route_again(tmp_path: Path, serve: Serve) -> None:
+    busy = Reply(503, headers={"Retry-After": "3"})
+    api, policy = serve(Reply(body=b"shell"), busy, shell_unless_rendered), {"escalate": True}
+    settings = {
+        **through(api),
+        "JOBDIR": "job",
+        "RETRYWISE_POLICY": policy | {"expect_text": "hat"},
+    }
+    assert crawl(tmp_path, [PAGE], **settings, CLOSESPIDER_TIMEOUT=1.5).pages == []
+    assert [it["body"] for it in crawl(tmp_path, [], **settings).pages] == ["hats"]
+    assert [it.query.get("js_render") for it in api.seen] == [None, "true", "true"]
+
+
+def test_it_fails_over_from_a_proxy_and_a_spent_account(
+    tmp_path: Path, serve: Serve, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    proxy, main, spare = serve(403), serve(problem(402, "AUTH004")), serve(200)
+    monkeypatch.setenv("OWN_PROXY", proxy.url.replace("//", "//user:proxy-password@"))
+    monkeypatch.setenv("ZENROWS_API_KEY", KEY)
+    (tmp_path / "policy.toml").write_text(OWN_PROXY + accounts(main, spare))
+    seen = crawl(tmp_path, ["http://shop.test/"], RETRYWISE_POLICY="policy.toml")
+    assert ([it["body"] for it in seen.pages], seen.closed) == (["page"], "finished")
+    assert (proxy.seen[0].path, len(proxy.seen)) == ("http://shop.test/", 1)
+    assert proxy.seen[0].headers["Proxy-Authorization"]
+    assert [it.query["apikey"] for it in main.seen] == [KEY]
+    assert [it.query for it in spare.seen] == [{"api_key": SPARE_KEY, "url": "http://shop.test/"}]
+    assert not main.seen[0].headers["Proxy-Authorization"]
+    assert SPARE_KEY not in seen.log
+    assert "proxy-password" not in seen.log

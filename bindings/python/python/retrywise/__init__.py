@@ -2,6 +2,7 @@
 
 from ._core import __version__
 from ._errors import CallFailed, InvalidRequest, NotSent, PolicyError, RetrywiseError
+from ._page_rules import Page
 from ._policy import Policy
 from ._prepared_domains import PreparedDomainError
 from ._report import Reason, Report, Try, Usage, report_of
@@ -11,6 +12,7 @@ __all__ = [
     "CallFailed",
     "InvalidRequest",
     "NotSent",
+    "Page",
     "Policy",
     "PolicyError",
     "PreparedDomainError",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import io
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from http.client import HTTPException, IncompleteRead, RemoteDisconnected
 from typing import Any
 
 from requests import PreparedRequest, Response, exceptions
+from requests.structures import CaseInsensitiveDict
 from requests.utils import select_proxy
 from urllib3 import HTTPResponse
 from urllib3.exceptions import InvalidChunkLength, ReadTimeoutError
@@ -23,6 +25,8 @@ from ._errors import InvalidRequest, NotSent, RetrywiseError
 from ._executor import Attempt, Executor, Wait
 
 _CHUNK = 64 * 1024
+# A session's other headers, such as its cookies and its login, are for its own API alone.
+_FOR_ANY_ACCOUNT = re.compile("accept.*|connection|content-.*|transfer-encoding|user-agent", re.I)
 
 
 class RequestNotSent(NotSent, exceptions.ConnectionError):
@@ -100,13 +104,17 @@ class Exchange:
             settings["timeout"], deadline = attempt.timeout, time.monotonic() + attempt.timeout
         if self._executor.is_api:
             base, _, current.secret_query = fetch.url.partition("?")
-            # The key is the first parameter.
-            request.url = f"{base}?{current.secret_query.partition('&')[2]}"
+            # Only a key comes before the target.
+            request.url = f"{base}?url={current.secret_query.partition('url=')[2]}"
+        own_headers = request.headers
+        if self._executor.has_accounts:
+            request.headers = self._headers_for_the_account()
         self._received = 0
         response, current.new_connection = None, attempt.new_connection
         try:
             response = self._send(request, **settings)
-            is_streamed = response.status_code < 300 and settings.get("stream")
+            may_stream = response.status_code < 300 and not fetch.needs_the_body
+            is_streamed = may_stream and settings.get("stream")
             body = b"" if is_streamed else self._read(response, deadline)
             connection = current.connection
         except exceptions.RequestException as error:
@@ -117,13 +125,18 @@ class Exchange:
             raise
         finally:
             vars(current).clear()
-        self._response, self._error = response, None
+            request.headers = own_headers  # An account's may hold its key.
         headers = list(response.headers.items())
         size = self._sent() + head_size(headers) + self._received
         wait = fetch.answered(response.status_code, headers, body, wire_bytes=size)
+        self._response, self._error = fetch.keep(response), None
         if connection and fetch.retires_connection:
             connection.is_retired = True
         return wait
+
+    def _headers_for_the_account(self) -> CaseInsensitiveDict[Any]:
+        own = [it for it in self._request.headers.items() if _FOR_ANY_ACCOUNT.fullmatch(it[0])]
+        return CaseInsensitiveDict([*own, *self.fetch.headers])
 
     def _read(self, response: Response, deadline: float | None) -> bytes:
         """Reads the body now, since a try whose body breaks off has failed."""

@@ -19,13 +19,17 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, AnyStr, NamedTuple, Protocol
+from decimal import Decimal
+from functools import partial
+from typing import Any, AnyStr, NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import parse_qsl, urlsplit
 
 from . import _core
-from ._policy import Duration, Policy, as_policy, as_text
+from ._page_rules import Page, PageRules, first_to_reject
+from ._policy import Duration, Policy, as_policy, as_text, param_text
 from ._report import Report, Try, Usage
 
+_Answer = TypeVar("_Answer")
 Text = str | bytes
 Pairs = Iterable[tuple[Text, Text]]
 Headers = Mapping[str, str] | Pairs
@@ -99,8 +103,10 @@ class Executor:
         patience: Duration | None = None,
     ) -> None:
         length = None if patience is None else as_text(patience)
-        rules = as_policy(policy)._native
-        self._native = _core.Engine(provider, rules, key, base_url, length)
+        policy = as_policy(policy)
+        self._native = _core.Engine(provider, policy._native, key, base_url, length)
+        self._page_rules = policy._page_rules
+        self.has_accounts = self._native.has_accounts
         self.provider = provider
         self.is_api = self._native.is_api
         self.base_url = base_url or self._native.default_base_url
@@ -119,25 +125,34 @@ class Executor:
         fallback: bool = False,
         strict: bool = True,
         patient: bool = False,
+        is_a_page: bool = True,
+        bought: Iterable[str] = (),
     ) -> Fetch:
         """Takes in a fetch of a target URL, or raises `InvalidRequest`.
 
         `params` are the provider's and `headers` the target's. `extract` is an Extract mode, and
         `fallback` lets Autoparse stand in for it. `strict` refuses what the provider would.
+        The user's page checks hold only if it `is_a_page`. `bought` is an earlier run's
+        `Fetch.bought`.
         """
-        named = [(name, param_text(it)) for name, it in (params or {}).items() if it is not None]
-        encoded = [(_text(name), _bytes(value)) for name, value in _pairs(headers)]
-        target = (method, url, named, encoded, extract)
-        return Fetch(self._native.fetch(target, retries, fallback, strict, patient))
+        target = _target(method, url, params, headers, extract)
+        native = self._native.fetch(
+            target, retries, fallback, strict, patient, is_a_page, [*bought]
+        )
+        return Fetch(native, self._page_rules if is_a_page else {})
+
+    def extraction(self, params: Mapping[str, object], mode: str) -> dict[str, str]:
+        """The parameters, with those that an Extract mode implies. The URL has no say in that."""
+        return dict(self._native.params(_target("GET", "https://example.com/", params, (), mode)))
 
     def redact(self, text: AnyStr) -> AnyStr:
-        """The text with the key blanked out."""
+        """The text with every account's key blanked out."""
         if isinstance(text, bytes):
             return self._native.redact(text)
         return self._native.redact(text.encode(errors="backslashreplace")).decode()
 
     def blank(self, message: object) -> str:
-        """A message without the key, and without the secrets of any URL in it."""
+        """A message without the keys, and without the secrets of any URL in it."""
         return self._native.blank(str(message).encode(errors="backslashreplace").decode())
 
     def unwrap(self, url: str) -> tuple[str, dict[str, str]]:
@@ -149,27 +164,51 @@ class Executor:
         return params.pop("url", ""), params
 
     def usage(self) -> Usage:
-        return Usage(*self._native.usage())
+        usage = self._native.usage()
+        return Usage(*usage[:-1], _money(usage[-1]))
 
 
 class Fetch:
     """Getting one page, from the first try to the report."""
 
-    def __init__(self, native: _core.Fetch) -> None:
-        self._native = native
+    def __init__(self, native: _core.Fetch, page_rules: PageRules) -> None:
+        self._native, self._page_rules = native, page_rules
         self._is_cancelled = False
         self._sleeper: Sleeper | None = None
         self.sending: Future[Any] | None = None
         """A try on another thread. That cannot be stopped, so it keeps its slot until it ends."""
+        self.answer: Any = None
+        """What `keep` has kept. It is here, since a crawl keeps only the fetch between tries."""
+        self.holds_a_bad_page = False
 
     @property
     def url(self) -> str:
-        """Where the next try goes. It may hold the key, and it changes on a fallback."""
+        """Where the next try goes. It may hold a key, and it changes with the route."""
         return self._native.url()
 
     @property
     def headers(self) -> list[tuple[str, bytes]]:
         return self._native.headers()
+
+    @property
+    def is_api(self) -> bool:
+        """Whether the next try goes through an API, and not to the site itself."""
+        return self._native.is_api
+
+    @property
+    def proxy(self) -> str | None:
+        """The proxy of the next try's account, if that is a direct one and has any."""
+        return self._native.proxy
+
+    @property
+    def needs_the_body(self) -> bool:
+        """Whether the user has a page check, so that no page can be handed over unread."""
+        return bool(self._page_rules) or self._native.checks_whole_pages
+
+    @property
+    def bought(self) -> list[str]:
+        """The routes that it has paid for."""
+        return self._native.bought
 
     @property
     def host(self) -> str:
@@ -238,7 +277,17 @@ class Fetch:
 
         Give the body decoded.
         """
-        return self._settle((None, status, _decoded(headers), body, wire_bytes, redirected))
+        pairs, reject = _decoded(headers), None
+        if self._page_rules:
+            page = Page(self._native.target, status, {k.lower(): v for k, v in pairs}, body)
+            reject = partial(first_to_reject, self._page_rules, page)
+        return self._settle((None, status, pairs, body, wire_bytes, redirected), reject)
+
+    def keep(self, answer: _Answer) -> _Answer:
+        """Of the whole answer just settled and an earlier one, gives the one for the caller."""
+        if self.answer is None or self._native.replaces_answer:
+            self.answer, self.holds_a_bad_page = answer, self._native.got_a_bad_page
+        return cast(_Answer, self.answer)
 
     def failed(
         self, failure: str, *, status: int | None = None, headers: Headers = (), wire_bytes: int = 0
@@ -261,6 +310,8 @@ class Fetch:
     def report(self) -> Report:
         text, message, transient = self._native.report()
         fields = json.loads(text)
+        for each in (fields, *fields["tries"]):
+            each["cost"] = _money(each["cost"])
         fields["tries"] = tuple(Try(**each) for each in fields["tries"])
         return Report(**fields, transient=transient, message=message)
 
@@ -270,8 +321,8 @@ class Fetch:
             freed()
         return Attempt(*attempt) if attempt else Wait(*wait) if wait else None
 
-    def _settle(self, seen: Any) -> Wait | None:
-        (_, wait), freed = self._native.settle(seen)
+    def _settle(self, seen: Any, reject: Callable[[], str | None] | None = None) -> Wait | None:
+        (_, wait), freed = self._native.settle(seen, reject)
         if freed:
             freed()
         return Wait(*wait) if wait else None
@@ -284,14 +335,16 @@ class Fetch:
             freed()
 
 
-def param_text(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, list | tuple) and not any(isinstance(it, dict) for it in value):
-        return ",".join(map(param_text, value))
-    if isinstance(value, dict | list | tuple):
-        return json.dumps(value)
-    return value.decode() if isinstance(value, bytes) else str(value)
+def _target(
+    method: str, url: str, params: Mapping[str, object] | None, headers: Headers, mode: str | None
+) -> _core._Target:
+    named = [(name, param_text(it)) for name, it in (params or {}).items() if it is not None]
+    encoded = [(_text(name), _bytes(value)) for name, value in _pairs(headers)]
+    return method, url, named, encoded, mode
+
+
+def _money(text: str | None) -> Decimal | None:
+    return None if text is None else Decimal(text)
 
 
 def _pairs(headers: Headers) -> Pairs:

@@ -1,6 +1,7 @@
 """What a call did, and why it ended."""
 
 from dataclasses import asdict, dataclass, field
+from decimal import Decimal
 from typing import Any, Literal
 
 Reason = Literal[
@@ -38,8 +39,8 @@ class Try:
     """The wait that the policy chose after this try, if it chose to retry."""
     route: str = ""
     """The name of the route that it took, such as `basic`."""
-    cost: str | None = None
-    """In money, as an exact decimal, if its account has a price."""
+    cost: Decimal | None = None
+    """In money, if its account has a price."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +61,8 @@ class Report:
     message: str = field(repr=False)
     route: str | None = None
     """The route of the last try."""
-    cost: str | None = None
-    """In money, as an exact decimal, uncertain credits included, if there is a price."""
+    cost: Decimal | None = None
+    """In money, uncertain credits included, if there is a price."""
 
     def __str__(self) -> str:
         return self.message
@@ -70,6 +71,8 @@ class Report:
         """The JSON object that `retrywise fetch --json` has for a report."""
         fields = asdict(self)
         del fields["transient"], fields["message"]
+        for each in (fields, *fields["tries"]):
+            each["cost"] = None if each["cost"] is None else f"{each['cost']:f}"
         return {**fields, "tries": list(fields["tries"])}
 
 
@@ -83,6 +86,8 @@ class Usage:
     in_flight: int
     slots: int
     waiting: int
+    cost: Decimal | None = None
+    """In money, over all accounts, if there is a price."""
 
 
 def report_of(outcome: object) -> Report:

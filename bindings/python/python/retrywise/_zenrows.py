@@ -19,10 +19,10 @@ from . import _prepared_domains
 from ._core import __version__
 from ._errors import PolicyError
 from ._exchange import Exchange
-from ._executor import Executor, param_text
+from ._executor import Executor
 from ._fork import renew_after_fork
 from ._orphans import Orphans
-from ._policy import Policy, as_policy
+from ._policy import Policy, as_policy, param_text
 from ._report import Usage
 from ._zenrows_session import ApiAdapter, ApiSession, fetch_options, is_intercepted
 
@@ -31,6 +31,7 @@ Params = Mapping[str, Any] | None
 
 # The policy limits the tries in flight. Threads and connections are made only as those need them.
 _MOST_AT_ONCE = 1024
+_API_URL = Executor("zenrows", key="unused").base_url or ""
 _USER_AGENT = f"retrywise/{__version__} python"
 # With custom headers the API passes all of ours on to the target, so we add none.
 _NO_DEFAULT_HEADERS = {
@@ -61,7 +62,7 @@ class ZenRowsClient:
     give win over it. Every response has a `report`. Safe to share between threads.
     """
 
-    api_url: str = Executor("zenrows", key="unused").base_url or ""
+    api_url: str = _API_URL
 
     def __init__(
         self,
@@ -235,7 +236,13 @@ class ZenRowsClient:
         if self._mounted_for == (account, session):
             return
         if account not in self._adapters:
-            executor = Executor("zenrows", self._policy, key=self.apikey, base_url=self.api_url)
+            base_url = None if self.api_url == _API_URL else self.api_url
+            executor = Executor("zenrows", self._policy, key=self.apikey, base_url=base_url)
+            if executor._native.has_a_direct_account:
+                raise PolicyError(
+                    "ZenRowsClient sends only to APIs, and so can take no direct account; leave "
+                    "it out of the policy, or use Scrapy, Crawlee or the command line"
+                )
             self._adapters[account] = ApiAdapter(executor, 1, _MOST_AT_ONCE)
         self._adapter, self._mounted_for = self._adapters[account], (account, session)
         # The longest prefix wins, so an adapter mounted on https:// adds no second retry layer.
@@ -249,11 +256,9 @@ class ZenRowsClient:
         params = {**dict(params or {}), "extract": mode}
         if not stealth:
             return params
-        # The core knows which parameters rule Adaptive Stealth out. The URL has no say in that.
-        executor = self._adapter._executor
-        fetch = executor.fetch("GET", self.api_url, params=params, extract=mode, strict=False)
         return {
-            **dict(fetch._native.params()),
+            # The core knows which parameters rule Adaptive Stealth out.
+            **self._adapter._executor.extraction(params, mode),
             **{k: v for k, v in params.items() if v is not None},
         }
 
@@ -307,6 +312,7 @@ class ZenRowsClient:
         context = copy_context()
         context.run(fetch_options.set, {"fallback": fallback, "retries": self._retries})
         exchange = context.run(self._adapter._exchange, request, settings)
+        address = request.url
         work, body = partial(exchange.send_tries, self.executor), request.body or b""
         if isinstance(body, str | bytes) and not settings["stream"]:
             scope = repr((self.apikey, self.api_url, request.headers, body)).encode()
@@ -314,7 +320,8 @@ class ZenRowsClient:
         else:
             await work()
         # Nothing is left to send, but the session still runs its hooks and keeps its cookies.
-        vars(request)["_exchange"] = exchange
+        # It finds our adapter by the URL, which the last try may have made another account's.
+        vars(request)["_sent"], request.url = (exchange, request.url), address
         response = session.send(request, **settings)
         response.elapsed = timedelta(seconds=time.monotonic() - started)
         return response

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from requests import PreparedRequest, Request, Response, Session, sessions
 from requests.adapters import HTTPAdapter
+from urllib3.util import SKIP_HEADER
 
 from ._exchange import Exchange
 from .requests import _Adapter
@@ -18,6 +19,7 @@ fetch_options: ContextVar[Mapping[str, Any]] = ContextVar("fetch_options")
 
 # These routes do no scraping, so the policy's long timeout is not theirs.
 _OTHER_ROUTES_TIMEOUT = 60
+_FRAMING = ("Content-Length", "Transfer-Encoding")
 
 
 class ApiSession(Session):
@@ -72,12 +74,17 @@ class ApiAdapter(_Adapter):
         return HTTPAdapter.send(self, request, *args, **kwargs)
 
     def _exchange(self, request: PreparedRequest, settings: dict[str, Any]) -> Exchange:
-        started: Exchange | None = vars(request).pop("_exchange", None)
-        if started is not None:
-            return started
+        sent: tuple[Exchange, str] | None = vars(request).pop("_sent", None)
+        if sent is not None:
+            exchange, request.url = sent
+            return exchange
         url, params = self._executor.unwrap(request.url or "")
         request.url = (request.url or "").partition("?")[0]
-        headers = request.headers if params.get("custom_headers") == "true" else ()
+        headers = dict(request.headers) if params.get("custom_headers") == "true" else {}
+        if self._executor.has_accounts:
+            # Each provider has its own way to pass headers on, which the core knows.
+            params.pop("custom_headers", None)
+            headers = {k: v for k, v in headers.items() if v != SKIP_HEADER and k not in _FRAMING}
         options = {"params": params, "headers": headers, **fetch_options.get({})}
         return Exchange(self._executor, self._send_once, request, settings, url, **options)
 

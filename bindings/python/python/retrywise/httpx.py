@@ -155,7 +155,7 @@ class _Exchange:
     def __init__(
         self, executor: Executor, request: httpx.Request, stream: bool, via_proxy: bool
     ) -> None:
-        self._request, self._stream, self._via_proxy = request, stream, via_proxy
+        self._request, self._via_proxy = request, via_proxy
         self._limit = executor.max_answer_bytes
         self._timeouts = request.extensions.get("timeout", {})
         self._response: httpx.Response | None = None
@@ -171,6 +171,7 @@ class _Exchange:
             )
         except InvalidRequest as error:
             raise httpx.LocalProtocolError(str(error)) from error
+        self._stream = stream and not self.fetch.needs_the_body
 
     def begin(self, attempt: Attempt) -> httpx.Request:
         """Starts a try. The policy's timeout stands in wherever the client has none."""

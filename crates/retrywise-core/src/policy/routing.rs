@@ -343,7 +343,7 @@ impl Rules {
     pub fn require_no_routes(&self) -> Result<(), PolicyError> {
         let problem = "this sends each request as it is, and so can take no routes; leave out \
                        escalate, [accounts], [[routes]] and options such as js_render, or use a client or the gateway";
-        if self.shapes_requests() {
+        if self.shapes_requests() || self.overall().escalate {
             Err(PolicyError { line: None, problem: problem.to_owned() })
         } else {
             Ok(())

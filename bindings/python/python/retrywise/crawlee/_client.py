@@ -28,6 +28,8 @@ logger = logging.getLogger("retrywise.crawlee")
 
 _PARAMS = "retrywise_params"
 _REPORT = "retrywise"
+# The routes paid for before a wait, which a resumed crawl must not buy again.
+_BOUGHT = "_retrywise_bought"
 # Crawlee starts its timer a moment before it tells us how long is left.
 _TIMER_SLACK = 0.25
 # A backoff this short is not worth a trip through the crawler's queue, which is polled.
@@ -100,10 +102,14 @@ class RetrywiseHttpClient(HttpClient):
         if crawler and exchange.wait:
             if crawler not in self._queues:
                 self._queues[crawler] = HoldingQueue(crawler, self._new_fetch)
+            if bought := exchange.fetch.bought:
+                request.user_data[_BOUGHT] = [*_bought(request), *bought]
             self._queues[crawler].expect(request, exchange.fetch, exchange.wait)
             raise RequestThrottledError("The policy has it wait.")
 
         report, answer = exchange.fetch.report(), exchange.answer
+        if _BOUGHT in request.user_data:
+            del request.user_data[_BOUGHT]
         request.user_data[_REPORT] = report.to_dict()
         self._given_up += report.reason not in ("success", "permanent")
         if answer is None:
@@ -111,7 +117,8 @@ class RetrywiseHttpClient(HttpClient):
         if statistics:
             statistics.register_status_code(answer.status_code)
         request.loaded_url = answer.url
-        if report.reason == "success" or answer.status_code in self._pass_statuses:
+        is_passed = answer.status_code in self._pass_statuses and not _poses_as_a_page(exchange)
+        if report.reason == "success" or is_passed:
             return HttpCrawlingResult(http_response=answer)
         # Crawlee retires a session only when it rotates one, which we have turned off.
         if message.session and message.session.is_blocked_status_code(
@@ -131,12 +138,14 @@ class RetrywiseHttpClient(HttpClient):
         proxy_info: ProxyInfo | None = None,
         timeout: timedelta | None = None,
     ) -> HttpResponse:
-        """Gives the last try's answer whatever its status, or raises `CallFailed` if none came."""
+        """Gives the last answer whatever its status; for none or a block page, `CallFailed`."""
         message = self._message(method, url, payload, session, proxy_info)
         merged = self._with_defaults(headers or {})
-        fetch = self._executor.fetch(method, url, params=self._params, headers=merged)
+        fetch = self._executor.fetch(
+            method, url, params=self._params, headers=merged, is_a_page=False
+        )
         exchange = await self._run(fetch, message)
-        if exchange.answer is None:
+        if exchange.answer is None or _poses_as_a_page(exchange):
             raise _failure(exchange)
         return exchange.answer
 
@@ -193,7 +202,12 @@ class RetrywiseHttpClient(HttpClient):
             raise InvalidRequest(f"{_PARAMS} must be a dict, like {{'js_render': True}}")
         params, headers = {**self._params, **own}, self._with_defaults(request.headers)
         return self._executor.fetch(
-            request.method, request.url, params=params, headers=headers, patient=patient
+            request.method,
+            request.url,
+            params=params,
+            headers=headers,
+            patient=patient,
+            bought=_bought(request),
         )
 
     def _with_defaults(self, headers: Mapping[str, str]) -> Mapping[str, str]:
@@ -232,6 +246,17 @@ async def _outlast(running: Coroutine[Any, Any, Exchange], timeout: timedelta) -
             task.cancel()
             raise
     return await task
+
+
+def _bought(request: Request) -> list[str]:
+    routes = request.user_data.get(_BOUGHT)
+    return list(map(str, routes)) if isinstance(routes, list) else []
+
+
+def _poses_as_a_page(exchange: Exchange) -> bool:
+    """Whether it got a bad page whose status does not give it away."""
+    answer = exchange.answer
+    return answer is not None and answer.status_code < 300 and exchange.fetch.holds_a_bad_page
 
 
 def _failure(exchange: Exchange) -> CallFailed:

@@ -100,7 +100,7 @@ class Wire:
 
 @dataclass
 class Exchange:
-    """One fetch's tries, and the last one's answer if that came whole."""
+    """One fetch's tries, and the answer for the caller if the last one's came whole."""
 
     wire: Wire
     fetch: Fetch
@@ -116,8 +116,12 @@ class Exchange:
     def __len__(self) -> int:
         return len(answer.body) if (answer := self.answer or self.undecoded) else 0
 
+    @property
+    def _proxy(self) -> str | None:
+        return self.fetch.proxy or self.message.proxy
+
     async def send(self, attempt: Attempt) -> Wait | None:
-        async with self.wire.pool(self.message.proxy, attempt) as pool:
+        async with self.wire.pool(self._proxy, attempt) as pool:
             return await self._try(attempt, pool)
 
     async def _try(self, attempt: Attempt, pool: httpx.AsyncHTTPTransport) -> Wait | None:
@@ -152,10 +156,11 @@ class Exchange:
         if not head.is_success:  # An API's error may quote the request.
             headers = {name: executor.redact(value) for name, value in headers.items()}
             body = executor.redact(body)
-        self.answer = Answer(url, head.http_version, status, HttpHeaders(headers), body)
-        return fetch.answered(
+        wait = fetch.answered(
             status, raw, body, wire_bytes=self.wire_bytes, redirected=self.redirected
         )
+        self.answer = fetch.keep(Answer(url, head.http_version, status, HttpHeaders(headers), body))
+        return wait
 
     async def _request(
         self, attempt: Attempt, pool: httpx.AsyncHTTPTransport
@@ -171,7 +176,7 @@ class Exchange:
             content=self.message.body,
             extensions={"timeout": timeouts},
         )
-        if self.wire.executor.is_api:  # Not through a client, which would log the URL with its key.
+        if self.fetch.is_api:  # Not through a client, which would log the URL with its key.
             return await self._hop(request, pool.handle_async_request)
         return await self._follow(request, pool)
 
@@ -223,7 +228,7 @@ class Exchange:
 
     def _name(self, error: Exception) -> str:
         """The core's name for the way in which the try failed."""
-        unsent = unsent_failure(error, via_proxy=self.message.proxy is not None)
+        unsent = unsent_failure(error, via_proxy=self._proxy is not None)
         if isinstance(error, httpx.TooManyRedirects) or (self.redirected and unsent == "malformed"):
             return "redirects"
         # After a redirect, the request has been sent once whatever happens next.

@@ -26,6 +26,12 @@ DUE = "_retrywise_due"
 REPORT = "retrywise_report"
 # Marks a request that is not for the web, such as `s3://`, whose handler may send it on as `https`.
 NOT_HTTP = "_retrywise_not_http"
+# The routes paid for so far, which a resumed JOBDIR must not buy again.
+_BOUGHT = "_retrywise_bought"
+
+
+class BadPage(CallFailed, IgnoreRequest):
+    """A successful answer was a block page, or failed a page check. `response` is that answer."""
 
 
 class Refused(CallFailed, IgnoreRequest):
@@ -98,6 +104,9 @@ class Crawl:
         self.count("retrywise/credits", last.credits)
         self.count("retrywise/credits_uncertain", last.credits_uncertain)
         self.count("retrywise/bytes", last.bytes)
+        if last.cost is not None:
+            self.count("retrywise/cost", last.cost)
+        self.count(f"retrywise/route/{last.route}")
         if wait is None:
             if fetch._native.stops_only_its_host:
                 message = (
@@ -108,6 +117,8 @@ class Crawl:
             self.end(request, fetch, report)
         else:
             self._retries[request] = fetch, wait
+            if bought := fetch.bought:
+                request.meta[_BOUGHT] = sorted({*request.meta.get(_BOUGHT, ()), *bought})
 
     def will_retry(self, request: Request) -> bool:
         return request in self._retries
@@ -122,6 +133,7 @@ class Crawl:
 
     def end(self, request: Request, fetch: Fetch, report: Report) -> None:
         request.meta[REPORT] = report
+        request.meta.pop(_BOUGHT, None)
         self.count(f"retrywise/reason/{report.reason}")
         if report.reason == "success":
             return
@@ -133,8 +145,7 @@ class Crawl:
         )
         if report.reason != "maybe_charged" and not report.credits + report.credits_uncertain:
             self.set_aside(request, report.reason)
-        is_the_hosts = report.reason == "account" and self.refusal_for(fetch)
-        if report.reason in ("account", "spend_cap") and not (is_the_hosts or self.halted):
+        if fetch._native.stops_the_crawl and not self.halted:
             self.halted = True
             assert self._crawler.engine
             closing = self._crawler.engine.close_spider_async(reason=f"retrywise_{report.reason}")
@@ -152,7 +163,7 @@ class Crawl:
     def shown(self, request: Request) -> str:
         return f"<{request.method} {self.executor.blank(request.url)}>"
 
-    def count(self, name: str, amount: int = 1) -> None:
+    def count(self, name: str, amount: Any = 1) -> None:
         assert self._crawler.stats
         self._crawler.stats.inc_value(name, amount)
 
@@ -189,6 +200,8 @@ class Crawl:
             extract=extract,
             fallback=extract is not None,
             patient=True,
+            is_a_page=not _is_for_robots(request),
+            bought=request.meta.get(_BOUGHT, ()),
             strict=self.api is not None,
         )
 

@@ -12,7 +12,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 
 from .._core import is_left_out_of_files, is_secret_header
-from .._executor import param_text
+from .._policy import param_text
 from ._settings import logger
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlerProtocol
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
 from scrapy.http import Response
 from scrapy.settings import default_settings
 from scrapy.utils.asyncio import call_later
@@ -20,7 +21,7 @@ from .._errors import CallFailed
 from .._executor import Attempt, Fetch, Wait
 from ._api import coding_of, header_pairs
 from ._connections import drop_idle, never_resend
-from ._crawl import NOT_HTTP, Crawl, Refused
+from ._crawl import NOT_HTTP, BadPage, Crawl, Refused
 from ._failures import failure_name
 
 INNER_HANDLERS = "_RETRYWISE_INNER_HANDLERS"
@@ -45,11 +46,9 @@ class _Handler:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._crawl = crawler, Crawl.of(crawler)
-        api_scheme = (self._crawl.executor.base_url or "").partition(":")[0].lower()
-        self._inner = self._build(api_scheme or self.scheme)
-        never_resend(self._inner)
-        if self._crawl.api:
-            self._crawl.api.hide_key_in_logs(self._inner)
+        self._inners: dict[str, DownloadHandlerProtocol] = {}
+        # Built now, so that a handler that cannot be shows before anything is sent.
+        self._inner(self._crawl.executor.base_url or self.scheme)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> _Handler:
@@ -73,23 +72,35 @@ class _Handler:
             crawl.end(request, fetch, refusal)
             raise Refused(refusal)
         wait = _NO_WAIT if crawl.halted else await fetch.run_async(send, _ReactorSleeper(crawl))
+        if result is None:
+            if wait:
+                raise MustWait(fetch, wait)
+            crawl.end(request, fetch, report := fetch.report())
+            result = Refused(report)
+        result = _bad_page(request, fetch) or result
         if isinstance(result, Response):
             return result
-        if result:
-            raise result
-        if wait:
-            raise MustWait(fetch, wait)
-        crawl.end(request, fetch, report := fetch.report())
-        raise Refused(report)
+        raise result
 
     async def close(self) -> None:
-        await self._inner.close()
+        for inner in self._inners.values():
+            await inner.close()
         if "_stock" in vars(self):
             await self._stock.close()
 
     @cached_property
     def _stock(self) -> DownloadHandlerProtocol:
         return self._build(self.scheme)
+
+    def _inner(self, url: str) -> DownloadHandlerProtocol:
+        """The handler for a try's URL, whose scheme is its account's and not the target's."""
+        scheme = url.partition(":")[0].lower()
+        if scheme not in self._inners:
+            self._inners[scheme] = inner = self._build(scheme)
+            never_resend(inner)
+            if self._crawl.api:
+                self._crawl.api.hide_key_in_logs(inner)
+        return self._inners[scheme]
 
     def _build(self, scheme: str) -> DownloadHandlerProtocol:
         settings = self._crawler.settings
@@ -100,22 +111,23 @@ class _Handler:
     async def _try(
         self, request: Request, fetch: Fetch, attempt: Attempt
     ) -> tuple[Response | Exception, Wait | None]:
-        api = self._crawl.api
-        wire = api.request(request, fetch) if api else request
-        sent = len(wire.url) + _size(wire)
+        api = self._crawl.api if fetch.is_api else None
+        wire = api.request(request, fetch) if api else _direct(request, fetch)
+        inner, sent = self._inner(wire.url), len(wire.url) + _size(wire)
         if attempt.new_connection:
-            drop_idle(self._inner, wire)
+            drop_idle(inner, wire)
         try:
-            response = await self._download(wire, attempt.timeout)
+            response = await self._download(inner, wire, attempt.timeout)
         except Exception as error:
             name = failure_name(error, proxied=bool(wire.meta.get("proxy")))
             if api:
                 api.scrub(error)
             return error, fetch.failed(name, wire_bytes=sent)
         wire_bytes = sent + _size(response)
-        if api:
+        if wire is not request:
             # AutoThrottle reads it from the request that it knows.
             request.meta["download_latency"] = wire.meta.get("download_latency")
+        if api:
             response = api.response(request, fetch, response)
         headers = header_pairs(response.headers)
         try:
@@ -130,8 +142,9 @@ class _Handler:
             return failure, wait
         wait = fetch.answered(response.status, headers, page, wire_bytes=wire_bytes)
         if fetch.retires_connection:
-            drop_idle(self._inner, wire)
-        return response, wait
+            drop_idle(inner, wire)
+        kept, _ = fetch.keep((response, page))
+        return response if wait else kept, wait
 
     def _page(self, response: Response) -> bytes:
         """The body decoded, for the core to judge. Scrapy's middleware decodes the spider's."""
@@ -147,12 +160,14 @@ class _Handler:
             response.headers.pop("Content-Encoding", None)
         return page
 
-    async def _download(self, wire: Request, timeout: float) -> Response:
+    async def _download(
+        self, inner: DownloadHandlerProtocol, wire: Request, timeout: float
+    ) -> Response:
         if wire.meta.get("download_timeout"):
-            return await self._inner.download_request(wire)
+            return await inner.download_request(wire)
         wire.meta["download_timeout"] = timeout
         try:
-            return await self._inner.download_request(wire)
+            return await inner.download_request(wire)
         finally:
             # A redirect inherits the meta, and its host may have another timeout.
             del wire.meta["download_timeout"]
@@ -194,6 +209,27 @@ class _ReactorSleeper:
     def _fire(self) -> None:
         if not self._woken.called:
             self._woken.callback(None)
+
+
+def _bad_page(request: Request, fetch: Fetch) -> BadPage | None:
+    """As a response, a bad 2xx page would go to the callback and into the HTTP cache."""
+    if not fetch.holds_a_bad_page or fetch.answer[0].status >= 300:
+        return None
+    (response, page), failure = fetch.answer, BadPage(fetch.report())
+    failure.response = response.replace(body=page, request=request)
+    failure.response.headers.pop("Content-Encoding", None)
+    return failure
+
+
+def _direct(request: Request, fetch: Fetch) -> Request:
+    """The request for the site itself. An account's proxy goes on a copy, which no queue keeps."""
+    if fetch.proxy is None and fetch.url == request.url:
+        return request
+    wire = request.replace(url=fetch.url)
+    if fetch.proxy:
+        wire.meta["proxy"] = fetch.proxy
+        HttpProxyMiddleware().process_request(wire)
+    return wire
 
 
 def _size(message: Request | Response) -> int:

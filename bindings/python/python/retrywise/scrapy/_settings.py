@@ -29,9 +29,10 @@ def executor_from(settings: BaseSettings) -> Executor:
     base_url = settings.get("RETRYWISE_BASE_URL")
     # A key that came out empty must give an error, never a crawl from the user's own address.
     names = ("RETRYWISE_API_KEY", "ZENROWS_API_KEY", "RETRYWISE_BASE_URL", "RETRYWISE_PARAMS")
-    implied = "zenrows" if any(name in settings for name in names) else "direct"
-    provider = settings.get("RETRYWISE_PROVIDER") or implied
     policy = _own_policy(settings["RETRYWISE_POLICY"]).over(_scrapy_policy(settings))
+    wants_an_api = any(name in settings for name in names) or policy._native.has_routes("zenrows")
+    implied = "zenrows" if wants_an_api else "direct"
+    provider = settings.get("RETRYWISE_PROVIDER") or implied
     base_url = None if provider == "direct" else base_url
     patience = settings.get("RETRYWISE_PATIENCE")
     return Executor(provider, policy, key=key, base_url=base_url, patience=patience)
