@@ -11,7 +11,8 @@ export type Reason =
   | "parked"
   | "spend_cap"
   | "queue_timeout"
-  | "bad_page";
+  | "bad_page"
+  | "offline";
 
 export type Failure =
   | "malformed"
@@ -65,6 +66,10 @@ export interface Report extends Cost {
   readonly retry_after: number | null;
   /** Whether Autoparse stood in for Extract. */
   readonly fell_back: boolean;
+  /** Whether the page came from the cache. */
+  readonly cached: boolean;
+  /** When such a page was first fetched, in RFC 3339. */
+  readonly cached_at: string | null;
 }
 
 /** What a client has spent, and what it is doing now. */

@@ -1,13 +1,17 @@
 //! Getting one page: a call on each route that it takes, any fallback, and one report for all.
 
+mod cached;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand::Rng;
 use smallvec::SmallVec;
 
+use self::cached::Asked;
 use crate::admission::{Committed, Learned, Link, Records, Waiter};
 use crate::call::Call;
-use crate::policy::Rules;
+use crate::policy::{RequestOptions, Rules};
 use crate::profile::Terms;
 use crate::route::{Candidate, Choice, Itinerary, Lesson};
 use crate::types::{
@@ -56,6 +60,9 @@ pub struct Attempt {
 ///    [`settle`](Self::settle) it, which says to wait or to stop.
 /// 3. On [`Action::Stop`], take the [`report`](Self::report).
 ///
+/// With a cache, a driver first puts the fetch's [`query`](Self::query) to it, and has a page that
+/// it finds [`serve`](Self::serve)d.
+///
 /// It is a plain value: a fleet runs a step on a clone, and keeps that if the store accepts.
 /// Each step takes the records of every account, in the order of [`Rules::accounts`].
 #[derive(Clone, Debug)]
@@ -72,6 +79,10 @@ pub struct Fetch {
     waiter: Waiter,
     /// One for each account, in a fleet.
     links: SmallVec<[Link; 1]>,
+    /// None if its page is not for the cache.
+    asked: Option<Arc<Asked>>,
+    /// When the page that the cache had for it was fetched, and whether by a fallback.
+    hit: Option<(Time, bool)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,9 +110,26 @@ pub struct Offer<'a> {
 impl Fetch {
     /// Fetches a request exactly as it is. `call` is [`Rules::call`] for it, with any options set.
     pub fn new(call: Call, request: Request) -> Self {
+        let asked = Asked::new(&call, &request, &RequestOptions::default());
+        Self::starting_with(call, request, asked)
+    }
+
+    fn starting_with(call: Call, request: Request, asked: Option<Arc<Asked>>) -> Self {
         let (waiter, (itinerary, earlier, links)) = (Waiter::new(call.host()), Default::default());
-        let (account, stage, may_fall_back) = (0, Stage::Calling, false);
-        Self { request, call, account, itinerary, stage, may_fall_back, earlier, waiter, links }
+        let (account, stage, may_fall_back, hit) = (0, Stage::Calling, false, None);
+        Self {
+            request,
+            call,
+            account,
+            itinerary,
+            stage,
+            may_fall_back,
+            earlier,
+            waiter,
+            links,
+            asked,
+            hit,
+        }
     }
 
     /// Fetches a request by the policy's routes, with its host's options, in each provider's words.
@@ -113,7 +141,10 @@ impl Fetch {
         call.rules().check_size(&request)?;
         let candidates = Candidate::all(&call, &request)?;
         let Candidate { account, call: first, request: translated, .. } = candidates[0].clone();
-        let fetch = Self { account, ..Self::new(first, translated) };
+        // A route may bring a session of its own.
+        let asked = Asked::new(&call, &request, &call.tuning().options)
+            .filter(|_| !candidates.iter().any(|it| it.request.is_personal()));
+        let fetch = Self { account, ..Self::starting_with(first, translated, asked) };
         if !call.rules().has_routes() {
             return Ok(fetch);
         }
@@ -123,7 +154,7 @@ impl Fetch {
 
     /// For a call from [`Rules::operation`], whose driver knows by itself what a try is.
     pub fn of_operation(call: Call) -> Self {
-        Self::new(call, Request::blank())
+        Self::starting_with(call, Request::blank(), None)
     }
 
     /// Whether a refused extraction falls back to the provider's simpler one.
@@ -193,12 +224,13 @@ impl Fetch {
 
     /// Whether the present call is a fallback.
     pub fn fell_back(&self) -> bool {
-        self.stage == Stage::FallingBack
+        self.hit.map_or(self.stage == Stage::FallingBack, |(_, fell_back)| fell_back)
     }
 
     /// What it has taught about its host, once it has its page and if it had routes.
     pub fn lesson(&self) -> Option<Lesson> {
-        self.itinerary.as_ref().filter(|_| self.call.reason() == Some(Reason::Success))?.lesson()
+        let has_bought = self.hit.is_none() && self.call.reason() == Some(Reason::Success);
+        self.itinerary.as_ref().filter(|_| has_bought)?.lesson()
     }
 
     /// Whether its last try is worth keeping for a caller who has left. After a free failure, or
@@ -211,6 +243,9 @@ impl Fetch {
     /// Says what to do now, given its turn at each account. Only [`Action::Send`] takes anything
     /// from the records.
     pub fn next(&mut self, records: &mut [Records<'_>], turns: &[Turn], now: Time) -> Action {
+        if self.hit.is_some() {
+            return Action::Stop(Reason::Success);
+        }
         let queued_at = self.waiter.is_taken().then_some(self.account);
         loop {
             self.choose(records, now);
@@ -281,7 +316,7 @@ impl Fetch {
     pub fn report(&self) -> Report {
         let mut report = self.call.report();
         report.tries = self.earlier.iter().cloned().chain(report.tries).collect();
-        Report { fell_back: self.fell_back(), ..report }
+        Report { fell_back: self.fell_back(), cached_at: self.hit.map(|(at, _)| at), ..report }
     }
 
     /// A fetch may wait long for a slot, so its route is chosen afresh until a try leaves.

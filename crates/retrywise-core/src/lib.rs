@@ -42,6 +42,7 @@
 
 mod admission;
 mod batch;
+mod cache;
 mod call;
 mod classify;
 mod engine;
@@ -65,6 +66,7 @@ pub use self::types::{
 pub use self::{
     admission::{Checkpoint, Learned, Link, LostSpend, Member, Patience, WaitQueue, Waiter},
     batch::{Batch, Ending, Halt, Progress},
+    cache::{MAX_CACHED_BYTES, Page, Query, Scope, Stored},
     classify::binding,
     engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},
     explain::Explanation,

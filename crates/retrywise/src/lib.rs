@@ -19,7 +19,7 @@
 //! | Do either without async | `blocking` (a default cargo feature) |
 //! | Keep your own reqwest client | `RetryMiddleware` (the cargo feature `middleware`) |
 //! | Retry any async operation | [`Runner`] |
-//! | Change retries, waits and spend caps | [`Policy`] |
+//! | Change retries, waits and spend caps, or keep pages in a cache | [`Policy`] |
 //! | See what a call did and cost | [`Response`], [`Error`], [`Report`] |
 //!
 //! # Calls and tries
@@ -54,6 +54,7 @@
 mod backend;
 #[cfg(feature = "blocking")]
 pub mod blocking;
+mod cache;
 mod client;
 mod error;
 mod executor;
@@ -97,6 +98,7 @@ pub mod internal {
     #[cfg(feature = "fleet")]
     pub use crate::backend::ResumeError;
     pub use crate::backend::Sharing;
+    pub use crate::cache::{Cache, Fresh};
     pub use crate::client::Activity;
     pub use crate::executor::{Executor, Fetched, Observer, Sender, Sent, Ticket};
 }

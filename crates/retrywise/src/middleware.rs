@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use http::Extensions;
+use http::header::CONTENT_ENCODING;
 use reqwest_middleware::{Middleware, Next};
 use retrywise_core::{
-    Attempt, Fetch, Outcome, Policy, PolicyError, Provider, Report, Request, RequestError, Rules,
-    Usage,
+    Attempt, Fetch, Outcome, Page, Policy, PolicyError, Provider, Report, Request, RequestError,
+    Rules, Usage,
 };
 use tracing::Instrument;
 use url::Url;
 
+use crate::cache::{self, Cache, Fresh};
 use crate::error::{Error, Failed};
 use crate::executor::{Executor, Fetched, Sender, Sent, Ticket};
 use crate::page_rules::PageRules;
@@ -39,11 +41,15 @@ use crate::transport::foreign::{self, Buffered};
 /// and `limits.answer`, so a cut one is never a success. A request body that is a stream is not
 /// buffered: it is sent once, with no retries.
 ///
+/// With a [`cache`](Policy::cache), give cookies and logins on each request. The inner client adds
+/// its default headers and its cookie store after the middleware, which cannot see them.
+///
 /// Clones are cheap, and share the slots, the budget, the breakers and the spend cap.
 #[derive(Clone, Debug)]
 pub struct RetryMiddleware {
     executor: Executor,
     page_rules: PageRules,
+    cache: Option<Cache>,
 }
 
 impl RetryMiddleware {
@@ -51,7 +57,8 @@ impl RetryMiddleware {
     /// with your key and a `url` parameter, whose host they then count against.
     pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
         let executor = Executor::new(Rules::new(provider, policy)?)?;
-        Ok(Self { executor, page_rules: PageRules::default() })
+        let cache = Cache::new(executor.rules(), [], cache::log);
+        Ok(Self { executor, page_rules: PageRules::default(), cache })
     }
 
     /// Adds a page check of your own, for answers that have passed the policy's. If `is_bad`, the
@@ -89,9 +96,12 @@ impl RetryMiddleware {
             tracing::debug!("the body is a stream, so it is sent once");
             call = call.with_retries(0);
         }
-        let mut ticket = self.executor.enter(Fetch::new(call, described));
-        let (Self { executor, page_rules }, unsent) = (self, Some(request));
-        let mut chain = Chain { executor, page_rules, unsent, extensions, next, error: None };
+        let cache = self.cache_for(&request);
+        let fetch = Fetch::new(call, described).addressed_to_the_api(request.headers());
+        let mut ticket = self.executor.enter(fetch);
+        let (Self { executor, page_rules, .. }, unsent) = (self, Some(request));
+        let mut chain =
+            Chain { executor, page_rules, cache, unsent, extensions, next, error: None };
         let Fetched { answer, detail, .. } = ticket.run(&mut chain, &mut ()).await;
         if let Some(error) = chain.error {
             return Err(error);
@@ -112,6 +122,13 @@ impl RetryMiddleware {
         }
     }
 
+    /// The cache as it is for the address and the key that this request names.
+    fn cache_for(&self, request: &reqwest::Request) -> Option<Cache> {
+        let cache = self.cache.as_ref().filter(|_| request.body().is_none())?;
+        let endpoint = self.executor.rules().endpoint_of(request.url().as_str(), request.headers());
+        Some(cache.at(&endpoint.ok()?))
+    }
+
     /// Leaves out where any redirects led, since that URL may hold the key.
     fn answer(&self, Buffered { answer, .. }: Buffered) -> Answer {
         Answer { redirected_to: None, ..Answer::new(self.executor.rules().provider(), answer) }
@@ -122,6 +139,7 @@ impl RetryMiddleware {
 struct Chain<'a, 'next> {
     executor: &'a Executor,
     page_rules: &'a PageRules,
+    cache: Option<Cache>,
     unsent: Option<reqwest::Request>,
     extensions: &'a mut Extensions,
     next: Next<'next>,
@@ -165,6 +183,28 @@ impl Sender for Chain<'_, '_> {
             verdict = self.page_rules.amend(verdict, || Answer { redirected_to: None, ..page() });
         }
         Some((verdict, result.map_err(|broken| broken.detail)))
+    }
+
+    fn cache(&self) -> Option<&Cache> {
+        self.cache.as_ref()
+    }
+
+    fn recall(&mut self, mut page: Page) -> Option<Buffered> {
+        let provider = self.executor.rules().provider();
+        // Through an API, the response's URL is the API's.
+        let final_url = page.final_url.take().filter(|_| !provider.is_api());
+        let url = final_url.and_then(|url| url.parse().ok());
+        let url = url.or_else(|| Some(self.unsent.as_ref()?.url().clone()))?;
+        let passes = self.page_rules.pass(&Answer::from_cache(provider, page.clone()));
+        passes.then(|| Buffered::of(page, url))
+    }
+
+    fn to_cache(Buffered { answer, .. }: &Buffered) -> Option<Fresh> {
+        let (status, headers, body) = (answer.status, answer.headers.clone(), answer.body.clone());
+        // The inner client takes this header away if it has decoded the body.
+        let is_decoded = !headers.contains_key(CONTENT_ENCODING);
+        is_decoded
+            .then(|| Page { status, headers, body, final_url: answer.final_url.clone() }.into())
     }
 }
 

@@ -18,6 +18,10 @@ impl PageRules {
         self.0.push((name, is_bad));
     }
 
+    pub(crate) fn pass(&self, page: &Answer) -> bool {
+        !self.0.iter().any(|(_, is_bad)| is_bad(page))
+    }
+
     /// Lays these over a verdict. They see only what has passed the policy's checks.
     pub(crate) fn amend(&self, verdict: Verdict, page: impl FnOnce() -> Answer) -> Verdict {
         if self.0.is_empty() || verdict.fix != Fix::Success {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use retrywise_core::{Cost, Provider, Report, Try};
+use retrywise_core::{Cost, Page, Provider, Report, Try};
 use serde::de::DeserializeOwned;
 
 use crate::transport::{self, Spooled};
@@ -46,6 +46,11 @@ impl Answer {
             spooled: answer.spooled.clone(),
             redirected_to: answer.final_url.clone(),
         }
+    }
+
+    pub(crate) fn from_cache(provider: Provider, page: Page) -> Self {
+        let Page { status, headers, body, final_url } = page;
+        Self { provider, status, headers, body, spooled: None, redirected_to: final_url }
     }
 
     /// The status.

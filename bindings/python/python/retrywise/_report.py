@@ -16,6 +16,7 @@ Reason = Literal[
     "spend_cap",
     "queue_timeout",
     "bad_page",
+    "offline",
 ]
 
 
@@ -63,6 +64,10 @@ class Report:
     """The route of the last try."""
     cost: Decimal | None = None
     """In money, uncertain credits included, if there is a price."""
+    cached: bool = False
+    """Whether the page came from the cache."""
+    cached_at: str | None = None
+    """When such a page was first fetched, in RFC 3339."""
 
     def __str__(self) -> str:
         return self.message

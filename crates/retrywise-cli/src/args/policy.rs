@@ -66,6 +66,18 @@ pub(crate) struct PolicyArgs {
     #[arg(long)]
     escalate: bool,
 
+    /// Keep checked pages in this folder, and answer from it at no cost
+    #[arg(long, value_name = "DIR")]
+    cache: Option<String>,
+
+    /// Fetch a page again once it is older than this, such as 12h or 7d
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    max_age: Option<String>,
+
+    /// Send nothing, and answer from the cache alone. It needs no key
+    #[arg(long)]
+    offline: bool,
+
     /// Any setting, named as in a policy file, such as jitter=none. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -91,9 +103,12 @@ impl PolicyArgs {
             ("max_cost", &self.max_cost),
             ("price_per_1000", &self.price_per_1000),
             ("escalate", &self.escalate.then(|| true.to_string())),
+            ("max_age", &self.max_age),
+            ("offline", &self.offline.then(|| true.to_string())),
         ];
         let mut given = flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        Ok(given.try_fold(self.checks(), |policy, (key, value)| policy.set(key, value))?)
+        let typed = self.cache.iter().fold(self.checks(), Policy::cache);
+        Ok(given.try_fold(typed, |policy, (key, value)| policy.set(key, value))?)
     }
 
     fn checks(&self) -> Policy {

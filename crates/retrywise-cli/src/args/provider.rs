@@ -60,11 +60,12 @@ impl ProviderArgs {
             "--price-per-gb is for --provider direct, since {provider} bills in credits; \
              add that, or leave --price-per-gb out"
         );
-        if policy.providers().next().is_none() {
+        if policy.providers().next().is_none() && !Rules::new(provider, &policy)?.is_offline() {
             self.require_key()?;
         }
 
-        let mut client = Client::builder(provider).policy(policy);
+        let mut client =
+            Client::builder(provider).policy(policy).on_cache_problem(|it| console::warn(it));
         if let Some(url) = &self.base_url {
             client = client.base_url(url);
         }

@@ -26,6 +26,14 @@ pub(super) fn fallback(report: &Report) {
 }
 
 pub(super) fn success(provider: Provider, page: &Response, took: Duration) {
+    if let Some(fetched_at) = page.report().cached_at() {
+        return console::say(format_args!(
+            "{}: {} from the cache, fetched {} ago",
+            page.status().as_u16(),
+            show::bytes(page.bytes().len() as u64),
+            show::duration(fetched_at.elapsed().unwrap_or_default()),
+        ));
+    }
     let first = page.tries().first().map(|first| &*first.route);
     if let Some(route) = page.report().route().filter(|&last| Some(last) != first) {
         console::say(format_args!("The page came by the route {route}."));

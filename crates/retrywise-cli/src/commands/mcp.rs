@@ -6,6 +6,7 @@ use retrywise::{Client, ClientBuilder, Provider};
 use retrywise_serve::mcp::{Server, default_policy};
 
 use crate::args::{PolicyArgs, dialect, warn_of_short_timeout};
+use crate::console;
 use crate::exit::{Exit, OrExit, Result};
 
 #[derive(clap::Args)]
@@ -32,7 +33,7 @@ impl Mcp {
         let provider = dialect(self.provider, &policy);
         let client =
             self.base_url.into_iter().fold(Client::builder(provider), ClientBuilder::base_url);
-        let client = client.policy(policy).build()?;
+        let client = client.policy(policy).on_cache_problem(|it| console::warn(it)).build()?;
         warn_of_short_timeout(client.executor().rules());
         Server::new(client, self.max_chars)?.run().await.or_exit(Exit::Failed)?;
         Ok(Exit::Success)

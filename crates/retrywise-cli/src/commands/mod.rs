@@ -1,5 +1,6 @@
 //! The commands, one to a file.
 
+mod cache;
 mod completions;
 mod demo;
 mod extract;
@@ -27,6 +28,9 @@ pub(crate) enum Command {
     Status(status::Status),
     /// Write a job's outcomes and bill as one HTML page, also while it runs
     Report(report::Report),
+    /// Show what a cache holds and has saved, or drop pages from it
+    #[command(subcommand)]
+    Cache(cache::Cache),
     /// Serve the tools scrape, extract and spend to an agent, over MCP on stdin and stdout
     Mcp(mcp::Mcp),
     /// Serve the gateway: any HTTP client gets the policy by changing its base URL
@@ -56,6 +60,7 @@ impl Command {
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run(),
             Self::Report(command) => command.run(),
+            Self::Cache(command) => command.run(),
             Self::Mcp(command) => command.run().await,
             Self::Serve(command) => command.run().await,
             Self::Policy(command) => command.run(),

@@ -1,5 +1,6 @@
 //! The real binary, against servers on loopback.
 
+mod cache;
 mod calls;
 mod crashes;
 mod disks;

@@ -216,6 +216,7 @@ impl Call {
             }
             Phase::Waiting { .. } if now > self.deadline => return self.stop(self.too_late()),
             Phase::Waiting { .. } => {}
+            Phase::New if self.rules.is_offline() => return self.stop(Reason::Offline),
             Phase::New => {
                 let queue_timeout =
                     self.tuning().queue_timeout.filter(|_| self.options.patience.is_none());
@@ -325,12 +326,18 @@ impl Call {
         let reason = self.reason().unwrap_or(self.too_late());
         let retry_after = self.retry_after.filter(|_| reason.is_transient());
         let cut_off = self.link.cut_off_since.is_some();
-        Report { reason, tries: self.tries.clone(), retry_after, fell_back: false, cut_off }
+        let (tries, fell_back, cached_at) = (self.tries.clone(), false, None);
+        Report { reason, tries, retry_after, fell_back, cached_at, cut_off }
     }
 
     /// Whether the policy would send this request again, not knowing what became of a try.
     pub fn resends_uncertain(&self) -> bool {
         self.tuning().retry_uncertain && self.is_repeatable()
+    }
+
+    /// Ends it, between tries, because the page has come from elsewhere.
+    pub(crate) fn end_with_a_page(&mut self) {
+        self.phase = Phase::Ended(Reason::Success);
     }
 
     /// The name of its route.

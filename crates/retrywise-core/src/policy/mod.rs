@@ -13,6 +13,7 @@ mod tuning;
 mod value;
 
 use std::fmt;
+use std::path::Path;
 use std::time::Duration;
 
 pub(crate) use self::backoff::uniform;
@@ -134,6 +135,21 @@ impl Policy {
     /// The spend cap in money, over all accounts. Each needs a price.
     pub fn max_cost(self, max_cost: Money) -> Self {
         self.with("max_cost", max_cost.exact())
+    }
+
+    /// Keeps checked pages in this folder, and answers from it at no cost.
+    pub fn cache(self, dir: impl AsRef<Path>) -> Self {
+        self.with("cache.dir", dir.as_ref().display().to_string())
+    }
+
+    /// A page in the cache that is older than this is fetched again.
+    pub fn max_age(self, max_age: Duration) -> Self {
+        self.with("max_age", show_duration(max_age))
+    }
+
+    /// Sends nothing, and so needs no key. What the cache lacks ends with `Reason::Offline`.
+    pub fn offline(self, offline: bool) -> Self {
+        self.with("offline", offline.to_string())
     }
 
     /// A page that lacks any of these texts is a bad page.

@@ -145,6 +145,7 @@ impl NamedAccount {
         given: Option<(Provider, &str)>,
     ) -> Result<(Endpoint, Option<String>), PolicyError> {
         let (provider, Section { name, line, .. }) = (self.rules.provider(), &self.section);
+        let is_needed = |_: &&str| !self.rules.is_offline();
         let read = |variable: &str| match environment(variable).filter(|it| !it.trim().is_empty()) {
             // A key in a variable's place would be repeated here; keys are seldom in capitals.
             None if variable.contains(char::is_lowercase) => {
@@ -157,14 +158,14 @@ impl NamedAccount {
             .filter(|&(own, _)| own == provider && self.value("key_variable").is_none())
         {
             Some((_, key)) => Some(key.to_owned()),
-            None => self.key_variable().map(read).transpose()?,
+            None => self.key_variable().filter(is_needed).map(read).transpose()?,
         };
-        let endpoint = Endpoint::new(provider, key.as_deref(), self.value("base_url"));
+        let endpoint = self.rules.endpoint(key.as_deref(), self.value("base_url"));
         let endpoint = endpoint.or_else(|why| match why {
             EndpointError::BaseUrl(_) => refuse(*line, why.to_string()),
             _ => refuse(*line, format!("the key of the account {name:?} cannot be sent; check it")),
         })?;
-        Ok((endpoint, self.value("proxy_variable").map(read).transpose()?))
+        Ok((endpoint, self.value("proxy_variable").filter(is_needed).map(read).transpose()?))
     }
 
     fn key_variable(&self) -> Option<&str> {

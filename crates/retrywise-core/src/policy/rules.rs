@@ -4,12 +4,15 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+
 use super::hosts::HostNames;
 use super::keys::KEYS;
 use super::routing::Routing;
 use super::value::Value;
 use super::{Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tuning};
-use crate::profile::Provider;
+use crate::profile::{Endpoint, EndpointError, Provider};
 use crate::types::{Money, Request, RequestError, Tariff, Time, show_size};
 
 /// Each host has its own copy of what it inherits, so a long list counts once for every host.
@@ -169,6 +172,46 @@ impl Rules {
     #[doc(hidden)]
     pub fn period_start(&self, now: Time) -> Option<Time> {
         self.overall().period.map(|period| now.start_of(period))
+    }
+
+    /// The cache's folder, if there is a cache.
+    #[doc(hidden)]
+    pub fn cache_dir(&self) -> Option<&str> {
+        self.overall().cache.dir.as_deref()
+    }
+
+    /// The most bytes that the cache may hold.
+    #[doc(hidden)]
+    pub fn cache_max_size(&self) -> Option<u64> {
+        self.overall().cache.max_size.map(|Size(bytes)| bytes)
+    }
+
+    /// Whether nothing may be sent.
+    #[doc(hidden)]
+    pub fn is_offline(&self) -> bool {
+        self.overall().offline
+    }
+
+    /// The provider at its address. Offline, it needs no key.
+    #[doc(hidden)]
+    pub fn endpoint(
+        &self,
+        key: Option<&str>,
+        base_url: Option<&str>,
+    ) -> Result<Endpoint, EndpointError> {
+        let key = key.filter(|key| !key.trim().is_empty());
+        Endpoint::new(self.provider(), key.or(self.is_offline().then_some("none")), base_url)
+    }
+
+    /// The endpoint that a caller has addressed by itself, with this URL and these headers.
+    #[doc(hidden)]
+    pub fn endpoint_of(&self, url: &str, headers: &HeaderMap) -> Result<Endpoint, EndpointError> {
+        let Some(param) = self.provider().key_param() else { return self.endpoint(None, None) };
+        let (base_url, query) = url.split_once('?').unwrap_or((url, ""));
+        let in_query = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == param);
+        let in_header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let in_header = in_header.and_then(|value| value.strip_prefix("Bearer "));
+        self.endpoint(in_query.as_ref().map(|(_, key)| &**key).or(in_header), Some(base_url))
     }
 
     /// The largest request body, in bytes.

@@ -115,6 +115,12 @@ pub(crate) struct Limits {
     pub(crate) hosts: u32,
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CacheTuning {
+    pub(crate) dir: Option<String>,
+    pub(crate) max_size: Option<Size>,
+}
+
 /// Every value of a policy. `keys.rs` names and explains each one.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Tuning {
@@ -144,6 +150,9 @@ pub(crate) struct Tuning {
     pub(crate) route: Option<String>,
     pub(crate) options: RequestOptions,
     pub(crate) period: Option<Duration>,
+    pub(crate) max_age: Option<Duration>,
+    pub(crate) offline: bool,
+    pub(crate) cache: CacheTuning,
     pub(crate) budget: BudgetTuning,
     pub(crate) breaker: BreakerTuning,
     pub(crate) limits: Limits,
@@ -244,6 +253,9 @@ impl Tuning {
             route: None,
             options: RequestOptions::default(),
             period: None,
+            max_age: None,
+            offline: false,
+            cache: CacheTuning::default(),
             budget: BudgetTuning {
                 enabled: false,
                 ratio: Ratio::percent(10),

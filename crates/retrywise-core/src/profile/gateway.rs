@@ -13,6 +13,11 @@ pub(crate) const ROWS: &[Row] = &[
         .maybe_charged(),
     permanent(&[Code(&["retrywise_spend_cap"])], Account, "the gateway is at its spend cap")
         .advise("Raise the gateway's cap to go on."),
+    permanent(
+        &[Code(&["retrywise_offline"])],
+        Request,
+        "the gateway is offline, and lacks the page",
+    ),
     transient(&[Code(&["retrywise_parked"])], Host, "the gateway has parked the host or the API"),
     transient(&[Status(&[408, 502, 503])], Provider, "the gateway could not send it just now"),
     permanent(&[Status(&[401, 403, 404, 421])], Account, "the gateway refuses this client")

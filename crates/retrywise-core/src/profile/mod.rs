@@ -81,6 +81,12 @@ impl Provider {
         self.0.headers.credits.first().copied()
     }
 
+    /// Whether an answer reports its cost or the plan's slots in this header.
+    pub(crate) fn bills_in(self, header: &str) -> bool {
+        let schema::Headers { credits, money, slots_limit, slots_remaining, .. } = self.0.headers;
+        credits.contains(&header) || [money, slots_limit, slots_remaining].contains(&Some(header))
+    }
+
     /// The id that the provider's support asks for.
     #[doc(hidden)]
     pub fn request_id(self, headers: &HeaderMap) -> Option<&str> {

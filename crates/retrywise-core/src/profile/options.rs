@@ -1,5 +1,7 @@
 //! Options that mean the same with every provider, and each one's words for them.
 
+use std::collections::BTreeMap;
+
 use super::Provider;
 use super::schema::RequestMatcher;
 use crate::types::{Request, RequestError};
@@ -20,6 +22,10 @@ impl Neutral {
 
     pub(crate) fn name(self) -> &'static str {
         ["js_render", "premium_proxy", "proxy_country", "wait", "wait_for"][self as usize]
+    }
+
+    fn is_a_switch(self) -> bool {
+        matches!(self, Self::JsRender | Self::PremiumProxy)
     }
 
     /// The one way to write a value, so that two can be compared.
@@ -66,8 +72,7 @@ impl Provider {
         option: Neutral,
         value: &str,
     ) -> Result<(), RequestError> {
-        let is_a_switch = matches!(option, Neutral::JsRender | Neutral::PremiumProxy);
-        if is_a_switch && value == "false" && !self.is_on_by_default(option) {
+        if option.is_a_switch() && value == "false" && !self.is_on_by_default(option) {
             return Ok(());
         }
         let word = self.word_for(option).ok_or_else(|| {
@@ -78,6 +83,26 @@ impl Provider {
         })?;
         request.set_param(word, value);
         Ok(())
+    }
+
+    /// Takes a request's options out of its parameters, and lays them over these. Each is then
+    /// written the one way, and a switch is there only if it is on.
+    pub(crate) fn take_options(
+        self,
+        request: &mut Request,
+        under: impl Iterator<Item = (Neutral, String)>,
+    ) -> BTreeMap<Neutral, String> {
+        let by_default = Neutral::ALL.into_iter().filter(|&it| self.is_on_by_default(it));
+        let mut options: BTreeMap<_, _> =
+            by_default.map(|it| (it, true.to_string())).chain(under).collect();
+        for (name, value) in request.params().to_vec() {
+            if let Some(option) = self.option_named(&name) {
+                options.insert(option, option.normal(&value));
+                request.remove_param(&name);
+            }
+        }
+        options.retain(|option, value| !option.is_a_switch() || value == "true");
+        options
     }
 
     /// The name of the route that a request in this provider's own words takes.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use http::HeaderMap;
-use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue, RANGE};
 use url::Url;
 
 use super::Provider;
@@ -196,6 +196,26 @@ impl Provider {
     pub fn key_param(self) -> Option<&'static str> {
         let (Key::Query(param) | Key::Bearer { instead_of: param }) = self.0.api.as_ref()?.key;
         Some(param)
+    }
+
+    /// A request that its caller has addressed to the API with these headers, less the key and the
+    /// headers that stop there.
+    pub(crate) fn for_the_target(self, request: &Request, headers: &HeaderMap) -> Request {
+        let Some(api) = &self.0.api else { return request.clone() };
+        let (mut plain, forwards_all) = (request.clone(), self.forwards_headers(request));
+        let holds_the_key = |name: &HeaderName| {
+            self.param_in_header(name.as_str()).is_some_and(|it| Some(it) == self.key_param())
+                || name == AUTHORIZATION && matches!(api.key, Key::Bearer { .. })
+        };
+        plain.retain_headers(|_| false);
+        for (name, value) in headers.iter().filter(|(name, _)| !holds_the_key(name)) {
+            if forwards_all || name == RANGE || self.param_in_header(name.as_str()).is_some() {
+                // It came out of a header map, so it fits in one.
+                let _ = plain.add_header(name.as_str(), value.as_bytes());
+            }
+        }
+        plain.remove_param(self.key_param().unwrap_or_default());
+        plain
     }
 
     /// Whether the request's parameters ask an API to pass its headers on to the target.

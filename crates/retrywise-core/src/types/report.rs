@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use smallvec::SmallVec;
 
-use crate::types::{Cost, Failure, Money, Verdict};
+use crate::types::{Cost, Failure, Money, Time, Verdict};
 
 /// Why a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +35,8 @@ pub enum Reason {
     QueueTimeout,
     /// It got a block page, or one that fails a page check. The verdict's code names the rule.
     BadPage,
+    /// The policy is `offline`, and the cache has no page for it.
+    Offline,
 }
 
 impl Reason {
@@ -52,6 +54,7 @@ impl Reason {
             Self::SpendCap => "spend_cap",
             Self::QueueTimeout => "queue_timeout",
             Self::BadPage => "bad_page",
+            Self::Offline => "offline",
         }
     }
 
@@ -60,7 +63,7 @@ impl Reason {
     pub fn named(name: &str) -> Option<Self> {
         use Reason::*;
         let answered = [Success, Permanent, BadPage, MaybeCharged, Account, Retries];
-        let held_back = [TimeLimit, Budget, Parked, SpendCap, QueueTimeout];
+        let held_back = [TimeLimit, Budget, Parked, SpendCap, QueueTimeout, Offline];
         answered.into_iter().chain(held_back).find(|reason| reason.name() == name)
     }
 
@@ -78,6 +81,7 @@ impl Reason {
             Self::SpendCap => "the spend cap allows no further try",
             Self::QueueTimeout => "the first try could not start within the queue timeout",
             Self::BadPage => "the same request would most likely bring the same page",
+            Self::Offline => "it is offline, and the cache has no page for this request",
         }
     }
 
@@ -98,6 +102,7 @@ impl Reason {
             Self::Parked => Some("Try again later."),
             Self::SpendCap => Some("Raise the cap to go on."),
             Self::QueueTimeout => Some("Make fewer calls at once, or raise queue_timeout."),
+            Self::Offline => Some("Leave out offline to fetch it."),
         }
     }
 }
@@ -131,6 +136,7 @@ pub struct Report {
     pub(crate) tries: SmallVec<[Try; 1]>,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) fell_back: bool,
+    pub(crate) cached_at: Option<Time>,
     /// The call ended while its fleet's store was away.
     pub(crate) cut_off: bool,
 }
@@ -176,6 +182,16 @@ impl Report {
         self.fell_back
     }
 
+    /// Whether the page came from the cache.
+    pub fn cached(&self) -> bool {
+        self.cached_at.is_some()
+    }
+
+    /// When a page from the cache was first fetched.
+    pub fn cached_at(&self) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(self.cached_at?.since(Time::default()))
+    }
+
     /// What the user can do next.
     pub fn advice(&self) -> Option<&'static str> {
         let about_the_try = self.verdict().and_then(|verdict| verdict.advice);
@@ -202,6 +218,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let why = self.reason.meaning();
         match (self.verdict(), self.tries.len()) {
+            _ if self.cached() => return f.write_str("the page came from the cache"),
             (None, _) => write!(f, "nothing was sent or charged: {why}.")?,
             (Some(verdict), _) if self.reason == Reason::Success => return write!(f, "{verdict}"),
             (Some(verdict), 1) => write!(f, "{verdict}. Not retried: {why}.")?,
@@ -217,7 +234,7 @@ impl fmt::Display for Report {
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let cost = self.cost();
-        let mut fields = serializer.serialize_struct("Report", 9)?;
+        let mut fields = serializer.serialize_struct("Report", 11)?;
         fields.serialize_field("reason", self.reason.name())?;
         fields.serialize_field("credits", &cost.credits)?;
         fields.serialize_field("credits_uncertain", &cost.credits_uncertain)?;
@@ -226,6 +243,8 @@ impl Serialize for Report {
         fields.serialize_field("route", &self.route())?;
         fields.serialize_field("retry_after", &self.retry_after.map(|wait| wait.as_secs_f64()))?;
         fields.serialize_field("fell_back", &self.fell_back)?;
+        fields.serialize_field("cached", &self.cached())?;
+        fields.serialize_field("cached_at", &self.cached_at.and_then(Time::rfc_3339))?;
         fields.serialize_field("tries", self.tries())?;
         fields.end()
     }

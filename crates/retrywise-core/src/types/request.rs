@@ -144,6 +144,11 @@ impl Request {
         &self.body
     }
 
+    pub(crate) fn retain_headers(&mut self, keeps: impl Fn(&str) -> bool) {
+        let going: Vec<_> = self.headers.keys().filter(|it| !keeps(it.as_str())).cloned().collect();
+        going.into_iter().for_each(|name| drop(self.headers.remove(name)));
+    }
+
     pub(crate) fn remove_param(&mut self, name: &str) {
         self.params.retain(|(known, _)| known != name);
     }

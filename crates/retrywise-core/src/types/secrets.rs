@@ -230,6 +230,15 @@ impl Secrets {
         }
     }
 
+    /// Adds all that another knows.
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.iter().cloned());
+    }
+
+    pub(crate) fn occur_in(&self, bytes: &[u8]) -> bool {
+        self.0.iter().any(|value| memchr::memmem::find(bytes, value.as_bytes()).is_some())
+    }
+
     /// Drops an error code that repeats a known value, since codes are shown, logged and stored.
     pub fn redact_code(&self, verdict: &mut Verdict) {
         verdict.code.take_if(|code| self.0.iter().any(|value| code.contains(value)));
@@ -279,6 +288,16 @@ impl Request {
             secrets.add_with_parts(value);
         }
         secrets
+    }
+
+    /// Whether it has cookies, a login or a session, so that its page may be one user's alone.
+    pub(crate) fn is_personal(&self) -> bool {
+        let is_a_session = |name: &str| letters(name).contains("session");
+        let query = self.url().split(['?', '&', ';', '#']).skip(1);
+        blank_url(self.url()) != self.url()
+            || query.filter_map(|pair| pair.split_once('=')).any(|(name, _)| is_a_session(name))
+            || self.headers().keys().any(|name| is_secret_header(name.as_str()))
+            || self.params().iter().any(|(name, _)| is_secret_param(name) || is_a_session(name))
     }
 }
 

@@ -12,6 +12,7 @@ const MODULES: &[&str] = &[
     "admission",
     "call",
     "route",
+    "cache",
     "fetch",
     "engine",
     "batch",

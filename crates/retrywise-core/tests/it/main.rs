@@ -3,6 +3,7 @@
 mod batch;
 mod breaker;
 mod budget;
+mod cache;
 mod fetch;
 mod fleet;
 mod input;

@@ -7,16 +7,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use http::HeaderValue;
-use retrywise::internal::{Fetched, Observer, Sender, Sent, Sharing, Ticket};
+use http::header::AGE;
+use http::{HeaderName, HeaderValue};
+use retrywise::internal::{Cache, Fetched, Fresh, Observer, Sender, Sent, Sharing, Ticket};
 use retrywise::{Charge, Fault, Fix, Money, Reason, Report};
 use retrywise_core::secrets::Secrets;
-use retrywise_core::{Attempt, Fetch, Hold, Identity};
+use retrywise_core::{Attempt, Fetch, Hold, Identity, Page};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::delivery::Paid;
-use super::headers::{self, COST, KEPT, REASON, ROUTE, TRIES};
+use super::headers::{self, CACHED, COST, KEPT, REASON, ROUTE, TRIES};
 use super::keys::Account;
 use super::problem::{Code, Problem};
 use super::room::Reservation;
@@ -117,6 +118,13 @@ impl Call {
                 .headers_mut()
                 .extend(value.and_then(|value| Some((name, value.try_into().ok()?))));
         }
+        if let Some(fetched_at) = report.cached_at() {
+            let age = fetched_at.elapsed().unwrap_or_default().as_secs();
+            reply
+                .headers_mut()
+                .extend([(CACHED, HeaderValue::from_static("true")), (AGE, age.into())]);
+            self.shared.metrics.page_cached();
+        }
         reply.headers_mut().insert(TRIES, tries.into());
         reply.headers_mut().insert(REASON, HeaderValue::from_static(name));
         reply
@@ -132,6 +140,7 @@ impl Call {
             None => return Code::TooManyBytes.into(),
             Some(Reason::SpendCap) if is_cut_off => return Code::FleetAway.into(),
             Some(Reason::SpendCap) => Code::SpendCap,
+            Some(Reason::Offline) => Code::Offline,
             Some(Reason::Parked) => Code::Parked,
             Some(Reason::QueueTimeout) => Code::QueueTimeout,
             Some(_) => Code::Unreachable,
@@ -182,6 +191,24 @@ impl Sender for &Call {
         };
         let result = result.map(|reply| reply.map(hold));
         Some((verdict, result))
+    }
+
+    fn cache(&self) -> Option<&Cache> {
+        self.account.client.cache()
+    }
+
+    fn recall(&mut self, Page { status, headers, body, .. }: Page) -> Option<Reply> {
+        let mut reply = Reply::new(self.shared.room.hold(body, None));
+        (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
+        // A client takes a page that names no cost to have been charged.
+        let cost = self.account.client.provider().cost_header().map(HeaderName::from_static);
+        reply.headers_mut().extend(cost.map(|name| (name, 0.into())));
+        Some(reply)
+    }
+
+    fn to_cache(reply: &Reply) -> Option<Fresh> {
+        let (status, headers, body) = (reply.status(), reply.headers(), reply.body());
+        Some(Page { status, headers: headers.clone(), body: body.clone(), final_url: None }.into())
     }
 }
 

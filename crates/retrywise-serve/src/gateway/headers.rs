@@ -7,6 +7,7 @@ pub(super) const TRIES: HeaderName = HeaderName::from_static("retrywise-tries");
 pub(super) const REASON: HeaderName = HeaderName::from_static("retrywise-reason");
 pub(super) const ROUTE: HeaderName = HeaderName::from_static("retrywise-route");
 pub(super) const COST: HeaderName = HeaderName::from_static("retrywise-cost");
+pub(super) const CACHED: HeaderName = HeaderName::from_static("retrywise-cached");
 pub(super) const KEPT: HeaderName = HeaderName::from_static("retrywise-kept");
 pub(super) const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 pub(super) const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");

@@ -32,6 +32,7 @@ pub(super) struct Metrics {
     credits_uncertain: Counter,
     orphaned: Counter,
     claimed: Counter,
+    cached: Counter,
     unread: Counter,
     seconds: Histogram,
 }
@@ -39,7 +40,7 @@ pub(super) struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         let (calls, tries, problems) = Default::default();
-        let [credits, credits_uncertain, orphaned, claimed, unread] = Default::default();
+        let [credits, credits_uncertain, orphaned, claimed, cached, unread] = Default::default();
         let (route_pages, route_credits, route_cost) = Default::default();
         let seconds = Histogram::new(exponential_buckets(0.125, 2.0, 13));
         Self {
@@ -53,6 +54,7 @@ impl Default for Metrics {
             credits_uncertain,
             orphaned,
             claimed,
+            cached,
             unread,
             seconds,
         }
@@ -91,6 +93,10 @@ impl Metrics {
         self.claimed.inc();
     }
 
+    pub(super) fn page_cached(&self) {
+        self.cached.inc();
+    }
+
     pub(super) fn page_unread(&self) {
         self.unread.inc();
     }
@@ -115,6 +121,7 @@ impl Metrics {
             ("credits_uncertain", "Credits perhaps charged", self.credits_uncertain.get()),
             ("orphaned_tries", "Tries whose callers left", self.orphaned.get()),
             ("pages_claimed", "Such tries' pages that reached a later caller", self.claimed.get()),
+            ("pages_cached", "Pages that came from the cache", self.cached.get()),
             ("pages_lost", "Paid pages that reached no caller", kept.lost + self.unread.get()),
         ] {
             all.register(name, help, ConstCounter::new(total));

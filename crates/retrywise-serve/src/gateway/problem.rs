@@ -32,6 +32,7 @@ pub(super) enum Code {
     QueueTimeout,
     FleetAway,
     SpendCap,
+    Offline,
     MaybeCharged,
     Unreachable,
 }
@@ -60,6 +61,7 @@ impl Code {
             Self::QueueTimeout => (503, "queue_timeout", "No try could start in time"),
             Self::FleetAway => (503, "fleet_away", "The fleet's server is away, so the spend cap cannot be checked; nothing was charged, so send it again when the server is back"),
             Self::SpendCap => (402, "spend_cap", "The gateway's spend cap allows no further try"),
+            Self::Offline => (412, "offline", "The gateway is offline, and answers from its cache alone; start it without --offline"),
             Self::MaybeCharged => (424, "maybe_charged", "The request was sent and no whole answer came; sending it again may pay for it twice"),
             Self::Unreachable => (502, "unreachable", "The provider could not be reached; nothing was charged"),
         }

@@ -69,6 +69,9 @@ async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem>
     headers::clean_request(&mut headers);
 
     if !route.is_empty() {
+        if rules.is_offline() {
+            return Err(Code::Offline.into());
+        }
         let account = shared.keys.account(&shared.upstream, &key)?;
         let route = uri.query().map_or(route.to_owned(), |query| format!("{route}?{query}"));
         // Boxed, or every waiting caller would carry the room for it.
@@ -76,7 +79,7 @@ async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem>
     }
     let scrape = Scrape::new(provider, &key, &method, query, headers, body)?;
     rules.check_size(&scrape.request).map_err(|_| Code::UrlTooLong)?;
-    let fetch = scrape.fetch(rules)?;
+    let fetch = scrape.fetch(rules, &key)?;
     let account = shared.keys.account(&shared.upstream, &key)?;
     Ok(Call::new(shared.clone(), account, scrape).make(fetch).await)
 }

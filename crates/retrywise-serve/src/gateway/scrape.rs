@@ -90,6 +90,8 @@ pub(super) struct Scrape {
     pub(super) request: Request,
     pub(super) query: String,
     pub(super) headers: HeaderMap,
+    /// The request has only one of its values, and so does not say which page is meant.
+    repeats_a_param: bool,
 }
 
 impl Scrape {
@@ -108,9 +110,10 @@ impl Scrape {
             request.set_method(method.as_str()).map_err(unusable)?;
         }
         request.set_body(body);
-        for (name, value) in query.params {
-            set_dearer(provider, &mut request, &name, &value);
+        for (name, value) in &query.params {
+            set_dearer(provider, &mut request, name, value);
         }
+        let repeats_a_param = request.params().len() < query.params.len();
         // The provider would hand these to the target. Any other Authorization is meant for it.
         if let Some(name) = headers.keys().find(|name| holds_the_key(provider, name)).cloned() {
             headers.remove(name);
@@ -127,16 +130,22 @@ impl Scrape {
                 _ => request.add_header(name.as_str(), value.as_bytes()).map_err(unusable)?,
             }
         }
-        Ok(Self { request, query: query.written, headers })
+        Ok(Self { request, query: query.written, headers, repeats_a_param })
     }
 
     /// Unless the policy has routes or options, it is the provider's to refuse what it dislikes.
-    pub(super) fn fetch(&self, rules: &Rules) -> Result<Fetch, Problem> {
-        if !rules.shapes_requests() {
-            return Ok(rules.fetch(self.request.clone()));
-        }
-        Fetch::routed(rules.call(&self.request), self.request.clone())
-            .map_err(|refusal| Code::BadRequest.because(refusal.to_string()))
+    pub(super) fn fetch(&self, rules: &Rules, key: &str) -> Result<Fetch, Problem> {
+        let fetch = match rules.shapes_requests() {
+            false => rules.fetch(self.request.clone()),
+            true => Fetch::routed(rules.call(&self.request), self.request.clone())
+                .map_err(|refusal| Code::BadRequest.because(refusal.to_string()))?,
+        };
+        let fetch = fetch.addressed_to_the_api(&self.headers);
+        Ok(match key {
+            _ if self.repeats_a_param => fetch.uncached(),
+            "" => fetch,
+            key => fetch.for_caller(key),
+        })
     }
 
     /// Headers that stop at the provider, such as a trace's id, make no difference.

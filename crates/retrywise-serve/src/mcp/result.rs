@@ -116,6 +116,7 @@ fn outlook(reason: Reason, rules: &Rules) -> &'static str {
             "What came was not the page. Trying again with the same arguments will not help; \
              js_render or premium_proxy may, at a higher price."
         }
+        Reason::Offline => "Trying again will not help: this server fetches no new pages.",
         Reason::Account => "Trying again will not help: tell the user about the account.",
         _ => "Trying again with the same arguments will not help.",
     }
@@ -135,7 +136,9 @@ fn bill(report: &Report, rules: &Rules) -> String {
     let amount = report.money().filter(|&amount| amount > Money::default());
     let amount = amount.map(|amount| format!(" That is {}.", money(amount)));
     let route = report.route().filter(|_| rules.has_routes()).map(|it| format!(" Route: {it}."));
-    [cost(report.cost())].into_iter().chain(amount).chain(route).collect()
+    let age = report.cached_at().map(|at| at.elapsed().unwrap_or_default().as_secs());
+    let cached = age.map(|age| format!(" The page is from the cache, and {age} s old."));
+    [cost(report.cost())].into_iter().chain(amount).chain(route).chain(cached).collect()
 }
 
 fn cost(cost: Cost) -> String {

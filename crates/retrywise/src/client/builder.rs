@@ -9,6 +9,7 @@ use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
 
 use super::{Account, Client, Inner, OnRetry};
 use crate::backend::{InProcess, Store};
+use crate::cache::{self, Cache};
 use crate::error::Error;
 use crate::executor::Executor;
 use crate::page_rules::PageRules;
@@ -29,6 +30,7 @@ pub struct ClientBuilder<C = Client> {
     settings: Settings,
     on_retry: Option<OnRetry>,
     page_rules: PageRules,
+    warn: fn(&str),
     makes: PhantomData<fn() -> C>,
 }
 
@@ -45,6 +47,7 @@ impl<C> ClientBuilder<C> {
             settings: Settings::default(),
             on_retry: None,
             page_rules: PageRules::default(),
+            warn: cache::log,
             makes: PhantomData,
         }
     }
@@ -115,6 +118,12 @@ impl<C> ClientBuilder<C> {
         self
     }
 
+    /// Tells this of a cache that cannot be used, in place of the log.
+    #[doc(hidden)]
+    pub fn on_cache_problem(self, warn: fn(&str)) -> Self {
+        Self { warn, ..self }
+    }
+
     /// The client that every other kind wraps.
     pub(crate) fn client(self) -> Result<Client, Error> {
         let rules = Rules::new(self.provider, &self.policy)?;
@@ -123,6 +132,7 @@ impl<C> ClientBuilder<C> {
             let proxy = proxy.as_ref().filter(|_| !endpoint.provider().is_api());
             proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into())
         });
+        let cache = Cache::new(&rules, connections.iter().map(|(it, _)| it), self.warn);
         let executor = Executor::in_store(rules, &*self.store, secrets.collect())?;
         let accounts = connections.into_iter().enumerate().map(|(account, (endpoint, proxy))| {
             let transport = Transport::new(Settings {
@@ -150,6 +160,7 @@ impl<C> ClientBuilder<C> {
             is_guest: false,
             on_retry: self.on_retry,
             page_rules: self.page_rules,
+            cache,
         })))
     }
 
@@ -158,7 +169,7 @@ impl<C> ClientBuilder<C> {
         let read = |variable: &str| env::var(variable).ok();
         if rules.named_accounts().is_empty() {
             let key = self.api_key.clone().or_else(|| read(self.provider.key_variable()?));
-            let endpoint = Endpoint::new(self.provider, key.as_deref(), self.base_url.as_deref())?;
+            let endpoint = rules.endpoint(key.as_deref(), self.base_url.as_deref())?;
             return Ok(vec![(endpoint, self.proxy.clone())]);
         }
         if self.base_url.is_some() || self.proxy.is_some() {

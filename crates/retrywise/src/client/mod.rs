@@ -17,6 +17,7 @@ pub use self::builder::ClientBuilder;
 pub use self::request::RequestBuilder;
 pub use self::watch::Activity;
 use crate::backend::Store;
+use crate::cache::Cache;
 use crate::executor::Executor;
 use crate::page_rules::PageRules;
 use crate::transport::Transport;
@@ -43,6 +44,7 @@ struct Inner {
     page_rules: PageRules,
     /// Where a big page goes while it arrives, if not to memory.
     spool: Option<Arc<Path>>,
+    cache: Option<Cache>,
 }
 
 /// Where one account's tries go, and how.
@@ -100,6 +102,7 @@ impl Client {
         Ok(Self(Arc::new(Inner {
             executor: Executor::in_store(rules, &**store, vec![endpoint.account_secret()])?,
             store: store.clone(),
+            cache: self.0.cache.as_ref().map(|cache| cache.at(&endpoint)),
             accounts: vec![Account { endpoint, transport: transport.clone() }],
             is_guest: true,
             on_retry: on_retry.clone(),

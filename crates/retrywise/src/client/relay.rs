@@ -9,6 +9,7 @@ use http::{HeaderMap, Method, Response, StatusCode};
 use retrywise_core::Attempt;
 
 use super::Client;
+use crate::cache::Cache;
 use crate::executor::{Sent, Ticket};
 use crate::transport::Outgoing;
 
@@ -22,6 +23,11 @@ impl Client {
     /// The address of each account's API.
     pub fn base_urls(&self) -> impl Iterator<Item = &str> {
         self.0.accounts.iter().map(|account| account.endpoint.base_url())
+    }
+
+    /// Where its pages are kept, if anywhere.
+    pub fn cache(&self) -> Option<&Cache> {
+        self.0.cache.as_ref()
     }
 
     /// Sends one try with the caller's own query and headers, less its key.

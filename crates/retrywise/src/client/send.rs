@@ -5,9 +5,10 @@ use std::fs;
 
 use bytes::Bytes;
 use http::header::{HeaderValue, USER_AGENT};
-use retrywise_core::{Attempt, Outcome, Request};
+use retrywise_core::{Attempt, Outcome, Page, Request};
 
 use super::{Account, Client};
+use crate::cache::{Cache, Fresh};
 use crate::executor::{Sender, Sent, Ticket};
 use crate::response::Answer;
 use crate::transport::{self, Exchange, Outgoing};
@@ -21,6 +22,18 @@ impl Sender for &Client {
     async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Answer>> {
         let outgoing = self.account(ticket).outgoing(ticket.fetch().request(), attempt);
         Some(self.exchange(ticket, Outgoing { spool: self.0.spool.clone(), ..outgoing }).await)
+    }
+
+    fn cache(&self) -> Option<&Cache> {
+        self.0.cache.as_ref()
+    }
+
+    fn recall(&mut self, page: Page) -> Option<Answer> {
+        Some(Answer::from_cache(self.provider(), page)).filter(|it| self.0.page_rules.pass(it))
+    }
+
+    fn to_cache(answer: &Answer) -> Option<Fresh> {
+        Some(answer.into())
     }
 }
 

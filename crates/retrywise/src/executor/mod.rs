@@ -6,11 +6,12 @@ mod ticket;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use retrywise_core::{Attempt, Cost, Fetch, Hold, PolicyError, Rules, Time, Usage, Verdict};
+use retrywise_core::{Attempt, Cost, Fetch, Hold, Page, PolicyError, Rules, Time, Usage, Verdict};
 use tokio_util::sync::CancellationToken;
 
 pub use self::ticket::{Fetched, Ticket};
 use crate::backend::{Backend, Credentials, InProcess, Sharing, Store};
+use crate::cache::{Cache, Fresh};
 use crate::error::Error;
 use crate::transport::Meter;
 
@@ -25,6 +26,21 @@ pub trait Sender {
         ticket: &Ticket,
         attempt: Attempt,
     ) -> impl Future<Output = Option<Sent<Self::Answer>>>;
+
+    /// Where its pages are kept, if anywhere.
+    fn cache(&self) -> Option<&Cache> {
+        None
+    }
+
+    /// A page from the cache as an answer, unless a check of the caller's own turns it down.
+    fn recall(&mut self, _page: Page) -> Option<Self::Answer> {
+        None
+    }
+
+    /// An answer as a page for the cache.
+    fn to_cache(_answer: &Self::Answer) -> Option<Fresh> {
+        None
+    }
 }
 
 /// A try's verdict, and its whole answer or the transport's account of why none came.

@@ -9,6 +9,7 @@ use tracing::field::{debug, display};
 
 use super::{Executor, Observer, Sender};
 use crate::backend::Waker;
+use crate::cache::{Entry, Found};
 
 /// One fetch in the executor. Dropping it gives back whatever it holds: its place in the queue, or
 /// its slot and its probe.
@@ -45,8 +46,44 @@ impl Ticket {
         self.fetch.judge(outcome, self.executor.now())
     }
 
-    /// Does as the core says, until it says stop or the observer leaves.
+    /// Does as the cache and the core say, until they say stop or the observer leaves.
     pub async fn run<S: Sender>(
+        &mut self,
+        sender: &mut S,
+        observer: &mut impl Observer,
+    ) -> Fetched<S::Answer> {
+        match sender.cache().and_then(|cache| cache.entry(&self.fetch)) {
+            // Boxed, or every fetch with no cache would carry the room for it.
+            Some(entry) => Box::pin(self.run_with(entry, sender, observer)).await,
+            None => self.make_tries(sender, observer).await,
+        }
+    }
+
+    async fn run_with<S: Sender>(
+        &mut self,
+        entry: Entry,
+        sender: &mut S,
+        observer: &mut impl Observer,
+    ) -> Fetched<S::Answer> {
+        let looking = entry.look(&mut self.fetch, |page| sender.recall(page));
+        match unless(observer.cancellation(), looking).await {
+            Some(Found::Hit(answer)) => {
+                tracing::debug!("served from the cache");
+                Fetched { reason: Some(Reason::Success), answer: Some(answer), detail: None }
+            }
+            Some(Found::Miss(entry)) => {
+                let fetched = self.make_tries(sender, observer).await;
+                if let Some(entry) = entry.filter(|_| fetched.reason.is_some()) {
+                    let page = fetched.answer.as_ref().and_then(S::to_cache);
+                    entry.finish(self.fetch.report(), page).await;
+                }
+                fetched
+            }
+            None => Fetched { reason: None, answer: None, detail: None },
+        }
+    }
+
+    async fn make_tries<S: Sender>(
         &mut self,
         sender: &mut S,
         observer: &mut impl Observer,

@@ -6,11 +6,11 @@ use http::response::Parts;
 use http_body_util::BodyExt;
 use reqwest::{Body, Response, ResponseBuilderExt};
 use reqwest_middleware::Error;
-use retrywise_core::Failure;
+use retrywise_core::{Failure, Page};
 use tokio::time::timeout_at;
 use url::{Position, Url};
 
-use super::spool::Storage;
+use super::spool::{Content, Storage};
 use super::{Answer, Broken, body, deadline_in, diagnose};
 
 /// A whole answer, and the rest of the response that it was read from.
@@ -18,6 +18,16 @@ pub(crate) struct Buffered {
     pub(crate) answer: Answer,
     url: Url,
     parts: Parts,
+}
+
+impl Buffered {
+    /// A page from the cache, as if it had come from `url`.
+    pub(crate) fn of(Page { status, headers, body, .. }: Page, url: Url) -> Self {
+        let (mut parts, ()) = http::Response::new(()).into_parts();
+        parts.status = status;
+        let answer = Answer::new(status, headers, Content { bytes: body, spooled: None });
+        Self { answer, url, parts }
+    }
 }
 
 /// Awaits a response from `url` and reads its body, telling `count` of each piece's length.

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "blocking")]
 mod blocking;
+mod cache;
 mod conformance;
 mod extract;
 mod fleet;

@@ -6,7 +6,7 @@ use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Error, Result};
 use retrywise::{Bytes, Failure, Policy, Provider, Reason, Report, RetryMiddleware};
 use retrywise_testkit::{RefusingPort, Reply, Server};
 
-use crate::support::{KEY, PAGE, SHORT, failing_once, quick, soon};
+use crate::support::{KEY, PAGE, SHORT, failing_once, quick, soon, zenrows};
 
 fn client(provider: Provider, policy: Policy) -> ClientWithMiddleware {
     let inner = reqwest::Client::builder().retry(reqwest::retry::never()).no_proxy();
@@ -168,4 +168,22 @@ async fn a_bad_page_is_the_response_and_its_report_says_so() {
     let result = ClientBuilder::new(inner).with(retries).build().get(server.url()).send().await;
     assert_eq!(ending(&result), (Reason::BadPage, 1));
     assert_eq!(result.unwrap().text().await.unwrap(), "sold out");
+}
+
+#[tokio::test]
+async fn a_page_that_a_client_bought_is_a_hit_unless_the_request_has_a_login() {
+    let (server, dir) = (Server::script([Reply::ok("page")]), tempfile::tempdir().unwrap());
+    let policy = quick().cache(dir.path());
+    zenrows(&server, policy.clone()).fetch(PAGE).js_render(true).await.unwrap();
+    let client = client(Provider::ZENROWS, policy);
+    let url = asking(server.base_url(), PAGE);
+
+    let hit = client.get(url.clone()).header("x-trace", "1").send().await;
+    assert!(report(&hit).cached());
+    assert_eq!(hit.unwrap().text().await.unwrap(), "page");
+    for _ in 0..2 {
+        let own = client.get(format!("{url}&custom_headers=true")).header("cookie", "a=1");
+        assert!(!report(&own.send().await).cached());
+    }
+    assert_eq!(server.seen().len(), 3);
 }

@@ -1,6 +1,7 @@
 //! A gateway on a loopback port, and callers that write their own bytes.
 
 mod answers;
+mod cache;
 mod clients;
 mod guards;
 mod limits;

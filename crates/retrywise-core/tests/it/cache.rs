@@ -1,0 +1,188 @@
+//! Which requests share a page, what is stored, and what may be served.
+
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use retrywise_core::{
+    Action, Endpoint, Engine, Fetch, Identity, Outcome, Page, Policy, Provider, Query, Reason,
+    Request, Rules, Scope, Stored, Time,
+};
+
+const URL: &str = "https://shop.test/a?b=1";
+const KEY: &str = "key-0123456789";
+const ZENROWS: Provider = Provider::ZENROWS;
+
+fn request(params: &[(&str, &str)]) -> Request {
+    let mut request = Request::get(URL).unwrap();
+    params.iter().for_each(|&(name, value)| request.set_param(name, value));
+    request
+}
+
+fn with_header(name: &str) -> Request {
+    let mut request = request(&[]);
+    request.add_header(name, b"x").unwrap();
+    request
+}
+
+fn rules(provider: Provider, toml: &str) -> Rules {
+    Rules::new(provider, &Policy::from_toml(toml).unwrap().cache("cache")).unwrap()
+}
+
+fn fetch(rules: &Rules, request: Request) -> Fetch {
+    Fetch::routed(rules.call(&request), request).unwrap()
+}
+
+fn at(base_url: Option<&str>) -> Scope {
+    Scope::of([&Endpoint::new(ZENROWS, Some(KEY), base_url).unwrap()])
+}
+
+fn query(toml: &str) -> Query {
+    fetch(&rules(ZENROWS, toml), request(&[])).query(&at(None)).unwrap()
+}
+
+fn key(provider: Provider, toml: &str, request: Request) -> Option<Identity> {
+    fetch(&rules(provider, toml), request).query(&Scope::default()).map(|query| query.key())
+}
+
+fn page(status: u16, headers: &[(&'static str, &str)], body: &str) -> Page {
+    let headers =
+        headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+    let (status, body) = (StatusCode::from_u16(status).unwrap(), body.to_owned().into());
+    Page { status, headers: HeaderMap::from_iter(headers), body, final_url: None }
+}
+
+/// What is stored after one try that brings this page.
+fn store(request: Request, page: Page) -> Option<Stored> {
+    let (rules, now) = (rules(ZENROWS, "retries = 0"), Time::default());
+    let (mut engine, mut fetch) = (Engine::<()>::new(&rules), fetch(&rules, request));
+    let query = fetch.query(&at(None))?;
+    assert!(matches!(engine.next(&mut fetch, || (), now).0, Action::Send(_)));
+    let verdict =
+        fetch.judge(Outcome::answer(page.status.as_u16(), &page.headers, &page.body), now);
+    let _ = engine.settle(&mut fetch, verdict, &mut Xoshiro256PlusPlus::seed_from_u64(1), now);
+    query.to_store(&fetch.report(), page, now)
+}
+
+#[test]
+fn the_key_leaves_out_the_route_and_the_provider() {
+    let plain = key(ZENROWS, "", request(&[])).unwrap();
+    for same in [
+        key(ZENROWS, "escalate = true", request(&[])),
+        key(ZENROWS, "", request(&[("js_render", "false")])),
+        key(ZENROWS, "", with_header("accept-encoding")),
+        key(Provider::SCRAPERAPI, "", request(&[])),
+        key(Provider::SCRAPINGBEE, "", request(&[("render_js", "false")])),
+        key(Provider::DIRECT, "", request(&[])),
+    ] {
+        assert_eq!(same, Some(plain));
+    }
+}
+
+#[test]
+fn an_option_is_one_key_however_it_is_given() {
+    let rendered = key(ZENROWS, "", request(&[("js_render", "true")]));
+    assert_ne!(rendered, key(ZENROWS, "", request(&[])));
+    for same in [
+        key(ZENROWS, "hosts.\"shop.test\".js_render = true", request(&[])),
+        key(Provider::SCRAPERAPI, "", request(&[("render", "true")])),
+        key(Provider::SCRAPINGBEE, "", request(&[])),
+    ] {
+        assert_eq!(same, rendered);
+    }
+}
+
+#[test]
+fn whatever_may_change_the_page_changes_the_key() {
+    let (rules, mobile) = (rules(ZENROWS, ""), [("device", "mobile")]);
+    let plain = || fetch(&rules, request(&[]));
+    let mut keys = vec![
+        key(ZENROWS, "", request(&[])),
+        key(ZENROWS, "", Request::get("https://shop.test/a?b=2").unwrap()),
+        key(ZENROWS, "", with_header("accept-language")),
+        key(ZENROWS, "", request(&mobile)),
+        key(Provider::SCRAPEDO, "", request(&mobile)),
+        key(ZENROWS, "params = { device = \"desktop\" }", request(&[])),
+        plain().query(&at(Some("http://127.0.0.1:1/v1/"))).map(|it| it.key()),
+        plain().query(&at(Some("http://127.0.0.1:2/v1/"))).map(|it| it.key()),
+        plain().for_caller("one").query(&at(None)).map(|it| it.key()),
+        plain().for_caller("other").query(&at(None)).map(|it| it.key()),
+    ];
+    let own = plain().query(&at(Some("https://api.zenrows.com/v1"))).map(|it| it.key());
+    assert_eq!(own, keys[0]);
+    keys.sort();
+    assert!(keys[0].is_some() && keys.windows(2).all(|pair| pair[0] != pair[1]));
+}
+
+#[test]
+fn a_request_with_cookies_a_login_or_a_session_has_no_key() {
+    let mut post = request(&[]);
+    post.set_method("POST").unwrap();
+    let urls = ["me:pw@shop.test/", "shop.test/?token=1", "shop.test/?a=1&session_id=2"];
+    let urls = urls.map(|url| Request::get(format!("https://{url}")).unwrap());
+    let headers = ["cookie", "authorization", "x-api-key"].map(with_header);
+    let script = request(&[("js_render", "true"), ("js_instructions", "[]")]);
+    let others = [post, script, request(&[("session_id", "7")])];
+    for request in urls.into_iter().chain(headers).chain(others) {
+        assert_eq!(key(ZENROWS, "", request.clone()), None, "{}", request.query());
+    }
+    for toml in ["params.session_id = 7", "[[routes]]\nname = \"a\"\nparams.session_id = 7"] {
+        assert_eq!(key(ZENROWS, toml, request(&[])), None, "{toml}");
+    }
+}
+
+#[test]
+fn only_a_whole_good_page_is_stored() {
+    let is_stored = |params, page| store(request(params), page).is_some();
+    assert!(is_stored(&[], page(200, &[], "page")));
+    assert!(is_stored(&[("allowed_status_codes", "404")], page(404, &[], "gone")));
+    assert!(!is_stored(&[], page(404, &[], "gone")));
+    assert!(!is_stored(&[], page(206, &[], "pa")));
+    assert!(!is_stored(&[], page(200, &[], "<script>window._cf_chl_opt = {}</script>")));
+    assert!(!is_stored(&[], page(200, &[], &format!("your key is {KEY}"))));
+}
+
+#[test]
+fn a_stored_page_has_no_secret_and_no_bill() {
+    let headers = [
+        ("zr-set-cookie", "id=1"),
+        ("x-request-credits", "5"),
+        ("content-encoding", "gzip"),
+        ("zr-final-url", "https://shop.test/b?token=hush"),
+        ("x-echo", KEY),
+    ];
+    let final_url = Some("https://shop.test/b?token=hush".to_owned());
+    let stored = store(request(&[]), Page { final_url, ..page(200, &headers, "page") }).unwrap();
+    let blanked = "https://shop.test/b?token=***";
+    assert_eq!(
+        stored.page.headers,
+        page(200, &[("zr-final-url", blanked), ("x-echo", "***")], "").headers
+    );
+    assert_eq!((stored.page.final_url.as_deref(), stored.cost.credits), (Some(blanked), 5));
+}
+
+#[test]
+fn a_hit_is_young_enough_and_passes_todays_checks() {
+    let stored = store(request(&[]), page(200, &[], "<p>12</p>")).unwrap();
+    let accepts = |toml, age| query(toml).accepts(&stored, Time::at(Duration::from_secs(age)));
+    assert!(accepts("", u64::MAX) && accepts("max_age = \"1m\"", 60));
+    assert!(!accepts("hosts.\"shop.test\".max_age = \"1m\"", 61));
+    assert!(accepts("expect_text = \"12\"", 0) && !accepts("expect_text = \"13\"", 0));
+    assert!(!accepts("limits.answer = 8", 0));
+    assert!(!query("").accepts(&Stored { fell_back: true, ..stored }, Time::default()));
+}
+
+#[test]
+fn offline_nothing_is_sent_and_a_hit_takes_nothing() {
+    let (rules, now) = (rules(ZENROWS, "offline = true\nescalate = true"), Time::default());
+    let (mut engine, mut miss) = (Engine::<()>::new(&rules), fetch(&rules, request(&[])));
+    let mut hit = miss.clone();
+    assert_eq!(engine.next(&mut miss, || (), now).0, Action::Stop(Reason::Offline));
+    hit.serve(&store(request(&[]), page(200, &[], "page")).unwrap());
+    assert_eq!(engine.next(&mut hit, || (), now).0, Action::Stop(Reason::Success));
+    let report = serde_json::json!(hit.report());
+    let fields = ["cached", "cached_at", "credits", "tries"].map(|name| report[name].to_string());
+    assert_eq!(fields, ["true", "\"1970-01-01T00:00:00Z\"", "0", "[]"]);
+    assert!(rules.endpoint(None, None).is_ok());
+}
