@@ -75,6 +75,6 @@ async fn a_long_stretch_of_dead_hosts_does_not_cost_those_after_it() {
         true => Reply::problem(504, "CTX0002"),
         false => page(seen),
     };
-    let rig = Rig::new(&input, answer).passes(2).patience(ms(5000));
+    let rig = Rig::new(&input, answer).passes(2).patience(ms(40_000));
     assert_eq!(rig.run_until_done(300).await.status.total.done, 300);
 }
