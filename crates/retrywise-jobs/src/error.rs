@@ -13,8 +13,12 @@ use crate::input::InputError;
 pub enum Error {
     #[error(transparent)]
     Input(#[from] InputError),
-    #[error("no line of the input is a usable request; line {line}: {problem}")]
-    NothingUsable { line: u64, problem: String },
+    #[error("{name}: {cause}")]
+    OneInput { name: String, cause: InputError },
+    #[error("no line of the input is a usable request; {0}")]
+    NothingUsable(String),
+    #[error("no input has a column or a field named {0:?}; check --param-columns")]
+    UnknownParamColumn(String),
     #[error(
         "the job has yet to fetch {url}, and no route of this policy can: {problem}. Add a route \
          that can, or choose another --out"

@@ -16,6 +16,7 @@ pub(crate) const STORE: &str = "job.sqlite";
 pub(crate) const CLAIMS: &str = "job.claims";
 pub(crate) const PAGES: &str = "pages";
 pub(crate) const KEPT: &str = "kept";
+pub(crate) const SITEMAPS: &str = "sitemaps";
 pub(crate) const RESULTS: &str = "results.jsonl";
 pub(crate) const FAILED: &str = "failed.jsonl";
 #[cfg(unix)]

@@ -20,9 +20,9 @@ use crate::store::{self, ClaimCount, Loaded, PageSizes, Status, Writer};
 
 /// What to fetch.
 pub struct Plan {
-    /// The input.
-    pub source: Source,
-    /// How to read it.
+    /// The inputs.
+    pub sources: Vec<Source>,
+    /// How to read them.
     pub input: input::Options,
     /// What every request has, unless its row says otherwise.
     pub defaults: Fields,
@@ -31,6 +31,8 @@ pub struct Plan {
     /// Requests that were set aside with any of these states, reasons, codes or statuses are sent
     /// again. With `lost`, so are those whose page is gone.
     pub resend: Vec<String>,
+    /// Whether a 404 or a 410 is an answer, and so no failure.
+    pub missing_ok: bool,
     /// Whether to go on with a store that has forgotten tries.
     pub accept_loss: bool,
     /// The command, without its secrets, for `status` to repeat.
@@ -43,7 +45,8 @@ impl Plan {
     /// All of this input, as plain GETs.
     pub fn new(source: Source) -> Self {
         let (input, defaults, shard, resend, accept_loss, command, address) = Default::default();
-        Self { source, input, defaults, shard, resend, accept_loss, command, address }
+        let (sources, missing_ok) = (vec![source], false);
+        Self { sources, input, defaults, shard, resend, missing_ok, accept_loss, command, address }
     }
 }
 
@@ -114,7 +117,7 @@ pub struct Finished {
 pub struct Job {
     db: Connection,
     folder: Arc<Folder>,
-    claim_count: ClaimCount,
+    plan: Plan,
     defaults: Defaults,
     loaded: Loaded,
     interrupted: u64,
@@ -139,8 +142,7 @@ impl Job {
         transaction.commit()?;
         store::move_files(&db, folder.path())?;
         loaded.strays.iter().for_each(|file| pages::mark_file_unverified(folder.path(), file));
-        let claim_count = ClaimCount::open(&db, folder.path())?;
-        Ok(Self { db, folder: Arc::new(folder), claim_count, defaults, loaded, interrupted })
+        Ok(Self { db, folder: Arc::new(folder), plan, defaults, loaded, interrupted })
     }
 
     /// What [`open`](Self::open) would load. It makes no folder, and changes no job.
@@ -170,7 +172,7 @@ impl Job {
         self.folder.is_remote()
     }
 
-    /// Sends what is pending, then rewrites the results. The client must be new, and have the
+    /// Fetches and reads any sitemaps, sends what is pending, then rewrites the results. The client must be new, and have the
     /// rules with which the job was opened.
     pub async fn run(
         self,
@@ -179,35 +181,65 @@ impl Job {
         interrupt: watch::Receiver<Interrupt>,
         on_event: &mut dyn FnMut(Event<'_>),
     ) -> Result<Finished, Error> {
-        let Self { db, folder, claim_count, defaults, loaded, .. } = self;
+        let Self { mut db, folder, plan, defaults, mut loaded, .. } = self;
         let client = &client.spooling_to(folder.path());
         let (executor, rules) = (client.executor(), client.executor().rules());
-        let queues = store::pending_queues(&db)?;
         for (account, &spent) in loaded.spent.iter().enumerate() {
             executor.spent_before(account, spent);
         }
-        let mut batch = Batch::new(rules, settings.passes, settings.patience, executor.now());
-        store::hosts_with_pages(&db, |host| batch.gave_a_page(HostKey::of(host)))?;
 
-        let sizes =
-            PageSizes { largest: store::largest_body(&db)?, limit: rules.max_answer_bytes() };
-        let mut writer = Writer::start(db, folder.clone(), claim_count, sizes);
-        let scheduler =
-            Scheduler::new(client, batch, &defaults, settings.fall_back, queues, &loaded, on_event);
-        let stopped = scheduler.run(&mut writer, interrupt).await;
-        let (db, written) = writer.finish();
-        folder.sweep();
+        // One round for each level of sitemaps, and a last one for the pages.
+        let (stopped, written) = loop {
+            let sitemaps = loaded.unread_sitemaps();
+            if sitemaps > 0 {
+                on_event(Event::FetchingSitemaps(sitemaps));
+            }
+            let queues = store::pending_queues(&db, sitemaps > 0)?;
+            let mut batch = Batch::new(rules, settings.passes, settings.patience, executor.now());
+            store::hosts_with_pages(&db, |host| batch.gave_a_page(HostKey::of(host)))?;
+            let sizes =
+                PageSizes { largest: store::largest_body(&db)?, limit: rules.max_answer_bytes() };
+            let claim_count = ClaimCount::open(&db, folder.path())?;
+            let mut writer = Writer::start(db, folder.clone(), claim_count, sizes);
+            let scheduler = Scheduler::new(
+                client,
+                batch,
+                &defaults,
+                settings.fall_back,
+                queues,
+                &loaded,
+                on_event,
+            );
+            let stopped = scheduler.run(&mut writer, interrupt.clone()).await;
+            let written;
+            (db, written) = writer.finish();
+            folder.sweep();
 
-        let settled = || {
-            db.pragma_update(None, "synchronous", "FULL")?;
-            let transaction = db.unchecked_transaction()?;
-            let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
-            transaction.commit()?;
-            // Before the results, as this frees the log's space for them.
-            store::close(&db);
-            store::export(&db, &folder, &defaults).and(recovered.pages)
+            let mut settle = || {
+                db.pragma_update(None, "synchronous", "FULL")?;
+                let transaction = db.unchecked_transaction()?;
+                let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
+                transaction.commit()?;
+                if sitemaps > 0 {
+                    let transaction = db.unchecked_transaction()?;
+                    store::load_sitemaps(&db, folder.path(), &plan, rules, &mut loaded)?;
+                    transaction.commit()?;
+                }
+                recovered.pages
+            };
+            let written = written.and(settle());
+            let goes_on = stopped.is_none() && written.is_ok();
+            if sitemaps > 0 && (loaded.unread_sitemaps() == 0 || !goes_on) {
+                on_event(Event::Loaded(&loaded));
+            }
+            if sitemaps == 0 || !goes_on {
+                break (stopped, written);
+            }
         };
-        let failure = written.and(settled()).err().map(Stopped::Disk);
+
+        // Before the results, as this frees the log's space for them.
+        store::close(&db);
+        let failure = written.and(store::export(&db, &folder, &defaults)).err().map(Stopped::Disk);
         let stopped = stopped.filter(|it| matches!(it, Stopped::Disk(_)) || failure.is_none());
         Ok(Finished { stopped: stopped.or(failure), status: store::status(&db, folder.path())? })
     }

@@ -9,11 +9,12 @@ use bytes::Bytes;
 use file_format::FileFormat;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use retrywise::Answer;
+use retrywise_core::Request;
 use retrywise_core::secrets::blank_url;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::error::Error;
-use crate::folder::{KEPT, PAGES};
+use crate::folder::{KEPT, PAGES, SITEMAPS};
 
 const PAGES_PER_FOLDER: i64 = 1000;
 const LONGEST_SLUG: usize = 80;
@@ -65,7 +66,7 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    pub(crate) fn new(kind: Kind, id: i64, url: &str, answer: Answer) -> Self {
+    pub(crate) fn new(kind: Kind, id: i64, request: &Request, answer: Answer) -> Self {
         let headers = answer.headers();
         // The label describes the decoded bytes, and these may not be.
         let is_encoded = kind == Kind::Kept && headers.contains_key(CONTENT_ENCODING);
@@ -74,7 +75,16 @@ impl Body {
             true => "bin",
             false => extension(media_type.unwrap_or_default(), answer.bytes()),
         };
-        Self { kind, file: format!("{}.{extension}", stem(kind, id, url)), answer }
+        let mut file = format!("{}.{extension}", stem(kind, id, request.url()));
+        if kind == Kind::Page && request.is_sitemap() {
+            file.replace_range(..PAGES.len(), SITEMAPS);
+        }
+        Self { kind, file, answer }
+    }
+
+    /// Where redirects ended, if that is known.
+    pub(crate) fn final_url(&self) -> Option<String> {
+        self.answer.final_url().map(blank_url)
     }
 
     pub(crate) fn content_type(&self) -> Option<&str> {

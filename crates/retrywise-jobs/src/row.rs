@@ -62,6 +62,9 @@ pub struct RowFields {
     /// Those of the job whose `failed.jsonl` the row is from. This job's win over them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub defaults: Option<Box<Defaults>>,
+    /// The URL is that of a sitemap, whose entries join the job.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sitemap: bool,
 }
 
 impl RowFields {
@@ -83,7 +86,10 @@ impl RowFields {
             request.add_header(&name, value.as_bytes())?;
         }
         request.set_body(body.unwrap_or_default());
-        Ok(request)
+        Ok(match self.is_sitemap.then(|| job.provider.parse::<Provider>()) {
+            Some(Ok(provider)) => provider.for_sitemap(request),
+            _ => request,
+        })
     }
 
     /// What the row has from this job's defaults and from an earlier one's.

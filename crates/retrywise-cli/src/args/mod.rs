@@ -4,6 +4,7 @@
 //! errors repeat the value.
 
 mod fleet;
+mod input;
 mod policy;
 mod prices;
 mod provider;
@@ -14,6 +15,7 @@ use std::str::FromStr;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 pub(crate) use self::fleet::{FleetArgs, RecoveryArgs};
+pub(crate) use self::input::InputArgs;
 pub(crate) use self::policy::PolicyArgs;
 pub(crate) use self::prices::PriceArgs;
 pub(crate) use self::provider::{ProviderArgs, announce_proxy, dialect, warn_of_short_timeout};

@@ -23,7 +23,7 @@ pub(crate) enum Command {
     /// Get one page's data as JSON, through ZenRows Extract
     Extract(extract::Extract),
     /// Fetch a list of URLs into a folder. The same command again resumes it
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Show a job's state and its bill by host, also while it runs
     Status(status::Status),
     /// Write a job's outcomes and bill as one HTML page, also while it runs

@@ -6,12 +6,11 @@ use std::time::Duration;
 use anyhow::anyhow;
 use anyhow::ensure;
 use retrywise_core::{Rules, parse_duration};
-use retrywise_jobs::input::{self, Source};
 use retrywise_jobs::{Fields, HostTally, Job, Plan, Settings, Shard, Stopped};
 
 use crate::args::{
-    FleetArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs, RequestParts, announce_proxy,
-    at_least_one, warn_of_short_timeout,
+    FleetArgs, InputArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs, RequestParts,
+    announce_proxy, at_least_one, warn_of_short_timeout,
 };
 use crate::console;
 use crate::exit::{Exit, Result};
@@ -22,8 +21,6 @@ use crate::secrets::BLANK;
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
-    /// A list of URLs, or a CSV, TSV, xlsx or JSON Lines file; - reads stdin
-    input: PathBuf,
     /// The job's folder. The same command again resumes it
     #[arg(short, long, value_name = "DIR", required_unless_present = "dry_run")]
     out: Option<PathBuf>,
@@ -44,18 +41,12 @@ pub(crate) struct Run {
     /// Go on although job.sqlite has forgotten tries. Those that left no page may be paid for twice
     #[arg(long)]
     accept_loss: bool,
+    /// Take a 404 or a 410 for an answer: leave it out of failed.jsonl and the exit code
+    #[arg(long)]
+    missing_ok: bool,
     /// Take only this stable share of the input, such as 2/3
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// The column of URLs: a name, a number or a letter
-    #[arg(long, value_name = "COLUMN")]
-    url_column: Option<String>,
-    /// The column of ids, which results.jsonl repeats
-    #[arg(long, value_name = "COLUMN")]
-    id_column: Option<String>,
-    /// The longest line of input [default: 1MiB]
-    #[arg(long, value_name = "SIZE", value_parser = retrywise_core::parse_size)]
-    max_line: Option<u64>,
     /// Count the requests and their cost, and send nothing. It needs no key
     #[arg(long)]
     dry_run: bool,
@@ -65,6 +56,8 @@ pub(crate) struct Run {
     /// Say nothing but warnings and errors
     #[arg(short, long)]
     quiet: bool,
+    #[command(flatten)]
+    input: InputArgs,
     #[command(flatten)]
     request: RequestArgs,
     #[command(flatten)]
@@ -126,8 +119,6 @@ impl Run {
     }
 
     fn check_paths(&self) -> anyhow::Result<()> {
-        let is_a_url = self.input.to_string_lossy().contains("://") && !self.input.exists();
-        ensure!(!is_a_url, "run takes a file of URLs; for one URL, use `retrywise fetch`");
         let is_a_file = self.out.as_ref().is_some_and(|out| out.is_file());
         ensure!(!is_a_file, "--out names a file; give it a folder, for the pages and the results");
         Ok(())
@@ -136,23 +127,20 @@ impl Run {
     fn plan(&self, rules: &Rules) -> Result<Plan> {
         let RequestParts { method, params, headers, body } =
             self.request.read(rules.provider(), rules.max_body_bytes())?;
-        let secrets = self.request.secrets().chain(self.provider.secrets());
+        let secrets =
+            self.request.secrets().chain(self.input.secrets()).chain(self.provider.secrets());
         let secrets: Vec<_> = secrets.chain(self.fleet.secret()).collect();
         // The command that `status` gives has blanks, and no page is to be bought with one.
         if secrets.iter().any(Secret::is_blank) {
             Err(anyhow!("{BLANK} stands for a value that is not stored; put yours in its place"))?;
         }
-        let max_line = self.max_line.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
         Ok(Plan {
-            source: Source::from_arg(&self.input),
-            input: input::Options {
-                url_column: self.url_column.clone(),
-                id_column: self.id_column.clone(),
-                max_line_bytes: max_line.unwrap_or(input::Options::default().max_line_bytes),
-            },
+            sources: self.input.sources()?,
+            input: self.input.options(),
             defaults: Fields { method, params, headers, body: body.map(Into::into) },
             shard: self.shard.unwrap_or_default(),
             resend: self.resend.clone(),
+            missing_ok: self.missing_ok,
             accept_loss: self.accept_loss,
             command: job::command::this_one(&secrets),
             address: self.provider.address(),

@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 
-use retrywise_core::secrets::blank_address;
+use retrywise_core::secrets::{blank_address, blank_url};
 
 use crate::secrets::{self, BLANK};
 use crate::show;
@@ -31,6 +31,11 @@ impl<'a> Secret<'a> {
     /// A server's address. Its login is secret whatever it holds, and so is a gateway's token.
     pub(crate) fn address(typed: &'a str) -> Self {
         Self { typed, blanked: blank_address(typed) }
+    }
+
+    /// A page's URL, with its login and its secret query values.
+    pub(crate) fn url(typed: &'a str) -> Self {
+        Self { typed, blanked: blank_url(typed) }
     }
 
     /// Whether it was pasted from a stored command, blanks and all.

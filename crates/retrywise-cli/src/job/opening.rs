@@ -8,12 +8,19 @@ use crate::{console, show};
 
 pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit> {
     about_the_input(loaded, false);
+    if loaded.unread_sitemaps() > 0 {
+        console::warn(format_args!(
+            "a dry run fetches no sitemap, so the pages of {} are not counted",
+            show::count(loaded.unread_sitemaps(), "sitemap", "sitemaps")
+        ));
+    }
     let Estimate { pending, least, most, .. } = loaded.estimate;
     if json {
         console::print_json(&serde_json::json!({
             "requests": loaded.requests,
             "duplicates": loaded.duplicates,
             "invalid": loaded.invalid,
+            "unread_sitemaps": loaded.unread_sitemaps(),
             "pending": pending,
             "least_credits": least.credits,
             "most_credits": most.credits,
@@ -48,8 +55,6 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
 }
 
 pub(crate) fn announce(job: &Job, quiet: bool) {
-    let loaded = job.loaded();
-    about_the_input(loaded, quiet);
     if job.is_remote() {
         console::warn(
             "the job's folder is on a network file system, and job.sqlite needs a local disk: a \
@@ -60,18 +65,25 @@ pub(crate) fn announce(job: &Job, quiet: bool) {
         let lost = show::count(job.interrupted(), "request", "requests");
         console::warn(format_args!("the last run was cut off, which left {lost} uncertain"));
     }
+    if job.loaded().unread_sitemaps() == 0 {
+        input(job.loaded(), quiet);
+    }
+}
+
+/// What the input holds, once its sitemaps have been read.
+pub(super) fn input(loaded: &Loaded, quiet: bool) {
+    about_the_input(loaded, quiet);
     if !quiet {
-        console::say(format_args!(
-            "{} {} to fetch.",
-            contents(loaded),
-            show::number(loaded.estimate.pending)
-        ));
+        let pending = show::number(loaded.estimate.pending);
+        console::say(format_args!("{} {pending} to fetch.", contents(loaded)));
     }
 }
 
 fn about_the_input(loaded: &Loaded, quiet: bool) {
-    for note in loaded.notes.iter() {
-        let text = show::foreign(&note.to_string());
+    for (input, note) in &loaded.notes {
+        let text =
+            input.as_ref().map_or_else(|| note.to_string(), |name| format!("{name}: {note}"));
+        let text = show::foreign(&text);
         if note.is_warning() {
             console::warn(text);
         } else if !quiet {
@@ -94,8 +106,8 @@ fn about_the_input(loaded: &Loaded, quiet: bool) {
             if address.is_empty() { "the provider's own address" } else { address },
         ));
     }
-    for (line, problem) in &loaded.invalid_examples {
-        console::warn(format_args!("line {line}: {}", show::foreign(problem)));
+    for example in &loaded.invalid_examples {
+        console::warn(show::foreign(example));
     }
     let unshown = loaded.invalid - loaded.invalid_examples.len() as u64;
     if unshown > 0 {
@@ -112,5 +124,9 @@ fn contents(loaded: &Loaded) -> String {
     if loaded.other_shards > 0 {
         parts.push(format!("{} for other shards", show::number(loaded.other_shards)));
     }
-    format!("The input has {}.", parts.join(", "))
+    let from = match loaded.sitemaps {
+        0 => String::new(),
+        count => format!(", with its {},", show::count(count, "sitemap", "sitemaps")),
+    };
+    format!("The input{from} has {}.", parts.join(", "))
 }

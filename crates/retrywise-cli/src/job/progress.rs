@@ -24,6 +24,7 @@ pub(super) struct Display {
     ended_before: Cell<Option<u64>>,
     last_logged: Cell<Instant>,
     was_waiting: Cell<bool>,
+    is_loading: Cell<bool>,
     retries: Cell<u32>,
     late: Cell<u32>,
 }
@@ -42,6 +43,7 @@ impl Display {
             ended_before: Cell::new(None),
             last_logged: Cell::new(began),
             was_waiting: Cell::new(false),
+            is_loading: Cell::new(false),
             retries: Cell::new(0),
             late: Cell::new(0),
         }
@@ -50,7 +52,19 @@ impl Display {
     pub(super) fn show(&self, event: &Event<'_>) {
         let name = |host: Option<&str>| host.unwrap_or(self.provider_name()).to_owned();
         match *event {
+            // While sitemaps are fetched, the counts are not yet those of the pages.
+            Event::Progress(ref progress)
+                if progress.waiting.is_none() && self.is_loading.get() => {}
             Event::Progress(ref progress) => self.progress(progress),
+            Event::FetchingSitemaps(count) => {
+                self.is_loading.set(true);
+                self.say(format_args!("Fetching {}.", show::count(count, "sitemap", "sitemaps")));
+            }
+            Event::Loaded(loaded) => {
+                self.is_loading.set(false);
+                self.ended_before.set(None);
+                self.bar.suspend(|| super::opening::input(loaded, self.quiet));
+            }
             Event::Retry(host, failed) => {
                 let earlier = self.retries.replace(self.retries.get().saturating_add(1));
                 let wait = show::duration(failed.wait.unwrap_or_default());

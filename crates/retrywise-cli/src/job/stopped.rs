@@ -70,7 +70,7 @@ pub(crate) fn explain(
             "stopped: the fleet's server is away ({cause}), and the spend cap cannot be kept \
              without it. Resume when it is back."
         )),
-        _ if total.done == total.requests => return Exit::Success,
+        _ if total.done + status.missing == total.requests => return Exit::Success,
         _ => return Exit::Failed,
     }
     Exit::Resumable

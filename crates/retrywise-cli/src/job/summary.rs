@@ -170,7 +170,7 @@ pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
         (total.exhausted, "To try the exhausted again", " --resend exhausted"),
         (bad_pages, "To buy the bad pages again", " --resend bad_page"),
         (
-            total.rejected.saturating_sub(bad_pages),
+            total.rejected.saturating_sub(bad_pages + status.missing),
             "To try the rejected again, once the cause is gone",
             " --resend rejected",
         ),

@@ -249,7 +249,7 @@ impl Call {
     pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
         let Tuning { statuses, checks, .. } = self.tuning();
         let verdict = self.rules.provider().judge(outcome, &self.terms, statuses, now);
-        checks.amend(outcome, &self.terms.method, verdict)
+        checks.amend(outcome, self.terms.expects_a_page, verdict)
     }
 
     /// For a body of which only the start is in memory: how many of its bytes the outcome must

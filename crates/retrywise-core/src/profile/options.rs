@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Provider;
 use super::schema::RequestMatcher;
+use crate::types::secrets::{is_script, is_secret_param};
 use crate::types::{Request, RequestError};
 
 /// An option that works with every provider that has it.
@@ -46,6 +47,9 @@ pub(crate) const TIERS: [(&str, bool, bool); 4] = [
     ("premium", false, true),
     ("premium-js", true, true),
 ];
+
+/// The providers' own parameters that choose a tier and need no browser.
+const OTHER_TIERS: [&str; 2] = ["mode", "ultra_premium"];
 
 impl Provider {
     /// This provider's parameter for an option.
@@ -103,6 +107,22 @@ impl Provider {
         }
         options.retain(|option, value| !option.is_a_switch() || value == "true");
         options
+    }
+
+    /// The request for a sitemap, made from that for a page. It keeps what gets past a site's
+    /// defences or its login, and loses what would render or convert the file.
+    #[doc(hidden)]
+    pub fn for_sitemap(self, page: Request) -> Request {
+        let mut sitemap = page.into_sitemap(|name| match self.option_named(name) {
+            Some(option) => matches!(option, Neutral::PremiumProxy | Neutral::ProxyCountry),
+            None => OTHER_TIERS.contains(&name) || is_secret_param(name) && !is_script(name),
+        });
+        if let Some(word) = self.word_for(Neutral::JsRender)
+            && self.is_on_by_default(Neutral::JsRender)
+        {
+            sitemap.set_param(word, "false");
+        }
+        sitemap
     }
 
     /// The name of the route that a request in this provider's own words takes.

@@ -45,6 +45,8 @@ pub struct Terms {
     pub(crate) method: Method,
     pub(crate) has_idempotency_key: bool,
     pub(crate) extracting: bool,
+    /// A successful answer is a page, to which the user's own checks apply.
+    pub(crate) expects_a_page: bool,
     /// Any status may be the target's own.
     pub(crate) passes_status: bool,
     /// The target's statuses whose pages the user asked for.
@@ -61,6 +63,7 @@ impl Terms {
             method: Method::GET,
             has_idempotency_key: true,
             extracting: false,
+            expects_a_page: true,
             passes_status: false,
             wanted_statuses: SmallVec::new(),
         }
@@ -83,6 +86,7 @@ impl Provider {
             tier: tier.map_or(0, |(index, _)| index),
             price: profile.adjustments.iter().fold(price, |price, it| it.apply(price, params)),
             method: request.method().clone(),
+            expects_a_page: request.expects_a_page(),
             has_idempotency_key: request.headers().contains_key("idempotency-key"),
             extracting: profile
                 .extract

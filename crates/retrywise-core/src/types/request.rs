@@ -57,6 +57,7 @@ pub struct Request {
     params: Vec<(String, String)>,
     headers: HeaderMap,
     body: Bytes,
+    is_sitemap: bool,
 }
 
 impl Request {
@@ -64,14 +65,14 @@ impl Request {
     pub fn get(url: impl Into<String>) -> Result<Self, RequestError> {
         let url = url.into();
         let host = host_of(&url)?;
-        let (params, headers, body) = Default::default();
-        Ok(Self { method: Method::GET, url, host, params, headers, body })
+        let (params, headers, body, is_sitemap) = Default::default();
+        Ok(Self { method: Method::GET, url, host, params, headers, body, is_sitemap })
     }
 
     /// Stands in for work that is not an HTTP request.
     pub(crate) fn blank() -> Self {
-        let (url, host, params, headers, body) = Default::default();
-        Self { method: Method::GET, url, host, params, headers, body }
+        let (url, host, params, headers, body, is_sitemap) = Default::default();
+        Self { method: Method::GET, url, host, params, headers, body, is_sitemap }
     }
 
     /// Changes the method, given in any case.
@@ -147,6 +148,23 @@ impl Request {
     pub(crate) fn retain_headers(&mut self, keeps: impl Fn(&str) -> bool) {
         let going: Vec<_> = self.headers.keys().filter(|it| !keeps(it.as_str())).cloned().collect();
         going.into_iter().for_each(|name| drop(self.headers.remove(name)));
+    }
+
+    /// Whether it is for a sitemap, which need not have what is expected of pages.
+    #[doc(hidden)]
+    pub fn is_sitemap(&self) -> bool {
+        self.is_sitemap
+    }
+
+    pub(crate) fn expects_a_page(&self) -> bool {
+        self.method != Method::HEAD && !self.is_sitemap
+    }
+
+    /// A GET with the same URL and headers, and those of the parameters that `keeps` accepts.
+    pub(crate) fn into_sitemap(mut self, keeps: impl Fn(&str) -> bool) -> Self {
+        self.params.retain(|(name, _)| keeps(name));
+        self.headers.remove(http::header::CONTENT_TYPE);
+        Self { method: Method::GET, body: Bytes::new(), is_sitemap: true, ..self }
     }
 
     pub(crate) fn remove_param(&mut self, name: &str) {

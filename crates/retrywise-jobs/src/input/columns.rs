@@ -77,7 +77,7 @@ pub(super) fn name(heading: &str) -> Name {
 }
 
 /// The words of `Product URL`, `product_url` or `productUrl`, in lower case.
-fn words(heading: &str) -> Vec<String> {
+pub(super) fn words(heading: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lower = false;
     for c in heading.chars().take(100) {
@@ -180,7 +180,11 @@ impl Header {
 
 impl Layout {
     pub(super) fn names_its_urls(&self) -> bool {
-        name(heading(self.header.as_ref(), self.url)) > Name::Other
+        name(self.heading(self.url)) > Name::Other
+    }
+
+    pub(super) fn heading(&self, column: usize) -> &str {
+        heading(self.header.as_ref(), column)
     }
 
     pub(super) fn notes(&self) -> impl Iterator<Item = Note> {

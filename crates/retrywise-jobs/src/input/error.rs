@@ -20,7 +20,7 @@ pub struct BadLine {
 }
 
 impl BadLine {
-    pub(super) fn new(text: &str, problem: Problem) -> Self {
+    pub(crate) fn new(text: &str, problem: Problem) -> Self {
         Self { text: excerpt(text), problem }
     }
 }
@@ -56,6 +56,17 @@ pub enum Problem {
     TooMany { field: &'static str, limit: usize },
     #[error("`{field}` must be {expected}")]
     Field { field: &'static str, expected: &'static str },
+    #[error("an item of the array must be a URL in quotes, or an object with a `url`")]
+    Item,
+    #[error("the URL holds an entity that XML does not define; write & as &amp;")]
+    Entity,
+    #[error(
+        "a fetched sitemap may not name an address, or take the job's secrets to another site; \
+         if you trust it, give its file as an input"
+    )]
+    OtherSite,
+    #[error("sitemap indexes are followed only 5 deep, and for about 100,000 sitemaps")]
+    EndlessSitemaps,
 }
 
 /// Why the input as a whole cannot be used.
@@ -78,6 +89,20 @@ pub enum InputError {
     Workbook(String),
     #[error("the workbook is over a limit: {0}; save the sheet of URLs as CSV")]
     OverLimit(Limit),
+    #[error(
+        "the JSON array is not valid on line {line}: {cause}; put that right, or name another --format"
+    )]
+    Json { line: u64, cause: String },
+    #[error("the item on line {line} is over the limit of {limit} bytes; raise --max-line")]
+    LongItem { line: u64, limit: usize },
+    #[error("the sitemap is damaged on line {line}: {cause}; get a whole copy")]
+    Xml { line: u64, cause: String },
+    #[error(
+        "the sitemap is over the protocol's limit of {0}; split it, or list its URLs in a file"
+    )]
+    LargeSitemap(&'static str),
+    #[error("--sitemap takes a URL, and a file needs no flag: {0}")]
+    SitemapUrl(Problem),
     #[error(
         "several columns hold URLs: {}; choose one with --url-column NAME or NUMBER",
         candidates.join(", ")

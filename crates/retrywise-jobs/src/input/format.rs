@@ -9,12 +9,12 @@ use super::columns::{self, Name};
 use super::delimited::Records;
 use super::lines::TextLine;
 use super::table::Row;
-use super::{InputError, Note, Notes, Options, address};
+use super::{Delimiter, Format, InputError, Note, Notes, Options, address};
 
 /// The later one wins a tie, being the less likely to occur in a cell.
 const DELIMITERS: [char; 4] = ['|', ',', ';', '\t'];
 
-pub(super) enum Format {
+pub(super) enum Shape {
     /// One request on each line: a URL, or JSON.
     List,
     Delimited(char),
@@ -48,7 +48,8 @@ enum Evidence {
 }
 
 pub(super) fn has_table_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|ext| ["csv", "tsv"].iter().any(|e| ext.eq_ignore_ascii_case(e)))
+    let name = path.to_string_lossy().to_ascii_lowercase();
+    [".csv", ".tsv"].iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending))
 }
 
 /// The delimiter that Excel's `sep=;` line declares.
@@ -59,33 +60,23 @@ pub(super) fn declared_delimiter(line: &TextLine) -> Option<char> {
     (key.eq_ignore_ascii_case("sep=") && rest.chars().all(is_padding)).then_some(delimiter)
 }
 
-impl Format {
+impl Shape {
     pub(super) fn detect(
         sample: &[TextLine],
         is_csv: bool,
         options: &Options,
         notes: &mut Notes,
     ) -> Result<Self, InputError> {
-        if let Some(delimiter) = sample.first().and_then(declared_delimiter) {
+        match (options.format, options.delimiter) {
+            (Some(Format::List | Format::Jsonl), _) => return Ok(Self::List),
+            (Some(_), Some(Delimiter(delimiter))) => return Ok(Self::Delimited(delimiter)),
+            (Some(Format::Tsv), None) => return Ok(Self::Delimited('\t')),
+            (None, _) if is_json_lines(sample)? => return Ok(Self::List),
+            _ => {}
+        }
+        let declared = || sample.first().and_then(declared_delimiter);
+        if let Some(delimiter) = options.delimiter.map(|it| it.0).or_else(declared) {
             return Ok(Self::Delimited(delimiter));
-        }
-        let texts: Vec<_> =
-            sample.iter().map(TextLine::trimmed).filter(|text| !text.starts_with('#')).collect();
-        if is_json_document(&texts) {
-            return Err(InputError::Unsupported {
-                kind: "one JSON document, not JSON Lines".to_owned(),
-                fix: "put each request on one line: `jq -c '.[]'` does it for an array",
-            });
-        }
-        if is_markup(&texts) {
-            return Err(InputError::Unsupported {
-                kind: "XML or HTML, such as a sitemap".to_owned(),
-                fix: "put each of its URLs on a line of its own",
-            });
-        }
-        let objects = texts.iter().filter(|text| text.starts_with("{\"") || text.starts_with("{ "));
-        if objects.count() * 2 >= texts.len().max(1) {
-            return Ok(Self::List);
         }
 
         let mut best = (Case::default(), ',');
@@ -98,11 +89,13 @@ impl Format {
             }
         }
         let (Case { evidence, .. }, delimiter) = best;
+        let is_said_to_be_csv = options.format == Some(Format::Csv);
         let names_a_column = options.url_column.is_some() || options.id_column.is_some();
         Ok(match evidence {
+            Evidence::None if is_said_to_be_csv => Self::Delimited(','),
             Evidence::None => Self::List,
             Evidence::Header | Evidence::Rows => Self::Delimited(delimiter),
-            _ if names_a_column => Self::Delimited(delimiter),
+            _ if is_said_to_be_csv || names_a_column => Self::Delimited(delimiter),
             Evidence::Even | Evidence::NoUrls if is_csv => Self::Delimited(delimiter),
             Evidence::NoUrls => Self::List,
             Evidence::Even | Evidence::InsideUrls => {
@@ -111,6 +104,27 @@ impl Format {
             }
         })
     }
+}
+
+/// Refuses the JSON and the markup that no reader takes.
+fn is_json_lines(sample: &[TextLine]) -> Result<bool, InputError> {
+    let refuse = |kind: &str, fix| Err(InputError::Unsupported { kind: kind.to_owned(), fix });
+    let texts: Vec<_> =
+        sample.iter().map(TextLine::trimmed).filter(|text| !text.starts_with('#')).collect();
+    if is_json_document(&texts) {
+        return refuse(
+            "one JSON document, but not an array of requests",
+            "give the array alone, as `jq .urls` does for a field named urls",
+        );
+    }
+    if is_markup(&texts) {
+        return refuse(
+            "XML or HTML, but not a sitemap",
+            "put each of its URLs on a line of its own",
+        );
+    }
+    let objects = texts.iter().filter(|text| text.starts_with("{\"") || text.starts_with("{ "));
+    Ok(objects.count() * 2 >= texts.len().max(1))
 }
 
 fn is_json_document(texts: &[&str]) -> bool {

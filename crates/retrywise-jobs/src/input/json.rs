@@ -1,4 +1,4 @@
-//! Reads one object of a JSON Lines file.
+//! Reads one object, of JSON Lines or of an array.
 //!
 //! Values are taken as written, so a long numeric id keeps its digits and `js_instructions` its
 //! order. No problem quotes a value, since it may be a cookie.
@@ -11,18 +11,23 @@ use http::{HeaderName, HeaderValue, Method};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{BadLine, Entry, Options, Problem, address};
+use super::{BadLine, Entry, Line, Options, Problem, address};
 use crate::row::{Defaults, Fields, RowFields};
+use crate::state::State;
 
 /// The most parameters, and the most headers, of one row.
 const MAX_PAIRS: usize = 1000;
 
-/// The row's ids, and its request.
-pub(super) fn parse(text: &str, options: &Options) -> (Vec<String>, Result<Entry, BadLine>) {
+/// The fields that say what to send.
+const REQUEST_FIELDS: [&str; 6] =
+    ["method", "params", "headers", "body", "body_base64", "job_defaults"];
+
+pub(super) fn parse(number: u64, text: &str, options: &Options) -> Line {
     let object: Object<'_> = match serde_json::from_str(text.trim_end_matches(',')) {
         Ok(object) => object,
         Err(error) => {
-            return (Vec::new(), Err(bad_line(text, Problem::Json { column: error.column() })));
+            let problem = Problem::Json { column: error.column() };
+            return Line::bare(number, Err(bad_line(text, problem)));
         }
     };
     let url_field = options.url_column.as_deref().unwrap_or("url");
@@ -31,7 +36,7 @@ pub(super) fn parse(text: &str, options: &Options) -> (Vec<String>, Result<Entry
         Some(None) => Err(BadLine::new("", Problem::Field { field: "url", expected: "a string" })),
         Some(Some(url)) => object.entry(&url).map_err(|problem| BadLine::new(&url, problem)),
     };
-    (object.ids(options), entry)
+    Line { number, ids: object.ids(options), columns: object.columns(url_field, options), entry }
 }
 
 const URL_PRESENT: &str = "present; if the field has another name, give it with --url-column";
@@ -63,10 +68,36 @@ impl<'a> Object<'a> {
         list.into_iter().flatten().map(as_text).filter(|id| !id.is_empty()).collect()
     }
 
+    /// The members that are neither the request nor its ids.
+    fn columns(&self, url_field: &str, options: &Options) -> Vec<(String, String)> {
+        if self.is_from_a_job() {
+            return self.get("columns").and_then(pairs).unwrap_or_default();
+        }
+        let ids = options.id_column.as_deref().map_or(["id", "ids"], |field| [field; 2]);
+        let is_taken = |name: &str| {
+            let mut taken = REQUEST_FIELDS.iter().chain(&ids).chain([&url_field]);
+            taken.any(|field| name.eq_ignore_ascii_case(field))
+        };
+        let members = self.0.iter().map(|(name, value)| (name.trim(), value));
+        let others = members.filter(|(name, value)| value.get() != "null" && !is_taken(name));
+        others.map(|(name, value)| (name.to_owned(), as_text(value))).collect()
+    }
+
+    /// A row of `failed.jsonl` or `results.jsonl` says what became of it, which is not its data.
+    fn is_from_a_job(&self) -> bool {
+        let state = self.get("state").and_then(string).unwrap_or_default();
+        let was_set_aside = State::SET_ASIDE.iter().any(|it| it.name() == state);
+        (was_set_aside && self.get("reason").is_some())
+            || (!state.is_empty() && self.get("columns").and_then(pairs).is_some())
+    }
+
     fn entry(&self, url: &str) -> Result<Entry, Problem> {
         let defaults =
             self.field("job_defaults", "as failed.jsonl has it", defaults)?.map(Box::new);
-        Ok(Entry { url: url.to_owned(), fields: RowFields { own: self.fields()?, defaults } })
+        let is_sitemap =
+            self.get("sitemap").is_some_and(|it| it.get() == "true") && self.is_from_a_job();
+        let fields = RowFields { own: self.fields()?, defaults, is_sitemap };
+        Ok(Entry { url: url.to_owned(), fields })
     }
 
     fn fields(&self) -> Result<Fields, Problem> {

@@ -58,18 +58,14 @@ fn first_word(text: &str) -> (&str, &str) {
 
 fn parse(line: &TextLine, has_labels: bool, options: &Options) -> Line {
     let text = line.trimmed();
-    let (ids, entry) = match &line.problem {
-        Some(problem) if is_object(line) => {
-            (Vec::new(), Err(json::bad_line(text, problem.clone())))
-        }
-        Some(problem) => (Vec::new(), Err(BadLine::new(text, problem.clone()))),
-        None if is_object(line) => json::parse(text, options),
-        None if has_labels && !text.starts_with('"') => {
-            (Vec::new(), Ok(Entry::bare(first_word(text).0)))
-        }
-        None => (Vec::new(), unquote(text).map(Entry::bare).map_err(|p| BadLine::new(text, p))),
+    let entry = match &line.problem {
+        Some(problem) if is_object(line) => Err(json::bad_line(text, problem.clone())),
+        Some(problem) => Err(BadLine::new(text, problem.clone())),
+        None if is_object(line) => return json::parse(line.number, text, options),
+        None if has_labels && !text.starts_with('"') => Ok(Entry::bare(first_word(text).0)),
+        None => unquote(text).map(Entry::bare).map_err(|problem| BadLine::new(text, problem)),
     };
-    Line { number: line.number, ids, entry }
+    Line::bare(line.number, entry)
 }
 
 fn is_object(line: &TextLine) -> bool {

@@ -1,10 +1,13 @@
-//! Reads a job's input as people save it: a list of URLs, CSV, TSV, xlsx or JSON Lines.
+//! Reads a job's input as people save it: a list of URLs, CSV, TSV, xlsx, JSON Lines, a JSON
+//! array or a sitemap, any of them gzipped.
 //!
 //! The format and the columns are settled on a sample from the top, and the rest is streamed.
 //! Every row becomes one [`Line`], usable or not, except blank rows, comments and the headings
 //! that the [`Notes`] name.
 
 mod address;
+mod array;
+mod cells;
 mod columns;
 mod delimited;
 mod error;
@@ -13,7 +16,10 @@ mod json;
 mod lines;
 mod list;
 mod notes;
+mod options;
 mod signature;
+mod sitemap;
+mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -24,16 +30,19 @@ use std::io::{self, Read, Seek};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use retrywise_core::secrets::blank_url;
 
 pub(crate) use error::excerpt;
 pub use error::{BadLine, InputError, Problem};
 pub use notes::{Note, Notes};
+pub use options::{Delimiter, Format, Options};
 pub use xlsx::Limit;
 
-use format::Format;
+use cells::Cells;
+use format::Shape;
 use lines::Lines;
 use signature::Signature;
+use stream::Stream;
 
 use crate::row::RowFields;
 
@@ -49,6 +58,8 @@ pub enum Source {
     File(PathBuf),
     /// Standard input.
     Stdin,
+    /// The URL of a sitemap. It reads as an index with that one entry.
+    Sitemap(String),
 }
 
 impl Source {
@@ -57,22 +68,14 @@ impl Source {
         let path = arg.into();
         if path == Path::new("-") { Self::Stdin } else { Self::File(path) }
     }
-}
 
-/// What the user said about the input.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Options {
-    /// The column of URLs, by name, number (from 1) or letter; in JSON Lines, the field.
-    pub url_column: Option<String>,
-    /// The column of ids, named in the same way.
-    pub id_column: Option<String>,
-    /// A longer line of text is a [`BadLine`], and a longer row of a sheet is an error.
-    pub max_line_bytes: usize,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { url_column: None, id_column: None, max_line_bytes: 1 << 20 }
+    /// What the results and the messages call it.
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::File(path) => path.display().to_string(),
+            Self::Stdin => "-".to_owned(),
+            Self::Sitemap(url) => blank_url(url),
+        }
     }
 }
 
@@ -83,6 +86,8 @@ pub struct Line {
     pub number: u64,
     /// The ids that the input gave the row.
     pub ids: Vec<String>,
+    /// The row's other cells, by their columns' names and without their secrets.
+    pub columns: Vec<(String, String)>,
     /// The request, or why the row is not one.
     pub entry: Result<Entry, BadLine>,
 }
@@ -110,14 +115,18 @@ impl std::fmt::Debug for Entry {
 ///
 /// # Errors
 ///
-/// When the input as a whole is unusable. Only a failed read or a damaged sheet can come after
-/// the first call of `each`.
+/// When the input as a whole is unusable. Damage may show only after some rows.
 pub fn read(
     source: &Source,
     options: &Options,
     mut each: impl FnMut(Line) -> ControlFlow<()>,
 ) -> Result<Notes, InputError> {
     match source {
+        Source::Sitemap(url) => {
+            let address = address::check(url).map_err(InputError::SitemapUrl)?;
+            let _ = each(Line::bare(1, Ok(Entry::sitemap(address.url))));
+            Ok(Notes::default())
+        }
         Source::Stdin => read_stream(io::stdin().lock(), None, options, &mut each),
         Source::File(path) => {
             let open = |cause| InputError::Open { path: path.clone(), cause };
@@ -129,34 +138,50 @@ pub fn read(
     }
 }
 
+/// Like [`read`], for what a site sent as its sitemap. A site may name URLs and nothing else, so
+/// no other format is considered.
+pub(crate) fn read_sitemap(
+    body: impl Read,
+    mut each: impl FnMut(Line) -> ControlFlow<()>,
+) -> Result<Notes, InputError> {
+    let options = Options { format: Some(Format::Sitemap), ..Options::default() };
+    read_stream(body, None, &options, &mut each)
+}
+
 fn read_stream(
-    stream: impl Read,
+    bytes: impl Read,
     path: Option<&Path>,
     options: &Options,
     each: &mut dyn FnMut(Line) -> ControlFlow<()>,
 ) -> Result<Notes, InputError> {
-    // Text with a UTF-16 byte order mark becomes UTF-8, and anything else passes through.
-    let mut stream =
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
-    let mut head = Vec::new();
-    stream.by_ref().take(signature::HEAD_BYTES).read_to_end(&mut head)?;
-    let mut stream = head.as_slice().chain(stream);
-    let mut sink = Sink { each, notes: Notes::default(), is_empty: true };
+    let mut stream = Stream::open(bytes)?;
+    let is_csv = path.is_some_and(format::has_table_extension);
+    let cells = Cells::new(&options.param_columns);
+    let mut sink = Sink { each, cells, notes: Notes::default(), is_empty: true };
 
-    match Signature::of(&head)? {
-        Signature::Zip => xlsx::read(seekable(&mut stream, path)?, options, &mut sink)?,
+    let signature = match options.format {
+        None => Signature::of(stream.head(), is_csv)?,
+        Some(format) => format.into(),
+    };
+    match signature {
+        Signature::Zip => {
+            let path = path.filter(|_| !stream.is_gzipped());
+            xlsx::read(seekable(&mut stream, path)?, options, &mut sink)?;
+        }
+        Signature::Array => array::read(stream, options, &mut sink)?,
+        Signature::Sitemap => sitemap::read(stream, options, &mut sink)?,
         Signature::Text => {
             let mut lines = Lines::new(stream, options.max_line_bytes);
-            let is_csv = path.is_some_and(format::has_table_extension);
-            match Format::detect(lines.sample()?, is_csv, options, &mut sink.notes)? {
-                Format::List => list::read(&mut lines, is_csv, options, &mut sink)?,
-                Format::Delimited(delimiter) => {
+            match Shape::detect(lines.sample()?, is_csv, options, &mut sink.notes)? {
+                Shape::List => list::read(&mut lines, is_csv, options, &mut sink)?,
+                Shape::Delimited(delimiter) => {
                     delimited::read(&mut lines, delimiter, options, &mut sink)?;
                 }
             }
             sink.notes.extend(lines.first_windows_1252().map(|line| Note::Windows1252 { line }));
         }
     }
+    sink.notes.extend(sink.cells.notes());
     if sink.is_empty { Err(InputError::Empty) } else { Ok(sink.notes) }
 }
 
@@ -174,12 +199,13 @@ fn seekable(stream: &mut impl Read, path: Option<&Path>) -> io::Result<File> {
 /// Where every reader puts its rows and notes.
 struct Sink<'a> {
     each: &'a mut dyn FnMut(Line) -> ControlFlow<()>,
+    cells: Cells<'a>,
     notes: Notes,
     is_empty: bool,
 }
 
 impl Sink<'_> {
-    /// Checks the row's URL, so that all formats share one rule, and passes the row on.
+    /// Checks the row's URL and its cells, so that all formats share the rules, and passes the row on.
     fn push(&mut self, mut line: Line) -> ControlFlow<()> {
         line.entry = line.entry.and_then(|entry| match address::check(&entry.url) {
             Ok(address) => {
@@ -193,12 +219,23 @@ impl Sink<'_> {
             }
             Err(problem) => Err(BadLine::new(&entry.url, problem)),
         });
+        self.cells.apply(&mut line);
         self.is_empty = false;
         (self.each)(line)
     }
 }
 
+impl Line {
+    fn bare(number: u64, entry: Result<Entry, BadLine>) -> Self {
+        Self { number, ids: Vec::new(), columns: Vec::new(), entry }
+    }
+}
+
 impl Entry {
+    fn sitemap(url: impl Into<String>) -> Self {
+        Self { url: url.into(), fields: RowFields { is_sitemap: true, ..RowFields::default() } }
+    }
+
     fn bare(url: impl Into<String>) -> Self {
         Self { url: url.into(), ..Self::default() }
     }

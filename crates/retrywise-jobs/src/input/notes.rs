@@ -29,6 +29,12 @@ pub enum Note {
     LabelsLeftOut,
     /// The first line that was not UTF-8.
     Windows1252 { line: u64 },
+    /// The columns that were taken as parameters.
+    ParamColumns(Vec<String>),
+    /// Columns that are named like options, and were not taken as parameters.
+    UnusedOptions(Vec<String>),
+    /// One of several inputs has no rows.
+    Empty,
 }
 
 impl Notes {
@@ -63,7 +69,7 @@ impl Notes {
 impl Note {
     /// Whether the choice may buy the wrong pages, so that even a quiet run should tell of it.
     pub fn is_warning(&self) -> bool {
-        matches!(self, Self::KeptWhole(_) | Self::SpacesKept { .. })
+        matches!(self, Self::KeptWhole(_) | Self::SpacesKept { .. } | Self::Empty)
     }
 }
 
@@ -87,7 +93,7 @@ impl fmt::Display for Note {
             Self::KeptWhole(delimiter) => write!(
                 f,
                 "kept {delimiter:?} as part of each URL; if it separates columns, \
-                 add --url-column 1"
+                 add --url-column 1, and if not, --format list"
             ),
             Self::CommentedRows { count, first_line } => write!(
                 f,
@@ -114,6 +120,14 @@ impl fmt::Display for Note {
             Self::Windows1252 { line } => {
                 write!(f, "read text that is not UTF-8 as Windows-1252, first on line {line}")
             }
+            Self::Empty => write!(f, "it has no URLs"),
+            Self::ParamColumns(names) => write!(f, "took parameters from {}", names.join(", ")),
+            Self::UnusedOptions(names) => write!(
+                f,
+                "did not send {} with the requests; to do so, add --param-columns {}",
+                names.join(" or "),
+                names.join(",")
+            ),
         }
     }
 }

@@ -1,21 +1,50 @@
-//! Tells text from workbooks and from other files, by the first bytes.
+//! Tells which reader an input needs, by its first bytes.
 
 use file_format::{FileFormat, Kind};
 
-use super::InputError;
+use super::{Format, InputError, array, sitemap};
 
-pub(super) const HEAD_BYTES: u64 = 4096;
+/// How much of the start tells binary data from text.
+const MAGIC_BYTES: usize = 4096;
 
 const UNPACK: &str = "unpack it first, or pipe the unpacked text to `retrywise run -`";
 const SAVE_AS_TEXT: &str = "save the URLs as UTF-8 text, CSV or xlsx";
 
 pub(super) enum Signature {
     Zip,
+    Array,
+    Sitemap,
+    /// Lines, of a list or a table.
     Text,
 }
 
+impl From<Format> for Signature {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Xlsx => Self::Zip,
+            Format::Json => Self::Array,
+            Format::Sitemap => Self::Sitemap,
+            Format::List | Format::Csv | Format::Tsv | Format::Jsonl => Self::Text,
+        }
+    }
+}
+
 impl Signature {
-    pub(super) fn of(head: &[u8]) -> Result<Self, InputError> {
+    pub(super) fn of(head: &[u8], is_csv: bool) -> Result<Self, InputError> {
+        if array::starts(head) {
+            return Ok(Self::Array);
+        }
+        // A row may quote a sitemap, and an archive may hold one.
+        let is_junk = |before: &[u8]| {
+            let is_row = |line: &[u8]| line.starts_with(b"http") || line.starts_with(b"{");
+            let is_quoted = is_csv && !before.is_empty() && !before.starts_with(b"<");
+            !is_quoted && !before.contains(&0) && !before.split(|&b| b == b'\n').any(is_row)
+        };
+        if sitemap::find_root(head).is_some_and(|at| is_junk(head[..at].trim_ascii_start())) {
+            return Ok(Self::Sitemap);
+        }
+
+        let head = &head[..head.len().min(MAGIC_BYTES)];
         let refuse = |kind: &str, fix| Err(InputError::Unsupported { kind: kind.to_owned(), fix });
         let is_control = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
         let controls = head.iter().filter(is_control).count();
@@ -29,8 +58,8 @@ impl Signature {
             ),
             format @ (FileFormat::PortableDocumentFormat
             | FileFormat::RichTextFormat
-            | FileFormat::HypertextMarkupLanguage
-            | FileFormat::ExtensibleMarkupLanguage) => refuse(&name(format), SAVE_AS_TEXT),
+            | FileFormat::HypertextMarkupLanguage) => refuse(&name(format), SAVE_AS_TEXT),
+            FileFormat::ExtensibleMarkupLanguage => refuse("XML, but not a sitemap", SAVE_AS_TEXT),
             // A table may start with a short signature by chance, such as `MZ` or `P1`.
             _ if controls <= 1 => Ok(Self::Text),
             // A few stray control bytes spoil their own lines only.

@@ -56,6 +56,7 @@ pub(super) fn read(
     sink: &mut Sink<'_>,
 ) -> Result<(), InputError> {
     sink.notes.extend(layout.notes());
+    layout.header.iter().flat_map(|header| &header.names).for_each(|name| sink.cells.declare(name));
     for row in rows {
         if let Some(line) = line_from(row?, layout, delimiter)
             && sink.push(line).is_break()
@@ -81,12 +82,26 @@ fn line_from(mut row: Row, layout: &Layout, delimiter: Option<char>) -> Option<L
         (None, Some(delimiter)) => (id, url_with_overflow(&row, layout, delimiter)),
         (None, None) => (id, Ok(row.url(layout.url).to_owned())),
     };
+    let columns = url.as_ref().map(|url| other_cells(&row, layout, url)).unwrap_or_default();
     let entry = url.map(Entry::bare).map_err(|problem| {
         // A broken cell runs on into its neighbours, which may be private.
         let shown = row.url(layout.url).split(|c| Some(c) == delimiter).next();
         BadLine::new(shown.unwrap_or_default(), problem)
     });
-    Some(Line { number: row.number, ids: id.into_iter().map(str::to_owned).collect(), entry })
+    let ids = id.into_iter().map(str::to_owned).collect();
+    Some(Line { number: row.number, ids, columns, entry })
+}
+
+/// A column that has no heading goes by its number, where it is not empty.
+fn other_cells(row: &Row, layout: &Layout, url: &str) -> Vec<(String, String)> {
+    let was_joined = url != row.url(layout.url);
+    let width = if was_joined { layout.url } else { row.cells.len() };
+    let cell = |column: usize| match (layout.heading(column), row.text(column)) {
+        ("", "") => None,
+        ("", text) => Some(((column + 1).to_string(), text.to_owned())),
+        (name, text) => Some((name.to_owned(), text.to_owned())),
+    };
+    (0..width).filter(|&at| at != layout.url && Some(at) != layout.id).filter_map(cell).collect()
 }
 
 /// A row wider than the table may hold a URL that was cut at an unquoted delimiter, and

@@ -149,8 +149,7 @@ impl Scheduler<'_> {
             Mark { verdict: Some(verdict), .. } if verdict.has_unusable_page() => Some(Kind::Kept),
             _ => None,
         };
-        let body =
-            kind.zip(answer).map(|(kind, it)| Body::new(kind, id, fetch.request().url(), it));
+        let body = kind.zip(answer).map(|(kind, it)| Body::new(kind, id, fetch.request(), it));
         let file = body.as_ref().map(|body| body.file.clone());
         let (progress, fell_back) = (task.progress, fetch.fell_back());
         let lesson = fetch.lesson().map(|lesson| (task.host().to_owned(), lesson));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use retrywise_core::{Cause, Cost, Halt, Try, Verdict};
 
 use crate::error::Error;
-use crate::store::Tally;
+use crate::store::{Loaded, Tally};
 
 /// What the user wants of a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,6 +50,10 @@ pub enum Stopped {
 pub enum Event<'a> {
     /// How things stand. It comes a few times a second.
     Progress(Progress<'a>),
+    /// This many sitemaps are about to be fetched. Pages wait until all have been read.
+    FetchingSitemaps(u64),
+    /// The sitemaps that could be had are read, so this is all that the input holds.
+    Loaded(&'a Loaded),
     /// A try for this host failed, and is to be retried.
     Retry(&'a str, &'a Try),
     /// A try for this host has passed its timeout. It may be paid for, so it is still listened to.

@@ -3,20 +3,27 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use retrywise_core::Money;
 use retrywise_core::secrets::{blank_url, is_script, is_secret_param};
 use rusqlite::Connection;
 use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 
 use super::prices::Amount;
+use super::status::IS_MISSING;
 use crate::error::Error;
 use crate::folder::{FAILED, Folder, RESULTS};
 use crate::row::{Defaults, Fields, RowFields};
 use crate::state::State;
 
+const NO_COLUMNS: &str = "{}";
+
 #[derive(Serialize)]
 struct Outcome {
     url: String,
+    host: Option<String>,
+    input: Option<String>,
     line: u64,
     ids: Vec<String>,
     state: State,
@@ -32,6 +39,10 @@ struct Outcome {
     fell_back: bool,
     route: Option<String>,
     cost: Option<Money>,
+    final_url: Option<String>,
+    content_type: Option<String>,
+    fetched_at: Option<String>,
+    columns: Box<RawValue>,
 }
 
 /// A request that is safe to make again. It is a row of JSON Lines input, and says why it is here.
@@ -40,6 +51,10 @@ struct Failed<'a> {
     url: &'a str,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     ids: &'a [String],
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    sitemap: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    columns: Option<&'a RawValue>,
     #[serde(flatten)]
     own: Written<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,63 +91,83 @@ enum Body<'a> {
 pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result<(), Error> {
     let (mut results, mut failed) = (folder.replace(RESULTS)?, folder.replace_privately(FAILED)?);
     let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
-    let mut select = db.prepare(
-        "SELECT url, line, state, reason, status, code, tries, credits, credits_uncertain, bytes,
-                file, id, fields, fell_back, maybe_bought, nullif(route, '') AS route,
-                (SELECT cost(account, credits + credits_uncertain, bytes) FROM charges
-                 WHERE request = requests.id) AS cost,
-                iif(id IN (SELECT request FROM stranded), NULL, kept_file) AS kept_file
-         FROM requests ORDER BY id",
-    )?;
+    let mut select = db.prepare(&format!(
+        "SELECT requests.id, maybe_bought OR {IS_MISSING} AS is_withheld,
+             url, host, inputs.name, line, state, reason, status, code, tries, credits,
+             credits_uncertain, bytes, file,
+             iif(requests.id IN (SELECT request FROM stranded), NULL, kept_file),
+             fell_back, nullif(route, ''),
+             (SELECT cost(account, credits + credits_uncertain, bytes) FROM charges
+              WHERE request = requests.id),
+             final_url, content_type, fetched, ended, columns, fields
+         FROM requests LEFT JOIN lanes ON lanes.id = lane LEFT JOIN inputs ON inputs.id = input
+             LEFT JOIN cells ON cells.request = requests.id
+         WHERE NOT (state = 'done' AND is_sitemap) ORDER BY requests.id"
+    ))?;
     let mut rows = select.query([])?;
     while let Some(row) = rows.next()? {
-        let (
-            url,
-            line,
-            state,
-            reason,
-            status,
-            code,
-            tries,
-            credits,
-            credits_uncertain,
-            bytes,
-            file,
-            id,
-        ) = <(String, _, _, _, _, _, _, _, _, _, Option<String>, i64)>::try_from(row)?;
+        let id: i64 = row.get(0)?;
         let ids = select_ids.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        // Only a page that waits in the store is still unsettled here. It has no file yet.
-        let (state, file) =
-            if state == State::Written { (State::Pending, None) } else { (state, file) };
-        let outcome = Outcome {
-            url: blank_url(&url),
-            line,
-            ids,
-            state,
-            reason,
-            status,
-            code,
-            tries,
-            credits,
-            credits_uncertain,
-            bytes,
-            file,
-            kept_file: row.get("kept_file")?,
-            fell_back: row.get("fell_back")?,
-            route: row.get("route")?,
-            cost: row.get::<_, Amount>("cost")?.0,
-        };
+        let outcome = Outcome::new(row, ids)?;
         results.push(&outcome)?;
-        if matches!(state, State::Rejected | State::Exhausted)
-            && !row.get::<_, bool>("maybe_bought")?
+        if matches!(outcome.state, State::Rejected | State::Exhausted)
+            && !row.get::<_, bool>("is_withheld")?
         {
-            let fields: RowFields = row.get("fields")?;
+            let (url, fields): (String, RowFields) = (row.get("url")?, row.get("fields")?);
             let inherited = without_secrets(fields.inherited(job).into_owned());
-            failed.push(&Failed::new(&url, &outcome, &fields.own, &inherited, &job.provider))?;
+            failed.push(&Failed::new(&url, &outcome, &fields, &inherited, &job.provider))?;
         }
     }
     results.finish()?;
     failed.finish()
+}
+
+impl Outcome {
+    /// Reads by place, since a look-up by name scans all the names.
+    fn new(row: &rusqlite::Row<'_>, ids: Vec<String>) -> Result<Self, Error> {
+        let url = blank_url(&row.get::<_, String>(2)?);
+        // Only a page that waits in the store is still unsettled here. It has no file yet.
+        let (state, file) = match row.get(6)? {
+            State::Written => (State::Pending, None),
+            state => (state, row.get(14)?),
+        };
+        let (status, kept_file): (Option<u16>, Option<String>) = (row.get(8)?, row.get(15)?);
+        let has_a_body = file.is_some() || kept_file.is_some();
+        let of_the_body =
+            |column| row.get(column).map(|it: Option<String>| it.filter(|_| has_a_body));
+        let fetched: Option<i64> = match (has_a_body, status) {
+            (true, _) => row.get(21)?,
+            (false, Some(_)) => row.get(22)?,
+            (false, None) => None,
+        };
+        let fetched_at = fetched.and_then(|millis| Timestamp::from_millisecond(millis).ok());
+        let columns = row.get::<_, Option<String>>(23)?.unwrap_or_else(|| NO_COLUMNS.to_owned());
+        Ok(Self {
+            host: row.get(3)?,
+            input: row.get(4)?,
+            line: row.get(5)?,
+            ids,
+            state,
+            reason: row.get(7)?,
+            status,
+            code: row.get(9)?,
+            tries: row.get(10)?,
+            credits: row.get(11)?,
+            credits_uncertain: row.get(12)?,
+            bytes: row.get(13)?,
+            file,
+            kept_file,
+            fell_back: row.get(16)?,
+            route: row.get(17)?,
+            cost: row.get::<_, Amount>(18)?.0,
+            final_url: of_the_body(19)?.or_else(|| has_a_body.then(|| url.clone())),
+            content_type: of_the_body(20)?,
+            // Always with milliseconds, as a data frame takes its format from the first row.
+            fetched_at: fetched_at.map(|time| format!("{time:.3}")),
+            columns: RawValue::from_string(columns).map_err(|it| Error::Damaged(it.to_string()))?,
+            url,
+        })
+    }
 }
 
 /// These are given again with the command.
@@ -146,7 +181,7 @@ impl<'a> Failed<'a> {
     fn new(
         url: &'a str,
         outcome: &'a Outcome,
-        own: &'a Fields,
+        fields: &'a RowFields,
         inherited: &'a Fields,
         provider: &'a str,
     ) -> Self {
@@ -154,7 +189,9 @@ impl<'a> Failed<'a> {
         Self {
             url,
             ids: &outcome.ids,
-            own: Written::new(own, None),
+            sitemap: fields.is_sitemap,
+            columns: Some(&*outcome.columns).filter(|it| it.get() != NO_COLUMNS),
+            own: Written::new(&fields.own, None),
             job_defaults: inherited.map(|fields| Written::new(fields, Some(provider))),
             state: outcome.state,
             reason: outcome.reason.as_deref(),

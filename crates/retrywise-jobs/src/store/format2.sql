@@ -15,6 +15,30 @@ ALTER TABLE requests ADD COLUMN size INTEGER;
 -- Its Content-Type, which names the charset in which it is judged again.
 ALTER TABLE requests ADD COLUMN content_type TEXT;
 
+-- Where its redirects ended, without secrets, if that is known.
+ALTER TABLE requests ADD COLUMN final_url TEXT;
+-- When it came, in milliseconds since the Unix epoch.
+ALTER TABLE requests ADD COLUMN fetched INTEGER;
+UPDATE requests SET fetched = ended WHERE file IS NOT NULL;
+
+-- The files and the sitemaps that `line` counts in. Format 1 had one input, and did not name it.
+CREATE TABLE inputs (
+    id   INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE
+) STRICT;
+ALTER TABLE requests ADD COLUMN input INTEGER;
+-- The other cells of a request's row of input, if it has any.
+CREATE TABLE cells (
+    request INTEGER PRIMARY KEY,
+    columns TEXT NOT NULL               -- a JSON object of strings, without secrets
+) STRICT;
+
+-- Its body is more input, and no page. Such requests have the lanes of tier -1.
+ALTER TABLE requests ADD COLUMN is_sitemap INTEGER NOT NULL DEFAULT 0;
+
+-- The last run took a 404 or a 410 for an answer.
+ALTER TABLE job ADD COLUMN missing_ok INTEGER NOT NULL DEFAULT 0;
+
 -- A digest of the page checks that the bodies on disk were last judged by. Null for none.
 ALTER TABLE job ADD COLUMN checks INTEGER;
 -- Bodies that have changed sides, and whose files have yet to follow.

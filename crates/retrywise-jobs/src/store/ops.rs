@@ -241,7 +241,8 @@ impl Saved {
     fn apply(&self, db: &Connection, id: i64, body: &Body) -> rusqlite::Result<()> {
         let file = |kind| (body.kind == kind).then_some(&body.file);
         let mut update = db.prepare_cached(
-            "UPDATE requests SET file = ?, kept_file = ?, checksum = ?, size = ?, content_type = ?
+            "UPDATE requests SET file = ?, kept_file = ?, checksum = ?, size = ?, content_type = ?,
+                 final_url = ?, fetched = ?
              WHERE id = ?",
         )?;
         update.execute(params![
@@ -250,6 +251,8 @@ impl Saved {
             self.checksum,
             body.size(),
             body.content_type(),
+            body.final_url(),
+            now_millis(),
             id
         ])?;
         match &self.unwritten {

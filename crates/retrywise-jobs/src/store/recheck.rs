@@ -85,7 +85,7 @@ fn next(db: &Connection, after: i64) -> rusqlite::Result<Option<Stored>> {
         "SELECT id, url, fields, status, content_type, iif(file IS NULL, code, NULL),
              coalesce(file, kept_file) AS path, checksum
          FROM requests WHERE id > ? AND status BETWEEN 200 AND 299 AND path IS NOT NULL
-             AND (state = 'done' OR state = 'rejected' AND reason = 'bad_page')
+             AND NOT is_sitemap AND (state = 'done' OR state = 'rejected' AND reason = 'bad_page')
          ORDER BY id LIMIT 1",
     )?;
     let mut rows = select.query_map([after], |row| {

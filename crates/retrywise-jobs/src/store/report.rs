@@ -49,7 +49,8 @@ pub(crate) fn dearest_hosts(
         Unit::Bytes => ("bytes", "iif(file IS NULL, 0, page_bytes)"),
     };
     let mut select = db.prepare(&format!(
-        "SELECT host, count(*), sum(state = 'done'), sum(tries), sum({spent}) AS spent,
+        "SELECT host, sum(NOT (state = 'done' AND is_sitemap)),
+             sum(state = 'done' AND NOT is_sitemap), sum(tries), sum({spent}) AS spent,
              sum({spent} - {on_page}), cost, learned.route, count(*) OVER ()
          FROM requests JOIN lanes ON lanes.id = lane
              JOIN ({HOST_COSTS}) USING (host) LEFT JOIN learned USING (host)
@@ -71,6 +72,7 @@ pub(crate) fn endings(db: &Connection, mut visit: impl FnMut(i64, State)) -> rus
     let mut select = db.prepare(
         "SELECT ended, state FROM requests
          WHERE state IN ('done', 'rejected', 'exhausted', 'uncertain') AND ended IS NOT NULL
+             AND NOT (state = 'done' AND is_sitemap)
          ORDER BY ended",
     )?;
     for ending in select.query_map([], |row| row.try_into())? {

@@ -6,10 +6,9 @@ use retrywise_core::{Failure, Reason, Rules};
 use rusqlite::Connection;
 
 use super::lost;
+use super::status::IS_MISSING;
 use crate::error::Error;
 use crate::state::State;
-
-const IS_NAMED: &str = "?1 IN (state, reason, code, CAST(status AS TEXT))";
 
 /// Each word is a state, a reason, a code, a status or `lost`. Returns how many they name.
 pub(super) fn resend(
@@ -17,6 +16,10 @@ pub(super) fn resend(
     folder: Option<&Path>,
     words: &[String],
 ) -> Result<u64, Error> {
+    // A missing page is an answer, which only its own status or code buys again.
+    let is_named = format!(
+        "(?1 IN (code, CAST(status AS TEXT)) OR ?1 IN (state, reason) AND NOT {IS_MISSING})"
+    );
     let mut resent = 0;
     for word in words.iter().map(|word| word.trim()) {
         if word == "lost" {
@@ -26,13 +29,13 @@ pub(super) fn resend(
         // One that was rejected has been through its routes. The others go on from where they were.
         let afresh = format!(
             "UPDATE charges SET bought = 0
-             WHERE request IN (SELECT id FROM requests WHERE state = 'rejected' AND {IS_NAMED})"
+             WHERE request IN (SELECT id FROM requests WHERE state = 'rejected' AND {is_named})"
         );
         db.execute(&afresh, [word])?;
         let update = format!(
             "UPDATE requests SET state = 'pending', passes = 0, reached = 0, reason = NULL,
                  ended = NULL
-             WHERE state IN ('rejected', 'exhausted', 'uncertain') AND {IS_NAMED}"
+             WHERE state IN ('rejected', 'exhausted', 'uncertain') AND {is_named}"
         );
         let named = db.execute(&update, [word])?;
         let was_seen = || db.prepare("SELECT 1 FROM requests WHERE code = ?")?.exists([word]);

@@ -45,7 +45,7 @@ pub(super) fn tallies(db: &Connection) -> rusqlite::Result<Vec<RouteTally>> {
          FROM charges LEFT JOIN (
              SELECT account, route, count(*) AS done, sum(page_credits) AS page_credits,
                  cost(account, page_credits, page_bytes) AS page_cost
-             FROM requests WHERE state = 'done' GROUP BY account, route
+             FROM requests WHERE state = 'done' AND NOT is_sitemap GROUP BY account, route
          ) USING (account, route)
          GROUP BY account, route
          ORDER BY done IS NULL, CAST(page_cost AS REAL) / done, page_credits / done, route",

@@ -14,10 +14,11 @@ use crate::error::Error;
 use crate::folder::Folder;
 use crate::state::State;
 
-/// The counts of a [`Tally`], in the order of its fields.
+/// The counts of a [`Tally`], in the order of its fields. Once a sitemap is there, it counts
+/// only in the bill.
 const TALLY: &str = "
-    count(*),
-    count(*) FILTER (WHERE state = 'done'),
+    count(*) FILTER (WHERE NOT (state = 'done' AND is_sitemap)),
+    count(*) FILTER (WHERE state = 'done' AND NOT is_sitemap),
     count(*) FILTER (WHERE state = 'rejected'),
     count(*) FILTER (WHERE state = 'exhausted'),
     count(*) FILTER (WHERE state = 'uncertain'),
@@ -26,6 +27,11 @@ const TALLY: &str = "
     sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
     sum(credits + credits_uncertain - iif(file IS NULL, 0, page_credits)),
     sum(bytes - iif(file IS NULL, 0, page_bytes))";
+
+/// A page that is not there, in a job that takes that for an answer.
+pub(super) const IS_MISSING: &str = "(
+    state = 'rejected' AND coalesce(status, 0) IN (404, 410) AND NOT is_sitemap
+    AND (SELECT missing_ok FROM job))";
 
 /// The column `cost` for each `host`.
 pub(super) const HOST_COSTS: &str = "
@@ -104,6 +110,10 @@ pub struct Status {
     pub kept: u64,
     /// How many of the `done` have a page that is gone from the folder, or has changed its size.
     pub lost: u64,
+    /// How many of the `rejected` are a 404 or a 410 that was taken for an answer.
+    pub missing: u64,
+    /// How many sitemaps it has fetched. They are on the bill, but not among the requests.
+    pub sitemaps: u64,
     /// The causes for which requests were set aside, the commonest first.
     pub set_aside: Vec<SetAside>,
     /// The routes that were tried, the cheapest page first.
@@ -237,10 +247,15 @@ pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status>
         Some(options) => command.map(|command| options.blank(command)),
         None => command,
     };
-    let counts = "SELECT count(*) FILTER (WHERE state = 'claimed'),
-                         count(*) FILTER (WHERE state = 'done' AND fell_back),
-                         count(kept_file) FROM requests";
-    let (in_flight, fell_back, kept) = db.query_row(counts, [], |row| row.try_into())?;
+    let counts = format!(
+        "SELECT count(*) FILTER (WHERE state = 'claimed'),
+             count(*) FILTER (WHERE state = 'done' AND fell_back), count(kept_file),
+             count(*) FILTER (WHERE {IS_MISSING}),
+             count(*) FILTER (WHERE state = 'done' AND is_sitemap)
+         FROM requests"
+    );
+    let (in_flight, fell_back, kept, missing, sitemaps) =
+        db.query_row(&counts, [], |row| row.try_into())?;
     let (total, routes) = (tally(db)?, routes::tallies(db)?);
     Ok(Status {
         running: false,
@@ -250,6 +265,8 @@ pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status>
         in_flight,
         fell_back,
         kept,
+        missing,
+        sitemaps,
         lost: super::lost::find(db, folder)?.len() as u64,
         set_aside: set_aside(db)?,
         saved: Saving::of(&routes, &total),
@@ -281,16 +298,19 @@ pub(crate) fn hosts_with_pages(
     mut each: impl FnMut(&str),
 ) -> rusqlite::Result<()> {
     let mut select = db.prepare(
-        "SELECT host FROM lanes WHERE id IN (SELECT lane FROM requests WHERE state = 'done')",
+        "SELECT host FROM lanes
+         WHERE id IN (SELECT lane FROM requests WHERE state = 'done' AND NOT is_sitemap)",
     )?;
     let mut hosts = select.query_map([], |row| row.get::<_, String>(0))?;
     hosts.try_for_each(|host| host.map(|host| each(&host)))
 }
 
-/// The queues that have work, in the order in which the input first named them.
-pub(crate) fn pending_queues(db: &Connection) -> rusqlite::Result<Vec<i64>> {
-    let select = "SELECT DISTINCT lane FROM requests WHERE state = 'pending' ORDER BY lane";
-    db.prepare(select)?.query_map([], |row| row.get(0))?.collect()
+/// The queues, of sitemaps or of pages, that have work, in the order in which the input first
+/// named them.
+pub(crate) fn pending_queues(db: &Connection, of_sitemaps: bool) -> rusqlite::Result<Vec<i64>> {
+    let select = "SELECT id FROM lanes WHERE (tier < 0) = ?
+                  AND id IN (SELECT lane FROM requests WHERE state = 'pending') ORDER BY id";
+    db.prepare(select)?.query_map([of_sitemaps], |row| row.get(0))?.collect()
 }
 
 fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {

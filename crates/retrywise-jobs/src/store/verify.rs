@@ -13,7 +13,7 @@ const IMPOSSIBLE: &str = "
     WHERE min(id, line, passes, tries, page_credits, page_bytes, credits, credits_uncertain) < 0
        OR page_credits > credits + credits_uncertain OR page_bytes > bytes
        OR state != 'invalid' AND (identity IS NULL OR lane IS NULL OR lane NOT IN (SELECT id FROM lanes))
-       OR state = 'done' AND coalesce(file NOT LIKE 'pages/%/' || id || '%', 1)
+       OR state = 'done' AND coalesce(replace(file, 'sitemaps/', 'pages/') NOT LIKE 'pages/%/' || id || '%', 1)
     UNION ALL SELECT request FROM ids WHERE request NOT IN (SELECT id FROM requests)";
 
 pub(super) fn verify(db: &Connection) -> Result<(), Error> {

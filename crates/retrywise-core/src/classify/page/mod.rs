@@ -6,8 +6,8 @@ mod markers;
 mod rules;
 mod signatures;
 
+use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Method};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::content::Content;
@@ -20,7 +20,12 @@ const REFUSALS: [u16; 7] = [401, 403, 405, 406, 429, 503, 999];
 
 impl Checks {
     /// Lays the checks over the profile's verdict on an outcome.
-    pub(crate) fn amend(&self, outcome: Outcome<'_>, method: &Method, verdict: Verdict) -> Verdict {
+    pub(crate) fn amend(
+        &self,
+        outcome: Outcome<'_>,
+        expects_a_page: bool,
+        verdict: Verdict,
+    ) -> Verdict {
         let Seen::Answer { status, headers, body } = outcome.seen else { return verdict };
         let is_success = verdict.fix == Fix::Success;
         // An API's own error, with its code, says more than a signature could.
@@ -37,7 +42,7 @@ impl Checks {
             let advice = "Another price tier, proxy or provider may get past it.";
             return verdict.into_bad_page(code, "the site sent a block page", advice);
         }
-        let is_a_whole_page = matches!(status, 200..=203) && method != Method::HEAD;
+        let is_a_whole_page = matches!(status, 200..=203) && expects_a_page;
         match (is_success && is_a_whole_page).then(|| self.broken_by(&content)).flatten() {
             Some(broken) => {
                 Verdict { finding: Some(broken.finding), ..verdict.reject(broken.rule) }
@@ -84,7 +89,7 @@ impl Rules {
         let checks = &self.tuning(self.scope_of(request.host())).checks;
         // The header that gave it away was not stored.
         let by_header = earlier.filter(|it| checks.detect_blocks && signatures::is_by_header(it));
-        let by_body = || checks.amend(stored, request.method(), Verdict::success()).code;
+        let by_body = || checks.amend(stored, request.expects_a_page(), Verdict::success()).code;
         by_header.map(str::to_owned).or_else(by_body)
     }
 

@@ -1,8 +1,12 @@
+mod arrays;
+mod cells;
 mod limits;
 mod properties;
+mod sitemaps;
 mod text;
 mod workbooks;
 
+use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -27,6 +31,9 @@ fn summary(lines: &[Line]) -> Vec<String> {
     let describe = |line: &Line| {
         let id = line.ids.iter().map(|id| format!(" [{id}]")).collect::<String>();
         match &line.entry {
+            Ok(entry) if entry.fields.is_sitemap => {
+                format!("{} sitemap {}", line.number, entry.url)
+            }
             Ok(entry) => format!("{}{id} {}", line.number, entry.url),
             Err(bad) => format!("{}{id} !{:?}", line.number, bad.problem),
         }
@@ -46,4 +53,10 @@ fn error(name: &str, bytes: impl AsRef<[u8]>) -> String {
 fn notes(name: &str, bytes: impl AsRef<[u8]>) -> Vec<String> {
     let (_, notes) = try_read(name, bytes.as_ref(), &Options::default()).unwrap();
     notes.iter().map(Note::to_string).collect()
+}
+
+fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(bytes.as_ref()).unwrap();
+    packed.finish().unwrap()
 }

@@ -113,7 +113,7 @@ proptest! {
         max_line_bytes in 0..200usize,
         url_column in select(vec![None, Some("2".to_owned())]),
     ) {
-        let options = Options { max_line_bytes, url_column, id_column: None };
+        let options = Options { max_line_bytes, url_column, ..Options::default() };
         if let Ok((lines, _)) = try_read("a.csv", &pieces.concat(), &options) {
             prop_assert!(lines.is_sorted_by(|a, b| a.number < b.number));
         }

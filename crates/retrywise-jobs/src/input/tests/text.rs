@@ -294,15 +294,15 @@ fn unusable_input_names_the_fix() {
         (b"name,price\nHat,3\n", "--url-column"),
         (b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1", ".xlsx"),
         (b"%PDF-1.7", ".pdf"),
-        (b"\x1F\x8B\x08", "unpack"),
+        (b"\x1F\x8B\x08", "gzip"),
         (b"\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\0\x01", ".png"),
         (b"\x02\x03\x04\x05\x06", "binary"),
         (b"h\0t\0t\0p\0:\0/\0/\0a\0", "UTF-8"),
         (b"PAR1\x15\x04\x15\nhttps://a.test/\n", "Parquet"),
-        (b"<urlset><url><loc>https://a.test/</loc></url></urlset>", "sitemap"),
-        (b"\n<urlset>\n<url><loc>\nhttps://a.test/\n</loc></url>\n</urlset>", "sitemap"),
+        (b"<rss><item><link>https://a.test/</link></item></rss>", "not a sitemap"),
+        (b"\xFD7zXZ\0\0\x04", "unpack"),
         (b"PK\x03\x04 cut short", "save it again"),
-        (b"[\n{\"url\": \"https://a.test/\"}\n]", "jq"),
+        (b"{\n\"urls\": [\"https://a.test/\"]\n}", "jq"),
     ];
     for (bytes, expected) in cases {
         let message = error("a.csv", bytes);
@@ -316,4 +316,35 @@ fn a_missing_file_is_named() {
     let source = Source::from_arg(folder.path().join("urls.txt"));
     let result = read(&source, &Options::default(), |_| ControlFlow::Continue(()));
     assert!(result.unwrap_err().to_string().contains("urls.txt"));
+}
+
+#[test]
+fn gzip_is_unpacked_and_a_cut_one_is_refused() {
+    let table = "https://a.test/1,red\nhttps://a.test/2,blue\n";
+    assert_reads("a.CSV.gz", gzip(table), &["1 https://a.test/1", "2 https://a.test/2"]);
+    let joined = [gzip("https://a.test/1\n"), gzip("https://a.test/2\n")].concat();
+    assert_reads("-", &joined, &["1 https://a.test/1", "2 https://a.test/2"]);
+    assert!(error("-", &joined[..joined.len() - 12]).contains("gzip"));
+    let workbook = workbooks::workbook(&[("A", &[&["url"], &["https://a.test/"]])]);
+    assert_reads("-", gzip(workbook), &["2 https://a.test/"]);
+}
+
+#[test]
+fn a_format_or_a_delimiter_settles_a_doubt() {
+    let first_url = |name, text: &str, format: Option<&str>, delimiter: Option<&str>| {
+        let format = format.map(|it| it.parse().unwrap());
+        let delimiter = delimiter.map(|it| it.parse().unwrap());
+        let options = Options { format, delimiter, ..Options::default() };
+        let (read, notes) = try_read(name, text.as_bytes(), &options).unwrap();
+        assert!(!notes.iter().any(Note::is_warning));
+        read[0].entry.clone().unwrap().url
+    };
+    let text = "https://a.test/1,red;x\nhttps://a.test/2,blue;y\n";
+    assert_eq!(first_url("a.csv", text, Some("list"), None), "https://a.test/1,red;x");
+    assert_eq!(first_url("-", text, None, Some(",")), "https://a.test/1");
+    assert_eq!(first_url("-", text, Some("csv"), Some(";")), "https://a.test/1,red");
+    assert_eq!(first_url("-", "https://a.test/1,red", Some("csv"), None), "https://a.test/1");
+    assert_eq!(first_url("-", "7^https://a.test/1", None, Some("^")), "https://a.test/1");
+    assert_eq!(first_url("-", "7\thttps://a.test/1,2", None, Some("tab")), "https://a.test/1,2");
+    assert!(["", ";;", "\"", "a"].iter().all(|it| it.parse::<Delimiter>().is_err()));
 }

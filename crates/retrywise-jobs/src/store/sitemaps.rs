@@ -1,0 +1,164 @@
+//! Reads the sitemaps that a job has fetched.
+//!
+//! A sitemap is a request like any other, so it is bought once, under the policy and the cap. Its
+//! file is then read as input by every run that names it.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
+use retrywise_core::secrets::{blank_url, is_secret_header, is_secret_param};
+use url::Url;
+
+use super::loader::Loader;
+use crate::error::Error;
+use crate::input::{self, BadLine, InputError, Line, Problem};
+use crate::row::Fields;
+use crate::state::State;
+
+/// The protocol has two levels and some sites more. Only a site that makes them up has no end.
+const MAX_DEPTH: u32 = 5;
+const MAX_SITEMAPS: u64 = 100_000;
+/// A site's sitemaps tend to share their oddities, which need not be told for each.
+const MAX_NOTES: usize = 20;
+
+/// A sitemap that the input has named.
+#[derive(Debug)]
+pub(super) struct Sitemap {
+    pub(super) id: i64,
+    /// 1 if the user's own input named it.
+    pub(super) depth: u32,
+}
+
+/// Reads what earlier runs have fetched, and leaves unread what is still to be fetched.
+pub(super) fn read_stored(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Error> {
+    read_named(loader, folder)?;
+    // As a page does, a sitemap stays in the job when the input no longer names it.
+    let select = "SELECT id FROM requests WHERE state = 'pending'
+                  AND lane IN (SELECT id FROM lanes WHERE tier < 0)";
+    for id in loader.db.prepare(select)?.query_map([], |row| row.get(0))? {
+        let id = id?;
+        if loader.loaded.seen.insert(id) {
+            loader.loaded.unread.push(Sitemap { id, depth: 1 });
+        }
+    }
+    Ok(())
+}
+
+/// Reads those that the run has just tried to fetch. What is unread afterwards is new.
+pub(super) fn read_fetched(loader: &mut Loader<'_>, folder: &Path) -> Result<(), Error> {
+    for sitemap in std::mem::take(&mut loader.loaded.unread) {
+        Stored::of(loader, sitemap)?.read(loader, folder)?;
+    }
+    read_named(loader, Some(folder))
+}
+
+fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Error> {
+    let mut pending = Vec::new();
+    while !loader.loaded.unread.is_empty() {
+        for sitemap in std::mem::take(&mut loader.loaded.unread) {
+            let stored = Stored::of(loader, sitemap)?;
+            match folder {
+                Some(folder) if stored.state != State::Pending => stored.read(loader, folder)?,
+                _ => pending.push(stored.sitemap),
+            }
+        }
+    }
+    loader.loaded.unread = pending;
+    Ok(())
+}
+
+struct Stored {
+    sitemap: Sitemap,
+    url: String,
+    state: State,
+    file: Option<String>,
+}
+
+impl Stored {
+    fn of(loader: &Loader<'_>, sitemap: Sitemap) -> rusqlite::Result<Self> {
+        let mut select =
+            loader.db.prepare_cached("SELECT url, state, file FROM requests WHERE id = ?")?;
+        let (url, state, file) = select.query_row([sitemap.id], |row| row.try_into())?;
+        Ok(Self { sitemap, url, state, file })
+    }
+
+    /// What is wrong with a site's file is an invalid line, and the other sitemaps go on.
+    fn read(&self, loader: &mut Loader<'_>, folder: &Path) -> Result<(), Error> {
+        let Some(file) = self.file.as_ref().filter(|_| self.state != State::Written) else {
+            return Ok(());
+        };
+        let name = blank_url(&self.url);
+        loader.start(&name, false)?;
+        loader.depth = self.sitemap.depth;
+        let path = folder.join(file);
+        let body = match File::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let problem = format!("{file} is gone; --resend lost fetches it again");
+                return Ok(loader.add_invalid(1, &name, &problem).map(drop)?);
+            }
+            opened => opened.map_err(|cause| Error::Unreadable { path, cause })?,
+        };
+        loader.loaded.sitemaps += 1;
+        let limits = Limits {
+            site: Site::of(&self.url),
+            sends_secrets: has_secrets(&loader.plan.defaults),
+            may_name_sitemaps: self.sitemap.depth < MAX_DEPTH
+                && loader.loaded.sitemaps + loader.loaded.unread_sitemaps() < MAX_SITEMAPS,
+        };
+        let notes = loader.loaded.notes.len().max(MAX_NOTES);
+        let read = loader.add_all(|each| input::read_sitemap(body, each), |it| limits.vet(it))?;
+        loader.loaded.notes.truncate(notes);
+        match read {
+            Ok(()) | Err(InputError::Empty) => {}
+            Err(error) => drop(loader.add_invalid(1, &name, &format!("{error} (see {file})"))?),
+        }
+        Ok(())
+    }
+}
+
+/// What one fetched sitemap may ask of the job. The site wrote it, and the user has not seen it.
+struct Limits {
+    site: Option<Site>,
+    sends_secrets: bool,
+    may_name_sitemaps: bool,
+}
+
+impl Limits {
+    fn vet(&self, line: &mut Line) {
+        let Ok(entry) = &line.entry else { return };
+        let problem = match Site::of(&entry.url) {
+            _ if entry.fields.is_sitemap && !self.may_name_sitemaps => Problem::EndlessSitemaps,
+            site if site == self.site => return,
+            Some(Site::Domain(_)) if !self.sends_secrets => return,
+            _ => Problem::OtherSite,
+        };
+        line.entry = Err(BadLine::new(&entry.url, problem));
+    }
+}
+
+#[derive(PartialEq)]
+enum Site {
+    /// As it is registered, without `www` or the like.
+    Domain(String),
+    /// An IP address, or a name such as `localhost`.
+    Machine(String),
+}
+
+impl Site {
+    fn of(url: &str) -> Option<Self> {
+        let url = Url::parse(url).ok()?;
+        let name = url.domain().map(|it| it.trim_end_matches('.'));
+        let name = name.filter(|it| !it.ends_with(".localhost"));
+        Some(match name.and_then(|it| DEFAULT_PROVIDER.effective_tld_plus_one(it).ok()) {
+            Some(domain) => Self::Domain(domain.to_owned()),
+            None => Self::Machine(url.host_str()?.to_owned()),
+        })
+    }
+}
+
+fn has_secrets(Fields { headers, params, .. }: &Fields) -> bool {
+    headers.iter().any(|(name, _)| is_secret_header(name))
+        || params.iter().any(|(name, _)| is_secret_param(name))
+}
