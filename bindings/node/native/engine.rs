@@ -63,7 +63,7 @@ pub fn key_variable(name: String) -> Result<String> {
 
 /// A provider, a policy, and the state that its fetches share.
 #[napi]
-pub struct Engine(Rc<Shared>);
+pub struct Engine(pub(crate) Rc<Shared>);
 
 #[napi]
 impl Engine {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use napi::Result;
 use napi_derive::napi;
-use retrywise_core::{Action, Cost, Fix, Verdict};
+use retrywise_core::{Action, Cost, Fix, Hold, Schedule, Verdict};
 
 use crate::engine::Shared;
 use crate::input::Outcome;
@@ -21,6 +21,8 @@ pub struct Step {
     pub ms: f64,
     /// What a wait is for.
     pub cause: Option<String>,
+    /// Whether the wait is a schedule's, to which the fetch now goes back.
+    pub leaves: bool,
     /// Whether the connection of the try just settled must not carry another.
     pub retires_connection: bool,
     /// Whether the answer of that try takes the place of an earlier one.
@@ -67,14 +69,24 @@ pub struct Summary {
 pub struct Fetch {
     shared: Rc<Shared>,
     id: u32,
-    fetch: retrywise_core::Fetch,
+    pub(crate) fetch: retrywise_core::Fetch,
+    pub(crate) is_scheduled: bool,
+    pub(crate) left_at: Option<Hold>,
     /// On the try in flight, once it is judged.
     verdict: Option<Verdict>,
 }
 
 impl Fetch {
     pub(crate) fn new(shared: Rc<Shared>, id: u32, fetch: retrywise_core::Fetch) -> Self {
-        Self { shared, id, fetch, verdict: None }
+        Self { shared, id, fetch, is_scheduled: false, left_at: None, verdict: None }
+    }
+
+    fn step_of(&mut self, (action, wake): (Action, Option<u32>)) -> Step {
+        self.left_at = match action {
+            Action::Wait(hold) if self.is_scheduled && Schedule::leaves(&hold) => Some(hold),
+            _ => None,
+        };
+        Step { leaves: self.left_at.is_some(), ..(action, wake).into() }
     }
 }
 
@@ -99,7 +111,9 @@ impl Fetch {
     /// Asks the policy.
     #[napi(catch_unwind)]
     pub fn step(&mut self) -> Step {
-        self.shared.engine.borrow_mut().next(&mut self.fetch, || self.id, self.shared.now()).into()
+        let now = self.shared.now();
+        let next = self.shared.engine.borrow_mut().next(&mut self.fetch, || self.id, now);
+        self.step_of(next)
     }
 
     /// Takes in what became of the try in flight, and says whether it passes for the page.
@@ -121,9 +135,9 @@ impl Fetch {
         let verdict = rejected_by.into_iter().fold(verdict, |verdict, rule| verdict.reject(rule));
         let retires_connection = verdict.retires_connection();
         let replaces_answer = self.fetch.replaces_answer(&verdict);
-        let (mut engine, now) = (self.shared.engine.borrow_mut(), self.shared.now());
-        let step = engine.settle(&mut self.fetch, verdict, &mut rand::rng(), now).into();
-        Ok(Step { retires_connection, replaces_answer, ..step })
+        let (rng, now) = (&mut rand::rng(), self.shared.now());
+        let next = self.shared.engine.borrow_mut().settle(&mut self.fetch, verdict, rng, now);
+        Ok(Step { retires_connection, replaces_answer, ..self.step_of(next) })
     }
 
     /// Gives back whatever the fetch holds.

@@ -7,6 +7,7 @@ pub mod accounts;
 pub mod engine;
 pub mod fetch;
 pub mod input;
+pub mod schedule;
 pub mod zstd;
 
 /// The caller's mistake, which `src/native.ts` throws as a `TypeError`.

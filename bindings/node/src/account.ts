@@ -2,7 +2,8 @@
 
 import { type Body, contentOf, headersOf, isStream } from "./body.js";
 import type { CallOptions, ClientConfig, Params, Provider } from "./client.js";
-import { Executor } from "./executor.js";
+import { type Call, Executor } from "./executor.js";
+import { fetchMany, type ManyOptions, type Results, type Urls } from "./many.js";
 import { type Address, addon, checked, type Pairs, type RequestParts } from "./native.js";
 import { pairsOf, textOf } from "./params.js";
 import { layersOf, type Settings } from "./policy.js";
@@ -45,13 +46,22 @@ export class Account {
     this.#fetch = send;
   }
 
-  async call(
+  async call(...args: Parameters<Account["prepare"]>): Promise<ReportedResponse> {
+    return this.executor.run(await this.prepare(...args));
+  }
+
+  many(urls: Urls, params?: Params, options?: ManyOptions, extras?: Extras): Results {
+    const callOf = (url: string) => this.prepare("GET", url, params, options, extras);
+    return fetchMany(this.executor, urls, callOf, options);
+  }
+
+  async prepare(
     method: string,
     target: string | URL,
     params: Params | undefined,
     options: CallOptions | undefined,
     { body, ...extras }: Extras = {},
-  ): Promise<ReportedResponse> {
+  ): Promise<Call> {
     const given = options?.headers ?? {};
     const pairs = Symbol.iterator in given ? [...(given as Headers)] : pairsOf(given);
     const headers = headersOf(pairs);
@@ -66,7 +76,7 @@ export class Account {
       duplex: "half",
     };
     const names = ["Content-Type", ...pairs.map(([name]) => name)];
-    return this.executor.run({
+    return {
       request: {
         ...content,
         ...extras,
@@ -81,7 +91,7 @@ export class Account {
         return this.#fetch(url, { ...init, redirect, headers: spelledAs(names, headers), signal });
       },
       signal: options?.signal ?? undefined,
-    });
+    };
   }
 }
 

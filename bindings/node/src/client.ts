@@ -1,6 +1,7 @@
 /** A client for any scraping API. */
 
 import { Account, encode } from "./account.js";
+import type { ManyOptions, Results, Urls } from "./many.js";
 import type { PolicyOptions } from "./policy.js";
 import type { ReportedResponse, Usage } from "./report.js";
 
@@ -38,6 +39,11 @@ export class Client {
   /** Fetches a page. Every status resolves; only a call with no answer rejects. */
   fetch(url: string | URL, params?: Params, options?: CallOptions): Promise<ReportedResponse> {
     return this.#account.call("GET", url, params, options);
+  }
+
+  /** Fetches each URL once, taking them lazily, and yields a result for each as it ends. */
+  fetchMany(urls: Urls, params?: Params, options?: ManyOptions): Results {
+    return this.#account.many(urls, params, options);
   }
 
   async post(url: string | URL, params?: Params, options?: BodyOptions): Promise<ReportedResponse> {

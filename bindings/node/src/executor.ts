@@ -4,8 +4,8 @@ import { checksOf, examine, type Finding, type PageCheck } from "./checks.js";
 import { retire } from "./connections.js";
 import { scrubbed } from "./diagnose.js";
 import { type Hooks, hooksOf, type WaitCause } from "./hooks.js";
-import type { Outcome, Step, Wake, Wire } from "./native.js";
-import { checked, type Engine, type Fetch, type RequestParts } from "./native.js";
+import type { Outcome, Schedule, Step, Wake, Wire } from "./native.js";
+import { addon, checked, type Engine, type Fetch, type RequestParts } from "./native.js";
 import type { PolicyOptions } from "./policy.js";
 import {
   type Report,
@@ -26,6 +26,20 @@ export interface Call {
    */
   send(signal: AbortSignal, wire: () => Wire, viaApi: boolean): Promise<Response>;
   signal?: AbortSignal;
+}
+
+/** A call's fetch, and what its tries have brought. */
+export interface Run {
+  readonly id: number;
+  readonly call: Call;
+  readonly fetch: Fetch;
+  last?: Exchange;
+  answer?: Received;
+  finding: Finding;
+  waitsFor?: WaitCause;
+  isCancelled?: boolean;
+  /** By a hook, in `fetchMany`. */
+  thrown?: { error: unknown };
 }
 
 export class Executor {
@@ -57,20 +71,38 @@ export class Executor {
   }
 
   async run(call: Call): Promise<ReportedResponse> {
-    const { request, signal } = call;
+    const run = this.open(call);
+    await this.drive(run);
+    return this.outcome(run);
+  }
+
+  schedule(passes?: number, patience?: string): Schedule {
+    return checked(() => new addon.Schedule(this.#engine, passes, patience));
+  }
+
+  /** Checks a call, and starts its fetch. */
+  open(call: Call): Run {
     this.#lastId = (this.#lastId + 1) >>> 0;
     const id = this.#lastId;
-    const fetch = checked(() => this.#engine.fetch(id, request));
+    return { id, call, fetch: checked(() => this.#engine.fetch(id, call.request)), finding: {} };
+  }
+
+  /** Has a fetch start no further try. One in flight may be paid for, and so goes on. */
+  cancel(run: Run): void {
+    run.isCancelled = true;
+    this.#wake(run.id);
+  }
+
+  /** Does as the core says, until the fetch is over, is cancelled or goes back to its schedule. */
+  async drive(run: Run): Promise<void> {
+    const { id, call, fetch } = run;
+    const { request, signal } = call;
     const waker = new Waker();
     const stopListening = onAbort(signal, () => waker.wake());
     this.#wakers.set(id, waker);
 
-    const next = () => (signal?.aborted ? undefined : fetch.step());
+    const next = () => (signal?.aborted || run.isCancelled ? undefined : fetch.step());
     let step: Step | undefined;
-    let last: Exchange | undefined;
-    let answer: Received | undefined;
-    let finding: Finding = {};
-    let waitsFor: WaitCause | undefined;
     try {
       for (step = next(); step; ) {
         this.#wake(step.wake);
@@ -78,13 +110,15 @@ export class Executor {
         if (step.action === "wait") {
           const { cause, ms } = step;
           const seconds = Number.isFinite(ms) ? ms / 1000 : null;
-          if (cause !== waitsFor) this.#hooks.onWait?.({ cause, seconds }, request.url);
-          waitsFor = cause;
+          if (cause !== run.waitsFor) this.#hooks.onWait?.({ cause, seconds }, request.url);
+          run.waitsFor = cause;
+          if (step.leaves) break;
           await waker.sleep(ms);
           step = next();
         } else {
-          waitsFor = undefined;
-          last = await this.#send(fetch, call, step.ms);
+          run.waitsFor = undefined;
+          const last = await this.#send(fetch, call, step.ms);
+          run.last = last;
           // A cancelled try is not settled but left, so that it counts against no one.
           if (last.failure === "cancelled") {
             step = undefined;
@@ -92,21 +126,25 @@ export class Executor {
           }
           const whole = "body" in last ? this.#shown(fetch, call, last) : undefined;
           const isPage = fetch.judge(outcomeOf(last));
-          finding = isPage && whole ? await examine(this.#checks, () => respond(whole)) : {};
-          step = this.#settle(fetch, call, last, finding.rejectedBy);
-          if (whole && step.replacesAnswer) answer = whole;
+          run.finding = isPage && whole ? await examine(this.#checks, () => respond(whole)) : {};
+          step = this.#settle(fetch, call, last, run.finding.rejectedBy);
+          if (whole && step.replacesAnswer) run.answer = whole;
         }
       }
+      run.isCancelled ||= !step;
     } finally {
       stopListening();
       this.#wakers.delete(id);
       this.#wake(fetch.leave());
     }
+  }
 
+  /** The answer of a fetch that is over; or it throws why there is none. */
+  outcome({ call, fetch, last, answer, finding, isCancelled }: Run): ReportedResponse {
     const { json, message } = fetch.summary();
     const report: Report = JSON.parse(json);
     const response = answer && respond(answer, report);
-    if (!step) throw aborted(signal?.reason, report, response);
+    if (isCancelled) throw aborted(call.signal?.reason, report, response);
     if (finding.thrown) {
       const { by, cause } = finding.thrown;
       throw new RetrywiseError(`the page check ${by} threw`, { report, response, cause });

@@ -2,6 +2,7 @@ export type { PageCheck, PageChecks } from "./checks.js";
 export type { BodyOptions, CallOptions, ClientConfig, Params, Provider } from "./client.js";
 export { Client } from "./client.js";
 export type { Hooks, Wait, WaitCause } from "./hooks.js";
+export type { ManyOptions, Result } from "./many.js";
 export type { Policy, PolicyOptions, Preset, Settings } from "./policy.js";
 export type { PreparedDomainProblem, PreparedDomainStatus } from "./preparation.js";
 export { ZenRowsPreparedDomainError } from "./preparation.js";

@@ -48,6 +48,7 @@ export type Wake = number | null | undefined;
 
 export type Step = {
   ms: number;
+  leaves: boolean;
   retiresConnection: boolean;
   replacesAnswer: boolean;
   wake: Wake;
@@ -68,6 +69,13 @@ export interface Fetch {
   blank(message: string): string;
   lastTry(): string;
   summary(): { json: string; message: string };
+}
+
+export interface Schedule {
+  add(fetch: Fetch): number;
+  next(mayRead: boolean): { action: "read" | "run" | "report" | "wait"; id: number; ms: number };
+  load(fetch: Fetch): void;
+  takeBack(id: number, fetch: Fetch): void;
 }
 
 export interface Access {
@@ -93,6 +101,7 @@ export interface Engine {
 
 interface Addon {
   Engine: new (provider: string, layers: Layer[], access?: Access) => Engine;
+  Schedule: new (engine: Engine, passes?: number, patience?: string) => Schedule;
   keyVariable(provider: string): string;
   MAX_POLICY_BYTES: number;
   unzstd(encoded: Uint8Array, maxBytes: number): Uint8Array;

@@ -12,7 +12,9 @@ export type Reason =
   | "spend_cap"
   | "queue_timeout"
   | "bad_page"
-  | "offline";
+  | "offline"
+  | "skipped"
+  | "duplicate";
 
 export type Failure =
   | "malformed"

@@ -2,6 +2,8 @@
 
 import { Account, type Extras, encode } from "./account.js";
 import type { BodyOptions, CallOptions, ClientConfig } from "./client.js";
+import type { ManyOptions, Results, Urls } from "./many.js";
+import type { Pairs } from "./native.js";
 import { pairsOf } from "./params.js";
 import { askOfPreparation, type PreparedDomainStatus } from "./preparation.js";
 import type { ReportedResponse, Usage } from "./report.js";
@@ -77,6 +79,12 @@ export class ZenRows {
     return this.fetch(url, config, options);
   }
 
+  /** Fetches each URL once, taking them lazily, and yields a result for each as it ends. */
+  fetchMany(urls: Urls, config?: ZenRowsConfig, options?: ManyOptions): Results {
+    const [params, uncheckedParams] = split(config);
+    return this.#account.many(urls, params, options, { uncheckedParams });
+  }
+
   /** The page's data as JSON. `report.fell_back` says whether it came from Autoparse. */
   extract(
     url: string | URL,
@@ -131,9 +139,7 @@ export class ZenRows {
     options: CallOptions | undefined,
     extras?: Extras,
   ): Promise<ReportedResponse> {
-    // The official client's own example sends these two without `js_render`.
-    const { wait, wait_for, ...params } = config ?? {};
-    const uncheckedParams = pairsOf({ wait, wait_for });
+    const [params, uncheckedParams] = split(config);
     return this.#account.call(method, url, params, options, { ...extras, uncheckedParams });
   }
 }
@@ -146,6 +152,12 @@ export async function isNoDataExtracted(response: Response): Promise<boolean> {
     .json()
     .catch(() => null);
   return String((problem as { code?: unknown } | null)?.code).toLowerCase() === "no_data_extracted";
+}
+
+/** The official client's own example sends these two without `js_render`, so they go unchecked. */
+function split(config: ZenRowsConfig | undefined): [ZenRowsConfig, Pairs] {
+  const { wait, wait_for, ...params } = config ?? {};
+  return [params, pairsOf({ wait, wait_for })];
 }
 
 /** Dots alone would be a path of their own. */

@@ -11,7 +11,7 @@ use rand::rngs::SysRng;
 use retrywise_core::binding::{self, header_map};
 use retrywise_core::{
     Action, Batch, Cause, Charge, Cost, Ending, Endpoint, Fix, Hold, Identity, Progress, Request,
-    Time,
+    Schedule, Time,
 };
 
 use crate::engine::{Engine, Waker, start};
@@ -27,13 +27,28 @@ pub(crate) struct Fetch {
     /// Whether the last try's answer takes the place of an earlier one.
     #[pyo3(get)]
     replaces_answer: bool,
+    /// A schedule has the waits for more than a slot, so Python's loop is told to stop at one.
+    pub(crate) is_scheduled: bool,
+    pub(crate) left_at: Option<Hold>,
     /// Kept here too, so that the queue never drops the last reference under the engine's lock.
     waker: Option<Waker>,
 }
 
 impl Fetch {
     pub(crate) fn new(engine: Py<Engine>, inner: retrywise_core::Fetch, asked: Request) -> Self {
-        Self { engine, inner, asked, process: process::id(), replaces_answer: true, waker: None }
+        let (process, replaces_answer, is_scheduled) = (process::id(), true, false);
+        let (left_at, waker) = Default::default();
+        Self { engine, inner, asked, process, replaces_answer, is_scheduled, left_at, waker }
+    }
+
+    fn step(&mut self, action: Action) -> Step {
+        match action {
+            Action::Wait(hold) if self.is_scheduled && Schedule::leaves(&hold) => {
+                self.left_at = Some(hold);
+                Step(None, None)
+            }
+            _ => action.into(),
+        }
     }
 
     pub(crate) fn now(&self) -> Time {
@@ -156,7 +171,7 @@ impl Fetch {
         let engine = self.engine.get();
         let (step, freed) =
             engine.lock().engine.next(&mut self.inner, || waker.clone(), engine.now());
-        (step.into(), freed.map(|it| it.clone_ref(py)))
+        (self.step(step), freed.map(|it| it.clone_ref(py)))
     }
 
     /// The pause or the park that a new, patient fetch of this request would wait for.
@@ -197,7 +212,7 @@ impl Fetch {
             // The system's generator has no state for forked workers to share.
             engine.settle(&mut self.inner, verdict, &mut UnwrapErr(SysRng), now)
         };
-        Ok((action.into(), freed.map(|it| it.clone_ref(py))))
+        Ok((self.step(action), freed.map(|it| it.clone_ref(py))))
     }
 
     fn leave(&mut self, py: Python<'_>) -> Option<Py<PyAny>> {

@@ -6,6 +6,7 @@ mod engine;
 mod fetch;
 mod orphans;
 mod policy;
+mod schedule;
 mod secrets;
 
 use std::fmt::Display;
@@ -32,5 +33,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<policy::Policy>()?;
     module.add_class::<engine::Engine>()?;
     module.add_class::<fetch::Fetch>()?;
+    module.add_class::<schedule::Schedule>()?;
     module.add_class::<orphans::Orphans>()
 }

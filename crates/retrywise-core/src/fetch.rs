@@ -174,6 +174,24 @@ impl Fetch {
         self
     }
 
+    /// A copy in which this call, and that of each other route, is changed.
+    pub(crate) fn with_calls(&self, change: impl Fn(Call) -> Call) -> Self {
+        let mut copy = self.clone();
+        copy.itinerary.iter_mut().for_each(|itinerary| itinerary.change_calls(&change));
+        Self { call: change(copy.call), ..copy }
+    }
+
+    /// Has its report begin with the tries of an earlier fetch of the same request.
+    pub(crate) fn after(self, earlier: &Self) -> Self {
+        Self { earlier: earlier.tries().cloned().collect(), ..self }
+    }
+
+    /// Ends it between tries, for a reason of its caller's.
+    pub(crate) fn end(&mut self, reason: Reason) {
+        self.itinerary = None;
+        let _ = self.call.stop(reason);
+    }
+
     /// Has this fetch's next step taken by a member of a fleet, with its link to each account.
     #[must_use]
     pub fn linked(self, links: impl IntoIterator<Item = Link>) -> Self {

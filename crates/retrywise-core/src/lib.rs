@@ -65,7 +65,7 @@ pub use self::types::{
 #[doc(hidden)]
 pub use self::{
     admission::{Checkpoint, Learned, Link, LostSpend, Member, Patience, WaitQueue, Waiter},
-    batch::{Batch, Ending, Halt, Progress},
+    batch::{Batch, Ending, Halt, Progress, Schedule, Task},
     cache::{MAX_CACHED_BYTES, Page, Query, Scope, Stored},
     classify::binding,
     engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},

@@ -16,6 +16,7 @@
 //! |---|---|
 //! | Call ZenRows, with typed parameters | [`ZenRowsClient`] |
 //! | Fetch directly or through a proxy | [`Client`], with [`Provider::DIRECT`] |
+//! | Fetch a list of any length | [`FetchMany`] |
 //! | Do either without async | `blocking` (a default cargo feature) |
 //! | Keep your own reqwest client | `RetryMiddleware` (the cargo feature `middleware`) |
 //! | Retry any async operation | [`Runner`] |
@@ -81,7 +82,7 @@ pub use serde_json::{self, json};
 
 #[cfg(feature = "fleet")]
 pub use self::backend::Fleet;
-pub use self::client::{Client, ClientBuilder, RequestBuilder};
+pub use self::client::{Client, ClientBuilder, FetchMany, RequestBuilder};
 pub use self::error::{Error, Failed};
 #[cfg(feature = "middleware")]
 pub use self::middleware::RetryMiddleware;

@@ -2,6 +2,7 @@
 
 from ._core import __version__
 from ._errors import CallFailed, InvalidRequest, NotSent, PolicyError, RetrywiseError
+from ._many import Result
 from ._page_rules import Page
 from ._policy import Policy
 from ._prepared_domains import PreparedDomainError
@@ -18,6 +19,7 @@ __all__ = [
     "PreparedDomainError",
     "Reason",
     "Report",
+    "Result",
     "RetrywiseError",
     "Try",
     "Usage",

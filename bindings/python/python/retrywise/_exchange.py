@@ -71,8 +71,12 @@ class Exchange:
         return len(getattr(self._response, "_content", None) or b"")
 
     def run(self) -> Response:
-        """Sends whatever tries are left, and gives the last answer or raises the last failure."""
+        """Sends the tries, and gives the `result`."""
         self.fetch.run(self._try)
+        return self.result()
+
+    def result(self) -> Response:
+        """The last answer; or it raises the last failure."""
         report = self.fetch.report()
         if self._response is not None:
             # A response pickles only what `__attrs__` names.
@@ -86,7 +90,7 @@ class Exchange:
         raise error
 
     async def send_tries(self, threads: ThreadPoolExecutor) -> Exchange:
-        """Sends every try on a thread, and waits between them on none. `run` has the result."""
+        """Sends every try on a thread, and waits between them on none."""
 
         def send(attempt: Attempt) -> asyncio.Future[Wait | None]:
             self.fetch.sending = threads.submit(copy_context().run, self._try, attempt)

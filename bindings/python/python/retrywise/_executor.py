@@ -35,7 +35,7 @@ Pairs = Iterable[tuple[Text, Text]]
 Headers = Mapping[str, str] | Pairs
 
 # Windows lets no signal interrupt a lock, so a blocking wait is made in parts of this length.
-_LONGEST_BLOCK = 0.5
+LONGEST_BLOCK = 0.5
 
 
 class Attempt(NamedTuple):
@@ -228,15 +228,15 @@ class Fetch:
         """Does as the core says until the fetch is over."""
         woken = threading.Event()
         try:
-            step = self._next(woken.set)
+            step = None if self._is_cancelled else self._next(woken.set)
             while step:
                 if isinstance(step, Attempt):
                     step = send(step)
                     continue
-                seconds = _LONGEST_BLOCK if step.seconds is None else step.seconds
-                woken.wait(min(seconds, _LONGEST_BLOCK))
+                seconds = LONGEST_BLOCK if step.seconds is None else step.seconds
+                woken.wait(min(seconds, LONGEST_BLOCK))
                 woken.clear()
-                step = self._next(woken.set)
+                step = None if self._is_cancelled else self._next(woken.set)
         finally:
             self._leave()
 
@@ -259,7 +259,7 @@ class Fetch:
             self._leave()
 
     def cancel(self) -> None:
-        """Has `run_async` start no further try. One in flight may be paid for, and so goes on."""
+        """Has it start no further try. One in flight may be paid for, and so goes on."""
         self._is_cancelled = True
         if self._sleeper:
             self._sleeper.wake()

@@ -17,6 +17,8 @@ Reason = Literal[
     "queue_timeout",
     "bad_page",
     "offline",
+    "skipped",
+    "duplicate",
 ]
 
 

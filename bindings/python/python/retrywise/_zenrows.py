@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import timedelta
@@ -21,10 +21,11 @@ from ._errors import PolicyError
 from ._exchange import Exchange
 from ._executor import Executor
 from ._fork import renew_after_fork
+from ._many import Many, Result
 from ._orphans import Orphans
-from ._policy import Policy, as_policy, param_text
+from ._policy import Duration, Policy, as_policy, param_text
 from ._report import Usage
-from ._zenrows_session import ApiAdapter, ApiSession, fetch_options, is_intercepted
+from ._zenrows_session import ApiAdapter, ApiSession, SplitCall, fetch_options, is_intercepted
 
 _Result = TypeVar("_Result")
 Params = Mapping[str, Any] | None
@@ -125,6 +126,23 @@ class ZenRowsClient:
         """The older name of `fetch`."""
         return self.fetch(url, params, headers, **kwargs)
 
+    def fetch_many(
+        self,
+        urls: Iterable[str],
+        params: Params = None,
+        headers: Params = None,
+        *,
+        passes: int | None = None,
+        patience: Duration | None = None,
+        **kwargs: Any,
+    ) -> Generator[Result, None, None]:
+        """Fetches each URL once, taking them lazily, and yields a result for each as it ends.
+
+        A free, transient failure gets up to `passes` calls (6), and a parked or paused host is
+        waited for as long as `patience` (5 minutes). Once this is closed nothing more is sent.
+        """
+        return self._many(urls, params, headers, passes, patience, kwargs).results(urls)
+
     def post(
         self,
         url: str,
@@ -168,6 +186,19 @@ class ZenRowsClient:
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
     ) -> Response:
         return await self.fetch_async(url, params, headers, **kwargs)
+
+    def fetch_many_async(
+        self,
+        urls: Iterable[str] | AsyncIterable[str],
+        params: Params = None,
+        headers: Params = None,
+        *,
+        passes: int | None = None,
+        patience: Duration | None = None,
+        **kwargs: Any,
+    ) -> AsyncGenerator[Result, None]:
+        """`fetch_many`, for `async for`."""
+        return self._many(urls, params, headers, passes, patience, kwargs).results_async(urls)
 
     async def post_async(
         self,
@@ -303,28 +334,47 @@ class ZenRowsClient:
         /,
         **kwargs: Any,
     ) -> Response:
-        session, started = self.requests_session, time.monotonic()
-        if is_intercepted(session):
+        started = time.monotonic()
+        if is_intercepted(self.requests_session):
             send = partial(self._send, method, url, params, headers, fallback, **kwargs)
             return await self._on_a_thread(send)
-        arguments = self._arguments(url, params, headers) | kwargs
-        request, settings = session.prepare(method, self.api_url, **arguments)
-        context = copy_context()
-        context.run(fetch_options.set, {"fallback": fallback, "retries": self._retries})
-        exchange = context.run(self._adapter._exchange, request, settings)
-        address = request.url
-        work, body = partial(exchange.send_tries, self.executor), request.body or b""
-        if isinstance(body, str | bytes) and not settings["stream"]:
-            scope = repr((self.apikey, self.api_url, request.headers, body)).encode()
-            exchange = await self._orphans.run(exchange.fetch, [scope], work)
+        call = self._split(method, params, headers, fallback, kwargs, url)
+        work, body = partial(call.exchange.send_tries, self.executor), call.request.body or b""
+        if isinstance(body, str | bytes) and not call.settings["stream"]:
+            scope = repr((self.apikey, self.api_url, call.request.headers, body)).encode()
+            call.exchange = await self._orphans.run(call.exchange.fetch, [scope], work)
         else:
             await work()
-        # Nothing is left to send, but the session still runs its hooks and keeps its cookies.
-        # It finds our adapter by the URL, which the last try may have made another account's.
-        vars(request)["_sent"], request.url = (exchange, request.url), address
-        response = session.send(request, **settings)
+        response = call.finish()
         response.elapsed = timedelta(seconds=time.monotonic() - started)
         return response
+
+    def _split(
+        self,
+        method: str,
+        params: Params,
+        headers: Params,
+        fallback: bool,
+        kwargs: dict[str, Any],
+        url: str,
+    ) -> SplitCall:
+        arguments = self._arguments(url, params, headers) | kwargs
+        arguments.update(method=method, url=self.api_url)
+        options = {"fallback": fallback, "retries": self._retries}
+        return SplitCall(self.requests_session, self._adapter, arguments, options)
+
+    def _many(
+        self,
+        urls: object,
+        params: Params,
+        headers: Params,
+        passes: int | None,
+        patience: Duration | None,
+        kwargs: dict[str, Any],
+    ) -> Many:
+        self._mount()
+        begin = partial(self._split, "GET", params, headers, False, kwargs)
+        return Many(self._adapter._executor, self.executor, begin, urls, passes, patience)
 
     def _ask_about(self, domain: str, example_urls: list[str] | None) -> dict[str, Any]:
         self._mount()

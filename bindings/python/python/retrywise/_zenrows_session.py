@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar, copy_context
 from typing import Any
 from urllib.parse import urlsplit
 
-from requests import PreparedRequest, Request, Response, Session, sessions
+from requests import PreparedRequest, Request, RequestException, Response, Session, sessions
 from requests.adapters import HTTPAdapter
 from urllib3.util import SKIP_HEADER
 
@@ -16,6 +16,8 @@ from .requests import _Adapter
 
 fetch_options: ContextVar[Mapping[str, Any]] = ContextVar("fetch_options")
 """What the client asks of a fetch that its URL cannot say."""
+_instead: ContextVar[Callable[[], Response] | None] = ContextVar("instead")
+"""What the adapter does in place of a new fetch."""
 
 # These routes do no scraping, so the policy's long timeout is not theirs.
 _OTHER_ROUTES_TIMEOUT = 60
@@ -68,16 +70,14 @@ def is_intercepted(session: Session) -> bool:
 
 class ApiAdapter(_Adapter):
     def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+        if instead := _instead.get(None) or vars(request).pop("_instead", None):
+            return instead()
         if _path(request.url) == _path(self._executor.base_url):
             return super().send(request, *args, **kwargs)
         kwargs["timeout"] = kwargs.get("timeout") or _OTHER_ROUTES_TIMEOUT
         return HTTPAdapter.send(self, request, *args, **kwargs)
 
     def _exchange(self, request: PreparedRequest, settings: dict[str, Any]) -> Exchange:
-        sent: tuple[Exchange, str] | None = vars(request).pop("_sent", None)
-        if sent is not None:
-            exchange, request.url = sent
-            return exchange
         url, params = self._executor.unwrap(request.url or "")
         request.url = (request.url or "").partition("?")[0]
         headers = dict(request.headers) if params.get("custom_headers") == "true" else {}
@@ -87,6 +87,75 @@ class ApiAdapter(_Adapter):
             headers = {k: v for k, v in headers.items() if v != SKIP_HEADER and k not in _FRAMING}
         options = {"params": params, "headers": headers, **fetch_options.get({})}
         return Exchange(self._executor, self._send_once, request, settings, url, **options)
+
+
+class SplitCall:
+    """A call whose tries are sent apart from the session, which sees only its end.
+
+    `arguments` are `Session.request`'s, and `options` the `fetch_options`.
+    """
+
+    def __init__(
+        self,
+        session: ApiSession,
+        adapter: ApiAdapter,
+        arguments: dict[str, Any],
+        options: Mapping[str, Any],
+    ) -> None:
+        self._session, self._arguments = session, arguments
+        self.request, self.settings = ApiSession.prepare(session, **arguments)
+        context = copy_context()
+        context.run(fetch_options.set, options)
+        self.exchange = context.run(adapter._exchange, self.request, self.settings)
+        self._address = self.request.url
+        self._is_intercepted = is_intercepted(session)
+        self._outcome: Response | Exception | None = None
+
+    def take_a_turn(self) -> None:
+        """Runs its fetch until that stops, or goes back to its schedule."""
+        try:
+            if self._is_intercepted:
+                copy_context().run(self._pass_through_the_session)
+            else:
+                self.exchange.fetch.run(self.exchange._try)
+        except Exception as error:
+            self._outcome = error
+
+    def finish(self) -> Response:
+        """Nothing is left to send, but the session still runs its hooks and keeps its cookies."""
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        if self._outcome is not None:
+            return self._outcome
+        if self._is_intercepted:
+            return self.exchange.result()
+        request, last_url = self.request, self.request.url
+
+        def result() -> Response:
+            request.url = last_url
+            return self.exchange.result()
+
+        # It finds our adapter by the URL, which the last try may have made another account's.
+        vars(request)["_instead"], request.url = result, self._address
+        return self._session.send(request, **self.settings)
+
+    def _pass_through_the_session(self) -> None:
+        """A tracer sees each turn. A test's stand-in may answer it, and then nothing is sent."""
+        ours: list[bool] = []
+
+        def run() -> Response:
+            ours.append(True)
+            _instead.set(None)  # A hook may make calls of its own.
+            return self.exchange.run()
+
+        _instead.set(run)
+        try:
+            response = self._session.request(**self._arguments)
+        except RequestException:
+            if not ours:
+                raise
+        else:
+            self._outcome = None if ours else response
 
 
 def _path(url: str | None) -> str:

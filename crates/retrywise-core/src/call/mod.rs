@@ -391,7 +391,7 @@ impl Call {
         self.terms.has_idempotency_key || self.tuning().retry_methods.contains(&self.terms.method)
     }
 
-    fn stop(&mut self, reason: Reason) -> Step {
+    pub(crate) fn stop(&mut self, reason: Reason) -> Step {
         // Any other reason would invite the caller to buy that page again.
         let is_final = |it: &Try| it.verdict.is_bad_page() && it.verdict.fix == Fix::Permanent;
         let reason = if self.tries.last().is_some_and(is_final) { Reason::BadPage } else { reason };

@@ -83,6 +83,11 @@ impl Itinerary {
         &self.candidates
     }
 
+    pub(crate) fn change_calls(&mut self, change: impl Fn(Call) -> Call) {
+        let all = self.candidates.iter().cloned();
+        self.candidates = all.map(|it| Candidate { call: change(it.call), ..it }).collect();
+    }
+
     /// Rules out the routes that have been paid for already, unless that would leave none.
     pub(crate) fn rule_out(&mut self, is_bought: impl Fn(&str) -> bool) {
         let bought = self.all().filter(|(_, it)| is_bought(it.call.route())).map(|(at, _)| 1 << at);

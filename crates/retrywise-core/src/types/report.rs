@@ -37,6 +37,10 @@ pub enum Reason {
     BadPage,
     /// The policy is `offline`, and the cache has no page for it.
     Offline,
+    /// In `fetch_many`: earlier requests failed in a way that this one would have, too.
+    Skipped,
+    /// In `fetch_many`: the same request came earlier in the input.
+    Duplicate,
 }
 
 impl Reason {
@@ -55,6 +59,8 @@ impl Reason {
             Self::QueueTimeout => "queue_timeout",
             Self::BadPage => "bad_page",
             Self::Offline => "offline",
+            Self::Skipped => "skipped",
+            Self::Duplicate => "duplicate",
         }
     }
 
@@ -64,7 +70,11 @@ impl Reason {
         use Reason::*;
         let answered = [Success, Permanent, BadPage, MaybeCharged, Account, Retries];
         let held_back = [TimeLimit, Budget, Parked, SpendCap, QueueTimeout, Offline];
-        answered.into_iter().chain(held_back).find(|reason| reason.name() == name)
+        answered
+            .into_iter()
+            .chain(held_back)
+            .chain([Skipped, Duplicate])
+            .find(|reason| reason.name() == name)
     }
 
     /// Why nothing more was sent, in a few words.
@@ -82,6 +92,8 @@ impl Reason {
             Self::QueueTimeout => "the first try could not start within the queue timeout",
             Self::BadPage => "the same request would most likely bring the same page",
             Self::Offline => "it is offline, and the cache has no page for this request",
+            Self::Skipped => "earlier requests failed in a way that this one would have, too",
+            Self::Duplicate => "the same request came earlier in the input",
         }
     }
 
@@ -99,6 +111,8 @@ impl Reason {
             Self::Retries => Some("Try again later, or allow more retries."),
             Self::TimeLimit => Some("Try again later, or raise the time limit."),
             Self::Budget => Some("Try again later, or lift it with budget.enabled = false."),
+            Self::Skipped => Some("See the results before it."),
+            Self::Duplicate => Some("See that one's result."),
             Self::Parked => Some("Try again later."),
             Self::SpendCap => Some("Raise the cap to go on."),
             Self::QueueTimeout => Some("Make fewer calls at once, or raise queue_timeout."),

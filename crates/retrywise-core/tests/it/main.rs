@@ -19,6 +19,7 @@ mod profiles;
 mod providers;
 mod rig;
 mod routes;
+mod schedule;
 mod slots;
 mod spend;
 mod state;

@@ -1,6 +1,7 @@
 //! The async client.
 
 mod builder;
+mod many;
 mod relay;
 mod request;
 mod send;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use retrywise_core::{Endpoint, Provider, Try, Usage};
 
 pub use self::builder::ClientBuilder;
+pub use self::many::FetchMany;
 pub use self::request::RequestBuilder;
 pub use self::watch::Activity;
 use crate::backend::Store;
@@ -73,6 +75,14 @@ impl Client {
     /// A PUT for this URL.
     pub fn put(&self, url: impl Into<String>) -> RequestBuilder {
         self.get(url).method("PUT")
+    }
+
+    /// Fetches each of these URLs once, and gives the results as they end.
+    pub fn fetch_many<I>(&self, urls: I) -> FetchMany<I::IntoIter>
+    where
+        I: IntoIterator<Item: Into<String>>,
+    {
+        FetchMany::new(self.clone(), urls.into_iter())
     }
 
     /// Who carries this client's requests.

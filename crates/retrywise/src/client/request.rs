@@ -9,14 +9,14 @@ use bytes::Bytes;
 use retrywise_core::{Fetch, Reason, Request, RequestError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::Client;
 use super::watch::{Activity, Watch};
 use crate::error::{Error, Failed};
 use crate::executor::Fetched;
 use crate::marker::{AnyProvider, Async};
-use crate::response::Response;
+use crate::response::{Answer, Response};
 
 /// One request, from any of the clients. Await it, or `send` it if the client is a blocking one.
 /// A mistake in it is reported then, with nothing sent.
@@ -126,6 +126,10 @@ impl<P> RequestBuilder<P, Async> {
     pub async fn send(self) -> Result<Response, Error> {
         self.parts.send().await
     }
+
+    pub(super) fn into_fetch(self) -> Result<Fetch, Error> {
+        self.parts.fetch()
+    }
 }
 
 impl<P> IntoFuture for RequestBuilder<P, Async> {
@@ -149,8 +153,16 @@ impl<P, M: fmt::Debug> fmt::Debug for RequestBuilder<P, M> {
 }
 
 impl Parts {
-    async fn send(self) -> Result<Response, Error> {
-        let Self { client, request, params, extract, fall_back, mut watch } = self;
+    async fn send(mut self) -> Result<Response, Error> {
+        let (client, mut watch) = (self.client.clone(), std::mem::take(&mut self.watch));
+        let mut ticket = client.executor().enter(self.fetch()?);
+        let span = span_of(ticket.fetch());
+        let fetched = ticket.run(&mut &client, &mut watch).instrument(span).await;
+        result_of(ticket.fetch(), fetched)
+    }
+
+    fn fetch(self) -> Result<Fetch, Error> {
+        let Self { client, request, params, extract, fall_back, .. } = self;
         let mut request = request?;
         for (name, value) in &params {
             value.iter().for_each(|value| request.set_param(name, value));
@@ -162,19 +174,20 @@ impl Parts {
             let implied = extracting.params().iter().filter(|(name, _)| !params.contains_key(name));
             implied.for_each(|(name, value)| request.set_param(name, value));
         }
-        let executor = client.executor();
-        let span = tracing::info_span!("call", method = %request.method(), host = request.host());
-        let fetch = Fetch::routed(executor.rules().call(&request), request)?;
-        let mut ticket = executor.enter(fetch.with_fallback(fall_back));
-        let Fetched { reason, answer, detail } =
-            ticket.run(&mut &client, &mut watch).instrument(span).await;
-        let report = ticket.fetch().report();
-        match answer {
-            Some(answer) if reason == Some(Reason::Success) => Ok(Response { answer, report }),
-            answer => {
-                let secrets = ticket.fetch().request().secrets();
-                Err(Failed { report, answer, detail, secrets }.into())
-            }
-        }
+        let call = client.executor().rules().call(&request);
+        Ok(Fetch::routed(call, request)?.with_fallback(fall_back))
+    }
+}
+
+pub(super) fn span_of(fetch: &Fetch) -> Span {
+    let request = fetch.request();
+    tracing::info_span!("call", method = %request.method(), host = request.host())
+}
+
+pub(super) fn result_of(fetch: &Fetch, fetched: Fetched<Answer>) -> Result<Response, Error> {
+    let (report, Fetched { reason, answer, detail }) = (fetch.report(), fetched);
+    match answer {
+        Some(answer) if reason == Some(Reason::Success) => Ok(Response { answer, report }),
+        answer => Err(Failed { report, answer, detail, secrets: fetch.request().secrets() }.into()),
     }
 }

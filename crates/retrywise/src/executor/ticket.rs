@@ -31,6 +31,12 @@ pub struct Fetched<A> {
     pub detail: Option<String>,
 }
 
+impl<A> Default for Fetched<A> {
+    fn default() -> Self {
+        Self { reason: None, answer: None, detail: None }
+    }
+}
+
 impl Ticket {
     pub(super) fn new(executor: Executor, fetch: Fetch) -> Self {
         Self { executor, fetch, waker: Waker::default() }
@@ -52,16 +58,27 @@ impl Ticket {
         sender: &mut S,
         observer: &mut impl Observer,
     ) -> Fetched<S::Answer> {
+        self.resume(Fetched::default(), sender, observer).await
+    }
+
+    /// [`run`](Self::run), with what the earlier runs of this request brought.
+    pub(crate) async fn resume<S: Sender>(
+        &mut self,
+        earlier: Fetched<S::Answer>,
+        sender: &mut S,
+        observer: &mut impl Observer,
+    ) -> Fetched<S::Answer> {
         match sender.cache().and_then(|cache| cache.entry(&self.fetch)) {
             // Boxed, or every fetch with no cache would carry the room for it.
-            Some(entry) => Box::pin(self.run_with(entry, sender, observer)).await,
-            None => self.make_tries(sender, observer).await,
+            Some(entry) => Box::pin(self.run_with(entry, earlier, sender, observer)).await,
+            None => self.make_tries(earlier, sender, observer).await,
         }
     }
 
     async fn run_with<S: Sender>(
         &mut self,
         entry: Entry,
+        earlier: Fetched<S::Answer>,
         sender: &mut S,
         observer: &mut impl Observer,
     ) -> Fetched<S::Answer> {
@@ -72,23 +89,24 @@ impl Ticket {
                 Fetched { reason: Some(Reason::Success), answer: Some(answer), detail: None }
             }
             Some(Found::Miss(entry)) => {
-                let fetched = self.make_tries(sender, observer).await;
+                let fetched = self.make_tries(earlier, sender, observer).await;
                 if let Some(entry) = entry.filter(|_| fetched.reason.is_some()) {
                     let page = fetched.answer.as_ref().and_then(S::to_cache);
                     entry.finish(self.fetch.report(), page).await;
                 }
                 fetched
             }
-            None => Fetched { reason: None, answer: None, detail: None },
+            None => earlier,
         }
     }
 
     async fn make_tries<S: Sender>(
         &mut self,
+        earlier: Fetched<S::Answer>,
         sender: &mut S,
         observer: &mut impl Observer,
     ) -> Fetched<S::Answer> {
-        let mut fetched = Fetched { reason: None, answer: None, detail: None };
+        let mut fetched = Fetched { reason: None, ..earlier };
         let mut next = unless(observer.cancellation(), self.next(None)).await;
         while let Some(action) = next {
             next = match action {

@@ -8,7 +8,7 @@ mod values;
 use retrywise_core::{Provider, Usage};
 
 pub use self::values::{Device, ExtractMode, Output, Resource, ResponseType, ScreenshotFormat};
-use crate::client::{Client, ClientBuilder, RequestBuilder};
+use crate::client::{Client, ClientBuilder, FetchMany, RequestBuilder};
 use crate::error::Error;
 use crate::marker::ZenRows;
 
@@ -49,6 +49,14 @@ impl ZenRowsClient {
     /// A GET for this page. Await it to make the call.
     pub fn fetch(&self, url: impl Into<String>) -> RequestBuilder<ZenRows> {
         RequestBuilder::new(self.0.clone(), url.into())
+    }
+
+    /// Fetches each of these URLs once, and gives the results as they end.
+    pub fn fetch_many<I>(&self, urls: I) -> FetchMany<I::IntoIter, ZenRows>
+    where
+        I: IntoIterator<Item: Into<String>>,
+    {
+        FetchMany::new(self.0.clone(), urls.into_iter())
     }
 
     /// The page's data as JSON, through Extract.

@@ -6,6 +6,7 @@ mod cache;
 mod conformance;
 mod extract;
 mod fleet;
+mod many;
 mod middleware;
 mod operation;
 mod page_checks;

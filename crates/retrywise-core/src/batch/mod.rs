@@ -1,9 +1,13 @@
 //! The rules that only a bulk run needs: passes, patience, and when to stop the whole run.
 
+mod host_queues;
+mod schedule;
+
 use std::time::Duration;
 
 use hashbrown::HashMap;
 
+pub use self::schedule::{Schedule, Task};
 use crate::admission::Patience;
 use crate::call::{Call, Options};
 use crate::policy::Rules;

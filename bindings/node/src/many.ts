@@ -1,0 +1,128 @@
+/** Drives the core's `Schedule`, which says what goes next and when it is all over. */
+
+import type { CallOptions } from "./client.js";
+import type { Call, Executor, Run } from "./executor.js";
+import { type Report, type ReportedResponse, RetrywiseError } from "./report.js";
+import { onAbort, Waker } from "./waiting.js";
+
+export type Urls = Iterable<string | URL> | AsyncIterable<string | URL>;
+
+export interface ManyOptions extends CallOptions {
+  /** How many calls a URL gets, each with the policy's retries: 6, or 1 if retries are off. */
+  passes?: number;
+  /** How long a parked or paused host is waited for: seconds, or text. The default is `"5m"`. */
+  patience?: number | string;
+}
+
+/** What became of one URL. `ok` says that `response` is the page, and no error or bad page. */
+export type Result = { url: string } & (
+  | { ok: true; report: Report; response: ReportedResponse; error?: undefined }
+  | {
+      ok: false;
+      /** Absent if the request was invalid. */
+      report?: Report;
+      response?: ReportedResponse;
+      /** What `fetch` would have rejected with. */
+      error?: unknown;
+    }
+);
+
+export type Results = AsyncGenerator<Result, void>;
+
+/** `callOf` makes a URL's call. */
+export async function* fetchMany(
+  executor: Executor,
+  urls: Urls,
+  callOf: (url: string) => Promise<Call>,
+  { passes, patience, signal }: ManyOptions = {},
+): Results {
+  if (typeof urls === "string") {
+    throw new TypeError("fetchMany takes an iterable of URLs; for one URL, use fetch");
+  }
+  if (passes !== undefined && !(passes >>> 0 === passes && passes > 0)) {
+    throw new TypeError(`option passes: ${passes} is not a whole number from 1`);
+  }
+  const schedule = executor.schedule(passes, patience?.toString());
+  const source = inTurn(urls);
+  const waker = new Waker();
+  const runs = new Map<number, Run>();
+  const running = new Set<Run>();
+  const refused: Result[] = [];
+  const input: { state: "open" | "reading" | "ended"; failure?: { error: unknown } } = {
+    state: "open",
+  };
+
+  // The input may be slow, or be waiting for a result itself, so nothing waits for this.
+  const read = async (): Promise<void> => {
+    const next = await source.next().catch((error: unknown) => {
+      input.failure = { error };
+    });
+    if (next && !next.done) {
+      const url = String(next.value);
+      try {
+        const run = executor.open(await callOf(url));
+        runs.set(schedule.add(run.fetch), run);
+      } catch (error) {
+        refused.push({ url, ok: false, error });
+      }
+    }
+    input.state = next && !next.done ? "open" : "ended";
+    waker.wake();
+  };
+
+  const takeATurn = async (id: number, run: Run): Promise<void> => {
+    running.add(run);
+    await executor.drive(run).catch((error: unknown) => {
+      run.thrown = { error };
+    });
+    running.delete(run);
+    schedule.takeBack(id, run.fetch);
+    waker.wake();
+  };
+
+  const stopListening = onAbort(signal, () => waker.wake());
+  try {
+    for (;;) {
+      yield* refused.splice(0);
+      signal?.throwIfAborted();
+      const { action, id, ms } = schedule.next(input.state === "open" && refused.length === 0);
+      const run = runs.get(id);
+      if (run) schedule.load(run.fetch);
+      if (run && action === "run") {
+        void takeATurn(id, run);
+      } else if (run) {
+        runs.delete(id);
+        yield resultOf(executor, run);
+      } else if (action === "read") {
+        input.state = "reading";
+        void read();
+      } else if (runs.size + refused.length > 0 || input.state !== "ended") {
+        await waker.sleep(ms);
+      } else {
+        break;
+      }
+    }
+  } finally {
+    stopListening();
+    for (const run of running) executor.cancel(run);
+    source.return().catch(() => {});
+  }
+  // Only now, so that it costs no page that was paid for.
+  if (input.failure) throw input.failure.error;
+}
+
+async function* inTurn(urls: Urls): AsyncGenerator<string | URL, void> {
+  yield* urls;
+}
+
+function resultOf(executor: Executor, run: Run): Result {
+  const { url } = run.call.request;
+  if (run.thrown) return { url, ok: false, error: run.thrown.error };
+  try {
+    const response = executor.outcome(run);
+    return { url, ok: response.report.reason === "success", report: response.report, response };
+  } catch (error) {
+    const { report, response } = error instanceof RetrywiseError ? error : ({} as Result);
+    return { url, ok: false, report, response, error };
+  }
+}

@@ -1,0 +1,213 @@
+//! Drives the core's `Schedule`: a task for each fetch that it runs.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::future::poll_fn;
+use std::ops::ControlFlow;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_core::Stream;
+use retrywise_core::{Fetch, Hold, Schedule, Task};
+use tokio::task::JoinSet;
+use tokio::time::{Sleep, sleep};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::request::{result_of, span_of};
+use super::watch::Watch;
+use super::{Client, RequestBuilder};
+use crate::error::Error;
+use crate::executor::{Fetched, Observer};
+use crate::marker::AnyProvider;
+use crate::response::{Answer, Response};
+
+type Edit<P> = Box<dyn FnMut(RequestBuilder<P>) -> RequestBuilder<P> + Send>;
+
+/// The [`Stream`] that `fetch_many` returns: each URL with its result, in the order in which they end.
+///
+/// It takes URLs from its iterator as slots come free, and holds 10,000 at most. A free, transient
+/// failure is tried again in a later pass, and a parked or paused host is waited for while the
+/// others go on. A URL that came before is not sent, and ends as
+/// [`Duplicate`](crate::Reason::Duplicate).
+///
+/// Once it is dropped nothing more is sent. Tries in flight finish, so that the client's
+/// [`usage`](Client::usage) stays true, but their pages are lost: to keep them, end the iterator.
+///
+/// ```no_run
+/// # async fn example(client: retrywise::ZenRowsClient, urls: Vec<String>) {
+/// let mut results = client.fetch_many(urls).each(|request| request.js_render(true));
+/// while let Some((url, result)) = results.next().await {
+///     match result {
+///         Ok(page) => println!("{url}: {} bytes", page.bytes().len()),
+///         Err(error) => eprintln!("{url}: {error}"),
+///     }
+/// }
+/// # }
+/// ```
+#[must_use = "nothing is sent until the stream is polled"]
+pub struct FetchMany<I, P = AnyProvider> {
+    client: Client,
+    /// None once they have ended.
+    urls: Option<I>,
+    edit: Edit<P>,
+    passes: Option<u32>,
+    patience: Option<Duration>,
+    /// Made at the first poll, from which patience counts.
+    schedule: Option<Schedule>,
+    /// Each request's URL, and what its tries have brought.
+    held: HashMap<u64, (String, Fetched<Answer>)>,
+    running: Running,
+    alarm: Option<Pin<Box<Sleep>>>,
+}
+
+impl<I: Iterator<Item: Into<String>>, P> FetchMany<I, P> {
+    pub(crate) fn new(client: Client, urls: I) -> Self {
+        let (passes, patience, schedule, held, running, alarm) = Default::default();
+        let (urls, edit) = (Some(urls), Box::new(|request| request));
+        Self { client, urls, edit, passes, patience, schedule, held, running, alarm }
+    }
+
+    /// Gives each request its parameters and headers.
+    pub fn each(
+        self,
+        edit: impl FnMut(RequestBuilder<P>) -> RequestBuilder<P> + Send + 'static,
+    ) -> Self {
+        Self { edit: Box::new(edit), ..self }
+    }
+
+    /// How many calls a URL gets, each with the policy's retries: 6, or 1 if retries are off.
+    pub fn passes(self, passes: u32) -> Self {
+        Self { passes: Some(passes), ..self }
+    }
+
+    /// How long a parked or paused host or provider is waited for: 5 minutes by default.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
+    }
+
+    /// The next result, or none when every URL has had one. Safe to cancel.
+    pub async fn next(&mut self) -> Option<(String, Result<Response, Error>)> {
+        poll_fn(|context| Pin::new(&mut *self).poll_next(context)).await
+    }
+}
+
+impl<I: Iterator<Item: Into<String>>, P> Stream for FetchMany<I, P> {
+    type Item = (String, Result<Response, Error>);
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let FetchMany { client, urls, edit, passes, patience, schedule, held, running, alarm } =
+            self.get_mut();
+        let executor = client.executor();
+        let schedule = schedule.get_or_insert_with(|| {
+            Schedule::new(executor.rules(), *passes, *patience, executor.now())
+        });
+        loop {
+            while let Some(Returned { id, fetch, fetched, hold }) = running.returned(context) {
+                held.entry(id).and_modify(|request| request.1 = fetched);
+                schedule.take_back(id, fetch, hold, executor.now());
+            }
+            match schedule.next(executor.usage().slots, urls.is_some(), executor.now()) {
+                Task::Read => {
+                    let Some(url) = urls.as_mut().and_then(I::next).map(Into::into) else {
+                        *urls = None;
+                        continue;
+                    };
+                    match edit(RequestBuilder::new(client.clone(), url.clone())).into_fetch() {
+                        Ok(fetch) => held.insert(schedule.add(fetch), (url, Fetched::default())),
+                        Err(refusal) => return Poll::Ready(Some((url, Err(refusal)))),
+                    };
+                }
+                Task::Run(id, fetch) => {
+                    let earlier = held.get_mut(&id).map(|request| std::mem::take(&mut request.1));
+                    running.spawn(client.clone(), id, *fetch, earlier.unwrap_or_default());
+                }
+                Task::Report(id, fetch) => {
+                    let (url, fetched) = held.remove(&id).unwrap_or_default();
+                    return Poll::Ready(Some((url, result_of(&fetch, fetched))));
+                }
+                Task::Wait(None) if running.tasks.is_empty() => return Poll::Ready(None),
+                Task::Wait(wait) => {
+                    *alarm = wait.map(|wait| Box::pin(sleep(wait)));
+                    if alarm.as_mut().is_none_or(|alarm| alarm.as_mut().poll(context).is_pending())
+                    {
+                        return Poll::Pending;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// No field is ever pinned.
+impl<I, P> Unpin for FetchMany<I, P> {}
+
+impl<I, P> fmt::Debug for FetchMany<I, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FetchMany").field("held", &self.held.len()).finish_non_exhaustive()
+    }
+}
+
+/// Each fetch has a task of its own, or a caller who is slow to poll would make its try time out.
+#[derive(Default)]
+struct Running {
+    tasks: JoinSet<Returned>,
+    cancellation: CancellationToken,
+}
+
+struct Returned {
+    id: u64,
+    fetch: Box<Fetch>,
+    fetched: Fetched<Answer>,
+    hold: Option<Hold>,
+}
+
+impl Running {
+    fn spawn(&mut self, client: Client, id: u64, fetch: Fetch, earlier: Fetched<Answer>) {
+        let (span, cancellation) = (span_of(&fetch), Some(self.cancellation.clone()));
+        let watch = Watch { on_retry: client.0.on_retry.clone(), activity: None, cancellation };
+        let work = async move {
+            let (mut ticket, mut turn) =
+                (client.executor().enter(fetch), Turn { watch, hold: None });
+            let fetched = ticket.resume(earlier, &mut &client, &mut turn).await;
+            Returned { id, fetch: ticket.fetch().clone().into(), fetched, hold: turn.hold }
+        };
+        self.tasks.spawn(work.instrument(span));
+    }
+
+    /// A fetch that has come back. If there is none, the context is woken when there is.
+    fn returned(&mut self, context: &mut Context<'_>) -> Option<Returned> {
+        let Poll::Ready(Some(joined)) = self.tasks.poll_join_next(context) else { return None };
+        // A panic is one of the user's callbacks', and so the caller's.
+        joined.map_err(|error| error.try_into_panic().map(std::panic::resume_unwind)).ok()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.cancellation.cancel();
+        self.tasks.detach_all();
+    }
+}
+
+/// Follows a fetch until it stops, or meets a wait that is the schedule's.
+struct Turn {
+    watch: Watch,
+    hold: Option<Hold>,
+}
+
+impl Observer for Turn {
+    fn cancellation(&self) -> Option<&CancellationToken> {
+        self.watch.cancellation()
+    }
+
+    fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
+        self.hold = Some(*hold).filter(Schedule::leaves);
+        self.hold.map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+    }
+
+    fn tried(&mut self, fetch: &Fetch) {
+        self.watch.tried(fetch);
+    }
+}
