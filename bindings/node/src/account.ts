@@ -1,13 +1,13 @@
 /** Turns the arguments of an API client into calls. */
 
 import { type Body, contentOf, headersOf, isStream } from "./body.js";
-import type { CallOptions, ClientConfig, Params, Provider } from "./client.js";
+import type { CallOptions, ClientConfig, ManyOptions, Params, Provider, Urls } from "./client.js";
 import { type Call, Executor } from "./executor.js";
-import { fetchMany, type ManyOptions, type Results, type Urls } from "./many.js";
+import { fetchMany } from "./many.js";
 import { type Address, addon, checked, type Pairs, type RequestParts } from "./native.js";
 import { pairsOf, textOf } from "./params.js";
 import { layersOf, type Settings } from "./policy.js";
-import type { ReportedResponse } from "./report.js";
+import type { ReportedResponse, Results } from "./report.js";
 
 export type Extras = Pick<RequestParts, "extract" | "fallback" | "uncheckedParams"> & {
   body?: Body;

@@ -1,9 +1,8 @@
 /** A client for any scraping API. */
 
 import { Account, encode } from "./account.js";
-import type { ManyOptions, Results, Urls } from "./many.js";
 import type { PolicyOptions } from "./policy.js";
-import type { ReportedResponse, Usage } from "./report.js";
+import type { ReportedResponse, Results, Usage } from "./report.js";
 
 export type Provider = "zenrows" | "scraperapi" | "scrapingbee" | "scrapedo";
 
@@ -25,6 +24,15 @@ export interface CallOptions {
 export interface BodyOptions extends CallOptions {
   /** Whatever `fetch` takes as a body. Any other object is sent as JSON. */
   data?: unknown;
+}
+
+export type Urls = Iterable<string | URL> | AsyncIterable<string | URL>;
+
+export interface ManyOptions extends CallOptions {
+  /** How many calls a URL gets, each with the policy's retries: 6, or 1 if retries are off. */
+  passes?: number;
+  /** How long a parked or paused host is waited for: seconds, or text. The default is `"5m"`. */
+  patience?: number | string;
 }
 
 /** Calls that go through one client share its slots, budget, breakers and spend cap. */

@@ -1,33 +1,9 @@
 /** Drives the core's `Schedule`, which says what goes next and when it is all over. */
 
-import type { CallOptions } from "./client.js";
+import type { ManyOptions, Urls } from "./client.js";
 import type { Call, Executor, Run } from "./executor.js";
-import { type Report, type ReportedResponse, RetrywiseError } from "./report.js";
+import { type Result, type Results, RetrywiseError } from "./report.js";
 import { onAbort, Waker } from "./waiting.js";
-
-export type Urls = Iterable<string | URL> | AsyncIterable<string | URL>;
-
-export interface ManyOptions extends CallOptions {
-  /** How many calls a URL gets, each with the policy's retries: 6, or 1 if retries are off. */
-  passes?: number;
-  /** How long a parked or paused host is waited for: seconds, or text. The default is `"5m"`. */
-  patience?: number | string;
-}
-
-/** What became of one URL. `ok` says that `response` is the page, and no error or bad page. */
-export type Result = { url: string } & (
-  | { ok: true; report: Report; response: ReportedResponse; error?: undefined }
-  | {
-      ok: false;
-      /** Absent if the request was invalid. */
-      report?: Report;
-      response?: ReportedResponse;
-      /** What `fetch` would have rejected with. */
-      error?: unknown;
-    }
-);
-
-export type Results = AsyncGenerator<Result, void>;
 
 /** `callOf` makes a URL's call. */
 export async function* fetchMany(

@@ -90,6 +90,21 @@ export interface ReportedResponse extends Response {
   clone(): ReportedResponse;
 }
 
+/** What became of one URL. `ok` says that `response` is the page, and no error or bad page. */
+export type Result = { url: string } & (
+  | { ok: true; report: Report; response: ReportedResponse; error?: undefined }
+  | {
+      ok: false;
+      /** Absent if the request was invalid. */
+      report?: Report;
+      response?: ReportedResponse;
+      /** What `fetch` would have rejected with. */
+      error?: unknown;
+    }
+);
+
+export type Results = AsyncGenerator<Result, void>;
+
 /**
  * A call that ended without an answer. It is a `TypeError`, as a failure of `fetch` is.
  * After an abort its `name` is `AbortError` or `TimeoutError`, and its `cause` the signal's reason.

@@ -20,6 +20,8 @@ const NOTHING_SENT: Report = Object.freeze({
   route: null,
   retry_after: null,
   fell_back: false,
+  cached: false,
+  cached_at: null,
   tries: Object.freeze([]),
 });
 

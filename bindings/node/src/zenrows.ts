@@ -1,12 +1,11 @@
 /** A stand-in for the official `zenrows` client. */
 
 import { Account, type Extras, encode } from "./account.js";
-import type { BodyOptions, CallOptions, ClientConfig } from "./client.js";
-import type { ManyOptions, Results, Urls } from "./many.js";
+import type { BodyOptions, CallOptions, ClientConfig, ManyOptions, Urls } from "./client.js";
 import type { Pairs } from "./native.js";
 import { pairsOf } from "./params.js";
 import { askOfPreparation, type PreparedDomainStatus } from "./preparation.js";
-import type { ReportedResponse, Usage } from "./report.js";
+import type { ReportedResponse, Results, Usage } from "./report.js";
 
 /** The API's parameters. A list of plain values is joined by commas, and any other object is JSON. */
 export interface ZenRowsConfig {
