@@ -1,5 +1,6 @@
 //! The policy as a [`reqwest_middleware`] middleware, for a client that you already have.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use http::Extensions;
@@ -51,6 +52,10 @@ pub struct RetryMiddleware {
     page_rules: PageRules,
     cache: Option<Cache>,
 }
+
+// A callback that panics holds no lock of ours, and its try is settled as it unwinds.
+impl UnwindSafe for RetryMiddleware {}
+impl RefUnwindSafe for RetryMiddleware {}
 
 impl RetryMiddleware {
     /// Use [`Provider::DIRECT`] for any site. Name an API if your requests already address it,
