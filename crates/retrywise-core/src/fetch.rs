@@ -1,6 +1,7 @@
 //! Getting one page: a call on each route that it takes, any fallback, and one report for all.
 
 mod cached;
+mod resumed;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +10,14 @@ use rand::Rng;
 use smallvec::SmallVec;
 
 use self::cached::Asked;
-use crate::admission::{Committed, Learned, Link, Records, Waiter};
+use crate::admission::{Committed, Link, Records, Waiter};
 use crate::call::Call;
 use crate::policy::{RequestOptions, Rules};
 use crate::profile::Terms;
 use crate::route::{Candidate, Choice, Itinerary, Lesson};
 use crate::types::{
     Charge, Failure, Fix, Hold, Outcome, Reason, Report, Request, RequestError, Step, Tariff, Time,
-    Try, Turn, Verdict,
+    Try, Turn, Validators, Verdict,
 };
 
 /// What a fetch tells its driver to do. It is exhaustive on purpose: a driver cannot skip one.
@@ -74,6 +75,8 @@ pub struct Fetch {
     itinerary: Option<Box<Itinerary>>,
     stage: Stage,
     may_fall_back: bool,
+    /// Those of the page that its driver has already.
+    validators: Option<Box<Validators>>,
     /// The tries of the calls before the present one.
     earlier: Vec<Try>,
     waiter: Waiter,
@@ -124,6 +127,7 @@ impl Fetch {
             itinerary,
             stage,
             may_fall_back,
+            validators: None,
             earlier,
             waiter,
             links,
@@ -161,35 +165,6 @@ impl Fetch {
     #[must_use]
     pub fn with_fallback(self, may_fall_back: bool) -> Self {
         Self { may_fall_back, ..self }
-    }
-
-    /// Picks up from an earlier run: with the routes that it has paid for this request already,
-    /// and what it knew of the host. That counts only if the records know nothing.
-    #[must_use]
-    pub fn resumed(mut self, is_bought: impl Fn(&str) -> bool, learned: Option<Learned>) -> Self {
-        if let Some(itinerary) = &mut self.itinerary {
-            itinerary.rule_out(is_bought);
-            itinerary.learned = learned;
-        }
-        self
-    }
-
-    /// A copy in which this call, and that of each other route, is changed.
-    pub(crate) fn with_calls(&self, change: impl Fn(Call) -> Call) -> Self {
-        let mut copy = self.clone();
-        copy.itinerary.iter_mut().for_each(|itinerary| itinerary.change_calls(&change));
-        Self { call: change(copy.call), ..copy }
-    }
-
-    /// Has its report begin with the tries of an earlier fetch of the same request.
-    pub(crate) fn after(self, earlier: &Self) -> Self {
-        Self { earlier: earlier.tries().cloned().collect(), ..self }
-    }
-
-    /// Ends it between tries, for a reason of its caller's.
-    pub(crate) fn end(&mut self, reason: Reason) {
-        self.itinerary = None;
-        let _ = self.call.stop(reason);
     }
 
     /// Has this fetch's next step taken by a member of a fleet, with its link to each account.
@@ -369,6 +344,11 @@ impl Fetch {
         if let (Some(itinerary), Stage::Choosing(_)) = (&mut self.itinerary, self.stage) {
             itinerary.commit(records);
             self.stage = Stage::Calling;
+        }
+        if let Some(validators) = &self.validators
+            && !self.call.rules().provider().is_api()
+        {
+            validators.add_to(&mut self.request);
         }
         Attempt {
             timeout,

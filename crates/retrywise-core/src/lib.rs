@@ -73,8 +73,8 @@ pub use self::{
     fetch::{Action, Attempt, Fetch, Offer},
     policy::NamedAccount,
     route::Lesson,
-    types::Tariff,
     types::{Identity, secrets},
+    types::{Tariff, Validators},
 };
 // The names of the first release.
 #[doc(hidden)]

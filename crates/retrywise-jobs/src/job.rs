@@ -16,7 +16,7 @@ use crate::input::{self, Source};
 use crate::pages;
 use crate::row::{Defaults, Fields};
 use crate::schedule::{Event, Interrupt, Scheduler, Stopped};
-use crate::store::{self, ClaimCount, Loaded, PageSizes, Status, Writer};
+use crate::store::{self, ClaimCount, Loaded, PageSizes, Refreshed, Status, Writer};
 
 /// What to fetch.
 pub struct Plan {
@@ -109,6 +109,8 @@ impl Default for Settings {
 pub struct Finished {
     /// Why it stopped early, if it did.
     pub stopped: Option<Stopped>,
+    /// What became of the pages that were too old.
+    pub refreshed: Refreshed,
     /// The job as it now stands, without its hosts.
     pub status: Status,
 }
@@ -132,11 +134,17 @@ impl Job {
         let db = store::open(&folder, plan.accept_loss)?;
         folder.check_pages_writable()?;
         store::move_files(&db, folder.path())?;
-        let transaction = db.unchecked_transaction()?;
+        let mut transaction = db.unchecked_transaction()?;
         let defaults = Defaults::new(rules.provider(), &plan.defaults);
         let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
         // No more pages are bought while one that is paid for cannot be written.
         let interrupted = recovered.pages.map(|()| recovered.uncertain)?;
+        if store::settle_refreshes(&db)? != Refreshed::default() {
+            // Loading looks at the pages, so they must be in their places.
+            transaction.commit()?;
+            store::move_files(&db, folder.path())?;
+            transaction = db.unchecked_transaction()?;
+        }
         store::record_sizes(&db, folder.path())?;
         let loaded = store::load(&db, Some(folder.path()), &plan, rules)?;
         transaction.commit()?;
@@ -172,8 +180,8 @@ impl Job {
         self.folder.is_remote()
     }
 
-    /// Fetches and reads any sitemaps, sends what is pending, then rewrites the results. The client must be new, and have the
-    /// rules with which the job was opened.
+    /// Fetches and reads any sitemaps, sends what is pending, then rewrites the results. The client
+    /// must be new, and have the rules with which the job was opened.
     pub async fn run(
         self,
         client: &Client,
@@ -221,6 +229,7 @@ impl Job {
                 let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
                 transaction.commit()?;
                 if sitemaps > 0 {
+                    end_refreshes(&db, &folder)?;
                     let transaction = db.unchecked_transaction()?;
                     store::load_sitemaps(&db, folder.path(), &plan, rules, &mut loaded)?;
                     transaction.commit()?;
@@ -237,10 +246,22 @@ impl Job {
             }
         };
 
+        let ended = end_refreshes(&db, &folder);
+        let refreshed = ended.as_ref().copied().unwrap_or_default();
         // Before the results, as this frees the log's space for them.
         store::close(&db);
-        let failure = written.and(store::export(&db, &folder, &defaults)).err().map(Stopped::Disk);
+        let exported = ended.and_then(|_| store::export(&db, &folder, &defaults));
+        let failure = written.and(exported).err().map(Stopped::Disk);
         let stopped = stopped.filter(|it| matches!(it, Stopped::Disk(_)) || failure.is_none());
-        Ok(Finished { stopped: stopped.or(failure), status: store::status(&db, folder.path())? })
+        let status = store::status(&db, folder.path())?;
+        Ok(Finished { stopped: stopped.or(failure), refreshed, status })
     }
+}
+
+/// Gives each request that was being refreshed its new page, or its old one back.
+fn end_refreshes(db: &Connection, folder: &Folder) -> Result<Refreshed, Error> {
+    let transaction = db.unchecked_transaction()?;
+    let refreshed = store::settle_refreshes(db)?;
+    transaction.commit()?;
+    store::move_files(db, folder.path()).map(|()| refreshed)
 }

@@ -24,6 +24,6 @@ pub use self::row::{Defaults, Fields, RowFields};
 pub use self::schedule::{Event, Interrupt, Progress, Stopped, Waiting};
 pub use self::state::State;
 pub use self::store::{
-    Bound, Estimate, HostTally, Loaded, Rechecked, RouteTally, Saving, SetAside, Snapshot, Status,
-    Tally,
+    Bound, Estimate, HostTally, Loaded, Rechecked, Refreshed, RouteTally, Saving, SetAside,
+    Snapshot, Status, Tally,
 };

@@ -10,6 +10,7 @@ use file_format::FileFormat;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use retrywise::Answer;
 use retrywise_core::Request;
+use retrywise_core::Validators;
 use retrywise_core::secrets::blank_url;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -18,6 +19,8 @@ use crate::folder::{KEPT, PAGES, SITEMAPS};
 
 const PAGES_PER_FOLDER: i64 = 1000;
 const LONGEST_SLUG: usize = 80;
+/// Under `pages/`, which may be a link to another disk.
+const STAGING: &str = "pages/.new";
 const UNVERIFIED: &str = ".unverified";
 
 /// The formats that name a page's file. Many others have a signature that text can start with.
@@ -47,13 +50,19 @@ const MEDIA_TYPES: [(&str, &str); 9] = [
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Page,
+    /// The page, which is to replace an old one once it is durable.
+    Newer,
     /// It cannot pass for the page, so it goes where no reader of pages meets it.
     Kept,
 }
 
 impl Kind {
     fn folder(self) -> &'static str {
-        if self == Self::Page { PAGES } else { KEPT }
+        match self {
+            Self::Page => PAGES,
+            Self::Newer => STAGING,
+            Self::Kept => KEPT,
+        }
     }
 }
 
@@ -89,6 +98,14 @@ impl Body {
 
     pub(crate) fn content_type(&self) -> Option<&str> {
         self.answer.headers().get(CONTENT_TYPE)?.to_str().ok()
+    }
+
+    pub(crate) fn status(&self) -> u16 {
+        self.answer.status().as_u16()
+    }
+
+    pub(crate) fn validators(&self) -> Validators {
+        Validators::of(self.answer.headers())
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -146,14 +163,25 @@ pub(crate) fn rename(from: &Path, to: &Path) -> Result<(), Error> {
 
 /// The name that a body's file has as this kind.
 pub(crate) fn renamed(file: &str, kind: Kind) -> String {
-    format!("{}/{}", kind.folder(), file.split_once('/').map_or(file, |(_, rest)| rest))
+    let rest = [STAGING, PAGES, KEPT].iter().find_map(|folder| file.strip_prefix(folder));
+    format!("{}{}", kind.folder(), rest.unwrap_or(file))
+}
+
+pub(crate) fn remove_empty_staging(folder: &Path) {
+    let staging = folder.join(STAGING);
+    for group in fs::read_dir(&staging).into_iter().flatten().flatten() {
+        let _ = fs::remove_dir(group.path());
+    }
+    let _ = fs::remove_dir(staging);
 }
 
 /// `pages/` may be a link to another disk.
 fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to).or_else(|error| match error.kind() {
         io::ErrorKind::CrossesDevices => {
-            fs::copy(from, to).map(drop).inspect_err(|_| drop(fs::remove_file(to)))
+            fs::copy(from, to).inspect_err(|_| drop(fs::remove_file(to)))?;
+            File::options().append(true).open(to)?.sync_all()?;
+            fs::remove_file(from)
         }
         _ => Err(error),
     })
@@ -215,8 +243,8 @@ pub(crate) fn sync<'a>(
 }
 
 /// Marks whatever a crash left of this request's page, so that no one takes it for a whole one.
-pub(crate) fn mark_unverified(folder: &Path, id: i64, url: &str) {
-    let stem = stem(Kind::Page, id, url);
+pub(crate) fn mark_unverified(folder: &Path, kind: Kind, id: i64, url: &str) {
+    let stem = stem(kind, id, url);
     let known = SIGNED.iter().map(FileFormat::extension).chain(MEDIA_TYPES.map(|(_, it)| it));
     for extension in known.chain(["txt", "bin"]) {
         mark_file_unverified(folder, &format!("{stem}.{extension}"));
@@ -224,7 +252,7 @@ pub(crate) fn mark_unverified(folder: &Path, id: i64, url: &str) {
 }
 
 pub(crate) fn mark_file_unverified(folder: &Path, file: &str) {
-    let _ = fs::rename(folder.join(file), folder.join(format!("{file}{UNVERIFIED}")));
+    let _ = fs::rename(folder.join(file), folder.join(renamed(file, Kind::Page) + UNVERIFIED));
 }
 
 /// Every file under `pages/` that is named as a page is, with the number of its request.

@@ -106,6 +106,7 @@ impl Run {
             console::warn(lost);
         }
         if !self.quiet {
+            summary::refreshes(&finished.refreshed).inspect(|it| console::say(it));
             // A disk that failed may have left the results as they were.
             let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));
             console::say(summary::closing(&finished.status, listed.then_some(out), price));
@@ -113,7 +114,9 @@ impl Run {
         let exit = stopped::explain(&finished, &rules, out);
         if self.json {
             let no_hosts = Vec::<HostTally>::new();
-            console::print_json(&summary::Priced::new(&finished.status, no_hosts, price))?;
+            let mut summary = summary::Priced::new(&finished.status, no_hosts, price);
+            summary.refreshed = Some(finished.refreshed);
+            console::print_json(&summary)?;
         }
         Ok(exit)
     }

@@ -90,6 +90,10 @@ fn about_the_input(loaded: &Loaded, quiet: bool) {
             console::say(format_args!("note: {text}"));
         }
     }
+    if loaded.too_old > 0 && !quiet {
+        let pages = show::count(loaded.too_old, "page", "pages");
+        console::say(format_args!("note: --max-age has {pages} fetched again."));
+    }
     let Rechecked { passed, failed } = loaded.rechecked;
     if passed + failed > 0 && !quiet {
         console::say(format_args!(

@@ -11,18 +11,19 @@ use crate::{console, show};
 
 /// Says why a run stopped early, if it did, and gives the exit code.
 pub(crate) fn explain(
-    Finished { stopped, status }: &Finished,
+    Finished { stopped, refreshed, status }: &Finished,
     rules: &Rules,
     folder: &Path,
 ) -> Exit {
     let total = &status.total;
+    let is_unfinished = total.pending + refreshed.left > 0;
     match stopped {
         Some(Stopped::Interrupted) => return Exit::Interrupted,
         Some(Stopped::Disk(error)) => {
             console::error(error);
             return if error.is_usage() { Exit::Usage } else { Exit::Resumable };
         }
-        Some(Stopped::Halted(halt, last)) if total.pending > 0 => {
+        Some(Stopped::Halted(halt, last)) if is_unfinished => {
             let why = match halt {
                 Halt::SpendCap if rules.max_bytes().is_some_and(|cap| total.bytes >= cap) => {
                     "the job has reached its cap in bytes. Raise --max-bytes to go on."
@@ -47,13 +48,13 @@ pub(crate) fn explain(
             };
             stopped_after(why, last.as_ref().filter(|_| *halt != Halt::SpendCap));
         }
-        Some(Stopped::Host(host, last)) if total.pending > 0 => {
+        Some(Stopped::Host(host, last)) if is_unfinished => {
             stopped_after(
                 &format!("there is a problem with the account at {host}."),
                 last.as_ref(),
             );
         }
-        Some(Stopped::BadPages { host, last, kept_file }) if total.pending > 0 => {
+        Some(Stopped::BadPages { host, last, kept_file }) if is_unfinished => {
             let whose = host.as_ref().map_or("of the job".to_owned(), |it| format!("from {it}"));
             let kept = kept_file.as_ref().map(|file| folder.join(file));
             let kept = kept.map(|file| format!(" One is kept as {}.", file.display()));
@@ -63,13 +64,18 @@ pub(crate) fn explain(
             );
             stopped_after(&why, Some(last));
         }
-        Some(Stopped::FleetCap(spent)) if total.pending > 0 => {
+        Some(Stopped::FleetCap(spent)) if is_unfinished => {
             console::error(at_the_fleets_cap(*spent, rules));
         }
-        Some(Stopped::FleetAway(cause)) if total.pending > 0 => console::error(format_args!(
+        Some(Stopped::FleetAway(cause)) if is_unfinished => console::error(format_args!(
             "stopped: the fleet's server is away ({cause}), and the spend cap cannot be kept \
              without it. Resume when it is back."
         )),
+        _ if is_unfinished && rules.is_offline() => console::error(format_args!(
+            "the cache has no page for {}. Leave out --offline to fetch the rest.",
+            show::count(total.pending + refreshed.left, "request", "requests")
+        )),
+        _ if refreshed.failed + refreshed.left > 0 => return Exit::Failed,
         _ if total.done + status.missing == total.requests => return Exit::Success,
         _ => return Exit::Failed,
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retrywise::{Cost, Failure, Money, Reason};
-use retrywise_jobs::{Saving, SetAside, State, Status};
+use retrywise_jobs::{Refreshed, Saving, SetAside, State, Status};
 
 use crate::price::{Bill, PricePerGb};
 use crate::{console, show};
@@ -17,6 +17,9 @@ pub(crate) struct Priced<'a, H> {
     status: &'a Status,
     hosts: H,
     cost_per_page: Option<Money>,
+    /// Only a run has these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) refreshed: Option<Refreshed>,
     #[serde(flatten)]
     bill: Option<Bill>,
 }
@@ -28,6 +31,7 @@ impl<'a, H> Priced<'a, H> {
             status,
             hosts,
             cost_per_page: total.cost_per_page(),
+            refreshed: None,
             bill: price.map(|price| price.bill(total.bytes_on_failures)),
         }
     }
@@ -41,6 +45,21 @@ pub(crate) fn fallbacks(status: &Status) {
             show::count(status.fell_back, "page", "pages")
         ));
     }
+}
+
+/// What became of the pages that were too old, if any were.
+pub(crate) fn refreshes(refreshed: &Refreshed) -> Option<String> {
+    let parts = [
+        (refreshed.changed, "changed"),
+        (refreshed.unchanged, "unchanged"),
+        (refreshed.missing, "gone from their sites"),
+        (refreshed.failed, "not to be had"),
+        (refreshed.left, "left for the next run"),
+    ];
+    let parts = parts.iter().filter(|(count, _)| *count > 0);
+    let parts: Vec<_> =
+        parts.map(|(count, how)| format!("{} {how}", show::number(*count))).collect();
+    (!parts.is_empty()).then(|| format!("Of the pages that were too old: {}.", parts.join(", ")))
 }
 
 /// People move pages out of the folder, so this is said and nothing more.
@@ -79,6 +98,9 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
         lines.push(format!("Cost: {cost}.{}", each.unwrap_or_default()));
     }
     lines.extend(by_route(status));
+    if status.cached > 0 {
+        lines.push(format!("{} from the cache.", show::count(status.cached, "page", "pages")));
+    }
     let mut add = |count, what: String| {
         lines.extend((count > 0).then(|| format!("{:>9} {what}", show::number(count))));
     };
@@ -133,6 +155,12 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
         text += "\nThe job is running.";
     } else if let Some(results) = results {
         text += &format!("\nEach request is listed, with its file, in {}.", results.display());
+    }
+    if status.stale > 0 {
+        text += &format!(
+            "\nFor {} the old page stays, since its refresh failed; refresh_failure says how.",
+            show::count(status.stale, "request", "requests")
+        );
     }
     if status.kept > 0 {
         text += &format!(

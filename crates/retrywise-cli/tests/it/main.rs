@@ -16,6 +16,7 @@ mod page_checks;
 mod policy;
 mod providers;
 mod proxies;
+mod refresh;
 mod report;
 mod routes;
 mod runs;

@@ -54,6 +54,8 @@ pub enum Ending {
     Pending,
     /// Leave it pending, with the rest of its host's. The other hosts go on.
     HostPending,
+    /// Leave it for another run, and go on with the rest.
+    Skipped,
 }
 
 /// Why a run stops with requests still pending.
@@ -149,6 +151,7 @@ impl Batch {
         let is_for_a_host_without_retries = call.options.retries == 0 && call.rules().retries() > 0;
         let passes = if is_for_a_host_without_retries { 1 } else { self.passes };
         match reason {
+            Reason::Offline => return Ending::Skipped,
             Reason::Account if !call.blames_its_own_account() => return Ending::HostPending,
             // Another account still works, though not for this request.
             Reason::Account if call.options.yields => return Ending::Exhausted,

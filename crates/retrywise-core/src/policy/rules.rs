@@ -186,6 +186,18 @@ impl Rules {
         self.overall().cache.max_size.map(|Size(bytes)| bytes)
     }
 
+    /// How old this host's pages may be.
+    #[doc(hidden)]
+    pub fn max_age(&self, host: &str) -> Option<Duration> {
+        self.tuning(self.scope_of(host)).max_age
+    }
+
+    /// Whether any host's pages can be too old.
+    #[doc(hidden)]
+    pub fn has_a_max_age(&self) -> bool {
+        self.0.hosts.iter().chain([self.overall()]).any(|tuning| tuning.max_age.is_some())
+    }
+
     /// Whether nothing may be sent.
     #[doc(hidden)]
     pub fn is_offline(&self) -> bool {

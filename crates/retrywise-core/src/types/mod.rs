@@ -11,6 +11,7 @@ pub mod secrets;
 mod step;
 mod time;
 mod units;
+mod validators;
 mod verdict;
 
 pub use self::cost::{Cost, Price};
@@ -26,5 +27,6 @@ pub use self::time::Time;
 pub(crate) use self::time::micros;
 pub use self::units::{UnitError, parse_duration, parse_size, show_duration, show_size};
 pub(crate) use self::units::{decimal, scaled};
+pub use self::validators::Validators;
 pub use self::verdict::{Charge, Fault, Fix, Verdict};
 pub(crate) use self::verdict::{Plan, Signal};

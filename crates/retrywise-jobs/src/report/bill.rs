@@ -27,8 +27,8 @@ pub(super) fn totals(report: &Report, words: &dyn Wording) -> Markup {
         about_failures.push("counting the uncertain".to_owned());
     }
     let about_pages = share(all.done, all.requests, &words.number(all.requests));
-    let about_tries =
-        (all.done > 0).then(|| format!("{:.2} for each page", all.tries as f64 / all.done as f64));
+    let about_tries = (all.done > 0)
+        .then(|| format!("{:.2} for each page", all.tries as f64 / total.pages() as f64));
     html! {
         dl.totals {
             (card("Obtained", &count(words, all.done, "page", "pages"), about_pages))
@@ -78,7 +78,7 @@ pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
                 td.extra { (words.number(bill.tries)) }
                 td { (amount(bill.spent)) }
                 td { (amount(bill.on_failures)) }
-                @if all.cost.is_some() { (cost_cells(bill.cost, bill.done)) }
+                @if all.cost.is_some() { (cost_cells(bill.cost, bill.done + bill.refreshes)) }
             }
         }
     };
@@ -148,8 +148,8 @@ fn all_hosts(report: &Report) -> HostBill {
         Unit::Bytes => (total.bytes, total.bytes_on_failures),
     };
     let (requests, done, tries) = (total.requests - total.invalid, total.done, total.tries);
-    let (host, cost) = ("Total".to_owned(), total.cost);
-    HostBill { host, requests, done, tries, spent, on_failures, cost, route: None }
+    let (host, refreshes, cost) = ("Total".to_owned(), total.refreshes, total.cost);
+    HostBill { host, requests, done, tries, spent, on_failures, refreshes, cost, route: None }
 }
 
 /// What the hosts shown leave of the total. That includes any bytes that belong to no try.
@@ -167,6 +167,7 @@ fn other_hosts(report: &Report) -> HostBill {
         tries: left(|it| it.tries),
         spent: left(|it| it.spent),
         on_failures: left(|it| it.on_failures),
+        refreshes: left(|it| it.refreshes),
         cost: all
             .cost
             .map(|all| all.saturating_sub(report.hosts.iter().filter_map(|it| it.cost).sum())),

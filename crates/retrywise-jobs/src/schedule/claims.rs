@@ -81,7 +81,7 @@ impl Scheduler<'_> {
 
     pub(super) fn take_reply(&mut self, reply: Reply) {
         match reply {
-            Reply::Claimed(claimed) => self.take_claimed(claimed),
+            Reply::Claimed(claimed) => self.take_claimed(*claimed),
             Reply::Reclaimed => {
                 if let Some(mut task) = self.reclaiming.pop_front() {
                     self.restage(&mut task, Stage::Ready);
@@ -101,7 +101,7 @@ impl Scheduler<'_> {
     fn take_claimed(&mut self, claimed: Claimed) {
         self.queues.claimed(&claimed);
         let (queue, Some(row)) = (claimed.claim.queue, claimed.row) else { return };
-        let (id, progress) = (row.id, row.progress);
+        let (id, progress, is_refresh) = (row.id, row.progress, row.old_page.is_some());
         match self.fetch(row, claimed.claim) {
             Ok(fetch) => {
                 if self.queues.get(queue).is_some_and(|queue| queue.host.is_empty()) {
@@ -109,7 +109,9 @@ impl Scheduler<'_> {
                     self.queues.shift(queue, None, None, |queue| queue.host = host.into());
                 }
                 let ticket = self.client.executor().enter(fetch);
-                self.start(Task { id, queue, stage: Stage::Ready, progress, ticket }.into());
+                self.start(
+                    Task { id, queue, stage: Stage::Ready, progress, is_refresh, ticket }.into(),
+                );
             }
             // It was a usable request when it was loaded.
             Err(problem) => {
@@ -130,6 +132,7 @@ impl Scheduler<'_> {
             Err(_) if !rules.shapes_requests() => Fetch::new(call, request),
             routed => routed?,
         };
+        let fetch = fetch.unless_unchanged(row.old_page.unwrap_or_default());
         let is_bought = |route: &str| row.bought.iter().any(|it| it == route);
         Ok(fetch.with_fallback(self.fall_back).resumed(is_bought, row.learned))
     }

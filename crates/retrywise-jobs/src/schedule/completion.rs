@@ -73,6 +73,8 @@ impl Scheduler<'_> {
             Ending::Uncertain => State::Uncertain,
             Ending::Exhausted => State::Exhausted,
             Ending::Pending | Ending::HostPending => State::Pending,
+            // Nothing claims one that is held, and the run's end makes it pending.
+            Ending::Skipped => State::Held,
             Ending::Again(progress) => {
                 task.progress = progress;
                 State::Pending
@@ -145,6 +147,7 @@ impl Scheduler<'_> {
     ) -> Option<String> {
         let (id, fetch) = (task.id, task.ticket.fetch());
         let kind = match &mark {
+            Mark { state: State::Written, .. } if task.is_refresh => Some(Kind::Newer),
             Mark { state: State::Written, .. } => Some(Kind::Page),
             Mark { verdict: Some(verdict), .. } if verdict.has_unusable_page() => Some(Kind::Kept),
             _ => None,
@@ -153,8 +156,9 @@ impl Scheduler<'_> {
         let file = body.as_ref().map(|body| body.file.clone());
         let (progress, fell_back) = (task.progress, fetch.fell_back());
         let lesson = fetch.lesson().map(|lesson| (task.host().to_owned(), lesson));
-        let saved = Saved::default();
-        let record = Record { id, mark, progress, body, fell_back, route, lesson, saved };
+        let (cached_at, saved) = (fetch.report().cached_at(), Saved::default());
+        let record =
+            Record { id, mark, progress, body, fell_back, route, lesson, cached_at, saved };
         self.ops.push(Op::Record(Box::new(record)));
         file
     }

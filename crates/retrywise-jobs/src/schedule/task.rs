@@ -17,6 +17,8 @@ pub(super) struct Task {
     pub(super) queue: i64,
     pub(super) stage: Stage,
     pub(super) progress: Progress,
+    /// It has an old page, which must stay until the new one is durable.
+    pub(super) is_refresh: bool,
     pub(super) ticket: Ticket,
 }
 

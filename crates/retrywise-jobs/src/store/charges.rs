@@ -25,12 +25,13 @@ pub(super) fn add(
     let Cost { credits, credits_uncertain, bytes, .. } = cost;
     let values = params![request, account, name, credits, credits_uncertain, bytes, bought];
     db.prepare_cached(
-        "UPDATE requests SET account = ?2, route = ?3, tries = tries + 1, credits = credits + ?4,
+        "UPDATE requests SET account = ?2, route = ?3, tries = tries + 1,
+             recent_tries = recent_tries + 1, credits = credits + ?4,
              credits_uncertain = credits_uncertain + ?5, bytes = bytes + ?6 WHERE id = ?1",
     )?
     .execute(&values[..6])?;
     db.prepare_cached(
-        "INSERT INTO charges VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6, ?7)
+        "INSERT INTO charges VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6, ?7, 0, 0, 0)
          ON CONFLICT DO UPDATE SET tries = tries + 1, credits = credits + ?4,
              credits_uncertain = credits_uncertain + ?5, bytes = bytes + ?6, bought = bought OR ?7",
     )?
@@ -54,16 +55,17 @@ pub(super) fn add_unknown(db: &Connection, request: i64) -> rusqlite::Result<()>
     add(db, request, &Route::default(), Cost::new(0, most, 0), false)
 }
 
+/// Lets a request take any route again.
+pub(super) fn start_afresh(db: &Connection, request: i64) -> rusqlite::Result<()> {
+    let mut update =
+        db.prepare_cached("UPDATE charges SET bought = 0 WHERE request = ? AND bought")?;
+    update.execute([request]).map(drop)
+}
+
 /// The routes that this request has paid for already.
 pub(super) fn bought(db: &Connection, request: i64) -> rusqlite::Result<Vec<String>> {
     let mut select = db.prepare_cached("SELECT route FROM charges WHERE request = ? AND bought")?;
     select.query_map([request], |row| row.get(0))?.collect()
-}
-
-/// Lets a request take any route again.
-pub(super) fn start_afresh(db: &Connection, request: i64) -> rusqlite::Result<()> {
-    let mut update = db.prepare_cached("UPDATE charges SET bought = 0 WHERE request = ?")?;
-    update.execute([request]).map(drop)
 }
 
 /// What the job has spent of its cap through each of the rules' accounts: all of its bill, or the

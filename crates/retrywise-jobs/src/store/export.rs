@@ -42,6 +42,9 @@ struct Outcome {
     final_url: Option<String>,
     content_type: Option<String>,
     fetched_at: Option<String>,
+    cached: bool,
+    changed: Option<bool>,
+    refresh_failure: Option<Box<RawValue>>,
     columns: Box<RawValue>,
 }
 
@@ -99,7 +102,8 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
              fell_back, nullif(route, ''),
              (SELECT cost(account, credits + credits_uncertain, bytes) FROM charges
               WHERE request = requests.id),
-             final_url, content_type, fetched, ended, columns, fields
+             final_url, content_type, fetched, ended, columns, cached, changed, refresh_failure,
+             fields
          FROM requests LEFT JOIN lanes ON lanes.id = lane LEFT JOIN inputs ON inputs.id = input
              LEFT JOIN cells ON cells.request = requests.id
          WHERE NOT (state = 'done' AND is_sitemap) ORDER BY requests.id"
@@ -142,6 +146,7 @@ impl Outcome {
         };
         let fetched_at = fetched.and_then(|millis| Timestamp::from_millisecond(millis).ok());
         let columns = row.get::<_, Option<String>>(23)?.unwrap_or_else(|| NO_COLUMNS.to_owned());
+        let json = |text| RawValue::from_string(text).map_err(|it| Error::Damaged(it.to_string()));
         Ok(Self {
             host: row.get(3)?,
             input: row.get(4)?,
@@ -164,7 +169,10 @@ impl Outcome {
             content_type: of_the_body(20)?,
             // Always with milliseconds, as a data frame takes its format from the first row.
             fetched_at: fetched_at.map(|time| format!("{time:.3}")),
-            columns: RawValue::from_string(columns).map_err(|it| Error::Damaged(it.to_string()))?,
+            cached: row.get::<_, bool>(24)? && has_a_body,
+            changed: row.get(25)?,
+            refresh_failure: row.get::<_, Option<String>>(26)?.map(json).transpose()?,
+            columns: json(columns)?,
             url,
         })
     }

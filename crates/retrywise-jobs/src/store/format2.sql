@@ -41,10 +41,10 @@ ALTER TABLE job ADD COLUMN missing_ok INTEGER NOT NULL DEFAULT 0;
 
 -- A digest of the page checks that the bodies on disk were last judged by. Null for none.
 ALTER TABLE job ADD COLUMN checks INTEGER;
--- Bodies that have changed sides, and whose files have yet to follow.
+-- Bodies that have changed sides or been replaced, and whose files have yet to follow.
 CREATE TABLE moves (
     source TEXT NOT NULL,
-    target TEXT NOT NULL
+    target TEXT                         -- null to delete it
 ) STRICT;
 
 -- How many claims have ever been granted. The file job.claims repeats it.
@@ -65,10 +65,13 @@ CREATE TABLE charges (
     credits_uncertain INTEGER NOT NULL,
     bytes             INTEGER NOT NULL,
     bought            INTEGER NOT NULL,  -- it has paid for this route's answer, and must not again
+    past_pages        INTEGER NOT NULL DEFAULT 0,  -- as in `requests`
+    past_credits      INTEGER NOT NULL DEFAULT 0,
+    past_bytes        INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (request, account, route)
 ) STRICT, WITHOUT ROWID;
 INSERT INTO charges
-SELECT id, coalesce(account, ''), '', tries, credits, credits_uncertain, bytes, 0
+SELECT id, coalesce(account, ''), '', tries, credits, credits_uncertain, bytes, 0, 0, 0, 0
 FROM requests WHERE tries > 0;
 
 -- The latest prices, as exact decimals. With no [accounts], an account is named for its provider.
@@ -114,3 +117,49 @@ CREATE TRIGGER meter AFTER UPDATE OF bytes ON job BEGIN
     INSERT INTO spend (second, account, metered) VALUES (unixepoch(), '', new.bytes - old.bytes)
     ON CONFLICT DO UPDATE SET metered = metered + excluded.metered;
 END;
+
+-- Its page came from the cache, and so by no try.
+ALTER TABLE requests ADD COLUMN cached INTEGER NOT NULL DEFAULT 0;
+-- The last run was offline, so none of its claims was sent.
+ALTER TABLE job ADD COLUMN offline INTEGER NOT NULL DEFAULT 0;
+
+-- The body's validators, for a conditional request.
+ALTER TABLE requests ADD COLUMN etag TEXT;
+ALTER TABLE requests ADD COLUMN last_modified TEXT;
+-- Whether its last refresh brought other bytes. Null if there was none, or it failed.
+ALTER TABLE requests ADD COLUMN changed INTEGER;
+-- JSON: the state, reason, status and code with which its last refresh failed.
+ALTER TABLE requests ADD COLUMN refresh_failure TEXT;
+-- The pages that refreshes have replaced, and what the tries that brought those cost.
+ALTER TABLE requests ADD COLUMN past_pages INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE requests ADD COLUMN past_credits INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE requests ADD COLUMN past_bytes INTEGER NOT NULL DEFAULT 0;
+
+-- A queue's order: the least tried for this page, and of those being refreshed the oldest.
+ALTER TABLE requests ADD COLUMN recent_tries INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE requests ADD COLUMN stale_since INTEGER NOT NULL DEFAULT 0;
+UPDATE requests SET recent_tries = tries WHERE tries > 0;
+DROP INDEX waiting;
+CREATE INDEX waiting ON requests (lane, passes, recent_tries, stale_since) WHERE state = 'pending';
+
+-- The page of each request that is being refreshed, as `requests` had it.
+CREATE TABLE previous (
+    request       INTEGER PRIMARY KEY,
+    status        INTEGER,
+    account       TEXT,
+    route         TEXT,
+    fell_back     INTEGER NOT NULL,
+    cached        INTEGER NOT NULL,
+    page_credits  INTEGER NOT NULL,
+    page_bytes    INTEGER NOT NULL,
+    ended         INTEGER,
+    fetched       INTEGER,
+    file          TEXT NOT NULL,
+    checksum      INTEGER,
+    size          INTEGER,
+    content_type  TEXT,
+    final_url     TEXT,
+    etag          TEXT,
+    last_modified TEXT,
+    is_intact     INTEGER NOT NULL      -- its file is still there, so a 304 is an answer
+) STRICT;

@@ -56,8 +56,10 @@ pub(super) fn lacks_claims(db: &Connection, folder: &Path) -> rusqlite::Result<b
 
 /// Whether there is a page for a request that the store, of any format, has never sent.
 pub(super) fn lacks_pages(db: &Connection, folder: &Path) -> rusqlite::Result<bool> {
-    let mut was_sent =
-        db.prepare("SELECT 1 FROM requests WHERE id = ? AND (tries > 0 OR state != 'pending')")?;
+    let mut was_sent = db.prepare(
+        "SELECT 1 FROM requests
+         WHERE id = ? AND (tries > 0 OR state != 'pending' OR checksum IS NOT NULL)",
+    )?;
     for (id, _) in pages::on_disk(folder) {
         if !was_sent.exists([id])? {
             return Ok(true);
@@ -71,7 +73,8 @@ pub(super) fn lacks_pages(db: &Connection, folder: &Path) -> rusqlite::Result<bo
 /// Returns the files that are no request's.
 pub(super) fn adopt_pages(db: &Connection, folder: &Path) -> rusqlite::Result<Vec<String>> {
     let mut strays = Vec::new();
-    let mut select = db.prepare("SELECT url, tries = 0 FROM requests WHERE id = ?")?;
+    let mut select =
+        db.prepare("SELECT url, tries = 0 AND checksum IS NULL FROM requests WHERE id = ?")?;
     let mut adopt = db.prepare(
         "UPDATE requests SET state = 'uncertain', reason = ?, kept_file = ?, ended = ?,
              status = NULL, code = NULL

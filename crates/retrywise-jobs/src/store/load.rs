@@ -12,7 +12,7 @@ use super::recheck::{Rechecked, recheck};
 use super::resend::resend;
 use super::sitemaps::{self, Sitemap};
 use super::status::{Tally, tally};
-use super::{Estimate, charges, history, prices};
+use super::{Estimate, charges, history, prices, refresh};
 use crate::error::Error;
 use crate::input::{self, InputError, Note};
 use crate::job::Plan;
@@ -45,6 +45,8 @@ pub struct Loaded {
     pub rechecked: Rechecked,
     /// Requests that had been set aside and are to be sent again.
     pub resent: u64,
+    /// Pages that are to be fetched again.
+    pub too_old: u64,
     /// What is left to send.
     pub estimate: Estimate,
     /// The job as it stands with this input.
@@ -85,7 +87,10 @@ pub(crate) fn load(
     // Invalid lines are read afresh, so that one that has been put right is gone.
     remove(db, "state = 'invalid'")?;
     adopt_options(db, plan, rules)?;
-    db.execute("UPDATE job SET missing_ok = ?", [plan.missing_ok])?;
+    db.execute(
+        "UPDATE job SET missing_ok = ?, offline = ?",
+        [plan.missing_ok, rules.is_offline()],
+    )?;
 
     let mut loaded = Loaded::default();
     read_sources(&mut Loader::new(db, plan, rules, &mut loaded))?;
@@ -100,9 +105,9 @@ pub(crate) fn load(
     loaded.resent = resend(db, folder, &plan.resend)?;
     prices::adopt(db, rules)?;
     sitemaps::read_stored(&mut Loader::new(db, plan, rules, &mut loaded), folder)?;
-    sum_up(db, plan, rules, &mut loaded)?;
-    loaded.spent = charges::spent(db, rules)?;
     loaded.other_address = adopt_address(db, &plan.address)?;
+    sum_up(db, folder, plan, rules, &mut loaded)?;
+    loaded.spent = charges::spent(db, rules)?;
     Ok(loaded)
 }
 
@@ -115,7 +120,7 @@ pub(crate) fn load_sitemaps(
     loaded: &mut Loaded,
 ) -> Result<(), Error> {
     sitemaps::read_fetched(&mut Loader::new(db, plan, rules, loaded), folder)?;
-    sum_up(db, plan, rules, loaded)
+    sum_up(db, Some(folder), plan, rules, loaded)
 }
 
 fn read_sources(loader: &mut Loader<'_>) -> Result<(), Error> {
@@ -146,7 +151,16 @@ fn read_sources(loader: &mut Loader<'_>) -> Result<(), Error> {
     unknown.map_or(Ok(()), |name| Err(Error::UnknownParamColumn(name.clone())))
 }
 
-fn sum_up(db: &Connection, plan: &Plan, rules: &Rules, loaded: &mut Loaded) -> Result<(), Error> {
+fn sum_up(
+    db: &Connection,
+    folder: Option<&Path>,
+    plan: &Plan,
+    rules: &Rules,
+    loaded: &mut Loaded,
+) -> Result<(), Error> {
+    if let Some(folder) = folder.filter(|_| loaded.unread.is_empty()) {
+        loaded.too_old = refresh::begin_pages(db, folder, rules, &loaded.seen)?;
+    }
     loaded.estimate = Estimate::of(db, rules, &Defaults::new(rules.provider(), &plan.defaults))?;
     let dearest_route = if rules.shapes_requests() { loaded.estimate.dearest.credits } else { 0 };
     db.execute("UPDATE job SET dearest_route = ?", [dearest_route])?;

@@ -20,6 +20,11 @@ const EXAMPLES: usize = 5;
 pub(super) struct Seen(Vec<u64>);
 
 impl Seen {
+    pub(super) fn iter(&self) -> impl Iterator<Item = i64> {
+        let has = |&request: &i64| self.0[request as usize / 64] >> (request % 64) & 1 == 1;
+        (0..self.0.len() as i64 * 64).filter(has)
+    }
+
     /// Returns whether it is new to the set.
     pub(super) fn insert(&mut self, request: i64) -> bool {
         let (word, bit) = (request as usize / 64, 1 << (request % 64));
@@ -34,7 +39,7 @@ pub(super) struct Loader<'a> {
     pub(super) db: &'a Connection,
     pub(super) plan: &'a Plan,
     pub(super) loaded: &'a mut Loaded,
-    rules: &'a Rules,
+    pub(super) rules: &'a Rules,
     defaults: Defaults,
     /// The input that is being read.
     pub(super) input: Option<i64>,

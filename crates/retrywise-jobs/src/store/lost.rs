@@ -5,7 +5,6 @@ use std::{fs, io};
 
 use rusqlite::{Connection, params};
 
-use super::charges;
 use crate::pages;
 
 /// What the store knows of a page's file.
@@ -58,12 +57,7 @@ pub(super) fn resend(db: &Connection, folder: &Path) -> rusqlite::Result<u64> {
         "UPDATE requests SET state = 'pending', passes = 0, reached = 0, reason = NULL,
              ended = NULL, file = NULL, page_credits = 0, page_bytes = 0 WHERE id = ?",
     )?;
-    let lost = find(db, folder)?;
-    for &id in &lost {
-        update.execute([id])?;
-        charges::start_afresh(db, id)?;
-    }
-    Ok(lost.len() as u64)
+    find(db, folder)?.into_iter().map(|id| update.execute([id]).map(|rows| rows as u64)).sum()
 }
 
 /// Records the sizes of the pages of format 1, so that each is read only once.

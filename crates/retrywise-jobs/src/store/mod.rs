@@ -11,11 +11,13 @@ mod load;
 mod loader;
 mod lost;
 mod migrate;
+mod moves;
 mod ops;
 mod options;
 mod prices;
 mod recheck;
 mod recover;
+mod refresh;
 pub(crate) mod report;
 mod resend;
 mod room;
@@ -38,11 +40,13 @@ pub use self::load::Loaded;
 pub(crate) use self::load::{load, load_sitemaps};
 pub(crate) use self::lost::record_sizes;
 use self::migrate::FORMATS;
+pub(crate) use self::moves::move_files;
 pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply, Row, Saved};
 pub(crate) use self::prices::define_cost;
 pub use self::recheck::Rechecked;
-pub(crate) use self::recheck::move_files;
 pub(crate) use self::recover::recover;
+pub use self::refresh::Refreshed;
+pub(crate) use self::refresh::settle as settle_refreshes;
 pub(crate) use self::room::PageSizes;
 pub use self::routes::{RouteTally, Saving};
 pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
@@ -147,5 +151,9 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
 }
 
 fn now_millis() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+    millis(SystemTime::now())
+}
+
+fn millis(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -1,10 +1,12 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
+use std::time::SystemTime;
+
 use bytes::Bytes;
-use retrywise_core::{Charge, Cost, Hold, Learned, Lesson, Progress, Reason, Verdict};
+use retrywise_core::{Charge, Cost, Hold, Learned, Lesson, Progress, Reason, Validators, Verdict};
 use rusqlite::{Connection, params};
 
-use super::{Route, charges, now_millis, routes};
+use super::{Route, charges, millis, now_millis, refresh, routes};
 use crate::error::Error;
 use crate::pages::{Body, Kind};
 use crate::row::RowFields;
@@ -34,7 +36,7 @@ pub(crate) enum Op {
 
 /// Replies are sent in the order of their ops, once those are durable.
 pub(crate) enum Reply {
-    Claimed(Claimed),
+    Claimed(Box<Claimed>),
     Reclaimed,
     Counted(i64, Hold, u64),
     SetAside(State, u64),
@@ -71,6 +73,8 @@ pub(crate) struct Row {
     pub(crate) bought: Vec<String>,
     /// What is known of its host's routes.
     pub(crate) learned: Option<Learned>,
+    /// What tells its old page from a newer one, if it is being refreshed.
+    pub(crate) old_page: Option<Validators>,
 }
 
 /// A state, and how the request came to it.
@@ -94,6 +98,8 @@ pub(crate) struct Record {
     pub(crate) route: Route,
     /// Its host, and what it has taught about that.
     pub(crate) lesson: Option<(String, Lesson)>,
+    /// When its page was first fetched, if that came from the cache.
+    pub(crate) cached_at: Option<SystemTime>,
     pub(crate) saved: Saved,
 }
 
@@ -117,7 +123,7 @@ impl Op {
 
     pub(super) fn apply(&self, db: &Connection) -> rusqlite::Result<Option<Reply>> {
         match self {
-            Self::Claim(claim) => return claim.apply(db).map(|it| Some(Reply::Claimed(it))),
+            Self::Claim(claim) => return claim.apply(db).map(|it| Some(Reply::Claimed(it.into()))),
             Self::Reclaim(id) => {
                 return put(db, *id, State::Claimed).map(|()| Some(Reply::Reclaimed));
             }
@@ -143,7 +149,7 @@ impl Op {
     pub(super) fn refusal(&self) -> Option<Reply> {
         match *self {
             Self::Claim(claim) => {
-                Some(Reply::Claimed(Claimed { claim, row: None, next_pass: None }))
+                Some(Reply::Claimed(Claimed { claim, row: None, next_pass: None }.into()))
             }
             Self::Reclaim(_) => Some(Reply::Reclaimed),
             Self::Count(queue, hold) => Some(Reply::Counted(queue, hold, 0)),
@@ -154,7 +160,10 @@ impl Op {
 
 impl Reply {
     pub(super) fn grants_a_claim(&self) -> bool {
-        matches!(self, Self::Claimed(Claimed { row: Some(_), .. }) | Self::Reclaimed)
+        match self {
+            Self::Claimed(claimed) => claimed.row.is_some(),
+            other => matches!(other, Self::Reclaimed),
+        }
     }
 }
 
@@ -162,44 +171,64 @@ impl Claim {
     fn apply(self, db: &Connection) -> rusqlite::Result<Claimed> {
         // The index alone answers this: it ends in the row's id.
         let mut select = db.prepare_cached(
-            "SELECT id, passes, tries FROM requests WHERE state = 'pending' AND lane = ?
-             ORDER BY passes, tries, id LIMIT 2",
+            "SELECT id, passes, recent_tries, stale_since FROM requests
+             WHERE state = 'pending' AND lane = ? ORDER BY 2, 3, 4, 1 LIMIT 2",
         )?;
-        let mut front = select.query_map([self.queue], |row| <(i64, u32, u64)>::try_from(row))?;
+        let mut front = select.query_map([self.queue], Place::from_row)?;
         let (first, second) = (front.next().transpose()?, front.next().transpose()?);
         drop(front);
-        let pass_of = |(_, passes, _)| passes;
-        let Some((first_id, passes, tries)) = first.filter(|it| self.is_probe || it.1 <= self.pass)
-        else {
-            return Ok(Claimed { claim: self, row: None, next_pass: first.map(pass_of) });
+        let Some(place) = first.filter(|it| self.is_probe || it.passes <= self.pass) else {
+            return Ok(Claimed { claim: self, row: None, next_pass: first.map(|it| it.passes) });
         };
-        let id = if self.is_probe { self.draw(db, first_id, passes, tries)? } else { first_id };
+        let id = if self.is_probe { self.draw(db, place)? } else { place.id };
         let mut select =
-            db.prepare_cached("SELECT url, fields, reached FROM requests WHERE id = ?")?;
-        let (url, fields, reached) = select.query_row([id], |row| row.try_into())?;
+            db.prepare_cached("SELECT url, fields, reached, tries > 0 FROM requests WHERE id = ?")?;
+        let (url, fields, reached, was_tried) = select.query_row([id], |row| row.try_into())?;
         put(db, id, State::Claimed)?;
-        let bought = if tries > 0 { charges::bought(db, id)? } else { Vec::new() };
-        let (progress, learned) = (Progress { passes, reached }, routes::learned(db, self.queue)?);
-        let row = Row { id, url, fields, progress, bought, learned };
-        Ok(Claimed { claim: self, row: Some(row), next_pass: second.map(pass_of) })
+        let row = Row {
+            id,
+            url,
+            fields,
+            progress: Progress { passes: place.passes, reached },
+            bought: if was_tried { charges::bought(db, id)? } else { Vec::new() },
+            learned: routes::learned(db, self.queue)?,
+            old_page: if place.stale_since > 0 { refresh::validators(db, id)? } else { None },
+        };
+        Ok(Claimed { claim: self, row: Some(row), next_pass: second.map(|it| it.passes) })
     }
 
     /// One of the requests that have been tried as little as the first.
-    fn draw(self, db: &Connection, first: i64, passes: u32, tries: u64) -> rusqlite::Result<i64> {
-        const PEERS: &str =
-            "FROM requests WHERE state = 'pending' AND lane = ? AND passes = ? AND tries = ?";
-        let id = |row: &rusqlite::Row<'_>| row.get::<_, i64>(0);
-        let mut last = db.prepare_cached(&format!("SELECT max(id) {PEERS}"))?;
-        let pivot =
-            rand::random_range(first..=last.query_row(params![self.queue, passes, tries], id)?);
-        let mut next = db.prepare_cached(&format!("SELECT min(id) {PEERS} AND id >= ?"))?;
-        next.query_row(params![self.queue, passes, tries, pivot], id)
+    fn draw(self, db: &Connection, first: Place) -> rusqlite::Result<i64> {
+        const PEERS: &str = "FROM requests WHERE state = 'pending'
+                             AND (lane, passes, recent_tries, stale_since) = (?, ?, ?, ?) AND id >= ?";
+        let find = |which: &str, from: i64| {
+            let values = params![self.queue, first.passes, first.tries, first.stale_since, from];
+            db.prepare_cached(&format!("SELECT {which}(id) {PEERS}"))?
+                .query_row(values, |row| row.get(0))
+        };
+        find("min", rand::random_range(first.id..=find("max", first.id)?))
+    }
+}
+
+/// Where a pending request stands in its queue.
+#[derive(Clone, Copy)]
+struct Place {
+    id: i64,
+    passes: u32,
+    tries: u64,
+    stale_since: i64,
+}
+
+impl Place {
+    fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        let (id, passes, tries, stale_since) = row.try_into()?;
+        Ok(Self { id, passes, tries, stale_since })
     }
 }
 
 impl Record {
     fn apply(&self, db: &Connection) -> rusqlite::Result<()> {
-        let Self { id, mark, progress, body, fell_back, route, lesson, saved } = self;
+        let Self { id, mark, progress, body, fell_back, route, lesson, cached_at, saved } = self;
         let verdict = mark.verdict.as_ref();
         let mut cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
         cost.credits = cost.credits.min(MOST_PER_TRY);
@@ -208,6 +237,9 @@ impl Record {
         }
         if let Some((host, lesson)) = lesson {
             routes::learn(db, host, lesson)?;
+        }
+        if mark.state == State::Written {
+            charges::start_afresh(db, *id)?;
         }
         // A kept body's too, as it may pass a later run's checks.
         let page_cost = body.as_ref().map_or((0, 0), |_| (cost.credits_at_most(), cost.bytes));
@@ -233,21 +265,34 @@ impl Record {
             fell_back,
             verdict.is_some_and(may_have_bought_the_page),
         ])?;
-        body.as_ref().map_or(Ok(()), |body| saved.apply(db, *id, body))
+        let Some(body) = body else { return Ok(()) };
+        saved.apply(db, *id, body)?;
+        if let Some(fetched) = *cached_at {
+            let mut update = db.prepare_cached(
+                "UPDATE requests SET cached = 1, fetched = ?, status = ?, fell_back = ?, code = NULL,
+                     account = NULL, route = NULL WHERE id = ?",
+            )?;
+            update.execute(params![millis(fetched), body.status(), fell_back, id])?;
+        }
+        Ok(())
     }
 }
 
 impl Saved {
     fn apply(&self, db: &Connection, id: i64, body: &Body) -> rusqlite::Result<()> {
-        let file = |kind| (body.kind == kind).then_some(&body.file);
+        let is_kept = body.kind == Kind::Kept;
+        let Validators { etag, last_modified } = body.validators();
         let mut update = db.prepare_cached(
-            "UPDATE requests SET file = ?, kept_file = ?, checksum = ?, size = ?, content_type = ?,
-                 final_url = ?, fetched = ?
+            "UPDATE requests SET file = ?, kept_file = ?, etag = ?, last_modified = ?,
+                 checksum = ?, size = ?, content_type = ?,
+                 final_url = ?, fetched = ?, cached = 0
              WHERE id = ?",
         )?;
         update.execute(params![
-            file(Kind::Page),
-            file(Kind::Kept),
+            (!is_kept).then_some(&body.file),
+            is_kept.then_some(&body.file),
+            etag,
+            last_modified,
             self.checksum,
             body.size(),
             body.content_type(),

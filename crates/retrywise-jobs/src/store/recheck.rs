@@ -11,6 +11,7 @@ use http::{HeaderMap, HeaderValue};
 use retrywise_core::{Outcome, Reason, Rules};
 use rusqlite::{Connection, params};
 
+use super::moves;
 use crate::error::Error;
 use crate::pages::{self, Kind};
 use crate::row::{Defaults, RowFields};
@@ -37,7 +38,7 @@ struct Stored {
     checksum: Option<i64>,
 }
 
-/// It changes no file. [`move_files`] does, after the caller's commit.
+/// It changes no file. [`moves::move_files`] does, after the caller's commit.
 pub(super) fn recheck(
     db: &Connection,
     folder: &Path,
@@ -120,25 +121,8 @@ impl Stored {
     fn list_move(&self, db: &Connection, to: Kind) -> rusqlite::Result<String> {
         let target = pages::renamed(&self.file, to);
         if target != self.file {
-            db.prepare_cached("INSERT INTO moves VALUES (?, ?)")?.execute([&self.file, &target])?;
+            moves::list(db, &self.file, Some(&target))?;
         }
         Ok(target)
-    }
-}
-
-/// Moves the files of the requests that have changed sides.
-pub(crate) fn move_files(db: &Connection, folder: &Path) -> Result<(), Error> {
-    const AT_ONCE: u32 = 1000;
-    let mut select =
-        db.prepare("SELECT rowid, source, target FROM moves ORDER BY rowid LIMIT ?")?;
-    loop {
-        let moves = select.query_map([AT_ONCE], |row| <(i64, String, String)>::try_from(row))?;
-        let moves = moves.collect::<Result<Vec<_>, _>>()?;
-        let Some((last, ..)) = moves.last() else { return Ok(()) };
-        for (_, source, target) in &moves {
-            pages::rename(&folder.join(source), &folder.join(target))?;
-        }
-        pages::sync(folder, moves.iter().map(|(_, _, target)| target.as_str()))?;
-        db.execute("DELETE FROM moves WHERE rowid <= ?", [last])?;
     }
 }

@@ -7,9 +7,9 @@ use retrywise_core::{Reason, Rules};
 use rusqlite::{Connection, params};
 
 use super::ops::mark_done;
-use super::{charges, now_millis};
+use super::{charges, now_millis, refresh};
 use crate::error::Error;
-use crate::pages;
+use crate::pages::{self, Kind};
 use crate::row::{Defaults, RowFields};
 use crate::state::State;
 
@@ -36,6 +36,7 @@ pub(crate) fn recover(
     defaults: &Defaults,
 ) -> Result<Recovered, Error> {
     let (mut uncertain, mut pages) = (0, write_unwritten(db, folder)?);
+    let was_offline = db.query_row("SELECT offline FROM job", [], |row| row.get(0))?;
     let mut whole = Vec::new();
     for open in left_open(db)? {
         if let Some(file) = open.file.as_ref().filter(|_| open.state == State::Written) {
@@ -44,7 +45,7 @@ pub(crate) fn recover(
                 Ok(false) => uncertain += lose(db, folder, &open, rules, defaults)?,
                 Err(error) => pages = Err(error),
             }
-        } else if open.state == State::Held {
+        } else if open.state == State::Held || was_offline {
             db.execute("UPDATE requests SET state = 'pending' WHERE id = ?", [open.id])?;
         } else {
             uncertain += lose(db, folder, &open, rules, defaults)?;
@@ -108,7 +109,8 @@ fn lose(
     rules: &Rules,
     defaults: &Defaults,
 ) -> rusqlite::Result<u64> {
-    pages::mark_unverified(folder, open.id, &open.url);
+    let kind = if refresh::validators(db, open.id)?.is_some() { Kind::Newer } else { Kind::Page };
+    pages::mark_unverified(folder, kind, open.id, &open.url);
     let request = open.fields.request(&open.url, defaults);
     // It may have gone through any account.
     let resent =

@@ -24,6 +24,7 @@ pub(crate) struct HostBill {
     pub(crate) tries: u64,
     pub(crate) spent: u64,
     pub(crate) on_failures: u64,
+    pub(crate) refreshes: u64,
     pub(crate) cost: Option<Money>,
     /// The route at which its pages now start.
     pub(crate) route: Option<String>,
@@ -45,13 +46,16 @@ pub(crate) fn dearest_hosts(
     limit: u32,
 ) -> rusqlite::Result<(Vec<HostBill>, u64)> {
     let (spent, on_page) = match unit {
-        Unit::Credits => ("credits + credits_uncertain", "iif(file IS NULL, 0, page_credits)"),
-        Unit::Bytes => ("bytes", "iif(file IS NULL, 0, page_bytes)"),
+        Unit::Credits => {
+            ("credits + credits_uncertain", "past_credits - iif(file IS NULL, 0, page_credits)")
+        }
+        Unit::Bytes => ("bytes", "past_bytes - iif(file IS NULL, 0, page_bytes)"),
     };
     let mut select = db.prepare(&format!(
         "SELECT host, sum(NOT (state = 'done' AND is_sitemap)),
              sum(state = 'done' AND NOT is_sitemap), sum(tries), sum({spent}) AS spent,
-             sum({spent} - {on_page}), cost, learned.route, count(*) OVER ()
+             sum({spent} - {on_page}), sum(past_pages), cost, learned.route,
+             count(*) OVER ()
          FROM requests JOIN lanes ON lanes.id = lane
              JOIN ({HOST_COSTS}) USING (host) LEFT JOIN learned USING (host)
          GROUP BY host
@@ -59,10 +63,20 @@ pub(crate) fn dearest_hosts(
     ))?;
     let mut all = 0;
     let hosts = select.query_map([limit], |row| {
-        let (host, requests, done, tries, spent, on_failures, Amount(cost), route, count) =
-            row.try_into()?;
+        let (
+            host,
+            requests,
+            done,
+            tries,
+            spent,
+            on_failures,
+            refreshes,
+            Amount(cost),
+            route,
+            count,
+        ) = row.try_into()?;
         all = count;
-        Ok(HostBill { host, requests, done, tries, spent, on_failures, cost, route })
+        Ok(HostBill { host, requests, done, tries, spent, on_failures, refreshes, cost, route })
     })?;
     Ok((hosts.collect::<Result<_, _>>()?, all))
 }

@@ -14,6 +14,7 @@ pub struct RouteTally {
     /// None for tries that a crash left open, and for those of the first release.
     pub route: Option<String>,
     pub account: Option<String>,
+    /// Its pages, counting those that a refresh has replaced since.
     pub done: u64,
     pub tries: u64,
     pub credits: u64,
@@ -39,16 +40,19 @@ pub struct Saving {
 /// The routes that have been tried, the cheapest page first.
 pub(super) fn tallies(db: &Connection) -> rusqlite::Result<Vec<RouteTally>> {
     let mut select = db.prepare(
-        "SELECT nullif(route, ''), nullif(account, ''), coalesce(done, 0), sum(tries), sum(credits),
-             sum(credits_uncertain), sum(bytes), cost(account, credits + credits_uncertain, bytes),
-             coalesce(page_credits, 0), page_cost
-         FROM charges LEFT JOIN (
-             SELECT account, route, count(*) AS done, sum(page_credits) AS page_credits,
-                 cost(account, page_credits, page_bytes) AS page_cost
-             FROM requests WHERE state = 'done' AND NOT is_sitemap GROUP BY account, route
-         ) USING (account, route)
+        "SELECT nullif(route, ''), nullif(account, ''), sum(past_pages + is_current) AS pages,
+             sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
+             cost(account, credits + credits_uncertain, bytes),
+             sum(page_credits) AS on_pages, cost(account, page_credits, page_bytes) AS page_cost
+         FROM (
+             SELECT charges.*, requests.id IS NOT NULL AND NOT is_sitemap AS is_current,
+                 charges.past_credits + coalesce(page_credits, 0) AS page_credits,
+                 charges.past_bytes + coalesce(page_bytes, 0) AS page_bytes
+             FROM charges LEFT JOIN requests ON (id, requests.account, requests.route, state)
+                 = (request, charges.account, charges.route, 'done')
+         )
          GROUP BY account, route
-         ORDER BY done IS NULL, CAST(page_cost AS REAL) / done, page_credits / done, route",
+         ORDER BY pages = 0, CAST(page_cost AS REAL) / pages, on_pages / pages, route",
     )?;
     let routes = select.query_map([], |row| {
         Ok(RouteTally {
@@ -74,10 +78,11 @@ impl Saving {
         let is_one_account =
             routes.iter().all(|it| it.account.is_none() || it.account == dearest.account);
         let (credits, cost) = dearest.on_pages;
-        let credits = (credits / dearest.done).saturating_mul(total.done);
+        let pages = routes.iter().map(|it| it.done).sum();
+        let credits = (credits / dearest.done).saturating_mul(pages);
         let credits = credits.saturating_sub(total.credits + total.credits_uncertain);
         let cost = cost.zip(total.cost);
-        let cost = cost.map(|(it, bill)| it.scaled(total.done, dearest.done).saturating_sub(bill));
+        let cost = cost.map(|(it, bill)| it.scaled(pages, dearest.done).saturating_sub(bill));
         let saving = Self {
             against: dearest.route.clone()?,
             credits: Some(credits).filter(|&it| it > 0 && is_one_account),

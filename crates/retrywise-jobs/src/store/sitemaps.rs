@@ -12,6 +12,7 @@ use retrywise_core::secrets::{blank_url, is_secret_header, is_secret_param};
 use url::Url;
 
 use super::loader::Loader;
+use super::refresh;
 use crate::error::Error;
 use crate::input::{self, BadLine, InputError, Line, Problem};
 use crate::row::Fields;
@@ -58,6 +59,9 @@ fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Erro
     let mut pending = Vec::new();
     while !loader.loaded.unread.is_empty() {
         for sitemap in std::mem::take(&mut loader.loaded.unread) {
+            if let Some(folder) = folder {
+                refresh::begin(loader.db, folder, loader.rules, sitemap.id, true)?;
+            }
             let stored = Stored::of(loader, sitemap)?;
             match folder {
                 Some(folder) if stored.state != State::Pending => stored.read(loader, folder)?,

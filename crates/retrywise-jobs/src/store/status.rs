@@ -25,8 +25,9 @@ const TALLY: &str = "
     count(*) FILTER (WHERE state = 'invalid'),
     count(*) FILTER (WHERE state IN ('pending', 'held', 'claimed', 'written')),
     sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
-    sum(credits + credits_uncertain - iif(file IS NULL, 0, page_credits)),
-    sum(bytes - iif(file IS NULL, 0, page_bytes))";
+    sum(credits + credits_uncertain - past_credits - iif(file IS NULL, 0, page_credits)),
+    sum(bytes - past_bytes - iif(file IS NULL, 0, page_bytes)),
+    sum(past_pages) FILTER (WHERE NOT is_sitemap)";
 
 /// A page that is not there, in a job that takes that for an answer.
 pub(super) const IS_MISSING: &str = "(
@@ -59,6 +60,8 @@ pub struct Tally {
     pub credits_on_failures: u64,
     /// The part of the bytes that brought no page.
     pub bytes_on_failures: u64,
+    /// How often a page has been fetched again, and has taken the place of an old one.
+    pub refreshes: u64,
     /// The bill in money, uncertain credits included, if there is a price.
     pub cost: Option<Money>,
 }
@@ -110,6 +113,10 @@ pub struct Status {
     pub kept: u64,
     /// How many of the `done` have a page that is gone from the folder, or has changed its size.
     pub lost: u64,
+    /// How many of its pages came from the cache.
+    pub cached: u64,
+    /// How many are old ones, since their last refresh failed.
+    pub stale: u64,
     /// How many of the `rejected` are a 404 or a 410 that was taken for an answer.
     pub missing: u64,
     /// How many sitemaps it has fetched. They are on the bill, but not among the requests.
@@ -216,13 +223,19 @@ impl Tally {
             bytes: sum(10)?,
             credits_on_failures: sum(11)?,
             bytes_on_failures: sum(12)?,
+            refreshes: sum(13)?,
             cost: row.get::<_, Amount>("cost")?.0,
         })
     }
 
+    /// The pages that the bill has bought, counting those that have been replaced since.
+    pub fn pages(&self) -> u64 {
+        self.done + self.refreshes
+    }
+
     /// The whole bill in money over the pages that it brought.
     pub fn cost_per_page(&self) -> Option<Money> {
-        self.cost.filter(|_| self.done > 0).map(|cost| cost.scaled(1, self.done))
+        self.cost.filter(|_| self.pages() > 0).map(|cost| cost.scaled(1, self.pages()))
     }
 
     /// Moves requests from pending to this state, if it is one in which they have ended.
@@ -251,10 +264,12 @@ pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status>
         "SELECT count(*) FILTER (WHERE state = 'claimed'),
              count(*) FILTER (WHERE state = 'done' AND fell_back), count(kept_file),
              count(*) FILTER (WHERE {IS_MISSING}),
-             count(*) FILTER (WHERE state = 'done' AND is_sitemap)
+             count(*) FILTER (WHERE state = 'done' AND is_sitemap),
+             count(*) FILTER (WHERE state = 'done' AND cached AND NOT is_sitemap),
+             count(refresh_failure)
          FROM requests"
     );
-    let (in_flight, fell_back, kept, missing, sitemaps) =
+    let (in_flight, fell_back, kept, missing, sitemaps, cached, stale) =
         db.query_row(&counts, [], |row| row.try_into())?;
     let (total, routes) = (tally(db)?, routes::tallies(db)?);
     Ok(Status {
@@ -265,6 +280,8 @@ pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status>
         in_flight,
         fell_back,
         kept,
+        cached,
+        stale,
         missing,
         sitemaps,
         lost: super::lost::find(db, folder)?.len() as u64,

@@ -145,7 +145,7 @@ impl Worker {
         });
         match saved {
             Ok(()) => {
-                let page = (body.kind == Kind::Page).then_some(record.id);
+                let page = (body.kind != Kind::Kept).then_some(record.id);
                 self.syncer.written.push((page, body.file.clone()));
             }
             Err(_) => record.saved.unwritten = body.read().ok(),

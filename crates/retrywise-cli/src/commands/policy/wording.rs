@@ -108,6 +108,7 @@ fn bulk(explanation: &Explanation) -> (&'static str, &'static str) {
         }
         Ending::Pending => ("pending", "the run stops, and the URL stays pending"),
         Ending::HostPending => ("host_pending", "the host's URLs stay pending, and the rest go on"),
+        Ending::Skipped => ("pending", "it stays pending, and the rest go on"),
     }
 }
 

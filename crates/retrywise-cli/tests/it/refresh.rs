@@ -1,0 +1,180 @@
+//! A job that runs again and again: the cache, and pages that have grown too old.
+
+use std::fs;
+use std::time::Duration;
+
+use retrywise_testkit::{Reply, Seen, Server};
+use serde_json::{Value, json};
+
+use crate::harness::{Run, retrywise, wait_until};
+use crate::job::{Job, bought_once, files_under, page};
+
+const DAILY: [&str; 2] = ["--max-age", "20h"];
+
+/// Moves all that the job has recorded a day into the past.
+fn a_day_passes(job: &Job) {
+    let update = "UPDATE requests SET fetched = fetched - 86400000, ended = ended - 86400000;
+                  UPDATE spend SET second = second - 86400";
+    job.store().execute_batch(update).unwrap();
+}
+
+fn rows(job: &Job) -> Vec<Value> {
+    let text = fs::read_to_string(job.path("job/results.jsonl")).unwrap();
+    text.lines().map(|row| row.parse().unwrap()).collect()
+}
+
+fn text_of(job: &Job, row: &Value) -> String {
+    fs::read_to_string(job.path("job").join(row["file"].as_str().unwrap())).unwrap()
+}
+
+fn number(seen: &Seen) -> u32 {
+    seen.target().rsplit('/').next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_refresh_says_what_changed_and_a_failed_one_keeps_the_old_page() {
+    let api = Server::start(|seen: &Seen| match (seen.nth, number(seen)) {
+        (0, _) | (_, 1) => page(seen),
+        (_, 2) => Reply::ok(r#"{"price": 2}"#),
+        (_, 3) => Reply::status(404),
+        _ => Reply::ok("<script>window._cf_chl_opt = {}</script>"),
+    });
+    let job = Job::of(4);
+    job.run(&api, &DAILY).exits(0);
+    job.run(&api, &DAILY).exits(0);
+    assert_eq!((api.seen().len(), &rows(&job)[0]["changed"]), (4, &Value::Null));
+
+    a_day_passes(&job);
+    job.run(&api, &DAILY).exits(1).says("1 changed, 1 unchanged, 2 not to be had");
+    let rows = rows(&job);
+    let column = |name| rows.iter().map(|row| row[name].clone()).collect::<Value>();
+    assert_eq!(column("state"), json!(["done", "done", "done", "done"]));
+    assert_eq!(column("changed"), json!([false, true, null, null]));
+    assert_eq!(text_of(&job, &rows[1]), r#"{"price": 2}"#);
+    assert_eq!(text_of(&job, &rows[3]), "<p>https://shop.test/4</p>");
+    assert!(rows[0]["fetched_at"].as_str() > rows[2]["fetched_at"].as_str());
+    assert_eq!(rows[2]["refresh_failure"]["status"], 404);
+    assert!(rows[3]["refresh_failure"]["reason"] == "bad_page" && rows[3]["kept_file"].is_string());
+    assert_eq!(files_under(&job.path("job/pages")).len(), 4);
+
+    // The failures were paid for, so they wait for the next day too.
+    job.run(&api, &DAILY).exits(0);
+    let status = job.status(&["--json"]).json();
+    let counts = ["credits", "credits_on_failures", "refreshes", "stale", "lost"];
+    assert_eq!(json!(counts.map(|name| status[name].clone())), json!([8, 2, 2, 2, 0]));
+}
+
+#[test]
+fn a_cap_for_each_night_goes_round_all_pages_the_oldest_first() {
+    let (job, api) = (Job::of(6), Server::start(page));
+    job.run(&api, &["-c1"]).exits(0);
+    let nightly = ["--max-age", "20h", "--max-credits", "2", "--set", "spend.period=1d", "-c1"];
+    for _ in 0..3 {
+        a_day_passes(&job);
+        job.run(&api, &nightly).exits(3).says("4 left for the next run");
+        assert_eq!(job.count("done"), 6);
+    }
+    let refreshed: Vec<_> = api.seen()[6..].iter().map(number).collect();
+    assert_eq!(refreshed, [1, 2, 3, 4, 5, 6]);
+}
+
+#[test]
+fn a_line_that_has_left_the_input_is_not_refreshed() {
+    let (job, api) = (Job::of(3), Server::start(page));
+    job.run(&api, &[]).exits(0);
+    job.list(1);
+    a_day_passes(&job);
+    let dry = job.run(&api, &["--max-age", "20h", "--dry-run", "--json"]).json();
+    job.run(&api, &DAILY).exits(0);
+    assert_eq!((&dry["pending"], api.seen().len(), job.count("done")), (&json!(1), 4, 3));
+}
+
+#[test]
+fn a_kill_in_a_refresh_loses_no_page_and_buys_none_twice() {
+    let api = Server::start(|seen: &Seen| match (seen.nth, number(seen)) {
+        (1, 3) => page(seen).delay(Duration::from_secs(60)),
+        _ => page(seen),
+    });
+    let job = Job::of(40);
+    job.run(&api, &["-c1"]).exits(0);
+    a_day_passes(&job);
+    let running = job.command(&api, &["--max-age", "20h", "-c1"]).start();
+    wait_until(|| api.seen().len() == 43);
+    drop(running);
+
+    job.run(&api, &DAILY).exits(0).says("was cut off");
+    assert_eq!((job.count("done"), files_under(&job.path("job/pages")).len()), (40, 40));
+    assert_eq!(rows(&job)[2]["refresh_failure"]["state"], "uncertain");
+    assert!(api.seen().iter().all(|seen| seen.nth < 2));
+}
+
+#[test]
+fn a_direct_refresh_is_conditional_unless_the_old_page_is_gone() {
+    let site = Server::start(|seen: &Seen| match seen.header("if-none-match") {
+        Some("\"v1\"") => Reply::status(304),
+        _ => Reply::ok("<p>the page</p>").header("ETag", "\"v1\""),
+    });
+    let job = Job::of(0);
+    fs::write(job.path("urls.txt"), site.base_url()).unwrap();
+    for night in 0..4 {
+        let mut run = retrywise(&["run", "urls.txt", "-o", "job", "--provider", "direct"]);
+        run.args(DAILY).args(["--expect-text", "page"]).current_dir(job.path("")).run().exits(0);
+        let row = &rows(&job)[0];
+        assert_eq!((text_of(&job, row).as_str(), &row["status"]), ("<p>the page</p>", &json!(200)));
+        assert_eq!(row["changed"], json!((night > 0).then_some(false)));
+        if night == 2 {
+            fs::remove_dir_all(job.path("job/pages")).unwrap();
+        }
+        a_day_passes(&job);
+    }
+    let asked = site.seen().into_iter().map(|seen| seen.header("if-none-match").is_some());
+    assert_eq!(asked.collect::<Vec<_>>(), [false, true, true, false]);
+}
+
+#[test]
+fn an_old_sitemap_is_fetched_again_and_brings_its_new_pages() {
+    let api = Server::start(|seen: &Seen| match seen.target().ends_with(".xml") {
+        true => Reply::ok(format!(
+            "<urlset><url><loc>https://shop.test/{}</loc></url></urlset>",
+            seen.nth
+        )),
+        false => page(seen),
+    });
+    let job = Job::of(0);
+    let run = || job.reading("--sitemap=https://shop.test/map.xml", &api, &DAILY).run().exits(0);
+    run();
+    run();
+    a_day_passes(&job);
+    run();
+    assert_eq!((bought(&api), job.count("done")), (["map.xml", "0", "map.xml", "1"].join(" "), 2));
+    assert_eq!(files_under(&job.path("job/sitemaps")).len(), 1);
+}
+
+fn bought(api: &Server) -> String {
+    let seen = api.seen();
+    let names = seen.iter().map(|seen| seen.target().trim_start_matches("https://shop.test/"));
+    names.collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_second_job_takes_its_pages_from_the_cache_and_offline_leaves_the_rest_pending() {
+    let (first, second, api) = (Job::of(3), Job::of(5), Server::start(page));
+    let cache = first.path("cache").display().to_string();
+    first.run(&api, &["--cache", &cache]).exits(0);
+
+    let mut offline = second.command(&api, &["--cache", &cache, "--offline"]);
+    offline.env("ZENROWS_API_KEY", "").run().exits(3).says("no page for 2 requests");
+    let (bought, rows) = (first.results(), second.results());
+    let fields = |row: &Value| {
+        json!(["state", "reason", "status", "cached", "tries"].map(|it| row[it].clone()))
+    };
+    assert_eq!(fields(&rows[0]), json!(["done", "success", 200, true, 0]));
+    assert_eq!(fields(&rows[4]), json!(["pending", "offline", null, false, 0]));
+    assert!(rows[0]["fetched_at"].as_str() <= bought[0]["fetched_at"].as_str());
+
+    second
+        .run(&api, &["--cache", &cache, "--max-credits", "2"])
+        .exits(0)
+        .says("3 pages from the cache");
+    assert_eq!(bought_once(&api).len(), 5);
+}

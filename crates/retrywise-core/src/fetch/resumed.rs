@@ -1,0 +1,47 @@
+//! A fetch that goes on from an earlier pass, or from an earlier run.
+
+use super::Fetch;
+use crate::admission::Learned;
+use crate::call::Call;
+use crate::types::{Reason, Validators};
+
+impl Fetch {
+    /// Picks up from an earlier run: with the routes that it has paid for this request already,
+    /// and what it knew of the host. That counts only if the records know nothing.
+    #[must_use]
+    pub fn resumed(mut self, is_bought: impl Fn(&str) -> bool, learned: Option<Learned>) -> Self {
+        if let Some(itinerary) = &mut self.itinerary {
+            itinerary.rule_out(is_bought);
+            itinerary.learned = learned;
+        }
+        self
+    }
+
+    /// A copy in which this call, and that of each other route, is changed.
+    pub(crate) fn with_calls(&self, change: impl Fn(Call) -> Call) -> Self {
+        let mut copy = self.clone();
+        copy.itinerary.iter_mut().for_each(|itinerary| itinerary.change_calls(&change));
+        Self { call: change(copy.call), ..copy }
+    }
+
+    /// Has its report begin with the tries of an earlier fetch of the same request.
+    pub(crate) fn after(self, earlier: &Self) -> Self {
+        Self { earlier: earlier.tries().cloned().collect(), ..self }
+    }
+
+    /// Ends it between tries, for a reason of its caller's.
+    pub(crate) fn end(&mut self, reason: Reason) {
+        self.itinerary = None;
+        let _ = self.call.stop(reason);
+    }
+
+    /// For a driver that has the page already. A site that is asked directly may then answer 304,
+    /// which is a success with no body. An API would charge for the try all the same.
+    #[must_use]
+    pub fn unless_unchanged(self, validators: Validators) -> Self {
+        Self {
+            validators: (validators != Validators::default()).then(|| validators.into()),
+            ..self
+        }
+    }
+}

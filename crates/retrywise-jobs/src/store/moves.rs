@@ -1,0 +1,38 @@
+//! Files that are to move or go once the rows that say so are durable, so a crash loses nothing.
+
+use std::fs;
+use std::path::Path;
+
+use rusqlite::{Connection, params};
+
+use crate::error::Error;
+use crate::pages;
+
+const AT_ONCE: u32 = 1000;
+
+/// With no target, the file is deleted.
+pub(super) fn list(db: &Connection, source: &str, target: Option<&str>) -> rusqlite::Result<()> {
+    db.prepare_cached("INSERT INTO moves VALUES (?, ?)")?.execute(params![source, target]).map(drop)
+}
+
+/// Carries out what is listed.
+pub(crate) fn move_files(db: &Connection, folder: &Path) -> Result<(), Error> {
+    let mut select =
+        db.prepare("SELECT rowid, source, target FROM moves ORDER BY rowid LIMIT ?")?;
+    loop {
+        let moves = select.query_map([AT_ONCE], |row| row.try_into())?;
+        let moves: Vec<(i64, String, Option<String>)> = moves.collect::<Result<_, _>>()?;
+        let Some((last, ..)) = moves.last() else { break };
+        for (_, source, target) in &moves {
+            match target {
+                Some(target) => pages::rename(&folder.join(source), &folder.join(target))?,
+                None => drop(fs::remove_file(folder.join(source))),
+            }
+        }
+        let targets: Vec<_> = moves.iter().filter_map(|(_, _, target)| target.as_deref()).collect();
+        pages::sync(folder, targets.into_iter())?;
+        db.execute("DELETE FROM moves WHERE rowid <= ?", [last])?;
+    }
+    pages::remove_empty_staging(folder);
+    Ok(())
+}
