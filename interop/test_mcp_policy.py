@@ -178,3 +178,14 @@ async def test_a_call_that_waits_for_a_park_can_be_cancelled(scripted):
         assert not (await scrape(client, url=f"{URL}/next")).is_error
         await asyncio.sleep(0.5)
     assert [seen.query["url"] for seen in api.seen[before:]] == [f"{URL}/next"]
+
+
+async def test_a_page_from_the_cache_is_free_and_says_how_old_it_is(scripted, tmp_path):
+    api = scripted()
+    async with host(api.url, "--cache", str(tmp_path)) as client:
+        await scrape(client)
+    async with host(api.url, "--cache", str(tmp_path), "--offline") as client:
+        hit, miss = await scrape(client), await scrape(client, js_render=True)
+    assert (texts(hit)[0], report(hit)["cached"], len(api.seen)) == ("page", True, 1)
+    assert "The page is from the cache" in texts(hit)[1]
+    assert (miss.is_error, report(miss)["reason"]) == (True, "offline")

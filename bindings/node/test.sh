@@ -5,4 +5,5 @@ cd "$(dirname "$0")"
 
 npm ci --no-audit --no-fund
 npm run build:debug
+cargo build --locked -p retrywise-cli -p retrywise-testkit --bins
 npm test

@@ -49,7 +49,7 @@ pub(crate) fn endpoints(rules: &Rules, access: Option<Access>) -> Result<Vec<End
         return Ok(vec![Endpoint::new(provider, None, None).map_err(invalid)?]);
     };
     if rules.named_accounts().is_empty() {
-        let endpoint = Endpoint::new(provider, key.as_deref(), base_url.as_deref());
+        let endpoint = rules.endpoint(key.as_deref(), base_url.as_deref());
         return Ok(vec![endpoint.map_err(invalid)?]);
     }
     if base_url.is_some() {

@@ -8,7 +8,8 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use napi::Result;
 use napi::bindgen_prelude::{Buffer, Uint8Array};
 use napi_derive::napi;
-use retrywise_core::{Endpoint, Money, Policy, Provider, Rules, Time};
+use retrywise_cache::Cache;
+use retrywise_core::{Endpoint, Money, Policy, Provider, Rules, Scope, Time};
 
 use crate::accounts::{self, Access, Address};
 use crate::fetch::Fetch;
@@ -19,6 +20,7 @@ pub(crate) struct Shared {
     pub(crate) rules: Rules,
     /// In the order of the rules' accounts.
     pub(crate) endpoints: Vec<Endpoint>,
+    pub(crate) cache: Option<(Cache, Scope)>,
     /// A waiting fetch is woken by the id that JavaScript gave it.
     pub(crate) engine: RefCell<retrywise_core::Engine<u32>>,
     start: Instant,
@@ -77,8 +79,10 @@ impl Engine {
         }
         let rules = Rules::new(provider, &policy).map_err(invalid)?;
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let endpoints = accounts::endpoints(&rules, access)?;
         Ok(Self(Rc::new(Shared {
-            endpoints: accounts::endpoints(&rules, access)?,
+            cache: Cache::of(&rules).map(|cache| (cache, Scope::of(&endpoints))),
+            endpoints,
             engine: RefCell::new(retrywise_core::Engine::new(&rules)),
             rules,
             start: Instant::now(),
@@ -118,6 +122,24 @@ impl Engine {
     #[napi(getter)]
     pub fn max_answer_bytes(&self) -> f64 {
         self.0.rules.max_answer_bytes() as f64
+    }
+
+    /// Whether the policy names a cache.
+    #[napi(getter)]
+    pub fn has_cache(&self) -> bool {
+        self.0.cache.is_some()
+    }
+
+    /// Whether nothing may be sent.
+    #[napi(getter)]
+    pub fn is_offline(&self) -> bool {
+        self.0.rules.is_offline()
+    }
+
+    /// A warning, once the cache has failed, and only once.
+    #[napi(catch_unwind)]
+    pub fn cache_problem(&self) -> Option<String> {
+        self.0.cache.as_ref()?.0.take_problem()
     }
 
     /// The text with every key blanked out, if it holds one.

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use napi::Result;
 use napi_derive::napi;
+use retrywise_cache::Visit;
 use retrywise_core::{Action, Cost, Fix, Hold, Schedule, Verdict};
 
+use crate::cache::{Look, Page};
 use crate::engine::Shared;
 use crate::input::Outcome;
 use crate::invalid;
@@ -74,11 +76,13 @@ pub struct Fetch {
     pub(crate) left_at: Option<Hold>,
     /// On the try in flight, once it is judged.
     verdict: Option<Verdict>,
+    visit: Visit,
 }
 
 impl Fetch {
     pub(crate) fn new(shared: Rc<Shared>, id: u32, fetch: retrywise_core::Fetch) -> Self {
-        Self { shared, id, fetch, is_scheduled: false, left_at: None, verdict: None }
+        let (is_scheduled, left_at, verdict, visit) = Default::default();
+        Self { shared, id, fetch, is_scheduled, left_at, verdict, visit }
     }
 
     fn step_of(&mut self, (action, wake): (Action, Option<u32>)) -> Step {
@@ -106,6 +110,26 @@ impl Fetch {
     #[napi(catch_unwind)]
     pub fn via_api(&self) -> bool {
         self.shared.endpoints[self.fetch.account()].provider().is_api()
+    }
+
+    /// Asks the cache, before the first step.
+    #[napi(catch_unwind)]
+    pub fn look(&mut self) -> Look {
+        let Some((cache, scope)) = &self.shared.cache else { return Look::default() };
+        let (page, wait) = self.visit.look(cache, &self.fetch, scope);
+        Look { page: page.map(Page::from), ms: wait.map(|wait| wait.as_secs_f64() * 1e3) }
+    }
+
+    /// Ends the fetch with the page that the cache has found.
+    #[napi(catch_unwind)]
+    pub fn serve(&mut self) {
+        self.visit.serve(&mut self.fetch);
+    }
+
+    /// Tells the cache that the fetch is over, with its answer if that may be stored.
+    #[napi(catch_unwind)]
+    pub fn finish(&mut self, answer: Option<Page>) {
+        self.visit.finish(&self.fetch, || answer?.read());
     }
 
     /// Asks the policy.
@@ -143,6 +167,7 @@ impl Fetch {
     /// Gives back whatever the fetch holds.
     #[napi(catch_unwind)]
     pub fn leave(&mut self) -> Option<u32> {
+        self.visit = Visit::default();
         self.shared.engine.borrow_mut().leave(&mut self.fetch, self.shared.now())
     }
 

@@ -4,6 +4,7 @@
 //! lock.
 
 pub mod accounts;
+pub mod cache;
 pub mod engine;
 pub mod fetch;
 pub mod input;

@@ -1,5 +1,6 @@
 /** The one loop over the core's `Fetch`: send, wait or stop. It holds no rule of its own. */
 
+import { pageOf, recalled } from "./cache.js";
 import { checksOf, examine, type Finding, type PageCheck } from "./checks.js";
 import { retire } from "./connections.js";
 import { scrubbed } from "./diagnose.js";
@@ -44,6 +45,7 @@ export interface Run {
 
 export class Executor {
   readonly #engine: Engine;
+  readonly #hasCache: boolean;
   readonly #hooks: Hooks;
   readonly #checks: [string, PageCheck][];
   readonly #wakers = new Map<number, Waker>();
@@ -51,8 +53,13 @@ export class Executor {
 
   constructor(engine: Engine, options: PolicyOptions) {
     this.#engine = engine;
+    this.#hasCache = engine.hasCache;
     this.#hooks = hooksOf(options);
     this.#checks = checksOf(options.rejectIf);
+  }
+
+  get isOffline(): boolean {
+    return this.#engine.isOffline;
   }
 
   usage(): Usage {
@@ -104,6 +111,7 @@ export class Executor {
     const next = () => (signal?.aborted || run.isCancelled ? undefined : fetch.step());
     let step: Step | undefined;
     try {
+      if (this.#hasCache) await this.#look(run, waker);
       for (step = next(); step; ) {
         this.#wake(step.wake);
         if (step.action === "stop") break;
@@ -132,10 +140,13 @@ export class Executor {
         }
       }
       run.isCancelled ||= !step;
+      if (this.#hasCache) fetch.finish(run.last && run.answer && pageOf(run.answer));
     } finally {
       stopListening();
       this.#wakers.delete(id);
       this.#wake(fetch.leave());
+      const problem = this.#hasCache && this.#engine.cacheProblem();
+      if (problem) process.emitWarning(problem, "RetrywiseWarning");
     }
   }
 
@@ -152,6 +163,23 @@ export class Executor {
     if (response && !last?.failure) return response;
     const cause = last?.error === undefined ? undefined : this.scrubbed(last.error, fetch);
     throw new RetrywiseError(message, { report, response, cause });
+  }
+
+  /** Does as the cache says. With a page that passes the user's checks, the fetch is over. */
+  async #look(run: Run, waker: Waker): Promise<void> {
+    const { call, fetch } = run;
+    while (!(call.signal?.aborted || run.isCancelled)) {
+      const { page, ms } = fetch.look();
+      if (page) {
+        const answer = recalled(page, call.request.url, fetch.viaApi());
+        const finding = await examine(this.#checks, () => respond(answer));
+        if (finding.rejectedBy !== undefined) continue;
+        Object.assign(run, { answer, finding, last: undefined });
+        return fetch.serve();
+      }
+      if (ms === undefined) return;
+      await waker.sleep(ms);
+    }
   }
 
   #send(fetch: Fetch, { send, signal }: Call, timeoutMs: number): Promise<Exchange> {

@@ -59,9 +59,19 @@ export interface Wire {
   headers: Pairs;
 }
 
+export interface Page {
+  status: number;
+  headers: Pairs;
+  body: Uint8Array;
+  finalUrl?: string;
+}
+
 export interface Fetch {
   wire(): Wire;
   viaApi(): boolean;
+  look(): { page?: Page; ms?: number };
+  serve(): void;
+  finish(answer?: Page): void;
   step(): Step;
   judge(outcome: Outcome): boolean;
   settle(rejectedBy?: string): Step;
@@ -92,6 +102,9 @@ export interface Address {
 
 export interface Engine {
   readonly maxAnswerBytes: number;
+  readonly hasCache: boolean;
+  readonly isOffline: boolean;
+  cacheProblem(): string | null;
   fetch(id: number, request: RequestParts): Fetch;
   addresses(): Address[];
   usage(): Usage;

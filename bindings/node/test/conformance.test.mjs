@@ -41,7 +41,7 @@ async function check(example) {
     });
   }
   const seconds = (performance.now() - started) / 1000;
-  const { reason, credits, credits_uncertain, cost, fell_back, tries } = ending.report;
+  const { reason, credits, credits_uncertain, cost, fell_back, cached, tries } = ending.report;
   const { least_seconds, ...expected } = example.expect;
   const actual = {
     reason,
@@ -49,6 +49,7 @@ async function check(example) {
     credits_uncertain,
     cost,
     fell_back,
+    cached,
     routes: expected.routes && tries.map((each) => each.route),
     tries: tries.map((each) => each.failure ?? each.status),
     body: reason === "success" ? await ending.text() : null,

@@ -20,7 +20,7 @@ impl Accounts {
         let (provider, read) = (rules.provider(), |variable: &str| env::var(variable).ok());
         let connections = if rules.named_accounts().is_empty() {
             let key = key.map(str::to_owned).or_else(|| read(provider.key_variable()?));
-            vec![(Endpoint::new(provider, key.as_deref(), base_url).map_err(bad_policy)?, None)]
+            vec![(rules.endpoint(key.as_deref(), base_url).map_err(bad_policy)?, None)]
         } else if base_url.is_some() {
             return Err(bad_policy(
                 "the policy has accounts, so each has its own address; give base_url there, and \

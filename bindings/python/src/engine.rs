@@ -6,7 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use pyo3::prelude::*;
-use retrywise_core::{Call, Cost, Patience, Request, RequestError, Rules, Time, parse_duration};
+use retrywise_cache::Cache;
+use retrywise_core::{
+    Call, Cost, Patience, Request, RequestError, Rules, Scope, Time, parse_duration,
+};
 
 use crate::accounts::Accounts;
 use crate::fetch::Fetch;
@@ -22,6 +25,7 @@ pub(crate) struct Engine {
     /// For what is no page, such as a robots.txt.
     unchecked: Rules,
     pub(crate) accounts: Accounts,
+    pub(crate) scope: Scope,
     started: (Instant, Time),
     pub(crate) patience: Patience,
     shared: Mutex<Shared>,
@@ -29,6 +33,8 @@ pub(crate) struct Engine {
 
 pub(crate) struct Shared {
     pub(crate) engine: retrywise_core::Engine<Waker>,
+    /// It is used with the GIL held, so that no fork comes in the middle of a transaction.
+    pub(crate) cache: Option<Cache>,
     pub(crate) process: u32,
 }
 
@@ -49,6 +55,8 @@ impl Engine {
                 std::mem::replace(&mut shared.engine, retrywise_core::Engine::new(&self.rules));
             // Dropping its wakers could run Python code.
             std::mem::forget(parents);
+            // Another thread may have opened it again after `close_cache`.
+            std::mem::forget(std::mem::replace(&mut shared.cache, Cache::of(&self.rules)));
             for (account, usage) in usages.iter().enumerate() {
                 shared.engine.spend(account, usage.spent);
             }
@@ -80,9 +88,19 @@ impl Engine {
         let patience = Patience::new(length, now);
         let shared = Mutex::new(Shared {
             engine: retrywise_core::Engine::new(&rules),
+            cache: Cache::of(&rules),
             process: process::id(),
         });
-        Ok(Self { rules, unchecked, accounts, started: (Instant::now(), now), patience, shared })
+        let scope = Scope::of(accounts.connections.iter().map(|(endpoint, _)| endpoint));
+        Ok(Self {
+            rules,
+            unchecked,
+            accounts,
+            scope,
+            started: (Instant::now(), now),
+            patience,
+            shared,
+        })
     }
 
     #[getter]
@@ -93,6 +111,21 @@ impl Engine {
     #[getter]
     fn has_accounts(&self) -> bool {
         !self.rules.named_accounts().is_empty()
+    }
+
+    #[getter]
+    fn has_a_cache(&self) -> bool {
+        self.rules.cache_dir().is_some()
+    }
+
+    #[getter]
+    fn is_offline(&self) -> bool {
+        self.rules.is_offline()
+    }
+
+    /// Until its next use.
+    fn close_cache(&self) {
+        self.lock().cache.iter().for_each(Cache::close);
     }
 
     #[getter]

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
 use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
+use retrywise_cache::{Cache, Visit};
 use retrywise_core::binding::{self, header_map};
 use retrywise_core::{
-    Action, Batch, Cause, Charge, Cost, Ending, Endpoint, Fix, Hold, Identity, Progress, Request,
-    Schedule, Time,
+    Action, Batch, Cause, Charge, Cost, Ending, Endpoint, Fix, Hold, Identity, Page, Progress,
+    Request, Schedule, Time,
 };
 
 use crate::engine::{Engine, Waker, start};
@@ -32,13 +34,14 @@ pub(crate) struct Fetch {
     pub(crate) left_at: Option<Hold>,
     /// Kept here too, so that the queue never drops the last reference under the engine's lock.
     waker: Option<Waker>,
+    visit: Visit,
 }
 
 impl Fetch {
     pub(crate) fn new(engine: Py<Engine>, inner: retrywise_core::Fetch, asked: Request) -> Self {
         let (process, replaces_answer, is_scheduled) = (process::id(), true, false);
-        let (left_at, waker) = Default::default();
-        Self { engine, inner, asked, process, replaces_answer, is_scheduled, left_at, waker }
+        let (left_at, waker, visit) = Default::default();
+        Self { engine, inner, asked, process, replaces_answer, is_scheduled, left_at, waker, visit }
     }
 
     fn step(&mut self, action: Action) -> Step {
@@ -165,6 +168,34 @@ impl Fetch {
         self.connection().0.provider().final_url(&header_map(headers)).map(str::to_owned)
     }
 
+    /// A page from the cache to `serve`, the seconds until it should look again, or neither.
+    fn look<'py>(&mut self, py: Python<'py>) -> (Option<Hit<'py>>, Option<f64>) {
+        let engine = self.engine.get();
+        let Some(cache) = engine.lock().cache.clone() else { return (None, None) };
+        let (page, wait) = self.visit.look(&cache, &self.inner, &engine.scope);
+        let hit = page.map(|page @ Page { status, body, final_url, .. }| {
+            (status.as_u16(), page.header_pairs(), PyBytes::new(py, body), final_url.clone())
+        });
+        (hit, wait.map(|wait| wait.as_secs_f64()))
+    }
+
+    fn serve(&mut self) {
+        self.visit.serve(&mut self.inner);
+    }
+
+    /// Tells the cache that the fetch is over, with its last answer if that may be stored.
+    fn finish(&mut self, answer: Option<Hit<'_>>) {
+        self.visit.finish(&self.inner, || {
+            let (status, headers, body, final_url) = answer?;
+            let (status, body) = (status.try_into().ok()?, body.as_bytes().to_vec().into());
+            Some(Page { status, headers: header_map(headers), body, final_url })
+        });
+    }
+
+    fn cache_problem(&self) -> Option<String> {
+        self.engine.get().lock().cache.as_ref().and_then(Cache::take_problem)
+    }
+
     /// The first `wake` that a fetch is given is the one that it keeps until it leaves.
     fn next(&mut self, py: Python<'_>, wake: Py<PyAny>) -> (Step, Option<Py<PyAny>>) {
         let waker = &*self.waker.get_or_insert_with(|| Arc::new(wake));
@@ -217,7 +248,7 @@ impl Fetch {
 
     fn leave(&mut self, py: Python<'_>) -> Option<Py<PyAny>> {
         let freed = self.release().map(|it| it.clone_ref(py));
-        self.waker = None;
+        (self.waker, self.visit) = Default::default();
         freed
     }
 
@@ -252,10 +283,13 @@ struct Seen<'py>(
     Option<String>,
     Option<u16>,
     Vec<(String, String)>,
-    Bound<'py, pyo3::types::PyBytes>,
+    Bound<'py, PyBytes>,
     u64,
     bool,
 );
+
+/// The status, headers, body and final URL of a page.
+type Hit<'py> = (u16, Vec<(String, String)>, Bound<'py, PyBytes>, Option<String>);
 
 /// An action, as the fields of Python's `Attempt` or `Wait`, or as neither.
 #[derive(IntoPyObject)]

@@ -1,4 +1,4 @@
-//! The core's engine as a Python extension. It does no I/O and never waits: `_executor.py` does
+//! The core's engine as a Python extension. It opens no socket and never waits: `_executor.py` does
 //! the waiting, and Python's own HTTP libraries do the sending.
 
 mod accounts;

@@ -47,6 +47,10 @@ impl Policy {
         Ok(self.rules(provider)?.preset() == Preset::Sdk)
     }
 
+    fn is_offline(&self, provider: &str) -> PyResult<bool> {
+        Ok(self.rules(provider)?.is_offline())
+    }
+
     fn has_routes(&self, provider: &str) -> bool {
         self.rules(provider).is_ok_and(|rules| rules.has_routes())
     }

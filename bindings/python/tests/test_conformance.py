@@ -152,6 +152,7 @@ def test_case(name: str, runner: Any, endpoints: Any) -> None:
         "routes": expected["routes"] and [each.route for each in report.tries],
         "cost": report.to_dict()["cost"],
         "fell_back": report.fell_back,
+        "cached": report.cached,
         "body": last.text if report.reason == "success" else None,
         "seen": requests.get(case["seen_url"], timeout=30).json(),
     }

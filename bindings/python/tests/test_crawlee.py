@@ -530,3 +530,22 @@ def test_it_fails_over_from_a_proxy_and_a_spent_account(
     assert [it.path for it in proxy.seen] == ["http://shop.test/"]
     assert [it.query["apikey"] for it in main.seen] == [KEY]
     assert [it.query for it in spare.seen] == [{"api_key": SPARE_KEY, "url": "http://shop.test/"}]
+
+
+def test_a_hit_is_for_a_session_with_no_cookies(serve: Serve, tmp_path: Path) -> None:
+    site = serve(Reply(302, headers={"Location": "/moved"}), 200)
+    client = RetrywiseHttpClient("direct", policy=Policy(cache=tmp_path / "cache"))
+    logged_in = Session()
+    logged_in.cookies.set("login", "me", domain="127.0.0.1")
+
+    async def get(session: Session) -> tuple[object, ...]:
+        request = Request.from_url(site.url)
+        async with client:
+            answer = (await client.crawl(request, session=session)).http_response
+        return await answer.read(), request.loaded_url, request.user_data["retrywise"]["cached"]
+
+    assert [asyncio.run(get(it)) for it in (Session(), Session(), logged_in)] == [
+        (b"page", f"{site.url}moved", False),
+        (b"page", f"{site.url}moved", True),
+        (b"page", site.url, False),
+    ]

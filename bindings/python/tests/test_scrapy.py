@@ -530,3 +530,21 @@ def test_it_fails_over_from_a_proxy_and_a_spent_account(
     assert not main.seen[0].headers["Proxy-Authorization"]
     assert SPARE_KEY not in seen.log
     assert "proxy-password" not in seen.log
+
+
+@pytest.mark.parametrize("through_an_api", [True, False])
+def test_a_second_crawl_follows_its_links_in_the_cache(
+    serve: Serve, tmp_path: Path, through_an_api: bool
+) -> None:
+    html = {"Content-Type": "text/html", "Content-Encoding": "gzip"}
+    link = Reply(body=gzip.compress(b'<a class="next" href="/2">next</a>'), headers=html)
+    server = serve(link, 200)
+    first = PAGE if through_an_api else server.url
+    api = {"RETRYWISE_API_KEY": KEY, "RETRYWISE_BASE_URL": server.url} if through_an_api else {}
+    policy = {"cache": str(tmp_path / "cache")}
+    bought = crawl(tmp_path, [first], RETRYWISE_POLICY=policy, **api)
+    offline = {**policy, "offline": True}
+    again = crawl(tmp_path, [first, f"{first}new"], RETRYWISE_POLICY=offline, **api)
+    assert again.pages == bought.pages
+    assert (again.stats["retrywise/cached"], len(server.seen)) == (2, 2)
+    assert again.reasons == {"offline": 1}

@@ -9,15 +9,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from http.client import HTTPException, IncompleteRead, RemoteDisconnected
+from http.client import HTTPException, IncompleteRead, RemoteDisconnected, responses
 from typing import Any
 
 from requests import PreparedRequest, Response, exceptions
+from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
 from requests.utils import select_proxy
 from urllib3 import HTTPResponse
 from urllib3.exceptions import InvalidChunkLength, ReadTimeoutError
 
+from ._cache import Hit
 from ._coding import TooLarge, Undecodable, UnknownCoding, decode
 from ._connection import current, unsent_failure
 from ._diagnose import head_size
@@ -62,6 +64,8 @@ class Exchange:
             self.fetch = executor.fetch(request.method or "GET", url, strict=False, **terms)
         except InvalidRequest as error:
             raise RequestInvalid(str(error)) from None
+        if request.body or settings.get("stream") or settings.get("cert"):
+            self.fetch.bypass_cache()
         self._received = 0
         self._response: Response | None = None
         self._error: exceptions.RequestException | None = None
@@ -78,6 +82,10 @@ class Exchange:
     def result(self) -> Response:
         """The last answer; or it raises the last failure."""
         report = self.fetch.report()
+        if hit := self.fetch.hit:
+            self._response, self._error = _recalled(hit, self._request), None
+            if hit.final_url and not self._executor.is_api:
+                self._response.url = hit.final_url
         if self._response is not None:
             # A response pickles only what `__attrs__` names.
             pickled = [*Response.__attrs__, "report", "__attrs__"]
@@ -156,6 +164,7 @@ class Exchange:
             raise AnswerTooLarge(error) from None
         except Undecodable as error:
             body = encoded
+            self.fetch.bypass_cache()
             # requests hands an unknown coding to its caller, and an error's status is enough.
             is_passed_on = isinstance(error, UnknownCoding) and not executor.is_api
             if response.status_code < 300 and not is_passed_on:
@@ -267,6 +276,19 @@ def _replayed(raw: Any, body: bytes, coding: str) -> HTTPResponse:
     )
     again._original_response = raw._original_response  # Its cookies are read from there.
     return again
+
+
+def _recalled(hit: Hit, request: PreparedRequest) -> Response:
+    raw = HTTPResponse(
+        io.BytesIO(hit.body),
+        hit.headers,  # type: ignore[arg-type]
+        hit.status,
+        reason=responses.get(hit.status),
+        preload_content=False,
+    )
+    response = HTTPAdapter().build_response(request, raw)
+    response._content = hit.body
+    return response
 
 
 def _rewinder(body: Any) -> Callable[[], object] | None:

@@ -9,6 +9,8 @@ A client supplies only a function that sends one try and settles it:
     fetch = executor.fetch("GET", url)
     fetch.run(send)  # or: await fetch.run_async(send)
     report = fetch.report()
+
+If the cache has the page, nothing is sent, and `fetch.hit` is that page.
 """
 
 from __future__ import annotations
@@ -25,6 +27,8 @@ from typing import Any, AnyStr, NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import parse_qsl, urlsplit
 
 from . import _core
+from ._cache import Hit, Visit
+from ._fork import close_before_fork
 from ._page_rules import Page, PageRules, first_to_reject
 from ._policy import Duration, Policy, as_policy, as_text, param_text
 from ._report import Report, Try, Usage
@@ -112,6 +116,9 @@ class Executor:
         self.base_url = base_url or self._native.default_base_url
         self.retries = self._native.retries
         self.max_answer_bytes = self._native.max_answer_bytes
+        self._has_a_cache = self._native.has_a_cache
+        if self._has_a_cache:
+            close_before_fork(self)
 
     def fetch(
         self,
@@ -139,7 +146,7 @@ class Executor:
         native = self._native.fetch(
             target, retries, fallback, strict, patient, is_a_page, [*bought]
         )
-        return Fetch(native, self._page_rules if is_a_page else {})
+        return Fetch(native, self._page_rules if is_a_page else {}, self._has_a_cache)
 
     def extraction(self, params: Mapping[str, object], mode: str) -> dict[str, str]:
         """The parameters, with those that an Extract mode implies. The URL has no say in that."""
@@ -167,12 +174,18 @@ class Executor:
         usage = self._native.usage()
         return Usage(*usage[:-1], _money(usage[-1]))
 
+    def _close_cache(self) -> None:
+        self._native.close_cache()
+
 
 class Fetch:
     """Getting one page, from the first try to the report."""
 
-    def __init__(self, native: _core.Fetch, page_rules: PageRules) -> None:
+    def __init__(self, native: _core.Fetch, page_rules: PageRules, has_a_cache: bool) -> None:
         self._native, self._page_rules = native, page_rules
+        self._visit = Visit(native, page_rules) if has_a_cache else None
+        self.hit: Hit | None = None
+        """The page, if it came from the cache."""
         self._is_cancelled = False
         self._sleeper: Sleeper | None = None
         self.sending: Future[Any] | None = None
@@ -258,6 +271,10 @@ class Fetch:
         finally:
             self._leave()
 
+    def bypass_cache(self) -> None:
+        """For what the core cannot see: a body, a session's cookies, or a page that is not read."""
+        self._visit = None
+
     def cancel(self) -> None:
         """Has it start no further try. One in flight may be paid for, and so goes on."""
         self._is_cancelled = True
@@ -271,7 +288,7 @@ class Fetch:
         body: bytes = b"",
         *,
         wire_bytes: int = 0,
-        redirected: bool = False,
+        redirected_to: str | None = None,
     ) -> Wait | None:
         """Ends the try with a whole answer. Gives the wait before the next, or None if it is over.
 
@@ -281,7 +298,10 @@ class Fetch:
         if self._page_rules:
             page = Page(self._native.target, status, {k.lower(): v for k, v in pairs}, body)
             reject = partial(first_to_reject, self._page_rules, page)
-        return self._settle((None, status, pairs, body, wire_bytes, redirected), reject)
+        wait = self._settle((None, status, pairs, body, wire_bytes, bool(redirected_to)), reject)
+        if self._visit and not wait:
+            self._visit.finish(Hit(status, pairs, body, redirected_to or self.final_url(pairs)))
+        return wait
 
     def keep(self, answer: _Answer) -> _Answer:
         """Of the whole answer just settled and an earlier one, gives the one for the caller."""
@@ -296,7 +316,10 @@ class Fetch:
 
         Give the status and the headers if they came first. Returns as `answered` does.
         """
-        return self._settle((failure, status, _decoded(headers), b"", wire_bytes, False))
+        wait = self._settle((failure, status, _decoded(headers), b"", wire_bytes, False))
+        if self._visit and not wait:
+            self._visit.finish(None)
+        return wait
 
     def peek(self) -> Wait | None:
         """The pause or the park that a new, patient fetch of this request would wait for."""
@@ -316,6 +339,11 @@ class Fetch:
         return Report(**fields, transient=transient, message=message)
 
     def _next(self, wake: Callable[[], object]) -> Attempt | Wait | None:
+        found = self._visit.look() if self._visit else None
+        if isinstance(found, Hit):
+            self.hit = found
+        elif found is not None:
+            return Wait(found, is_backoff=False, is_queued=True, is_about_the_host=False)
         (attempt, wait), freed = self._native.next(wake)
         if freed:
             freed()
@@ -329,6 +357,8 @@ class Fetch:
 
     def _leave(self, _: object = None) -> None:
         """Gives back whatever the fetch holds. A try in flight counts as maybe charged."""
+        if self._visit:
+            self._visit.has_missed = False
         if self.sending and not self.sending.done():
             self.sending.add_done_callback(self._leave)
         elif freed := self._native.leave():

@@ -9,11 +9,26 @@ class Inherited(Protocol):
     def _renew(self) -> None: ...
 
 
+class CacheHolder(Protocol):
+    def _close_cache(self) -> None: ...
+
+
 _inherited: WeakSet[Inherited] = WeakSet()
+_cache_holders: WeakSet[CacheHolder] = WeakSet()
 
 
 def renew_after_fork(holder: Inherited) -> None:
     _inherited.add(holder)
+
+
+def close_before_fork(holder: CacheHolder) -> None:
+    """A child would take itself to hold the locks of its parent's open SQLite files."""
+    _cache_holders.add(holder)
+
+
+def _close_all() -> None:
+    for holder in list(_cache_holders):
+        holder._close_cache()
 
 
 def _renew_all() -> None:
@@ -22,4 +37,4 @@ def _renew_all() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_all)
+    os.register_at_fork(before=_close_all, after_in_child=_renew_all)

@@ -76,7 +76,7 @@ class ZenRowsClient:
         retry_budget: float = _TIME_LIMIT,
         policy: Policy | str | None = None,
     ) -> None:
-        if not apikey:
+        if not (apikey or as_policy(policy)._native.is_offline("zenrows")):
             raise PolicyError("ZenRowsClient: apikey is required.")
         self.apikey = apikey
         self.api_url = base_url or os.environ.get("ZENROWS_SCRAPER_BASE_URL") or self.api_url

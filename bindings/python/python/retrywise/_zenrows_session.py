@@ -7,6 +7,7 @@ from contextvars import ContextVar, copy_context
 from typing import Any
 from urllib.parse import urlsplit
 
+import requests
 from requests import PreparedRequest, Request, RequestException, Response, Session, sessions
 from requests.adapters import HTTPAdapter
 from urllib3.util import SKIP_HEADER
@@ -74,6 +75,8 @@ class ApiAdapter(_Adapter):
             return instead()
         if _path(request.url) == _path(self._executor.base_url):
             return super().send(request, *args, **kwargs)
+        if self._executor._native.is_offline:
+            raise requests.ConnectionError("nothing was sent: the policy is offline")
         kwargs["timeout"] = kwargs.get("timeout") or _OTHER_ROUTES_TIMEOUT
         return HTTPAdapter.send(self, request, *args, **kwargs)
 
@@ -84,7 +87,7 @@ class ApiAdapter(_Adapter):
         if self._executor.has_accounts:
             # Each provider has its own way to pass headers on, which the core knows.
             params.pop("custom_headers", None)
-            headers = {k: v for k, v in headers.items() if v != SKIP_HEADER and k not in _FRAMING}
+        headers = {k: v for k, v in headers.items() if v != SKIP_HEADER and k not in _FRAMING}
         options = {"params": params, "headers": headers, **fetch_options.get({})}
         return Exchange(self._executor, self._send_once, request, settings, url, **options)
 

@@ -67,7 +67,12 @@ class _Transport(Generic[_Inner]):
         return self._executor.usage()
 
     def _start(self, request: httpx.Request) -> _Exchange:
-        return _Exchange(self._executor, request, self._stream, bool(self._options.get("proxy")))
+        proxy, has_a_login = self._options.get("proxy"), self._options.get("cert")
+        exchange = _Exchange(self._executor, request, self._stream, bool(proxy))
+        has_a_body = not isinstance(request.stream, httpx.ByteStream) or any(request.stream)
+        if self._stream or has_a_body or has_a_login:
+            exchange.fetch.bypass_cache()
+        return exchange
 
     def _renew(self) -> None:
         self._inners = {False: self._make(**self._options)}
@@ -219,6 +224,7 @@ class _Exchange:
         try:
             page = decoded(head, body, self._limit)
         except httpx.DecodingError as error:
+            self.fetch.bypass_cache()
             if isinstance(error.__cause__, UnknownCoding):  # httpx hands that to its caller.
                 return body
             del response.headers["Content-Encoding"]
@@ -243,6 +249,10 @@ class _Exchange:
 
     def result(self) -> httpx.Response:
         report = self.fetch.report()
+        if hit := self.fetch.hit:
+            headers = [(name.encode(), value.encode()) for name, value in hit.headers]
+            stream = httpx.ByteStream(hit.body)
+            self._response = httpx.Response(hit.status, headers=headers, stream=stream)
         outcome = self._error or self._response or RequestNotSent(report)
         vars(outcome)["report"] = report
         if isinstance(outcome, Exception):

@@ -10,8 +10,8 @@ use crate::profile::{Endpoint, Provider};
 use crate::types::secrets::Secrets;
 use crate::types::{Identity, Request};
 
-/// These shape how a page travels, and it is stored decoded.
-const TRANSFER_HEADERS: [&str; 2] = ["accept-encoding", "connection"];
+/// These shape only how a page travels. It is stored decoded.
+const TRANSFER_HEADERS: [&str; 3] = ["accept-encoding", "connection", "proxy-authorization"];
 
 /// What a client's addresses and keys mean for its cache.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +52,7 @@ impl Scope {
             return None;
         }
         request.retain_headers(|name| !TRANSFER_HEADERS.contains(&name));
+        provider.remove_forwarding(&mut request);
         let neutral = provider.take_options(&mut request, options.neutral());
         // Any other parameter means what it does only to its own provider.
         let has_raw_params = !request.params().is_empty()

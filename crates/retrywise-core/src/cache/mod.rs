@@ -37,6 +37,14 @@ pub struct Page {
     pub final_url: Option<String>,
 }
 
+impl Page {
+    /// Its headers as text, for a binding.
+    pub fn header_pairs(&self) -> Vec<(String, String)> {
+        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+        self.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
+    }
+}
+
 /// A page in the cache, and how it was got.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Stored {

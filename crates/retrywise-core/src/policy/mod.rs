@@ -232,12 +232,13 @@ impl Policy {
             self.preset = Some(preset);
             return host.map_or(Ok(()), |_| Err(overall_only()));
         }
-        let key = keys::find(name).ok_or_else(|| {
-            refuse(format!(
-                "there is no setting {name:?}; the nearest is {:?}",
-                keys::nearest(name)
-            ))
-        })?;
+        let key =
+            keys::find(if name == "cache" { "cache.dir" } else { name }).ok_or_else(|| {
+                refuse(format!(
+                    "there is no setting {name:?}; the nearest is {:?}",
+                    keys::nearest(name)
+                ))
+            })?;
         if host.is_some() && key.reach == Reach::Overall {
             return Err(overall_only());
         }

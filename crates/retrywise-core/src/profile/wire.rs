@@ -218,6 +218,14 @@ impl Provider {
         plain
     }
 
+    /// Takes out the parameter that has an API pass headers on, which [`Endpoint::wire`] would add.
+    pub(crate) fn remove_forwarding(self, request: &mut Request) {
+        let param = self.0.api.as_ref().map(|api| api.forwarding.param);
+        if let Some(param) = param.filter(|&param| request.param(param) == Some("true")) {
+            request.remove_param(param);
+        }
+    }
+
     /// Whether the request's parameters ask an API to pass its headers on to the target.
     #[doc(hidden)]
     pub fn forwards_headers(self, request: &Request) -> bool {

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use http::header::PROXY_AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 
@@ -293,10 +294,12 @@ impl Request {
     /// Whether it has cookies, a login or a session, so that its page may be one user's alone.
     pub(crate) fn is_personal(&self) -> bool {
         let is_a_session = |name: &str| letters(name).contains("session");
+        // A proxy's login belongs to the route.
+        let mut headers = self.headers().keys().filter(|&name| name != PROXY_AUTHORIZATION);
         let query = self.url().split(['?', '&', ';', '#']).skip(1);
         blank_url(self.url()) != self.url()
             || query.filter_map(|pair| pair.split_once('=')).any(|(name, _)| is_a_session(name))
-            || self.headers().keys().any(|name| is_secret_header(name.as_str()))
+            || headers.any(|name| is_secret_header(name.as_str()))
             || self.params().iter().any(|(name, _)| is_secret_param(name) || is_a_session(name))
     }
 }

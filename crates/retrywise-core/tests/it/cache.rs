@@ -72,6 +72,8 @@ fn the_key_leaves_out_the_route_and_the_provider() {
         key(ZENROWS, "escalate = true", request(&[])),
         key(ZENROWS, "", request(&[("js_render", "false")])),
         key(ZENROWS, "", with_header("accept-encoding")),
+        key(ZENROWS, "", request(&[("custom_headers", "true")])),
+        key(Provider::DIRECT, "", with_header("proxy-authorization")),
         key(Provider::SCRAPERAPI, "", request(&[])),
         key(Provider::SCRAPINGBEE, "", request(&[("render_js", "false")])),
         key(Provider::DIRECT, "", request(&[])),

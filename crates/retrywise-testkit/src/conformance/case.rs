@@ -76,6 +76,8 @@ pub struct Expect {
     pub credits_uncertain: u64,
     /// Whether the fallback was used.
     pub fell_back: bool,
+    /// Whether the page came from the cache.
+    pub cached: bool,
     /// The page, if the call succeeds.
     pub body: Option<String>,
     /// The call cannot be quicker than this.

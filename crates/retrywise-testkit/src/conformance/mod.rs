@@ -5,6 +5,8 @@ mod endpoint;
 
 use std::sync::{Arc, OnceLock};
 
+use tempfile::TempDir;
+
 pub use self::case::{Case, Expect, Request};
 use self::endpoint::Endpoint;
 use crate::{Reply, Seen, Server};
@@ -25,6 +27,7 @@ pub struct Staged {
     /// The case, with its addresses filled in.
     pub case: Case,
     endpoint: Endpoint,
+    _cache: Option<TempDir>,
 }
 
 impl Suite {
@@ -70,7 +73,12 @@ impl Staged {
             case.policy.entry(setting.to_owned()).or_insert_with(|| value.to_owned());
         }
         case.seen_url = format!("{}/{}", control.url(), case.name);
-        Self { case, endpoint }
+        let cache = case.policy.get_mut("cache.dir").map(|setting| {
+            let dir = TempDir::new().expect("make a folder for the cache");
+            *setting = dir.path().display().to_string();
+            dir
+        });
+        Self { case, endpoint, _cache: cache }
     }
 
     /// What the endpoint has seen, in the form of [`Expect::seen`].

@@ -218,7 +218,7 @@ class RetrywiseHttpClient(HttpClient):
     ) -> Exchange:
         async def work() -> Exchange:
             exchange = Exchange(self._wire, fetch, message)
-            exchange.wait = await fetch.run_async(exchange.send, sleeper)
+            await exchange.run(sleeper)
             return exchange
 
         session = message.session.id if message.session else ""

@@ -13,7 +13,7 @@ from crawlee.sessions import Session, SessionCookies
 
 from .._coding import TooLarge
 from .._diagnose import head_size
-from .._executor import Attempt, Executor, Fetch, Wait
+from .._executor import Attempt, Executor, Fetch, Sleeper, Wait
 from .._httpx import (
     UNPOOLED,
     AnswerTooLarge,
@@ -120,7 +120,17 @@ class Exchange:
     def _proxy(self) -> str | None:
         return self.fetch.proxy or self.message.proxy
 
-    async def send(self, attempt: Attempt) -> Wait | None:
+    async def run(self, sleeper: Sleeper | None) -> None:
+        message = self.message
+        jar = message.session.cookies if message.session else None
+        if message.body or (jar and jar.get_cookie_string(message.url)):
+            self.fetch.bypass_cache()
+        self.wait = await self.fetch.run_async(self._send, sleeper)
+        if hit := self.fetch.hit:
+            url, headers = hit.final_url or message.url, HttpHeaders(dict(hit.headers))
+            self.answer = Answer(url, "HTTP/1.1", hit.status, headers, hit.body)
+
+    async def _send(self, attempt: Attempt) -> Wait | None:
         async with self.wire.pool(self._proxy, attempt) as pool:
             return await self._try(attempt, pool)
 
@@ -150,15 +160,15 @@ class Exchange:
         try:
             body = decoded(head, body, executor.max_answer_bytes)
         except httpx.DecodingError:
+            fetch.bypass_cache()
             if head.is_success:  # An error's status is enough.
                 self.undecoded = Answer(url, head.http_version, status, HttpHeaders(headers), body)
                 raise
         if not head.is_success:  # An API's error may quote the request.
             headers = {name: executor.redact(value) for name, value in headers.items()}
             body = executor.redact(body)
-        wait = fetch.answered(
-            status, raw, body, wire_bytes=self.wire_bytes, redirected=self.redirected
-        )
+        moved = url if self.redirected else None
+        wait = fetch.answered(status, raw, body, wire_bytes=self.wire_bytes, redirected_to=moved)
         self.answer = fetch.keep(Answer(url, head.http_version, status, HttpHeaders(headers), body))
         return wait
 
@@ -197,6 +207,8 @@ class Exchange:
                 if own_cookie and is_home
                 else _cookies(session.cookies if session else None, url)
             )
+            if given:
+                self.fetch.bypass_cache()
             request.headers.pop("cookie", None)
             set_here = "" if given and not self.redirected else _cookies(jar, url)
             if cookie := _merged(given, set_here):

@@ -9,13 +9,15 @@ from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlerProtocol
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
-from scrapy.http import Response
+from scrapy.http import Headers, Response
+from scrapy.responsetypes import responsetypes
 from scrapy.settings import default_settings
 from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
+from .._cache import Hit
 from .._coding import TooLarge, Undecodable, decode
 from .._errors import CallFailed
 from .._executor import Attempt, Fetch, Wait
@@ -68,10 +70,17 @@ class _Handler:
             crawl.settled(request, fetch, wait)
             return wait
 
+        # A retry has its first try's fetch, but may have gained cookies since.
+        if request.body or "Cookie" in request.headers:
+            fetch.bypass_cache()
         if refusal := crawl.refusal_for(fetch):
             crawl.end(request, fetch, refusal)
             raise Refused(refusal)
         wait = _NO_WAIT if crawl.halted else await fetch.run_async(send, _ReactorSleeper(crawl))
+        if fetch.hit:
+            crawl.count("retrywise/cached")
+            crawl.end(request, fetch, fetch.report())
+            return self._recalled(request, fetch, fetch.hit)
         if result is None:
             if wait:
                 raise MustWait(fetch, wait)
@@ -131,7 +140,7 @@ class _Handler:
             response = api.response(request, fetch, response)
         headers = header_pairs(response.headers)
         try:
-            page = self._page(response)
+            page = self._page(response, fetch)
         except Undecodable:
             status = response.status
             wait = fetch.failed(
@@ -146,7 +155,17 @@ class _Handler:
         kept, _ = fetch.keep((response, page))
         return response if wait else kept, wait
 
-    def _page(self, response: Response) -> bytes:
+    def _recalled(self, request: Request, fetch: Fetch, hit: Hit) -> Response:
+        url, headers = hit.final_url or request.url, Headers()
+        for name, value in hit.headers:
+            headers.appendlist(name, value)
+        kind = responsetypes.from_args(headers=headers, url=url, body=hit.body)
+        response = kind(url, status=hit.status, headers=headers, body=hit.body, flags=["cached"])
+        if api := self._crawl.api:
+            response = api.response(request, fetch, response)
+        return response.replace(url=url) if hit.final_url else response
+
+    def _page(self, response: Response, fetch: Fetch) -> bytes:
         """The body decoded, for the core to judge. Scrapy's middleware decodes the spider's."""
         limit = self._crawl.executor.max_answer_bytes
         try:
@@ -155,6 +174,7 @@ class _Handler:
             # Scrapy would drop the bytes that were bought. For size it has a limit of its own.
             if isinstance(error, Undecodable) and self._crawl.api and response.status < 300:
                 raise
+            fetch.bypass_cache()
             return response.body
         if page and page is response.body:
             response.headers.pop("Content-Encoding", None)

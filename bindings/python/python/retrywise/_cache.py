@@ -1,0 +1,46 @@
+"""A fetch's dealings with the cache. Its rules are the core's."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from . import _core
+from ._page_rules import Page, PageRules, first_to_reject, logger
+
+
+class Hit(NamedTuple):
+    """A page as the cache holds it, with its body decoded."""
+
+    status: int
+    headers: list[tuple[str, str]]
+    body: bytes
+    final_url: str | None
+
+
+class Visit:
+    def __init__(self, native: _core.Fetch, page_rules: PageRules) -> None:
+        self._native, self._page_rules = native, page_rules
+        self.has_missed = False
+
+    def look(self) -> Hit | float | None:
+        """The page that has ended the fetch, the seconds to wait for another caller, or a miss."""
+        while not self.has_missed:
+            found, seconds = self._native.look()
+            self._warn()
+            if found is None:
+                self.has_missed = seconds is None
+                return seconds
+            hit = Hit(*found)
+            page = Page(self._native.target, hit.status, dict(hit.headers), hit.body)
+            if first_to_reject(self._page_rules, page) is None:
+                self._native.serve()
+                return hit
+        return None
+
+    def finish(self, answer: Hit | None) -> None:
+        self._native.finish(answer)
+        self._warn()
+
+    def _warn(self) -> None:
+        if problem := self._native.cache_problem():
+            logger.warning("%s", problem)
