@@ -29,7 +29,14 @@ impl Sender for &Client {
     }
 
     fn recall(&mut self, page: Page) -> Option<Answer> {
-        Some(Answer::from_cache(self.provider(), page)).filter(|it| self.0.page_rules.pass(it))
+        let mut answer = Answer::from_cache(self.provider(), page);
+        if !self.0.page_rules.pass(&answer) {
+            return None;
+        }
+        if let Some(folder) = &self.0.spool {
+            (answer.body, answer.spooled) = transport::spool(answer.body, folder);
+        }
+        Some(answer)
     }
 
     fn to_cache(answer: &Answer) -> Option<Fresh> {

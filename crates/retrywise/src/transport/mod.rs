@@ -44,8 +44,8 @@ pub(crate) use self::proxy::Proxies;
 use self::proxy::{refusal, tunnel};
 use self::request::Request;
 pub(crate) use self::resolver::Resolver;
-pub(crate) use self::spool::Spooled;
 use self::spool::{Content, Storage};
+pub(crate) use self::spool::{Spooled, spool};
 
 /// A redirect's body is read only so that its connection can be used again.
 const REDIRECT_BODY_TIMEOUT: Duration = Duration::from_secs(1);

@@ -120,9 +120,7 @@ impl Spool {
         let file = match (&mut self.file, &self.storage.folder) {
             (Some(file), _) => file,
             (None, Some(folder)) => {
-                // With the usual permissions, not those of a temporary file: it becomes the page's.
-                let create = |path: &Path| File::create_new(path);
-                let file = tempfile::Builder::new().prefix(FILE_PREFIX).make_in(folder, create)?;
+                let file = create_in(folder)?;
                 self.start = self.buffer.iter().take(START_BYTES).copied().collect();
                 self.file.insert(file)
             }
@@ -147,6 +145,24 @@ impl Spool {
         self.buffer = whole;
         Ok(())
     }
+}
+
+/// A body that is in memory already, moved to a file if it is big and the disk allows. It blocks.
+pub(crate) fn spool(body: Bytes, folder: &Path) -> (Bytes, Option<Arc<Spooled>>) {
+    let write = || {
+        let mut file = create_in(folder)?;
+        file.write_all(&body).map(|()| Spooled { path: file.into_temp_path(), len: body.len() })
+    };
+    match (body.len() > THRESHOLD).then(write) {
+        // A slice would hold on to the whole.
+        Some(Ok(spooled)) => (Bytes::copy_from_slice(&body[..START_BYTES]), Some(spooled.into())),
+        Some(Err(_)) | None => (body, None),
+    }
+}
+
+/// With the usual permissions, not those of a temporary file: it becomes the page's.
+fn create_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(FILE_PREFIX).make_in(folder, |path| File::create_new(path))
 }
 
 /// Runs disk or decoding work where it does not hold up the runtime's other tasks.

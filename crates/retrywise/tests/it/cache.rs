@@ -60,6 +60,18 @@ async fn a_hit_must_pass_the_callers_own_check() {
 }
 
 #[tokio::test]
+async fn a_spooled_page_is_stored_whole_and_its_hit_is_spooled() {
+    let page = "0123456789".repeat(200_000);
+    let (site, dir) = (Server::script([Reply::ok(&page)]), tempdir().unwrap());
+    let client = direct(quick().cache(dir.path())).spooling_to(dir.path());
+    for cached in [false, true] {
+        let answer = client.get(site.url()).await.unwrap();
+        assert!(answer.report().cached() == cached && answer.bytes().len() < page.len());
+        assert!(std::fs::read_to_string(answer.spooled().unwrap()).unwrap() == page);
+    }
+}
+
+#[tokio::test]
 async fn a_cache_that_cannot_be_written_does_not_cost_the_page() {
     let (site, file) =
         (Server::script([Reply::ok("page")]), tempfile::NamedTempFile::new().unwrap());
