@@ -108,9 +108,13 @@ fn value<'a>(param: &str, text: &'a str) -> Result<&'a str, Problem> {
         Some(_) if is_any(&["true", "t", "yes", "y", "on", "1"]) => Ok("true"),
         Some(_) if is_any(&["false", "f", "no", "n", "off", "0"]) => Ok("false"),
         Some(field) => Err(Problem::Field { field, expected: "true, false or empty" }),
+        // `1.500` and `1,500` are one number to some, and another to the API.
+        None if param == "wait" => match whole.parse::<u32>() {
+            Ok(_) => Ok(whole),
+            Err(_) => Err(Problem::Field { field: "wait", expected: "milliseconds, such as 1500" }),
+        },
         None if is_any(&["true"]) => Ok("true"),
         None if is_any(&["false"]) => Ok("false"),
-        None if param == "wait" => Ok(whole),
         None => Ok(text),
     }
 }

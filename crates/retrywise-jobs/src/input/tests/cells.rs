@@ -59,6 +59,7 @@ fn named_columns_are_parameters_however_a_spreadsheet_spells_them() {
             "`js_render` must be true, false or empty"
         ]
     );
+    assert!(params("url;wait\na.test;1.500", &["wait"])[0].contains("such as 1500"));
     assert_eq!(params(r#"[{"url":"a.test","device":"mobile"}]"#, &["device"]), ["device=mobile"]);
 }
 
