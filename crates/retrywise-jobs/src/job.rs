@@ -196,6 +196,7 @@ impl Job {
             executor.spent_before(account, spent);
         }
 
+        let mut of_sitemaps = Refreshed::default();
         // One round for each level of sitemaps, and a last one for the pages.
         let (stopped, written) = loop {
             let sitemaps = loaded.unread_sitemaps();
@@ -229,7 +230,9 @@ impl Job {
                 let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
                 transaction.commit()?;
                 if sitemaps > 0 {
-                    end_refreshes(&db, &folder)?;
+                    let Refreshed { failed, left, .. } = end_refreshes(&db, &folder)?;
+                    of_sitemaps.failed += failed;
+                    of_sitemaps.left += left;
                     let transaction = db.unchecked_transaction()?;
                     store::load_sitemaps(&db, folder.path(), &plan, rules, &mut loaded)?;
                     transaction.commit()?;
@@ -247,7 +250,10 @@ impl Job {
         };
 
         let ended = end_refreshes(&db, &folder);
-        let refreshed = ended.as_ref().copied().unwrap_or_default();
+        let mut refreshed = ended.as_ref().copied().unwrap_or_default();
+        // A run that had to read an old sitemap may lack new pages, and must not pass for whole.
+        refreshed.failed += of_sitemaps.failed;
+        refreshed.left += of_sitemaps.left;
         // Before the results, as this frees the log's space for them.
         store::close(&db);
         let exported = ended.and_then(|_| store::export(&db, &folder, &defaults));

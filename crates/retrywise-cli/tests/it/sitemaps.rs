@@ -6,7 +6,7 @@ use std::process::Command;
 use retrywise_testkit::{Reply, Seen, Server};
 use serde_json::json;
 
-use crate::harness::{Run, wait_until};
+use crate::harness::{Ran, Run, wait_until};
 use crate::job::{Job, bought_once, files_under, page};
 
 fn listing(root: &str, entry: &str, urls: &[&str]) -> String {
@@ -127,7 +127,7 @@ fn a_wrong_parameter_can_be_put_right_after_the_sitemaps_are_bought() {
 #[test]
 fn a_sitemap_that_fails_is_a_row_and_the_others_go_on() {
     let (job, api) = (Job::of(0), site_but("b.txt", Reply::problem(404, "RESP002")));
-    command(&job, &api, &["--missing-ok"]).run().exits(1);
+    command(&job, &api, &["--missing-ok"]).run().exits(1).says("b.txt: this sitemap could not");
     assert_eq!((job.count("done"), job.count("rejected")), (2, 1));
 
     let (again, failed) = (Job::of(0), job.path("job/failed.jsonl"));
@@ -164,4 +164,49 @@ fn a_sitemaps_token_is_sent_and_not_shown() {
     assert!(!json!(job.results()).to_string().contains("hush"));
     let mut pasted = job.reading("--sitemap=https://shop.test/s?token=***", &api, &[]);
     pasted.run().exits(2).says("not stored");
+}
+
+/// Runs the job as if two days had passed since its last run.
+fn two_nights_later(job: &Job, api: &Server, flags: &[&str]) -> Ran {
+    let age = "UPDATE requests SET fetched = fetched - ?1, ended = ended - ?1";
+    job.store().execute(age, [48 * 3_600_000]).unwrap();
+    command(job, api, &["--max-age", "20h"]).args(flags).run()
+}
+
+#[test]
+fn a_nightly_run_follows_the_newer_sitemap_and_its_resume_buys_nothing() {
+    let job = Job::of(0);
+    command(&job, &Server::start(site), &[]).run().exits(0);
+    let api = site_but("a.xml", Reply::ok(urlset(&["4"])));
+    two_nights_later(&job, &api, &["--max-credits", "9"]).exits(3);
+    for _ in 0..2 {
+        command(&job, &api, &["--max-age", "20h"]).run().exits(0);
+    }
+    let bought = bought_once(&api);
+    assert!(bought.len() == 4 + 3 && !bought.contains("https://shop.test/1"), "{bought:?}");
+    assert_eq!((job.count("done"), files_under(&job.path("job/sitemaps")).len()), (4, 4));
+}
+
+#[test]
+fn a_sitemap_that_fails_one_night_is_told_of_and_tried_the_next() {
+    let (job, broken) = (Job::of(0), site_but("b.txt", Reply::problem(404, "RESP002")));
+    command(&job, &broken, &["--max-age", "20h"]).run().exits(1);
+    command(&job, &broken, &["--max-age", "20h"]).run().exits(1);
+    assert_eq!(bought_once(&broken).len(), 4 + 2);
+    two_nights_later(&job, &Server::start(site), &[]).exits(0);
+    assert_eq!(job.count("done"), 3);
+
+    two_nights_later(&job, &broken, &["--missing-ok"]).exits(1).says("its old copy was read");
+    assert!(job.results().iter().all(|row| row["changed"] == false));
+}
+
+#[test]
+fn a_cache_gives_a_new_job_its_sitemaps_too() {
+    let (api, cache) = (Server::start(site), tempfile::tempdir().unwrap());
+    let flags = ["--cache", cache.path().to_str().unwrap(), "--expect-text", "<p>"];
+    let (first, second, empty) = (Job::of(0), Job::of(0), Job::of(0));
+    command(&first, &api, &flags).run().exits(0);
+    command(&second, &api, &flags).arg("--offline").run().exits(0);
+    command(&empty, &api, &["--cache", "none", "--offline"]).run().exits(3);
+    assert_eq!((bought_once(&api).len(), second.count("done")), (7, 3));
 }

@@ -35,6 +35,8 @@ pub enum Note {
     UnusedOptions(Vec<String>),
     /// One of several inputs has no rows.
     Empty,
+    /// A sitemap could not be fetched, or not again.
+    SitemapFailed { has_a_copy: bool },
 }
 
 impl Notes {
@@ -69,7 +71,10 @@ impl Notes {
 impl Note {
     /// Whether the choice may buy the wrong pages, so that even a quiet run should tell of it.
     pub fn is_warning(&self) -> bool {
-        matches!(self, Self::KeptWhole(_) | Self::SpacesKept { .. } | Self::Empty)
+        matches!(
+            self,
+            Self::KeptWhole(_) | Self::SpacesKept { .. } | Self::Empty | Self::SitemapFailed { .. }
+        )
     }
 }
 
@@ -121,6 +126,12 @@ impl fmt::Display for Note {
                 write!(f, "read text that is not UTF-8 as Windows-1252, first on line {line}")
             }
             Self::Empty => write!(f, "it has no URLs"),
+            Self::SitemapFailed { has_a_copy: true } => {
+                write!(f, "this sitemap could not be fetched again, so its old copy was read")
+            }
+            Self::SitemapFailed { has_a_copy: false } => {
+                write!(f, "this sitemap could not be fetched, so the job lacks its pages")
+            }
             Self::ParamColumns(names) => write!(f, "took parameters from {}", names.join(", ")),
             Self::UnusedOptions(names) => write!(
                 f,

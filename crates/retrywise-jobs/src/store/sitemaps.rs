@@ -6,15 +6,17 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
 use retrywise_core::secrets::{blank_url, is_secret_header, is_secret_param};
+use rusqlite::OptionalExtension;
 use url::Url;
 
 use super::loader::Loader;
-use super::refresh;
+use super::{charges, now_millis, refresh};
 use crate::error::Error;
-use crate::input::{self, BadLine, InputError, Line, Problem};
+use crate::input::{self, BadLine, InputError, Line, Note, Problem};
 use crate::row::Fields;
 use crate::state::State;
 
@@ -61,6 +63,7 @@ fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Erro
         for sitemap in std::mem::take(&mut loader.loaded.unread) {
             if let Some(folder) = folder {
                 refresh::begin(loader.db, folder, loader.rules, sitemap.id, true)?;
+                resend_if_old(loader, sitemap.id)?;
             }
             let stored = Stored::of(loader, sitemap)?;
             match folder {
@@ -73,27 +76,55 @@ fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Erro
     Ok(())
 }
 
+/// A sitemap that failed one night must not hide its pages on all the nights that follow.
+fn resend_if_old(loader: &Loader<'_>, id: i64) -> rusqlite::Result<()> {
+    let mut select = loader.db.prepare_cached(
+        "SELECT host, iif(state = 'exhausted', 0, coalesce(ended, 0))
+         FROM requests JOIN lanes ON lanes.id = lane
+         WHERE requests.id = ? AND state IN ('rejected', 'exhausted', 'uncertain')",
+    )?;
+    let found = select.query_row([id], |row| <(String, i64)>::try_from(row)).optional()?;
+    let is_old = |(host, ended): (String, i64)| {
+        let age = Duration::from_millis(now_millis().saturating_sub(ended).try_into().unwrap_or(0));
+        loader.rules.max_age(&host).is_some_and(|most| age > most)
+    };
+    if found.is_some_and(is_old) {
+        let update =
+            "UPDATE requests SET state = 'pending', passes = 0, reached = 0, reason = NULL,
+                      recent_tries = 0, ended = NULL WHERE id = ?";
+        loader.db.execute(update, [id])?;
+        charges::start_afresh(loader.db, id)?;
+    }
+    Ok(())
+}
+
 struct Stored {
     sitemap: Sitemap,
     url: String,
     state: State,
     file: Option<String>,
+    is_stale: bool,
 }
 
 impl Stored {
     fn of(loader: &Loader<'_>, sitemap: Sitemap) -> rusqlite::Result<Self> {
-        let mut select =
-            loader.db.prepare_cached("SELECT url, state, file FROM requests WHERE id = ?")?;
-        let (url, state, file) = select.query_row([sitemap.id], |row| row.try_into())?;
-        Ok(Self { sitemap, url, state, file })
+        let mut select = loader.db.prepare_cached(
+            "SELECT url, state, file, refresh_failure IS NOT NULL FROM requests WHERE id = ?",
+        )?;
+        let (url, state, file, is_stale) = select.query_row([sitemap.id], |row| row.try_into())?;
+        Ok(Self { sitemap, url, state, file, is_stale })
     }
 
     /// What is wrong with a site's file is an invalid line, and the other sitemaps go on.
     fn read(&self, loader: &mut Loader<'_>, folder: &Path) -> Result<(), Error> {
-        let Some(file) = self.file.as_ref().filter(|_| self.state != State::Written) else {
-            return Ok(());
-        };
         let name = blank_url(&self.url);
+        let file = self.file.as_ref().filter(|_| self.state != State::Written);
+        if self.is_stale || State::SET_ASIDE.contains(&self.state) {
+            let note = Note::SitemapFailed { has_a_copy: file.is_some() };
+            let has_room = loader.loaded.notes.len() < MAX_NOTES;
+            loader.loaded.notes.extend(has_room.then(|| (Some(name.clone()), note)));
+        }
+        let Some(file) = file else { return Ok(()) };
         loader.start(&name, false)?;
         loader.depth = self.sitemap.depth;
         let path = folder.join(file);
