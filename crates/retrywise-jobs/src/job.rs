@@ -123,6 +123,8 @@ pub struct Job {
     defaults: Defaults,
     loaded: Loaded,
     interrupted: u64,
+    /// What the refreshes of a run that was cut off have come to.
+    cut_off: Refreshed,
 }
 
 impl Job {
@@ -139,18 +141,19 @@ impl Job {
         let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
         // No more pages are bought while one that is paid for cannot be written.
         let interrupted = recovered.pages.map(|()| recovered.uncertain)?;
-        if store::settle_refreshes(&db)? != Refreshed::default() {
+        let cut_off = store::settle_refreshes(&db, folder.path())?;
+        if store::has_moves(&db)? {
             // Loading looks at the pages, so they must be in their places.
             transaction.commit()?;
             store::move_files(&db, folder.path())?;
             transaction = db.unchecked_transaction()?;
         }
         store::record_sizes(&db, folder.path())?;
-        let loaded = store::load(&db, Some(folder.path()), &plan, rules)?;
+        let loaded = store::load(&db, Some(folder.path()), &plan, rules, false)?;
         transaction.commit()?;
         store::move_files(&db, folder.path())?;
         loaded.strays.iter().for_each(|file| pages::mark_file_unverified(folder.path(), file));
-        Ok(Self { db, folder: Arc::new(folder), plan, defaults, loaded, interrupted })
+        Ok(Self { db, folder: Arc::new(folder), plan, defaults, loaded, interrupted, cut_off })
     }
 
     /// What [`open`](Self::open) would load. It makes no folder, and changes no job.
@@ -160,7 +163,7 @@ impl Job {
         let db = held
             .as_ref()
             .map_or_else(store::scratch, |it| store::open_to_try(it, plan.accept_loss))?;
-        let loaded = store::load(&*db.unchecked_transaction()?, existing, plan, rules);
+        let loaded = store::load(&*db.unchecked_transaction()?, existing, plan, rules, true);
         store::close(&db);
         loaded
     }
@@ -189,14 +192,15 @@ impl Job {
         interrupt: watch::Receiver<Interrupt>,
         on_event: &mut dyn FnMut(Event<'_>),
     ) -> Result<Finished, Error> {
-        let Self { mut db, folder, plan, defaults, mut loaded, .. } = self;
+        let Self { mut db, folder, plan, defaults, mut loaded, cut_off, .. } = self;
         let client = &client.spooling_to(folder.path());
         let (executor, rules) = (client.executor(), client.executor().rules());
         for (account, &spent) in loaded.spent.iter().enumerate() {
             executor.spent_before(account, spent);
         }
 
-        let mut of_sitemaps = Refreshed::default();
+        // What that run left is due again, and is counted then.
+        let mut refreshed = Refreshed { left: 0, ..cut_off };
         // One round for each level of sitemaps, and a last one for the pages.
         let (stopped, written) = loop {
             let sitemaps = loaded.unread_sitemaps();
@@ -230,9 +234,8 @@ impl Job {
                 let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
                 transaction.commit()?;
                 if sitemaps > 0 {
-                    let Refreshed { failed, left, .. } = end_refreshes(&db, &folder)?;
-                    of_sitemaps.failed += failed;
-                    of_sitemaps.left += left;
+                    // The pages have not been begun yet, so these are sitemaps.
+                    refreshed += end_refreshes(&db, &folder)?;
                     let transaction = db.unchecked_transaction()?;
                     store::load_sitemaps(&db, folder.path(), &plan, rules, &mut loaded)?;
                     transaction.commit()?;
@@ -250,10 +253,7 @@ impl Job {
         };
 
         let ended = end_refreshes(&db, &folder);
-        let mut refreshed = ended.as_ref().copied().unwrap_or_default();
-        // A run that had to read an old sitemap may lack new pages, and must not pass for whole.
-        refreshed.failed += of_sitemaps.failed;
-        refreshed.left += of_sitemaps.left;
+        refreshed += ended.as_ref().copied().unwrap_or_default();
         // Before the results, as this frees the log's space for them.
         store::close(&db);
         let exported = ended.and_then(|_| store::export(&db, &folder, &defaults));
@@ -267,7 +267,7 @@ impl Job {
 /// Gives each request that was being refreshed its new page, or its old one back.
 fn end_refreshes(db: &Connection, folder: &Folder) -> Result<Refreshed, Error> {
     let transaction = db.unchecked_transaction()?;
-    let refreshed = store::settle_refreshes(db)?;
+    let refreshed = store::settle_refreshes(db, folder.path())?;
     transaction.commit()?;
     store::move_files(db, folder.path()).map(|()| refreshed)
 }

@@ -105,8 +105,12 @@ impl Run {
         if let Some(lost) = summary::lost(&finished.status).filter(|_| self.quiet) {
             console::warn(lost);
         }
+        match summary::refreshes(&finished.refreshed) {
+            Some(counts) if finished.refreshed.failed > 0 => console::warn(counts),
+            Some(counts) if !self.quiet => console::say(counts),
+            _ => {}
+        }
         if !self.quiet {
-            summary::refreshes(&finished.refreshed).inspect(|it| console::say(it));
             // A disk that failed may have left the results as they were.
             let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));
             console::say(summary::closing(&finished.status, listed.then_some(out), price));

@@ -91,7 +91,7 @@ fn by_host(hosts: &[HostTally]) -> String {
             states.into_iter().chain([tally.tries, tally.credits, tally.credits_uncertain]);
         let mut cells = vec![host.clone()];
         cells.extend(numbers.map(show::number).chain([show::bytes(tally.bytes)]));
-        cells.extend(money(tally.cost, tally.done).into_iter().filter(|_| is_priced));
+        cells.extend(money(tally.cost, tally.pages()).into_iter().filter(|_| is_priced));
         cells.extend(is_routed.then(|| route.clone().unwrap_or_default()));
         cells
     });

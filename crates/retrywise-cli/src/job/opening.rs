@@ -92,7 +92,7 @@ fn about_the_input(loaded: &Loaded, quiet: bool) {
     }
     if loaded.too_old > 0 && !quiet {
         let pages = show::count(loaded.too_old, "page", "pages");
-        console::say(format_args!("note: --max-age has {pages} fetched again."));
+        console::say(format_args!("note: {pages} due to be fetched again."));
     }
     let Rechecked { passed, failed } = loaded.rechecked;
     if passed + failed > 0 && !quiet {

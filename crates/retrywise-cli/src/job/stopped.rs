@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retrywise::{Cost, Verdict};
-use retrywise_core::{Halt, Rules};
+use retrywise_core::{Halt, Rules, Time};
 use retrywise_jobs::{Finished, Stopped};
 
 use crate::exit::Exit;
@@ -46,7 +46,13 @@ pub(crate) fn explain(
                 }
                 _ => "there is a problem with the account.",
             };
-            stopped_after(why, last.as_ref().filter(|_| *halt != Halt::SpendCap));
+            let has_a_period =
+                *halt == Halt::SpendCap && rules.period_start(Time::default()).is_some();
+            let renewal = if has_a_period { " The next spend.period starts afresh." } else { "" };
+            stopped_after(
+                &format!("{why}{renewal}"),
+                last.as_ref().filter(|_| *halt != Halt::SpendCap),
+            );
         }
         Some(Stopped::Host(host, last)) if is_unfinished => {
             stopped_after(
@@ -72,7 +78,7 @@ pub(crate) fn explain(
              without it. Resume when it is back."
         )),
         _ if is_unfinished && rules.is_offline() => console::error(format_args!(
-            "the cache has no page for {}. Leave out --offline to fetch the rest.",
+            "the cache has no page that is young enough and passes the checks for {}. Leave out --offline to fetch the rest.",
             show::count(total.pending + refreshed.left, "request", "requests")
         )),
         _ if refreshed.failed + refreshed.left > 0 => return Exit::Failed,

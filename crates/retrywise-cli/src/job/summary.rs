@@ -158,7 +158,8 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     }
     if status.stale > 0 {
         text += &format!(
-            "\nFor {} the old page stays, since its refresh failed; refresh_failure says how.",
+            "\nFor {} the old page stays, since its refresh failed; refresh_failure says how, \
+             and --resend takes its words.",
             show::count(status.stale, "request", "requests")
         );
     }

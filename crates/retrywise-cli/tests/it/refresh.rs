@@ -14,6 +14,7 @@ const DAILY: [&str; 2] = ["--max-age", "20h"];
 /// Moves all that the job has recorded a day into the past.
 fn a_day_passes(job: &Job) {
     let update = "UPDATE requests SET fetched = fetched - 86400000, ended = ended - 86400000;
+                  UPDATE charges SET bought = bought - 86400000;
                   UPDATE spend SET second = second - 86400";
     job.store().execute_batch(update).unwrap();
 }
@@ -62,11 +63,17 @@ fn a_refresh_says_what_changed_and_a_failed_one_keeps_the_old_page() {
     let status = job.status(&["--json"]).json();
     let counts = ["credits", "credits_on_failures", "refreshes", "stale", "lost"];
     assert_eq!(json!(counts.map(|name| status[name].clone())), json!([8, 2, 2, 2, 0]));
+    job.run(&api, &["--resend", "404", "--quiet"]).exits(1).says("1 not to be had");
+    assert_eq!(api.seen().len(), 9);
 }
 
 #[test]
 fn a_cap_for_each_night_goes_round_all_pages_the_oldest_first() {
-    let (job, api) = (Job::of(6), Server::start(page));
+    let api = Server::start(|seen: &Seen| match (seen.nth, number(seen)) {
+        (1.., ..=2) => Reply::status(404),
+        _ => page(seen),
+    });
+    let job = Job::of(6);
     job.run(&api, &["-c1"]).exits(0);
     let nightly = ["--max-age", "20h", "--max-credits", "2", "--set", "spend.period=1d", "-c1"];
     for _ in 0..3 {
@@ -102,7 +109,7 @@ fn a_kill_in_a_refresh_loses_no_page_and_buys_none_twice() {
     wait_until(|| api.seen().len() == 43);
     drop(running);
 
-    job.run(&api, &DAILY).exits(0).says("was cut off");
+    job.run(&api, &DAILY).exits(1).says("was cut off").says("not to be had");
     assert_eq!((job.count("done"), files_under(&job.path("job/pages")).len()), (40, 40));
     assert_eq!(rows(&job)[2]["refresh_failure"]["state"], "uncertain");
     assert!(api.seen().iter().all(|seen| seen.nth < 2));
@@ -163,7 +170,7 @@ fn a_second_job_takes_its_pages_from_the_cache_and_offline_leaves_the_rest_pendi
     first.run(&api, &["--cache", &cache]).exits(0);
 
     let mut offline = second.command(&api, &["--cache", &cache, "--offline"]);
-    offline.env("ZENROWS_API_KEY", "").run().exits(3).says("no page for 2 requests");
+    offline.env("ZENROWS_API_KEY", "").run().exits(3).says("for 2 requests");
     let (bought, rows) = (first.results(), second.results());
     let fields = |row: &Value| {
         json!(["state", "reason", "status", "cached", "tries"].map(|it| row[it].clone()))
@@ -177,4 +184,103 @@ fn a_second_job_takes_its_pages_from_the_cache_and_offline_leaves_the_rest_pendi
         .exits(0)
         .says("3 pages from the cache");
     assert_eq!(bought_once(&api).len(), 5);
+}
+
+const PRICED: [&str; 5] = ["--max-age", "20h", "--expect-text", "<p>", "-c1"];
+
+#[test]
+fn pages_that_fail_every_night_do_not_stop_the_others() {
+    let api = Server::start(|seen: &Seen| match (seen.nth, number(seen)) {
+        (1.., ..=12) => Reply::ok("discontinued"),
+        _ => page(seen),
+    });
+    let job = Job::of(15);
+    job.run(&api, &PRICED).exits(0);
+    for _ in 0..2 {
+        a_day_passes(&job);
+        job.run(&api, &PRICED).exits(1).says("3 unchanged, 12 not to be had");
+    }
+}
+
+#[test]
+fn after_a_redesign_new_checks_take_the_pages_that_were_kept_and_refresh_the_rest() {
+    let api =
+        Server::start(|seen: &Seen| if seen.nth == 0 { page(seen) } else { Reply::ok("<b>") });
+    let job = Job::of(4);
+    job.run(&api, &PRICED).exits(0);
+    a_day_passes(&job);
+    job.run(&api, &[&PRICED[..], &["--max-credits", "6"]].concat()).exits(3);
+
+    job.run(&api, &["--max-age", "20h", "--expect-text", "<b>"]).exits(0).says("2 now pass");
+    assert!(rows(&job).iter().all(|row| text_of(&job, row) == "<b>"));
+    assert_eq!((api.seen().len(), &rows(&job)[0]["changed"]), (8, &json!(true)));
+}
+
+#[test]
+fn a_route_that_was_bought_one_night_is_open_again_the_next() {
+    let api =
+        Server::start(|seen: &Seen| if seen.nth == 1 { Reply::ok("shell") } else { page(seen) });
+    let (job, climb) = (Job::of(1), [&PRICED[..], &["--escalate"]].concat());
+    job.run(&api, &climb).exits(0);
+    a_day_passes(&job);
+    job.run(&api, &[&climb[..], &["--max-credits", "2"]].concat()).exits(3);
+    a_day_passes(&job);
+    job.run(&api, &climb).exits(0);
+    assert_eq!(fields_of(&job, ["route", "credits"]), json!(["basic", 3]));
+}
+
+#[test]
+fn a_page_that_a_new_check_rejects_is_not_bought_again_on_the_way_up() {
+    let api = Server::start(|seen: &Seen| match seen.param("js_render") {
+        Some(_) => page(seen),
+        None => Reply::ok("shell"),
+    });
+    let job = Job::of(1);
+    job.run(&api, &[]).exits(0);
+    job.run(&api, &["--escalate", "--expect-text", "<p>", "--resend", "bad_page"]).exits(0);
+    assert_eq!(fields_of(&job, ["route", "credits"]), json!(["js", 6]));
+}
+
+fn fields_of<const N: usize>(job: &Job, names: [&str; N]) -> Value {
+    names.iter().map(|&name| rows(job)[0][name].clone()).collect()
+}
+
+#[test]
+fn what_is_no_sitemap_does_not_replace_one() {
+    let api = Server::start(|seen: &Seen| match (seen.target().ends_with(".xml"), seen.nth) {
+        (true, 0) => Reply::ok("<urlset><url><loc>https://shop.test/1</loc></url></urlset>"),
+        (true, 1) => Reply::ok(""),
+        (true, _) => Reply::ok("<html>Maintenance</html>"),
+        (false, _) => page(seen),
+    });
+    let job = Job::of(0);
+    let run =
+        |flags: &[&str]| job.reading("--sitemap=https://shop.test/map.xml", &api, flags).run();
+    run(&DAILY).exits(0);
+    for _ in 0..2 {
+        a_day_passes(&job);
+        assert_eq!(run(&["--max-age", "20h", "--dry-run", "--json"]).json()["pending"], 1);
+        run(&DAILY).exits(1).says("its old copy was read").says("1 unchanged");
+    }
+}
+
+#[test]
+fn a_change_that_a_crash_kept_out_of_the_results_is_told_the_next_night() {
+    let api = Server::start(|seen: &Seen| match (seen.nth, number(seen)) {
+        (0, _) => page(seen),
+        (1, 2) => Reply::hang(),
+        _ => Reply::ok("new"),
+    });
+    let job = Job::of(2);
+    job.run(&api, &["-c1"]).exits(0);
+    a_day_passes(&job);
+    let running = job.command(&api, &["--max-age", "20h", "-c1"]).start();
+    wait_until(|| api.seen().len() == 4 && job.status(&["--json"]).json()["done"] == 1);
+    drop(running);
+    a_day_passes(&job);
+    job.run(&api, &DAILY).exits(1);
+    assert_eq!(
+        (api.seen().iter().filter(|it| number(it) == 1).count(), &rows(&job)[0]["changed"]),
+        (3, &json!(true))
+    );
 }

@@ -157,8 +157,25 @@ impl Scheduler<'_> {
         let (progress, fell_back) = (task.progress, fetch.fell_back());
         let lesson = fetch.lesson().map(|lesson| (task.host().to_owned(), lesson));
         let (cached_at, saved) = (fetch.report().cached_at(), Saved::default());
-        let record =
-            Record { id, mark, progress, body, fell_back, route, lesson, cached_at, saved };
+        // A bad page that had nowhere to climb to stays bought, for a later run that has routes.
+        let frees_its_routes = match mark.state {
+            State::Rejected if mark.reason == Some(Reason::BadPage) => {
+                self.client.executor().rules().has_routes()
+            }
+            state => matches!(state, State::Written | State::Rejected),
+        };
+        let record = Record {
+            id,
+            mark,
+            progress,
+            body,
+            fell_back,
+            route,
+            frees_its_routes,
+            lesson,
+            cached_at,
+            saved,
+        };
         self.ops.push(Op::Record(Box::new(record)));
         file
     }

@@ -23,6 +23,7 @@ pub(super) fn add(
     bought: bool,
 ) -> rusqlite::Result<()> {
     let Cost { credits, credits_uncertain, bytes, .. } = cost;
+    let bought = bought.then(now_millis);
     let values = params![request, account, name, credits, credits_uncertain, bytes, bought];
     db.prepare_cached(
         "UPDATE requests SET account = ?2, route = ?3, tries = tries + 1,
@@ -33,7 +34,8 @@ pub(super) fn add(
     db.prepare_cached(
         "INSERT INTO charges VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6, ?7, 0, 0, 0)
          ON CONFLICT DO UPDATE SET tries = tries + 1, credits = credits + ?4,
-             credits_uncertain = credits_uncertain + ?5, bytes = bytes + ?6, bought = bought OR ?7",
+             credits_uncertain = credits_uncertain + ?5, bytes = bytes + ?6,
+             bought = coalesce(?7, bought)",
     )?
     .execute(values)?;
     db.prepare_cached(
@@ -58,7 +60,7 @@ pub(super) fn add_unknown(db: &Connection, request: i64) -> rusqlite::Result<()>
 /// Lets a request take any route again.
 pub(super) fn start_afresh(db: &Connection, request: i64) -> rusqlite::Result<()> {
     let mut update =
-        db.prepare_cached("UPDATE charges SET bought = 0 WHERE request = ? AND bought")?;
+        db.prepare_cached("UPDATE charges SET bought = NULL WHERE request = ? AND bought")?;
     update.execute([request]).map(drop)
 }
 

@@ -123,7 +123,8 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
         }
     }
     results.finish()?;
-    failed.finish()
+    failed.finish()?;
+    Ok(super::refresh::mark_listed(db)?)
 }
 
 impl Outcome {

@@ -8,7 +8,7 @@ ALTER TABLE requests ADD COLUMN maybe_bought INTEGER NOT NULL DEFAULT 0;
 UPDATE requests SET maybe_bought = 1
 WHERE state = 'rejected' AND credits = 0 AND credits_uncertain > 0;
 
--- The last paid body that was not the page. A request has this or `file`, never both.
+-- The last paid body that was not the page. Only a failed refresh leaves this beside `file`.
 ALTER TABLE requests ADD COLUMN kept_file TEXT;
 -- The length of whichever it has, which `checksum` describes too. Format 1 did not record it.
 ALTER TABLE requests ADD COLUMN size INTEGER;
@@ -64,14 +64,14 @@ CREATE TABLE charges (
     credits           INTEGER NOT NULL,
     credits_uncertain INTEGER NOT NULL,
     bytes             INTEGER NOT NULL,
-    bought            INTEGER NOT NULL,  -- it has paid for this route's answer, and must not again
+    bought            INTEGER,           -- when it paid for this route's answer, and must not again
     past_pages        INTEGER NOT NULL DEFAULT 0,  -- as in `requests`
     past_credits      INTEGER NOT NULL DEFAULT 0,
     past_bytes        INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (request, account, route)
 ) STRICT, WITHOUT ROWID;
 INSERT INTO charges
-SELECT id, coalesce(account, ''), '', tries, credits, credits_uncertain, bytes, 0, 0, 0, 0
+SELECT id, coalesce(account, ''), '', tries, credits, credits_uncertain, bytes, NULL, 0, 0, 0
 FROM requests WHERE tries > 0;
 
 -- The latest prices, as exact decimals. With no [accounts], an account is named for its provider.
@@ -128,6 +128,12 @@ ALTER TABLE requests ADD COLUMN etag TEXT;
 ALTER TABLE requests ADD COLUMN last_modified TEXT;
 -- Whether its last refresh brought other bytes. Null if there was none, or it failed.
 ALTER TABLE requests ADD COLUMN changed INTEGER;
+-- It has changed since results.jsonl was last written.
+ALTER TABLE requests ADD COLUMN is_unlisted INTEGER NOT NULL DEFAULT 0;
+-- It had a page, until other checks rejected that.
+ALTER TABLE requests ADD COLUMN was_done INTEGER NOT NULL DEFAULT 0;
+-- That of `kept_file`, if a refresh got it for a bad page.
+ALTER TABLE requests ADD COLUMN kept_checksum INTEGER;
 -- JSON: the state, reason, status and code with which its last refresh failed.
 ALTER TABLE requests ADD COLUMN refresh_failure TEXT;
 -- The pages that refreshes have replaced, and what the tries that brought those cost.
@@ -135,7 +141,7 @@ ALTER TABLE requests ADD COLUMN past_pages INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE requests ADD COLUMN past_credits INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE requests ADD COLUMN past_bytes INTEGER NOT NULL DEFAULT 0;
 
--- A queue's order: the least tried for this page, and of those being refreshed the oldest.
+-- A queue's order: the least tried for this page, and of those being refreshed the longest untried.
 ALTER TABLE requests ADD COLUMN recent_tries INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE requests ADD COLUMN stale_since INTEGER NOT NULL DEFAULT 0;
 UPDATE requests SET recent_tries = tries WHERE tries > 0;

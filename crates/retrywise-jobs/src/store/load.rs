@@ -9,10 +9,11 @@ use rusqlite::Connection;
 use super::loader::{Loader, Seen};
 use super::options::Options;
 use super::recheck::{Rechecked, recheck};
+use super::refresh::Due;
 use super::resend::resend;
 use super::sitemaps::{self, Sitemap};
 use super::status::{Tally, tally};
-use super::{Estimate, charges, history, prices, refresh};
+use super::{Estimate, charges, history, prices};
 use crate::error::Error;
 use crate::input::{self, InputError, Note};
 use crate::job::Plan;
@@ -57,6 +58,7 @@ pub struct Loaded {
     pub other_address: Option<String>,
     /// Files that are named as pages, and are no request's.
     pub(crate) strays: Vec<String>,
+    pub(super) is_a_dry_run: bool,
 }
 
 impl Loaded {
@@ -83,6 +85,7 @@ pub(crate) fn load(
     folder: Option<&Path>,
     plan: &Plan,
     rules: &Rules,
+    is_a_dry_run: bool,
 ) -> Result<Loaded, Error> {
     // Invalid lines are read afresh, so that one that has been put right is gone.
     remove(db, "state = 'invalid'")?;
@@ -92,7 +95,7 @@ pub(crate) fn load(
         [plan.missing_ok, rules.is_offline()],
     )?;
 
-    let mut loaded = Loaded::default();
+    let mut loaded = Loaded { is_a_dry_run, ..Loaded::default() };
     read_sources(&mut Loader::new(db, plan, rules, &mut loaded))?;
     let defaults = Defaults::new(rules.provider(), &plan.defaults);
     if let Some(folder) = folder {
@@ -159,7 +162,8 @@ fn sum_up(
     loaded: &mut Loaded,
 ) -> Result<(), Error> {
     if let Some(folder) = folder.filter(|_| loaded.unread.is_empty()) {
-        loaded.too_old = refresh::begin_pages(db, folder, rules, &loaded.seen)?;
+        loaded.too_old =
+            Due { db, folder, rules, resend: &plan.resend }.begin_pages(&loaded.seen)?;
     }
     loaded.estimate = Estimate::of(db, rules, &Defaults::new(rules.provider(), &plan.defaults))?;
     let dearest_route = if rules.shapes_requests() { loaded.estimate.dearest.credits } else { 0 };

@@ -17,7 +17,7 @@ const EXAMPLES: usize = 5;
 
 /// A set of requests, with a bit for each.
 #[derive(Debug, Default)]
-pub(super) struct Seen(Vec<u64>);
+pub(crate) struct Seen(Vec<u64>);
 
 impl Seen {
     pub(super) fn iter(&self) -> impl Iterator<Item = i64> {

@@ -40,7 +40,7 @@ pub use self::load::Loaded;
 pub(crate) use self::load::{load, load_sitemaps};
 pub(crate) use self::lost::record_sizes;
 use self::migrate::FORMATS;
-pub(crate) use self::moves::move_files;
+pub(crate) use self::moves::{has_moves, move_files};
 pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply, Row, Saved};
 pub(crate) use self::prices::define_cost;
 pub use self::recheck::Rechecked;

@@ -15,6 +15,10 @@ pub(super) fn list(db: &Connection, source: &str, target: Option<&str>) -> rusql
     db.prepare_cached("INSERT INTO moves VALUES (?, ?)")?.execute(params![source, target]).map(drop)
 }
 
+pub(crate) fn has_moves(db: &Connection) -> rusqlite::Result<bool> {
+    db.prepare("SELECT 1 FROM moves")?.exists([])
+}
+
 /// Carries out what is listed.
 pub(crate) fn move_files(db: &Connection, folder: &Path) -> Result<(), Error> {
     let mut select =

@@ -96,6 +96,8 @@ pub(crate) struct Record {
     pub(crate) fell_back: bool,
     /// The route of the try whose verdict the mark has.
     pub(crate) route: Route,
+    /// If it is ever sent again, it may take any route.
+    pub(crate) frees_its_routes: bool,
     /// Its host, and what it has taught about that.
     pub(crate) lesson: Option<(String, Lesson)>,
     /// When its page was first fetched, if that came from the cache.
@@ -228,7 +230,18 @@ impl Place {
 
 impl Record {
     fn apply(&self, db: &Connection) -> rusqlite::Result<()> {
-        let Self { id, mark, progress, body, fell_back, route, lesson, cached_at, saved } = self;
+        let Self {
+            id,
+            mark,
+            progress,
+            body,
+            fell_back,
+            route,
+            frees_its_routes,
+            lesson,
+            cached_at,
+            saved,
+        } = self;
         let verdict = mark.verdict.as_ref();
         let mut cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
         cost.credits = cost.credits.min(MOST_PER_TRY);
@@ -238,7 +251,7 @@ impl Record {
         if let Some((host, lesson)) = lesson {
             routes::learn(db, host, lesson)?;
         }
-        if mark.state == State::Written {
+        if *frees_its_routes {
             charges::start_afresh(db, *id)?;
         }
         // A kept body's too, as it may pass a later run's checks.

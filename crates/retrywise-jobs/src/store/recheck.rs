@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue};
 use retrywise_core::{Outcome, Reason, Rules};
 use rusqlite::{Connection, params};
 
-use super::moves;
+use super::{charges, moves, refresh};
 use crate::error::Error;
 use crate::pages::{self, Kind};
 use crate::row::{Defaults, RowFields};
@@ -36,6 +36,8 @@ struct Stored {
     broke: Option<String>,
     file: String,
     checksum: Option<i64>,
+    /// The bad page that its last refresh got: its file, its checksum and the rule that it broke.
+    newer: Option<(String, i64, String)>,
 }
 
 /// It changes no file. [`moves::move_files`] does, after the caller's commit.
@@ -52,18 +54,23 @@ pub(super) fn recheck(
     }
     while let Some(stored) = next(db, after)? {
         after = stored.id;
-        let (path, request) =
-            (folder.join(&stored.file), stored.fields.request(&stored.url, defaults));
-        let Ok(request) = request else { continue };
-        let body = match fs::read(&path) {
-            // The user's own pipeline may have taken the page.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            read => read.map_err(|cause| Error::Unreadable { path, cause })?,
-        };
+        let Ok(request) = stored.fields.request(&stored.url, defaults) else { continue };
         let label = stored.content_type.as_ref().and_then(|it| HeaderValue::try_from(it).ok());
         let headers = HeaderMap::from_iter(label.map(|label| (CONTENT_TYPE, label)));
-        let answer = Outcome::answer(stored.status, &headers, &body);
-        match rules.check_again(&request, answer, stored.broke.as_deref()) {
+        let breaks = |body: &[u8], earlier| {
+            rules.check_again(&request, Outcome::answer(stored.status, &headers, body), earlier)
+        };
+        if let Some((file, checksum, broke)) = &stored.newer
+            && let Some(body) = read(folder, file)?
+            && pages::checksum_of(&body) == *checksum
+            && breaks(&body, Some(broke.as_str())).is_none()
+        {
+            rechecked.passed += 1;
+            refresh::take_the_kept_page(db, stored.id, body.len())?;
+            continue;
+        }
+        let Some(body) = read(folder, &stored.file)? else { continue };
+        match breaks(&body, stored.broke.as_deref()) {
             breaks if breaks == stored.broke => {}
             Some(rule) => {
                 rechecked.failed += u64::from(stored.broke.is_none());
@@ -80,18 +87,32 @@ pub(super) fn recheck(
     Ok(rechecked)
 }
 
+/// None if it is gone: the user's own pipeline may have taken it.
+fn read(folder: &Path, file: &str) -> Result<Option<Vec<u8>>, Error> {
+    let path = folder.join(file);
+    match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).map_err(|cause| Error::Unreadable { path, cause }),
+    }
+}
+
 /// The next request that has the body of a successful answer.
 fn next(db: &Connection, after: i64) -> rusqlite::Result<Option<Stored>> {
     let mut select = db.prepare_cached(
         "SELECT id, url, fields, status, content_type, iif(file IS NULL, code, NULL),
-             coalesce(file, kept_file) AS path, checksum
+             coalesce(file, kept_file) AS path, checksum,
+             iif(file IS NULL, NULL, kept_file), kept_checksum, refresh_failure ->> 'code'
          FROM requests WHERE id > ? AND status BETWEEN 200 AND 299 AND path IS NOT NULL
              AND NOT is_sitemap AND (state = 'done' OR state = 'rejected' AND reason = 'bad_page')
          ORDER BY id LIMIT 1",
     )?;
     let mut rows = select.query_map([after], |row| {
         let (id, url, fields, status, content_type, broke, file, checksum) = row.try_into()?;
-        Ok(Stored { id, url, fields, status, content_type, broke, file, checksum })
+        let newer = match (row.get(8)?, row.get(9)?, row.get(10)?) {
+            (Some(file), Some(checksum), Some(rule)) => Some((file, checksum, rule)),
+            _ => None,
+        };
+        Ok(Stored { id, url, fields, status, content_type, broke, file, checksum, newer })
     })?;
     rows.next().transpose()
 }
@@ -99,9 +120,15 @@ fn next(db: &Connection, after: i64) -> rusqlite::Result<Option<Stored>> {
 impl Stored {
     fn reject(&self, db: &Connection, rule: &str) -> rusqlite::Result<()> {
         let mut update = db.prepare_cached(
-            "UPDATE requests SET state = ?, reason = ?, code = ?, kept_file = ?, file = NULL
-             WHERE id = ?",
+            "UPDATE requests SET state = ?, reason = ?, code = ?, kept_file = ?, file = NULL,
+                 was_done = was_done OR state = 'done', refresh_failure = NULL WHERE id = ?",
         )?;
+        // A run with routes need not buy the same page again before it climbs.
+        let mut bought = db.prepare_cached(
+            "UPDATE charges SET bought = fetched FROM requests WHERE id = ?1 AND state = 'done'
+                 AND (request, charges.account, charges.route) = (?1, requests.account, requests.route)",
+        )?;
+        bought.execute([self.id])?;
         let file = self.list_move(db, Kind::Kept)?;
         update
             .execute(params![State::Rejected, Reason::BadPage.name(), rule, file, self.id])
@@ -113,6 +140,7 @@ impl Stored {
             "UPDATE requests SET state = ?, reason = ?, code = NULL, file = ?, kept_file = NULL
              WHERE id = ?",
         )?;
+        charges::start_afresh(db, self.id)?;
         let file = self.list_move(db, Kind::Page)?;
         update.execute(params![State::Done, Reason::Success.name(), file, self.id]).map(drop)
     }

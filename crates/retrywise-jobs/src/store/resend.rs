@@ -26,19 +26,14 @@ pub(super) fn resend(
             resent += folder.map_or(Ok(0), |folder| lost::resend(db, folder))?;
             continue;
         }
-        // One that was rejected has been through its routes. The others go on from where they were.
-        let afresh = format!(
-            "UPDATE charges SET bought = 0
-             WHERE request IN (SELECT id FROM requests WHERE state = 'rejected' AND {is_named})"
-        );
-        db.execute(&afresh, [word])?;
         let update = format!(
             "UPDATE requests SET state = 'pending', passes = 0, reached = 0, reason = NULL,
                  ended = NULL
              WHERE state IN ('rejected', 'exhausted', 'uncertain') AND {is_named}"
         );
         let named = db.execute(&update, [word])?;
-        let was_seen = || db.prepare("SELECT 1 FROM requests WHERE code = ?")?.exists([word]);
+        let select = "SELECT 1 FROM requests WHERE ? IN (code, refresh_failure ->> 'code')";
+        let was_seen = || db.prepare(select)?.exists([word]);
         if named == 0 && !could_name_any(word) && !was_seen()? {
             return Err(Error::UnknownResend(word.to_owned()));
         }

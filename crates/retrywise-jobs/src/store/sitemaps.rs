@@ -6,15 +6,13 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::time::Duration;
 
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
 use retrywise_core::secrets::{blank_url, is_secret_header, is_secret_param};
-use rusqlite::OptionalExtension;
 use url::Url;
 
 use super::loader::Loader;
-use super::{charges, now_millis, refresh};
+use super::refresh::Due;
 use crate::error::Error;
 use crate::input::{self, BadLine, InputError, Line, Note, Problem};
 use crate::row::Fields;
@@ -61,9 +59,10 @@ fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Erro
     let mut pending = Vec::new();
     while !loader.loaded.unread.is_empty() {
         for sitemap in std::mem::take(&mut loader.loaded.unread) {
-            if let Some(folder) = folder {
-                refresh::begin(loader.db, folder, loader.rules, sitemap.id, true)?;
-                resend_if_old(loader, sitemap.id)?;
+            // A dry run cannot fetch it, and counts the pages of the old one.
+            if let Some(folder) = folder.filter(|_| !loader.loaded.is_a_dry_run) {
+                let Loader { db, rules, plan, .. } = *loader;
+                Due { db, folder, rules, resend: &plan.resend }.begin(sitemap.id, true)?;
             }
             let stored = Stored::of(loader, sitemap)?;
             match folder {
@@ -73,28 +72,6 @@ fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Erro
         }
     }
     loader.loaded.unread = pending;
-    Ok(())
-}
-
-/// A sitemap that failed one night must not hide its pages on all the nights that follow.
-fn resend_if_old(loader: &Loader<'_>, id: i64) -> rusqlite::Result<()> {
-    let mut select = loader.db.prepare_cached(
-        "SELECT host, iif(state = 'exhausted', 0, coalesce(ended, 0))
-         FROM requests JOIN lanes ON lanes.id = lane
-         WHERE requests.id = ? AND state IN ('rejected', 'exhausted', 'uncertain')",
-    )?;
-    let found = select.query_row([id], |row| <(String, i64)>::try_from(row)).optional()?;
-    let is_old = |(host, ended): (String, i64)| {
-        let age = Duration::from_millis(now_millis().saturating_sub(ended).try_into().unwrap_or(0));
-        loader.rules.max_age(&host).is_some_and(|most| age > most)
-    };
-    if found.is_some_and(is_old) {
-        let update =
-            "UPDATE requests SET state = 'pending', passes = 0, reached = 0, reason = NULL,
-                      recent_tries = 0, ended = NULL WHERE id = ?";
-        loader.db.execute(update, [id])?;
-        charges::start_afresh(loader.db, id)?;
-    }
     Ok(())
 }
 

@@ -25,9 +25,11 @@ const TALLY: &str = "
     count(*) FILTER (WHERE state = 'invalid'),
     count(*) FILTER (WHERE state IN ('pending', 'held', 'claimed', 'written')),
     sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
-    sum(credits + credits_uncertain - past_credits - iif(file IS NULL, 0, page_credits)),
-    sum(bytes - past_bytes - iif(file IS NULL, 0, page_bytes)),
-    sum(past_pages) FILTER (WHERE NOT is_sitemap)";
+    sum(credits + credits_uncertain - past_credits - iif(file IS NULL, 0, page_credits)
+        - coalesce((SELECT page_credits FROM previous WHERE request = requests.id), 0)),
+    sum(bytes - past_bytes - iif(file IS NULL, 0, page_bytes)
+        - coalesce((SELECT page_bytes FROM previous WHERE request = requests.id), 0)),
+    sum(past_pages)";
 
 /// A page that is not there, in a job that takes that for an answer.
 pub(super) const IS_MISSING: &str = "(
@@ -316,7 +318,8 @@ pub(crate) fn hosts_with_pages(
 ) -> rusqlite::Result<()> {
     let mut select = db.prepare(
         "SELECT host FROM lanes
-         WHERE id IN (SELECT lane FROM requests WHERE state = 'done' AND NOT is_sitemap)",
+         WHERE id IN (SELECT lane FROM requests WHERE NOT is_sitemap
+             AND (state = 'done' OR id IN (SELECT request FROM previous)))",
     )?;
     let mut hosts = select.query_map([], |row| row.get::<_, String>(0))?;
     hosts.try_for_each(|host| host.map(|host| each(&host)))
