@@ -479,7 +479,9 @@ def test_the_conformance_cases_end_as_in_every_other_client(
     with Popen([BINARY.with_name("conformance")], stdin=PIPE, stdout=PIPE) as suite:
         assert suite.stdout
         cases = [it for it in json.loads(suite.stdout.readline()) if not it["request"]["extract"]]
-        asyncio.run(run(cases))
+        # Starting all the others can hold up the loop for longer than a short timeout.
+        asyncio.run(run([it for it in cases if "timeout" not in it["policy"]]))
+        asyncio.run(run([it for it in cases if "timeout" in it["policy"]]))
         for case in cases:
             assert requests.get(case["seen_url"], timeout=30).json() == case["expect"]["seen"]
 
