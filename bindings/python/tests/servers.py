@@ -15,7 +15,7 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urljoin, urlsplit
 
 import requests
 import trustme
@@ -210,7 +210,7 @@ class Sandbox:
         )
         assert self._process.stdout
         self.url = self._process.stdout.readline().strip()
-        self._root = self.url.removesuffix("v1/")
+        self._root = urljoin(self.url, "/")
 
     def urls(self, count: int) -> list[str]:
         return requests.get(f"{self._root}urls?count={count}", timeout=30).text.split()

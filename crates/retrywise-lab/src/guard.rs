@@ -30,13 +30,31 @@ impl Tier {
         }
     }
 
-    pub(crate) fn credits(self) -> u64 {
-        match self {
-            Self::Basic | Self::Auto => 1,
-            Self::Browser => 5,
-            Self::Premium => 10,
-            Self::PremiumBrowser => 25,
+    /// The cheapest tier that has all that both have.
+    pub(crate) fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Basic, tier) | (tier, Self::Basic) => tier,
+            _ if self == other => self,
+            _ => Self::PremiumBrowser,
         }
+    }
+}
+
+/// What a provider charges, in credits.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Prices {
+    /// In the order of [`Tier::LADDER`].
+    pub(crate) tiers: [u64; 4],
+    /// Whether a target's 403 or 503 costs what its page would.
+    pub(crate) bills_refusals: bool,
+}
+
+impl Prices {
+    pub(crate) const ZENROWS: Self = Self { tiers: [1, 5, 10, 25], bills_refusals: false };
+    pub(crate) const FLAT: Self = Self { tiers: [1; 4], bills_refusals: false };
+
+    pub(crate) fn of(self, tier: Tier) -> u64 {
+        self.tiers[Tier::LADDER.iter().position(|&each| each == tier).unwrap_or(0)]
     }
 }
 

@@ -1,4 +1,4 @@
-//! A stand-in for the ZenRows API that fails in named ways and keeps its own bill.
+//! A stand-in for a scraping API that fails in named ways and keeps its own bill.
 //!
 //! This crate is internal to the `retrywise` binary: its API may change in any release.
 //!
@@ -7,7 +7,7 @@
 //! 1. A [`Model`] of a [`Scenario`] says what one try meets. It is a pure function.
 //! 2. An [`Account`] adds the plan's slots and credits, and keeps the [`Bill`].
 //! 3. The [`simulator`] runs the core against an account in virtual time, or a [`Sandbox`] serves
-//!    one over HTTP.
+//!    one over HTTP, in the words of one [`Api`].
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
@@ -40,5 +40,5 @@ pub use model::{Answer, Model, Target};
 pub use page::{PAGE_TEXT, page};
 pub use plain_loop::plain_loop;
 pub use problem::Problem;
-pub use sandbox::{Sandbox, SandboxBuilder, StartError};
+pub use sandbox::{Api, Sandbox, SandboxBuilder, StartError};
 pub use scenario::{Scenario, UnknownScenario};

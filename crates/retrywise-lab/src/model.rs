@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::guard::Guard;
+use crate::guard::{Guard, Prices};
 use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST, GUARDED_SECTION};
 use crate::{Junk, Problem, Scenario, Tier};
 
@@ -74,12 +74,13 @@ pub struct Model {
     scenario: Scenario,
     seed: u64,
     latency: Duration,
+    prices: Prices,
 }
 
 impl Model {
     /// The scenario with seed 0 and a latency of 100 ms.
     pub fn new(scenario: Scenario) -> Self {
-        Self { scenario, seed: 0, latency: Duration::from_millis(100) }
+        Self { scenario, seed: 0, latency: Duration::from_millis(100), prices: Prices::ZENROWS }
     }
 
     /// Chooses which URLs and tries are the unlucky ones.
@@ -92,6 +93,10 @@ impl Model {
     #[must_use]
     pub fn latency(self, latency: Duration) -> Self {
         Self { latency, ..self }
+    }
+
+    pub(crate) fn prices(self, prices: Prices) -> Self {
+        Self { prices, ..self }
     }
 
     /// The scenario that this models.
@@ -145,10 +150,18 @@ impl Model {
             (BusyHost | Mixed, BUSY_HOST) => {
                 let seconds_left = BUSY_SECONDS_A_MINUTE.saturating_sub(elapsed.as_secs() % 60);
                 let retry_after = Some(Duration::from_secs(seconds_left));
-                (seconds_left > 0).then(|| Answer { retry_after, ..fail(Problem::HOST_BUSY) })
+                (seconds_left > 0).then(|| Answer {
+                    retry_after,
+                    ..self.refusal(Problem::HOST_BUSY, target.tier)
+                })
             }
             _ => None,
         }
+    }
+
+    fn refusal(&self, problem: Problem, tier: Tier) -> Answer {
+        let credits = if self.prices.bills_refusals { self.prices.of(tier) } else { 0 };
+        Answer { credits, ..Answer::free(problem, self.latency) }
     }
 
     fn flake(&self, dice: Dice, nth: u32) -> Option<Answer> {
@@ -167,7 +180,7 @@ impl Model {
         let tier = if target.tier == Tier::Auto { guard.needs() } else { target.tier };
         let junk = match guard.junk() {
             _ if guard.admits(tier) => None,
-            None => return Answer::free(Problem::BLOCKED, self.latency),
+            None => return self.refusal(Problem::BLOCKED, tier),
             junk => junk,
         };
         let (slow_percent, missing_percent) = match self.scenario {
@@ -183,7 +196,7 @@ impl Model {
             junk,
             retry_after: None,
             latency: self.latency.saturating_mul(if slow { SLOW_PAGE_FACTOR } else { 1 }),
-            credits: tier.credits(),
+            credits: self.prices.of(tier),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The errors that the stand-in gives, with ZenRows' statuses and codes.
+//! The errors that the stand-in gives, with ZenRows' statuses and codes. Other APIs translate them.
 
 /// An answer that is not a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,8 @@ impl Problem {
     pub(crate) const BAD_GATEWAY: Self = Self::bare(502, "Bad gateway");
     pub(crate) const HOST_BUSY: Self = Self::bare(503, "The target is busy");
     pub(crate) const BODY_TOO_LARGE: Self = Self::bare(413, "The request body is over 16 MiB");
-    pub(crate) const NO_SUCH_ROUTE: Self = Self::bare(404, "No such route; the API is at /v1/");
+    pub(crate) const NO_SUCH_ROUTE: Self =
+        Self::bare(404, "No such route; use the URL printed at the start");
 
     pub(crate) const fn bad_request(title: &'static str) -> Self {
         Self::coded(400, "REQS004", title)

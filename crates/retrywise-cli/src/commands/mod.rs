@@ -40,7 +40,7 @@ pub(crate) enum Command {
     Policy(policy::Policy),
     /// See a whole run beside a plain retry loop. It needs no key and no network
     Demo,
-    /// Serve a local stand-in for the ZenRows API, with named failures and its own bill
+    /// Serve a local stand-in for a scraping API, with named failures and its own bill
     Sandbox(sandbox::Sandbox),
     /// Compare policies on a sandbox scenario, in virtual time. It needs no key
     Simulate(simulate::Simulate),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use retrywise_core::parse_duration;
-use retrywise_lab::{Scenario, Tally};
+use retrywise_lab::{Api, Scenario, Tally};
 
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
@@ -16,6 +16,10 @@ pub(crate) struct Sandbox {
     /// How it misbehaves; --list describes each
     #[arg(default_value = "healthy", value_parser = scenarios())]
     scenario: Scenario,
+
+    /// Whose API it speaks
+    #[arg(long, value_name = "NAME", default_value = "zenrows", value_parser = apis())]
+    api: Api,
 
     /// The IP address and port to serve on. Port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787", value_parser = address)]
@@ -48,6 +52,7 @@ impl Sandbox {
         // Before the address is out, so that whoever reads it can already stop us cleanly.
         let mut interrupts = Interrupts::listen()?;
         let sandbox = retrywise_lab::Sandbox::builder(self.scenario)
+            .api(self.api)
             .slots(self.slots.unwrap_or(self.scenario.slots()))
             .latency(self.latency)
             .seed(self.seed)
@@ -93,6 +98,11 @@ fn summarise(total: &Tally) {
 pub(super) fn scenarios() -> impl TypedValueParser<Value = Scenario> {
     let names = Scenario::all().iter().map(|scenario| scenario.name());
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Scenario>())
+}
+
+fn apis() -> impl TypedValueParser<Value = Api> {
+    PossibleValuesParser::new(Api::ALL.map(Api::name))
+        .try_map(|name| Api::named(&name).ok_or("no such API"))
 }
 
 fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {

@@ -1,5 +1,6 @@
 //! A scenario served over HTTP: starting, accepting connections and stopping.
 
+mod api;
 mod reply;
 mod request;
 mod routes;
@@ -12,6 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 
+pub use self::api::Api;
 use self::state::State;
 use crate::{Bill, Model, Scenario};
 
@@ -19,7 +21,7 @@ use crate::{Bill, Model, Scenario};
 const BACKLOG: u32 = 8192;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
-/// A running stand-in for the ZenRows API. Dropping it closes its port and its connections.
+/// A running stand-in for a scraping API. Dropping it closes its port and its connections.
 #[derive(Debug)]
 pub struct Sandbox {
     base_url: String,
@@ -28,12 +30,12 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// A sandbox for `scenario`, with the scenario's own slots, 100 ms of latency and seed 0.
+    /// A sandbox for `scenario`, with ZenRows' API, the scenario's slots, 100 ms of latency and seed 0.
     pub fn builder(scenario: Scenario) -> SandboxBuilder {
-        SandboxBuilder { model: Model::new(scenario), slots: scenario.slots() }
+        SandboxBuilder { api: Api::ZENROWS, model: Model::new(scenario), slots: scenario.slots() }
     }
 
-    /// The address to give a client in place of the API's. It ends in `/v1/`.
+    /// The whole endpoint, to give a client in place of the API's.
     pub fn base_url(&self) -> &str {
         &self.base_url
     }
@@ -59,11 +61,17 @@ impl Drop for Sandbox {
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct SandboxBuilder {
+    api: Api,
     model: Model,
     slots: u32,
 }
 
 impl SandboxBuilder {
+    /// Whose API it speaks, at whose prices.
+    pub fn api(self, api: Api) -> Self {
+        Self { api, model: self.model.prices(api.prices), ..self }
+    }
+
     /// The plan's concurrency limit.
     pub fn slots(self, slots: u32) -> Self {
         Self { slots, ..self }
@@ -91,8 +99,9 @@ impl SandboxBuilder {
         let address = address.into();
         let cannot_listen = |source| StartError::Listen { address, source };
         let listener = listen(address).map_err(cannot_listen)?;
-        let base_url = format!("http://{}/v1/", listener.local_addr().map_err(cannot_listen)?);
-        let state = Arc::new(State::new(self.model, self.slots));
+        let base_url =
+            format!("http://{}{}", listener.local_addr().map_err(cannot_listen)?, self.api.path);
+        let state = Arc::new(State::new(self.api, self.model, self.slots));
         let server = tokio::spawn(accept(listener, Arc::clone(&state)));
         Ok(Sandbox { base_url, state, server })
     }

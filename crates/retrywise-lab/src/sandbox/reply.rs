@@ -1,16 +1,90 @@
-//! Writing answers the way the API does.
+//! What a try came to, before an API puts it in its own words.
 
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::Value;
 
-use super::request::{Format, PageRequest};
+use super::request::PageRequest;
 use crate::page::{page, title};
-use crate::{Answer, CREDITS_PER_DOLLAR, Junk, Problem};
+use crate::{Answer, Junk, Problem};
+
+pub(super) const PIXEL: &[u8] = include_bytes!("pixel.png");
 
 pub(super) type Reply = http::Response<Full<Bytes>>;
+
+/// What the provider knows of any try.
+pub(super) struct Receipt {
+    pub(super) id: u64,
+    pub(super) credits: u64,
+    pub(super) slots: u32,
+    pub(super) free_slots: u32,
+}
+
+/// The target's own answer.
+pub(super) struct Page<'a> {
+    pub(super) request: PageRequest<'a>,
+    pub(super) status: StatusCode,
+    /// Why the status is not 200.
+    pub(super) problem: Option<Problem>,
+    pub(super) junk: Option<Junk>,
+    pub(super) retry_after: Option<Duration>,
+}
+
+impl<'a> Page<'a> {
+    /// Fails if the target gave no answer.
+    pub(super) fn of(request: PageRequest<'a>, answer: Answer) -> Result<Self, Problem> {
+        let Answer { problem, junk, retry_after, .. } = answer;
+        let status = match problem {
+            None => StatusCode::OK,
+            Some(Problem::BLOCKED) => StatusCode::FORBIDDEN,
+            Some(Problem::NO_SUCH_PAGE) => StatusCode::NOT_FOUND,
+            Some(Problem::HOST_BUSY) => StatusCode::SERVICE_UNAVAILABLE,
+            Some(problem) => return Err(problem),
+        };
+        Ok(Self { request, status, problem, junk, retry_after })
+    }
+
+    pub(super) fn is_image(&self) -> bool {
+        self.problem.is_none() && self.junk.is_none() && self.request.is_for_image()
+    }
+
+    pub(super) fn content_type(&self) -> &'static str {
+        if self.is_image() { "image/png" } else { "text/html; charset=utf-8" }
+    }
+
+    pub(super) fn headers(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let always =
+            [("content-type", self.content_type().into()), ("x-title", title(self.request.url))];
+        let retry_after = self.retry_after.map(|wait| ("retry-after", wait.as_secs().to_string()));
+        always.into_iter().chain(retry_after)
+    }
+
+    pub(super) fn header_object(&self) -> Value {
+        self.headers().collect()
+    }
+
+    /// What a browser shows, even for an image.
+    pub(super) fn html(&self) -> String {
+        match (self.problem, self.junk) {
+            (Some(_), _) => format!("<!doctype html>\n<title>{}</title>\n", self.status),
+            (None, Some(junk)) => junk.html().to_owned(),
+            (None, None) => page(self.request.url),
+        }
+    }
+
+    pub(super) fn body(&self) -> Bytes {
+        if self.is_image() { PIXEL.into() } else { self.html().into() }
+    }
+
+    pub(super) fn base64(&self) -> String {
+        BASE64_STANDARD.encode(self.body())
+    }
+}
 
 pub(super) fn with_type(content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut reply = Reply::new(Full::new(body.into()));
@@ -23,60 +97,13 @@ pub(super) fn json(value: &impl Serialize) -> Reply {
     with_type("application/json", body)
 }
 
-pub(super) fn problem(Problem { status, code, title }: Problem) -> Reply {
-    let document = match code {
-        Some(code) => json!({
-            "code": code,
-            "instance": "/v1",
-            "status": status,
-            "title": format!("{title} ({code})"),
-            "type": format!("https://docs.zenrows.com/api-error-codes#{code}"),
-        }),
-        None => json!({ "status": status, "title": title }),
-    };
-    let mut reply = with_type("application/problem+json", document.to_string());
-    *reply.status_mut() = StatusCode::from_u16(status).expect("problems have valid statuses");
+pub(super) fn with_status(status: u16, mut reply: Reply) -> Reply {
+    *reply.status_mut() = StatusCode::from_u16(status).expect("statuses have three digits");
     reply
 }
 
-/// The page or problem that a try came to.
-pub(super) fn answer(request: &PageRequest<'_>, answer: Answer) -> Reply {
-    let mut reply = answer.problem.map_or_else(|| content(request, answer.junk), problem);
-    if let Some(wait) = answer.retry_after {
-        reply.headers_mut().insert("retry-after", wait.as_secs().into());
-    }
-    reply
-}
-
-/// Adds the headers that every answer to a try has.
-pub(super) fn stamp(reply: &mut Reply, id: u64, credits: u64, slots: u32, free_slots: u32) {
-    reply.headers_mut().insert("concurrency-limit", slots.into());
-    reply.headers_mut().insert("concurrency-remaining", free_slots.into());
-    reply.headers_mut().insert("x-request-credits", credits.into());
-    set_text(reply, "x-request-cost", &dollars(credits).to_string());
-    set_text(reply, "x-request-id", &format!("{id:032x}"));
-}
-
-pub(super) fn dollars(credits: u64) -> f64 {
-    credits as f64 / CREDITS_PER_DOLLAR as f64
-}
-
-fn content(request: &PageRequest<'_>, junk: Option<Junk>) -> Reply {
-    let url = request.url;
-    let html = || junk.map_or_else(|| page(url), |junk| junk.html().to_owned());
-    let parsed = || junk.map_or_else(|| json!({ "title": title(url), "url": url }), |_| json!({}));
-    let mut reply = match request.format {
-        Format::Html => with_type("text/html; charset=utf-8", html()),
-        Format::Extract => json(&json!({ "parsed": parsed(), "html": html() })),
-        Format::Autoparse => json(&parsed()),
-        Format::Screenshot => with_type("image/png", &include_bytes!("pixel.png")[..]),
-    };
-    set_text(&mut reply, "zr-final-url", request.final_url.as_str());
-    reply
-}
-
-fn set_text(reply: &mut Reply, name: &'static str, text: &str) {
-    if let Ok(value) = HeaderValue::from_str(text) {
+pub(super) fn set(reply: &mut Reply, name: &'static str, value: &(impl ToString + ?Sized)) {
+    if let Ok(value) = HeaderValue::try_from(value.to_string()) {
         reply.headers_mut().insert(name, value);
     }
 }

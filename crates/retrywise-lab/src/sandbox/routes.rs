@@ -8,8 +8,9 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use serde_json::json;
 
-use super::reply::{self, Reply};
-use super::request::{PageRequest, Query, check_key};
+use super::api::zenrows;
+use super::reply::{self, Page, Receipt, Reply};
+use super::request::{Call, Query};
 use super::state::State;
 use crate::Problem;
 
@@ -22,32 +23,34 @@ pub(super) async fn respond(state: &Arc<State>, request: Request<Incoming>) -> R
     let (head, body) = request.into_parts();
     let query = Query::of(&head);
     match (&head.method, head.uri.path()) {
-        (_, "/v1/" | "/v1") => Ok(fetch(state, &head, &query, body).await),
-        (&Method::GET, USAGE_PATH) => check_key(&head, &query).map(|()| usage(state)),
+        (_, path) if state.api.is_at(path) => Ok(fetch(state, &head, query, body).await),
+        (&Method::GET, USAGE_PATH) => zenrows::check_key(&head, &query).map(|()| usage(state)),
         (&Method::GET, "/bill") => Ok(reply::json(&state.bill())),
         (&Method::POST, "/reset") => Ok(reset(state)),
         (&Method::GET, "/urls") => urls(state, &query),
         (_, USAGE_PATH | "/bill" | "/reset" | "/urls") => Err(Problem::BAD_METHOD),
         _ => Err(Problem::NO_SUCH_ROUTE),
     }
-    .unwrap_or_else(reply::problem)
+    .unwrap_or_else(zenrows::problem)
 }
 
-async fn fetch(state: &Arc<State>, head: &Parts, query: &Query<'_>, body: Incoming) -> Reply {
+async fn fetch(state: &Arc<State>, head: &Parts, query: Query<'_>, body: Incoming) -> Reply {
+    let body = read_body(body).await;
+    let call = Call::new(head, query, body.clone().unwrap_or_default());
     let tried = async {
-        let request = (read_body(body).await)
-            .and_then(|body| PageRequest::read(head, query, &body))
+        let request = body
+            .and_then(|_| (state.api.read)(&call))
             .inspect_err(|_| state.account().count_malformed())?;
-        let (answer, free_slots) = state.run(request.order()).await?;
-        Ok((reply::answer(&request, answer), answer.credits, free_slots))
+        let (answer, free_slots) = state.run(request.order(&state.model)).await?;
+        Ok((Page::of(request, answer), answer.credits, free_slots))
     };
-    let (mut reply, credits, free_slots) = match tried.await {
+    let (page, credits, free_slots) = match tried.await {
         Ok(answered) => answered,
-        Err(Problem::NO_SLOT) => (reply::problem(Problem::NO_SLOT), 0, 0),
-        Err(problem) => (reply::problem(problem), 0, state.free_slots()),
+        Err(Problem::NO_SLOT) => (Err(Problem::NO_SLOT), 0, 0),
+        Err(problem) => (Err(problem), 0, state.free_slots()),
     };
-    reply::stamp(&mut reply, state.next_request_id(), credits, state.slots, free_slots);
-    reply
+    let receipt = Receipt { id: state.next_request_id(), credits, slots: state.slots, free_slots };
+    (state.api.write)(&call, page, &receipt)
 }
 
 async fn read_body(body: Incoming) -> Result<Bytes, Problem> {
@@ -63,17 +66,17 @@ fn usage(state: &State) -> Reply {
         let account = state.account();
         (account.credits_charged(), account.slots_held())
     };
-    let limit = state.scenario.credit_limit();
+    let limit = state.model.scenario().credit_limit();
     reply::json(&json!({
         "status": "ACTIVE",
-        "usage": reply::dollars(credits),
+        "usage": zenrows::dollars(credits),
         "usage_credits": credits,
         "usage_percent": limit.map_or(0, |limit| credits * 100 / limit),
         "credit_limit": limit,
         "top_ups": [],
         "plan": {
             "name": "Sandbox",
-            "unit_cost": reply::dollars(1),
+            "unit_cost": zenrows::dollars(1),
             "products": { "api": { "concurrency": { "limit": state.slots, "usage": slots_held } } },
         },
     }))
@@ -88,6 +91,7 @@ fn urls(state: &State, query: &Query<'_>) -> Result<Reply, Problem> {
     let count = (query.get("count").map_or(Ok(DEFAULT_URLS), str::parse).ok())
         .filter(|&count| count <= MAX_URLS)
         .ok_or(Problem::bad_request("count must be a whole number, at most 1000000"))?;
-    let lines: String = state.scenario.urls(count).into_iter().map(|url| url + "\n").collect();
+    let lines: String =
+        state.model.scenario().urls(count).into_iter().map(|url| url + "\n").collect();
     Ok(reply::with_type("text/plain; charset=utf-8", lines))
 }

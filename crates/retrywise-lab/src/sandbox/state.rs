@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use tokio::{runtime::Handle, sync::Notify, time::sleep};
 
-use crate::{Account, Answer, Bill, Flight, Model, Order, Problem, Scenario};
+use crate::{Account, Answer, Api, Bill, Flight, Model, Order, Problem};
 
 #[derive(Debug)]
 pub(super) struct State {
-    pub(super) scenario: Scenario,
+    pub(super) api: Api,
+    pub(super) model: Model,
     pub(super) slots: u32,
     account: Mutex<Account>,
     started: Instant,
@@ -19,9 +20,10 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn new(model: Model, slots: u32) -> Self {
+    pub(super) fn new(api: Api, model: Model, slots: u32) -> Self {
         Self {
-            scenario: model.scenario(),
+            api,
+            model,
             slots,
             account: Mutex::new(Account::new(model, slots)),
             started: Instant::now(),

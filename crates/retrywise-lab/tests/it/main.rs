@@ -1,6 +1,7 @@
 //! The model and the account on a virtual clock; the server on loopback sockets.
 
 mod account;
+mod apis;
 mod model;
 mod plain_loop;
 mod routes;
