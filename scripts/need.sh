@@ -13,6 +13,18 @@ need() {
         echo "Cannot install $program (package $package). Its tests are skipped, or fail if CI is set." >&2
 }
 
+# Valkey's packages also have programs named redis-*, so where micromamba can keep it in a folder of
+# its own it does, and that folder comes last in the PATH.
+need_valkey() {
+    local folder="$PWD/target/valkey"
+    export PATH="$PATH:$folder/bin"
+    if ! is_installed valkey-server && is_installed micromamba; then
+        echo "Installing valkey-server, which some tests need." >&2
+        micromamba create --quiet --yes --prefix "$folder" -c conda-forge valkey-server || true
+    fi
+    need valkey-server valkey-server valkey
+}
+
 is_installed() {
     PATH="$PATH:/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin" command -v "$1" >/dev/null
 }

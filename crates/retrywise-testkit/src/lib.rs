@@ -12,11 +12,13 @@
 //! ```
 
 pub mod conformance;
+mod deployment;
 mod listener;
 mod ports;
 mod programs;
 mod proxy;
 mod redis;
+mod redis_node;
 mod relay;
 mod reply;
 mod request;
@@ -24,6 +26,7 @@ mod server;
 mod tinyproxy;
 mod tls;
 
+pub use deployment::{Deployment, Topology};
 pub use ports::{CutHandshake, RefusingPort, SilentPort};
 pub use programs::program;
 pub use proxy::TestProxy;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
+};
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use tokio_rustls::TlsAcceptor;
@@ -12,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 /// A client that is given the root trusts the server; to any other the certificate is bad.
 pub struct Identity {
     root: CertifiedIssuer<'static, KeyPair>,
-    leaf: CertificateDer<'static>,
+    leaf: Certificate,
     key: KeyPair,
 }
 
@@ -29,7 +31,7 @@ impl Identity {
         let root = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
         let names = ["127.0.0.1", "localhost"].map(String::from);
-        let leaf = CertificateParams::new(names)?.signed_by(&key, &root)?.der().clone();
+        let leaf = CertificateParams::new(names)?.signed_by(&key, &root)?;
         Ok(Self { root, leaf, key })
     }
 
@@ -43,6 +45,11 @@ impl Identity {
         self.root.pem()
     }
 
+    /// The certificate and its key, in PEM.
+    pub(crate) fn server_pem(&self) -> (String, String) {
+        (self.leaf.pem(), self.key.serialize_pem())
+    }
+
     /// The server's side of a handshake that offers one protocol, such as `h2`.
     pub fn acceptor(&self, protocol: &str) -> TlsAcceptor {
         let key = PrivatePkcs8KeyDer::from(self.key.serialize_der());
@@ -51,7 +58,7 @@ impl Identity {
             .with_safe_default_protocol_versions()
             .expect("the provider supports the default versions")
             .with_no_client_auth()
-            .with_single_cert(vec![self.leaf.clone()], key.into())
+            .with_single_cert(vec![self.leaf.der().clone()], key.into())
             .expect("the key matches the certificate");
         config.alpn_protocols = vec![protocol.into()];
         Arc::new(config).into()

@@ -18,8 +18,9 @@ const CHECKPOINT_FILE: &str = "fleet.json";
 #[command(next_help_heading = "Fleet")]
 pub(crate) struct FleetArgs {
     /// Share slots, pauses, parked hosts, the budget and the spend cap with other processes,
-    /// through this redis://, rediss://, valkey:// or valkeys:// server. The cap then counts all
-    /// the account's jobs
+    /// through this redis://, rediss://, valkey:// or valkeys:// server; also
+    /// redis+sentinel://HOST,…/NAME and redis+cluster://HOST,…. The cap then counts all the
+    /// account's jobs
     #[arg(long, value_name = "URL", env = "RETRYWISE_FLEET", hide_env_values = true)]
     fleet: Option<String>,
 }

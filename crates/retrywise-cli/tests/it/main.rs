@@ -5,6 +5,7 @@ mod calls;
 mod crashes;
 mod disks;
 mod fleet;
+mod fleet_failover;
 mod fleet_format;
 mod format;
 mod harness;

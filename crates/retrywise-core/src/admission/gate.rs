@@ -195,7 +195,7 @@ impl Records<'_> {
         let (spent, leases) = (self.account.spent, &self.account.leases);
         // Cut off from its fleet, a process cannot know what is left under the cap.
         if let Some(since) = ask.link.cut_off_since.filter(|_| ask.overall.has_a_cap()) {
-            let waiting = Block::new(Cause::Spend, since, since + Link::GRACE);
+            let waiting = Block::new(Cause::Spend, since, since + ask.link.grace());
             return Err(if now < waiting.until { waiting.into() } else { Refusal::SpendCap });
         }
         if let Some((since, until)) =

@@ -15,6 +15,9 @@ use crate::types::{Cost, Time};
 
 /// A member that has reminded the store and not reconciled it within this time is dead.
 const RECONCILES_WITHIN: Duration = Duration::from_secs(30);
+const RESTARTS_WITHIN: Duration = Duration::from_secs(5);
+/// By default Redis takes 30 s to give up on a primary, and 60 s on a replica.
+const FAILS_OVER_WITHIN: Duration = Duration::from_secs(120);
 /// An API is taken to work on a dead member's try for this many times as long as is usual.
 const WORKED_ON: u32 = 2;
 /// Each try has this small a part in the usual time.
@@ -26,15 +29,19 @@ pub struct Link {
     /// Zero for a process that is in no fleet.
     pub(crate) member: u32,
     pub(crate) cut_off_since: Option<Time>,
+    fails_over: bool,
 }
 
 impl Link {
     /// The slots that a member keeps while it cannot reach the store.
     pub(crate) const LOCAL_SHARE: u32 = 2;
-    /// A member with a spend cap cannot send then. Its calls wait this long for a restart to end.
-    pub(crate) const GRACE: Duration = Duration::from_secs(5);
     /// Nothing wakes a call when another process frees a slot, so the first in line polls.
     pub(crate) const POLL: Duration = Duration::from_millis(10);
+
+    /// How long the calls of a member with a spend cap wait for a store that is away.
+    pub(crate) fn grace(self) -> Duration {
+        if self.fails_over { FAILS_OVER_WITHIN } else { RESTARTS_WITHIN }
+    }
 
     pub(crate) fn is_shared(self) -> bool {
         self.member != 0 && self.cut_off_since.is_none()
@@ -86,7 +93,7 @@ impl Member {
     pub fn new(rules: &Rules, id: u32) -> Self {
         Self {
             rules: rules.clone(),
-            link: Link { member: id.max(1), cut_off_since: None },
+            link: Link { member: id.max(1), ..Link::default() },
             own: Ledger::new(rules),
             seen: Account::default().usage(rules, Time::default()),
             checkpoint: Checkpoint::default(),
@@ -95,6 +102,12 @@ impl Member {
             usual: None,
             floor: Cost::default(),
         }
+    }
+
+    /// Says whether the store has a replica to take its place, which is slower than a restart.
+    #[must_use]
+    pub fn failing_over(self, fails_over: bool) -> Self {
+        Self { link: Link { fails_over, ..self.link }, ..self }
     }
 
     /// The link for a step on the store's records.

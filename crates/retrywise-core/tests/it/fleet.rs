@@ -277,6 +277,17 @@ fn cut_off_with_a_cap_a_member_waits_five_seconds_and_stops() {
 }
 
 #[test]
+fn cut_off_from_a_store_that_fails_over_it_waits_two_minutes() {
+    let mut fleet = Fleet::new("max_credits=100");
+    fleet.members[0] = Member::new(&fleet.store.rules, 1).failing_over(true);
+    fleet.go_away();
+    fleet.store.pass(ms(119_999));
+    assert!(matches!(fleet.ask(0).1, Step::Wait(hold) if hold.cause == Cause::Spend));
+    fleet.store.pass(ms(1));
+    assert_eq!(fleet.ask(0).1, Step::Stop(Reason::SpendCap));
+}
+
+#[test]
 fn cut_off_without_a_cap_a_member_keeps_two_slots_and_hands_in_its_spend_once() {
     let mut fleet = Fleet::new("start_slots=8");
     fleet.go_away();

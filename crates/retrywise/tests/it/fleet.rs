@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use retrywise::internal::{Sender, Sent, Ticket};
 use retrywise::{Client, Fleet, Policy, Provider, Reason, Verdict, ZenRowsClient};
 use retrywise_core::Request;
-use retrywise_testkit::{Redis, RefusingPort, Reply, Server};
+use retrywise_testkit::{Deployment, Redis, RefusingPort, Reply, Server, Topology};
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 
@@ -283,6 +283,44 @@ async fn a_client_that_leaves_gives_back_its_slot_and_its_try_is_maybe_charged()
 #[tokio::test]
 async fn members_share_what_they_learn_and_one_cap_over_two_accounts() {
     let Some(redis) = Redis::start() else { return };
+    share_two_accounts(&redis.url()).await;
+}
+
+#[tokio::test]
+async fn a_cluster_keeps_two_accounts_in_one_slot_and_needs_its_own_scheme() {
+    let Some(servers) = Deployment::start("redis", Topology::Cluster) else { return };
+    share_two_accounts(&servers.url()).await;
+    let [primary, _] = servers.addresses();
+    let error = Fleet::connect(&format!("redis://{primary}")).unwrap_err();
+    assert!(error.to_string().contains("only redis+cluster://"), "{error}");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn under_a_cap_no_try_leaves_until_a_replica_has_its_lease() {
+    let Some(servers) = Deployment::start("redis", Topology::Sentinel) else { return };
+    let (api, fleet) = (pages(), Fleet::connect(&servers.url()).unwrap());
+    let client = zenrows_at(api.base_url()).policy(quick().max_credits(1));
+    let client = client.fleet(fleet.clone()).build().unwrap();
+    servers.suspend_replica(true);
+    let thaw = async {
+        until(|| !fleet.is_connected()).await;
+        assert_eq!(fleet.outage().as_deref(), Some("no replica confirms its writes"));
+        assert!(api.seen().is_empty());
+        servers.suspend_replica(false);
+    };
+    assert_eq!(tokio::join!(fetch(&client), thaw).0, (Reason::Success, 1));
+}
+
+#[test]
+fn a_sentinel_that_never_answers_is_passed_over() {
+    let Some(servers) = Deployment::start("redis", Topology::Sentinel) else { return };
+    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = servers.url().replace("://", &format!("://{},", mute.local_addr().unwrap()));
+    assert!(Fleet::connect(&url).unwrap().is_connected());
+}
+
+async fn share_two_accounts(url: &str) {
     let (main, spare) = (Server::script([Reply::problem(422, "RESP001")]), pages());
     let account = |name, api: &Server, price| {
         let url = api.base_url();
@@ -293,7 +331,7 @@ async fn members_share_what_they_learn_and_one_cap_over_two_accounts() {
     let members = [(); 2].map(|()| {
         let client = Client::builder(Provider::ZENROWS).api_key(KEY);
         let client = client.policy(retrywise::Policy::from_toml(&text).unwrap());
-        client.fleet(Fleet::connect(&redis.url()).unwrap()).build().unwrap()
+        client.fleet(Fleet::connect(url).unwrap()).build().unwrap()
     });
     for _ in 0..20 {
         assert_eq!(soon(members[0].get(PAGE)).await.unwrap().report().route(), Some("spare"));

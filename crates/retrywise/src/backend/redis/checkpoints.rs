@@ -104,7 +104,7 @@ impl Fleet {
         // A job knows its own bill only as a whole.
         let own_bill = own_bill.filter(|_| shares.len() == 1);
         for share in shares {
-            let last = contents.accounts.get(share.keys.prefix()).copied().unwrap_or_default();
+            let last = contents.accounts.get(&share.keys.prefix()).copied().unwrap_or_default();
             let mut resume = || resume(&mut connection, &share, &last, own_bill, stated);
             if resume()?.is_err() {
                 // The server may have just come back, and members that run are about to remind it.

@@ -3,18 +3,19 @@
 
 use std::time::Duration;
 
-use redis::Script;
+use redis::{Script, ServerErrorKind, cmd};
 use retrywise_core::{Account, Host, HostKey, Provider, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use crate::error::Error;
+use super::primary::Primary;
+use super::server::Server;
 
 /// Another format gets other keys, so that two releases never misread each other.
 const FORMAT: &str = "v1";
 const REVISION_LENGTH: usize = 16;
-const TIMEOUT: Duration = Duration::from_secs(2);
+const COMPARE_AND_SET: &str = include_str!("compare_and_set.lua");
 /// Longer than any pause. A park is written again by each probe.
 const KEEP_IDLE: Duration = Duration::from_secs(6 * 3600);
 
@@ -27,47 +28,40 @@ pub(super) enum ServerError {
     Unreadable(String),
     #[error("other processes always write first, so it may be too far away")]
     Contended,
+    #[error("no sentinel names a primary that can be used: {0}")]
+    NoPrimary(String),
+    #[error("another server has become the primary")]
+    Replaced,
+    #[error("no replica confirms its writes")]
+    Unreplicated,
 }
 
 fn in_words(error: &redis::RedisError) -> String {
     if error.is_timeout() {
         "it does not answer".to_owned()
+    } else if error.kind() == ServerErrorKind::Moved.into() {
+        "another node of its cluster has the keys, and only redis+cluster:// finds it".to_owned()
     } else {
         error.to_string().trim_end_matches('.').to_owned()
     }
 }
 
-pub(super) fn server(url: &str) -> Result<redis::Client, Error> {
-    let problem = "the fleet's URL is not usable; write it like redis://:password@host:6379, \
-                   with the password percent-encoded";
-    // In any other form, a password would not be known for one, and so not be blanked.
-    let scheme = url.split_once("://").map(|(scheme, _)| scheme);
-    let has_tls = matches!(scheme, Some("rediss" | "valkeys"));
-    let is_plain = (has_tls || matches!(scheme, Some("redis" | "valkey")))
-        && !url.contains(char::is_whitespace);
-    if has_tls {
-        // `redis` takes the process's default, and panics if a program links two and sets none.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    }
-    let server = redis::Client::open(url).ok().filter(|_| is_plain);
-    server.ok_or_else(|| Error::Setup(problem.to_owned()))
-}
-
-/// The names of one account's keys. They share a hash tag, and so a cluster's slot.
+/// What the names of one account's keys have in common.
 pub(super) struct Keys {
     provider: Provider,
-    prefix: String,
+    tag: String,
 }
 
 impl Keys {
     pub(super) fn new(provider: Provider, secret: &str) -> Self {
         let hash = Sha256::digest(format!("{provider}\n{secret}"));
         let tag: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        Self { provider, prefix: format!("retrywise:{FORMAT}:{{{tag}}}") }
+        Self { provider, tag }
     }
 
-    pub(super) fn prefix(&self) -> &str {
-        &self.prefix
+    /// It also names the account in a job's folder, whatever the kind of server.
+    pub(super) fn prefix(&self) -> String {
+        format!("retrywise:{FORMAT}:{{{}}}", self.tag)
     }
 }
 
@@ -113,44 +107,42 @@ pub(super) struct Snapshot {
 }
 
 pub(super) struct Connection {
-    connection: redis::Connection,
+    primary: Primary,
+    /// What every key starts with.
+    namespace: String,
     compare_and_set: Script,
 }
 
 impl Connection {
     /// Also gives the server's time.
-    pub(super) fn connect(server: &redis::Client) -> Result<(Self, Time), ServerError> {
-        let mut connection = server.get_connection_with_timeout(TIMEOUT)?;
-        connection.set_read_timeout(Some(TIMEOUT))?;
-        connection.set_write_timeout(Some(TIMEOUT))?;
-        let compare_and_set = Script::new(include_str!("compare_and_set.lua"));
-        compare_and_set.load(&mut connection)?;
+    pub(super) fn connect(server: &Server) -> Result<(Self, Time), ServerError> {
+        let mut primary = Primary::connect(server)?;
+        let namespace = format!("retrywise:{FORMAT}:{}", primary.hash_tag());
+        primary.query::<()>(cmd("SCRIPT").arg("LOAD").arg(COMPARE_AND_SET))?;
         // A replica, or a server that is out of memory, would pass for healthy until a commit.
-        redis::cmd("PSETEX")
-            .arg(format!("retrywise:{FORMAT}:probe"))
-            .arg(1)
-            .arg("")
-            .exec(&mut connection)?;
-        let mut store = Self { connection, compare_and_set };
+        primary.query::<()>(cmd("PSETEX").arg(format!("{namespace}probe")).arg(1).arg(""))?;
+        primary.confirm()?;
+        let mut store = Self { primary, namespace, compare_and_set: Script::new(COMPARE_AND_SET) };
         let now = store.time()?;
         Ok((store, now))
     }
 
     pub(super) fn time(&mut self) -> Result<Time, ServerError> {
-        Ok(time(redis::cmd("TIME").query(&mut self.connection)?))
+        Ok(time(self.primary.query(&cmd("TIME"))?))
     }
 
     pub(super) fn read(
         &mut self,
-        Keys { provider, prefix }: &Keys,
+        Keys { provider, tag }: &Keys,
         hosts: &[HostKey],
     ) -> Result<Snapshot, ServerError> {
+        let prefix = format!("{}{{{tag}}}", self.namespace);
         let account_key = format!("{prefix}:account");
         let host_keys: Vec<_> = hosts.iter().map(|host| format!("{prefix}:host:{host}")).collect();
+        let mut get = cmd("MGET");
+        get.arg(&account_key).arg(&host_keys);
         // The time comes second, so that it is never earlier than one in the records.
-        let mut commands = redis::pipe();
-        commands.cmd("MGET").arg(&account_key).arg(&host_keys).cmd("TIME");
-        let (values, now): (Vec<Option<String>>, _) = commands.query(&mut self.connection)?;
+        let (values, now): (Vec<Option<String>>, _) = self.primary.query_both(get, cmd("TIME"))?;
         let mut values = values.into_iter();
         let account = Read::parse(account_key, values.next().flatten())?;
         let hosts = host_keys.into_iter().zip(values).map(|(key, value)| Read::parse(key, value));
@@ -178,7 +170,11 @@ impl Connection {
             let seconds = keep.map_or(0, |keep| keep.as_secs());
             script.key(key).arg(revision).arg(value.unwrap_or_default()).arg(seconds);
         }
-        Ok(script.invoke(&mut self.connection)?)
+        let is_written = script.invoke(self.primary.keyed())?;
+        if is_written {
+            self.primary.confirm()?;
+        }
+        Ok(is_written)
     }
 }
 
@@ -194,6 +190,6 @@ mod tests {
     #[test]
     fn an_accounts_tag_is_that_of_format_1() {
         let keys = Keys::new(Provider::ZENROWS, "key-CANARY-0123456789");
-        assert_eq!(keys.prefix, "retrywise:v1:{7dd2be568e9f498a8c6661014ba6efe3}");
+        assert_eq!(keys.prefix(), "retrywise:v1:{7dd2be568e9f498a8c6661014ba6efe3}");
     }
 }

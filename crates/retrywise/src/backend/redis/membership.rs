@@ -47,7 +47,7 @@ impl Share {
     pub(super) fn save_checkpoint(&self) {
         let checkpoint = self.member().checkpoint();
         if let Some(file) = &mut *lock(&self.file)
-            && let Err(cause) = file.save(self.keys.prefix(), checkpoint)
+            && let Err(cause) = file.save(&self.keys.prefix(), checkpoint)
         {
             tracing::warn!(%cause, "cannot note the fleet's count in the job's folder");
         }
@@ -64,8 +64,9 @@ impl Store for Fleet {
     fn open(&self, rules: &Rules, accounts: Vec<Credentials>) -> Result<Box<dyn Backend>, Error> {
         let shares =
             rules.accounts().zip(accounts).map(|(rules, Credentials { secret, meter })| {
-                let (keys, member) =
-                    (Keys::new(rules.provider(), &secret), Member::new(rules, rand::random()));
+                let keys = Keys::new(rules.provider(), &secret);
+                let member =
+                    Member::new(rules, rand::random()).failing_over(self.server.fails_over());
                 let (metered, file) = Default::default();
                 Arc::new(Share { keys, member: Mutex::new(member), meter, metered, file })
             });

@@ -3,6 +3,9 @@
 mod checkpoints;
 mod connection;
 mod membership;
+mod primary;
+mod sentinels;
+mod server;
 mod worker;
 
 use std::fmt;
@@ -14,6 +17,7 @@ use retrywise_core::Time;
 pub use self::checkpoints::ResumeError;
 use self::connection::Connection;
 use self::membership::Share;
+use self::server::Server;
 use self::worker::{Command, Worker};
 use super::lock;
 use crate::error::Error;
@@ -28,8 +32,9 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// process has spent, until `spend.period` ends.
 ///
 /// While the server is away, a client without a spend cap keeps two slots. One with a cap sends
-/// nothing, and after 5 s its calls end with [`Reason::SpendCap`](crate::Reason::SpendCap);
-/// [`outage`](Self::outage) tells that from a cap that has been reached.
+/// nothing, and after 5 s, or 2 minutes with Sentinel or Cluster, its calls end with
+/// [`Reason::SpendCap`](crate::Reason::SpendCap); [`outage`](Self::outage) tells that from a cap
+/// that has been reached.
 ///
 /// ```no_run
 /// # fn main() -> Result<(), retrywise::Error> {
@@ -39,7 +44,7 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// ```
 #[derive(Clone)]
 pub struct Fleet {
-    server: Arc<redis::Client>,
+    server: Server,
     commands: mpsc::Sender<Command>,
     status: Arc<Mutex<Status>>,
     /// Dropped after `commands`, whose end is what stops the worker.
@@ -68,8 +73,11 @@ impl Fleet {
     /// Connects to a `redis://`, `rediss://`, `valkey://` or `valkeys://` URL, blocking for a few
     /// seconds at most. A server that is away now is an error, since a wrong address is the
     /// likelier cause.
+    ///
+    /// Each scheme also has the forms `redis+sentinel://host1,host2/NAME` and
+    /// `redis+cluster://host1,host2`, which follow a failover.
     pub fn connect(url: &str) -> Result<Self, Error> {
-        let server = connection::server(url)?;
+        let server = Server::parse(url)?;
         let (connection, now) = Connection::connect(&server).map_err(|cause| {
             Error::Setup(format!(
                 "cannot use the fleet's server: {cause}; check its URL, and that it runs and takes writes"
@@ -87,7 +95,7 @@ impl Fleet {
             })
             .map_err(|error| Error::Setup(error.to_string()))?;
         let _join = Arc::new(JoinOnDrop(Mutex::new(finished)));
-        Ok(Self { server: server.into(), commands, status, _join })
+        Ok(Self { server, commands, status, _join })
     }
 
     /// Whether state is being shared now. Each change is also a `tracing` event.

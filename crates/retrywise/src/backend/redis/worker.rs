@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::Status;
 use super::connection::{Connection, ServerError, Snapshot};
 use super::membership::Share;
+use super::server::Server;
 use crate::backend::lock;
 
 /// How often the worker checks on the server, and one that has lost it tries again.
@@ -79,7 +80,7 @@ enum State {
 }
 
 pub(super) struct Worker {
-    server: redis::Client,
+    server: Server,
     state: State,
     status: Arc<Mutex<Status>>,
     /// The start of the last outage, until work has shown it to be over. Without this, a fault
@@ -89,11 +90,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn new(
-        server: redis::Client,
-        connection: Connection,
-        status: Arc<Mutex<Status>>,
-    ) -> Self {
+    pub(super) fn new(server: Server, connection: Connection, status: Arc<Mutex<Status>>) -> Self {
         Self { server, state: State::Up(connection), status, in_doubt_since: None, heartbeats: 0 }
     }
 
@@ -225,7 +222,7 @@ impl Worker {
 }
 
 /// Connects on a thread of its own, as that can take seconds in which calls must go on.
-fn try_again(server: &redis::Client, since: Time) -> State {
+fn try_again(server: &Server, since: Time) -> State {
     let server = server.clone();
     let attempt = thread::spawn(move || {
         thread::sleep(HEARTBEAT / 2);
