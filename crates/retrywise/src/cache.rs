@@ -1,18 +1,19 @@
-//! The cache for async callers: its blocking work goes to tokio's blocking threads.
+//! The cache for async callers: its blocking work goes to a thread of its own.
 
-use std::fs;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::{fs, thread};
 
 use retrywise_cache::Look;
 use retrywise_core::{Endpoint, Fetch, MAX_CACHED_BYTES, Page, Report, Rules, Scope};
-use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
+use tokio::sync::{Semaphore, oneshot};
 
 use crate::response::Answer;
 use crate::transport::Spooled;
 
 /// Each look may hold a whole page, which its caller has yet to take.
-const LOOKS_AT_ONCE: usize = 4;
+const LOOKS_AT_ONCE: usize = 2;
+
+type Job = Box<dyn FnOnce() + Send>;
 
 /// A client's cache. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -25,9 +26,19 @@ pub struct Cache {
 struct Shared {
     store: retrywise_cache::Cache,
     looks: Semaphore,
-    /// Held while a spooled page is in memory, so that only one is.
-    unspooling: Mutex<()>,
+    jobs: LazyLock<mpsc::Sender<Job>>,
     warn: fn(&str),
+}
+
+/// One thread, so that one spooled page at a time is in memory. In a pool, the allocator would
+/// also keep a page's room for each thread. It ends with the last clone of its cache.
+fn start_thread() -> mpsc::Sender<Job> {
+    let (jobs, queue) = mpsc::channel::<Job>();
+    let work = move || queue.into_iter().for_each(|job| job());
+    if let Err(error) = thread::Builder::new().name("retrywise-cache".into()).spawn(work) {
+        tracing::warn!(%error, "the cache has no thread, so pages are fetched without it");
+    }
+    jobs
 }
 
 pub(crate) fn log(problem: &str) {
@@ -42,7 +53,7 @@ impl Cache {
         warn: fn(&str),
     ) -> Option<Self> {
         let (store, looks) = (retrywise_cache::Cache::of(rules)?, Semaphore::new(LOOKS_AT_ONCE));
-        let shared = Arc::new(Shared { store, looks, unspooling: Mutex::default(), warn });
+        let shared = Arc::new(Shared { store, looks, jobs: LazyLock::new(start_thread), warn });
         Some(Self { shared, scope: Scope::of(endpoints).into() })
     }
 
@@ -59,12 +70,14 @@ impl Cache {
 }
 
 impl Shared {
-    /// None if the runtime is shutting down.
+    /// The work is done even if this is cancelled. None if there is no thread.
     async fn unblock<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
-        let done = spawn_blocking(work).await.ok();
+        let (reply, done) = oneshot::channel();
+        self.jobs.send(Box::new(move || drop(reply.send(work())))).ok()?;
+        let done = done.await.ok();
         self.store.take_problem().inspect(|problem| (self.warn)(problem));
         done
     }
@@ -119,13 +132,8 @@ impl Entry {
 
     /// Ends it with the fetch's report, and the answer that goes with that.
     pub(crate) async fn finish(self, report: Report, answer: Option<Fresh>) {
-        let (shared, inner) = (self.shared.clone(), self.inner);
-        let finish = move || {
-            let is_spooled = answer.as_ref().is_some_and(|it| it.spooled.is_some());
-            let _alone = is_spooled.then(|| shared.unspooling.lock());
-            inner.finish(&report, answer.and_then(Fresh::read));
-        };
-        self.shared.unblock(finish).await;
+        let Self { shared, inner } = self;
+        shared.unblock(move || inner.finish(&report, answer.and_then(Fresh::read))).await;
     }
 }
 
