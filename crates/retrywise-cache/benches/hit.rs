@@ -1,10 +1,13 @@
 //! One hit, from a request to its checked and counted page, in a cache of 1,000 or a million.
 
+use std::fs;
+use std::path::Path;
+
 use divan::Bencher;
 use http::{HeaderMap, StatusCode};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use retrywise_cache::{Cache, Look};
+use retrywise_cache::{Cache, Look, Store};
 use retrywise_core::{
     Engine, Fetch, Page, Policy, Provider, Report, Request, Rules, Scope, Time, Verdict,
 };
@@ -14,8 +17,12 @@ const REAL_EVERY: u32 = 1000;
 const REAL_BYTES: usize = 100_000;
 const SMALL_BYTES: usize = 500;
 
+/// A million pages take minutes to store, and about 1 GB, so the benchmarks share them.
+const FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/cache-bench");
+
 fn main() {
     divan::main();
+    let _ = fs::remove_dir_all(FOLDER);
 }
 
 fn fetch(rules: &Rules, number: u32) -> Fetch {
@@ -43,12 +50,13 @@ fn page(bytes: usize) -> Page {
 
 /// Hits are drawn at random among every `step`th page.
 fn hits(bencher: Bencher<'_, '_>, pages: u32, step: u32) {
-    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let rules = Rules::new(Provider::ZENROWS, &Policy::default().cache(dir.path())).unwrap();
+    let dir = Path::new(FOLDER).join(pages.to_string());
+    let stored = Store::existing(&dir).map_or(0, |mut store| store.stats().unwrap().pages);
+    let rules = Rules::new(Provider::ZENROWS, &Policy::default().cache(dir)).unwrap();
     let (cache, scope) = (Cache::of(&rules).unwrap(), Scope::default());
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
     let (report, real, small) = (success(&rules, &mut rng), page(REAL_BYTES), page(SMALL_BYTES));
-    for number in 0..pages {
+    for number in stored as u32..pages {
         let page = if number % REAL_EVERY == 0 { &real } else { &small };
         cache.entry(&fetch(&rules, number), &scope).unwrap().finish(&report, Some(page.clone()));
     }

@@ -89,7 +89,11 @@ class ApiAdapter(_Adapter):
             params.pop("custom_headers", None)
         headers = {k: v for k, v in headers.items() if v != SKIP_HEADER and k not in _FRAMING}
         options = {"params": params, "headers": headers, **fetch_options.get({})}
-        return Exchange(self._executor, self._send_once, request, settings, url, **options)
+        exchange = Exchange(self._executor, self._send_once, request, settings, url, **options)
+        # The policy has the API pass the session's headers on, and the fetch has not seen them.
+        if not headers and "custom_headers=true" in exchange.fetch.url:
+            exchange.fetch.bypass_cache()
+        return exchange
 
 
 class SplitCall:

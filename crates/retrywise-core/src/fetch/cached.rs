@@ -47,7 +47,11 @@ impl Fetch {
     #[must_use]
     pub fn addressed_to_the_api(mut self, headers: &HeaderMap) -> Self {
         if let Some(Asked { call, request, .. }) = self.asked.as_mut().map(Arc::make_mut) {
-            *request = call.rules().provider().for_the_target(request, headers);
+            // A host's settings or a route may ask for them to be passed on, too.
+            let routes = self.itinerary.iter().flat_map(|it| it.candidates()).map(|it| &it.request);
+            let provider = call.rules().provider();
+            let forwards = routes.chain([&self.request]).any(|it| provider.forwards_headers(it));
+            *request = provider.for_the_target(request, headers, forwards);
         }
         self
     }

@@ -200,9 +200,14 @@ impl Provider {
 
     /// A request that its caller has addressed to the API with these headers, less the key and the
     /// headers that stop there.
-    pub(crate) fn for_the_target(self, request: &Request, headers: &HeaderMap) -> Request {
+    pub(crate) fn for_the_target(
+        self,
+        request: &Request,
+        headers: &HeaderMap,
+        forwards_all: bool,
+    ) -> Request {
         let Some(api) = &self.0.api else { return request.clone() };
-        let (mut plain, forwards_all) = (request.clone(), self.forwards_headers(request));
+        let mut plain = request.clone();
         let holds_the_key = |name: &HeaderName| {
             self.param_in_header(name.as_str()).is_some_and(|it| Some(it) == self.key_param())
                 || name == AUTHORIZATION && matches!(api.key, Key::Bearer { .. })

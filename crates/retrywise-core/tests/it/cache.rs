@@ -135,6 +135,20 @@ fn a_request_with_cookies_a_login_or_a_session_has_no_key() {
 }
 
 #[test]
+fn a_relayed_cookie_counts_whoever_has_it_passed_on() {
+    let has_a_key = |toml| {
+        let fetch = fetch(&rules(ZENROWS, toml), request(&[]));
+        fetch.addressed_to_the_api(with_header("cookie").headers()).query(&at(None)).is_some()
+    };
+    let second_route =
+        "routes = [{ name = \"a\" }, { name = \"b\", params.custom_headers = true }]";
+    assert_eq!(
+        ["", "params.custom_headers = true", second_route].map(has_a_key),
+        [true, false, false]
+    );
+}
+
+#[test]
 fn only_a_whole_good_page_is_stored() {
     let is_stored = |params, page| store(request(params), page).is_some();
     assert!(is_stored(&[], page(200, &[], "page")));
