@@ -17,7 +17,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::delivery::Paid;
-use super::headers::{self, CACHED, COST, KEPT, REASON, ROUTE, TRIES};
+use super::headers::{self, CACHED, COST, CREDITS, KEPT, REASON, ROUTE, TRIES, UNCERTAIN};
 use super::keys::Account;
 use super::problem::{Code, Problem};
 use super::room::Reservation;
@@ -124,6 +124,11 @@ impl Call {
                 .headers_mut()
                 .extend([(CACHED, HeaderValue::from_static("true")), (AGE, age.into())]);
             self.shared.metrics.page_cached();
+        }
+        let cost = report.cost();
+        reply.headers_mut().insert(CREDITS, cost.credits.into());
+        if cost.credits_uncertain > 0 {
+            reply.headers_mut().insert(UNCERTAIN, cost.credits_uncertain.into());
         }
         reply.headers_mut().insert(TRIES, tries.into());
         reply.headers_mut().insert(REASON, HeaderValue::from_static(name));
