@@ -34,6 +34,9 @@ pub struct Case {
     /// Where a GET gives what the endpoint saw, in the form of [`Expect::seen`].
     #[serde(skip_deserializing)]
     pub seen_url: String,
+    /// Whether the case is run a second time, under the `sdk` preset.
+    #[serde(default, skip_serializing)]
+    pub(super) also_sdk: bool,
     pub(super) fault: Option<Fault>,
     #[serde(default, skip_serializing)]
     pub(super) replies: Vec<Scripted>,
@@ -84,6 +87,14 @@ pub struct Expect {
     pub least_seconds: f64,
     /// A line for each request that reaches the endpoint.
     pub seen: Vec<String>,
+}
+
+impl Case {
+    pub(super) fn under_sdk(mut self) -> Self {
+        self.name += "-under-sdk";
+        self.policy.insert("preset".to_owned(), "sdk".to_owned());
+        self
+    }
 }
 
 impl Default for Request {

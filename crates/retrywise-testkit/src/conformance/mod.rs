@@ -41,8 +41,13 @@ impl Suite {
                 None => Reply::status(404),
             }
         });
-        let cases: Vec<Case> = serde_json::from_str(CASES).expect("read conformance/cases.json");
-        staged.get_or_init(|| cases.into_iter().map(|it| Staged::start(it, &control)).collect());
+        let read = || {
+            serde_json::from_str::<Vec<Case>>(CASES)
+                .expect("read conformance/cases.json")
+                .into_iter()
+        };
+        let cases = read().chain(read().filter(|case| case.also_sdk).map(Case::under_sdk));
+        staged.get_or_init(|| cases.map(|it| Staged::start(it, &control)).collect());
         Self { staged, _control: control }
     }
 

@@ -1,0 +1,3 @@
+module retrywise
+
+go 1.19
