@@ -11,7 +11,9 @@ export type WaitCause =
   | "host_paused"
   | "account_paused"
   | "host_parked"
-  | "provider_parked";
+  | "provider_parked"
+  | "host_paced"
+  | "account_paced";
 
 export interface Wait {
   readonly cause: WaitCause;

@@ -205,7 +205,7 @@ impl Fetch {
         (self.step(step), freed.map(|it| it.clone_ref(py)))
     }
 
-    /// The pause or the park that a new, patient fetch of this request would wait for.
+    /// The pause, the park or the far turn that a new, patient fetch of this request would wait for.
     fn peek(&self) -> Step {
         let engine = self.engine.get();
         let call = engine.rules.call(&self.asked).with_patience(engine.patience);
@@ -293,18 +293,27 @@ type Hit<'py> = (u16, Vec<(String, String)>, Bound<'py, PyBytes>, Option<String>
 
 /// An action, as the fields of Python's `Attempt` or `Wait`, or as neither.
 #[derive(IntoPyObject)]
-struct Step(Option<(f64, bool)>, Option<(Option<f64>, bool, bool, bool)>);
+struct Step(Option<(f64, bool)>, Option<(Option<f64>, bool, bool, bool, bool)>);
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
         match action {
             Action::Send(it) => Self(Some((it.timeout.as_secs_f64(), it.new_connection)), None),
-            Action::Wait(Hold { cause, wait, .. }) => {
-                let seconds = wait.map(|wait| wait.as_secs_f64());
-                let is_backoff = cause == Cause::Backoff;
+            Action::Wait(hold @ Hold { cause, wait, .. }) => {
+                let is_queued = hold.stays_in_queue();
+                // A crawler takes this for its time away. Anyone else only asks once more.
+                let wait = wait.map(|wait| if is_queued { wait } else { hold.time_away() });
+                let (seconds, is_backoff) =
+                    (wait.map(|it| it.as_secs_f64()), cause == Cause::Backoff);
                 Self(
                     None,
-                    Some((seconds, is_backoff, cause.is_queued(), cause.is_about_the_host())),
+                    Some((
+                        seconds,
+                        is_backoff,
+                        is_queued,
+                        cause.is_about_the_host(),
+                        cause.is_pace(),
+                    )),
                 )
             }
             Action::Stop(_) => Self(None, None),

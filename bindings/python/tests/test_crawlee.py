@@ -18,7 +18,7 @@ from datetime import timedelta
 from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import psutil
 import pytest
@@ -340,6 +340,15 @@ def test_a_parked_hosts_requests_hold_no_task(serve: Serve) -> None:
     urls = [f"{down.url}{n}" for n in range(300)] + [f"{healthy.url}{n}" for n in range(20)]
     client = RetrywiseHttpClient("direct", patience=30)
     assert len(crawl(client, urls, at_once=4, storage_client=MemoryStorageClient()).pages) == 320
+
+
+def test_a_paced_host_keeps_its_rate_and_holds_up_no_other(serve: Serve) -> None:
+    slow, other = serve(200), serve(200)
+    urls = [f"{server.url}{n}" for server in (slow, other) for n in range(20)]
+    client = direct(Policy(hosts={urlsplit(slow.url).netloc: {"rate": "5/s"}}))
+    assert len(crawl(client, urls, at_once=2, storage_client=MemoryStorageClient()).pages) == 40
+    assert slow.seen[-1].at - slow.seen[0].at > 3.6
+    assert other.seen[-1].at < slow.seen[12].at
 
 
 def test_ctrl_c_ends_the_waits_and_the_crawl_resumes(serve: Serve) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 from servers import (
@@ -548,3 +548,12 @@ def test_a_second_crawl_follows_its_links_in_the_cache(
     assert again.pages == bought.pages
     assert (again.stats["retrywise/cached"], len(server.seen)) == (2, 2)
     assert again.reasons == {"offline": 1}
+
+
+def test_a_paced_host_keeps_its_rate_and_holds_up_no_other(tmp_path: Path, serve: Serve) -> None:
+    slow, other = serve(200), serve(200)
+    urls = [f"{server.url}{n}" for server in (slow, other) for n in range(20)]
+    policy = {"hosts": {urlsplit(slow.url).netloc: {"rate": "5/s"}}}
+    assert len(crawl(tmp_path, urls, CONCURRENT_REQUESTS=2, RETRYWISE_POLICY=policy).pages) == 40
+    assert slow.seen[-1].at - slow.seen[0].at > 3.6
+    assert other.seen[-1].at < slow.seen[12].at

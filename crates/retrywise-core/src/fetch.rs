@@ -331,6 +331,9 @@ impl Fetch {
     /// Tells the call what it cannot see in its own account's records.
     fn prepare(&mut self, records: &mut [Records<'_>], now: Time) {
         self.call.set_link(self.links.get(self.account).copied().unwrap_or_default());
+        if self.call.tuning().rate.is_some() {
+            Records::share_pace(records);
+        }
         if let Some(itinerary) = &self.itinerary {
             let others = records.iter_mut().zip(itinerary.rules.accounts()).enumerate();
             let others = others.filter(|&(account, _)| account != self.account);

@@ -3,7 +3,8 @@ from concurrent.futures import Future
 from typing import Any, TypeAlias, final
 
 _Wake: TypeAlias = Callable[[], object]
-_Step: TypeAlias = tuple[tuple[float, bool] | None, tuple[float | None, bool, bool, bool] | None]
+_Wait: TypeAlias = tuple[float | None, bool, bool, bool, bool]
+_Step: TypeAlias = tuple[tuple[float, bool] | None, _Wait | None]
 _Target: TypeAlias = tuple[str, str, list[tuple[str, str]], list[tuple[str, bytes]], str | None]
 _Hit: TypeAlias = tuple[int, list[tuple[str, str]], bytes, str | None]
 

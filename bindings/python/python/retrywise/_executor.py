@@ -50,12 +50,13 @@ class Attempt(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Ask again after `seconds`, or when woken. Neither backoff nor queued is a pause or a park."""
+    """Ask again after `seconds`, or when woken. All but a backoff and the queue hold a host."""
 
     seconds: float | None
     is_backoff: bool
     is_queued: bool
     is_about_the_host: bool
+    is_pace: bool = False
 
 
 class Sleeper(Protocol):
@@ -322,7 +323,7 @@ class Fetch:
         return wait
 
     def peek(self) -> Wait | None:
-        """The pause or the park that a new, patient fetch of this request would wait for."""
+        """The pause, park or far turn that a new, patient fetch of this request would wait for."""
         _, wait = self._native.peek()
         return Wait(*wait) if wait else None
 

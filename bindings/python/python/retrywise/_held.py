@@ -1,4 +1,4 @@
-"""Where a crawl's requests wait for a backoff, a pause or a park, outside the crawler's workers."""
+"""Where a crawl's requests wait for a backoff, a pause, a park or a turn, outside its workers."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _Request = TypeVar("_Request")
 
 # Long enough for a released request to reach the gate, and so to show whether it was a probe.
 _SECOND_LOOK = 0.25
+# The same for a paced host, whose turns may come quickly. It halves for as long as there is room.
+_PACED_LOOK = 0.02
 
 
 @dataclass(eq=False)
@@ -26,11 +28,13 @@ class _Queue(Generic[_Request]):
     due: float
     requests: deque[_Request] = field(default_factory=deque)
     is_open: bool = False
+    paced_look: float | None = None
+    """Under a rate, the core is asked before each request, this long after the last."""
 
 
 class Held(Generic[_Request]):
-    """A queue for each host that is paused or parked. Waiting costs one question a host, however
-    many requests there are: one goes first, and the rest follow if the host stays open.
+    """A queue for each host that is paused, parked or paced. Waiting costs one question a host,
+    however many requests there are: one goes first, and the rest follow if the host stays open.
     """
 
     def __init__(self) -> None:
@@ -56,8 +60,7 @@ class Held(Generic[_Request]):
         if wait.is_backoff or wait.is_queued:
             return self.delay(request, 0 if wait.is_queued else wait.seconds or 0)
         queue = self._queues.get(_key(fetch)) or self._start(_key(fetch), fetch, wait.seconds or 0)
-        queue.is_open = False
-        self._note(wait)
+        self._note(queue, wait)
         # A retry has a time limit to keep.
         (queue.requests.appendleft if fetch.tries else queue.requests.append)(request)
 
@@ -81,9 +84,13 @@ class Held(Generic[_Request]):
                 self._ready.append(queue)
                 continue
             # A probe comes from the back, or a URL that always fails would make every one.
-            request = queue.requests.popleft() if queue.is_open else queue.requests.pop()
+            is_probe = not queue.is_open and queue.paced_look is None
+            request = queue.requests.pop() if is_probe else queue.requests.popleft()
             if not queue.requests:
                 del self._queues[queue.key]
+            elif queue.paced_look is not None:
+                self._sleep(queue, queue.paced_look)
+                queue.paced_look /= 2
             elif queue.is_open:
                 self._ready.append(queue)
             else:
@@ -125,12 +132,12 @@ class Held(Generic[_Request]):
 
     def _is_held(self, queue: _Queue[_Request]) -> bool:
         if wait := queue.sample and queue.sample.peek():
-            queue.is_open = False
             self._sleep(queue, wait.seconds or 0)
-            self._note(wait)
+            self._note(queue, wait)
         return wait is not None
 
-    def _note(self, wait: Wait) -> None:
+    def _note(self, queue: _Queue[_Request], wait: Wait) -> None:
+        queue.is_open, queue.paced_look = False, _PACED_LOOK if wait.is_pace else None
         if not wait.is_about_the_host:
             self._all_held_until = time.monotonic() + (wait.seconds or 0)
 

@@ -34,6 +34,10 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
     timeout: Option<String>,
 
+    /// The most tries for each host, retries included, such as 2/s or 30/m
+    #[arg(long, value_name = "RATE", allow_hyphen_values = true)]
+    rate: Option<String>,
+
     /// The spend cap in credits, counting those that may have been charged
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_credits: Option<String>,
@@ -98,6 +102,7 @@ impl PolicyArgs {
             ("max_wait", &self.max_wait),
             ("time_limit", &self.time_limit),
             ("timeout", &self.timeout),
+            ("rate", &self.rate),
             ("max_credits", &self.max_credits),
             ("max_bytes", &self.max_bytes),
             ("max_cost", &self.max_cost),

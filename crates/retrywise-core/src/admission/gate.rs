@@ -34,6 +34,8 @@ pub(crate) struct Ask<'a> {
     pub(crate) tries: u32,
     /// how many of them probed the present park,
     pub(crate) probes: u32,
+    /// how many met the host's rate limit,
+    pub(crate) limited: u32,
     /// and when the first failed.
     pub(crate) failing_since: Option<Time>,
     /// It passes this park, as a sample.
@@ -104,7 +106,7 @@ impl Records<'_> {
         if ask.needs_budget && !self.budget_allows(ask, now) {
             return Err(Refusal::Budget);
         }
-        match self.check_spend(ask, now).and_then(|()| Ok(self.check_slots(ask, turn, now)?)) {
+        match self.check_spend(ask, now).and_then(|()| Ok(self.check_turn(ask, turn, now)?)) {
             Ok(()) => Ok(self.take(ask, now)),
             Err(Refusal::Blocked(block)) if self.must_poll(ask, turn, block.cause) => {
                 Err(Block { until: block.until.min(now + Link::POLL), ..block }.into())
@@ -115,7 +117,8 @@ impl Records<'_> {
 
     /// Whether another process may end this wait. Only time frees a full plan that we hold none of.
     fn must_poll(&self, ask: &Ask<'_>, turn: Turn, cause: Cause) -> bool {
-        let only_time_helps = cause == Cause::PlanFull && self.account.leases.len() == 0;
+        let only_time_helps =
+            cause.is_pace() || cause == Cause::PlanFull && self.account.leases.len() == 0;
         ask.link.member != 0 && turn != Turn::Behind && !only_time_helps
     }
 
@@ -179,7 +182,7 @@ impl Records<'_> {
         let pauses =
             [(&self.account.pause, Cause::AccountPaused), (&self.host.pause, Cause::HostPaused)];
         pauses.into_iter().try_for_each(|(pause, cause)| {
-            pause.as_ref().map_or(Ok(()), |pause| pause.check(cause, ask.patience, now))
+            pause.as_ref().map_or(Ok(()), |pause| pause.check(cause, ask, now))
         })
     }
 
@@ -229,10 +232,16 @@ impl Records<'_> {
         ask.terms.price.most.max(self.host.breaker(ask.terms.tier).dearest)
     }
 
-    fn check_slots(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
+    fn check_turn(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
+        self.check_host_pace(ask, now)?;
         if turn == Turn::Behind {
             return Err(Block::new(Cause::Slot, now, Time::NEVER));
         }
+        self.check_account_pace(ask, now)?;
+        self.check_slots(ask, turn, now)
+    }
+
+    fn check_slots(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
         let free = self.check_free_slot(ask, now);
         if ask.link.is_shared() {
             match free {
@@ -273,6 +282,7 @@ impl Records<'_> {
 
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
         let most = self.worst_case(ask);
+        self.take_turn(ask, now);
         let Self { account, host } = self;
         let expires = now + ask.timeout + LEASE_MARGIN;
         let lease = account.leases.take(ask, most, expires, now);
@@ -311,6 +321,7 @@ impl Records<'_> {
         now: Time,
     ) {
         let BudgetTuning { window, refund, .. } = ask.overall.budget;
+        self.learn_rate(ask, permit, verdict, now);
         if self.release(ask, permit, verdict, now) {
             for budget in [&mut self.account.budget, &mut self.host.budget] {
                 if ask.earns_budget && !verdict.is_void() {
@@ -351,6 +362,8 @@ impl Records<'_> {
         verdict: &Verdict,
         now: Time,
     ) -> bool {
+        // A rate limit is for the pause and the pace to deal with, and shows nothing of health.
+        let is_limited = !permit.is_probe && self.has_met_a_rate_limit(ask, verdict, now);
         let Self { account, host } = self;
         let was_live = account.leases.end(permit.lease);
         account.catch_up(ask.overall.period, now);
@@ -367,10 +380,10 @@ impl Records<'_> {
             account.leases.take(ask, 0, now + timeout, now);
         }
         account.slots.settle(verdict, account.leases.len(), ask.overall, permit, now);
-        if ask.overall.breaker.enabled {
+        if ask.overall.breaker.enabled && !is_limited {
             account.breaker.settle(verdict, host.breaker(ask.terms.tier), ask, permit, now);
         }
-        if ask.tuning.breaker.enabled {
+        if ask.tuning.breaker.enabled && !is_limited {
             host.breaker(ask.terms.tier).settle(verdict, ask, permit, now);
         }
         if verdict.failure.is_some() {

@@ -11,9 +11,11 @@ mod learned;
 mod leases;
 mod ledger;
 mod member;
+mod pace;
 mod park;
 mod patience;
 mod pause;
+mod rate_limit;
 mod recovery;
 mod slots;
 mod turns;
@@ -32,9 +34,11 @@ pub(crate) use self::learned::RouteRecord;
 use self::leases::Leases;
 pub use self::ledger::Ledger;
 pub use self::member::{Link, LostSpend, Member};
+use self::pace::Pace;
 pub(crate) use self::park::Outlook;
 pub use self::patience::Patience;
 use self::pause::Pause;
+use self::rate_limit::RateLimit;
 pub use self::recovery::Checkpoint;
 use self::recovery::Recovery;
 use self::slots::Slots;
@@ -67,6 +71,8 @@ pub struct Account {
     counted_since: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
     recovery: Option<Box<Recovery>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pace: Pace,
 }
 
 /// What the calls to one target host share. A pause or a park is rare, and is boxed so that
@@ -85,6 +91,10 @@ pub struct Host {
     /// When the first of the tries was sent that a proxy has refused since the host last answered.
     #[serde(default, skip_serializing_if = "is_default")]
     unreachable_since: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pace: Pace,
+    #[serde(default, skip_serializing_if = "is_default")]
+    rate_limit: RateLimit,
 }
 
 /// The two records that one call reads and changes. Hold them exclusively while it does.
@@ -229,11 +239,13 @@ pub(crate) struct Block {
     /// Patience has run out, and a last try has failed.
     pub(crate) given_up: bool,
     pub(crate) park: Option<Outlook>,
+    /// Between two tries, under a rate.
+    pub(crate) gap: Option<Duration>,
 }
 
 impl Block {
     fn new(cause: Cause, since: Time, until: Time) -> Self {
-        Self { cause, until, since, given_up: false, park: None }
+        Self { cause, until, since, given_up: false, park: None, gap: None }
     }
 }
 
@@ -248,6 +260,9 @@ struct Probe {
 impl Probe {
     /// Nothing wakes those who wait for a probe, as it may be in another process. They poll.
     const POLL: Duration = Duration::from_millis(100);
+    /// A call asks this much later for each probe that it has made, so that one whose own URL
+    /// always fails cannot keep a park or a pause going while others wait.
+    const DEFERENCE: Duration = Duration::from_millis(20);
 
     /// When to look again, if it is still out.
     fn awaited(probe: Option<Self>, now: Time) -> Option<Time> {

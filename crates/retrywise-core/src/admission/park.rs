@@ -8,10 +8,6 @@ use super::{Ask, Block, Permit, Probe, is_default};
 use crate::policy::BreakerTuning;
 use crate::types::{Cause, Fix, Time, Verdict};
 
-/// A call asks this much later for each probe that it has made, so that one whose own URL always
-/// fails cannot keep the park going while others wait.
-const DEFERENCE: Duration = Duration::from_millis(20);
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Park {
     pub(super) since: Time,
@@ -102,7 +98,7 @@ impl Park {
         let end = waited_until.unwrap_or(Time::NEVER);
         let given_up = self.last_failed >= end;
         let due = if given_up { self.next_probe } else { self.next_probe.min(end) };
-        let until = Probe::awaited(self.probe, now).unwrap_or(due + DEFERENCE * ask.probes);
+        let until = Probe::awaited(self.probe, now).unwrap_or(due + Probe::DEFERENCE * ask.probes);
         let sample = ask.tuning.breaker.sample.filter(|_| self.symptom.is_free(ask.tuning.metered));
         let park = Some(Outlook { waited_until, symptom: self.symptom, sample });
         Block { given_up, park, ..Block::new(cause, self.since, until) }

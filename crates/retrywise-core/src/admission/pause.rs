@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Patience, Permit, Probe};
+use super::{Ask, Block, Permit, Probe};
 use crate::types::{Cause, Time};
 
 const LONGEST: Duration = Duration::from_secs(3600);
@@ -69,19 +69,15 @@ impl Pause {
         now < self.until
     }
 
-    pub(super) fn check(
-        &self,
-        cause: Cause,
-        patience: Option<Patience>,
-        now: Time,
-    ) -> Result<(), Block> {
-        if self.is_live(now) {
-            let given_up = patience.is_some_and(|patience| {
+    pub(super) fn check(&self, cause: Cause, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+        let until = self.until + Probe::DEFERENCE * ask.limited;
+        if now < until {
+            let given_up = ask.patience.is_some_and(|patience| {
                 let end = patience.end(self.since);
                 // A pause that ends soon after patience does is worth its last try.
                 self.renewed_by >= end || self.until > end + patience.length
             });
-            return Err(Block { given_up, ..Block::new(cause, self.since, self.until) });
+            return Err(Block { given_up, ..Block::new(cause, self.since, until) });
         }
         let awaited = Probe::awaited(self.probe, now);
         awaited.map_or(Ok(()), |until| Err(Block::new(cause, self.since, until)))

@@ -1,9 +1,10 @@
 //! Fair waiting for a slot: first come first served within a host, and hosts in rotation.
 //! Retries go before all those, or their time limits would run out behind a long backlog.
+//! A host whose rate allows no try yet stands outside the rotation, until its first call asks again.
 
 use std::collections::VecDeque;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::profile::HostKey;
 use crate::types::{Cause, Step, Turn};
@@ -20,8 +21,10 @@ use crate::types::{Cause, Step, Turn};
 pub struct WaitQueue<W> {
     retries: VecDeque<(Place, W)>,
     queues: HashMap<HostKey, VecDeque<(Place, W)>>,
-    /// The hosts that have a queue, the next to be served first.
+    /// The hosts that have a queue, the next to be served first,
     rotation: VecDeque<HostKey>,
+    /// but for these, whose first call has a timer set for its turn.
+    paced: HashSet<HostKey>,
     /// How often a host has been passed over for holding its share, since anything changed.
     passed_over: usize,
     serial: u64,
@@ -34,7 +37,7 @@ pub struct WaitQueue<W> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
     Retry(u64),
-    /// A retry whose host holds its share, and which so waits for that host's turn.
+    /// A retry whose host holds its share or is paced, and which so waits for that host's turn.
     CrowdedRetry(u64),
     FirstTry(u64),
 }
@@ -61,11 +64,12 @@ impl Waiter {
 
 impl<W> Default for WaitQueue<W> {
     fn default() -> Self {
-        let (retries, queues, rotation) = Default::default();
+        let (retries, queues, rotation, paced) = Default::default();
         Self {
             retries,
             queues,
             rotation,
+            paced,
             passed_over: 0,
             serial: 0,
             waiting: 0,
@@ -78,6 +82,12 @@ impl<W: Clone> WaitQueue<W> {
     /// How many calls are waiting.
     pub fn waiting(&self) -> usize {
         self.waiting
+    }
+
+    /// How many of its host's calls are ahead of this one: all, if it is not in the queue.
+    pub(crate) fn ahead_of(&self, waiter: &Waiter) -> usize {
+        let is_ahead = |&(place, _): &(Place, W)| waiter.place.is_none_or(|own| place < own);
+        self.queues.get(&waiter.host).map_or(0, |queue| queue.partition_point(is_ahead))
     }
 
     /// Says whether other hosts have work that is not in the queue yet, as in a job's store. No
@@ -105,7 +115,7 @@ impl<W: Clone> WaitQueue<W> {
         } else if self.is_front(waiter) {
             // With the others passed over, a host may pass its share, or slots would stand idle.
             if self.passed_over + 1 < self.rotation.len() { Turn::Contested } else { Turn::Alone }
-        } else if self.is_stalled() && !self.queues.contains_key(&waiter.host) {
+        } else if self.is_stalled() && self.arrives(waiter) {
             Turn::Alone
         } else {
             Turn::Behind
@@ -124,20 +134,27 @@ impl<W: Clone> WaitQueue<W> {
             Step::Wait(hold) if hold.cause.is_queued() => hold.cause,
             _ => return self.leave(waiter),
         };
+        let is_paced = cause == Cause::HostPaced;
         match waiter.place {
-            None if waiter.has_sent => {
+            None if waiter.has_sent && !is_paced => {
                 let place = self.issue(waiter, Place::Retry);
                 self.retries.push_back((place, waker()));
                 // If it has become the front, it must ask again as that.
                 return self.front().filter(|_| self.is_front(waiter));
             }
-            None => self.join(waiter, Place::FirstTry, waker()),
-            Some(Place::Retry(_)) if cause == Cause::Share => {
+            None => self.join(waiter, waker(), is_paced),
+            Some(Place::Retry(_)) if cause.is_about_the_host() => {
                 self.leave(waiter);
-                self.join(waiter, Place::CrowdedRetry, waker());
+                self.join(waiter, waker(), is_paced);
                 return self.freed();
             }
+            Some(Place::Retry(_)) => {}
+            Some(_) if !is_paced && self.ahead_of(waiter) == 0 => self.resume(waiter.host),
             Some(_) => {}
+        }
+        if is_paced && self.is_front(waiter) {
+            self.paced.extend(self.rotation.pop_front());
+            return self.freed();
         }
         if cause != Cause::Share || !self.is_front(waiter) {
             return None;
@@ -158,7 +175,8 @@ impl<W: Clone> WaitQueue<W> {
         let is_a_retry = matches!(place, Place::Retry(_));
         let queue =
             if is_a_retry { &mut self.retries } else { self.queues.get_mut(&waiter.host)? };
-        queue.remove(queue.binary_search_by_key(&place, |&(place, _)| place).ok()?);
+        let at = queue.binary_search_by_key(&place, |&(place, _)| place).ok()?;
+        queue.remove(at);
         self.waiting -= 1;
         if is_a_retry {
             return if was_front { self.freed() } else { None };
@@ -166,9 +184,15 @@ impl<W: Clone> WaitQueue<W> {
         let was_last = queue.is_empty();
         if was_last {
             self.queues.remove(&waiter.host);
+            if self.paced.remove(&waiter.host) {
+                return None;
+            }
             self.rotation.remove(self.rotation.iter().position(|&host| host == waiter.host)?);
         } else if was_front {
             self.rotation.rotate_left(1);
+        } else if at == 0 && self.paced.contains(&waiter.host) {
+            self.resume(waiter.host);
+            return self.freed();
         }
         if was_front || was_last { self.freed() } else { None }
     }
@@ -191,18 +215,40 @@ impl<W: Clone> WaitQueue<W> {
         *waiter.place.insert(kind(self.serial))
     }
 
-    fn join(&mut self, waiter: &mut Waiter, kind: fn(u64) -> Place, waker: W) {
-        let place = self.issue(waiter, kind);
-        let queue = self.queues.entry(waiter.host).or_default();
-        queue.insert(queue.partition_point(|&(other, _)| other < place), (place, waker));
-        if queue.len() > 1 {
-            return;
+    /// Whether the call's host is outside the rotation, with none of its other calls ahead.
+    fn arrives(&self, waiter: &Waiter) -> bool {
+        let is_outside =
+            self.paced.contains(&waiter.host) || !self.queues.contains_key(&waiter.host);
+        is_outside && self.ahead_of(waiter) == 0
+    }
+
+    fn join(&mut self, waiter: &mut Waiter, waker: W, is_paced: bool) {
+        let kind = if waiter.has_sent { Place::CrowdedRetry } else { Place::FirstTry };
+        let (place, host) = (self.issue(waiter, kind), waiter.host);
+        let queue = self.queues.entry(host).or_default();
+        let at = queue.partition_point(|&(other, _)| other < place);
+        queue.insert(at, (place, waker));
+        match (queue.len(), is_paced) {
+            (1, true) => drop(self.paced.insert(host)),
+            (1, false) => self.enter_rotation(host),
+            (_, false) if at == 0 => self.resume(host),
+            _ => {}
         }
+    }
+
+    /// Takes a paced host back into the rotation, as no timer stands for it any more.
+    fn resume(&mut self, host: HostKey) {
+        if self.paced.remove(&host) {
+            self.enter_rotation(host);
+        }
+    }
+
+    fn enter_rotation(&mut self, host: HostKey) {
         // Hosts that were all passed over have no claim to be asked before a new one.
         if self.is_stalled() {
-            self.rotation.push_front(waiter.host);
+            self.rotation.push_front(host);
         } else {
-            self.rotation.push_back(waiter.host);
+            self.rotation.push_back(host);
         }
         self.passed_over = 0;
     }

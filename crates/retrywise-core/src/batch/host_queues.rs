@@ -29,8 +29,8 @@ pub(super) struct Held {
 
 impl Held {
     pub(super) fn hold(&mut self, hold: &Hold, now: Time) {
-        let wait = hold.wait.unwrap_or(Duration::MAX);
-        self.until = Some(now + if hold.cause.is_queued() { wait.min(SHARE_POLL) } else { wait });
+        let wait = hold.time_away();
+        self.until = Some(now + if hold.stays_in_queue() { wait.min(SHARE_POLL) } else { wait });
         self.is_parked |= hold.cause.is_park();
     }
 

@@ -93,9 +93,9 @@ impl Schedule {
         }
     }
 
-    /// Whether a running fetch comes back at this wait. It stays only in the queue for a slot.
+    /// Whether a running fetch comes back at this wait. It stays only for a slot, or a near turn.
     pub fn leaves(hold: &Hold) -> bool {
-        hold.given_up || hold.cause == Cause::Share || !hold.cause.is_queued()
+        hold.given_up || hold.cause == Cause::Share || !hold.stays_in_queue()
     }
 
     /// Takes in a fetch that has not been run. Returns the id that its tasks will have.

@@ -50,6 +50,10 @@ pub struct Call {
     /// When its first try failed, unless a park has explained that since.
     failing_since: Option<Time>,
     probed: bool,
+    /// Its tries that were put down to the host's rate limit.
+    limited: u32,
+    /// The gate has had it wait since its last try.
+    is_held_back: bool,
     /// The try in flight was never sent.
     is_withdrawn: bool,
     park: ParkWait,
@@ -112,6 +116,8 @@ impl Call {
             is_owed_a_try: false,
             failing_since: None,
             probed: false,
+            limited: 0,
+            is_held_back: false,
             is_withdrawn: false,
             park: ParkWait::default(),
             retry_after: None,
@@ -207,6 +213,7 @@ impl Call {
 
     /// Says what to do now. Only [`Step::Send`] takes anything from the records.
     pub fn next(&mut self, mut records: Records<'_>, turn: Turn, now: Time) -> Step {
+        self.allow_for_rate(&records);
         match self.phase {
             Phase::Ended(reason) => return Step::Stop(reason),
             // The last try was never settled, so nothing is known of it.
@@ -233,7 +240,7 @@ impl Call {
                 if !permit.is_probe && std::mem::take(&mut self.park).met.is_some() {
                     self.failing_since = None;
                 }
-                self.phase = Phase::InFlight(permit);
+                (self.phase, self.is_held_back) = (Phase::InFlight(permit), false);
                 Step::Send { timeout: self.timeout() }
             }
             Err(Refusal::Blocked(block)) if block.cause.is_park() && !self.fails_fast() => {
@@ -295,6 +302,10 @@ impl Call {
         records.settle(&self.ask(), &permit, &verdict, asked_wait, rng, now);
         self.retry_after = verdict.retry_after;
         let decision = self.decide(&mut records, &permit, &verdict, asked_wait, rng, now);
+        // Each time that a rate limit closes, it is new trouble.
+        self.failing_since.take_if(|_| {
+            verdict.is_over_a_rate_limit() && self.rules.tuning(self.scope).learns_a_rate()
+        });
         self.failing_since.get_or_insert(now);
         self.record(verdict, &permit, decision.ok(), now);
         self.phase = match decision {
@@ -429,6 +440,7 @@ impl Call {
             timeout: self.timeout(),
             tries: self.tries.len() as u32,
             probes: self.park.probes,
+            limited: self.limited,
             failing_since: self.failing_since,
             sample: self.park.sample,
             patience,

@@ -4,11 +4,26 @@ use std::time::Duration;
 
 use super::{Call, Phase};
 use crate::admission::{Block, Records};
+use crate::policy::Tuning;
 use crate::types::{Hold, Reason, Step, Time, Turn};
 
 impl Call {
+    /// Under a rate, a call's limit counts from the latest turn, so that the length of the queue
+    /// costs no page.
+    pub(super) fn allow_for_rate(&mut self, records: &Records<'_>) {
+        let Tuning { wait_for_rate, queue_timeout, time_limit, .. } = *self.tuning();
+        if self.is_held_back
+            && wait_for_rate
+            && let Some(turn) = records.next_turn(&self.ask())
+        {
+            let limit = if self.tries.is_empty() { queue_timeout } else { time_limit };
+            self.deadline = self.deadline.max(turn.deadline(limit));
+        }
+    }
+
     pub(super) fn blocked(&mut self, block: Block, now: Time) -> Step {
         let Block { cause, until, given_up, .. } = block;
+        self.is_held_back = true;
         let is_held = self.options.requeues && !self.options.yields && self.tries.is_empty();
         let out_of_time =
             if cause.is_queued() { now >= self.deadline } else { until > self.deadline };
@@ -75,8 +90,8 @@ impl Call {
 }
 
 fn wait(block: &Block, deadline: Time, now: Time) -> Step {
-    let Block { cause, until, since, given_up, park } = *block;
+    let Block { cause, until, since, given_up, park, gap } = *block;
     let wait = Some(until.min(deadline)).filter(|&at| at != Time::NEVER).map(|at| at.since(now));
     let sample = park.and_then(|park| park.sample).filter(|_| cause.is_about_the_host());
-    Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up, sample })
+    Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up, sample, gap })
 }

@@ -23,9 +23,7 @@ impl Call {
             return self.buy_again(rng, now).ok_or(Reason::BadPage);
         }
         self.worth_another_try(verdict)?;
-        // A block page that says when to come back is a rate limit.
-        let is_blocked = verdict.is_bad_page() && verdict.retry_after.is_none();
-        let no_retries = if is_blocked { Reason::BadPage } else { Reason::Retries };
+        let no_retries = if verdict.is_a_block() { Reason::BadPage } else { Reason::Retries };
         let Options { retries, requeues, .. } = self.options;
         let plan_is_full = verdict.signal == Signal::Concurrency;
         // These go back in the caller's own queue, at no cost to their retries.
@@ -38,12 +36,18 @@ impl Call {
         let (backoff, last_wait) =
             (self.tuning().backoff, self.tries.last().and_then(|it| it.wait));
         let has_budget = records.budget_allows(&self.ask(), now);
-        let is_last = self.retries_made >= retries || !has_budget;
+        // The host's pause spaces such tries, so they need no retry and no budget to bound them.
+        let meets_a_limit =
+            !self.options.yields && records.has_met_a_rate_limit(&self.ask(), verdict, now);
+        let is_last = !meets_a_limit && (self.retries_made >= retries || !has_budget);
         self.is_owed_a_try = true;
         let wait = if plan_is_full && self.tuning().wait_for_plan {
             // Waits for a slot stop growing early: one may come free at any moment.
             asked_wait.unwrap_or_else(|| backoff.wait(self.ask().tries.min(2), last_wait, rng))
         } else if self.meets_a_park(records, permit, verdict, is_last, now)? {
+            asked_wait.unwrap_or_else(|| backoff.wait(0, None, rng))
+        } else if meets_a_limit {
+            self.limited += 1;
             asked_wait.unwrap_or_else(|| backoff.wait(0, None, rng))
         } else if self.retries_made < retries {
             (self.is_owed_a_try, self.retries_made) = (false, self.retries_made + 1);

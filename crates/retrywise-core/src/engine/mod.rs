@@ -38,15 +38,17 @@ impl<W: Clone> Engine<W> {
     ) -> (Action, Option<W>) {
         let position = self.queues.position(fetch);
         let action = fetch.next(&mut self.records(fetch, now), &position.turns, now);
-        (action, self.queues.follow(fetch, &position, action, waker))
+        let woken = self.queues.follow(fetch, &position, action, waker);
+        (self.queues.in_turn(fetch, action, now), woken)
     }
 
-    /// The pause or the park that a new fetch would wait for. It takes nothing, so a driver with
-    /// many requests for one host can ask once for them all.
+    /// The pause, the park or the far turn that a new fetch would wait for. It takes nothing, so a
+    /// driver with many requests for one host can ask once for them all.
     pub fn peek(&mut self, mut fetch: Fetch, now: Time) -> Option<Hold> {
         let turns = vec![Turn::Behind; self.ledgers.len()];
-        match fetch.next(&mut self.records(&fetch, now), &turns, now) {
-            Action::Wait(hold) if !hold.cause.is_queued() => Some(hold),
+        let action = fetch.next(&mut self.records(&fetch, now), &turns, now);
+        match self.queues.in_turn(&mut fetch, action, now) {
+            Action::Wait(hold) if !hold.stays_in_queue() => Some(hold),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::admission::WaitQueue;
 use crate::fetch::{Action, Fetch};
 use crate::policy::Rules;
-use crate::types::Turn;
+use crate::types::{Cause, Hold, Time, Turn};
 
 /// The fetches of one process that wait for a slot. `W` is whatever wakes one of them.
 #[derive(Debug)]
@@ -44,6 +44,16 @@ impl<W: Clone> Queues<W> {
     ) -> Option<W> {
         let queue = &mut self.0[before.queued_at.unwrap_or(fetch.account())];
         queue.follow(fetch.waiter(), &action.into(), waker)
+    }
+
+    /// The action, with a wait for a host's rate lengthened to the fetch's own turn. So each turn
+    /// wakes the next in line, and not all of them.
+    pub fn in_turn(&self, fetch: &mut Fetch, action: Action, now: Time) -> Action {
+        let Action::Wait(hold @ Hold { cause: Cause::HostPaced, .. }) = action else {
+            return action;
+        };
+        let hold = hold.behind(self.0[fetch.account()].ahead_of(fetch.waiter()));
+        Action::Wait(Hold { wait: hold.wait.min(Some(fetch.call().deadline().since(now))), ..hold })
     }
 
     /// Takes the fetch out of its queue, if it is in one. Returns whom to wake.

@@ -65,6 +65,18 @@ impl Forecast<'_> {
         price.saturating_mul(paid.min(affordable.unwrap_or(u64::MAX)))
     }
 
+    fn write_rates(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rates = [("one host", self.tuning().rate), ("one account", self.tuning().account_rate)];
+        let mut gaps = rates.into_iter().filter_map(|(whose, rate)| Some((whose, rate?.gap)));
+        gaps.try_for_each(|(whose, gap)| {
+            writeln!(
+                f,
+                "Gap between the tries of {whose}, on top of the worst case: {}",
+                show_duration(gap)
+            )
+        })
+    }
+
     fn write_waits(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Tuning { retries, backoff, .. } = *self.tuning();
         let mut last = None;
@@ -89,6 +101,7 @@ impl fmt::Display for Forecast<'_> {
         // A method is a token, so it cannot end the comment.
         writeln!(f, "One {method} call with provider {provider}: at most {tries}")?;
         self.write_waits(f)?;
+        self.write_rates(f)?;
         match self.longest().map(show_duration) {
             Some(longest) => writeln!(f, "Worst case in time: {longest} from the first try")?,
             None => writeln!(f, "Worst case in time: as long as Retry-After asks; set time_limit")?,

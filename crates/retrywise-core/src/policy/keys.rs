@@ -66,6 +66,11 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "host_concurrency" => host_concurrency if some_if_set, "the most at once for one host";
     Overall "start_slots" => start_slots if some_if_set, "tries at once before the first answer";
     Overall "wait_for_plan" => wait_for_plan, "a concurrency 429 uses no retry, only the time limit";
+    PerHost "rate" => rate, "tries for one host, retries included, such as 2/s or 30/m";
+    Overall "account_rate" => account_rate, "tries for all hosts together";
+    PerHost "learn_rate" => learn_rate, "with no rate, a site's 429s teach one";
+    PerHost "wait_for_rate" => wait_for_rate,
+        "waiting for a rate counts towards neither time_limit nor queue_timeout";
     PerHost "metered" => metered, "failures cost money, so a bulk run's later pass needs the budget";
     Overall "max_credits" => max_credits, "the spend cap in credits";
     Overall "max_bytes" => max_bytes, "the spend cap in bytes on the wire";
@@ -148,7 +153,10 @@ pub(super) fn find(name: &str) -> Option<&'static Key> {
 pub(super) fn nearest(name: &str) -> &'static str {
     let leaf = |name: &str| name.rsplit('.').next().unwrap_or(name).to_owned();
     let likeness = |known: &str| {
-        strsim::jaro_winkler(name, known) + 2.0 * strsim::jaro_winkler(&leaf(name), &leaf(known))
+        let same_leaf = f64::from(leaf(name) == leaf(known));
+        strsim::jaro_winkler(name, known)
+            + 2.0 * strsim::jaro_winkler(&leaf(name), &leaf(known))
+            + same_leaf
     };
     let names = KEYS.iter().map(|key| key.name).chain(["preset", "hosts", "accounts", "routes"]);
     names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or("preset")

@@ -6,6 +6,7 @@ mod file;
 mod hosts;
 mod keys;
 mod options;
+mod rate;
 mod routing;
 mod rules;
 mod text;
@@ -22,6 +23,7 @@ use self::checks::list_of_texts;
 pub(crate) use self::checks::{Checks, Phrase, Selector};
 use self::keys::Reach;
 pub(crate) use self::options::{RequestOptions, quoted};
+use self::rate::Rate;
 pub use self::routing::NamedAccount;
 pub(crate) use self::routing::Route;
 use self::routing::Section;
@@ -110,6 +112,11 @@ impl Policy {
     /// The most tries in flight at once.
     pub fn concurrency(self, concurrency: u32) -> Self {
         self.with("concurrency", concurrency.to_string())
+    }
+
+    /// At most this many tries for each host in this time, evenly spaced, retries included.
+    pub fn rate(self, tries: u32, per: Duration) -> Self {
+        self.with("rate", format!("{tries}/{}", show_duration(per)))
     }
 
     /// The spend cap in credits, counting those that may have been charged.

@@ -14,7 +14,7 @@ const MAX_ROUTES: usize = 64;
 const MAX_ACCOUNTS: usize = MAX_ROUTES / TIERS.len();
 const ADDRESS_KEYS: [&str; 4] = ["provider", "key_variable", "base_url", "proxy_variable"];
 /// The settings that an account may have of its own.
-const ACCOUNT_KEYS: [&str; 3] = ["price_per_1000", "price_per_gb", "concurrency"];
+const ACCOUNT_KEYS: [&str; 4] = ["price_per_1000", "price_per_gb", "concurrency", "account_rate"];
 
 /// An `[accounts.NAME]` or a `[[routes]]` as the file has it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -296,6 +296,8 @@ fn resolve(
     if shapes_a_budget && preset == Preset::PayPerSuccess && last("budget.enabled").is_none() {
         tuning.budget.enabled = true;
     }
+    tuning.wait_for_rate &=
+        !(implies("time_limit", "wait_for_rate") || implies("queue_timeout", "wait_for_rate"));
     let breaker = &mut tuning.breaker;
     breaker.adaptive &= !implies("breaker.failure_rate", "breaker.adaptive");
     breaker.block_park.take_if(|_| implies("breaker.min_park", "breaker.block_park"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 
-use crate::policy::{Backoff, Checks, Jitter, RequestOptions};
+use crate::policy::{Backoff, Checks, Jitter, Rate, RequestOptions};
 use crate::profile::Provider;
 use crate::types::{Money, Tariff};
 
@@ -141,6 +141,10 @@ pub(crate) struct Tuning {
     pub(crate) host_concurrency: Option<u32>,
     pub(crate) start_slots: Option<u32>,
     pub(crate) wait_for_plan: bool,
+    pub(crate) rate: Option<Rate>,
+    pub(crate) account_rate: Option<Rate>,
+    pub(crate) learn_rate: bool,
+    pub(crate) wait_for_rate: bool,
     pub(crate) metered: bool,
     pub(crate) max_credits: Option<u64>,
     pub(crate) max_bytes: Option<Size>,
@@ -171,6 +175,7 @@ impl Tuning {
             Preset::Sdk => Self {
                 checks: Checks::default(),
                 pause: false,
+                learn_rate: false,
                 keep_late: false,
                 queue_timeout: None,
                 start_slots: None,
@@ -182,6 +187,7 @@ impl Tuning {
                 Self {
                     checks: Checks::default(),
                     keep_late: false,
+                    learn_rate: false,
                     budget: BudgetTuning { refund: false, ..base.budget },
                     breaker: BreakerTuning { min_park: seconds(120), ..base.breaker.textbook() },
                     ..base
@@ -192,6 +198,10 @@ impl Tuning {
 
     pub(crate) fn has_a_cap(&self) -> bool {
         self.max_credits.is_some() || self.max_bytes.is_some() || self.max_cost.is_some()
+    }
+
+    pub(crate) fn learns_a_rate(&self) -> bool {
+        self.learn_rate && self.rate.is_none()
     }
 
     /// No call waits longer than this for a park.
@@ -244,6 +254,10 @@ impl Tuning {
             host_concurrency: None,
             start_slots: Some(5),
             wait_for_plan: false,
+            rate: None,
+            account_rate: None,
+            learn_rate: true,
+            wait_for_rate: true,
             metered: false,
             max_credits: None,
             max_bytes: None,

@@ -11,7 +11,7 @@ use super::schema::{
     tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
-use crate::types::Signal::{BadRequest, Concurrency};
+use crate::types::Signal::{BadRequest, Concurrency, Throttle};
 
 const BROWSER: RequestMatcher = Any(&[On("render"), On("screenshot")]);
 const PREMIUM: RequestMatcher = On("premium");
@@ -100,7 +100,13 @@ const ROWS: &[Row] = &[
         .advise("Add credit, or wait for the plan to renew."),
     transient(&[Status(&[429])], Account, "all of the plan's slots are in use").signal(Concurrency),
     transient(
-        &[Status(&[500]), Header(TARGET_STATUS, &["403", "429", "503"])],
+        &[Status(&[500]), Header(TARGET_STATUS, &["429"])],
+        Host,
+        "the site asks for fewer requests",
+    )
+    .signal(Throttle),
+    transient(
+        &[Status(&[500]), Header(TARGET_STATUS, &["403", "503"])],
         Host,
         "the site refused the API's tries",
     )

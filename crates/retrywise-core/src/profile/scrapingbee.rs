@@ -11,7 +11,7 @@ use super::schema::{
     permanent, success, tier, transient,
 };
 use crate::types::Fault::{Account, Host, Nobody, Provider, Request};
-use crate::types::Signal::{BadRequest, Concurrency};
+use crate::types::Signal::{BadRequest, Concurrency, Throttle};
 
 const BROWSER: RequestMatcher = NotOff("render_js");
 const PREMIUM: RequestMatcher = On("premium_proxy");
@@ -107,7 +107,13 @@ const ROWS: &[Row] = &[
     permanent(&[Status(&[413])], Request, "the file is too large").maybe_charged(),
     transient(&[Status(&[429])], Account, "all of the plan's slots are in use").signal(Concurrency),
     transient(
-        &[Status(&[500]), Header(TARGET_STATUS, &["403", "429", "503"])],
+        &[Status(&[500]), Header(TARGET_STATUS, &["429"])],
+        Host,
+        "the site asks for fewer requests",
+    )
+    .signal(Throttle),
+    transient(
+        &[Status(&[500]), Header(TARGET_STATUS, &["403", "503"])],
         Host,
         "the site refused the API's tries",
     )

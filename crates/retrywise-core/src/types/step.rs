@@ -33,12 +33,37 @@ pub struct Hold {
     pub given_up: bool,
     /// One in this many of the requests that are given up on should go as a probe first.
     pub(crate) sample: Option<u32>,
+    /// Between two tries, under the rate that it waits for.
+    pub(crate) gap: Option<Duration>,
 }
 
 impl Hold {
+    /// A turn this near is waited for in the queue, whoever the driver is.
+    const NEAR: Duration = Duration::from_millis(100);
+
+    /// For a driver that has other hosts' work to do: whether the call waits in the queue. It does
+    /// not for a far turn under its host's rate, which would keep that work waiting.
+    #[doc(hidden)]
+    pub fn stays_in_queue(&self) -> bool {
+        self.cause.is_queued() && !(self.cause == Cause::HostPaced && self.wait > Some(Self::NEAR))
+    }
+
+    /// How long such a driver keeps a call that has left. It comes back a little before its turn.
+    #[doc(hidden)]
+    pub fn time_away(&self) -> Duration {
+        let early = if self.cause.is_pace() { Self::NEAR / 2 } else { Duration::ZERO };
+        self.wait.map_or(Duration::MAX, |wait| wait.saturating_sub(early))
+    }
+
+    /// The same, with this many of its host's calls to go first.
+    pub(crate) fn behind(self, calls: usize) -> Self {
+        let theirs = self.gap.unwrap_or_default().saturating_mul(calls as u32);
+        Self { wait: self.wait.map(|wait| wait.saturating_add(theirs)), ..self }
+    }
+
     pub(crate) fn backoff(wait: Duration) -> Self {
         let (cause, lasted) = (Cause::Backoff, Duration::ZERO);
-        Self { cause, wait: Some(wait), lasted, given_up: false, sample: None }
+        Self { cause, wait: Some(wait), lasted, given_up: false, sample: None, gap: None }
     }
 }
 
@@ -64,17 +89,26 @@ pub enum Cause {
     HostParked,
     /// The provider's next probe.
     ProviderParked,
+    /// Its turn under the host's rate.
+    HostPaced,
+    /// Its turn under the account's rate.
+    AccountPaced,
 }
 
 impl Cause {
-    /// Whether this is waited for in the queue for a slot, since another try's end may end it.
+    /// Whether this is waited for in the queue, since other calls may go first or end it.
     pub fn is_queued(self) -> bool {
-        matches!(self, Self::Slot | Self::PlanFull | Self::Share | Self::Spend)
+        matches!(self, Self::Slot | Self::PlanFull | Self::Share | Self::Spend) || self.is_pace()
+    }
+
+    /// Whether this is the gap between two tries under a rate.
+    pub fn is_pace(self) -> bool {
+        matches!(self, Self::HostPaced | Self::AccountPaced)
     }
 
     /// Whether this holds back one host, and leaves the others free.
     pub fn is_about_the_host(self) -> bool {
-        matches!(self, Self::Share | Self::HostPaused | Self::HostParked)
+        matches!(self, Self::Share | Self::HostPaused | Self::HostParked | Self::HostPaced)
     }
 
     /// Whether this ends with a successful probe.
@@ -99,6 +133,8 @@ impl Cause {
             Self::AccountPaused => "account_paused",
             Self::HostParked => "host_parked",
             Self::ProviderParked => "provider_parked",
+            Self::HostPaced => "host_paced",
+            Self::AccountPaced => "account_paced",
         }
     }
 }

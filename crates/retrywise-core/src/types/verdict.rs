@@ -209,6 +209,16 @@ impl Verdict {
         self.fix == Fix::Transient && (self.signal == Signal::Throttle || is_a_block_for_pace)
     }
 
+    /// A block page that says when to come back is a rate limit, and no block.
+    pub(crate) fn is_a_block(&self) -> bool {
+        self.is_bad_page() && self.retry_after.is_none()
+    }
+
+    /// Whether the site has refused the try for coming too soon.
+    pub(crate) fn is_over_a_rate_limit(&self) -> bool {
+        self.fault == Fault::Host && (self.throttles() || self.status == Some(429))
+    }
+
     /// Whether the try's answer was sent as the page and cannot pass for it. Its body has been
     /// paid for, so a front end keeps it, apart from the pages.
     #[doc(hidden)]

@@ -142,9 +142,10 @@ proptest! {
     }
 
     #[test]
-    fn no_call_sleeps_in_the_queue_beside_a_slot_that_it_could_take(seed: u64, slots in 1..12u32) {
+    fn no_call_sleeps_in_the_queue_beside_a_slot_that_it_could_take(seed: u64, slots in 1..12u32, is_paced: bool) {
+        let rates = if is_paced { "hosts.a.rate='9/s'; hosts.c.rate='2/s'; account_rate='20/s'" } else { "" };
         let policy = format!(
-            "concurrency={slots}; timeout=1; queue_timeout='none';\
+            "concurrency={slots}; timeout=1; queue_timeout='none'; {rates};\
              hosts.a.host_concurrency=2; hosts.b.host_concurrency=1; hosts.d.host_concurrency=1"
         );
         World::new(Rig::zenrows(&policy), seed).run(|world| {

@@ -258,3 +258,11 @@ proptest! {
         prop_assert!(paid.windows(2).all(|pair| pair[0] != pair[1]));
     }
 }
+
+#[test]
+fn a_paced_host_keeps_its_rate_and_holds_up_no_other() {
+    let list = urls("slow", 100).chain(urls("b", 100));
+    let seen = drive("concurrency=10; hosts.slow.rate='30/m'", list, |_, _| status(200));
+    assert_eq!((seen.count(Reason::Success), seen.last_from("slow")), (200, secs(199)));
+    assert!(seen.last_from("//b/") <= secs(13), "{:?}", seen.last_from("//b/"));
+}

@@ -23,7 +23,7 @@ pub(super) enum Stage {
     Claiming,
     /// It waits for the gate.
     Ready,
-    /// It waits for the gate, and its host holds its share of the slots.
+    /// It waits for the gate, and its host holds its share of the slots, or is paced.
     Crowded,
     InFlight,
     /// It is in flight as a probe.
@@ -111,6 +111,8 @@ pub(super) struct HostQueue {
     /// Changes whenever a request is put back in the store.
     version: u32,
     sleep: Option<Sleep>,
+    /// Under a rate, claims beyond this many would only be put back.
+    most_staged: Option<usize>,
     last_served: u64,
     /// Calls back those of its requests that wait in the executor.
     cancellation: CancellationToken,
@@ -125,6 +127,9 @@ impl HostQueue {
             && !self.is_closed
             && self.drained.is_none()
             && self.counts.of(&[Stage::Crowded]) == 0
+            && self
+                .most_staged
+                .is_none_or(|most| self.counts.of(&[Stage::Claiming, Stage::Ready]) < most)
             && (self.has_samples() || !(self.is_parked && self.counts.has_a_probe_under_way()));
         let under_way = [Stage::Claiming, Stage::Ready, Stage::InFlight, Stage::Probing];
         has_work.then(|| (self.counts.of(&under_way), self.last_served, id))
@@ -134,8 +139,12 @@ impl HostQueue {
         self.samples.is_some_and(|left| left > 0)
     }
 
-    /// Notes that one of its requests has reached this stage.
-    pub(super) fn moved(&mut self, to: Stage) {
+    /// Notes that one of its requests has moved on.
+    pub(super) fn moved(&mut self, from: Stage, to: Stage) {
+        if (from, to) == (Stage::Ready, Stage::InFlight) {
+            // It did not have to wait for its turn, so the rate may allow more.
+            self.most_staged = self.most_staged.map(|most| most + 1);
+        }
         match to {
             Stage::InFlight => (self.is_parked, self.probes, self.samples) = (false, 0, None),
             Stage::Probing => self.probes += 1,
@@ -149,6 +158,9 @@ impl HostQueue {
 
     pub(super) fn sleep(&mut self, sleep: Sleep) {
         self.sleep = Some(sleep);
+        if sleep.cause.is_pace() {
+            self.most_staged = Some(1);
+        }
     }
 
     /// Moves on to the next pass if this one is over. Returns false if there is none.

@@ -206,7 +206,7 @@ impl<'a> Scheduler<'a> {
     fn note(&mut self, notice: Notice) {
         match notice {
             Notice::Moved { queue, from, to } => {
-                self.queues.shift(queue, Some(from), Some(to), |queue| queue.moved(to));
+                self.queues.shift(queue, Some(from), Some(to), |queue| queue.moved(from, to));
                 if to != Stage::Crowded {
                     self.lookahead.try_started();
                     self.held_up_since = None;
@@ -292,6 +292,7 @@ impl<'a> Scheduler<'a> {
             self.queues.counts.of(&[Stage::InFlight, Stage::Ready, Stage::BackingOff]) == 0;
         let waiting = self.sleep.map(|sleep| sleep.waiting(None, 0, now));
         let waiting = waiting.or_else(|| self.queues.waiting(now)).filter(|_| is_idle);
+        let waiting = waiting.filter(|it| !it.cause.is_pace() || it.next >= WORTH_SAYING);
         let in_flight = self.queues.counts.of(&[Stage::InFlight, Stage::Probing]);
         let is_held_up = in_flight == 0 && !self.running.is_empty();
         self.held_up_since = is_held_up.then(|| self.held_up_since.unwrap_or(now));

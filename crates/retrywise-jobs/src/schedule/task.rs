@@ -9,6 +9,7 @@ use retrywise_core::{Cause, Fetch, Hold, Progress, Reason, Try};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
+use super::WORTH_SAYING;
 use super::host_queues::Stage;
 
 /// A request that the scheduler has taken from the store.
@@ -96,11 +97,12 @@ impl Observer for Tracker<'_> {
     fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
         // With nothing in flight, only time can bring a slot of a full plan.
         let is_idle = hold.cause == Cause::PlanFull && self.client.usage().in_flight == 0;
-        if hold.given_up || is_idle || !hold.cause.is_queued() {
+        let is_long = hold.cause == Cause::AccountPaced && hold.wait > Some(WORTH_SAYING / 2);
+        if hold.given_up || is_idle || is_long || !hold.stays_in_queue() {
             self.hold = Some(*hold);
             return ControlFlow::Break(());
         }
-        if hold.cause == Cause::Share {
+        if hold.cause.is_about_the_host() {
             self.move_to(Stage::Crowded);
         }
         ControlFlow::Continue(())

@@ -1,7 +1,5 @@
 //! What a run does with a request that must wait for more than a slot.
 
-use std::time::Duration;
-
 use retrywise_core::{Cause, Hold};
 
 use super::host_queues::{Sleep, Stage};
@@ -10,9 +8,9 @@ use crate::state::State;
 use crate::store::{Mark, Op};
 
 impl Scheduler<'_> {
-    /// Waits out a pause or a park without a claim, so that a crash meanwhile costs nothing.
+    /// Waits out a pause, a park or a far turn without a claim, so that a crash meanwhile costs nothing.
     pub(super) fn sit_out(&mut self, task: Box<Task>, hold: Hold) {
-        let wait = hold.wait.unwrap_or(Duration::MAX);
+        let wait = hold.time_away();
         let sleep = Sleep {
             cause: hold.cause,
             until: after(wait),

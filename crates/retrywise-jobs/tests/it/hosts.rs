@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use retrywise::Provider;
 use retrywise_jobs::{Event, Interrupt, Stopped};
@@ -150,4 +151,23 @@ async fn a_site_s_spent_quota_leaves_only_its_own_urls_pending() {
     assert!(matches!(finished.stopped, Some(Stopped::Host(..))), "{:?}", finished.stopped);
     assert_eq!((finished.status.total.done, finished.status.total.pending), (100, 100));
     assert!(spent.seen().len() <= 16);
+}
+
+#[tokio::test]
+async fn a_paced_host_does_not_stall_the_others() {
+    let input = urls("slow", 200) + &urls("one", 30) + &urls("two", 30);
+    let rig = Rig::new(&input, page).set_for_host("slow.test", "rate", "1/h");
+    rig.run_until_done(61).await;
+    assert_eq!((rig.sent_to("slow").len(), rig.sent()), (1, 61));
+}
+
+#[tokio::test]
+async fn a_run_keeps_to_its_rates() {
+    for (key, rate, count) in
+        [("rate", "4/s", 5), ("rate", "50/s", 51), ("account_rate", "50/s", 51)]
+    {
+        let (rig, began) = (Rig::new(&urls("a", count), page).set(&[(key, rate)]), Instant::now());
+        assert_eq!((rig.run().await.status.total.done, rig.sent()), (count as u64, count));
+        assert!(began.elapsed() >= ms(1000), "{key} = {rate}");
+    }
 }

@@ -66,6 +66,11 @@ impl Rig {
         self
     }
 
+    pub(crate) fn set_for_host(mut self, host: &str, key: &str, value: &str) -> Self {
+        self.policy = self.policy.set_for_host(host, key, value).unwrap();
+        self
+    }
+
     pub(crate) fn passes(mut self, passes: u32) -> Self {
         self.settings.passes = Some(passes);
         self

@@ -223,8 +223,8 @@ impl Observer for &Call {
     }
 
     fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
-        // A park or a pause may be long, and others can use the room meanwhile.
-        lock(&self.room).take_if(|_| !hold.cause.is_queued());
+        // A park, a pause or a turn may be far off, and others can use the room meanwhile.
+        lock(&self.room).take_if(|_| !hold.stays_in_queue());
         ControlFlow::Continue(())
     }
 

@@ -61,6 +61,8 @@ fn describe(hold: Hold) -> String {
         Cause::AccountPaused => format!("The API asked for a pause; waiting {seconds:.1} s"),
         Cause::HostParked => "The site keeps failing; waiting for it to recover".to_owned(),
         Cause::ProviderParked => "The API keeps failing; waiting for it to recover".to_owned(),
+        Cause::HostPaced => format!("Keeping to the site's rate; waiting {seconds:.1} s"),
+        Cause::AccountPaced => format!("Keeping to the API's rate; waiting {seconds:.1} s"),
         Cause::PlanFull => "Waiting for a slot: others on this plan hold them all".to_owned(),
         Cause::Spend => "Waiting for other calls to end, to stay under the spend cap".to_owned(),
         _ => "Waiting for a free slot".to_owned(),

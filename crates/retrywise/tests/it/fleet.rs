@@ -66,6 +66,18 @@ async fn a_pause_is_shared() {
 }
 
 #[tokio::test]
+async fn both_rates_are_shared() {
+    for key in ["rate", "account_rate"] {
+        let Some(redis) = Redis::start() else { return };
+        let api = pages();
+        let [first, second] = pair(&redis, &api, policy(&[(key, "20/s")]));
+        let began = std::time::Instant::now();
+        assert_eq!(tokio::join!(buy(&first, 10), buy(&second, 11)), (10, 11));
+        assert!(began.elapsed() >= ms(1000), "{key}");
+    }
+}
+
+#[tokio::test]
 async fn a_park_is_shared() {
     let Some(redis) = Redis::start() else { return };
     let api = Server::script([Reply::status(504)]);

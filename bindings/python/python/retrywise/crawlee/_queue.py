@@ -5,6 +5,7 @@ Crawlee gives a request back uncounted only to a `ThrottlingRequestManager`, so 
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,10 @@ from .._held import Held
 
 # Crawlee times each fetch from its queue, so one moves no more than this many requests.
 _MOST_DIVERTED = 100
+# Told that its queue is empty, Crawlee looks again only after this long,
+_CRAWLERS_POLL = 0.5
+# so a request that is due sooner is waited for, with a look for new ones this often.
+_OWN_POLL = 0.02
 
 
 def calling_crawler() -> BasicCrawler[Any] | None:
@@ -81,9 +86,15 @@ class HoldingQueue(ThrottlingRequestManager[Any]):
         return request or await self._next_of_inner() or self._held.pop()
 
     async def is_empty(self) -> bool:
-        if self._held.is_ready():
-            return False
-        return self._held.holds_every_host or await super().is_empty()
+        for _ in range(round(_CRAWLERS_POLL / _OWN_POLL)):
+            if self._held.is_ready() or not (
+                self._held.holds_every_host or await super().is_empty()
+            ):
+                return False
+            if (due := self._held.next_due()) is None or due > _CRAWLERS_POLL:
+                break
+            await asyncio.sleep(min(due, _OWN_POLL))
+        return not self._held.is_ready()
 
     async def purge(self) -> None:
         list(self._held.drain())

@@ -82,6 +82,8 @@ fn others(explanation: &Explanation) -> String {
         Some(Cause::AccountPaused) => "every host is paused",
         Some(Cause::HostParked) => "this host is parked",
         Some(Cause::ProviderParked) => "the provider is parked",
+        Some(Cause::HostPaced) => "this host's rate holds them",
+        Some(Cause::AccountPaced) => "the account's rate holds them",
         Some(_) => "wait for a slot",
     };
     let lasts = explanation.hold_lasts.map(|lasts| format!(" for {}", range(lasts)));

@@ -137,7 +137,7 @@ impl Backend for Membership {
                 let (was, is) =
                     (before.turns[fetch.account()], queue.position(fetch).turns[fetch.account()]);
                 if !(was != Turn::Alone && is != was && fetch.waiter().is_taken()) {
-                    return action;
+                    return queue.in_turn(fetch, action, self.now());
                 }
             }
         })

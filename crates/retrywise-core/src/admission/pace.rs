@@ -1,0 +1,104 @@
+//! Spaces tries evenly, at a rate that was set or learned.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, Block, Permit, Records};
+use crate::types::{Cause, Fault, Time, Verdict};
+
+/// A try that is this little late keeps its place in the timetable. Otherwise every timer's
+/// lateness would lower the rate.
+const TOLERANCE: Duration = Duration::from_millis(10);
+
+/// When the last try was due. The gap is not stored, so a new rate holds at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Pace(Option<Time>);
+
+impl Pace {
+    fn due(self, gap: Option<Duration>) -> Option<Time> {
+        Some(self.0? + gap?)
+    }
+
+    fn check(self, cause: Cause, gap: Option<Duration>, now: Time) -> Result<(), Block> {
+        let due = self.due(gap).filter(|&due| now < due);
+        due.map_or(Ok(()), |due| Err(Block { gap, ..Block::new(cause, now, due) }))
+    }
+
+    fn take(&mut self, gap: Option<Duration>, now: Time) {
+        let kept = self.due(gap).filter(|&due| now <= due + TOLERANCE);
+        self.0 = gap.map(|_| kept.unwrap_or(now));
+    }
+}
+
+impl Records<'_> {
+    pub(super) fn check_host_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+        self.host.pace.check(Cause::HostPaced, self.host_gap(ask), now)
+    }
+
+    pub(super) fn check_account_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+        self.account.pace.check(Cause::AccountPaced, account_gap(ask), now)
+    }
+
+    pub(super) fn take_turn(&mut self, ask: &Ask<'_>, now: Time) {
+        let gap = self.host_gap(ask);
+        self.host.pace.take(gap, now);
+        self.account.pace.take(account_gap(ask), now);
+    }
+
+    pub(super) fn learn_rate(
+        &mut self,
+        ask: &Ask<'_>,
+        permit: &Permit,
+        verdict: &Verdict,
+        now: Time,
+    ) {
+        match verdict.fault {
+            _ if !ask.tuning.learns_a_rate() => {}
+            _ if verdict.is_over_a_rate_limit() => self.host.rate_limit.refused(permit, now),
+            Fault::Nobody if !verdict.is_void() => {
+                self.host.rate_limit.served(ask, permit, now);
+                // A rate that has just been learned holds from the last try.
+                if self.host.rate_limit.gap().is_some() {
+                    self.host.pace.0.get_or_insert(self.host.last_try);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether a refusal is put down to the site's limit, and not to its URL: the host gave pages
+    /// a moment ago, and has given none since this call first failed.
+    pub(crate) fn has_met_a_rate_limit(&self, ask: &Ask<'_>, verdict: &Verdict, now: Time) -> bool {
+        ask.tuning.learns_a_rate()
+            && ask.tuning.pause
+            && verdict.is_over_a_rate_limit()
+            && !verdict.is_a_block()
+            && self.host.rate_limit.explains(ask, now)
+    }
+
+    /// By when the next try should have had its turn, if any rate is in force.
+    pub(crate) fn next_turn(&self, ask: &Ask<'_>) -> Option<Time> {
+        let own = match ask.tuning.rate {
+            Some(rate) => self.host.pace.due(Some(rate.gap)),
+            None => self.host.rate_limit.next_page_by().filter(|_| ask.tuning.learn_rate),
+        };
+        own.max(self.account.pace.due(account_gap(ask)))
+    }
+
+    /// Makes one timetable of a host's at all accounts.
+    pub(crate) fn share_pace(accounts: &mut [Records<'_>]) {
+        let latest = accounts.iter().map(|it| it.host.pace).max().unwrap_or_default();
+        accounts.iter_mut().for_each(|it| it.host.pace = latest);
+    }
+
+    fn host_gap(&self, ask: &Ask<'_>) -> Option<Duration> {
+        let learned = || self.host.rate_limit.gap().filter(|_| ask.tuning.learn_rate);
+        ask.tuning.rate.map(|rate| rate.gap).or_else(learned)
+    }
+}
+
+fn account_gap(ask: &Ask<'_>) -> Option<Duration> {
+    ask.overall.account_rate.map(|rate| rate.gap)
+}
