@@ -1,9 +1,14 @@
 //! The provider's side of a run: slots, credits and the bill. Time is passed in.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
 
 use crate::bill::Meter;
-use crate::{Answer, Bill, Model, Problem, Target, Tier};
+use crate::scenario::LIMITED_HOST;
+use crate::{Answer, Bill, Model, Problem, Scenario, Target, Tier};
+
+/// What the limited host serves in any second.
+const RATE_LIMIT: usize = 5;
 
 /// A request, as far as billing cares.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +66,8 @@ struct Books {
     committed: u64,
     tries_by_url: HashMap<u64, u32>,
     purchases: HashMap<u64, Purchase>,
+    /// When the limited host served the tries of the last second.
+    served: VecDeque<Duration>,
     total: Meter,
     hosts: Vec<Meter>,
     host_index: HashMap<Box<str>, usize>,
@@ -96,9 +103,14 @@ impl Account {
             return Err(Problem::NO_SLOT);
         }
 
+        let is_limited =
+            (self.model.scenario(), order.target.host) == (Scenario::LimitedHost, LIMITED_HOST);
+        let is_too_soon = is_limited && !books.rate_limit_allows(now);
         let url = self.model.url_hash(order.target.url);
         let nth = books.tries_by_url.entry(url).or_default();
         let answer = self.model.answer(order.target, *nth, elapsed);
+        let answer =
+            if is_too_soon { Answer::free(Problem::TOO_SOON, answer.latency) } else { answer };
         let committed = books.committed + answer.credits;
         if self.model.scenario().credit_limit().is_some_and(|limit| committed > limit) {
             books.record(host, |meter| meter.tally.wasted_tries += 1);
@@ -180,6 +192,13 @@ impl Account {
 }
 
 impl Books {
+    fn rate_limit_allows(&mut self, now: Duration) -> bool {
+        self.served.retain(|&at| now < at + Duration::from_secs(1));
+        let allows = self.served.len() < RATE_LIMIT;
+        self.served.extend(allows.then_some(now));
+        allows
+    }
+
     fn host(&mut self, name: &str) -> usize {
         if let Some(&index) = self.host_index.get(name) {
             return index;

@@ -24,6 +24,7 @@ impl Problem {
     pub(crate) const TIMED_OUT: Self = Self::coded(504, "CTX0002", "Operation timeout exceeded");
     pub(crate) const BAD_GATEWAY: Self = Self::bare(502, "Bad gateway");
     pub(crate) const HOST_BUSY: Self = Self::bare(503, "The target is busy");
+    pub(crate) const TOO_SOON: Self = Self::bare(429, "The target asks for fewer requests");
     pub(crate) const BODY_TOO_LARGE: Self = Self::bare(413, "The request body is over 16 MiB");
     pub(crate) const NO_SUCH_ROUTE: Self =
         Self::bare(404, "No such route; use the URL printed at the start");

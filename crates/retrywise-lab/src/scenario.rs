@@ -7,6 +7,7 @@ use crate::guard::Guard;
 pub(crate) const DEAD_HOST: &str = "dead.test";
 pub(crate) const BLOCKED_HOST: &str = "blocked.test";
 pub(crate) const BUSY_HOST: &str = "busy.test";
+pub(crate) const LIMITED_HOST: &str = "limited.test";
 pub(crate) const GUARDED_SECTION: &str = "item";
 
 /// A named way for the API, or the sites behind it, to misbehave.
@@ -23,6 +24,8 @@ pub enum Scenario {
     BlockedHost,
     /// One host asks callers to come back later.
     BusyHost,
+    /// One host has a rate limit.
+    LimitedHost,
     /// Some pages outlast an impatient client.
     SlowPages,
     /// The API is down for good.
@@ -60,6 +63,7 @@ impl Scenario {
             Self::DeadHost,
             Self::BlockedHost,
             Self::BusyHost,
+            Self::LimitedHost,
             Self::SlowPages,
             Self::Outage,
             Self::BriefOutage,
@@ -84,6 +88,7 @@ impl Scenario {
             Self::DeadHost => "dead-host",
             Self::BlockedHost => "blocked-host",
             Self::BusyHost => "busy-host",
+            Self::LimitedHost => "limited-host",
             Self::SlowPages => "slow-pages",
             Self::Outage => "outage",
             Self::BriefOutage => "brief-outage",
@@ -108,6 +113,7 @@ impl Scenario {
             Self::DeadHost => "dead.test always fails with 504",
             Self::BlockedHost => "blocked.test fails with 422 without a premium proxy",
             Self::BusyHost => "busy.test answers 503 with Retry-After for 5 s of each minute",
+            Self::LimitedHost => "limited.test serves 5 tries in any second, and refuses the rest",
             Self::SlowPages => "10% of pages take 30 times as long",
             Self::Outage => "Every try fails with 503",
             Self::BriefOutage => "Every try fails with 503 for the first 5 s",
@@ -181,6 +187,7 @@ impl Scenario {
         match (self, position % 10) {
             (Self::DeadHost | Self::Mixed, 1 | 6) => Some(DEAD_HOST),
             (Self::BlockedHost, 1 | 6) => Some(BLOCKED_HOST),
+            (Self::LimitedHost, 1 | 6) => Some(LIMITED_HOST),
             (Self::BusyHost, 1 | 6) | (Self::Mixed, 3) => Some(BUSY_HOST),
             _ => None,
         }

@@ -44,6 +44,7 @@ impl<'a> Page<'a> {
             Some(Problem::BLOCKED) => StatusCode::FORBIDDEN,
             Some(Problem::NO_SUCH_PAGE) => StatusCode::NOT_FOUND,
             Some(Problem::HOST_BUSY) => StatusCode::SERVICE_UNAVAILABLE,
+            Some(Problem::TOO_SOON) => StatusCode::TOO_MANY_REQUESTS,
             Some(problem) => return Err(problem),
         };
         Ok(Self { request, status, problem, junk, retry_after })

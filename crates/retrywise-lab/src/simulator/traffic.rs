@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use retrywise_core::Request;
 
 use super::{Generator, Setup};
-use crate::{Order, Target, Tier};
+use crate::{Order, Scenario, Target, Tier};
 
 /// The length of the scenario's URL list, which gives about a hundred hosts.
 const SECTIONS: usize = 1000;
@@ -43,7 +43,12 @@ pub(super) struct Pages {
 impl Pages {
     /// Pages without end under the scenario's URLs, which are then parsed only once.
     pub(super) fn endless(setup: &Setup) -> Self {
-        Self { is_a_list: false, ..Self::listed(&setup.scenario.urls(SECTIONS)) }
+        let mut pages = Self { is_a_list: false, ..Self::listed(&setup.scenario.urls(SECTIONS)) };
+        if setup.scenario == Scenario::LimitedHost {
+            // Only then does the API pass a site's 429 on.
+            pages.requests.iter_mut().for_each(|it| it.set_param("original_status", "true"));
+        }
+        pages
     }
 
     /// These pages. A client that is done with one takes the next.

@@ -123,3 +123,18 @@ fn the_default_presets_get_every_page_through_a_restart_and_a_plain_loop_does_no
         assert_eq!(run.bill.pages == run.calls, loses_nothing, "{}", run.policy);
     }
 }
+
+#[test]
+fn a_sites_rate_limit_is_learned_or_can_be_told() {
+    let setup = Setup { clients: 1000, slots: Some(20), ..Setup::new(Scenario::LimitedHost) };
+    let contenders = ["preset = 'sdk'", "", "hosts.'limited.test'.rate = '5/s'"]
+        .map(|text| Contender { name: "yours", policy: Policy::from_toml(text).unwrap() });
+    let [alone, learned, told] = &setup.compare(&contenders).unwrap()[..] else { unreachable!() };
+    assert!(alone.bill.pages < alone.calls);
+    assert_eq!(
+        (learned.bill.pages, told.bill.pages, told.bill.tries),
+        (told.calls, told.calls, told.calls)
+    );
+    assert!(learned.bill.wasted_tries * 10 <= learned.calls / 5 * 3, "{:?}", learned.bill);
+    assert!(learned.time <= told.time.mul_f64(1.7), "{:?}", learned.time);
+}

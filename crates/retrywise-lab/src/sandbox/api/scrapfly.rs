@@ -30,7 +30,7 @@ fn translate(problem: Problem) -> Option<(u16, &'static str, bool)> {
     const UPSTREAM: &str = "ERR::SCRAPE::BAD_UPSTREAM_RESPONSE";
     Some(match problem {
         Problem::NO_SUCH_PAGE | Problem::BLOCKED => (200, UPSTREAM, false),
-        Problem::HOST_BUSY => (200, UPSTREAM, true),
+        Problem::HOST_BUSY | Problem::TOO_SOON => (200, UPSTREAM, true),
         Problem::NO_CREDIT => (429, "ERR::SCRAPE::QUOTA_LIMIT_REACHED", false),
         Problem::NO_SLOT => (429, "ERR::SCRAPE::TOO_MANY_CONCURRENT_REQUEST", true),
         Problem::AT_CAPACITY => (422, "ERR::PROXY::RESOURCES_SATURATION", true),

@@ -43,7 +43,10 @@ fn tier(query: &Query<'_>) -> Result<Tier, Problem> {
 
 fn write(call: &Call<'_>, page: Result<Page<'_>, Problem>, receipt: &Receipt) -> Reply {
     let mut reply = page.map_or_else(problem, |page| {
-        let mut reply = page.problem.map_or_else(|| content(&call.query, &page), problem);
+        let is_hidden =
+            page.problem == Some(Problem::TOO_SOON) && !call.query.is_on("original_status");
+        let shown = if is_hidden { Some(Problem::BLOCKED) } else { page.problem };
+        let mut reply = shown.map_or_else(|| content(&call.query, &page), problem);
         if let Some(wait) = page.retry_after {
             set(&mut reply, "retry-after", &wait.as_secs());
         }

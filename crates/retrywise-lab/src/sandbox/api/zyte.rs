@@ -66,7 +66,7 @@ fn error(problem: Problem) -> Reply {
         Problem::NO_KEY | Problem::WRONG_KEY => (401, "/auth/key-not-found"),
         Problem::NO_CREDIT => (403, "/auth/account-suspended"),
         Problem::NO_SLOT => (429, "/limits/over-user-limit"),
-        Problem::HOST_BUSY => (429, "/limits/over-domain-limit"),
+        Problem::HOST_BUSY | Problem::TOO_SOON => (429, "/limits/over-domain-limit"),
         Problem::AT_CAPACITY => (503, "/limits/over-global-limit"),
         Problem::BAD_GATEWAY => (500, "/server/internal"),
         Problem::BLOCKED => (520, "/download/website-ban"),
