@@ -12,7 +12,8 @@ from mcp.types import CallToolResult
 from servers import BINARY, KEY
 
 URL = "https://shop.test/item"
-KEYS = {f"{name}_API_KEY": KEY for name in ("ZENROWS", "SCRAPERAPI", "SCRAPINGBEE", "SCRAPEDO")}
+VENDORS = ("ZENROWS", "SCRAPERAPI", "SCRAPINGBEE", "SCRAPEDO", "ZYTE")
+KEYS = {f"{name}_API_KEY": KEY for name in VENDORS}
 SHORT_WAITS = ("--max-wait", "50ms")
 
 

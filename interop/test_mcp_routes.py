@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from host import KEYS, host, parts, report, scrape, spend, texts
-from servers import BINARY, Reply, problem
+from servers import BINARY, Reply, problem, zyte
 
 pytestmark = pytest.mark.anyio
 
@@ -88,3 +88,10 @@ def test_a_direct_account_is_refused(scripted, tmp_path):
     ended = subprocess.run(command, env=KEYS, input="", capture_output=True, text=True, check=False)
     assert ended.returncode == 2
     assert "needs an API provider" in ended.stderr
+
+
+async def test_a_page_comes_out_of_its_envelope(scripted):
+    api = scripted(zyte(b"page"))
+    async with host(api.url, "--provider", "zyte") as client:
+        assert texts(await scrape(client))[0] == "page"
+    assert b'"httpResponseBody":true' in api.seen[0].body

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use napi::Result;
 use napi_derive::napi;
-use retrywise_core::{Endpoint, NamedAccount, Rules};
+use retrywise_core::{Endpoint, NamedAccount, Provider, Rules};
 
 use crate::invalid;
 
@@ -22,8 +22,8 @@ pub struct Access {
 /// An account at an API.
 #[napi(object)]
 pub struct Address {
-    /// The provider's name.
-    pub provider: String,
+    /// The provider's name, if it is a built-in one.
+    pub provider: Option<String>,
     /// Where it is.
     pub base_url: String,
     /// The key, which must go nowhere else.
@@ -32,8 +32,9 @@ pub struct Address {
 
 impl From<&Endpoint> for Address {
     fn from(endpoint: &Endpoint) -> Self {
+        let provider = endpoint.provider();
         Self {
-            provider: endpoint.provider().name().into(),
+            provider: Provider::ALL.contains(&provider).then(|| provider.name().into()),
             base_url: endpoint.base_url().into(),
             key: endpoint.key().into(),
         }

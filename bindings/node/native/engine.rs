@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::fs::File;
 use std::rc::Rc;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
@@ -55,10 +56,14 @@ pub struct Usage {
     pub waiting: f64,
 }
 
-/// The environment variable for the key of the scraping API with this name.
+fn find(name_or_path: &str) -> Result<Provider> {
+    Provider::find(name_or_path, |path| File::open(path)).map_err(invalid)
+}
+
+/// The environment variable for the key of the scraping API with this name, or in this file.
 #[napi(catch_unwind)]
 pub fn key_variable(name: String) -> Result<String> {
-    let provider: Provider = name.parse().map_err(invalid)?;
+    let provider = find(&name)?;
     let variable = provider.key_variable().map(String::from);
     variable.ok_or_else(|| invalid(format!("{provider} is not a scraping API; use wrapFetch")))
 }
@@ -72,7 +77,7 @@ impl Engine {
     /// Checks the settings. A later layer wins over an earlier one.
     #[napi(constructor, catch_unwind)]
     pub fn new(provider: String, layers: Vec<Layer>, access: Option<Access>) -> Result<Self> {
-        let provider: Provider = provider.parse().map_err(invalid)?;
+        let provider = find(&provider)?;
         let mut policy = Policy::default();
         for layer in &layers {
             policy = layer.policy()?.over(policy);
@@ -100,6 +105,12 @@ impl Engine {
     #[napi(catch_unwind)]
     pub fn addresses(&self) -> Vec<Address> {
         self.0.endpoints.iter().filter(|it| it.provider().is_api()).map(Address::from).collect()
+    }
+
+    /// Where the key of each provider file goes, the first time that this process uses it.
+    #[napi(catch_unwind)]
+    pub fn announcements(&self, has_its_own_key: bool) -> Vec<String> {
+        self.0.rules.announcements(&self.0.endpoints, has_its_own_key)
     }
 
     /// The accounts at a glance.

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use napi::Result;
+use napi::bindgen_prelude::Uint8Array;
 use napi_derive::napi;
 use retrywise_cache::Visit;
 use retrywise_core::{Action, Cost, Fix, Hold, Schedule, Verdict};
@@ -48,13 +49,26 @@ impl From<(Action, Option<u32>)> for Step {
     }
 }
 
-/// The URL and the headers of a try. Either may hold the key.
+/// What a try sends. Any part may hold the key.
 #[napi(object)]
 pub struct Wire {
     /// Where it goes.
     pub url: String,
     /// Its headers, with their names in lower case.
     pub headers: Vec<(String, String)>,
+    /// For an API that takes the request as JSON, the body to POST.
+    pub json: Option<Uint8Array>,
+}
+
+/// What became of a try.
+#[napi(object)]
+pub struct Judged {
+    /// Whether it passes for the page.
+    pub is_page: bool,
+    /// What the caller gets in place of the answer, if that is an envelope.
+    pub unwrapped: Option<Page>,
+    /// That is the envelope itself, which is no page.
+    pub is_unreadable: bool,
 }
 
 /// What a fetch did.
@@ -103,7 +117,11 @@ impl Fetch {
         let headers = wire.headers.iter().map(|(name, value)| {
             (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
         });
-        Wire { headers: headers.collect(), url: wire.url }
+        Wire {
+            headers: headers.collect(),
+            url: wire.url,
+            json: wire.json.map(|json| json.to_vec().into()),
+        }
     }
 
     /// Whether the next try goes through an API.
@@ -140,15 +158,28 @@ impl Fetch {
         self.step_of(next)
     }
 
-    /// Takes in what became of the try in flight, and says whether it passes for the page.
+    /// Takes in what became of the try in flight.
     #[napi(catch_unwind)]
-    pub fn judge(&mut self, outcome: Outcome) -> Result<bool> {
+    pub fn judge(&mut self, outcome: Outcome) -> Result<Judged> {
         let headers = outcome.header_map();
-        let mut verdict = self.fetch.judge(outcome.read(&headers)?, self.shared.now());
+        let (mut verdict, unwrapped) = self.fetch.read(outcome.read(&headers)?, self.shared.now());
         self.shared.endpoints.iter().for_each(|it| it.secrets().redact_code(&mut verdict));
         let bytes = Cost::new(0, 0, outcome.wire_bytes());
         self.shared.engine.borrow_mut().spend(self.fetch.account(), bytes);
-        Ok(self.verdict.insert(verdict).fix == Fix::Success)
+        Ok(Judged {
+            is_page: self.verdict.insert(verdict).fix == Fix::Success,
+            is_unreadable: unwrapped.as_ref().is_some_and(|it| it.is_unreadable),
+            unwrapped: unwrapped.map(|mut it| {
+                self.shared.endpoints.iter().for_each(|endpoint| it.redact(endpoint.secrets()));
+                let body = it.body.as_deref().or(outcome.body.as_deref()).unwrap_or_default();
+                Page {
+                    status: it.status.as_u16(),
+                    headers: it.header_pairs(),
+                    body: body.to_vec().into(),
+                    final_url: it.final_url,
+                }
+            }),
+        })
     }
 
     /// Ends the judged try, as a bad page if a rule of the user's has rejected it, and says to wait

@@ -1,5 +1,8 @@
 //! The plain objects that JavaScript passes in, and the core's values for them.
 
+use std::fs::File;
+use std::path::Path;
+
 use http::HeaderMap;
 use napi::Result;
 use napi::bindgen_prelude::Uint8Array;
@@ -19,6 +22,8 @@ pub struct Layer {
     pub source: String,
     /// The bytes of a policy file.
     pub toml: Option<Uint8Array>,
+    /// Where the provider files that it names are, if not in the working folder.
+    pub folder: Option<String>,
     /// Settings on top of that.
     pub settings: Vec<Setting>,
 }
@@ -41,6 +46,8 @@ impl Layer {
 
     fn read(&self) -> std::result::Result<Policy, PolicyError> {
         let file = self.toml.as_deref().map(Policy::from_bytes).transpose()?.unwrap_or_default();
+        let folder = Path::new(self.folder.as_deref().unwrap_or_default());
+        let file = file.with_provider_files(folder, |path| File::open(path))?;
         self.settings.iter().try_fold(file, |policy, Setting { host, key, value }| match host {
             Some(host) => policy.set_for_host(host, key, value),
             None => policy.set(key, value),

@@ -40,6 +40,9 @@ export class Account {
     if (addresses.map((it) => new URL(it.baseUrl)).some((url) => url.username || url.password)) {
       throw new TypeError("fetch refuses a baseURL with a user name or password; leave them out");
     }
+    for (const line of engine.announcements(apiKey !== undefined)) {
+      process.emitWarning(line, "RetrywiseWarning");
+    }
     this.address = addresses.find((it) => it.provider === provider);
     this.executor = new Executor(engine, options);
     this.key = key ?? "";
@@ -85,10 +88,11 @@ export class Account {
         params: pairsOf(params ?? {}),
       },
       send: (signal, wire, viaApi) => {
-        const { url, headers } = wire();
+        const { url, headers, json } = wire();
         // Following an API's would hand the key to whoever it names.
         const redirect = viaApi ? "manual" : "follow";
-        return this.#fetch(url, { ...init, redirect, headers: spelledAs(names, headers), signal });
+        const sent = json ? { method: "POST", body: json as Uint8Array<ArrayBuffer> } : init;
+        return this.#fetch(url, { ...sent, redirect, headers: spelledAs(names, headers), signal });
       },
       signal: options?.signal ?? undefined,
     };

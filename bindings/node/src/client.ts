@@ -4,7 +4,17 @@ import { Account, encode } from "./account.js";
 import type { PolicyOptions } from "./policy.js";
 import type { ReportedResponse, Results, Usage } from "./report.js";
 
-export type Provider = "zenrows" | "scraperapi" | "scrapingbee" | "scrapedo";
+/** A built-in provider's name, or the path of a provider file. */
+export type Provider =
+  | "zenrows"
+  | "scraperapi"
+  | "scrapingbee"
+  | "scrapedo"
+  | "zyte"
+  | "scrapfly"
+  | "firecrawl"
+  | "brightdata"
+  | (string & {});
 
 export interface ClientConfig extends PolicyOptions {
   /** The API's address, in place of its own. */

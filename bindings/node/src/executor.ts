@@ -132,8 +132,11 @@ export class Executor {
             step = undefined;
             break;
           }
-          const whole = "body" in last ? this.#shown(fetch, call, last) : undefined;
-          const isPage = fetch.judge(outcomeOf(last));
+          const { isPage, unwrapped, isUnreadable } = fetch.judge(outcomeOf(last));
+          if (isUnreadable) run.last = { ...last, failure: "unreadable-envelope" };
+          const whole = unwrapped
+            ? recalled(unwrapped, request.url, false)
+            : "body" in last && this.#shown(fetch, call, last);
           run.finding = isPage && whole ? await examine(this.#checks, () => respond(whole)) : {};
           step = this.#settle(fetch, call, last, run.finding.rejectedBy);
           if (whole && step.replacesAnswer) run.answer = whole;

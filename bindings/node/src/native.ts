@@ -19,6 +19,7 @@ export interface Setting {
 export interface Layer {
   source: string;
   toml?: Uint8Array;
+  folder?: string;
   settings: Setting[];
 }
 
@@ -57,6 +58,7 @@ export type Step = {
 export interface Wire {
   url: string;
   headers: Pairs;
+  json?: Uint8Array;
 }
 
 export interface Page {
@@ -66,6 +68,12 @@ export interface Page {
   finalUrl?: string;
 }
 
+export interface Judged {
+  isPage: boolean;
+  unwrapped?: Page;
+  isUnreadable: boolean;
+}
+
 export interface Fetch {
   wire(): Wire;
   viaApi(): boolean;
@@ -73,7 +81,7 @@ export interface Fetch {
   serve(): void;
   finish(answer?: Page): void;
   step(): Step;
-  judge(outcome: Outcome): boolean;
+  judge(outcome: Outcome): Judged;
   settle(rejectedBy?: string): Step;
   leave(): Wake;
   blank(message: string): string;
@@ -95,7 +103,7 @@ export interface Access {
 }
 
 export interface Address {
-  provider: string;
+  provider?: string;
   baseUrl: string;
   key: string;
 }
@@ -107,6 +115,7 @@ export interface Engine {
   cacheProblem(): string | null;
   fetch(id: number, request: RequestParts): Fetch;
   addresses(): Address[];
+  announcements(hasItsOwnKey: boolean): string[];
   usage(): Usage;
   redact(text: Uint8Array): Uint8Array | null;
   blank(message: string): string;

@@ -1,6 +1,8 @@
 /** Turns options into layers of settings. The core reads and checks every value. */
 
 import { closeSync, openSync, readSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import type { PageChecks } from "./checks.js";
 import type { Hooks } from "./hooks.js";
 import { addon, type Layer, type Setting } from "./native.js";
@@ -68,7 +70,9 @@ function layerOf(policy: Policy): Layer {
   }
   if (typeof policy === "string" || policy instanceof URL) {
     const source = `policy file ${policy}`;
-    return { source, toml: readBytes(policy, source), settings: [] };
+    const toml = readBytes(policy, source);
+    const folder = dirname(policy instanceof URL ? fileURLToPath(policy) : resolve(policy));
+    return { source, toml, folder, settings: [] };
   }
   const { hosts = {}, accounts, routes, ...overall } = table(policy, "policy");
   if (accounts || routes) {

@@ -31,6 +31,7 @@ export type Failure =
   | "cut-body"
   | "too-large"
   | "undecodable"
+  | "unreadable-envelope"
   | "redirects"
   | "cancelled"
   | "malformed-answer";

@@ -5,7 +5,7 @@ use std::env;
 
 use pyo3::prelude::*;
 use retrywise_core::secrets::Secrets;
-use retrywise_core::{Endpoint, Rules, Verdict};
+use retrywise_core::{Endpoint, Rules, Unwrapped, Verdict};
 
 use crate::bad_policy;
 
@@ -44,6 +44,10 @@ impl Accounts {
             Cow::Owned(redacted) => Cow::Owned(redacted),
             Cow::Borrowed(_) => text,
         })
+    }
+
+    pub(crate) fn redact_unwrapped(&self, unwrapped: &mut Unwrapped) {
+        self.secrets.iter().for_each(|secrets| unwrapped.redact(secrets));
     }
 
     pub(crate) fn blank(&self, message: String) -> String {

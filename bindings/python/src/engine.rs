@@ -103,6 +103,12 @@ impl Engine {
         })
     }
 
+    /// Where the key of each provider file goes, the first time that this process uses it.
+    fn announcements(&self, has_its_own_key: bool) -> Vec<String> {
+        let endpoints = self.accounts.connections.iter().map(|(endpoint, _)| endpoint);
+        self.rules.announcements(endpoints, has_its_own_key)
+    }
+
     #[getter]
     fn is_api(&self) -> bool {
         self.rules.provider().is_api()
@@ -204,7 +210,7 @@ pub(crate) fn start(
     request: Request,
     strict: bool,
 ) -> Result<retrywise_core::Fetch, RequestError> {
-    if strict || rules.shapes_requests() {
+    if strict || rules.shapes_requests() || !rules.provider().is_plain() {
         return retrywise_core::Fetch::routed(call, request);
     }
     rules.check_size(&request).map(|()| retrywise_core::Fetch::new(call, request))

@@ -12,8 +12,8 @@ use rand::rngs::SysRng;
 use retrywise_cache::{Cache, Visit};
 use retrywise_core::binding::{self, header_map};
 use retrywise_core::{
-    Action, Batch, Cause, Charge, Cost, Ending, Endpoint, Fix, Hold, Identity, Page, Progress,
-    Request, Schedule, Time,
+    Action, Batch, Cause, Charge, Cost, Ending, Endpoint, Failure, Fix, Hold, Identity, Page,
+    Progress, Request, Schedule, Time,
 };
 
 use crate::engine::{Engine, Waker, start};
@@ -164,6 +164,25 @@ impl Fetch {
         headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect()
     }
 
+    /// For an API that takes the request as JSON, what to POST in place of this body.
+    fn json(&self, body: &[u8], content_type: Option<&[u8]>) -> Option<Vec<u8>> {
+        let (endpoint, request) = (&self.connection().0, self.inner.request());
+        let wire = || endpoint.wire_with(request, body.to_vec().into(), content_type);
+        Some((!self.is_plain()).then(wire)?.json?.into())
+    }
+
+    /// Whether the next try's API takes the request and gives the page as they are.
+    #[getter]
+    fn is_plain(&self) -> bool {
+        self.connection().0.provider().is_plain()
+    }
+
+    #[getter]
+    fn got_an_unreadable_envelope(&self) -> bool {
+        let failure = self.inner.tries().next_back().and_then(|last| last.verdict.failure);
+        failure == Some(Failure::UnreadableEnvelope)
+    }
+
     fn final_url(&self, headers: Vec<(String, String)>) -> Option<String> {
         self.connection().0.provider().final_url(&header_map(headers)).map(str::to_owned)
     }
@@ -216,22 +235,28 @@ impl Fetch {
     }
 
     /// Ends the try in flight. If the policy's checks pass, `reject` may name a rule that does not.
-    fn settle(
+    /// If the answer is an envelope, `reject` and the caller are given what stands in for it.
+    fn settle<'py>(
         &mut self,
-        py: Python<'_>,
-        seen: Seen<'_>,
-        reject: Option<Bound<'_, PyAny>>,
-    ) -> PyResult<(Step, Option<Py<PyAny>>)> {
+        py: Python<'py>,
+        seen: Seen<'py>,
+        reject: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<(Step, Option<Py<PyAny>>, Option<Hit<'py>>)> {
         let Seen(failure, status, headers, body, wire_bytes, redirected) = seen;
         let headers = header_map(headers);
         let outcome = binding::outcome(failure.as_deref(), status, &headers, body.as_bytes())
             .ok_or_else(|| PyValueError::new_err(format!("no failure is named {failure:?}")))?;
         let engine = self.engine.get();
-        let mut verdict =
-            self.inner.judge(outcome.wire_bytes(wire_bytes).redirected(redirected), engine.now());
+        let (mut verdict, unwrapped) =
+            self.inner.read(outcome.wire_bytes(wire_bytes).redirected(redirected), engine.now());
         engine.accounts.redact_code(&mut verdict);
+        let unwrapped: Option<Hit<'py>> = unwrapped.map(|mut it| {
+            engine.accounts.redact_unwrapped(&mut it);
+            let page = it.body.as_ref().map_or_else(|| body.clone(), |page| PyBytes::new(py, page));
+            (it.status.as_u16(), it.header_pairs(), page, it.final_url)
+        });
         if let Some(reject) = reject.filter(|_| verdict.fix == Fix::Success)
-            && let Some(rule) = reject.call0()?.extract::<Option<String>>()?
+            && let Some(rule) = reject.call1((unwrapped.clone(),))?.extract::<Option<String>>()?
         {
             verdict = verdict.reject(rule);
         }
@@ -243,7 +268,7 @@ impl Fetch {
             // The system's generator has no state for forked workers to share.
             engine.settle(&mut self.inner, verdict, &mut UnwrapErr(SysRng), now)
         };
-        Ok((self.step(action), freed.map(|it| it.clone_ref(py))))
+        Ok((self.step(action), freed.map(|it| it.clone_ref(py)), unwrapped))
     }
 
     fn leave(&mut self, py: Python<'_>) -> Option<Py<PyAny>> {

@@ -1,5 +1,6 @@
 """Loopback servers for the tests: one that follows a script, and the real sandbox."""
 
+import base64
 import itertools
 import json
 import os
@@ -21,6 +22,7 @@ import requests
 import trustme
 
 BINARY = Path(__file__).parents[3] / "target" / "debug" / "retrywise"
+OXYLABS = Path(__file__).parents[3] / "examples" / "oxylabs.toml"
 KEY = "0123456789abcdef-secret"
 SPARE_KEY = "fedcba9876543210-spare"
 OWN_PROXY = '[accounts.own]\nprovider = "direct"\nproxy_variable = "OWN_PROXY"\n'
@@ -43,6 +45,16 @@ class Reply:
 
 def problem(status: int, code: str) -> Reply:
     return Reply(status, json.dumps({"code": code}).encode())
+
+
+def zyte(page: bytes, status: int = 200) -> Reply:
+    envelope = {
+        "url": "https://shop.test/",
+        "statusCode": status,
+        "httpResponseBody": base64.b64encode(page).decode(),
+        "httpResponseHeaders": [{"name": "X-Site", "value": "1"}],
+    }
+    return Reply(body=json.dumps(envelope).encode())
 
 
 @dataclass

@@ -37,6 +37,7 @@ from servers import (
     BINARY,
     KEY,
     OWN_PROXY,
+    OXYLABS,
     SPARE_KEY,
     Outage,
     Reply,
@@ -47,6 +48,7 @@ from servers import (
     exits,
     problem,
     shell_unless_rendered,
+    zyte,
 )
 
 Serve = Callable[..., Server]
@@ -560,3 +562,20 @@ def test_a_hit_is_for_a_session_with_no_cookies(serve: Serve, tmp_path: Path) ->
         (b"page", f"{site.url}moved", True),
         (b"page", site.url, False),
     ]
+
+
+def test_a_page_comes_out_of_its_envelope_or_is_an_error(serve: Serve) -> None:
+    api = serve(zyte(b"\0\xff"), Reply(body=b"torn"))
+    client = RetrywiseHttpClient("zyte", api_key=KEY, base_url=api.url)
+    result = crawl(client, [f"{PAGE}/1", f"{PAGE}/2"])
+    [page], [error] = (it.http_response for it in result.pages), result.errors
+    assert (asyncio.run(page.read()), page.headers["x-site"]) == (b"\0\xff", "1")
+    assert (error.report.tries[0].failure, error.response.body) == ("unreadable-envelope", b"torn")
+    assert [it.method for it in api.seen] == ["POST"] * 2
+
+
+def test_the_provider_may_be_a_file(sandbox: Callable[..., Sandbox]) -> None:
+    api = sandbox("--api", "oxylabs", "--latency", "1ms")
+    client = RetrywiseHttpClient(str(OXYLABS), api_key=f"me:{KEY}", base_url=api.url)
+    [page] = crawl(client, [f"{PAGE}.png"]).pages
+    assert asyncio.run(page.http_response.read()).startswith(b"\x89PNG")

@@ -19,6 +19,7 @@ from servers import (
     BINARY,
     KEY,
     OWN_PROXY,
+    OXYLABS,
     SPARE_KEY,
     Outage,
     Reply,
@@ -29,6 +30,7 @@ from servers import (
     exits,
     problem,
     shell_unless_rendered,
+    zyte,
 )
 
 pytest.importorskip("scrapy")
@@ -557,3 +559,22 @@ def test_a_paced_host_keeps_its_rate_and_holds_up_no_other(tmp_path: Path, serve
     assert len(crawl(tmp_path, urls, CONCURRENT_REQUESTS=2, RETRYWISE_POLICY=policy).pages) == 40
     assert slow.seen[-1].at - slow.seen[0].at > 3.6
     assert other.seen[-1].at < slow.seen[12].at
+
+
+def test_a_page_comes_out_of_its_envelope_or_is_an_error(tmp_path: Path, serve: Serve) -> None:
+    api = serve(zyte(b"\0\xff"), Reply(body=b"torn"))
+    settings = {"RETRYWISE_PROVIDER": "zyte", "CONCURRENT_REQUESTS": 1, **through(api)}
+    crawled = crawl(tmp_path, [f"{PAGE}/1", f"{PAGE}/2"], **settings)
+    assert [(it["url"], it["body"]) for it in crawled.pages] == [("https://shop.test/", "\0\xff")]
+    assert [(it["failure"], it["body"]) for it in crawled.errors] == [
+        ("unreadable-envelope", "torn")
+    ]
+    assert [it.method for it in api.seen] == ["POST"] * 2
+
+
+def test_the_provider_may_be_a_file(tmp_path: Path, sandbox: StartSandbox) -> None:
+    api = sandbox("--api", "oxylabs", "--latency", "1ms")
+    settings = {"RETRYWISE_PROVIDER": str(OXYLABS), "RETRYWISE_BASE_URL": api.url}
+    crawled = crawl(tmp_path, [PAGE], OXYLABS_LOGIN=f"me:{KEY}", **settings)
+    assert [it["body"][:9].lower() for it in crawled.pages] == ["<!doctype"]
+    assert "the provider file for oxylabs sends" in crawled.log

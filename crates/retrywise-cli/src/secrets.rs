@@ -8,7 +8,7 @@ pub(crate) use retrywise_core::secrets::BLANK;
 use retrywise_core::secrets::Secrets;
 
 static KEYS: LazyLock<Secrets> = LazyLock::new(|| {
-    Provider::ALL.iter().filter_map(|provider| env::var(provider.key_variable()?).ok()).collect()
+    Provider::key_variables().into_iter().filter_map(|variable| env::var(variable).ok()).collect()
 });
 
 /// The text without the providers' keys, and without the secrets of any URL.

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use self::cached::Asked;
 use crate::admission::{Committed, Link, Records, Waiter};
 use crate::call::Call;
+use crate::classify::Unwrapped;
 use crate::policy::{RequestOptions, Rules};
 use crate::profile::Terms;
 use crate::route::{Candidate, Choice, Itinerary, Lesson};
@@ -57,7 +58,7 @@ pub struct Attempt {
 /// One page under the policy. A driver does as it says, most easily through an `Engine`:
 ///
 /// 1. Ask [`next`](Self::next). On [`Action::Wait`], sleep and ask again.
-/// 2. On [`Action::Send`], send one try, have it [`judge`](Self::judge)d, and
+/// 2. On [`Action::Send`], send one try, have it [`read`](Self::read), and
 ///    [`settle`](Self::settle) it, which says to wait or to stop.
 /// 3. On [`Action::Stop`], take the [`report`](Self::report).
 ///
@@ -258,18 +259,23 @@ impl Fetch {
 
     /// The verdict on a try. It changes nothing, so it needs no lock.
     pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
-        let mut verdict = self.call.judge(outcome, now);
+        self.read(outcome, now).0
+    }
+
+    /// The same, with what the driver hands on in place of the answer if that is an envelope.
+    pub fn read(&self, outcome: Outcome<'_>, now: Time) -> (Verdict, Option<Unwrapped>) {
+        let (mut verdict, unwrapped) = self.call.read(outcome, now);
         if verdict.code.is_some() {
             self.request.secrets().redact_code(&mut verdict);
         }
-        verdict
+        (verdict, unwrapped)
     }
 
     /// Whether the whole answer with this verdict, not yet settled, takes the place of the one that
     /// the driver holds. A later route's free refusal must not push out a page that was paid for.
     pub fn replaces_answer(&self, verdict: &Verdict) -> bool {
         let counts = |it: &Verdict| it.charge != Charge::No || it.fix == Fix::Success;
-        let is_whole = |it: &Verdict| matches!(it.failure, None | Some(Failure::Undecodable));
+        let is_whole = |it: &Verdict| it.failure.is_none_or(Failure::leaves_an_answer);
         let held = self.tries().map(|it| &it.verdict).rfind(|it| is_whole(it) && counts(it));
         counts(verdict) || !held.is_some_and(Verdict::is_bad_page)
     }

@@ -56,7 +56,9 @@ mod types;
 pub use self::admission::{Account, Host, Ledger, Records, Usage};
 pub use self::call::Call;
 pub use self::policy::{Backoff, Jitter, Policy, PolicyError, Preset, Rules};
-pub use self::profile::{Endpoint, EndpointError, HostKey, Provider, Terms, UnknownProvider, Wire};
+pub use self::profile::{
+    Endpoint, EndpointError, HostKey, Provider, ProviderError, Terms, UnknownProvider, Wire,
+};
 pub use self::types::{
     Cause, Charge, Cost, Failure, Fault, Fix, Hold, Money, MoneyError, Outcome, Price, Reason,
     Report, Request, RequestError, Step, Time, Try, Turn, UnitError, Verdict, parse_duration,
@@ -67,7 +69,7 @@ pub use self::{
     admission::{Checkpoint, Learned, Link, LostSpend, Member, Patience, WaitQueue, Waiter},
     batch::{Batch, Ending, Halt, Progress, Schedule, Task},
     cache::{MAX_CACHED_BYTES, Page, Query, Scope, Stored},
-    classify::binding,
+    classify::{Unwrapped, binding},
     engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},
     explain::Explanation,
     fetch::{Action, Attempt, Fetch, Offer},

@@ -45,11 +45,18 @@ pub struct Defaults {
     /// The fields.
     #[serde(flatten)]
     pub fields: Fields,
+    /// That provider itself, unless these are an earlier job's. A file is not found by its name.
+    #[serde(skip)]
+    pub(crate) profile: Option<Provider>,
 }
 
 impl Defaults {
     pub(crate) fn new(provider: Provider, fields: &Fields) -> Self {
-        Self { provider: provider.name().to_owned(), fields: fields.clone() }
+        Self {
+            provider: provider.name().to_owned(),
+            fields: fields.clone(),
+            profile: Some(provider),
+        }
     }
 }
 
@@ -86,8 +93,8 @@ impl RowFields {
             request.add_header(&name, value.as_bytes())?;
         }
         request.set_body(body.unwrap_or_default());
-        Ok(match self.is_sitemap.then(|| job.provider.parse::<Provider>()) {
-            Some(Ok(provider)) => provider.for_sitemap(request),
+        Ok(match job.profile.filter(|_| self.is_sitemap) {
+            Some(provider) => provider.for_sitemap(request),
             _ => request,
         })
     }
@@ -97,8 +104,7 @@ impl RowFields {
         let Some(earlier) = &self.defaults else { return Cow::Borrowed(&job.fields) };
         let mut fields = earlier.fields.clone();
         // One provider would ignore another's parameters, or take them for something else.
-        let provider =
-            job.provider.parse::<Provider>().ok().filter(|_| earlier.provider == job.provider);
+        let provider = job.profile.filter(|_| earlier.provider == job.provider);
         fields.params.retain(|old| {
             provider.is_some_and(|it| !job.fields.params.iter().any(|new| it.excludes([old, new])))
         });

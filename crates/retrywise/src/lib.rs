@@ -75,7 +75,8 @@ pub use bytes::Bytes;
 pub use http::{self, HeaderMap, StatusCode};
 pub use retrywise_core::{
     Charge, Cost, EndpointError, Failure, Fault, Fix, Money, MoneyError, Policy, PolicyError,
-    Preset, Provider, Reason, Report, RequestError, Try, UnknownProvider, Usage, Verdict,
+    Preset, Provider, ProviderError, Reason, Report, RequestError, Try, UnknownProvider, Usage,
+    Verdict,
 };
 #[doc(no_inline)]
 pub use serde_json::{self, json};
@@ -88,7 +89,7 @@ pub use self::error::{Error, Failed};
 pub use self::middleware::RetryMiddleware;
 #[doc(inline)]
 pub use self::operation::Runner;
-pub use self::policy_file::load_policy;
+pub use self::policy_file::{load_policy, load_provider};
 pub use self::response::{Answer, Response};
 #[doc(inline)]
 pub use self::zenrows::ZenRowsClient;

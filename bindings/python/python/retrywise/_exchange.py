@@ -115,17 +115,20 @@ class Exchange:
         if settings.get("timeout") is None:
             settings["timeout"], deadline = attempt.timeout, time.monotonic() + attempt.timeout
         if self._executor.is_api:
-            base, _, current.secret_query = fetch.url.partition("?")
+            base, _, query = fetch.url.partition("?")
+            current.secret_query = query or None
             # Only a key comes before the target.
-            request.url = f"{base}?url={current.secret_query.partition('url=')[2]}"
+            request.url = f"{base}?url={query.partition('url=')[2]}" if query else base
         own_headers = request.headers
         if self._executor.has_accounts:
             request.headers = self._headers_for_the_account()
+        sent = request if fetch.is_plain else self._wrapped(own_headers.get("Content-Type"))
         self._received = 0
         response, current.new_connection = None, attempt.new_connection
         try:
-            response = self._send(request, **settings)
-            may_stream = response.status_code < 300 and not fetch.needs_the_body
+            response = self._send(sent, **settings)
+            response.request = request
+            may_stream = response.status_code < 300 and fetch.is_plain and not fetch.needs_the_body
             is_streamed = may_stream and settings.get("stream")
             body = b"" if is_streamed else self._read(response, deadline)
             connection = current.connection
@@ -141,10 +144,30 @@ class Exchange:
         headers = list(response.headers.items())
         size = self._sent() + head_size(headers) + self._received
         wait = fetch.answered(response.status_code, headers, body, wire_bytes=size)
+        if fetch.unwrapped:
+            response, adapter = _recalled(fetch.unwrapped, request), response.connection
+            response.connection = adapter  # The session follows no redirect from this one.
         self._response, self._error = fetch.keep(response), None
+        if fetch.got_an_unreadable_envelope:
+            self._error = exceptions.ContentDecodingError(str(fetch.report()))
         if connection and fetch.retires_connection:
             connection.is_retired = True
         return wait
+
+    def _wrapped(self, content_type: Any) -> PreparedRequest:
+        """The request for an API that has a form of its own. Its body may hold the key."""
+        wrapped, body = self._request.copy(), self._request.body
+        if hasattr(body, "read"):
+            body = body.read()  # type: ignore[union-attr]
+        elif not isinstance(body, str | bytes | bytearray | memoryview | None):
+            body = b"".join(map(_as_bytes, body))
+        wrapped.body = _as_bytes(body or b"")
+        if json := self.fetch.json(wrapped.body, content_type):
+            wrapped.method, wrapped.body = "POST", json
+        for name in ("Accept", "Content-Length", "Transfer-Encoding"):
+            wrapped.headers.pop(name, None)
+        wrapped.prepare_content_length(wrapped.body or None)
+        return wrapped
 
     def _headers_for_the_account(self) -> CaseInsensitiveDict[Any]:
         own = [it for it in self._request.headers.items() if _FOR_ANY_ACCOUNT.fullmatch(it[0])]
@@ -225,6 +248,10 @@ class Exchange:
         length = headers.get("Content-Length", "")
         body = int(length) if length.isdigit() else 0
         return len(self._request.url or "") + head_size(headers.items()) + body
+
+
+def _as_bytes(part: Any) -> bytes:
+    return part.encode() if isinstance(part, str) else bytes(part)
 
 
 def _failure(error: exceptions.RequestException, *, answer_began: bool) -> str:

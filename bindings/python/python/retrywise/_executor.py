@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
@@ -29,7 +30,7 @@ from urllib.parse import parse_qsl, urlsplit
 from . import _core
 from ._cache import Hit, Visit
 from ._fork import close_before_fork
-from ._page_rules import Page, PageRules, first_to_reject
+from ._page_rules import Page, PageRules, first_to_reject, logger
 from ._policy import Duration, Policy, as_policy, as_text, param_text
 from ._report import Report, Try, Usage
 
@@ -100,7 +101,7 @@ class Executor:
 
     def __init__(
         self,
-        provider: str = "direct",
+        provider: str | os.PathLike[str] = "direct",
         policy: Policy | str | None = None,
         *,
         key: str | None = None,
@@ -108,8 +109,10 @@ class Executor:
         patience: Duration | None = None,
     ) -> None:
         length = None if patience is None else as_text(patience)
-        policy = as_policy(policy)
+        policy, provider = as_policy(policy), os.fspath(provider)
         self._native = _core.Engine(provider, policy._native, key, base_url, length)
+        for line in self._native.announcements(bool(key)):
+            logger.warning("%s", line)
         self._page_rules = policy._page_rules
         self.has_accounts = self._native.has_accounts
         self.provider = provider
@@ -187,6 +190,8 @@ class Fetch:
         self._visit = Visit(native, page_rules) if has_a_cache else None
         self.hit: Hit | None = None
         """The page, if it came from the cache."""
+        self.unwrapped: Hit | None = None
+        """What the caller gets in place of the last try's answer, if that was an envelope."""
         self._is_cancelled = False
         self._sleeper: Sleeper | None = None
         self.sending: Future[Any] | None = None
@@ -203,6 +208,20 @@ class Fetch:
     @property
     def headers(self) -> list[tuple[str, bytes]]:
         return self._native.headers()
+
+    def json(self, body: bytes, content_type: Text | None) -> bytes | None:
+        """What the next try POSTs in place of this body, if its API takes the request as JSON."""
+        return self._native.json(body, None if content_type is None else _bytes(content_type))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the next try's request and page travel as they are, with nothing around them."""
+        return self._native.is_plain
+
+    @property
+    def got_an_unreadable_envelope(self) -> bool:
+        """Whether `unwrapped` is the envelope itself, which is no page but may be paid for."""
+        return self._native.got_an_unreadable_envelope
 
     @property
     def is_api(self) -> bool:
@@ -293,15 +312,15 @@ class Fetch:
     ) -> Wait | None:
         """Ends the try with a whole answer. Gives the wait before the next, or None if it is over.
 
-        Give the body decoded.
+        Give the body decoded. If this sets `unwrapped`, hand that on in place of the answer.
         """
         pairs, reject = _decoded(headers), None
         if self._page_rules:
-            page = Page(self._native.target, status, {k.lower(): v for k, v in pairs}, body)
-            reject = partial(first_to_reject, self._page_rules, page)
+            reject = partial(self._reject, self._native.target, (status, pairs, body, None))
         wait = self._settle((None, status, pairs, body, wire_bytes, bool(redirected_to)), reject)
         if self._visit and not wait:
-            self._visit.finish(Hit(status, pairs, body, redirected_to or self.final_url(pairs)))
+            url = redirected_to or self.final_url(pairs)
+            self._visit.finish(self.unwrapped or Hit(status, pairs, body, url))
         return wait
 
     def keep(self, answer: _Answer) -> _Answer:
@@ -350,8 +369,14 @@ class Fetch:
             freed()
         return Attempt(*attempt) if attempt else Wait(*wait) if wait else None
 
-    def _settle(self, seen: Any, reject: Callable[[], str | None] | None = None) -> Wait | None:
-        (_, wait), freed = self._native.settle(seen, reject)
+    def _reject(self, url: str, answer: _core._Hit, unwrapped: _core._Hit | None) -> str | None:
+        status, pairs, body, _ = unwrapped or answer
+        page = Page(url, status, {k.lower(): v for k, v in pairs}, body)
+        return first_to_reject(self._page_rules, page)
+
+    def _settle(self, seen: Any, reject: Callable[[Any], str | None] | None = None) -> Wait | None:
+        (_, wait), freed, unwrapped = self._native.settle(seen, reject)
+        self.unwrapped = Hit(*unwrapped) if unwrapped else None
         if freed:
             freed()
         return Wait(*wait) if wait else None

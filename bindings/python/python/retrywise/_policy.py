@@ -15,7 +15,7 @@ from ._errors import PolicyError
 from ._page_rules import PageRules
 
 Duration = float | timedelta | str
-_Layer = tuple[bytes, list[tuple[str | None, str, str]], PageRules]
+_Layer = tuple[bytes, str, list[tuple[str | None, str, str]], PageRules]
 
 
 class Policy:
@@ -47,12 +47,12 @@ class Policy:
                 raise PolicyError(f"the settings of {host} must be a dict, like {{'retries': 0}}")
             tables[host] = table
         flat = [(host, *pair) for host, table in tables.items() for pair in _flatten(table)]
-        self.__setstate__([(b"", flat, {str(name): it for name, it in rules.items()})])
+        self.__setstate__([(b"", "", flat, {str(name): it for name, it in rules.items()})])
 
     @classmethod
     def from_toml(cls, text: str) -> Policy:
         """Reads the text of a policy file."""
-        return cls._of([(text.encode(errors="replace"), [], {})])
+        return cls._of([(text.encode(errors="replace"), os.getcwd(), [], {})])
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Policy:
@@ -60,7 +60,7 @@ class Policy:
         with open(path, "rb") as file:
             data = file.read(_core.MAX_POLICY_BYTES + 1)
         try:
-            return cls._of([(data, [], {})])
+            return cls._of([(data, os.path.dirname(os.path.abspath(path)), [], {})])
         except PolicyError as error:
             raise PolicyError(f"{path}: {error}") from None
 
@@ -74,7 +74,7 @@ class Policy:
 
     def __repr__(self) -> str:
         parts = [f"from_toml({toml!r})" for toml, *_ in self._layers if toml]
-        for host, key, value in (each for _, flat, _ in self._layers for each in flat):
+        for host, key, value in (each for *_, flat, _ in self._layers for each in flat):
             parts.append(f"{host}:{key}={value}" if host else f"{key}={value}")
         parts += (f"reject_if={name}" for name in self._page_rules)
         return f"<Policy {' '.join(parts) or 'default'}>"
@@ -86,7 +86,7 @@ class Policy:
     def __setstate__(self, layers: list[_Layer]) -> None:
         self._layers = layers
         self._page_rules = {name: it for *_, rules in layers for name, it in rules.items()}
-        natives = (_core.Policy(toml, flat) for toml, flat, _ in layers)
+        natives = (_core.Policy(toml, folder, flat) for toml, folder, flat, _ in layers)
         self._native = reduce(lambda lower, upper: upper.over(lower), natives)
 
     @classmethod

@@ -18,7 +18,9 @@ pub(crate) use self::fleet::{FleetArgs, RecoveryArgs};
 pub(crate) use self::input::InputArgs;
 pub(crate) use self::policy::PolicyArgs;
 pub(crate) use self::prices::PriceArgs;
-pub(crate) use self::provider::{ProviderArgs, announce_proxy, dialect, warn_of_short_timeout};
+pub(crate) use self::provider::{
+    NameOrFile, ProviderArgs, announce_proxy, dialect, warn_of_short_timeout,
+};
 pub(crate) use self::request::{RequestArgs, RequestParts};
 use crate::exit::Exit;
 use crate::{console, secrets};

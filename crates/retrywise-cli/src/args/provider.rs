@@ -1,9 +1,11 @@
 //! Who carries the requests.
 
 use std::env;
+use std::ffi::OsStr;
+use std::fs::File;
 
 use anyhow::{Result, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 use retrywise::{Client, ClientBuilder, Policy, Provider};
 use retrywise_core::{Request, Rules};
 
@@ -14,8 +16,8 @@ use crate::{console, show};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Provider")]
 pub(crate) struct ProviderArgs {
-    /// Who carries the requests. An API's key comes from its variable, such as ZENROWS_API_KEY
-    #[arg(long, value_name = "NAME", default_value = "zenrows", value_parser = providers())]
+    /// Who carries the requests: a name, or a FILE.toml. An API's key comes from its variable, such as ZENROWS_API_KEY
+    #[arg(long, value_name = "NAME", default_value = "zenrows", value_parser = NameOrFile)]
     pub(crate) provider: Provider,
 
     /// Another address for the API, such as a sandbox's
@@ -65,7 +67,7 @@ impl ProviderArgs {
         }
 
         let mut client =
-            Client::builder(provider).policy(policy).on_cache_problem(|it| console::warn(it));
+            Client::builder(provider).policy(policy).on_warning(|it| console::warn(it));
         if let Some(url) = &self.base_url {
             client = client.base_url(url);
         }
@@ -105,9 +107,26 @@ pub(crate) fn dialect(given: Provider, policy: &Policy) -> Provider {
     policy.providers().find(|&it| it == given).or(policy.providers().next()).unwrap_or(given)
 }
 
-fn providers() -> impl TypedValueParser<Value = Provider> {
-    let names = Provider::ALL.iter().map(|provider| provider.name());
-    PossibleValuesParser::new(names).try_map(|name| name.parse::<Provider>())
+/// Reads a built-in provider's name, or a provider file.
+#[derive(Clone)]
+pub(crate) struct NameOrFile;
+
+impl TypedValueParser for NameOrFile {
+    type Value = Provider;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Provider, clap::Error> {
+        let find = |given: String| Provider::find(&given, |path| File::open(path));
+        StringValueParser::new().try_map(find).parse_ref(command, arg, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Provider::ALL.iter().map(|provider| provider.name().into())))
+    }
 }
 
 pub(crate) fn announce_proxy(client: &Client, quiet: bool) {

@@ -165,7 +165,7 @@ impl ZenRowsArgs {
     fn check(&self, provider: Provider) -> Result<()> {
         let foreign =
             self.params().find(|(name, _)| !(provider.is_api() && provider.knows_option(name)));
-        let Some((name, _)) = foreign.filter(|_| provider != Provider::ZENROWS) else {
+        let Some((name, _)) = foreign.filter(|_| !provider.speaks_like(Provider::ZENROWS)) else {
             return Ok(());
         };
         let flag = if name == "mode" { "auto".to_owned() } else { name.replace('_', "-") };

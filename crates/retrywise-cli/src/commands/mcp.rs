@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use retrywise::{Client, ClientBuilder, Provider};
 use retrywise_serve::mcp::{Server, default_policy};
 
-use crate::args::{PolicyArgs, dialect, warn_of_short_timeout};
+use crate::args::{NameOrFile, PolicyArgs, dialect, warn_of_short_timeout};
 use crate::console;
 use crate::exit::{Exit, OrExit, Result};
 
@@ -15,8 +15,9 @@ pub(crate) struct Mcp {
     #[arg(long, value_name = "N", default_value = "80000")]
     max_chars: NonZeroUsize,
 
-    /// The API. Its key comes from its variable, such as ZENROWS_API_KEY
-    #[arg(long, value_name = "NAME", default_value = "zenrows")]
+    /// The API: a name, or a FILE.toml. Its key comes from its variable, such as ZENROWS_API_KEY
+    #[arg(long, value_name = "NAME", default_value = "zenrows", value_parser = NameOrFile)]
+    #[arg(hide_possible_values = true)]
     provider: Provider,
 
     /// Another address for the API, such as a sandbox's
@@ -33,7 +34,7 @@ impl Mcp {
         let provider = dialect(self.provider, &policy);
         let client =
             self.base_url.into_iter().fold(Client::builder(provider), ClientBuilder::base_url);
-        let client = client.policy(policy).on_cache_problem(|it| console::warn(it)).build()?;
+        let client = client.policy(policy).on_warning(|it| console::warn(it)).build()?;
         warn_of_short_timeout(client.executor().rules());
         Server::new(client, self.max_chars)?.run().await.or_exit(Exit::Failed)?;
         Ok(Exit::Success)

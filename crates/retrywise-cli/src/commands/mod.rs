@@ -7,6 +7,7 @@ mod extract;
 mod fetch;
 mod mcp;
 mod policy;
+mod provider;
 mod report;
 mod run;
 mod sandbox;
@@ -38,6 +39,9 @@ pub(crate) enum Command {
     /// Show the policy in force, or what it does with an answer. It needs no key
     #[command(subcommand)]
     Policy(policy::Policy),
+    /// List the built-in providers, or print one's file. It needs no key
+    #[command(subcommand)]
+    Provider(provider::Provider),
     /// See a whole run beside a plain retry loop. It needs no key and no network
     Demo,
     /// Serve a local stand-in for a scraping API, with named failures and its own bill
@@ -64,6 +68,7 @@ impl Command {
             Self::Mcp(command) => command.run().await,
             Self::Serve(command) => command.run().await,
             Self::Policy(command) => command.run(),
+            Self::Provider(command) => command.run(),
             Self::Demo => demo::run().await,
             Self::Sandbox(command) => command.run().await,
             Self::Simulate(command) => command.run(),

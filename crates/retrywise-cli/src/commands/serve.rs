@@ -13,7 +13,7 @@ use retrywise_core::{parse_duration, parse_size};
 use retrywise_serve::gateway::{self, Gateway, Limits, LogLevel, Settings, Token};
 use tokio::sync::oneshot;
 
-use crate::args::{FleetArgs, PolicyArgs, at_least_one, warn_of_short_timeout};
+use crate::args::{FleetArgs, NameOrFile, PolicyArgs, at_least_one, warn_of_short_timeout};
 use crate::console;
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
@@ -49,8 +49,9 @@ pub(crate) struct Serve {
     #[arg(long)]
     log_json: bool,
 
-    /// The API to stand in front of. Each caller brings its own key
+    /// The API to stand in front of: a name, or a FILE.toml. Each caller brings its own key
     #[arg(long, value_name = "NAME", default_value = "zenrows", help_heading = "Provider")]
+    #[arg(value_parser = NameOrFile, hide_possible_values = true)]
     provider: Provider,
 
     /// Another address for the API, such as a sandbox's. Plain http is for loopback only

@@ -15,6 +15,7 @@ mod kept;
 mod output;
 mod page_checks;
 mod policy;
+mod provider_files;
 mod providers;
 mod proxies;
 mod refresh;

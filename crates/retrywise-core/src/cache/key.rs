@@ -18,6 +18,8 @@ const TRANSFER_HEADERS: [&str; 3] = ["accept-encoding", "connection", "proxy-aut
 pub struct Scope {
     /// Those that are not their provider's own, so that a sandbox's pages answer no real request.
     base_urls: BTreeSet<String>,
+    /// Nor does what a user's provider file takes for a page.
+    files: BTreeSet<Identity>,
     pub(crate) secrets: Secrets,
 }
 
@@ -29,6 +31,7 @@ impl Scope {
             let given = endpoint.base_url().trim_end_matches('/');
             let own = endpoint.provider().base_url().unwrap_or_default().trim_end_matches('/');
             scope.base_urls.extend((given != own).then(|| given.to_owned()));
+            scope.files.extend(endpoint.provider().cache_scope());
             scope.secrets.extend(endpoint.secrets());
         }
         scope
@@ -60,6 +63,7 @@ impl Scope {
         let dialect = if has_raw_params { provider.name() } else { "" };
         neutral.into_iter().for_each(|(option, value)| request.set_param(option.name(), value));
         let identity = provider.identity(&request).within(dialect.as_bytes());
+        let identity = self.files.iter().fold(identity, |identity, file| identity.within(&file.0));
         Some(self.base_urls.iter().fold(identity, |identity, url| identity.within(url.as_bytes())))
     }
 }

@@ -7,22 +7,13 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 
 pub use self::key::Scope;
 use crate::call::Call;
-use crate::profile::Provider;
+use crate::classify::TRANSFER_HEADERS;
+use crate::classify::binding::header_pairs;
 use crate::types::secrets::{Secrets, blank_url, is_secret_header};
-use crate::types::{Cost, Fix, Identity, Money, Outcome, Reason, Report, Time};
+use crate::types::{Cost, Identity, Money, Outcome, Reason, Report, Time};
 
 /// The largest body that is stored. A hit is read into memory whole.
 pub const MAX_CACHED_BYTES: usize = 32 << 20;
-
-/// These describe one transfer of a page, and not the page.
-const TRANSFER_HEADERS: [&str; 6] = [
-    "connection",
-    "content-encoding",
-    "content-length",
-    "keep-alive",
-    "trailer",
-    "transfer-encoding",
-];
 
 /// A whole answer, with its body decoded.
 #[derive(Clone, PartialEq, Eq)]
@@ -40,8 +31,7 @@ pub struct Page {
 impl Page {
     /// Its headers as text, for a binding.
     pub fn header_pairs(&self) -> Vec<(String, String)> {
-        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
-        self.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
+        header_pairs(&self.headers)
     }
 }
 
@@ -85,7 +75,7 @@ impl Query {
         tuning.max_age.is_none_or(|most| age <= most)
             && (self.may_fall_back || !stored.fell_back)
             && body.len() as u64 <= tuning.limits.answer.0
-            && self.call.judge(outcome, asked_at).fix == Fix::Success
+            && self.call.accepts(outcome, asked_at)
     }
 
     /// What to store of the answer that a fetch ended with, if anything.
@@ -108,7 +98,7 @@ impl Query {
 
     fn without_secrets(&self, page: Page) -> Page {
         let mut headers = HeaderMap::new();
-        for (name, value) in page.headers.iter().filter(|(name, _)| is_kept(name.as_str())) {
+        for (name, value) in page.headers.iter().filter(|(name, _)| self.keeps(name.as_str())) {
             // Any header may hold a URL, and a redirect may have put a token in that.
             let blanked = str::from_utf8(value.as_bytes()).map(|text| self.secrets.blank(text));
             let blanked = blanked.ok().and_then(|text| HeaderValue::try_from(text).ok());
@@ -118,11 +108,12 @@ impl Query {
         let final_url = page.final_url.map(|url| self.secrets.blank(&blank_url(&url)));
         Page { headers, final_url, ..page }
     }
-}
 
-/// A hit has no cookies to set, and must not look as if it had been billed or had taken a slot.
-fn is_kept(header: &str) -> bool {
-    !TRANSFER_HEADERS.contains(&header)
-        && !is_secret_header(header)
-        && !Provider::ALL.iter().any(|provider| provider.bills_in(header))
+    /// A hit has no cookies to set, and must not look as if it had been billed or had taken a slot.
+    fn keeps(&self, header: &str) -> bool {
+        let rules = self.call.rules();
+        !TRANSFER_HEADERS.contains(&header)
+            && !is_secret_header(header)
+            && !rules.accounts().chain([rules]).any(|it| it.provider().bills_in(header))
+    }
 }

@@ -13,11 +13,12 @@ use smallvec::SmallVec;
 
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Patience, Permit, Records, Refusal};
+use crate::classify::Unwrapped;
 use crate::policy::{Rules, Tuning};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
-    Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request, Step, Time, Try,
-    Turn, Verdict,
+    Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request, Seen, Step, Time,
+    Try, Turn, Verdict,
 };
 
 /// One request under the policy. A driver does as it says:
@@ -254,16 +255,41 @@ impl Call {
 
     /// The verdict on a try of this call, page checks included. It changes nothing, so it needs no lock.
     pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
+        self.read(outcome, now).0
+    }
+
+    /// The same, with what the caller gets in place of the answer if that is an envelope.
+    pub(crate) fn read(&self, outcome: Outcome<'_>, now: Time) -> (Verdict, Option<Unwrapped>) {
         let Tuning { statuses, checks, .. } = self.tuning();
-        let verdict = self.rules.provider().judge(outcome, &self.terms, statuses, now);
-        checks.amend(outcome, self.terms.expects_a_page, verdict)
+        let (verdict, unwrapped) = self.rules.provider().judge(outcome, &self.terms, statuses, now);
+        let page = match (&unwrapped, outcome.seen) {
+            (Some(Unwrapped { status, headers, body, .. }), Seen::Answer { body: outer, .. }) => {
+                Outcome::answer(status.as_u16(), headers, body.as_deref().unwrap_or(outer))
+            }
+            _ => outcome,
+        };
+        (checks.amend(page, self.terms.expects_a_page, verdict), unwrapped)
+    }
+
+    /// Whether a stored answer, which has no envelope around it, would be a success today.
+    pub(crate) fn accepts(&self, stored: Outcome<'_>, now: Time) -> bool {
+        let verdict = match stored.seen {
+            Seen::Answer { status: ..300, .. } if self.terms.is_wrapped => {
+                self.tuning().checks.amend(stored, self.terms.expects_a_page, Verdict::success())
+            }
+            _ => self.judge(stored, now),
+        };
+        verdict.fix == Fix::Success
     }
 
     /// For a body of which only the start is in memory: how many of its bytes the outcome must
     /// have. That is none, the start, or all, as the start of a page could fail where it passes.
     #[doc(hidden)]
     pub fn bytes_to_check(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
-        self.tuning().checks.bytes_read(headers, start, length)
+        match &self.rules.provider().profile().envelope {
+            Some(envelope) if self.terms.is_wrapped && !envelope.leaves_the_body(headers) => length,
+            _ => self.tuning().checks.bytes_read(headers, start, length),
+        }
     }
 
     /// The verdict that gives back, unsent, the try that was let through. It counts as no try.

@@ -17,6 +17,12 @@ pub fn header_map(
     map
 }
 
+/// Headers as text.
+pub(crate) fn header_pairs(headers: &HeaderMap) -> Vec<(String, String)> {
+    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+    headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
+}
+
 /// The failure with this name, or else the answer. None for an unknown name, or for neither.
 pub fn outcome<'a>(
     failure: Option<&str>,

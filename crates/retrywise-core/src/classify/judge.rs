@@ -1,97 +1,90 @@
 //! Turns an outcome into a verdict, by a profile's tables.
 
-use http::HeaderMap;
+use http::StatusCode;
+use serde_json::Value;
 
+use super::answer::{Answer, Reported};
+use super::envelope::Unwrapped;
 use super::retry_after;
 use crate::policy::Statuses;
-use crate::profile::schema::{Profile, Row, Test};
-use crate::profile::{Provider, Terms, direct, gateway};
+use crate::profile::schema::{Profile, Row, Ruling};
+use crate::profile::{Provider, Terms, gateway_rows};
 use crate::types::{
-    Charge, Cost, Failure, Fault, Fix, Outcome, Plan, Price, Seen, Signal, Time, Verdict, scaled,
+    Charge, Cost, Failure, Fault, Fix, Outcome, Price, Seen, Signal, Time, Verdict,
 };
 
-/// A body longer than this is a page, not an error document.
-const MAX_ERROR_BODY: usize = 64 * 1024;
-
-/// What an answer's headers say that it cost.
-#[derive(Clone, Copy, PartialEq)]
-enum Reported {
-    Nothing,
-    Free,
-    Credits(u64),
-    Money,
-}
-
-struct Answer<'a> {
-    status: u16,
-    headers: &'a HeaderMap,
-    /// The body, unless it is a page.
-    error: &'a [u8],
-    code: Option<String>,
-    reported: Reported,
-    terms: &'a Terms,
-}
+/// Each of our own gateway's codes starts with this.
+const GATEWAY_PREFIX: &str = "retrywise_";
 
 impl Provider {
+    /// The verdict and, for an envelope, what its caller gets in place of that.
     pub(crate) fn judge(
         self,
         outcome: Outcome<'_>,
         terms: &Terms,
         users_own: &Statuses,
         now: Time,
-    ) -> Verdict {
-        let profile = self.0;
-        let (mut verdict, reported) = match outcome.seen {
+    ) -> (Verdict, Option<Unwrapped>) {
+        let profile = self.profile();
+        let (mut verdict, reported, unwrapped) = match outcome.seen {
             Seen::Answer { status, headers, body } => {
-                let is_page = (200..300).contains(&status) || body.len() > MAX_ERROR_BODY;
-                let error = if is_page { &[] } else { body };
-                let (code, reported) = (error_code(error), profile.reported(headers));
-                let answer = Answer { status, headers, error, code, reported, terms };
+                let mut answer = Answer::read(profile, terms, status, headers, body);
                 let mut verdict = profile.judge_answer(&answer);
-                users_own.amend(&answer, &mut verdict);
-                if verdict.fix == Fix::Transient {
-                    verdict.retry_after = retry_after::read(headers, now);
+                let unwrapped = answer.unwrap(body, &mut verdict);
+                let status = unwrapped.as_ref().map_or(status, |it| it.status.as_u16());
+                if verdict.failure.is_none() {
+                    users_own.amend(status, &answer, &mut verdict);
                 }
-                let plan = profile.plan(headers);
-                (
-                    Verdict { status: Some(status), code: answer.code, plan, ..verdict },
-                    answer.reported,
-                )
+                if verdict.fix == Fix::Transient {
+                    let inner = || retry_after::read(&unwrapped.as_ref()?.headers, now);
+                    verdict.retry_after = retry_after::read(headers, now).or_else(inner);
+                }
+                let plan = profile.answer.plan(headers);
+                (Verdict { status: Some(status), plan, ..verdict }, answer.reported, unwrapped)
             }
             Seen::Failure { failure, head } => {
                 let status = head.map(|(status, _)| status);
                 // A broken answer can show that it was charged, but not that it was free.
-                let reported = head.map(|(_, headers)| profile.reported(headers));
+                let reported = head.map(|(_, headers)| profile.answer.cost(headers, &Value::Null));
                 let reported = reported.filter(|&reported| reported != Reported::Free);
                 let verdict = Verdict { status, ..judge_failure(failure, self.is_api()) };
-                (verdict, reported.unwrap_or(Reported::Nothing))
+                (verdict, reported.unwrap_or(Reported::Nothing), None)
             }
         };
         (verdict.charge, verdict.cost) = bill(verdict.charge, reported, terms.price);
         verdict.cost.bytes = outcome.wire_bytes;
         (verdict.redirected, verdict.is_direct) = (outcome.redirected, !self.is_api());
-        verdict
+        (verdict, unwrapped)
     }
 }
 
 impl Profile {
-    fn judge_answer(&self, answer: &Answer<'_>) -> Verdict {
-        if self.api.is_some() && answer.is_our_gateways() {
-            return answer.row(gateway::ROWS).unwrap_or(&gateway::OTHERWISE).verdict();
+    fn judge_answer(&'static self, answer: &Answer<'_>) -> Verdict {
+        let is_the_gateways = self.api.is_some() && answer.is_our_gateways();
+        let code = answer.code.clone();
+        if !is_the_gateways && self.is_targets_own(answer) {
+            let verdict = judge_as_a_sites(answer.status);
+            let free_to_retry = verdict.fix == Fix::Transient && answer.reported == Reported::Free;
+            if answer.terms.wanted_statuses.contains(&answer.status) && !free_to_retry {
+                return Verdict { charge: Charge::Yes, code, ..Verdict::success() };
+            }
+            // A site that is out of quota will not be back within a call.
+            let is_spent = answer.status == 429 && code.as_deref() == Some("insufficient_quota");
+            let verdict = if is_spent { judge_as_a_sites(400) } else { verdict };
+            return Verdict { charge: Charge::Maybe, code, ..verdict };
         }
-        if !self.is_targets_own(answer) {
-            return self.row(answer).verdict();
+        let rows = if is_the_gateways { gateway_rows() } else { &self.rows };
+        match (rows.iter().find(|row| answer.fits(row)), &answer.inside) {
+            (Some(Row { fix: Ruling::Site, charged, .. }), Some(inside)) => {
+                Verdict { charge: *charged, ..judge_as_a_sites(inside.status.as_u16()) }
+            }
+            (Some(row), _) => Verdict { code, ..row.verdict() },
+            (None, _) => {
+                let meaning = "an answer that the API does not document";
+                let verdict = Verdict::new(Fix::Permanent, Fault::Provider, meaning);
+                Verdict { charge: Charge::Maybe, code, ..verdict }
+            }
         }
-        let mut verdict = direct::PROFILE.row(answer).verdict();
-        // The table speaks of a proxy and a quota that are not ours here.
-        if verdict.fault == Fault::Account {
-            verdict = direct::PROFILE.otherwise.verdict();
-        }
-        let free_to_retry = verdict.fix == Fix::Transient && answer.reported == Reported::Free;
-        if answer.terms.wanted_statuses.contains(&answer.status) && !free_to_retry {
-            return Verdict { charge: Charge::Yes, ..Verdict::success() };
-        }
-        Verdict { charge: Charge::Maybe, advice: None, ..verdict }
     }
 
     /// Whether the status is the target's, passed through, as opposed to the API's own.
@@ -101,81 +94,72 @@ impl Profile {
         let asked_for = terms.passes_status || terms.wanted_statuses.contains(&status);
         asked_for
             && !(200..300).contains(&status)
-            && !passthrough.own.iter().any(|tests| answer.passes(tests))
+            && !passthrough.own.iter().any(|test| answer.passes(test))
     }
+}
 
-    fn row(&self, answer: &Answer<'_>) -> &Row {
-        answer.row(self.rows).unwrap_or(&self.otherwise)
-    }
-
-    fn reported(&self, headers: &HeaderMap) -> Reported {
-        let credits = self.headers.credits.iter().filter_map(|&it| number(headers, Some(it))).max();
-        match (credits, credits.or_else(|| number(headers, self.headers.money))) {
-            (_, None) => Reported::Nothing,
-            (_, Some(0)) => Reported::Free,
-            (Some(credits), _) => Reported::Credits(credits),
-            (None, _) => Reported::Money,
-        }
-    }
-
-    fn plan(&self, headers: &HeaderMap) -> Plan {
-        let slots = |name| number(headers, name).and_then(|slots| u32::try_from(slots).ok());
-        Plan {
-            limit: slots(self.headers.slots_limit).filter(|&limit| limit > 0),
-            remaining: slots(self.headers.slots_remaining),
-        }
-    }
+/// By the table of `direct`, less its rows about a proxy and a quota, which are not ours here.
+fn judge_as_a_sites(status: u16) -> Verdict {
+    let mut rows = Provider::DIRECT.profile().rows.iter();
+    let covers = |row: &Row| row.when.status.as_ref().is_none_or(|it| it.contains(status));
+    let row = rows.find(|row| covers(row) && row.fault != Some(Fault::Account));
+    Verdict { advice: None, ..row.map_or_else(Verdict::permanent, Row::verdict) }
 }
 
 impl Answer<'_> {
     fn is_our_gateways(&self) -> bool {
-        self.code.as_deref().is_some_and(|code| code.starts_with(gateway::CODE_PREFIX))
+        self.code.as_deref().is_some_and(|code| code.starts_with(GATEWAY_PREFIX))
             && self.headers.contains_key("retrywise-reason")
             && self.reported == Reported::Nothing
     }
 
-    fn row<'r>(&self, rows: &'r [Row]) -> Option<&'r Row> {
-        rows.iter().find(|row| self.passes(row.when))
+    /// No row can make a page of an envelope that cannot be read.
+    fn fits(&self, row: &Row) -> bool {
+        let has_what_it_needs = match row.fix {
+            Ruling::Site => self.inside.is_some(),
+            Ruling::Success => self.inside.is_some() || !self.is_an_envelope,
+            Ruling::Transient | Ruling::Permanent => true,
+        };
+        has_what_it_needs && self.passes(&row.when)
     }
 
-    fn passes(&self, tests: &[Test]) -> bool {
-        tests.iter().all(|test| test.holds(self))
-    }
-}
-
-impl Test {
-    fn holds(&self, answer: &Answer<'_>) -> bool {
-        match *self {
-            Self::Status(statuses) => statuses.contains(&answer.status),
-            Self::Between(low, high) => (low..=high).contains(&answer.status),
-            Self::Code(codes) => answer.code.as_deref().is_some_and(|code| codes.contains(&code)),
-            Self::CodeLike(shapes) => answer.code.as_deref().is_some_and(|code| {
-                shapes.contains(&code.replace(|it: char| it.is_ascii_digit(), "#").as_str())
-            }),
-            Self::HasHeader(name) => answer.headers.contains_key(name),
-            Self::Header(name, values) => {
-                let value = answer.headers.get(name).and_then(|value| value.to_str().ok());
-                value.is_some_and(|value| values.contains(&value.trim()))
-            }
-            Self::Body(text) => memchr::memmem::find(answer.error, text.as_bytes()).is_some(),
-            Self::Billed => matches!(answer.reported, Reported::Credits(_) | Reported::Money),
-            Self::NoCost => answer.reported == Reported::Nothing,
-            Self::Not(test) => !test.holds(answer),
-            Self::Extracting => answer.terms.extracting,
+    /// What stands in for an envelope. Only a success may look like a page, so any other 2xx
+    /// becomes a 502 if it was free, and otherwise a failure whose answer is kept.
+    fn unwrap(&mut self, body: &[u8], verdict: &mut Verdict) -> Option<Unwrapped> {
+        let is_true = |it: &Unwrapped| verdict.fix == Fix::Success || !it.status.is_success();
+        let inside = self.inside.take().filter(is_true);
+        if inside.is_some() || !self.is_an_envelope {
+            return inside;
+        } else if bill(verdict.charge, self.reported, self.terms.price).0 == Charge::No {
+            return Some(Unwrapped::as_it_came(StatusCode::BAD_GATEWAY, self.headers, body));
         }
+        let Verdict { charge, advice, .. } = *verdict;
+        *verdict = Verdict { charge, advice, ..judge_failure(Failure::UnreadableEnvelope, true) };
+        Some(Unwrapped::as_it_came(self.status.try_into().ok()?, self.headers, body))
     }
 }
 
 impl Row {
-    fn verdict(&self) -> Verdict {
-        let Self { fix, charge, fault, signal, meaning, advice, .. } = *self;
-        Verdict { charge, signal, advice, ..Verdict::new(fix, fault, meaning) }
+    fn verdict(&'static self) -> Verdict {
+        let fix = match self.fix {
+            Ruling::Success | Ruling::Site => Fix::Success,
+            Ruling::Transient => Fix::Transient,
+            Ruling::Permanent => Fix::Permanent,
+        };
+        let meaning = self.meaning.as_ref().map_or("success", |it| &it.0);
+        Verdict {
+            charge: self.charged,
+            signal: self.signal.unwrap_or(Signal::None),
+            advice: self.advice.as_ref().map(|it| &*it.0),
+            ..Verdict::new(fix, self.fault.unwrap_or(Fault::Nobody), meaning)
+        }
     }
 }
 
 impl Statuses {
     /// Lays the user's own lists over the profile's verdict.
-    fn amend(&self, &Answer { status, reported, terms, .. }: &Answer<'_>, verdict: &mut Verdict) {
+    fn amend(&self, status: u16, answer: &Answer<'_>, verdict: &mut Verdict) {
+        let Answer { reported, terms, .. } = *answer;
         if self.charged.contains(&status) {
             verdict.charge = Charge::Yes;
         } else if self.free.contains(&status) {
@@ -213,7 +197,7 @@ fn judge_failure(failure: Failure, through_api: bool) -> Verdict {
         Dns | Refused | ConnectTimeout | Handshake | Reset | CutBody | MalformedAnswer => {
             (Transient, other_end)
         }
-        Certificate | Undecodable => (Permanent, other_end),
+        Certificate | Undecodable | UnreadableEnvelope => (Permanent, other_end),
         ReadTimeout => (Transient, Fault::Host),
         Malformed | TooLarge | Redirects => (Permanent, Fault::Request),
         Cancelled => (Transient, Fault::Nobody),
@@ -251,25 +235,4 @@ fn bill(expected: Charge, reported: Reported, Price { least, most }: Price) -> (
             (Charge::Yes, Cost::new(least, most - least, 0))
         }
     }
-}
-
-/// A header's number, rounded up so that a fraction of a cent is not taken for nothing.
-fn number(headers: &HeaderMap, name: Option<&'static str>) -> Option<u64> {
-    let text = headers.get(name?)?.to_str().ok()?.trim();
-    let in_exponent_form = || text.parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0);
-    text.parse()
-        .ok()
-        .or_else(|| scaled(text, 1))
-        .or_else(|| Some(in_exponent_form()?.ceil() as u64))
-}
-
-/// The `code` of a JSON error. It is shown and stored, so only a plain word is taken.
-fn error_code(body: &[u8]) -> Option<String> {
-    if !body.trim_ascii_start().starts_with(b"{") {
-        return None;
-    }
-    let document: serde_json::Value = serde_json::from_slice(body).ok()?;
-    let code = document["code"].as_str().or(document["error"]["code"].as_str())?;
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);
-    ((1..=64).contains(&code.len()) && code.bytes().all(plain)).then(|| code.to_owned())
 }

@@ -1,6 +1,11 @@
 //! Turns what the transport saw of a try into a verdict.
 
+mod answer;
 pub mod binding;
+mod envelope;
 mod judge;
 mod page;
 mod retry_after;
+
+pub(crate) use self::envelope::TRANSFER_HEADERS;
+pub use self::envelope::Unwrapped;

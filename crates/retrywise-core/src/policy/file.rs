@@ -7,9 +7,10 @@ use super::checks::{is_list_of_texts, list_of_texts};
 use super::keys::KEYS;
 use super::options::Params;
 use super::routing::Section;
-use super::text::{check_limits, tidy};
+use super::text::check_limits;
 use super::value::Value;
 use super::{MAX_TEXT_BYTES, Policy, PolicyError};
+use crate::types::tidy;
 
 const HOST_FORM: &str = "a host's settings go under [hosts.\"example.com\"], with the quotes";
 
@@ -125,7 +126,7 @@ impl Reader<'_> {
         let entries = self.as_table(value, form)?.iter().map(|(key, value)| {
             (key.get_ref().to_string(), as_text(value.get_ref()), self.line_at(key.span().start))
         });
-        Ok(Section { name: String::new(), line: self.line_at(at), entries: entries.collect() })
+        Ok(Section { line: self.line_at(at), entries: entries.collect(), ..Section::default() })
     }
 
     fn as_table<'v, 'i>(

@@ -6,6 +6,7 @@ mod file;
 mod hosts;
 mod keys;
 mod options;
+mod providers;
 mod rate;
 mod routing;
 mod rules;
@@ -191,12 +192,6 @@ impl Policy {
     ) -> Result<Self, PolicyError> {
         self.add(Some(host), key, file::bare(key, value.to_string()), None)?;
         Ok(self)
-    }
-
-    /// The providers of its `[accounts]`, as far as they can be read.
-    #[doc(hidden)]
-    pub fn providers(&self) -> impl Iterator<Item = Provider> {
-        self.accounts.iter().filter_map(|account| account.get("provider")?.0.parse().ok())
     }
 
     /// Lays this policy over another, as flags lie over a file: whatever this one sets wins.

@@ -23,12 +23,14 @@ pub(super) struct Section {
     pub(super) line: usize,
     /// Each key, with its value and its line.
     pub(super) entries: Vec<(String, String, usize)>,
+    /// What its `provider` names, if that is a file and has been read.
+    pub(super) file: Option<Provider>,
 }
 
 /// One of a policy file's `[accounts]`.
 #[derive(Clone, Debug)]
 pub struct NamedAccount {
-    section: Section,
+    pub(super) section: Section,
     pub(crate) rules: Rules,
 }
 
@@ -83,14 +85,7 @@ impl Section {
 
 impl NamedAccount {
     fn new(section: &Section, policy: &Policy) -> Result<Self, PolicyError> {
-        let Section { name, line, .. } = section;
-        let Some((provider, at)) = section.get("provider") else {
-            return refuse(
-                *line,
-                format!("the account {name:?} needs a provider, such as \"zenrows\""),
-            );
-        };
-        let provider: Provider = provider.parse().or_else(|why| refuse(at, format!("{why}")))?;
+        let provider = section.provider()?;
         let foreign: &[_] = match provider.is_api() {
             true => &["proxy_variable", "price_per_gb"],
             false => &["key_variable", "base_url", "price_per_1000"],
@@ -172,7 +167,7 @@ impl NamedAccount {
         self.value("key_variable").or(self.rules.provider().key_variable())
     }
 
-    fn value(&self, key: &str) -> Option<&str> {
+    pub(super) fn value(&self, key: &str) -> Option<&str> {
         self.section.get(key).map(|(value, _)| value)
     }
 
@@ -346,6 +341,11 @@ impl Rules {
                        escalate, [accounts], [[routes]] and options such as js_render, or use a client or the gateway";
         if self.shapes_requests() || self.overall().escalate {
             Err(PolicyError { line: None, problem: problem.to_owned() })
+        } else if !self.provider().is_plain() {
+            let provider = self.provider();
+            let problem =
+                format!("{provider} wraps requests or pages; use a client or the gateway");
+            Err(PolicyError { line: None, problem })
         } else {
             Ok(())
         }
@@ -383,6 +383,7 @@ impl Rules {
                 problem: format!("there is no route {value:?}; {fix}"),
             });
         }
+        self.check_worst_cases()?;
         if self.max_cost().is_some() && !self.has_prices() {
             let unpriced = self.named_accounts().iter().find(|it| it.lacks_a_price());
             let rules = unpriced.map_or(self, NamedAccount::rules);

@@ -104,7 +104,7 @@ impl Rules {
     /// Refuses a request that is over a limit, or that the provider is known to refuse.
     pub fn check(&self, request: &Request) -> Result<(), RequestError> {
         self.check_size(request)?;
-        self.provider().check(request)
+        self.provider().check(request, self.caps_credits())
     }
 
     /// Refuses a request that is over a limit, and leaves the rest to the provider.

@@ -60,10 +60,3 @@ pub(super) fn check_limits(text: &str) -> Result<(), PolicyError> {
 fn over_limit(limit: String) -> PolicyError {
     PolicyError { line: None, problem: format!("it is over {limit}; is it the right file?") }
 }
-
-/// The text with no byte order mark, and with the line ends and spaces that TOML takes. Text
-/// copied from a web page has no-break spaces, which mean nothing else in any setting.
-pub(super) fn tidy(text: &str) -> String {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    text.replace('\r', "\n").replace(['\u{a0}', '\u{202f}'], " ")
-}

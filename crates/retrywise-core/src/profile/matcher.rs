@@ -1,33 +1,59 @@
 //! Reads what a request asks for, as its provider will read it.
 
 use std::fmt;
+use std::str::FromStr;
 
+use http::header::CONTENT_TYPE;
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
 
 use super::Provider;
-use super::schema::{ParamSyntax, RequestMatcher};
+use super::values::is_a_word;
 use crate::types::Request;
+
+/// Something that a request asks for.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) enum RequestMatcher {
+    /// `name`: the parameter is given, and is not plainly false.
+    On(String),
+    /// `name=value`
+    Is(String, String),
+    /// `name!=false`: the parameter is on by default, and was not plainly turned off.
+    NotOff(String),
+    /// `method:POST`
+    Method(String),
+    /// `site:amazon,ebay`, in any country: that covers `www.amazon.co.uk`.
+    Site(Vec<String>),
+    /// `ext:png,zip`: the URL's path has one of these endings.
+    Extension(Vec<String>),
+    /// `has:headers`, for the target.
+    HasHeaders,
+    /// `one | other`
+    Any(Vec<RequestMatcher>),
+}
 
 /// A request's parameters, in each of the ways in which its provider takes them.
 #[derive(Clone, Copy)]
 pub(super) struct Params<'a> {
     pub(super) request: &'a Request,
-    syntax: ParamSyntax,
+    ignores_case: bool,
+    header_prefix: Option<&'static str>,
 }
 
 impl Provider {
     pub(super) fn params(self, request: &Request) -> Params<'_> {
-        Params { request, syntax: self.param_syntax() }
+        let ignores_case = self.api().is_some_and(|api| api.ignores_case);
+        Params { request, ignores_case, header_prefix: self.param_header_prefix() }
     }
 
     /// The parameter that a header stands for, if the API takes parameters in headers.
     #[doc(hidden)]
     pub fn param_in_header(self, header: &str) -> Option<&str> {
-        header.strip_prefix(self.param_syntax().header_prefix?)
+        header.strip_prefix(self.param_header_prefix()?)
     }
 
-    fn param_syntax(self) -> ParamSyntax {
-        self.0.api.as_ref().map_or(ParamSyntax::QUERY, |api| api.params)
+    fn param_header_prefix(self) -> Option<&'static str> {
+        Some(self.api()?.param_header_prefix.as_ref()?.as_str())
     }
 }
 
@@ -35,7 +61,7 @@ impl<'a> Params<'a> {
     /// Every value that a parameter is given. There is no telling which of several counts, so
     /// whatever reads them assumes the dearest.
     pub(super) fn values(self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        let in_headers = self.syntax.header_prefix.into_iter().flat_map(move |prefix| {
+        let in_headers = self.header_prefix.into_iter().flat_map(move |prefix| {
             let headers = self.request.headers().iter();
             headers.filter(move |(header, _)| header.as_str().strip_prefix(prefix) == Some(name))
         });
@@ -44,7 +70,7 @@ impl<'a> Params<'a> {
     }
 
     pub(super) fn in_query(self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        let is_it = move |given: &str| match self.syntax.ignores_case {
+        let is_it = move |given: &str| match self.ignores_case {
             true => given.eq_ignore_ascii_case(name),
             false => given == name,
         };
@@ -55,19 +81,88 @@ impl<'a> Params<'a> {
     pub(super) fn has(self, name: &'a str) -> bool {
         self.values(name).next().is_some()
     }
+
+    pub(super) fn is_on(self, name: &'a str) -> bool {
+        self.values(name).any(|it| !it.is_empty() && !is_off(it))
+    }
+
+    pub(super) fn is_not_off(self, name: &'a str) -> bool {
+        !self.has(name) || !self.values(name).all(is_off)
+    }
+
+    /// A body's type is part of the body, and not a header of the user's choosing.
+    pub(super) fn has_headers(self) -> bool {
+        self.request.headers().keys().any(|name| name != CONTENT_TYPE)
+    }
+
+    pub(super) fn has_all(self, matchers: &[RequestMatcher]) -> bool {
+        matchers.iter().all(|matcher| matcher.matches(self))
+    }
+
+    pub(super) fn asks_for(self, matcher: &Option<RequestMatcher>) -> bool {
+        matcher.as_ref().is_some_and(|matcher| matcher.matches(self))
+    }
+}
+
+fn is_off(value: &str) -> bool {
+    value == "0" || value.eq_ignore_ascii_case("false")
 }
 
 impl RequestMatcher {
-    pub(super) fn matches(self, params: Params<'_>) -> bool {
-        let is_off = |value: &str| value == "0" || value.eq_ignore_ascii_case("false");
+    pub(super) fn matches(&self, params: Params<'_>) -> bool {
         match self {
-            Self::On(name) => params.values(name).any(|it| !it.is_empty() && !is_off(it)),
+            Self::On(name) => params.is_on(name),
             Self::Is(name, wanted) => params.values(name).any(|it| it.eq_ignore_ascii_case(wanted)),
-            Self::NotOff(name) => !params.has(name) || !params.values(name).all(is_off),
-            Self::Method(method) => params.request.method() == method,
-            Self::Site(names) => site(params.request.host()).is_some_and(|it| names.contains(&it)),
+            Self::NotOff(name) => params.is_not_off(name),
+            Self::Method(method) => params.request.method() == method.as_str(),
+            Self::Site(names) => {
+                site(params.request.host()).is_some_and(|site| names.iter().any(|it| it == site))
+            }
+            Self::Extension(endings) => extension(params.request.url())
+                .is_some_and(|ending| endings.iter().any(|it| it.eq_ignore_ascii_case(ending))),
+            Self::HasHeaders => params.has_headers(),
             Self::Any(choices) => choices.iter().any(|matcher| matcher.matches(params)),
         }
+    }
+}
+
+impl FromStr for RequestMatcher {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let word = |it: &str| match it.trim() {
+            word if is_a_word(word, "-_.[]") => Ok(word.to_owned()),
+            _ => Err(format!(
+                "{text:?} is not a condition; write it like \"render\", \"mode=auto\", \
+                 \"render!=false\", \"method:POST\", \"site:amazon,ebay\", \"ext:png\" or \"has:headers\""
+            )),
+        };
+        let text = text.trim();
+        Ok(if text.contains('|') {
+            Self::Any(text.split('|').map(str::parse).collect::<Result<_, _>>()?)
+        } else if let Some(name) = text.strip_suffix("!=false") {
+            Self::NotOff(word(name)?)
+        } else if let Some((name, value)) = text.split_once('=') {
+            Self::Is(word(name)?, word(value)?)
+        } else if let Some(method) = text.strip_prefix("method:") {
+            Self::Method(word(method)?.to_ascii_uppercase())
+        } else if let Some(sites) = text.strip_prefix("site:") {
+            Self::Site(sites.to_ascii_lowercase().split(',').map(word).collect::<Result<_, _>>()?)
+        } else if let Some(endings) = text.strip_prefix("ext:") {
+            Self::Extension(endings.split(',').map(word).collect::<Result<_, _>>()?)
+        } else if text == "has:headers" {
+            Self::HasHeaders
+        } else {
+            Self::On(word(text)?)
+        })
+    }
+}
+
+impl TryFrom<String> for RequestMatcher {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
     }
 }
 
@@ -78,11 +173,20 @@ impl fmt::Display for RequestMatcher {
             Self::Is(name, value) => write!(f, "{name}={value}"),
             Self::Method(method) => write!(f, "the method {method}"),
             Self::Site(names) => write!(f, "a page of {}", names.join(" or ")),
-            Self::Any(choices) => {
-                f.write_str(&choices.iter().map(Self::to_string).collect::<Vec<_>>().join(" or "))
-            }
+            Self::Extension(endings) => write!(f, "a file of type {}", endings.join(" or ")),
+            Self::HasHeaders => f.write_str("headers"),
+            Self::Any(choices) => f.write_str(&any_of(choices)),
         }
     }
+}
+
+pub(super) fn any_of(choices: &[RequestMatcher]) -> String {
+    choices.iter().map(RequestMatcher::to_string).collect::<Vec<_>>().join(" or ")
+}
+
+fn extension(url: &str) -> Option<&str> {
+    let path = url.split(['?', '#']).next()?.splitn(4, '/').nth(3)?;
+    Some(path.rsplit_once('.')?.1)
 }
 
 /// The label before a host's public suffix: `amazon` in `www.amazon.co.uk`.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Provider;
-use super::schema::RequestMatcher;
+use super::schema::{Api, Word};
 use crate::types::secrets::{is_script, is_secret_param};
 use crate::types::{Request, RequestError};
 
@@ -25,7 +25,7 @@ impl Neutral {
         ["js_render", "premium_proxy", "proxy_country", "wait", "wait_for"][self as usize]
     }
 
-    fn is_a_switch(self) -> bool {
+    pub(super) fn is_a_switch(self) -> bool {
         matches!(self, Self::JsRender | Self::PremiumProxy)
     }
 
@@ -48,13 +48,37 @@ pub(crate) const TIERS: [(&str, bool, bool); 4] = [
     ("premium-js", true, true),
 ];
 
-/// The providers' own parameters that choose a tier and need no browser.
-const OTHER_TIERS: [&str; 2] = ["mode", "ultra_premium"];
+impl Api {
+    pub(super) fn word(&self, option: Neutral) -> Option<&Word> {
+        match option {
+            Neutral::JsRender => self.options.js_render.as_ref(),
+            Neutral::PremiumProxy => self.options.premium_proxy.as_ref(),
+            Neutral::ProxyCountry => self.options.proxy_country.as_ref(),
+            Neutral::Wait => self.options.wait.as_ref(),
+            Neutral::WaitFor => self.options.wait_for.as_ref(),
+        }
+    }
+}
 
 impl Provider {
     /// This provider's parameter for an option.
     pub(crate) fn word_for(self, option: Neutral) -> Option<&'static str> {
-        self.0.api.as_ref()?.vocabulary.names[option as usize]
+        Some(match self.api()?.word(option)? {
+            Word::Param(name) => name,
+            Word::Sets(_) => option.name(),
+        })
+    }
+
+    /// The parameter and the value that ask for a page as Markdown.
+    #[doc(hidden)]
+    pub fn markdown_param(self) -> Option<(&'static str, &'static str)> {
+        self.api()?.options.markdown.as_ref().map(|it| (&*it.0, &*it.1))
+    }
+
+    /// Whether it uses a browser, and charges for that, unless it is told not to.
+    #[doc(hidden)]
+    pub fn renders_by_default(self) -> bool {
+        self.api().is_some_and(|api| api.options.renders_by_default)
     }
 
     /// The option that a parameter stands for, by its neutral name or by this provider's.
@@ -76,7 +100,11 @@ impl Provider {
         option: Neutral,
         value: &str,
     ) -> Result<(), RequestError> {
-        if option.is_a_switch() && value == "false" && !self.is_on_by_default(option) {
+        let word = self.api().and_then(|api| api.word(option));
+        // Two routes that differ by nothing on the wire must come to one.
+        let sets_nothing = matches!(word, Some(Word::Sets(sets)) if sets.is_empty());
+        let is_off = option.is_a_switch() && value == "false";
+        if sets_nothing || is_off && !self.is_on_by_default(option) {
             return Ok(());
         }
         let word = self.word_for(option).ok_or_else(|| {
@@ -113,9 +141,10 @@ impl Provider {
     /// defences or its login, and loses what would render or convert the file.
     #[doc(hidden)]
     pub fn for_sitemap(self, page: Request) -> Request {
+        let kept = self.api().map_or(&[][..], |api| &api.sitemap_params);
         let mut sitemap = page.into_sitemap(|name| match self.option_named(name) {
             Some(option) => matches!(option, Neutral::PremiumProxy | Neutral::ProxyCountry),
-            None => OTHER_TIERS.contains(&name) || is_secret_param(name) && !is_script(name),
+            None => kept.iter().any(|it| it == name) || is_secret_param(name) && !is_script(name),
         });
         if let Some(word) = self.word_for(Neutral::JsRender)
             && self.is_on_by_default(Neutral::JsRender)
@@ -127,10 +156,10 @@ impl Provider {
 
     /// The name of the route that a request in this provider's own words takes.
     pub(crate) fn tier_name(self, request: &Request) -> &'static str {
-        let is_on = |option| {
-            let by_default = self.is_on_by_default(option);
-            let matcher = if by_default { RequestMatcher::NotOff } else { RequestMatcher::On };
-            self.word_for(option).is_some_and(|word| matcher(word).matches(self.params(request)))
+        let params = self.params(request);
+        let is_on = |option| match self.word_for(option) {
+            Some(word) if self.is_on_by_default(option) => params.is_not_off(word),
+            word => word.is_some_and(|word| params.is_on(word)),
         };
         let tier =
             usize::from(is_on(Neutral::JsRender)) + 2 * usize::from(is_on(Neutral::PremiumProxy));
@@ -138,7 +167,6 @@ impl Provider {
     }
 
     fn is_on_by_default(self, option: Neutral) -> bool {
-        let renders = self.0.api.as_ref().is_some_and(|api| api.vocabulary.renders_by_default);
-        renders && option == Neutral::JsRender
+        option == Neutral::JsRender && self.renders_by_default()
     }
 }

@@ -1,239 +1,323 @@
-//! The shape of a profile.
+//! The shape of a provider file, table by table. `docs/provider-files.md` describes each key.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use crate::types::{Charge, Fault, Fix, Price, Signal};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
+use super::matcher::RequestMatcher;
+use super::values::{Credits, Header, Length, List, Method, Path, Phrase, Setting, Statuses};
+use crate::types::{Charge, Fault, Signal};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Profile {
-    pub(crate) name: &'static str,
+    /// Read before all else, since another format may have other keys.
+    #[serde(rename = "format")]
+    _format: u32,
+    pub(crate) name: String,
     /// The default timeout for one try.
-    pub(crate) timeout: Duration,
+    pub(crate) timeout: Length,
+    /// A credit is then one request, and only the user knows what that can cost.
+    #[serde(default)]
+    pub(crate) price_depends_on_site: bool,
     pub(crate) api: Option<Api>,
-    pub(crate) headers: Headers,
+    #[serde(default)]
+    pub(crate) answer: Reporting,
+    pub(crate) envelope: Option<Envelope>,
     /// The first that applies gives the price. Each has a breaker of its own.
-    pub(crate) tiers: &'static [Tier],
+    #[serde(default)]
+    pub(crate) tiers: Vec<Tier>,
     /// Each that applies changes the tier's price, in this order.
-    pub(crate) adjustments: &'static [Adjustment],
-    pub(crate) conflicts: &'static [Conflict],
+    #[serde(default)]
+    pub(crate) adjustments: Vec<Adjustment>,
+    #[serde(default)]
+    pub(crate) conflicts: Vec<Conflict>,
     /// The first that applies judges an answer.
-    pub(crate) rows: &'static [Row],
-    /// Judges an answer that no row knows.
-    pub(crate) otherwise: Row,
+    pub(crate) rows: Vec<Row>,
     pub(crate) passthrough: Option<Passthrough>,
     pub(crate) extract: Option<Extract>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Api {
-    pub(crate) base_url: &'static str,
-    pub(crate) key_variable: &'static str,
+    pub(crate) url: String,
+    pub(crate) key_variable: String,
     pub(crate) key: Key,
-    pub(crate) params: ParamSyntax,
-    pub(crate) vocabulary: Vocabulary,
-    pub(crate) methods: &'static [&'static str],
-    pub(crate) forwarding: Forwarding,
-    pub(crate) own_limit: Duration,
+    /// A parameter in which the API would also take a key.
+    pub(crate) key_param: Option<String>,
+    pub(crate) own_limit: Length,
+    pub(crate) methods: Vec<Method>,
+    /// Each try is a POST of a JSON object. Otherwise it has the target's method, and a query.
+    #[serde(default)]
+    pub(crate) json: bool,
+    /// The parameter for the target's URL.
+    pub(crate) target: String,
+    pub(crate) method_field: Option<String>,
+    pub(crate) body: Option<BodyField>,
+    #[serde(default)]
+    pub(crate) ignores_case: bool,
+    /// A header whose name has this before a parameter's gives that parameter.
+    pub(crate) param_header_prefix: Option<Header>,
+    /// Parameters that get past a site's defences, and so are kept for its sitemap.
+    #[serde(default)]
+    pub(crate) sitemap_params: Vec<String>,
+    /// Without this, a request can have no headers for the target.
+    pub(crate) headers: Option<Forwarding>,
+    #[serde(default)]
+    pub(crate) options: Vocabulary,
+    #[serde(default)]
+    pub(crate) defaults: Vec<Defaults>,
 }
 
 /// Where the key travels.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Key {
-    /// In this query parameter.
-    Query(&'static str),
-    /// As `Authorization: Bearer`. The API must forward only the headers that have a prefix.
-    Bearer {
-        /// The parameter in which the API would also take a key.
-        instead_of: &'static str,
-    },
+    Query(String),
+    Header(Header),
+    Field(String),
+    Bearer,
+    /// The key is `user:password`, or a user with no password.
+    Basic,
 }
 
-/// A provider's parameters for the neutral options.
-pub(crate) struct Vocabulary {
-    /// In the order of the neutral options: `js_render`, `premium_proxy`, `proxy_country`, `wait`
-    /// and `wait_for`. None for one that it lacks.
-    pub(crate) names: [Option<&'static str>; 5],
-    /// It uses a browser unless it is told not to.
-    pub(crate) renders_by_default: bool,
-}
-
-/// How an API reads its parameters.
-#[derive(Clone, Copy)]
-pub(crate) struct ParamSyntax {
-    pub(crate) ignores_case: bool,
-    /// A header whose name has this before a parameter's gives that parameter.
-    pub(crate) header_prefix: Option<&'static str>,
-}
-
-impl ParamSyntax {
-    /// In the query alone, by their exact names.
-    pub(crate) const QUERY: Self = Self { ignores_case: false, header_prefix: None };
+/// Where the target's request body goes in a JSON object.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BodyField {
+    pub(crate) field: String,
+    #[serde(default)]
+    pub(crate) base64: bool,
 }
 
 /// How the user's headers reach the target.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Forwarding {
     /// The parameter that makes the API pass them on.
-    pub(crate) param: &'static str,
-    /// The other ways to ask for that. A user who chose one does not get `param` as well.
-    pub(crate) unless: &'static [RequestMatcher],
-    /// What the API wants before each name, in lower case.
-    pub(crate) prefix: Option<&'static str>,
+    pub(crate) switch: Option<String>,
+    /// The other ways to ask for that. A user who chose one does not get `switch` as well.
+    pub(crate) unless: Option<RequestMatcher>,
+    /// What the API wants before each name.
+    pub(crate) prefix: Option<Header>,
+    /// They go in this parameter, and not as headers: in a query as `field[name]`.
+    pub(crate) field: Option<String>,
+    /// That parameter is a list of `name` and `value`, and not an object.
+    #[serde(default)]
+    pub(crate) list: bool,
 }
 
-/// The names of the headers in which a provider reports on a try.
-pub(crate) struct Headers {
+/// A provider's words for the neutral options. None for one that it lacks.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Vocabulary {
+    pub(crate) js_render: Option<Word>,
+    pub(crate) premium_proxy: Option<Word>,
+    pub(crate) proxy_country: Option<Word>,
+    pub(crate) wait: Option<Word>,
+    pub(crate) wait_for: Option<Word>,
+    /// It uses a browser unless it is told not to.
+    pub(crate) renders_by_default: bool,
+    pub(crate) markdown: Option<Setting>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "give a parameter's name, or a table of the parameters that it sets")]
+pub(crate) enum Word {
+    /// This parameter takes the option's value.
+    Param(String),
+    /// The option keeps its neutral name up to the wire, and there becomes these parameters.
+    Sets(Map<String, Value>),
+}
+
+/// Parameters that a request has unless it gives them itself. A later table wins.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Defaults {
+    #[serde(default)]
+    pub(crate) when: List<RequestMatcher>,
+    pub(crate) unless: Option<RequestMatcher>,
+    pub(crate) set: Map<String, Value>,
+}
+
+/// Where a provider reports on a try. What is not named a field is a header.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Reporting {
     /// Of several in one answer, the largest counts.
-    pub(crate) credits: &'static [&'static str],
+    pub(crate) credits: List<Header>,
+    pub(crate) credits_field: Option<Path>,
     /// A cost in money. It cannot be turned into credits, but it tells free from charged.
-    pub(crate) money: Option<&'static str>,
-    pub(crate) slots_limit: Option<&'static str>,
-    pub(crate) slots_remaining: Option<&'static str>,
-    pub(crate) request_id: Option<&'static str>,
-    pub(crate) final_url: Option<&'static str>,
+    pub(crate) money: Option<Header>,
+    pub(crate) slots_limit: Option<Header>,
+    pub(crate) slots_remaining: Option<Header>,
+    pub(crate) request_id: Option<Header>,
+    pub(crate) final_url: Option<Header>,
+    pub(crate) code: List<Header>,
+    /// Without it, an error's code is its `code` or its `error.code`.
+    pub(crate) code_field: Option<List<Path>>,
 }
 
-impl Headers {
-    pub(crate) const NONE: Self = Self {
-        credits: &[],
-        money: None,
-        slots_limit: None,
-        slots_remaining: None,
-        request_id: None,
-        final_url: None,
-    };
+/// Where the target's answer is within the API's 2xx.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Envelope {
+    /// A request that asks for this gets the target's answer as it is.
+    pub(crate) unless: Option<RequestMatcher>,
+    /// Only the status is wrapped, in this header. The rest of the answer is the target's.
+    pub(crate) status_header: Option<Header>,
+    pub(crate) status: Option<Path>,
+    pub(crate) default_status: Option<u16>,
+    pub(crate) headers: Option<Path>,
+    pub(crate) content_type: Option<Path>,
+    pub(crate) final_url: Option<Path>,
+    /// The first that applies and is there holds the page.
+    #[serde(default)]
+    pub(crate) body: Vec<Content>,
 }
 
-/// Something that a request asks for.
-#[derive(Clone, Copy)]
-pub(crate) enum RequestMatcher {
-    /// The parameter is given, and is not plainly false.
-    On(&'static str),
-    /// The parameter has this value.
-    Is(&'static str, &'static str),
-    /// The parameter is on by default, and was not plainly turned off.
-    NotOff(&'static str),
-    /// The request has this method.
-    Method(&'static str),
-    /// The target is one of these sites in any country: `amazon` covers `www.amazon.co.uk`.
-    Site(&'static [&'static str]),
-    /// At least one of these.
-    Any(&'static [RequestMatcher]),
+/// Each field has one of its values.
+pub(crate) type Fields = BTreeMap<Path, List<Value>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Content {
+    pub(crate) field: Path,
+    #[serde(default)]
+    pub(crate) base64: bool,
+    pub(crate) when: Option<Fields>,
+    pub(crate) unless: Option<Fields>,
+    /// In place of the target's, for a page that the API has converted.
+    pub(crate) content_type: Option<Phrase>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Tier {
-    pub(crate) when: &'static [RequestMatcher],
-    pub(crate) price: Price,
+    #[serde(default)]
+    pub(crate) when: List<RequestMatcher>,
+    pub(crate) credits: Credits,
 }
 
-pub(crate) const fn tier(when: &'static [RequestMatcher], least: u64, most: u64) -> Tier {
-    Tier { when, price: Price { least, most } }
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Adjustment {
+    #[serde(default)]
+    pub(crate) when: List<RequestMatcher>,
+    pub(crate) price: Change,
 }
 
 /// A change to a tier's price.
-pub(crate) enum Adjustment {
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Change {
     /// It costs this much more.
-    Adds(RequestMatcher, u64),
+    Adds(u32),
     /// It may cost this much more.
-    MayAdd(RequestMatcher, u64),
+    MayAdd(u32),
     /// It may cost this much in all.
-    MayCost(RequestMatcher, u64),
+    MayCost(u32),
     /// It has this price of its own, which at worst comes on top of the tier's.
-    Costs(RequestMatcher, u64),
-    /// If all of these hold, the provider charges no more than the parameter says.
-    CappedBy(&'static str, &'static [RequestMatcher]),
+    Costs(u32),
+    /// The provider charges no more than this parameter says.
+    CappedBy(String),
+    /// The provider may charge as much as this parameter says.
+    UpTo(String),
 }
 
 /// A combination of parameters that the provider refuses, or bills without honouring.
-pub(crate) enum Conflict {
-    /// Any of the first needs one of the second.
-    Needs(&'static [RequestMatcher], &'static [RequestMatcher]),
-    /// The first cannot go with any of the second.
-    Excludes(RequestMatcher, &'static [RequestMatcher]),
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Conflict {
+    /// Any one of these is enough, here and in the other two.
+    pub(crate) given: List<RequestMatcher>,
+    #[serde(default)]
+    pub(crate) needs: List<RequestMatcher>,
+    #[serde(default)]
+    pub(crate) excludes: List<RequestMatcher>,
+    /// It is refused only where a spend cap needs a worst case.
+    #[serde(default)]
+    pub(crate) under_a_cap: bool,
 }
 
 /// The parameters under which a target's own status comes back as the API's.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Passthrough {
     /// Passes every status through.
     pub(crate) all: RequestMatcher,
     /// Lists statuses whose pages the user wants, and pays for.
-    pub(crate) wanted: Option<&'static str>,
-    /// An answer that passes all the tests of any one of these is still the API's own.
-    pub(crate) own: &'static [&'static [Test]],
+    pub(crate) wanted: Option<String>,
+    /// An answer that passes any one of these is still the API's own.
+    pub(crate) own: Vec<Test>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Extract {
-    pub(crate) param: &'static str,
-    /// Unless one of these is asked for, `choose_tier` leaves the tier to the provider.
-    pub(crate) tier_chosen: &'static [RequestMatcher],
-    pub(crate) choose_tier: (&'static str, &'static str),
+    pub(crate) param: String,
+    /// Unless this is asked for, `choose_tier` leaves the tier to the provider.
+    pub(crate) tier_chosen: RequestMatcher,
+    pub(crate) choose_tier: Setting,
     pub(crate) fallback: Fallback,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Fallback {
     pub(crate) from: RequestMatcher,
-    pub(crate) codes: &'static [&'static str],
-    pub(crate) remove: &'static [&'static str],
-    pub(crate) add: (&'static str, &'static str),
+    pub(crate) codes: Vec<String>,
+    pub(crate) remove: Vec<String>,
+    pub(crate) add: Setting,
 }
 
-/// Something that is true of an answer.
-pub(crate) enum Test {
-    Status(&'static [u16]),
-    /// The status lies in this range, both ends included.
-    Between(u16, u16),
-    Code(&'static [&'static str]),
-    /// The code is written like one of these, with `#` for a digit.
-    CodeLike(&'static [&'static str]),
-    HasHeader(&'static str),
-    /// The header has one of these values.
-    Header(&'static str, &'static [&'static str]),
+/// What is true of an answer. All that is given must hold.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Test {
+    pub(crate) status: Option<Statuses>,
+    /// The status in an envelope.
+    pub(crate) site_status: Option<Statuses>,
+    /// In a code, `#` stands for a digit, and a last `*` for any ending.
+    pub(crate) code: Option<List<String>>,
+    pub(crate) not_code: List<String>,
+    pub(crate) has_header: Option<Header>,
+    pub(crate) lacks_header: Option<Header>,
+    /// Each header has one of its values.
+    pub(crate) header: BTreeMap<Header, List<String>>,
+    pub(crate) field: Option<Fields>,
     /// The body of an error holds this text.
-    Body(&'static str),
-    /// The answer reports a cost above zero.
-    Billed,
-    /// The answer reports no cost, not even zero.
-    NoCost,
-    Not(&'static Test),
-    /// The request was for structured extraction.
-    Extracting,
+    pub(crate) body: Option<String>,
+    /// Whether the answer reports a cost above zero.
+    pub(crate) billed: Option<bool>,
+    /// Whether it reports a cost at all, even zero.
+    pub(crate) reports_cost: Option<bool>,
+    /// Whether the request was for structured extraction.
+    pub(crate) extracting: Option<bool>,
 }
 
-/// One row of a provider's status table.
+/// One row of a provider's verdict table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Row {
-    /// All of these must hold.
-    pub(crate) when: &'static [Test],
-    pub(crate) fix: Fix,
-    pub(crate) charge: Charge,
-    pub(crate) fault: Fault,
-    pub(crate) signal: Signal,
-    pub(crate) meaning: &'static str,
-    pub(crate) advice: Option<&'static str>,
+    #[serde(default)]
+    pub(crate) when: Test,
+    pub(crate) fix: Ruling,
+    pub(crate) charged: Charge,
+    pub(crate) fault: Option<Fault>,
+    pub(crate) signal: Option<Signal>,
+    pub(crate) meaning: Option<Phrase>,
+    pub(crate) advice: Option<Phrase>,
 }
 
-pub(crate) const fn success(when: &'static [Test]) -> Row {
-    Row { fix: Fix::Success, ..permanent(when, Fault::Nobody, "success") }
-}
-
-pub(crate) const fn transient(when: &'static [Test], fault: Fault, meaning: &'static str) -> Row {
-    Row { fix: Fix::Transient, ..permanent(when, fault, meaning) }
-}
-
-pub(crate) const fn permanent(when: &'static [Test], fault: Fault, meaning: &'static str) -> Row {
-    let (fix, charge, signal) = (Fix::Permanent, Charge::No, Signal::None);
-    Row { when, fix, charge, fault, signal, meaning, advice: None }
-}
-
-impl Row {
-    pub(crate) const fn charged(self) -> Self {
-        Self { charge: Charge::Yes, ..self }
-    }
-
-    pub(crate) const fn maybe_charged(self) -> Self {
-        Self { charge: Charge::Maybe, ..self }
-    }
-
-    pub(crate) const fn signal(self, signal: Signal) -> Self {
-        Self { signal, ..self }
-    }
-
-    pub(crate) const fn advise(self, advice: &'static str) -> Self {
-        Self { advice: Some(advice), ..self }
-    }
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Ruling {
+    Success,
+    Transient,
+    Permanent,
+    /// The status in the envelope is judged as a site's own.
+    Site,
 }

@@ -8,8 +8,8 @@ use url::{Position, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Provider;
-use super::matcher::Params;
-use super::schema::{Adjustment, Conflict, Key, RequestMatcher};
+use super::matcher::{Params, any_of};
+use super::schema::{Api, Change, Conflict, Key};
 use crate::types::{Identity, Price, Request, RequestError};
 
 /// Stands for a target host in the state. It is the same in every process and release.
@@ -49,6 +49,8 @@ pub struct Terms {
     pub(crate) expects_a_page: bool,
     /// Any status may be the target's own.
     pub(crate) passes_status: bool,
+    /// A 2xx is an envelope, with the target's answer inside.
+    pub(crate) is_wrapped: bool,
     /// The target's statuses whose pages the user asked for.
     pub(crate) wanted_statuses: SmallVec<[u16; 8]>,
 }
@@ -65,6 +67,7 @@ impl Terms {
             extracting: false,
             expects_a_page: true,
             passes_status: false,
+            is_wrapped: false,
             wanted_statuses: SmallVec::new(),
         }
     }
@@ -74,25 +77,24 @@ impl Provider {
     /// The terms on which this provider would carry the request.
     #[doc(hidden)]
     pub fn terms(self, request: &Request) -> Terms {
-        let (profile, params) = (self.0, self.params(request));
-        let mut tiers = (0..).zip(profile.tiers);
-        let tier = tiers.find(|(_, tier)| tier.when.iter().all(|matcher| matcher.matches(params)));
+        let (profile, params) = (self.profile(), self.params(request));
+        let mut tiers = (0..).zip(&profile.tiers);
+        let tier = tiers.find(|(_, tier)| params.has_all(&tier.when));
         let passthrough = profile.passthrough.as_ref();
-        let wanted = passthrough.and_then(|through| request.param(through.wanted?));
+        let wanted = passthrough.and_then(|through| request.param(through.wanted.as_ref()?));
         let wanted = wanted.into_iter().flat_map(|list| list.split(','));
-        let price = tier.map(|(_, tier)| tier.price).unwrap_or_default();
+        let price = tier.map(|(_, tier)| tier.credits.0).unwrap_or_default();
+        let adjustments = profile.adjustments.iter().filter(|it| params.has_all(&it.when));
         Terms {
             host: HostKey::of(request.host()),
             tier: tier.map_or(0, |(index, _)| index),
-            price: profile.adjustments.iter().fold(price, |price, it| it.apply(price, params)),
+            price: adjustments.fold(price, |price, it| it.price.apply(price, params)),
             method: request.method().clone(),
             expects_a_page: request.expects_a_page(),
             has_idempotency_key: request.headers().contains_key("idempotency-key"),
-            extracting: profile
-                .extract
-                .as_ref()
-                .is_some_and(|it| RequestMatcher::On(it.param).matches(params)),
+            extracting: profile.extract.as_ref().is_some_and(|it| params.is_on(&it.param)),
             passes_status: passthrough.is_some_and(|through| through.all.matches(params)),
+            is_wrapped: profile.envelope.as_ref().is_some_and(|it| !params.asks_for(&it.unless)),
             wanted_statuses: wanted.filter_map(|status| status.trim().parse().ok()).collect(),
         }
     }
@@ -112,85 +114,96 @@ impl Provider {
     pub fn excludes(self, params: [&(String, String); 2]) -> bool {
         let Ok(mut request) = Request::get("https://example.com/") else { return false };
         params.into_iter().for_each(|(name, value)| request.set_param(name, value));
-        let mut exclusions =
-            self.0.conflicts.iter().filter(|it| matches!(it, Conflict::Excludes(..)));
+        let mut exclusions = self.profile().conflicts.iter().filter(|it| !it.excludes.is_empty());
         exclusions.any(|conflict| conflict.found_in(self.params(&request)).is_some())
     }
 
     /// Refuses what the provider is known to refuse, since its refusals count towards a ban.
-    pub(crate) fn check(self, request: &Request) -> Result<(), RequestError> {
-        let Some(api) = &self.0.api else {
+    pub(crate) fn check(self, request: &Request, has_a_cap: bool) -> Result<(), RequestError> {
+        let Some(api) = self.api() else {
             return request.params().first().map_or(Ok(()), |(name, _)| {
                 let problem =
                     format!("{name:?} is a scraping API's parameter, and {self} has none");
                 Err(RequestError::Params(problem + "; put a query in the URL itself"))
             });
         };
-        if !api.methods.contains(&request.method().as_str()) {
-            let (method, accepted) = (request.method().to_string(), api.methods.join(", "));
+        if !api.methods.iter().any(|it| it.0 == request.method()) {
+            let accepted: Vec<_> = api.methods.iter().map(|it| it.0.as_str()).collect();
+            let (method, accepted) = (request.method().to_string(), accepted.join(", "));
             return Err(RequestError::Method { method, accepted });
         }
-        if let Some(name) = request.headers().keys().find(|it| api.forwarding.name(it).is_none()) {
-            let name: String = name.as_str().chars().take(40).collect();
-            let problem = format!("the name of the header {name:?} is too long; shorten it");
-            return Err(RequestError::Params(problem));
-        }
-        let (Key::Query(key_param) | Key::Bearer { instead_of: key_param }) = api.key;
         let params = self.params(request);
-        let ours =
-            ["url", key_param].into_iter().find(|name| params.in_query(name).next().is_some());
+        let key_field = if let Key::Field(field) = &api.key { Some(field.as_str()) } else { None };
+        let body_field = api.body.as_ref().map(|it| it.field.as_str());
+        let ours = [self.key_param(), key_field, api.method_field.as_deref(), body_field];
+        let mut ours = [api.target.as_str()].into_iter().chain(ours.into_iter().flatten());
+        let ours = ours.find(|name| params.in_query(name).next().is_some());
+        let mut conflicts =
+            self.profile().conflicts.iter().filter(|it| has_a_cap || !it.under_a_cap);
         let problem = ours
             .map(|name| format!("{name} is set by the client; leave it out of the parameters"))
-            .or_else(|| self.0.conflicts.iter().find_map(|conflict| conflict.found_in(params)));
+            .or_else(|| Some(format!("{self} {}", api.cannot_carry(params)?)))
+            .or_else(|| conflicts.find_map(|conflict| conflict.found_in(params)));
         problem.map_or(Ok(()), |problem| Err(RequestError::Params(problem)))
     }
 }
 
-impl Adjustment {
-    fn apply(&self, price: Price, params: Params<'_>) -> Price {
-        let Price { least, most } = price;
-        match *self {
-            Self::Adds(matcher, more) if matcher.matches(params) => {
-                Price { least: least + more, most: most + more }
-            }
-            Self::MayAdd(matcher, more) if matcher.matches(params) => {
-                Price { least, most: most + more }
-            }
-            Self::MayCost(matcher, all) if matcher.matches(params) => {
-                Price { least, most: most.max(all) }
-            }
-            Self::Costs(matcher, own) if matcher.matches(params) => {
-                Price { least: least.max(own), most: most + own }
-            }
-            Self::CappedBy(param, when) if when.iter().all(|matcher| matcher.matches(params)) => {
-                // A provider may take 0, or what it cannot read, for no cap at all.
-                let read = |cap: &str| cap.parse().ok().filter(|&cap| cap > 0).unwrap_or(u64::MAX);
-                let cap = params.values(param).map(read).max().unwrap_or(u64::MAX);
+impl Api {
+    /// What it would leave out of the request, and then charge for another page.
+    fn cannot_carry(&self, params: Params<'_>) -> Option<String> {
+        let (body, mut names) = (params.request.body(), params.request.headers().keys());
+        let takes_the_body = match &self.body {
+            Some(field) => field.base64 || str::from_utf8(body).is_ok(),
+            None => body.is_empty() || !self.json,
+        };
+        if !takes_the_body {
+            return Some("cannot send this body; leave it out, or use another provider".into());
+        }
+        let Some(forwarding) = &self.headers else {
+            let problem = "passes no headers on; leave them out, or use another provider";
+            return params.has_headers().then(|| problem.into());
+        };
+        let name = names.find(|it| forwarding.name(it).is_none())?;
+        let name: String = name.as_str().chars().take(40).collect();
+        Some(format!("cannot take it: the name of the header {name:?} is too long; shorten it"))
+    }
+}
+
+impl Change {
+    fn apply(&self, Price { least, most }: Price, params: Params<'_>) -> Price {
+        let plus = |credits: u64, more: &u32| credits.saturating_add((*more).into());
+        // A provider may take 0, or what it cannot read, for no cap at all.
+        let read = |cap: &str| cap.parse::<u64>().ok().filter(|&cap| cap > 0);
+        match self {
+            Self::Adds(more) => Price { least: plus(least, more), most: plus(most, more) },
+            Self::MayAdd(more) => Price { least, most: plus(most, more) },
+            Self::MayCost(all) => Price { least, most: most.max((*all).into()) },
+            Self::Costs(own) => Price { least: least.max((*own).into()), most: plus(most, own) },
+            Self::CappedBy(param) => {
+                let caps = params.values(param).map(|cap| read(cap).unwrap_or(u64::MAX));
+                let cap = caps.max().unwrap_or(u64::MAX);
                 Price { least: least.min(cap), most: most.min(cap) }
             }
-            _ => price,
+            Self::UpTo(param) => {
+                let budgets = params.values(param).filter_map(read);
+                Price {
+                    least,
+                    most: budgets.map(|it| it.min(u32::MAX.into())).fold(most, u64::max),
+                }
+            }
         }
     }
 }
 
 impl Conflict {
     fn found_in(&self, params: Params<'_>) -> Option<String> {
-        let first = |among: &[RequestMatcher]| {
-            among.iter().copied().find(|matcher| matcher.matches(params))
-        };
-        match *self {
-            Self::Needs(dependents, needed) => {
-                let dependent = first(dependents).filter(|_| first(needed).is_none())?;
-                let needed: Vec<String> = needed.iter().map(RequestMatcher::to_string).collect();
-                Some(format!(
-                    "{dependent} needs {}; add that, or leave it out",
-                    needed.join(" or ")
-                ))
-            }
-            Self::Excludes(one, others) => {
-                let other = first(others).filter(|_| one.matches(params))?;
-                Some(format!("{one} cannot go with {other}; leave one of them out"))
-            }
+        let given = self.given.iter().find(|it| it.matches(params))?;
+        let when = if self.under_a_cap { " under a spend cap" } else { "" };
+        if let Some(other) = self.excludes.iter().find(|it| it.matches(params)) {
+            return Some(format!("{given} cannot go with {other}{when}; leave one of them out"));
         }
+        let is_met = self.needs.is_empty() || self.needs.iter().any(|it| it.matches(params));
+        let needed = || any_of(&self.needs);
+        (!is_met).then(|| format!("{given} needs {}{when}; add that, or leave it out", needed()))
     }
 }

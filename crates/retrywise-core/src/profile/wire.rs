@@ -3,12 +3,15 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use http::HeaderMap;
-use http::header::{AUTHORIZATION, HeaderName, HeaderValue, RANGE};
+use http::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use url::Url;
 
 use super::Provider;
-use super::schema::{Forwarding, Key, RequestMatcher};
+use super::fields::joined;
+use super::schema::{Api, Key};
 use crate::types::Request;
 use crate::types::secrets::Secrets;
 
@@ -36,18 +39,20 @@ pub struct Endpoint {
     base_url: String,
     key: String,
     key_in_a_query: String,
-    authorization: Option<HeaderValue>,
+    key_header: Option<(HeaderName, HeaderValue)>,
     secrets: Secrets,
 }
 
-/// The URL and the headers of a try. The method and the body are the request's own.
-/// Either may hold the key, so they must never be shown.
+/// What a try sends. Any part may hold the key, so none must ever be shown.
 #[non_exhaustive]
 pub struct Wire {
     /// Where the try goes.
     pub url: String,
     /// Its headers.
     pub headers: HeaderMap,
+    /// For an API that takes the request as JSON, the body to POST. Without it, the try has the
+    /// request's own method and body.
+    pub json: Option<Bytes>,
 }
 
 impl Endpoint {
@@ -57,7 +62,7 @@ impl Endpoint {
         key: Option<&str>,
         base_url: Option<&str>,
     ) -> Result<Self, EndpointError> {
-        let Some(api) = &provider.0.api else {
+        let Some(api) = provider.api() else {
             return match base_url {
                 Some(_) => Err(EndpointError::BaseUrl("only a scraping API has one")),
                 None => Ok(Self {
@@ -65,38 +70,33 @@ impl Endpoint {
                     base_url: String::new(),
                     key: String::new(),
                     key_in_a_query: String::new(),
-                    authorization: None,
+                    key_header: None,
                     secrets: Secrets::default(),
                 }),
             };
         };
         // A key pasted or read from a file often ends in a line break.
         let key = key.map(str::trim).filter(|key| !key.is_empty());
-        let key = key.ok_or(EndpointError::NoKey(api.key_variable))?.to_owned();
-        let authorization = match api.key {
-            Key::Query(_) => None,
-            Key::Bearer { .. } => {
-                Some(bearer(&key).ok_or(EndpointError::BadKey(api.key_variable))?)
-            }
-        };
-        let base_url = Url::parse(base_url.unwrap_or(api.base_url))
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or(EndpointError::BaseUrl("write it like https://api.example.com/v1/"))?;
-        if base_url.query().is_some() || base_url.fragment().is_some() {
-            return Err(EndpointError::BaseUrl("leave out the part from ? or # on"));
-        }
+        let key = key.ok_or(EndpointError::NoKey(&api.key_variable))?.to_owned();
+        let base_url = parse_base_url(base_url.unwrap_or(&api.url))?;
         let key_in_a_query = form_urlencoded::byte_serialize(key.as_bytes()).collect();
         let mut secrets = Secrets::from_iter([&key]);
         secrets.add_address(base_url.as_str());
-        Ok(Self {
-            provider,
-            base_url: base_url.into(),
-            key,
-            key_in_a_query,
-            authorization,
-            secrets,
-        })
+        let key_header = match &api.key {
+            Key::Query(_) | Key::Field(_) => None,
+            Key::Header(name) => Some((name.as_str(), key.clone())),
+            Key::Bearer => Some(("authorization", format!("Bearer {key}"))),
+            Key::Basic => {
+                let (user, password) = key.split_once(':').unwrap_or((&key, ""));
+                let login = BASE64_STANDARD.encode(format!("{user}:{password}"));
+                [password, login.trim_end_matches('=')].iter().for_each(|it| secrets.add(it));
+                Some(("authorization", format!("Basic {login}")))
+            }
+        };
+        let bad_key = EndpointError::BadKey(&api.key_variable);
+        let key_header = key_header.map(|(name, value)| sensitive(name, value).ok_or(bad_key));
+        let key_header = key_header.transpose()?;
+        Ok(Self { provider, base_url: base_url.into(), key, key_in_a_query, key_header, secrets })
     }
 
     /// The provider.
@@ -120,8 +120,10 @@ impl Endpoint {
     #[doc(hidden)]
     pub fn account_secret(&self) -> String {
         let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        // A file can take any name, so only a built-in provider has an address of its own.
+        let own = self.provider.name().parse().ok().and_then(Provider::base_url);
         match origin(&self.base_url) {
-            Some(other) if Some(&other) != self.provider.base_url().and_then(origin).as_ref() => {
+            Some(other) if Some(&other) != own.and_then(origin).as_ref() => {
                 format!("{}\n{}", self.key, other.ascii_serialization())
             }
             _ => self.key.clone(),
@@ -130,43 +132,79 @@ impl Endpoint {
 
     /// What every try of this request sends.
     pub fn wire(&self, request: &Request) -> Wire {
-        let Some(api) = &self.provider.0.api else {
-            return Wire { url: request.url().to_owned(), headers: request.headers().clone() };
+        let Some(api) = self.provider.api() else {
+            let (url, headers) = (request.url().to_owned(), request.headers().clone());
+            return Wire { url, headers, json: None };
         };
+        let (params, mut headers) = (self.provider.params(request), api.headers_to_send(request));
+        let json = api.json.then(|| api.json_body(params, &self.key).into());
+        if api.json {
+            let _ = headers.try_insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        Wire { url: self.url(api, request), headers: self.with_key(headers), json }
+    }
+
+    /// The same, for a driver that keeps a request's body and its type apart from the request.
+    #[doc(hidden)]
+    pub fn wire_with(&self, request: &Request, body: Bytes, content_type: Option<&[u8]>) -> Wire {
+        let mut request = request.clone();
+        let is_new = |_: &&[u8]| !body.is_empty() && !request.headers().contains_key(CONTENT_TYPE);
+        if let Some(content_type) = content_type.filter(is_new) {
+            // One that HTTP does not allow could not have been sent to the site either.
+            let _ = request.add_header(CONTENT_TYPE.as_str(), content_type);
+        }
+        request.set_body(body);
+        self.wire(&request)
+    }
+
+    fn url(&self, api: &Api, request: &Request) -> String {
         let mut url = String::with_capacity(self.base_url.len() + 3 * request.url().len() + 128);
         url.push_str(&self.base_url);
+        if api.json && !matches!(api.key, Key::Query(_)) {
+            return url;
+        }
         url.push('?');
         let start = url.len();
         let mut query = form_urlencoded::Serializer::for_suffix(url, start);
-        if let Key::Query(param) = api.key {
+        if let Key::Query(param) = &api.key {
             query.append_pair(param, &self.key);
         }
-        query.append_pair("url", request.url()).extend_pairs(request.params());
-        if api.forwarding.must_be_asked_for(self.provider, request) {
-            query.append_pair(api.forwarding.param, "true");
+        if api.json {
+            return query.finish();
         }
-        let mut headers = api.forwarding.headers(request.headers());
-        if let Some(authorization) = &self.authorization {
-            // Only a full map refuses it, and the API then answers that the key is missing.
-            let _ = headers.try_insert(AUTHORIZATION, authorization.clone());
+        let params = self.provider.params(request);
+        query.append_pair(&api.target, request.url()).extend_pairs(api.own(params));
+        for (name, value) in api.added(params).iter().filter(|(name, _)| !params.has(name)) {
+            query
+                .append_pair(name, &value.as_str().map_or_else(|| value.to_string(), String::from));
         }
-        Wire { url: query.finish(), headers }
+        query.extend_pairs(api.switch_to_add(params).map(|switch| (switch, "true")));
+        if let Some(field) = api.headers.as_ref().and_then(|it| it.field.as_ref()) {
+            let headers = joined(request.headers());
+            query.extend_pairs(headers.map(|(name, value)| (format!("{field}[{name}]"), value)));
+        }
+        query.finish()
     }
 
     /// What a gateway sends for a caller who wrote the API's query and headers itself. Only the
-    /// key is added.
+    /// key is added, so it is for a provider that [`is_plain`](Provider::is_plain).
     #[doc(hidden)]
-    pub fn relay(&self, query: &str, mut headers: HeaderMap) -> Wire {
+    pub fn relay(&self, query: &str, headers: HeaderMap) -> Wire {
         let mut url = String::with_capacity(self.base_url.len() + query.len() + 128);
         url.extend([&self.base_url, "?"]);
-        if let Some(Key::Query(param)) = self.provider.0.api.as_ref().map(|api| &api.key) {
+        if let Some(Key::Query(param)) = self.provider.api().map(|api| &api.key) {
             url.extend([param, "=", &self.key_in_a_query, "&"]);
         }
         url.push_str(query);
-        if let Some(authorization) = &self.authorization {
-            let _ = headers.try_insert(AUTHORIZATION, authorization.clone());
+        Wire { url, headers: self.with_key(headers), json: None }
+    }
+
+    fn with_key(&self, mut headers: HeaderMap) -> HeaderMap {
+        if let Some((name, value)) = &self.key_header {
+            // Only a full map refuses it, and the API then answers that the key is missing.
+            let _ = headers.try_insert(name, value.clone());
         }
-        Wire { url, headers }
+        headers
     }
 
     /// An error's text or body with the key blanked out. Some APIs repeat a key that they refuse.
@@ -190,97 +228,19 @@ impl Request {
     }
 }
 
-impl Provider {
-    /// The query parameter in which an API takes its key.
-    #[doc(hidden)]
-    pub fn key_param(self) -> Option<&'static str> {
-        let (Key::Query(param) | Key::Bearer { instead_of: param }) = self.0.api.as_ref()?.key;
-        Some(param)
+pub(super) fn parse_base_url(text: &str) -> Result<Url, EndpointError> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or(EndpointError::BaseUrl("write it like https://api.example.com/v1/"))?;
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err(EndpointError::BaseUrl("leave out the part from ? or # on"));
     }
-
-    /// A request that its caller has addressed to the API with these headers, less the key and the
-    /// headers that stop there.
-    pub(crate) fn for_the_target(
-        self,
-        request: &Request,
-        headers: &HeaderMap,
-        forwards_all: bool,
-    ) -> Request {
-        let Some(api) = &self.0.api else { return request.clone() };
-        let mut plain = request.clone();
-        let holds_the_key = |name: &HeaderName| {
-            self.param_in_header(name.as_str()).is_some_and(|it| Some(it) == self.key_param())
-                || name == AUTHORIZATION && matches!(api.key, Key::Bearer { .. })
-        };
-        plain.retain_headers(|_| false);
-        for (name, value) in headers.iter().filter(|(name, _)| !holds_the_key(name)) {
-            if forwards_all || name == RANGE || self.param_in_header(name.as_str()).is_some() {
-                // It came out of a header map, so it fits in one.
-                let _ = plain.add_header(name.as_str(), value.as_bytes());
-            }
-        }
-        plain.remove_param(self.key_param().unwrap_or_default());
-        plain
-    }
-
-    /// Takes out the parameter that has an API pass headers on, which [`Endpoint::wire`] would add.
-    pub(crate) fn remove_forwarding(self, request: &mut Request) {
-        let param = self.0.api.as_ref().map(|api| api.forwarding.param);
-        if let Some(param) = param.filter(|&param| request.param(param) == Some("true")) {
-            request.remove_param(param);
-        }
-    }
-
-    /// Whether the request's parameters ask an API to pass its headers on to the target.
-    #[doc(hidden)]
-    pub fn forwards_headers(self, request: &Request) -> bool {
-        self.0.api.as_ref().is_some_and(|api| {
-            let Forwarding { param, unless, .. } = api.forwarding;
-            unless
-                .iter()
-                .chain([&RequestMatcher::On(param)])
-                .any(|matcher| matcher.matches(self.params(request)))
-        })
-    }
+    Ok(url)
 }
 
-fn bearer(key: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::try_from(format!("Bearer {key}")).ok()?;
+fn sensitive(name: &str, value: String) -> Option<(HeaderName, HeaderValue)> {
+    let mut value = HeaderValue::try_from(value).ok()?;
     value.set_sensitive(true);
-    Some(value)
-}
-
-impl Forwarding {
-    fn must_be_asked_for(&self, provider: Provider, request: &Request) -> bool {
-        let params = provider.params(request);
-        request.headers().keys().any(|name| provider.param_in_header(name.as_str()).is_none())
-            && !params.has(self.param)
-            && !self.unless.iter().any(|matcher| matcher.matches(params))
-    }
-
-    /// The name under which the API takes a header for the target, unless that is too long.
-    pub(super) fn name(&self, name: &HeaderName) -> Option<HeaderName> {
-        match self.prefix.filter(|prefix| !name.as_str().starts_with(prefix)) {
-            Some(prefix) => format!("{prefix}{name}").parse().ok(),
-            None => Some(name.clone()),
-        }
-    }
-
-    fn headers(&self, for_target: &HeaderMap) -> HeaderMap {
-        if self.prefix.is_none() {
-            return for_target.clone();
-        }
-        let mut headers = HeaderMap::new();
-        for (name, value) in for_target {
-            // The API reads the body too, so it needs to be told what that is.
-            let for_api = name.as_str().starts_with("content-").then(|| name.clone());
-            for name in self.name(name).into_iter().chain(for_api) {
-                // A map holds some 24,000 names, far more than any server takes.
-                let _ = headers.try_append(name, value.clone());
-            }
-        }
-        headers
-    }
+    Some((name.parse().ok()?, value))
 }
 
 impl fmt::Debug for Endpoint {

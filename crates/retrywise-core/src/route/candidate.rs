@@ -67,7 +67,7 @@ impl Candidate {
         let rules = call.rules().of_account(account);
         let (from, to) = (call.rules().provider(), rules.provider());
         let translated = translate(request, &call.tuning().options, route, from, to)?;
-        to.check(&translated)?;
+        to.check(&translated, call.rules().caps_credits())?;
         let call = call.with_the_same_options(rules, &translated, route.map(|it| it.name.clone()));
         let key = super::key(call.route());
         Ok(Self { account, request: translated, call, key, price: 0.0, route: route.cloned() })
@@ -84,7 +84,7 @@ fn translate(
 ) -> Result<Request, RequestError> {
     let refuse = |problem| Err(RequestError::Params(problem));
     let in_header = request.headers().keys().find(|it| from.param_in_header(it.as_str()).is_some());
-    if let Some(name) = in_header.filter(|_| from != to) {
+    if let Some(name) = in_header.filter(|_| !to.speaks_like(from)) {
         return refuse(format!("{to} cannot honour the header {name} of {from}"));
     }
     let mut translated = request.clone();
@@ -92,7 +92,7 @@ fn translate(
     let own = request.params().iter().map(|(name, value)| (name, value));
     for (name, value) in host.params.0.iter().chain(own) {
         let option = from.option_named(name);
-        let stays = from == to && option.is_none_or(|it| to.word_for(it) == Some(name));
+        let stays = to.speaks_like(from) && option.is_none_or(|it| to.word_for(it) == Some(name));
         match (option, stays) {
             (_, true) => translated.set_param(name, value),
             (Some(_), false) => translated.remove_param(name),

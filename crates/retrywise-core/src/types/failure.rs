@@ -40,10 +40,12 @@ pub enum Failure {
     Cancelled,
     /// What came back is not HTTP that can be read, or its headers are over their limit.
     MalformedAnswer,
+    /// The API's 2xx should hold the target's answer, and that cannot be read out of it.
+    UnreadableEnvelope,
 }
 
 impl Failure {
-    const NAMED: [Self; 17] = [
+    const NAMED: [Self; 18] = [
         Self::Malformed,
         Self::NoSocket,
         Self::Dns,
@@ -61,7 +63,14 @@ impl Failure {
         Self::Redirects,
         Self::Cancelled,
         Self::MalformedAnswer,
+        Self::UnreadableEnvelope,
     ];
+
+    /// Whether the answer came whole even so, and can be kept.
+    #[doc(hidden)]
+    pub fn leaves_an_answer(self) -> bool {
+        matches!(self, Self::Undecodable | Self::UnreadableEnvelope)
+    }
 
     /// The stable name, such as `read-timeout`.
     pub fn name(self) -> &'static str {
@@ -80,6 +89,7 @@ impl Failure {
             Self::CutBody => "cut-body",
             Self::TooLarge => "too-large",
             Self::Undecodable => "undecodable",
+            Self::UnreadableEnvelope => "unreadable-envelope",
             Self::Redirects => "redirects",
             Self::Cancelled => "cancelled",
             Self::MalformedAnswer => "malformed-answer",
@@ -134,6 +144,7 @@ impl Failure {
             Self::CutBody => "the answer broke off",
             Self::TooLarge => "the answer is over the size limit",
             Self::Undecodable => "the answer's compression is damaged or unknown",
+            Self::UnreadableEnvelope => "the API's envelope holds no page that can be read",
             Self::Redirects => "the redirects lead to no page",
             Self::Cancelled => "the caller left while the request was in flight",
             Self::MalformedAnswer => "the answer is malformed",

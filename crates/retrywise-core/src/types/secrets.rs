@@ -84,8 +84,10 @@ pub fn is_script(name: &str) -> bool {
 }
 
 fn is_secret_query(name: &str) -> bool {
+    // Some APIs take the target's headers as `headers[name]`.
+    let is_a_header = ["headers[", "headers%5B"].iter().any(|it| name.starts_with(it));
     let name = letters(name);
-    ends_in(&name, WORDS) && !ends_in(&name, LOOKALIKES)
+    ends_in(&name, WORDS) && !ends_in(&name, LOOKALIKES) || is_a_header && is_secret_header(&name)
 }
 
 fn letters(name: &str) -> String {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::Deserialize;
+
 use crate::types::{Cost, Failure};
 
 /// Can another try fix it? These three are all the answers, so a match needs no wildcard.
@@ -17,7 +19,8 @@ pub enum Fix {
 }
 
 /// Was it charged? These three are all the answers, so a match needs no wildcard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Charge {
     /// It was free.
     No,
@@ -28,7 +31,8 @@ pub enum Charge {
 }
 
 /// Whose problem is it?
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Fault {
     /// No one's: a success, or a page that does not exist.
@@ -44,8 +48,10 @@ pub enum Fault {
 }
 
 /// What an answer says about calls other than its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Signal {
+    #[serde(skip)]
     None,
     /// All of the plan's slots are in use.
     Concurrency,
@@ -56,6 +62,7 @@ pub(crate) enum Signal {
     /// No URL of this host will be served at this tier.
     DomainRefused,
     /// It is a block page, or fails a page check.
+    #[serde(skip)]
     BadPage,
 }
 

@@ -169,8 +169,8 @@ fn headers(value: &RawValue) -> Option<Vec<(String, String)>> {
 
 fn defaults(value: &RawValue) -> Option<Defaults> {
     let object: Object<'_> = serde_json::from_str(value.get()).ok()?;
-    let provider = string(object.get("provider")?)?.parse().ok()?;
-    Some(Defaults::new(provider, &object.fields().ok()?))
+    let provider = string(object.get("provider")?)?.to_ascii_lowercase();
+    Some(Defaults { provider, fields: object.fields().ok()?, profile: None })
 }
 
 impl<'de> Deserialize<'de> for Object<'de> {

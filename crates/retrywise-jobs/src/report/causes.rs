@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, StatusCode};
 use maud::{Markup, html};
-use retrywise_core::{Failure, Outcome, Policy, Reason, Request, Rules, Time, Verdict};
+use retrywise_core::{Failure, Outcome, Policy, Provider, Reason, Request, Rules, Time, Verdict};
 
 use super::{Report, Wording, address, count};
 use crate::state::State;
@@ -15,6 +15,8 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
     let set_aside = total.rejected + total.exhausted + total.uncertain;
     let others = set_aside - causes.clone().map(|(cause, _)| cause.count).sum::<u64>();
     let provider = report.status.provider.as_ref().and_then(|name| name.parse().ok());
+    // With an envelope, the store does not say whose status it has.
+    let provider = provider.filter(|it: &Provider| it.is_plain());
     let rules = provider.and_then(|provider| Rules::new(provider, &Policy::default()).ok());
     html! {
         section {

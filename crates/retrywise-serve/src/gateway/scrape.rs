@@ -73,10 +73,7 @@ fn set_once<T>(place: &mut Option<T>, value: T, what: &str) -> Result<(), Proble
 }
 
 fn holds_the_key(provider: Provider, header: &HeaderName) -> bool {
-    header == API_KEY
-        || provider
-            .param_in_header(header.as_str())
-            .is_some_and(|it| provider.key_param() == Some(it))
+    header == API_KEY || provider.takes_key_in(header.as_str())
 }
 
 fn bearer(authorization: &HeaderValue) -> Option<&str> {
@@ -133,9 +130,9 @@ impl Scrape {
         Ok(Self { request, query: query.written, headers, repeats_a_param })
     }
 
-    /// Unless the policy has routes or options, it is the provider's to refuse what it dislikes.
+    /// What is relayed as it was written is the provider's to refuse.
     pub(super) fn fetch(&self, rules: &Rules, key: &str) -> Result<Fetch, Problem> {
-        let fetch = match rules.shapes_requests() {
+        let fetch = match rules.shapes_requests() || !rules.provider().is_plain() {
             false => rules.fetch(self.request.clone()),
             true => Fetch::routed(rules.call(&self.request), self.request.clone())
                 .map_err(|refusal| Code::BadRequest.because(refusal.to_string()))?,

@@ -99,8 +99,7 @@ impl Params {
         all.flag("js_render", browser);
         all.flag("premium_proxy", premium);
         all.text("mode", automatic.then_some("auto"));
-        // It alone renders, at five times the price, unless told not to.
-        if provider == Provider::SCRAPINGBEE && !browser && !policy_sets("render_js") {
+        if provider.renders_by_default() && !browser && !policy_sets("render_js") {
             all.text("js_render", Some("false"));
         }
         all.given.into_iter().map(|(name, value)| in_words_of(provider, name, value)).collect()
@@ -108,13 +107,14 @@ impl Params {
 }
 
 pub(super) fn has_auto_mode(provider: Provider) -> bool {
-    provider == Provider::ZENROWS
+    provider.speaks_like(Provider::ZENROWS)
 }
 
 /// Whether Markdown may be asked for unbidden. It is not a neutral option, so it would rule out the
 /// routes through any other provider.
 pub(super) fn prefers_markdown(rules: &Rules) -> bool {
-    rules.accounts().all(|account| account.provider() == rules.provider())
+    rules.provider().markdown_param().is_some()
+        && rules.accounts().all(|account| account.provider().speaks_like(rules.provider()))
 }
 
 /// An argument that the provider lacks is refused, since an API would ignore it and charge for the
@@ -124,11 +124,11 @@ fn in_words_of(
     name: &'static str,
     value: String,
 ) -> Result<(&'static str, String), NoPage> {
-    match (provider.name(), name, value.as_str()) {
-        _ if provider == Provider::ZENROWS || provider.knows_option(name) => Ok((name, value)),
-        ("scraperapi", "response_type", "markdown") => Ok(("output_format", value)),
-        ("scrapingbee", "response_type", "markdown") => Ok(("return_page_markdown", "true".into())),
-        ("scrapedo", "response_type", "markdown") => Ok(("output", value)),
+    match (name, value.as_str(), provider.markdown_param()) {
+        _ if provider.speaks_like(Provider::ZENROWS) || provider.knows_option(name) => {
+            Ok((name, value))
+        }
+        ("response_type", "markdown", Some((name, value))) => Ok((name, value.to_owned())),
         _ => Err(NoPage::Arguments(format!("{name}={value} is not available through {provider}"))),
     }
 }

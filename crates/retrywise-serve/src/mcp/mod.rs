@@ -92,7 +92,7 @@ impl Server {
     }
 
     fn has_extract(&self) -> bool {
-        self.client.provider() == Provider::ZENROWS
+        self.client.provider().speaks_like(Provider::ZENROWS)
     }
 
     fn tools(&self) -> Vec<Tool> {
@@ -166,7 +166,7 @@ impl Server {
         let answer = failed.answer()?;
         let mut verdicts = failed.report().tries().iter().map(|each| &each.verdict);
         verdicts.find(|it| {
-            let is_whole = matches!(it.failure, None | Some(Failure::Undecodable));
+            let is_whole = it.failure.is_none_or(Failure::leaves_an_answer);
             is_whole && it.has_unusable_page() && it.status == Some(answer.status().as_u16())
         })?;
         let page = content::page(&self.client.redact(answer.bytes()), answer.headers(), url);

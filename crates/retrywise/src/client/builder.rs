@@ -118,9 +118,10 @@ impl<C> ClientBuilder<C> {
         self
     }
 
-    /// Tells this of a cache that cannot be used, in place of the log.
+    /// Tells this, in place of the log, of a cache that cannot be used and of where a provider
+    /// file sends its key.
     #[doc(hidden)]
-    pub fn on_cache_problem(self, warn: fn(&str)) -> Self {
+    pub fn on_warning(self, warn: fn(&str)) -> Self {
         Self { warn, ..self }
     }
 
@@ -128,6 +129,9 @@ impl<C> ClientBuilder<C> {
     pub(crate) fn client(self) -> Result<Client, Error> {
         let rules = Rules::new(self.provider, &self.policy)?;
         let connections = self.connections(&rules)?;
+        let endpoints = connections.iter().map(|(endpoint, _)| endpoint);
+        let announcements = rules.announcements(endpoints, self.api_key.is_some());
+        announcements.iter().for_each(|line| (self.warn)(line));
         let secrets = connections.iter().map(|(endpoint, proxy)| {
             let proxy = proxy.as_ref().filter(|_| !endpoint.provider().is_api());
             proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into())

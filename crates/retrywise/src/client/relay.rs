@@ -9,6 +9,7 @@ use http::{HeaderMap, Method, Response, StatusCode};
 use retrywise_core::Attempt;
 
 use super::Client;
+use super::send::method_and_body;
 use crate::cache::Cache;
 use crate::executor::{Sent, Ticket};
 use crate::transport::Outgoing;
@@ -39,9 +40,13 @@ impl Client {
         attempt: Attempt,
     ) -> Sent<Response<Bytes>> {
         let (request, endpoint) = (ticket.fetch().request(), &self.account(ticket).endpoint);
+        let (provider, content_type) = (endpoint.provider(), headers.get(CONTENT_TYPE));
         let wire = match self.executor().rules().shapes_requests() {
+            _ if !provider.is_plain() => {
+                endpoint.wire_with(request, request.body().clone(), content_type.map(AsRef::as_ref))
+            }
             false => endpoint.relay(query, headers),
-            true if endpoint.provider() == self.provider() => {
+            true if provider.speaks_like(self.provider()) => {
                 endpoint.relay(&request.query(), headers)
             }
             true => {
@@ -53,8 +58,9 @@ impl Client {
                 wire
             }
         };
-        let (method, body) = (request.method().clone(), request.body().clone());
+        let (method, body) = method_and_body(request, wire.json);
         let outgoing = as_written(method, wire.url, wire.headers, body, attempt.timeout);
+        let outgoing = Outgoing { compress: !provider.is_plain(), ..outgoing };
         let (verdict, answer) = self.exchange(ticket, outgoing).await;
         (verdict, answer.map(|answer| response(answer.status, answer.headers, answer.body)))
     }

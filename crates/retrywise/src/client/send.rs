@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::fs;
+use std::path::Path;
 
 use bytes::Bytes;
+use http::Method;
 use http::header::{HeaderValue, USER_AGENT};
-use retrywise_core::{Attempt, Outcome, Page, Request};
+use retrywise_core::{Attempt, Outcome, Page, Request, Unwrapped};
 
 use super::{Account, Client};
 use crate::cache::{Cache, Fresh};
@@ -47,7 +49,8 @@ impl Sender for &Client {
 impl Client {
     pub(super) async fn exchange(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
         let account @ Account { endpoint, transport } = self.account(ticket);
-        let Exchange { result, wire_bytes } = transport.send(outgoing).await;
+        let spool = outgoing.spool.clone();
+        let Exchange { mut result, wire_bytes } = transport.send(outgoing).await;
         if self.0.is_guest {
             self.0.executor.meter(0).add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
         }
@@ -60,7 +63,11 @@ impl Client {
                 Outcome::failure(broken.failure, head)
             }
         };
-        let mut verdict = ticket.judge(outcome.wire_bytes(wire_bytes));
+        let (mut verdict, unwrapped) = ticket.read(outcome.wire_bytes(wire_bytes));
+        if let (Ok(answer), Some(mut unwrapped)) = (&mut result, unwrapped) {
+            unwrapped.redact(endpoint.secrets());
+            replace(answer, unwrapped, spool.as_deref());
+        }
         endpoint.secrets().redact_code(&mut verdict);
         if let Ok(answer) = &result {
             let page = || Answer::copy_of(endpoint.provider(), answer);
@@ -99,11 +106,11 @@ impl Account {
         let mut wire = self.endpoint.wire(request);
         let through_api = self.endpoint.provider().is_api();
         // With custom headers, an API passes all of ours on to the target.
-        let compress = !through_api || request.headers().is_empty();
+        let compress = !through_api || wire.json.is_some() || request.headers().is_empty();
         if !through_api {
             wire.headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_USER_AGENT));
         }
-        let (method, body) = (request.method().clone(), request.body().clone());
+        let (method, body) = method_and_body(request, wire.json);
         Outgoing {
             method,
             url: wire.url,
@@ -117,7 +124,24 @@ impl Account {
     }
 }
 
-/// As much of the body as the page checks need.
+pub(super) fn method_and_body(request: &Request, json: Option<Bytes>) -> (Method, Bytes) {
+    json.map_or_else(|| (request.method().clone(), request.body().clone()), |it| (Method::POST, it))
+}
+
+/// Puts the target's answer in its envelope's place. A big page goes back to the disk.
+fn replace(answer: &mut transport::Answer, unwrapped: Unwrapped, spool: Option<&Path>) {
+    let Unwrapped { status, headers, body, final_url, .. } = unwrapped;
+    (answer.status, answer.headers, answer.final_url) = (status, headers, final_url);
+    if let Some(body) = body {
+        answer.spooled = None;
+        (answer.body, answer.spooled) = match spool.filter(|_| status.is_success()) {
+            Some(folder) => transport::spool(body, folder),
+            None => (body, None),
+        };
+    }
+}
+
+/// As much of the body as the envelope and the page checks need.
 fn page_to_check(ticket: &Ticket, answer: &transport::Answer) -> Bytes {
     let Some(spooled) = &answer.spooled else { return answer.body.clone() };
     let needed = ticket.fetch().call().bytes_to_check(&answer.headers, &answer.body, spooled.len);

@@ -37,7 +37,7 @@ _SHORT_BACKOFF = 1.0
 
 
 class RetrywiseHttpClient(HttpClient):
-    """Fetches a crawler's pages through `provider`, `zenrows` or `direct`, under one policy.
+    """Fetches a crawler's pages through `provider`, a name or a file's path, under one policy.
 
     A request that ends without a page reaches `failed_request_handler` as `CallFailed`.
 

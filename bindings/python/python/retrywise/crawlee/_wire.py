@@ -169,7 +169,14 @@ class Exchange:
             body = executor.redact(body)
         moved = url if self.redirected else None
         wait = fetch.answered(status, raw, body, wire_bytes=self.wire_bytes, redirected_to=moved)
-        self.answer = fetch.keep(Answer(url, head.http_version, status, HttpHeaders(headers), body))
+        if page := fetch.unwrapped:
+            url, status, body = page.final_url or self.message.url, page.status, page.body
+            headers = dict(httpx.Headers([(k.encode(), v.encode()) for k, v in page.headers]))
+        answer = Answer(url, head.http_version, status, HttpHeaders(headers), body)
+        if fetch.got_an_unreadable_envelope:
+            self.undecoded = answer
+        else:
+            self.answer = fetch.keep(answer)
         return wait
 
     async def _request(
@@ -179,11 +186,12 @@ class Exchange:
         headers.update([(name.encode(), value) for name, value in self.fetch.headers])
         # Connecting must give up first, for only then is it known that nothing was sent.
         timeouts = {"connect": min(attempt.timeout / 2, _LONGEST_CONNECT)}
+        json = self.fetch.json(self.message.body or b"", None)
         request = httpx.Request(
-            self.message.method,
+            "POST" if json else self.message.method,
             self.fetch.url,
             headers=headers,
-            content=self.message.body,
+            content=json or self.message.body,
             extensions={"timeout": timeouts},
         )
         if self.fetch.is_api:  # Not through a client, which would log the URL with its key.

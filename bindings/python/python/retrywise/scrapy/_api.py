@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.http import Headers, HtmlResponse, Response
+from scrapy.responsetypes import responsetypes
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.python import to_bytes
 
+from .._cache import Hit
 from .._coding import TooLarge, Undecodable, decode
 from .._executor import Executor, Fetch
 
@@ -51,9 +53,9 @@ class Api:
             headers.appendlist(name, value)
         if credentials := target.headers.get("Proxy-Authorization"):
             headers["Proxy-Authorization"] = credentials
-        wire = _ApiRequest(
-            fetch.url, method=target.method, headers=headers, body=target.body, meta=target.meta
-        )
+        json = fetch.json(target.body, target.headers.get("Content-Type"))
+        method, body = ("POST", json) if json else (target.method, target.body)
+        wire = _ApiRequest(fetch.url, method=method, headers=headers, body=body, meta=target.meta)
         wire.shown = f"<{wire.method} {self._executor.blank(wire.url)}>"
         return wire
 
@@ -82,6 +84,12 @@ class Api:
             headers["Content-Type"], kind = label.replace(b"text/plain", b"text/html"), HtmlResponse
         return answer.replace(cls=kind, url=url, headers=headers, body=body, request=None)
 
+    def unwrapped(self, target: Request, page: Hit) -> Response:
+        """The target's own answer, out of an envelope."""
+        if 300 <= page.status < 400:
+            target.meta["dont_redirect"] = True
+        return response_of(page, self.target(target)[0])
+
     def scrub(self, error: BaseException) -> None:
         """Takes the key out of an error, and cuts off its causes, which may hold it too."""
         error.args = tuple(
@@ -97,6 +105,14 @@ class Api:
     def _blank_record(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self._executor.blank(record.getMessage()), ()
         return True
+
+
+def response_of(page: Hit, asked: str) -> Response:
+    url, headers = page.final_url or asked, Headers()
+    for name, value in page.headers:
+        headers.appendlist(name, value)
+    kind = responsetypes.from_args(headers=headers, url=url, body=page.body)
+    return kind(url, status=page.status, headers=headers, body=page.body)
 
 
 def coding_of(response: Response) -> str:

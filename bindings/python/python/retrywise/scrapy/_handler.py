@@ -9,8 +9,7 @@ from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlerProtocol
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
-from scrapy.http import Headers, Response
-from scrapy.responsetypes import responsetypes
+from scrapy.http import Response
 from scrapy.settings import default_settings
 from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import maybe_deferred_to_future
@@ -21,7 +20,7 @@ from .._cache import Hit
 from .._coding import TooLarge, Undecodable, decode
 from .._errors import CallFailed
 from .._executor import Attempt, Fetch, Wait
-from ._api import coding_of, header_pairs
+from ._api import coding_of, header_pairs, response_of
 from ._connections import drop_idle, never_resend
 from ._crawl import NOT_HTTP, BadPage, Crawl, Refused
 from ._failures import failure_name
@@ -146,24 +145,22 @@ class _Handler:
             wait = fetch.failed(
                 "undecodable", status=status, headers=headers, wire_bytes=wire_bytes
             )
-            failure = CallFailed(fetch.report())
-            failure.response = response
-            return failure, wait
+            return _unusable(fetch, response), wait
         wait = fetch.answered(response.status, headers, page, wire_bytes=wire_bytes)
+        if api and fetch.unwrapped:
+            response, page = api.unwrapped(request, fetch.unwrapped), fetch.unwrapped.body
+            if fetch.got_an_unreadable_envelope:
+                return _unusable(fetch, response), wait
         if fetch.retires_connection:
             drop_idle(inner, wire)
         kept, _ = fetch.keep((response, page))
         return response if wait else kept, wait
 
     def _recalled(self, request: Request, fetch: Fetch, hit: Hit) -> Response:
-        url, headers = hit.final_url or request.url, Headers()
-        for name, value in hit.headers:
-            headers.appendlist(name, value)
-        kind = responsetypes.from_args(headers=headers, url=url, body=hit.body)
-        response = kind(url, status=hit.status, headers=headers, body=hit.body, flags=["cached"])
+        response = response_of(hit, request.url).replace(flags=["cached"])
         if api := self._crawl.api:
             response = api.response(request, fetch, response)
-        return response.replace(url=url) if hit.final_url else response
+        return response.replace(url=hit.final_url) if hit.final_url else response
 
     def _page(self, response: Response, fetch: Fetch) -> bytes:
         """The body decoded, for the core to judge. Scrapy's middleware decodes the spider's."""
@@ -229,6 +226,12 @@ class _ReactorSleeper:
     def _fire(self) -> None:
         if not self._woken.called:
             self._woken.callback(None)
+
+
+def _unusable(fetch: Fetch, response: Response) -> CallFailed:
+    failure = CallFailed(fetch.report())
+    failure.response = response
+    return failure
 
 
 def _bad_page(request: Request, fetch: Fetch) -> BadPage | None:

@@ -25,7 +25,6 @@ def executor_from(settings: BaseSettings) -> Executor:
     for name, instead in _UNUSED.items():
         if _is_set(settings, name):
             logger.warning("%s has no effect with retrywise: %s", name, instead)
-    key = settings.get("RETRYWISE_API_KEY") or settings.get("ZENROWS_API_KEY")
     base_url = settings.get("RETRYWISE_BASE_URL")
     # A key that came out empty must give an error, never a crawl from the user's own address.
     names = ("RETRYWISE_API_KEY", "ZENROWS_API_KEY", "RETRYWISE_BASE_URL", "RETRYWISE_PARAMS")
@@ -33,6 +32,8 @@ def executor_from(settings: BaseSettings) -> Executor:
     wants_an_api = any(name in settings for name in names) or policy._native.has_routes("zenrows")
     implied = "zenrows" if wants_an_api else "direct"
     provider = settings.get("RETRYWISE_PROVIDER") or implied
+    variable = policy._native.key_variable(os.fspath(provider))
+    key = settings.get("RETRYWISE_API_KEY") or (variable and settings.get(variable))
     base_url = None if provider == "direct" else base_url
     patience = settings.get("RETRYWISE_PATIENCE")
     return Executor(provider, policy, key=key, base_url=base_url, patience=patience)

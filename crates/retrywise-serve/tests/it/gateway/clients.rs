@@ -17,7 +17,7 @@ fn through(provider: Provider, api: &Server, policy: Policy, has_token: bool) ->
 }
 
 fn apis() -> impl Iterator<Item = Provider> {
-    Provider::ALL.iter().copied().filter(|provider| provider.is_api())
+    Provider::ALL.iter().copied().filter(|provider| provider.is_api() && provider.is_plain())
 }
 
 #[test]

@@ -1,0 +1,161 @@
+//! What a profile's tables can ask of an answer.
+
+use http::HeaderMap;
+use serde_json::Value;
+
+use super::envelope::{Unwrapped, has_fields};
+use crate::profile::Terms;
+use crate::profile::schema::{Profile, Reporting, Test};
+use crate::profile::values::Header;
+use crate::types::{Plan, scaled};
+
+/// A body longer than this is a page, not an error document.
+const MAX_ERROR_BODY: usize = 64 * 1024;
+
+/// What an answer says that it cost.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reported {
+    Nothing,
+    Free,
+    Credits(u64),
+    Money,
+}
+
+/// The API's own answer.
+pub(super) struct Answer<'a> {
+    pub(super) status: u16,
+    pub(super) headers: &'a HeaderMap,
+    /// The body, unless it is a page.
+    error: &'a [u8],
+    /// An error or an envelope as JSON, or null.
+    document: Value,
+    pub(super) code: Option<String>,
+    pub(super) reported: Reported,
+    pub(super) terms: &'a Terms,
+    /// It should hold the target's answer.
+    pub(super) is_an_envelope: bool,
+    /// That answer, if it can be read.
+    pub(super) inside: Option<Unwrapped>,
+}
+
+impl<'a> Answer<'a> {
+    pub(super) fn read(
+        profile: &Profile,
+        terms: &'a Terms,
+        status: u16,
+        headers: &'a HeaderMap,
+        body: &'a [u8],
+    ) -> Self {
+        let is_2xx = (200..300).contains(&status);
+        let error = if is_2xx || body.len() > MAX_ERROR_BODY { &[] } else { body };
+        let envelope = profile.envelope.as_ref().filter(|_| terms.is_wrapped);
+        // An error may have a whole page in it too.
+        let is_json = envelope.is_some_and(|it| it.status_header.is_none());
+        let (document, reporting) =
+            (json_object(if is_json { body } else { error }), &profile.answer);
+        let envelope = envelope.filter(|_| is_2xx);
+        Self {
+            status,
+            headers,
+            error,
+            code: reporting.code(headers, &document),
+            reported: reporting.cost(headers, &document),
+            terms,
+            is_an_envelope: envelope.is_some(),
+            inside: envelope.and_then(|it| it.open(reporting, headers, body, &document)),
+            document,
+        }
+    }
+
+    pub(super) fn passes(&self, test: &Test) -> bool {
+        let has_code = |shapes: &[String]| {
+            self.code.as_ref().is_some_and(|code| shapes.iter().any(|shape| is_like(code, shape)))
+        };
+        let has = |name: &Header| self.headers.contains_key(name.as_str());
+        let has_value = |name: &Header, values: &[String]| {
+            name.text_in(self.headers).is_some_and(|value| values.iter().any(|it| it == value))
+        };
+        let site_status = self.inside.as_ref().map(|inside| inside.status.as_u16());
+        let is_billed = matches!(self.reported, Reported::Credits(_) | Reported::Money);
+        let has_text = |text: &String| memchr::memmem::find(self.error, text.as_bytes()).is_some();
+
+        test.status.as_ref().is_none_or(|it| it.contains(self.status))
+            && test
+                .site_status
+                .as_ref()
+                .is_none_or(|it| site_status.is_some_and(|s| it.contains(s)))
+            && test.code.as_deref().is_none_or(has_code)
+            && !has_code(&test.not_code)
+            && test.has_header.as_ref().is_none_or(has)
+            && !test.lacks_header.as_ref().is_some_and(has)
+            && test.header.iter().all(|(name, values)| has_value(name, values))
+            && test.field.as_ref().is_none_or(|fields| has_fields(&self.document, fields))
+            && test.body.as_ref().is_none_or(has_text)
+            && test.billed.is_none_or(|it| it == is_billed)
+            && test.reports_cost.is_none_or(|it| it == (self.reported != Reported::Nothing))
+            && test.extracting.is_none_or(|it| it == self.terms.extracting)
+    }
+}
+
+impl Reporting {
+    pub(super) fn cost(&self, headers: &HeaderMap, document: &Value) -> Reported {
+        let in_field = || number(&self.credits_field.as_ref()?.find(document)?.to_string());
+        let in_headers = self.credits.iter().filter_map(|it| number(it.text_in(headers)?));
+        let credits = in_headers.max().or_else(in_field);
+        match (credits, credits.or_else(|| number(self.money.as_ref()?.text_in(headers)?))) {
+            (_, None) => Reported::Nothing,
+            (_, Some(0)) => Reported::Free,
+            (Some(credits), _) => Reported::Credits(credits),
+            (None, _) => Reported::Money,
+        }
+    }
+
+    pub(super) fn plan(&self, headers: &HeaderMap) -> Plan {
+        let slots =
+            |name: &Option<Header>| u32::try_from(number(name.as_ref()?.text_in(headers)?)?).ok();
+        Plan {
+            limit: slots(&self.slots_limit).filter(|&limit| limit > 0),
+            remaining: slots(&self.slots_remaining),
+        }
+    }
+
+    /// The headers in which it reports on a page.
+    pub(super) fn headers(&self) -> impl Iterator<Item = &Header> {
+        let Self { money, slots_limit, slots_remaining, request_id, final_url, .. } = self;
+        let others = [money, slots_limit, slots_remaining, request_id, final_url];
+        self.credits.iter().chain(others.into_iter().flatten())
+    }
+
+    /// An error's code. It is shown and stored, so only a plain word or path is taken.
+    fn code(&self, headers: &HeaderMap, document: &Value) -> Option<String> {
+        let in_field = match &self.code_field {
+            Some(paths) => paths.iter().find_map(|path| path.find(document)?.as_str()),
+            None => document["code"].as_str().or(document["error"]["code"].as_str()),
+        };
+        let code = in_field.or_else(|| self.code.iter().find_map(|it| it.text_in(headers)))?;
+        let marks: &[u8] = if code.starts_with('/') { b"_-/" } else { b"_-.:" };
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() || marks.contains(&byte);
+        ((1..=64).contains(&code.len()) && code.bytes().all(plain)).then(|| code.to_owned())
+    }
+}
+
+fn json_object(body: &[u8]) -> Value {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
+    body.starts_with(b"{").then(|| serde_json::from_slice(body).ok()).flatten().unwrap_or_default()
+}
+
+fn is_like(code: &str, shape: &str) -> bool {
+    let start = shape.strip_suffix('*');
+    let fits = |(it, wanted): (u8, u8)| it == wanted || wanted == b'#' && it.is_ascii_digit();
+    start.map_or(code.len() == shape.len(), |start| code.len() >= start.len())
+        && code.bytes().zip(start.unwrap_or(shape).bytes()).all(fits)
+}
+
+/// Rounded up, so that a fraction of a cent is not taken for nothing.
+fn number(text: &str) -> Option<u64> {
+    let in_exponent_form = || text.parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0);
+    text.parse()
+        .ok()
+        .or_else(|| scaled(text, 1))
+        .or_else(|| Some(in_exponent_form()?.ceil() as u64))
+}

@@ -1,0 +1,115 @@
+//! What a policy has to do with its providers' files and prices.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::routing::Section;
+use super::{Policy, PolicyError, Rules};
+use crate::profile::{Endpoint, Provider};
+use crate::types::secrets::blank_address;
+
+impl Policy {
+    /// Reads the provider files that its accounts name, from this folder on. The caller opens them.
+    #[doc(hidden)]
+    pub fn with_provider_files<R: Read>(
+        mut self,
+        folder: &Path,
+        open: impl Fn(&Path) -> io::Result<R>,
+    ) -> Result<Self, PolicyError> {
+        for Section { entries, file, .. } in &mut self.accounts {
+            let mut named = entries.iter_mut().filter(|(key, ..)| key == "provider");
+            let Some((_, given, line)) = named.find(|(_, it, _)| Provider::is_a_path(it)) else {
+                continue;
+            };
+            let path = folder.join(&*given);
+            let refuse = |why| PolicyError { line: Some(*line), problem: format!("{why}") };
+            *file = Some(Provider::read(&path, &open).map_err(refuse)?);
+            // So that the policy, once shown and saved elsewhere, still finds it.
+            *given = path.display().to_string();
+        }
+        Ok(self)
+    }
+
+    /// The providers of its `[accounts]`, as far as they can be read.
+    #[doc(hidden)]
+    pub fn providers(&self) -> impl Iterator<Item = Provider> {
+        self.accounts.iter().filter_map(|account| account.provider().ok())
+    }
+}
+
+impl Section {
+    pub(super) fn provider(&self) -> Result<Provider, PolicyError> {
+        let refuse = |line, problem| PolicyError { line: Some(line), problem };
+        match (self.file, self.get("provider")) {
+            (Some(provider), _) => Ok(provider),
+            (None, None) => Err(refuse(
+                self.line,
+                format!("the account {:?} needs a provider, such as \"zenrows\"", self.name),
+            )),
+            (None, Some((given, at))) if Provider::is_a_path(given) => {
+                let problem =
+                    "text alone cannot name a provider file; read the policy with load_policy";
+                Err(refuse(at, problem.to_owned()))
+            }
+            (None, Some((name, at))) => name.parse().map_err(|why| refuse(at, format!("{why}"))),
+        }
+    }
+}
+
+impl Rules {
+    /// Says where the key of each provider file goes, the first time that this process uses it.
+    /// The endpoints are those of [`accounts`](Self::accounts).
+    #[doc(hidden)]
+    pub fn announcements<'a>(
+        &self,
+        endpoints: impl IntoIterator<Item = &'a Endpoint>,
+        has_its_own_key: bool,
+    ) -> Vec<String> {
+        let new =
+            endpoints.into_iter().enumerate().filter(|(_, it)| it.provider().is_unannounced());
+        let lines = new.filter(|_| !self.is_offline()).map(|(at, endpoint)| {
+            let provider = endpoint.provider();
+            let named = self.named_accounts().get(at).and_then(|it| it.value("key_variable"));
+            let key = match named.or(provider.key_variable()) {
+                _ if named.is_none() && has_its_own_key && provider == self.provider() => {
+                    "the key that it is given".to_owned()
+                }
+                variable => format!("the key in {}", variable.unwrap_or_default()),
+            };
+            let address = blank_address(endpoint.base_url());
+            format!("the provider file for {provider} sends {key} to {address}")
+        });
+        let lines: Vec<_> = lines.collect();
+        if !lines.is_empty() {
+            self.accounts().for_each(|rules| rules.provider().set_announced());
+        }
+        lines
+    }
+
+    /// Whether the worst case of each try is reserved.
+    pub(crate) fn caps_credits(&self) -> bool {
+        self.max_credits().is_some() || self.max_cost().is_some()
+    }
+
+    /// Refuses a spend cap over an account whose worst case only its user can know.
+    pub(super) fn check_worst_cases(&self) -> Result<(), PolicyError> {
+        let accounts = self.accounts().enumerate().filter(|_| self.caps_credits());
+        for (at, rules) in accounts.filter(|(_, it)| it.provider().profile().price_depends_on_site)
+        {
+            let (provider, named) = (rules.provider(), self.named_accounts().get(at));
+            // A price at the top of the file may have been meant for another API.
+            let is_for_another = named.is_some_and(|it| it.value("price_per_1000").is_none())
+                && self.accounts().any(|it| it.provider().is_api() && it.provider() != provider);
+            if rules.tariff().per_1000.is_none() || is_for_another {
+                let whose = named.map(|it| format!(" for the account {:?}", it.name()));
+                let problem = format!(
+                    "the price of {provider} depends on the site, so a spend cap needs a worst \
+                     case; set price_per_1000{} to the most that 1,000 requests can cost",
+                    whose.unwrap_or_default()
+                );
+                return Err(PolicyError { line: named.map(|it| it.section.line), problem });
+            }
+        }
+        Ok(())
+    }
+}

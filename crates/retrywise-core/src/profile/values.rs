@@ -1,0 +1,191 @@
+//! The values in a provider file. Each is checked as it is read, so that a mistake has its line.
+
+use std::ops::{Deref, RangeInclusive};
+use std::time::Duration;
+
+use http::HeaderMap;
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
+use serde_json::Value;
+
+use crate::types::{Price, parse_duration};
+
+/// A list, whose brackets may be left out if it has one item.
+pub(crate) struct List<T>(Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let items = match Value::deserialize(deserializer)? {
+            Value::Array(items) => items,
+            one => vec![one],
+        };
+        let items = items.into_iter().map(|item| T::deserialize(item).map_err(de::Error::custom));
+        items.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// Such as `404`, `"500-599"`, or a list of either.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "List<Value>")]
+pub(crate) struct Statuses(Vec<RangeInclusive<u16>>);
+
+impl Statuses {
+    pub(crate) fn contains(&self, status: u16) -> bool {
+        self.0.iter().any(|range| range.contains(&status))
+    }
+}
+
+impl TryFrom<List<Value>> for Statuses {
+    type Error = String;
+
+    fn try_from(items: List<Value>) -> Result<Self, String> {
+        let range = |item: &Value| {
+            let text = item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+            let (low, high) = text.split_once('-').unwrap_or((&text, &text));
+            let (low, high) = (low.trim().parse().ok()?, high.trim().parse().ok()?);
+            (100 <= low && low <= high && high <= 999).then_some(low..=high)
+        };
+        let refusal = |item| format!("{item} is not a status; write it like 404 or \"500-599\"");
+        let ranges = items.iter().map(|item| range(item).ok_or_else(|| refusal(item)));
+        ranges.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// A price, or the least and the most.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "List<u32>")]
+pub(crate) struct Credits(pub(crate) Price);
+
+impl TryFrom<List<u32>> for Credits {
+    type Error = &'static str;
+
+    fn try_from(credits: List<u32>) -> Result<Self, Self::Error> {
+        match *credits {
+            [least @ most] | [least, most] if least <= most && most > 0 => {
+                Ok(Self(Price { least: least.into(), most: most.into() }))
+            }
+            _ => Err("write a price above 0 like 5, or the least and the most like [1, 25]"),
+        }
+    }
+}
+
+#[derive(serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Length(pub(crate) Duration);
+
+impl TryFrom<String> for Length {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_usable = |it: &Duration| !it.is_zero() && it.as_secs() <= 24 * 60 * 60;
+        let length = parse_duration(&text).ok().filter(is_usable);
+        length.map(Self).ok_or("write a time above 0 and up to a day, like \"90s\"")
+    }
+}
+
+/// A header's name, in lower case.
+#[derive(PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Header(String);
+
+impl Header {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn text_in<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        str::from_utf8(headers.get(self.as_str())?.as_bytes()).ok().map(str::trim)
+    }
+}
+
+impl TryFrom<String> for Header {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let is_valid = is_a_word(&name, "-_.");
+        is_valid
+            .then(|| Self(name.to_ascii_lowercase()))
+            .ok_or("write a header's name in letters, digits and dashes, like \"X-Request-Id\"")
+    }
+}
+
+#[derive(serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Method(pub(crate) http::Method);
+
+impl TryFrom<String> for Method {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        name.to_ascii_uppercase().parse().map(Self).map_err(|_| "write a method like \"GET\"")
+    }
+}
+
+/// Where a value is in a JSON document, such as `results.0.content`.
+#[derive(PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Path(String);
+
+impl Path {
+    pub(crate) fn find<'a>(&self, document: &'a Value) -> Option<&'a Value> {
+        document.pointer(&self.0).filter(|value| !value.is_null())
+    }
+}
+
+impl TryFrom<String> for Path {
+    type Error = &'static str;
+
+    fn try_from(path: String) -> Result<Self, Self::Error> {
+        let is_valid = path.split('.').all(|step| is_a_word(step, "-_@$"));
+        is_valid
+            .then(|| Self(format!("/{}", path.replace('.', "/"))))
+            .ok_or("write a field's path with dots, like \"results.0.content\"")
+    }
+}
+
+/// A few words that are shown, and so must not steer a terminal.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Phrase(pub(crate) String);
+
+impl TryFrom<String> for Phrase {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_valid = (1..=200).contains(&text.len()) && !text.contains(char::is_control);
+        is_valid.then_some(Self(text)).ok_or("write one line of at most 200 bytes")
+    }
+}
+
+/// A parameter with its value.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Setting(pub(crate) String, pub(crate) String);
+
+impl TryFrom<String> for Setting {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let (name, value) = text.split_once('=').ok_or("write it like \"mode=auto\"")?;
+        Ok(Self(name.to_owned(), value.to_owned()))
+    }
+}
+
+/// Whether it is 1 to 64 letters, digits and these marks.
+pub(super) fn is_a_word(text: &str, marks: &str) -> bool {
+    (1..=64).contains(&text.len())
+        && text.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it))
+}
