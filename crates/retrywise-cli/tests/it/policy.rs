@@ -48,6 +48,12 @@ fn an_explanation_gives_what_a_call_does() {
     let cases = [
         ("503", "wait", json!([0.25, 1.0])),
         ("503 --retry-after 60", "wait", json!([30.0, 30.0])),
+        ("200 --rate 1/m", "hold", json!({"cause": "host_paced", "wait": [60.0, 60.0]})),
+        (
+            "429 --provider direct --rate 1/m",
+            "hold",
+            json!({"cause": "host_paused", "wait": [0.0, 1.0]}),
+        ),
         ("503 --retry-after 60", "hold", json!({"cause": "host_paused", "wait": [30.0, 30.0]})),
         ("503 --retry-after 1m --provider direct", "wait", json!([60.0, 66.0])),
         ("503 --retry-after 170 --provider direct", "wait", json!([170.0, null])),

@@ -43,6 +43,8 @@ impl Rules {
         let [(low, first_hold), (high, hold)] =
             [Draw::LOWEST, Draw::HIGHEST].map(|draw| rehearsal.first_try(draw));
         let (ending, halt) = rehearsal.in_bulk();
+        // A pause may be drawn as none at all, and then a rate's gap shows instead.
+        let first_hold = first_hold.filter(|first| hold.is_some_and(|last| first.0 == last.0));
         let shortest = first_hold.and_then(|(_, wait)| wait).unwrap_or_default();
         Explanation {
             verdict: rehearsal.verdict,
