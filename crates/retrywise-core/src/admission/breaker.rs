@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::park::{Park, Sign};
+use super::park::{Outlook, Park, Sign};
 use super::{Ask, Block, Permit, is_default};
 use crate::policy::{BreakerTuning, Ratio};
 use crate::profile::HostKey;
@@ -79,6 +79,10 @@ impl History {
         tuning.failure_rate.reached_by(u64::from(self.run) * answered, window)
     }
 
+    fn is_flaky(&self) -> bool {
+        self.gave_a_page && self.answered < SOUND * self.failed.max(1)
+    }
+
     fn is_sound(&self) -> bool {
         let lost_one_before = self.first_lost.is_some_and(|lost| lost <= self.last_up);
         self.gave_a_page && self.answered >= SOUND * self.failed.max(1) && !lost_one_before
@@ -89,7 +93,9 @@ impl HostBreaker {
     pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<Block> {
         let park = self.park.as_ref()?;
         let end = self.wait_ends(ask).filter(|_| !ask.failed_before(self.history.last_up));
-        Some(park.block(Cause::HostParked, end, ask, now))
+        let is_flaky = self.history.is_flaky() && park.symptom.is_transient;
+        let block = park.block(Cause::HostParked, end, ask, now);
+        Some(Block { park: block.park.map(|outlook| Outlook { is_flaky, ..outlook }), ..block })
     }
 
     /// A park is worth waiting out if the host has given a page, and may again by itself.

@@ -59,6 +59,8 @@ pub(crate) struct Outlook {
     pub(crate) symptom: Symptom,
     /// One in this many of the calls that it would refuse goes as a probe.
     pub(crate) sample: Option<u32>,
+    /// The host has given a page, but not many more than failures.
+    pub(crate) is_flaky: bool,
 }
 
 /// What a try shows about the health of a host or of the provider.
@@ -100,7 +102,7 @@ impl Park {
         let due = if given_up { self.next_probe } else { self.next_probe.min(end) };
         let until = Probe::awaited(self.probe, now).unwrap_or(due + Probe::DEFERENCE * ask.probes);
         let sample = ask.tuning.breaker.sample.filter(|_| self.symptom.is_free(ask.tuning.metered));
-        let park = Some(Outlook { waited_until, symptom: self.symptom, sample });
+        let park = Some(Outlook { waited_until, symptom: self.symptom, sample, is_flaky: false });
         Block { given_up, park, ..Block::new(cause, self.since, until) }
     }
 

@@ -20,6 +20,8 @@ const LONGEST_PASS_WAIT: Duration = Duration::from_secs(300);
 /// This many bad requests, uncertain endings or answers over the limit, with no success between,
 /// stop a run.
 const LONG_STREAK: u32 = 20;
+/// A host that gives a page in 20 tries fails this many in a row about once in 700 times.
+const FLAKY_PROBES: u64 = 128;
 /// This many paid bad pages, before any good one, show a wrong expectation or a block on all.
 const FIRST_BAD_PAGES: u8 = 10;
 
@@ -141,7 +143,10 @@ impl Batch {
     /// How many of a host's `pending` requests go as probes before the run gives up on it with
     /// this hold. The `probes` that it has had count towards them.
     pub fn samples(hold: &Hold, pending: u64, probes: u64) -> u64 {
-        hold.sample.map_or(0, |one_in| (pending / u64::from(one_in)).saturating_sub(probes))
+        let Some(one_in) = hold.sample else { return 0 };
+        // Never more than a plain loop's three tries for each.
+        let least = if hold.is_flaky { FLAKY_PROBES.min(pending.saturating_mul(3)) } else { 0 };
+        (pending / u64::from(one_in)).max(least).saturating_sub(probes)
     }
 
     /// Says what becomes of a request whose call has ended for this reason.

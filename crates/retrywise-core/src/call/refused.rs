@@ -93,5 +93,6 @@ fn wait(block: &Block, deadline: Time, now: Time) -> Step {
     let Block { cause, until, since, given_up, park, gap } = *block;
     let wait = Some(until.min(deadline)).filter(|&at| at != Time::NEVER).map(|at| at.since(now));
     let sample = park.and_then(|park| park.sample).filter(|_| cause.is_about_the_host());
-    Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up, sample, gap })
+    let is_flaky = park.is_some_and(|park| park.is_flaky);
+    Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up, sample, is_flaky, gap })
 }

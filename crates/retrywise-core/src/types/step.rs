@@ -33,6 +33,8 @@ pub struct Hold {
     pub given_up: bool,
     /// One in this many of the requests that are given up on should go as a probe first.
     pub(crate) sample: Option<u32>,
+    /// The parked host has given a page, but fails so often that a few failed probes show little.
+    pub(crate) is_flaky: bool,
     /// Between two tries, under the rate that it waits for.
     pub(crate) gap: Option<Duration>,
 }
@@ -63,7 +65,15 @@ impl Hold {
 
     pub(crate) fn backoff(wait: Duration) -> Self {
         let (cause, lasted) = (Cause::Backoff, Duration::ZERO);
-        Self { cause, wait: Some(wait), lasted, given_up: false, sample: None, gap: None }
+        Self {
+            cause,
+            wait: Some(wait),
+            lasted,
+            given_up: false,
+            sample: None,
+            is_flaky: false,
+            gap: None,
+        }
     }
 }
 

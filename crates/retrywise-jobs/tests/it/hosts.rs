@@ -88,6 +88,17 @@ async fn a_sample_that_brings_a_page_saves_the_rest() {
 }
 
 #[tokio::test]
+async fn a_host_that_has_given_one_page_among_failures_gets_more_samples() {
+    let answered = AtomicUsize::new(0);
+    let rig = Rig::new(&urls("shop", 150), move |seen| match answered.fetch_add(1, Relaxed) {
+        0 | 100.. => page(seen),
+        _ => Reply::status(503),
+    });
+    let rig = rig.set(&[("breaker.min_park", "60s")]).patience(ms(100));
+    assert_eq!(rig.run().await.status.total.done, 150);
+}
+
+#[tokio::test]
 async fn a_bad_stretch_of_urls_does_not_cost_the_host() {
     let bad: String = (0..40).map(|n| format!("https://shop.test/bad/{n}\n")).collect();
     let rig = Rig::new(&(bad + &urls("shop", 200)), |seen| {
