@@ -63,14 +63,13 @@ impl Profile {
         let is_the_gateways = self.api.is_some() && answer.is_our_gateways();
         let code = answer.code.clone();
         if !is_the_gateways && self.is_targets_own(answer) {
-            let verdict = judge_as_a_sites(answer.status);
+            // A site that is out of quota will not be back within a call.
+            let is_spent = answer.status == 429 && code.as_deref() == Some("insufficient_quota");
+            let verdict = judge_as_a_sites(if is_spent { 400 } else { answer.status });
             let free_to_retry = verdict.fix == Fix::Transient && answer.reported == Reported::Free;
             if answer.terms.wanted_statuses.contains(&answer.status) && !free_to_retry {
                 return Verdict { charge: Charge::Yes, code, ..Verdict::success() };
             }
-            // A site that is out of quota will not be back within a call.
-            let is_spent = answer.status == 429 && code.as_deref() == Some("insufficient_quota");
-            let verdict = if is_spent { judge_as_a_sites(400) } else { verdict };
             return Verdict { charge: Charge::Maybe, code, ..verdict };
         }
         let rows = if is_the_gateways { gateway_rows() } else { &self.rows };
