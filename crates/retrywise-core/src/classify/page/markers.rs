@@ -3,6 +3,7 @@
 //! Every page is searched, and an automaton that reads each byte takes several times as long.
 //! Wherever a marker of nine bytes or more lies, one of its first five 5-grams starts at such a
 //! position. So only those grams are indexed, behind a filter that nearly all of a page fails.
+//! Prose often has the same five letters as a marker, so where it can, the filter asks for eight.
 
 use std::collections::BTreeSet;
 
@@ -16,11 +17,19 @@ const FILTER_BITS: u32 = 16;
 const STEP: usize = 8 * STRIDE;
 const BLOCK: usize = STEP + size_of::<u64>();
 
+/// A marker has this gram, and ends within the eight bytes that start with it.
+const GRAM_AT_THE_END: u8 = 1;
+/// A marker has this gram, and all of those eight bytes,
+const GRAM_OF_A_WORD: u8 = 2;
+/// which are these.
+const WORD: u8 = 4;
+
 pub(super) struct Markers {
     markers: Vec<String>,
     /// For each gram, the markers that have it and where.
     grams: HashMap<u64, Vec<Place>>,
-    filter: Box<[bool; 1 << FILTER_BITS]>,
+    /// By hash: any of `GRAM_AT_THE_END`, `GRAM_OF_A_WORD` and `WORD`.
+    filter: Box<[u8; 1 << FILTER_BITS]>,
 }
 
 struct Place {
@@ -33,13 +42,19 @@ struct Place {
 impl Markers {
     /// None may be shorter than [`SHORTEST`].
     pub(super) fn new(markers: Vec<String>) -> Self {
-        let (mut grams, mut filter) = (HashMap::<_, Vec<_>>::new(), Box::new([false; _]));
+        let (mut grams, mut filter) = (HashMap::<_, Vec<_>>::new(), Box::new([0; _]));
         for (marker, text) in markers.iter().enumerate() {
             let block = padded(&text.as_bytes()[..SHORTEST]);
             for offset in 0..STRIDE {
                 let (gram, start) = (gram(&block[offset..]), folded(&block));
                 grams.entry(gram).or_default().push(Place { marker, offset, start });
-                filter[hash(gram)] = true;
+                match &text.as_bytes()[offset..] {
+                    rest if rest.len() < size_of::<u64>() => filter[hash(gram)] |= GRAM_AT_THE_END,
+                    rest => {
+                        filter[hash(gram)] |= GRAM_OF_A_WORD;
+                        filter[hash(folded(rest))] |= WORD;
+                    }
+                }
             }
         }
         Self { markers, grams, filter }
@@ -56,7 +71,9 @@ impl Markers {
             };
             for at in (0..STEP / STRIDE).map(|index| index * STRIDE) {
                 let gram = gram(&block[at..]);
-                if self.filter[hash(gram)] {
+                let known = self.filter[hash(gram)];
+                let has_the_word = || self.filter[hash(folded(&block[at..]))] & WORD != 0;
+                if known != 0 && (known & GRAM_AT_THE_END != 0 || has_the_word()) {
                     self.compare(gram, text, start + at, &mut found);
                 }
             }
@@ -102,11 +119,14 @@ mod tests {
 
     #[test]
     fn a_marker_is_found_at_any_position_and_in_any_case() {
-        let markers = Markers::new(["nine-long", "nine-lives"].map(String::from).to_vec());
+        let markers = Markers::new(
+            ["nine-long", "nine-lives", "a much longer one"].map(String::from).to_vec(),
+        );
         for (before, after) in (0..100).flat_map(|before| (0..12).map(move |it| (before, it))) {
             let text = |middle| format!("{}{middle}{}", "n".repeat(before), " ".repeat(after));
             assert_eq!(markers.found_in(text("Nine-LONG").as_bytes()), [0].into());
             assert_eq!(markers.found_in(text("nine-livesnine-long").as_bytes()), [0, 1].into());
+            assert_eq!(markers.found_in(text("A Much Longer One").as_bytes()), [2].into());
             assert!(markers.found_in(text("nine-lon").as_bytes()).is_empty());
         }
     }
