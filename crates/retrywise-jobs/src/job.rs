@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use retrywise::Client;
 use retrywise_core::{Batch, HostKey, Identity, Rules};
 use rusqlite::Connection;
@@ -185,7 +186,18 @@ impl Job {
 
     /// Fetches and reads any sitemaps, sends what is pending, then rewrites the results. The client
     /// must be new, and have the rules with which the job was opened.
-    pub async fn run(
+    pub fn run<'a>(
+        self,
+        client: &'a Client,
+        settings: Settings,
+        interrupt: watch::Receiver<Interrupt>,
+        on_event: &'a mut dyn FnMut(Event<'_>),
+    ) -> LocalBoxFuture<'a, Result<Finished, Error>> {
+        // Boxed, so that it is compiled with this crate's optimisation and not its caller's.
+        Box::pin(self.run_rounds(client, settings, interrupt, on_event))
+    }
+
+    async fn run_rounds(
         self,
         client: &Client,
         settings: Settings,

@@ -3,8 +3,15 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::join_all;
-use reqwest::{Client, StatusCode, redirect, retry};
+use http::StatusCode;
+use http_body_util::{BodyExt, Empty};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
+use url::Url;
+
+type Client = legacy::Client<HttpConnector, Empty<Bytes>>;
 
 const TRIES: u32 = 3;
 const WAIT: Duration = Duration::from_millis(500);
@@ -17,22 +24,16 @@ const WAIT: Duration = Duration::from_millis(500);
 ///
 /// # Errors
 ///
-/// If `base_url` is not a URL, or the HTTP client cannot be built.
+/// If `base_url` is not a URL.
 pub async fn plain_loop(
     base_url: &str,
     urls: &[String],
     concurrency: usize,
     timeout: Duration,
-) -> Result<u64, reqwest::Error> {
-    let client = Client::builder()
-        .no_proxy()
-        .retry(retry::never())
-        .redirect(redirect::Policy::none())
-        // The sandbox speaks plain HTTP, and must work on a machine without root certificates.
-        .tls_certs_only([])
-        .timeout(timeout)
-        .build()?;
-    let base_url = client.get(base_url).build()?.url().clone();
+) -> Result<u64, url::ParseError> {
+    let client =
+        legacy::Client::builder(TokioExecutor::new()).retry_canceled_requests(false).build_http();
+    let base_url = Url::parse(base_url)?;
 
     let next = AtomicUsize::new(0);
     let worker = || async {
@@ -40,7 +41,7 @@ pub async fn plain_loop(
         while let Some(url) = urls.get(next.fetch_add(1, Ordering::Relaxed)) {
             let mut request = base_url.clone();
             request.query_pairs_mut().append_pair("apikey", "sandbox").append_pair("url", url);
-            pages += u64::from(obtain(&client, request.as_str()).await);
+            pages += u64::from(obtain(&client, &request, timeout).await);
         }
         pages
     };
@@ -48,23 +49,23 @@ pub async fn plain_loop(
     Ok(join_all(workers).await.into_iter().sum())
 }
 
-async fn obtain(client: &Client, request: &str) -> bool {
+async fn obtain(client: &Client, request: &Url, timeout: Duration) -> bool {
     for nth in 0..TRIES {
         if nth > 0 {
             tokio::time::sleep(WAIT).await;
         }
-        match get(client, request).await {
-            Ok(status) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {}
-            Ok(status) => return status.is_success(),
-            Err(_) => {}
+        match tokio::time::timeout(timeout, get(client, request)).await.ok().flatten() {
+            Some(status) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+            }
+            Some(status) => return status.is_success(),
+            None => {}
         }
     }
     false
 }
 
-async fn get(client: &Client, request: &str) -> reqwest::Result<StatusCode> {
-    let response = client.get(request).send().await?;
-    let status = response.status();
-    response.bytes().await?;
-    Ok(status)
+/// The status, if a whole answer comes.
+async fn get(client: &Client, request: &Url) -> Option<StatusCode> {
+    let (head, body) = client.get(request.as_str().parse().ok()?).await.ok()?.into_parts();
+    body.collect().await.ok().map(|_| head.status)
 }

@@ -1,4 +1,4 @@
-//! A paid answer on its way to its caller, which is counted as lost if the caller never takes it.
+//! An answer on its way to its caller. A paid one is counted as lost if the caller never takes it.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -17,16 +17,16 @@ const PIECE: usize = 128 << 10;
 #[derive(Clone, Copy)]
 pub(super) struct Paid;
 
-pub(super) fn deliver(shared: Arc<Shared>, reply: Reply) -> axum::response::Response {
-    match reply.extensions().get::<Paid>() {
-        Some(Paid) => reply.map(|rest| axum::body::Body::new(Delivery { shared, rest })),
-        None => reply.map(Into::into),
-    }
+/// A reply's body.
+pub(super) struct Delivery {
+    rest: Bytes,
+    /// Where its loss would be counted, if it is paid for.
+    paid: Option<Arc<Shared>>,
 }
 
-struct Delivery {
-    shared: Arc<Shared>,
-    rest: Bytes,
+pub(super) fn deliver(shared: &Arc<Shared>, reply: Reply) -> http::Response<Delivery> {
+    let paid = reply.extensions().get::<Paid>().map(|Paid| shared.clone());
+    reply.map(|rest| Delivery { rest, paid })
 }
 
 impl Body for Delivery {
@@ -52,8 +52,8 @@ impl Body for Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        if !self.rest.is_empty() {
-            self.shared.metrics.page_unread();
+        if let Some(shared) = self.paid.as_ref().filter(|_| !self.rest.is_empty()) {
+            shared.metrics.page_unread();
             tracing::warn!(unread_bytes = self.rest.len(), "a caller did not take its paid page");
         }
     }

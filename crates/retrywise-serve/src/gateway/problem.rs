@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use axum::response::Response;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::{Value, json};
@@ -140,7 +139,7 @@ impl Caller {
 
     /// Puts an answer of our own in a form that this caller knows for an error. The `code` stays,
     /// since programs match on it, and a fragment does not change what a URN names.
-    pub(super) fn adapt(self, response: &mut Response) {
+    pub(super) fn adapt(self, response: &mut Reply) {
         if self == Self::ZenRowsCli
             && let Some(Document(mut document)) = response.extensions_mut().remove()
             && let Value::String(urn) = &mut document["type"]

@@ -3,18 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
-use axum::body::{Body, HttpBody};
-use axum::extract::{Request, State};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{ALLOW, CONTENT_TYPE};
 use http::request::Parts;
+use http::{HeaderValue, Method, Request, StatusCode};
 use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
 
 use super::call::Call;
-use super::delivery::deliver;
 use super::headers::{self, TRIES};
 use super::keys::Account;
 use super::problem::{Code, Problem};
@@ -22,38 +18,47 @@ use super::scrape::{Query, Scrape};
 use super::settings::holds_keys;
 use super::{Reply, Shared};
 
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(super) fn router(shared: Arc<Shared>) -> Router {
-    Router::new()
-        .route("/healthz", get("ok\n"))
-        .route("/metrics", get(metrics))
-        .fallback(provider)
-        .with_state(shared)
-}
-
-pub(super) fn refuse(shared: &Shared, problem: &Problem) -> Response {
-    shared.metrics.problem(problem.code);
-    tracing::info!(code = problem.code.name(), "refused");
-    problem.reply().map(Body::from)
-}
-
-async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, OPEN_METRICS)], shared.metrics.render(&shared))
-}
-
-async fn provider(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+/// The reply to any request.
+pub(super) async fn answer(shared: &Arc<Shared>, mut request: Request<Incoming>) -> Reply {
     let start = Instant::now();
-    match serve(&shared, request).await {
+    // The guard comes first, since it may change the path.
+    let served = match (shared.guard.admit(&mut request), request.uri().path()) {
+        (Err(code), _) => Err(code.into()),
+        (Ok(()), "/healthz") => return own_page(request.method(), PLAIN_TEXT, "ok\n".into()),
+        (Ok(()), "/metrics") => {
+            return own_page(request.method(), OPEN_METRICS, shared.metrics.render(shared));
+        }
+        (Ok(()), _) => serve(shared, request).await,
+    };
+    match served {
         Ok(reply) => {
             shared.metrics.answered(start.elapsed());
-            deliver(shared, reply)
+            reply
         }
-        Err(problem) => refuse(&shared, &problem),
+        Err(problem) => {
+            shared.metrics.problem(problem.code);
+            tracing::info!(code = problem.code.name(), "refused");
+            problem.reply()
+        }
     }
 }
 
-async fn serve(shared: &Arc<Shared>, request: Request) -> Result<Reply, Problem> {
+fn own_page(method: &Method, content_type: &'static str, text: String) -> Reply {
+    let mut reply = Reply::default();
+    if [Method::GET, Method::HEAD].contains(method) {
+        reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        *reply.body_mut() = text.into();
+    } else {
+        reply.headers_mut().insert(ALLOW, HeaderValue::from_static("GET,HEAD"));
+        *reply.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
+    }
+    reply
+}
+
+async fn serve(shared: &Arc<Shared>, request: Request<Incoming>) -> Result<Reply, Problem> {
     let (Parts { method, uri, mut headers, .. }, body) = request.into_parts();
     let (provider, rules) = (shared.upstream.provider(), shared.upstream.executor().rules());
     let route = route(uri.path(), &shared.base_path).ok_or(Code::NoRoute)?;
@@ -101,7 +106,7 @@ fn route<'a>(path: &'a str, base_path: &str) -> Option<&'a str> {
 }
 
 /// The whole body, which counts as held from when each piece arrives until it is dropped.
-async fn read_body(shared: &Shared, mut body: Body) -> Result<Bytes, Problem> {
+async fn read_body(shared: &Shared, mut body: Incoming) -> Result<Bytes, Problem> {
     let limit = shared.upstream.executor().rules().max_body_bytes().min(shared.limits.held_bytes);
     if body.size_hint().lower() > limit {
         return Err(Code::BodyTooLarge.into());
@@ -134,7 +139,7 @@ async fn read_body(shared: &Shared, mut body: Body) -> Result<Bytes, Problem> {
 async fn pass_through(
     shared: &Shared,
     account: &Account,
-    method: http::Method,
+    method: Method,
     route: &str,
     headers: http::HeaderMap,
     body: Bytes,

@@ -1,15 +1,12 @@
 //! Accepts connections, and drains them.
 
 use std::convert::Infallible;
-use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use futures_util::future::{Either, TryFutureExt};
 use http::header::{CONNECTION, HeaderValue};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -20,8 +17,8 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower_service::Service;
 
+use super::delivery::deliver;
 use super::problem::Caller;
 use super::{Allowance, Guard, Keys, Metrics, Orphans, Room, Settings, SetupError, Shared};
 use super::{heap, routes, settings};
@@ -93,7 +90,7 @@ impl Gateway {
     /// have ended and their callers have their answers.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
         let Self { listener, address, shared } = self;
-        let (router, mut stop) = (routes::router(shared.clone()), pin!(stop));
+        let mut stop = pin!(stop);
         let mut sweeps = tokio::time::interval(SWEEP_EVERY);
         tracing::info!(%address, provider = shared.upstream.provider().name(), "listening");
         loop {
@@ -105,7 +102,7 @@ impl Gateway {
                 }
                 accepted = listener.accept() => match accepted {
                     Ok((socket, _)) => {
-                        shared.tasks.spawn(converse(shared.clone(), router.clone(), socket));
+                        shared.spawn_connection(socket);
                     }
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(error) => {
@@ -118,7 +115,7 @@ impl Gateway {
         tracing::info!(callers = shared.callers.used(), "draining");
         shared.draining.cancel();
         for socket in close(listener) {
-            shared.tasks.spawn(converse(shared.clone(), router.clone(), socket));
+            shared.spawn_connection(socket);
         }
         shared.tasks.close();
         shared.tasks.wait().await;
@@ -145,8 +142,14 @@ fn close(listener: TcpListener) -> Vec<TcpStream> {
     backlog.filter_map(adopt).collect()
 }
 
+impl Shared {
+    fn spawn_connection(self: &Arc<Self>, socket: TcpStream) {
+        self.tasks.spawn(converse(self.clone(), socket));
+    }
+}
+
 /// Serves one connection. When its caller leaves, hyper drops the request's future.
-async fn converse(shared: Arc<Shared>, router: Router, socket: TcpStream) {
+async fn converse(shared: Arc<Shared>, socket: TcpStream) {
     let patience = shared.limits.request_timeout;
     let _ = socket.set_nodelay(true);
     let mut socket = TimeoutWriter::new(socket);
@@ -154,22 +157,16 @@ async fn converse(shared: Arc<Shared>, router: Router, socket: TcpStream) {
 
     // A token of its own spares each wake-up a lock that all connections share.
     let draining = shared.draining.child_token();
-    // The guard comes before the router, since it may change the path.
-    let service = service_fn(|mut request: http::Request<Incoming>| {
-        let (caller, draining) = (Caller::of(request.headers()), &draining);
-        let response = match shared.guard.admit(&mut request) {
-            Ok(()) => Either::Left(router.clone().call(request)),
-            Err(code) => {
-                Either::Right(ready(Ok::<_, Infallible>(routes::refuse(&shared, &code.into()))))
-            }
-        };
-        response.map_ok(move |mut response| {
-            caller.adapt(&mut response);
+    let service = service_fn(|request: http::Request<Incoming>| {
+        let (caller, shared, draining) = (Caller::of(request.headers()), &shared, &draining);
+        async move {
+            let mut reply = routes::answer(shared, request).await;
+            caller.adapt(&mut reply);
             if draining.is_cancelled() {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
-            response
-        })
+            Ok::<_, Infallible>(deliver(shared, reply))
+        }
     });
     let mut connection = pin!(
         http1::Builder::new()

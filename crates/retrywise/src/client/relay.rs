@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_core::future::BoxFuture;
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, Method, Response, StatusCode};
 use retrywise_core::Attempt;
@@ -67,23 +68,23 @@ impl Client {
 
     /// Sends one request to a route under the API's address, past the gate. The error says
     /// whether it may have been sent, and what went wrong.
-    pub async fn relay_once(
+    pub fn relay_once(
         &self,
         method: Method,
         route_and_query: &str,
         headers: HeaderMap,
         body: Bytes,
-    ) -> Result<Response<Bytes>, (bool, String)> {
+    ) -> BoxFuture<'_, Result<Response<Bytes>, (bool, String)>> {
         let url = format!("{}/{route_and_query}", self.base_url().trim_end_matches('/'));
         let timeout = self.0.executor.rules().shortest_timeout();
         let account = &self.0.accounts[0];
-        match account.transport.send(as_written(method, url, headers, body, timeout)).await.result {
-            Ok(mut answer) => {
-                account.redact_answer(&mut answer);
-                Ok(response(answer.status, answer.headers, answer.body))
-            }
-            Err(broken) => Err((broken.failure.maybe_sent(), broken.detail)),
-        }
+        let sending = account.transport.send(as_written(method, url, headers, body, timeout));
+        Box::pin(async {
+            let sent = sending.await.result;
+            let mut answer = sent.map_err(|broken| (broken.failure.maybe_sent(), broken.detail))?;
+            account.redact_answer(&mut answer);
+            Ok(response(answer.status, answer.headers, answer.body))
+        })
     }
 }
 

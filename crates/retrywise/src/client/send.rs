@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use bytes::Bytes;
+use futures_core::future::BoxFuture;
 use http::Method;
 use http::header::{HeaderValue, USER_AGENT};
 use retrywise_core::{Attempt, Outcome, Page, Request, Unwrapped};
@@ -47,7 +48,16 @@ impl Sender for &Client {
 }
 
 impl Client {
-    pub(super) async fn exchange(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
+    /// Boxed, or each crate that awaits a try would compile the whole transport again.
+    pub(super) fn exchange<'a>(
+        &'a self,
+        ticket: &'a Ticket,
+        outgoing: Outgoing,
+    ) -> BoxFuture<'a, Sent<Answer>> {
+        Box::pin(self.send_and_judge(ticket, outgoing))
+    }
+
+    async fn send_and_judge(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
         let account @ Account { endpoint, transport } = self.account(ticket);
         let spool = outgoing.spool.clone();
         let Exchange { mut result, wire_bytes } = transport.send(outgoing).await;
