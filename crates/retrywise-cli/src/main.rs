@@ -5,16 +5,19 @@ mod call;
 mod commands;
 mod console;
 mod exit;
+mod help;
 mod interrupt;
 mod job;
 mod open_files;
 mod price;
+#[cfg(test)]
+mod reference;
 mod secrets;
 mod show;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tokio::runtime::Builder;
 
 use self::commands::Command;
@@ -29,7 +32,8 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let exit = match Cli::try_parse() {
+    let matches = help::arrange(Cli::command()).try_get_matches();
+    let exit = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => run(cli.command).unwrap_or_else(exit::Error::report),
         Err(error) => args::explain(error),
     };
@@ -60,6 +64,6 @@ mod tests {
 
     #[test]
     fn the_arguments_are_defined_consistently() {
-        super::Cli::command().debug_assert();
+        super::help::arrange(super::Cli::command()).debug_assert();
     }
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use crate::RefusingPort;
 use crate::redis_node::{ADMIN_PASSWORD, Installation, Node};
 
-/// The least that a member needs, as docs/fleet-servers.md gives it.
+/// The least that a member needs, as docs/reference/fleet.md gives it.
 const MEMBER: &str = "user member on >hush/data ~retrywise:v1:* +mget +time +psetex +script|load \
                       +evalsha +getrange +set +role +wait +ping +cluster|slots";
 const WATCHER: &str = "user watcher on >hush/watch +role +sentinel|masters";

@@ -106,5 +106,5 @@ pub mod internal {
 }
 
 #[cfg(all(doctest, feature = "blocking"))]
-#[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/reference/rust.md")]
 struct Guide;

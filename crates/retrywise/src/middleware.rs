@@ -42,6 +42,14 @@ use crate::transport::foreign::{self, Buffered};
 /// and `limits.answer`, so a cut one is never a success. A request body that is a stream is not
 /// buffered: it is sent once, with no retries.
 ///
+/// Use no other retry middleware, and no `timeout` below the policy's, which would cut off tries
+/// that an API still charges for. A middleware added after this one runs on each try, and its error
+/// ends the call as maybe charged. reqwest's own errors show the URL, key included, so call
+/// `without_url()` on them.
+///
+/// Only bodies count as bytes here, so for a per-GB proxy use [`Client`](crate::Client). APIs that
+/// wrap the page in an envelope are refused.
+///
 /// With a [`cache`](Policy::cache), give cookies and logins on each request. The inner client adds
 /// its default headers and its cookie store after the middleware, which cannot see them.
 ///

@@ -10,76 +10,76 @@ use retrywise::{Policy, Preset, load_policy};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Policy")]
 pub(crate) struct PolicyArgs {
-    /// A TOML file of settings. The flags below win over it
+    /// A TOML file of settings. Flags win over it
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
 
-    /// The settings to start from, in place of the provider's own
+    /// The settings to start from, in place of the provider's own preset
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(Preset::NAMES))]
     preset: Option<String>,
 
     /// Tries after the first; 0 turns retries off
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Retries")]
     retries: Option<String>,
 
     /// The longest wait before a retry, such as 500ms, 1.5s or 10m
-    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Retries")]
     max_wait: Option<String>,
 
     /// No retry starts later than this after the first try began
-    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Retries")]
     time_limit: Option<String>,
 
     /// How long one try may take. Below an API's own limit, this abandons paid pages
-    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Retries")]
     timeout: Option<String>,
 
     /// The most tries for each host, retries included, such as 2/s or 30/m
-    #[arg(long, value_name = "RATE", allow_hyphen_values = true)]
+    #[arg(long, value_name = "RATE", allow_hyphen_values = true, help_heading = "Retries")]
     rate: Option<String>,
 
     /// The spend cap in credits, counting those that may have been charged
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Spending")]
     max_credits: Option<String>,
 
     /// The spend cap in bytes on the wire, such as 500MB
-    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true, help_heading = "Spending")]
     max_bytes: Option<String>,
 
     /// A page that lacks this text is a bad page. May be repeated
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", help_heading = "Page checks")]
     expect_text: Vec<String>,
 
     /// A page on which this CSS selector matches nothing is a bad page. May be repeated
-    #[arg(long, value_name = "CSS")]
+    #[arg(long, value_name = "CSS", help_heading = "Page checks")]
     expect_selector: Vec<String>,
 
     /// A page that has this text is a bad page. May be repeated
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", help_heading = "Page checks")]
     reject_text: Vec<String>,
 
     /// The spend cap in money, over all accounts. It needs a price
-    #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true)]
+    #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true, help_heading = "Spending")]
     max_cost: Option<String>,
 
     /// Show credits as money, at this price for 1,000
-    #[arg(long, value_name = "PRICE", allow_negative_numbers = true)]
+    #[arg(long, value_name = "PRICE", allow_negative_numbers = true, help_heading = "Spending")]
     price_per_1000: Option<String>,
 
     /// Climb to dearer tiers where a host needs them, and learn the cheapest that works
-    #[arg(long)]
+    #[arg(long, help_heading = "Spending")]
     escalate: bool,
 
     /// Keep checked pages in this folder, and answer from it at no cost
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", help_heading = "Cache")]
     cache: Option<String>,
 
     /// Fetch a page again once it is older than this, such as 12h or 7d
-    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Cache")]
     max_age: Option<String>,
 
     /// Send nothing, and answer from the cache alone. It needs no key
-    #[arg(long)]
+    #[arg(long, help_heading = "Cache")]
     offline: bool,
 
     /// Any setting, named as in a policy file, such as jitter=none. May be repeated

@@ -16,7 +16,7 @@ use crate::{console, show};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Provider")]
 pub(crate) struct ProviderArgs {
-    /// Who carries the requests: a name, or a FILE.toml. An API's key comes from its variable, such as ZENROWS_API_KEY
+    /// An API, a FILE.toml, or direct. An API's key comes from its variable, such as ZENROWS_API_KEY
     #[arg(long, value_name = "NAME", default_value = "zenrows", value_parser = NameOrFile)]
     pub(crate) provider: Provider,
 

@@ -37,9 +37,7 @@ pub(crate) struct RequestArgs {
 }
 
 #[derive(clap::Args)]
-#[command(
-    next_help_heading = "Options (the first five work with every API; the rest are ZenRows')"
-)]
+#[command(next_help_heading = "API options")]
 struct ZenRowsArgs {
     /// Render the page in a browser
     #[arg(long)]
@@ -65,15 +63,15 @@ struct ZenRowsArgs {
     #[arg(long)]
     auto: bool,
 
-    /// Convert the page: markdown, plaintext or pdf
+    /// Have ZenRows convert the page: markdown, plaintext or pdf
     #[arg(long, value_name = "TYPE")]
     response_type: Option<String>,
 
-    /// Return only these parts, such as '{"title": "h1"}'
+    /// Have ZenRows return only these parts, such as '{"title": "h1"}'
     #[arg(long, value_name = "JSON")]
     css_extractor: Option<String>,
 
-    /// Return a picture of the page
+    /// Have ZenRows return a picture of the page
     #[arg(long)]
     screenshot: bool,
 

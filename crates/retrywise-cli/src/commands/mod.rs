@@ -19,31 +19,31 @@ use crate::exit::{Exit, Result};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// See a whole run beside a plain retry loop. It needs no key and no network
+    Demo,
     /// Fetch one page, and print its exact bytes
     Fetch(fetch::Fetch),
-    /// Get one page's data as JSON, through ZenRows Extract
-    Extract(extract::Extract),
     /// Fetch a list of URLs into a folder. The same command again resumes it
     Run(Box<run::Run>),
     /// Show a job's state and its bill by host, also while it runs
     Status(status::Status),
     /// Write a job's outcomes and bill as one HTML page, also while it runs
     Report(report::Report),
+    /// Serve the gateway: any HTTP client gets the policy by changing its base URL
+    Serve(serve::Serve),
+    /// Serve the tools scrape, extract and spend to an agent, over MCP on stdin and stdout
+    Mcp(mcp::Mcp),
+    /// Get one page's data as JSON, through ZenRows Extract
+    Extract(extract::Extract),
     /// Show what a cache holds and has saved, or drop pages from it
     #[command(subcommand)]
     Cache(cache::Cache),
-    /// Serve the tools scrape, extract and spend to an agent, over MCP on stdin and stdout
-    Mcp(mcp::Mcp),
-    /// Serve the gateway: any HTTP client gets the policy by changing its base URL
-    Serve(serve::Serve),
     /// Show the policy in force, or what it does with an answer. It needs no key
     #[command(subcommand)]
     Policy(policy::Policy),
     /// List the built-in providers, or print one's file. It needs no key
     #[command(subcommand)]
     Provider(provider::Provider),
-    /// See a whole run beside a plain retry loop. It needs no key and no network
-    Demo,
     /// Serve a local stand-in for a scraping API, with named failures and its own bill
     Sandbox(sandbox::Sandbox),
     /// Compare policies on a sandbox scenario, in virtual time. It needs no key

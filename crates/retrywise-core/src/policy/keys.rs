@@ -38,7 +38,7 @@ macro_rules! keys {
 pub(super) const KEYS: &[Key] = keys! {
     PerHost "retries" => retries, "tries after the first; 0 turns them off";
     PerHost "retry_methods" => retry_methods,
-        "safe to repeat; others only if unsent, on 429 or with an Idempotency-Key";
+        "safe to repeat; others are retried only if unsent, on 429 or with an Idempotency-Key";
     PerHost "retry_uncertain" => retry_uncertain,
         "retry a read timeout, reset or cut body, which may have been charged";
     PerHost "retry_statuses" => statuses.retried, "also retried, unless charged";
@@ -46,9 +46,9 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "charged_statuses" => statuses.charged, "charged, unless the answer reports its cost";
     PerHost "free_statuses" => statuses.free, "free, unless the answer reports its cost";
     PerHost "detect_blocks" => checks.detect_blocks, "a known challenge or block page is a bad page";
-    PerHost "expect_text" => checks.expect_text, "so is one that lacks any of these";
-    PerHost "expect_selector" => checks.expect_selector, "or an element for any of these CSS selectors";
-    PerHost "reject_text" => checks.reject_text, "or that has any of these";
+    PerHost "expect_text" => checks.expect_text, "a page must have all of these";
+    PerHost "expect_selector" => checks.expect_selector, "a page must match all these CSS selectors";
+    PerHost "reject_text" => checks.reject_text, "a page must have none of these";
     PerHost "bad_page_retries" => bad_page_retries, "how often a bad page is bought again";
     PerHost "base" => backoff.base, "the ceiling of the first wait";
     PerHost "multiplier" => backoff.multiplier if grows, "how the ceiling grows";
@@ -58,8 +58,8 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "retry_after" => retry_after, "capped (at max_wait), full or ignore";
     PerHost "pause" => pause, "whether one call's Retry-After holds back the others";
     PerHost "time_limit" => time_limit, "no retry starts later than this after the first try";
-    PerHost "timeout" => timeout if lasts, "for one try";
-    PerHost "keep_late" => keep_late, "a bulk run listens past it, up to the API's own limit";
+    PerHost "timeout" => timeout if lasts, "how long one try may take";
+    PerHost "keep_late" => keep_late, "run listens past the timeout, up to the API's own limit";
     PerHost "queue_timeout" => queue_timeout, "how long the first try may wait";
     Overall "concurrency" => concurrency if some_if_set,
         "the most tries at once; none follows the plan, or is 16";
@@ -92,21 +92,21 @@ pub(super) const KEYS: &[Key] = keys! {
     Overall "spend.period" => period if lasts_if_set, "the caps start afresh this often, by UTC";
     PerHost "budget.enabled" => budget.enabled, "whether retries are rationed";
     PerHost "budget.ratio" => budget.ratio, "retries as a share of first tries";
-    PerHost "budget.reserve" => budget.reserve, "retries on top of that, for each host";
-    Overall "budget.overall_reserve" => budget.overall_reserve, "and for all hosts together";
+    PerHost "budget.reserve" => budget.reserve, "retries on top of the ratio, for each host";
+    Overall "budget.overall_reserve" => budget.overall_reserve, "the reserve for all hosts together";
     Overall "budget.window" => budget.window if lasts, "how long tries are remembered";
     Overall "budget.refund" => budget.refund, "a retry that brings a page is given back";
     PerHost "breaker.enabled" => breaker.enabled, "whether a failing host is parked";
-    PerHost "breaker.failure_rate" => breaker.failure_rate if some_share, "the share that parks it";
-    PerHost "breaker.window" => breaker.window if fits_a_window, "out of this many tries";
-    PerHost "breaker.adaptive" => breaker.adaptive, "a host that often fails needs a longer run";
+    PerHost "breaker.failure_rate" => breaker.failure_rate if some_share, "the share of failures that parks a host";
+    PerHost "breaker.window" => breaker.window if fits_a_window, "how many tries that is a share of, 1 to 64";
+    PerHost "breaker.adaptive" => breaker.adaptive, "a flaky host needs a longer run of failures";
     PerHost "breaker.wait" => breaker.wait, "how long calls wait out a park; 0 fails fast";
     PerHost "breaker.sample" => breaker.sample if some_if_set,
         "one in this many refused calls goes as a probe";
-    PerHost "breaker.gap" => breaker.gap, "between probes, as a share of the time parked";
+    PerHost "breaker.gap" => breaker.gap, "the gap between probes, as a share of the time parked";
     PerHost "breaker.min_park" => breaker.min_park, "the shortest gap between probes";
-    PerHost "breaker.max_park" => breaker.max_park, "the longest";
-    PerHost "breaker.block_park" => breaker.block_park, "the shortest after a block, such as a 403";
+    PerHost "breaker.max_park" => breaker.max_park, "the longest gap between probes";
+    PerHost "breaker.block_park" => breaker.block_park, "the shortest gap after a block, such as a 403";
     Overall "limits.url" => limits.url, "the longest URL";
     Overall "limits.body" => limits.body, "the largest request body";
     Overall "limits.answer" => limits.answer, "the largest answer, after decompression";

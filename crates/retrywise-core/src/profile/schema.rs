@@ -1,4 +1,4 @@
-//! The shape of a provider file, table by table. `docs/provider-files.md` describes each key.
+//! The shape of a provider file, table by table. `docs/reference/provider-files.md` describes each key.
 
 use std::collections::BTreeMap;
 

@@ -107,15 +107,3 @@ fn the_written_policy_gives_the_same_rules_again() {
         assert_eq!(format!("{:?}", rules(&first.to_toml()).unwrap()), format!("{first:?}"));
     }
 }
-
-#[test]
-fn the_manual_gives_every_setting_with_its_defaults() {
-    let manual = include_str!("../../../../docs/policy-files.md");
-    let [api, direct] = [Rig::zenrows(""), Rig::direct("")].map(|rig| rig.rules.to_toml());
-    for (api, direct) in api.lines().zip(direct.lines()).skip(1) {
-        let [(key, api), (_, direct)] = [api, direct]
-            .map(|line| line.split(" #").next().unwrap().trim_end().split_once(" = ").unwrap());
-        let row = format!("| `{key}` | `{api}` | `{direct}` |");
-        assert!(manual.contains(&row), "{row}");
-    }
-}
