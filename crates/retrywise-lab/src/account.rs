@@ -4,8 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use crate::bill::Meter;
-use crate::scenario::LIMITED_HOST;
-use crate::{Answer, Bill, Model, Problem, Scenario, Target, Tier};
+use crate::model::RATE_WINDOW;
+use crate::{Answer, Bill, Model, Problem, Target, Tier};
 
 /// What the limited host serves in any second.
 const RATE_LIMIT: usize = 5;
@@ -103,14 +103,11 @@ impl Account {
             return Err(Problem::NO_SLOT);
         }
 
-        let is_limited =
-            (self.model.scenario(), order.target.host) == (Scenario::LimitedHost, LIMITED_HOST);
-        let is_too_soon = is_limited && !books.rate_limit_allows(now);
+        let too_soon = self.model.rate_refusal(order.target, elapsed);
+        let too_soon = too_soon.filter(|_| !books.rate_limit_allows(now));
         let url = self.model.url_hash(order.target.url);
         let nth = books.tries_by_url.entry(url).or_default();
-        let answer = self.model.answer(order.target, *nth, elapsed);
-        let answer =
-            if is_too_soon { Answer::free(Problem::TOO_SOON, answer.latency) } else { answer };
+        let answer = too_soon.unwrap_or_else(|| self.model.answer(order.target, *nth, elapsed));
         let committed = books.committed + answer.credits;
         if self.model.scenario().credit_limit().is_some_and(|limit| committed > limit) {
             books.record(host, |meter| meter.tally.wasted_tries += 1);
@@ -193,7 +190,7 @@ impl Account {
 
 impl Books {
     fn rate_limit_allows(&mut self, now: Duration) -> bool {
-        self.served.retain(|&at| now < at + Duration::from_secs(1));
+        self.served.retain(|&at| now < at + RATE_WINDOW);
         let allows = self.served.len() < RATE_LIMIT;
         self.served.extend(allows.then_some(now));
         allows

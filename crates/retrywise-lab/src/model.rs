@@ -6,11 +6,12 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::guard::{Guard, Prices};
-use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST, GUARDED_SECTION};
+use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST, GUARDED_SECTION, LIMITED_HOST};
 use crate::{Junk, Problem, Scenario, Tier};
 
 pub(crate) const BRIEF_OUTAGE: Duration = Duration::from_secs(5);
 const RESTART: Range<Duration> = Duration::from_secs(2)..Duration::from_secs(14);
+pub(crate) const RATE_WINDOW: Duration = Duration::from_secs(1);
 const BUSY_SECONDS_A_MINUTE: u64 = 5;
 const SLOW_PAGE_FACTOR: u32 = 30;
 const DEAD_HOST_FACTOR: u32 = 3;
@@ -129,20 +130,33 @@ impl Model {
             Scenario::NewBlocks => phase() > 0,
             Scenario::GuardedSections => path().next() == Some(GUARDED_SECTION),
             Scenario::RandomBlocks => Dice(self.url_hash(url)).percentile("guarded", 0) < 20,
+            Scenario::BadDay => true,
             other => other.has_tiers(),
         };
         if is_guarded { Guard::named_by(host) } else { Guard::Open }
     }
 
+    /// What a try gets if it comes too soon after others, where its host has a rate limit.
+    pub(crate) fn rate_refusal(&self, target: Target<'_>, elapsed: Duration) -> Option<Answer> {
+        let retry_after = match (self.scenario, target.host) {
+            (Scenario::LimitedHost, LIMITED_HOST) => None,
+            (Scenario::BadDay, LIMITED_HOST) => Some(RATE_WINDOW),
+            _ => return None,
+        };
+        let reaches_the_host = self.failure(target, elapsed).is_none();
+        reaches_the_host
+            .then(|| Answer { retry_after, ..Answer::free(Problem::TOO_SOON, self.latency) })
+    }
+
     /// The failures that are not left to chance.
     fn failure(&self, target: Target<'_>, elapsed: Duration) -> Option<Answer> {
-        use Scenario::{BriefOutage, BusyHost, DeadHost, Mixed, Outage, Restart};
+        use Scenario::{BadDay, BriefOutage, BusyHost, DeadHost, Mixed, Outage, Restart};
 
         let fail = |problem| Answer::free(problem, self.latency);
         match (self.scenario, target.host) {
             (Outage, _) => Some(fail(Problem::AT_CAPACITY)),
             (BriefOutage, _) if elapsed < BRIEF_OUTAGE => Some(fail(Problem::AT_CAPACITY)),
-            (Restart, _) if RESTART.contains(&elapsed) => Some(fail(Problem::AT_CAPACITY)),
+            (Restart | BadDay, _) if RESTART.contains(&elapsed) => Some(fail(Problem::AT_CAPACITY)),
             (DeadHost | Mixed, DEAD_HOST) => {
                 let latency = self.latency.saturating_mul(DEAD_HOST_FACTOR);
                 Some(Answer::free(Problem::TIMED_OUT, latency))

@@ -52,6 +52,8 @@ pub enum Scenario {
     RandomBlocks,
     /// Hosts need different tiers, and tries fail at random.
     FlakyTiers,
+    /// Hosts need different tiers, one has a rate limit, and the API goes down for a while.
+    BadDay,
 }
 
 impl Scenario {
@@ -77,6 +79,7 @@ impl Scenario {
             Self::GuardedSections,
             Self::RandomBlocks,
             Self::FlakyTiers,
+            Self::BadDay,
         ]
     }
 
@@ -102,6 +105,7 @@ impl Scenario {
             Self::GuardedSections => "guarded-sections",
             Self::RandomBlocks => "random-blocks",
             Self::FlakyTiers => "flaky-tiers",
+            Self::BadDay => "bad-day",
         }
     }
 
@@ -129,10 +133,11 @@ impl Scenario {
             Self::GuardedSections => "As tiers, but only under /item/",
             Self::RandomBlocks => "As tiers, but only for 20% of URLs",
             Self::FlakyTiers => "As tiers, and 20% of tries fail with 502, 503 or 504",
+            Self::BadDay => "tiers, restart and limited-host at once; its 429s have Retry-After",
         }
     }
 
-    /// Whether its hosts need different tiers.
+    /// Whether its hosts need different tiers, and none of its troubles depends on the clock.
     pub fn has_tiers(self) -> bool {
         matches!(
             self,
@@ -162,13 +167,14 @@ impl Scenario {
         if self.has_tiers() {
             return self.urls_on(Guard::MIX.len(), count);
         }
+        let sick = |n| self.sick_host_at(n).map(|host| format!("https://{host}/page/{n}"));
+        if self == Self::BadDay {
+            let mut guarded = Self::Tiers.urls(count).into_iter();
+            return (0..count).filter_map(|n| sick(n).or_else(|| guarded.next())).collect();
+        }
         let healthy_hosts = (count / 10).max(10);
-        (0..count)
-            .map(|n| match self.sick_host_at(n) {
-                Some(host) => format!("https://{host}/page/{n}"),
-                None => format!("https://site{}.test/page/{n}", n % healthy_hosts),
-            })
-            .collect()
+        let healthy = |n| format!("https://site{}.test/page/{n}", n % healthy_hosts);
+        (0..count).map(|n| sick(n).unwrap_or_else(|| healthy(n))).collect()
     }
 
     /// `count` URLs dealt among `hosts` hosts, each named for its guard.
@@ -187,7 +193,7 @@ impl Scenario {
         match (self, position % 10) {
             (Self::DeadHost | Self::Mixed, 1 | 6) => Some(DEAD_HOST),
             (Self::BlockedHost, 1 | 6) => Some(BLOCKED_HOST),
-            (Self::LimitedHost, 1 | 6) => Some(LIMITED_HOST),
+            (Self::LimitedHost | Self::BadDay, 1 | 6) => Some(LIMITED_HOST),
             (Self::BusyHost, 1 | 6) | (Self::Mixed, 3) => Some(BUSY_HOST),
             _ => None,
         }

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use retrywise_lab::{Account, Model, Order, Scenario};
 
@@ -59,4 +59,28 @@ fn a_refusal_leaves_a_urls_luck_unchanged() {
             account.finish(flight, false, at(0));
         }
     }
+}
+
+#[test]
+fn a_bad_day_has_tiers_a_rate_limit_and_an_outage_that_hides_both() {
+    let mut account = Account::new(Model::new(Scenario::BadDay), 1);
+    let urls = Scenario::BadDay.urls(50);
+    let mut answers_at = |seconds| {
+        let mut counts = BTreeMap::new();
+        for url in &urls {
+            let flight = account.admit(order(url), at(seconds)).unwrap();
+            let answer = flight.answer();
+            *counts
+                .entry((answer.status(), answer.junk.is_some(), answer.retry_after))
+                .or_insert(0) += 1;
+            account.finish(flight, false, at(seconds));
+        }
+        Vec::from_iter(counts)
+    };
+    let (page, junk) = ((200, false, None), (200, true, None));
+    let (blocked, too_soon) = ((422, false, None), (429, false, Some(at(1))));
+    let usual = [(page, 29), (junk, 12), (blocked, 4), (too_soon, 5)];
+    assert_eq!(answers_at(0), usual);
+    assert_eq!(answers_at(2), [((503, false, None), 50)]);
+    assert_eq!(answers_at(14), usual);
 }
