@@ -17,6 +17,8 @@ const LEAST_OFTEN: f64 = 200.0;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Standing {
     Open,
+    /// This fetch left it for a park, which would now let a try through.
+    Reopened,
     /// The host is parked on it, so it is taken only as a sample.
     HostParked,
     ProviderParked,

@@ -13,7 +13,7 @@ use self::choice::Standing;
 use crate::admission::{Learned, Records};
 use crate::call::Call;
 use crate::policy::{Rules, quoted};
-use crate::types::{Cause, Charge, Fault, Reason, Request, Signal, Time};
+use crate::types::{Cause, Charge, Fault, Fix, Reason, Request, Signal, Time};
 
 /// The routes of one fetch, and what has become of them.
 #[derive(Clone, Debug)]
@@ -65,6 +65,8 @@ pub struct Lesson {
 enum Trouble {
     Route,
     Park,
+    /// The provider is parked.
+    Outage,
     Account,
 }
 
@@ -106,8 +108,11 @@ impl Itinerary {
             self.left().map(|(at, it)| (at, it, self.standing(at, records, now))).collect();
         let none = Learned::default();
         let learned = records[0].host.learned.as_deref().unwrap_or(&none);
-        let open = left.iter().filter(|it| it.2 == Standing::Open).map(|&(at, it, _)| (at, it));
-        let choice = match choice::cheapest(open, learned, self.section) {
+        let cheapest = |standing| {
+            let these = left.iter().filter(|it| it.2 == standing).map(|&(at, it, _)| (at, it));
+            choice::cheapest(these, learned, self.section)
+        };
+        let choice = match cheapest(Standing::Open) {
             Some((best, price)) => {
                 let due = left.iter().find(|&&(at, it, standing)| {
                     let may_go = matches!(standing, Standing::Open | Standing::HostParked);
@@ -122,8 +127,10 @@ impl Itinerary {
                 Choice { at, explores: due.is_some(), yields }
             }
             None => {
+                let reopened = cheapest(Standing::Reopened).map(|(at, _)| at);
                 let waited_for = left.iter().min_by_key(|it| it.2 == Standing::Unusable);
-                Choice { at: waited_for.map_or(self.choice.at, |it| it.0), ..Choice::default() }
+                let at = reopened.or(waited_for.map(|it| it.0)).unwrap_or(self.choice.at);
+                Choice { at, ..Choice::default() }
             }
         };
         drop(left);
@@ -154,18 +161,22 @@ impl Itinerary {
         if call.reason() == Some(Reason::Account) && call.blames_its_own_account() {
             records[account].account.set_aside(now);
         }
-        match trouble(call) {
+        let is_an_outage = last.is_none_or(|verdict| verdict.fix == Fix::Transient)
+            && self.standing(at, records, now) == Standing::ProviderParked;
+        match trouble(call, is_an_outage) {
             None => return false,
-            Some(Trouble::Park) if !self.choice.yields => return false,
+            Some(Trouble::Park | Trouble::Outage) if !self.choice.yields => return false,
             Some(Trouble::Park) => (self.parked, self.floor) = (self.parked | 1 << at, 0),
+            // A dearer tier of the same account is no way round it.
+            Some(Trouble::Outage) => {
+                (self.parked, self.floor) = (self.parked | self.routes_of(account), 0);
+            }
             Some(Trouble::Route) => {
                 self.failed.push((at, last.is_some_and(|verdict| verdict.charge == Charge::Yes)));
-                (self.spent, self.floor) = (self.spent | 1 << at, at);
+                (self.spent, self.parked, self.floor) = (self.spent | 1 << at, 0, at);
             }
             Some(Trouble::Account) => {
-                let same =
-                    self.all().filter(|(_, it)| it.account == account).map(|(at, _)| 1 << at);
-                (self.spent, self.floor) = (self.spent | same.sum::<u64>(), 0);
+                (self.spent, self.floor) = (self.spent | self.routes_of(account), 0);
             }
         }
         self.left().any(|(_, it)| records[it.account].account.is_usable(now))
@@ -205,8 +216,14 @@ impl Itinerary {
             _ if !records[*account].account.is_usable(now) => Standing::Unusable,
             Some(Cause::ProviderParked) => Standing::ProviderParked,
             None if self.parked >> at & 1 == 0 => Standing::Open,
-            _ => Standing::HostParked,
+            None => Standing::Reopened,
+            Some(_) => Standing::HostParked,
         }
+    }
+
+    /// A bit for each of the account's routes.
+    fn routes_of(&self, account: usize) -> u64 {
+        self.all().filter(|(_, it)| it.account == account).map(|(at, _)| 1 << at).sum()
     }
 
     fn all(&self) -> impl DoubleEndedIterator<Item = (usize, &Candidate)> {
@@ -219,10 +236,11 @@ impl Itinerary {
 }
 
 /// None where no other route can help, or where taking one could pay for the page twice.
-fn trouble(call: &Call) -> Option<Trouble> {
+fn trouble(call: &Call, is_an_outage: bool) -> Option<Trouble> {
     let (reason, last) = (call.reason()?, call.tries().last().map(|last| &last.verdict));
     if reason == Reason::Parked {
-        return call.may_be_sent_again().then_some(Trouble::Park);
+        let trouble = if is_an_outage { Trouble::Outage } else { Trouble::Park };
+        return call.may_be_sent_again().then_some(trouble);
     }
     let last = last.filter(|_| call.may_be_sent_again())?;
     // A site's own server error is no block, and another address would get the same.
@@ -234,7 +252,9 @@ fn trouble(call: &Call) -> Option<Trouble> {
         (Reason::Permanent, Fault::Provider) if last.charge == Charge::No => Some(Trouble::Account),
         // A run puts these back in its own queue: a full plan is only a wait.
         _ if last.signal == Signal::Concurrency && call.options.requeues => None,
-        (Reason::Retries | Reason::Budget | Reason::TimeLimit, Fault::Host) => Some(Trouble::Route),
+        (Reason::Retries | Reason::Budget | Reason::TimeLimit, Fault::Host) => {
+            Some(if is_an_outage { Trouble::Outage } else { Trouble::Route })
+        }
         (Reason::Retries | Reason::Budget | Reason::TimeLimit, _) => Some(Trouble::Account),
         _ => None,
     }

@@ -11,6 +11,7 @@ use crate::rig::*;
 #[derive(Debug, Default)]
 pub(crate) struct Crawled {
     pub(crate) pages: usize,
+    pub(crate) credits: u64,
     /// The host and the time of each try.
     pub(crate) tries: Vec<(String, Duration)>,
     pub(crate) time: Duration,
@@ -28,10 +29,20 @@ impl Rig {
     /// Each caller asks once for a request, and goes on to the next whatever the answer.
     /// `site` gives the reply to a try that is sent at some time.
     pub(crate) fn crawl<'a>(
-        mut self,
+        self,
         list: impl IntoIterator<Item = &'a str>,
         callers: usize,
         mut site: impl FnMut(Duration) -> Reply,
+    ) -> Crawled {
+        self.crawl_hosts(list, callers, |_, at| site(at))
+    }
+
+    /// The same, where the reply depends on the host too.
+    pub(crate) fn crawl_hosts<'a>(
+        mut self,
+        list: impl IntoIterator<Item = &'a str>,
+        callers: usize,
+        mut sites: impl FnMut(&str, Duration) -> Reply,
     ) -> Crawled {
         let (mut engine, mut crawled) = (Engine::new(&self.rules), Crawled::default());
         let fetch = |spec| Fetch::routed(self.rules.call(&request(spec)), request(spec)).unwrap();
@@ -54,11 +65,12 @@ impl Rig {
             let wait = match action {
                 Action::Send(_) => {
                     crawled.tries.push((fetch.request().host().to_owned(), at));
-                    Some(reply.insert(site(at)).takes)
+                    Some(reply.insert(sites(fetch.request().host(), at)).takes)
                 }
                 Action::Wait(hold) => hold.wait,
                 Action::Stop(reason) => {
                     crawled.pages += usize::from(reason == Reason::Success);
+                    crawled.credits += fetch.report().cost().credits;
                     list.next().map(|next| *fetch = next).map(|()| Duration::ZERO)
                 }
             };

@@ -222,6 +222,26 @@ fn an_account_with_no_credit_is_left_alone_for_a_minute() {
 }
 
 #[test]
+fn an_outage_is_no_reason_to_climb() {
+    for down in [problem(503, "RESP009"), status(502)] {
+        let site = |at| {
+            if (secs(2)..secs(14)).contains(&at) { down.clone() } else { status(200) }
+                .after(ms(500))
+        };
+        let list = ["a", "b", "c", "d", "e"].repeat(100);
+        let crawled = Rig::zenrows("escalate=true; concurrency=20").crawl(list, 20, site);
+        assert_eq!((crawled.pages, crawled.credits), (500, 500), "{down:?}");
+    }
+}
+
+#[test]
+fn an_outage_that_lasts_ends_a_fetch_in_about_its_time_limit() {
+    let site = |_| problem(503, "RESP009").after(ms(500));
+    let crawled = Rig::zenrows("escalate=true; concurrency=20").crawl(["a"; 20], 20, site);
+    assert!(crawled.pages == 0 && crawled.time < secs(200), "{:?}", crawled.time);
+}
+
+#[test]
 fn an_outage_fails_over_and_comes_back_with_a_probe() {
     let mut driver = Driver::new(TWO_VENDORS);
     let down =
