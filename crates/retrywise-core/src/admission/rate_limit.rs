@@ -42,6 +42,8 @@ struct Growth {
 #[serde(default)]
 pub(super) struct RateLimit {
     cycle: Cycle,
+    /// The cycle's latest pages, as far back as they came at over twice its pace.
+    burst: Cycle,
     last_page: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     refusals: Option<Box<Refusals>>,
@@ -89,7 +91,14 @@ impl RateLimit {
         let Refusals { run, latest, rate, is_doubted, .. } = **self.refusals.as_ref()?;
         // A pause waits only so long for a slow answer, and must not then let another burst go.
         let is_first_met = run >= ENOUGH && self.cycle.pages > 0 && !is_doubted;
-        rate.map(|rate| rate.gap).or(is_first_met.then(|| self.cycle.gap_until(latest)))
+        rate.map(|rate| rate.gap).or(is_first_met.then(|| self.measure(latest).gap_until(latest)))
+    }
+
+    /// The pages that show the most of what the site allows. A host that was seldom asked before
+    /// a burst was held back by its caller, and not by its limit.
+    fn measure(&self, end: Time) -> Cycle {
+        let is_denser = self.burst.gap_until(end) < self.cycle.gap_until(end);
+        if is_denser && self.burst.pages > 0 { self.burst } else { self.cycle }
     }
 
     /// While a limit is in play: by when the site will give another page, if that is all it is.
@@ -127,19 +136,25 @@ impl RateLimit {
         if self.last_page.is_none() {
             self.cycle.start = permit.sent;
         }
-        if let Some(refusals) = &mut self.refusals {
+        let measure = self.refusals.is_some().then(|| self.measure(permit.sent));
+        if let Some((refusals, measure)) = self.refusals.as_mut().zip(measure) {
             refusals.has_relented |= ask.tries > 0;
             if refusals.run == 0 {
                 let took = now.since(permit.sent);
                 refusals.rate = refusals.rate.and_then(|rate| rate.raised(took));
             } else if permit.sent >= refusals.noticed {
                 if refusals.rate.is_none() {
-                    refusals.weigh(self.cycle, permit.sent);
+                    refusals.weigh(self.cycle.pages, measure, permit.sent);
                     self.cycle = Cycle { start: refusals.onset, pages: 0 };
                 }
                 (refusals.run, refusals.noticed) = (0, now);
             }
         }
+        let lull = permit.sent.since(self.last_page.unwrap_or(permit.sent));
+        if self.cycle.pages == 0 || lull > self.cycle.gap_until(permit.sent) / 2 {
+            self.burst = Cycle { start: permit.sent, pages: 0 };
+        }
+        self.burst.add_page(permit.sent);
         self.cycle.add_page(permit.sent);
         self.last_page = self.last_page.max(Some(permit.sent));
     }
@@ -164,17 +179,17 @@ impl Cycle {
 impl Refusals {
     /// Takes up a rate, if refusals are frequent. The pages before them may have come in a burst,
     /// so the pause after them counts too.
-    fn weigh(&mut self, cycle: Cycle, end: Time) {
+    fn weigh(&mut self, pages: u32, measure: Cycle, end: Time) {
         let weight = if self.is_doubted { 2 } else { ENOUGH };
         self.evidence = self.evidence.saturating_add(self.run.saturating_mul(weight));
-        self.evidence = self.evidence.saturating_sub(cycle.pages);
+        self.evidence = self.evidence.saturating_sub(pages);
         let is_a_limit = self.evidence >= 2 * ENOUGH || self.run >= ENOUGH && !self.is_doubted;
-        if cycle.pages == 0 {
+        if pages == 0 {
             // A site that refuses from the start is down, or has not forgotten an earlier run.
             self.evidence = 0;
         } else if is_a_limit {
-            let gap = cycle.gap_until(end);
-            let limit = (cycle.pages >= ENOUGH).then_some(gap);
+            let gap = measure.gap_until(end);
+            let limit = (measure.pages >= ENOUGH).then_some(gap);
             (self.rate, self.evidence) = (Some(LearnedRate { gap, limit, futile_cuts: 0 }), 0);
         }
     }

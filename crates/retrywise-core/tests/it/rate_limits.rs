@@ -148,6 +148,23 @@ fn it_is_found_through_a_slow_api_too() {
 }
 
 #[test]
+fn a_trickle_before_a_burst_is_not_taken_for_the_limit() {
+    for site in Site::all(false).filter(|it| it.limit == 5) {
+        let mut limiter = site.limiter();
+        // A page every 3 s, for half a minute.
+        let trickle = repeat_n(["a"].into_iter().chain(["slow"; 16]), 10).flatten();
+        let list = trickle.chain(repeat_n("a", 300));
+        let crawled = Rig::direct("").crawl_hosts(list, 16, |host, at| match host {
+            "slow" => status(200).after(secs(3)),
+            _ if limiter(at).is_some() => refusal().after(ms(40)),
+            _ => status(200).after(ms(40)),
+        });
+        let time = (crawled.time - secs(30)).div_duration_f64(site.gap() * 300);
+        assert!(crawled.pages == 470 && time <= 1.7, "{site:?}: {time}");
+    }
+}
+
+#[test]
 fn nothing_is_learned_under_sdk_or_strict_or_a_rate() {
     for (policy, learns) in
         [("", true), ("preset='sdk'", false), ("preset='strict'", false), ("rate='1000/s'", false)]
