@@ -80,8 +80,15 @@ class Sandbox:
     base_url: str
 
     def get(self, route: str) -> str:
+        return self._ask(route, None)
+
+    def reset(self) -> None:
+        """Empties the bill, and starts the scenario again."""
+        self._ask("/reset", b"")
+
+    def _ask(self, route: str, body: bytes | None) -> str:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(self.base_url.removesuffix("/v1/") + route) as answer:
+        with opener.open(self.base_url.removesuffix("/v1/") + route, body) as answer:
             return str(answer.read().decode())
 
     def urls(self, count: int) -> list[str]:
@@ -129,8 +136,8 @@ def sandbox(scenario: str = "healthy", **options: object) -> Iterator[Sandbox]:
 
 
 @contextmanager
-def gateway(upstream: str, **options: object) -> Iterator[Gateway]:
-    with _server("serve", base_url=upstream, log="error", **options) as (base_url, pid):
+def gateway(upstream: str, *flags: str, **options: object) -> Iterator[Gateway]:
+    with _server("serve", *flags, base_url=upstream, log="error", **options) as (base_url, pid):
         yield Gateway(base_url, pid)
 
 
