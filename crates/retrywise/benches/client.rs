@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 const CONCURRENCY: u32 = 32;
 const PAGE_BYTES: usize = 16 * 1024;
-/// Many short rounds, taken in turn, so that a noisy moment falls on all three alike.
+/// Many short rounds, taken in turn, so that a noisy moment falls on all alike.
 const ROUNDS: usize = 41;
 const ROUND: Duration = Duration::from_millis(200);
 const TIMEOUT: Duration = Duration::from_secs(200);
@@ -30,18 +30,18 @@ async fn main() {
     let retrying = reqwest_middleware::ClientBuilder::new(bare.clone())
         .with(RetryTransientMiddleware::new_with_policy(backoff))
         .build();
-    let ours = Client::builder(Provider::ZENROWS)
-        .api_key("benchmark")
-        .base_url(&base_url)
-        .policy(Policy::default().concurrency(CONCURRENCY))
-        .build()
-        .unwrap();
+    let [ours, unchecked] = ["true", "false"].map(|detect_blocks| {
+        let policy =
+            Policy::default().concurrency(CONCURRENCY).set("detect_blocks", detect_blocks).unwrap();
+        let builder = Client::builder(Provider::ZENROWS).api_key("benchmark").base_url(&base_url);
+        builder.policy(policy).build().unwrap()
+    });
     let api_url = |target: &str| {
         reqwest::Url::parse_with_params(&base_url, [("apikey", "benchmark"), ("url", target)])
             .unwrap()
     };
 
-    let mut rates = [const { Vec::new() }; 3];
+    let mut rates = [const { Vec::new() }; 4];
     for _ in 0..ROUNDS {
         rates[0].push(
             rate(async |url| body(bare.get(api_url(&url)).send().await.unwrap()).await).await,
@@ -49,11 +49,14 @@ async fn main() {
         rates[1].push(
             rate(async |url| body(retrying.get(api_url(&url)).send().await.unwrap()).await).await,
         );
-        rates[2].push(rate(async |url| ours.get(url).send().await.unwrap().bytes().len()).await);
+        for (rates, client) in rates[2..].iter_mut().zip([&ours, &unchecked]) {
+            rates.push(rate(async |url| client.get(url).send().await.unwrap().bytes().len()).await);
+        }
     }
 
     println!("| Client | Requests a second | Of bare reqwest's |\n| --- | --- | --- |");
-    for (name, own) in ["bare reqwest", "reqwest-retry", "retrywise"].into_iter().zip(&rates) {
+    let names = ["bare reqwest", "reqwest-retry", "retrywise", "retrywise, with no page checks"];
+    for (name, own) in names.into_iter().zip(&rates) {
         let shares = own.iter().zip(&rates[0]).map(|(own, bare)| 100.0 * own / bare);
         println!("| {name} | {:.0} | {:.1}% |", median(own.clone()), median(shares.collect()));
     }

@@ -98,6 +98,7 @@ fn as_written(
     Outgoing {
         method,
         url,
+        is_normalised: true,
         headers,
         body,
         timeout,

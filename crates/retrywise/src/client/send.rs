@@ -124,6 +124,7 @@ impl Account {
         Outgoing {
             method,
             url: wire.url,
+            is_normalised: through_api,
             headers: wire.headers,
             body,
             timeout: attempt.timeout,

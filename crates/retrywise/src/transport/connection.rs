@@ -29,6 +29,12 @@ const MAX_HEAD_KIB: u32 = 384;
 /// hyper sets aside room for this many with each answer.
 const MAX_HEADERS: usize = 4000;
 
+/// glibc would grow the heap for that room and shrink it again, with every answer. It stops once it
+/// has seen a larger block freed (see `M_MMAP_THRESHOLD` in mallopt(3)).
+pub(super) fn keep_room_for_headers() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(128 * MAX_HEADERS)));
+}
+
 pub(super) struct Connection {
     origin: String,
     form: Form,

@@ -76,7 +76,7 @@ impl Connector {
 
 impl Attempt<'_> {
     async fn run(&self, request: &Request, proxy: Option<&Proxy>) -> Result<Connection, Broken> {
-        let target = &request.uri;
+        let target = request.target.uri();
         let (stream, form) = match proxy {
             None => self.in_time("connecting", self.direct(target)).await?,
             Some(proxy) => {

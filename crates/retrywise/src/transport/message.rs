@@ -20,6 +20,8 @@ pub(crate) struct Outgoing {
     pub(crate) method: Method,
     /// A user and password in it are sent as basic authentication.
     pub(crate) url: String,
+    /// The URL is an API's address, which has been parsed, and a query.
+    pub(crate) is_normalised: bool,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
     /// For the whole try: connecting, every redirect, and the body.

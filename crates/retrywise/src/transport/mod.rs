@@ -21,6 +21,7 @@ mod request;
 mod resolver;
 mod socket;
 mod spool;
+mod target;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -114,6 +115,7 @@ struct Inner {
 impl Transport {
     /// Does no I/O: the system's trust store is read at the first TLS handshake.
     pub(crate) fn new(settings: Settings) -> Result<Self, SetupError> {
+        connection::keep_room_for_headers();
         let connector = Connector::new(&settings)?;
         let decoders = Semaphore::new(decode::SPOOLING_DECODERS);
         Ok(Self(Arc::new(Inner { connector, pool: Arc::default(), decoders, settings })))
@@ -153,17 +155,17 @@ impl Transport {
         let (mut hops, mut cookies) = (0, Cookies::default());
         while let Some(location) = redirect::location(answer.status, &answer.headers) {
             hops += 1;
-            cookies.store(&request.url, &answer.headers);
+            cookies.store(request.target.url(), &answer.headers);
             if let Err(why) = redirect::retarget(request, answer.status, location, hops) {
                 return Err(Broken::new(Failure::Redirects, why).after(answer));
             }
-            request.cookie = cookies.header(&request.url, &request.headers);
+            request.cookie = cookies.header(request.target.url(), &request.headers);
             // Behind a proxy, the same connection is the same exit, which the site may insist on.
             let previous = answer.connection.reuse(request.origin());
             let hop = self.hop(request, previous, wire_bytes).await;
             answer = hop.map_err(|broken| redirect::failed_hop(broken, repeatable))?;
         }
-        answer.final_url = (hops > 0).then(|| request.url.to_string());
+        answer.final_url = (hops > 0).then(|| request.target.url().to_string());
         Ok(answer)
     }
 
@@ -185,7 +187,7 @@ impl Transport {
                 }
             }
         }
-        let proxy = settings.proxies.of(&request.url);
+        let proxy = settings.proxies.of(request.target.url());
         let connection = Box::pin(connector.connect(request, proxy, wire_bytes)).await?;
         self.exchange(connection, request, wire_bytes).await
     }

@@ -9,7 +9,8 @@ use percent_encoding::{CONTROLS, percent_encode};
 use retrywise_core::Failure;
 
 use super::Broken;
-use super::request::{self, Request};
+use super::request::Request;
+use super::target::Target;
 
 /// As in browsers.
 const MAX_HOPS: usize = 20;
@@ -37,10 +38,7 @@ pub(super) fn retarget(
     }
     // Servers send raw UTF-8 and Latin-1 here, and expect the same bytes back.
     let location = percent_encode(location.as_bytes(), CONTROLS).to_string();
-    let mut url = request.url.join(&location).map_err(|why| format!("bad Location: {why}"))?;
-    if !request::is_http(&url) {
-        return Err("the Location is not an http:// or https:// URL".into());
-    }
+    let url = request.target.url().join(&location).map_err(|why| format!("bad Location: {why}"))?;
 
     let becomes_get = match status.as_u16() {
         301 | 302 => request.method == Method::POST,
@@ -54,15 +52,14 @@ pub(super) fn retarget(
             request.headers.remove(name);
         }
     }
-    if url.origin() != request.url.origin() {
+    if url.origin() != request.target.url().origin() {
         let private = request.headers.keys().filter(|name| is_private(name));
         for name in private.cloned().collect::<Vec<_>>() {
             request.headers.remove(name);
         }
     }
-    request::move_login(&mut url, &mut request.headers);
-    request.uri = url.as_str().parse().map_err(|why| format!("bad Location: {why}"))?;
-    request.url = url;
+    request.target =
+        Target::new(url, &mut request.headers).map_err(|why| format!("bad Location: {why}"))?;
     Ok(())
 }
 

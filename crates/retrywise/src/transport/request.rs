@@ -6,16 +6,17 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, COOKIE, HOST,
-    PROXY_AUTHORIZATION, RANGE, TRANSFER_ENCODING,
+    ACCEPT, ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, COOKIE, HOST, PROXY_AUTHORIZATION, RANGE,
+    TRANSFER_ENCODING,
 };
-use http::{HeaderMap, HeaderValue, Method, Uri};
+use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::Full;
 use percent_encoding::percent_decode_str;
 use retrywise_core::Failure;
 use tokio::time::Instant;
-use url::{Position, Url};
+use url::Url;
 
+use super::target::Target;
 use super::{Broken, Outgoing, deadline_in, decode};
 
 /// How requests are written on a connection.
@@ -33,10 +34,7 @@ pub(super) enum Form {
 
 pub(super) struct Request {
     pub(super) method: Method,
-    /// HTTP or HTTPS, with no user or password.
-    pub(super) url: Url,
-    /// The same, as hyper takes it.
-    pub(super) uri: Uri,
+    pub(super) target: Target,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
     pub(super) deadline: Instant,
@@ -48,18 +46,17 @@ pub(super) struct Request {
 
 impl Request {
     pub(super) fn new(outgoing: Outgoing) -> Result<Self, Broken> {
-        let Outgoing { method, url, mut headers, body, timeout, compress, new_connection, spool } =
+        let Outgoing { method, url, mut headers, body, timeout, new_connection, spool, .. } =
             outgoing;
-        let malformed = |why| Broken::new(Failure::Malformed, why);
-        let mut url = Url::parse(&url).map_err(|why| malformed(format!("bad URL: {why}")))?;
-        if !is_http(&url) {
-            return Err(malformed("the URL must start with http:// or https://".into()));
-        }
+        let malformed = |why: &str| Broken::new(Failure::Malformed, why);
+        let target = match outgoing.is_normalised {
+            true => Target::normalised(url, &mut headers),
+            false => Target::parse(&url, &mut headers),
+        };
+        let target = target.map_err(|why| malformed(&format!("bad URL: {why}")))?;
         if method == Method::CONNECT {
-            return Err(malformed("CONNECT opens a tunnel and fetches nothing".into()));
+            return Err(malformed("CONNECT opens a tunnel and fetches nothing"));
         }
-        move_login(&mut url, &mut headers);
-        let uri = url.as_str().parse().map_err(|why| malformed(format!("bad URL: {why}")))?;
 
         // The body's own length frames it: a wrong one from the caller would cut it or hang.
         headers.remove(TRANSFER_ENCODING);
@@ -70,23 +67,23 @@ impl Request {
         }
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
         // A slice of a compressed body cannot be decoded.
-        if compress && !headers.contains_key(RANGE) {
+        if outgoing.compress && !headers.contains_key(RANGE) {
             headers.entry(ACCEPT_ENCODING).or_insert(decode::ACCEPTED);
         }
         let deadline = deadline_in(timeout);
-        Ok(Self { method, url, uri, headers, body, deadline, new_connection, spool, cookie: None })
+        Ok(Self { method, target, headers, body, deadline, new_connection, spool, cookie: None })
     }
 
     /// The scheme, host and port.
     pub(super) fn origin(&self) -> &str {
-        &self.url[..Position::BeforePath]
+        self.target.origin()
     }
 
     pub(super) fn message(&self, form: &Form) -> http::Request<Full<Bytes>> {
         let mut headers = HeaderMap::with_capacity(self.headers.len() + 3);
         // First, where every other client puts it. The caller's own replaces it.
         if !matches!(form, Form::Http2)
-            && let Ok(host) = self.url[Position::BeforeHost..Position::BeforePath].try_into()
+            && let Ok(host) = self.target.authority().try_into()
         {
             headers.insert(HOST, host);
         }
@@ -110,24 +107,11 @@ impl Request {
         let mut message = http::Request::new(Full::new(self.body.clone()));
         *message.method_mut() = self.method.clone();
         *message.headers_mut() = headers;
-        *message.uri_mut() = match (form, self.uri.path_and_query()) {
+        *message.uri_mut() = match (form, self.target.uri().path_and_query()) {
             (Form::Origin | Form::Tunnelled, Some(path)) => path.clone().into(),
-            _ => self.uri.clone(),
+            _ => self.target.uri().clone(),
         };
         message
-    }
-}
-
-pub(super) fn is_http(url: &Url) -> bool {
-    matches!(url.scheme(), "http" | "https")
-}
-
-/// Turns a URL's user and password into an `Authorization` header, unless there is one.
-pub(super) fn move_login(url: &mut Url, headers: &mut HeaderMap) {
-    if let Some(login) = Login::of(url) {
-        headers.entry(AUTHORIZATION).or_insert_with(|| login.basic());
-        // These fail only for a URL with no host, which has no login either.
-        let _ = (url.set_password(None), url.set_username(""));
     }
 }
 

@@ -62,6 +62,7 @@ fn get(url: impl Into<String>) -> Outgoing {
     Outgoing {
         method: Method::GET,
         url: url.into(),
+        is_normalised: false,
         headers: HeaderMap::new(),
         body: Bytes::new(),
         timeout: PATIENT,
