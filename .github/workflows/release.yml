@@ -51,7 +51,7 @@ jobs:
         working-directory: bindings/node
         run: |
           npm ci
-          npm run build
+          npm run build:dist
           node --eval 'require("retrywise")'
 
       - uses: actions/upload-artifact@v4
