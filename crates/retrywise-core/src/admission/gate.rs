@@ -251,8 +251,7 @@ impl Records<'_> {
         }
         free?;
         let (slots, leases) = (&self.account.slots, &self.account.leases);
-        let proven = self.host.last_success.is_some_and(|at| now.since(at) <= RECENT);
-        let share = (turn == Turn::Contested && !proven)
+        let share = (turn == Turn::Contested && !self.has_had_a_recent_success(now))
             .then(|| (slots.allowed(ask.overall) / SMALL_SHARE).max(1));
         match [share, ask.tuning.host_concurrency].into_iter().flatten().min() {
             Some(most) if leases.host_holds(ask.terms.host, most) => {
@@ -260,6 +259,10 @@ impl Records<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn has_had_a_recent_success(&self, now: Time) -> bool {
+        self.host.last_success.is_some_and(|at| now.since(at) <= RECENT)
     }
 
     fn check_free_slot(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {

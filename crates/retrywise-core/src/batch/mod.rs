@@ -15,6 +15,9 @@ use crate::profile::HostKey;
 use crate::types::{Charge, Failure, Hold, Reason, Signal, Time, Verdict};
 
 const DEFAULT_PASSES: u32 = 6;
+/// On a host that gives pages, this many failed passes are put down to chance. Where 30% of tries
+/// fail, one URL in 1,400 fails two, and one in 50,000 fails three.
+const UNLUCKY_PASSES: u32 = 2;
 const FIRST_PASS_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_PASS_WAIT: Duration = Duration::from_secs(300);
 /// This many bad requests, uncertain endings or answers over the limit, with no success between,
@@ -192,11 +195,18 @@ impl Batch {
         self.halt
     }
 
-    /// The wait before a host's next pass, after this many in a row that gained nothing.
-    pub fn pass_wait(barren_passes: u32) -> Duration {
+    /// The wait after this many passes, of which the latest `barren_passes` gained nothing.
+    pub fn pass_wait(passes: u32, barren_passes: u32, host_gives_pages: bool) -> Duration {
+        if host_gives_pages && passes <= UNLUCKY_PASSES {
+            return Duration::ZERO;
+        }
         barren_passes.checked_sub(1).map_or(Duration::ZERO, |doublings| {
             FIRST_PASS_WAIT.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PASS_WAIT)
         })
+    }
+
+    fn gives_pages(&self, host: HostKey) -> bool {
+        self.pages_by_host.get(&host).is_some_and(|pages| pages.any_good)
     }
 
     fn paid_bad_page(&mut self, host: HostKey) -> Ending {

@@ -250,8 +250,8 @@ impl Schedule {
             if last.is_some_and(|last| last.verdict.signal == Signal::Concurrency) {
                 self.provider.until = self.provider.until.max(Some(now + FULL_PLAN_WAIT));
             }
-            let until =
-                (next.passes > progress.passes).then(|| now + Batch::pass_wait(next.passes));
+            let wait = Batch::pass_wait(next.passes, next.passes, self.batch.gives_pages(queue.0));
+            let until = (next.passes > progress.passes).then(|| now + wait);
             let again = self.next_pass(id, &fetch, next);
             return self.keep(id, again, until);
         }

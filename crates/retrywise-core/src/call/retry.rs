@@ -50,8 +50,15 @@ impl Call {
             self.limited += 1;
             asked_wait.unwrap_or_else(|| backoff.wait(0, None, rng))
         } else if self.retries_made < retries {
+            // In a run another request takes the slot, so a longer wait spares the host nothing,
+            // and leaves the slots idle at the end. The waits then start to grow one retry later.
+            let may_be_chance = requeues
+                && !self.tuning().metered
+                && !(verdict.throttles() || verdict.is_over_a_rate_limit())
+                && records.has_had_a_recent_success(now);
+            let step = self.retries_made.saturating_sub(may_be_chance.into());
             (self.is_owed_a_try, self.retries_made) = (false, self.retries_made + 1);
-            asked_wait.unwrap_or_else(|| backoff.wait(self.retries_made - 1, last_wait, rng))
+            asked_wait.unwrap_or_else(|| backoff.wait(step, last_wait, rng))
         } else {
             return Err(no_retries);
         };

@@ -76,7 +76,14 @@ fn a_later_pass_needs_the_budget_only_where_failures_are_metered() {
 
 #[test]
 fn barren_passes_wait_twice_as_long_each_time() {
-    assert_eq!([0, 1, 2, 3, u32::MAX].map(Batch::pass_wait), [0, 2, 4, 8, 300].map(secs));
+    let wait = |passes| Batch::pass_wait(passes, passes, false);
+    assert_eq!([0, 1, 2, 3, u32::MAX].map(wait), [0, 2, 4, 8, 300].map(secs));
+}
+
+#[test]
+fn a_host_that_gives_pages_has_no_wait_before_its_second_and_third_pass() {
+    let wait = |passes| Batch::pass_wait(passes, passes, true);
+    assert_eq!([1, 2, 3, 4].map(wait), [0, 0, 8, 16].map(secs));
 }
 
 #[test]

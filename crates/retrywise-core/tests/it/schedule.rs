@@ -140,6 +140,25 @@ fn a_free_failure_gets_six_passes_and_one_report_of_them_all() {
 }
 
 #[test]
+fn a_run_of_bad_luck_on_a_host_that_gives_pages_waits_only_for_short_backoffs() {
+    let mut failures = 0..6;
+    let seen = drive("jitter = 'none'", urls("a", 2), |request, _| {
+        page_unless(request.url().ends_with('1') && failures.next().is_some())
+    });
+    assert_eq!((seen.count(Reason::Success), seen.last_from("a")), (2, secs(7 + 2 * (1 + 1))));
+}
+
+#[test]
+fn a_host_that_gives_pages_and_asks_for_a_wait_still_gets_it() {
+    let mut failures = 0..2;
+    let seen = drive("", urls("a", 2), |request, _| {
+        let fails = request.url().ends_with('1') && failures.next().is_some();
+        if fails { status(503).retry_after(5) } else { status(200) }
+    });
+    assert_eq!((seen.count(Reason::Success), seen.last_from("a")), (2, secs(3 + 5 + 5)));
+}
+
+#[test]
 fn a_try_that_may_have_been_charged_gets_no_second_pass() {
     let seen = drive("", urls("a", 3), |_, _| fails(Failure::Reset));
     assert_eq!((seen.count(Reason::MaybeCharged), seen.sent.len()), (3, 3));

@@ -97,7 +97,7 @@ impl Scheduler<'_> {
         }
         self.tally.end(state, 1);
         self.queues.shift(task.queue, Some(task.stage), None, |queue| {
-            queue.gained = Some(queue.gained == Some(true) || ending == Ending::Done);
+            queue.call_ended(ending == Ending::Done);
             queue.is_closed |= closes_the_queue;
             if state == State::Pending {
                 queue.put_back();

@@ -102,7 +102,8 @@ pub(super) struct HostQueue {
     /// The provider has refused the whole domain, like this.
     pub(super) refused: Option<Box<Mark>>,
     /// Whether a call of this pass has ended, and if so whether any brought a page.
-    pub(super) gained: Option<bool>,
+    gained: Option<bool>,
+    gives_pages: bool,
     counts: Counts,
     pass: u32,
     barren_passes: u32,
@@ -152,6 +153,11 @@ impl HostQueue {
         }
     }
 
+    pub(super) fn call_ended(&mut self, with_a_page: bool) {
+        self.gained = self.gained.max(Some(with_a_page));
+        self.gives_pages |= with_a_page;
+    }
+
     pub(super) fn put_back(&mut self) {
         (self.version, self.drained) = (self.version.wrapping_add(1), None);
     }
@@ -169,12 +175,17 @@ impl HostQueue {
         if self.is_closed {
             return !is_at_rest;
         }
-        let Some(next_pass) = self.drained.filter(|_| is_at_rest) else { return true };
-        let Some(next_pass) = next_pass else { return false };
+        let Some(Some(next_pass)) = self.drained else {
+            return self.drained.is_none() || !is_at_rest;
+        };
+        // Its last calls matter only if they may yet keep it from being barren.
+        if !is_at_rest && self.gained != Some(true) {
+            return true;
+        }
         self.barren_passes =
             if self.gained.take() == Some(false) { self.barren_passes + 1 } else { 0 };
         (self.pass, self.drained) = (next_pass, None);
-        let wait = Batch::pass_wait(self.barren_passes);
+        let wait = Batch::pass_wait(next_pass, self.barren_passes, self.gives_pages);
         // A park has its own timetable.
         if !wait.is_zero() && !self.is_parked {
             self.sleep(Sleep { cause: Cause::Backoff, until: Instant::now() + wait, lasted: wait });

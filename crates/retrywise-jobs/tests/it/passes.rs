@@ -24,6 +24,17 @@ async fn a_later_pass_gets_what_the_first_missed() {
 }
 
 #[tokio::test]
+async fn a_pass_that_has_brought_a_page_does_not_wait_for_its_slowest_call() {
+    let rig = Rig::new(&urls("shop", 3), |seen| match seen.target().chars().last() {
+        Some('0') => Reply::hang(),
+        Some('1') if seen.nth < 3 => Reply::status(503),
+        _ => page(seen),
+    });
+    let total = rig.run_until_done(2).await.status.total;
+    assert_eq!((total.done, total.uncertain, rig.sent()), (2, 1, 6));
+}
+
+#[tokio::test]
 async fn with_retries_off_there_is_one_pass() {
     let rig = Rig::new(&urls("shop", 5), |_| Reply::status(503)).set(&[("retries", "0")]);
     assert_eq!((rig.run().await.status.total.exhausted, rig.sent()), (5, 5));
