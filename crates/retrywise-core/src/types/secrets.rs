@@ -101,7 +101,8 @@ fn ends_in(name: &str, endings: &[&str]) -> bool {
 /// A page's URL without its login and its secret query values. It works on the text, so the URL
 /// need not be valid, and is otherwise left as it was written.
 pub fn blank_url(url: &str) -> String {
-    UrlParts::of(url).map_secrets(|_| BLANK)
+    let has_a_login_or_a_value = url.bytes().any(|byte| matches!(byte, b'@' | b'='));
+    if has_a_login_or_a_value { UrlParts::of(url).map_secrets(|_| BLANK) } else { url.to_owned() }
 }
 
 /// The address of a proxy, a Redis server or a gateway, without its login and its token. People
