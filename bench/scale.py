@@ -1,21 +1,29 @@
-"""Runs a job of 100,000 URLs and one of 1,000,000, and compares their memory and CPU."""
+"""Measures how a job's CPU and memory grow with its URLs."""
 
 from __future__ import annotations
 
 import json
+import os
+import statistics
 import tempfile
 from pathlib import Path
 
 from rig import RETRYWISE, Usage, arguments, measure, sandbox, table
 
+CPU_HOSTS = 100
 
-def run_job(urls: int) -> Usage:
-    """Ten URLs to a host, answered at once by a sandbox with 100 slots."""
+
+def run_job(urls: int, hosts: int, routes_and_cache: bool = False) -> Usage:
+    """The sandbox has 100 slots, and answers at once."""
     with tempfile.TemporaryDirectory() as scratch, sandbox(slots=100, latency="0") as api:
         listing = Path(scratch, "urls.txt")
         with listing.open("w") as file:
-            file.writelines(f"https://shop{i % (urls // 10)}.test/item/{i}\n" for i in range(urls))
+            file.writelines(f"https://shop{i % hosts}.test/item/{i}\n" for i in range(urls))
         command = [RETRYWISE, "run", listing, "--out", Path(scratch, "job"), "--json", "--quiet"]
+        if routes_and_cache:
+            command += ["--escalate", "--cache", Path(scratch, "cache")]
+        # What the last job left to the disk must not be billed to this one.
+        os.sync()
         usage = measure([*command, "--base-url", api.base_url])
     if not usage.stdout:
         raise SystemExit(usage.stderr)
@@ -25,25 +33,34 @@ def run_job(urls: int) -> Usage:
     return usage
 
 
+def cpu(fewer: int) -> None:
+    # The short job is the noisier, so it runs before and after the long one.
+    before, large, after = (run_job(urls, CPU_HOSTS) for urls in (fewer, 10 * fewer, fewer))
+    runs = [(fewer, before), (10 * fewer, large), (fewer, after)]
+    rows = [
+        [f"{urls:,}", *(f"{seconds / urls * 1e6:.0f} µs" for seconds in (it.user, it.system))]
+        for urls, it in runs
+    ]
+    table(["URLs", "User CPU a URL", "System CPU a URL"], rows)
+    ratio = large.cpu / statistics.mean([before.cpu, after.cpu])
+    print(f"On {CPU_HOSTS} hosts, ten times the URLs cost {ratio:.1f} times the CPU.\n")
+
+
+def memory(urls: int) -> None:
+    usage = run_job(urls, urls // 10, routes_and_cache=True)
+    print("With `--escalate` and `--cache`:\n")
+    row = [f"{urls:,}", f"{urls // 10:,}", f"{usage.peak_mib:.0f} MiB", f"{usage.seconds:.0f} s"]
+    table(["URLs", "Hosts", "Peak memory", "Time"], [row])
+
+
 def main() -> None:
-    fewer = 200 if arguments(__doc__).parse_args().quick else 100_000
-    runs = {urls: run_job(urls) for urls in (fewer, 10 * fewer)}
-    table(
-        ["URLs", "Hosts", "Peak memory", "CPU, user", "CPU, system", "Time"],
-        [
-            [
-                f"{urls:,}",
-                f"{urls // 10:,}",
-                f"{usage.peak_mib:.0f} MiB",
-                f"{usage.user:.1f} s",
-                f"{usage.system:.1f} s",
-                f"{usage.seconds:.0f} s",
-            ]
-            for urls, usage in runs.items()
-        ],
-    )
-    small, large = runs.values()
-    print(f"Ten times the URLs cost {large.cpu / small.cpu:.1f} times the CPU.")
+    parser = arguments(__doc__)
+    parser.add_argument("--only", choices=["cpu", "memory"])
+    options = parser.parse_args()
+    if options.only != "memory":
+        cpu(200 if options.quick else 20_000)
+    if options.only != "cpu":
+        memory(2_000 if options.quick else 1_000_000)
 
 
 if __name__ == "__main__":
