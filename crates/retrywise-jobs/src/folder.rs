@@ -14,6 +14,7 @@ use crate::error::Error;
 
 pub(crate) const STORE: &str = "job.sqlite";
 pub(crate) const CLAIMS: &str = "job.claims";
+pub(crate) const UNSENT: &str = "job.unsent";
 pub(crate) const PAGES: &str = "pages";
 pub(crate) const KEPT: &str = "kept";
 pub(crate) const SITEMAPS: &str = "sitemaps";

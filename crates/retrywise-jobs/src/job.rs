@@ -16,8 +16,8 @@ use crate::folder::{Folder, STORE};
 use crate::input::{self, Source};
 use crate::pages;
 use crate::row::{Defaults, Fields};
-use crate::schedule::{Event, Interrupt, Scheduler, Stopped};
-use crate::store::{self, ClaimCount, Loaded, PageSizes, Refreshed, Status, Writer};
+use crate::schedule::{Event, Interrupt, Outlet, Scheduler, Stopped};
+use crate::store::{self, ClaimCount, Loaded, PageSizes, Refreshed, Status, Unsent, Writer};
 
 /// What to fetch.
 pub struct Plan {
@@ -164,7 +164,10 @@ impl Job {
         let db = held
             .as_ref()
             .map_or_else(store::scratch, |it| store::open_to_try(it, plan.accept_loss))?;
-        let loaded = store::load(&*db.unchecked_transaction()?, existing, plan, rules, true);
+        let transaction = db.unchecked_transaction()?;
+        existing.map(|folder| store::unsent::release(&db, folder)).transpose()?;
+        let loaded = store::load(&db, existing, plan, rules, true);
+        drop(transaction);
         store::close(&db);
         loaded
     }
@@ -225,9 +228,10 @@ impl Job {
             let sizes =
                 PageSizes { largest: store::largest_body(&db)?, limit: rules.max_answer_bytes() };
             let claim_count = ClaimCount::open(&db, folder.path())?;
-            let mut writer = Writer::start(db, folder.clone(), claim_count, sizes);
+            let unsent = Arc::new(Unsent::create(folder.path()));
+            let mut writer = Writer::start(db, folder.clone(), claim_count, unsent.clone(), sizes);
             let scheduler = Scheduler::new(
-                client,
+                Outlet { client, unsent: &unsent },
                 batch,
                 &defaults,
                 settings.fall_back,
@@ -245,6 +249,7 @@ impl Job {
                 let transaction = db.unchecked_transaction()?;
                 let recovered = store::recover(&db, folder.path(), rules, &defaults)?;
                 transaction.commit()?;
+                store::unsent::remove(folder.path());
                 if sitemaps > 0 {
                     // The pages have not been begun yet, so these are sitemaps.
                     refreshed += end_refreshes(&db, &folder)?;

@@ -244,11 +244,18 @@ pub(crate) fn sync<'a>(
 
 /// Marks whatever a crash left of this request's page, so that no one takes it for a whole one.
 pub(crate) fn mark_unverified(folder: &Path, kind: Kind, id: i64, url: &str) {
+    possible_files(kind, id, url).for_each(|file| mark_file_unverified(folder, &file));
+}
+
+/// Deletes whatever a crash left of a page that was not paid for.
+pub(crate) fn remove(folder: &Path, kind: Kind, id: i64, url: &str) {
+    possible_files(kind, id, url).for_each(|file| drop(fs::remove_file(folder.join(file))));
+}
+
+fn possible_files(kind: Kind, id: i64, url: &str) -> impl Iterator<Item = String> {
     let stem = stem(kind, id, url);
     let known = SIGNED.iter().map(FileFormat::extension).chain(MEDIA_TYPES.map(|(_, it)| it));
-    for extension in known.chain(["txt", "bin"]) {
-        mark_file_unverified(folder, &format!("{stem}.{extension}"));
-    }
+    known.chain(["txt", "bin"]).map(move |extension| format!("{stem}.{extension}"))
 }
 
 pub(crate) fn mark_file_unverified(folder: &Path, file: &str) {
@@ -300,8 +307,10 @@ fn stem(kind: Kind, id: i64, url: &str) -> String {
 /// The bytes count for more than the label: ZenRows can call anything `text/plain`.
 fn extension(media_type: &str, body: &[u8]) -> &'static str {
     let media_type = media_type.split(';').next().unwrap_or_default().to_ascii_lowercase();
-    let format = FileFormat::from_bytes(body);
-    let signed = SIGNED.iter().find(|it| **it == format);
+    // Most pages are markup or JSON, and need not be held against hundreds of signatures.
+    let is_text = matches!(body.first(), Some(b'<' | b'{' | b'[' | b'\n'));
+    let format = (!is_text).then(|| FileFormat::from_bytes(body));
+    let signed = SIGNED.iter().find(|&&it| Some(it) == format);
     let labelled = || MEDIA_TYPES.iter().find(|(word, _)| media_type.contains(word));
     signed.map(FileFormat::extension).or_else(|| labelled().map(|it| it.1)).unwrap_or_else(|| {
         match body.trim_ascii_start().first() {

@@ -82,7 +82,7 @@ impl Scheduler<'_> {
     pub(super) fn take_reply(&mut self, reply: Reply) {
         match reply {
             Reply::Claimed(claimed) => self.take_claimed(*claimed),
-            Reply::Reclaimed => {
+            Reply::Reclaimed(_) => {
                 if let Some(mut task) = self.reclaiming.pop_front() {
                     self.restage(&mut task, Stage::Ready);
                     self.start(task);

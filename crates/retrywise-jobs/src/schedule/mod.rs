@@ -27,10 +27,11 @@ use tokio::time::{Instant, sleep_until};
 pub use self::events::{Event, Interrupt, Progress, Stopped, Waiting};
 use self::host_queues::{HostQueue, HostQueues, Sleep, Stage};
 use self::lookahead::Lookahead;
+pub(crate) use self::task::Outlet;
 use self::task::{Notice, Returned, Task};
 use crate::row::Defaults;
 use crate::state::State;
-use crate::store::{Bound, Loaded, Mark, Op, Tally, Writer};
+use crate::store::{Bound, Loaded, Mark, Op, Tally, Unsent, Writer};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 /// A shorter wait for another process's slot is only the two taking turns.
@@ -57,6 +58,7 @@ impl Closing {
 
 pub(crate) struct Scheduler<'a> {
     client: &'a Client,
+    unsent: &'a Unsent,
     batch: Batch,
     defaults: &'a Defaults,
     fall_back: bool,
@@ -89,7 +91,7 @@ pub(crate) struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub(crate) fn new(
-        client: &'a Client,
+        Outlet { client, unsent }: Outlet<'a>,
         batch: Batch,
         defaults: &'a Defaults,
         fall_back: bool,
@@ -101,6 +103,7 @@ impl<'a> Scheduler<'a> {
         let cost = tally.cost.filter(|_| client.executor().rules().has_prices());
         Self {
             client,
+            unsent,
             batch,
             defaults,
             fall_back,
@@ -185,8 +188,8 @@ impl<'a> Scheduler<'a> {
     /// Hands a claimed task to the executor.
     fn start(&mut self, task: Box<Task>) {
         let cancellation = self.queues.cancellation(task.queue);
-        self.running
-            .push(task.run(self.client, cancellation, self.notices.0.clone()).boxed_local());
+        let outlet = Outlet { client: self.client, unsent: self.unsent };
+        self.running.push(task.run(outlet, cancellation, self.notices.0.clone()).boxed_local());
     }
 
     /// Lets the tasks in the executor do what they can, and hears of all that they have done.
@@ -212,6 +215,7 @@ impl<'a> Scheduler<'a> {
                     self.held_up_since = None;
                 }
             }
+            Notice::Failed(error) => self.stop(Stopped::Disk(error)),
             Notice::Late { queue } => {
                 (self.on_event)(Event::Late(self.queues.get(queue).map_or("", |it| &it.host)));
             }

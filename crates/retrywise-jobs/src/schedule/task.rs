@@ -11,6 +11,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::WORTH_SAYING;
 use super::host_queues::Stage;
+use crate::error::Error;
+use crate::store::Unsent;
+
+/// The way out for a try.
+#[derive(Clone, Copy)]
+pub(crate) struct Outlet<'a> {
+    pub(crate) client: &'a Client,
+    pub(crate) unsent: &'a Unsent,
+}
 
 /// A request that the scheduler has taken from the store.
 pub(super) struct Task {
@@ -27,6 +36,7 @@ pub(super) struct Task {
 pub(super) enum Notice {
     Moved { queue: i64, from: Stage, to: Stage },
     Late { queue: i64 },
+    Failed(Error),
 }
 
 /// A task that has come back from the executor.
@@ -53,14 +63,14 @@ impl Task {
 
     pub(super) async fn run(
         mut self: Box<Self>,
-        mut client: &Client,
+        outlet: Outlet<'_>,
         cancellation: CancellationToken,
         notices: UnboundedSender<Notice>,
     ) -> Returned {
-        let (queue, stage, tried, hold) = (self.queue, self.stage, None, None);
+        let (id, queue, stage, tried, hold) = (self.id, self.queue, self.stage, None, None);
         let mut tracker =
-            Tracker { client, cancellation, notices, queue, stage, account: 0, tried, hold };
-        let fetched = self.ticket.run(&mut client, &mut tracker).await;
+            Tracker { outlet, cancellation, notices, id, queue, stage, account: 0, tried, hold };
+        let fetched = self.ticket.run(&mut { outlet.client }, &mut tracker).await;
         self.stage = tracker.stage;
         let exit = fetched.reason.map(Exit::Ended).or(tracker.hold.map(Exit::Waiting));
         let exit = exit.unwrap_or(Exit::Cancelled);
@@ -69,9 +79,10 @@ impl Task {
 }
 
 struct Tracker<'a> {
-    client: &'a Client,
+    outlet: Outlet<'a>,
     cancellation: CancellationToken,
     notices: UnboundedSender<Notice>,
+    id: i64,
     queue: i64,
     stage: Stage,
     /// That of the try in flight. By the time that it has ended, the fetch may have moved on.
@@ -96,7 +107,7 @@ impl Observer for Tracker<'_> {
 
     fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
         // With nothing in flight, only time can bring a slot of a full plan.
-        let is_idle = hold.cause == Cause::PlanFull && self.client.usage().in_flight == 0;
+        let is_idle = hold.cause == Cause::PlanFull && self.outlet.client.usage().in_flight == 0;
         let is_long = hold.cause == Cause::AccountPaced && hold.wait > Some(WORTH_SAYING / 2);
         if hold.given_up || is_idle || is_long || !hold.stays_in_queue() {
             self.hold = Some(*hold);
@@ -106,6 +117,11 @@ impl Observer for Tracker<'_> {
             self.move_to(Stage::Crowded);
         }
         ControlFlow::Continue(())
+    }
+
+    fn has_room(&mut self) -> bool {
+        let struck = self.outlet.unsent.strike_off(self.id);
+        struck.map_err(|error| self.notices.send(Notice::Failed(error))).is_ok()
     }
 
     fn sending(&mut self, fetch: &Fetch) {

@@ -14,7 +14,8 @@ pub(crate) struct Route {
     pub(crate) name: String,
 }
 
-/// Puts one try on the bill. `bought` says that the request must not take this route again.
+/// Puts one try on the bill, but for the sums in its request's own row. `bought` says that the
+/// request must not take this route again.
 pub(super) fn add(
     db: &Connection,
     request: i64,
@@ -25,12 +26,6 @@ pub(super) fn add(
     let Cost { credits, credits_uncertain, bytes, .. } = cost;
     let bought = bought.then(now_millis);
     let values = params![request, account, name, credits, credits_uncertain, bytes, bought];
-    db.prepare_cached(
-        "UPDATE requests SET account = ?2, route = ?3, tries = tries + 1,
-             recent_tries = recent_tries + 1, credits = credits + ?4,
-             credits_uncertain = credits_uncertain + ?5, bytes = bytes + ?6 WHERE id = ?1",
-    )?
-    .execute(&values[..6])?;
     db.prepare_cached(
         "INSERT INTO charges VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6, ?7, 0, 0, 0)
          ON CONFLICT DO UPDATE SET tries = tries + 1, credits = credits + ?4,
@@ -54,13 +49,21 @@ pub(super) fn add_unknown(db: &Connection, request: i64) -> rusqlite::Result<()>
          WHERE requests.id = ?",
     )?;
     let most = select.query_row([request], |row| row.get(0))?;
+    db.prepare_cached(
+        "UPDATE requests SET account = '', route = '', tries = tries + 1,
+             recent_tries = recent_tries + 1, credits_uncertain = credits_uncertain + ? WHERE id = ?",
+    )?
+    .execute(params![most, request])?;
     add(db, request, &Route::default(), Cost::new(0, most, 0), false)
 }
 
 /// Lets a request take any route again.
 pub(super) fn start_afresh(db: &Connection, request: i64) -> rusqlite::Result<()> {
-    let mut update =
-        db.prepare_cached("UPDATE charges SET bought = NULL WHERE request = ? AND bought")?;
+    // Most have bought nothing, and even an update of no rows builds a table of their keys.
+    if bought(db, request)?.is_empty() {
+        return Ok(());
+    }
+    let mut update = db.prepare_cached("UPDATE charges SET bought = NULL WHERE request = ?")?;
     update.execute([request]).map(drop)
 }
 

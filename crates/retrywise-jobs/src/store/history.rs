@@ -30,6 +30,10 @@ impl ClaimCount {
         Ok(claims)
     }
 
+    pub(super) fn get(&self) -> u64 {
+        self.count
+    }
+
     pub(super) fn add_in_the_store(db: &Connection, claims: u64) -> rusqlite::Result<()> {
         if claims > 0 {
             db.prepare_cached("UPDATE job SET claims = claims + ?")?.execute([claims])?;
@@ -96,7 +100,7 @@ pub(super) fn adopt_pages(db: &Connection, folder: &Path) -> rusqlite::Result<Ve
     Ok(strays)
 }
 
-fn stored_claims(db: &Connection) -> rusqlite::Result<u64> {
+pub(super) fn stored_claims(db: &Connection) -> rusqlite::Result<u64> {
     match db.column_exists(None, "job", "claims")? {
         true => db.query_row("SELECT claims FROM job", [], |row| row.get(0)),
         false => Ok(0),

@@ -1,7 +1,7 @@
 //! `job.sqlite`: the truth about a job.
 //!
 //! A request is `claimed`, durably, before its try leaves, so after a crash no one has to guess:
-//! what is claimed may have been charged, and what is not was not.
+//! what is not claimed was not charged, and what is may have been, unless it is listed as `unsent`.
 
 mod charges;
 mod estimate;
@@ -16,6 +16,7 @@ mod ops;
 mod options;
 mod prices;
 mod recheck;
+mod record;
 mod recover;
 mod refresh;
 pub(crate) mod report;
@@ -24,6 +25,7 @@ mod room;
 mod routes;
 mod sitemaps;
 mod status;
+pub(crate) mod unsent;
 mod verify;
 mod writer;
 
@@ -41,9 +43,10 @@ pub(crate) use self::load::{load, load_sitemaps};
 pub(crate) use self::lost::record_sizes;
 use self::migrate::FORMATS;
 pub(crate) use self::moves::{has_moves, move_files};
-pub(crate) use self::ops::{Claim, Claimed, Mark, Op, Record, Reply, Row, Saved};
+pub(crate) use self::ops::{Claim, Claimed, Op, Reply, Row};
 pub(crate) use self::prices::define_cost;
 pub use self::recheck::Rechecked;
+pub(crate) use self::record::{Mark, Record, Saved};
 pub(crate) use self::recover::recover;
 pub use self::refresh::Refreshed;
 pub(crate) use self::refresh::settle as settle_refreshes;
@@ -51,11 +54,14 @@ pub(crate) use self::room::PageSizes;
 pub use self::routes::{RouteTally, Saving};
 pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
 pub(crate) use self::status::{hosts_with_pages, pending_queues, status};
+pub(crate) use self::unsent::Unsent;
 pub(crate) use self::writer::Writer;
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
 
 const CACHE_KIB: i64 = 32 * 1024;
+/// More than a run has, so that none is compiled twice.
+const CACHED_STATEMENTS: usize = 64;
 
 /// Opens the folder's store for writing: makes it, or brings it to the latest format.
 pub(crate) fn open(folder: &Folder, accept_loss: bool) -> Result<Connection, Error> {
@@ -146,6 +152,7 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
     let path = std::path::absolute(path).unwrap_or_default();
     let db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(Duration::from_secs(10))?;
+    db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     db.pragma_update(None, "cache_size", -CACHE_KIB)?;
     Ok(db)
 }

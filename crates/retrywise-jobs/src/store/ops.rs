@@ -1,19 +1,14 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
-use std::time::SystemTime;
-
-use bytes::Bytes;
-use retrywise_core::{Charge, Cost, Hold, Learned, Lesson, Progress, Reason, Validators, Verdict};
+use retrywise_core::{Hold, Learned, Progress, Reason, Validators};
 use rusqlite::{Connection, params};
 
-use super::{Route, charges, millis, now_millis, refresh, routes};
+use super::record::{Mark, Record};
+use super::unsent::Intent;
+use super::{charges, now_millis, refresh, routes};
 use crate::error::Error;
-use crate::pages::{Body, Kind};
 use crate::row::RowFields;
 use crate::state::State;
-
-/// A provider's word for a cost is not to overflow the sum of a billion rows.
-const MOST_PER_TRY: u64 = u32::MAX as u64;
 
 /// Ops are applied in the order in which they were sent.
 pub(crate) enum Op {
@@ -37,7 +32,8 @@ pub(crate) enum Op {
 /// Replies are sent in the order of their ops, once those are durable.
 pub(crate) enum Reply {
     Claimed(Box<Claimed>),
-    Reclaimed,
+    /// With no intent, it was refused.
+    Reclaimed(Option<Intent>),
     Counted(i64, Hold, u64),
     SetAside(State, u64),
     /// Nothing more may be sent, whatever later replies say.
@@ -68,6 +64,7 @@ pub(crate) struct Row {
     pub(crate) id: i64,
     pub(crate) url: String,
     pub(crate) fields: RowFields,
+    tries: u64,
     pub(crate) progress: Progress,
     /// The routes that it has paid for already.
     pub(crate) bought: Vec<String>,
@@ -77,57 +74,26 @@ pub(crate) struct Row {
     pub(crate) old_page: Option<Validators>,
 }
 
-/// A state, and how the request came to it.
-#[derive(Clone)]
-pub(crate) struct Mark {
-    pub(crate) state: State,
-    pub(crate) reason: Option<Reason>,
-    /// The verdict to show. Without one, the request keeps its last status and code.
-    pub(crate) verdict: Option<Verdict>,
-}
-
-/// What became of a claimed request.
-pub(crate) struct Record {
-    pub(crate) id: i64,
-    pub(crate) mark: Mark,
-    pub(crate) progress: Progress,
-    /// A kept body goes with any state, and a page with [`State::Written`].
-    pub(crate) body: Option<Body>,
-    pub(crate) fell_back: bool,
-    /// The route of the try whose verdict the mark has.
-    pub(crate) route: Route,
-    /// If it is ever sent again, it may take any route.
-    pub(crate) frees_its_routes: bool,
-    /// Its host, and what it has taught about that.
-    pub(crate) lesson: Option<(String, Lesson)>,
-    /// When its page was first fetched, if that came from the cache.
-    pub(crate) cached_at: Option<SystemTime>,
-    pub(crate) saved: Saved,
-}
-
-/// What the writer made of a record's body.
-#[derive(Default)]
-pub(crate) struct Saved {
-    pub(super) checksum: Option<i64>,
-    /// Its file could not be written, so the store must hold it.
-    pub(super) unwritten: Option<Bytes>,
-}
-
 impl Op {
     /// Whether a try will leave on the strength of this.
     pub(super) fn is_intent(&self) -> bool {
         matches!(self, Self::Claim(_) | Self::Reclaim(_))
     }
 
-    pub(super) fn ends_a_claim(&self) -> bool {
-        matches!(self, Self::Record(_) | Self::Unclaim(..))
+    /// The request whose claim this ends.
+    pub(super) fn ended_claim(&self) -> Option<i64> {
+        match self {
+            Self::Record(record) => Some(record.id),
+            Self::Unclaim(id, _) => Some(*id),
+            _ => None,
+        }
     }
 
     pub(super) fn apply(&self, db: &Connection) -> rusqlite::Result<Option<Reply>> {
         match self {
             Self::Claim(claim) => return claim.apply(db).map(|it| Some(Reply::Claimed(it.into()))),
             Self::Reclaim(id) => {
-                return put(db, *id, State::Claimed).map(|()| Some(Reply::Reclaimed));
+                return reclaim(db, *id).map(|it| Some(Reply::Reclaimed(Some(it))));
             }
             Self::Count(queue, hold) => {
                 let count = "SELECT count(*) FROM requests WHERE state = 'pending' AND lane = ?";
@@ -153,7 +119,7 @@ impl Op {
             Self::Claim(claim) => {
                 Some(Reply::Claimed(Claimed { claim, row: None, next_pass: None }.into()))
             }
-            Self::Reclaim(_) => Some(Reply::Reclaimed),
+            Self::Reclaim(_) => Some(Reply::Reclaimed(None)),
             Self::Count(queue, hold) => Some(Reply::Counted(queue, hold, 0)),
             _ => None,
         }
@@ -161,10 +127,13 @@ impl Op {
 }
 
 impl Reply {
-    pub(super) fn grants_a_claim(&self) -> bool {
+    pub(super) fn granted_claim(&self) -> Option<Intent> {
         match self {
-            Self::Claimed(claimed) => claimed.row.is_some(),
-            other => matches!(other, Self::Reclaimed),
+            Self::Claimed(claimed) => {
+                claimed.row.as_ref().map(|row| Intent { request: row.id, tries: row.tries })
+            }
+            Self::Reclaimed(intent) => *intent,
+            _ => None,
         }
     }
 }
@@ -183,17 +152,21 @@ impl Claim {
             return Ok(Claimed { claim: self, row: None, next_pass: first.map(|it| it.passes) });
         };
         let id = if self.is_probe { self.draw(db, place)? } else { place.id };
-        let mut select =
-            db.prepare_cached("SELECT url, fields, reached, tries > 0 FROM requests WHERE id = ?")?;
-        let (url, fields, reached, was_tried) = select.query_row([id], |row| row.try_into())?;
+        let mut select = db.prepare_cached(
+            "SELECT url, fields, reached, tries, EXISTS (SELECT 1 FROM learned)
+             FROM requests WHERE id = ?",
+        )?;
+        let (url, fields, reached, tries, has_learned) =
+            select.query_row([id], |row| row.try_into())?;
         put(db, id, State::Claimed)?;
         let row = Row {
             id,
             url,
             fields,
+            tries,
             progress: Progress { passes: place.passes, reached },
-            bought: if was_tried { charges::bought(db, id)? } else { Vec::new() },
-            learned: routes::learned(db, self.queue)?,
+            bought: if tries > 0 { charges::bought(db, id)? } else { Vec::new() },
+            learned: if has_learned { routes::learned(db, self.queue)? } else { None },
             old_page: if place.stale_since > 0 { refresh::validators(db, id)? } else { None },
         };
         Ok(Claimed { claim: self, row: Some(row), next_pass: second.map(|it| it.passes) })
@@ -228,124 +201,15 @@ impl Place {
     }
 }
 
-impl Record {
-    fn apply(&self, db: &Connection) -> rusqlite::Result<()> {
-        let Self {
-            id,
-            mark,
-            progress,
-            body,
-            fell_back,
-            route,
-            frees_its_routes,
-            lesson,
-            cached_at,
-            saved,
-        } = self;
-        let verdict = mark.verdict.as_ref();
-        let mut cost = verdict.map_or(Cost::default(), |verdict| verdict.cost);
-        cost.credits = cost.credits.min(MOST_PER_TRY);
-        if let Some(verdict) = verdict {
-            charges::add(db, *id, route, cost, verdict.uses_up_its_route())?;
-        }
-        if let Some((host, lesson)) = lesson {
-            routes::learn(db, host, lesson)?;
-        }
-        if *frees_its_routes {
-            charges::start_afresh(db, *id)?;
-        }
-        // A kept body's too, as it may pass a later run's checks.
-        let page_cost = body.as_ref().map_or((0, 0), |_| (cost.credits_at_most(), cost.bytes));
-        let mut update = db.prepare_cached(
-            "UPDATE requests SET state = ?2, reason = ?3,
-                 status = iif(?4, ?5, status), code = iif(?4, ?6, code),
-                 page_credits = ?7, page_bytes = ?8, passes = ?9, reached = ?10, ended = ?11,
-                 fell_back = iif(?4, ?12, fell_back), maybe_bought = iif(?4, ?13, maybe_bought)
-             WHERE id = ?1",
-        )?;
-        update.execute(params![
-            id,
-            mark.state,
-            mark.reason.map(Reason::name),
-            verdict.is_some(),
-            mark.status(),
-            mark.code(),
-            page_cost.0,
-            page_cost.1,
-            progress.passes,
-            progress.reached,
-            now_millis(),
-            fell_back,
-            verdict.is_some_and(may_have_bought_the_page),
-        ])?;
-        let Some(body) = body else { return Ok(()) };
-        saved.apply(db, *id, body)?;
-        if let Some(fetched) = *cached_at {
-            let mut update = db.prepare_cached(
-                "UPDATE requests SET cached = 1, fetched = ?, status = ?, fell_back = ?, code = NULL,
-                     account = NULL, route = NULL WHERE id = ?",
-            )?;
-            update.execute(params![millis(fetched), body.status(), fell_back, id])?;
-        }
-        Ok(())
-    }
-}
-
-impl Saved {
-    fn apply(&self, db: &Connection, id: i64, body: &Body) -> rusqlite::Result<()> {
-        let is_kept = body.kind == Kind::Kept;
-        let Validators { etag, last_modified } = body.validators();
-        let mut update = db.prepare_cached(
-            "UPDATE requests SET file = ?, kept_file = ?, etag = ?, last_modified = ?,
-                 checksum = ?, size = ?, content_type = ?,
-                 final_url = ?, fetched = ?, cached = 0
-             WHERE id = ?",
-        )?;
-        update.execute(params![
-            (!is_kept).then_some(&body.file),
-            is_kept.then_some(&body.file),
-            etag,
-            last_modified,
-            self.checksum,
-            body.size(),
-            body.content_type(),
-            body.final_url(),
-            now_millis(),
-            id
-        ])?;
-        match &self.unwritten {
-            Some(bytes) => {
-                db.execute("INSERT OR REPLACE INTO stranded VALUES (?, ?)", params![id, &bytes[..]])
-            }
-            // One that waits from an earlier try must not be written over this one.
-            None => db.prepare_cached("DELETE FROM stranded WHERE request = ?")?.execute([id]),
-        }
-        .map(drop)
-    }
-}
-
-impl Mark {
-    fn status(&self) -> Option<u16> {
-        self.verdict.as_ref()?.status
-    }
-
-    /// The provider's error code, or the name of the way in which the transport failed.
-    fn code(&self) -> Option<&str> {
-        let verdict = self.verdict.as_ref()?;
-        verdict.code.as_deref().or(verdict.failure.map(|failure| failure.name()))
-    }
-}
-
-/// A charged 404 has bought all that there is. A try whose billing is unknown, or whose paid answer
-/// was lost on the way, may have bought a page.
-fn may_have_bought_the_page(verdict: &Verdict) -> bool {
-    verdict.cost.credits_at_most() > 0
-        && (verdict.charge == Charge::Maybe || verdict.failure.is_some())
-}
-
-fn put(db: &Connection, id: i64, state: State) -> rusqlite::Result<()> {
+pub(super) fn put(db: &Connection, id: i64, state: State) -> rusqlite::Result<()> {
     let mut update = db.prepare_cached("UPDATE requests SET state = ? WHERE id = ?")?;
     update.execute(params![state, id]).map(drop)
+}
+
+fn reclaim(db: &Connection, request: i64) -> rusqlite::Result<Intent> {
+    let update = "UPDATE requests SET state = 'claimed' WHERE id = ? RETURNING tries";
+    let tries = db.prepare_cached(update)?.query_row([request], |row| row.get(0))?;
+    Ok(Intent { request, tries })
 }
 
 /// A page whose record never reached the store has no file on record, and so is not done.

@@ -1,13 +1,13 @@
 //! Settles what a run left open, whether it ended, was killed, or lost its disk or its power.
 
 use std::path::Path;
-use std::{io, iter};
+use std::{fs, io, iter};
 
 use retrywise_core::{Reason, Rules};
 use rusqlite::{Connection, params};
 
-use super::ops::mark_done;
-use super::{charges, now_millis, refresh};
+use super::ops::{mark_done, put};
+use super::{charges, now_millis, refresh, unsent};
 use crate::error::Error;
 use crate::pages::{self, Kind};
 use crate::row::{Defaults, RowFields};
@@ -20,6 +20,9 @@ struct Open {
     fields: RowFields,
     file: Option<String>,
     checksum: Option<i64>,
+    /// Its last page came from the cache.
+    cached: bool,
+    tries: u64,
 }
 
 pub(crate) struct Recovered {
@@ -37,16 +40,19 @@ pub(crate) fn recover(
 ) -> Result<Recovered, Error> {
     let (mut uncertain, mut pages) = (0, write_unwritten(db, folder)?);
     let was_offline = db.query_row("SELECT offline FROM job", [], |row| row.get(0))?;
-    let mut whole = Vec::new();
+    let (unsent, mut whole) = (unsent::find(db, folder)?, Vec::new());
     for open in left_open(db)? {
         if let Some(file) = open.file.as_ref().filter(|_| open.state == State::Written) {
             match is_whole(&folder.join(file), open.checksum) {
                 Ok(true) => whole.push((open.id, file.clone())),
+                Ok(false) if open.cached => drop_copy(db, folder, open.id, file)?,
                 Ok(false) => uncertain += lose(db, folder, &open, rules, defaults)?,
                 Err(error) => pages = Err(error),
             }
-        } else if open.state == State::Held || was_offline {
-            db.execute("UPDATE requests SET state = 'pending' WHERE id = ?", [open.id])?;
+        } else if open.state == State::Held {
+            put(db, open.id, State::Pending)?;
+        } else if was_offline || unsent.contains(&open.id) {
+            give_back(db, folder, &open)?;
         } else {
             uncertain += lose(db, folder, &open, rules, defaults)?;
         }
@@ -81,13 +87,13 @@ fn write_unwritten(db: &Connection, folder: &Path) -> rusqlite::Result<Result<()
 
 fn left_open(db: &Connection) -> rusqlite::Result<Vec<Open>> {
     let mut select = db.prepare(
-        "SELECT id, state, url, fields, file, checksum FROM requests
+        "SELECT id, state, url, fields, file, checksum, cached, tries FROM requests
          WHERE state IN ('held', 'claimed')
             OR state = 'written' AND id NOT IN (SELECT request FROM stranded)",
     )?;
     let rows = select.query_map([], |row| {
-        let (id, state, url, fields, file, checksum) = row.try_into()?;
-        Ok(Open { id, state, url, fields, file, checksum })
+        let (id, state, url, fields, file, checksum, cached, tries) = row.try_into()?;
+        Ok(Open { id, state, url, fields, file, checksum, cached, tries })
     })?;
     rows.collect()
 }
@@ -99,6 +105,25 @@ fn is_whole(path: &Path, checksum: Option<i64>) -> Result<bool, Error> {
         // A page that cannot be read just now is not lost.
         Err(error) => Err(Error::writing(path)(error)),
     }
+}
+
+/// Ends a claim whose try never left. The cache may have answered it, with a page that is not on record.
+fn give_back(db: &Connection, folder: &Path, open: &Open) -> rusqlite::Result<()> {
+    if refresh::validators(db, open.id)?.is_some() {
+        pages::remove(folder, Kind::Newer, open.id, &open.url);
+    } else if open.tries == 0 && open.checksum.is_none() {
+        // A page of a request that was never sent would pass for a sign of forgotten tries.
+        pages::remove(folder, Kind::Page, open.id, &open.url);
+    }
+    put(db, open.id, State::Pending)
+}
+
+/// Gives up on a page that came from the cache, and so cost nothing.
+fn drop_copy(db: &Connection, folder: &Path, id: i64, file: &str) -> rusqlite::Result<()> {
+    let _ = fs::remove_file(folder.join(file));
+    let update = "UPDATE requests SET state = 'pending', reason = NULL, status = NULL, file = NULL,
+                      ended = NULL WHERE id = ?";
+    db.execute(update, [id]).map(drop)
 }
 
 /// Gives up on a try whose page we do not have. Returns 1 if that leaves the request uncertain.

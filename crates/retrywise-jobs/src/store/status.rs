@@ -163,7 +163,11 @@ impl Snapshot {
 
     /// The job as a whole.
     pub fn status(&self) -> Result<Status, Error> {
-        Ok(Status { running: self.running, ..status(&self.db, &self.folder)? })
+        let mut status = Status { running: self.running, ..status(&self.db, &self.folder)? };
+        if !self.running {
+            status.in_flight -= super::unsent::find(&self.db, &self.folder)?.len() as u64;
+        }
+        Ok(status)
     }
 
     /// The first hosts: those with most missing, and then the dearest.

@@ -1,6 +1,7 @@
 //! The thread that has the disk during a run. Whatever has queued up behind one commit goes into
 //! the next, so a slow disk makes the groups larger and not the slots idle.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -10,8 +11,10 @@ use rusqlite::Connection;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::history::ClaimCount;
-use super::ops::{Op, Record, Reply};
+use super::ops::{Op, Reply};
+use super::record::Record;
 use super::room::{PageSizes, Reserve};
+use super::unsent::{Intent, Unsent};
 use crate::error::Error;
 use crate::folder::Folder;
 use crate::pages::{self, Body, Kind};
@@ -32,6 +35,7 @@ impl Writer {
         db: Connection,
         folder: Arc<Folder>,
         claim_count: ClaimCount,
+        unsent: Arc<Unsent>,
         sizes: PageSizes,
     ) -> Self {
         let (ops, inbox) = mpsc::channel();
@@ -40,9 +44,11 @@ impl Writer {
         let mut worker = Worker {
             reserve: Reserve::new(folder.path(), folder.free_bytes()),
             db,
+            syncs: Cell::new(None),
             folder,
             outbox,
             claim_count,
+            unsent,
             claims: 0,
             most_claims: most_claims.clone(),
             sizes,
@@ -76,9 +82,12 @@ impl Writer {
 
 struct Worker {
     db: Connection,
+    /// Whether it is set to sync its commits, once it has been set.
+    syncs: Cell<Option<bool>>,
     folder: Arc<Folder>,
     outbox: UnboundedSender<Vec<Reply>>,
     claim_count: ClaimCount,
+    unsent: Arc<Unsent>,
     /// How many requests hold claims now.
     claims: u64,
     most_claims: Arc<AtomicUsize>,
@@ -179,7 +188,7 @@ impl Worker {
     }
 
     fn claims_left_after(&self, group: &[Op]) -> u64 {
-        self.claims.saturating_sub(group.iter().filter(|op| op.ends_a_claim()).count() as u64)
+        self.claims.saturating_sub(group.iter().filter_map(Op::ended_claim).count() as u64)
     }
 
     fn commit_or_refuse(&mut self, group: &mut Vec<Op>) {
@@ -198,9 +207,13 @@ impl Worker {
         // Only an intent must outlive a power cut at once. A result that is lost in one leaves
         // its request claimed, and so uncertain, which is safe.
         let replies = self.commit(group, group.iter().any(Op::is_intent))?;
-        let granted = count_granted(&replies);
-        self.claims = self.claims_left_after(group) + granted;
-        self.claim_count.add_beside_the_store(granted);
+        let granted = granted_claims(&replies);
+        self.claims = self.claims_left_after(group) + granted.len() as u64;
+        self.claim_count.add_beside_the_store(granted.len() as u64);
+        self.unsent.forget(|request| {
+            group.iter().any(|op| op.ended_claim() == Some(request))
+                && granted.iter().all(|intent| intent.request != request)
+        });
         group.clear();
         self.reply(replies);
         Ok(())
@@ -210,11 +223,18 @@ impl Worker {
         if group.is_empty() {
             return Ok(Vec::new());
         }
-        self.db.pragma_update(None, "synchronous", if durably { "FULL" } else { "NORMAL" })?;
+        if self.syncs.get() != Some(durably) {
+            self.db.pragma_update(None, "synchronous", if durably { "FULL" } else { "NORMAL" })?;
+            self.syncs.set(Some(durably));
+        }
         let transaction = self.db.unchecked_transaction()?;
         let replies = group.iter().filter_map(|op| op.apply(&self.db).transpose());
         let replies = replies.collect::<Result<Vec<_>, _>>()?;
-        ClaimCount::add_in_the_store(&self.db, count_granted(&replies))?;
+        if let granted @ [_, ..] = &*granted_claims(&replies) {
+            ClaimCount::add_in_the_store(&self.db, granted.len() as u64)?;
+            // Before the commit, as most kills come while that waits for the disk.
+            self.unsent.add(granted, self.claim_count.get() + granted.len() as u64)?;
+        }
         transaction.commit()?;
         Ok(replies)
     }
@@ -231,8 +251,8 @@ impl Worker {
     }
 }
 
-fn count_granted(replies: &[Reply]) -> u64 {
-    replies.iter().filter(|reply| reply.grants_a_claim()).count() as u64
+fn granted_claims(replies: &[Reply]) -> Vec<Intent> {
+    replies.iter().filter_map(Reply::granted_claim).collect()
 }
 
 /// Makes written pages durable on a thread of its own, as that can take seconds.
