@@ -10,8 +10,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 CONCURRENCY = 20
 TIMEOUT = 180
-PEER_RETRIES = 10
-"""Failures are free, so a careful user allows enough to outlast an outage."""
+PEER_RETRIES = 30
+"""Failures are free. With 10, three of the peers lose pages to the outage or the rate limit."""
 PAGE_TEXT = "stand-in"
 """Every real page has it, and no shell or CAPTCHA does."""
 PARAMS = {"original_status": "true"}
