@@ -221,6 +221,8 @@ impl Job {
             let sitemaps = loaded.unread_sitemaps();
             if sitemaps > 0 {
                 on_event(Event::FetchingSitemaps(sitemaps));
+            } else {
+                store::shrink_cache(&db)?;
             }
             let queues = store::pending_queues(&db, sitemaps > 0)?;
             let mut batch = Batch::new(rules, settings.passes, settings.patience, executor.now());

@@ -79,16 +79,22 @@ impl Learned {
                 at.map_or_else(|| self.whole.clone(), |at| self.sections.remove(at).1);
             change(entry(&mut records, route));
             self.sections.truncate(SECTIONS - 1);
-            self.sections.insert(0, (section, records));
+            insert_first(&mut self.sections, (section, records));
         }
         change(entry(&mut self.whole, route));
     }
 }
 
+/// With no spare room: there may be 100,000 hosts, and most have one section and one route.
+fn insert_first<T>(list: &mut Vec<T>, item: T) {
+    list.reserve_exact(1);
+    list.insert(0, item);
+}
+
 fn entry(records: &mut Vec<RouteRecord>, route: u32) -> &mut RouteRecord {
     let at = records.iter().position(|it| it.route == route).unwrap_or_else(|| {
         records.truncate(ROUTES - 1);
-        records.insert(0, RouteRecord::new(route));
+        insert_first(records, RouteRecord::new(route));
         0
     });
     &mut records[at]

@@ -11,7 +11,8 @@ use crate::types::Time;
 #[derive(Clone, Debug)]
 pub struct Ledger {
     account: Account,
-    hosts: HashMap<HostKey, Host>,
+    /// Boxed, or the table's spare room and each doubling of it would outweigh the records.
+    hosts: HashMap<HostKey, Box<Host>>,
     max_hosts: usize,
 }
 
@@ -43,8 +44,8 @@ impl Ledger {
     /// Forgets a tenth of the hosts at once, which keeps the cost per host constant.
     /// The longest idle go first, and those that are paused or parked last.
     fn evict(&mut self, now: Time) {
-        let rank = |(&key, host): (&HostKey, &Host)| (host.is_held(now), host.last_try, key);
-        let mut ranked: Vec<_> = self.hosts.iter().map(rank).collect();
+        let ranks = self.hosts.iter().map(|(&key, host)| (host.is_held(now), host.last_try, key));
+        let mut ranked: Vec<_> = ranks.collect();
         let (below, &mut cut, _) = ranked.select_nth_unstable(self.hosts.len() / 10);
         // Held hosts are spared, unless the idle are so few that this would soon run again.
         let idle = below.iter().chain([&cut]).filter(|&&(held, ..)| !held).count();

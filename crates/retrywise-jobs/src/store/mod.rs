@@ -59,7 +59,10 @@ pub(crate) use self::writer::Writer;
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
 
+/// Loading looks each request up by its hash, all over the index.
 const CACHE_KIB: i64 = 32 * 1024;
+/// A run works at the front of its queues, and needs the memory for its hosts.
+const RUN_CACHE_KIB: i64 = 4 * 1024;
 /// More than a run has, so that none is compiled twice.
 const CACHED_STATEMENTS: usize = 64;
 
@@ -98,6 +101,11 @@ pub(crate) fn scratch() -> Result<Connection, Error> {
     let db = temporary()?;
     FORMATS.upgrade(&db)?;
     Ok(db)
+}
+
+/// Gives back the memory that only loading needs.
+pub(crate) fn shrink_cache(db: &Connection) -> rusqlite::Result<()> {
+    db.pragma_update(None, "cache_size", -RUN_CACHE_KIB)
 }
 
 /// Folds the log into the file, so that `job.sqlite` can be copied and read alone.
