@@ -128,11 +128,14 @@ impl Records<'_> {
         ask: &Ask<'_>,
         now: Time,
     ) -> impl Iterator<Item = Block> + use<> {
-        let host = self.host.breaker(ask.terms.tier);
-        for park in [&mut self.account.breaker.park, &mut host.park].into_iter().flatten() {
+        // Every route is asked about, so asking must not give the host a breaker for each.
+        let mut host = self.host.breakers.iter_mut().find(|(tier, _)| *tier == ask.terms.tier);
+        let hosts_park = host.as_mut().and_then(|(_, breaker)| breaker.park.as_mut());
+        for park in [self.account.breaker.park.as_mut(), hosts_park].into_iter().flatten() {
             park.recall_probe(|lease| self.account.leases.has_lapsed(lease));
         }
-        [self.account.breaker.block(ask, now), host.block(ask, now)].into_iter().flatten()
+        let hosts_block = host.and_then(|(_, breaker)| breaker.block(ask, now));
+        [self.account.breaker.block(ask, now), hosts_block].into_iter().flatten()
     }
 
     /// Passes if nothing is parked, or if this try may go as a probe.
