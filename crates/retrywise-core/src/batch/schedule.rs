@@ -224,7 +224,9 @@ impl Schedule {
         }
         let is_a_retry = !fetch.call().tries().is_empty();
         let has_a_timer = hold.cause == Cause::Backoff || is_a_retry && !hold.cause.is_queued();
-        self.keep(id, fetch, has_a_timer.then(|| now.deadline(hold.wait)));
+        // Until it has its page, its host's other requests pay for the same climb.
+        let has_moved_on = !is_a_retry && hold.wait == Some(Duration::ZERO);
+        self.keep(id, fetch, (has_a_timer && !has_moved_on).then(|| now.deadline(hold.wait)));
     }
 
     /// Patience has run out. A parked host's requests are first sampled, as it may be only a bad

@@ -178,6 +178,18 @@ fn a_later_pass_buys_no_route_again() {
 }
 
 #[test]
+fn a_climb_goes_before_the_backlog_that_an_outage_left() {
+    let policy = "escalate = true; expect_text = ['hats']; concurrency = 10";
+    let seen = drive(policy, urls("a", 300), |request, now| match request.param("js_render") {
+        _ if now < secs(20) => problem(503, "RESP009"),
+        None => status(200).body("shell"),
+        Some(_) => status(200).body("hats"),
+    });
+    let credits: u64 = seen.results.iter().map(|(_, report, _)| report.cost().credits).sum();
+    assert!(seen.count(Reason::Success) == 300 && credits <= 300 * 5 + 60, "{credits}");
+}
+
+#[test]
 fn an_outage_within_the_patience_costs_no_page() {
     let is_down = |now| (secs(5)..secs(200)).contains(&now);
     for outage in [status(504), problem(503, "RESP009"), fails(Failure::Refused)] {
