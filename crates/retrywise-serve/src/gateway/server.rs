@@ -143,6 +143,7 @@ fn close(listener: TcpListener) -> Vec<TcpStream> {
 }
 
 impl Shared {
+    /// Not in `serve`, which as an async fn is compiled by its caller, with no optimisation.
     fn spawn_connection(self: &Arc<Self>, socket: TcpStream) {
         self.tasks.spawn(converse(self.clone(), socket));
     }
