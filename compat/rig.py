@@ -18,6 +18,10 @@ ROOT = Path(__file__).resolve().parent.parent
 KEY = "key-0123456789abcdef"
 NO_BACKOFF = ("--set=base=1ms", "--set=floor=0s")
 LONG_WAITS = ("--set=breaker.min_park=4m", "--set=breaker.max_park=4m", "--max-wait=4m")
+SITEMAP = b"""<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
+<url><loc>https://shop.test/listed/1</loc><lastmod>2026-01-02</lastmod></url>
+<url><loc>https://shop.test/listed/2</loc></url>
+</urlset>"""
 
 Process = subprocess.Popen[str]
 
@@ -53,11 +57,13 @@ class _Handler(BaseHTTPRequestHandler):
     server: Api
 
     def do_GET(self) -> None:
-        target = parse_qs(urlsplit(self.path).query).get("url", [""])[0]
+        params = parse_qs(urlsplit(self.path).query)
+        target = params.get("url", [self.path])[0]
         self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.seen.append(target)
         time.sleep(self.server.latency)
         page = f"<p>{target}</p>".encode()
+        is_repeat = self.server.seen.count(target) > 1
         match urlsplit(target).path.strip("/").split("/")[0]:
             case "gone":
                 self.problem(404, "RESP002")
@@ -76,6 +82,18 @@ class _Handler(BaseHTTPRequestHandler):
                 self.answer(200, page, {})
             case "binary":
                 self.answer(200, b"\x89PNG\xff", {"Content-Type": "image/png"})
+            case "shell" if "js_render" not in params:
+                self.answer(200, b"<h1>Loading</h1>", {})
+            case "guarded" if "premium_proxy" not in params:
+                self.problem(422, "RESP001")
+            case "sold-out":
+                self.answer(200, b"<h1>Sold out</h1>", {})
+            case "changing" if not is_repeat:
+                self.answer(200, b"<p>Yesterday's page</p>", {})
+            case "fading" if is_repeat:
+                self.answer(503, b"", {})
+            case "sitemap.xml":
+                self.answer(200, SITEMAP, {"Content-Type": "application/xml"})
             case _:
                 self.answer(200, page, {"Zr-Final-Url": target, "X-Request-Id": "1"})
 
@@ -150,7 +168,7 @@ class Rig(ExitStack):
 
     def start(self, binary: Path, *arguments: str) -> Process:
         # The user's proxies, keys and fleet stay out.
-        env = {"PATH": os.environ["PATH"], "ZENROWS_API_KEY": KEY}
+        env = {"PATH": os.environ["PATH"], "ZENROWS_API_KEY": KEY, "SPARE_KEY": KEY[::-1]}
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         return self.enter_context(running(binary, *arguments, cwd=self.dir, env=env, **pipes))
 

@@ -1,4 +1,4 @@
-//! The Redis records that 0.1.0 wrote hold today's members, and today's can be read by 0.1.0.
+//! The Redis records that a release wrote hold today's members, and it can read today's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use std::{fs, thread};
 use retrywise_core::{Account, Host};
 use retrywise_testkit::{Redis, Reply, Server};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::format::{assert_extends, fixture};
@@ -15,9 +15,11 @@ use crate::harness::{KEY, Run, Running, wait_until};
 use crate::job::{Job, bought_once, page};
 
 /// 5 credits are spent and a lease holds 1. `busy.test` is paused and `dead.test` parked.
-const HOSTS: &str = "0.1.0/fleet-hosts.json";
+const HOSTS: [&str; 2] = ["0.1.0/fleet-hosts.json", "0.2.0/fleet-hosts.json"];
 /// 5 credits are spent, and the provider is parked.
-const PROVIDER: &str = "0.1.0/fleet-provider.json";
+const PROVIDER: [&str; 2] = ["0.1.0/fleet-provider.json", "0.2.0/fleet-provider.json"];
+/// 42 credits are spent, on learning that `app.test` needs rendering.
+const LEARNED: &str = "0.2.0/fleet-learned.json";
 
 const REVISION_LENGTH: usize = 16;
 const HOUR_IN_MICROS: u64 = 3_600_000_000;
@@ -87,32 +89,38 @@ fn urls(host: &str, count: usize) -> Vec<String> {
 
 #[test]
 fn its_spend_lease_pause_and_parked_host_hold_back_a_new_member() {
-    let Some(redis) = Redis::start() else { return };
-    let (job, api) = (Job::of(0), Server::start(page));
-    Dump::read(HOSTS).load(&redis, &api, 0);
-    let urls = [urls("busy.test", 1), urls("dead.test", 1), urls("shop.test", 40)].concat();
-    let _running = start(&job, &api, &redis, &urls, &["--max-credits=30"]);
-    wait_until(|| api.seen().len() >= 30 - 5 - 1);
-    thread::sleep(GRACE);
-    let bought = bought_once(&api);
-    assert_eq!(bought.len(), 30 - 5 - 1);
-    assert!(bought.iter().all(|url| url.starts_with("https://shop.test/")), "{bought:?}");
+    for dump in HOSTS {
+        let Some(redis) = Redis::start() else { return };
+        let (job, api) = (Job::of(0), Server::start(page));
+        Dump::read(dump).load(&redis, &api, 0);
+        let urls = [urls("busy.test", 1), urls("dead.test", 1), urls("shop.test", 40)].concat();
+        let _running = start(&job, &api, &redis, &urls, &["--max-credits=30"]);
+        wait_until(|| api.seen().len() >= 30 - 5 - 1);
+        thread::sleep(GRACE);
+        let bought = bought_once(&api);
+        assert_eq!(bought.len(), 30 - 5 - 1);
+        assert!(bought.iter().all(|url| url.starts_with("https://shop.test/")), "{bought:?}");
+    }
 }
 
 #[test]
 fn its_parked_provider_holds_back_a_new_member() {
-    let Some(redis) = Redis::start() else { return };
-    let (job, api) = (Job::of(0), Server::start(page));
-    Dump::read(PROVIDER).load(&redis, &api, 0);
-    let mut running = start(&job, &api, &redis, &urls("shop.test", 1), &[]);
-    wait_until(|| redis.command(&["INFO", "commandstats"]).concat().contains("cmdstat_mget"));
-    thread::sleep(GRACE);
-    assert!(api.seen().is_empty() && running.child().try_wait().unwrap().is_none());
+    for dump in PROVIDER {
+        let Some(redis) = Redis::start() else { return };
+        let (job, api) = (Job::of(0), Server::start(page));
+        Dump::read(dump).load(&redis, &api, 0);
+        let mut running = start(&job, &api, &redis, &urls("shop.test", 1), &[]);
+        wait_until(|| redis.command(&["INFO", "commandstats"]).concat().contains("cmdstat_mget"));
+        thread::sleep(GRACE);
+        assert!(api.seen().is_empty() && running.child().try_wait().unwrap().is_none());
+    }
 }
 
 #[test]
 fn its_pauses_and_parks_end_and_its_spend_and_lost_lease_stay_counted() {
-    for (dump, spent) in [(HOSTS, 5 + 1), (PROVIDER, 5)] {
+    for (dump, spent) in
+        HOSTS.map(|dump| (dump, 5 + 1)).into_iter().chain(PROVIDER.map(|dump| (dump, 5)))
+    {
         let Some(redis) = Redis::start() else { return };
         let (job, api) = (Job::of(0), Server::start(page));
         Dump::read(dump).load(&redis, &api, 1);
@@ -123,14 +131,26 @@ fn its_pauses_and_parks_end_and_its_spend_and_lost_lease_stay_counted() {
 }
 
 #[test]
+fn a_new_member_starts_on_the_route_that_was_learned() {
+    let Some(redis) = Redis::start() else { return };
+    let (job, api) = (Job::of(0), Server::start(page));
+    Dump::read(LEARNED).load(&redis, &api, 0);
+    let flags = ["--escalate", "--expect-selector=p", "--max-credits=52", "-c1"];
+    start(&job, &api, &redis, &urls("app.test/shell", 3), &flags).finish().exits(3);
+    assert_eq!(bought_once(&api).len(), (52 - 42) / 5);
+    assert!(api.seen().iter().all(|seen| seen.param("js_render") == Some("true")));
+}
+
+#[test]
 fn a_record_that_is_written_back_keeps_every_value() {
-    for (key, value) in [HOSTS, PROVIDER].into_iter().flat_map(|name| Dump::read(name).records) {
+    let dumps = HOSTS.into_iter().chain(PROVIDER).chain([LEARNED]);
+    for (key, value) in dumps.flat_map(|name| Dump::read(name).records) {
         let then = record(&value);
         let now = match key.ends_with(":account") {
-            true => json!(Account::deserialize(&then).unwrap()),
-            false => json!(Host::deserialize(&then).unwrap()),
+            true => serde_json::to_string(&Account::deserialize(&then).unwrap()),
+            false => serde_json::to_string(&Host::deserialize(&then).unwrap()),
         };
-        assert_extends(&now, &then, &key);
+        assert_extends(&now.unwrap().parse().unwrap(), &then, &key);
     }
 }
 
@@ -157,7 +177,7 @@ fn fields(records: impl IntoIterator<Item = (String, String)>) -> BTreeSet<Strin
 fn a_new_member_writes_every_field_that_the_release_did() {
     let held = [urls("busy.test", 1), urls("slow.test", 1)].concat();
     let outage = (0..300).flat_map(|host| urls(&format!("{host}.test"), 1)).collect();
-    for (dump, urls) in [(HOSTS, [held, urls("dead.test", 300)].concat()), (PROVIDER, outage)] {
+    for (dumps, urls) in [(HOSTS, [held, urls("dead.test", 300)].concat()), (PROVIDER, outage)] {
         let Some(redis) = Redis::start() else { return };
         let api = Server::start(|seen| match seen.target() {
             "https://shop.test/0" => page(seen),
@@ -169,7 +189,7 @@ fn a_new_member_writes_every_field_that_the_release_did() {
         let urls = [vec!["https://shop.test/0".to_owned()], urls].concat();
         let _running = start(&job, &api, &redis, &urls, &["--set=base=1ms", "--set=floor=0s"]);
 
-        let mut missing = fields(Dump::read(dump).records);
+        let mut missing = fields(dumps.into_iter().flat_map(|dump| Dump::read(dump).records));
         let deadline = Instant::now() + Duration::from_secs(60);
         while !missing.is_empty() {
             assert!(Instant::now() < deadline, "never written: {missing:#?}");

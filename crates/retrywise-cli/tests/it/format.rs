@@ -1,16 +1,20 @@
-//! A job or a policy file of any release must open for ever. Never make a fixture again: add one.
+//! What any release stored must open for ever. Never make a fixture again: add one.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use retrywise_testkit::Server;
 use serde_json::{Value, json};
 
-use crate::harness::{Run, retrywise};
+use crate::harness::{KEY, Run, URL, against, retrywise};
 use crate::job::{Job, bought_once, files_under, page};
 
-const JOBS: [&str; 3] = ["job-v1", "0.1.0/job-killed", "0.1.0/job-stranded"];
+const KILLED: [&str; 2] = ["0.1.0/job-killed", "0.2.0/job-killed"];
+const STRANDED: [&str; 2] = ["0.1.0/job-stranded", "0.2.0/job-stranded"];
+/// It has two priced accounts, three routes, kept pages, a refresh, a sitemap and fragments.
+const ROUTED: &str = "0.2.0/job-routed";
 
 pub(crate) fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
@@ -24,6 +28,10 @@ fn copy_of(name: &str) -> Job {
         fs::write(copy, fs::read(file).unwrap()).unwrap();
     }
     job
+}
+
+fn read_json(file: &Path) -> Value {
+    fs::read_to_string(file).unwrap().parse().unwrap()
 }
 
 /// Asserts that `now` is `then`, but for any fields that its objects have gained.
@@ -47,9 +55,11 @@ pub(crate) fn assert_extends(now: &Value, then: &Value, path: &str) {
 
 #[test]
 fn it_reports_the_same_status() {
-    for name in JOBS {
+    for name in ["job-v1", ROUTED].into_iter().chain(KILLED).chain(STRANDED) {
         let job = copy_of(name);
-        let then: Value = fs::read_to_string(job.path("status.json")).unwrap().parse().unwrap();
+        let mut then = read_json(&job.path("status.json"));
+        // An estimate, which the job does not store.
+        then.as_object_mut().unwrap().remove("saved");
         assert_extends(&job.status(&["--json"]).exits(0).json(), &then, name);
     }
 }
@@ -98,32 +108,101 @@ fn it_resumes_without_buying_a_finished_page_again() {
 
 #[test]
 fn a_killed_job_sends_only_what_cannot_have_been_charged() {
-    let (job, api) = (copy_of("0.1.0/job-killed"), Server::start(page));
-    job.run(&api, &[]).exits(1);
-    assert!(bought_once(&api).iter().eq(["https://busy.test/busy", "https://busy.test/next"]));
+    for name in KILLED {
+        let (job, api) = (copy_of(name), Server::start(page));
+        job.run(&api, &[]).exits(1);
+        assert!(bought_once(&api).iter().eq(["https://busy.test/busy", "https://busy.test/next"]));
 
-    let columns = ["state", "tries", "credits", "credits_uncertain"];
-    let rows: Vec<_> = job.results().iter().map(|row| columns.map(|it| row[it].clone())).collect();
-    let expected = json!([
-        ["done", 1, 1, 0],
-        ["rejected", 1, 1, 0],
-        ["exhausted", 1, 0, 0],
-        ["uncertain", 1, 0, 1],
-        ["done", 2, 1, 0],      // was held
-        ["uncertain", 1, 0, 1], // was claimed
-        ["done", 1, 1, 0],
-        ["done", 1, 1, 0], // was written
-        ["done", 1, 1, 0], // was pending
-        ["invalid", 0, 0, 0],
-    ]);
-    assert_eq!(json!(rows), expected);
+        let columns = ["state", "tries", "credits", "credits_uncertain"];
+        let rows: Vec<_> =
+            job.results().iter().map(|row| columns.map(|it| row[it].clone())).collect();
+        let expected = json!([
+            ["done", 1, 1, 0],
+            ["rejected", 1, 1, 0],
+            ["exhausted", 1, 0, 0],
+            ["uncertain", 1, 0, 1],
+            ["done", 2, 1, 0],      // was held
+            ["uncertain", 1, 0, 1], // was claimed
+            ["done", 1, 1, 0],
+            ["done", 1, 1, 0], // was written
+            ["done", 1, 1, 0], // was pending
+            ["invalid", 0, 0, 0],
+        ]);
+        assert_eq!(json!(rows), expected);
+    }
 }
 
 #[test]
 fn a_page_that_is_only_in_the_store_is_written_out_and_not_bought() {
-    let (job, api) = (copy_of("0.1.0/job-stranded"), Server::start(page));
-    job.run(&api, &[]).exits(0);
-    assert_eq!((job.count("done"), api.seen().len()), (1, 0));
+    for name in STRANDED {
+        let (job, api) = (copy_of(name), Server::start(page));
+        job.run(&api, &[]).exits(0);
+        assert_eq!((job.count("done"), api.seen().len()), (1, 0));
+    }
+}
+
+#[test]
+fn a_routed_job_keeps_its_pages_its_bill_and_what_it_learned() {
+    let (job, api) = (copy_of(ROUTED), Server::start(page));
+    let policy = fs::read_to_string(job.path("policy.toml")).unwrap();
+    fs::write(job.path("policy.toml"), policy.replace("BASE_URL", &api.base_url())).unwrap();
+    let before = job.results();
+    let mut run = retrywise(&["run", "urls.txt", "--out=job", "--policy=policy.toml", "--json"]);
+    run.arg("--sitemap=https://shop.test/sitemap.xml").env("SPARE_KEY", "spare-0123456789abcdef");
+    let totals = run.current_dir(job.path("")).run().exits(1).json();
+
+    let pending = ["https://app.test/shell/new", "https://shop.test/pending"];
+    assert!(bought_once(&api).iter().eq(pending));
+    for seen in api.seen() {
+        assert_eq!(seen.param("js_render").is_some(), seen.target() == pending[0]);
+    }
+    assert_eq!(json!([totals["credits"], totals["cost"]]), json!([78 + 5 + 1, "0.0282"]));
+
+    let after = job.results();
+    assert_eq!((after.len(), job.count("done")), (before.len(), 16 + 2));
+    for then in before.iter().filter(|row| row["state"] != "pending") {
+        let now = after.iter().find(|row| row["url"] == then["url"]).unwrap();
+        assert_extends(now, then, "results.jsonl");
+    }
+    let kept = after.iter().find_map(|row| row["kept_file"].as_str()).unwrap();
+    assert_eq!(fs::read_to_string(job.path("job").join(kept)).unwrap(), "<h1>Sold out</h1>");
+}
+
+/// The base URL is part of a page's key, and nothing listens at the fixture's now.
+#[test]
+fn a_cache_answers_each_request_that_filled_it() {
+    let folder = copy_of("0.2.0/cached");
+    let run = |command: &mut Command| command.current_dir(folder.path("")).run().exits(0).json();
+    let fetches = read_json(&folder.path("fetches.json"));
+    for fetch in fetches.as_array().unwrap() {
+        let arguments = fetch["arguments"].as_array().unwrap().iter().filter_map(Value::as_str);
+        let hit =
+            run(retrywise(&["fetch", "--cache=cache", "--offline", "--json"]).args(arguments));
+        assert_eq!((&hit["body"], &hit["cached"]), (&fetch["page"], &json!(true)), "{fetch}");
+    }
+    let stats = run(&mut retrywise(&["cache", "stats", "cache", "--json"]));
+    assert_eq!(stats["pages"], read_json(&folder.path("stats.json"))["pages"]);
+    assert_eq!(stats["hits"], 11);
+}
+
+#[test]
+fn a_saved_copy_of_each_built_in_provider_file_still_loads() {
+    let files = files_under(&fixture("0.2.0/providers"));
+    assert_eq!(files.len(), 9);
+    for file in files {
+        retrywise(&["policy", "explain", "429", "--provider"]).arg(file).run().exits(0);
+    }
+}
+
+#[test]
+fn a_users_provider_file_sends_and_prices_as_it_did() {
+    let api = Server::start(page);
+    let mut fetch = against(&api, &["fetch", URL, "--js-render", "--json"]);
+    fetch.arg("--provider").arg(fixture("0.2.0/provider.toml"));
+    let report = fetch.env("SPARE_KEY", KEY).run().exits(0);
+    assert_eq!(report.json()["credits"], 10);
+    let sent = &api.seen()[0];
+    assert_eq!([sent.param("api_key"), sent.param("render")], [Some(KEY), Some("true")]);
 }
 
 /// Each setting that `policy show` printed, with the heading of its host's table.
@@ -141,11 +220,14 @@ fn settings(shown: &str) -> BTreeSet<(&str, &str)> {
 
 #[test]
 fn a_policy_file_with_every_setting_reads_to_the_same_values() {
-    let then = fs::read_to_string(fixture("0.1.0/policy-shown.toml")).unwrap();
-    assert_eq!(settings(&then).len(), 70);
-    for file in ["0.1.0/policy.toml", "0.1.0/policy-shown.toml"] {
-        let now = retrywise(&["policy", "show", "--policy"]).arg(fixture(file)).run().exits(0);
-        let lost = format!("{:?}", &settings(&then) - &settings(&now.text()));
-        assert_eq!(lost, "{}", "{file}");
+    for (release, count) in [("0.1.0", 70), ("0.2.0", 100)] {
+        let folder = fixture(release);
+        let then = fs::read_to_string(folder.join("policy-shown.toml")).unwrap();
+        assert_eq!(settings(&then).len(), count);
+        for file in ["policy.toml", "policy-shown.toml"] {
+            let now = retrywise(&["policy", "show", "--policy"]).arg(folder.join(file)).run();
+            let lost = format!("{:?}", &settings(&then) - &settings(&now.exits(0).text()));
+            assert_eq!(lost, "{}", "{release}/{file}");
+        }
     }
 }
