@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from scrapy import Request, Spider
+from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
 from scrapy.crawler import AsyncCrawlerProcess, CrawlerProcess
 from scrapy.downloadermiddlewares import cookies
 from scrapy.http import HtmlResponse, Response
@@ -78,6 +79,15 @@ class Offline:
 
     async def close(self) -> None:
         pass
+
+
+class Marking(HTTP11DownloadHandler):
+    """A download handler whose requests can be told from those of the stock one."""
+
+    async def download_request(self, request: Request) -> Response:
+        marked = request.copy()
+        marked.headers["X-Handler"] = "mine"
+        return await super().download_request(marked)
 
 
 def loopback_only(event: str, arguments: Any) -> None:

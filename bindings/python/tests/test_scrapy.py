@@ -33,7 +33,7 @@ from servers import (
     zyte,
 )
 
-pytest.importorskip("scrapy")
+scrapy = pytest.importorskip("scrapy")
 
 Serve = Callable[..., Server]
 StartSandbox = Callable[..., Sandbox]
@@ -358,6 +358,44 @@ def test_the_projects_own_scheduler_and_handler_are_wrapped(tmp_path: Path, serv
     seen = crawl(tmp_path, [site.url], **own)
     assert [it["retries"] for it in seen.pages] == [1]
     assert seen.stats["scheduler/enqueued"] == 1
+
+
+with_named_handlers = pytest.mark.skipif(
+    scrapy.version_info < (2, 20), reason="meta['download_handler'] came with Scrapy 2.20"
+)
+NAMED = {"DOWNLOAD_HANDLERS_BY_NAME": {"mine": "__main__.Marking"}}
+
+
+@with_named_handlers
+@pytest.mark.parametrize("handlers", [NAMED, {"DOWNLOAD_HANDLERS": {"mine": "__main__.Marking"}}])
+def test_a_chosen_handler_sends_through_the_api_and_under_the_cap(
+    tmp_path: Path, serve: Serve, handlers: dict[str, object]
+) -> None:
+    api, site = serve(503, 200), serve(200)
+    requests = [{"url": f"{site.url}{n}", "meta": {"download_handler": "mine"}} for n in range(5)]
+    policy = {**QUICK, "max_credits": 2}
+    seen = crawl(tmp_path, requests, **through(api), **handlers, RETRYWISE_POLICY=policy)
+    assert site.seen == []
+    assert [sent.headers["X-Handler"] for sent in api.seen] == ["mine"] * 3
+    assert (len(seen.pages), seen.stats["retrywise/credits"]) == (2, 2)
+    assert seen.closed == "retrywise_spend_cap"
+
+
+@with_named_handlers
+def test_a_chosen_handler_sends_through_the_accounts_proxy(
+    tmp_path: Path, serve: Serve, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    proxy, site = serve(200), serve(200)
+    monkeypatch.setenv("OWN_PROXY", proxy.url)
+    (tmp_path / "policy.toml").write_text(OWN_PROXY)
+    requests = [
+        {"url": site.url + name, "meta": {"download_handler": name}}
+        for name in ("mine", "https", "unknown")
+    ]
+    seen = crawl(tmp_path, requests, **NAMED, RETRYWISE_POLICY="policy.toml")
+    assert site.seen == []
+    assert Counter(sent.headers["X-Handler"] for sent in proxy.seen) == {"mine": 1, None: 1}
+    assert [error["type"] for error in seen.errors] == ["NotSupported"]
 
 
 def test_an_empty_key_is_an_error_and_never_a_direct_crawl(tmp_path: Path, serve: Serve) -> None:

@@ -9,6 +9,7 @@ from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlerProtocol
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
+from scrapy.exceptions import NotSupported
 from scrapy.http import Response
 from scrapy.settings import default_settings
 from scrapy.utils.asyncio import call_later
@@ -27,6 +28,10 @@ from ._failures import failure_name
 
 INNER_HANDLERS = "_RETRYWISE_INNER_HANDLERS"
 
+# Since Scrapy 2.20, this key in a request's meta picks its handler in place of its scheme's.
+_HANDLER = "download_handler"
+_HIDDEN_HANDLER = "_retrywise_download_handler"
+
 LONGEST_SLEEP = 0.5
 """A wait in the downloader looks this often whether the spider is closing."""
 
@@ -39,6 +44,21 @@ class MustWait(Exception):
     def __init__(self, fetch: Fetch, wait: Wait) -> None:
         super().__init__()
         self.fetch, self.wait = fetch, wait
+
+
+def hide_chosen_handler(request: Request) -> None:
+    """Makes Scrapy give the request to our handler, which sends each try by the chosen one."""
+    if hasattr(default_settings, "DOWNLOAD_HANDLERS_BY_NAME") and _HANDLER in request.meta:
+        request.meta[_HIDDEN_HANDLER] = request.meta.pop(_HANDLER)
+
+
+def restore_chosen_handler(request: Request) -> str | None:
+    """Puts the choice back, since fingerprints, retries and redirects need it, and returns it."""
+    if _HIDDEN_HANDLER not in request.meta:
+        return None
+    name: str | None = request.meta.pop(_HIDDEN_HANDLER)
+    request.meta[_HANDLER] = name
+    return name
 
 
 class _Handler:
@@ -60,12 +80,13 @@ class _Handler:
             timeout = default_settings.DOWNLOAD_TIMEOUT
             request.meta["download_timeout"] = request.meta.get("download_timeout") or timeout
             return await self._stock.download_request(request)
+        chosen = self._chosen(restore_chosen_handler(request))
         crawl, fetch = self._crawl, self._crawl.fetch_for(request)
         result: Response | Exception | None = None
 
         async def send(attempt: Attempt) -> Wait | None:
             nonlocal result
-            result, wait = await self._try(request, fetch, attempt)
+            result, wait = await self._try(request, fetch, attempt, chosen)
             crawl.settled(request, fetch, wait)
             return wait
 
@@ -104,11 +125,25 @@ class _Handler:
         """The handler for a try's URL, whose scheme is its account's and not the target's."""
         scheme = url.partition(":")[0].lower()
         if scheme not in self._inners:
-            self._inners[scheme] = inner = self._build(scheme)
-            never_resend(inner)
-            if self._crawl.api:
-                self._crawl.api.hide_key_in_logs(inner)
+            self._inners[scheme] = self._prepared(self._build(scheme))
         return self._inners[scheme]
+
+    def _chosen(self, name: str | None) -> DownloadHandlerProtocol | None:
+        """The handler that a request names, unless that is one of ours. Scrapy closes it."""
+        if name is None or name in (HttpHandler.scheme, HttpsHandler.scheme):
+            return None
+        assert self._crawler.engine
+        handlers = self._crawler.engine.downloader.handlers
+        if (handler := handlers._get_handler(name)) is None:
+            why = handlers._notconfigured[name]
+            raise NotSupported(f"Unusable download handler {name!r}: {why}")
+        return self._prepared(handler)
+
+    def _prepared(self, handler: DownloadHandlerProtocol) -> DownloadHandlerProtocol:
+        never_resend(handler)
+        if self._crawl.api:
+            self._crawl.api.hide_key_in_logs(handler)
+        return handler
 
     def _build(self, scheme: str) -> DownloadHandlerProtocol:
         settings = self._crawler.settings
@@ -117,11 +152,15 @@ class _Handler:
         return handler
 
     async def _try(
-        self, request: Request, fetch: Fetch, attempt: Attempt
+        self,
+        request: Request,
+        fetch: Fetch,
+        attempt: Attempt,
+        chosen: DownloadHandlerProtocol | None,
     ) -> tuple[Response | Exception, Wait | None]:
         api = self._crawl.api if fetch.is_api else None
         wire = api.request(request, fetch) if api else _direct(request, fetch)
-        inner, sent = self._inner(wire.url), len(wire.url) + _size(wire)
+        inner, sent = chosen or self._inner(wire.url), len(wire.url) + _size(wire)
         if attempt.new_connection:
             drop_idle(inner, wire)
         try:

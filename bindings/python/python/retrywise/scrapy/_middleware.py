@@ -16,7 +16,7 @@ from scrapy.utils.python import global_object_name
 from scrapy.utils.response import response_status_message
 
 from ._crawl import DUE, NOT_HTTP, REPORT, Crawl
-from ._handler import LONGEST_SLEEP, MustWait
+from ._handler import LONGEST_SLEEP, MustWait, hide_chosen_handler, restore_chosen_handler
 from ._settings import logger
 
 _KEPT_FROM_CACHE = "_retrywise_kept_from_cache"
@@ -79,6 +79,8 @@ class HoldMiddleware:
         request.meta.pop(NOT_HTTP, None)
         if urlparse_cached(request).scheme not in ("http", "https"):
             request.meta[NOT_HTTP] = True
+        else:
+            hide_chosen_handler(request)
         # Only `engine.download`, as for robots.txt and media, brings this past the scheduler.
         if (due := request.meta.pop(DUE, None)) is None:
             return
@@ -97,12 +99,14 @@ class HoldMiddleware:
             raise IgnoreRequest("the spider is closing")
 
     def process_response(self, request: Request, response: Response) -> Response:
+        restore_chosen_handler(request)
         if self._crawl.will_retry(request) and not request.meta.get("dont_cache"):
             # The HTTP cache would keep this answer, and give it to the retry.
             request.meta.update({"dont_cache": True, _KEPT_FROM_CACHE: True})
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        restore_chosen_handler(request)
         if not isinstance(exception, MustWait):
             return None
         self._crawl.count("retrywise/held")

@@ -118,6 +118,10 @@ class WaitingScheduler(BaseScheduler):
         self._timer = None if seconds is None else call_later(seconds, self._release)
 
     def _release(self) -> None:
+        # A closing engine may refuse a request. One that stays held is saved by `close`.
+        if self._crawl.is_closing:
+            self._timer = None
+            return
         if request := self._held.pop():
             # This comes back to `enqueue_request`, and is the one public way to wake the engine.
             request.meta[DUE] = None
