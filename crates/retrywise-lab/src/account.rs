@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use crate::bill::Meter;
+use crate::dice::Dice;
 use crate::model::RATE_WINDOW;
 use crate::{Answer, Bill, Model, Problem, Target, Tier};
 
@@ -118,7 +119,9 @@ impl Account {
         books.committed = committed;
         books.record(host, |meter| meter.take_slot(now));
         self.slots_held += 1;
-        Ok(Flight { answer, request: url ^ order.variant, host, resets: self.resets })
+        // Tomorrow's page is another purchase.
+        let request = Dice(url ^ order.variant).roll("day", self.model.day);
+        Ok(Flight { answer, request, host, resets: self.resets })
     }
 
     /// Ends one of this account's tries and charges for it, even if its client has left.
@@ -146,6 +149,7 @@ impl Account {
             meter.tally.pages += u64::from(new_page);
             meter.tally.junk += u64::from(junk.is_some());
             meter.tally.junk_credits += junk.map_or(0, |_| credits);
+            meter.tally.unpriced += u64::from(flight.answer.is_unpriced());
             meter.tally.double_charged += u64::from(second_charge);
             meter.tally.wasted_tries += u64::from(!delivered);
             meter.tally.abandoned_tries += u64::from(client_left);
@@ -177,6 +181,12 @@ impl Account {
     pub(crate) fn reset(&mut self) {
         self.books = Books::default();
         self.resets += 1;
+    }
+
+    /// Moves the shops on by a day, and returns its number.
+    pub(crate) fn next_day(&mut self) -> u32 {
+        self.model.day = self.model.day.saturating_add(1);
+        self.model.day
     }
 
     pub(crate) fn slots_held(&self) -> u32 {

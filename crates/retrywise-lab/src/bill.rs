@@ -32,11 +32,13 @@ pub struct Tally {
     pub pages: u64,
     /// Credits charged.
     pub credits: u64,
-    /// Tries that were charged for a shell or a CAPTCHA.
+    /// Tries that were charged for a shell, a CAPTCHA or a wall.
     pub junk: u64,
     /// The part of `credits` that they cost.
     pub junk_credits: u64,
-    /// Tries that gave nothing: an error, junk, or a client that had left.
+    /// Tries that were charged for a shop's 200 for a sold-out or withdrawn product.
+    pub unpriced: u64,
+    /// Tries that gave no page: an error, junk, a product with no price, or a client that had left.
     pub wasted_tries: u64,
     /// Tries whose client left before the answer.
     pub abandoned_tries: u64,

@@ -65,6 +65,8 @@ pub enum Junk {
     Shell,
     /// A protection service's challenge.
     Captcha,
+    /// A site's own block page, which no signature knows.
+    Wall,
 }
 
 /// What stands between a try and a page.
@@ -77,6 +79,8 @@ pub(crate) enum Guard {
     Blocklist,
     /// Bills a CAPTCHA without both.
     Captcha,
+    /// Bills a home-made wall without a premium proxy.
+    Wall,
 }
 
 impl Guard {
@@ -86,6 +90,9 @@ impl Guard {
         [Open, Open, Scripts, Open, Blocklist, Open, Open, Scripts, Open, Captcha]
     };
 
+    /// The guards of any four shops.
+    pub(crate) const SHOPS: [Self; 4] = [Self::Open, Self::Scripts, Self::Wall, Self::Blocklist];
+
     /// How the names of the hosts that have it begin.
     pub(crate) fn prefix(self) -> &'static str {
         match self {
@@ -93,11 +100,13 @@ impl Guard {
             Self::Scripts => "app",
             Self::Blocklist => "blocked",
             Self::Captcha => "captcha",
+            Self::Wall => "walled",
         }
     }
 
     pub(crate) fn named_by(host: &str) -> Self {
-        Self::MIX.into_iter().find(|guard| host.starts_with(guard.prefix())).unwrap_or(Self::Open)
+        let mut guards = Self::MIX.into_iter().chain(Self::SHOPS);
+        guards.find(|guard| host.starts_with(guard.prefix())).unwrap_or(Self::Open)
     }
 
     /// The cheapest tier that it admits.
@@ -105,7 +114,7 @@ impl Guard {
         match self {
             Self::Open => Tier::Basic,
             Self::Scripts => Tier::Browser,
-            Self::Blocklist => Tier::Premium,
+            Self::Blocklist | Self::Wall => Tier::Premium,
             Self::Captcha => Tier::PremiumBrowser,
         }
     }
@@ -119,6 +128,7 @@ impl Guard {
         match self {
             Self::Scripts => Some(Junk::Shell),
             Self::Captcha => Some(Junk::Captcha),
+            Self::Wall => Some(Junk::Wall),
             Self::Open | Self::Blocklist => None,
         }
     }

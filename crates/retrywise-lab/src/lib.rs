@@ -24,6 +24,7 @@
 
 mod account;
 mod bill;
+mod dice;
 mod guard;
 mod model;
 mod page;
@@ -31,6 +32,7 @@ mod plain_loop;
 mod problem;
 mod sandbox;
 mod scenario;
+mod shop;
 pub mod simulator;
 
 pub use account::{Account, Flight, Order};

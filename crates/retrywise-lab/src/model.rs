@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::dice::Dice;
 use crate::guard::{Guard, Prices};
 use crate::scenario::{BLOCKED_HOST, BUSY_HOST, DEAD_HOST, GUARDED_SECTION, LIMITED_HOST};
+use crate::shop::{Content, Shop};
 use crate::{Junk, Problem, Scenario, Tier};
 
 pub(crate) const BRIEF_OUTAGE: Duration = Duration::from_secs(5);
@@ -17,6 +19,7 @@ const SLOW_PAGE_FACTOR: u32 = 30;
 const DEAD_HOST_FACTOR: u32 = 3;
 /// Hosts change by a URL's number, not by the clock, so that a slow client meets what a quick one does.
 const URLS_A_PHASE: u32 = 2500;
+const WALLED_PERCENT: usize = 20;
 const FLAKES: [Problem; 3] = [Problem::BAD_GATEWAY, Problem::AT_CAPACITY, Problem::TIMED_OUT];
 
 /// The page that a try asks for.
@@ -44,15 +47,37 @@ pub struct Answer {
     pub latency: Duration,
     /// What is charged: zero for a free failure.
     pub credits: u64,
+    /// What a shop serves, if the try got through to one.
+    pub(crate) content: Option<Content>,
+    /// Makes that differ from answer to answer, as a token in a page does.
+    pub(crate) noise: u64,
 }
 
 impl Answer {
     pub(crate) fn free(problem: Problem, latency: Duration) -> Self {
-        Self { problem: Some(problem), junk: None, retry_after: None, latency, credits: 0 }
+        Self {
+            problem: Some(problem),
+            junk: None,
+            retry_after: None,
+            latency,
+            credits: 0,
+            content: None,
+            noise: 0,
+        }
     }
 
-    pub(crate) fn is_the_page(&self) -> bool {
-        self.problem.is_none() && self.junk.is_none()
+    /// Whether it is a real page. A shop's product is one only if it has a price.
+    pub fn is_the_page(&self) -> bool {
+        self.problem.is_none() && self.junk.is_none() && !self.is_unpriced()
+    }
+
+    pub(crate) fn is_unpriced(&self) -> bool {
+        self.content.is_some_and(Content::is_unpriced)
+    }
+
+    /// Whether it is what the site really has, so that no other try or tier would do better.
+    pub(crate) fn is_final(&self) -> bool {
+        self.junk.is_none() && matches!(self.problem, None | Some(Problem::NO_SUCH_PAGE))
     }
 
     /// The HTTP status.
@@ -74,6 +99,7 @@ impl Answer {
 pub struct Model {
     scenario: Scenario,
     seed: u64,
+    pub(crate) day: u32,
     latency: Duration,
     prices: Prices,
 }
@@ -81,13 +107,25 @@ pub struct Model {
 impl Model {
     /// The scenario with seed 0 and a latency of 100 ms.
     pub fn new(scenario: Scenario) -> Self {
-        Self { scenario, seed: 0, latency: Duration::from_millis(100), prices: Prices::ZENROWS }
+        Self {
+            scenario,
+            seed: 0,
+            day: 0,
+            latency: Duration::from_millis(100),
+            prices: Prices::ZENROWS,
+        }
     }
 
     /// Chooses which URLs and tries are the unlucky ones.
     #[must_use]
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// The day of the shops' catalogues, from 0.
+    #[must_use]
+    pub fn day(self, day: u32) -> Self {
+        Self { day, ..self }
     }
 
     /// How long an ordinary try takes. Slow pages take 30 times as long, and a dead host 3 times.
@@ -110,7 +148,13 @@ impl Model {
         let dice = Dice(self.url_hash(target.url));
         self.failure(target, elapsed)
             .or_else(|| self.flake(dice, nth))
-            .unwrap_or_else(|| self.fetch(target, dice))
+            .unwrap_or_else(|| self.fetch(target, dice, nth))
+    }
+
+    /// What someone gets and pays who knows the URL's tier, and meets no failure.
+    pub fn best_answer(&self, url: &str) -> Answer {
+        let host = url.split('/').nth(2).unwrap_or_default();
+        self.fetch(Target { url, host, tier: Tier::Auto }, Dice(self.url_hash(url)), 0)
     }
 
     pub(crate) fn url_hash(&self, url: &str) -> u64 {
@@ -130,6 +174,9 @@ impl Model {
             Scenario::NewBlocks => phase() > 0,
             Scenario::GuardedSections => path().next() == Some(GUARDED_SECTION),
             Scenario::RandomBlocks => Dice(self.url_hash(url)).percentile("guarded", 0) < 20,
+            Scenario::Shops if Guard::named_by(host) == Guard::Wall => {
+                Dice(self.url_hash(url)).percentile("guarded", 0) < WALLED_PERCENT
+            }
             Scenario::BadDay => true,
             other => other.has_tiers(),
         };
@@ -189,7 +236,7 @@ impl Model {
     }
 
     /// The target was reached. Unless it refuses, the try is charged, whatever comes.
-    fn fetch(&self, target: Target<'_>, dice: Dice) -> Answer {
+    fn fetch(&self, target: Target<'_>, dice: Dice, nth: u32) -> Answer {
         let guard = self.guard(target);
         let tier = if target.tier == Tier::Auto { guard.needs() } else { target.tier };
         let junk = match guard.junk() {
@@ -204,25 +251,22 @@ impl Model {
         };
         // These belong to the page, so every try rolls the same.
         let slow = dice.percentile("slow", 0) < slow_percent;
-        let missing = dice.percentile("missing", 0) < missing_percent;
+        let is_at_a_shop = self.scenario == Scenario::Shops && junk.is_none();
+        let shop = Shop { seed: self.seed, day: self.day };
+        let content = is_at_a_shop.then(|| shop.content(target.url)).flatten();
+        let missing = if is_at_a_shop {
+            content.is_none()
+        } else {
+            dice.percentile("missing", 0) < missing_percent
+        };
         Answer {
             problem: missing.then_some(Problem::NO_SUCH_PAGE),
             junk,
             retry_after: None,
             latency: self.latency.saturating_mul(if slow { SLOW_PAGE_FACTOR } else { 1 }),
             credits: self.prices.of(tier),
+            content,
+            noise: content.map_or(0, |_| Dice(dice.roll("noise", self.day)).roll("noise", nth)),
         }
-    }
-}
-
-/// One URL's luck under one seed.
-#[derive(Clone, Copy)]
-struct Dice(u64);
-
-impl Dice {
-    /// A number below 100, independent for each question and try.
-    fn percentile(self, question: &str, nth: u32) -> usize {
-        let stream = xxh3_64_with_seed(question.as_bytes(), self.0);
-        (xxh3_64_with_seed(&nth.to_le_bytes(), stream) % 100) as usize
     }
 }

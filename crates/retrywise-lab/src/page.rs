@@ -7,7 +7,7 @@ use crate::Junk;
 /// Text that every real page has, and no junk.
 pub const PAGE_TEXT: &str = "stand-in";
 
-/// The HTML that the sandbox serves for `url`, under every scenario and seed.
+/// The HTML that the sandbox serves for `url`, under every seed and every scenario but the shops.
 pub fn page(url: &str) -> String {
     let (title, url) = (title(url), escape(url));
     format!(
@@ -25,6 +25,11 @@ impl Junk {
                 "<!doctype html>\n<html lang=\"en\">\n<head><title>Shop</title></head>\n\
                  <body><div id=\"root\"></div><script src=\"/app.js\"></script></body>\n</html>\n"
             }
+            Self::Wall => {
+                "<!doctype html>\n<html lang=\"en\">\n<head><title>Shop</title></head>\n\
+                 <body><p>We cannot show this page to your network. Please come back later.</p>\
+                 </body>\n</html>\n"
+            }
             Self::Captcha => {
                 "<!doctype html>\n<html lang=\"en\">\n<head><title>Just a moment...</title></head>\n\
                  <body><p>Verify that you are human.</p>\
@@ -38,7 +43,7 @@ pub(crate) fn title(url: &str) -> String {
     format!("Page {:016x}", xxh3_64(url.as_bytes()))
 }
 
-fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         match character {

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use crate::guard::Guard;
+use crate::shop::product_url;
 
 pub(crate) const DEAD_HOST: &str = "dead.test";
 pub(crate) const BLOCKED_HOST: &str = "blocked.test";
@@ -54,6 +55,8 @@ pub enum Scenario {
     FlakyTiers,
     /// Hosts need different tiers, one has a rate limit, and the API goes down for a while.
     BadDay,
+    /// Shops need different tiers, and some of their products are sold out or withdrawn.
+    Shops,
 }
 
 impl Scenario {
@@ -80,6 +83,7 @@ impl Scenario {
             Self::RandomBlocks,
             Self::FlakyTiers,
             Self::BadDay,
+            Self::Shops,
         ]
     }
 
@@ -106,6 +110,7 @@ impl Scenario {
             Self::RandomBlocks => "random-blocks",
             Self::FlakyTiers => "flaky-tiers",
             Self::BadDay => "bad-day",
+            Self::Shops => "shops",
         }
     }
 
@@ -134,6 +139,7 @@ impl Scenario {
             Self::RandomBlocks => "As tiers, but only for 20% of URLs",
             Self::FlakyTiers => "As tiers, and 20% of tries fail with 502, 503 or 504",
             Self::BadDay => "tiers, restart and limited-host at once; its 429s have Retry-After",
+            Self::Shops => "Shops of three tiers, with sold-out and withdrawn products",
         }
     }
 
@@ -147,6 +153,7 @@ impl Scenario {
                 | Self::GuardedSections
                 | Self::RandomBlocks
                 | Self::FlakyTiers
+                | Self::Shops
         )
     }
 
@@ -162,10 +169,11 @@ impl Scenario {
 
     /// `count` distinct target URLs, with this scenario's sick hosts spread among healthy ones.
     ///
-    /// There is a healthy host for every ten URLs of a long list, or ten hosts in all with tiers.
+    /// There is a healthy host for every ten URLs of a long list, or ten hosts in all with tiers,
+    /// or four shops.
     pub fn urls(self, count: usize) -> Vec<String> {
         if self.has_tiers() {
-            return self.urls_on(Guard::MIX.len(), count);
+            return self.urls_on(self.guards().len(), count);
         }
         let sick = |n| self.sick_host_at(n).map(|host| format!("https://{host}/page/{n}"));
         if self == Self::BadDay {
@@ -181,12 +189,19 @@ impl Scenario {
     pub(crate) fn urls_on(self, hosts: usize, count: usize) -> Vec<String> {
         let url = |n: usize| {
             let (host, round) = (n % hosts, n / hosts);
-            let name = Guard::MIX[host % Guard::MIX.len()].prefix();
+            let name = self.guards()[host % self.guards().len()].prefix();
+            if self == Self::Shops {
+                return product_url(&format!("https://{name}{host}.test"), round);
+            }
             let is_guarded = self == Self::GuardedSections && round % 2 == 1;
             let section = if is_guarded { GUARDED_SECTION } else { "page" };
             format!("https://{name}{host}.test/{section}/{n}")
         };
         (0..count).map(url).collect()
+    }
+
+    fn guards(self) -> &'static [Guard] {
+        if self == Self::Shops { &Guard::SHOPS } else { &Guard::MIX }
     }
 
     fn sick_host_at(self, position: usize) -> Option<&'static str> {

@@ -37,6 +37,10 @@ pub(crate) struct Sandbox {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 
+    /// The day on which the shops start. POST /next-day moves them on
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    day: u32,
+
     /// Print the scenarios, and exit
     #[arg(long)]
     list: bool,
@@ -56,6 +60,7 @@ impl Sandbox {
             .slots(self.slots.unwrap_or(self.scenario.slots()))
             .latency(self.latency)
             .seed(self.seed)
+            .day(self.day)
             .start(self.listen)
             .await?;
         console::print(format!("{}\n", sandbox.base_url()))?;
@@ -86,7 +91,7 @@ fn summarise(total: &Tally) {
         console::say(format_args!(
             "{} of those credits went on {}",
             show::number(total.junk_credits),
-            show::count(total.junk, "shell or CAPTCHA", "shells and CAPTCHAs"),
+            show::count(total.junk, "shell or block page", "shells and block pages"),
         ));
     }
     if total.in_flight > 0 {

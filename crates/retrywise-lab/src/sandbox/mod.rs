@@ -87,6 +87,11 @@ impl SandboxBuilder {
         Self { model: self.model.seed(seed), ..self }
     }
 
+    /// The day on which the shops start.
+    pub fn day(self, day: u32) -> Self {
+        Self { model: self.model.day(day), ..self }
+    }
+
     /// Serves on `address`, on the current runtime. Port 0 picks a free port.
     ///
     /// # Errors

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::request::PageRequest;
 use crate::page::{page, title};
+use crate::shop::Content;
 use crate::{Answer, Junk, Problem};
 
 pub(super) const PIXEL: &[u8] = include_bytes!("pixel.png");
@@ -33,12 +34,14 @@ pub(super) struct Page<'a> {
     pub(super) problem: Option<Problem>,
     pub(super) junk: Option<Junk>,
     pub(super) retry_after: Option<Duration>,
+    content: Option<Content>,
+    noise: u64,
 }
 
 impl<'a> Page<'a> {
     /// Fails if the target gave no answer.
-    pub(super) fn of(request: PageRequest<'a>, answer: Answer) -> Result<Self, Problem> {
-        let Answer { problem, junk, retry_after, .. } = answer;
+    pub(super) fn of(mut request: PageRequest<'a>, answer: Answer) -> Result<Self, Problem> {
+        let Answer { problem, junk, retry_after, content, noise, .. } = answer;
         let status = match problem {
             None => StatusCode::OK,
             Some(Problem::BLOCKED) => StatusCode::FORBIDDEN,
@@ -47,7 +50,14 @@ impl<'a> Page<'a> {
             Some(Problem::TOO_SOON) => StatusCode::TOO_MANY_REQUESTS,
             Some(problem) => return Err(problem),
         };
-        Ok(Self { request, status, problem, junk, retry_after })
+        if content == Some(Content::Redirect) {
+            request.final_url = request.final_url.join("/").expect("an HTTP URL has a root");
+        }
+        Ok(Self { request, status, problem, junk, retry_after, content, noise })
+    }
+
+    pub(super) fn was_redirected(&self) -> bool {
+        self.content == Some(Content::Redirect)
     }
 
     pub(super) fn is_image(&self) -> bool {
@@ -55,7 +65,10 @@ impl<'a> Page<'a> {
     }
 
     pub(super) fn content_type(&self) -> &'static str {
-        if self.is_image() { "image/png" } else { "text/html; charset=utf-8" }
+        if self.is_image() {
+            return "image/png";
+        }
+        self.content.map_or("text/html; charset=utf-8", Content::media_type)
     }
 
     pub(super) fn headers(&self) -> impl Iterator<Item = (&'static str, String)> {
@@ -71,10 +84,13 @@ impl<'a> Page<'a> {
 
     /// What a browser shows, even for an image.
     pub(super) fn html(&self) -> String {
-        match (self.problem, self.junk) {
-            (Some(_), _) => format!("<!doctype html>\n<title>{}</title>\n", self.status),
-            (None, Some(junk)) => junk.html().to_owned(),
-            (None, None) => page(self.request.url),
+        match (self.problem, self.junk, self.content) {
+            (Some(_), ..) => format!("<!doctype html>\n<title>{}</title>\n", self.status),
+            (None, Some(junk), _) => junk.html().to_owned(),
+            (None, None, Some(content)) => {
+                content.body(&self.request.final_url.origin().ascii_serialization(), self.noise)
+            }
+            (None, None, None) => page(self.request.url),
         }
     }
 

@@ -27,8 +27,11 @@ pub(super) async fn respond(state: &Arc<State>, request: Request<Incoming>) -> R
         (&Method::GET, USAGE_PATH) => zenrows::check_key(&head, &query).map(|()| usage(state)),
         (&Method::GET, "/bill") => Ok(reply::json(&state.bill())),
         (&Method::POST, "/reset") => Ok(reset(state)),
+        (&Method::POST, "/next-day") => {
+            Ok(reply::json(&json!({ "day": state.account().next_day() })))
+        }
         (&Method::GET, "/urls") => urls(state, &query),
-        (_, USAGE_PATH | "/bill" | "/reset" | "/urls") => Err(Problem::BAD_METHOD),
+        (_, USAGE_PATH | "/bill" | "/reset" | "/next-day" | "/urls") => Err(Problem::BAD_METHOD),
         _ => Err(Problem::NO_SUCH_ROUTE),
     }
     .unwrap_or_else(zenrows::problem)

@@ -229,7 +229,8 @@ impl<'a> Simulation<'a> {
     }
 
     fn answer(&mut self, id: CallerId, answer: Answer, free_slots: u32) {
-        let outcome = self.wire.outcome(answer, free_slots);
+        let host = self.pages.request(self.callers[id].page).host();
+        let outcome = self.wire.outcome(host, answer, free_slots);
         let verdict = self.callers[id].fetch.judge(outcome, self.agenda.now());
         self.settle(id, verdict);
     }

@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 
 use crate::ANY_PORT;
 
-async fn start(api: Api, scenario: Scenario) -> Sandbox {
+pub(crate) async fn start(api: Api, scenario: Scenario) -> Sandbox {
     Sandbox::builder(scenario).api(api).latency(Duration::ZERO).start(ANY_PORT).await.unwrap()
 }
 
-fn post(url: &str, body: &Value) -> RequestBuilder {
+pub(crate) fn post(url: &str, body: &Value) -> RequestBuilder {
     let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     client.post(url).header("content-type", "application/json").body(body.to_string())
 }
 
 /// The least that each API takes.
-fn ask(api: Api, sandbox: &Sandbox, key: &str, url: &str) -> RequestBuilder {
+pub(crate) fn ask(api: Api, sandbox: &Sandbox, key: &str, url: &str) -> RequestBuilder {
     let base = sandbox.base_url();
     match api.name() {
         "zenrows" => post(&format!("{base}?apikey={key}&url={url}"), &Value::Null),

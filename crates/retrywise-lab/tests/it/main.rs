@@ -6,6 +6,7 @@ mod model;
 mod plain_loop;
 mod routes;
 mod sandbox;
+mod shops;
 mod simulator;
 
 const ANY_PORT: ([u8; 4], u16) = ([127, 0, 0, 1], 0);

@@ -36,12 +36,10 @@ fn every_call_ends_and_the_bill_agrees_with_the_cores_count() {
             let case = format!("{scenario}, {}", run.policy);
             assert_eq!(run.calls, runs[0].calls, "{case}");
             assert_eq!(run.reasons.values().sum::<u64>(), run.calls, "{case}");
-            // With no check of its own, a policy takes a shell for a page.
+            // With no check of its own, a policy may take junk or a sold-out product for a page.
             let successes = run.reasons.get("success").copied().unwrap_or(0);
-            assert!(
-                (run.bill.pages..=run.bill.pages + run.bill.junk).contains(&successes),
-                "{case}"
-            );
+            let most = run.bill.pages + run.bill.junk + run.bill.unpriced;
+            assert!((run.bill.pages..=most).contains(&successes), "{case}");
             assert_eq!(run.counted_tries, run.bill.tries, "{case}");
             assert_eq!(run.counted_cost.credits, run.bill.credits, "{case}");
             assert_eq!(run.load.peak(Duration::ZERO).tries, run.bill.peak_concurrency, "{case}");

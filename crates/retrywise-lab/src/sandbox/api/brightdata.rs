@@ -23,7 +23,11 @@ fn read<'a>(call: &'a Call<'_>) -> Result<PageRequest<'a>, Problem> {
 
 fn write(call: &Call<'_>, page: Result<Page<'_>, Problem>, _: &Receipt) -> Reply {
     let (status, headers, body) = match page {
-        Ok(page) => (page.status.as_u16(), page.headers().collect(), page.body()),
+        Ok(page) => {
+            let final_url = ("x-unblocker-redirected-to", page.request.final_url.to_string());
+            let headers = page.headers().chain(page.was_redirected().then_some(final_url));
+            (page.status.as_u16(), headers.collect(), page.body())
+        }
         Err(problem) => {
             let (status, code) = match problem {
                 Problem::NO_CREDIT => (502, Some(("x-brd-err-code", "client_10100"))),

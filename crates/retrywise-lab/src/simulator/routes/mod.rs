@@ -42,7 +42,7 @@ pub struct RouteBill {
     pub pages: u64,
     /// Requests that reached the provider.
     pub tries: u64,
-    /// Shells and CAPTCHAs paid for.
+    /// Shells, CAPTCHAs and walls paid for.
     pub junk: u64,
     /// The provider's bill.
     pub credits: u64,
@@ -88,9 +88,13 @@ impl Routes {
     }
 }
 
-/// The default policy with `escalate`, and a check that tells a page from a shell.
+/// The default policy with `escalate`, and a check that tells a page from junk.
 fn learner(setup: &Setup, urls: &[String]) -> Result<Tally, SetupError> {
-    let policy = Policy::default().escalate(true).expect_text([PAGE_TEXT]);
+    let policy = match setup.scenario {
+        Scenario::Shops => Policy::default().expect_selector([".price"]),
+        _ => Policy::default().expect_text([PAGE_TEXT]),
+    };
+    let policy = policy.escalate(true);
     let rules = Rules::new(Provider::ZENROWS, &policy.concurrency(setup.plan_slots()))?;
     let setup = Setup { clients: setup.clients.min(urls.len() as u32), ..*setup };
     Ok(Simulation::new(&setup, rules, Pages::listed(urls)).run("learner")?.bill)

@@ -1,4 +1,5 @@
-//! The usual ways to choose a tier, as baselines. Each can tell junk from a page.
+//! The usual ways to choose a tier, as baselines. Each can tell junk from a page, and from a
+//! product that is sold out or withdrawn.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -101,7 +102,7 @@ pub(super) fn run(mut rule: impl TierRule, setup: &Setup, urls: &[String]) -> Ta
         };
         let answer = flight.answer();
         account.finish(flight, false, now);
-        if answer.is_the_page() || tries == MOST_TRIES {
+        if answer.is_final() || tries == MOST_TRIES {
             ready.extend(fresh.next());
         } else {
             let was_blocked = answer.junk.is_some() || answer.problem == Some(Problem::BLOCKED);
