@@ -13,5 +13,5 @@ need redis-server redis-server redis
 [ -d target/venv/python-test ] || bindings/python/test.sh
 cargo build --locked -p retrywise-cli
 
-use_venv python-test pandas duckdb
+use_venv python-test
 PATH="$PWD/target/debug:$PATH" pytest -q -p no:cacheprovider doctests "$@"

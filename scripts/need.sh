@@ -20,7 +20,7 @@ need_valkey() {
     export PATH="$PATH:$folder/bin"
     if ! is_installed valkey-server && is_installed micromamba; then
         echo "Installing valkey-server, which some tests need." >&2
-        micromamba create --quiet --yes --prefix "$folder" -c conda-forge valkey-server || true
+        micromamba create --quiet --yes --prefix "$folder" -c conda-forge valkey-server=9.1 || true
     fi
     need valkey-server valkey-server valkey
 }

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
-npm ci --no-audit --no-fund
+./install.sh
 npm run build:debug
 cargo build --locked -p retrywise-cli -p retrywise-testkit --bins
 npm test

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 source scripts/venv.sh
 
-use_venv python-test ruff mypy maturin requests httpx trio scrapy crawlee
+use_venv python-test
 ruff format --check bindings/python
 ruff check bindings/python
 mypy --strict --cache-dir target/mypy bindings/python/python/retrywise bindings/python/build_backend.py

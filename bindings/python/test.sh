@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the wheel from a git URL and tests it as installed: everything on urllib3 2, then the
-# clients on 1.26.
+# Builds the wheel from a git URL and tests it as installed: everything, then the clients and a
+# crawl's stops on the oldest urllib3 and Scrapy that it names.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source scripts/venv.sh
@@ -14,21 +14,25 @@ git -C "$snapshot" -c user.name=test -c user.email=test@example.com -c commit.gp
     commit --quiet --message snapshot
 
 # This leaves the binary in target/debug too, where the tests find the sandbox.
-use_venv python-test 'pip>=22.1'
+use_venv python-test
 rm -rf target/python-wheel
 CARGO_TARGET_DIR=$PWD/target pip wheel --quiet --no-deps --config-settings profile=dev \
+    --no-build-isolation --check-build-dependencies \
     --wheel-dir target/python-wheel "git+file://$snapshot#subdirectory=bindings/python"
 wheel=$(echo "$PWD"/target/python-wheel/*.whl)
 cargo build --locked -p retrywise-testkit --bins
 
-# install VENV EXTRAS REQUIREMENT... Every build has one version, so pip is told to replace it.
+# install EXTRAS. Every build has one version, so pip is told to replace it. The second command has
+# no index, and so fails if the package needs something that is not locked.
 install() {
-    use_venv "$1" "${wheel}[$2]" "${@:3}"
-    use_venv "$1" --force-reinstall --no-deps "$wheel"
+    pip_install --force-reinstall --no-deps "$wheel"
+    pip_install --no-index "${wheel}[$1]"
 }
 
-install python-test test,scrapy,crawlee 'urllib3>=2' botocore
+install test,scrapy,crawlee
 pytest -q bindings/python
 
-install python-urllib3-1 test 'urllib3<2'
+use_venv python-oldest
+install test,scrapy
 pytest -q bindings/python/tests/test_{answers,conformance,direct,drop_in,routes,zenrows}.py -k 'not httpx and not crawlee'
+pytest -q bindings/python/tests/test_scrapy.py -k 'loses_nothing or jobdir'

@@ -10,7 +10,7 @@ source scripts/venv.sh
 need redis-server redis-server
 need ip iproute2
 [ -n "${RETRYWISE:-}" ] || cargo build --locked -p retrywise-cli
-use_venv ray -r examples/ray/requirements.txt
+use_venv ray
 
 PATH="$(dirname "${RETRYWISE:-$PWD/target/debug/retrywise}"):$PATH:/usr/sbin"
 # The second keeps Ray on 127.0.0.1. It would otherwise learn its address from a socket to 8.8.8.8.
