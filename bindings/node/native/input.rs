@@ -139,6 +139,8 @@ pub struct Outcome {
     pub body: Option<Uint8Array>,
     /// Whether a redirect was followed.
     pub redirected: bool,
+    /// The URL that it led to.
+    pub final_url: Option<String>,
     /// The bytes that went both ways.
     pub bytes: i64,
 }
@@ -156,9 +158,10 @@ impl Outcome {
         &'a self,
         headers: &'a HeaderMap,
     ) -> Result<retrywise_core::Outcome<'a>> {
-        let body = self.body.as_deref().unwrap_or_default();
+        let body = self.body.as_deref();
         let outcome = binding::outcome(self.failure.as_deref(), self.status, headers, body)
             .ok_or_else(|| invalid("a try ends in a status or in a known failure"))?;
-        Ok(outcome.redirected(self.redirected).wire_bytes(self.wire_bytes()))
+        let outcome = outcome.redirected(self.redirected).redirected_to(self.final_url.as_deref());
+        Ok(outcome.wire_bytes(self.wire_bytes()))
     }
 }

@@ -224,7 +224,8 @@ export class Executor {
 function outcomeOf(result: Exchange): Outcome {
   const { failure, status, headers = [], redirected, bytes } = result;
   const body = "body" in result ? result.body : undefined;
-  return { failure, status, headers, body, redirected, bytes };
+  const finalUrl = redirected && "url" in result && result.url ? result.url : undefined;
+  return { failure, status, headers, body, redirected, finalUrl, bytes };
 }
 
 /** Many calls may share a signal's reason, so it cannot carry the report of one. */

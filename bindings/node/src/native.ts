@@ -41,6 +41,7 @@ export interface Outcome {
   headers: Pairs;
   body?: Uint8Array;
   redirected: boolean;
+  finalUrl?: string;
   bytes: number;
 }
 

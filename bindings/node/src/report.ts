@@ -47,7 +47,7 @@ export interface Cost {
 
 export interface Try extends Cost {
   readonly status: number | null;
-  /** The provider's error code, such as `RESP001`, or the check that a bad page failed. */
+  /** The provider's error code, such as `RESP001`, or why the page is bad or missing. */
   readonly code: string | null;
   readonly failure: Failure | null;
   readonly verdict: "success" | "transient" | "permanent";
@@ -62,6 +62,8 @@ export interface Try extends Cost {
 
 export interface Report extends Cost {
   readonly reason: Reason;
+  /** Whether the site has no such page: a 404 or 410, a `missing` rule, or a redirect home. */
+  readonly missing: boolean;
   readonly tries: readonly Try[];
   /** The last try's route. */
   readonly route: string | null;

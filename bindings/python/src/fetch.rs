@@ -242,17 +242,22 @@ impl Fetch {
         seen: Seen<'py>,
         reject: Option<Bound<'py, PyAny>>,
     ) -> PyResult<(Step, Option<Py<PyAny>>, Option<Hit<'py>>)> {
-        let Seen(failure, status, headers, body, wire_bytes, redirected) = seen;
+        let Seen(failure, status, headers, body, wire_bytes, final_url) = seen;
         let headers = header_map(headers);
-        let outcome = binding::outcome(failure.as_deref(), status, &headers, body.as_bytes())
+        let bytes = body.as_ref().map(|body| body.as_bytes());
+        let outcome = binding::outcome(failure.as_deref(), status, &headers, bytes)
             .ok_or_else(|| PyValueError::new_err(format!("no failure is named {failure:?}")))?;
         let engine = self.engine.get();
-        let (mut verdict, unwrapped) =
-            self.inner.read(outcome.wire_bytes(wire_bytes).redirected(redirected), engine.now());
+        let outcome = outcome.wire_bytes(wire_bytes).redirected_to(final_url.as_deref());
+        let (fetch, now) = (&self.inner, engine.now());
+        let is_slow = bytes.is_some_and(|bytes| fetch.call().is_slow_to_judge(&headers, bytes));
+        let read = || fetch.read(outcome, now);
+        let (mut verdict, unwrapped) = if is_slow { py.detach(read) } else { read() };
         engine.accounts.redact_code(&mut verdict);
         let unwrapped: Option<Hit<'py>> = unwrapped.map(|mut it| {
             engine.accounts.redact_unwrapped(&mut it);
-            let page = it.body.as_ref().map_or_else(|| body.clone(), |page| PyBytes::new(py, page));
+            let page = it.body.as_ref().map(|page| PyBytes::new(py, page));
+            let page = page.or_else(|| body.clone()).unwrap_or_else(|| PyBytes::new(py, b""));
             (it.status.as_u16(), it.header_pairs(), page, it.final_url)
         });
         if let Some(reject) = reject.filter(|_| verdict.fix == Fix::Success)
@@ -302,15 +307,15 @@ impl Drop for Fetch {
     }
 }
 
-/// The failure, status, headers, body, bytes on the wire, and whether a redirect led here.
+/// The failure, status, headers, body if it was read, bytes on the wire, and where redirects led.
 #[derive(FromPyObject)]
 struct Seen<'py>(
     Option<String>,
     Option<u16>,
     Vec<(String, String)>,
-    Bound<'py, PyBytes>,
+    Option<Bound<'py, PyBytes>>,
     u64,
-    bool,
+    Option<String>,
 );
 
 /// The status, headers, body and final URL of a page.

@@ -26,6 +26,8 @@ impl Policy {
                 .expect_text(none())
                 .expect_selector(none())
                 .reject_text(none())
+                .missing_text(none())
+                .missing_selector(none())
                 .over(self.0.clone()),
         )
     }

@@ -32,7 +32,7 @@ pub struct Plan {
     /// Requests that were set aside with any of these states, reasons, codes or statuses are sent
     /// again. With `lost`, so are those whose page is gone.
     pub resend: Vec<String>,
-    /// Whether a 404 or a 410 is an answer, and so no failure.
+    /// Whether a missing page is an answer, and so no failure.
     pub missing_ok: bool,
     /// Whether to go on with a store that has forgotten tries.
     pub accept_loss: bool,

@@ -59,6 +59,7 @@ mod cache;
 mod client;
 mod error;
 mod executor;
+mod judge;
 pub mod marker;
 #[cfg(feature = "middleware")]
 mod middleware;

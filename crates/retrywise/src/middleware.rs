@@ -7,8 +7,8 @@ use http::Extensions;
 use http::header::CONTENT_ENCODING;
 use reqwest_middleware::{Middleware, Next};
 use retrywise_core::{
-    Attempt, Fetch, Outcome, Page, Policy, PolicyError, Provider, Report, Request, RequestError,
-    Rules, Usage,
+    Attempt, Fetch, Page, Policy, PolicyError, Provider, Report, Request, RequestError, Rules,
+    Usage,
 };
 use tracing::Instrument;
 use url::Url;
@@ -180,17 +180,12 @@ impl Sender for Chain<'_, '_> {
         if result.as_ref().err().is_none_or(|broken| broken.failure.maybe_sent()) {
             count(sent);
         }
-        let outcome = match &result {
+        let mut verdict = match &result {
             Ok(Buffered { answer, .. }) => {
-                Outcome::answer(answer.status.as_u16(), &answer.headers, &answer.body)
-                    .redirected(answer.final_url.is_some())
+                ticket.read_answer(answer, Some(answer.body.clone()), bytes).await.0
             }
-            Err(broken) => {
-                let head = broken.head.as_ref().map(|(status, headers)| (status.as_u16(), headers));
-                Outcome::failure(broken.failure, head)
-            }
+            Err(broken) => ticket.judge_failure(broken, bytes),
         };
-        let mut verdict = ticket.judge(outcome.wire_bytes(bytes));
         if let Ok(Buffered { answer, .. }) = &result {
             let page = || Answer::copy_of(self.executor.rules().provider(), answer);
             verdict = self.page_rules.amend(verdict, || Answer { redirected_to: None, ..page() });

@@ -130,7 +130,7 @@ class Exchange:
             response.request = request
             may_stream = response.status_code < 300 and fetch.is_plain and not fetch.needs_the_body
             is_streamed = may_stream and settings.get("stream")
-            body = b"" if is_streamed else self._read(response, deadline)
+            body = None if is_streamed else self._read(response, deadline)
             connection = current.connection
         except exceptions.RequestException as error:
             return self._failed(error, response)

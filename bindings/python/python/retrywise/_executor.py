@@ -305,22 +305,23 @@ class Fetch:
         self,
         status: int,
         headers: Headers,
-        body: bytes = b"",
+        body: bytes | None = None,
         *,
         wire_bytes: int = 0,
         redirected_to: str | None = None,
     ) -> Wait | None:
         """Ends the try with a whole answer. Gives the wait before the next, or None if it is over.
 
-        Give the body decoded. If this sets `unwrapped`, hand that on in place of the answer.
+        Give the body decoded, or None if it goes to the caller unread. If this sets `unwrapped`,
+        hand that on in place of the answer.
         """
         pairs, reject = _decoded(headers), None
         if self._page_rules:
-            reject = partial(self._reject, self._native.target, (status, pairs, body, None))
-        wait = self._settle((None, status, pairs, body, wire_bytes, bool(redirected_to)), reject)
+            reject = partial(self._reject, self._native.target, (status, pairs, body or b"", None))
+        wait = self._settle((None, status, pairs, body, wire_bytes, redirected_to), reject)
         if self._visit and not wait:
             url = redirected_to or self.final_url(pairs)
-            self._visit.finish(self.unwrapped or Hit(status, pairs, body, url))
+            self._visit.finish(self.unwrapped or Hit(status, pairs, body or b"", url))
         return wait
 
     def keep(self, answer: _Answer) -> _Answer:
@@ -336,7 +337,7 @@ class Fetch:
 
         Give the status and the headers if they came first. Returns as `answered` does.
         """
-        wait = self._settle((failure, status, _decoded(headers), b"", wire_bytes, False))
+        wait = self._settle((failure, status, _decoded(headers), None, wire_bytes, None))
         if self._visit and not wait:
             self._visit.finish(None)
         return wait

@@ -28,7 +28,7 @@ class Try:
 
     status: int | None
     code: str | None
-    """The provider's error code, such as `RESP001`."""
+    """The provider's error code, such as `RESP001`, or why the page is bad or missing."""
     failure: str | None
     """How the transport failed, such as `read-timeout`."""
     verdict: Literal["success", "transient", "permanent"]
@@ -70,6 +70,8 @@ class Report:
     """Whether the page came from the cache."""
     cached_at: str | None = None
     """When such a page was first fetched, in RFC 3339."""
+    missing: bool = False
+    """Whether the site has no such page: a 404 or 410, a `missing_` rule, or a redirect home."""
 
     def __str__(self) -> str:
         return self.message

@@ -205,7 +205,7 @@ class _Exchange:
 
     def answered(self, head: httpx.Response) -> Wait | None:
         self._response, self._error = head, None
-        page = self._page(head) if self.wants_body(head) else b""
+        page = self._page(head) if self.wants_body(head) else None
         status, headers = head.status_code, head.headers.raw
         wait = self.fetch.answered(status, headers, page, wire_bytes=self._wire_bytes())
         if self.fetch.retires_connection:

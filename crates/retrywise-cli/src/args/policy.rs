@@ -58,6 +58,14 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "TEXT", help_heading = "Page checks")]
     reject_text: Vec<String>,
 
+    /// A page that has this text is missing, like a 404. May be repeated
+    #[arg(long, value_name = "TEXT", help_heading = "Page checks")]
+    missing_text: Vec<String>,
+
+    /// A page on which this CSS selector matches is missing, like a 404. May be repeated
+    #[arg(long, value_name = "CSS", help_heading = "Page checks")]
+    missing_selector: Vec<String>,
+
     /// The spend cap in money, over all accounts. It needs a price
     #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true, help_heading = "Spending")]
     max_cost: Option<String>,
@@ -126,6 +134,12 @@ impl PolicyArgs {
         }
         if !self.reject_text.is_empty() {
             policy = policy.reject_text(&self.reject_text);
+        }
+        if !self.missing_text.is_empty() {
+            policy = policy.missing_text(&self.missing_text);
+        }
+        if !self.missing_selector.is_empty() {
+            policy = policy.missing_selector(&self.missing_selector);
         }
         policy
     }

@@ -41,7 +41,7 @@ pub(crate) struct Run {
     /// Go on although job.sqlite has forgotten tries. Those that left no page may be paid for twice
     #[arg(long)]
     accept_loss: bool,
-    /// Take a 404 or a 410 for an answer: leave it out of failed.jsonl and the exit code
+    /// Take a missing page, such as a 404, for an answer: leave it out of failed.jsonl and the exit code
     #[arg(long)]
     missing_ok: bool,
     /// Take only this stable share of the input, such as 2/3

@@ -56,7 +56,7 @@ fn a_given_method_and_content_type_win() {
 
 #[test]
 fn flags_become_parameters_and_a_bare_host_gets_https() {
-    let api = Server::script([Reply::ok("")]);
+    let api = Server::script([Reply::ok("page")]);
     let args = ["fetch", "shop.test:8/?to=http://b", "--auto", "--wait", "50", "--param", "x=a=b"];
     against(&api, &args).run().exits(0);
     let seen = &api.seen()[0];
@@ -75,7 +75,7 @@ fn a_fallback_is_said_and_can_be_turned_off() {
 
 #[test]
 fn a_short_timeout_is_warned_of() {
-    let api = Server::script([Reply::ok("")]);
+    let api = Server::script([Reply::ok("page")]);
     fetch(&api, &["--timeout", "100s"]).exits(0).says("abandons paid pages");
     fetch(&api, &[]).exits(0).hides("warning");
 }

@@ -21,7 +21,7 @@ fn input_can_come_from_stdin() {
 #[test]
 fn the_exit_code_says_how_the_run_ended() {
     let endings = [
-        (Reply::ok(""), 0),
+        (Reply::ok("page"), 0),
         (Reply::problem(404, "RESP002"), 1),
         (Reply::problem(401, "AUTH003"), 3),
     ];

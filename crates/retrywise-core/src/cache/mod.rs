@@ -69,9 +69,10 @@ impl Query {
     /// Whether a stored page answers a fetch that was asked for at this time: it is young enough,
     /// and passes today's checks.
     pub fn accepts(&self, stored: &Stored, asked_at: Time) -> bool {
-        let Page { status, headers, body, .. } = &stored.page;
+        let Page { status, headers, body, final_url } = &stored.page;
         let (tuning, age) = (self.call.tuning(), asked_at.since(stored.fetched_at));
-        let outcome = Outcome::answer(status.as_u16(), headers, body);
+        let outcome =
+            Outcome::answer(status.as_u16(), headers, body).redirected_to(final_url.as_deref());
         tuning.max_age.is_none_or(|most| age <= most)
             && (self.may_fall_back || !stored.fell_back)
             && body.len() as u64 <= tuning.limits.answer.0

@@ -13,8 +13,8 @@ use smallvec::SmallVec;
 
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Patience, Permit, Records, Refusal};
-use crate::classify::Unwrapped;
-use crate::policy::{Rules, Tuning};
+use crate::classify::{PageUrl, Unwrapped, Wanted};
+use crate::policy::{Checks, Rules, Tuning};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
     Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request, Seen, Step, Time,
@@ -35,6 +35,7 @@ pub struct Call {
     rules: Rules,
     scope: Option<usize>,
     terms: Terms,
+    url: Option<PageUrl>,
     pub(crate) options: Options,
     route: Cow<'static, str>,
     link: Link,
@@ -90,7 +91,7 @@ impl Rules {
     pub fn call(&self, request: &Request) -> Call {
         let call =
             Call::new(self.clone(), self.scope_of(request.host()), self.provider().terms(request));
-        Call { route: self.provider().tier_name(request).into(), ..call }
+        Call { route: self.provider().tier_name(request).into(), url: PageUrl::of(request), ..call }
     }
 
     /// Starts a call for work that is not an HTTP request. `host` names what it counts against,
@@ -109,6 +110,7 @@ impl Call {
             rules,
             scope,
             terms,
+            url: None,
             link: Link::default(),
             phase: Phase::New,
             deadline: Time::NEVER,
@@ -264,18 +266,46 @@ impl Call {
         let (verdict, unwrapped) = self.rules.provider().judge(outcome, &self.terms, statuses, now);
         let page = match (&unwrapped, outcome.seen) {
             (Some(Unwrapped { status, headers, body, .. }), Seen::Answer { body: outer, .. }) => {
-                Outcome::answer(status.as_u16(), headers, body.as_deref().unwrap_or(outer))
+                let (status, body) = (status.as_u16(), body.as_deref().unwrap_or(outer));
+                Outcome { seen: Seen::Answer { status, headers, body }, ..outcome }
             }
             _ => outcome,
         };
-        (checks.amend(page, self.terms.expects_a_page, verdict), unwrapped)
+        let reported = match (&unwrapped, outcome.seen) {
+            (Some(Unwrapped { final_url: Some(url), .. }), _) => Some(&**url),
+            (_, Seen::Answer { headers, .. }) => self.rules.provider().final_url(headers),
+            _ => None,
+        };
+        let page = Outcome { final_url: reported.or(outcome.final_url), ..page };
+        (checks.amend(page, self.wanted(), verdict), unwrapped)
+    }
+
+    /// Whether judging this answer may take too long for an event loop: it parses a large page.
+    #[doc(hidden)]
+    pub fn is_slow_to_judge(&self, headers: &HeaderMap, body: &[u8]) -> bool {
+        // The page in an envelope is not known until that is opened.
+        const LARGE_ENVELOPE: usize = 64 << 10;
+        self.terms.is_wrapped && body.len() > LARGE_ENVELOPE
+            || self.tuning().checks.are_slow_for(headers, body)
+    }
+
+    /// Whether the built-in checks find this page bad or missing, even if the policy has them off.
+    #[doc(hidden)]
+    pub fn is_junk(&self, page: Outcome<'_>) -> bool {
+        let checks = Checks { detect_blocks: true, ..Checks::default() };
+        let success = Verdict { is_direct: !self.rules.provider().is_api(), ..Verdict::success() };
+        checks.amend(page, self.wanted(), success).fix != Fix::Success
+    }
+
+    fn wanted(&self) -> Wanted<'_> {
+        Wanted { is_a_page: self.terms.expects_a_page, url: self.url.as_ref() }
     }
 
     /// Whether a stored answer, which has no envelope around it, would be a success today.
     pub(crate) fn accepts(&self, stored: Outcome<'_>, now: Time) -> bool {
         let verdict = match stored.seen {
             Seen::Answer { status: ..300, .. } if self.terms.is_wrapped => {
-                self.tuning().checks.amend(stored, self.terms.expects_a_page, Verdict::success())
+                self.tuning().checks.amend(stored, self.wanted(), Verdict::success())
             }
             _ => self.judge(stored, now),
         };

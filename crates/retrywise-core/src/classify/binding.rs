@@ -24,15 +24,17 @@ pub(crate) fn header_pairs(headers: &HeaderMap) -> Vec<(String, String)> {
 }
 
 /// The failure with this name, or else the answer. None for an unknown name, or for neither.
+/// An answer with no `body` is one that is handed on unread.
 pub fn outcome<'a>(
     failure: Option<&str>,
     status: Option<u16>,
     headers: &'a HeaderMap,
-    body: &'a [u8],
+    body: Option<&'a [u8]>,
 ) -> Option<Outcome<'a>> {
-    Some(match failure {
-        Some(name) => Outcome::failure(Failure::named(name)?, status.map(|it| (it, headers))),
-        None => Outcome::answer(status?, headers, body),
+    Some(match (failure, body) {
+        (Some(name), _) => Outcome::failure(Failure::named(name)?, status.map(|it| (it, headers))),
+        (None, Some(body)) => Outcome::answer(status?, headers, body),
+        (None, None) => Outcome::head(status?, headers),
     })
 }
 
@@ -49,7 +51,7 @@ mod tests {
 
     #[test]
     fn a_try_ends_in_a_status_or_in_a_known_failure() {
-        let is_read = |failure, status| outcome(failure, status, &HeaderMap::new(), b"").is_some();
+        let is_read = |failure, status| outcome(failure, status, &HeaderMap::new(), None).is_some();
         assert!(is_read(None, Some(200)) && is_read(Some("reset"), None));
         assert!(!is_read(None, None) && !is_read(Some("unheard-of"), Some(200)));
     }

@@ -9,3 +9,4 @@ mod retry_after;
 
 pub(crate) use self::envelope::TRANSFER_HEADERS;
 pub use self::envelope::Unwrapped;
+pub(crate) use self::page::{PageUrl, Wanted};

@@ -1,6 +1,6 @@
 //! The settings of the page checks, and how their values are read.
 
-use lol_html::errors::SelectorError;
+use dom_query::Matcher;
 
 use super::value::Value;
 
@@ -14,26 +14,45 @@ pub(crate) struct Checks {
     pub(crate) expect_text: Vec<Phrase>,
     pub(crate) expect_selector: Vec<Selector>,
     pub(crate) reject_text: Vec<Phrase>,
+    pub(crate) missing_text: Vec<Phrase>,
+    pub(crate) missing_selector: Vec<Selector>,
 }
 
 impl Checks {
     pub(crate) fn has_rules(&self) -> bool {
         !(self.expect_text.is_empty()
             && self.expect_selector.is_empty()
-            && self.reject_text.is_empty())
+            && self.reject_text.is_empty()
+            && self.missing_text.is_empty()
+            && self.missing_selector.is_empty())
     }
 
     /// All the values, in a form that stays the same from release to release.
     pub(crate) fn describe(&self) -> String {
-        let Self { detect_blocks, expect_text, expect_selector, reject_text } = self;
-        [detect_blocks.toml(), expect_text.toml(), expect_selector.toml(), reject_text.toml()]
-            .join(" ")
+        let Self {
+            detect_blocks,
+            expect_text,
+            expect_selector,
+            reject_text,
+            missing_text,
+            missing_selector,
+        } = self;
+        [
+            detect_blocks.toml(),
+            expect_text.toml(),
+            expect_selector.toml(),
+            reject_text.toml(),
+            missing_text.toml(),
+            missing_selector.toml(),
+        ]
+        .join(" ")
     }
 }
 
 /// Whether this setting is a list whose items may hold commas.
 pub(super) fn is_list_of_texts(key: &str) -> bool {
-    ["expect_text", "expect_selector", "reject_text"].contains(&key)
+    ["expect_text", "expect_selector", "reject_text", "missing_text", "missing_selector"]
+        .contains(&key)
 }
 
 /// Such a list, as its setting reads it.
@@ -67,7 +86,7 @@ impl Value for Phrase {
 #[derive(Clone, Debug)]
 pub(crate) struct Selector {
     pub(crate) text: String,
-    pub(crate) parsed: lol_html::Selector,
+    pub(crate) matcher: Matcher,
 }
 
 impl PartialEq for Selector {
@@ -83,18 +102,26 @@ impl Value for Selector {
         if text.len() > LONGEST_SELECTOR {
             return Err(format!("a selector may have {LONGEST_SELECTOR} bytes; shorten it"));
         }
-        let parsed = text.parse().map_err(|error| match error {
-            SelectorError::UnsupportedCombinator(_)
-            | SelectorError::UnsupportedPseudoClassOrElement => format!(
-                "{text:?} is not supported. {error} Name the element by its tag, class, id, \
-                 attributes or ancestors"
-            ),
-            _ => format!("{text:?} is not a CSS selector. {error} Write it like \"div.price\""),
-        })?;
-        Ok(Self { text: text.to_owned(), parsed })
+        let matcher = Matcher::new(text).map_err(|_| why_no_selector(text))?;
+        Ok(Self { text: text.to_owned(), matcher })
     }
 
     fn toml(&self) -> String {
         toml::Value::from(self.text.as_str()).to_string()
+    }
+}
+
+fn why_no_selector(text: &str) -> String {
+    let is_xpath = text.trim_start_matches([' ', '(', '.']).starts_with('/')
+        || text.contains("[@")
+        || text.contains("text()");
+    if is_xpath {
+        format!(
+            "{text:?} is XPath; give a CSS selector, such as \"div.price\" for //div[@class='price']"
+        )
+    } else if text.contains("::") {
+        format!("{text:?} has a pseudo-element; leave it out, and name the element itself")
+    } else {
+        format!("{text:?} is not a CSS selector. Write it like \"div.price\"")
     }
 }

@@ -45,10 +45,14 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "final_statuses" => statuses.finals, "never retried";
     PerHost "charged_statuses" => statuses.charged, "charged, unless the answer reports its cost";
     PerHost "free_statuses" => statuses.free, "free, unless the answer reports its cost";
-    PerHost "detect_blocks" => checks.detect_blocks, "a known challenge or block page is a bad page";
+    PerHost "detect_blocks" => checks.detect_blocks,
+        "the built-in checks: block pages, empty pages, shells, walls and redirects to the home page";
     PerHost "expect_text" => checks.expect_text, "a page must have all of these";
     PerHost "expect_selector" => checks.expect_selector, "a page must match all these CSS selectors";
     PerHost "reject_text" => checks.reject_text, "a page must have none of these";
+    PerHost "missing_text" => checks.missing_text, "a page with any of these is missing, like a 404";
+    PerHost "missing_selector" => checks.missing_selector,
+        "a page that matches any of these CSS selectors is missing";
     PerHost "bad_page_retries" => bad_page_retries, "how often a bad page is bought again";
     PerHost "base" => backoff.base, "the ceiling of the first wait";
     PerHost "multiplier" => backoff.multiplier if grows, "how the ceiling grows";

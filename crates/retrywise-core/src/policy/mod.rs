@@ -175,9 +175,19 @@ impl Policy {
         self.with("reject_text", list_of_texts(texts))
     }
 
+    /// A page that has any of these texts is missing, like a 404.
+    pub fn missing_text(self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("missing_text", list_of_texts(texts))
+    }
+
+    /// A page on which any of these CSS selectors matches is missing, like a 404.
+    pub fn missing_selector(self, selectors: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("missing_selector", list_of_texts(selectors))
+    }
+
     /// Sets any value, by the name and in the form that a policy file uses.
-    /// Quotes and a list's brackets may be left out. Without them, a value for `expect_text`,
-    /// `expect_selector` or `reject_text` is one item, commas and all.
+    /// Quotes and a list's brackets may be left out. Without them, a page check's text or
+    /// selector is one item, commas and all.
     pub fn set(mut self, key: &str, value: impl ToString) -> Result<Self, PolicyError> {
         self.add(None, key, file::bare(key, value.to_string()), None)?;
         Ok(self)

@@ -31,4 +31,5 @@ pub use self::units::{UnitError, parse_duration, parse_size, show_duration, show
 pub(crate) use self::units::{decimal, scaled};
 pub use self::validators::Validators;
 pub use self::verdict::{Charge, Fault, Fix, Verdict};
+pub(crate) use self::verdict::{MISSING_SELECTOR, MISSING_TEXT, REDIRECTED_HOME};
 pub(crate) use self::verdict::{Plan, Signal};

@@ -10,6 +10,9 @@ pub struct Outcome<'a> {
     pub(crate) seen: Seen<'a>,
     pub(crate) wire_bytes: u64,
     pub(crate) redirected: bool,
+    pub(crate) final_url: Option<&'a str>,
+    /// The answer has a body, which the driver hands on without reading it.
+    pub(crate) is_unread: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -21,12 +24,21 @@ pub(crate) enum Seen<'a> {
 impl<'a> Outcome<'a> {
     /// A whole answer, with its body decoded.
     pub fn answer(status: u16, headers: &'a HeaderMap, body: &'a [u8]) -> Self {
-        Self { seen: Seen::Answer { status, headers, body }, wire_bytes: 0, redirected: false }
+        Self::of(Seen::Answer { status, headers, body })
+    }
+
+    /// An answer whose body is handed on unread, so that no check of the body applies.
+    pub fn head(status: u16, headers: &'a HeaderMap) -> Self {
+        Self { is_unread: true, ..Self::answer(status, headers, &[]) }
     }
 
     /// No whole answer. `head` is the status and headers, if they came before the failure.
     pub fn failure(failure: Failure, head: Option<(u16, &'a HeaderMap)>) -> Self {
-        Self { seen: Seen::Failure { failure, head }, wire_bytes: 0, redirected: false }
+        Self::of(Seen::Failure { failure, head })
+    }
+
+    fn of(seen: Seen<'a>) -> Self {
+        Self { seen, wire_bytes: 0, redirected: false, final_url: None, is_unread: false }
     }
 
     /// The same, with the bytes that the try put on the wire both ways.
@@ -40,5 +52,12 @@ impl<'a> Outcome<'a> {
     #[must_use]
     pub fn redirected(self, redirected: bool) -> Self {
         Self { redirected, ..self }
+    }
+
+    /// The same, with the URL that redirects led to, if there were any. A deep URL that ends at
+    /// the home page is missing, and one that ends at a login page is a bad page.
+    #[must_use]
+    pub fn redirected_to(self, final_url: Option<&'a str>) -> Self {
+        Self { final_url, redirected: self.redirected || final_url.is_some(), ..self }
     }
 }

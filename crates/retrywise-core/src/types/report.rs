@@ -171,6 +171,11 @@ impl Report {
         self.tries.last().map(|last| &last.verdict)
     }
 
+    /// Whether the site has no such page. The reason is then [`Reason::Permanent`].
+    pub fn missing(&self) -> bool {
+        self.reason == Reason::Permanent && self.verdict().is_some_and(Verdict::is_missing)
+    }
+
     /// What all the tries cost.
     pub fn cost(&self) -> Cost {
         self.tries.iter().map(|each| each.verdict.cost).sum()
@@ -248,8 +253,9 @@ impl fmt::Display for Report {
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let cost = self.cost();
-        let mut fields = serializer.serialize_struct("Report", 11)?;
+        let mut fields = serializer.serialize_struct("Report", 12)?;
         fields.serialize_field("reason", self.reason.name())?;
+        fields.serialize_field("missing", &self.missing())?;
         fields.serialize_field("credits", &cost.credits)?;
         fields.serialize_field("credits_uncertain", &cost.credits_uncertain)?;
         fields.serialize_field("bytes", &cost.bytes)?;

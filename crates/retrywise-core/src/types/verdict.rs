@@ -7,6 +7,10 @@ use serde::Deserialize;
 
 use crate::types::{Cost, Failure};
 
+pub(crate) const MISSING_TEXT: &str = "missing_text";
+pub(crate) const MISSING_SELECTOR: &str = "missing_selector";
+pub(crate) const REDIRECTED_HOME: &str = "redirected_home";
+
 /// Can another try fix it? These three are all the answers, so a match needs no wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fix {
@@ -88,7 +92,8 @@ pub struct Verdict {
     pub cost: Cost,
     /// The answer's status, if one came.
     pub status: Option<u16>,
-    /// The error code in the answer's body, such as `RESP001`, or the rule that a bad page broke.
+    /// The error code in the answer's body, such as `RESP001`, or the rule by which the page is
+    /// bad or missing.
     pub code: Option<String>,
     /// How the transport failed, if it did.
     pub failure: Option<Failure>,
@@ -100,6 +105,8 @@ pub struct Verdict {
     pub advice: Option<&'static str>,
     /// What a page check found, in place of the meaning.
     pub(crate) finding: Option<Box<str>>,
+    /// The check that found it a bad page is no rule of the user's.
+    pub(crate) is_built_in: bool,
     pub(crate) signal: Signal,
     pub(crate) plan: Plan,
     pub(crate) redirected: bool,
@@ -108,6 +115,10 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The codes of a page that is missing though its status is a success.
+    #[doc(hidden)]
+    pub const MISSING_CODES: [&str; 3] = [MISSING_TEXT, MISSING_SELECTOR, REDIRECTED_HOME];
+
     /// A free success.
     pub fn success() -> Self {
         Self::new(Fix::Success, Fault::Nobody, "success")
@@ -163,6 +174,33 @@ impl Verdict {
         self.signal == Signal::BadPage
     }
 
+    /// Whether it is a bad page by a built-in check, as opposed to a rule of the user's.
+    #[doc(hidden)]
+    pub fn is_known_bad_page(&self) -> bool {
+        self.is_built_in
+    }
+
+    /// Whether the site has no such page: it answered 404 or 410, a `missing_text` or a
+    /// `missing_selector` matched, or it redirected a deep URL to its home page.
+    pub fn is_missing(&self) -> bool {
+        let by_rule = self.code.as_deref().is_some_and(|code| Self::MISSING_CODES.contains(&code));
+        (self.fix, self.fault) == (Fix::Permanent, Fault::Nobody)
+            && (by_rule || matches!(self.status, Some(404 | 410)))
+    }
+
+    /// A success as a missing page. It keeps its cost, and counts against no one.
+    pub(crate) fn into_missing(self, code: &str, finding: String) -> Self {
+        Self {
+            fix: Fix::Permanent,
+            fault: Fault::Nobody,
+            code: Some(code.to_owned()),
+            meaning: "the page does not exist",
+            finding: Some(finding.into()),
+            advice: None,
+            ..self
+        }
+    }
+
     pub(crate) fn into_bad_page(
         self,
         rule: String,
@@ -195,6 +233,7 @@ impl Verdict {
             meaning,
             advice: None,
             finding: None,
+            is_built_in: false,
             signal: Signal::None,
             plan: Plan::default(),
             redirected: false,

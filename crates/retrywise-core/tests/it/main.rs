@@ -14,6 +14,8 @@ mod layout;
 mod no_regret;
 mod pace;
 mod page_checks;
+mod page_kinds;
+mod page_tree;
 mod parks;
 mod pause;
 mod policy;

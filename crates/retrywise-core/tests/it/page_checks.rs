@@ -48,6 +48,11 @@ fn each_kind_of_block_page_is_named() {
         ("kasada", "<script>KPSDK.scriptStart = KPSDK.now()</script>"),
         ("anubis", "<script id='anubis_challenge' type='application/json'>{}</script>"),
         ("amazon", "<form action='/errors/validateCaptcha'><button>Weiter</button></form>"),
+        ("duckduckgo", "<div class='anomaly-modal__title'>Select all the ducks</div>"),
+        (
+            "consent_wall",
+            "<form class=consent-form action='https://consent.yahoo.com/v2/c'></form>",
+        ),
         ("f5", "The requested URL was rejected.<br>Your support ID is: 1"),
         ("robot_check", "<title>\n Shop - Are you a robot?</title><svg><title>Logo</title></svg>"),
     ] {
@@ -68,14 +73,13 @@ fn a_challenge_header_is_enough_under_any_apis_prefix() {
 #[test]
 fn a_page_that_only_resembles_a_block_raises_no_alarm() {
     for body in [
-        "",
         &format!("{CHALLENGE}{}", prose()),
         &format!("<title>Are you a robot?</title>{}", prose()),
         "<p>Look for <code>window._cf_chl_opt</code> in the source.</p>",
         "<form><div class='g-recaptcha'></div><div class='cf-turnstile'></div></form>",
-        "<div id=app></div><script src='/cdn-cgi/challenge-platform/scripts/jsd/main.js'></script>",
-        "<title>Shop</title><div id=app></div><script src='/_Incapsula_Resource?SWJIYLWA=1'></script>",
-        "<title>Shop</title><style>#px-captcha { margin: 0 }</style><div id=app></div>",
+        "<div id=app>Hats</div><script src='/cdn-cgi/challenge-platform/scripts/jsd/main.js'></script>",
+        "<title>Shop</title><div id=app>Hats</div><script src='/_Incapsula_Resource?SWJIYLWA=1'></script>",
+        "<title>Shop</title><style>#px-captcha { margin: 0 }</style><div id=app>Hats</div>",
         &format!(r#"{{"html": "{CHALLENGE}"}}"#),
         &format!("\u{89}PNG\0{CHALLENGE}"),
     ] {
@@ -156,18 +160,6 @@ fn text_is_found_in_the_source_or_as_it_is_shown() {
 }
 
 #[test]
-fn a_page_of_endless_tag_names_is_cut_short_only_for_a_selector_that_counts_by_type() {
-    let names = |count| (0..count).map(|it| format!("<t{it}></t{it}>")).collect::<String>();
-    for (selector, count, is_found) in
-        [("p:first-of-type", 400, true), ("p:first-of-type", 600, false), ("p", 600, true)]
-    {
-        let rule =
-            broken(&format!("expect_selector = '{selector}'"), &page(&(names(count) + "<p>")));
-        assert_eq!(rule.is_none(), is_found);
-    }
-}
-
-#[test]
 fn text_is_compared_in_the_pages_own_charset() {
     let policy = "expect_text = 'café';expect_selector = '.café'";
     let html = |meta: &str| format!("{meta}<p class=café>café</p>");
@@ -180,11 +172,31 @@ fn text_is_compared_in_the_pages_own_charset() {
         ("text/html; charset=utf-8", html("<meta charset=latin1>").into_bytes()),
         ("text/html", html("<meta charset=utf-16>").into_bytes()),
         ("text/html; charset=latin1", utf16),
+        ("text/html", latin("")),
+        ("text/html", html("<meta charset=latin1>").into_bytes()),
     ] {
         assert!(passes(policy, content_type, &body), "{content_type}");
     }
     let japanese = SHIFT_JIS.encode("<meta charset=shift_jis>売り切れ").0;
     assert!(!passes("reject_text = '売り切れ'", "text/html", &japanese));
+}
+
+#[test]
+fn text_is_found_in_json_whatever_its_escapes() {
+    let json =
+        br#"{"a": "\ud83d", "size": "Gr\u00f6\u00dfe \ud83d\ude00", "b": "<b>1\/2<\/b> kg"}"#;
+    for text in [r#""size": "Größe 😀""#, r"Gr\u00f6", "1/2 kg"] {
+        assert!(passes(&format!("expect_text = '{text}'"), "text/plain", json), "{text}");
+    }
+    assert!(!passes("reject_text = 'Größe'", "application/json", json));
+}
+
+#[test]
+fn a_signature_is_looked_for_under_every_status() {
+    for code in [202, 400, 404, 410, 418, 451, 500] {
+        let report = Rig::direct("").run("a", &[status(code).body(CHALLENGE)]);
+        assert_eq!((report.reason(), report.missing()), (Reason::BadPage, false), "{code}");
+    }
 }
 
 #[test]
@@ -216,7 +228,9 @@ fn a_body_on_disk_is_checked_whole_or_not_at_all() {
 fn a_rule_that_cannot_work_is_refused_with_its_line() {
     for (setting, problem) in [
         ("expect_selector = ['p', 'p[']", r#""p[" is not a CSS selector"#),
-        ("expect_selector = 'h1 + p'", "is not supported"),
+        ("expect_selector = '//div[@id]'", "is XPath"),
+        ("missing_selector = '(.//h1)[1]'", "is XPath"),
+        ("expect_selector = 'h1::text'", "has a pseudo-element"),
         (&format!("expect_selector = '{}'", ":not(".repeat(999)), "shorten it"),
         ("reject_text = [' ']", "an empty text"),
         ("expect_text = 'caf\u{fffd}'", "has lost a character"),

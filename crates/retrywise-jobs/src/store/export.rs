@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::prices::Amount;
-use super::status::IS_MISSING;
+use super::status::{IS_EXCUSED, IS_MISSING};
 use crate::error::Error;
 use crate::folder::{FAILED, Folder, RESULTS};
 use crate::row::{Defaults, Fields, RowFields};
@@ -30,6 +30,7 @@ struct Outcome {
     reason: Option<String>,
     status: Option<u16>,
     code: Option<String>,
+    missing: bool,
     tries: u64,
     credits: u64,
     credits_uncertain: u64,
@@ -95,7 +96,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
     let (mut results, mut failed) = (folder.replace(RESULTS)?, folder.replace_privately(FAILED)?);
     let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
     let mut select = db.prepare(&format!(
-        "SELECT requests.id, maybe_bought OR {IS_MISSING} AS is_withheld,
+        "SELECT requests.id, maybe_bought OR {IS_EXCUSED} AS is_withheld,
              url, host, inputs.name, line, state, reason, status, code, tries, credits,
              credits_uncertain, bytes, file,
              iif(requests.id IN (SELECT request FROM stranded), NULL, kept_file),
@@ -103,7 +104,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
              (SELECT cost(account, credits + credits_uncertain, bytes) FROM charges
               WHERE request = requests.id),
              final_url, content_type, fetched, ended, columns, cached, changed, refresh_failure,
-             fields
+             fields, {IS_MISSING}
          FROM requests LEFT JOIN lanes ON lanes.id = lane LEFT JOIN inputs ON inputs.id = input
              LEFT JOIN cells ON cells.request = requests.id
          WHERE NOT (state = 'done' AND is_sitemap) ORDER BY requests.id"
@@ -157,6 +158,7 @@ impl Outcome {
             reason: row.get(7)?,
             status,
             code: row.get(9)?,
+            missing: row.get(28)?,
             tries: row.get(10)?,
             credits: row.get(11)?,
             credits_uncertain: row.get(12)?,

@@ -8,9 +8,10 @@ use std::{fs, io};
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
-use retrywise_core::{Outcome, Reason, Rules};
+use retrywise_core::{Outcome, Reason, Rules, Verdict};
 use rusqlite::{Connection, params};
 
+use super::status::IS_MISSING;
 use super::{charges, moves, refresh};
 use crate::error::Error;
 use crate::pages::{self, Kind};
@@ -20,9 +21,9 @@ use crate::state::State;
 /// How many pages changed sides.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rechecked {
-    /// They were bad pages, and are now done.
+    /// They were bad or missing pages, and are now done.
     pub passed: u64,
-    /// They were done, and are now bad pages.
+    /// They were done, and are now bad or missing pages.
     pub failed: u64,
 }
 
@@ -32,7 +33,8 @@ struct Stored {
     fields: RowFields,
     status: u16,
     content_type: Option<String>,
-    /// The rule that it broke, if it is a bad page.
+    final_url: Option<String>,
+    /// The rule that it broke, if it is a bad or a missing page.
     broke: Option<String>,
     file: String,
     checksum: Option<i64>,
@@ -57,24 +59,27 @@ pub(super) fn recheck(
         let Ok(request) = stored.fields.request(&stored.url, defaults) else { continue };
         let label = stored.content_type.as_ref().and_then(|it| HeaderValue::try_from(it).ok());
         let headers = HeaderMap::from_iter(label.map(|label| (CONTENT_TYPE, label)));
-        let breaks = |body: &[u8], earlier| {
-            rules.check_again(&request, Outcome::answer(stored.status, &headers, body), earlier)
+        let judge = |body: &[u8], final_url, earlier| {
+            let page = Outcome::answer(stored.status, &headers, body).redirected_to(final_url);
+            rules.check_again(&request, page, earlier)
         };
+        // The final URL on record is the old page's.
         if let Some((file, checksum, broke)) = &stored.newer
             && let Some(body) = read(folder, file)?
             && pages::checksum_of(&body) == *checksum
-            && breaks(&body, Some(broke.as_str())).is_none()
+            && judge(&body, None, Some(broke.as_str())).code.is_none()
         {
             rechecked.passed += 1;
             refresh::take_the_kept_page(db, stored.id, body.len())?;
             continue;
         }
         let Some(body) = read(folder, &stored.file)? else { continue };
-        match breaks(&body, stored.broke.as_deref()) {
-            breaks if breaks == stored.broke => {}
-            Some(rule) => {
+        let verdict = judge(&body, stored.final_url.as_deref(), stored.broke.as_deref());
+        match &verdict.code {
+            breaks if *breaks == stored.broke => {}
+            Some(_) => {
                 rechecked.failed += u64::from(stored.broke.is_none());
-                stored.reject(db, &rule)?;
+                stored.reject(db, &verdict)?;
             }
             // Only pages are verified after a crash, so a kept body may be cut short.
             None if stored.checksum != Some(pages::checksum_of(&body)) => {}
@@ -98,27 +103,40 @@ fn read(folder: &Path, file: &str) -> Result<Option<Vec<u8>>, Error> {
 
 /// The next request that has the body of a successful answer.
 fn next(db: &Connection, after: i64) -> rusqlite::Result<Option<Stored>> {
-    let mut select = db.prepare_cached(
+    let mut select = db.prepare_cached(&format!(
         "SELECT id, url, fields, status, content_type, iif(file IS NULL, code, NULL),
              coalesce(file, kept_file) AS path, checksum,
-             iif(file IS NULL, NULL, kept_file), kept_checksum, refresh_failure ->> 'code'
+             iif(file IS NULL, NULL, kept_file), kept_checksum, refresh_failure ->> 'code', final_url
          FROM requests WHERE id > ? AND status BETWEEN 200 AND 299 AND path IS NOT NULL
-             AND NOT is_sitemap AND (state = 'done' OR state = 'rejected' AND reason = 'bad_page')
+             AND NOT is_sitemap AND (state = 'done' OR {IS_MISSING}
+                 OR state = 'rejected' AND reason = 'bad_page')
          ORDER BY id LIMIT 1",
-    )?;
+    ))?;
     let mut rows = select.query_map([after], |row| {
         let (id, url, fields, status, content_type, broke, file, checksum) = row.try_into()?;
         let newer = match (row.get(8)?, row.get(9)?, row.get(10)?) {
             (Some(file), Some(checksum), Some(rule)) => Some((file, checksum, rule)),
             _ => None,
         };
-        Ok(Stored { id, url, fields, status, content_type, broke, file, checksum, newer })
+        let final_url = row.get(11)?;
+        Ok(Stored {
+            id,
+            url,
+            fields,
+            status,
+            content_type,
+            final_url,
+            broke,
+            file,
+            checksum,
+            newer,
+        })
     })?;
     rows.next().transpose()
 }
 
 impl Stored {
-    fn reject(&self, db: &Connection, rule: &str) -> rusqlite::Result<()> {
+    fn reject(&self, db: &Connection, verdict: &Verdict) -> rusqlite::Result<()> {
         let mut update = db.prepare_cached(
             "UPDATE requests SET state = ?, reason = ?, code = ?, kept_file = ?, file = NULL,
                  was_done = was_done OR state = 'done', refresh_failure = NULL WHERE id = ?",
@@ -130,8 +148,9 @@ impl Stored {
         )?;
         bought.execute([self.id])?;
         let file = self.list_move(db, Kind::Kept)?;
+        let reason = if verdict.is_missing() { Reason::Permanent } else { Reason::BadPage };
         update
-            .execute(params![State::Rejected, Reason::BadPage.name(), rule, file, self.id])
+            .execute(params![State::Rejected, reason.name(), verdict.code, file, self.id])
             .map(drop)
     }
 

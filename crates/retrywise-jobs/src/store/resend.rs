@@ -6,7 +6,7 @@ use retrywise_core::{Failure, Reason, Rules};
 use rusqlite::Connection;
 
 use super::lost;
-use super::status::IS_MISSING;
+use super::status::IS_EXCUSED;
 use crate::error::Error;
 use crate::state::State;
 
@@ -18,7 +18,7 @@ pub(super) fn resend(
 ) -> Result<u64, Error> {
     // A missing page is an answer, which only its own status or code buys again.
     let is_named = format!(
-        "(?1 IN (code, CAST(status AS TEXT)) OR ?1 IN (state, reason) AND NOT {IS_MISSING})"
+        "(?1 IN (code, CAST(status AS TEXT)) OR ?1 IN (state, reason) AND NOT {IS_EXCUSED})"
     );
     let mut resent = 0;
     for word in words.iter().map(|word| word.trim()) {

@@ -31,10 +31,18 @@ const TALLY: &str = "
         - coalesce((SELECT page_bytes FROM previous WHERE request = requests.id), 0)),
     sum(past_pages)";
 
-/// A page that is not there, in a job that takes that for an answer.
-pub(super) const IS_MISSING: &str = "(
-    state = 'rejected' AND coalesce(status, 0) IN (404, 410) AND NOT is_sitemap
-    AND (SELECT missing_ok FROM job))";
+/// A page that is not there. The codes are `Verdict::MISSING_CODES`.
+macro_rules! is_missing {
+    () => {
+        "(state = 'rejected' AND reason IS 'permanent' AND NOT is_sitemap
+          AND (coalesce(status, 0) IN (404, 410)
+              OR coalesce(code, '') IN ('missing_text', 'missing_selector', 'redirected_home')))"
+    };
+}
+pub(super) const IS_MISSING: &str = is_missing!();
+/// The same, in a job that takes that for an answer.
+pub(super) const IS_EXCUSED: &str =
+    concat!("(", is_missing!(), " AND (SELECT missing_ok FROM job))");
 
 /// The column `cost` for each `host`.
 pub(super) const HOST_COSTS: &str = "
@@ -119,7 +127,7 @@ pub struct Status {
     pub cached: u64,
     /// How many are old ones, since their last refresh failed.
     pub stale: u64,
-    /// How many of the `rejected` are a 404 or a 410 that was taken for an answer.
+    /// How many of the `rejected` are missing pages that were taken for answers.
     pub missing: u64,
     /// How many sitemaps it has fetched. They are on the bill, but not among the requests.
     pub sitemaps: u64,
@@ -269,7 +277,7 @@ pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status>
     let counts = format!(
         "SELECT count(*) FILTER (WHERE state = 'claimed'),
              count(*) FILTER (WHERE state = 'done' AND fell_back), count(kept_file),
-             count(*) FILTER (WHERE {IS_MISSING}),
+             count(*) FILTER (WHERE {IS_EXCUSED}),
              count(*) FILTER (WHERE state = 'done' AND is_sitemap),
              count(*) FILTER (WHERE state = 'done' AND cached AND NOT is_sitemap),
              count(refresh_failure)

@@ -147,7 +147,7 @@ fn pages_of(site: &Server, count: usize) -> String {
 /// Their quick failures make a streak that looks like the network's.
 #[tokio::test]
 async fn many_dead_sites_cost_a_slow_one_no_pages() {
-    let slow = Server::start(|_| Reply::ok("").delay(ms(400)));
+    let slow = Server::start(|_| Reply::ok("page").delay(ms(400)));
     let dead: Vec<_> = (0..6).map(|_| Server::start(|_| Reply::status(503))).collect();
     let input = pages_of(&slow, 20) + &dead.iter().map(|it| pages_of(it, 10)).collect::<String>();
     let rig = direct(&input).set(&[("breaker.min_park", "2m")]);
@@ -157,7 +157,7 @@ async fn many_dead_sites_cost_a_slow_one_no_pages() {
 #[tokio::test]
 async fn a_site_s_spent_quota_leaves_only_its_own_urls_pending() {
     let spent = Server::start(|_| Reply::problem(429, "insufficient_quota"));
-    let healthy = Server::start(|_| Reply::ok(""));
+    let healthy = Server::start(|_| Reply::ok("page"));
     let finished = direct(&(pages_of(&spent, 100) + &pages_of(&healthy, 100))).run().await;
     assert!(matches!(finished.stopped, Some(Stopped::Host(..))), "{:?}", finished.stopped);
     assert_eq!((finished.status.total.done, finished.status.total.pending), (100, 100));

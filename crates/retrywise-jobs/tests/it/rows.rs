@@ -36,7 +36,7 @@ async fn a_result_says_what_happened_and_where_the_page_is() {
     let [done, invalid] = &rig.results()[..] else { panic!("two rows") };
     let expected = json!({
         "url": "https://shop.test/a", "line": 2, "ids": [], "state": "done", "reason": "success",
-        "status": 200, "code": null, "tries": 2, "credits": 1, "credits_uncertain": 0,
+        "status": 200, "code": null, "missing": false, "tries": 2, "credits": 1, "credits_uncertain": 0,
         "bytes": done["bytes"], "file": done["file"], "kept_file": null, "fell_back": false,
         "route": "basic", "cached": false, "changed": null, "refresh_failure": null,
         "cost": null, "host": "shop.test", "input": done["input"], "columns": {},

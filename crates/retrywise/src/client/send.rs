@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use http::Method;
 use http::header::{HeaderValue, USER_AGENT};
-use retrywise_core::{Attempt, Outcome, Page, Request, Unwrapped};
+use retrywise_core::{Attempt, Page, Request, Unwrapped};
 
 use super::{Account, Client};
 use crate::cache::{Cache, Fresh};
@@ -64,16 +64,12 @@ impl Client {
         if self.0.is_guest {
             self.0.executor.meter(0).add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
         }
-        let page = result.as_ref().map(|answer| page_to_check(ticket, answer)).unwrap_or_default();
-        let outcome = match &result {
-            Ok(answer) => Outcome::answer(answer.status.as_u16(), &answer.headers, &page)
-                .redirected(answer.final_url.is_some()),
-            Err(broken) => {
-                let head = broken.head.as_ref().map(|(status, headers)| (status.as_u16(), headers));
-                Outcome::failure(broken.failure, head)
+        let (mut verdict, unwrapped) = match &result {
+            Ok(answer) => {
+                ticket.read_answer(answer, page_to_check(ticket, answer), wire_bytes).await
             }
+            Err(broken) => (ticket.judge_failure(broken, wire_bytes), None),
         };
-        let (mut verdict, unwrapped) = ticket.read(outcome.wire_bytes(wire_bytes));
         if let (Ok(answer), Some(mut unwrapped)) = (&mut result, unwrapped) {
             unwrapped.redact(endpoint.secrets());
             replace(answer, unwrapped, spool.as_deref());
@@ -152,13 +148,13 @@ fn replace(answer: &mut transport::Answer, unwrapped: Unwrapped, spool: Option<&
     }
 }
 
-/// As much of the body as the envelope and the page checks need.
-fn page_to_check(ticket: &Ticket, answer: &transport::Answer) -> Bytes {
-    let Some(spooled) = &answer.spooled else { return answer.body.clone() };
+/// As much of the body as the envelope and the page checks need, if they need any.
+fn page_to_check(ticket: &Ticket, answer: &transport::Answer) -> Option<Bytes> {
+    let Some(spooled) = &answer.spooled else { return Some(answer.body.clone()) };
     let needed = ticket.fetch().call().bytes_to_check(&answer.headers, &answer.body, spooled.len);
     if needed <= answer.body.len() {
-        return answer.body.slice(..needed);
+        return (needed > 0).then(|| answer.body.slice(..needed));
     }
     // It was written a moment ago. If it is gone even so, saving it will say that.
-    fs::read(&*spooled.path).map_or_else(|_| answer.body.clone(), Bytes::from)
+    Some(fs::read(&*spooled.path).map_or_else(|_| answer.body.clone(), Bytes::from))
 }

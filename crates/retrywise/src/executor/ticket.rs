@@ -47,6 +47,10 @@ impl Ticket {
         &self.fetch
     }
 
+    pub(crate) fn now(&self) -> retrywise_core::Time {
+        self.executor.now()
+    }
+
     /// The verdict on a try of this fetch.
     pub fn judge(&self, outcome: Outcome<'_>) -> Verdict {
         self.fetch.judge(outcome, self.executor.now())

@@ -83,7 +83,7 @@ async fn a_header_turns_custom_headers_on() {
 #[tokio::test]
 async fn the_url_and_the_values_stay_text() {
     let (api, url) =
-        (Server::script([Reply::ok("")]), "https://shop.test/é?a=1&js_render=true#x+%20");
+        (Server::script([Reply::ok("page")]), "https://shop.test/é?a=1&js_render=true#x+%20");
     zenrows(&api, quick()).fetch(url).param("note", "a&b=c").await.unwrap();
     let expected = [("apikey", KEY), ("url", url), ("note", "a&b=c")];
     assert_eq!(api.seen()[0].query, expected.map(|(name, value)| (name.into(), value.into())));

@@ -89,7 +89,8 @@ async fn standard_ends_at_once_and_reports_a_wait_past_the_time_limit() {
 
 #[tokio::test]
 async fn it_pauses_the_host_that_sent_it_and_no_other() {
-    let (busy, healthy) = (failing_once(asking(429, &["3600"])), Server::script([Reply::ok("")]));
+    let (busy, healthy) =
+        (failing_once(asking(429, &["3600"])), Server::script([Reply::ok("page")]));
     let client = direct(quick());
     assert_eq!(ending(&client.get(busy.url()).await), (Reason::TimeLimit, 1));
     assert_eq!(ending(&soon(client.get(busy.url())).await), (Reason::QueueTimeout, 0));

@@ -113,7 +113,7 @@ fn parked_after_two_failures(park: &str) -> Policy {
 
 #[tokio::test]
 async fn a_parked_host_is_refused_unsent_and_its_other_tiers_are_not() {
-    let api = Server::script([504, 504, 200].map(Reply::status));
+    let api = Server::script([Reply::status(504), Reply::status(504), Reply::ok("page")]);
     let client = zenrows(&api, parked_after_two_failures("10m"));
     join_all([client.fetch(PAGE).send(), client.fetch(PAGE).send()]).await;
     assert_eq!(ending(&client.fetch(PAGE).await), (Reason::Parked, 0));
@@ -123,7 +123,7 @@ async fn a_parked_host_is_refused_unsent_and_its_other_tiers_are_not() {
 #[tokio::test]
 async fn a_cancelled_probe_frees_its_place() {
     let api =
-        Server::script([Reply::status(504), Reply::status(504), Reply::hang(), Reply::ok("")]);
+        Server::script([Reply::status(504), Reply::status(504), Reply::hang(), Reply::ok("page")]);
     let client = zenrows(&api, parked_after_two_failures("20ms"));
     join_all([client.fetch(PAGE).send(), client.fetch(PAGE).send()]).await;
     tokio::time::sleep(ms(40)).await;

@@ -1,15 +1,21 @@
-//! What kind of thing a body is, and its text.
+//! A body under check: what kind of thing it is, its text and its tree. Each is worked out at most
+//! once, and only if a check asks for it.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
-use http::HeaderValue;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
 use mime::Mime;
 
-use super::html;
+use super::tree::{Shown, Tree};
 
 /// A `<meta>` charset belongs in the first 1,024 bytes, but browsers take a later one too.
 const META_WITHIN: usize = 16 << 10;
+/// The detector is slow, and this much past the first byte outside ASCII is plenty.
+const DETECTED_WITHIN: usize = 64 << 10;
 /// No text has a zero in this many bytes, and nearly all else does.
 const SNIFFED: usize = 1024;
 
@@ -17,11 +23,25 @@ const SNIFFED: usize = 1024;
 pub(super) struct Content<'a> {
     label: &'a str,
     pub(super) bytes: &'a [u8],
+    source: OnceCell<Cow<'a, str>>,
+    unescaped: OnceCell<Option<String>>,
+    tree: OnceCell<Tree>,
+    shown: OnceCell<Shown>,
+    texts: OnceCell<[String; 2]>,
 }
 
 impl<'a> Content<'a> {
-    pub(super) fn new(content_type: Option<&'a HeaderValue>, bytes: &'a [u8]) -> Self {
-        Self { label: content_type.and_then(|it| it.to_str().ok()).unwrap_or_default(), bytes }
+    pub(super) fn new(headers: &'a HeaderMap, bytes: &'a [u8]) -> Self {
+        let label = headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
+        Self {
+            label: label.unwrap_or_default(),
+            bytes,
+            source: OnceCell::new(),
+            unescaped: OnceCell::new(),
+            tree: OnceCell::new(),
+            shown: OnceCell::new(),
+            texts: OnceCell::new(),
+        }
     }
 
     /// Whether it is anything but an image, a PDF or the like.
@@ -35,32 +55,125 @@ impl<'a> Content<'a> {
 
     /// Whether it is a page for a reader: HTML, or the Markdown or plain text made from that.
     pub(super) fn is_document(&self) -> bool {
-        let start = self.bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(self.bytes);
-        let is_code = match start.trim_ascii_start() {
+        let is_code = !self.start().starts_with(b"<")
+            && (self.is_json() || self.is_labelled(&["javascript", "css", "csv"]));
+        !is_code && self.is_text()
+    }
+
+    /// Whether it is HTML, and not XML, Markdown or plain text.
+    pub(super) fn is_html(&self) -> bool {
+        const STARTS: [&str; 6] = ["<!doctype html", "<html", "<head", "<body", "<script", "<meta"];
+        let starts_with = |prefix: &&str| {
+            let start = self.start().get(..prefix.len());
+            start.is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+        };
+        STARTS.iter().any(starts_with)
+            || self.is_labelled(&["html"]) && starts_with(&"<") && !starts_with(&"<?xml")
+    }
+
+    /// Whether it is nothing but white space.
+    pub(super) fn is_blank(&self) -> bool {
+        self.start().is_empty()
+    }
+
+    pub(super) fn is_labelled(&self, words: &[&str]) -> bool {
+        let label = self.label.to_ascii_lowercase();
+        words.iter().any(|word| label.contains(word))
+    }
+
+    pub(super) fn source(&self) -> &str {
+        self.source.get_or_init(|| self.encoding().decode(self.bytes).0)
+    }
+
+    /// The source, with the escapes of JSON read if it is that.
+    pub(super) fn readable(&self) -> &str {
+        let unescaped = || self.is_json().then(|| unescape(self.source()));
+        self.unescaped.get_or_init(unescaped).as_deref().unwrap_or(self.source())
+    }
+
+    pub(super) fn tree(&self) -> &Tree {
+        self.tree.get_or_init(|| Tree::parse(self.readable()))
+    }
+
+    pub(super) fn shown(&self) -> &Shown {
+        self.shown.get_or_init(|| self.tree().shown())
+    }
+
+    /// Its text with a space between blocks, and without: a style may put two on one line.
+    pub(super) fn texts(&self) -> &[String; 2] {
+        self.texts.get_or_init(|| [" ", ""].map(|gap| self.tree().text(gap)))
+    }
+
+    fn start(&self) -> &'a [u8] {
+        self.bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(self.bytes).trim_ascii_start()
+    }
+
+    fn is_json(&self) -> bool {
+        match self.start() {
             [b'<', ..] => false,
             [b'{', ..] => true,
             [b'[', rest @ ..] if matches!(rest.trim_ascii_start(), [b'{' | b'"' | b']', ..]) => {
                 true
             }
-            _ => self.is_labelled(&["json", "javascript", "css", "csv"]),
+            _ => self.is_labelled(&["json"]),
+        }
+    }
+
+    /// A browser's order, except that what reads as UTF-8 is that: an API's browser saves a page so
+    /// and leaves its old `<meta>` in. A byte order mark outranks all of this when it is decoded.
+    fn encoding(&self) -> &'static Encoding {
+        // UTF-16 and ISO-2022-JP can be valid UTF-8 too, but have zeros or escapes.
+        if memchr::memchr2(0, 0x1b, self.bytes).is_none() && str::from_utf8(self.bytes).is_ok() {
+            return UTF_8;
+        }
+        let labelled = self.label.parse::<Mime>().ok().and_then(|label| {
+            Encoding::for_label_no_replacement(label.get_param(mime::CHARSET)?.as_str().as_bytes())
+        });
+        let in_meta = || {
+            let start = String::from_utf8_lossy(&self.bytes[..self.bytes.len().min(META_WITHIN)]);
+            // A page that could be read this far is not in UTF-16, whatever it says.
+            Tree::parse(&start).charset.map(Encoding::output_encoding)
         };
-        !is_code && self.is_text()
-    }
-
-    /// By its byte order mark, else its label, else its `<meta>`, else as UTF-8.
-    pub(super) fn text(&self) -> Cow<'a, str> {
-        let in_meta = || html::declared_charset(&self.bytes[..self.bytes.len().min(META_WITHIN)]);
-        charset(self.label).or_else(in_meta).unwrap_or(UTF_8).decode(self.bytes).0
-    }
-
-    fn is_labelled(&self, words: &[&str]) -> bool {
-        let label = self.label.to_ascii_lowercase();
-        words.iter().any(|word| label.contains(word))
+        labelled.or_else(in_meta).unwrap_or_else(|| {
+            let end =
+                self.bytes.len().min(Encoding::ascii_valid_up_to(self.bytes) + DETECTED_WITHIN);
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Allow);
+            detector.feed(&self.bytes[..end], end == self.bytes.len());
+            detector.guess(None, Utf8Detection::Allow)
+        })
     }
 }
 
-/// The charset that a `Content-Type` names.
-pub(super) fn charset(content_type: &str) -> Option<&'static Encoding> {
-    let media_type: Mime = content_type.parse().ok()?;
-    Encoding::for_label_no_replacement(media_type.get_param(mime::CHARSET)?.as_str().as_bytes())
+/// JSON with each string's escapes replaced by what they stand for.
+fn unescape(mut json: &str) -> String {
+    let mut plain = String::with_capacity(json.len());
+    while let Some(quote) = json.find('"') {
+        let mut strings =
+            serde_json::Deserializer::from_str(&json[quote..]).into_iter::<LossyString>();
+        let Some(Ok(LossyString(string))) = strings.next() else { break };
+        plain.extend([&json[..=quote], &string, "\""]);
+        json = &json[quote + strings.byte_offset()..];
+    }
+    plain + json
+}
+
+/// A JSON string. Read as bytes, it may have the lone surrogates that JavaScript writes.
+struct LossyString(String);
+
+impl<'de> serde::Deserialize<'de> for LossyString {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_bytes(Self(String::new()))
+    }
+}
+
+impl serde::de::Visitor<'_> for LossyString {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
+        Ok(Self(String::from_utf8_lossy(bytes).into_owned()))
+    }
 }

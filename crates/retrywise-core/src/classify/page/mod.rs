@@ -1,59 +1,150 @@
-//! Page checks: whether an answer is the page that was asked for.
+//! Page checks: whether an answer is the page that was asked for, a missing page or a bad one.
 
 mod content;
-mod html;
+mod hollow;
 mod markers;
+mod redirect;
 mod rules;
 mod signatures;
+mod tree;
 
 use http::HeaderMap;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::content::Content;
+pub(crate) use self::redirect::PageUrl;
+use self::redirect::Redirect;
+use self::rules::Finding;
 use self::signatures::{LARGEST_BLOCK_PAGE, SIGNATURES};
 use crate::policy::{Checks, Rules};
-use crate::types::{Fault, Fix, Outcome, Request, Seen, Verdict};
+use crate::types::{Fault, Fix, Outcome, REDIRECTED_HOME, Request, Seen, Verdict};
 
-/// Besides 2xx, the statuses under which protection services send their pages.
-const REFUSALS: [u16; 7] = [401, 403, 405, 406, 429, 503, 999];
+/// A smaller page is checked in about the time that it takes to hand it to another thread.
+const SMALL_PAGE: usize = 4 << 10;
+
+/// A kind of bad page that is known without any rule of the user's.
+#[derive(Clone, Copy)]
+struct Bad {
+    code: &'static str,
+    meaning: &'static str,
+    advice: &'static str,
+}
+
+const WENT_HOME: &str = "the page is missing, as the site redirected to its home page";
+const GET_PAST_IT: &str = "Another price tier, proxy or provider may get past it.";
+const EMPTY: Bad = Bad { code: "empty", meaning: "the page is empty", advice: GET_PAST_IT };
+const JS_SHELL: Bad = Bad {
+    code: "js_shell",
+    meaning: "the page is an empty JavaScript shell",
+    advice: "It takes a browser to fill it: use js_render, or escalate.",
+};
+const REFRESH_STUB: Bad = Bad {
+    code: "refresh_stub",
+    meaning: "the page only sends the browser on",
+    advice: "Ask for the URL that it names, or use js_render.",
+};
+const LOGIN_WALL: Bad = Bad {
+    code: "login_wall",
+    meaning: "the site redirected to its login page",
+    advice: "Send a session's cookies, or try another price tier or proxy.",
+};
+const CONSENT_WALL: Bad = Bad {
+    code: "consent_wall",
+    meaning: "the site redirected to its consent page",
+    advice: "Send its consent cookie, or use a proxy in another country.",
+};
+const BUILT_IN: [Bad; 5] = [EMPTY, JS_SHELL, REFRESH_STUB, LOGIN_WALL, CONSENT_WALL];
+
+/// What the checks need to know of the request.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted<'a> {
+    /// A successful answer is a page, to which the user's own rules apply.
+    pub(crate) is_a_page: bool,
+    pub(crate) url: Option<&'a PageUrl>,
+}
+
+/// What the checks hold against an answer.
+enum Objection {
+    BuiltIn(Bad),
+    UsersRule(Finding),
+    Missing(Finding),
+}
 
 impl Checks {
     /// Lays the checks over the profile's verdict on an outcome.
     pub(crate) fn amend(
         &self,
         outcome: Outcome<'_>,
-        expects_a_page: bool,
+        wanted: Wanted<'_>,
         verdict: Verdict,
     ) -> Verdict {
-        let Seen::Answer { status, headers, body } = outcome.seen else { return verdict };
+        let Seen::Answer { headers, body, .. } = outcome.seen else { return verdict };
+        let content = Content::new(headers, body);
+        match self.objection(outcome, &content, wanted, &verdict) {
+            None => verdict,
+            Some(Objection::Missing(Finding { code, words })) => verdict.into_missing(code, words),
+            Some(Objection::UsersRule(Finding { code, words })) => {
+                Verdict { finding: Some(words.into()), ..verdict.reject(code) }
+            }
+            Some(Objection::BuiltIn(Bad { code, meaning, advice })) => Verdict {
+                is_built_in: true,
+                ..verdict.into_bad_page(code.to_owned(), meaning, advice)
+            },
+        }
+    }
+
+    /// The checks in their order: a block outranks a 404, and missing outranks the user's wishes.
+    fn objection(
+        &self,
+        outcome: Outcome<'_>,
+        content: &Content<'_>,
+        wanted: Wanted<'_>,
+        verdict: &Verdict,
+    ) -> Option<Objection> {
+        let Seen::Answer { status, headers, .. } = outcome.seen else { return None };
         let is_success = verdict.fix == Fix::Success;
         // An API's own error, with its code, says more than a signature could.
-        let is_the_sites_refusal = REFUSALS.contains(&status)
-            && verdict.code.is_none()
-            && matches!(verdict.fault, Fault::Host | Fault::Request);
-        if !(is_success || is_the_sites_refusal) {
-            return verdict;
-        }
-        let content = Content::new(headers.get(CONTENT_TYPE), body);
+        let is_the_sites = is_success
+            || verdict.is_missing()
+            || verdict.code.is_none() && matches!(verdict.fault, Fault::Host | Fault::Request);
         if self.detect_blocks
-            && let Some(code) = SIGNATURES.recognise(status, headers, &content)
+            && is_the_sites
+            && let Some(code) = SIGNATURES.recognise(status, headers, content)
         {
-            let advice = "Another price tier, proxy or provider may get past it.";
-            return verdict.into_bad_page(code, "the site sent a block page", advice);
+            let meaning = "the site sent a block page";
+            return Some(Objection::BuiltIn(Bad { code, meaning, advice: GET_PAST_IT }));
         }
-        let is_a_whole_page = matches!(status, 200..=203) && expects_a_page;
-        match (is_success && is_a_whole_page).then(|| self.broken_by(&content)).flatten() {
-            Some(broken) => {
-                Verdict { finding: Some(broken.finding), ..verdict.reject(broken.rule) }
+        if !(is_success && matches!(status, 200..=203) && wanted.is_a_page) {
+            return None;
+        }
+        let url = wanted.url.filter(|_| self.detect_blocks);
+        let content = Some(content).filter(|_| !outcome.is_unread);
+        if let Some(redirect) = url.and_then(|url| Redirect::new(url, outcome.final_url?)) {
+            if let Some(wall) = redirect.wall(content) {
+                return Some(Objection::BuiltIn(wall));
+            } else if redirect.leads_home() {
+                let words = WENT_HOME.into();
+                return Some(Objection::Missing(Finding { code: REDIRECTED_HOME, words }));
             }
-            None => verdict,
         }
+        let content = content?;
+        let hollow = || match url? {
+            // A 202 says that the page is not ready, and need not have a body.
+            _ if status != 200 => None,
+            url if content.is_blank() => {
+                should_have_a_body(url, headers, content, verdict.is_direct).then_some(EMPTY)
+            }
+            _ => content.hollow(),
+        };
+        (self.shows_missing(content).map(Objection::Missing))
+            .or_else(|| hollow().map(Objection::BuiltIn))
+            .or_else(|| self.broken_by(content).map(Objection::UsersRule))
     }
 
     /// How many bytes the checks read of a body that has this start and this length.
     pub(crate) fn bytes_read(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
-        if !Content::new(headers.get(CONTENT_TYPE), start).is_text() {
+        if !Content::new(headers, start).is_text() {
             start.len()
         } else if self.has_rules() || self.detect_blocks && length <= LARGEST_BLOCK_PAGE {
             length
@@ -61,6 +152,27 @@ impl Checks {
             0
         }
     }
+
+    /// Whether checking this body may take a parse that is too long for an event loop.
+    pub(crate) fn are_slow_for(&self, headers: &HeaderMap, body: &[u8]) -> bool {
+        let content = Content::new(headers, body);
+        let is_suspect = || content.may_be_hollow() || SIGNATURES.has_a_marker(&content);
+        body.len() > SMALL_PAGE
+            && content.is_text()
+            && (self.has_rules() || self.detect_blocks && is_suspect())
+    }
+}
+
+/// Whether an empty answer stands for HTML. Some APIs call everything `text/plain`.
+fn should_have_a_body(
+    url: &PageUrl,
+    headers: &HeaderMap,
+    content: &Content<'_>,
+    is_direct: bool,
+) -> bool {
+    let is_unlabelled = !headers.contains_key(CONTENT_TYPE) && headers.contains_key(CONTENT_LENGTH);
+    let may_be_html = is_unlabelled || !is_direct && content.is_labelled(&["text/plain"]);
+    (content.is_labelled(&["html"]) || may_be_html) && !url.is_a_data_file()
 }
 
 /// For a store of pages, which judges them again when the checks change.
@@ -79,22 +191,37 @@ impl Rules {
         has_any.then(|| xxh3_64(text.as_bytes()))
     }
 
-    /// The rule that a stored successful answer breaks today. `earlier` is the one that it broke.
+    /// Today's verdict on a stored successful answer. `earlier` is the rule that it broke.
     pub fn check_again(
         &self,
         request: &Request,
         stored: Outcome<'_>,
         earlier: Option<&str>,
-    ) -> Option<String> {
+    ) -> Verdict {
         let checks = &self.tuning(self.scope_of(request.host())).checks;
-        // The header that gave it away was not stored.
-        let by_header = earlier.filter(|it| checks.detect_blocks && signatures::is_by_header(it));
-        let by_body = || checks.amend(stored, request.expects_a_page(), Verdict::success()).code;
-        by_header.map(str::to_owned).or_else(by_body)
+        let success = Verdict { is_direct: !self.provider().is_api(), ..Verdict::success() };
+        // What gave it away may not have been stored: a header, or the URL that it ended at.
+        let is_by_redirect =
+            |code| [REDIRECTED_HOME, LOGIN_WALL.code, CONSENT_WALL.code].contains(&code);
+        let stands = |code| {
+            signatures::is_by_header(code) || is_by_redirect(code) && stored.final_url.is_none()
+        };
+        match earlier.filter(|&code| checks.detect_blocks && stands(code)) {
+            Some(REDIRECTED_HOME) => success.into_missing(REDIRECTED_HOME, WENT_HOME.into()),
+            Some(code) => Verdict { is_built_in: true, ..success.reject(code) },
+            None => {
+                let url = PageUrl::of(request);
+                let wanted = Wanted { is_a_page: request.expects_a_page(), url: url.as_ref() };
+                checks.amend(stored, wanted, success)
+            }
+        }
     }
 
-    /// Whether a bad page can have this code.
+    /// Whether a bad or a missing page can have this code.
     pub fn is_page_check(code: &str) -> bool {
-        rules::NAMES.contains(&code) || SIGNATURES.has_code(code)
+        rules::CODES.contains(&code)
+            || Verdict::MISSING_CODES.contains(&code)
+            || BUILT_IN.iter().any(|bad| bad.code == code)
+            || SIGNATURES.has_code(code)
     }
 }

@@ -1,43 +1,67 @@
-//! The user's own rules: text and elements that a page must have, and text that it must not.
-
-use std::cell::LazyCell;
+//! The user's own rules: what a page must have, what it must not, and what shows it to be missing.
 
 use super::content::Content;
-use super::html;
-use crate::policy::{Checks, Phrase};
+use super::tree::collapse;
+use crate::policy::{Checks, Phrase, Selector};
+use crate::types::{MISSING_SELECTOR, MISSING_TEXT};
 
 const EXPECT_TEXT: &str = "expect_text";
 const EXPECT_SELECTOR: &str = "expect_selector";
 const REJECT_TEXT: &str = "reject_text";
-pub(super) const NAMES: [&str; 3] = [EXPECT_TEXT, EXPECT_SELECTOR, REJECT_TEXT];
+pub(super) const CODES: [&str; 3] = [EXPECT_TEXT, EXPECT_SELECTOR, REJECT_TEXT];
 
-pub(super) struct Broken {
-    pub(super) rule: &'static str,
-    pub(super) finding: Box<str>,
+/// The rule that holds against a page, and what it saw.
+pub(super) struct Finding {
+    pub(super) code: &'static str,
+    pub(super) words: String,
 }
 
 impl Checks {
-    /// The first rule that this body breaks.
-    pub(super) fn broken_by(&self, content: &Content<'_>) -> Option<Broken> {
-        if !(self.has_rules() && content.is_text()) {
+    /// The first rule by which this page is missing.
+    pub(super) fn shows_missing(&self, content: &Content<'_>) -> Option<Finding> {
+        let found = |code, words| Some(Finding { code, words });
+        if !content.is_text() {
             return None;
         }
-        let source = content.text();
-        // Users copy their text from the source or from the browser's window.
-        let shown = LazyCell::new(|| html::text(&source));
-        let has = |Phrase(it): &&Phrase| source.contains(it) || shown.contains(&html::collapse(it));
-        let broken = |rule, finding: String| Some(Broken { rule, finding: finding.into() });
+        if let Some(Phrase(text)) = self.missing_text.iter().find(|text| content.has(text)) {
+            return found(MISSING_TEXT, format!("the page is missing, as it has {text:?}"));
+        }
+        let mut selectors = self.missing_selector.iter().filter(|_| content.is_document());
+        let Selector { text, .. } =
+            selectors.find(|selector| content.tree().has(&selector.matcher) == Some(true))?;
+        found(MISSING_SELECTOR, format!("the page is missing, as it matches {text:?}"))
+    }
 
-        if let Some(Phrase(text)) = self.reject_text.iter().find(has) {
-            return broken(REJECT_TEXT, format!("the page has {text:?}"));
-        }
-        if let Some(Phrase(text)) = self.expect_text.iter().find(|it| !has(it)) {
-            return broken(EXPECT_TEXT, format!("the page lacks {text:?}"));
-        }
-        if self.expect_selector.is_empty() || !content.is_document() {
+    /// The first rule that this page breaks.
+    pub(super) fn broken_by(&self, content: &Content<'_>) -> Option<Finding> {
+        let found = |code, words| Some(Finding { code, words });
+        if !content.is_text() {
             return None;
         }
-        let selector = html::first_unmatched(&source, &self.expect_selector)?;
-        broken(EXPECT_SELECTOR, format!("nothing on the page matches {:?}", selector.text))
+        if let Some(Phrase(text)) = self.reject_text.iter().find(|text| content.has(text)) {
+            return found(REJECT_TEXT, format!("the page has {text:?}"));
+        }
+        if let Some(Phrase(text)) = self.expect_text.iter().find(|text| !content.has(text)) {
+            return found(EXPECT_TEXT, format!("the page lacks {text:?}"));
+        }
+        let mut selectors = self.expect_selector.iter().filter(|_| content.is_document());
+        selectors.find_map(|Selector { text, matcher }| match content.tree().has(matcher) {
+            Some(true) => None,
+            Some(false) => found(EXPECT_SELECTOR, format!("nothing on the page matches {text:?}")),
+            None => found(
+                EXPECT_SELECTOR,
+                format!("nothing matches {text:?} in as much of the page as the limits allow"),
+            ),
+        })
+    }
+}
+
+impl Content<'_> {
+    /// Users copy their text from the source or from the browser's window.
+    fn has(&self, Phrase(phrase): &Phrase) -> bool {
+        let shown = collapse(phrase);
+        self.source().contains(phrase)
+            || self.readable().contains(phrase)
+            || self.texts().iter().any(|text| text.contains(&shown))
     }
 }

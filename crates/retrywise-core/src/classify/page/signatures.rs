@@ -7,13 +7,13 @@ use http::HeaderMap;
 use serde::Deserialize;
 
 use super::content::Content;
-use super::html::{self, Visible};
 use super::markers::Markers;
+use super::tree::Shown;
 
 /// The largest that has been seen has 447 kB.
 pub(super) const LARGEST_BLOCK_PAGE: usize = 1 << 20;
 /// In characters. Block pages seldom pass 1,300, and 96% of ordinary ones pass this.
-const LITTLE_TEXT: usize = 2000;
+pub(super) const LITTLE_TEXT: usize = 2000;
 /// Words are weaker evidence than markup, as any page can quote them.
 const LITTLE_TEXT_FOR_WORDS: usize = 1000;
 const LARGEST_FOR_WORDS: usize = 64 << 10;
@@ -87,9 +87,16 @@ impl Signatures {
         status: u16,
         headers: &HeaderMap,
         content: &Content<'_>,
-    ) -> Option<String> {
+    ) -> Option<&str> {
         let by_head = || self.heads.iter().find(|(_, head)| head.matches(status, headers));
-        self.by_body(status, content).or_else(|| by_head().map(|(code, _)| code)).cloned()
+        self.by_body(status, content)
+            .or_else(|| by_head().map(|(code, _)| code))
+            .map(String::as_str)
+    }
+
+    pub(super) fn has_a_marker(&self, content: &Content<'_>) -> bool {
+        content.bytes.len() <= LARGEST_BLOCK_PAGE
+            && !self.markers.found_in(content.bytes).is_empty()
     }
 
     pub(super) fn has_code(&self, code: &str) -> bool {
@@ -102,12 +109,11 @@ impl Signatures {
         if size > LARGEST_BLOCK_PAGE || !content.is_document() {
             return None;
         }
-        let source = LazyCell::new(|| content.text().to_ascii_lowercase());
-        let visible = LazyCell::new(|| html::visible(&source, LITTLE_TEXT));
+        let source = LazyCell::new(|| content.source().to_ascii_lowercase());
         let marked = self.markers.found_in(content.bytes).into_iter().map(|at| &self.pages[at]);
         marked
             .filter(|(_, page)| page.may_be(status, size) && page.is_in_source(&source))
-            .find(|(_, page)| visible.as_ref().is_some_and(|visible| page.looks_like(visible)))
+            .find(|(_, page)| content.tree().is_whole && page.looks_like(content.shown()))
             .map(|(code, _)| code)
     }
 }
@@ -147,7 +153,7 @@ impl Page {
         self.markup.iter().all(has) && !self.unless.iter().any(has)
     }
 
-    fn looks_like(&self, Visible { title, text }: &Visible) -> bool {
+    fn looks_like(&self, Shown { title, text }: &Shown) -> bool {
         let usual = if self.markup.is_empty() { LITTLE_TEXT_FOR_WORDS } else { LITTLE_TEXT };
         let is_shown = |it: &String| text.contains(it) || title.contains(it);
         // A site may put its own name before or after.

@@ -12,7 +12,7 @@ use crate::input;
 use crate::pages::{self, Kind};
 use crate::state::State;
 use crate::store::moves;
-use crate::store::status::IS_MISSING;
+use crate::store::status::{IS_EXCUSED, IS_MISSING};
 
 /// What became of the pages that a run set out to refresh.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -23,7 +23,7 @@ pub struct Refreshed {
     pub unchanged: u64,
     /// They could not be had, and keep their old pages.
     pub failed: u64,
-    /// The same, for a 404 or a 410 that was taken for an answer.
+    /// The same, for a missing page that was taken for an answer.
     pub missing: u64,
     /// The run stopped before it came to them.
     pub left: u64,
@@ -88,7 +88,7 @@ impl Refresh {
     fn next(db: &Connection, after: i64) -> rusqlite::Result<Option<Self>> {
         let mut select = db.prepare_cached(&format!(
             "SELECT id, state, is_sitemap, new.status IS 304, new.checksum IS old.checksum,
-                 (SELECT {IS_MISSING} FROM requests WHERE id = new.id), new.file, old.file
+                 (SELECT {IS_EXCUSED} FROM requests WHERE id = new.id), new.file, old.file
              FROM previous AS old JOIN requests AS new ON id = request
              WHERE request > ? AND state != 'written' AND id NOT IN (SELECT request FROM stranded)
              ORDER BY request LIMIT 1"
@@ -196,13 +196,14 @@ impl Refresh {
     }
 
     fn note_the_failure(&self, db: &Connection) -> rusqlite::Result<()> {
-        let mut update = db.prepare_cached(
+        let mut update = db.prepare_cached(&format!(
             "UPDATE requests SET changed = nullif(is_unlisted, 0),
-                 kept_checksum = iif(reason = 'bad_page' AND status BETWEEN 200 AND 299, checksum, NULL),
+                 kept_checksum = iif((reason = 'bad_page' OR {IS_MISSING})
+                     AND status BETWEEN 200 AND 299, checksum, NULL),
                  refresh_failure =
                  json_object('state', state, 'reason', reason, 'status', status, 'code', code)
              WHERE id = ? RETURNING ended",
-        )?;
+        ))?;
         let ended: Option<i64> = update.query_row([self.id], |row| row.get(0))?;
         self.restore(db, &format!("{TRY}, {PAGE}"))?;
         let mut update = db.prepare_cached("UPDATE requests SET ended = ? WHERE id = ?")?;

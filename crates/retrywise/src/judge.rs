@@ -1,0 +1,63 @@
+//! Has the core judge a try, on another thread if that takes parsing a page.
+
+use std::num::NonZero;
+use std::sync::LazyLock;
+use std::{panic, thread};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use retrywise_core::{Outcome, Unwrapped, Verdict};
+use tokio::sync::Semaphore;
+
+use crate::executor::Ticket;
+use crate::transport::{Answer, Broken};
+
+/// A tree is many times its page's size, so no more are built at once than there are cores.
+static PARSERS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)));
+
+impl Ticket {
+    /// `body` is as much of the answer's as the checks read, and none if they read nothing.
+    pub(crate) async fn read_answer(
+        &self,
+        answer: &Answer,
+        body: Option<Bytes>,
+        wire_bytes: u64,
+    ) -> (Verdict, Option<Unwrapped>) {
+        let (status, headers) = (answer.status.as_u16(), &answer.headers);
+        let is_slow = |body| self.fetch().call().is_slow_to_judge(headers, body);
+        if body.as_deref().is_some_and(is_slow) {
+            let (fetch, now, permit) = (self.fetch().clone(), self.now(), PARSERS.acquire().await);
+            let (headers, body, url) = (headers.clone(), body.clone(), answer.final_url.clone());
+            let read = tokio::task::spawn_blocking(move || {
+                let _permit = permit;
+                fetch.read(outcome(status, &headers, &body, &url).wire_bytes(wire_bytes), now)
+            });
+            match read.await.map_err(|error| error.try_into_panic()) {
+                Ok(read) => return read,
+                Err(Ok(cause)) => panic::resume_unwind(cause),
+                // The runtime is shutting down, and starts no more threads.
+                Err(Err(_)) => {}
+            }
+        }
+        self.read(outcome(status, headers, &body, &answer.final_url).wire_bytes(wire_bytes))
+    }
+
+    pub(crate) fn judge_failure(&self, broken: &Broken, wire_bytes: u64) -> Verdict {
+        let head = broken.head.as_ref().map(|(status, headers)| (status.as_u16(), headers));
+        self.judge(Outcome::failure(broken.failure, head).wire_bytes(wire_bytes))
+    }
+}
+
+fn outcome<'a>(
+    status: u16,
+    headers: &'a HeaderMap,
+    body: &'a Option<Bytes>,
+    final_url: &'a Option<String>,
+) -> Outcome<'a> {
+    let outcome = match body {
+        Some(body) => Outcome::answer(status, headers, body),
+        None => Outcome::head(status, headers),
+    };
+    outcome.redirected_to(final_url.as_deref())
+}
