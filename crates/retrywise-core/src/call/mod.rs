@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Patience, Permit, Records, Refusal};
-use crate::classify::{PageUrl, Unwrapped, Wanted};
+use crate::classify::{PageUrl, Unwrapped, Wanted, limit_headers};
 use crate::policy::{Checks, Rules, Tuning};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
@@ -277,6 +277,10 @@ impl Call {
             _ => None,
         };
         let page = Outcome { final_url: reported.or(outcome.final_url), ..page };
+        let verdict = match self.tuning().reads_limit_headers {
+            true => limit_headers::amend(verdict, page, statuses, now),
+            false => verdict,
+        };
         (checks.amend(page, self.wanted(), verdict), unwrapped)
     }
 

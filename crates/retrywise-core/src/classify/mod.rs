@@ -4,6 +4,7 @@ mod answer;
 pub mod binding;
 mod envelope;
 mod judge;
+pub(crate) mod limit_headers;
 mod page;
 mod retry_after;
 

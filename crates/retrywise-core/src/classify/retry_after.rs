@@ -10,14 +10,17 @@ use crate::types::{Time, scaled};
 /// The longest wait that the headers ask for. Zero, past and unreadable values ask for none.
 pub(super) fn read(headers: &HeaderMap, now: Time) -> Option<Duration> {
     let values = headers.get_all(RETRY_AFTER).into_iter().filter_map(|value| value.to_str().ok());
-    // The server's own clock, where it gives it, makes a skewed one harmless.
-    let sent = || headers.get(DATE).and_then(|value| date(value.to_str().ok()?)).unwrap_or(now);
-    values.flat_map(|value| waits(value, sent())).max().filter(|wait| !wait.is_zero())
+    values.flat_map(|value| waits(value, sent(headers, now))).max().filter(|wait| !wait.is_zero())
+}
+
+/// When the answer was sent. The server's own clock, where it gives it, makes a skewed one harmless.
+pub(super) fn sent(headers: &HeaderMap, now: Time) -> Time {
+    headers.get(DATE).and_then(|value| date(value.to_str().ok()?)).unwrap_or(now)
 }
 
 /// The waits in one header line. HTTP stacks join repeated headers with commas, and a date has a
 /// comma of its own, so each piece is also tried together with the next.
-fn waits(value: &str, sent: Time) -> Vec<Duration> {
+pub(super) fn waits(value: &str, sent: Time) -> Vec<Duration> {
     let pieces: Vec<&str> = value.split(',').collect();
     let pairs = pieces.windows(2).map(|pair| pair.join(","));
     let candidates = pieces.iter().map(|&piece| piece.to_owned()).chain(pairs);
@@ -28,7 +31,7 @@ fn waits(value: &str, sent: Time) -> Vec<Duration> {
     candidates.filter_map(wait).collect()
 }
 
-fn date(text: &str) -> Option<Time> {
+pub(super) fn date(text: &str) -> Option<Time> {
     httpdate::parse_http_date(text.trim()).ok()?.duration_since(UNIX_EPOCH).ok().map(Time::at)
 }
 

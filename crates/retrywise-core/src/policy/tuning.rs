@@ -132,6 +132,8 @@ pub(crate) struct Tuning {
     pub(crate) bad_page_retries: u32,
     pub(crate) backoff: Backoff,
     pub(crate) retry_after: RetryAfter,
+    /// No setting: it is off only under `sdk`, since the vendor's SDK reads none.
+    pub(crate) reads_limit_headers: bool,
     pub(crate) pause: bool,
     pub(crate) time_limit: Option<Duration>,
     pub(crate) timeout: Duration,
@@ -174,6 +176,7 @@ impl Tuning {
             Preset::Standard => base.standard(),
             Preset::Sdk => Self {
                 checks: Checks::default(),
+                reads_limit_headers: false,
                 pause: false,
                 learn_rate: false,
                 keep_late: false,
@@ -245,6 +248,7 @@ impl Tuning {
                 ..Backoff::new(seconds(1), seconds(30), Jitter::Full)
             },
             retry_after: RetryAfter::Capped,
+            reads_limit_headers: true,
             pause: true,
             time_limit: Some(seconds(90)),
             timeout: provider.timeout(),

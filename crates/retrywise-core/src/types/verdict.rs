@@ -280,7 +280,8 @@ impl Verdict {
 
     /// Whether the other side may have acted on the request.
     pub(crate) fn maybe_acted_on(&self) -> bool {
-        self.redirected || self.failure.map_or(self.status != Some(429), Failure::maybe_sent)
+        let was_too_soon = self.status == Some(429) || self.status == Some(403) && self.throttles();
+        self.redirected || self.failure.map_or(!was_too_soon, Failure::maybe_sent)
     }
 
     /// Whether the try shows nothing about the health of the host or the provider.

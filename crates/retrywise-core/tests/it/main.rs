@@ -11,6 +11,7 @@ mod fleet;
 mod input;
 mod interleavings;
 mod layout;
+mod limit_headers;
 mod no_regret;
 mod pace;
 mod page_checks;
