@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::value::Value;
-use crate::types::{decimal, micros, parse_duration, scaled, show_duration};
+use crate::types::{check_time_unit, decimal, micros, parse_duration, scaled, show_duration};
 
 const THOUSAND: u64 = 1000;
 const LONGEST_GAP: Duration = Duration::from_secs(86_400);
@@ -32,6 +32,7 @@ impl Rate {
 
 impl Value for Rate {
     fn read(text: &str) -> Result<Self, String> {
+        check_time_unit(text).map_err(|error| error.to_string())?;
         Self::parse(text).ok_or_else(|| {
             format!("{text:?} is not a rate of at least 1/d; write it like 2/s, 30/m or 100/10m")
         })

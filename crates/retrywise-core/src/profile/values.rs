@@ -7,7 +7,7 @@ use http::HeaderMap;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
 use serde_json::Value;
 
-use crate::types::{Price, parse_duration};
+use crate::types::{Price, check_time_unit, parse_duration};
 
 /// A list, whose brackets may be left out if it has one item.
 pub(crate) struct List<T>(Vec<T>);
@@ -87,12 +87,13 @@ impl TryFrom<List<u32>> for Credits {
 pub(crate) struct Length(pub(crate) Duration);
 
 impl TryFrom<String> for Length {
-    type Error = &'static str;
+    type Error = String;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
+        check_time_unit(&text).map_err(|error| error.to_string())?;
         let is_usable = |it: &Duration| !it.is_zero() && it.as_secs() <= 24 * 60 * 60;
         let length = parse_duration(&text).ok().filter(is_usable);
-        length.map(Self).ok_or("write a time above 0 and up to a day, like \"90s\"")
+        length.map(Self).ok_or_else(|| "write a time above 0 and up to a day, like \"90s\"".into())
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) use self::text::tidy;
 pub use self::time::Time;
 pub(crate) use self::time::micros;
 pub use self::units::{UnitError, parse_duration, parse_size, show_duration, show_size};
-pub(crate) use self::units::{decimal, scaled};
+pub(crate) use self::units::{check_time_unit, decimal, scaled};
 pub use self::validators::Validators;
 pub use self::verdict::{Charge, Fault, Fix, Verdict};
 pub(crate) use self::verdict::{MISSING_SELECTOR, MISSING_TEXT, REDIRECTED_HOME};

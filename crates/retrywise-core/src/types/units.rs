@@ -26,21 +26,47 @@ const SIZE_UNITS: [(&str, u64); 9] = [
 
 /// Text that is not the amount that was asked for.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{text:?} is not {wanted}")]
+#[error("{text:?} is {problem}")]
 pub struct UnitError {
     text: String,
-    wanted: &'static str,
+    problem: &'static str,
+}
+
+impl UnitError {
+    fn new(text: &str, problem: &'static str) -> Self {
+        Self { text: text.to_owned(), problem }
+    }
+}
+
+/// Refuses `M`, which is a month to some and a minute to others.
+pub(crate) fn check_time_unit(text: &str) -> Result<(), UnitError> {
+    let problem = "ambiguous; write m for minutes, or days for months, such as 30d";
+    match text.trim_end().strip_suffix('M') {
+        Some(rest) if !rest.ends_with(char::is_alphabetic) => Err(UnitError::new(text, problem)),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses `Mb` and its like, which are bits to some and bytes to others.
+fn check_size_unit(text: &str) -> Result<(), UnitError> {
+    let problem = "ambiguous, since b may mean bits; write bytes, with a capital B";
+    match text.trim_end().strip_suffix('b') {
+        Some(rest) if rest.contains(char::is_uppercase) => Err(UnitError::new(text, problem)),
+        _ => Ok(()),
+    }
 }
 
 /// Reads `500ms`, `1.5s`, `10m`, `2h` or `1d`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, UnitError> {
-    let wanted = "a duration; write it like 500ms, 1.5s, 10m or 2h";
-    amount(text, &TIME_UNITS, SECOND, wanted).map(Duration::from_micros)
+    check_time_unit(text)?;
+    let problem = "not a duration; write it like 500ms, 1.5s, 10m, 2h or 30d";
+    amount(text, &TIME_UNITS, SECOND, problem).map(Duration::from_micros)
 }
 
 /// Reads `500MB`, `1.5GB` or `16MiB`. A bare number is bytes.
 pub fn parse_size(text: &str) -> Result<u64, UnitError> {
-    amount(text, &SIZE_UNITS, 1, "a size; write it like 500MB, 1.5GB or 16MiB")
+    check_size_unit(text)?;
+    amount(text, &SIZE_UNITS, 1, "not a size; write it like 500MB, 1.5GB or 16MiB")
 }
 
 /// Writes a duration so that [`parse_duration`] reads the same one back.
@@ -65,7 +91,7 @@ fn amount(
     text: &str,
     units: &[(&str, u64)],
     bare: u64,
-    wanted: &'static str,
+    problem: &'static str,
 ) -> Result<u64, UnitError> {
     let trimmed = text.trim();
     let (number, unit) =
@@ -73,7 +99,7 @@ fn amount(
     let named = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit));
     let size = if unit.is_empty() { Some(bare) } else { named.map(|&(_, size)| size) };
     size.and_then(|size| scaled(number.trim_end(), size))
-        .ok_or_else(|| UnitError { text: text.to_owned(), wanted })
+        .ok_or_else(|| UnitError::new(text, problem))
 }
 
 /// A plain decimal number times `scale`, rounded up and saturating.
@@ -121,6 +147,19 @@ mod tests {
             assert_eq!(show_size(bytes), text);
         }
         assert_eq!(parse_size("1.5 gb"), Ok(1_500_000_000));
+    }
+
+    #[test]
+    fn a_unit_with_two_meanings_is_refused() {
+        for text in ["1M", " 1.5 M "] {
+            assert!(parse_duration(text).unwrap_err().to_string().contains("m for minutes"));
+        }
+        for text in ["1Mb", "5 Gb", "8Kib"] {
+            assert!(parse_size(text).unwrap_err().to_string().contains("capital B"));
+        }
+        assert_eq!(parse_duration("2H"), Ok(Duration::from_secs(7200)));
+        assert_eq!(parse_duration("5MS"), Ok(Duration::from_millis(5)));
+        assert_eq!(parse_size("1mb"), parse_size("1MB"));
     }
 
     #[test]

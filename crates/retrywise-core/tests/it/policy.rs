@@ -107,3 +107,15 @@ fn the_written_policy_gives_the_same_rules_again() {
         assert_eq!(format!("{:?}", rules(&first.to_toml()).unwrap()), format!("{first:?}"));
     }
 }
+
+#[test]
+fn a_unit_with_two_meanings_is_refused_with_its_setting_and_the_fix() {
+    for (file, key, fix) in [
+        ("max_credits = 9\n[spend]\nperiod = '1M'", "period", "such as 30d"),
+        ("rate = '100/M'", "rate", "m for minutes"),
+        ("max_bytes = '5Gb'", "max_bytes", "capital B"),
+    ] {
+        let error = Policy::from_toml(file).unwrap_err().to_string();
+        assert!(error.contains(key) && error.contains(fix), "{error}");
+    }
+}
