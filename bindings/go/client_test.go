@@ -1,6 +1,7 @@
 package retrywise
 
 import (
+	"compress/zlib"
 	"context"
 	"errors"
 	"fmt"
@@ -218,4 +219,23 @@ func TestBadSettingsAreRefused(t *testing.T) {
 			t.Errorf("%q: got %v, want ErrInvalid", apiKey, err)
 		}
 	}
+}
+
+func TestDeflateNeedsNoChecksumButMayNotHaveAWrongOne(t *testing.T) {
+	var packed strings.Builder
+	writer := zlib.NewWriter(&packed)
+	io.WriteString(writer, "page")
+	must(t, writer.Close())
+	whole := packed.String()
+	unchecked := whole[:len(whole)-4]
+	fetch := func(body string) (*Response, error) {
+		return newAPI(t, reply(200, body, "Content-Encoding", "deflate")).client(t).Fetch(ctx, target, nil)
+	}
+	for _, body := range []string{whole, unchecked, unchecked[2:]} {
+		page, err := fetch(body)
+		must(t, err)
+		equal(t, "page", string(page.Body), "page")
+	}
+	_, err := fetch(unchecked + "oops")
+	equal(t, "failure", failed(t, err, Permanent).Report.last().Failure, FailureUndecodable)
 }

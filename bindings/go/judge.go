@@ -51,7 +51,7 @@ func judge(out outcome, p parameters) (Try, Reason) {
 		if out.sent {
 			expected = maybeCharged
 		}
-		if oneOf(out.failure, FailureCertificate, FailureTooLarge, FailureUndecodable) {
+		if oneOf(out.failure, FailureCertificate, FailureTLS, FailureTooLarge, FailureUndecodable) {
 			reason = Permanent
 		}
 		// A broken answer can show that it was charged, but not that it was free.

@@ -51,6 +51,7 @@ const (
 	FailureConnectTimeout Failure = "connect-timeout"
 	FailureHandshake      Failure = "handshake"
 	FailureCertificate    Failure = "certificate"
+	FailureTLS            Failure = "tls"
 )
 
 // The failures after which a request may have been charged.

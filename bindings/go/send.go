@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"compress/flate"
 	"compress/gzip"
+	"compress/zlib"
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
+	"hash/adler32"
 	"io"
 	"net"
 	"net/http"
@@ -109,10 +112,35 @@ func readBody(resp *http.Response) ([]byte, error) {
 		return nil, err
 	case len(body) > maxAnswer:
 		return nil, errTooLarge
+	case len(body) > 0 && strings.EqualFold(encoding, "deflate"):
+		return inflate(resp, body)
 	case len(body) > 0 && isCompression(encoding):
 		return nil, errEncoding
 	}
 	return body, nil
+}
+
+// inflate decodes a body labelled deflate: zlib, with or without its checksum, or the bare stream.
+func inflate(resp *http.Response, body []byte) ([]byte, error) {
+	const zlibHeader = 2
+	isZlib := len(body) >= zlibHeader && body[0]&0x8f == 8 && binary.BigEndian.Uint16(body)%31 == 0
+	if isZlib {
+		body = body[zlibHeader:]
+	}
+	rest := bytes.NewBuffer(body)
+	page, err := io.ReadAll(io.LimitReader(flate.NewReader(rest), maxAnswer+1))
+	checksum := binary.BigEndian.AppendUint32(nil, adler32.Checksum(page))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(page) > maxAnswer:
+		return nil, errTooLarge
+	case isZlib && !bytes.HasPrefix(checksum, rest.Next(adler32.Size)):
+		return nil, zlib.ErrChecksum
+	}
+	resp.Header.Del("Content-Encoding")
+	resp.Header.Del("Content-Length")
+	return page, nil
 }
 
 // isCompression is false for the nonsense, such as "utf-8", that some servers name as an encoding.
@@ -150,10 +178,15 @@ func failureBeforeSending(err error, handshaking bool) Failure {
 		return FailureRefused
 	case isEOF(err), isOp && oneOf(op.Op, "read", "write"):
 		return FailureHandshake
-	default:
+	case isBadCertificate(err):
 		return FailureCertificate
+	default:
+		return FailureTLS
 	}
 }
+
+// isBadCertificate goes by the text, since crypto/x509 has no one type for its errors.
+func isBadCertificate(err error) bool { return strings.Contains(err.Error(), "x509: ") }
 
 func failureAfterSending(err error, hasHead, answering bool) Failure {
 	var corrupt flate.CorruptInputError
@@ -163,7 +196,7 @@ func failureAfterSending(err error, hasHead, answering bool) Failure {
 	case errors.Is(err, errTooLarge):
 		return FailureTooLarge
 	case errors.Is(err, errEncoding), errors.Is(err, gzip.ErrHeader),
-		errors.Is(err, gzip.ErrChecksum), errors.As(err, &corrupt):
+		errors.Is(err, gzip.ErrChecksum), errors.Is(err, zlib.ErrChecksum), errors.As(err, &corrupt):
 		return FailureUndecodable
 	case hasHead:
 		return FailureCutBody

@@ -20,6 +20,7 @@ const KNOWN = ["gzip", "x-gzip", "deflate", "br", "zstd"];
 const MOST_CODINGS = 5;
 /** With no optional field, as servers write it. */
 const PLAIN_GZIP_HEAD = { start: "1f8b0800", length: 10 };
+const ZLIB_HEAD_LENGTH = 2;
 /** Neither deflate nor brotli needs more bytes to say nothing. */
 const LONGEST_EMPTY_STREAM = 8;
 
@@ -61,7 +62,10 @@ function undo(coding: string, bytes: Buffer, isFramed: boolean, maxBytes: number
     page = zlib.brotliDecompressSync(bytes, ending(zlib.constants.BROTLI_OPERATION_FLUSH));
   } else if (coding === "deflate") {
     const hasZlibHead = (bytes.readUint8() & 0x0f) === 8;
-    page = (hasZlibHead ? zlib.inflateSync : zlib.inflateRawSync)(bytes, options);
+    // This throws if the data is cut. A missing checksum loses nothing.
+    if (hasZlibHead && !isFramed) zlib.inflateRawSync(bytes.subarray(ZLIB_HEAD_LENGTH), limit);
+    const asWhole = { ...limit, finishFlush: zlib.constants.Z_SYNC_FLUSH };
+    page = hasZlibHead ? zlib.inflateSync(bytes, asWhole) : zlib.inflateRawSync(bytes, options);
   }
   if (page && (page.length > 0 || bytes.length <= LONGEST_EMPTY_STREAM)) return page;
   throw new Error(`the body is not ${coding}`);

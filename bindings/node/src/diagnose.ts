@@ -11,7 +11,8 @@ const UNSENT: [RegExp, Failure][] = [
   [/^(ENOTFOUND|EAI_\w+)$/, "dns"],
   [/^ECONNREFUSED$/, "refused"],
   [/^UND_ERR_CONNECT_TIMEOUT$/, "connect-timeout"],
-  [/CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^ERR_SSL_WRONG_VERSION_NUMBER$/, "certificate"],
+  [/^(?!ERR_SSL_).*CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$/, "certificate"],
+  [/^ERR_SSL_WRONG_VERSION_NUMBER$/, "tls"],
   [/^UND_ERR_(INVALID_ARG|NOT_SUPPORTED|REQ_CONTENT_LENGTH_MISMATCH)$/, "malformed"],
 ];
 
@@ -28,7 +29,7 @@ export function beforeHead(error: unknown, hop: Hop | undefined): FailureName {
   const unsent = hop?.sent ? undefined : provenUnsent(root);
   if (hop?.tunnelled && (unsent === "dns" || unsent === "refused")) return "proxy-unreachable";
   if (unsent) return unsent;
-  if (hop && !hop.sent) return UNACCEPTABLE_TLS.test(code) ? "certificate" : "handshake";
+  if (hop && !hop.sent) return UNACCEPTABLE_TLS.test(code) ? "tls" : "handshake";
   const lengthsDisagree = code === "UND_ERR_RES_CONTENT_LENGTH_MISMATCH";
   if (lengthsDisagree || isMalformed(root)) return "malformed-answer";
   return /^(ETIMEDOUT|UND_ERR_HEADERS_TIMEOUT)$/.test(code) ? "read-timeout" : "reset";

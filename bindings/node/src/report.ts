@@ -24,6 +24,7 @@ export type Failure =
   | "connect-timeout"
   | "handshake"
   | "certificate"
+  | "tls"
   | "proxy-unreachable"
   | "proxy-refused"
   | "read-timeout"

@@ -57,6 +57,11 @@ const READABLE = {
   ),
   "gzip labelled br": coded("br", gzipSync(HTML)),
   "gzip with no trailer": closed(UNFRAMED_GZIP, gzipSync(HTML).subarray(0, -8)),
+  "deflate with no checksum": coded("deflate", deflateSync(HTML).subarray(0, -4)),
+  "deflate with no checksum or length": closed(
+    UNFRAMED_GZIP.replace("gzip", "deflate"),
+    deflateSync(HTML).subarray(0, -4),
+  ),
 };
 
 for (const [name, reply] of Object.entries(READABLE)) {

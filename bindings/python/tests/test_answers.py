@@ -31,6 +31,7 @@ CODED = {
     "gzip": answer(b"Content-Encoding: gzip", body=gzip.compress(PAGE)),
     "deflate": answer(b"Content-Encoding: deflate", body=zlib.compress(PAGE)),
     "bare deflate": answer(b"Content-Encoding: deflate", body=zlib.compress(PAGE)[2:-4]),
+    "no checksum": answer(b"Content-Encoding: deflate", body=zlib.compress(PAGE)[:-4]),
     "brotli": answer(b"Content-Encoding: br", body=brotli.compress(PAGE)),
     "two layers": answer(b"Content-Encoding: gzip, br", body=brotli.compress(gzip.compress(PAGE))),
     **{

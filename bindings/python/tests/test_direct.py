@@ -210,3 +210,19 @@ def test_httpx_keeps_a_page_whose_last_chunk_comes_after_the_timeout(serve):
     site = serve(Reply(body=b"page", delay=0.6, body_delay=0.6))
     with httpx.Client(transport=RetryTransport(Policy(timeout="1s")), timeout=None) as client:
         assert (client.get(site.url).text, len(site.seen)) == ("page", 1)
+
+
+def test_one_schemes_proxy_variable_carries_the_other_scheme_too(put, serve, monkeypatch):
+    site, proxy = serve(Reply(body=b"from here")), serve(Reply(body=b"by the proxy"))
+    monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+    monkeypatch.setenv("NO_PROXY", "other.test")
+    assert put(site.url).content == b"by the proxy"
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert put(site.url).content == b"from here"
+
+
+def test_a_server_that_speaks_no_tls_is_not_blamed_on_a_certificate(put, serve):
+    url = serve(Reply()).url.replace("http:", "https:")
+    with pytest.raises((requests.RequestException, httpx.TransportError)) as raised:
+        put(url, Policy(timeout="5s"))
+    assert [each.failure for each in report_of(raised.value).tries] == ["tls"]

@@ -35,6 +35,13 @@ impl Identity {
         Ok(Self { root, leaf, key })
     }
 
+    /// A certificate that is its own root.
+    pub fn self_signed(params: CertificateParams, key: KeyPair) -> Self {
+        let copy = KeyPair::from_pem(&key.serialize_pem()).expect("read the key back");
+        let root = CertifiedIssuer::self_signed(params, copy).expect("sign the certificate");
+        Self { leaf: AsRef::<Certificate>::as_ref(&root).clone(), root, key }
+    }
+
     /// The root, in DER.
     pub fn root(&self) -> CertificateDer<'static> {
         self.root.der().clone()

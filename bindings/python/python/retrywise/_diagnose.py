@@ -12,9 +12,11 @@ def connect_failure(error: BaseException, *, via_proxy: bool) -> str:
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, OSError):
         cause = cause.__cause__ or cause.__context__
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return "certificate"
     if isinstance(cause, ssl.SSLError):
         was_cut = isinstance(cause, _CUT) or "EOF" in (getattr(cause, "reason", None) or "")
-        return "handshake" if was_cut else "certificate"
+        return "handshake" if was_cut else "tls"
     if cause is None or isinstance(cause, ConnectionResetError | BrokenPipeError):
         return "handshake"
     if via_proxy:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing, closing
 from typing import Any, Generic, TypeVar
+from urllib.request import getproxies
 
 import httpx
 
@@ -23,6 +24,7 @@ from ._httpx import (
     unsent_failure,
 )
 from ._policy import Policy
+from ._proxies import proxy_for
 from ._report import Usage
 
 __all__ = ["AnswerTooLarge", "AsyncRetryTransport", "RequestNotSent", "RetryTransport"]
@@ -56,18 +58,23 @@ class _Transport(Generic[_Inner]):
         if transport is not None and options:
             raise PolicyError(f"give {', '.join(options)} to your own transport instead")
         self._executor, self._stream, self._options = Executor("direct", policy), stream, options
+        # httpx reads no proxy variable for a client that is given a transport.
+        is_routed = transport is not None or options.get("proxy") or options.get("uds")
+        self._ambient = {} if is_routed or not options.get("trust_env", True) else getproxies()
+        self._inners: dict[tuple[str | None, bool], _Inner]
         if transport is None:
             self._renew()
             renew_after_fork(self)
         else:
-            self._inners = {False: transport, True: transport}
+            self._inners = {(None, False): transport, (None, True): transport}
 
     def usage(self) -> Usage:
         """What has been spent, and what is in flight."""
         return self._executor.usage()
 
     def _start(self, request: httpx.Request) -> _Exchange:
-        proxy, has_a_login = self._options.get("proxy"), self._options.get("cert")
+        proxy = self._options.get("proxy") or self._ambient_proxy(request)
+        has_a_login = self._options.get("cert")
         exchange = _Exchange(self._executor, request, self._stream, bool(proxy))
         has_a_body = not isinstance(request.stream, httpx.ByteStream) or any(request.stream)
         if self._stream or has_a_body or has_a_login:
@@ -75,12 +82,20 @@ class _Transport(Generic[_Inner]):
         return exchange
 
     def _renew(self) -> None:
-        self._inners = {False: self._make(**self._options)}
+        self._inners = {(None, False): self._make(**self._options)}
 
-    def _inner(self, attempt: Attempt) -> _Inner:
-        if attempt.new_connection not in self._inners:
-            self._inners[True] = self._make(**{**self._options, "limits": UNPOOLED})
-        return self._inners[attempt.new_connection]
+    def _ambient_proxy(self, request: httpx.Request) -> str | None:
+        proxy = proxy_for(str(request.url), self._ambient) if self._ambient else None
+        return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+    def _inner(self, request: httpx.Request, attempt: Attempt) -> _Inner:
+        proxy = self._ambient_proxy(request)
+        if (key := (proxy, attempt.new_connection)) not in self._inners:
+            options = {**self._options, "proxy": proxy} if proxy else dict(self._options)
+            if attempt.new_connection:
+                options["limits"] = UNPOOLED
+            self._inners[key] = self._make(**options)
+        return self._inners[key]
 
 
 class RetryTransport(_Transport[httpx.BaseTransport], httpx.BaseTransport):
@@ -90,12 +105,12 @@ class RetryTransport(_Transport[httpx.BaseTransport], httpx.BaseTransport):
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         if request.url.scheme not in _WEB:
-            return self._inners[False].handle_request(request)
+            return self._inners[None, False].handle_request(request)
         exchange = self._start(request)
 
         def send(attempt: Attempt) -> Wait | None:
             try:
-                head = self._inner(attempt).handle_request(exchange.begin(attempt))
+                head = self._inner(request, attempt).handle_request(exchange.begin(attempt))
                 if not exchange.wants_body(head):
                     return exchange.answered(head)
                 assert isinstance(head.stream, httpx.SyncByteStream)
@@ -121,12 +136,13 @@ class AsyncRetryTransport(_Transport[httpx.AsyncBaseTransport], httpx.AsyncBaseT
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if request.url.scheme not in _WEB:
-            return await self._inners[False].handle_async_request(request)
+            return await self._inners[None, False].handle_async_request(request)
         exchange = self._start(request)
 
         async def send(attempt: Attempt) -> Wait | None:
             try:
-                head = await self._inner(attempt).handle_async_request(exchange.begin(attempt))
+                inner = self._inner(request, attempt)
+                head = await inner.handle_async_request(exchange.begin(attempt))
                 if not exchange.wants_body(head):
                     return exchange.answered(head)
                 assert isinstance(head.stream, httpx.AsyncByteStream)

@@ -5,12 +5,14 @@ from typing import Any
 
 from requests import PreparedRequest, Response
 from requests.adapters import HTTPAdapter
+from requests.utils import select_proxy
 
 from ._connection import watch
 from ._exchange import AnswerTooLarge, Exchange, RequestInvalid, RequestNotSent
 from ._executor import Executor
 from ._fork import renew_after_fork
 from ._policy import Policy
+from ._proxies import proxy_for
 from ._report import Usage
 
 __all__ = ["AnswerTooLarge", "RequestInvalid", "RequestNotSent", "RetryAdapter"]
@@ -75,6 +77,12 @@ class RetryAdapter(_Adapter):
     ) -> None:
         super().__init__(Executor("direct", policy), pool_connections, pool_maxsize)
         self._policy = policy
+
+    def _exchange(self, request: PreparedRequest, settings: dict[str, Any]) -> Exchange:
+        url, proxies = request.url or "", settings["proxies"] or {}
+        if select_proxy(url, proxies) is None and (proxy := proxy_for(url, proxies)):
+            settings = {**settings, "proxies": {**proxies, "all": proxy}}
+        return super()._exchange(request, settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has the same policy, and an executor of its own."""

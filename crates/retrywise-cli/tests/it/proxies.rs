@@ -140,7 +140,7 @@ fn direct_takes_the_environments_proxy_unless_told_otherwise() {
         command.args(flags).env("HTTP_PROXY", proxy).env("NO_PROXY", no_proxy);
         command.run().exits(0).hides(PASSWORD)
     };
-    fetch(&[], "").prints("ambient").says("(from HTTP_PROXY) for http");
+    fetch(&[], "").prints("ambient").says("(from HTTP_PROXY)");
     fetch(&[], "127.0.0.1").prints("site").says("except for the hosts in NO_PROXY");
     fetch(&["--no-proxy"], "").prints("site").hides("Proxy");
     fetch(&["--proxy", &named.url()], "127.0.0.1").prints("named");

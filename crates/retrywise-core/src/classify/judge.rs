@@ -196,7 +196,7 @@ fn judge_failure(failure: Failure, through_api: bool) -> Verdict {
         Dns | Refused | ConnectTimeout | Handshake | Reset | CutBody | MalformedAnswer => {
             (Transient, other_end)
         }
-        Certificate | Undecodable | UnreadableEnvelope => (Permanent, other_end),
+        Certificate | Tls | Undecodable | UnreadableEnvelope => (Permanent, other_end),
         ReadTimeout => (Transient, Fault::Host),
         Malformed | TooLarge | Redirects => (Permanent, Fault::Request),
         Cancelled => (Transient, Fault::Nobody),

@@ -18,7 +18,7 @@ pub enum Failure {
     ConnectTimeout,
     /// The TLS handshake was cut.
     Handshake,
-    /// The server's certificate, or its TLS as a whole, is not acceptable.
+    /// The server's certificate is not acceptable.
     Certificate,
     /// The proxy could not be reached.
     ProxyUnreachable,
@@ -42,10 +42,12 @@ pub enum Failure {
     MalformedAnswer,
     /// The API's 2xx should hold the target's answer, and that cannot be read out of it.
     UnreadableEnvelope,
+    /// The server speaks no TLS that can be used, or refuses this client's.
+    Tls,
 }
 
 impl Failure {
-    const NAMED: [Self; 18] = [
+    const NAMED: [Self; 19] = [
         Self::Malformed,
         Self::NoSocket,
         Self::Dns,
@@ -53,6 +55,7 @@ impl Failure {
         Self::ConnectTimeout,
         Self::Handshake,
         Self::Certificate,
+        Self::Tls,
         Self::ProxyUnreachable,
         Self::ProxyRefused(502),
         Self::ReadTimeout,
@@ -82,6 +85,7 @@ impl Failure {
             Self::ConnectTimeout => "connect-timeout",
             Self::Handshake => "handshake",
             Self::Certificate => "certificate",
+            Self::Tls => "tls",
             Self::ProxyUnreachable => "proxy-unreachable",
             Self::ProxyRefused(_) => "proxy-refused",
             Self::ReadTimeout => "read-timeout",
@@ -123,6 +127,7 @@ impl Failure {
                 | Self::ConnectTimeout
                 | Self::Handshake
                 | Self::Certificate
+                | Self::Tls
                 | Self::ProxyUnreachable
                 | Self::ProxyRefused(_)
         )
@@ -137,6 +142,7 @@ impl Failure {
             Self::ConnectTimeout => "no connection was made in time",
             Self::Handshake => "the TLS handshake was cut",
             Self::Certificate => "the TLS certificate is not acceptable",
+            Self::Tls => "no TLS connection could be agreed with the server",
             Self::ProxyUnreachable => "the proxy could not be reached",
             Self::ProxyRefused(_) => "the proxy refused the request",
             Self::ReadTimeout => "the request was sent, and timed out",

@@ -1,8 +1,9 @@
 //! The cookies that one try's redirects set, as a site's "are cookies on?" check needs them.
 
-use cookie_store::{Cookie, CookieStore};
+use cookie_store::{Cookie, CookieDomain, CookieStore};
 use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
+use public_suffix::DEFAULT_PROVIDER;
 use url::Url;
 
 #[derive(Default)]
@@ -13,7 +14,7 @@ impl Cookies {
     pub(super) fn store(&mut self, url: &Url, headers: &HeaderMap) {
         for value in headers.get_all(SET_COOKIE) {
             if let Ok(cookie) = Cookie::parse(as_text(value), url)
-                && !is_for_a_top_level_domain(&cookie, url)
+                && let Some(cookie) = within_its_site(cookie, url)
             {
                 let _ = self.0.insert(cookie, url);
             }
@@ -43,8 +44,16 @@ impl Cookies {
     }
 }
 
-fn is_for_a_top_level_domain(cookie: &Cookie<'_>, url: &Url) -> bool {
-    cookie.domain().is_some_and(|domain| !domain.contains('.') && url.host_str() != Some(domain))
+/// A public suffix, such as `co.uk` or `myshopify.com`, spans many sites. A cookie for one is kept
+/// only from the host of that very name, and for it alone (RFC 6265, section 5.3).
+fn within_its_site(mut cookie: Cookie<'static>, url: &Url) -> Option<Cookie<'static>> {
+    if let CookieDomain::Suffix(domain) = &cookie.domain
+        && DEFAULT_PROVIDER.is_effective_tld(domain.trim_end_matches('.'))
+    {
+        let host = url.host_str().filter(|host| host == domain)?;
+        cookie.domain = CookieDomain::HostOnly(host.to_owned());
+    }
+    Some(cookie)
 }
 
 /// One character for each byte, so that a value in any charset goes back as it came. Bytes past

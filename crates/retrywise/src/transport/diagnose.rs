@@ -7,8 +7,8 @@ use hyper_util::client::legacy;
 use retrywise_core::Failure;
 use rustls::AlertDescription;
 
-use super::Broken;
 use super::resolver::Unresolved;
+use super::{Broken, tls};
 
 type Cause = dyn Error + 'static;
 
@@ -17,17 +17,7 @@ pub(super) fn connecting(error: &Cause) -> Failure {
     use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
 
     match find::<rustls::Error>(error) {
-        // The server gave up or the bytes were damaged; neither says that its TLS is unacceptable.
-        Some(
-            rustls::Error::DecryptError
-            | rustls::Error::AlertReceived(
-                AlertDescription::InternalError
-                | AlertDescription::CloseNotify
-                | AlertDescription::UserCanceled
-                | AlertDescription::BadRecordMac,
-            ),
-        ) => Failure::Handshake,
-        Some(_) => Failure::Certificate,
+        Some(error) => tls::explain(error).0,
         None if is_out_of_sockets(error) => Failure::NoSocket,
         None if find::<Unresolved>(error).is_some() => Failure::Dns,
         None => match io_kind(error) {
@@ -50,6 +40,8 @@ fn is_out_of_sockets(error: &Cause) -> bool {
 pub(super) fn sending(error: &Cause) -> Failure {
     if turned_away_unread(error) || dropped_unwritten(error) {
         Failure::Refused
+    } else if lacks_a_client_certificate(error) {
+        Failure::Tls
     } else if io_kind(error) == Some(io::ErrorKind::TimedOut) {
         Failure::ReadTimeout
     } else if breaks_the_protocol(error) {
@@ -69,6 +61,11 @@ pub(super) fn reading(error: &Cause) -> Broken {
     let is_malformed = bad_chunk || breaks_the_protocol(error);
     let failure = if is_malformed { Failure::MalformedAnswer } else { Failure::CutBody };
     Broken::new(failure, describe(error))
+}
+
+/// In TLS 1.3 this refusal comes only once the client thinks that the handshake is over.
+fn lacks_a_client_certificate(error: &Cause) -> bool {
+    find(error) == Some(&rustls::Error::AlertReceived(AlertDescription::CertificateRequired))
 }
 
 fn breaks_the_protocol(error: &Cause) -> bool {
@@ -94,6 +91,9 @@ fn dropped_unwritten(error: &Cause) -> bool {
 
 /// The causes on one line, outermost first, without repeats.
 pub(super) fn describe(error: &Cause) -> String {
+    if let Some(error) = find::<rustls::Error>(error) {
+        return tls::explain(error).1;
+    }
     let telling = causes(error).filter(|&cause| !is_wrapper(cause));
     let mut texts: Vec<String> = telling.map(ToString::to_string).collect();
     texts.dedup();

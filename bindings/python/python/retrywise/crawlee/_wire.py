@@ -252,7 +252,7 @@ class Exchange:
         if isinstance(error, httpx.TooManyRedirects) or (self.redirected and unsent == "malformed"):
             return "redirects"
         # After a redirect, the request has been sent once whatever happens next.
-        if unsent and (not self.redirected or unsent == "certificate"):
+        if unsent and (not self.redirected or unsent in ("certificate", "tls")):
             return unsent
         if isinstance(error, asyncio.TimeoutError):
             return "read-timeout"

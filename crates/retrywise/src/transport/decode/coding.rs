@@ -12,6 +12,7 @@ use crate::transport::Broken;
 use crate::transport::spool::{Content, Spool, Storage, unkept};
 
 const BUFFER_BYTES: usize = 16 << 10;
+const ZLIB_HEADER_BYTES: u64 = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Coding {
@@ -40,8 +41,25 @@ impl Coding {
     /// browsers do.
     pub(super) fn undo(self, encoded: &Content, storage: Storage) -> Result<Content, Broken> {
         let mut input = encoded.reader().map_err(unkept)?;
+        match self.undo_stream(&mut input, encoded.len(), storage.clone()) {
+            // If only zlib's checksum is missing, the data between it and the header is whole.
+            Err(Broken { failure: Failure::CutBody, .. }) if self == Self::Zlib => {
+                let mut input = encoded.reader().map_err(unkept)?;
+                up_to(ZLIB_HEADER_BYTES, &mut input)?;
+                Self::Deflate.undo_stream(&mut input, encoded.len(), storage)
+            }
+            result => result,
+        }
+    }
+
+    fn undo_stream(
+        self,
+        mut input: &mut dyn BufRead,
+        length: usize,
+        storage: Storage,
+    ) -> Result<Content, Broken> {
         let mut output = Spool::new(storage);
-        output.expect(encoded.len().saturating_mul(4));
+        output.expect(length.saturating_mul(4));
         let mut start = Vec::new();
         loop {
             let mut input = start.chain(&mut input);

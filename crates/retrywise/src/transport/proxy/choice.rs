@@ -63,7 +63,10 @@ impl Proxies {
             }
             set => set.map(|(variable, hosts)| Exempt::new(variable, hosts)),
         };
-        Ok(Self { http: choose("http_proxy")?, https: choose("https_proxy")?, exempt })
+        let (http, https) = (choose("http_proxy")?, choose("https_proxy")?);
+        // A site picks the scheme of its redirects and its sitemap's entries, and must not learn
+        // the user's own address by picking the one that has no proxy.
+        Ok(Self { http: http.clone().or_else(|| https.clone()), https: https.or(http), exempt })
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -49,6 +49,23 @@ async fn a_cookie_goes_where_its_rules_allow_and_nowhere_else() {
 }
 
 #[tokio::test]
+async fn a_cookie_for_a_public_suffix_reaches_no_other_site() {
+    for (from, domain, to, is_sent) in [
+        ("shop.co.uk", "co.uk", "other.co.uk", false),
+        ("shop.co.uk", ".CO.UK", "other.co.uk", false),
+        ("shop.co.uk.", "co.uk.", "other.co.uk.", false),
+        ("a.github.io", "github.io", "b.github.io", false),
+        ("github.io", "github.io", "b.github.io", false),
+        ("github.io", "github.io", "github.io", true),
+        ("www.shop.co.uk", "shop.co.uk", "login.shop.co.uk", true),
+    ] {
+        let (from, to) = (format!("http://{from}/"), format!("http://{to}/next"));
+        let cookie = arriving(&from, &[&format!("ok=1; Domain={domain}")], &to, &[]).await;
+        assert_eq!(cookie.is_some(), is_sent, "{from} for {domain} to {to}");
+    }
+}
+
+#[tokio::test]
 async fn a_value_goes_back_as_it_came() {
     for pair in ["a=voilà", "a=%20b%3B", "a=\"b c\"", "a=b==", "a="] {
         assert_eq!(arriving("http://shop.test/", &[pair], "/", &[]).await.unwrap(), pair);

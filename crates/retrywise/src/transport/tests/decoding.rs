@@ -10,6 +10,7 @@ use super::*;
 const PAGE: &[u8] = b"<html><p>a page</p><p>a page</p><p>a page</p><p>and its end</p></html>";
 
 const GZIP_TRAILER: usize = 8;
+const ZLIB_TRAILER: usize = 4;
 
 fn drain(mut encoder: impl Read) -> Vec<u8> {
     let mut encoded = Vec::new();
@@ -78,7 +79,11 @@ async fn brotli_that_yields_far_more_than_its_input_is_read_to_the_end_or_the_li
 #[tokio::test]
 async fn a_stream_truncated_anywhere_is_a_cut_body() {
     for (encoding, body) in encodings() {
-        let length = body.len() - if encoding == "gzip" { GZIP_TRAILER } else { 0 };
+        let length = match encoding {
+            "gzip" => body.len() - GZIP_TRAILER,
+            "deflate" => body.len() - ZLIB_TRAILER,
+            _ => body.len(),
+        };
         let server = Server::start(move |seen| {
             Reply::ok(&body[..=seen.nth]).header("content-encoding", encoding)
         });
@@ -190,6 +195,18 @@ async fn a_whole_gzip_stream_needs_no_trailer() {
         let server = serving("gzip", &whole[..whole.len() - missing]);
         assert_eq!(answer(settings(), get(server.url())).await.body, PAGE);
     }
+}
+
+#[tokio::test]
+async fn a_whole_deflate_stream_needs_no_checksum_but_may_not_have_a_wrong_one() {
+    let mut whole = drain(ZlibEncoder::new(PAGE, Compression::fast()));
+    for missing in 1..=ZLIB_TRAILER {
+        let server = serving("deflate", &whole[..whole.len() - missing]);
+        assert_eq!(answer(settings(), get(server.url())).await.body, PAGE);
+    }
+    *whole.last_mut().unwrap() ^= 1;
+    let server = serving("deflate", &whole);
+    assert_eq!(broken(settings(), get(server.url())).await.failure, Failure::Undecodable);
 }
 
 #[tokio::test]

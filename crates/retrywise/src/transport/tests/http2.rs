@@ -136,5 +136,5 @@ async fn a_site_is_fetched_over_one_connection_with_headers_as_large_as_browsers
 async fn an_api_is_not_offered_http2() {
     let identity = Identity::generate();
     let broken = broken(trusting(&identity), get(site(&identity).await)).await;
-    assert!(broken.detail.contains("NoApplicationProtocol"), "{broken:?}");
+    assert!(broken.detail.contains("not HTTP/1.1"), "{broken:?}");
 }

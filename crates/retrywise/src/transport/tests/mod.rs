@@ -11,6 +11,7 @@ mod proxy_choice;
 mod redirects;
 mod requests;
 mod spooling;
+mod tls;
 
 use std::io::Write;
 use std::net::Ipv4Addr;

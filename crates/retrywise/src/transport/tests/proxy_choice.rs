@@ -1,4 +1,4 @@
-use retrywise_testkit::{Reply, Server};
+use retrywise_testkit::{Reply, Server, TestProxy};
 
 use super::*;
 use crate::transport::{Proxies, SetupError};
@@ -49,4 +49,19 @@ async fn each_hop_of_a_redirect_is_routed_anew() {
     let settings = Settings { proxies, follow_redirects: true, ..settings() };
     assert_eq!(answer(settings, get(site.url())).await.body, "page");
     assert_eq!((site.seen().len(), proxy.seen().len()), (1, 1));
+}
+
+#[tokio::test]
+async fn one_schemes_proxy_carries_the_other_scheme_too() {
+    let plain = Server::script([Reply::ok("page")]);
+    let identity = Identity::generate();
+    let moved = Reply::status(302).header("location", plain.url());
+    let secure = Server::builder().tls(&identity).script([moved]);
+    for variable in ["HTTPS_PROXY", "HTTP_PROXY"] {
+        let proxy = TestProxy::http(None);
+        let proxies = environment(&[(variable, &proxy.addr().to_string())]).unwrap();
+        let settings = Settings { proxies, follow_redirects: true, ..trusting(&identity) };
+        assert_eq!(answer(settings, get(secure.url())).await.body, "page");
+        assert_eq!(proxy.asked().len(), 2, "{variable}");
+    }
 }

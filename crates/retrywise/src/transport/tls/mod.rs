@@ -2,6 +2,9 @@
 //!
 //! Reading it is slow, and fails on a machine that has none; plain HTTP should suffer neither.
 
+mod explain;
+mod self_signed;
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -11,6 +14,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
+pub(super) use self::explain::explain;
 use super::SetupError;
 
 /// The cryptography that this build has.
@@ -32,6 +36,7 @@ pub(super) fn config(extra_roots: &[CertificateDer<'static>]) -> Result<ClientCo
         provider: Arc::clone(&provider),
         extra_roots: extra_roots.to_vec(),
         platform: OnceLock::new(),
+        system_roots: OnceLock::new(),
     };
     Ok(ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
@@ -41,11 +46,13 @@ pub(super) fn config(extra_roots: &[CertificateDer<'static>]) -> Result<ClientCo
         .with_no_client_auth())
 }
 
-/// The platform's verifier, made on first use. It relaxes no check.
+/// The platform's verifier, made on first use. It relaxes checks only for a certificate that is
+/// itself a trusted root.
 struct LazyVerifier {
     provider: Arc<CryptoProvider>,
     extra_roots: Vec<CertificateDer<'static>>,
     platform: OnceLock<Result<Verifier, Error>>,
+    system_roots: OnceLock<Vec<CertificateDer<'static>>>,
 }
 
 impl LazyVerifier {
@@ -53,6 +60,11 @@ impl LazyVerifier {
         let load =
             || Verifier::new_with_extra_roots(self.extra_roots.clone(), Arc::clone(&self.provider));
         self.platform.get_or_init(load).as_ref().map_err(Error::clone)
+    }
+
+    fn is_a_root(&self, leaf: &CertificateDer<'_>) -> bool {
+        let load = || rustls_native_certs::load_native_certs().certs;
+        self.extra_roots.iter().chain(self.system_roots.get_or_init(load)).any(|root| root == leaf)
     }
 }
 
@@ -65,7 +77,12 @@ impl ServerCertVerifier for LazyVerifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.platform()?.verify_server_cert(leaf, intermediates, name, ocsp, now)
+        match self.platform()?.verify_server_cert(leaf, intermediates, name, ocsp, now) {
+            Err(error) if self_signed::may_excuse(&error) && self.is_a_root(leaf) => {
+                self_signed::verify_name(leaf, name).map(|()| ServerCertVerified::assertion())
+            }
+            verified => verified,
+        }
     }
 
     fn verify_tls12_signature(
