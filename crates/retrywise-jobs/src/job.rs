@@ -216,7 +216,7 @@ impl Job {
 
         // What that run left is due again, and is counted then.
         let mut refreshed = Refreshed { left: 0, ..cut_off };
-        // One round for each level of sitemaps, and a last one for the pages.
+        // One round for each level of sitemaps, and one for the pages, which may hold more sitemaps.
         let (stopped, written) = loop {
             let sitemaps = loaded.unread_sitemaps();
             if sitemaps > 0 {
@@ -246,6 +246,7 @@ impl Job {
             (db, written) = writer.finish();
             folder.sweep();
 
+            let mut has_more = sitemaps > 0;
             let mut settle = || {
                 db.pragma_update(None, "synchronous", "FULL")?;
                 let transaction = db.unchecked_transaction()?;
@@ -258,15 +259,18 @@ impl Job {
                     let transaction = db.unchecked_transaction()?;
                     store::load_sitemaps(&db, folder.path(), &plan, rules, &mut loaded)?;
                     transaction.commit()?;
+                } else if stopped.is_none() && recovered.pages.is_ok() {
+                    refreshed += end_refreshes(&db, &folder)?;
+                    has_more = store::load_suspects(&db, folder.path(), &plan, rules, &mut loaded)?;
                 }
                 recovered.pages
             };
             let written = written.and(settle());
             let goes_on = stopped.is_none() && written.is_ok();
-            if sitemaps > 0 && (loaded.unread_sitemaps() == 0 || !goes_on) {
+            if has_more && (loaded.unread_sitemaps() == 0 || !goes_on) {
                 on_event(Event::Loaded(&loaded));
             }
-            if sitemaps == 0 || !goes_on {
+            if !has_more || !goes_on {
                 break (stopped, written);
             }
         };

@@ -15,7 +15,7 @@ pub(crate) struct InputArgs {
     #[arg(value_name = "INPUT", required_unless_present = "sitemap", help_heading = None)]
     inputs: Vec<PathBuf>,
 
-    /// Fetch this sitemap or sitemap index, and then its pages. May be repeated
+    /// Fetch this sitemap, index, feed or robots.txt, and then its pages. May be repeated
     #[arg(long, value_name = "URL")]
     sitemap: Vec<String>,
 

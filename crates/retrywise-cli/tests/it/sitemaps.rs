@@ -210,3 +210,46 @@ fn a_cache_gives_a_new_job_its_sitemaps_too() {
     command(&empty, &api, &["--cache", "none", "--offline"]).run().exits(3);
     assert_eq!((bought_once(&api).len(), second.count("done")), (7, 3));
 }
+
+#[test]
+fn robots_txt_leads_to_the_pages_by_relative_links() {
+    let (job, api) = (Job::of(0), site_but("robots.txt", Reply::ok("Sitemap: /index.xml")));
+    job.reading("--sitemap=https://shop.test/robots.txt", &api, &[]).run().exits(0);
+    assert_eq!((bought_once(&api).len(), job.count("done")), (5 + 3, 3));
+}
+
+/// Its sitemap lists two XML files as pages. One is a sitemap, which lists an index in turn.
+fn site_with_sitemaps_as_pages(seen: &Seen) -> Reply {
+    match path(seen) {
+        "index.xml" => Reply::ok(urlset(&["0", "stock.xml", "part.xml"])),
+        "part.xml" => Reply::ok(urlset(&["5", "6", "7", "8", "rest.xml"])),
+        "rest.xml" => Reply::ok(index(&["a.xml"])),
+        _ => site(seen),
+    }
+}
+
+#[test]
+fn a_sitemap_that_is_listed_as_a_page_is_read_and_nothing_is_bought_twice() {
+    // The check rejects those two sitemaps, which are then read from their kept bodies.
+    for (flags, exit, done) in [(&[][..], 0, 10), (&["--expect-text", "<p>"], 1, 8)] {
+        let (job, api) = (Job::of(0), Server::start(site_with_sitemaps_as_pages));
+        for _ in 0..2 {
+            let status = command(&job, &api, flags).arg("--json").run().exits(exit).json();
+            assert_eq!((bought_once(&api).len(), &status["done"]), (12, &json!(done)));
+        }
+        let api = Server::start(site_with_sitemaps_as_pages);
+        two_nights_later(&job, &api, flags).exits(exit);
+        assert!(bought_once(&api).contains("https://shop.test/2"));
+    }
+}
+
+#[test]
+fn the_shard_that_buys_such_a_sitemap_takes_all_of_its_pages() {
+    let api = Server::start(site_with_sitemaps_as_pages);
+    let done = ["1/2", "2/2"].map(|shard| {
+        let job = Job::of(0);
+        let status = command(&job, &api, &["--shard", shard, "--json"]).run().exits(0).json();
+        status["done"].as_u64().unwrap()
+    });
+    assert_eq!(done[0] + done[1], 10);
+}

@@ -46,8 +46,12 @@ pub(super) fn check(text: &str) -> Result<Address<'_>, Problem> {
     }
 }
 
+/// For telling data from headings. `offer_data.price` could be fetched, but is more likely a
+/// heading, since no domain can be registered with an underscore.
 pub(super) fn is_url(text: &str) -> bool {
-    check(text).is_ok()
+    let is_a_field =
+        !text.contains('/') && text.rsplit('.').nth(1).is_some_and(|name| name.contains('_'));
+    !is_a_field && check(text).is_ok()
 }
 
 /// Whether `text` starts with `http://` or `https://`.
@@ -91,7 +95,8 @@ fn looks_like_host(authority: &str) -> bool {
         return true;
     }
     let Some((labels, ending)) = host.rsplit_once('.') else { return false };
-    let is_label = |s: &str| !s.is_empty() && s.chars().all(|c| c.is_alphanumeric() || c == '-');
+    let is_label =
+        |s: &str| !s.is_empty() && s.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
     labels.split('.').all(is_label)
         && ending.len() >= 2
         && (ending.chars().all(char::is_alphabetic) || ending.starts_with("xn--"))

@@ -60,6 +60,8 @@ pub enum Problem {
     Item,
     #[error("the URL holds an entity that XML does not define; write & as &amp;")]
     Entity,
+    #[error("a file gives a relative URL no site; fetch the sitemap with --sitemap URL")]
+    Relative,
     #[error(
         "a fetched sitemap may not name an address, or take the job's secrets to another site; \
          if you trust it, give its file as an input"

@@ -97,7 +97,7 @@ impl<'a> Object<'a> {
         let is_sitemap =
             self.get("sitemap").is_some_and(|it| it.get() == "true") && self.is_from_a_job();
         let fields = RowFields { own: self.fields()?, defaults, is_sitemap };
-        Ok(Entry { url: url.to_owned(), fields })
+        Ok(Entry { fields, ..Entry::bare(url) })
     }
 
     fn fields(&self) -> Result<Fields, Problem> {

@@ -31,6 +31,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use retrywise_core::secrets::blank_url;
+use url::Url;
 
 pub(crate) use error::excerpt;
 pub use error::{BadLine, InputError, Problem};
@@ -42,6 +43,7 @@ use cells::Cells;
 use format::Shape;
 use lines::Lines;
 use signature::Signature;
+use sitemap::{Prolog, Root};
 use stream::Stream;
 
 use crate::row::RowFields;
@@ -99,6 +101,8 @@ pub struct Entry {
     pub url: String,
     /// The rest, in the order written, with any method in upper case.
     pub fields: RowFields,
+    /// A sitemap lists it as a page, and its name hints that it may be another sitemap.
+    pub may_be_sitemap: bool,
 }
 
 // Headers, parameters and bodies carry cookies and keys.
@@ -138,14 +142,23 @@ pub fn read(
     }
 }
 
-/// Like [`read`], for what a site sent as its sitemap. A site may name URLs and nothing else, so
-/// no other format is considered.
+/// Like [`read`], for what a site sent as its sitemap from `url`. A site may name URLs and nothing
+/// else, so no other format is considered.
 pub(crate) fn read_sitemap(
     body: impl Read,
+    url: &str,
     mut each: impl FnMut(Line) -> ControlFlow<()>,
 ) -> Result<Notes, InputError> {
-    let options = Options { format: Some(Format::Sitemap), ..Options::default() };
-    read_stream(body, None, &options, &mut each)
+    let (options, base) = (Options::default(), Url::parse(url).ok());
+    let mut sink = Sink::new(&mut each, &options);
+    sitemap::read(Stream::open(body)?, &options, base.as_ref(), &mut sink)?;
+    sink.finish()
+}
+
+/// Whether what was fetched as a page is a sitemap or an index. A feed is a page in its own right.
+pub(crate) fn is_sitemap(page: impl Read) -> bool {
+    let prolog = Stream::open(page).ok().and_then(|stream| Prolog::of(stream.head()));
+    prolog.is_some_and(|prolog| prolog.root != Root::Feed)
 }
 
 fn read_stream(
@@ -156,8 +169,7 @@ fn read_stream(
 ) -> Result<Notes, InputError> {
     let mut stream = Stream::open(bytes)?;
     let is_csv = path.is_some_and(format::has_table_extension);
-    let cells = Cells::new(&options.param_columns);
-    let mut sink = Sink { each, cells, notes: Notes::default(), is_empty: true };
+    let mut sink = Sink::new(each, options);
 
     let signature = match options.format {
         None => Signature::of(stream.head(), is_csv)?,
@@ -169,7 +181,7 @@ fn read_stream(
             xlsx::read(seekable(&mut stream, path)?, options, &mut sink)?;
         }
         Signature::Array => array::read(stream, options, &mut sink)?,
-        Signature::Sitemap => sitemap::read(stream, options, &mut sink)?,
+        Signature::Sitemap => sitemap::read(stream, options, None, &mut sink)?,
         Signature::Text => {
             let mut lines = Lines::new(stream, options.max_line_bytes);
             match Shape::detect(lines.sample()?, is_csv, options, &mut sink.notes)? {
@@ -181,8 +193,7 @@ fn read_stream(
             sink.notes.extend(lines.first_windows_1252().map(|line| Note::Windows1252 { line }));
         }
     }
-    sink.notes.extend(sink.cells.notes());
-    if sink.is_empty { Err(InputError::Empty) } else { Ok(sink.notes) }
+    sink.finish()
 }
 
 /// A zip archive is read from its end, so one that arrives through a pipe goes to disk first.
@@ -204,7 +215,17 @@ struct Sink<'a> {
     is_empty: bool,
 }
 
-impl Sink<'_> {
+impl<'a> Sink<'a> {
+    fn new(each: &'a mut dyn FnMut(Line) -> ControlFlow<()>, options: &'a Options) -> Self {
+        let cells = Cells::new(&options.param_columns);
+        Self { each, cells, notes: Notes::default(), is_empty: true }
+    }
+
+    fn finish(mut self) -> Result<Notes, InputError> {
+        self.notes.extend(self.cells.notes());
+        if self.is_empty { Err(InputError::Empty) } else { Ok(self.notes) }
+    }
+
     /// Checks the row's URL and its cells, so that all formats share the rules, and passes the row on.
     fn push(&mut self, mut line: Line) -> ControlFlow<()> {
         line.entry = line.entry.and_then(|entry| match address::check(&entry.url) {
@@ -233,7 +254,7 @@ impl Line {
 
 impl Entry {
     fn sitemap(url: impl Into<String>) -> Self {
-        Self { url: url.into(), fields: RowFields { is_sitemap: true, ..RowFields::default() } }
+        Self { fields: RowFields { is_sitemap: true, ..RowFields::default() }, ..Self::bare(url) }
     }
 
     fn bare(url: impl Into<String>) -> Self {

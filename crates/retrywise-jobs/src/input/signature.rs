@@ -2,6 +2,7 @@
 
 use file_format::{FileFormat, Kind};
 
+use super::sitemap::Prolog;
 use super::{Format, InputError, array, sitemap};
 
 /// How much of the start tells binary data from text.
@@ -40,7 +41,10 @@ impl Signature {
             let is_quoted = is_csv && !before.is_empty() && !before.starts_with(b"<");
             !is_quoted && !before.contains(&0) && !before.split(|&b| b == b'\n').any(is_row)
         };
-        if sitemap::find_root(head).is_some_and(|at| is_junk(head[..at].trim_ascii_start())) {
+        if sitemap::is_robots(head)
+            || Prolog::of(head)
+                .is_some_and(|prolog| is_junk(head[..prolog.length].trim_ascii_start()))
+        {
             return Ok(Self::Sitemap);
         }
 

@@ -53,11 +53,23 @@ impl Read for Stream<'_> {
 
 fn peek<'a>(mut bytes: impl Read + 'a, count: u64) -> io::Result<Peeked<'a>> {
     let mut head = Vec::new();
-    bytes.by_ref().take(count).read_to_end(&mut head)?;
-    // A terminal would wait for a second end of file.
-    let has_ended = (head.len() as u64) < count;
-    let rest: Box<dyn Read> = if has_ended { Box::new(io::empty()) } else { Box::new(bytes) };
+    let rest: Box<dyn Read> = match bytes.by_ref().take(count).read_to_end(&mut head) {
+        Err(error) if head.is_empty() => return Err(error),
+        // What came before the damage may be all that the reader needs.
+        Err(error) => Box::new(Failing(error)),
+        // A terminal would wait for a second end of file.
+        Ok(length) if (length as u64) < count => Box::new(io::empty()),
+        Ok(_) => Box::new(bytes),
+    };
     Ok(Cursor::new(head).chain(rest))
+}
+
+struct Failing(io::Error);
+
+impl Read for Failing {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(io::Error::new(self.0.kind(), self.0.to_string()))
+    }
 }
 
 fn head<'a>(bytes: &'a Peeked<'_>) -> &'a [u8] {

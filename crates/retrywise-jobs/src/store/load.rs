@@ -1,5 +1,6 @@
 //! Brings the input into the store. The caller's transaction makes it all or nothing.
 
+use std::collections::BTreeMap;
 use std::ops::Add;
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use super::options::Options;
 use super::recheck::{Rechecked, recheck};
 use super::refresh::Due;
 use super::resend::resend;
-use super::sitemaps::{self, Sitemap};
+use super::sitemaps::{self, Sitemap, Suspect};
 use super::status::{Tally, tally};
 use super::{Estimate, charges, history, prices};
 use crate::error::Error;
@@ -40,6 +41,10 @@ pub struct Loaded {
     pub sitemaps: u64,
     /// Those that are named, and not read yet.
     pub(super) unread: Vec<Sitemap>,
+    /// The pages that may be sitemaps, by their requests.
+    pub(super) suspects: BTreeMap<i64, Suspect>,
+    /// Pages come due only once in a run, however many rounds it has.
+    has_begun_refreshes: bool,
     /// The requests that the input has named so far.
     pub(super) seen: Seen,
     /// Pages on disk that this run's checks judge otherwise than the last run's.
@@ -126,6 +131,23 @@ pub(crate) fn load_sitemaps(
     sum_up(db, Some(folder), plan, rules, loaded)
 }
 
+/// Adds the entries of the pages that have turned out to be sitemaps. Says whether there were any.
+pub(crate) fn load_suspects(
+    db: &Connection,
+    folder: &Path,
+    plan: &Plan,
+    rules: &Rules,
+    loaded: &mut Loaded,
+) -> Result<bool, Error> {
+    let transaction = db.unchecked_transaction()?;
+    let any = sitemaps::read_suspects(&mut Loader::new(db, plan, rules, loaded), folder)?;
+    if any {
+        sum_up(db, Some(folder), plan, rules, loaded)?;
+    }
+    transaction.commit()?;
+    Ok(any)
+}
+
 fn read_sources(loader: &mut Loader<'_>) -> Result<(), Error> {
     let Plan { sources, input: options, .. } = loader.plan;
     let is_alone = sources.len() == 1;
@@ -161,7 +183,9 @@ fn sum_up(
     rules: &Rules,
     loaded: &mut Loaded,
 ) -> Result<(), Error> {
-    if let Some(folder) = folder.filter(|_| loaded.unread.is_empty()) {
+    if let Some(folder) = folder.filter(|_| loaded.unread.is_empty() && !loaded.has_begun_refreshes)
+    {
+        loaded.has_begun_refreshes = true;
         loaded.too_old =
             Due { db, folder, rules, resend: &plan.resend }.begin_pages(&loaded.seen)?;
     }

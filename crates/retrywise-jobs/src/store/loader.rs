@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
 use super::Loaded;
-use super::sitemaps::Sitemap;
+use super::sitemaps::{Listing, Sitemap, Suspect};
 use crate::input::{self, BadLine, Entry, InputError, Line, Notes};
 use crate::job::Plan;
 use crate::row::{Defaults, RowFields};
@@ -45,8 +45,8 @@ pub(super) struct Loader<'a> {
     pub(super) input: Option<i64>,
     /// Its name, unless it is the only one.
     name: Option<String>,
-    /// How many fetched sitemaps lead to its rows.
-    pub(super) depth: u32,
+    /// How fetched sitemaps lead to its rows.
+    pub(super) listing: Listing,
 }
 
 impl<'a> Loader<'a> {
@@ -57,7 +57,16 @@ impl<'a> Loader<'a> {
         loaded: &'a mut Loaded,
     ) -> Self {
         let defaults = Defaults::new(rules.provider(), &plan.defaults);
-        Self { db, plan, loaded, rules, defaults, input: None, name: None, depth: 0 }
+        Self {
+            db,
+            plan,
+            loaded,
+            rules,
+            defaults,
+            input: None,
+            name: None,
+            listing: Listing::default(),
+        }
     }
 
     /// The rows that follow are this input's.
@@ -89,8 +98,9 @@ impl<'a> Loader<'a> {
 
     fn add(&mut self, Line { number, ids, columns, entry }: Line) -> rusqlite::Result<()> {
         let is_ours = match &entry {
+            _ if self.listing.is_unshared => true,
             // Any sitemap may list pages of this share.
-            Ok(Entry { url, fields }) => {
+            Ok(Entry { url, fields, .. }) => {
                 let body = fields.own.body.as_deref().unwrap_or_default();
                 fields.is_sitemap || self.plan.shard.owns(&[url.as_bytes(), body])
             }
@@ -102,8 +112,14 @@ impl<'a> Loader<'a> {
         }
         let columns = as_object(&columns)?;
         let (text, problem) = match entry {
-            Ok(Entry { url, fields }) => match self.request(&url, &fields)? {
-                Ok(request) => return self.add_request(number, &ids, columns, &request, &fields),
+            Ok(Entry { url, fields, may_be_sitemap }) => match self.request(&url, &fields)? {
+                Ok(request) => {
+                    let id = self.add_request(number, &ids, columns, &request, &fields)?;
+                    if may_be_sitemap {
+                        self.loaded.suspects.entry(id).or_insert(Suspect::new(self.listing));
+                    }
+                    return Ok(());
+                }
                 Err(problem) => (input::excerpt(&url), problem),
             },
             Err(BadLine { text, problem }) => (text, problem.to_string()),
@@ -142,7 +158,7 @@ impl<'a> Loader<'a> {
         columns: Option<String>,
         request: &Request,
         fields: &RowFields,
-    ) -> rusqlite::Result<()> {
+    ) -> rusqlite::Result<i64> {
         let (as_written, identity) = match fields.is_sitemap {
             // It lists the same pages under any options.
             true => [Identity::of([b"sitemap", request.url().as_bytes()]); 2].into(),
@@ -177,7 +193,7 @@ impl<'a> Loader<'a> {
             (true, true) => {
                 // The options may have changed, and a crash is billed at the queue's price.
                 self.queue(request)?;
-                self.loaded.unread.push(Sitemap { id: stored, depth: self.depth + 1 });
+                self.loaded.unread.push(Sitemap { id: stored, listing: self.listing.deeper() });
             }
             (true, false) => {
                 self.loaded.requests += 1;
@@ -185,7 +201,7 @@ impl<'a> Loader<'a> {
             }
             (false, is_sitemap) => self.loaded.duplicates += u64::from(!is_sitemap),
         }
-        self.add_ids(stored, ids, line)
+        self.add_ids(stored, ids, line).map(|()| stored)
     }
 
     pub(super) fn add_invalid(

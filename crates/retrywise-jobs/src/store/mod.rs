@@ -39,7 +39,7 @@ pub use self::estimate::{Bound, Estimate};
 pub(crate) use self::export::export;
 pub(crate) use self::history::ClaimCount;
 pub use self::load::Loaded;
-pub(crate) use self::load::{load, load_sitemaps};
+pub(crate) use self::load::{load, load_sitemaps, load_suspects};
 pub(crate) use self::lost::record_sizes;
 use self::migrate::FORMATS;
 pub(crate) use self::moves::{has_moves, move_files};

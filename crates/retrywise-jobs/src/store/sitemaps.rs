@@ -8,7 +8,8 @@ use std::io;
 use std::path::Path;
 
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
-use retrywise_core::secrets::{blank_url, is_secret_header, is_secret_param};
+use retrywise_core::secrets::{BLANK, blank_url, is_secret_header, is_secret_param};
+use rusqlite::{Connection, OptionalExtension};
 use url::Url;
 
 use super::loader::Loader;
@@ -28,20 +29,49 @@ const MAX_NOTES: usize = 20;
 #[derive(Debug)]
 pub(super) struct Sitemap {
     pub(super) id: i64,
-    /// 1 if the user's own input named it.
-    pub(super) depth: u32,
+    pub(super) listing: Listing,
+}
+
+/// How the user's own input leads to a sitemap's entries.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Listing {
+    /// Through how many fetched sitemaps.
+    depth: u32,
+    /// Through one that no other shard fetches, so that all of the entries are this shard's.
+    pub(super) is_unshared: bool,
+}
+
+impl Listing {
+    pub(super) fn deeper(self) -> Self {
+        Self { depth: self.depth + 1, ..self }
+    }
+}
+
+/// A page that may turn out to be a sitemap. Only its body can tell, so it is bought as a page.
+#[derive(Debug)]
+pub(super) struct Suspect {
+    listing: Listing,
+    /// The checksum of the body that was last looked at.
+    looked_at: Option<i64>,
+}
+
+impl Suspect {
+    pub(super) fn new(listed_by: Listing) -> Self {
+        Self { listing: Listing { is_unshared: true, ..listed_by.deeper() }, looked_at: None }
+    }
 }
 
 /// Reads what earlier runs have fetched, and leaves unread what is still to be fetched.
 pub(super) fn read_stored(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Error> {
     read_named(loader, folder)?;
+    folder.map(|folder| read_suspects(loader, folder)).transpose()?;
     // As a page does, a sitemap stays in the job when the input no longer names it.
     let select = "SELECT id FROM requests WHERE state = 'pending'
                   AND lane IN (SELECT id FROM lanes WHERE tier < 0)";
     for id in loader.db.prepare(select)?.query_map([], |row| row.get(0))? {
         let id = id?;
         if loader.loaded.seen.insert(id) {
-            loader.loaded.unread.push(Sitemap { id, depth: 1 });
+            loader.loaded.unread.push(Sitemap { id, listing: Listing::default().deeper() });
         }
     }
     Ok(())
@@ -50,9 +80,46 @@ pub(super) fn read_stored(loader: &mut Loader<'_>, folder: Option<&Path>) -> Res
 /// Reads those that the run has just tried to fetch. What is unread afterwards is new.
 pub(super) fn read_fetched(loader: &mut Loader<'_>, folder: &Path) -> Result<(), Error> {
     for sitemap in std::mem::take(&mut loader.loaded.unread) {
-        Stored::of(loader, sitemap)?.read(loader, folder)?;
+        Stored::of(loader.db, sitemap)?.read(loader, folder)?;
     }
-    read_named(loader, Some(folder))
+    read_named(loader, Some(folder))?;
+    read_suspects(loader, folder).map(drop)
+}
+
+/// Reads the pages that have turned out to be sitemaps, and says whether there were any.
+pub(super) fn read_suspects(loader: &mut Loader<'_>, folder: &Path) -> Result<bool, Error> {
+    let mut any = false;
+    loop {
+        let found = unmask_suspects(loader, folder)?;
+        if found.is_empty() {
+            return Ok(any);
+        }
+        any = true;
+        for stored in found {
+            stored.read(loader, folder)?;
+        }
+        read_named(loader, Some(folder))?;
+    }
+}
+
+fn unmask_suspects(loader: &mut Loader<'_>, folder: &Path) -> rusqlite::Result<Vec<Stored>> {
+    // A sitemap fails the checks that are meant for pages, and is then among the kept bodies.
+    let mut select = loader.db.prepare_cached(
+        "SELECT coalesce(file, kept_file), coalesce(checksum, 0) FROM requests
+         WHERE id = ? AND coalesce(file, kept_file) IS NOT NULL AND state IN ('done', 'rejected')",
+    )?;
+    let mut found = Vec::new();
+    for (&id, suspect) in &mut loader.loaded.suspects {
+        let body = select.query_row([id], |row| <(String, i64)>::try_from(row)).optional()?;
+        if let Some((file, checksum)) = body
+            && suspect.looked_at.replace(checksum) != Some(checksum)
+            && File::open(folder.join(&file)).is_ok_and(input::is_sitemap)
+        {
+            let stored = Stored::of(loader.db, Sitemap { id, listing: suspect.listing })?;
+            found.push(Stored { state: State::Done, file: Some(file), ..stored });
+        }
+    }
+    Ok(found)
 }
 
 fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Error> {
@@ -64,7 +131,7 @@ fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Erro
                 let Loader { db, rules, plan, .. } = *loader;
                 Due { db, folder, rules, resend: &plan.resend }.begin(sitemap.id, true)?;
             }
-            let stored = Stored::of(loader, sitemap)?;
+            let stored = Stored::of(loader.db, sitemap)?;
             match folder {
                 Some(folder) if stored.state != State::Pending => stored.read(loader, folder)?,
                 _ => pending.push(stored.sitemap),
@@ -78,18 +145,22 @@ fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Erro
 struct Stored {
     sitemap: Sitemap,
     url: String,
+    /// Where redirects ended, which relative links start from.
+    final_url: Option<String>,
     state: State,
     file: Option<String>,
     is_stale: bool,
 }
 
 impl Stored {
-    fn of(loader: &Loader<'_>, sitemap: Sitemap) -> rusqlite::Result<Self> {
-        let mut select = loader.db.prepare_cached(
-            "SELECT url, state, file, refresh_failure IS NOT NULL FROM requests WHERE id = ?",
+    fn of(db: &Connection, sitemap: Sitemap) -> rusqlite::Result<Self> {
+        let mut select = db.prepare_cached(
+            "SELECT url, final_url, state, file, refresh_failure IS NOT NULL
+             FROM requests WHERE id = ?",
         )?;
-        let (url, state, file, is_stale) = select.query_row([sitemap.id], |row| row.try_into())?;
-        Ok(Self { sitemap, url, state, file, is_stale })
+        let (url, final_url, state, file, is_stale) =
+            select.query_row([sitemap.id], |row| row.try_into())?;
+        Ok(Self { sitemap, url, final_url, state, file, is_stale })
     }
 
     /// What is wrong with a site's file is an invalid line, and the other sitemaps go on.
@@ -103,7 +174,7 @@ impl Stored {
         }
         let Some(file) = file else { return Ok(()) };
         loader.start(&name, false)?;
-        loader.depth = self.sitemap.depth;
+        loader.listing = self.sitemap.listing;
         let path = folder.join(file);
         let body = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -116,11 +187,15 @@ impl Stored {
         let limits = Limits {
             site: Site::of(&self.url),
             sends_secrets: has_secrets(&loader.plan.defaults),
-            may_name_sitemaps: self.sitemap.depth < MAX_DEPTH
+            may_name_sitemaps: self.sitemap.listing.depth < MAX_DEPTH
                 && loader.loaded.sitemaps + loader.loaded.unread_sitemaps() < MAX_SITEMAPS,
         };
         let notes = loader.loaded.notes.len().max(MAX_NOTES);
-        let read = loader.add_all(|each| input::read_sitemap(body, each), |it| limits.vet(it))?;
+        // The stored final URL has lost any login, which the pages may need.
+        let base = self.final_url.as_ref().filter(|url| !url.contains(&format!("{BLANK}@")));
+        let base = base.unwrap_or(&self.url);
+        let read = loader
+            .add_all(|each| input::read_sitemap(body, base, each), |line| limits.vet(line))?;
         loader.loaded.notes.truncate(notes);
         match read {
             Ok(()) | Err(InputError::Empty) => {}

@@ -1,190 +1,198 @@
-//! The entries of a sitemap's XML.
+//! The entries of a sitemap's XML, or of a feed's.
 //!
-//! Elements are known by their names and places, since sites get the namespace wrong. A DTD is
-//! skipped, so no entity is expanded and nothing outside the file is read.
+//! Elements are known by their names and places, since sites get the namespace wrong, and an end
+//! tag may be missing or stray. A DTD is skipped, so no entity is expanded and nothing outside the
+//! file is read.
 
 use std::io::{self, BufReader, Read};
 use std::ops::ControlFlow;
 
-use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use memchr::{memchr_iter, memmem};
 use quick_xml::Reader;
-use quick_xml::escape::resolve_xml_entity;
-use quick_xml::events::{BytesRef, Event};
+use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::QName;
+use url::Url;
 
-use crate::input::{BadLine, InputError, Line, Problem, excerpt};
+use super::element::{Element, Field};
+use super::links::Listed;
+use super::prolog::{Prolog, Root, line_ends};
+use crate::input::{InputError, Line, excerpt};
 
-const ROOTS: [&str; 2] = ["urlset", "sitemapindex"];
-/// An entry's URL, and then what becomes its columns.
-const FIELDS: [&str; 4] = ["loc", "lastmod", "changefreq", "priority"];
 const MAX_DEPTH: usize = 100;
-
-/// Where the root element starts. What comes before need not be XML: servers print warnings there.
-pub(in crate::input) fn find_root(head: &[u8]) -> Option<usize> {
-    let mut comment_end = 0;
-    memchr_iter(b'<', head).find(|&at| {
-        let tag = &head[at + 1..];
-        if at >= comment_end && tag.starts_with(b"!--") {
-            comment_end = memmem::find(tag, b"-->").map_or(head.len(), |end| at + end);
-        }
-        let name = tag.split(|b| b.is_ascii_whitespace() || b"/<>".contains(b)).next();
-        let name = name.and_then(|name| str::from_utf8(name).ok());
-        at >= comment_end && name.is_some_and(|name| is_root(QName(name)))
-    })
-}
-
-fn is_root(name: QName<'_>) -> bool {
-    ROOTS.iter().any(|root| is_named(name, root))
-}
-
-fn is_named(name: QName<'_>, local_name: &str) -> bool {
-    name.local_name().into_inner().eq_ignore_ascii_case(local_name)
-}
-
-/// All that comes before the root element.
-pub(super) struct Prolog {
-    pub(super) length: usize,
-    line_ends: u64,
-    encoding: &'static Encoding,
-}
-
-impl Prolog {
-    pub(super) fn of(head: &[u8]) -> Option<Self> {
-        let prolog = &head[..find_root(head)?];
-        let declared = memmem::find(prolog, b"<?xml ").and_then(|at| {
-            match Reader::from_reader(&prolog[at..]).read_event() {
-                Ok(Event::Decl(declaration)) => declaration.encoder(),
-                _ => None,
-            }
-        });
-        // Text that really was UTF-16 is UTF-8 by now.
-        let encoding = declared.map_or(UTF_8, Encoding::output_encoding);
-        Some(Self { length: prolog.len(), line_ends: line_ends(prolog), encoding })
-    }
-}
-
-fn line_ends(text: &[u8]) -> u64 {
-    memchr_iter(b'\n', text).count() as u64
-}
 
 /// `bytes` start at the root element.
 pub(super) fn read(
     bytes: impl Read,
     prolog: &Prolog,
     limit: usize,
+    base: Option<&Url>,
     each: &mut dyn FnMut(Line) -> ControlFlow<()>,
 ) -> Result<(), InputError> {
     // A stray byte in a caption is replaced, and so does not cost the whole sitemap.
     let text = DecodeReaderBytesBuilder::new().encoding(Some(prolog.encoding)).build(bytes);
     let mut xml = Reader::from_reader(BufReader::new(text));
-    xml.config_mut().allow_dangling_amp = true;
-    xml.config_mut().expand_empty_elements = true;
+    let config = xml.config_mut();
+    (config.allow_dangling_amp, config.expand_empty_elements) = (true, true);
+    (config.allow_unmatched_ends, config.check_end_names) = (true, false);
 
-    let (mut buffer, mut line, mut depth) = (Vec::new(), prolog.line_ends + 1, 0);
-    let (mut open, mut has_ended) = (None::<Element>, false);
-    loop {
-        let damaged = |cause: &str| Err(InputError::Xml { line, cause: excerpt(cause) });
+    let mut walk = Walk::new(prolog.root);
+    let (mut buffer, mut line) = (Vec::new(), prolog.line_ends + 1);
+    let failure = loop {
+        let damaged = |cause: &str| InputError::Xml { line, cause: excerpt(cause) };
         buffer.clear();
-        match (xml.read_event_into(&mut buffer), &mut open) {
-            // Files that were joined have another root. Anything else after one is a server's junk.
-            (Ok(Event::Start(tag)), _) if depth == 0 && is_root(tag.name()) => depth = 1,
-            (Ok(Event::Eof) | Err(_), _) if depth == 0 && has_ended => return Ok(()),
-            (Err(quick_xml::Error::Io(cause)), _) => {
-                return Err(io::Error::new(cause.kind(), cause).into());
+        let mut ended = None;
+        match xml.read_event_into(&mut buffer) {
+            // What follows the root is a server's junk, or a gzip trailer that nothing needs.
+            Ok(Event::Eof) | Err(_) if walk.has_ended() => return Ok(()),
+            Err(quick_xml::Error::Io(cause)) => break io::Error::new(cause.kind(), cause).into(),
+            Err(error) => break damaged(&error.to_string()),
+            Ok(Event::Eof) => break damaged("it is cut short"),
+            Ok(Event::Start(_)) if walk.open.len() + 1 >= MAX_DEPTH => {
+                break damaged("its elements are nested too deep");
             }
-            (Err(error), _) => return damaged(&error.to_string()),
-            (Ok(Event::Eof), _) => return damaged("it is cut short"),
-            _ if depth == 0 => {}
-            (Ok(Event::Start(tag)), open) => {
-                depth += 1;
-                match (depth, open) {
-                    (2, open) => *open = Element::start(tag.name(), line),
-                    (3, Some(element)) => element.enter(tag.name()),
-                    (MAX_DEPTH.., _) => return damaged("its elements are nested too deep"),
-                    _ => {}
-                }
+            Ok(Event::Start(tag)) => ended = walk.start(&tag, line),
+            Ok(Event::End(tag)) => ended = walk.end(tag.name()),
+            Ok(Event::Text(text)) => walk.fill(|entry, field| entry.push(field, &text)),
+            Ok(Event::CData(text)) => walk.fill(|entry, field| entry.push(field, &text)),
+            Ok(Event::GeneralRef(name)) => {
+                walk.fill(|entry, field| entry.push_entity(field, &name))
             }
-            (Ok(Event::End(_)), open) => {
-                depth -= 1;
-                has_ended |= depth == 0;
-                if let Some(element) = open.take_if(|_| depth == 1)
-                    && each(element.into_line(limit)).is_break()
-                {
-                    return Ok(());
-                }
-            }
-            (Ok(Event::Text(text)), Some(element)) if depth == 3 => element.push(&text),
-            (Ok(Event::CData(text)), Some(element)) if depth == 3 => element.push(&text),
-            (Ok(Event::GeneralRef(name)), Some(element)) if depth == 3 => element.resolve(&name),
-            _ => {}
+            Ok(_) => {}
+        }
+        if ended.is_some_and(|entry| each(entry.into_line(limit, base)).is_break()) {
+            return Ok(());
         }
         line += line_ends(&buffer);
+    };
+    if let Some(entry) = walk.into_whole_entry() {
+        let _ = each(entry.into_line(limit, base));
     }
+    Err(failure)
 }
 
-/// A `<url>` or a `<sitemap>`, as far as it has been read.
-struct Element {
-    line: u64,
-    is_sitemap: bool,
+/// What an open element is to the entries.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Entry,
+    /// Its text, and that of all within it, goes to this field.
+    Field(Field),
+    Other,
+}
+
+/// The place in the document.
+struct Walk {
+    root: Root,
+    has_begun: bool,
+    /// The root's prefix, which the protocol's other elements may have too.
     prefix: Option<String>,
-    texts: [Option<String>; FIELDS.len()],
-    /// Which of those its latest child is, if any.
-    field: Option<usize>,
-    has_unknown_entity: bool,
+    open: Vec<(String, Role)>,
+    entry: Option<Element>,
 }
 
-impl Element {
-    fn start(name: QName<'_>, line: u64) -> Option<Self> {
-        let is_sitemap = is_named(name, "sitemap");
-        (is_sitemap || is_named(name, "url")).then(|| Self {
-            line,
-            is_sitemap,
-            prefix: name.prefix().map(|prefix| prefix.into_inner().to_owned()),
-            texts: Default::default(),
-            field: None,
-            has_unknown_entity: false,
-        })
+impl Walk {
+    fn new(root: Root) -> Self {
+        Self { root, has_begun: false, prefix: None, open: Vec::new(), entry: None }
     }
 
-    /// An extension has a prefix of its own, so `<image:loc>` is never taken for the page.
-    fn enter(&mut self, child: QName<'_>) {
-        let prefix = child.prefix().map(|prefix| prefix.into_inner());
-        let is_ours = prefix.is_none() || prefix == self.prefix.as_deref();
-        let field = FIELDS.iter().position(|field| is_ours && is_named(child, field));
-        self.field = field.filter(|&at| self.texts[at].is_none());
+    fn has_ended(&self) -> bool {
+        self.has_begun && self.open.is_empty()
     }
 
-    fn push(&mut self, text: &str) {
-        if let Some(at) = self.field {
-            self.texts[at].get_or_insert_default().push_str(text);
+    fn name(&self, name: QName<'_>) -> String {
+        let is_ours = name.prefix().map(|prefix| prefix.into_inner()) == self.prefix.as_deref();
+        let name = if is_ours { name.local_name().into_inner() } else { name.into_inner() };
+        name.to_ascii_lowercase()
+    }
+
+    /// Gives the entry that this tag ends, if its end tag was left out.
+    fn start(&mut self, tag: &BytesStart<'_>, line: u64) -> Option<Element> {
+        // Files that were joined have several roots.
+        if self.open.is_empty() {
+            self.root = Root::named(tag.name().into_inner())?;
+            self.prefix = tag.name().prefix().map(|prefix| prefix.into_inner().to_owned());
+            self.has_begun = true;
+            self.open.push((self.name(tag.name()), Role::Other));
+            return None;
         }
-    }
-
-    fn resolve(&mut self, name: &BytesRef<'_>) {
-        match (name.resolve_char_ref(), resolve_xml_entity(name)) {
-            (Ok(Some(character)), _) => self.push(character.encode_utf8(&mut [0; 4])),
-            (_, Some(text)) => self.push(text),
-            _ => {
-                // In `?a=1&b=2;c` the ampersand is only unescaped.
-                self.has_unknown_entity |= self.field == Some(0) && !name.contains('=');
-                self.push(&format!("&{};", &**name));
+        let (name, is_a_feed) = (self.name(tag.name()), self.root == Root::Feed);
+        let parent = self.open.last().map_or(Role::Other, |&(_, role)| role);
+        let is_an_extensions = self.entry.is_some() && parent == Role::Other;
+        let mut ended = None;
+        let role = match (self.entry_named(&name), Field::named(&name, is_a_feed), parent) {
+            _ if is_an_extensions => Role::Other,
+            // Some sites write `<loc><url>`.
+            (Some(_), _, Role::Field(Field::Link)) if !self.has(Field::Link) => parent,
+            (Some(listed), ..) => {
+                ended = self.close_entry();
+                self.entry = Some(Element::new(line, listed));
+                Role::Entry
             }
+            // The entry's own tag was left out, and the link's stands in for it.
+            (_, Some(Field::Link), Role::Other) if !is_a_feed => {
+                self.entry = Some(Element::new(line, self.listed()));
+                Role::Field(Field::Link)
+            }
+            (_, Some(field), Role::Entry | Role::Field(_)) => {
+                self.open.pop_if(|(_, role)| *role != Role::Entry);
+                // A feed's further links are other forms of its page, and a sitemap's are entries.
+                if field == Field::Link && self.has(field) && !is_a_feed {
+                    ended = self.entry.take();
+                    self.entry = ended.as_ref().map(|ended| Element::new(line, ended.listed));
+                }
+                if self.has(field) { Role::Other } else { Role::Field(field) }
+            }
+            _ => Role::Other,
+        };
+        if let Some(entry) = self.entry.as_mut().filter(|_| role == Role::Field(Field::Link)) {
+            entry.push_href(tag);
+        }
+        self.open.push((name, role));
+        ended
+    }
+
+    /// Closes the element of this name and all within it, and gives any entry among those.
+    fn end(&mut self, name: QName<'_>) -> Option<Element> {
+        let name = self.name(name);
+        self.open.truncate(self.open.iter().rposition(|(open, _)| *open == name)?);
+        self.entry.take_if(|_| self.open.iter().all(|&(_, role)| role == Role::Other))
+    }
+
+    fn close_entry(&mut self) -> Option<Element> {
+        let outside = self.open.iter().take_while(|&&(_, role)| role == Role::Other).count();
+        self.open.truncate(outside);
+        self.entry.take()
+    }
+
+    /// Has `add` put text in the field that is open, if any.
+    fn fill(&mut self, add: impl FnOnce(&mut Element, Field)) {
+        match (&mut self.entry, self.open.last()) {
+            (Some(entry), Some(&(_, Role::Field(field)))) => add(entry, field),
+            (Some(entry), Some((_, Role::Entry))) => add(entry, Field::Spare),
+            _ => {}
         }
     }
 
-    fn into_line(self, limit: usize) -> Line {
-        let is_too_long = self.texts.iter().flatten().any(|text| text.len() > limit);
-        let [url, others @ ..] = self.texts;
-        let url = url.unwrap_or_default();
-        if is_too_long || self.has_unknown_entity {
-            let problem = if is_too_long { Problem::TooLong { limit } } else { Problem::Entity };
-            return Line::bare(self.line, Err(BadLine::new(&url, problem)));
+    /// The entry in which the document broke off, unless its link may be cut.
+    fn into_whole_entry(mut self) -> Option<Element> {
+        let is_cut = self.open.iter().any(|&(_, role)| role == Role::Field(Field::Link));
+        self.entry.take_if(|entry| entry.has(Field::Link) && !is_cut)
+    }
+
+    fn has(&self, field: Field) -> bool {
+        self.entry.as_ref().is_some_and(|entry| entry.has(field))
+    }
+
+    fn entry_named(&self, name: &str) -> Option<Listed> {
+        match (name, self.root) {
+            ("item" | "entry", Root::Feed) => Some(Listed::Page),
+            ("url", Root::Urlset | Root::Index) => Some(self.listed()),
+            ("sitemap", Root::Urlset | Root::Index) => Some(Listed::Sitemap),
+            _ => None,
         }
-        let cells = FIELDS[1..].iter().zip(others);
-        let columns = cells.filter_map(|(&name, text)| Some((name.into(), text?.trim().into())));
-        let line = Line::bare(self.line, super::entry(&url, self.is_sitemap));
-        Line { columns: columns.collect(), ..line }
+    }
+
+    /// An index lists sitemaps, whatever it calls them.
+    fn listed(&self) -> Listed {
+        if self.root == Root::Index { Listed::Sitemap } else { Listed::Page }
     }
 }

@@ -299,7 +299,7 @@ fn unusable_input_names_the_fix() {
         (b"\x02\x03\x04\x05\x06", "binary"),
         (b"h\0t\0t\0p\0:\0/\0/\0a\0", "UTF-8"),
         (b"PAR1\x15\x04\x15\nhttps://a.test/\n", "Parquet"),
-        (b"<rss><item><link>https://a.test/</link></item></rss>", "not a sitemap"),
+        (b"<shop><item><link>https://a.test/</link></item></shop>", "not a sitemap"),
         (b"\xFD7zXZ\0\0\x04", "unpack"),
         (b"PK\x03\x04 cut short", "save it again"),
         (b"{\n\"urls\": [\"https://a.test/\"]\n}", "jq"),
@@ -347,4 +347,11 @@ fn a_format_or_a_delimiter_settles_a_doubt() {
     assert_eq!(first_url("-", "7^https://a.test/1", None, Some("^")), "https://a.test/1");
     assert_eq!(first_url("-", "7\thttps://a.test/1,2", None, Some("tab")), "https://a.test/1,2");
     assert!(["", ";;", "\"", "a"].iter().all(|it| it.parse::<Delimiter>().is_err()));
+}
+
+#[test]
+fn a_bare_host_may_have_an_underscore_and_a_heading_is_still_a_heading() {
+    let hosts = ["1 https://gis_maps.a.test", "2 https://my_shop.test"];
+    assert_reads("-", "gis_maps.a.test\nmy_shop.test", &hosts);
+    assert_reads("-", "page,offer_data.price\na.test,9", &["2 https://a.test"]);
 }

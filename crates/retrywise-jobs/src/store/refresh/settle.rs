@@ -123,8 +123,10 @@ impl Refresh {
         let is_new = self.is_sitemap && self.state == State::Done && !self.is_not_modified;
         let Some(file) = self.new_file.as_ref().filter(|_| is_new) else { return Ok(()) };
         let mut has_entries = false;
+        let select = "SELECT url FROM requests WHERE id = ?";
+        let url: String = db.query_row(select, [self.id], |row| row.get(0))?;
         let read = File::open(folder.join(file)).ok().map(|body| {
-            input::read_sitemap(body, |line| {
+            input::read_sitemap(body, &url, |line| {
                 has_entries |= line.entry.is_ok();
                 ControlFlow::Continue(())
             })
