@@ -19,6 +19,7 @@ mod store;
 
 pub use self::error::Error;
 pub use self::job::{Finished, Job, Plan, Settings, Shard};
+pub use self::pages::make_private;
 pub use self::report::{Report, Wording};
 pub use self::row::{Defaults, Fields, RowFields};
 pub use self::schedule::{Event, Interrupt, Progress, Stopped, Waiting};

@@ -71,6 +71,8 @@ pub(crate) struct Body {
     pub(crate) kind: Kind,
     /// Its path from the job's folder.
     pub(crate) file: String,
+    /// It repeats a key, so only its owner may read its file.
+    pub(crate) is_private: bool,
     answer: Answer,
 }
 
@@ -88,7 +90,7 @@ impl Body {
         if kind == Kind::Page && request.is_sitemap() {
             file.replace_range(..PAGES.len(), SITEMAPS);
         }
-        Self { kind, file, answer }
+        Self { kind, file, is_private: false, answer }
     }
 
     /// Where redirects ended, if that is known.
@@ -124,7 +126,11 @@ impl Body {
     pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
         let path = folder.join(&self.file);
         match self.answer.spooled() {
-            Some(spooled) => create(&path, || move_file(spooled, &path)),
+            Some(spooled) => create(&path, || self.move_in(spooled, &path)),
+            None if self.is_private => {
+                create(&path, || File::create(&path).and_then(|file| make_private(&file)))?;
+                write(&path, self.answer.bytes())
+            }
             None => write(&path, self.answer.bytes()),
         }
     }
@@ -138,8 +144,15 @@ impl Body {
         };
         let path = folder.join(&self.file);
         let filled = fill().map_err(Error::writing(&path));
-        let saved = filled.and_then(|()| create(&path, || move_file(reserved, &path)));
+        let saved = filled.and_then(|()| create(&path, || self.move_in(reserved, &path)));
         saved.inspect_err(|_| drop(fs::remove_file(reserved)))
+    }
+
+    fn move_in(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if self.is_private {
+            make_private(&File::open(from)?)?;
+        }
+        move_file(from, to)
     }
 
     /// All of a body that could not be saved.
@@ -149,6 +162,15 @@ impl Body {
             None => Ok(self.answer.bytes().clone()),
         }
     }
+}
+
+/// Lets only its owner read a file, where the system has such permissions.
+pub fn make_private(file: &File) -> io::Result<()> {
+    #[cfg(unix)]
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    #[cfg(not(unix))]
+    let _ = file;
+    Ok(())
 }
 
 /// Writes the whole file or none of it.

@@ -10,9 +10,12 @@ mod prices;
 mod provider;
 mod request;
 
+use std::env;
+use std::path::Path;
 use std::str::FromStr;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, CommandFactory};
 
 pub(crate) use self::fleet::{FleetArgs, RecoveryArgs};
 pub(crate) use self::input::InputArgs;
@@ -40,10 +43,15 @@ pub(crate) fn explain(mut error: clap::Error) -> Exit {
         let _ = error.print();
         return Exit::Success;
     }
-    if error.kind() == ErrorKind::UnknownArgument && !names_a_flag(&error) {
-        // A stray word is often the rest of an unquoted cookie, or a proxy without its flag.
-        let tip =
-            "put quotes around a value with spaces; the word is hidden in case it is a secret";
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
+        && may_be_secret(word)
+    {
+        let place = env::args_os().rposition(|each| each == word.as_str());
+        let place = place.map_or("the word".to_owned(), |at| format!("word {at} after retrywise"));
+        let tip = format!(
+            "{place} is hidden in case it is a secret; put quotes around a value with spaces"
+        );
         error.insert(ContextKind::InvalidArg, ContextValue::String(secrets::BLANK.to_owned()));
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
@@ -51,9 +59,19 @@ pub(crate) fn explain(mut error: clap::Error) -> Exit {
     Exit::Usage
 }
 
-fn names_a_flag(error: &clap::Error) -> bool {
-    matches!(
-        error.get(ContextKind::InvalidArg),
-        Some(ContextValue::String(word)) if word.starts_with('-') && !word.contains([' ', ':'])
-    )
+/// A stray word is often the rest of an unquoted cookie, or a proxy without its flag.
+fn may_be_secret(word: &str) -> bool {
+    let is_a_flag = word.starts_with('-') && !word.contains([' ', ':']);
+    // Its secret values are blanked as any URL's are.
+    let is_a_page = word.starts_with("http") && word.contains("://") && !word.contains('@');
+    command_takes_secrets() && !(is_a_flag || is_a_page || Path::new(word).exists())
+}
+
+fn command_takes_secrets() -> bool {
+    const FLAGS: [&str; 5] = ["base-url", "fleet", "header", "param", "proxy"];
+    let mut command = &crate::Cli::command();
+    for word in env::args_os().skip(1) {
+        command = command.find_subcommand(word).unwrap_or(command);
+    }
+    command.get_arguments().filter_map(Arg::get_long).any(|flag| FLAGS.contains(&flag))
 }

@@ -19,7 +19,10 @@ pub(super) enum Destination {
     Stdout,
     /// A device or a pipe, which cannot be replaced.
     Stream(File),
-    File(PathBuf),
+    File {
+        path: PathBuf,
+        is_private: bool,
+    },
 }
 
 impl Destination {
@@ -52,7 +55,15 @@ impl Destination {
             io::ErrorKind::NotFound => io::Error::other("its directory does not exist"),
             _ => error,
         })?;
-        Ok(Self::File(path))
+        Ok(Self::File { path, is_private: false })
+    }
+
+    /// The same, for a page whose file only its owner may read.
+    pub(super) fn private(self) -> Self {
+        match self {
+            Self::File { path, .. } => Self::File { path, is_private: true },
+            stream => stream,
+        }
     }
 
     pub(super) fn is_stdout(&self) -> bool {
@@ -68,7 +79,10 @@ impl Destination {
             }
             Self::Stdout => console::write(io::stdout().lock(), page),
             Self::Stream(stream) => console::write(stream, page),
-            Self::File(path) => AtomicWriteFile::open(path).and_then(|mut file| {
+            Self::File { path, is_private } => AtomicWriteFile::open(path).and_then(|mut file| {
+                if is_private {
+                    retrywise_jobs::make_private(file.as_file())?;
+                }
                 file.write_all(page)?;
                 file.commit()
             }),
@@ -82,7 +96,7 @@ impl Destination {
     /// Keeps a paid body that is not the page in a new file, beside the page's if that can be.
     pub(super) fn keep(&self, body: &[u8]) -> io::Result<PathBuf> {
         let keep_in = |folder: &Path| write_new(folder, "retrywise-kept-", body);
-        let folder = if let Self::File(path) = self { path.parent() } else { None };
+        let folder = if let Self::File { path, .. } = self { path.parent() } else { None };
         folder.and_then(|it| keep_in(it).ok()).map_or_else(|| keep_in(&env::temp_dir()), Ok)
     }
 }

@@ -77,6 +77,11 @@ impl CallArgs {
             ended = request.send() => ended,
             () = interrupts.next() => return Ok(narrate::interrupted(rules.provider())),
         };
+        let has_key = ended.as_ref().is_ok_and(|page| client.has_key_in(page));
+        if has_key {
+            console::warn("the page repeats your API key; take the key out before you share it");
+        }
+        let destination = if has_key { destination.private() } else { destination };
         // Writing can block on a full pipe, where Ctrl-C must still work.
         let finish = move || self.finish(ended, destination, started);
         tokio::select! {

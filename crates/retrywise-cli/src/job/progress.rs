@@ -27,6 +27,7 @@ pub(super) struct Display {
     is_loading: Cell<bool>,
     retries: Cell<u32>,
     late: Cell<u32>,
+    has_told_of_a_key: Cell<bool>,
 }
 
 impl Display {
@@ -46,6 +47,7 @@ impl Display {
             is_loading: Cell::new(false),
             retries: Cell::new(0),
             late: Cell::new(0),
+            has_told_of_a_key: Cell::new(false),
         }
     }
 
@@ -93,6 +95,13 @@ impl Display {
             Event::DomainRefused(host, verdict) => {
                 self.say(format_args!("{host}: {verdict}. Its other URLs are set aside, unsent."));
             }
+            Event::KeyInPage(_) if self.has_told_of_a_key.replace(true) => {}
+            Event::KeyInPage(url) => self.bar.suspend(|| {
+                console::warn(format_args!(
+                    "the page of {url} repeats your API key. Only you can read its file, and that \
+                     of any other such page; take the key out before you share them."
+                ));
+            }),
             Event::FleetAway(cause) => self.bar.suspend(|| {
                 console::warn(format_args!(
                     "the fleet's server is away ({cause}). Until it is back, a run with a spend \

@@ -49,6 +49,7 @@ fn echo(seen: &Seen) -> Reply {
     };
     let reply = match target.split('?').next().unwrap().rsplit('/').next().unwrap() {
         "page" => Reply::ok("%PDF- a page"),
+        "echo" => Reply::ok(format!("%PDF- {key}")),
         "busy" => problem(503, key),
         "cookie" if seen.header("cookie").is_some() => problem(422, COOKIE),
         "login" => problem(422, "hush-query"),
@@ -177,6 +178,8 @@ fn the_gateway_logs_and_counts_none_and_hands_back_no_key() {
         let answer = get(path);
         assert!(answer.contains("retrywise-tries") && !answer.contains(KEY), "{answer}");
     }
+    let answer = get(format!("/v1/?url=https://shop.test/echo&apikey={KEY}"));
+    assert!(answer.contains("200 OK") && answer.ends_with(&"*".repeat(KEY.len())), "{answer}");
     let metrics = get("/metrics".into());
     assert!(metrics.contains("retrywise_keys 1") && !metrics.contains(MARK), "{metrics}");
     gateway.signal(rustix::process::Signal::TERM);
@@ -208,4 +211,37 @@ fn an_agent_is_shown_none() {
     assert!(api.seen().len() >= ENDINGS.len());
     drop(stdin);
     server.finish().exits(0).hides(MARK);
+}
+
+#[test]
+fn a_page_that_repeats_the_key_is_told_of_and_kept_from_other_users() {
+    // The second is spooled, and its key lies across two of the chunks that are searched.
+    for padding in [0, (2 << 20) - 5] {
+        let page = format!("{}{KEY}", "x".repeat(padding));
+        let api = Server::script([Reply::ok(page.as_str())]);
+        let (job, base_url) = (Job::of(1), format!("--base-url={}", api.base_url()));
+        for args in [["run", "urls.txt", "--out=job"], ["fetch", "shop.test", "--output=page"]] {
+            let mut command = with_key(&args);
+            command.args([&base_url, "--quiet"]).current_dir(job.path(""));
+            command.run().exits(0).says("repeats your API key").hides(MARK);
+        }
+        for file in [&files_under(&job.path("job/pages"))[0], &job.path("page")] {
+            assert!(fs::read_to_string(file).unwrap() == page);
+            assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o777, 0o600);
+        }
+    }
+}
+
+#[test]
+fn a_stray_word_is_shown_unless_it_may_be_a_secret() {
+    retrywise(&["status", "jobA", "jobB"]).run().exits(2).says("argument 'jobB'");
+    retrywise(&["fetch", "a.test", "https://b.test/?key=hush"])
+        .run()
+        .exits(2)
+        .says("'https://b.test/?key=***'");
+    retrywise(&["fetch", "a.test", "Cargo.toml"]).run().exits(2).says("'Cargo.toml'");
+    for stray in ["id=hush", "http://me:a/hush@b.test"] {
+        let mut command = retrywise(&["fetch", "a.test", "-H", "Cookie:", stray]);
+        command.run().exits(2).hides(MARK).says("word 5 ");
+    }
 }

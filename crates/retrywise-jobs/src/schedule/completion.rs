@@ -152,7 +152,15 @@ impl Scheduler<'_> {
             Mark { verdict: Some(verdict), .. } if verdict.has_unusable_page() => Some(Kind::Kept),
             _ => None,
         };
-        let body = kind.zip(answer).map(|(kind, it)| Body::new(kind, id, fetch.request(), it));
+        let body = kind.zip(answer).map(|(kind, answer)| {
+            let is_private = self.client.has_key_in(&answer);
+            let mut body = Body::new(kind, id, fetch.request(), answer);
+            body.is_private = is_private;
+            if is_private {
+                (self.on_event)(Event::KeyInPage(fetch.request().url()));
+            }
+            body
+        });
         let file = body.as_ref().map(|body| body.file.clone());
         let (progress, fell_back) = (task.progress, fetch.fell_back());
         let lesson = fetch.lesson().map(|lesson| (task.host().to_owned(), lesson));

@@ -64,6 +64,8 @@ pub enum Event<'a> {
     GaveUp(Option<&'a str>),
     /// The provider refuses this host as a whole.
     DomainRefused(&'a str, &'a Verdict),
+    /// The page of this URL repeats an API key.
+    KeyInPage(&'a str),
     /// The fleet's server has gone away, for this reason.
     FleetAway(&'a str),
     /// The fleet's server is back.

@@ -9,6 +9,8 @@ mod watch;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,6 +24,7 @@ use crate::backend::Store;
 use crate::cache::Cache;
 use crate::executor::Executor;
 use crate::page_rules::PageRules;
+use crate::response::Answer;
 use crate::transport::Transport;
 
 type OnRetry = Arc<dyn Fn(&Try) + Send + Sync>;
@@ -136,6 +139,26 @@ impl Client {
             let redacted = endpoint.redact(&bytes);
             if let Cow::Owned(redacted) = redacted { redacted.into() } else { bytes }
         })
+    }
+
+    /// Whether a body repeats one of this client's keys. It blocks if the body is spooled.
+    #[doc(hidden)]
+    pub fn has_key_in(&self, answer: &Answer) -> bool {
+        const CHUNK_BYTES: u64 = 256 << 10;
+        const LONGEST_KEY: usize = 4096;
+
+        let has_key = |bytes: &[u8]| matches!(self.redact(bytes), Cow::Owned(_));
+        let Some(mut file) = answer.spooled().and_then(|path| File::open(path).ok()) else {
+            return has_key(answer.bytes());
+        };
+        let mut window = Vec::new();
+        while let Ok(1..) = file.by_ref().take(CHUNK_BYTES).read_to_end(&mut window) {
+            if has_key(&window) {
+                return true;
+            }
+            window.drain(..window.len().saturating_sub(LONGEST_KEY));
+        }
+        false
     }
 
     #[doc(hidden)]

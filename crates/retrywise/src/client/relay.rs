@@ -1,6 +1,7 @@
 //! For the gateway: sends what a caller wrote in the API's own protocol, and adds to it only
 //! what the policy's routes do.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -63,7 +64,7 @@ impl Client {
         let outgoing = as_written(method, wire.url, wire.headers, body, attempt.timeout);
         let outgoing = Outgoing { compress: !provider.is_plain(), ..outgoing };
         let (verdict, answer) = self.exchange(ticket, outgoing).await;
-        (verdict, answer.map(|answer| response(answer.status, answer.headers, answer.body)))
+        (verdict, answer.map(|answer| self.response(answer.status, answer.headers, answer.body)))
     }
 
     /// Sends one request to a route under the API's address, past the gate. The error says
@@ -83,8 +84,17 @@ impl Client {
             let sent = sending.await.result;
             let mut answer = sent.map_err(|broken| (broken.failure.maybe_sent(), broken.detail))?;
             account.redact_answer(&mut answer);
-            Ok(response(answer.status, answer.headers, answer.body))
+            Ok(self.response(answer.status, answer.headers, answer.body))
         })
+    }
+
+    /// A gateway's caller may hold only its token, so even a page must not hand it the key.
+    fn response(&self, status: StatusCode, headers: HeaderMap, body: Bytes) -> Response<Bytes> {
+        let body =
+            if let Cow::Owned(redacted) = self.redact(&body) { redacted.into() } else { body };
+        let mut response = Response::new(body);
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        response
     }
 }
 
@@ -106,10 +116,4 @@ fn as_written(
         new_connection: false,
         spool: None,
     }
-}
-
-fn response(status: StatusCode, headers: HeaderMap, body: Bytes) -> Response<Bytes> {
-    let mut response = Response::new(body);
-    (*response.status_mut(), *response.headers_mut()) = (status, headers);
-    response
 }
