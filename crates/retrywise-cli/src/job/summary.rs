@@ -119,6 +119,10 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
                 .to_owned(),
         );
     }
+    let handshakes = [Failure::Certificate, Failure::Tls].map(|failure| Some(failure.name()));
+    if status.set_aside.iter().any(|cause| handshakes.contains(&cause.code.as_deref())) {
+        lines.push("`retrywise fetch URL` says why a TLS handshake fails, and what to do.".into());
+    }
     lines.extend(lost(status));
     lines.join("\n")
 }
