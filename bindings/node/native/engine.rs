@@ -10,7 +10,7 @@ use napi::Result;
 use napi::bindgen_prelude::{Buffer, Uint8Array};
 use napi_derive::napi;
 use retrywise_cache::Cache;
-use retrywise_core::{Endpoint, Money, Policy, Provider, Rules, Scope, Time};
+use retrywise_core::{Cookies, Endpoint, Money, Policy, Provider, Rules, Scope, Time};
 
 use crate::accounts::{self, Access, Address};
 use crate::fetch::Fetch;
@@ -84,9 +84,11 @@ impl Engine {
         }
         let rules = Rules::new(provider, &policy).map_err(invalid)?;
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let cookies = if access.is_some() { Cookies::Given } else { Cookies::Hidden };
         let endpoints = accounts::endpoints(&rules, access)?;
         Ok(Self(Rc::new(Shared {
-            cache: Cache::of(&rules).map(|cache| (cache, Scope::of(&endpoints))),
+            cache: Cache::of(&rules)
+                .map(|cache| (cache, Scope::of(&endpoints).with_cookies(cookies))),
             endpoints,
             engine: RefCell::new(retrywise_core::Engine::new(&rules)),
             rules,

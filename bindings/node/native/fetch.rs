@@ -130,11 +130,12 @@ impl Fetch {
         self.shared.endpoints[self.fetch.account()].provider().is_api()
     }
 
-    /// Asks the cache, before the first step.
+    /// Asks the cache, before the first step. `proxy` is that of a wrapped `fetch`.
     #[napi(catch_unwind)]
-    pub fn look(&mut self) -> Look {
+    pub fn look(&mut self, proxy: Option<String>) -> Look {
         let Some((cache, scope)) = &self.shared.cache else { return Look::default() };
-        let (page, wait) = self.visit.look(cache, &self.fetch, scope);
+        let scope = scope.clone().with_proxies([proxy.as_deref()]);
+        let (page, wait) = self.visit.look(cache, &self.fetch, &scope);
         Look { page: page.map(Page::from), ms: wait.map(|wait| wait.as_secs_f64() * 1e3) }
     }
 

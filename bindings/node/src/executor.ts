@@ -5,7 +5,7 @@ import { checksOf, examine, type Finding, type PageCheck } from "./checks.js";
 import { retire } from "./connections.js";
 import { scrubbed } from "./diagnose.js";
 import { type Hooks, hooksOf, type WaitCause } from "./hooks.js";
-import type { Outcome, Schedule, Step, Wake, Wire } from "./native.js";
+import type { Outcome, Page, Schedule, Step, Wake, Wire } from "./native.js";
 import { addon, checked, type Engine, type Fetch, type RequestParts } from "./native.js";
 import type { PolicyOptions } from "./policy.js";
 import {
@@ -27,6 +27,9 @@ export interface Call {
    */
   send(signal: AbortSignal, wire: () => Wire, viaApi: boolean): Promise<Response>;
   signal?: AbortSignal;
+  /** The URL and login of the proxy that `send` goes through. */
+  proxy?: string;
+  bypassesCache?: boolean;
 }
 
 /** A call's fetch, and what its tries have brought. */
@@ -111,7 +114,7 @@ export class Executor {
     const next = () => (signal?.aborted || run.isCancelled ? undefined : fetch.step());
     let step: Step | undefined;
     try {
-      if (this.#hasCache) await this.#look(run, waker);
+      if (this.#hasCache && !call.bypassesCache) await this.#look(run, waker);
       for (step = next(); step; ) {
         this.#wake(step.wake);
         if (step.action === "stop") break;
@@ -143,7 +146,7 @@ export class Executor {
         }
       }
       run.isCancelled ||= !step;
-      if (this.#hasCache) fetch.finish(run.last && run.answer && pageOf(run.answer));
+      if (this.#hasCache) fetch.finish(toStore(run));
     } finally {
       stopListening();
       this.#wakers.delete(id);
@@ -172,7 +175,7 @@ export class Executor {
   async #look(run: Run, waker: Waker): Promise<void> {
     const { call, fetch } = run;
     while (!(call.signal?.aborted || run.isCancelled)) {
-      const { page, ms } = fetch.look();
+      const { page, ms } = fetch.look(call.proxy);
       if (page) {
         const answer = recalled(page, call.request.url, fetch.viaApi());
         const finding = await examine(this.#checks, () => respond(answer));
@@ -219,6 +222,13 @@ export class Executor {
       body: isPage ? answer.body : (this.#engine.redact(answer.body) ?? answer.body),
     };
   }
+}
+
+/** The answer as a page for the cache, unless cookies or a proxy that its key lacks had a say. */
+function toStore({ call, fetch, last, answer }: Run): Page | undefined {
+  if (!last || !answer) return undefined;
+  const isMiskeyed = last.isPersonal || (last.isProxied && call.proxy === undefined);
+  return isMiskeyed && !fetch.viaApi() ? undefined : pageOf(answer);
 }
 
 function outcomeOf(result: Exchange): Outcome {

@@ -78,7 +78,7 @@ export interface Judged {
 export interface Fetch {
   wire(): Wire;
   viaApi(): boolean;
-  look(): { page?: Page; ms?: number };
+  look(proxy?: string): { page?: Page; ms?: number };
   serve(): void;
   finish(answer?: Page): void;
   step(): Step;

@@ -22,6 +22,10 @@ export interface Hop {
   sent: boolean;
   /** It had to ask a proxy for a tunnel. */
   tunnelled?: boolean;
+  /** It had a cookie or a login, whoever added that. */
+  hasLogin?: boolean;
+  /** It went through a proxy, by a new tunnel or not. */
+  isProxied?: boolean;
   head?: Head;
   /** Why the body is no page, whatever undici made of it. */
   loss?: Loss;
@@ -33,6 +37,8 @@ export interface Hop {
 
 interface UndiciRequest {
   method: string;
+  origin?: string | URL;
+  path?: string;
   headersTimeout?: number | null;
   bodyTimeout?: number | null;
   onData?(chunk: Uint8Array): unknown;
@@ -41,6 +47,8 @@ interface UndiciRequest {
 
 interface Message {
   request: UndiciRequest;
+  /** The request's head, as it is written. */
+  headers?: string;
   socket: Socket;
   response: { statusCode: number; statusText?: string; headers: unknown };
 }
@@ -50,6 +58,8 @@ interface Followed {
   hop: Hop;
   bytesBefore: number;
 }
+
+const LOGIN = /^(cookie|authorization):/im;
 
 const current = new AsyncLocalStorage<Trace>();
 const followed = new WeakMap<UndiciRequest, Followed>();
@@ -93,11 +103,12 @@ subscribe("undici:request:create", (message) => {
 });
 
 subscribe("undici:client:sendHeaders", (message) => {
-  const { request, socket } = message as Message;
+  const { request, socket, headers = "" } = message as Message;
   take(socket, request);
   const it = followed.get(request);
   if (!it) return;
-  Object.assign(it.hop, { sent: true, socket });
+  Object.assign(it.hop, { sent: true, socket, hasLogin: LOGIN.test(headers) });
+  it.hop.isProxied = it.hop.tunnelled || !goesToItsOrigin(request, socket);
   it.bytesBefore = bytesOf(socket);
   acceptLargeHeads(socket);
 });
@@ -159,6 +170,13 @@ function decodeFor(request: UndiciRequest, raw: unknown, { trace, hop }: Followe
     onData.call(request, typeof page === "string" ? body : page);
     onComplete.call(request, trailers);
   };
+}
+
+/** A tunnel's socket has the proxy's port, and a request that a proxy reads names its whole URL. */
+function goesToItsOrigin({ origin = "", path }: UndiciRequest, { remotePort }: Socket): boolean {
+  if (!URL.canParse(String(origin)) || !path?.startsWith("/")) return false;
+  const { port, protocol } = new URL(origin);
+  return remotePort === Number(port || (protocol === "https:" ? 443 : 80));
 }
 
 function isCoding(header: [string, string] | undefined): boolean {

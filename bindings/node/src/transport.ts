@@ -3,7 +3,7 @@
 import type { Socket } from "node:net";
 import { beforeHead, inBody, timedOut } from "./diagnose.js";
 import type { FailureName } from "./native.js";
-import { type Head, isRedirect, Trace } from "./trace.js";
+import { type Head, type Hop, isRedirect, Trace } from "./trace.js";
 import { after, onAbort } from "./waiting.js";
 
 export interface Answer extends Head {
@@ -20,7 +20,14 @@ interface Broken extends Partial<Head> {
 
 type Ending = (Answer | Broken) & { error?: unknown };
 
-export type Exchange = Ending & { redirected: boolean; bytes: number; socket?: Socket };
+export type Exchange = Ending & {
+  redirected: boolean;
+  /** Cookies or a login had a part in it that neither its request nor its answer need show. */
+  isPersonal: boolean;
+  isProxied: boolean;
+  bytes: number;
+  socket?: Socket;
+};
 
 export interface Limits {
   timeoutMs: number;
@@ -89,5 +96,14 @@ export async function exchange(
   stopListening();
   const onTheWire = trace.hops.reduce((sum, hop) => sum + hop.bytes, 0);
   redirected ||= trace.hops.slice(0, -1).some((hop) => isRedirect(hop.head));
-  return { ...ending, redirected, bytes: onTheWire || received, socket: lastHop()?.socket };
+  const [bytes, isPersonal] = [onTheWire || received, hadCookies(trace.hops, redirected)];
+  const isProxied = trace.hops.some((hop) => hop.isProxied);
+  return { ...ending, redirected, isPersonal, isProxied, bytes, socket: lastHop()?.socket };
+}
+
+/** Whether a hop sent a cookie or a login, or a redirect set a cookie or, untraced, may have. */
+function hadCookies(hops: Hop[], redirected: boolean): boolean {
+  const setsOne = (hop: Hop) => hop.head?.headers.some(([name]) => name === "set-cookie");
+  if (hops.length === 0) return redirected;
+  return hops.some((hop) => hop.hasLogin) || hops.slice(0, -1).some(setsOne);
 }

@@ -4,6 +4,7 @@ import { bodyOf, contentOf, headersOf, isStream } from "./body.js";
 import { Executor } from "./executor.js";
 import { addon, checked } from "./native.js";
 import { layersOf, type PolicyOptions } from "./policy.js";
+import { proxyOf } from "./proxy.js";
 import type { Report, ReportedResponse, Usage } from "./report.js";
 import { extend } from "./response.js";
 
@@ -64,10 +65,15 @@ export function wrapFetch(
       body: content.body ?? init.body,
     };
     if (isStream(init.body)) fixed.duplex = "half";
+    const proxy = proxyOf(init);
+    // A stored page may have come by a redirect, which this caller wants to see.
+    const follows = (init.redirect ?? request?.redirect ?? "follow") === "follow";
     return executor.run({
       request: { ...content, method, url: new URL(url).href, params: [] },
       send: (stop) => send(input, { ...fixed, signal: stop }),
       signal,
+      proxy: proxy ?? undefined,
+      bypassesCache: proxy === undefined || !follows,
     });
   };
   return Object.assign(retrying, { usage: () => executor.usage() });

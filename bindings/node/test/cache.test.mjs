@@ -2,12 +2,15 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
+import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { wrapFetch, ZenRows } from "retrywise";
+import { ProxyAgent, fetch as undiciFetch } from "undici";
 import { clientOf, failureOf, hang, KEY, PAGE, serve } from "./support.mjs";
 
 const BINARY = fileURLToPath(new URL("../../../target/debug/retrywise", import.meta.url));
@@ -90,4 +93,55 @@ test("a cache that cannot be written draws a warning, and costs no page", async 
   const page = await clientOf(api, { policy: { cache: BINARY } }).fetch(PAGE);
   assert.equal(await page.text(), "page");
   assert.match((await warned)[0].message, /cannot be made/);
+});
+
+test("a client that adds cookies gives no user another's page", async (t) => {
+  for (const headers of [{ "cache-control": "private" }, { vary: "Cookie" }, {}]) {
+    const site = await serve(t, (response, request) => {
+      response.writeHead(200, headers).end(request.headers.cookie);
+    });
+    const policy = { cache: folder(t) };
+    for (const cookie of ["user=ann", "user=bob"]) {
+      const own = (url, init) => fetch(url, { ...init, headers: { cookie } });
+      assert.equal(await (await wrapFetch(own, { policy })(site.url)).text(), cookie);
+    }
+  }
+});
+
+test("a page that sets a cookie, or whose redirect does, sets it on every run", async (t) => {
+  const cookie = { "set-cookie": "currency=EUR" };
+  const moved = { status: 302, headers: { ...cookie, location: "/moved" } };
+  for (const site of [await serve(t, { headers: cookie }), await serve(t, moved, 200)]) {
+    const retrying = wrapFetch(fetch, { policy: { cache: folder(t) } });
+    await retrying(site.url);
+    assert.equal((await retrying(site.url)).report.cached, false);
+  }
+});
+
+/** A dispatcher whose every tunnel leads to a site that answers with this text. */
+async function proxyTo(t, body) {
+  const { port } = new URL((await serve(t, { body })).url);
+  const proxy = createServer().on("connect", (_request, socket) => {
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    socket.pipe(connect(port, "127.0.0.1").on("error", () => socket.destroy())).pipe(socket);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  const dispatcher = new ProxyAgent(`http://127.0.0.1:${proxy.address().port}`);
+  t.after(() => dispatcher.destroy().then(() => proxy.close()));
+  return dispatcher;
+}
+
+test("one proxy's page does not answer for another", async (t) => {
+  const proxies = { us: await proxyTo(t, "us"), de: await proxyTo(t, "de") };
+  const [{ url }, policy] = [await serve(t, 500), { cache: folder(t) }];
+  const given = (dispatcher) => wrapFetch(undiciFetch, { policy })(url, { dispatcher });
+  const hidden = (dispatcher) =>
+    wrapFetch((input, init) => undiciFetch(input, { ...init, dispatcher }), { policy })(url);
+  for (const get of [given, hidden]) {
+    for (const [nth, country] of ["us", "de", "us"].entries()) {
+      const page = await get(proxies[country]);
+      const isHit = nth === 2 && get === given;
+      assert.deepEqual([await page.text(), page.report.cached], [country, isHit]);
+    }
+  }
 });

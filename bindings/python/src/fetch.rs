@@ -12,8 +12,8 @@ use rand::rngs::SysRng;
 use retrywise_cache::{Cache, Visit};
 use retrywise_core::binding::{self, header_map};
 use retrywise_core::{
-    Action, Batch, Cause, Charge, Cost, Ending, Endpoint, Failure, Fix, Hold, Identity, Page,
-    Progress, Request, Schedule, Time,
+    Action, Batch, Cause, Charge, Cookies, Cost, Ending, Endpoint, Failure, Fix, Hold, Identity,
+    Page, Progress, Request, Schedule, Time,
 };
 
 use crate::engine::{Engine, Waker, start};
@@ -188,10 +188,24 @@ impl Fetch {
     }
 
     /// A page from the cache to `serve`, the seconds until it should look again, or neither.
-    fn look<'py>(&mut self, py: Python<'py>) -> (Option<Hit<'py>>, Option<f64>) {
+    /// `proxy` is the caller's own, for an account that has none.
+    fn look<'py>(
+        &mut self,
+        py: Python<'py>,
+        proxy: Option<&str>,
+        keeps_cookies: bool,
+        hides_cookies: bool,
+    ) -> (Option<Hit<'py>>, Option<f64>) {
         let engine = self.engine.get();
         let Some(cache) = engine.lock().cache.clone() else { return (None, None) };
-        let (page, wait) = self.visit.look(&cache, &self.inner, &engine.scope);
+        let proxies = engine.accounts.connections.iter().map(|(_, own)| own.as_deref().or(proxy));
+        let cookies = match (hides_cookies, keeps_cookies) {
+            (true, _) => Cookies::Hidden,
+            (false, true) => Cookies::Jar,
+            (false, false) => Cookies::Given,
+        };
+        let scope = engine.scope.clone().with_proxies(proxies).with_cookies(cookies);
+        let (page, wait) = self.visit.look(&cache, &self.inner, &scope);
         let hit = page.map(|page @ Page { status, body, final_url, .. }| {
             (status.as_u16(), page.header_pairs(), PyBytes::new(py, body), final_url.clone())
         });

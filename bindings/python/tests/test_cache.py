@@ -131,3 +131,52 @@ def test_a_cache_that_cannot_be_written_draws_one_warning(serve, caplog):
     with caplog.at_level(logging.WARNING, "retrywise"):
         assert [client.get(PAGE).text for _ in range(2)] == ["page", "page"]
     assert ["cannot be made" in it.message for it in caplog.records] == [True]
+
+
+@pytest.mark.parametrize("make", [session_with, httpx_with])
+def test_a_page_that_sets_a_cookie_sets_it_on_every_run(serve, tmp_path, make):
+    site = serve(Reply(headers={"Set-Cookie": "currency=EUR"}))
+    for _ in range(2):
+        with make(tmp_path) as session:
+            session.get(site.url)
+            assert session.cookies["currency"] == "EUR"
+
+
+def get_with_requests(policy, proxy, url):
+    with requests.Session() as session:
+        session.trust_env = False
+        session.mount("http://", RetryAdapter(policy))
+        return session.get(url, proxies={"http": proxy})
+
+
+def get_with_httpx(policy, proxy, url):
+    with httpx.Client(transport=RetryTransport(policy, proxy=proxy)) as client:
+        return client.get(url)
+
+
+def get_with_own_transport(policy, proxy, url):
+    transport = RetryTransport(policy, transport=httpx.HTTPTransport(proxy=proxy))
+    with httpx.Client(transport=transport) as client:
+        return client.get(url)
+
+
+@pytest.mark.parametrize("get", [get_with_requests, get_with_httpx, get_with_own_transport])
+def test_each_proxy_and_login_has_its_own_pages(serve, tmp_path, get):
+    us, other = serve(Reply(body=b"us"), Reply(body=b"de")), serve(Reply(body=b"fr"))
+    proxies = [us.url, us.url.replace("//", "//me:country-de@"), other.url] * 2
+    pages = [get(Policy(cache=tmp_path), proxy, other.url) for proxy in proxies]
+    assert [page.text for page in pages] == ["us", "de", "fr"] * 2
+    assert [page.report.cached for page in pages] == [False] * 3 + [True] * 3
+
+
+def test_the_sdk_preset_hands_a_captcha_over_and_does_not_store_it(serve, tmp_path):
+    captcha = b"<script>window._cf_chl_opt = {}</script>"
+    client = client_of(serve(Reply(body=captcha), 200), tmp_path)
+    assert [client.get(PAGE).content for _ in range(2)] == [captcha, b"page"]
+
+
+def test_fetch_many_buys_one_spelling_of_a_page(serve, tmp_path):
+    api, urls = serve(), [f"{PAGE}?ref=a#top", PAGE.replace("shop", "SHOP")]
+    results = client_of(api, tmp_path, ignore_params=["ref"]).fetch_many(urls)
+    assert {result.report.reason for result in results} == {"success", "duplicate"}
+    assert [seen.query["url"] for seen in api.seen] == urls[:1]

@@ -27,7 +27,7 @@ from crawlee import ConcurrencySettings, Request, service_locator
 from crawlee._utils import public_suffix
 from crawlee.crawlers import BasicCrawlingContext, HttpCrawler, HttpCrawlingContext
 from crawlee.http_clients import HttpClient, ImpitHttpClient
-from crawlee.proxy_configuration import ProxyConfiguration
+from crawlee.proxy_configuration import ProxyConfiguration, ProxyInfo
 from crawlee.sessions import Session
 from crawlee.statistics import Statistics
 from crawlee.storage_clients import MemoryStorageClient
@@ -562,6 +562,22 @@ def test_a_hit_is_for_a_session_with_no_cookies(serve: Serve, tmp_path: Path) ->
         (b"page", f"{site.url}moved", True),
         (b"page", site.url, False),
     ]
+
+
+def test_the_cache_keeps_proxies_apart_and_leaves_no_session_without_its_cookie(
+    serve: Serve, tmp_path: Path
+) -> None:
+    us, de = serve(Reply(body=b"us")), serve(Reply(body=b"de", headers={"Set-Cookie": "a=1"}))
+    client = RetrywiseHttpClient("direct", policy=Policy(cache=tmp_path / "cache"))
+
+    async def get(proxy: str) -> tuple[bytes, int]:
+        session, info = Session(), ProxyInfo(proxy, "http", "127.0.0.1", 0)
+        async with client:
+            answer = await client.send_request(us.url, session=session, proxy_info=info)
+        return await answer.read(), len(session.cookies)
+
+    assert [asyncio.run(get(proxy.url)) for proxy in (us, de) * 2] == [(b"us", 0), (b"de", 1)] * 2
+    assert (len(us.seen), len(de.seen)) == (1, 2)
 
 
 def test_a_page_comes_out_of_its_envelope_or_is_an_error(serve: Serve) -> None:

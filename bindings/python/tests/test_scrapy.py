@@ -590,6 +590,26 @@ def test_a_second_crawl_follows_its_links_in_the_cache(
     assert again.reasons == {"offline": 1}
 
 
+@pytest.mark.parametrize("has_a_jar", [True, False])
+def test_a_crawl_with_cookies_fetches_again_a_page_that_sets_one(
+    serve: Serve, tmp_path: Path, has_a_jar: bool
+) -> None:
+    api = serve(Reply(headers={"Zr-Set-Cookie": "currency=EUR"}))
+    policy = {"cache": str(tmp_path / "cache")}
+    for _ in range(2):
+        crawl(tmp_path, [PAGE], **through(api), RETRYWISE_POLICY=policy, COOKIES_ENABLED=has_a_jar)
+    assert len(api.seen) == (2 if has_a_jar else 1)
+
+
+def test_the_cache_keeps_proxies_apart(serve: Serve, tmp_path: Path) -> None:
+    us, de = serve(Reply(body=b"us")), serve(Reply(body=b"de"))
+    for proxy, body in [(us, "us"), (de, "de"), (us, "us")]:
+        request = {"url": us.url, "meta": {"proxy": proxy.url}}
+        seen = crawl(tmp_path, [request], RETRYWISE_POLICY={"cache": str(tmp_path / "cache")})
+        assert seen.pages[0]["body"] == body
+    assert len(us.seen) == 1
+
+
 def test_a_paced_host_keeps_its_rate_and_holds_up_no_other(tmp_path: Path, serve: Serve) -> None:
     slow, other = serve(200), serve(200)
     urls = [f"{server.url}{n}" for server in (slow, other) for n in range(20)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use retrywise_core::{Page, Query, Report, Stored, Time};
+use retrywise_core::{Identity, Page, Query, Report, Stored, Time};
 
 use crate::flights::{Ending, Flight, Lead};
 use crate::{Cache, now};
@@ -33,8 +33,8 @@ pub struct Entry {
     query: Query,
     /// A page that comes while it waits is new enough for any `max_age`.
     asked_at: Time,
-    /// When the page that it was last offered was fetched.
-    seen: Option<Time>,
+    /// The pages that it has been offered: the key of each, and when it was fetched.
+    seen: Vec<(Identity, Time)>,
     role: Role,
 }
 
@@ -49,7 +49,7 @@ enum Role {
 
 impl Entry {
     pub(crate) fn new(cache: Cache, query: Query) -> Self {
-        Self { cache, query, asked_at: now(), seen: None, role: Role::New }
+        Self { cache, query, asked_at: now(), seen: Vec::new(), role: Role::New }
     }
 
     /// Says what to do now.
@@ -82,18 +82,29 @@ impl Entry {
 
     /// Ends it with the report of a fetch that has ended, and its answer, if it has one.
     pub fn finish(self, report: &Report, answer: Option<Page>) {
-        if let Some(stored) = answer.and_then(|page| self.query.to_store(report, page, now())) {
+        let to_store = answer.and_then(|page| self.query.to_store(report, page, now()));
+        if let Some((key, stored)) = to_store {
             let max_size = self.cache.0.max_size;
-            self.cache.with_store(|store| store.put(self.query.key(), &stored, max_size));
+            self.cache.with_store(|store| store.put(key, &stored, max_size));
         }
         if let Role::Leading(lead) = self.role {
             lead.finish();
         }
     }
 
+    /// The newest page that the query accepts, of those that it has not been offered.
     fn find(&mut self) -> Option<Stored> {
-        let stored = self.cache.with_store(|store| store.get(self.query.key(), self.seen))??;
-        self.seen = Some(stored.fetched_at);
-        self.query.accepts(&stored, self.asked_at).then_some(stored)
+        for (key, fetched_at) in self.cache.with_store(|store| store.list(self.query.keys()))? {
+            if self.seen.contains(&(key, fetched_at)) {
+                continue;
+            }
+            self.seen.push((key, fetched_at));
+            let stored = self.cache.with_store(|store| store.get(key))?;
+            if let Some(stored) = stored.filter(|page| self.query.accepts(key, page, self.asked_at))
+            {
+                return Some(stored);
+            }
+        }
+        None
     }
 }

@@ -1,6 +1,7 @@
 //! Getting one page: a call on each route that it takes, any fallback, and one report for all.
 
 mod cached;
+mod conditional;
 mod resumed;
 
 use std::sync::Arc;
@@ -9,16 +10,16 @@ use std::time::Duration;
 use rand::Rng;
 use smallvec::SmallVec;
 
-use self::cached::Asked;
 use crate::admission::{Committed, Link, Records, Waiter};
+use crate::cache::Asked;
 use crate::call::Call;
 use crate::classify::Unwrapped;
-use crate::policy::{RequestOptions, Rules};
+use crate::policy::Rules;
 use crate::profile::Terms;
 use crate::route::{Candidate, Choice, Itinerary, Lesson};
 use crate::types::{
-    Charge, Failure, Fix, Hold, Outcome, Reason, Report, Request, RequestError, Step, Tariff, Time,
-    Try, Turn, Validators, Verdict,
+    Charge, Failure, Fix, Hold, OldPage, Outcome, Reason, Report, Request, RequestError, Step,
+    Tariff, Time, Try, Turn, Verdict,
 };
 
 /// What a fetch tells its driver to do. It is exhaustive on purpose: a driver cannot skip one.
@@ -76,8 +77,10 @@ pub struct Fetch {
     itinerary: Option<Box<Itinerary>>,
     stage: Stage,
     may_fall_back: bool,
-    /// Those of the page that its driver has already.
-    validators: Option<Box<Validators>>,
+    /// What its driver has already, in a refresh.
+    old_page: Option<Arc<OldPage>>,
+    /// Its caller has sent the API validators that the request does not show.
+    relays_validators: bool,
     /// The tries of the calls before the present one.
     earlier: Vec<Try>,
     waiter: Waiter,
@@ -114,11 +117,11 @@ pub struct Offer<'a> {
 impl Fetch {
     /// Fetches a request exactly as it is. `call` is [`Rules::call`] for it, with any options set.
     pub fn new(call: Call, request: Request) -> Self {
-        let asked = Asked::new(&call, &request, &RequestOptions::default());
+        let asked = Asked::new(&call, &request, &[]);
         Self::starting_with(call, request, asked)
     }
 
-    fn starting_with(call: Call, request: Request, asked: Option<Arc<Asked>>) -> Self {
+    fn starting_with(call: Call, request: Request, asked: Option<Asked>) -> Self {
         let (waiter, (itinerary, earlier, links)) = (Waiter::new(call.host()), Default::default());
         let (account, stage, may_fall_back, hit) = (0, Stage::Calling, false, None);
         Self {
@@ -128,11 +131,12 @@ impl Fetch {
             itinerary,
             stage,
             may_fall_back,
-            validators: None,
+            old_page: None,
+            relays_validators: false,
             earlier,
             waiter,
             links,
-            asked,
+            asked: asked.map(Arc::new),
             hit,
         }
     }
@@ -146,9 +150,7 @@ impl Fetch {
         call.rules().check_size(&request)?;
         let candidates = Candidate::all(&call, &request)?;
         let Candidate { account, call: first, request: translated, .. } = candidates[0].clone();
-        // A route may bring a session of its own.
-        let asked = Asked::new(&call, &request, &call.tuning().options)
-            .filter(|_| !candidates.iter().any(|it| it.request.is_personal()));
+        let asked = Asked::new(&call, &request, &candidates);
         let fetch = Self { account, ..Self::starting_with(first, translated, asked) };
         if !call.rules().has_routes() {
             return Ok(fetch);
@@ -268,7 +270,7 @@ impl Fetch {
         if verdict.code.is_some() {
             self.request.secrets().redact_code(&mut verdict);
         }
-        (verdict, unwrapped)
+        (self.refuse_a_stray_304(outcome, verdict), unwrapped)
     }
 
     /// Whether the whole answer with this verdict, not yet settled, takes the place of the one that
@@ -353,11 +355,6 @@ impl Fetch {
         if let (Some(itinerary), Stage::Choosing(_)) = (&mut self.itinerary, self.stage) {
             itinerary.commit(records);
             self.stage = Stage::Calling;
-        }
-        if let Some(validators) = &self.validators
-            && !self.call.rules().provider().is_api()
-        {
-            validators.add_to(&mut self.request);
         }
         Attempt {
             timeout,

@@ -68,7 +68,7 @@ pub use self::types::{
 pub use self::{
     admission::{Checkpoint, Learned, Link, LostSpend, Member, Patience, WaitQueue, Waiter},
     batch::{Batch, Ending, Halt, Progress, Schedule, Task},
-    cache::{MAX_CACHED_BYTES, Page, Query, Scope, Stored},
+    cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored},
     classify::{Unwrapped, binding},
     engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},
     explain::Explanation,
@@ -76,7 +76,7 @@ pub use self::{
     policy::NamedAccount,
     route::Lesson,
     types::{Identity, secrets},
-    types::{Tariff, Validators},
+    types::{OldPage, Tariff, Validators},
 };
 // The names of the first release.
 #[doc(hidden)]

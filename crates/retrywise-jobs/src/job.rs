@@ -209,6 +209,7 @@ impl Job {
     ) -> Result<Finished, Error> {
         let Self { mut db, folder, plan, defaults, mut loaded, cut_off, .. } = self;
         let client = &client.spooling_to(folder.path());
+        let for_sitemaps = &client.caching_only(store::is_a_whole_sitemap);
         let (executor, rules) = (client.executor(), client.executor().rules());
         for (account, &spent) in loaded.spent.iter().enumerate() {
             executor.spent_before(account, spent);
@@ -233,7 +234,10 @@ impl Job {
             let unsent = Arc::new(Unsent::create(folder.path()));
             let mut writer = Writer::start(db, folder.clone(), claim_count, unsent.clone(), sizes);
             let scheduler = Scheduler::new(
-                Outlet { client, unsent: &unsent },
+                Outlet {
+                    client: if sitemaps > 0 { for_sitemaps } else { client },
+                    unsent: &unsent,
+                },
                 batch,
                 &defaults,
                 settings.fall_back,

@@ -4,22 +4,28 @@ use std::sync::{Arc, LazyLock, mpsc};
 use std::{fs, thread};
 
 use retrywise_cache::Look;
-use retrywise_core::{Endpoint, Fetch, MAX_CACHED_BYTES, Page, Report, Rules, Scope};
+use retrywise_core::{Cookies, Endpoint, Fetch, MAX_CACHED_BYTES, Page, Report, Rules, Scope};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::response::Answer;
-use crate::transport::Spooled;
+use crate::transport::{Proxies, Spooled};
 
 /// Each look may hold a whole page, which its caller has yet to take.
 const LOOKS_AT_ONCE: usize = 2;
 
 type Job = Box<dyn FnOnce() + Send>;
 
+/// Whether a body may be stored and served, for a caller who knows more of it than the core.
+type Filter = fn(&[u8]) -> bool;
+
 /// A client's cache. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Cache {
     shared: Arc<Shared>,
     scope: Arc<Scope>,
+    /// Those of each account, if any has one.
+    proxies: Option<Arc<[Proxies]>>,
+    filter: Filter,
 }
 
 #[derive(Debug)]
@@ -54,18 +60,34 @@ impl Cache {
     ) -> Option<Self> {
         let (store, looks) = (retrywise_cache::Cache::of(rules)?, Semaphore::new(LOOKS_AT_ONCE));
         let shared = Arc::new(Shared { store, looks, jobs: LazyLock::new(start_thread), warn });
-        Some(Self { shared, scope: Scope::of(endpoints).into() })
+        Some(Self { shared, scope: Scope::of(endpoints).into(), proxies: None, filter: |_| true })
+    }
+
+    /// The same cache, for a client whose accounts have these proxies.
+    pub(crate) fn behind(self, proxies: Vec<Proxies>) -> Self {
+        let has_any = proxies.iter().any(|proxies| !proxies.is_empty());
+        Self { proxies: has_any.then(|| proxies.into()), ..self }
     }
 
     /// The same cache, for requests that go to another address or with another key.
-    pub(crate) fn at(&self, endpoint: &Endpoint) -> Self {
-        Self { shared: self.shared.clone(), scope: Scope::of([endpoint]).into() }
+    pub(crate) fn at(&self, endpoint: &Endpoint, cookies: Cookies) -> Self {
+        Self { scope: Scope::of([endpoint]).with_cookies(cookies).into(), ..self.clone() }
+    }
+
+    /// The same cache, for only the bodies that pass this filter.
+    pub(crate) fn filtered(&self, filter: Filter) -> Self {
+        Self { filter, ..self.clone() }
     }
 
     /// None if the fetch's page is not for the cache.
     pub(crate) fn entry(&self, fetch: &Fetch) -> Option<Entry> {
-        let inner = self.shared.store.entry(fetch, &self.scope)?.into();
-        Some(Entry { shared: self.shared.clone(), inner })
+        let behind_proxies = self.proxies.as_ref().map(|accounts| {
+            let proxies = accounts.iter().map(|proxies| proxies.url_for(fetch.request().url()));
+            Scope::clone(&self.scope).with_proxies(proxies)
+        });
+        let scope = behind_proxies.as_ref().unwrap_or(&self.scope);
+        let inner = self.shared.store.entry(fetch, scope)?.into();
+        Some(Entry { shared: self.shared.clone(), inner, filter: self.filter })
     }
 }
 
@@ -87,6 +109,7 @@ impl Shared {
 pub(crate) struct Entry {
     shared: Arc<Shared>,
     inner: Box<retrywise_cache::Entry>,
+    filter: Filter,
 }
 
 pub(crate) enum Found<A> {
@@ -102,10 +125,16 @@ impl Entry {
         fetch: &mut Fetch,
         mut recall: impl FnMut(Page) -> Option<A>,
     ) -> Found<A> {
-        let Self { shared, mut inner } = self;
+        let Self { shared, mut inner, filter } = self;
         loop {
             let turn = shared.looks.acquire().await;
-            let Some((look, entry)) = shared.unblock(move || (inner.look(), inner)).await else {
+            let look = move || loop {
+                match inner.look() {
+                    Look::Found(stored) if !filter(&stored.page.body) => {}
+                    look => return (look, inner),
+                }
+            };
+            let Some((look, entry)) = shared.unblock(look).await else {
                 return Found::Miss(None);
             };
             inner = entry;
@@ -124,7 +153,7 @@ impl Entry {
                 }
                 Look::Miss => {
                     drop(turn);
-                    return Found::Miss(Some(Self { shared, inner }));
+                    return Found::Miss(Some(Self { shared, inner, filter }));
                 }
             }
         }
@@ -132,8 +161,9 @@ impl Entry {
 
     /// Ends it with the fetch's report, and the answer that goes with that.
     pub(crate) async fn finish(self, report: Report, answer: Option<Fresh>) {
-        let Self { shared, inner } = self;
-        shared.unblock(move || inner.finish(&report, answer.and_then(Fresh::read))).await;
+        let Self { shared, inner, filter } = self;
+        let page = move || answer.and_then(Fresh::read).filter(|page| filter(&page.body));
+        shared.unblock(move || inner.finish(&report, page())).await;
     }
 }
 

@@ -7,8 +7,8 @@ use http::Extensions;
 use http::header::CONTENT_ENCODING;
 use reqwest_middleware::{Middleware, Next};
 use retrywise_core::{
-    Attempt, Fetch, Page, Policy, PolicyError, Provider, Report, Request, RequestError, Rules,
-    Usage,
+    Attempt, Cookies, Fetch, Page, Policy, PolicyError, Provider, Report, Request, RequestError,
+    Rules, Usage,
 };
 use tracing::Instrument;
 use url::Url;
@@ -50,8 +50,9 @@ use crate::transport::foreign::{self, Buffered};
 /// Only bodies count as bytes here, so for a per-GB proxy use [`Client`](crate::Client). APIs that
 /// wrap the page in an envelope are refused.
 ///
-/// With a [`cache`](Policy::cache), give cookies and logins on each request. The inner client adds
-/// its default headers and its cookie store after the middleware, which cannot see them.
+/// The inner client adds its default headers and its cookie store after the middleware, which
+/// cannot see them. So a [`cache`](Policy::cache) gives it no page that is `private`, that varies by
+/// a header which the request does not show, or that set a cookie or came by a redirect.
 ///
 /// Clones are cheap, and share the slots, the budget, the breakers and the spend cap.
 #[derive(Clone, Debug)]
@@ -139,7 +140,7 @@ impl RetryMiddleware {
     fn cache_for(&self, request: &reqwest::Request) -> Option<Cache> {
         let cache = self.cache.as_ref().filter(|_| request.body().is_none())?;
         let endpoint = self.executor.rules().endpoint_of(request.url().as_str(), request.headers());
-        Some(cache.at(&endpoint.ok()?))
+        Some(cache.at(&endpoint.ok()?, Cookies::Hidden))
     }
 
     /// Leaves out where any redirects led, since that URL may hold the key.
@@ -211,8 +212,10 @@ impl Sender for Chain<'_, '_> {
         let (status, headers, body) = (answer.status, answer.headers.clone(), answer.body.clone());
         // The inner client takes this header away if it has decoded the body.
         let is_decoded = !headers.contains_key(CONTENT_ENCODING);
-        is_decoded
-            .then(|| Page { status, headers, body, final_url: answer.final_url.clone() }.into())
+        // A redirect that it followed may have set a cookie.
+        let was_not_redirected = answer.final_url.is_none();
+        (is_decoded && was_not_redirected)
+            .then(|| Page { status, headers, body, final_url: None }.into())
     }
 }
 

@@ -17,15 +17,27 @@ class Hit(NamedTuple):
     final_url: str | None
 
 
+class Sender(NamedTuple):
+    """What the cache must know of the library that sends a fetch's tries."""
+
+    proxy: str | None = None
+    """The URL of its proxy, with the login."""
+    keeps_cookies: bool = False
+    """It sends the cookies that a page sets with later requests."""
+    hides_cookies: bool = False
+    """It is the user's own, and may add cookies that the request does not show."""
+
+
 class Visit:
     def __init__(self, native: _core.Fetch, page_rules: PageRules) -> None:
         self._native, self._page_rules = native, page_rules
         self.has_missed = False
+        self.sender = Sender()
 
     def look(self) -> Hit | float | None:
         """The page that has ended the fetch, the seconds to wait for another caller, or a miss."""
         while not self.has_missed:
-            found, seconds = self._native.look()
+            found, seconds = self._native.look(*self.sender)
             self._warn()
             if found is None:
                 self.has_missed = seconds is None

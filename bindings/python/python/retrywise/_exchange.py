@@ -19,7 +19,7 @@ from requests.utils import select_proxy
 from urllib3 import HTTPResponse
 from urllib3.exceptions import InvalidChunkLength, ReadTimeoutError
 
-from ._cache import Hit
+from ._cache import Hit, Sender
 from ._coding import TooLarge, Undecodable, UnknownCoding, decode
 from ._connection import current, unsent_failure
 from ._diagnose import head_size
@@ -66,6 +66,10 @@ class Exchange:
             raise RequestInvalid(str(error)) from None
         if request.body or settings.get("stream") or settings.get("cert"):
             self.fetch.bypass_cache()
+        if not executor.is_api:
+            self.fetch.sent_by(
+                Sender(select_proxy(url, settings.get("proxies")), keeps_cookies=True)
+            )
         self._received = 0
         self._response: Response | None = None
         self._error: exceptions.RequestException | None = None

@@ -28,7 +28,7 @@ from typing import Any, AnyStr, NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import parse_qsl, urlsplit
 
 from . import _core
-from ._cache import Hit, Visit
+from ._cache import Hit, Sender, Visit
 from ._fork import close_before_fork
 from ._page_rules import Page, PageRules, first_to_reject, logger
 from ._policy import Duration, Policy, as_policy, as_text, param_text
@@ -294,6 +294,11 @@ class Fetch:
     def bypass_cache(self) -> None:
         """For what the core cannot see: a body, a session's cookies, or a page that is not read."""
         self._visit = None
+
+    def sent_by(self, sender: Sender) -> None:
+        """Tells the cache of a proxy or a cookie jar, before the fetch is run."""
+        if self._visit:
+            self._visit.sender = sender
 
     def cancel(self) -> None:
         """Has it start no further try. One in flight may be paid for, and so goes on."""

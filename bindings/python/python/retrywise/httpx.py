@@ -10,6 +10,7 @@ from urllib.request import getproxies
 
 import httpx
 
+from ._cache import Sender
 from ._coding import TooLarge, UnknownCoding
 from ._diagnose import head_size
 from ._errors import InvalidRequest, NotSent, PolicyError
@@ -67,18 +68,22 @@ class _Transport(Generic[_Inner]):
             renew_after_fork(self)
         else:
             self._inners = {(None, False): transport, (None, True): transport}
+        inner = self._inners[None, False]
+        is_stock = type(inner) in (httpx.HTTPTransport, httpx.AsyncHTTPTransport)
+        self._sender = Sender(_proxy_of(inner), keeps_cookies=True, hides_cookies=not is_stock)
 
     def usage(self) -> Usage:
         """What has been spent, and what is in flight."""
         return self._executor.usage()
 
     def _start(self, request: httpx.Request) -> _Exchange:
-        proxy = self._options.get("proxy") or self._ambient_proxy(request)
-        has_a_login = self._options.get("cert")
+        ambient = self._ambient_proxy(request)
+        proxy, has_a_login = self._options.get("proxy") or ambient, self._options.get("cert")
         exchange = _Exchange(self._executor, request, self._stream, bool(proxy))
         has_a_body = not isinstance(request.stream, httpx.ByteStream) or any(request.stream)
         if self._stream or has_a_body or has_a_login:
             exchange.fetch.bypass_cache()
+        exchange.fetch.sent_by(self._sender._replace(proxy=ambient or self._sender.proxy))
         return exchange
 
     def _renew(self) -> None:
@@ -281,3 +286,12 @@ class _Exchange:
         sent = len(request.url.raw_path) + head_size(request.headers.raw)
         received = 0 if self._head is None else head_size(self._head.headers.raw) + len(self._body)
         return sent + (int(length) if length.isdigit() else 0) + received
+
+
+def _proxy_of(transport: object) -> str | None:
+    """The proxy of one of httpx's transports, with its login. Only the pool underneath knows it."""
+    pool = getattr(transport, "_pool", None)
+    if (url := getattr(pool, "_proxy_url", None)) is None:
+        return None
+    login = getattr(pool, "_proxy_auth", None) or getattr(pool, "_proxy_headers", None)
+    return f"{bytes(url).decode()}#{login}" if login else bytes(url).decode()

@@ -4,13 +4,14 @@
 mod open;
 mod record;
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
 use retrywise_core::{Identity, Money, Stored, Time};
 use rusqlite::TransactionBehavior::Immediate;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params, params_from_iter};
 
 use self::record::{Record, integer, micros, time};
 
@@ -163,15 +164,30 @@ impl Store {
         }
     }
 
-    /// The page under this key, unless it is damaged or is the one fetched at `seen`.
-    pub(crate) fn get(
+    /// Those of the keys that have a page, with the time of each, newest first.
+    pub(crate) fn list(
         &mut self,
-        key: Identity,
-        seen: Option<Time>,
-    ) -> Result<Option<Stored>, Error> {
+        keys: impl ExactSizeIterator<Item = Identity>,
+    ) -> Result<Vec<(Identity, Time)>, Error> {
+        let marks = vec!["?"; keys.len()].join(",");
+        let sql = format!("SELECT key, fetched FROM pages WHERE key IN ({marks})");
+        let mut pages: Vec<_> = self.with(self.patience, |db| {
+            let mut select = db.prepare_cached(&sql)?;
+            let rows = select.query_map(params_from_iter(keys.map(|key| key.0)), |row| {
+                // A damaged row is a miss, which `get` finds by its checksum.
+                Ok((Identity(row.get(0)?), time(row.get(1).unwrap_or_default())))
+            })?;
+            rows.collect()
+        })?;
+        pages.sort_unstable_by_key(|&(_, fetched_at)| Reverse(fetched_at));
+        Ok(pages)
+    }
+
+    /// The page under this key, unless it is damaged.
+    pub(crate) fn get(&mut self, key: Identity) -> Result<Option<Stored>, Error> {
         self.with(self.patience, |db| {
             let mut select = db.prepare_cached(record::SELECT)?;
-            let row = select.query_row((key.0, seen.map(micros)), |row| Ok(record::read(key, row)));
+            let row = select.query_row([key.0], |row| Ok(record::read(key, row)));
             Ok(row.optional()?.flatten())
         })
     }

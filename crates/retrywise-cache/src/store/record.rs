@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http::header::SET_COOKIE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use retrywise_core::{Cost, Identity, Money, Page, Stored, Time};
 use rusqlite::{Connection, Row, params};
@@ -10,8 +11,11 @@ use xxhash_rust::xxh3::Xxh3;
 /// About what a row and its index entries take, besides the headers and the body.
 const OVERHEAD: usize = 128;
 
+/// The last header line of a page that came with cookies, in their place.
+const SET_COOKIES: &[u8] = b"set-cookie:\n";
+
 pub(crate) const SELECT: &str = "SELECT fetched, checksum, status, fell_back, credits, \
-    credits_uncertain, bytes, cost, final_url, headers, body FROM pages WHERE key = ? AND fetched IS NOT ?";
+    credits_uncertain, bytes, cost, final_url, headers, body FROM pages WHERE key = ?";
 
 /// A page that is ready to be written.
 pub(crate) struct Record<'a> {
@@ -25,7 +29,8 @@ impl<'a> Record<'a> {
         let lines = stored.page.headers.iter();
         let lines = lines
             .flat_map(|(name, value)| [name.as_str().as_bytes(), b":", value.as_bytes(), b"\n"]);
-        Self { key, stored, headers: lines.flatten().copied().collect() }
+        let mark = stored.set_cookies.then_some(SET_COOKIES);
+        Self { key, stored, headers: lines.chain(mark).flatten().copied().collect() }
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -33,7 +38,7 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
-        let Stored { page, fetched_at, fell_back, cost, money } = self.stored;
+        let Stored { page, fetched_at, fell_back, cost, money, .. } = self.stored;
         // REPLACE would not fire the trigger that keeps the totals.
         db.prepare_cached("DELETE FROM pages WHERE key = ?")?.execute([self.key.0])?;
         let values = params![
@@ -62,10 +67,12 @@ pub(crate) fn read(key: Identity, row: &Row<'_>) -> Option<Stored> {
     let count = |column| row.get::<_, u64>(column).ok();
     let text = |column| row.get::<_, Option<String>>(column).ok();
     let headers = row.get_ref("headers").ok()?.as_blob().ok()?;
+    let mut parsed = parse_headers(headers)?;
     let stored = Stored {
+        set_cookies: parsed.remove(SET_COOKIE).is_some(),
         page: Page {
             status: StatusCode::from_u16(row.get("status").ok()?).ok()?,
-            headers: parse_headers(headers)?,
+            headers: parsed,
             body: row.get::<_, Vec<u8>>("body").ok()?.into(),
             final_url: text("final_url")?,
         },

@@ -27,7 +27,8 @@ impl Client {
     }
 
     fn fetch(&self, name: &str) -> Fetch {
-        self.rules.fetch(Request::get(format!("https://shop.test/{name}")).unwrap())
+        let request = Request::get(format!("https://shop.test/{name}")).unwrap();
+        Fetch::routed(self.rules.call(&request), request).unwrap()
     }
 
     fn entry(&self, name: &str) -> Entry {

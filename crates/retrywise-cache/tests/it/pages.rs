@@ -31,6 +31,17 @@ fn a_new_page_takes_the_place_of_the_old_and_a_failure_does_not() {
 }
 
 #[test]
+fn of_the_pages_that_may_answer_the_newest_does() {
+    let dir = tempdir().unwrap();
+    let [basic, premium] = ["", "premium_proxy = true"].map(|toml| Client::new(dir.path(), toml));
+    for (client, body) in [(&basic, "first"), (&premium, "second"), (&basic, "third")] {
+        client.buy("a", body);
+        assert_eq!(basic.get("a").as_deref(), Some(body));
+    }
+    assert_eq!(premium.get("a").as_deref(), Some("second"));
+}
+
+#[test]
 fn the_oldest_pages_make_room_but_not_for_one_that_cannot_fit() {
     let dir = tempdir().unwrap();
     let client = Client::new(dir.path(), "cache.max_size = \"25kB\"");
@@ -97,4 +108,20 @@ fn format_1_still_opens() {
     assert_eq!(stored.page.final_url.as_deref(), Some("https://shop.test/moved"));
     assert_eq!((stored.cost.credits, stored.money.unwrap().exact()), (1, "0.00025".into()));
     assert_eq!((stats(dir.path()).pages, stats(dir.path()).saved.hits), (1, 1));
+}
+
+#[test]
+fn a_page_of_an_unknown_route_answers_only_a_fetch_that_could_take_the_cheapest() {
+    let dir = tempdir().unwrap();
+    fs::write(dir.path().join("cache.sqlite"), include_bytes!("../fixtures/format-1.sqlite"))
+        .unwrap();
+    for (toml, name, is_found) in [
+        ("escalate = true", "a", true),
+        ("ignore_params = ['ref']", "%61?ref=1#top", true),
+        ("routes = [{ name = 'js', js_render = true }]", "a", false),
+        ("routes = [{ name = 'de', premium_proxy = true, proxy_country = 'de' }]", "a", false),
+        ("routes = [{ name = 'mobile', params.device = 'mobile' }]", "a", false),
+    ] {
+        assert_eq!(Client::new(dir.path(), toml).get(name).is_some(), is_found, "{toml}");
+    }
 }

@@ -86,6 +86,10 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Cache")]
     max_age: Option<String>,
 
+    /// URLs that differ only in this query parameter are one page, such as ref or 'utm_*'. May be repeated
+    #[arg(long, value_name = "NAME", help_heading = "Cache")]
+    ignore_param: Vec<String>,
+
     /// Send nothing, and answer from the cache alone. It needs no key
     #[arg(long, help_heading = "Cache")]
     offline: bool,
@@ -117,6 +121,10 @@ impl PolicyArgs {
             ("price_per_1000", &self.price_per_1000),
             ("escalate", &self.escalate.then(|| true.to_string())),
             ("max_age", &self.max_age),
+            (
+                "ignore_params",
+                &(!self.ignore_param.is_empty()).then(|| self.ignore_param.join(",")),
+            ),
             ("offline", &self.offline.then(|| true.to_string())),
         ];
         let mut given = flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));

@@ -28,6 +28,27 @@ fn a_fetch_is_bought_once_until_it_is_too_old() {
 }
 
 #[test]
+fn each_proxy_has_its_own_pages_however_it_is_given() {
+    let proxies = ["us", "de"].map(|country| (country, Server::script([Reply::ok(country)])));
+    let (dir, site) = (tempdir().unwrap(), Server::script([Reply::ok("no proxy")]));
+    let account = "accounts.own = { provider = 'direct', proxy_variable = 'OWN_PROXY' }";
+    fs::write(dir.path().join("own.toml"), account).unwrap();
+    let command = || {
+        let mut command = retrywise(&["fetch", &site.url(), "--provider=direct", "--cache=cache"]);
+        command.current_dir(dir.path());
+        command
+    };
+    command().run().prints("no proxy");
+    let offline = ["--policy", "own.toml", "--offline"];
+    for (country, proxy) in &proxies {
+        command().args(["--proxy", &proxy.url()]).run().prints(country);
+        command().args(offline).env("OWN_PROXY", proxy.url()).run().prints(country);
+        assert_eq!(proxy.seen().len(), 1);
+    }
+    command().args(offline).run().exits(1).says("offline");
+}
+
+#[test]
 fn stats_says_what_was_saved_and_prune_drops_pages() {
     let (api, dir) = (Server::script([Reply::ok("page")]), tempdir().unwrap());
     let cache = dir.path().to_str().unwrap();

@@ -168,6 +168,21 @@ fn a_routed_job_keeps_its_pages_its_bill_and_what_it_learned() {
     assert_eq!(fs::read_to_string(job.path("job").join(kept)).unwrap(), "<h1>Sold out</h1>");
 }
 
+#[test]
+fn an_old_job_finds_its_pages_under_other_spellings() {
+    let (job, api) = (copy_of(ROUTED), Server::start(page));
+    let urls =
+        "https://shop.test/other\nHTTPS://Shop.test:443/%73ame#top\nshop.test/changing?ref=1";
+    fs::write(job.path("urls.txt"), urls).unwrap();
+    let rows = job.results().len();
+    job.run(&api, &["--ignore-param=ref", "--expect-selector=p"]).says("has 3 requests");
+    assert!(
+        bought_once(&api).iter().eq(["https://app.test/shell/new", "https://shop.test/pending"])
+    );
+    // The invalid line has left the input.
+    assert_eq!(job.results().len(), rows - 1);
+}
+
 /// The base URL is part of a page's key, and nothing listens at the fixture's now.
 #[test]
 fn a_cache_answers_each_request_that_filled_it() {

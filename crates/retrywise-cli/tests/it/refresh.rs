@@ -1,6 +1,7 @@
 //! A job that runs again and again: the cache, and pages that have grown too old.
 
 use std::fs;
+use std::process::Command;
 use std::time::Duration;
 
 use retrywise_testkit::{Reply, Seen, Server};
@@ -136,6 +137,67 @@ fn a_direct_refresh_is_conditional_unless_the_old_page_is_gone() {
     }
     let asked = site.seen().into_iter().map(|seen| seen.header("if-none-match").is_some());
     assert_eq!(asked.collect::<Vec<_>>(), [false, true, true, false]);
+}
+
+/// A site that takes any date for a sign that the asker has its page.
+fn dated(seen: &Seen, body: &str) -> Reply {
+    match seen.header("if-modified-since") {
+        Some(_) => Reply::status(304),
+        None => Reply::ok(body).header("Last-Modified", "Mon, 01 Jan 2024 00:00:00 GMT"),
+    }
+}
+
+fn refresh_directly(job: &Job) -> Command {
+    if job.path("job").exists() {
+        a_day_passes(job);
+    }
+    let mut run = retrywise(&["run", "urls.txt", "-o", "job", "--provider", "direct"]);
+    run.args(DAILY).current_dir(job.path(""));
+    run
+}
+
+#[test]
+fn validators_go_only_to_the_url_that_they_came_from() {
+    let site = Server::start(|seen: &Seen| match (seen.target(), seen.nth) {
+        ("/offer", ..2) => Reply::status(302).header("Location", "/hat"),
+        ("/offer", 2) => Reply::status(302).header("Location", "/cap"),
+        (path, _) => dated(seen, path),
+    });
+    let job = Job::of(0);
+    fs::write(job.path("urls.txt"), format!("{}/offer", site.url())).unwrap();
+    for page in ["/hat", "/hat", "/cap", "/offer"] {
+        refresh_directly(&job).run().exits(0);
+        assert_eq!(text_of(&job, &rows(&job)[0]), page);
+    }
+    let mut seen = site.seen();
+    seen.retain(|seen| seen.header("if-modified-since").is_some());
+    assert_eq!(seen.iter().map(Seen::target).collect::<Vec<_>>(), ["/hat"]);
+}
+
+#[test]
+fn validators_go_only_by_the_route_that_they_came_by() {
+    let job = Job::of(0);
+    let proxies = ["us", "de"].map(|name| (name, Server::start(move |seen| dated(seen, name))));
+    fs::write(job.path("urls.txt"), proxies[0].1.url()).unwrap();
+    for (name, proxy) in &proxies {
+        let account =
+            format!("accounts.{name} = {{ provider = 'direct', proxy_variable = 'OWN' }}");
+        fs::write(job.path("own.toml"), account).unwrap();
+        refresh_directly(&job).arg("--policy=own.toml").env("OWN", proxy.url()).run().exits(0);
+        assert_eq!(text_of(&job, &rows(&job)[0]), *name);
+    }
+}
+
+#[test]
+fn a_304_that_nobody_asked_for_is_no_page_and_does_not_vouch_for_the_old_one() {
+    let stray = || Reply::status(304);
+    let (job, site) = (Job::of(0), Server::script([stray(), Reply::ok("page"), stray()]));
+    fs::write(job.path("urls.txt"), site.url()).unwrap();
+    refresh_directly(&job).run().exits(1);
+    assert!(rows(&job)[0]["state"] == "rejected" && rows(&job)[0]["file"].is_null());
+    refresh_directly(&job).args(["--resend", "304"]).run().exits(0);
+    refresh_directly(&job).run().exits(1).says("1 not to be had");
+    assert_eq!(text_of(&job, &rows(&job)[0]), "page");
 }
 
 #[test]

@@ -144,3 +144,18 @@ fn the_demo_needs_no_key_and_charges_nothing_twice() {
     let ours = figures("retrywise --escalate");
     assert!(ours[..2] == [1000.0, 1000.0] && (5.1..6.0).contains(&ours[4]), "{table}");
 }
+
+#[test]
+fn ignore_param_may_come_and_go_and_nothing_is_bought_twice() {
+    let (job, api) = (Job::of(0), Server::start(page));
+    let rows =
+        "id,url\na,shop.test/1?ref=a\nb,shop.test/1?ref=b\nc,shop.test/2?utm_id=c\nd,shop.test/2\n";
+    fs::write(job.path("urls.txt"), rows).unwrap();
+    job.run(&api, &["--max-credits", "1", "-c1"]).exits(3);
+    job.run(&api, &["--ignore-param", "ref", "--ignore-param", "utm_*"]).exits(0);
+    let ids: Vec<_> = job.results().iter().map(|row| row["ids"].to_string()).collect();
+    assert_eq!((ids, api.seen().len()), (vec![r#"["a","b"]"#.into(), r#"["c","d"]"#.into()], 2));
+
+    job.run(&api, &[]).exits(0);
+    assert_eq!((bought_once(&api).len(), job.count("done")), (4, 4));
+}

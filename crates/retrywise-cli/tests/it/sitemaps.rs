@@ -6,7 +6,7 @@ use std::process::Command;
 use retrywise_testkit::{Reply, Seen, Server};
 use serde_json::json;
 
-use crate::harness::{Ran, Run, wait_until};
+use crate::harness::{Ran, Run, against, wait_until};
 use crate::job::{Job, bought_once, files_under, page};
 
 fn listing(root: &str, entry: &str, urls: &[&str]) -> String {
@@ -252,4 +252,37 @@ fn the_shard_that_buys_such_a_sitemap_takes_all_of_its_pages() {
         status["done"].as_u64().unwrap()
     });
     assert_eq!(done[0] + done[1], 10);
+}
+
+#[test]
+fn an_answer_that_is_no_sitemap_sticks_neither_in_the_job_nor_in_the_cache() {
+    let captcha = "<script>window._cf_chl_opt = {}</script>";
+    for junk in
+        ["<html><h1>Back soon</h1></html>", r#"{"error": "down"}"#, "Back soon", "", captcha]
+    {
+        let api = Server::start(move |seen| match (path(seen), seen.nth) {
+            ("b.txt", ..2) => Reply::ok(junk),
+            _ => site(seen),
+        });
+        let job = Job::of(0);
+        for done in [2, 2, 3, 3] {
+            command(&job, &api, &["--cache", "cache"]).run();
+            assert_eq!(job.count("done"), done, "{junk}");
+        }
+        command(&job, &api, &[]).run().exits(0);
+        assert_eq!(api.seen().len(), 7 + 2, "{junk}");
+    }
+}
+
+#[test]
+fn a_page_in_the_cache_does_not_answer_for_a_sitemap() {
+    let api = Server::start(|seen| match (path(seen), seen.nth) {
+        ("index.xml", 0) => Reply::ok("<h1>Back soon</h1>"),
+        _ => site(seen),
+    });
+    let job = Job::of(0);
+    let mut fetch = against(&api, &["fetch", "https://shop.test/index.xml", "--cache", "cache"]);
+    fetch.current_dir(job.path("")).run().exits(0);
+    command(&job, &api, &["--cache", "cache"]).run().exits(0);
+    assert_eq!(job.count("done"), 3);
 }

@@ -103,7 +103,7 @@ impl Schedule {
         self.last_id += 1;
         let (id, progress) = (self.last_id, Progress::default());
         let fetch = new.with_calls(|call| self.batch.enrol(call, progress)).into();
-        if self.is_a_duplicate(new.request().identity()) {
+        if self.is_a_duplicate(new.identity()) {
             self.end(id, fetch, Reason::Duplicate);
         } else {
             let queue = (new.call().host(), new.call().terms().tier);

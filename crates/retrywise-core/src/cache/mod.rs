@@ -1,12 +1,20 @@
 //! The rules of the cache: which requests share a page, what is stored, and what may be served.
 
+mod asked;
+mod cookies;
 mod key;
+mod scope;
+
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-pub use self::key::Scope;
-use crate::call::Call;
+pub(crate) use self::asked::Asked;
+use self::asked::Way;
+pub use self::cookies::Cookies;
+use self::key::Keys;
+pub use self::scope::Scope;
 use crate::classify::TRANSFER_HEADERS;
 use crate::classify::binding::header_pairs;
 use crate::types::secrets::{Secrets, blank_url, is_secret_header};
@@ -44,6 +52,8 @@ pub struct Stored {
     pub fetched_at: Time,
     /// Whether it is a fallback's, such as Autoparse's in place of Extract's.
     pub fell_back: bool,
+    /// Whether it came with cookies, which are not stored.
+    pub set_cookies: bool,
     /// What its fetch cost, and so what each hit saves.
     pub cost: Cost,
     /// The same in money, if there was a price.
@@ -53,48 +63,108 @@ pub struct Stored {
 /// What one fetch asks of the cache.
 #[derive(Clone, Debug)]
 pub struct Query {
-    pub(crate) key: Identity,
-    /// Not started. It holds the settings of the request's host.
-    pub(crate) call: Call,
-    pub(crate) may_fall_back: bool,
-    pub(crate) secrets: Secrets,
+    asked: Arc<Asked>,
+    /// Where each of its ways stores a page.
+    own_keys: Vec<Identity>,
+    /// Where it looks, each with whether a client that hides its cookies may have stored the page.
+    keys: Vec<(Identity, bool)>,
+    cookies: Cookies,
+    may_fall_back: bool,
+    secrets: Secrets,
 }
 
 impl Query {
-    /// The same for two fetches only if the page of one is a page for the other.
-    pub fn key(&self) -> Identity {
-        self.key
+    /// None if the request's page is not for the cache.
+    pub(crate) fn new(asked: &Arc<Asked>, scope: &Scope, may_fall_back: bool) -> Option<Self> {
+        if !asked.is_cacheable() {
+            return None;
+        }
+        let for_caller = |key: Identity| asked.caller.map_or(key, |caller| key.within(&caller.0));
+        let (mut own_keys, mut keys) = (Vec::new(), Vec::new());
+        for way in &asked.ways {
+            let (of_way, is_exposed) = (Keys::new(asked, scope, way), way.passes_headers_on());
+            let (current, is_hidden) = (of_way.current(), scope.cookies == Cookies::Hidden);
+            own_keys.push(for_caller(current[0]));
+            keys.extend(current.into_iter().map(|key| (for_caller(key), is_exposed && is_hidden)));
+            let may_be_hidden = !way.provider.is_api() || is_exposed && is_hidden;
+            keys.extend(of_way.legacy().into_iter().map(|key| (for_caller(key), may_be_hidden)));
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        let (asked, secrets) = (asked.clone(), scope.secrets.clone());
+        Some(Self { asked, own_keys, keys, cookies: scope.cookies, may_fall_back, secrets })
     }
 
-    /// Whether a stored page answers a fetch that was asked for at this time: it is young enough,
-    /// and passes today's checks.
-    pub fn accepts(&self, stored: &Stored, asked_at: Time) -> bool {
-        let Page { status, headers, body, final_url } = &stored.page;
-        let (tuning, age) = (self.call.tuning(), asked_at.since(stored.fetched_at));
-        let outcome =
-            Outcome::answer(status.as_u16(), headers, body).redirected_to(final_url.as_deref());
+    /// The key of its cheapest route. Fetches with the same one wait for each other's page.
+    pub fn key(&self) -> Identity {
+        self.own_keys[0]
+    }
+
+    /// Every key whose page may answer it.
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = Identity> {
+        self.keys.iter().map(|&(key, _)| key)
+    }
+
+    /// Whether the page under one of its keys answers a fetch that was asked for at this time: it
+    /// is young enough, is no other client's alone, and passes today's checks.
+    pub fn accepts(&self, key: Identity, stored: &Stored, asked_at: Time) -> bool {
+        let (page, call) = (&stored.page, &self.asked.call);
+        let (tuning, age) = (call.tuning(), asked_at.since(stored.fetched_at));
         tuning.max_age.is_none_or(|most| age <= most)
             && (self.may_fall_back || !stored.fell_back)
-            && body.len() as u64 <= tuning.limits.answer.0
-            && self.call.accepts(outcome, asked_at)
+            && !(stored.set_cookies && self.keeps_cookies())
+            && page.body.len() as u64 <= tuning.limits.answer.0
+            && self.is_fit(key, page)
+            && call.accepts(self.outcome(page), asked_at)
     }
 
-    /// What to store of the answer that a fetch ended with, if anything.
-    pub fn to_store(&self, report: &Report, page: Page, now: Time) -> Option<Stored> {
-        // An error's page is a success only where the request asked for it by its status.
-        let is_whole = matches!(page.status.as_u16(), 200 | 203 | 400..);
+    /// What to store of the answer that a fetch ended with, if anything, and under which key.
+    pub fn to_store(&self, report: &Report, page: Page, now: Time) -> Option<(Identity, Stored)> {
+        let is_taken = |way: &Way| Some(way.route.as_str()) == report.route();
+        let ways = &self.asked.ways;
+        let taken = if ways.len() == 1 { 0 } else { ways.iter().position(is_taken)? };
+        let (key, provider) = (self.own_keys[taken], ways[taken].provider);
         let may_be_stored = report.reason() == Reason::Success
             && !report.cached()
-            && is_whole
             && page.body.len() <= MAX_CACHED_BYTES
-            && !self.secrets.occur_in(&page.body);
-        may_be_stored.then(|| Stored {
+            && !self.secrets.occur_in(&page.body)
+            && self.is_fit(key, &page);
+        let has_the_targets_headers = !provider.is_api() || provider.profile().envelope.is_some();
+        let stored = may_be_stored.then(|| Stored {
+            set_cookies: cookies::sets_cookies(&page.headers, has_the_targets_headers),
             page: self.without_secrets(page),
             fetched_at: now,
             fell_back: report.fell_back(),
             cost: report.cost(),
             money: report.money(),
-        })
+        });
+        Some((key, stored?))
+    }
+
+    /// Whether a page belongs in a cache, under any preset. What is stored outlives its caller.
+    fn is_fit(&self, key: Identity, page: &Page) -> bool {
+        let (Page { status, headers, body, .. }, call) = (page, &self.asked.call);
+        let is_personal =
+            || cookies::may_be_personal(headers, self.asked.ways[0].request.headers());
+        matches!(status.as_u16(), 200 | 203)
+            && !body.trim_ascii().is_empty()
+            && !(self.keys.contains(&(key, true)) && is_personal())
+            && (call.tuning().checks.detect_blocks || !call.is_junk(self.outcome(page)))
+    }
+
+    fn outcome<'a>(&self, Page { status, headers, body, final_url }: &'a Page) -> Outcome<'a> {
+        let mut reported = self.asked.ways.iter().filter_map(|way| way.provider.final_url(headers));
+        let final_url = final_url.as_deref().or_else(|| reported.next());
+        Outcome::answer(status.as_u16(), headers, body).redirected_to(final_url)
+    }
+
+    /// Whether the client would send a page's cookies with its later requests.
+    fn keeps_cookies(&self) -> bool {
+        match self.cookies {
+            Cookies::Given => false,
+            Cookies::Jar => true,
+            Cookies::Hidden => self.asked.ways.iter().any(Way::passes_headers_on),
+        }
     }
 
     fn without_secrets(&self, page: Page) -> Page {
@@ -112,7 +182,7 @@ impl Query {
 
     /// A hit has no cookies to set, and must not look as if it had been billed or had taken a slot.
     fn keeps(&self, header: &str) -> bool {
-        let rules = self.call.rules();
+        let rules = self.asked.call.rules();
         !TRANSFER_HEADERS.contains(&header)
             && !is_secret_header(header)
             && !rules.accounts().chain([rules]).any(|it| it.provider().bills_in(header))

@@ -6,33 +6,7 @@ use http::HeaderMap;
 
 use super::Fetch;
 use crate::cache::{Query, Scope, Stored};
-use crate::call::Call;
-use crate::policy::RequestOptions;
-use crate::types::{Identity, Request};
-
-/// The request as its caller asked for it, before any route had a say.
-#[derive(Clone, Debug)]
-pub(super) struct Asked {
-    call: Call,
-    request: Request,
-    /// What its host's settings add.
-    options: RequestOptions,
-    /// In a gateway, whose request it is.
-    caller: Option<Identity>,
-}
-
-impl Asked {
-    /// None with no cache, which spares most fetches the copy.
-    pub(super) fn new(
-        call: &Call,
-        request: &Request,
-        options: &RequestOptions,
-    ) -> Option<Arc<Self>> {
-        call.rules().cache_dir()?;
-        let (call, request, options) = (call.clone(), request.clone(), options.clone());
-        Some(Arc::new(Self { call, request, options, caller: None }))
-    }
-}
+use crate::types::{Identity, Validators};
 
 impl Fetch {
     /// Keeps it away from the cache, for a driver that knows what the request does not show: a
@@ -46,14 +20,10 @@ impl Fetch {
     /// and headers that stop at the API, say nothing about the page.
     #[must_use]
     pub fn addressed_to_the_api(mut self, headers: &HeaderMap) -> Self {
-        if let Some(Asked { call, request, .. }) = self.asked.as_mut().map(Arc::make_mut) {
-            // A host's settings or a route may ask for them to be passed on, too.
-            let routes = self.itinerary.iter().flat_map(|it| it.candidates()).map(|it| &it.request);
-            let provider = call.rules().provider();
-            let forwards = routes.chain([&self.request]).any(|it| provider.forwards_headers(it));
-            *request = provider.for_the_target(request, headers, forwards);
+        if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
+            asked.address_to_the_api(headers);
         }
-        self
+        Self { relays_validators: Validators::are_in(headers), ..self }
     }
 
     /// Has it share pages only with fetches for the same caller.
@@ -65,19 +35,16 @@ impl Fetch {
         self
     }
 
+    /// The same for two new fetches only if they are for the same page.
+    pub(crate) fn identity(&self) -> Identity {
+        let whole_policy = self.itinerary.as_ref().map(|itinerary| &itinerary.rules);
+        whole_policy.unwrap_or(self.call.rules()).identity(&self.request)
+    }
+
     /// What to ask of the cache. None if its page is not for the cache, or it has ended.
     pub fn query(&self, scope: &Scope) -> Option<Query> {
-        let Asked { call, request, options, caller } = self.asked.as_deref()?;
-        if self.call.reason().is_some() {
-            return None;
-        }
-        let key = scope.key(call.rules().provider(), request, options)?;
-        Some(Query {
-            key: caller.map_or(key, |caller| key.within(&caller.0)),
-            call: call.clone(),
-            may_fall_back: self.may_fall_back,
-            secrets: scope.secrets.clone(),
-        })
+        let asked = self.asked.as_ref().filter(|_| self.call.reason().is_none())?;
+        Query::new(asked, scope, self.may_fall_back)
     }
 
     /// Ends it with a page that its [`query`](Self::query) accepts. It must hold no slot.

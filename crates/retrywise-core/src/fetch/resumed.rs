@@ -3,7 +3,7 @@
 use super::Fetch;
 use crate::admission::Learned;
 use crate::call::Call;
-use crate::types::{Reason, Validators};
+use crate::types::Reason;
 
 impl Fetch {
     /// Picks up from an earlier run: with the routes that it has paid for this request already,
@@ -33,15 +33,5 @@ impl Fetch {
     pub(crate) fn end(&mut self, reason: Reason) {
         self.itinerary = None;
         let _ = self.call.stop(reason);
-    }
-
-    /// For a driver that has the page already. A site that is asked directly may then answer 304,
-    /// which is a success with no body. An API would charge for the try all the same.
-    #[must_use]
-    pub fn unless_unchanged(self, validators: Validators) -> Self {
-        Self {
-            validators: (validators != Validators::default()).then(|| validators.into()),
-            ..self
-        }
     }
 }

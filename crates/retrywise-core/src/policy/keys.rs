@@ -89,6 +89,8 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "wait" => options.wait, "milliseconds to wait after the page has loaded";
     PerHost "wait_for" => options.wait_for, "a CSS selector to wait for";
     PerHost "params" => options.params, "more parameters, in the provider's own words";
+    PerHost "ignore_params" => ignore_params,
+        "query parameters that do not make another page, such as utm_*";
     PerHost "max_age" => max_age, "an older page is fetched again";
     Overall "offline" => offline, "send nothing, and answer from the cache alone";
     Overall "cache.dir" => cache.dir, "the folder that keeps pages for later requests";

@@ -4,6 +4,7 @@ mod backoff;
 mod checks;
 mod file;
 mod hosts;
+mod identity;
 mod keys;
 mod options;
 mod providers;
@@ -148,6 +149,12 @@ impl Policy {
     /// Keeps checked pages in this folder, and answers from it at no cost.
     pub fn cache(self, dir: impl AsRef<Path>) -> Self {
         self.with("cache.dir", dir.as_ref().display().to_string())
+    }
+
+    /// URLs that differ only in these query parameters are one page. `utm_*` names all that start so.
+    pub fn ignore_params(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let names: Vec<String> = names.into_iter().map(Into::into).collect();
+        self.with("ignore_params", names.join(","))
     }
 
     /// A page in the cache that is older than this is fetched again.

@@ -12,6 +12,8 @@ use crate::types::{Request, Tariff};
 /// A fetch keeps a bit for each route.
 const MAX_ROUTES: usize = 64;
 const MAX_ACCOUNTS: usize = MAX_ROUTES / TIERS.len();
+/// Offline, a proxy need not be set. Its account must still not pass for one that has none.
+const UNKNOWN_PROXY: &str = "http://unknown.invalid";
 const ADDRESS_KEYS: [&str; 4] = ["provider", "key_variable", "base_url", "proxy_variable"];
 /// The settings that an account may have of its own.
 const ACCOUNT_KEYS: [&str; 4] = ["price_per_1000", "price_per_gb", "concurrency", "account_rate"];
@@ -160,7 +162,11 @@ impl NamedAccount {
             EndpointError::BaseUrl(_) => refuse(*line, why.to_string()),
             _ => refuse(*line, format!("the key of the account {name:?} cannot be sent; check it")),
         })?;
-        Ok((endpoint, self.value("proxy_variable").filter(is_needed).map(read).transpose()?))
+        let proxy = match self.value("proxy_variable").map(read) {
+            Some(Err(_)) if self.rules.is_offline() => Some(UNKNOWN_PROXY.to_owned()),
+            proxy => proxy.transpose()?,
+        };
+        Ok((endpoint, proxy))
     }
 
     fn key_variable(&self) -> Option<&str> {

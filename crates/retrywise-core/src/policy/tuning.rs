@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 
+use super::identity::ParamName;
 use crate::policy::{Backoff, Checks, Jitter, Rate, RequestOptions};
 use crate::profile::Provider;
 use crate::types::{Money, Tariff};
@@ -156,6 +157,7 @@ pub(crate) struct Tuning {
     pub(crate) route: Option<String>,
     pub(crate) options: RequestOptions,
     pub(crate) period: Option<Duration>,
+    pub(crate) ignore_params: Vec<ParamName>,
     pub(crate) max_age: Option<Duration>,
     pub(crate) offline: bool,
     pub(crate) cache: CacheTuning,
@@ -271,6 +273,7 @@ impl Tuning {
             route: None,
             options: RequestOptions::default(),
             period: None,
+            ignore_params: Vec::new(),
             max_age: None,
             offline: false,
             cache: CacheTuning::default(),

@@ -25,7 +25,7 @@ impl Neutral {
         ["js_render", "premium_proxy", "proxy_country", "wait", "wait_for"][self as usize]
     }
 
-    pub(super) fn is_a_switch(self) -> bool {
+    pub(crate) fn is_a_switch(self) -> bool {
         matches!(self, Self::JsRender | Self::PremiumProxy)
     }
 
@@ -79,6 +79,12 @@ impl Provider {
     #[doc(hidden)]
     pub fn renders_by_default(self) -> bool {
         self.api().is_some_and(|api| api.options.renders_by_default)
+    }
+
+    /// Whether it decides for itself to use a browser or not, whatever it is asked.
+    pub(crate) fn picks_the_browser(self) -> bool {
+        let word = self.api().and_then(|api| api.word(Neutral::JsRender));
+        matches!(word, Some(Word::Sets(sets)) if sets.is_empty())
     }
 
     /// The option that a parameter stands for, by its neutral name or by this provider's.

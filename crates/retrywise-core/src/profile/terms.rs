@@ -4,13 +4,12 @@ use std::fmt;
 
 use http::Method;
 use smallvec::SmallVec;
-use url::{Position, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Provider;
 use super::matcher::{Params, any_of};
 use super::schema::{Api, Change, Conflict, Key};
-use crate::types::{Identity, Price, Request, RequestError};
+use crate::types::{Price, Request, RequestError};
 
 /// Stands for a target host in the state. It is the same in every process and release.
 #[derive(
@@ -96,16 +95,6 @@ impl Provider {
             passes_status: passthrough.is_some_and(|through| through.all.matches(params)),
             is_wrapped: profile.envelope.as_ref().is_some_and(|it| !params.asks_for(&it.unless)),
             wanted_statuses: wanted.filter_map(|status| status.trim().parse().ok()).collect(),
-        }
-    }
-
-    /// The identity of what this provider is sent. An API gets the URL as written, and its browser
-    /// may act on the fragment. A site gets it in its standard form, and never sees the fragment.
-    #[doc(hidden)]
-    pub fn identity(self, request: &Request) -> Identity {
-        match (!self.is_api()).then(|| Url::parse(request.url())) {
-            Some(Ok(url)) => request.identity_with_url(&url[..Position::AfterQuery]),
-            _ => request.identity(),
         }
     }
 

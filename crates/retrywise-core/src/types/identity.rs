@@ -30,13 +30,15 @@ impl Identity {
 }
 
 impl Request {
-    /// The same for requests with the same method, URL, parameters, headers and body.
+    /// The same for requests with the same method, parameters, headers, body and URL as written.
     #[doc(hidden)]
     pub fn identity(&self) -> Identity {
         self.identity_with_url(self.url())
     }
 
-    pub(crate) fn identity_with_url(&self, url: &str) -> Identity {
+    /// Its identity if it had this URL.
+    #[doc(hidden)]
+    pub fn identity_with_url(&self, url: &str) -> Identity {
         let mut headers: Vec<_> = self.headers().iter().collect();
         headers.sort_by_key(|(name, _)| name.as_str());
         let headers = headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);

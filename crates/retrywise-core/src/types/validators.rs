@@ -1,9 +1,10 @@
 //! What lets a site say that a page has not changed, in place of sending it.
 
 use http::header::{ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderValue};
+use url::{Position, Url};
 
-use super::Request;
+use super::standard_url;
 
 /// No real one is longer, and a site may refuse a request with a huge header.
 const LONGEST: usize = 1024;
@@ -26,17 +27,45 @@ impl Validators {
         Self { etag: read(ETAG), last_modified: read(LAST_MODIFIED) }
     }
 
-    /// Makes a GET conditional, unless it has a condition already.
-    pub(crate) fn add_to(&self, request: &mut Request) {
-        let conditions = [(IF_NONE_MATCH, &self.etag), (IF_MODIFIED_SINCE, &self.last_modified)];
-        if request.method() != Method::GET
-            || conditions.iter().any(|(name, _)| request.headers().contains_key(name))
-        {
-            return;
+    /// Whether a request with these headers may be answered with a 304.
+    pub fn are_in(headers: &HeaderMap) -> bool {
+        headers.contains_key(IF_NONE_MATCH) || headers.contains_key(IF_MODIFIED_SINCE)
+    }
+}
+
+/// A page that a driver has already. Its validators say nothing of any other URL or route.
+#[derive(Clone, Default)]
+pub struct OldPage {
+    /// What its site sent with it.
+    pub validators: Validators,
+    /// The URL that answered, after any redirects.
+    pub url: String,
+    /// The route that fetched it, if that is known.
+    pub route: Option<String>,
+}
+
+impl OldPage {
+    /// The headers that make a request for this URL conditional: none, unless it is the page's.
+    pub fn conditions_for(&self, url: &str) -> HeaderMap {
+        // A login is sent as a header, and so is gone from the URL of a hop.
+        let resource = |url| {
+            let url = Url::parse(&standard_url(url, |_| false, false)).ok()?;
+            Some((url.origin(), url[Position::BeforePath..].to_owned()))
+        };
+        if resource(url) != resource(&self.url) {
+            return HeaderMap::new();
         }
-        for (name, value) in conditions {
-            // Without the header, the page is only sent whole.
-            let _ = value.as_ref().map(|value| request.add_header(name.as_str(), value.as_bytes()));
-        }
+        let Validators { etag, last_modified } = &self.validators;
+        let conditions = [(IF_NONE_MATCH, etag), (IF_MODIFIED_SINCE, last_modified)].into_iter();
+        conditions
+            .filter_map(|(name, value)| Some((name, HeaderValue::try_from(value.as_ref()?).ok()?)))
+            .collect()
+    }
+}
+
+/// Leaves out the URL, which may hold a secret.
+impl std::fmt::Debug for OldPage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("OldPage").field("route", &self.route).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 //! Which requests share a page, what is stored, and what may be served.
 
+use std::slice;
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
@@ -14,7 +15,7 @@ const URL: &str = "https://shop.test/a?b=1";
 const KEY: &str = "key-0123456789";
 const ZENROWS: Provider = Provider::ZENROWS;
 
-fn request(params: &[(&str, &str)]) -> Request {
+pub(crate) fn request(params: &[(&str, &str)]) -> Request {
     let mut request = Request::get(URL).unwrap();
     params.iter().for_each(|&(name, value)| request.set_param(name, value));
     request
@@ -26,11 +27,11 @@ fn with_header(name: &str) -> Request {
     request
 }
 
-fn rules(provider: Provider, toml: &str) -> Rules {
+pub(crate) fn rules(provider: Provider, toml: &str) -> Rules {
     Rules::new(provider, &Policy::from_toml(toml).unwrap().cache("cache")).unwrap()
 }
 
-fn fetch(rules: &Rules, request: Request) -> Fetch {
+pub(crate) fn fetch(rules: &Rules, request: Request) -> Fetch {
     Fetch::routed(rules.call(&request), request).unwrap()
 }
 
@@ -46,37 +47,51 @@ fn key(provider: Provider, toml: &str, request: Request) -> Option<Identity> {
     fetch(&rules(provider, toml), request).query(&Scope::default()).map(|query| query.key())
 }
 
-fn page(status: u16, headers: &[(&'static str, &str)], body: &str) -> Page {
+pub(crate) fn page(status: u16, headers: &[(&'static str, &str)], body: &str) -> Page {
     let headers =
         headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
     let (status, body) = (StatusCode::from_u16(status).unwrap(), body.to_owned().into());
     Page { status, headers: HeaderMap::from_iter(headers), body, final_url: None }
 }
 
-/// What is stored after one try that brings this page.
+/// What is stored, and where, after a fetch whose tries bring these pages.
+pub(crate) fn buy(
+    rules: &Rules,
+    request: Request,
+    scope: &Scope,
+    pages: &[Page],
+) -> Option<(Identity, Stored)> {
+    let (mut engine, mut fetch) = (Engine::<()>::new(rules), fetch(rules, request));
+    let (query, now) = (fetch.query(scope)?, Time::default());
+    for page in pages {
+        assert!(matches!(engine.next(&mut fetch, || (), now).0, Action::Send(_)));
+        let outcome = Outcome::answer(page.status.as_u16(), &page.headers, &page.body);
+        let verdict = fetch.judge(outcome.redirected_to(page.final_url.as_deref()), now);
+        let _ = engine.settle(&mut fetch, verdict, &mut Xoshiro256PlusPlus::seed_from_u64(1), now);
+    }
+    query.to_store(&fetch.report(), pages.last()?.clone(), now)
+}
+
 fn store(request: Request, page: Page) -> Option<Stored> {
-    let (rules, now) = (rules(ZENROWS, "retries = 0"), Time::default());
-    let (mut engine, mut fetch) = (Engine::<()>::new(&rules), fetch(&rules, request));
-    let query = fetch.query(&at(None))?;
-    assert!(matches!(engine.next(&mut fetch, || (), now).0, Action::Send(_)));
-    let verdict =
-        fetch.judge(Outcome::answer(page.status.as_u16(), &page.headers, &page.body), now);
-    let _ = engine.settle(&mut fetch, verdict, &mut Xoshiro256PlusPlus::seed_from_u64(1), now);
-    query.to_store(&fetch.report(), page, now)
+    buy(&rules(ZENROWS, "retries = 0"), request, &at(None), &[page]).map(|(_, stored)| stored)
+}
+
+fn accepts(toml: &str, stored: &Stored, age: u64) -> bool {
+    let query = query(toml);
+    query.accepts(query.key(), stored, Time::at(Duration::from_secs(age)))
 }
 
 #[test]
-fn the_key_leaves_out_the_route_and_the_provider() {
+fn the_key_leaves_out_the_vendor_and_how_a_page_travels() {
     let plain = key(ZENROWS, "", request(&[])).unwrap();
     for same in [
         key(ZENROWS, "escalate = true", request(&[])),
         key(ZENROWS, "", request(&[("js_render", "false")])),
         key(ZENROWS, "", with_header("accept-encoding")),
         key(ZENROWS, "", request(&[("custom_headers", "true")])),
-        key(Provider::DIRECT, "", with_header("proxy-authorization")),
+        key(ZENROWS, "", with_header("proxy-authorization")),
         key(Provider::SCRAPERAPI, "", request(&[])),
         key(Provider::SCRAPINGBEE, "", request(&[("render_js", "false")])),
-        key(Provider::DIRECT, "", request(&[])),
     ] {
         assert_eq!(same, Some(plain));
     }
@@ -105,6 +120,8 @@ fn whatever_may_change_the_page_changes_the_key() {
         key(ZENROWS, "", with_header("accept-language")),
         key(ZENROWS, "", request(&mobile)),
         key(Provider::SCRAPEDO, "", request(&mobile)),
+        key(Provider::DIRECT, "", request(&[])),
+        key(Provider::DIRECT, "", with_header("proxy-authorization")),
         key(ZENROWS, "params = { device = \"desktop\" }", request(&[])),
         plain().query(&at(Some("http://127.0.0.1:1/v1/"))).map(|it| it.key()),
         plain().query(&at(Some("http://127.0.0.1:2/v1/"))).map(|it| it.key()),
@@ -152,11 +169,36 @@ fn a_relayed_cookie_counts_whoever_has_it_passed_on() {
 fn only_a_whole_good_page_is_stored() {
     let is_stored = |params, page| store(request(params), page).is_some();
     assert!(is_stored(&[], page(200, &[], "page")));
-    assert!(is_stored(&[("allowed_status_codes", "404")], page(404, &[], "gone")));
+    assert!(!is_stored(&[("allowed_status_codes", "404")], page(404, &[], "gone")));
     assert!(!is_stored(&[], page(404, &[], "gone")));
     assert!(!is_stored(&[], page(206, &[], "pa")));
     assert!(!is_stored(&[], page(200, &[], "<script>window._cf_chl_opt = {}</script>")));
     assert!(!is_stored(&[], page(200, &[], &format!("your key is {KEY}"))));
+}
+
+#[test]
+fn no_preset_stores_or_serves_junk() {
+    let html = [("content-type", "text/html")];
+    let junk = [
+        page(200, &html, "<script>window._cf_chl_opt = {}</script>"),
+        page(200, &[], ""),
+        page(200, &html, "<body><div id=root></div><script src=/app.js></script></body>"),
+        Page { final_url: Some("https://shop.test/".into()), ..page(200, &html, "<p>Home</p>") },
+        page(200, &[("zr-final-url", "https://shop.test/")], "<p>Home</p>"),
+        page(200, &html, " \n"),
+    ];
+    let good = store(request(&[]), page(200, &html, "<p>A hat</p>")).unwrap();
+    for toml in ["", "preset = 'sdk'", "preset = 'strict'", "detect_blocks = false"] {
+        assert!(accepts(toml, &good, 0));
+        for (nth, page) in junk.iter().enumerate() {
+            let stored = buy(&rules(ZENROWS, toml), request(&[]), &at(None), slice::from_ref(page));
+            let from_an_earlier_release = Stored { page: page.clone(), ..good.clone() };
+            assert!(
+                stored.is_none() && !accepts(toml, &from_an_earlier_release, 0),
+                "{toml} {nth}"
+            );
+        }
+    }
 }
 
 #[test]
@@ -181,12 +223,12 @@ fn a_stored_page_has_no_secret_and_no_bill() {
 #[test]
 fn a_hit_is_young_enough_and_passes_todays_checks() {
     let stored = store(request(&[]), page(200, &[], "<p>12</p>")).unwrap();
-    let accepts = |toml, age| query(toml).accepts(&stored, Time::at(Duration::from_secs(age)));
+    assert!(!accepts("", &Stored { fell_back: true, ..stored.clone() }, 0));
+    let accepts = |toml, age| accepts(toml, &stored, age);
     assert!(accepts("", u64::MAX) && accepts("max_age = \"1m\"", 60));
     assert!(!accepts("hosts.\"shop.test\".max_age = \"1m\"", 61));
     assert!(accepts("expect_text = \"12\"", 0) && !accepts("expect_text = \"13\"", 0));
     assert!(!accepts("limits.answer = 8", 0));
-    assert!(!query("").accepts(&Stored { fell_back: true, ..stored }, Time::default()));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use super::refresh::Due;
 use super::resend::resend;
 use super::sitemaps::{self, Sitemap, Suspect};
 use super::status::{Tally, tally};
-use super::{Estimate, charges, history, prices};
+use super::{Estimate, charges, history, prices, spellings};
 use crate::error::Error;
 use crate::input::{self, InputError, Note};
 use crate::job::Plan;
@@ -95,6 +95,10 @@ pub(crate) fn load(
     // Invalid lines are read afresh, so that one that has been put right is gone.
     remove(db, "state = 'invalid'")?;
     adopt_options(db, plan, rules)?;
+    let defaults = Defaults::new(rules.provider(), &plan.defaults);
+    spellings::list_all(db, rules, &defaults)?;
+    spellings::find_repeats(db)?;
+    remove(db, "id IN (SELECT id FROM repeats)")?;
     db.execute(
         "UPDATE job SET missing_ok = ?, offline = ?",
         [plan.missing_ok, rules.is_offline()],
@@ -102,7 +106,6 @@ pub(crate) fn load(
 
     let mut loaded = Loaded { is_a_dry_run, ..Loaded::default() };
     read_sources(&mut Loader::new(db, plan, rules, &mut loaded))?;
-    let defaults = Defaults::new(rules.provider(), &plan.defaults);
     if let Some(folder) = folder {
         if plan.accept_loss {
             loaded.strays = history::adopt_pages(db, folder)?;
@@ -248,6 +251,7 @@ fn start_over(db: &Connection, plan: &Plan, rules: &Rules) -> rusqlite::Result<(
          DELETE FROM lanes WHERE tier >= 0",
     )?;
     remove(db, "NOT is_sitemap")?;
+    spellings::reset(db)?;
     let mut loaded = Loaded::default();
     let mut loader = Loader::new(db, plan, rules, &mut loaded);
     let mut select = db.prepare("SELECT * FROM earlier")?;

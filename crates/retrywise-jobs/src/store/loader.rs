@@ -2,12 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use retrywise_core::{Fetch, Identity, Request, Rules};
+use retrywise_core::{Fetch, Request, Rules};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
 use super::Loaded;
 use super::sitemaps::{Listing, Sitemap, Suspect};
+use super::spellings::Spelling;
 use crate::input::{self, BadLine, Entry, InputError, Line, Notes};
 use crate::job::Plan;
 use crate::row::{Defaults, RowFields};
@@ -140,15 +141,11 @@ impl<'a> Loader<'a> {
             Ok(request) => request,
             Err(error) => return Ok(Err(error.to_string())),
         };
+        let find = || Spelling::of(&request, self.rules).find(self.db);
         Ok(match Fetch::routed(self.rules.call(&request), request.clone()) {
-            Err(error) if self.find(request.identity())?.is_none() => Err(error.to_string()),
+            Err(error) if find()?.is_none() => Err(error.to_string()),
             _ => Ok(request),
         })
-    }
-
-    fn find(&self, identity: Identity) -> rusqlite::Result<Option<i64>> {
-        let mut find = self.db.prepare_cached("SELECT id FROM requests WHERE identity = ?")?;
-        find.query_row([identity.0], |row| row.get(0)).optional()
     }
 
     pub(super) fn add_request(
@@ -159,17 +156,8 @@ impl<'a> Loader<'a> {
         request: &Request,
         fields: &RowFields,
     ) -> rusqlite::Result<i64> {
-        let (as_written, identity) = match fields.is_sitemap {
-            // It lists the same pages under any options.
-            true => [Identity::of([b"sitemap", request.url().as_bytes()]); 2].into(),
-            // The first release told requests apart by their URLs as written, and its rows stand.
-            false => (request.identity(), self.rules.provider().identity(request)),
-        };
-        let found = match self.find(as_written)? {
-            None if identity != as_written => self.find(identity)?,
-            found => found,
-        };
-        let stored = match found {
+        let spelling = Spelling::of(request, self.rules);
+        let stored = match spelling.find(self.db)? {
             Some(stored) => stored,
             None => {
                 self.loaded.added += u64::from(!fields.is_sitemap);
@@ -178,15 +166,17 @@ impl<'a> Loader<'a> {
                      VALUES (?, ?, ?, ?, ?, ?, ?, 'pending')",
                 )?;
                 let (queue, url) = (self.queue(request)?, request.url());
-                insert.insert(params![
-                    identity.0,
+                let id = insert.insert(params![
+                    spelling.as_written.0,
                     queue,
                     self.input,
                     line,
                     url,
                     fields,
                     fields.is_sitemap
-                ])?
+                ])?;
+                spelling.list(self.db, id, spelling.as_written)?;
+                id
             }
         };
         match (self.loaded.seen.insert(stored), fields.is_sitemap) {

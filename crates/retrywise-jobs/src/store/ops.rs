@@ -1,6 +1,6 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
-use retrywise_core::{Hold, Learned, Progress, Reason, Validators};
+use retrywise_core::{Hold, Learned, OldPage, Progress, Reason};
 use rusqlite::{Connection, params};
 
 use super::record::{Mark, Record};
@@ -71,7 +71,7 @@ pub(crate) struct Row {
     /// What is known of its host's routes.
     pub(crate) learned: Option<Learned>,
     /// What tells its old page from a newer one, if it is being refreshed.
-    pub(crate) old_page: Option<Validators>,
+    pub(crate) old_page: Option<OldPage>,
 }
 
 impl Op {
@@ -167,7 +167,7 @@ impl Claim {
             progress: Progress { passes: place.passes, reached },
             bought: if tries > 0 { charges::bought(db, id)? } else { Vec::new() },
             learned: if has_learned { routes::learned(db, self.queue)? } else { None },
-            old_page: if place.stale_since > 0 { refresh::validators(db, id)? } else { None },
+            old_page: if place.stale_since > 0 { refresh::old_page(db, id)? } else { None },
         };
         Ok(Claimed { claim: self, row: Some(row), next_pass: second.map(|it| it.passes) })
     }

@@ -109,7 +109,7 @@ fn is_whole(path: &Path, checksum: Option<i64>) -> Result<bool, Error> {
 
 /// Ends a claim whose try never left. The cache may have answered it, with a page that is not on record.
 fn give_back(db: &Connection, folder: &Path, open: &Open) -> rusqlite::Result<()> {
-    if refresh::validators(db, open.id)?.is_some() {
+    if refresh::old_page(db, open.id)?.is_some() {
         pages::remove(folder, Kind::Newer, open.id, &open.url);
     } else if open.tries == 0 && open.checksum.is_none() {
         // A page of a request that was never sent would pass for a sign of forgotten tries.
@@ -134,7 +134,7 @@ fn lose(
     rules: &Rules,
     defaults: &Defaults,
 ) -> rusqlite::Result<u64> {
-    let kind = if refresh::validators(db, open.id)?.is_some() { Kind::Newer } else { Kind::Page };
+    let kind = if refresh::old_page(db, open.id)?.is_some() { Kind::Newer } else { Kind::Page };
     pages::mark_unverified(folder, kind, open.id, &open.url);
     let request = open.fields.request(&open.url, defaults);
     // It may have gone through any account.

@@ -4,7 +4,8 @@
 //! file is then read as input by every run that names it.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufReader, Read, Seek};
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
@@ -24,6 +25,8 @@ const MAX_DEPTH: u32 = 5;
 const MAX_SITEMAPS: u64 = 100_000;
 /// A site's sitemaps tend to share their oddities, which need not be told for each.
 const MAX_NOTES: usize = 20;
+/// For relative links, where a sitemap is only checked and none of its entries is used.
+const ANY_BASE: &str = "https://sitemap.invalid/";
 
 /// A sitemap that the input has named.
 #[derive(Debug)]
@@ -140,6 +143,27 @@ fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Erro
     }
     loader.loaded.unread = pending;
     Ok(())
+}
+
+/// Whether a body is a sitemap from start to end, and so worth a place in the cache.
+pub(crate) fn is_a_whole_sitemap(body: &[u8]) -> bool {
+    let read = input::read_sitemap(body, ANY_BASE, |_| ControlFlow::Continue(()));
+    matches!(read, Ok(_) | Err(InputError::Empty))
+}
+
+/// Whether a file is a sitemap as far as its first entry, or else is one with no entries.
+pub(super) fn begins_as_a_sitemap(file: File) -> bool {
+    let mut has_an_entry = false;
+    let read = input::read_sitemap(&file, ANY_BASE, |line| {
+        has_an_entry = line.entry.is_ok();
+        if has_an_entry { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    let mut bytes = BufReader::new(&file);
+    let mut is_blank = || {
+        bytes.rewind().is_ok()
+            && bytes.by_ref().bytes().map_while(Result::ok).all(|byte| byte.is_ascii_whitespace())
+    };
+    has_an_entry || matches!(read, Ok(_) | Err(InputError::Empty)) && !is_blank()
 }
 
 struct Stored {

@@ -157,7 +157,7 @@ fn spellings(origin: &str) -> String {
 }
 
 #[tokio::test]
-async fn urls_that_a_site_cannot_tell_apart_are_one_request_unless_an_api_renders_them() {
+async fn the_spellings_of_a_url_are_one_request_and_the_first_is_sent() {
     let mut direct = Rig::new("", |_| Reply::ok("page"));
     direct.provider = Provider::DIRECT;
     direct.write_input(&spellings(&direct.server.url()));
@@ -166,7 +166,10 @@ async fn urls_that_a_site_cannot_tell_apart_are_one_request_unless_an_api_render
     assert_eq!((direct.sent(), &direct.results()[0]["ids"]), (1, &json!(["a", "b", "c", "d"])));
 
     let rendered = Rig::new(&spellings("https://shop.test"), page);
-    assert_eq!(rendered.run().await.status.total.done, 4);
+    assert_eq!(rendered.run().await.status.total.done, 1);
+    assert_eq!(rendered.server.seen()[0].target(), "https://shop.test/p#one");
+    rendered.write_input("HTTPS://shop.test:443/%70");
+    assert_eq!((rendered.run().await.status.total.requests, rendered.sent()), (1, 1));
 }
 
 /// Runs one URL, then makes its row what the first release would have stored for this request.

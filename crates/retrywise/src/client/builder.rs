@@ -156,8 +156,11 @@ impl<C> ClientBuilder<C> {
             })?;
             Ok(Account { endpoint, transport })
         });
+        let accounts: Vec<_> = accounts.collect::<Result<_, Error>>()?;
+        let proxies = accounts.iter().map(|account| account.transport.proxies().clone());
+        let cache = cache.map(|cache| cache.behind(proxies.collect()));
         Ok(Client(Arc::new(Inner {
-            accounts: accounts.collect::<Result<_, Error>>()?,
+            accounts,
             spool: None,
             executor,
             store: self.store,

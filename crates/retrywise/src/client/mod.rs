@@ -14,7 +14,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use retrywise_core::{Endpoint, Provider, Try, Usage};
+use retrywise_core::{Cookies, Endpoint, Provider, Try, Usage};
 
 pub use self::builder::ClientBuilder;
 pub use self::many::FetchMany;
@@ -115,7 +115,7 @@ impl Client {
         Ok(Self(Arc::new(Inner {
             executor: Executor::in_store(rules, &**store, vec![endpoint.account_secret()])?,
             store: store.clone(),
-            cache: self.0.cache.as_ref().map(|cache| cache.at(&endpoint)),
+            cache: self.0.cache.as_ref().map(|cache| cache.at(&endpoint, Cookies::Given)),
             accounts: vec![Account { endpoint, transport: transport.clone() }],
             is_guest: true,
             on_retry: on_retry.clone(),
@@ -130,6 +130,14 @@ impl Client {
     #[must_use]
     pub fn spooling_to(&self, folder: &Path) -> Self {
         Self(Arc::new(Inner { spool: Some(folder.into()), ..Inner::clone(&self.0) }))
+    }
+
+    /// This client, with a cache that stores and serves only the bodies that pass this filter.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn caching_only(&self, filter: fn(&[u8]) -> bool) -> Self {
+        let cache = self.0.cache.as_ref().map(|cache| cache.filtered(filter));
+        Self(Arc::new(Inner { cache, ..Inner::clone(&self.0) }))
     }
 
     /// The bytes with this client's keys blanked out.

@@ -115,5 +115,6 @@ fn as_written(
         compress: false,
         new_connection: false,
         spool: None,
+        old_page: None,
     }
 }

@@ -24,7 +24,8 @@ impl Sender for &Client {
 
     async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Answer>> {
         let outgoing = self.account(ticket).outgoing(ticket.fetch().request(), attempt);
-        Some(self.exchange(ticket, Outgoing { spool: self.0.spool.clone(), ..outgoing }).await)
+        let (spool, old_page) = (self.0.spool.clone(), ticket.fetch().old_page().cloned());
+        Some(self.exchange(ticket, Outgoing { spool, old_page, ..outgoing }).await)
     }
 
     fn cache(&self) -> Option<&Cache> {
@@ -127,6 +128,7 @@ impl Account {
             compress,
             new_connection: attempt.new_connection,
             spool: None,
+            old_page: None,
         }
     }
 }

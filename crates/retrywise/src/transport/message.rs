@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode};
-use retrywise_core::Failure;
+use retrywise_core::{Failure, OldPage};
 
 use super::Pooled;
 use super::spool::{Content, Spooled};
@@ -32,6 +32,8 @@ pub(crate) struct Outgoing {
     pub(crate) new_connection: bool,
     /// A folder for the body of a 2xx that is over 1 MiB, so that it need not fit in memory.
     pub(crate) spool: Option<Arc<Path>>,
+    /// Its validators go with a request for its own URL, whichever hop that is, and with no other.
+    pub(crate) old_page: Option<Arc<OldPage>>,
 }
 
 /// How a try ended, and what it moved.

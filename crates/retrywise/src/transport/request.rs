@@ -12,7 +12,7 @@ use http::header::{
 use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::Full;
 use percent_encoding::percent_decode_str;
-use retrywise_core::Failure;
+use retrywise_core::{Failure, OldPage};
 use tokio::time::Instant;
 use url::Url;
 
@@ -40,6 +40,7 @@ pub(super) struct Request {
     pub(super) deadline: Instant,
     pub(super) new_connection: bool,
     pub(super) spool: Option<Arc<Path>>,
+    old_page: Option<Arc<OldPage>>,
     /// Replaces the `Cookie` in `headers`, for this URL alone.
     pub(super) cookie: Option<HeaderValue>,
 }
@@ -71,7 +72,18 @@ impl Request {
             headers.entry(ACCEPT_ENCODING).or_insert(decode::ACCEPTED);
         }
         let deadline = deadline_in(timeout);
-        Ok(Self { method, target, headers, body, deadline, new_connection, spool, cookie: None })
+        let (old_page, cookie) = (outgoing.old_page, None);
+        Ok(Self {
+            method,
+            target,
+            headers,
+            body,
+            deadline,
+            new_connection,
+            spool,
+            old_page,
+            cookie,
+        })
     }
 
     /// The scheme, host and port.
@@ -88,6 +100,9 @@ impl Request {
             headers.insert(HOST, host);
         }
         headers.extend(self.headers.clone());
+        if let Some(old_page) = &self.old_page {
+            headers.extend(old_page.conditions_for(self.target.url().as_str()));
+        }
         if let Some(cookie) = &self.cookie {
             headers.insert(COOKIE, cookie.clone());
         }

@@ -187,3 +187,21 @@ async fn a_page_that_a_client_bought_is_a_hit_unless_the_request_has_a_login() {
     }
     assert_eq!(server.seen().len(), 3);
 }
+
+#[tokio::test]
+async fn an_inner_clients_cookies_get_no_other_users_page() {
+    for (name, value) in [("cache-control", "private"), ("vary", "Cookie"), ("set-cookie", "a=1")] {
+        let server = Server::start(move |seen| {
+            Reply::ok(seen.header("cookie").unwrap()).header(name, value)
+        });
+        let dir = tempfile::tempdir().unwrap();
+        for user in ["user=ann", "user=bob"] {
+            let cookie = [(http::header::COOKIE, user.parse().unwrap())].into_iter().collect();
+            let inner = reqwest::Client::builder().no_proxy().default_headers(cookie);
+            let retries = RetryMiddleware::new(Provider::DIRECT, &quick().cache(dir.path()));
+            let client = ClientBuilder::new(inner.build().unwrap()).with(retries.unwrap()).build();
+            let response = client.get(server.url()).send().await.unwrap();
+            assert_eq!(response.text().await.unwrap(), user);
+        }
+    }
+}

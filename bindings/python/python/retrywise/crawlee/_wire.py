@@ -11,6 +11,7 @@ import httpx
 from crawlee import HttpHeaders
 from crawlee.sessions import Session, SessionCookies
 
+from .._cache import Sender
 from .._coding import TooLarge
 from .._diagnose import head_size
 from .._executor import Attempt, Executor, Fetch, Sleeper, Wait
@@ -120,11 +121,16 @@ class Exchange:
     def _proxy(self) -> str | None:
         return self.fetch.proxy or self.message.proxy
 
+    @property
+    def _keeps_cookies(self) -> bool:
+        return self.message.session is not None and self.wire.store_cookies
+
     async def run(self, sleeper: Sleeper | None) -> None:
         message = self.message
         jar = message.session.cookies if message.session else None
         if message.body or (jar and jar.get_cookie_string(message.url)):
             self.fetch.bypass_cache()
+        self.fetch.sent_by(Sender(message.proxy, self._keeps_cookies))
         self.wait = await self.fetch.run_async(self._send, sleeper)
         if hit := self.fetch.hit:
             url, headers = hit.final_url or message.url, HttpHeaders(dict(hit.headers))
@@ -226,6 +232,9 @@ class Exchange:
             jar.extract_cookies_from_headers(str(url), head.headers.get_list("set-cookie"))
             if head.next_request is None:
                 return head, body
+            if "set-cookie" in head.headers:
+                # The cache would see only the last hop's headers.
+                self.fetch.bypass_cache()
             await head.aclose()
             request, self.head, self.redirected = head.next_request, None, True
         raise httpx.TooManyRedirects("the redirects do not end")

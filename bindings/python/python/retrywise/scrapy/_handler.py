@@ -17,7 +17,7 @@ from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
-from .._cache import Hit
+from .._cache import Hit, Sender
 from .._coding import TooLarge, Undecodable, decode
 from .._errors import CallFailed
 from .._executor import Attempt, Fetch, Wait
@@ -93,6 +93,7 @@ class _Handler:
         # A retry has its first try's fetch, but may have gained cookies since.
         if request.body or "Cookie" in request.headers:
             fetch.bypass_cache()
+        fetch.sent_by(self._sender(request))
         if refusal := crawl.refusal_for(fetch):
             crawl.end(request, fetch, refusal)
             raise Refused(refusal)
@@ -120,6 +121,12 @@ class _Handler:
     @cached_property
     def _stock(self) -> DownloadHandlerProtocol:
         return self._build(self.scheme)
+
+    def _sender(self, request: Request) -> Sender:
+        has_a_jar = self._crawler.settings.getbool("COOKIES_ENABLED")
+        keeps_cookies = has_a_jar and not request.meta.get("dont_merge_cookies")
+        # Scrapy has moved the proxy's login to a header, which the core reads.
+        return Sender(request.meta.get("proxy") or None, keeps_cookies)
 
     def _inner(self, url: str) -> DownloadHandlerProtocol:
         """The handler for a try's URL, whose scheme is its account's and not the target's."""

@@ -1,5 +1,6 @@
 //! Which requests are due again.
 
+use std::fs::File;
 use std::path::Path;
 
 use retrywise_core::Rules;
@@ -7,6 +8,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::store::loader::Seen;
 use crate::store::now_millis;
+use crate::store::sitemaps::begins_as_a_sitemap;
 
 /// What makes a request due in this run.
 pub(crate) struct Due<'a> {
@@ -33,7 +35,7 @@ impl Due<'_> {
             "SELECT host, file, size, refresh_failure, coalesce(CASE
                  WHEN state = 'exhausted' THEN 0
                  WHEN state != 'done' OR refresh_failure ->> 'state' != 'exhausted' THEN ended
-                 ELSE fetched END, 0)
+                 ELSE fetched END, 0), reason IS 'bad_page'
              FROM requests JOIN lanes ON lanes.id = lane
              WHERE requests.id = ? AND is_sitemap = ? AND (state = 'done'
                  OR state IN ('rejected', 'exhausted', 'uncertain') AND (is_sitemap OR was_done))",
@@ -43,7 +45,10 @@ impl Due<'_> {
         let max_age = self.rules.max_age(&candidate.host);
         let max_age = max_age.map(|it| i64::try_from(it.as_millis()).unwrap_or(i64::MAX));
         let too_old_before = max_age.map_or(0, |it| now_millis().saturating_sub(it));
-        if candidate.since >= too_old_before && !self.names(candidate.failure.as_deref())? {
+        let is_due = candidate.since < too_old_before
+            || is_sitemap && self.is_no_sitemap(&candidate)
+            || self.names(candidate.failure.as_deref())?;
+        if !is_due {
             return Ok(false);
         }
         if let Some(file) = &candidate.file {
@@ -60,6 +65,14 @@ impl Due<'_> {
                  stale_since = coalesce(ended, 1) WHERE id = ?",
         )?;
         update.execute([id]).map(|_| true)
+    }
+
+    /// Whether a sitemap's answer was something else, such as a maintenance page. All of its pages
+    /// hang on it, so each run asks again.
+    fn is_no_sitemap(&self, sitemap: &Candidate) -> bool {
+        let file = sitemap.file.as_ref().and_then(|file| File::open(self.folder.join(file)).ok());
+        let is_junk = sitemap.is_a_bad_page || file.is_some_and(|file| !begins_as_a_sitemap(file));
+        is_junk && !self.rules.is_offline()
     }
 
     fn names(&self, failure: Option<&str>) -> rusqlite::Result<bool> {
@@ -80,11 +93,12 @@ struct Candidate {
     failure: Option<String>,
     /// When its age counts from.
     since: i64,
+    is_a_bad_page: bool,
 }
 
 impl Candidate {
     fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-        let (host, file, size, failure, since) = row.try_into()?;
-        Ok(Self { host, file, size, failure, since })
+        let (host, file, size, failure, since, is_a_bad_page) = row.try_into()?;
+        Ok(Self { host, file, size, failure, since, is_a_bad_page })
     }
 }

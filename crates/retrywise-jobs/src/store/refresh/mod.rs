@@ -7,7 +7,7 @@
 mod begin;
 mod settle;
 
-use retrywise_core::Validators;
+use retrywise_core::{OldPage, Validators};
 use rusqlite::{Connection, OptionalExtension, params};
 
 pub(super) use self::begin::Due;
@@ -19,14 +19,20 @@ pub(super) use self::settle::{mark_listed, take_the_kept_page};
 const TRY: &str = "account, route, fell_back, cached, page_credits, page_bytes, ended, fetched";
 const PAGE: &str = "status, file, checksum, size, content_type, final_url, etag, last_modified";
 
-/// None unless the request is being refreshed.
-pub(super) fn validators(db: &Connection, request: i64) -> rusqlite::Result<Option<Validators>> {
+/// None unless the request is being refreshed. Its validators are there only if a 304 would leave
+/// the job with a page.
+pub(super) fn old_page(db: &Connection, request: i64) -> rusqlite::Result<Option<OldPage>> {
     let mut select = db.prepare_cached(
-        "SELECT iif(is_intact, etag, NULL), iif(is_intact, last_modified, NULL)
-         FROM previous WHERE request = ?",
+        "SELECT is_intact AND old.status IS NOT 304, old.etag, old.last_modified,
+             coalesce(old.final_url, url), old.route
+         FROM previous AS old JOIN requests ON id = request WHERE request = ?",
     )?;
     let found = select.query_row([request], |row| row.try_into()).optional()?;
-    Ok(found.map(|(etag, last_modified)| Validators { etag, last_modified }))
+    Ok(found.map(|(is_a_page, etag, last_modified, url, route)| {
+        let validators =
+            if is_a_page { Validators { etag, last_modified } } else { Validators::default() };
+        OldPage { validators, url, route }
+    }))
 }
 
 fn remember_the_page(db: &Connection, request: i64, is_intact: bool) -> rusqlite::Result<()> {

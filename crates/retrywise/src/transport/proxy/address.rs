@@ -16,6 +16,8 @@ pub(crate) struct Proxy {
     /// The host and port, in the form that a connector takes.
     pub(in crate::transport) address: Uri,
     pub(in crate::transport) login: Option<Login>,
+    /// With the login, so it must never be shown.
+    pub(super) url: Url,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,7 +75,7 @@ impl Proxy {
         if protocol.is_socks() && login.as_ref().is_some_and(too_long) {
             return Err(SetupError::Proxy("has a user or password over SOCKS5's 255 bytes"));
         }
-        Ok(Self { protocol, address, login })
+        Ok(Self { protocol, address, login, url })
     }
 }
 

@@ -73,6 +73,11 @@ impl Proxies {
         self.http.is_none() && self.https.is_none()
     }
 
+    /// The URL of the proxy that `url` goes through, with its login.
+    pub(crate) fn url_for(&self, url: &str) -> Option<&str> {
+        Some(self.of(&Url::parse(url).ok()?)?.url.as_str())
+    }
+
     /// The proxy that `url` goes through.
     pub(in crate::transport) fn of(&self, url: &Url) -> Option<&Proxy> {
         let chosen = if url.scheme() == "https" { &self.https } else { &self.http };

@@ -70,6 +70,7 @@ fn get(url: impl Into<String>) -> Outgoing {
         compress: true,
         new_connection: false,
         spool: None,
+        old_page: None,
     }
 }
 

@@ -1,0 +1,53 @@
+//! Conditional requests: which tries may carry an old page's validators, and what a 304 means.
+
+use std::sync::Arc;
+
+use http::Method;
+
+use super::Fetch;
+use crate::policy::Preset;
+use crate::types::{Fault, Fix, OldPage, Outcome, Validators, Verdict};
+
+impl Fetch {
+    /// For a driver that has the page already. A site that is asked directly may then answer 304,
+    /// which is a success with no body. An API would charge for the try all the same.
+    #[must_use]
+    pub fn unless_unchanged(self, old_page: OldPage) -> Self {
+        let has_validators = old_page.validators != Validators::default();
+        Self { old_page: has_validators.then(|| old_page.into()), ..self }
+    }
+
+    /// The old page, if the next try may ask whether that has changed. Another route may be shown
+    /// another page, with the same date.
+    pub fn old_page(&self) -> Option<&Arc<OldPage>> {
+        let is_its_route = |old_page: &&Arc<OldPage>| match &old_page.route {
+            Some(route) => route == self.call.route(),
+            None => self.itinerary.is_none(),
+        };
+        let may_ask = !self.call.rules().provider().is_api()
+            && self.request.method() == Method::GET
+            && !Validators::are_in(self.request.headers());
+        self.old_page.as_ref().filter(|_| may_ask).filter(is_its_route)
+    }
+
+    /// A 304 stands for a page that the asker has. With no condition sent, there is no such page.
+    pub(super) fn refuse_a_stray_304(&self, outcome: Outcome<'_>, verdict: Verdict) -> Verdict {
+        let rules = self.call.rules();
+        let is_stray = verdict.fix == Fix::Success
+            && verdict.status == Some(304)
+            && !self.sent_validators_to(outcome.final_url.unwrap_or(self.request.url()))
+            && !self.call.terms().wanted_statuses.contains(&304)
+            && !(rules.preset() == Preset::Sdk && rules.provider().is_api());
+        if !is_stray {
+            return verdict;
+        }
+        let meaning = "the site sent Not Modified and no page, though it was given no validator";
+        Verdict { fix: Fix::Permanent, fault: Fault::Host, meaning, ..verdict }
+    }
+
+    fn sent_validators_to(&self, url: &str) -> bool {
+        self.relays_validators
+            || Validators::are_in(self.request.headers())
+            || self.old_page().is_some_and(|old_page| !old_page.conditions_for(url).is_empty())
+    }
+}
