@@ -2,6 +2,7 @@
 //! the waiting, and Python's own HTTP libraries do the sending.
 
 mod accounts;
+mod domains;
 mod engine;
 mod fetch;
 mod orphans;
@@ -30,6 +31,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_POLICY_BYTES", retrywise_core::Policy::MAX_FILE_BYTES)?;
     module.add_function(wrap_pyfunction!(secrets::is_secret_header, module)?)?;
     module.add_function(wrap_pyfunction!(secrets::is_left_out_of_files, module)?)?;
+    module.add_function(wrap_pyfunction!(domains::is_public_suffix, module)?)?;
     module.add_class::<policy::Policy>()?;
     module.add_class::<engine::Engine>()?;
     module.add_class::<fetch::Fetch>()?;

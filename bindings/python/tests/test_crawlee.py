@@ -277,6 +277,22 @@ def test_a_cookie_holds_within_one_trys_redirects(
     assert [it.headers["Cookie"] for it in site.seen[1:]] == ["own=1; ok=1" if own else "ok=1"]
 
 
+@pytest.mark.parametrize(("domain", "sent"), [(".CO.UK", None), ("shop.co.uk", "id=7")])
+def test_a_cookie_for_a_public_suffix_reaches_no_other_host(
+    serve: Serve, domain: str, sent: str | None
+) -> None:
+    moved = {"Location": "http://b.shop.co.uk/", "Set-Cookie": f"id=7; Domain={domain}"}
+    proxy = serve(Reply(302, headers=moved), 200)
+    info = ProxyInfo(url=proxy.url, scheme="http", hostname="127.0.0.1", port=proxy.server_port)
+
+    async def run() -> None:
+        async with direct() as client:
+            await client.send_request("http://a.shop.co.uk/", proxy_info=info)
+
+    asyncio.run(run())
+    assert proxy.seen[1].headers["Cookie"] == sent
+
+
 def test_paid_bytes_reach_the_crawler(serve: Serve) -> None:
     labels = {"Content-Encoding": "gzip"}
     api = serve(

@@ -160,6 +160,15 @@ def test_a_retry_through_a_proxy_takes_a_new_connection(
     assert [it.connection for it in proxy.seen] == [0, 1, 2]
 
 
+def test_one_schemes_proxy_variable_carries_the_other_scheme_too(
+    tmp_path: Path, serve: Serve, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    site, proxy = serve(200), serve(200)
+    monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+    crawl(tmp_path, [site.url + "far", {"url": site.url + "near", "meta": {"proxy": None}}])
+    assert [seen.path for seen in proxy.seen + site.seen] == [site.url + "far", "/near"]
+
+
 def test_a_mixed_crawl_pays_for_nothing_twice(tmp_path: Path, sandbox: StartSandbox) -> None:
     api = sandbox("mixed", "--latency", "20ms")
     urls = api.urls(200)

@@ -90,8 +90,7 @@ class _Transport(Generic[_Inner]):
         self._inners = {(None, False): self._make(**self._options)}
 
     def _ambient_proxy(self, request: httpx.Request) -> str | None:
-        proxy = proxy_for(str(request.url), self._ambient) if self._ambient else None
-        return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+        return proxy_for(str(request.url), self._ambient) if self._ambient else None
 
     def _inner(self, request: httpx.Request, attempt: Attempt) -> _Inner:
         proxy = self._ambient_proxy(request)

@@ -1,6 +1,7 @@
 """One try on the wire, through httpx's transport, which resends nothing by itself."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ from crawlee.sessions import Session, SessionCookies
 
 from .._cache import Sender
 from .._coding import TooLarge
+from .._core import is_public_suffix
 from .._diagnose import head_size
 from .._executor import Attempt, Executor, Fetch, Sleeper, Wait
 from .._httpx import (
@@ -24,6 +26,7 @@ from .._httpx import (
     unsent_failure,
 )
 
+_COOKIE_DOMAIN = re.compile(r";\s*domain\s*=([^;]*)", re.IGNORECASE)
 _MOST_REDIRECTS = 20
 _LONGEST_CONNECT = 30
 # A crawl may meet any number of hosts and proxies, and each idle connection is an open file.
@@ -229,7 +232,8 @@ class Exchange:
                 request.headers["cookie"] = cookie
 
             head, body = await self._hop(request, lambda it: client.send(it, stream=True))
-            jar.extract_cookies_from_headers(str(url), head.headers.get_list("set-cookie"))
+            cookies = map(_within_its_site, head.headers.get_list("set-cookie"))
+            jar.extract_cookies_from_headers(str(url), list(cookies))
             if head.next_request is None:
                 return head, body
             if "set-cookie" in head.headers:
@@ -270,6 +274,15 @@ class Exchange:
 
 def _cookies(jar: SessionCookies | None, url: httpx.URL) -> str:
     return jar.get_cookie_string(str(url)) if jar else ""
+
+
+def _within_its_site(set_cookie: str) -> str:
+    """A cookie for a public suffix, such as `co.uk`, becomes one for its own host alone."""
+
+    def kept(domain: re.Match[str]) -> str:
+        return "" if is_public_suffix(domain[1].strip(' \t".').lower()) else domain[0]
+
+    return _COOKIE_DOMAIN.sub(kept, set_cookie)
 
 
 def _merged(given: str, newer: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from typing import ClassVar
+from urllib.request import getproxies
 
 from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlerProtocol
@@ -21,6 +22,7 @@ from .._cache import Hit, Sender
 from .._coding import TooLarge, Undecodable, decode
 from .._errors import CallFailed
 from .._executor import Attempt, Fetch, Wait
+from .._proxies import proxy_for
 from ._api import coding_of, header_pairs, response_of
 from ._connections import drop_idle, never_resend
 from ._crawl import NOT_HTTP, BadPage, Crawl, Refused
@@ -68,6 +70,7 @@ class _Handler:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._crawl = crawler, Crawl.of(crawler)
         self._inners: dict[str, DownloadHandlerProtocol] = {}
+        self._ambient = getproxies() if crawler.settings.getbool("HTTPPROXY_ENABLED") else {}
         # Built now, so that a handler that cannot be shows before anything is sent.
         self._inner(self._crawl.executor.base_url or self.scheme)
 
@@ -166,7 +169,7 @@ class _Handler:
         chosen: DownloadHandlerProtocol | None,
     ) -> tuple[Response | Exception, Wait | None]:
         api = self._crawl.api if fetch.is_api else None
-        wire = api.request(request, fetch) if api else _direct(request, fetch)
+        wire = api.request(request, fetch) if api else _direct(request, fetch, self._ambient)
         inner, sent = chosen or self._inner(wire.url), len(wire.url) + _size(wire)
         if attempt.new_connection:
             drop_idle(inner, wire)
@@ -290,13 +293,17 @@ def _bad_page(request: Request, fetch: Fetch) -> BadPage | None:
     return failure
 
 
-def _direct(request: Request, fetch: Fetch) -> Request:
+def _direct(request: Request, fetch: Fetch, ambient: dict[str, str]) -> Request:
     """The request for the site itself. An account's proxy goes on a copy, which no queue keeps."""
-    if fetch.proxy is None and fetch.url == request.url:
+    proxy = fetch.proxy
+    # Scrapy has set the environment's proxy already, unless that is for the other scheme.
+    if proxy is None and ambient and "proxy" not in request.meta:
+        proxy = proxy_for(fetch.url, ambient)
+    if proxy is None and fetch.url == request.url:
         return request
     wire = request.replace(url=fetch.url)
-    if fetch.proxy:
-        wire.meta["proxy"] = fetch.proxy
+    if proxy:
+        wire.meta["proxy"] = proxy
         HttpProxyMiddleware().process_request(wire)
     return wire
 
