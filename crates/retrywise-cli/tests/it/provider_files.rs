@@ -7,6 +7,7 @@ use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use retrywise::Provider;
+use retrywise_lab::{Model, Scenario};
 use retrywise_testkit::{Reply, Server};
 use serde_json::{Value, json};
 
@@ -182,4 +183,25 @@ fn a_job_fails_over_from_zenrows_to_zyte_to_a_users_file_under_one_cap() {
     capped("1").exits(0);
     assert_eq!(credits(), [50, 50, 30]);
     assert!(rows(&job).iter().all(|row| row["state"] == "done"));
+}
+
+#[test]
+fn a_product_that_ends_at_the_home_page_is_missing_through_every_api() {
+    let fetch = |provider: &str, base_url: &str, url: &str| {
+        with_keys(&["fetch", url, "--json", "--provider", provider, "--base-url", base_url]).run()
+    };
+    let (_sandbox, base_url) = sandbox("zenrows", "shops");
+    let (shops, urls) = (Model::new(Scenario::Shops), Scenario::Shops.urls(2000));
+    let mut unpriced =
+        urls.iter().filter(|url| url.contains("site0") && !shops.best_answer(url).is_the_page());
+    let ends_at_home = |url: &&String| {
+        fetch("zenrows", &base_url, url).json()["final_url"] == "https://site0.test/"
+    };
+    let withdrawn = unpriced.find(ends_at_home).unwrap();
+
+    for provider in WRAPPING {
+        let (_sandbox, base_url) = sandbox(provider, "shops");
+        let report = fetch(provider, &base_url, withdrawn).exits(1).json();
+        assert_eq!(report["missing"], true, "{provider}: {report}");
+    }
 }
