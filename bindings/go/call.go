@@ -59,6 +59,7 @@ func (c *Client) call(ctx context.Context, req Request, report *Report) ending {
 			}
 		}
 		report.add(try)
+		report.Missing = reason == Permanent && oneOf(try.StatusCode, 404, 410)
 		switch {
 		case reason != again:
 			return stop(reason)

@@ -78,6 +78,7 @@ type result struct {
 	Tries            []any
 	Credits          int
 	CreditsUncertain int  `json:"credits_uncertain"`
+	Missing          bool
 	FellBack         bool `json:"fell_back"`
 	Body             string
 	Seen             []string
@@ -147,6 +148,7 @@ func (c conformanceCase) check(t *testing.T, call caller) {
 		Reason:           report.Reason,
 		Credits:          report.Credits,
 		CreditsUncertain: report.CreditsUncertain,
+		Missing:          report.Missing,
 		FellBack:         report.FellBack,
 	}
 	for _, try := range report.Tries {

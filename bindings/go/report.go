@@ -9,6 +9,9 @@ import (
 type Report struct {
 	Reason Reason
 
+	// Missing says that the site has no such page: it answered 404 or 410, or a gateway found so.
+	Missing bool
+
 	// Tries are the requests that this client sent. A gateway counts its own in Gateway.
 	Tries []Try
 
@@ -91,6 +94,7 @@ func (r *Report) readGateway(header http.Header, try *Try) (Reason, bool) {
 		try.Credits = credits
 		try.CreditsUncertain, _ = number(header.Get("Retrywise-Credits-Uncertain"))
 	}
+	r.Missing = header.Get("Retrywise-Missing") == "true"
 	if r.Gateway != nil { // This is a fallback.
 		tries += r.Gateway.Tries
 	}

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use napi::Result;
-use napi::bindgen_prelude::Uint8Array;
+use napi::bindgen_prelude::{AsyncTask, Uint8Array};
 use napi_derive::napi;
 use retrywise_cache::Visit;
 use retrywise_core::{Action, Cost, Fix, Hold, Schedule, Verdict};
@@ -13,6 +13,7 @@ use crate::cache::{Look, Page};
 use crate::engine::Shared;
 use crate::input::Outcome;
 use crate::invalid;
+use crate::reading::{Read, Reading};
 
 /// What to do next.
 #[napi(object)]
@@ -90,13 +91,23 @@ pub struct Fetch {
     pub(crate) left_at: Option<Hold>,
     /// On the try in flight, once it is judged.
     verdict: Option<Verdict>,
+    read_ahead: Read,
     visit: Visit,
 }
 
 impl Fetch {
     pub(crate) fn new(shared: Rc<Shared>, id: u32, fetch: retrywise_core::Fetch) -> Self {
         let (is_scheduled, left_at, verdict, visit) = Default::default();
-        Self { shared, id, fetch, is_scheduled, left_at, verdict, visit }
+        Self {
+            shared,
+            id,
+            fetch,
+            is_scheduled,
+            left_at,
+            verdict,
+            read_ahead: Read::default(),
+            visit,
+        }
     }
 
     fn step_of(&mut self, (action, wake): (Action, Option<u32>)) -> Step {
@@ -159,11 +170,23 @@ impl Fetch {
         self.step_of(next)
     }
 
+    /// If judging this try would hold up the event loop, has another thread do it for `judge`.
+    #[napi(catch_unwind)]
+    pub fn read_ahead(&self, outcome: Outcome) -> Option<AsyncTask<Reading>> {
+        let is_slow =
+            self.fetch.call().is_slow_to_judge(&outcome.header_map(), outcome.body.as_deref()?);
+        let (now, read) = (self.shared.now(), self.read_ahead.clone());
+        is_slow.then(|| AsyncTask::new(Reading { fetch: self.fetch.clone(), outcome, now, read }))
+    }
+
     /// Takes in what became of the try in flight.
     #[napi(catch_unwind)]
     pub fn judge(&mut self, outcome: Outcome) -> Result<Judged> {
         let headers = outcome.header_map();
-        let (mut verdict, unwrapped) = self.fetch.read(outcome.read(&headers)?, self.shared.now());
+        let (mut verdict, unwrapped) = match self.read_ahead.take() {
+            Some(read) => read,
+            None => self.fetch.read(outcome.read(&headers)?, self.shared.now()),
+        };
         self.shared.endpoints.iter().for_each(|it| it.secrets().redact_code(&mut verdict));
         let bytes = Cost::new(0, 0, outcome.wire_bytes());
         self.shared.engine.borrow_mut().spend(self.fetch.account(), bytes);

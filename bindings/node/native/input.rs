@@ -104,6 +104,7 @@ impl RequestParts {
                 return Err(refusal);
             }
             let whole = completed(rules.as_sent(request)?);
+            call(&whole).check_selectors(&whole)?;
             Ok(Fetch::new(call(&whole), whole))
         });
         Ok(fetch.map_err(invalid)?.with_fallback(fallback))

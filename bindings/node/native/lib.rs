@@ -8,7 +8,8 @@ pub mod cache;
 pub mod engine;
 pub mod fetch;
 pub mod input;
-pub mod schedule;
+pub mod reading;
+mod schedule;
 pub mod zstd;
 
 /// The caller's mistake, which `src/native.ts` throws as a `TypeError`.

@@ -19,6 +19,9 @@ import { type Received, respond } from "./response.js";
 import { type Exchange, exchange } from "./transport.js";
 import { onAbort, Waker } from "./waiting.js";
 
+/** The core never finds one of this size slow to judge, so it is not asked. */
+const SMALL_PAGE = 4096;
+
 export interface Call {
   request: RequestParts;
   /**
@@ -135,7 +138,9 @@ export class Executor {
             step = undefined;
             break;
           }
-          const { isPage, unwrapped, isUnreadable } = fetch.judge(outcomeOf(last));
+          const outcome = outcomeOf(last);
+          if ((outcome.body?.length ?? 0) > SMALL_PAGE) await fetch.readAhead(outcome);
+          const { isPage, unwrapped, isUnreadable } = fetch.judge(outcome);
           if (isUnreadable) run.last = { ...last, failure: "unreadable-envelope" };
           const whole = unwrapped
             ? recalled(unwrapped, request.url, false)

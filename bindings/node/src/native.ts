@@ -82,6 +82,7 @@ export interface Fetch {
   serve(): void;
   finish(answer?: Page): void;
   step(): Step;
+  readAhead(outcome: Outcome): Promise<void> | null;
   judge(outcome: Outcome): Judged;
   settle(rejectedBy?: string): Step;
   leave(): Wake;

@@ -14,6 +14,7 @@ export type RetryingFetch = (input: Input, init?: RequestInit) => Promise<Report
 
 const NOTHING_SENT: Report = Object.freeze({
   reason: "success",
+  missing: false,
   credits: 0,
   credits_uncertain: 0,
   bytes: 0,

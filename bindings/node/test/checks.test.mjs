@@ -43,3 +43,15 @@ test("a callback that throws buys nothing more, and loses no page", async (t) =>
   assert.deepEqual([cause.name, await response.text()], ["SyntaxError", "page"]);
   assert.deepEqual([api.seen.length, client.usage().in_flight], [1, 0]);
 });
+
+test("a redirect to the home page is missing, and one to the login page is a wall", async (t) => {
+  for (const [location, reason, code] of [
+    ["/", "permanent", "redirected_home"],
+    ["/login", "bad_page", "login_wall"],
+  ]) {
+    const site = await serve(t, { status: 302, headers: { location } }, { body: "<h1>Hello</h1>" });
+    const response = await wrapFetch(fetch)(new URL("/p/1", site.url));
+    assert.deepEqual([story(response), codes(response)], [[reason, 200], [code]]);
+    assert.equal(response.report.missing, location === "/");
+  }
+});

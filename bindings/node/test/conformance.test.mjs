@@ -48,6 +48,7 @@ async function check(example) {
     credits,
     credits_uncertain,
     cost,
+    missing: ending.report.missing,
     fell_back,
     cached,
     routes: expected.routes && tries.map((each) => each.route),

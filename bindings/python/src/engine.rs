@@ -191,11 +191,14 @@ impl Engine {
         strict: bool,
         patient: bool,
         is_a_page: bool,
-        bought: Vec<String>,
+        way: Way,
     ) -> PyResult<Fetch> {
         let rules = if is_a_page { &this.get().rules } else { &this.get().unchecked };
         let request = target.into_request(rules, strict).map_err(bad_request)?;
         let call = retries.into_iter().fold(rules.call(&request), Call::with_retries);
+        let Way(bought, first_url, follows_refreshes) = way;
+        let call = if follows_refreshes { call.following_refreshes() } else { call };
+        let call = first_url.as_deref().into_iter().fold(call, Call::redirected_from);
         let call = if patient { call.with_patience(this.get().patience) } else { call };
         let fetch = start(rules, call, request.clone(), strict).map_err(bad_request)?;
         let fetch = fetch.resumed(|route| bought.iter().any(|it| it == route), None);
@@ -213,8 +216,14 @@ pub(crate) fn start(
     if strict || rules.shapes_requests() || !rules.provider().is_plain() {
         return retrywise_core::Fetch::routed(call, request);
     }
+    call.check_selectors(&request)?;
     rules.check_size(&request).map(|()| retrywise_core::Fetch::new(call, request))
 }
+
+/// The routes that an earlier run paid for, the URL whose redirects led to this request, and whether
+/// the caller follows a `<meta>` refresh.
+#[derive(FromPyObject)]
+struct Way(Vec<String>, Option<String>, bool);
 
 /// The method, URL, parameters, headers and Extract mode.
 #[derive(FromPyObject)]

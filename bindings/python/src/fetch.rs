@@ -115,9 +115,11 @@ impl Fetch {
         self.ending() == Some(Ending::Pending)
     }
 
+    /// Whether its last try brought a bad or a missing page.
     #[getter]
-    fn got_a_bad_page(&self) -> bool {
-        self.inner.tries().next_back().is_some_and(|last| last.verdict.is_bad_page())
+    fn got_a_rejected_page(&self) -> bool {
+        let last = self.inner.tries().next_back().map(|last| &last.verdict);
+        last.is_some_and(|verdict| verdict.is_bad_page() || verdict.is_missing())
     }
 
     /// Whether the policy has a check that reads a page of any size.

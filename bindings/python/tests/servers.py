@@ -49,7 +49,7 @@ def problem(status: int, code: str) -> Reply:
 
 def zyte(page: bytes, status: int = 200) -> Reply:
     envelope = {
-        "url": "https://shop.test/",
+        "url": "https://shop.test/moved",
         "statusCode": status,
         "httpResponseBody": base64.b64encode(page).decode(),
         "httpResponseHeaders": [{"name": "X-Site", "value": "1"}],

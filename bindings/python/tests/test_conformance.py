@@ -151,6 +151,7 @@ def test_case(name: str, runner: Any, endpoints: Any) -> None:
         "credits_uncertain": report.credits_uncertain,
         "routes": expected["routes"] and [each.route for each in report.tries],
         "cost": report.to_dict()["cost"],
+        "missing": report.missing,
         "fell_back": report.fell_back,
         "cached": report.cached,
         "body": last.text if report.reason == "success" else None,

@@ -226,3 +226,30 @@ def test_a_server_that_speaks_no_tls_is_not_blamed_on_a_certificate(put, serve):
     with pytest.raises((requests.RequestException, httpx.TransportError)) as raised:
         put(url, Policy(timeout="5s"))
     assert [each.failure for each in report_of(raised.value).tries] == ["tls"]
+
+
+@pytest.mark.parametrize("library", ["requests", "httpx"])
+def test_redirects_are_judged_by_where_they_began(library, serve):
+    moves = {"/p/1": "/old/1", "/old/1": "/", "/p/2": "/login", "/index.html": "/"}
+    site = serve(
+        lambda it: Reply(302, headers={"Location": to}) if (to := moves.get(it.path)) else 200
+    )
+    client = session_with(QUICK)
+    if library == "httpx":
+        client = httpx.Client(transport=RetryTransport(QUICK), follow_redirects=True)
+    with client:
+        for method, path, code in [
+            ("GET", "p/1", "redirected_home"),
+            ("GET", "", None),
+            ("GET", "p/2", "login_wall"),
+            ("GET", "index.html", None),
+            ("POST", "p/1", None),
+        ]:
+            report = report_of(client.request(method, site.url + path))
+            assert (report.tries[-1].code, report.missing) == (code, code == "redirected_home")
+
+
+def test_a_streamed_page_is_not_taken_for_an_empty_one(serve):
+    site = serve(Reply(headers={"Content-Type": "text/html"}))
+    with session_with(QUICK).get(site.url, stream=True) as response:
+        assert report_of(response).reason == "success"

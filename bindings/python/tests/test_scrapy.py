@@ -533,6 +533,19 @@ def test_a_bad_page_goes_to_the_errback_once(tmp_path: Path, serve: Serve) -> No
     assert not list(tmp_path.rglob("response_body"))
 
 
+def test_a_redirect_home_is_missing_and_a_refresh_is_followed(tmp_path: Path, serve: Serve) -> None:
+    stub = b"<html><meta http-equiv=refresh content='0; url=/new'>"
+    replies = {
+        "/p/1": Reply(302, headers={"Location": "/"}),
+        "/p/2": Reply(body=stub, headers={"Content-Type": "text/html"}),
+    }
+    site = serve(lambda it: replies.get(it.path, 200))
+    seen = crawl(tmp_path, [f"{site.url}p/1", f"{site.url}p/2"])
+    assert [it["url"] for it in seen.pages] == [f"{site.url}new"]
+    assert [(it["type"], it["reason"]) for it in seen.errors] == [("MissingPage", "permanent")]
+    assert seen.closed == "finished"
+
+
 def test_a_free_refusal_does_not_push_out_a_paid_page(tmp_path: Path, serve: Serve) -> None:
     api = serve(Reply(body=b"shell"), problem(422, "RESP001"))
     policy = {"escalate": True, "expect_text": "hats"}
@@ -632,7 +645,8 @@ def test_a_page_comes_out_of_its_envelope_or_is_an_error(tmp_path: Path, serve: 
     api = serve(zyte(b"\0\xff"), Reply(body=b"torn"))
     settings = {"RETRYWISE_PROVIDER": "zyte", "CONCURRENT_REQUESTS": 1, **through(api)}
     crawled = crawl(tmp_path, [f"{PAGE}/1", f"{PAGE}/2"], **settings)
-    assert [(it["url"], it["body"]) for it in crawled.pages] == [("https://shop.test/", "\0\xff")]
+    [page] = crawled.pages
+    assert (page["url"], page["body"]) == ("https://shop.test/moved", "\0\xff")
     assert [(it["failure"], it["body"]) for it in crawled.errors] == [
         ("unreadable-envelope", "torn")
     ]

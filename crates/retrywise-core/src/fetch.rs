@@ -145,10 +145,12 @@ impl Fetch {
     /// Refuses one that is over a limit, or that no route can honour.
     pub fn routed(call: Call, request: Request) -> Result<Self, RequestError> {
         if Candidate::is_the_request_itself(&call, &request) {
+            call.check_selectors(&request)?;
             return call.rules().check(&request).map(|()| Self::new(call, request));
         }
         call.rules().check_size(&request)?;
         let candidates = Candidate::all(&call, &request)?;
+        candidates.iter().try_for_each(|route| route.call.check_selectors(&route.request))?;
         let Candidate { account, call: first, request: translated, .. } = candidates[0].clone();
         let asked = Asked::new(&call, &request, &candidates);
         let fetch = Self { account, ..Self::starting_with(first, translated, asked) };

@@ -69,7 +69,7 @@ class Engine:
         strict: bool,
         patient: bool,
         is_a_page: bool,
-        bought: list[str],
+        way: tuple[list[str], str | None, bool],
     ) -> Fetch: ...
 
 @final
@@ -89,7 +89,7 @@ class Fetch:
     @property
     def replaces_answer(self) -> bool: ...
     @property
-    def got_a_bad_page(self) -> bool: ...
+    def got_a_rejected_page(self) -> bool: ...
     @property
     def checks_whole_pages(self) -> bool: ...
     @property

@@ -138,18 +138,19 @@ class Executor:
         patient: bool = False,
         is_a_page: bool = True,
         bought: Iterable[str] = (),
+        first_url: str | None = None,
+        follows_refreshes: bool = False,
     ) -> Fetch:
         """Takes in a fetch of a target URL, or raises `InvalidRequest`.
 
         `params` are the provider's and `headers` the target's. `extract` is an Extract mode, and
         `fallback` lets Autoparse stand in for it. `strict` refuses what the provider would.
         The user's page checks hold only if it `is_a_page`. `bought` is an earlier run's
-        `Fetch.bought`.
+        `Fetch.bought`. `first_url` is that of the GET whose redirects have led to this one.
         """
         target = _target(method, url, params, headers, extract)
-        native = self._native.fetch(
-            target, retries, fallback, strict, patient, is_a_page, [*bought]
-        )
+        way = [*bought], first_url, follows_refreshes
+        native = self._native.fetch(target, retries, fallback, strict, patient, is_a_page, way)
         return Fetch(native, self._page_rules if is_a_page else {}, self._has_a_cache)
 
     def extraction(self, params: Mapping[str, object], mode: str) -> dict[str, str]:
@@ -198,7 +199,7 @@ class Fetch:
         """A try on another thread. That cannot be stopped, so it keeps its slot until it ends."""
         self.answer: Any = None
         """What `keep` has kept. It is here, since a crawl keeps only the fetch between tries."""
-        self.holds_a_bad_page = False
+        self.holds_a_rejected_page = False
 
     @property
     def url(self) -> str:
@@ -332,7 +333,7 @@ class Fetch:
     def keep(self, answer: _Answer) -> _Answer:
         """Of the whole answer just settled and an earlier one, gives the one for the caller."""
         if self.answer is None or self._native.replaces_answer:
-            self.answer, self.holds_a_bad_page = answer, self._native.got_a_bad_page
+            self.answer, self.holds_a_rejected_page = answer, self._native.got_a_rejected_page
         return cast(_Answer, self.answer)
 
     def failed(

@@ -26,6 +26,7 @@ from ._httpx import (
 )
 from ._policy import Policy
 from ._proxies import proxy_for
+from ._redirects import first_url, last_hop, next_hop
 from ._report import Usage
 
 __all__ = ["AnswerTooLarge", "AsyncRetryTransport", "RequestNotSent", "RetryTransport"]
@@ -186,6 +187,7 @@ class _Exchange:
         self._response: httpx.Response | None = None
         self._error: httpx.RequestError | None = None
         retries = None if isinstance(request.stream, httpx.ByteStream) else 0
+        self._first_url = first_url(last_hop.get(), request.method, str(request.url))
         try:
             self.fetch = executor.fetch(
                 request.method,
@@ -193,6 +195,7 @@ class _Exchange:
                 headers=request.headers.raw,
                 retries=retries,
                 strict=False,
+                first_url=self._first_url,
             )
         except InvalidRequest as error:
             raise httpx.LocalProtocolError(str(error)) from error
@@ -227,6 +230,8 @@ class _Exchange:
         self._response, self._error = head, None
         page = self._page(head) if self.wants_body(head) else None
         status, headers = head.status_code, head.headers.raw
+        url, location = str(self._request.url), head.headers.get("Location")
+        last_hop.set(next_hop(self._first_url, url, status, location))
         wait = self.fetch.answered(status, headers, page, wire_bytes=self._wire_bytes())
         if self.fetch.retires_connection:
             retire_connection(head)

@@ -13,6 +13,7 @@ from ._executor import Executor
 from ._fork import renew_after_fork
 from ._policy import Policy
 from ._proxies import proxy_for
+from ._redirects import first_url, last_hop, next_hop
 from ._report import Usage
 
 __all__ = ["AnswerTooLarge", "RequestInvalid", "RequestNotSent", "RetryAdapter"]
@@ -41,7 +42,12 @@ class _Adapter(HTTPAdapter):
         proxies: Any = None,
     ) -> Response:
         settings = {"stream": stream, "timeout": timeout, "verify": verify, "cert": cert}
-        return self._exchange(request, {**settings, "proxies": proxies}).run()
+        url, first = request.url or "", _first_url(request)
+        response = self._exchange(request, {**settings, "proxies": proxies}).run()
+        if not self._executor.is_api:
+            location = response.headers.get("Location")
+            last_hop.set(next_hop(first, url, response.status_code, location))
+        return response
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         # The one hook that every version of requests shows the pool to.
@@ -50,7 +56,8 @@ class _Adapter(HTTPAdapter):
 
     def _exchange(self, request: PreparedRequest, settings: dict[str, Any]) -> Exchange:
         url, headers = request.url or "", request.headers
-        return Exchange(self._executor, self._send_once, request, settings, url, headers=headers)
+        terms = {"headers": headers, "first_url": _first_url(request)}
+        return Exchange(self._executor, self._send_once, request, settings, url, **terms)
 
     def _send_once(self, request: PreparedRequest, **settings: Any) -> Response:
         return super().send(request, **settings)
@@ -58,6 +65,10 @@ class _Adapter(HTTPAdapter):
     def _renew(self) -> None:
         self.init_poolmanager(*self._pool_size)
         self.proxy_manager = {}
+
+
+def _first_url(request: PreparedRequest) -> str | None:
+    return first_url(last_hop.get(), request.method or "GET", request.url or "")
 
 
 class RetryAdapter(_Adapter):

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use anyhow::ensure;
-use retrywise_core::{Rules, parse_duration};
+use retrywise_core::{Request, RequestError, Rules, parse_duration};
 use retrywise_jobs::{Fields, HostTally, Job, Plan, Settings, Shard, Stopped};
 
 use crate::args::{
@@ -134,6 +134,7 @@ impl Run {
     fn plan(&self, rules: &Rules) -> Result<Plan> {
         let RequestParts { method, params, headers, body } =
             self.request.read(rules.provider(), rules.max_body_bytes())?;
+        check_selectors(rules, &params)?;
         let secrets =
             self.request.secrets().chain(self.input.secrets()).chain(self.provider.secrets());
         let secrets: Vec<_> = secrets.chain(self.fleet.secret()).collect();
@@ -152,5 +153,15 @@ impl Run {
             command: job::command::this_one(&secrets),
             address: self.provider.address(),
         })
+    }
+}
+
+/// Refuses the whole run, and not each of its rows, if its flags ask for what is not HTML.
+fn check_selectors(rules: &Rules, params: &[(String, String)]) -> anyhow::Result<()> {
+    let mut request = Request::get("https://example.com/")?;
+    params.iter().for_each(|(name, value)| request.set_param(name, value));
+    match rules.as_sent(request) {
+        Err(refusal @ RequestError::NotHtml { .. }) => Err(refusal.into()),
+        _ => Ok(()),
     }
 }

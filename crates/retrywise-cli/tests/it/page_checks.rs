@@ -123,3 +123,64 @@ fn a_host_of_bad_pages_is_left_while_the_others_go_on() {
     job.run(&api, &flags).exits(3).says("from other.test");
     assert_eq!(["done", "rejected", "pending"].map(|state| job.count(state)), [30, 10, 20]);
 }
+
+#[test]
+fn a_missing_page_is_a_rejected_row_that_can_be_an_answer() {
+    let home = Reply::ok("Welcome").header("zr-final-url", "https://shop.test/");
+    for (reply, body) in [(home, "Welcome"), (Reply::ok("Gone"), "Gone")] {
+        let (job, api) = (Job::of(3), first_is(reply));
+        job.run(&api, &["--missing-text", "Gone", "--escalate"]).exits(1);
+        let rows = job.results();
+        let (missing, pages): (Vec<_>, Vec<_>) =
+            rows.iter().partition(|row| row["missing"] == true);
+        assert!(pages.iter().all(|row| row["missing"] == false && row["state"] == "done"));
+        assert_eq!((missing.len(), &missing[0]["state"]), (1, &json!("rejected")));
+        assert_eq!(kept(&job, missing[0]), body);
+        job.run(&api, &["--missing-text", "Gone", "--missing-ok"]).exits(0);
+        assert_eq!(job.status(&["--json"]).json()["missing"], 1);
+        assert_eq!(bought_once(&api).len(), 3);
+    }
+}
+
+#[test]
+fn changed_missing_rules_judge_the_pages_on_disk() {
+    let (job, api) = (Job::of(3), Server::start(page));
+    for (flags, done, missing) in [
+        (&[][..], 3, 0),
+        (&["--missing-text", "test/1"], 2, 1),
+        (&["--reject-text", "test/1"], 2, 0),
+        (&["--reject-text", "test/1", "--missing-selector", "body:contains('test/1')"], 2, 1),
+        (&[], 3, 0),
+    ] {
+        job.run(&api, flags);
+        let found = job.results().iter().filter(|row| row["missing"] == true).count();
+        assert_eq!((job.count("done"), found), (done, missing), "{flags:?}");
+    }
+    assert_eq!(bought_once(&api).len(), 3);
+}
+
+#[test]
+fn a_wall_that_a_refresh_met_never_takes_the_pages_place() {
+    let job = Job::of(3);
+    job.run(&Server::start(page), &[]).exits(0);
+    job.store().execute("UPDATE requests SET fetched = 0, ended = 0", []).unwrap();
+    let api = first_is(Reply::ok("Sign in").header("zr-final-url", "https://shop.test/login"));
+    job.run(&api, &["--max-age", "1h"]).exits(1);
+    job.run(&api, &["--reject-text", "other"]);
+    let mut pages = files_under(&job.path("job/pages")).into_iter();
+    assert!(pages.all(|file| fs::read_to_string(file).unwrap() != "Sign in"));
+    assert_eq!(job.count("done"), 3);
+}
+
+#[test]
+fn a_selector_on_what_is_not_html_is_refused_unsent() {
+    let (job, api) = (Job::of(3), Server::start(page));
+    for param in ["response_type=markdown", "response_type=plaintext", "autoparse=true"] {
+        let flags = ["--param", param, "--expect-selector", "h1"];
+        fetch(&api, &flags).exits(2).says("expect_selector needs HTML");
+        job.run(&api, &flags).exits(2).says("expect_selector needs HTML");
+    }
+    fetch(&api, &["--param", "autoparse=true", "--missing-selector", "h1"]).exits(2);
+    assert_eq!(api.seen().len(), 0);
+    fetch(&api, &["--param", "response_type=markdown", "--reject-text", "Gone"]).exits(0);
+}

@@ -1,5 +1,6 @@
 //! The step machine: one request, from its first try to its reason.
 
+mod checks;
 mod park_wait;
 mod refused;
 mod retry;
@@ -13,8 +14,8 @@ use smallvec::SmallVec;
 
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Patience, Permit, Records, Refusal};
-use crate::classify::{PageUrl, Unwrapped, Wanted, limit_headers};
-use crate::policy::{Checks, Rules, Tuning};
+use crate::classify::{PageUrl, Unwrapped, limit_headers};
+use crate::policy::{Rules, Tuning};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
     Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request, Seen, Step, Time,
@@ -162,6 +163,7 @@ impl Call {
         Self {
             options: Options { retries, ..self.options },
             route: route.unwrap_or(new.route),
+            url: self.url.clone(),
             park: ParkWait { sample: self.park.sample, ..ParkWait::default() },
             ..new
         }
@@ -282,27 +284,6 @@ impl Call {
             false => verdict,
         };
         (checks.amend(page, self.wanted(), verdict), unwrapped)
-    }
-
-    /// Whether judging this answer may take too long for an event loop: it parses a large page.
-    #[doc(hidden)]
-    pub fn is_slow_to_judge(&self, headers: &HeaderMap, body: &[u8]) -> bool {
-        // The page in an envelope is not known until that is opened.
-        const LARGE_ENVELOPE: usize = 64 << 10;
-        self.terms.is_wrapped && body.len() > LARGE_ENVELOPE
-            || self.tuning().checks.are_slow_for(headers, body)
-    }
-
-    /// Whether the built-in checks find this page bad or missing, even if the policy has them off.
-    #[doc(hidden)]
-    pub fn is_junk(&self, page: Outcome<'_>) -> bool {
-        let checks = Checks { detect_blocks: true, ..Checks::default() };
-        let success = Verdict { is_direct: !self.rules.provider().is_api(), ..Verdict::success() };
-        checks.amend(page, self.wanted(), success).fix != Fix::Success
-    }
-
-    fn wanted(&self) -> Wanted<'_> {
-        Wanted { is_a_page: self.terms.expects_a_page, url: self.url.as_ref() }
     }
 
     /// Whether a stored answer, which has no envelope around it, would be a success today.

@@ -27,6 +27,15 @@ impl Checks {
             && self.missing_selector.is_empty())
     }
 
+    /// The name of a setting that has a selector, if any has.
+    pub(crate) fn selector_setting(&self) -> Option<&'static str> {
+        let settings = [
+            ("expect_selector", &self.expect_selector),
+            ("missing_selector", &self.missing_selector),
+        ];
+        settings.into_iter().find(|(_, selectors)| !selectors.is_empty()).map(|(name, _)| name)
+    }
+
     /// All the values, in a form that stays the same from release to release.
     pub(crate) fn describe(&self) -> String {
         let Self {

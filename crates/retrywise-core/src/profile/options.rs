@@ -75,6 +75,18 @@ impl Provider {
         self.api()?.options.markdown.as_ref().map(|it| (&*it.0, &*it.1))
     }
 
+    /// What the request asks for that turns its page into something other than HTML, if anything.
+    pub(crate) fn conversion(self, request: &Request) -> Option<String> {
+        let params = self.params(request);
+        let as_markdown = self.markdown_param().filter(|&(name, value)| {
+            params.values(name).any(|given| given.replace(' ', "").eq_ignore_ascii_case(value))
+        });
+        as_markdown.map(|(name, value)| format!("{name}={value}")).or_else(|| {
+            let mut others = self.api()?.options.not_html.iter();
+            Some(others.find(|other| other.matches(params))?.to_string())
+        })
+    }
+
     /// Whether it uses a browser, and charges for that, unless it is told not to.
     #[doc(hidden)]
     pub fn renders_by_default(self) -> bool {

@@ -121,6 +121,8 @@ pub(crate) struct Vocabulary {
     /// It uses a browser unless it is told not to.
     pub(crate) renders_by_default: bool,
     pub(crate) markdown: Option<Setting>,
+    /// With any of these, as with `markdown`, the page does not come as HTML.
+    pub(crate) not_html: List<RequestMatcher>,
 }
 
 #[derive(Deserialize)]

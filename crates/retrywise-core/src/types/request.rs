@@ -33,6 +33,17 @@ pub enum RequestError {
     /// The provider would refuse these parameters.
     #[error("{0}")]
     Params(String),
+    /// The policy has a selector, and the answer would not be HTML.
+    #[error(
+        "{setting} needs HTML, which does not come with {conversion}; leave one of them out, or check for a text instead"
+    )]
+    #[non_exhaustive]
+    NotHtml {
+        /// `expect_selector` or `missing_selector`.
+        setting: &'static str,
+        /// The parameter that asks for Markdown, JSON or the like.
+        conversion: String,
+    },
     /// The URL or the body is over its limit.
     #[error("the {part} is over the limit of {}; raise limits.{part} to send it", show_size(*limit))]
     #[non_exhaustive]

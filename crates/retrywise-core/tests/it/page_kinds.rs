@@ -230,6 +230,19 @@ fn a_stored_page_is_judged_by_its_final_url_or_else_by_what_was_found_then() {
 }
 
 #[test]
+fn a_selector_is_refused_where_any_provider_would_give_markdown() {
+    let policy = Policy::default().expect_selector(["h1"]);
+    for &provider in Provider::ALL.iter() {
+        let Some((name, value)) = provider.markdown_param() else { continue };
+        let rules = Rules::new(provider, &policy).unwrap();
+        let mut request = Request::get(PRODUCT).unwrap();
+        assert!(rules.as_sent(request.clone()).is_ok(), "{provider}");
+        request.set_param(name, value);
+        assert!(matches!(rules.as_sent(request), Err(RequestError::NotHtml { .. })), "{provider}");
+    }
+}
+
+#[test]
 fn an_ordinary_page_is_not_parsed_unless_a_rule_needs_it() {
     let (headers, article) = (http::HeaderMap::new(), "<html><p>A warm hat.</p>".repeat(2000));
     let is_slow =

@@ -105,7 +105,10 @@ fn verdict(cause: &SetAside, rules: &Rules) -> Option<Verdict> {
 }
 
 fn without_verdict(cause: &SetAside) -> &'static str {
+    let is_missing =
+        cause.code.as_deref().is_some_and(|code| Verdict::MISSING_CODES.contains(&code));
     match cause.status.map(StatusCode::from_u16) {
+        _ if is_missing => "the page does not exist",
         Some(Ok(status)) if status.is_success() => "the answer was not accepted as a page",
         Some(_) => "the answer was an error",
         None if cause.state == State::Uncertain => "the run was cut off while they were under way",

@@ -129,7 +129,10 @@ impl Scheduler<'_> {
         let call = if claim.is_sample { call.into_sample() } else { call };
         // The job may have it from a release that knew of fewer conflicts, and sent it as it is.
         let fetch = match Fetch::routed(call.clone(), request.clone()) {
-            Err(_) if !rules.shapes_requests() => Fetch::new(call, request),
+            Err(_) if !rules.shapes_requests() => {
+                call.check_selectors(&request)?;
+                Fetch::new(call, request)
+            }
             routed => routed?,
         };
         let fetch = fetch.unless_unchanged(row.old_page.unwrap_or_default());

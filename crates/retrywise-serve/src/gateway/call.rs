@@ -17,7 +17,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::delivery::Paid;
-use super::headers::{self, CACHED, COST, CREDITS, KEPT, REASON, ROUTE, TRIES, UNCERTAIN};
+use super::headers::{self, CACHED, COST, CREDITS, KEPT, MISSING, REASON, ROUTE, TRIES, UNCERTAIN};
 use super::keys::Account;
 use super::problem::{Code, Problem};
 use super::room::Reservation;
@@ -117,6 +117,9 @@ impl Call {
             reply
                 .headers_mut()
                 .extend(value.and_then(|value| Some((name, value.try_into().ok()?))));
+        }
+        if report.missing() {
+            reply.headers_mut().insert(MISSING, HeaderValue::from_static("true"));
         }
         if let Some(fetched_at) = report.cached_at() {
             let age = fetched_at.elapsed().unwrap_or_default().as_secs();

@@ -10,6 +10,7 @@ pub(super) const COST: HeaderName = HeaderName::from_static("retrywise-cost");
 pub(super) const CREDITS: HeaderName = HeaderName::from_static("retrywise-credits");
 pub(super) const UNCERTAIN: HeaderName = HeaderName::from_static("retrywise-credits-uncertain");
 pub(super) const CACHED: HeaderName = HeaderName::from_static("retrywise-cached");
+pub(super) const MISSING: HeaderName = HeaderName::from_static("retrywise-missing");
 pub(super) const KEPT: HeaderName = HeaderName::from_static("retrywise-kept");
 pub(super) const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 pub(super) const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");

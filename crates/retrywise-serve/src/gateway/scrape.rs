@@ -132,11 +132,12 @@ impl Scrape {
 
     /// What is relayed as it was written is the provider's to refuse.
     pub(super) fn fetch(&self, rules: &Rules, key: &str) -> Result<Fetch, Problem> {
+        let (call, request) = (rules.call(&self.request), self.request.clone());
         let fetch = match rules.shapes_requests() || !rules.provider().is_plain() {
-            false => rules.fetch(self.request.clone()),
-            true => Fetch::routed(rules.call(&self.request), self.request.clone())
-                .map_err(|refusal| Code::BadRequest.because(refusal.to_string()))?,
+            false => call.check_selectors(&request).map(|()| Fetch::new(call, request)),
+            true => Fetch::routed(call, request),
         };
+        let fetch = fetch.map_err(|refusal| Code::BadRequest.because(refusal.to_string()))?;
         let fetch = fetch.addressed_to_the_api(&self.headers);
         Ok(match key {
             _ if self.repeats_a_param => fetch.uncached(),

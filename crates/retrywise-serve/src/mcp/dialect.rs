@@ -111,9 +111,10 @@ pub(super) fn has_auto_mode(provider: Provider) -> bool {
 }
 
 /// Whether Markdown may be asked for unbidden. It is not a neutral option, so it would rule out the
-/// routes through any other provider.
-pub(super) fn prefers_markdown(rules: &Rules) -> bool {
+/// routes through any other provider, and a selector needs HTML.
+pub(super) fn prefers_markdown(rules: &Rules, url: &str) -> bool {
     rules.provider().markdown_param().is_some()
+        && !Request::get(url).is_ok_and(|request| rules.call(&request).needs_html())
         && rules.accounts().all(|account| account.provider().speaks_like(rules.provider()))
 }
 

@@ -110,7 +110,7 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, NoPage> {
         let scrape: Scrape = read(arguments)?;
-        let params = scrape.params(dialect::prefers_markdown(self.rules()))?;
+        let params = scrape.params(dialect::prefers_markdown(self.rules(), &scrape.url))?;
         let page = self.get(&scrape.url, &params, false, context).await?;
         let body = self.client.redact(page.bytes());
         let part = self.pager.first_part(content::page(&body, page.headers(), &scrape.url));

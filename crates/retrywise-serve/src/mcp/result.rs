@@ -94,7 +94,7 @@ pub(super) fn failure(no_page: &NoPage, rules: &Rules) -> CallToolResult {
             let mut lines = vec![format!("No page: {failed}")];
             lines.extend(explanation(failed));
             lines.extend(to_read);
-            lines.extend([outlook(report.reason(), rules).to_owned(), bill(report, rules)]);
+            lines.extend([outlook(report, rules).to_owned(), bill(report, rules)]);
             (lines, json!(report), report.reason().is_transient())
         }
     };
@@ -108,9 +108,10 @@ fn with_report(mut result: CallToolResult, mut report: Value, retryable: bool) -
     result
 }
 
-fn outlook(reason: Reason, rules: &Rules) -> &'static str {
-    match reason {
-        _ if reason.is_transient() => "Trying again later can help.",
+fn outlook(report: &Report, rules: &Rules) -> &'static str {
+    match report.reason() {
+        _ if report.missing() => "The site has no such page, so no other arguments will help.",
+        reason if reason.is_transient() => "Trying again later can help.",
         Reason::MaybeCharged => "Trying again can get the page, but may pay for it twice.",
         Reason::BadPage if !rules.has_routes() => {
             "What came was not the page. Trying again with the same arguments will not help; \

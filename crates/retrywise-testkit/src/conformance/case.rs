@@ -77,6 +77,8 @@ pub struct Expect {
     pub credits: u64,
     /// What may have been.
     pub credits_uncertain: u64,
+    /// Whether the site has no such page.
+    pub missing: bool,
     /// Whether the fallback was used.
     pub fell_back: bool,
     /// Whether the page came from the cache.

@@ -43,7 +43,7 @@ async fn check((staged, client): (&Staged, &Client)) {
         (expect.credits, expect.credits_uncertain),
         "{name}"
     );
-    assert_eq!(report.cached(), expect.cached, "{name}");
+    assert_eq!((report.cached(), report.missing()), (expect.cached, expect.missing), "{name}");
     assert_eq!(report.money().map(Money::exact), expect.cost, "{name}");
     if let Some(expected) = &expect.routes {
         let routes: Vec<_> = report.tries().iter().map(|each| each.route.to_string()).collect();

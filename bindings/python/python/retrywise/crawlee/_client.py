@@ -254,9 +254,9 @@ def _bought(request: Request) -> list[str]:
 
 
 def _poses_as_a_page(exchange: Exchange) -> bool:
-    """Whether it got a bad page whose status does not give it away."""
+    """Whether it got a bad or a missing page whose status does not give it away."""
     answer = exchange.answer
-    return answer is not None and answer.status_code < 300 and exchange.fetch.holds_a_bad_page
+    return answer is not None and answer.status_code < 300 and exchange.fetch.holds_a_rejected_page
 
 
 def _failure(exchange: Exchange) -> CallFailed:

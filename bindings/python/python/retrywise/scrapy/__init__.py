@@ -9,6 +9,6 @@ from .._versions import require
 require("Scrapy", (2, 18))
 
 from ._addon import Addon  # noqa: E402
-from ._crawl import BadPage, Refused  # noqa: E402
+from ._crawl import BadPage, MissingPage, Refused  # noqa: E402
 
-__all__ = ["Addon", "BadPage", "Refused"]
+__all__ = ["Addon", "BadPage", "MissingPage", "Refused"]

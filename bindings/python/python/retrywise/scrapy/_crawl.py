@@ -11,11 +11,13 @@ from weakref import WeakKeyDictionary
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, IgnoreRequest
+from scrapy.http import Response
 from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import deferred_from_coro
 
 from .._errors import CallFailed, InvalidRequest
 from .._executor import Fetch, Wait
+from .._redirects import first_url, next_hop
 from .._report import Report
 from ._api import Api, header_pairs
 from ._failed import FailedFile
@@ -28,10 +30,16 @@ REPORT = "retrywise_report"
 NOT_HTTP = "_retrywise_not_http"
 # The routes paid for so far, which a resumed JOBDIR must not buy again.
 _BOUGHT = "_retrywise_bought"
+# The redirect that this request follows, if any.
+_HOP = "_retrywise_hop"
 
 
 class BadPage(CallFailed, IgnoreRequest):
     """A successful answer was a block page, or failed a page check. `response` is that answer."""
+
+
+class MissingPage(CallFailed, IgnoreRequest):
+    """A successful answer stood for a page that the site lacks. `response` is that answer."""
 
 
 class Refused(CallFailed, IgnoreRequest):
@@ -203,7 +211,18 @@ class Crawl:
             is_a_page=not _is_for_robots(request),
             bought=request.meta.get(_BOUGHT, ()),
             strict=self.api is not None,
+            first_url=None if self.api else _first_url(request),
+            follows_refreshes=self._settings.getbool("METAREFRESH_ENABLED")
+            and not request.meta.get("dont_redirect"),
         )
+
+    def note_redirect(self, request: Request, response: Response) -> None:
+        """Scrapy copies the meta to the request that follows a redirect."""
+        location = (response.headers.get("Location") or b"").decode(errors="replace")
+        if hop := next_hop(_first_url(request), request.url, response.status, location):
+            request.meta[_HOP] = hop
+        elif not self.will_retry(request):
+            request.meta.pop(_HOP, None)
 
     def _target(self, request: Request) -> tuple[str, dict[str, Any]]:
         # Rendering or extracting a robots.txt would cost more, and leave it unreadable.
@@ -230,6 +249,10 @@ class Crawl:
         level = request.meta.get("give_up_log_level") or self._settings["RETRY_GIVE_UP_LOG_LEVEL"]
         number = logging.getLevelName(level) if isinstance(level, str) else level
         return number if isinstance(number, int) else logging.ERROR
+
+
+def _first_url(request: Request) -> str | None:
+    return first_url(request.meta.get(_HOP), request.method, request.url)
 
 
 def _is_for_robots(request: Request) -> bool:

@@ -25,7 +25,7 @@ from .._executor import Attempt, Fetch, Wait
 from .._proxies import proxy_for
 from ._api import coding_of, header_pairs, response_of
 from ._connections import drop_idle, never_resend
-from ._crawl import NOT_HTTP, BadPage, Crawl, Refused
+from ._crawl import NOT_HTTP, BadPage, Crawl, MissingPage, Refused
 from ._failures import failure_name
 
 INNER_HANDLERS = "_RETRYWISE_INNER_HANDLERS"
@@ -110,7 +110,7 @@ class _Handler:
                 raise MustWait(fetch, wait)
             crawl.end(request, fetch, report := fetch.report())
             result = Refused(report)
-        result = _bad_page(request, fetch) or result
+        result = _rejected_page(request, fetch) or result
         if isinstance(result, Response):
             return result
         raise result
@@ -283,11 +283,12 @@ def _unusable(fetch: Fetch, response: Response) -> CallFailed:
     return failure
 
 
-def _bad_page(request: Request, fetch: Fetch) -> BadPage | None:
-    """As a response, a bad 2xx page would go to the callback and into the HTTP cache."""
-    if not fetch.holds_a_bad_page or fetch.answer[0].status >= 300:
+def _rejected_page(request: Request, fetch: Fetch) -> CallFailed | None:
+    """As a response, a bad or missing 2xx would go to the callback and into the HTTP cache."""
+    if not fetch.holds_a_rejected_page or fetch.answer[0].status >= 300:
         return None
-    (response, page), failure = fetch.answer, BadPage(fetch.report())
+    (response, page), report = fetch.answer, fetch.report()
+    failure = MissingPage(report) if report.missing else BadPage(report)
     failure.response = response.replace(body=page, request=request)
     failure.response.headers.pop("Content-Encoding", None)
     return failure

@@ -100,6 +100,7 @@ class HoldMiddleware:
 
     def process_response(self, request: Request, response: Response) -> Response:
         restore_chosen_handler(request)
+        self._crawl.note_redirect(request, response)
         if self._crawl.will_retry(request) and not request.meta.get("dont_cache"):
             # The HTTP cache would keep this answer, and give it to the retry.
             request.meta.update({"dont_cache": True, _KEPT_FROM_CACHE: True})

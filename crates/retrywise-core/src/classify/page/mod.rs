@@ -120,7 +120,7 @@ impl Checks {
         }
         let url = wanted.url.filter(|_| self.detect_blocks);
         let content = Some(content).filter(|_| !outcome.is_unread);
-        if let Some(redirect) = url.and_then(|url| Redirect::new(url, outcome.final_url?)) {
+        if let Some(redirect) = url.and_then(|url| Redirect::new(url, outcome.final_url)) {
             if let Some(wall) = redirect.wall(content) {
                 return Some(Objection::BuiltIn(wall));
             } else if redirect.leads_home() {
@@ -135,7 +135,9 @@ impl Checks {
             url if content.is_blank() => {
                 should_have_a_body(url, headers, content, verdict.is_direct).then_some(EMPTY)
             }
-            _ => content.hollow(),
+            url => content
+                .hollow()
+                .filter(|bad| !(url.follows_refreshes && bad.code == REFRESH_STUB.code)),
         };
         (self.shows_missing(content).map(Objection::Missing))
             .or_else(|| hollow().map(Objection::BuiltIn))

@@ -41,18 +41,34 @@ const CONSENTS: [&str; 7] = [
 
 /// The URL of a GET for a page, as far as the checks need the request.
 #[derive(Clone)]
-pub(crate) struct PageUrl(Arc<str>);
+pub(crate) struct PageUrl {
+    url: Arc<str>,
+    /// The URL that was first asked for, if this request only follows a redirect.
+    first: Option<Arc<str>>,
+    pub(super) follows_refreshes: bool,
+}
 
 impl PageUrl {
     /// None for a sitemap, and for any other method: a form may well lead home or answer nothing.
     pub(crate) fn of(request: &Request) -> Option<Self> {
-        (request.method() == Method::GET && !request.is_sitemap())
-            .then(|| Self(request.url().into()))
+        (request.method() == Method::GET && !request.is_sitemap()).then(|| Self {
+            url: request.url().into(),
+            first: None,
+            follows_refreshes: false,
+        })
+    }
+
+    pub(crate) fn redirected_from(self, first: &str) -> Self {
+        Self { first: Some(first.into()), ..self }
+    }
+
+    pub(crate) fn following_refreshes(self) -> Self {
+        Self { follows_refreshes: true, ..self }
     }
 
     /// Whether it is for a file such as `robots.txt`, which may be empty.
     pub(super) fn is_a_data_file(&self) -> bool {
-        let path = self.0.split(['?', '#']).next().unwrap_or_default();
+        let path = self.url.split(['?', '#']).next().unwrap_or_default();
         [".txt", ".csv", ".json", ".js", ".css", ".log"].iter().any(|ending| path.ends_with(ending))
     }
 }
@@ -71,8 +87,12 @@ pub(super) struct Redirect {
 
 impl Redirect {
     /// None if the request ended where it began.
-    pub(super) fn new(PageUrl(asked): &PageUrl, final_url: &str) -> Option<Self> {
-        let from = Url::parse(Some(&**asked).filter(|&asked| asked != final_url)?).ok()?;
+    pub(super) fn new(
+        PageUrl { url, first, .. }: &PageUrl,
+        final_url: Option<&str>,
+    ) -> Option<Self> {
+        let (asked, final_url) = (&**first.as_ref().unwrap_or(url), final_url.unwrap_or(url));
+        let from = Url::parse(Some(asked).filter(|&asked| asked != final_url)?).ok()?;
         let to = from.join(final_url).ok()?;
         Some(Self { from, to })
     }

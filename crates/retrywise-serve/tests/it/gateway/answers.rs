@@ -106,6 +106,16 @@ fn a_request_that_meets_a_drain_on_an_open_connection_is_told_that_it_cost_nothi
 }
 
 #[test]
+fn a_missing_page_is_marked() {
+    let home = Reply::ok("home").header("zr-final-url", "https://shop.test/");
+    let api = Server::script([home, Reply::ok("page")]);
+    let gateway = Running::before(&api);
+    let missing = gateway.get(&page("a")).is(200, "home").ended("permanent", 1);
+    assert_eq!(missing.header("retrywise-missing"), Some("true"));
+    assert_eq!(gateway.get(&page("a")).header("retrywise-missing"), None);
+}
+
+#[test]
 fn a_block_page_comes_through_with_its_reason() {
     let challenge = "<script>window._cf_chl_opt = {}</script>";
     let api = Server::script([Reply::ok(challenge)]);
