@@ -40,6 +40,12 @@ async def test_the_tools_have_the_official_arguments(scripted, mode):
         assert tools[name]["required"] == ["url"]
 
 
+async def test_the_tool_that_can_click_is_not_marked_read_only(scripted):
+    async with host(scripted().url) as client:
+        tools = (await client.list_tools()).tools
+    assert [tool.name for tool in tools if not tool.annotations.read_only_hint] == ["scrape"]
+
+
 @pytest.mark.parametrize(
     ("tool", "arguments", "sent"),
     [

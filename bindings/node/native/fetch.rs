@@ -7,7 +7,7 @@ use napi::Result;
 use napi::bindgen_prelude::{AsyncTask, Uint8Array};
 use napi_derive::napi;
 use retrywise_cache::Visit;
-use retrywise_core::{Action, Cost, Fix, Hold, Schedule, Verdict};
+use retrywise_core::{Action, Cost, Download, Endpoint, Fix, Hold, Schedule, Verdict};
 
 use crate::cache::{Look, Page};
 use crate::engine::Shared;
@@ -59,6 +59,8 @@ pub struct Wire {
     pub headers: Vec<(String, String)>,
     /// For an API that takes the request as JSON, the body to POST.
     pub json: Option<Uint8Array>,
+    /// It is a GET with no body, whatever the request's own method.
+    pub is_download: bool,
 }
 
 /// What became of a try.
@@ -70,6 +72,8 @@ pub struct Judged {
     pub unwrapped: Option<Page>,
     /// That is the envelope itself, which is no page.
     pub is_unreadable: bool,
+    /// The envelope links to the page, so download that and judge the two together.
+    pub is_linked: bool,
 }
 
 /// What a fetch did.
@@ -92,6 +96,8 @@ pub struct Fetch {
     /// On the try in flight, once it is judged.
     verdict: Option<Verdict>,
     read_ahead: Read,
+    /// Of the page that its envelope links to.
+    download: Option<Download>,
     visit: Visit,
 }
 
@@ -106,8 +112,13 @@ impl Fetch {
             left_at,
             verdict,
             read_ahead: Read::default(),
+            download: None,
             visit,
         }
+    }
+
+    fn endpoint(&self) -> &Endpoint {
+        &self.shared.endpoints[self.fetch.account()]
     }
 
     fn step_of(&mut self, (action, wake): (Action, Option<u32>)) -> Step {
@@ -124,7 +135,10 @@ impl Fetch {
     /// What the next try sends.
     #[napi(catch_unwind)]
     pub fn wire(&self) -> Wire {
-        let wire = self.shared.endpoints[self.fetch.account()].wire(self.fetch.request());
+        let wire = match &self.download {
+            Some(download) => download.wire().clone(),
+            None => self.endpoint().wire(self.fetch.request()),
+        };
         let headers = wire.headers.iter().map(|(name, value)| {
             (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
         });
@@ -132,13 +146,14 @@ impl Fetch {
             headers: headers.collect(),
             url: wire.url,
             json: wire.json.map(|json| json.to_vec().into()),
+            is_download: self.download.is_some(),
         }
     }
 
     /// Whether the next try goes through an API.
     #[napi(catch_unwind)]
     pub fn via_api(&self) -> bool {
-        self.shared.endpoints[self.fetch.account()].provider().is_api()
+        self.endpoint().provider().is_api()
     }
 
     /// Asks the cache, before the first step. `proxy` is that of a wrapped `fetch`.
@@ -173,8 +188,8 @@ impl Fetch {
     /// If judging this try would hold up the event loop, has another thread do it for `judge`.
     #[napi(catch_unwind)]
     pub fn read_ahead(&self, outcome: Outcome) -> Option<AsyncTask<Reading>> {
-        let is_slow =
-            self.fetch.call().is_slow_to_judge(&outcome.header_map(), outcome.body.as_deref()?);
+        let is_slow = outcome.download.is_some()
+            || self.fetch.call().is_slow_to_judge(&outcome.header_map(), outcome.body.as_deref()?);
         let (now, read) = (self.shared.now(), self.read_ahead.clone());
         is_slow.then(|| AsyncTask::new(Reading { fetch: self.fetch.clone(), outcome, now, read }))
     }
@@ -187,12 +202,13 @@ impl Fetch {
             Some(read) => read,
             None => self.fetch.read(outcome.read(&headers)?, self.shared.now()),
         };
+        self.download =
+            unwrapped.as_ref().and_then(|linked| self.fetch.download(linked, self.endpoint()));
         self.shared.endpoints.iter().for_each(|it| it.secrets().redact_code(&mut verdict));
-        let bytes = Cost::new(0, 0, outcome.wire_bytes());
-        self.shared.engine.borrow_mut().spend(self.fetch.account(), bytes);
         Ok(Judged {
             is_page: self.verdict.insert(verdict).fix == Fix::Success,
             is_unreadable: unwrapped.as_ref().is_some_and(|it| it.is_unreadable),
+            is_linked: self.download.is_some(),
             unwrapped: unwrapped.map(|mut it| {
                 self.shared.endpoints.iter().for_each(|endpoint| it.redact(endpoint.secrets()));
                 let body = it.body.as_deref().or(outcome.body.as_deref()).unwrap_or_default();
@@ -206,11 +222,28 @@ impl Fetch {
         })
     }
 
+    /// What to do next for the download.
+    #[napi(catch_unwind)]
+    pub fn download_step(&self) -> Option<Step> {
+        Some((self.download.as_ref()?.next(self.shared.now()), None).into())
+    }
+
+    /// Takes in what became of one of the download's GETs, and says whether its body is the page.
+    #[napi(catch_unwind)]
+    pub fn downloaded(&mut self, outcome: Outcome) -> Result<bool> {
+        let (headers, now) = (outcome.header_map(), self.shared.now());
+        let seen = outcome.read(&headers)?;
+        Ok(self.download.as_mut().is_some_and(|download| download.settle(seen, now)))
+    }
+
     /// Ends the judged try, as a bad page if a rule of the user's has rejected it, and says to wait
     /// or to stop.
     #[napi(catch_unwind)]
     pub fn settle(&mut self, rejected_by: Option<String>) -> Result<Step> {
         let verdict = self.verdict.take().ok_or_else(|| invalid("no try has been judged"))?;
+        self.download = None;
+        let bytes = Cost::new(0, 0, verdict.cost.bytes);
+        self.shared.engine.borrow_mut().spend(self.fetch.account(), bytes);
         let verdict = rejected_by.into_iter().fold(verdict, |verdict, rule| verdict.reject(rule));
         let retires_connection = verdict.retires_connection();
         let replaces_answer = self.fetch.replaces_answer(&verdict);
@@ -229,7 +262,7 @@ impl Fetch {
     /// A message without the request's secrets.
     #[napi(catch_unwind)]
     pub fn blank(&self, message: String) -> String {
-        self.fetch.request().secrets().blank(&message)
+        self.fetch.secrets().blank(&message)
     }
 
     /// The last try that has ended, as JSON.

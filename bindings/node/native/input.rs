@@ -144,6 +144,8 @@ pub struct Outcome {
     pub final_url: Option<String>,
     /// The bytes that went both ways.
     pub bytes: i64,
+    /// The page that the answer, an envelope, links to.
+    pub download: Option<Uint8Array>,
 }
 
 impl Outcome {
@@ -163,6 +165,7 @@ impl Outcome {
         let outcome = binding::outcome(self.failure.as_deref(), self.status, headers, body)
             .ok_or_else(|| invalid("a try ends in a status or in a known failure"))?;
         let outcome = outcome.redirected(self.redirected).redirected_to(self.final_url.as_deref());
+        let outcome = self.download.as_deref().map_or(outcome, |page| outcome.with_download(page));
         Ok(outcome.wire_bytes(self.wire_bytes()))
     }
 }

@@ -88,10 +88,11 @@ export class Account {
         params: pairsOf(params ?? {}),
       },
       send: (signal, wire, viaApi) => {
-        const { url, headers, json } = wire();
+        const { url, headers, json, isDownload } = wire();
         // Following an API's would hand the key to whoever it names.
         const redirect = viaApi ? "manual" : "follow";
-        const sent = json ? { method: "POST", body: json as Uint8Array<ArrayBuffer> } : init;
+        const own = isDownload ? { method: "GET" } : init;
+        const sent = json ? { method: "POST", body: json as Uint8Array<ArrayBuffer> } : own;
         return this.#fetch(url, { ...sent, redirect, headers: spelledAs(names, headers), signal });
       },
       signal: options?.signal ?? undefined,

@@ -5,7 +5,7 @@ import { checksOf, examine, type Finding, type PageCheck } from "./checks.js";
 import { retire } from "./connections.js";
 import { scrubbed } from "./diagnose.js";
 import { type Hooks, hooksOf, type WaitCause } from "./hooks.js";
-import type { Outcome, Page, Schedule, Step, Wake, Wire } from "./native.js";
+import type { Judged, Outcome, Page, Schedule, Step, Wake, Wire } from "./native.js";
 import { addon, checked, type Engine, type Fetch, type RequestParts } from "./native.js";
 import type { PolicyOptions } from "./policy.js";
 import {
@@ -138,9 +138,7 @@ export class Executor {
             step = undefined;
             break;
           }
-          const outcome = outcomeOf(last);
-          if ((outcome.body?.length ?? 0) > SMALL_PAGE) await fetch.readAhead(outcome);
-          const { isPage, unwrapped, isUnreadable } = fetch.judge(outcome);
+          const { isPage, unwrapped, isUnreadable } = await this.#judge(run, last, waker);
           if (isUnreadable) run.last = { ...last, failure: "unreadable-envelope" };
           const whole = unwrapped
             ? recalled(unwrapped, request.url, false)
@@ -198,6 +196,28 @@ export class Executor {
     const { maxAnswerBytes } = this.#engine;
     const limits = { timeoutMs, maxAnswerBytes, signal, mayResend: !viaApi };
     return exchange((stop) => send(stop, () => fetch.wire(), viaApi), limits);
+  }
+
+  /** Has a try judged, with the page that its envelope links to, if it does. */
+  async #judge({ fetch, call }: Run, result: Exchange, waker: Waker): Promise<Judged> {
+    const outcome = outcomeOf(result);
+    if ((outcome.body?.length ?? 0) > SMALL_PAGE) await fetch.readAhead(outcome);
+    const judged = fetch.judge(outcome);
+    if (!judged.isLinked) return judged;
+    while (!(outcome.download || call.signal?.aborted)) {
+      const step = fetch.downloadStep();
+      if (step?.action === "wait") {
+        await waker.sleep(step.ms);
+      } else if (step?.action === "send") {
+        const got = outcomeOf(await this.#send(fetch, call, step.ms));
+        outcome.bytes += got.bytes;
+        if (fetch.downloaded(got)) outcome.download = got.body;
+      } else {
+        break;
+      }
+    }
+    await fetch.readAhead(outcome);
+    return fetch.judge(outcome);
   }
 
   #settle(fetch: Fetch, { request }: Call, result: Exchange, rejectedBy?: string): Step {

@@ -43,6 +43,8 @@ export interface Outcome {
   redirected: boolean;
   finalUrl?: string;
   bytes: number;
+  /** The page that the answer, an envelope, links to. */
+  download?: Uint8Array;
 }
 
 /** The id of a fetch to wake. */
@@ -60,6 +62,7 @@ export interface Wire {
   url: string;
   headers: Pairs;
   json?: Uint8Array;
+  isDownload: boolean;
 }
 
 export interface Page {
@@ -73,6 +76,7 @@ export interface Judged {
   isPage: boolean;
   unwrapped?: Page;
   isUnreadable: boolean;
+  isLinked: boolean;
 }
 
 export interface Fetch {
@@ -84,6 +88,8 @@ export interface Fetch {
   step(): Step;
   readAhead(outcome: Outcome): Promise<void> | null;
   judge(outcome: Outcome): Judged;
+  downloadStep(): Step | null;
+  downloaded(outcome: Outcome): boolean;
   settle(rejectedBy?: string): Step;
   leave(): Wake;
   blank(message: string): string;

@@ -35,6 +35,22 @@ test("an envelope that cannot be read is an error that holds it", async (t) => {
   assert.equal(await error.response.text(), `torn ${"*".repeat(KEY.length)}`);
 });
 
+test("a large page is downloaded, and paid for once", async (t) => {
+  const linkTo = (content) => ({
+    ...json({ result: { status_code: 200, format: "clob", content } }),
+    headers: { "X-Scrapfly-Api-Cost": "31" },
+  });
+  const api = await serve(t, linkTo("/1"), 503, { body: "large" }, linkTo("/2"), 404);
+  const client = new Client("scrapfly", KEY, { baseURL: api.url });
+  const page = await client.post(PAGE, {}, { data: "a=1" });
+  assert.deepEqual([await page.text(), page.report.credits], ["large", 31]);
+  assert.deepEqual(story(page), ["success", 200]);
+  assert.deepEqual([api.seen[2].method, api.seen[2].params], ["GET", { key: KEY }]);
+
+  const error = await failureOf(client.fetch(PAGE));
+  assert.deepEqual([(await error.response.json()).result.content, api.seen.length], ["/2", 5]);
+});
+
 test("a provider may be a file, which says where its key goes", async (t) => {
   const api = await serve(t, json({ results: [{ status_code: 200, content: "aGF0cw==" }] }));
   const warned = once(process, "warning");

@@ -162,6 +162,11 @@ impl Engine {
         self.accounts.blank(message)
     }
 
+    /// Whether a parameter is secret, and can be left out of a request that is stored.
+    fn is_credential(&self, param: &str) -> bool {
+        self.rules.provider().is_credential(param)
+    }
+
     #[getter]
     fn key_param(&self) -> Option<&'static str> {
         self.rules.provider().key_param()

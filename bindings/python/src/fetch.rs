@@ -13,10 +13,11 @@ use retrywise_cache::{Cache, Visit};
 use retrywise_core::binding::{self, header_map};
 use retrywise_core::{
     Action, Batch, Cause, Charge, Cookies, Cost, Ending, Endpoint, Failure, Fix, Hold, Identity,
-    Page, Progress, Request, Schedule, Time,
+    Page, Progress, Request, Schedule, Time, Wire,
 };
 
 use crate::engine::{Engine, Waker, start};
+use crate::linked::Linked;
 
 /// Dropping it gives back whatever it holds.
 #[pyclass(module = "retrywise._core")]
@@ -35,13 +36,25 @@ pub(crate) struct Fetch {
     /// Kept here too, so that the queue never drops the last reference under the engine's lock.
     waker: Option<Waker>,
     visit: Visit,
+    linked: Option<Linked>,
 }
 
 impl Fetch {
     pub(crate) fn new(engine: Py<Engine>, inner: retrywise_core::Fetch, asked: Request) -> Self {
         let (process, replaces_answer, is_scheduled) = (process::id(), true, false);
         let (left_at, waker, visit) = Default::default();
-        Self { engine, inner, asked, process, replaces_answer, is_scheduled, left_at, waker, visit }
+        Self {
+            engine,
+            inner,
+            asked,
+            process,
+            replaces_answer,
+            is_scheduled,
+            left_at,
+            waker,
+            visit,
+            linked: None,
+        }
     }
 
     fn step(&mut self, action: Action) -> Step {
@@ -61,6 +74,13 @@ impl Fetch {
     /// The endpoint and the proxy of the next try.
     fn connection(&self) -> &(Endpoint, Option<String>) {
         &self.engine.get().accounts.connections[self.inner.account()]
+    }
+
+    fn wire(&self) -> Wire {
+        match &self.linked {
+            Some(linked) => linked.download.wire().clone(),
+            None => self.connection().0.wire(self.inner.request()),
+        }
     }
 
     fn ending(&self) -> Option<Ending> {
@@ -158,11 +178,11 @@ impl Fetch {
     }
 
     fn url(&self) -> String {
-        self.connection().0.wire(self.inner.request()).url
+        self.wire().url
     }
 
     fn headers(&self) -> Vec<(String, Vec<u8>)> {
-        let headers = self.connection().0.wire(self.inner.request()).headers;
+        let headers = self.wire().headers;
         headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect()
     }
 
@@ -171,6 +191,12 @@ impl Fetch {
         let (endpoint, request) = (&self.connection().0, self.inner.request());
         let wire = || endpoint.wire_with(request, body.to_vec().into(), content_type);
         Some((!self.is_plain()).then(wire)?.json?.into())
+    }
+
+    /// Whether what is sent next is a GET for the page that the last answer links to.
+    #[getter]
+    fn is_downloading(&self) -> bool {
+        self.linked.is_some()
     }
 
     /// Whether the next try's API takes the request and gives the page as they are.
@@ -182,7 +208,7 @@ impl Fetch {
     #[getter]
     fn got_an_unreadable_envelope(&self) -> bool {
         let failure = self.inner.tries().next_back().and_then(|last| last.verdict.failure);
-        failure == Some(Failure::UnreadableEnvelope)
+        self.is_downloading() || failure == Some(Failure::UnreadableEnvelope)
     }
 
     fn final_url(&self, headers: Vec<(String, String)>) -> Option<String> {
@@ -233,6 +259,9 @@ impl Fetch {
 
     /// The first `wake` that a fetch is given is the one that it keeps until it leaves.
     fn next(&mut self, py: Python<'_>, wake: Py<PyAny>) -> (Step, Option<Py<PyAny>>) {
+        if let Some(linked) = &self.linked {
+            return (linked.download.next(self.now()).into(), None);
+        }
         let waker = &*self.waker.get_or_insert_with(|| Arc::new(wake));
         let engine = self.engine.get();
         let (step, freed) =
@@ -265,10 +294,24 @@ impl Fetch {
             .ok_or_else(|| PyValueError::new_err(format!("no failure is named {failure:?}")))?;
         let engine = self.engine.get();
         let outcome = outcome.wire_bytes(wire_bytes).redirected_to(final_url.as_deref());
-        let (fetch, now) = (&self.inner, engine.now());
-        let is_slow = bytes.is_some_and(|bytes| fetch.call().is_slow_to_judge(&headers, bytes));
-        let read = || fetch.read(outcome, now);
+        let (fetch, linked, now) = (&self.inner, &mut self.linked, engine.now());
+        let is_slow = linked.is_some()
+            || bytes.is_some_and(|bytes| fetch.call().is_slow_to_judge(&headers, bytes));
+        let mut read = || match linked {
+            Some(linked) => {
+                linked.read(fetch, (outcome, bytes.unwrap_or_default(), wire_bytes), now)
+            }
+            None => fetch.read(outcome, now),
+        };
         let (mut verdict, unwrapped) = if is_slow { py.detach(read) } else { read() };
+        if self.linked.is_none()
+            && let (Some(status), Some(bytes), Some(envelope)) = (status, bytes, &unwrapped)
+            && let Some(download) = self.inner.download(envelope, &self.connection().0)
+        {
+            let envelope = (status, headers, bytes.to_vec());
+            self.linked = Some(Linked { download, envelope, wire_bytes });
+        }
+        self.linked.take_if(|linked| linked.is_over(now));
         engine.accounts.redact_code(&mut verdict);
         let unwrapped: Option<Hit<'py>> = unwrapped.map(|mut it| {
             engine.accounts.redact_unwrapped(&mut it);
@@ -276,6 +319,9 @@ impl Fetch {
             let page = page.or_else(|| body.clone()).unwrap_or_else(|| PyBytes::new(py, b""));
             (it.status.as_u16(), it.header_pairs(), page, it.final_url)
         });
+        if self.is_downloading() {
+            return Ok((Step::ASK_AGAIN, None, unwrapped));
+        }
         if let Some(reject) = reject.filter(|_| verdict.fix == Fix::Success)
             && let Some(rule) = reject.call1((unwrapped.clone(),))?.extract::<Option<String>>()?
         {
@@ -285,7 +331,7 @@ impl Fetch {
         let now = engine.now();
         let (action, freed) = {
             let engine = &mut engine.lock().engine;
-            engine.spend(self.inner.account(), Cost::new(0, 0, wire_bytes));
+            engine.spend(self.inner.account(), Cost::new(0, 0, verdict.cost.bytes));
             // The system's generator has no state for forked workers to share.
             engine.settle(&mut self.inner, verdict, &mut UnwrapErr(SysRng), now)
         };
@@ -294,7 +340,7 @@ impl Fetch {
 
     fn leave(&mut self, py: Python<'_>) -> Option<Py<PyAny>> {
         let freed = self.release().map(|it| it.clone_ref(py));
-        (self.waker, self.visit) = Default::default();
+        (self.waker, self.visit, self.linked) = Default::default();
         freed
     }
 
@@ -340,6 +386,11 @@ type Hit<'py> = (u16, Vec<(String, String)>, Bound<'py, PyBytes>, Option<String>
 /// An action, as the fields of Python's `Attempt` or `Wait`, or as neither.
 #[derive(IntoPyObject)]
 struct Step(Option<(f64, bool)>, Option<(Option<f64>, bool, bool, bool, bool)>);
+
+impl Step {
+    /// A moment's wait in the queue, which no crawler leaves.
+    const ASK_AGAIN: Self = Self(None, Some((Some(0.001), false, true, false, false)));
+}
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {

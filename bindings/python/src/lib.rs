@@ -5,6 +5,7 @@ mod accounts;
 mod domains;
 mod engine;
 mod fetch;
+mod linked;
 mod orphans;
 mod policy;
 mod schedule;
@@ -30,7 +31,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_POLICY_BYTES", retrywise_core::Policy::MAX_FILE_BYTES)?;
     module.add_function(wrap_pyfunction!(secrets::is_secret_header, module)?)?;
-    module.add_function(wrap_pyfunction!(secrets::is_left_out_of_files, module)?)?;
     module.add_function(wrap_pyfunction!(domains::is_public_suffix, module)?)?;
     module.add_class::<policy::Policy>()?;
     module.add_class::<engine::Engine>()?;

@@ -57,6 +57,14 @@ def zyte(page: bytes, status: int = 200) -> Reply:
     return Reply(body=json.dumps(envelope).encode())
 
 
+def scrapfly_link(link: str) -> Reply:
+    """Scrapfly's answer for a large page."""
+    result = {"status_code": 200, "format": "blob", "content": link}
+    return Reply(
+        body=json.dumps({"result": result}).encode(), headers={"X-Scrapfly-Api-Cost": "31"}
+    )
+
+
 @dataclass
 class Seen:
     method: str

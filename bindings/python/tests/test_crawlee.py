@@ -47,6 +47,7 @@ from servers import (
     accounts,
     exits,
     problem,
+    scrapfly_link,
     shell_unless_rendered,
     zyte,
 )
@@ -604,6 +605,14 @@ def test_a_page_comes_out_of_its_envelope_or_is_an_error(serve: Serve) -> None:
     assert (asyncio.run(page.read()), page.headers["x-site"]) == (b"\0\xff", "1")
     assert (error.report.tries[0].failure, error.response.body) == ("unreadable-envelope", b"torn")
     assert [it.method for it in api.seen] == ["POST"] * 2
+
+
+def test_a_large_page_is_downloaded_and_paid_for_once(serve: Serve) -> None:
+    api = serve(scrapfly_link("/1"), 503, Reply(body=b"large"))
+    client = RetrywiseHttpClient("scrapfly", api_key=KEY, base_url=api.url)
+    [page] = crawl(client, [PAGE]).pages
+    assert asyncio.run(page.http_response.read()) == b"large"
+    assert [it.path for it in api.seen[1:]] == [f"/1?key={KEY}"] * 2
 
 
 def test_the_provider_may_be_a_file(sandbox: Callable[..., Sandbox]) -> None:

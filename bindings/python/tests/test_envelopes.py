@@ -7,7 +7,7 @@ import shutil
 import pytest
 import requests
 from retrywise import Policy, PolicyError, ZenRowsClient
-from servers import KEY, OXYLABS, SPARE_KEY, Reply, accounts, problem, zyte
+from servers import KEY, OXYLABS, SPARE_KEY, Reply, accounts, problem, scrapfly_link, zyte
 
 PAGE = "https://shop.test/hats"
 
@@ -38,6 +38,20 @@ def test_an_envelope_that_cannot_be_read_is_an_error_that_holds_it(serve):
         client.get(PAGE)
     assert raised.value.response.text == f"torn {'*' * len(SPARE_KEY)}"
     assert (raised.value.report.credits_uncertain, len(spare.seen)) == (1, 1)
+
+
+def test_a_large_page_is_downloaded_and_paid_for_once(serve):
+    script = scrapfly_link("/1"), 503, Reply(fault="cut"), Reply(body=b"large")
+    spare = serve(*script, scrapfly_link("/2"), 404)
+    policy = Policy.from_toml(accounts(serve(problem(402, "AUTH004")), spare, "scrapfly"))
+    with ZenRowsClient(KEY, policy=policy) as client:
+        page = client.post(PAGE, data={"a": 1})
+        with pytest.raises(requests.RequestException, match="could not be downloaded") as raised:
+            client.get(PAGE)
+    assert (page.content, page.report.credits, len(page.report.tries)) == (b"large", 31, 2)
+    gets = [(it.method, it.path, it.body) for it in spare.seen[1:4]]
+    assert gets == [("GET", f"/1?key={SPARE_KEY}", b"")] * 3
+    assert (raised.value.response.json()["result"]["content"], len(spare.seen)) == ("/2", 6)
 
 
 def test_an_account_names_a_file_beside_its_policy(serve, sandbox, tmp_path, monkeypatch, caplog):

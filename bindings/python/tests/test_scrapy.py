@@ -29,6 +29,7 @@ from servers import (
     accounts,
     exits,
     problem,
+    scrapfly_link,
     shell_unless_rendered,
     zyte,
 )
@@ -651,6 +652,22 @@ def test_a_page_comes_out_of_its_envelope_or_is_an_error(tmp_path: Path, serve: 
         ("unreadable-envelope", "torn")
     ]
     assert [it.method for it in api.seen] == ["POST"] * 2
+
+
+def test_a_large_page_is_downloaded_and_paid_for_once(tmp_path: Path, serve: Serve) -> None:
+    api = serve(scrapfly_link("/1"), 503, Reply(body=b"large"))
+    crawled = crawl(tmp_path, [PAGE], RETRYWISE_PROVIDER="scrapfly", **through(api))
+    assert [(it["url"], it["body"]) for it in crawled.pages] == [(PAGE, "large")]
+    assert (crawled.stats["retrywise/credits"], crawled.stats["retrywise/tries"]) == (31, 1)
+    assert [it.path for it in api.seen[1:]] == [f"/1?key={KEY}"] * 2
+    assert KEY not in crawled.log
+
+
+def test_a_vendors_own_headers_are_not_set_aside(tmp_path: Path, serve: Serve) -> None:
+    params = {"headers": {"Cookie": "sid=hunter2hunter2"}, "mobile": True}
+    settings = {"RETRYWISE_PROVIDER": "firecrawl", "RETRYWISE_PARAMS": params}
+    crawled = crawl(tmp_path, [PAGE], **settings, **through(serve(400)))
+    assert [it["params"] for it in crawled.set_aside] == [{"mobile": "true"}]
 
 
 def test_the_provider_may_be_a_file(tmp_path: Path, sandbox: StartSandbox) -> None:

@@ -2,6 +2,7 @@
 
 mod cached;
 mod conditional;
+mod download;
 mod resumed;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use rand::Rng;
 use smallvec::SmallVec;
 
+pub use self::download::Download;
 use crate::admission::{Committed, Link, Records, Waiter};
 use crate::cache::Asked;
 use crate::call::Call;
@@ -17,6 +19,7 @@ use crate::classify::Unwrapped;
 use crate::policy::Rules;
 use crate::profile::Terms;
 use crate::route::{Candidate, Choice, Itinerary, Lesson};
+use crate::types::secrets::Secrets;
 use crate::types::{
     Charge, Failure, Fix, Hold, OldPage, Outcome, Reason, Report, Request, RequestError, Step,
     Tariff, Time, Try, Turn, Verdict,
@@ -183,6 +186,11 @@ impl Fetch {
         &self.request
     }
 
+    /// The secrets in that request's URL, parameters and headers.
+    pub fn secrets(&self) -> Secrets {
+        self.call.rules().provider().secrets_in(&self.request)
+    }
+
     /// The account that the next try goes through, as a place among [`Rules::accounts`].
     pub fn account(&self) -> usize {
         self.account
@@ -270,7 +278,7 @@ impl Fetch {
     pub fn read(&self, outcome: Outcome<'_>, now: Time) -> (Verdict, Option<Unwrapped>) {
         let (mut verdict, unwrapped) = self.call.read(outcome, now);
         if verdict.code.is_some() {
-            self.request.secrets().redact_code(&mut verdict);
+            self.secrets().redact_code(&mut verdict);
         }
         (self.refuse_a_stray_304(outcome, verdict), unwrapped)
     }

@@ -72,7 +72,7 @@ pub use self::{
     classify::{Unwrapped, binding},
     engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},
     explain::Explanation,
-    fetch::{Action, Attempt, Fetch, Offer},
+    fetch::{Action, Attempt, Download, Fetch, Offer},
     policy::NamedAccount,
     route::Lesson,
     types::{Identity, secrets},

@@ -18,20 +18,26 @@ static PARSERS: LazyLock<Semaphore> =
 
 impl Ticket {
     /// `body` is as much of the answer's as the checks read, and none if they read nothing.
+    /// `download` is the page that it links to.
     pub(crate) async fn read_answer(
         &self,
         answer: &Answer,
         body: Option<Bytes>,
+        download: Option<Bytes>,
         wire_bytes: u64,
     ) -> (Verdict, Option<Unwrapped>) {
         let (status, headers) = (answer.status.as_u16(), &answer.headers);
         let is_slow = |body| self.fetch().call().is_slow_to_judge(headers, body);
-        if body.as_deref().is_some_and(is_slow) {
+        if body.as_deref().is_some_and(is_slow) || download.is_some() {
             let (fetch, now, permit) = (self.fetch().clone(), self.now(), PARSERS.acquire().await);
             let (headers, body, url) = (headers.clone(), body.clone(), answer.final_url.clone());
+            let download = download.clone();
             let read = tokio::task::spawn_blocking(move || {
                 let _permit = permit;
-                fetch.read(outcome(status, &headers, &body, &url).wire_bytes(wire_bytes), now)
+                fetch.read(
+                    outcome(status, &headers, &body, &download, &url).wire_bytes(wire_bytes),
+                    now,
+                )
             });
             match read.await.map_err(|error| error.try_into_panic()) {
                 Ok(read) => return read,
@@ -40,7 +46,9 @@ impl Ticket {
                 Err(Err(_)) => {}
             }
         }
-        self.read(outcome(status, headers, &body, &answer.final_url).wire_bytes(wire_bytes))
+        self.read(
+            outcome(status, headers, &body, &download, &answer.final_url).wire_bytes(wire_bytes),
+        )
     }
 
     pub(crate) fn judge_failure(&self, broken: &Broken, wire_bytes: u64) -> Verdict {
@@ -53,11 +61,13 @@ fn outcome<'a>(
     status: u16,
     headers: &'a HeaderMap,
     body: &'a Option<Bytes>,
+    download: &'a Option<Bytes>,
     final_url: &'a Option<String>,
 ) -> Outcome<'a> {
     let outcome = match body {
         Some(body) => Outcome::answer(status, headers, body),
         None => Outcome::head(status, headers),
     };
+    let outcome = download.as_deref().map_or(outcome, |page| outcome.with_download(page));
     outcome.redirected_to(final_url.as_deref())
 }

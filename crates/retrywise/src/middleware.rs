@@ -130,7 +130,7 @@ impl RetryMiddleware {
             }
             earlier => {
                 let answer = earlier.map(|buffered| self.answer(buffered));
-                let secrets = ticket.fetch().request().secrets();
+                let secrets = ticket.fetch().secrets();
                 Err(ours(Failed { report, answer, detail, secrets }))
             }
         }
@@ -183,7 +183,7 @@ impl Sender for Chain<'_, '_> {
         }
         let mut verdict = match &result {
             Ok(Buffered { answer, .. }) => {
-                ticket.read_answer(answer, Some(answer.body.clone()), bytes).await.0
+                ticket.read_answer(answer, Some(answer.body.clone()), None, bytes).await.0
             }
             Err(broken) => ticket.judge_failure(broken, bytes),
         };

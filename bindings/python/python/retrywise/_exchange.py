@@ -12,7 +12,7 @@ from contextvars import copy_context
 from http.client import HTTPException, IncompleteRead, RemoteDisconnected, responses
 from typing import Any
 
-from requests import PreparedRequest, Response, exceptions
+from requests import PreparedRequest, Request, Response, exceptions
 from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
 from requests.utils import select_proxy
@@ -118,15 +118,21 @@ class Exchange:
         deadline = None
         if settings.get("timeout") is None:
             settings["timeout"], deadline = attempt.timeout, time.monotonic() + attempt.timeout
-        if self._executor.is_api:
+        if fetch.is_downloading:
+            base, _, query = fetch.url.partition("?")
+            request, current.secret_query = Request("GET", base).prepare(), query or None
+        elif self._executor.is_api:
             base, _, query = fetch.url.partition("?")
             current.secret_query = query or None
             # Only a key comes before the target.
             request.url = f"{base}?url={query.partition('url=')[2]}" if query else base
         own_headers = request.headers
-        if self._executor.has_accounts:
+        if fetch.is_downloading:
+            request.headers = CaseInsensitiveDict[Any](fetch.headers)
+        elif self._executor.has_accounts:
             request.headers = self._headers_for_the_account()
-        sent = request if fetch.is_plain else self._wrapped(own_headers.get("Content-Type"))
+        is_as_written = fetch.is_plain or fetch.is_downloading
+        sent = request if is_as_written else self._wrapped(own_headers.get("Content-Type"))
         self._received = 0
         response, current.new_connection = None, attempt.new_connection
         try:
@@ -149,7 +155,7 @@ class Exchange:
         size = self._sent() + head_size(headers) + self._received
         wait = fetch.answered(response.status_code, headers, body, wire_bytes=size)
         if fetch.unwrapped:
-            response, adapter = _recalled(fetch.unwrapped, request), response.connection
+            response, adapter = _recalled(fetch.unwrapped, self._request), response.connection
             response.connection = adapter  # The session follows no redirect from this one.
         self._response, self._error = fetch.keep(response), None
         if fetch.got_an_unreadable_envelope:

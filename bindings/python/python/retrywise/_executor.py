@@ -215,6 +215,11 @@ class Fetch:
         return self._native.json(body, None if content_type is None else _bytes(content_type))
 
     @property
+    def is_downloading(self) -> bool:
+        """Whether the try goes on with a GET of `url`, with no body, for the page itself."""
+        return self._native.is_downloading
+
+    @property
     def is_plain(self) -> bool:
         """Whether the next try's request and page travel as they are, with nothing around them."""
         return self._native.is_plain
@@ -270,7 +275,8 @@ class Fetch:
                 seconds = LONGEST_BLOCK if step.seconds is None else step.seconds
                 woken.wait(min(seconds, LONGEST_BLOCK))
                 woken.clear()
-                step = None if self._is_cancelled else self._next(woken.set)
+                leaves = self._is_cancelled and not self.is_downloading
+                step = None if leaves else self._next(woken.set)
         finally:
             self._leave()
 
@@ -284,10 +290,11 @@ class Fetch:
             while step:
                 if isinstance(step, Attempt):
                     step = await send(step)
-                elif not await sleeper.sleep(step) or self._is_cancelled:
+                    continue
+                stays = await sleeper.sleep(step) and not self._is_cancelled
+                if not (stays or self.is_downloading):
                     return step
-                else:
-                    step = self._next(sleeper.wake)
+                step = self._next(sleeper.wake)
             return None
         finally:
             self._leave()
@@ -366,7 +373,7 @@ class Fetch:
         return Report(**fields, transient=transient, message=message)
 
     def _next(self, wake: Callable[[], object]) -> Attempt | Wait | None:
-        found = self._visit.look() if self._visit else None
+        found = self._visit.look() if self._visit and not self.is_downloading else None
         if isinstance(found, Hit):
             self.hit = found
         elif found is not None:

@@ -72,6 +72,7 @@ impl InputArgs {
             id_column: self.id_column.clone(),
             param_columns: names.filter(|name| !name.is_empty()).map(Into::into).collect(),
             max_line_bytes: max_line.unwrap_or(Options::default().max_line_bytes),
+            ..Options::default()
         }
     }
 }

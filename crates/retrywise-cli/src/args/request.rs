@@ -6,7 +6,6 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use retrywise::Provider;
-use retrywise_core::secrets::is_secret_param;
 
 use crate::job::command::Secret;
 use crate::secrets::{self, BLANK};
@@ -109,14 +108,16 @@ impl RequestArgs {
     }
 
     /// The arguments that may hold a cookie or a password.
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret<'_>> {
+    pub(crate) fn secrets(&self, provider: Provider) -> impl Iterator<Item = Secret<'_>> {
         let has_value = |line: &&String| {
             line.split_once(':').is_some_and(|(_, value)| !value.trim().is_empty())
         };
         let headers = self.header.iter().filter(has_value).map(|line| Secret::value(line, ':'));
-        let is_secret = |pair: &&String| {
+        let is_secret = move |pair: &&String| {
             pair.split_once('=').is_some_and(|(name, value)| {
-                is_secret_param(name) || value == BLANK || secrets::blank(value) != value
+                provider.is_secret_param(name.trim())
+                    || value == BLANK
+                    || secrets::blank(value) != value
             })
         };
         let params = self.param.iter().filter(is_secret).map(|pair| Secret::value(pair, '='));

@@ -29,3 +29,4 @@ mod simulate;
 mod sitemaps;
 mod text;
 mod usage;
+mod vendors;

@@ -17,7 +17,7 @@ use crate::job::{Job, files_under};
 const OXYLABS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/oxylabs.toml");
 const WRAPPING: [&str; 5] = ["zyte", "scrapfly", "firecrawl", "brightdata", OXYLABS];
 
-fn with_keys(args: &[&str]) -> Command {
+pub(crate) fn with_keys(args: &[&str]) -> Command {
     let mut command = retrywise(args);
     command.envs(Provider::key_variables().into_iter().map(|variable| (variable, KEY)));
     command.env("OXYLABS_LOGIN", format!("me:{KEY}"));
@@ -57,12 +57,12 @@ fn zyte(status: u16, page: &[u8]) -> Reply {
     Reply::ok(envelope.to_string())
 }
 
-fn rows(job: &Job) -> Vec<Value> {
+pub(crate) fn rows(job: &Job) -> Vec<Value> {
     let text = fs::read_to_string(job.path("job/results.jsonl")).unwrap();
     text.lines().map(|row| row.parse().unwrap()).collect()
 }
 
-fn run(job: &Job, flags: &[&str]) -> Command {
+pub(crate) fn run(job: &Job, flags: &[&str]) -> Command {
     let mut command = with_keys(&["run", "urls.txt", "--out", "job"]);
     command.args(flags).current_dir(job.path(""));
     command

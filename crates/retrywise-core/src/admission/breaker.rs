@@ -18,6 +18,8 @@ const PROVIDER_SPAN: usize = 5;
 /// With no API, a few dead hosts look like a dead network, and a try on one costs nothing. So the
 /// first probe comes within this time, however long hosts are parked.
 const NETWORK_MIN_PARK: Duration = Duration::from_secs(1);
+/// A provider that bills answers with no page in them bills each probe too, so they are this rare.
+const PAID_PROBE_GAP: Duration = Duration::from_secs(60);
 /// A host's history is halved at this many answers, so that it follows a change.
 const HISTORY: u32 = 32;
 /// The run that parks a host is at most this many times that of a sound one.
@@ -211,8 +213,8 @@ impl ProviderBreaker {
         permit: &Permit,
         now: Time,
     ) {
-        let mut tuning =
-            BreakerTuning { gap: Ratio::EIGHTH, block_park: None, ..ask.overall.breaker };
+        let block_park = (verdict.cost.credits_at_most() > 0).then_some(PAID_PROBE_GAP);
+        let mut tuning = BreakerTuning { gap: Ratio::EIGHTH, block_park, ..ask.overall.breaker };
         if !ask.through_api {
             tuning.min_park = tuning.min_park.min(NETWORK_MIN_PARK);
         }

@@ -230,9 +230,23 @@ impl Records<'_> {
         }
     }
 
-    /// Some vendors charge more for some sites than their price lists say.
+    /// Some vendors charge more for some sites or parameters than their profiles say.
     fn worst_case(&mut self, ask: &Ask<'_>) -> u64 {
-        ask.terms.price.most.max(self.host.breaker(ask.terms.tier).dearest)
+        let surcharge = self.account.surcharge.on_any_host().unwrap_or(0);
+        let most = ask.terms.price.most.saturating_add(surcharge);
+        most.max(self.host.breaker(ask.terms.tier).dearest)
+    }
+
+    /// Learns from a bill. The tries in flight may cost as much, and were reserved for less.
+    fn note_bill(&mut self, terms: &Terms, credits: u64) {
+        let Account { surcharge, leases, .. } = self.account;
+        let excess = credits.saturating_sub(terms.price.most);
+        surcharge.note(terms.host, excess);
+        if excess > 0 {
+            let dearest = &mut self.host.breaker(terms.tier).dearest;
+            *dearest = credits.max(*dearest);
+            leases.raise(credits, surcharge.on_any_host().is_none().then_some(terms.host));
+        }
     }
 
     fn check_turn(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
@@ -370,6 +384,9 @@ impl Records<'_> {
     ) -> bool {
         // A rate limit is for the pause and the pace to deal with, and shows nothing of health.
         let is_limited = !permit.is_probe && self.has_met_a_rate_limit(ask, verdict, now);
+        if ask.through_api && verdict.cost.credits > 0 && verdict.cost.credits_uncertain == 0 {
+            self.note_bill(ask.terms, verdict.cost.credits);
+        }
         let Self { account, host } = self;
         let was_live = account.leases.end(permit.lease);
         account.catch_up(ask.overall.period, now);
@@ -377,9 +394,6 @@ impl Records<'_> {
             return false;
         }
         account.spent += Cost { bytes: 0, ..verdict.cost };
-        if ask.through_api && verdict.cost.credits > ask.terms.price.most {
-            host.breaker(ask.terms.tier).dearest = verdict.cost.credits;
-        }
         if ask.through_api && verdict.failure == Some(Failure::ReadTimeout) {
             // The API works on, in one of the plan's slots. A caller's own timeout may be shorter.
             let timeout = ask.tuning.timeout.min(now.since(permit.sent));

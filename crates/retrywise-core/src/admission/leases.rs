@@ -71,6 +71,16 @@ impl Leases {
         self.last_id
     }
 
+    /// Has the tries in flight reserve at least this much: those to one host, or else all.
+    pub(super) fn raise(&mut self, credits: u64, host: Option<HostKey>) {
+        let is_meant =
+            |lease: &&mut Lease| lease.credits > 0 && host.is_none_or(|host| host == lease.host);
+        for lease in self.out.iter_mut().filter(is_meant) {
+            lease.credits = lease.credits.max(credits);
+        }
+        self.recount();
+    }
+
     /// Ends a lease. Returns false if it had ended already.
     pub(super) fn end(&mut self, id: u64) -> bool {
         let Some(lease) = self.find(id).ok().and_then(|at| self.out.remove(at)) else {

@@ -18,6 +18,7 @@ mod pause;
 mod rate_limit;
 mod recovery;
 mod slots;
+mod surcharge;
 mod turns;
 mod wait_queue;
 
@@ -42,6 +43,7 @@ use self::rate_limit::RateLimit;
 pub use self::recovery::Checkpoint;
 use self::recovery::Recovery;
 use self::slots::Slots;
+use self::surcharge::Surcharge;
 use self::turns::Turns;
 pub use self::wait_queue::{WaitQueue, Waiter};
 use crate::policy::Rules;
@@ -73,6 +75,8 @@ pub struct Account {
     recovery: Option<Box<Recovery>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pace: Pace,
+    #[serde(default, skip_serializing_if = "is_default")]
+    surcharge: Surcharge,
 }
 
 /// What the calls to one target host share. A pause or a park is rare, and is boxed so that

@@ -72,8 +72,9 @@ impl Asked {
 
     /// A route may bring a session of its own, so each way counts.
     pub(super) fn is_cacheable(&self) -> bool {
-        let mut requests = self.ways.iter().map(|way| &way.request);
-        requests.all(|request| request.method() == Method::GET && !request.is_personal())
+        self.ways.iter().all(|Way { provider, request, .. }| {
+            request.method() == Method::GET && !provider.is_personal(request)
+        })
     }
 
     /// Whether its caller wants a browser, or wants none. None if that is left to the routes.

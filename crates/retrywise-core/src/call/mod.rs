@@ -200,6 +200,15 @@ impl Call {
         matches!(self.phase, Phase::InFlight(_))
     }
 
+    /// When the try in flight is out of time.
+    pub(crate) fn times_out_at(&self) -> Option<Time> {
+        if let Phase::InFlight(permit) = self.phase {
+            Some(permit.sent + self.timeout())
+        } else {
+            None
+        }
+    }
+
     /// Whether the call's first try went out to test a park.
     pub fn is_probe(&self) -> bool {
         self.probed
@@ -289,6 +298,10 @@ impl Call {
     /// Whether a stored answer, which has no envelope around it, would be a success today.
     pub(crate) fn accepts(&self, stored: Outcome<'_>, now: Time) -> bool {
         let verdict = match stored.seen {
+            // Earlier releases stored the page alone, whatever else had been asked for.
+            Seen::Answer { headers, .. } if self.terms.lacks_its_outputs(headers) => {
+                return false;
+            }
             Seen::Answer { status: ..300, .. } if self.terms.is_wrapped => {
                 self.tuning().checks.amend(stored, self.wanted(), Verdict::success())
             }

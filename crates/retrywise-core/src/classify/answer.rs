@@ -1,9 +1,9 @@
 //! What a profile's tables can ask of an answer.
 
 use http::HeaderMap;
-use serde_json::Value;
 
-use super::envelope::{Unwrapped, has_fields};
+use super::document::Document;
+use super::envelope::{Unreadable, Unwrapped, Wrapped};
 use crate::profile::Terms;
 use crate::profile::schema::{Profile, Reporting, Test};
 use crate::profile::values::Header;
@@ -27,8 +27,8 @@ pub(super) struct Answer<'a> {
     pub(super) headers: &'a HeaderMap,
     /// The body, unless it is a page.
     error: &'a [u8],
-    /// An error or an envelope as JSON, or null.
-    document: Value,
+    /// The fields of an error or an envelope.
+    document: Document<'a>,
     pub(super) code: Option<String>,
     pub(super) reported: Reported,
     pub(super) terms: &'a Terms,
@@ -36,24 +36,34 @@ pub(super) struct Answer<'a> {
     pub(super) is_an_envelope: bool,
     /// That answer, if it can be read.
     pub(super) inside: Option<Unwrapped>,
+    /// Why it cannot.
+    pub(super) unreadable: Option<Unreadable>,
 }
 
 impl<'a> Answer<'a> {
     pub(super) fn read(
-        profile: &Profile,
+        profile: &'a Profile,
         terms: &'a Terms,
         status: u16,
         headers: &'a HeaderMap,
         body: &'a [u8],
+        download: Option<&[u8]>,
     ) -> Self {
         let is_2xx = (200..300).contains(&status);
         let error = if is_2xx || body.len() > MAX_ERROR_BODY { &[] } else { body };
         let envelope = profile.envelope.as_ref().filter(|_| terms.is_wrapped);
         // An error may have a whole page in it too.
         let is_json = envelope.is_some_and(|it| it.status_header.is_none());
-        let (document, reporting) =
-            (json_object(if is_json { body } else { error }), &profile.answer);
-        let envelope = envelope.filter(|_| is_2xx);
+        let document = Document::read(if is_json { body } else { error }, profile.paths());
+        let (reporting, envelope) = (&profile.answer, envelope.filter(|_| is_2xx));
+        let wrapped =
+            Wrapped { headers, body, document: &document, download, outputs: &terms.outputs };
+        let (inside, unreadable) = match envelope.map(|envelope| envelope.open(reporting, &wrapped))
+        {
+            Some(Ok(inside)) => (Some(inside), None),
+            Some(Err(why)) => (None, Some(why)),
+            None => (None, None),
+        };
         Self {
             status,
             headers,
@@ -62,7 +72,8 @@ impl<'a> Answer<'a> {
             reported: reporting.cost(headers, &document),
             terms,
             is_an_envelope: envelope.is_some(),
-            inside: envelope.and_then(|it| it.open(reporting, headers, body, &document)),
+            inside,
+            unreadable,
             document,
         }
     }
@@ -89,7 +100,7 @@ impl<'a> Answer<'a> {
             && test.has_header.as_ref().is_none_or(has)
             && !test.lacks_header.as_ref().is_some_and(has)
             && test.header.iter().all(|(name, values)| has_value(name, values))
-            && test.field.as_ref().is_none_or(|fields| has_fields(&self.document, fields))
+            && test.field.as_ref().is_none_or(|fields| self.document.has(fields))
             && test.body.as_ref().is_none_or(has_text)
             && test.billed.is_none_or(|it| it == is_billed)
             && test.reports_cost.is_none_or(|it| it == (self.reported != Reported::Nothing))
@@ -98,8 +109,8 @@ impl<'a> Answer<'a> {
 }
 
 impl Reporting {
-    pub(super) fn cost(&self, headers: &HeaderMap, document: &Value) -> Reported {
-        let in_field = || number(&self.credits_field.as_ref()?.find(document)?.to_string());
+    pub(super) fn cost(&self, headers: &HeaderMap, document: &Document<'_>) -> Reported {
+        let in_field = || number(document.get(self.credits_field.as_ref()?)?.0);
         let in_headers = self.credits.iter().filter_map(|it| number(it.text_in(headers)?));
         let credits = in_headers.max().or_else(in_field);
         match (credits, credits.or_else(|| number(self.money.as_ref()?.text_in(headers)?))) {
@@ -127,21 +138,14 @@ impl Reporting {
     }
 
     /// An error's code. It is shown and stored, so only a plain word or path is taken.
-    fn code(&self, headers: &HeaderMap, document: &Value) -> Option<String> {
-        let in_field = match &self.code_field {
-            Some(paths) => paths.iter().find_map(|path| path.find(document)?.as_str()),
-            None => document["code"].as_str().or(document["error"]["code"].as_str()),
-        };
-        let code = in_field.or_else(|| self.code.iter().find_map(|it| it.text_in(headers)))?;
+    fn code(&self, headers: &HeaderMap, document: &Document<'_>) -> Option<String> {
+        let in_field = self.code_paths().iter().find_map(|path| document.text(path));
+        let in_header = || self.code.iter().find_map(|name| name.text_in(headers));
+        let code = in_field.as_deref().or_else(in_header)?;
         let marks: &[u8] = if code.starts_with('/') { b"_-/" } else { b"_-.:" };
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || marks.contains(&byte);
         ((1..=64).contains(&code.len()) && code.bytes().all(plain)).then(|| code.to_owned())
     }
-}
-
-fn json_object(body: &[u8]) -> Value {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
-    body.starts_with(b"{").then(|| serde_json::from_slice(body).ok()).flatten().unwrap_or_default()
 }
 
 fn is_like(code: &str, shape: &str) -> bool {

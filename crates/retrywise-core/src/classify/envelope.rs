@@ -7,10 +7,12 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use http::{HeaderMap, StatusCode};
-use serde_json::Value;
 
 use super::binding::header_map;
-use crate::profile::schema::{Content, Envelope, Fields, Reporting};
+use super::document::Document;
+use super::outputs;
+use crate::profile::json::Json;
+use crate::profile::schema::{Content, Envelope, Linked, Reporting};
 use crate::profile::values::Path;
 use crate::types::secrets::Secrets;
 
@@ -23,6 +25,9 @@ pub(crate) const TRANSFER_HEADERS: [&str; 6] = [
     "trailer",
     "transfer-encoding",
 ];
+
+/// No site sends more, and each takes many times the bytes that it has in an envelope.
+const MOST_HEADERS: usize = 1000;
 
 /// What a driver gives its caller in place of an API's envelope.
 #[derive(Clone)]
@@ -38,6 +43,27 @@ pub struct Unwrapped {
     pub final_url: Option<String>,
     /// This is the envelope itself, which is no page, but may have been paid for.
     pub is_unreadable: bool,
+    /// The page's address, if that is all that the envelope has of it.
+    pub(crate) link: Option<String>,
+}
+
+/// Why an envelope gives no page.
+pub(super) enum Unreadable {
+    Malformed,
+    /// The page is at this address, and has not been downloaded.
+    Link(String),
+    LacksAnOutput,
+}
+
+/// An API's 2xx, and what is needed to open it.
+pub(super) struct Wrapped<'a> {
+    pub(super) headers: &'a HeaderMap,
+    pub(super) body: &'a [u8],
+    pub(super) document: &'a Document<'a>,
+    /// The page that it links to.
+    pub(super) download: Option<&'a [u8]>,
+    /// What the request asks for besides the page.
+    pub(super) outputs: &'a [&'static Path],
 }
 
 impl Unwrapped {
@@ -49,6 +75,7 @@ impl Unwrapped {
             body: Some(Bytes::copy_from_slice(body)),
             final_url: None,
             is_unreadable: status.is_success(),
+            link: None,
         }
     }
 
@@ -75,46 +102,64 @@ impl Envelope {
         self.status_in(headers).is_some_and(|status| status.is_success())
     }
 
-    /// None if it cannot be read. `document` is the body as JSON, or null.
     pub(super) fn open(
         &self,
         reporting: &Reporting,
-        outer: &HeaderMap,
-        body: &[u8],
-        document: &Value,
-    ) -> Option<Unwrapped> {
+        wrapped: &Wrapped<'_>,
+    ) -> Result<Unwrapped, Unreadable> {
+        let Wrapped { headers: outer, document, .. } = *wrapped;
         if self.status_header.is_some() {
-            let status = self.status_in(outer)?;
-            return Some(Unwrapped {
+            let status = self.status_in(outer).ok_or(Unreadable::Malformed)?;
+            return Ok(Unwrapped {
                 status,
                 headers: without_transfer_headers(outer.clone()),
-                body: (!status.is_success()).then(|| Bytes::copy_from_slice(body)),
+                body: (!status.is_success()).then(|| Bytes::copy_from_slice(wrapped.body)),
                 final_url: None,
                 is_unreadable: false,
+                link: None,
             });
         }
-        let text = |path: &Option<Path>| path.as_ref()?.find(document)?.as_str();
-        let given = self.status.as_ref().and_then(|path| path.find(document));
-        let status = match given {
-            Some(given) => final_status(given.to_string().trim_matches('"'))?,
-            None => StatusCode::from_u16(self.default_status?).ok()?,
+        let field = |path: &Option<Path>| document.get(path.as_ref()?);
+        let text = |path: &Option<Path>| field(path)?.text();
+        let status = match field(&self.status) {
+            Some(given) => final_status(given.word()),
+            None => self.default_status.and_then(|status| status.try_into().ok()),
         };
-        let listed = self.headers.as_ref().and_then(|path| path.find(document));
-        let mut headers = without_transfer_headers(listed.map(headers_in).unwrap_or_default());
-        set(&mut headers, CONTENT_TYPE.as_str(), text(&self.content_type));
+        let status = status.ok_or(Unreadable::Malformed)?;
+        let listed = field(&self.headers).map(headers_in);
+        let mut headers = without_transfer_headers(listed.unwrap_or_default());
+        set(&mut headers, CONTENT_TYPE.as_str(), text(&self.content_type).as_deref());
         // No site may speak for the API.
         for name in reporting.headers() {
             headers.remove(name.as_str());
             set(&mut headers, name.as_str(), name.text_in(outer));
         }
-        let body = match self.body.iter().find_map(|it| Some((it, it.find(document)?))) {
-            Some((content, value)) => content.read(value, &mut headers)?,
-            None if matches!(status.as_u16(), 200..=203) => return None,
-            None => Bytes::new(),
-        };
-        let is_a_url = |url: &&str| url.starts_with("http") && !url.contains(char::is_control);
-        let final_url = text(&self.final_url).filter(is_a_url).map(str::to_owned);
-        Some(Unwrapped { status, headers, body: Some(body), final_url, is_unreadable: false })
+        let body = Some(self.body(status, wrapped, &mut headers)?);
+        let final_url = text(&self.final_url)
+            .filter(|url| url.starts_with("http") && !url.contains(char::is_control))
+            .map(Cow::into_owned);
+        Ok(Unwrapped { status, headers, body, final_url, is_unreadable: false, link: None })
+    }
+
+    fn body(
+        &self,
+        status: StatusCode,
+        wrapped: &Wrapped<'_>,
+        headers: &mut HeaderMap,
+    ) -> Result<Bytes, Unreadable> {
+        let Wrapped { document, download, outputs, .. } = *wrapped;
+        let has_a_page = matches!(status.as_u16(), 200..=203);
+        let found = self.body.iter().find_map(|content| Some((content, content.find(document)?)));
+        let page = found.map(|(content, value)| content.read(value, download, headers));
+        match page.transpose() {
+            // An error's status says enough.
+            Err(Unreadable::Link(_)) if !status.is_success() => Ok(Bytes::new()),
+            Err(why) => Err(why),
+            Ok(page) if !has_a_page => Ok(page.unwrap_or_default()),
+            Ok(page) if outputs.is_empty() => page.ok_or(Unreadable::Malformed),
+            Ok(page) => outputs::pack(outputs, document, page.as_deref(), headers)
+                .ok_or(Unreadable::LacksAnOutput),
+        }
     }
 
     fn status_in(&self, headers: &HeaderMap) -> Option<StatusCode> {
@@ -123,35 +168,52 @@ impl Envelope {
 }
 
 impl Content {
-    fn find<'a>(&self, document: &'a Value) -> Option<&'a Value> {
-        let applies = self.when.as_ref().is_none_or(|fields| has_fields(document, fields))
-            && !self.unless.as_ref().is_some_and(|fields| has_fields(document, fields));
-        self.field.find(document).filter(|_| applies)
+    fn find<'a>(&self, document: &'a Document<'_>) -> Option<Json<'a>> {
+        let applies = self.when.as_ref().is_none_or(|fields| document.has(fields))
+            && !self.unless.as_ref().is_some_and(|fields| document.has(fields));
+        document.get(&self.field).filter(|_| applies)
     }
 
-    /// Text in JSON is Unicode, whatever charset the site sent it in.
-    fn read(&self, value: &Value, headers: &mut HeaderMap) -> Option<Bytes> {
-        set(headers, CONTENT_TYPE.as_str(), self.content_type.as_ref().map(|it| &*it.0));
-        let text = value.as_str()?;
-        if self.base64 {
-            return STANDARD_PAD_INDIFFERENT.decode(text).ok().map(Bytes::from);
+    fn read(
+        &self,
+        value: Json<'_>,
+        download: Option<&[u8]>,
+        headers: &mut HeaderMap,
+    ) -> Result<Bytes, Unreadable> {
+        set(headers, CONTENT_TYPE.as_str(), self.content_type.as_ref().map(|label| &*label.0));
+        let text = value.text().ok_or(Unreadable::Malformed)?;
+        match (self.link, download) {
+            (Some(_), None) => Err(Unreadable::Link(text.into_owned())),
+            (Some(linked), Some(page)) => {
+                if let (Linked::Text, Ok(text)) = (linked, str::from_utf8(page)) {
+                    label_as_utf8(text, headers);
+                }
+                Ok(Bytes::copy_from_slice(page))
+            }
+            (None, _) if self.base64 => {
+                let page = STANDARD_PAD_INDIFFERENT.decode(&*text);
+                page.map(Bytes::from).map_err(|_| Unreadable::Malformed)
+            }
+            (None, _) => {
+                label_as_utf8(&text, headers);
+                Ok(text.into_owned().into())
+            }
         }
-        let label = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.parse().ok());
-        let label: Option<mime::Mime> = label;
-        let is_true = |label: &mime::Mime| match label.get_param(mime::CHARSET) {
-            Some(charset) => charset.as_str().eq_ignore_ascii_case("utf-8"),
-            None => text.is_ascii(),
-        };
-        if !label.as_ref().is_some_and(is_true) {
-            let essence = label.as_ref().map_or("text/html", mime::Mime::essence_str);
-            set(headers, CONTENT_TYPE.as_str(), Some(&format!("{essence}; charset=utf-8")));
-        }
-        Some(Bytes::copy_from_slice(text.as_bytes()))
     }
 }
 
-pub(super) fn has_fields(document: &Value, fields: &Fields) -> bool {
-    fields.iter().all(|(path, values)| path.find(document).is_some_and(|it| values.contains(it)))
+/// An API's text is Unicode, whatever charset the site sent it in.
+fn label_as_utf8(text: &str, headers: &mut HeaderMap) {
+    let label = headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok()?.parse().ok());
+    let label: Option<mime::Mime> = label;
+    let is_true = |label: &mime::Mime| match label.get_param(mime::CHARSET) {
+        Some(charset) => charset.as_str().eq_ignore_ascii_case("utf-8"),
+        None => text.is_ascii(),
+    };
+    if !label.as_ref().is_some_and(is_true) {
+        let essence = label.as_ref().map_or("text/html", mime::Mime::essence_str);
+        set(headers, CONTENT_TYPE.as_str(), Some(&format!("{essence}; charset=utf-8")));
+    }
 }
 
 fn final_status(text: &str) -> Option<StatusCode> {
@@ -159,16 +221,27 @@ fn final_status(text: &str) -> Option<StatusCode> {
 }
 
 /// From a list of `name` and `value`, or from an object whose values are texts or lists of them.
-fn headers_in(listed: &Value) -> HeaderMap {
-    let pairs = listed.as_array().into_iter().flatten();
-    let pairs = pairs.filter_map(|pair| Some((pair["name"].as_str()?, &pair["value"])));
-    let fields = listed.as_object().into_iter().flatten().map(|(name, value)| (&**name, value));
-    header_map(pairs.chain(fields).flat_map(|(name, value)| {
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+fn headers_in(listed: Json<'_>) -> HeaderMap {
+    let mut pairs = Vec::new();
+    let mut add = |name: &str, value: Json<'_>| {
+        let Some(text) = value.text() else { return };
         // A browser gives a repeated header as lines.
-        let lines = values.iter().filter_map(Value::as_str).flat_map(|text| text.split('\n'));
-        lines.map(move |line| (name, line.as_bytes()))
-    }))
+        let lines = text.split('\n').take(MOST_HEADERS - pairs.len());
+        pairs.extend(lines.map(|line| (name.to_owned(), line.to_owned())));
+    };
+    let mut add_all = |name: &str, values: Json<'_>| {
+        if !values.for_each(|_, value| add(name, value)) {
+            add(name, values);
+        }
+    };
+    listed.for_each(|name, member| {
+        if !listed.is_array() {
+            add_all(name, member);
+        } else if let Some(name) = member.get("name").and_then(Json::text) {
+            member.get("value").into_iter().for_each(|values| add_all(&name, values));
+        }
+    });
+    header_map(pairs)
 }
 
 fn without_transfer_headers(mut headers: HeaderMap) -> HeaderMap {

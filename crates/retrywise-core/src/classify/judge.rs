@@ -1,10 +1,10 @@
 //! Turns an outcome into a verdict, by a profile's tables.
 
 use http::StatusCode;
-use serde_json::Value;
 
 use super::answer::{Answer, Reported};
-use super::envelope::Unwrapped;
+use super::document::Document;
+use super::envelope::{Unreadable, Unwrapped};
 use super::retry_after;
 use crate::policy::Statuses;
 use crate::profile::schema::{Profile, Row, Ruling};
@@ -28,8 +28,9 @@ impl Provider {
         let profile = self.profile();
         let (mut verdict, reported, unwrapped) = match outcome.seen {
             Seen::Answer { status, headers, body } => {
-                let mut answer = Answer::read(profile, terms, status, headers, body);
-                let mut verdict = profile.judge_answer(&answer);
+                let mut answer =
+                    Answer::read(profile, terms, status, headers, body, outcome.download);
+                let mut verdict = profile.judge_answer(&mut answer);
                 let unwrapped = answer.unwrap(body, &mut verdict);
                 let status = unwrapped.as_ref().map_or(status, |it| it.status.as_u16());
                 if verdict.failure.is_none() {
@@ -45,7 +46,8 @@ impl Provider {
             Seen::Failure { failure, head } => {
                 let status = head.map(|(status, _)| status);
                 // A broken answer can show that it was charged, but not that it was free.
-                let reported = head.map(|(_, headers)| profile.answer.cost(headers, &Value::Null));
+                let reported =
+                    head.map(|(_, headers)| profile.answer.cost(headers, &Document::default()));
                 let reported = reported.filter(|&reported| reported != Reported::Free);
                 let verdict = Verdict { status, ..judge_failure(failure, self.is_api()) };
                 (verdict, reported.unwrap_or(Reported::Nothing), None)
@@ -59,7 +61,7 @@ impl Provider {
 }
 
 impl Profile {
-    fn judge_answer(&'static self, answer: &Answer<'_>) -> Verdict {
+    fn judge_answer(&'static self, answer: &mut Answer<'_>) -> Verdict {
         let is_the_gateways = self.api.is_some() && answer.is_our_gateways();
         let code = answer.code.clone();
         if !is_the_gateways && self.is_targets_own(answer) {
@@ -73,16 +75,18 @@ impl Profile {
             return Verdict { charge: Charge::Maybe, code, ..verdict };
         }
         let rows = if is_the_gateways { gateway_rows() } else { &self.rows };
-        match (rows.iter().find(|row| answer.fits(row)), &answer.inside) {
+        let row = rows.iter().find(|row| answer.fits(row));
+        if let (Some(credits), Reported::Nothing) =
+            (row.and_then(|row| row.credits), answer.reported)
+        {
+            answer.reported = Reported::Credits(credits.into());
+        }
+        match (row, &answer.inside) {
             (Some(Row { fix: Ruling::Site, charged, .. }), Some(inside)) => {
                 Verdict { charge: *charged, ..judge_as_a_sites(inside.status.as_u16()) }
             }
             (Some(row), _) => Verdict { code, ..row.verdict() },
-            (None, _) => {
-                let meaning = "an answer that the API does not document";
-                let verdict = Verdict::new(Fix::Permanent, Fault::Provider, meaning);
-                Verdict { charge: Charge::Maybe, code, ..verdict }
-            }
+            (None, _) => Verdict { code, ..judge_without_a_row(answer.unreadable.as_ref()) },
         }
     }
 
@@ -95,6 +99,31 @@ impl Profile {
             && !(200..300).contains(&status)
             && !passthrough.own.iter().any(|test| answer.passes(test))
     }
+}
+
+fn judge_without_a_row(unreadable: Option<&Unreadable>) -> Verdict {
+    let (fault, charge, meaning, advice) = match unreadable {
+        None => (Fault::Provider, Charge::Maybe, "an answer that the API does not document", None),
+        Some(Unreadable::Malformed) => {
+            (Fault::Provider, Charge::Maybe, Failure::UnreadableEnvelope.meaning(), None)
+        }
+        Some(Unreadable::Link(_)) => (
+            Fault::Provider,
+            Charge::Yes,
+            "the API gave a link to the page, which could not be downloaded",
+            Some(
+                "The link is in the answer. Only one to the base URL's own host is followed, and \
+                 up to limits.answer.",
+            ),
+        ),
+        Some(Unreadable::LacksAnOutput) => (
+            Fault::Request,
+            Charge::Yes,
+            "the API left out an output that was asked for",
+            Some("Look at the answer, which may say why."),
+        ),
+    };
+    Verdict { charge, advice, ..Verdict::new(Fix::Permanent, fault, meaning) }
 }
 
 /// By the table of `direct`, less its rows about a proxy and a quota, which are not ours here.
@@ -129,12 +158,19 @@ impl Answer<'_> {
         let inside = self.inside.take().filter(is_true);
         if inside.is_some() || !self.is_an_envelope {
             return inside;
-        } else if bill(verdict.charge, self.reported, self.terms.price).0 == Charge::No {
+        }
+        let link = match self.unreadable.take() {
+            Some(Unreadable::Link(link)) => Some(link),
+            _ => None,
+        };
+        let is_free = bill(verdict.charge, self.reported, self.terms.price).0 == Charge::No;
+        if is_free && link.is_none() {
             return Some(Unwrapped::as_it_came(StatusCode::BAD_GATEWAY, self.headers, body));
         }
-        let Verdict { charge, advice, .. } = *verdict;
-        *verdict = Verdict { charge, advice, ..judge_failure(Failure::UnreadableEnvelope, true) };
-        Some(Unwrapped::as_it_came(self.status.try_into().ok()?, self.headers, body))
+        (verdict.fix, verdict.signal) = (Fix::Permanent, Signal::None);
+        verdict.failure = Some(Failure::UnreadableEnvelope);
+        let envelope = Unwrapped::as_it_came(self.status.try_into().ok()?, self.headers, body);
+        Some(Unwrapped { link, ..envelope })
     }
 }
 

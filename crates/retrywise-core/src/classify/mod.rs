@@ -2,9 +2,11 @@
 
 mod answer;
 pub mod binding;
+mod document;
 mod envelope;
 mod judge;
 pub(crate) mod limit_headers;
+mod outputs;
 mod page;
 mod retry_after;
 

@@ -4,6 +4,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use super::file;
 use super::schema::{Profile, Row};
+use crate::types::Identity;
 
 pub(super) struct BuiltIn {
     /// These two are known without parsing the text. A test holds them to it.
@@ -37,7 +38,20 @@ pub(super) static BUILT_IN: [BuiltIn; 9] = [
     built_in!("direct", None),
 ];
 
+/// The cache scopes of earlier releases' files. Users' saved copies of those have stored their pages
+/// under the built-in provider's keys. Add a file's scope here when its `[api]` or `[envelope]`
+/// changes.
+const EARLIER_SCOPES: [(&str, u128); 3] = [
+    ("zyte", 0x62d16fd3_480c2130_60bf2707_e31c3965),
+    ("scrapfly", 0x6ae8aa41_814274a7_f97533d5_5df96c26),
+    ("firecrawl", 0x8ffaf230_43a7811c_7d104de1_2306446a),
+];
+
 impl BuiltIn {
+    pub(super) fn had(&self, scope: Identity) -> bool {
+        EARLIER_SCOPES.contains(&(self.name, u128::from_be_bytes(scope.0)))
+    }
+
     pub(super) fn profile(&self) -> &Profile {
         self.profile.get_or_init(|| parse(self.text))
     }

@@ -3,6 +3,7 @@
 use super::schema::{Api, Envelope, Key, Profile, Ruling};
 use super::values::is_a_word;
 use super::wire::parse_base_url;
+use crate::types::Charge;
 
 /// A job and a fleet keep a breaker for each.
 const MAX_TIERS: usize = 32;
@@ -22,6 +23,17 @@ pub(super) fn mistake(profile: &Profile) -> Option<Mistake> {
         (!is_a_name, "name", "write the name in lower-case letters, digits and dashes"),
         (api.is_none(), "name", "there is no [api]; add one, with the url and the key"),
         (name == "direct", "name", "\"direct\" means no API at all; choose another name"),
+        (
+            !profile.outputs.is_empty()
+                && envelope.as_ref().is_none_or(|envelope| envelope.body.is_empty()),
+            "outputs",
+            "outputs are fields of a JSON envelope; add an [envelope] with a body",
+        ),
+        (
+            profile.limits.values().any(|[least, most]| least > most),
+            "limits",
+            "write the least and then the most, like [0, 15000]",
+        ),
         (tiers.len() > MAX_TIERS, &last_tier, "there are more than 32 tiers; merge some"),
         (
             tiers.last().is_none_or(|tier| !tier.when.is_empty()),
@@ -122,6 +134,11 @@ fn in_rows(profile: &Profile) -> Option<Mistake> {
                 !is_a_failure && (row.fault.is_some() || row.signal.is_some()),
                 &path,
                 "only a failure has a fault or a signal; leave them out",
+            ),
+            (
+                row.credits.is_some() && row.charged != Charge::Yes,
+                &path,
+                "this row has credits; write charged = \"yes\", or leave them out",
             ),
             (
                 needs_an_envelope && profile.envelope.is_none(),

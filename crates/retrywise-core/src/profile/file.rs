@@ -153,7 +153,9 @@ impl File {
                 None => Box::leak(Box::new(profile)),
             },
         };
-        let scope = Some(scope_of(&own)).filter(|&scope| scope != scope_of(&theirs));
+        let scope = Some(scope_of(&own)).filter(|&scope| {
+            scope != scope_of(&theirs) && !namesake.is_some_and(|built_in| built_in.had(scope))
+        });
         Ok(Self { text, profile, scope, is_announced: AtomicBool::new(false) })
     }
 }

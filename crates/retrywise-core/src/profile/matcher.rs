@@ -7,6 +7,7 @@ use http::header::CONTENT_TYPE;
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
 
 use super::Provider;
+use super::json::Json;
 use super::values::is_a_word;
 use crate::types::Request;
 
@@ -18,6 +19,10 @@ pub(crate) enum RequestMatcher {
     On(String),
     /// `name=value`
     Is(String, String),
+    /// `name~json,links`: the parameter is a list with one of these, alone or as an item's `type`.
+    Lists(String, Vec<String>),
+    /// `name[*]`: a parameter such as `name[main]` is given.
+    Keyed(String),
     /// `name!=false`: the parameter is on by default, and was not plainly turned off.
     NotOff(String),
     /// `method:POST`
@@ -66,7 +71,29 @@ impl<'a> Params<'a> {
             headers.filter(move |(header, _)| header.as_str().strip_prefix(prefix) == Some(name))
         });
         let in_headers = in_headers.filter_map(|(_, value)| value.to_str().ok());
-        self.in_query(name).chain(in_headers.map(str::trim))
+        self.in_query(name).chain(in_headers.map(str::trim)).chain(self.nested(name))
+    }
+
+    /// The value at a path such as `parsers.0.maxPages`, within a parameter that is JSON.
+    fn nested(self, path: &'a str) -> Option<&'a str> {
+        let (name, steps) = path.split_once('.')?;
+        steps.split('.').try_fold(Json(self.request.param(name)?), Json::get).map(Json::word)
+    }
+
+    fn lists(self, name: &'a str, wanted: &[String]) -> bool {
+        let mut is_listed = false;
+        for list in self.values(name) {
+            Json(list).for_each(|_, item| {
+                let kind = item.get("type").unwrap_or(item).word();
+                is_listed |= wanted.iter().any(|word| word == kind);
+            });
+        }
+        is_listed
+    }
+
+    fn has_keyed(self, name: &str) -> bool {
+        let mut params = self.request.params().iter();
+        params.any(|(given, _)| given.strip_prefix(name).is_some_and(|key| key.starts_with('[')))
     }
 
     pub(super) fn in_query(self, name: &'a str) -> impl Iterator<Item = &'a str> {
@@ -113,6 +140,8 @@ impl RequestMatcher {
         match self {
             Self::On(name) => params.is_on(name),
             Self::Is(name, wanted) => params.values(name).any(|it| it.eq_ignore_ascii_case(wanted)),
+            Self::Lists(name, wanted) => params.lists(name, wanted),
+            Self::Keyed(name) => params.has_keyed(name),
             Self::NotOff(name) => params.is_not_off(name),
             Self::Method(method) => params.request.method() == method.as_str(),
             Self::Site(names) => {
@@ -144,6 +173,10 @@ impl FromStr for RequestMatcher {
             Self::NotOff(word(name)?)
         } else if let Some((name, value)) = text.split_once('=') {
             Self::Is(word(name)?, word(value)?)
+        } else if let Some((name, items)) = text.split_once('~') {
+            Self::Lists(word(name)?, items.split(',').map(word).collect::<Result<_, _>>()?)
+        } else if let Some(name) = text.strip_suffix("[*]") {
+            Self::Keyed(word(name)?)
         } else if let Some(method) = text.strip_prefix("method:") {
             Self::Method(word(method)?.to_ascii_uppercase())
         } else if let Some(sites) = text.strip_prefix("site:") {
@@ -171,6 +204,8 @@ impl fmt::Display for RequestMatcher {
         match self {
             Self::On(name) | Self::NotOff(name) => f.write_str(name),
             Self::Is(name, value) => write!(f, "{name}={value}"),
+            Self::Lists(name, items) => write!(f, "{} in {name}", items.join(" or ")),
+            Self::Keyed(name) => f.write_str(name),
             Self::Method(method) => write!(f, "the method {method}"),
             Self::Site(names) => write!(f, "a page of {}", names.join(" or ")),
             Self::Extension(endings) => write!(f, "a file of type {}", endings.join(" or ")),

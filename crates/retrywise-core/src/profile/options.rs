@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::Provider;
 use super::schema::{Api, Word};
-use crate::types::secrets::{is_script, is_secret_param};
 use crate::types::{Request, RequestError};
 
 /// An option that works with every provider that has it.
@@ -162,7 +161,7 @@ impl Provider {
         let kept = self.api().map_or(&[][..], |api| &api.sitemap_params);
         let mut sitemap = page.into_sitemap(|name| match self.option_named(name) {
             Some(option) => matches!(option, Neutral::PremiumProxy | Neutral::ProxyCountry),
-            None => kept.iter().any(|it| it == name) || is_secret_param(name) && !is_script(name),
+            None => kept.iter().any(|it| it == name) || self.is_credential(name),
         });
         if let Some(word) = self.word_for(Neutral::JsRender)
             && self.is_on_by_default(Neutral::JsRender)

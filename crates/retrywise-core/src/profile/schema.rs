@@ -1,6 +1,7 @@
 //! The shape of a provider file, table by table. `docs/reference/provider-files.md` describes each key.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -25,6 +26,14 @@ pub(crate) struct Profile {
     #[serde(default)]
     pub(crate) answer: Reporting,
     pub(crate) envelope: Option<Envelope>,
+    /// What an envelope holds besides the page, each with the conditions that ask for it.
+    #[serde(default)]
+    pub(crate) outputs: BTreeMap<Path, List<RequestMatcher>>,
+    #[serde(default)]
+    pub(crate) secrets: SecretParams,
+    /// The least and the most that the API takes for a parameter.
+    #[serde(default)]
+    pub(crate) limits: BTreeMap<String, [u32; 2]>,
     /// The first that applies gives the price. Each has a breaker of its own.
     #[serde(default)]
     pub(crate) tiers: Vec<Tier>,
@@ -37,6 +46,28 @@ pub(crate) struct Profile {
     pub(crate) rows: Vec<Row>,
     pub(crate) passthrough: Option<Passthrough>,
     pub(crate) extract: Option<Extract>,
+}
+
+impl Profile {
+    /// Every field of an answer that its verdict or its page can depend on.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        let own = self.passthrough.iter().flat_map(|passthrough| &passthrough.own);
+        let tests = self.rows.iter().map(|row| &row.when).chain(own);
+        let tested = tests.flat_map(|test| &test.field).flat_map(Fields::keys);
+        let reported = self.answer.code_paths().iter().chain(&self.answer.credits_field);
+        let wrapped = self.envelope.iter().flat_map(Envelope::paths);
+        tested.chain(reported).chain(wrapped).chain(self.outputs.keys())
+    }
+}
+
+/// The API's own parameters whose values are never shown.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SecretParams {
+    /// These say who asks, as headers and cookies do.
+    pub(crate) params: List<String>,
+    /// These also say which page is meant, as a browser's actions do.
+    pub(crate) scripts: List<String>,
 }
 
 #[derive(Deserialize)]
@@ -159,7 +190,14 @@ pub(crate) struct Reporting {
     pub(crate) final_url: Option<Header>,
     pub(crate) code: List<Header>,
     /// Without it, an error's code is its `code` or its `error.code`.
-    pub(crate) code_field: Option<List<Path>>,
+    code_field: Option<List<Path>>,
+}
+
+impl Reporting {
+    pub(crate) fn code_paths(&self) -> &[Path] {
+        static USUAL: LazyLock<[Path; 2]> = LazyLock::new(|| ["code", "error.code"].map(Path::of));
+        self.code_field.as_deref().unwrap_or(&*USUAL)
+    }
 }
 
 /// Where the target's answer is within the API's 2xx.
@@ -180,6 +218,16 @@ pub(crate) struct Envelope {
     pub(crate) body: Vec<Content>,
 }
 
+impl Envelope {
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        let of_contents = self.body.iter().flat_map(|Content { field, when, unless, .. }| {
+            when.iter().chain(unless).flat_map(Fields::keys).chain([field])
+        });
+        let Self { status, headers, content_type, final_url, .. } = self;
+        [status, headers, content_type, final_url].into_iter().flatten().chain(of_contents)
+    }
+}
+
 /// Each field has one of its values.
 pub(crate) type Fields = BTreeMap<Path, List<Value>>;
 
@@ -189,10 +237,21 @@ pub(crate) struct Content {
     pub(crate) field: Path,
     #[serde(default)]
     pub(crate) base64: bool,
+    /// The field holds only the page's address.
+    pub(crate) link: Option<Linked>,
     pub(crate) when: Option<Fields>,
     pub(crate) unless: Option<Fields>,
     /// In place of the target's, for a page that the API has converted.
     pub(crate) content_type: Option<Phrase>,
+}
+
+/// What a link in an envelope leads to.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Linked {
+    /// The page, which the API has converted to UTF-8.
+    Text,
+    Bytes,
 }
 
 #[derive(Deserialize)]
@@ -242,6 +301,8 @@ pub(crate) struct Conflict {
     /// It is refused only where a spend cap needs a worst case.
     #[serde(default)]
     pub(crate) under_a_cap: bool,
+    /// What to do about it, in place of the usual words.
+    pub(crate) advice: Option<Phrase>,
 }
 
 /// The parameters under which a target's own status comes back as the API's.
@@ -308,6 +369,8 @@ pub(crate) struct Row {
     pub(crate) when: Test,
     pub(crate) fix: Ruling,
     pub(crate) charged: Charge,
+    /// What such an answer costs in place of the request's price, unless it reports a cost.
+    pub(crate) credits: Option<u32>,
     pub(crate) fault: Option<Fault>,
     pub(crate) signal: Option<Signal>,
     pub(crate) meaning: Option<Phrase>,

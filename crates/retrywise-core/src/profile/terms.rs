@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Provider;
 use super::matcher::{Params, any_of};
 use super::schema::{Api, Change, Conflict, Key};
+use super::values::Path;
 use crate::types::{Price, Request, RequestError};
 
 /// Stands for a target host in the state. It is the same in every process and release.
@@ -50,6 +51,8 @@ pub struct Terms {
     pub(crate) passes_status: bool,
     /// A 2xx is an envelope, with the target's answer inside.
     pub(crate) is_wrapped: bool,
+    /// The fields of the envelope that the request asks for, besides the page.
+    pub(crate) outputs: Vec<&'static Path>,
     /// The target's statuses whose pages the user asked for.
     pub(crate) wanted_statuses: SmallVec<[u16; 8]>,
 }
@@ -67,6 +70,7 @@ impl Terms {
             expects_a_page: true,
             passes_status: false,
             is_wrapped: false,
+            outputs: Vec::new(),
             wanted_statuses: SmallVec::new(),
         }
     }
@@ -84,6 +88,8 @@ impl Provider {
         let wanted = wanted.into_iter().flat_map(|list| list.split(','));
         let price = tier.map(|(_, tier)| tier.credits.0).unwrap_or_default();
         let adjustments = profile.adjustments.iter().filter(|it| params.has_all(&it.when));
+        let is_wrapped = profile.envelope.as_ref().is_some_and(|it| !params.asks_for(&it.unless));
+        let outputs = profile.outputs.iter().filter(|(_, when)| is_wrapped && params.has_all(when));
         Terms {
             host: HostKey::of(request.host()),
             tier: tier.map_or(0, |(index, _)| index),
@@ -93,7 +99,8 @@ impl Provider {
             has_idempotency_key: request.headers().contains_key("idempotency-key"),
             extracting: profile.extract.as_ref().is_some_and(|it| params.is_on(&it.param)),
             passes_status: passthrough.is_some_and(|through| through.all.matches(params)),
-            is_wrapped: profile.envelope.as_ref().is_some_and(|it| !params.asks_for(&it.unless)),
+            is_wrapped,
+            outputs: outputs.map(|(path, _)| path).collect(),
             wanted_statuses: wanted.filter_map(|status| status.trim().parse().ok()).collect(),
         }
     }
@@ -132,8 +139,19 @@ impl Provider {
         let problem = ours
             .map(|name| format!("{name} is set by the client; leave it out of the parameters"))
             .or_else(|| Some(format!("{self} {}", api.cannot_carry(params)?)))
+            .or_else(|| self.over_a_limit(params))
             .or_else(|| conflicts.find_map(|conflict| conflict.found_in(params)));
         problem.map_or(Ok(()), |problem| Err(RequestError::Params(problem)))
+    }
+
+    /// What is not a number is left for the API to refuse.
+    fn over_a_limit(self, params: Params<'_>) -> Option<String> {
+        let (name, [least, most]) =
+            self.profile().limits.iter().find(|(name, [least, most])| {
+                let mut numbers = params.values(name).filter_map(|value| value.parse::<f64>().ok());
+                numbers.any(|number| number < f64::from(*least) || number > f64::from(*most))
+            })?;
+        Some(format!("{self} takes a {name} from {least} to {most}; give one in that range"))
     }
 }
 
@@ -188,11 +206,13 @@ impl Conflict {
     fn found_in(&self, params: Params<'_>) -> Option<String> {
         let given = self.given.iter().find(|it| it.matches(params))?;
         let when = if self.under_a_cap { " under a spend cap" } else { "" };
+        let fix = |usual| self.advice.as_ref().map_or(usual, |advice| &*advice.0);
         if let Some(other) = self.excludes.iter().find(|it| it.matches(params)) {
-            return Some(format!("{given} cannot go with {other}{when}; leave one of them out"));
+            let fix = fix("leave one of them out");
+            return Some(format!("{given} cannot go with {other}{when}; {fix}"));
         }
         let is_met = self.needs.is_empty() || self.needs.iter().any(|it| it.matches(params));
-        let needed = || any_of(&self.needs);
-        (!is_met).then(|| format!("{given} needs {}{when}; add that, or leave it out", needed()))
+        let fix = fix("add that, or leave it out");
+        (!is_met).then(|| format!("{given} needs {}{when}; {fix}", any_of(&self.needs)))
     }
 }

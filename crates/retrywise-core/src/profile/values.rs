@@ -135,24 +135,42 @@ impl TryFrom<String> for Method {
     }
 }
 
-/// Where a value is in a JSON document, such as `results.0.content`.
-#[derive(PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+/// Where a value is in a JSON document, such as `results.0.content`. A `*` is any name or index.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Path(String);
+pub(crate) struct Path(Vec<String>);
 
 impl Path {
-    pub(crate) fn find<'a>(&self, document: &'a Value) -> Option<&'a Value> {
-        document.pointer(&self.0).filter(|value| !value.is_null())
+    /// Reading a document recurses once for each step.
+    const DEEPEST: usize = 128;
+
+    pub(crate) fn of(dotted: &str) -> Self {
+        Self(dotted.split('.').map(str::to_owned).collect())
+    }
+
+    pub(crate) fn depth(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether its step at this depth is to a member or an item of this name.
+    pub(crate) fn leads_to(&self, name: &str, depth: usize) -> bool {
+        self.0.get(depth).is_some_and(|step| step == name || step == "*")
+    }
+
+    /// Its last step.
+    pub(crate) fn name(&self) -> &str {
+        self.0.last().map_or("", String::as_str)
     }
 }
 
 impl TryFrom<String> for Path {
     type Error = &'static str;
 
-    fn try_from(path: String) -> Result<Self, Self::Error> {
-        let is_valid = path.split('.').all(|step| is_a_word(step, "-_@$"));
-        is_valid
-            .then(|| Self(format!("/{}", path.replace('.', "/"))))
+    fn try_from(dotted: String) -> Result<Self, Self::Error> {
+        let path = Self::of(&dotted);
+        let is_valid = path.0.iter().all(|step| step == "*" || is_a_word(step, "-_@$"));
+        (is_valid && path.depth() <= Self::DEEPEST)
+            .then_some(path)
             .ok_or("write a field's path with dots, like \"results.0.content\"")
     }
 }

@@ -44,6 +44,7 @@ pub struct Endpoint {
 }
 
 /// What a try sends. Any part may hold the key, so none must ever be shown.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Wire {
     /// Where the try goes.
@@ -197,6 +198,24 @@ impl Endpoint {
         }
         url.push_str(query);
         Wire { url, headers: self.with_key(headers), json: None }
+    }
+
+    /// The GET for a link in one of the API's answers. None unless it leads to the API's own
+    /// origin, since it carries the key.
+    pub(crate) fn follow(&self, link: &str) -> Option<Wire> {
+        let base = Url::parse(&self.base_url).ok()?;
+        let mut url = base
+            .join(link)
+            .ok()
+            .filter(|url| url.scheme() == base.scheme() && url.origin() == base.origin())?;
+        url.set_username(base.username()).and(url.set_password(base.password())).ok()?;
+        url.set_fragment(None);
+        if let Key::Query(param) = &self.provider.api()?.key
+            && !url.query_pairs().any(|(name, _)| name == **param)
+        {
+            url.query_pairs_mut().append_pair(param, &self.key);
+        }
+        Some(Wire { url: url.into(), headers: self.with_key(HeaderMap::new()), json: None })
     }
 
     fn with_key(&self, mut headers: HeaderMap) -> HeaderMap {

@@ -13,6 +13,8 @@ pub struct Outcome<'a> {
     pub(crate) final_url: Option<&'a str>,
     /// The answer has a body, which the driver hands on without reading it.
     pub(crate) is_unread: bool,
+    /// The page that the answer, an envelope, links to.
+    pub(crate) download: Option<&'a [u8]>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +40,21 @@ impl<'a> Outcome<'a> {
     }
 
     fn of(seen: Seen<'a>) -> Self {
-        Self { seen, wire_bytes: 0, redirected: false, final_url: None, is_unread: false }
+        Self {
+            seen,
+            wire_bytes: 0,
+            redirected: false,
+            final_url: None,
+            is_unread: false,
+            download: None,
+        }
+    }
+
+    /// The same, with the page that its envelope links to.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_download(self, page: &'a [u8]) -> Self {
+        Self { download: Some(page), ..self }
     }
 
     /// The same, with the bytes that the try put on the wire both ways.

@@ -217,17 +217,24 @@ impl Secrets {
 
     /// A server repeats one cookie, the token after `Bearer` or one step of a script as readily as
     /// the whole.
-    fn add_with_parts(&mut self, value: &str) {
-        self.add(value);
+    pub(crate) fn add_with_parts(&mut self, value: &str) {
         match serde_json::from_str(value) {
-            Ok(script @ (Value::Array(_) | Value::Object(_))) => self.add_strings(&script),
-            _ => value.split([' ', ';', '=', ':', '@']).for_each(|part| self.add(part)),
+            Ok(json @ (Value::Array(_) | Value::Object(_))) => {
+                self.add(value);
+                self.add_strings(&json);
+            }
+            _ => self.add_words(value),
         }
+    }
+
+    fn add_words(&mut self, text: &str) {
+        self.add(text);
+        text.split([' ', ';', '=', ':', '@', '"', '\'']).for_each(|word| self.add(word));
     }
 
     fn add_strings(&mut self, json: &Value) {
         match json {
-            Value::String(text) => self.add(text),
+            Value::String(text) => self.add_words(text),
             Value::Array(items) => items.iter().for_each(|item| self.add_strings(item)),
             Value::Object(fields) => fields.values().for_each(|field| self.add_strings(field)),
             _ => {}

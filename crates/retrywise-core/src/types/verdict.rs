@@ -300,6 +300,8 @@ impl fmt::Display for Verdict {
             (None, _) => {}
         }
         match self.failure {
+            // Its meaning says what is wrong with the envelope.
+            Some(Failure::UnreadableEnvelope) => f.write_str(self.meaning)?,
             Some(failure) => write!(f, "{failure}")?,
             None => f.write_str(self.finding.as_deref().unwrap_or(self.meaning))?,
         }

@@ -3,32 +3,32 @@
 use retrywise_core::*;
 use serde_json::{Value, json};
 
-const ZYTE: Provider = Provider::ZYTE;
-const SCRAPFLY: Provider = Provider::SCRAPFLY;
-const FIRECRAWL: Provider = Provider::FIRECRAWL;
-const BRIGHTDATA: Provider = Provider::BRIGHTDATA;
-const URL: &str = "https://shop.test/a";
-const KEY: &str = "CANARY-KEY";
+pub(crate) const ZYTE: Provider = Provider::ZYTE;
+pub(crate) const SCRAPFLY: Provider = Provider::SCRAPFLY;
+pub(crate) const FIRECRAWL: Provider = Provider::FIRECRAWL;
+pub(crate) const BRIGHTDATA: Provider = Provider::BRIGHTDATA;
+pub(crate) const URL: &str = "https://shop.test/a";
+pub(crate) const KEY: &str = "CANARY-KEY";
 
-type Pairs<'a> = &'a [(&'a str, &'a str)];
+pub(crate) type Pairs<'a> = &'a [(&'a str, &'a str)];
 
-fn start(provider: Provider, policy: &str, params: Pairs<'_>) -> Result<Fetch, String> {
+pub(crate) fn start(provider: Provider, policy: &str, params: Pairs<'_>) -> Result<Fetch, String> {
     let rules = Rules::new(provider, &Policy::from_toml(policy).unwrap());
     let (rules, mut request) = (rules.map_err(|it| it.to_string())?, Request::get(URL).unwrap());
     params.iter().for_each(|&(name, value)| request.set_param(name, value));
     Fetch::routed(rules.call(&request), request).map_err(|it| it.to_string())
 }
 
-fn wire(provider: Provider, params: Pairs<'_>) -> Wire {
+pub(crate) fn wire(provider: Provider, params: Pairs<'_>) -> Wire {
     let fetch = start(provider, "", params).unwrap();
     Endpoint::new(provider, Some(KEY), None).unwrap().wire(fetch.request())
 }
 
-fn sent(wire: &Wire) -> Value {
+pub(crate) fn sent(wire: &Wire) -> Value {
     serde_json::from_slice(wire.json.as_ref().unwrap()).unwrap()
 }
 
-fn read(
+pub(crate) fn read(
     provider: Provider,
     status: u16,
     headers: Pairs<'_>,
@@ -152,7 +152,6 @@ fn an_envelope_that_cannot_be_read_is_maybe_charged_no_page_and_kept() {
         (ZYTE, r#"{"statusCode": 200}"#),
         (ZYTE, r#"{"statusCode": 200, "httpResponseBody": "not base64!"}"#),
         (ZYTE, r#"{"statusCode": 7, "httpResponseBody": ""}"#),
-        (SCRAPFLY, r#"{"result": {"status_code": 200, "format": "clob", "content": "https://a"}}"#),
         (FIRECRAWL, r#"{"success": true, "data": {"rawHtml": "CANARY-KEY"}}"#),
     ] {
         let (verdict, kept) = read(provider, 200, &[], body);

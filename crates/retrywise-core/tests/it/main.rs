@@ -33,5 +33,6 @@ mod schedule;
 mod slots;
 mod spend;
 mod state;
+mod vendors;
 mod wait_queue;
 mod waits;

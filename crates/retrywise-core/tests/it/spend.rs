@@ -147,3 +147,29 @@ fn a_site_that_costs_more_than_its_profile_says_is_reserved_at_that_from_then_on
     rig.repeat(1, "a", &status(200).credits(40));
     assert_eq!((rig.fill("a", Turn::Alone).len(), rig.usage().reserved), (1, 40));
 }
+
+#[test]
+fn a_surcharge_is_reserved_on_every_host_until_it_proves_to_be_one_hosts_own() {
+    let mut rig = Rig::zenrows("max_credits=1000");
+    let bill = |rig: &mut Rig, host, credits| {
+        let mut call = rig.send(host);
+        let reserved = rig.usage().reserved;
+        assert_eq!(rig.settle(&mut call, &status(200).credits(credits)), Err(Reason::Success));
+        reserved
+    };
+    let bills = [("a", 30), ("b", 1), ("c", 1), ("a", 30), ("d", 30), ("e", 1), ("f", 1)];
+    let reserved = bills.map(|(host, credits)| bill(&mut rig, host, credits));
+    assert_eq!(reserved, [1, 30, 1, 30, 1, 30, 30]);
+}
+
+#[test]
+fn a_surcharge_raises_the_tries_in_flight_too_so_that_the_cap_holds() {
+    let mut rig = Rig::zenrows("max_credits=200");
+    let mut hosts = (0..).map(|number| format!("host{number}"));
+    let mut in_flight: Vec<_> = hosts.by_ref().take(4).map(|host| rig.send(&host)).collect();
+    while !in_flight.is_empty() {
+        let _ = rig.settle(&mut in_flight.remove(0), &status(200).credits(30));
+        in_flight.extend(rig.try_send(&hosts.next().unwrap(), Turn::Alone));
+    }
+    assert_eq!(rig.usage().spent.credits, 180);
+}

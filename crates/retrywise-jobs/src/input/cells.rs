@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use retrywise_core::Provider;
 use retrywise_core::secrets::{BLANK, Secrets, is_secret_param};
 use serde_json::Value;
 
@@ -17,6 +18,7 @@ const MAX_NAME_BYTES: usize = 200;
 
 pub(super) struct Cells<'a> {
     param_columns: &'a [String],
+    provider: Provider,
     /// Rows share their names, and each is worked out once.
     roles: HashMap<String, Role<'a>>,
     taken: BTreeSet<&'a str>,
@@ -33,9 +35,9 @@ struct Role<'a> {
 }
 
 impl<'a> Cells<'a> {
-    pub(super) fn new(param_columns: &'a [String]) -> Self {
+    pub(super) fn new(param_columns: &'a [String], provider: Provider) -> Self {
         let (roles, taken, unused) = Default::default();
-        Self { param_columns, roles, taken, unused }
+        Self { param_columns, provider, roles, taken, unused }
     }
 
     /// A table has this column, even if no row reaches it.
@@ -87,7 +89,9 @@ impl<'a> Cells<'a> {
         let param = self.param_columns.iter().map(String::as_str).find(is_named);
         self.taken.extend(param);
         let option = SWITCHES.into_iter().chain(OTHER_OPTIONS).find(is_named);
-        let role = Role { param, option, is_secret: is_secret_param(name) };
+        let is_secret = is_secret_param(name)
+            || param.is_some_and(|param| self.provider.is_secret_param(param));
+        let role = Role { param, option, is_secret };
         if self.roles.len() < MAX_COLUMNS && name.len() <= MAX_NAME_BYTES {
             self.roles.insert(name.to_owned(), role);
         }

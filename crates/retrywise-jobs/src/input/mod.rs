@@ -217,7 +217,7 @@ struct Sink<'a> {
 
 impl<'a> Sink<'a> {
     fn new(each: &'a mut dyn FnMut(Line) -> ControlFlow<()>, options: &'a Options) -> Self {
-        let cells = Cells::new(&options.param_columns);
+        let cells = Cells::new(&options.param_columns, options.provider);
         Self { each, cells, notes: Notes::default(), is_empty: true }
     }
 

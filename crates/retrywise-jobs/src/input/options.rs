@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use retrywise_core::Provider;
+
 /// What the user said about the input.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Options {
@@ -15,6 +17,8 @@ pub struct Options {
     pub id_column: Option<String>,
     /// The names of the columns, or fields, that are parameters of their row.
     pub param_columns: Vec<String>,
+    /// Whose parameters those are. A job sets it to its own.
+    pub provider: Provider,
     /// A longer line of text is a bad line. A longer row of a sheet, or item of an array, is an
     /// error.
     pub max_line_bytes: usize,
@@ -23,7 +27,15 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let (format, delimiter, url_column, id_column, param_columns) = Default::default();
-        Self { format, delimiter, url_column, id_column, param_columns, max_line_bytes: 1 << 20 }
+        Self {
+            format,
+            delimiter,
+            url_column,
+            id_column,
+            param_columns,
+            provider: Provider::DIRECT,
+            max_line_bytes: 1 << 20,
+        }
     }
 }
 

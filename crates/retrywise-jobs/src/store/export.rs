@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use retrywise_core::Money;
-use retrywise_core::secrets::{blank_url, is_script, is_secret_param};
+use retrywise_core::Provider;
+use retrywise_core::secrets::blank_url;
 use rusqlite::Connection;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -119,7 +120,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
             && !row.get::<_, bool>("is_withheld")?
         {
             let (url, fields): (String, RowFields) = (row.get("url")?, row.get("fields")?);
-            let inherited = without_secrets(fields.inherited(job).into_owned());
+            let inherited = without_secrets(fields.inherited(job).into_owned(), job);
             failed.push(&Failed::new(&url, &outcome, &fields, &inherited, &job.provider))?;
         }
     }
@@ -182,9 +183,10 @@ impl Outcome {
 }
 
 /// These are given again with the command.
-fn without_secrets(mut fields: Fields) -> Fields {
+fn without_secrets(mut fields: Fields, job: &Defaults) -> Fields {
     fields.headers.retain(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-    fields.params.retain(|(name, _)| !is_secret_param(name) || is_script(name));
+    let provider = job.profile.unwrap_or(Provider::DIRECT);
+    fields.params.retain(|(name, _)| !provider.is_credential(name));
     fields
 }
 

@@ -153,6 +153,7 @@ pub(crate) fn load_suspects(
 
 fn read_sources(loader: &mut Loader<'_>) -> Result<(), Error> {
     let Plan { sources, input: options, .. } = loader.plan;
+    let options = &input::Options { provider: loader.rules.provider(), ..options.clone() };
     let is_alone = sources.len() == 1;
     for source in sources {
         let name = source.name();
@@ -231,7 +232,7 @@ fn adopt_options(db: &Connection, plan: &Plan, rules: &Rules) -> Result<(), Erro
             "SELECT 1 FROM requests WHERE NOT is_sitemap AND (credits + credits_uncertain > 0
                       OR state NOT IN ('pending', 'held', 'rejected', 'exhausted'))";
         if db.prepare(bought)?.exists([])? {
-            return Err(Error::Changed(earlier.difference(&options)));
+            return Err(Error::Changed(earlier.difference(&options, rules.provider())));
         }
         start_over(db, plan, rules)?;
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use retrywise_core::secrets::{BLANK, is_secret_param};
+use retrywise_core::secrets::BLANK;
 use retrywise_core::{Identity, Provider};
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ impl Options {
         for (name, value) in &defaults.headers {
             headers.entry(name.to_ascii_lowercase()).or_default().push(digest(value.as_bytes()));
         }
-        let param = |(name, value): &(String, String)| match is_secret_param(name) {
+        let param = |(name, value): &(String, String)| match provider.is_secret_param(name) {
             true => (name.clone(), digest(value.as_bytes())),
             false => (name.clone(), value.clone()),
         };
@@ -41,7 +41,7 @@ impl Options {
     /// These stored options, as this release would have stored them. An earlier one may have kept
     /// in the clear a parameter that now counts as secret, and that is no change to the job.
     pub(super) fn updated(mut self, now: &Self) -> Self {
-        for (name, value) in self.params.iter_mut().filter(|(name, _)| is_secret_param(name)) {
+        for (name, value) in &mut self.params {
             let digest = digest(value.as_bytes());
             if now.params.get(name) == Some(&digest) {
                 *value = digest;
@@ -52,7 +52,9 @@ impl Options {
 
     /// The command that was stored with these options, without any such parameter's value.
     pub(super) fn blank(&self, command: String) -> String {
-        let secrets = self.params.iter().filter(|(name, _)| is_secret_param(name));
+        // A provider file is not at hand here, and the run that read it has blanked its secrets.
+        let provider = self.provider.parse().unwrap_or(Provider::DIRECT);
+        let secrets = self.params.iter().filter(|(name, _)| provider.is_secret_param(name));
         secrets.fold(command, |command, (name, value)| {
             let quoted = value.replace('\'', r"'\''");
             command.replace(&format!("{name}={quoted}"), &format!("{name}={BLANK}"))
@@ -60,14 +62,14 @@ impl Options {
     }
 
     /// What these options had that `now` has not, in words that follow "was started with".
-    pub(super) fn difference(&self, now: &Self) -> String {
+    pub(super) fn difference(&self, now: &Self, provider: Provider) -> String {
         if self.provider != now.provider {
             format!("--provider {}, not {}", self.provider, now.provider)
         } else if self.method != now.method {
             format!("the method {}, not {}", self.method, now.method)
         } else if let Some(name) = first_difference(&self.params, &now.params) {
             match (self.params.get(name), now.params.get(name)) {
-                (Some(_), _) if is_secret_param(name) => {
+                (Some(_), _) if provider.is_secret_param(name) => {
                     format!("another {name} parameter")
                 }
                 (Some(was), Some(is)) => format!("{name}={was}, not {name}={is}"),
@@ -113,6 +115,9 @@ mod tests {
         assert!(with_key("hush").updated(&with_key("hush")) == with_key("hush"));
 
         let other = with_key("other");
-        assert_eq!(stored().updated(&other).difference(&other), "another key parameter");
+        assert_eq!(
+            stored().updated(&other).difference(&other, Provider::ZENROWS),
+            "another key parameter"
+        );
     }
 }

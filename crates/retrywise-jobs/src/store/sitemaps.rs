@@ -9,7 +9,8 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
-use retrywise_core::secrets::{BLANK, blank_url, is_secret_header, is_secret_param};
+use retrywise_core::Provider;
+use retrywise_core::secrets::{BLANK, blank_url, is_secret_header};
 use rusqlite::{Connection, OptionalExtension};
 use url::Url;
 
@@ -210,7 +211,7 @@ impl Stored {
         loader.loaded.sitemaps += 1;
         let limits = Limits {
             site: Site::of(&self.url),
-            sends_secrets: has_secrets(&loader.plan.defaults),
+            sends_secrets: has_secrets(&loader.plan.defaults, loader.rules.provider()),
             may_name_sitemaps: self.sitemap.listing.depth < MAX_DEPTH
                 && loader.loaded.sitemaps + loader.loaded.unread_sitemaps() < MAX_SITEMAPS,
         };
@@ -269,7 +270,7 @@ impl Site {
     }
 }
 
-fn has_secrets(Fields { headers, params, .. }: &Fields) -> bool {
+fn has_secrets(Fields { headers, params, .. }: &Fields, provider: Provider) -> bool {
     headers.iter().any(|(name, _)| is_secret_header(name))
-        || params.iter().any(|(name, _)| is_secret_param(name))
+        || params.iter().any(|(name, _)| provider.is_secret_param(name))
 }

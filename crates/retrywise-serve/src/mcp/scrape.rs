@@ -77,8 +77,9 @@ impl Format {
 
 impl Scrape {
     pub(super) fn tool() -> Tool {
-        Tool::new(NAME, DESCRIPTION, schema::of::<Self>())
-            .annotate(ToolAnnotations::with_title("Scrape a page").read_only(true).open_world(true))
+        // `js_instructions` can click and type, and so do whatever a visitor can.
+        let hints = ToolAnnotations::with_title("Scrape a page").read_only(false).destructive(true);
+        Tool::new(NAME, DESCRIPTION, schema::of::<Self>()).annotate(hints.open_world(true))
     }
 
     pub(super) fn params(&self, prefers_markdown: bool) -> Result<Params, NoPage> {

@@ -98,7 +98,7 @@ impl Client {
     }
 }
 
-fn as_written(
+pub(super) fn as_written(
     method: Method,
     url: String,
     headers: HeaderMap,

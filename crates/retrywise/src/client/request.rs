@@ -188,6 +188,6 @@ pub(super) fn result_of(fetch: &Fetch, fetched: Fetched<Answer>) -> Result<Respo
     let (report, Fetched { reason, answer, detail }) = (fetch.report(), fetched);
     match answer {
         Some(answer) if reason == Some(Reason::Success) => Ok(Response { answer, report }),
-        answer => Err(Failed { report, answer, detail, secrets: fetch.request().secrets() }.into()),
+        answer => Err(Failed { report, answer, detail, secrets: fetch.secrets() }.into()),
     }
 }

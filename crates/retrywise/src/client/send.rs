@@ -8,8 +8,9 @@ use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use http::Method;
 use http::header::{HeaderValue, USER_AGENT};
-use retrywise_core::{Attempt, Page, Request, Unwrapped};
+use retrywise_core::{Action, Attempt, Download, Outcome, Page, Request, Unwrapped, Verdict, Wire};
 
+use super::relay::as_written;
 use super::{Account, Client};
 use crate::cache::{Cache, Fresh};
 use crate::executor::{Sender, Sent, Ticket};
@@ -61,16 +62,14 @@ impl Client {
     async fn send_and_judge(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
         let account @ Account { endpoint, transport } = self.account(ticket);
         let spool = outgoing.spool.clone();
-        let Exchange { mut result, wire_bytes } = transport.send(outgoing).await;
+        let Exchange { mut result, mut wire_bytes } = transport.send(outgoing).await;
+        let (mut verdict, unwrapped) = match &result {
+            Ok(answer) => self.read_whole(ticket, answer, &mut wire_bytes).await,
+            Err(broken) => (ticket.judge_failure(broken, wire_bytes), None),
+        };
         if self.0.is_guest {
             self.0.executor.meter(0).add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
         }
-        let (mut verdict, unwrapped) = match &result {
-            Ok(answer) => {
-                ticket.read_answer(answer, page_to_check(ticket, answer), wire_bytes).await
-            }
-            Err(broken) => (ticket.judge_failure(broken, wire_bytes), None),
-        };
         if let (Ok(answer), Some(mut unwrapped)) = (&mut result, unwrapped) {
             unwrapped.redact(endpoint.secrets());
             replace(answer, unwrapped, spool.as_deref());
@@ -90,6 +89,56 @@ impl Client {
             Answer::new(endpoint.provider(), answer)
         });
         (verdict, answer.map_err(|detail| endpoint.secrets().blank(&detail)))
+    }
+
+    /// Reads an answer, with the page that it links to if it is an envelope that does.
+    async fn read_whole(
+        &self,
+        ticket: &Ticket,
+        answer: &transport::Answer,
+        wire_bytes: &mut u64,
+    ) -> (Verdict, Option<Unwrapped>) {
+        let (account, body) = (self.account(ticket), page_to_check(ticket, answer));
+        let (verdict, unwrapped) =
+            ticket.read_answer(answer, body.clone(), None, *wire_bytes).await;
+        let linked = unwrapped.as_ref();
+        match linked.and_then(|linked| ticket.fetch().download(linked, &account.endpoint)) {
+            Some(download) => {
+                // Boxed, or every try would carry the room for a second exchange.
+                let page = Box::pin(self.download(account, download, wire_bytes)).await;
+                ticket.read_answer(answer, body, page, *wire_bytes).await
+            }
+            None => (verdict, unwrapped),
+        }
+    }
+
+    /// The page that an envelope links to, if it can be had.
+    async fn download(
+        &self,
+        account: &Account,
+        mut download: Download,
+        wire_bytes: &mut u64,
+    ) -> Option<Bytes> {
+        loop {
+            match download.next(self.0.executor.now()) {
+                Action::Send(attempt) => {
+                    let Wire { url, headers, .. } = download.wire().clone();
+                    let get = as_written(Method::GET, url, headers, Bytes::new(), attempt.timeout);
+                    let outgoing = Outgoing { compress: true, ..get };
+                    let exchange = account.transport.send(outgoing).await;
+                    *wire_bytes += exchange.wire_bytes;
+                    let outcome = match &exchange.result {
+                        Ok(answer) => Outcome::head(answer.status.as_u16(), &answer.headers),
+                        Err(broken) => Outcome::failure(broken.failure, None),
+                    };
+                    if download.settle(outcome, self.0.executor.now()) {
+                        return exchange.result.ok().map(|answer| answer.body);
+                    }
+                }
+                Action::Wait(hold) => tokio::time::sleep(hold.wait.unwrap_or_default()).await,
+                Action::Stop(_) => return None,
+            }
+        }
     }
 
     pub(super) fn account(&self, ticket: &Ticket) -> &Account {

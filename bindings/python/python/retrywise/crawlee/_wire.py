@@ -195,13 +195,13 @@ class Exchange:
         headers.update([(name.encode(), value) for name, value in self.fetch.headers])
         # Connecting must give up first, for only then is it known that nothing was sent.
         timeouts = {"connect": min(attempt.timeout / 2, _LONGEST_CONNECT)}
-        json = self.fetch.json(self.message.body or b"", None)
+        method, body = self.message.method, self.message.body
+        if self.fetch.is_downloading:
+            method, body = "GET", None
+        elif json := self.fetch.json(body or b"", None):
+            method, body = "POST", json
         request = httpx.Request(
-            "POST" if json else self.message.method,
-            self.fetch.url,
-            headers=headers,
-            content=json or self.message.body,
-            extensions={"timeout": timeouts},
+            method, self.fetch.url, headers=headers, content=body, extensions={"timeout": timeouts}
         )
         if self.fetch.is_api:  # Not through a client, which would log the URL with its key.
             return await self._hop(request, pool.handle_async_request)

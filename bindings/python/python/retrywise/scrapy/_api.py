@@ -53,8 +53,11 @@ class Api:
             headers.appendlist(name, value)
         if credentials := target.headers.get("Proxy-Authorization"):
             headers["Proxy-Authorization"] = credentials
-        json = fetch.json(target.body, target.headers.get("Content-Type"))
-        method, body = ("POST", json) if json else (target.method, target.body)
+        method, body = target.method, target.body
+        if fetch.is_downloading:
+            method, body = "GET", b""
+        elif json := fetch.json(body, target.headers.get("Content-Type")):
+            method, body = "POST", json
         wire = _ApiRequest(fetch.url, method=method, headers=headers, body=body, meta=target.meta)
         wire.shown = f"<{wire.method} {self._executor.blank(wire.url)}>"
         return wire

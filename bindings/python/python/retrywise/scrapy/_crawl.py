@@ -166,6 +166,8 @@ class Crawl:
         # In a direct crawl, scrapy-zenrows may have put its key there.
         if (key := self._settings.get("ZENROWS_API_KEY")) and f"={key}" in url:
             url = self.executor.blank(url)
+        is_credential = self.executor._native.is_credential
+        params = {name: value for name, value in params.items() if not is_credential(name)}
         self._failed.add(request, url, params, self._headers(request), reason)
 
     def shown(self, request: Request) -> str:

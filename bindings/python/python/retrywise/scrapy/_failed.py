@@ -11,7 +11,7 @@ from typing import Any
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from .._core import is_left_out_of_files, is_secret_header
+from .._core import is_secret_header
 from .._policy import param_text
 from ._settings import logger
 
@@ -39,8 +39,8 @@ class FailedFile:
         reason: str,
     ) -> None:
         row: dict[str, object] = {"url": url, "method": request.method, "reason": reason}
-        if kept := {k: param_text(v) for k, v in params.items() if not is_left_out_of_files(k)}:
-            row["params"] = kept
+        if params:
+            row["params"] = {name: param_text(value) for name, value in params.items()}
         texts = ([part.decode(errors="replace") for part in it] for it in headers)
         # The next client chooses its own encodings.
         if safe := [

@@ -90,7 +90,8 @@ class _Handler:
         async def send(attempt: Attempt) -> Wait | None:
             nonlocal result
             result, wait = await self._try(request, fetch, attempt, chosen)
-            crawl.settled(request, fetch, wait)
+            if not fetch.is_downloading:
+                crawl.settled(request, fetch, wait)
             return wait
 
         # A retry has its first try's fetch, but may have gained cookies since.

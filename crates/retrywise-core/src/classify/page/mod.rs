@@ -17,6 +17,7 @@ pub(crate) use self::redirect::PageUrl;
 use self::redirect::Redirect;
 use self::rules::Finding;
 use self::signatures::{LARGEST_BLOCK_PAGE, SIGNATURES};
+use super::outputs;
 use crate::policy::{Checks, Rules};
 use crate::types::{Fault, Fix, Outcome, REDIRECTED_HOME, Request, Seen, Verdict};
 
@@ -79,7 +80,11 @@ impl Checks {
         wanted: Wanted<'_>,
         verdict: Verdict,
     ) -> Verdict {
-        let Seen::Answer { headers, body, .. } = outcome.seen else { return verdict };
+        let Seen::Answer { status, headers, body } = outcome.seen else { return verdict };
+        let within = outputs::page_within(headers, body);
+        let (headers, body) =
+            within.as_ref().map_or((headers, body), |(headers, page)| (headers, page));
+        let outcome = Outcome { seen: Seen::Answer { status, headers, body }, ..outcome };
         let content = Content::new(headers, body);
         match self.objection(outcome, &content, wanted, &verdict) {
             None => verdict,

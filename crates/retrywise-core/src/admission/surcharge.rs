@@ -1,0 +1,45 @@
+//! What an account has been billed above its profile's prices.
+//!
+//! The cause may be one site, or a parameter that the profile does not know, which costs as much
+//! on every site. A cap must hold either way, so the next tries on all hosts reserve the surcharge
+//! until the bills show that it is one host's own.
+
+use serde::{Deserialize, Serialize};
+
+use crate::profile::HostKey;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Surcharge {
+    /// The most that a try has cost above its profile's worst case.
+    credits: u64,
+    reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+enum Reach {
+    #[default]
+    Nowhere,
+    /// One host has had it, and no other has been billed since.
+    Unknown(HostKey),
+    /// Another host has been billed the usual price since.
+    OneHost(HostKey),
+    ManyHosts,
+}
+
+impl Surcharge {
+    /// Takes in a try whose bill is known, and was `excess` above its profile's worst case.
+    pub(super) fn note(&mut self, host: HostKey, excess: u64) {
+        self.credits = self.credits.max(excess);
+        self.reach = match (self.reach, excess) {
+            (Reach::Unknown(dear), 0) if dear != host => Reach::OneHost(dear),
+            (Reach::Nowhere, 1..) => Reach::Unknown(host),
+            (Reach::Unknown(dear) | Reach::OneHost(dear), 1..) if dear != host => Reach::ManyHosts,
+            (reach, _) => reach,
+        };
+    }
+
+    /// What a try on any host reserves on top of its price.
+    pub(super) fn on_any_host(self) -> Option<u64> {
+        matches!(self.reach, Reach::Unknown(_) | Reach::ManyHosts).then_some(self.credits)
+    }
+}
