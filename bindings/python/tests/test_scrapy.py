@@ -633,6 +633,17 @@ def test_the_cache_keeps_proxies_apart(serve: Serve, tmp_path: Path) -> None:
     assert len(us.seen) == 1
 
 
+def test_the_cache_keeps_the_environments_proxies_apart(
+    serve: Serve, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    for name in ("http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    site, policy = serve(), {"cache": str(tmp_path / "cache")}
+    for body in ("us", "de"):
+        monkeypatch.setenv("https_proxy", serve(Reply(body=body.encode())).url)
+        assert crawl(tmp_path, [site.url], RETRYWISE_POLICY=policy).pages[0]["body"] == body
+
+
 def test_a_paced_host_keeps_its_rate_and_holds_up_no_other(tmp_path: Path, serve: Serve) -> None:
     slow, other = serve(200), serve(200)
     urls = [f"{server.url}{n}" for server in (slow, other) for n in range(20)]

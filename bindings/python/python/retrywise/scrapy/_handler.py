@@ -130,7 +130,8 @@ class _Handler:
         has_a_jar = self._crawler.settings.getbool("COOKIES_ENABLED")
         keeps_cookies = has_a_jar and not request.meta.get("dont_merge_cookies")
         # Scrapy has moved the proxy's login to a header, which the core reads.
-        return Sender(request.meta.get("proxy") or None, keeps_cookies)
+        proxy = request.meta.get("proxy") or _ambient_proxy(request, self._ambient)
+        return Sender(proxy, keeps_cookies)
 
     def _inner(self, url: str) -> DownloadHandlerProtocol:
         """The handler for a try's URL, whose scheme is its account's and not the target's."""
@@ -295,12 +296,14 @@ def _rejected_page(request: Request, fetch: Fetch) -> CallFailed | None:
     return failure
 
 
+def _ambient_proxy(request: Request, ambient: dict[str, str]) -> str | None:
+    """Scrapy has set the environment's proxy already, unless that is for the other scheme."""
+    return proxy_for(request.url, ambient) if ambient and "proxy" not in request.meta else None
+
+
 def _direct(request: Request, fetch: Fetch, ambient: dict[str, str]) -> Request:
     """The request for the site itself. An account's proxy goes on a copy, which no queue keeps."""
-    proxy = fetch.proxy
-    # Scrapy has set the environment's proxy already, unless that is for the other scheme.
-    if proxy is None and ambient and "proxy" not in request.meta:
-        proxy = proxy_for(fetch.url, ambient)
+    proxy = fetch.proxy or _ambient_proxy(request, ambient)
     if proxy is None and fetch.url == request.url:
         return request
     wire = request.replace(url=fetch.url)
