@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
-use retrywise::{Policy, Preset, load_policy};
+use retrywise::{Policy, Preset, Provider, load_policy};
+
+use crate::job::command::Secret;
 
 // The values stay text, so that the core reads a flag exactly as it reads a file.
 #[derive(clap::Args)]
@@ -105,6 +107,17 @@ impl PolicyArgs {
         let file = self.policy.as_deref().map(load_policy).transpose()?.unwrap_or_default();
         let set = self.set.iter().try_fold(Policy::default(), |policy, pair| assign(policy, pair));
         Ok(self.named()?.over(set.context("--set")?.over(file)))
+    }
+
+    /// Each `--set params=…` that names a secret parameter.
+    pub(crate) fn secrets(&self, provider: Provider) -> impl Iterator<Item = Secret<'_>> {
+        let is_secret = move |pair: &&String| {
+            let (key, table) = pair.split_once('=').unwrap_or_default();
+            let mut words = table.split(['{', ',', '=', '"', '\'']).map(str::trim);
+            key.trim().rsplit('.').next() == Some("params")
+                && words.any(|word| provider.is_secret_param(word))
+        };
+        self.set.iter().filter(is_secret).map(|pair| Secret::value(pair, '='))
     }
 
     fn named(&self) -> Result<Policy> {

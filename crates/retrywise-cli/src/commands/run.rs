@@ -136,6 +136,7 @@ impl Run {
             self.request.read(rules.provider(), rules.max_body_bytes())?;
         check_selectors(rules, &params)?;
         let secrets = self.request.secrets(rules.provider());
+        let secrets = secrets.chain(self.policy.secrets(rules.provider()));
         let secrets = secrets.chain(self.input.secrets()).chain(self.provider.secrets());
         let secrets: Vec<_> = secrets.chain(self.fleet.secret()).collect();
         // The command that `status` gives has blanks, and no page is to be bought with one.

@@ -124,6 +124,14 @@ fn a_vendors_secret_parameters_are_shown_nowhere() {
 }
 
 #[test]
+fn a_secret_parameter_in_a_setting_is_not_in_the_stored_command() {
+    let (job, api) = (Job::of(1), Server::script([Reply::status(400)]));
+    let setting = format!("params={{ mobile = true, actions = '{HUSH}' }}");
+    let flags = ["--provider", "firecrawl", "--base-url", &api.base_url(), "--set", &setting];
+    run(&job, &flags).run().exits(1).says("'params=***'").hides(HUSH);
+}
+
+#[test]
 fn a_column_that_is_a_secret_parameter_is_blanked_in_the_results() {
     let (job, api) = (Job::of(0), Server::script([Reply::status(400)]));
     fs::write(job.path("urls.txt"), format!("url,actions,js\n{URL},{HUSH},kept\n")).unwrap();
