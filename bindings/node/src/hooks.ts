@@ -13,7 +13,8 @@ export type WaitCause =
   | "host_parked"
   | "provider_parked"
   | "host_paced"
-  | "account_paced";
+  | "account_paced"
+  | "host_tested";
 
 export interface Wait {
   readonly cause: WaitCause;

@@ -18,7 +18,7 @@ use crate::call::Call;
 use crate::classify::Unwrapped;
 use crate::policy::Rules;
 use crate::profile::Terms;
-use crate::route::{Candidate, Choice, Itinerary, Lesson};
+use crate::route::{Candidate, Choice, Itinerary, Lesson, Next};
 use crate::types::secrets::Secrets;
 use crate::types::{
     Charge, Failure, Fix, Hold, OldPage, Outcome, Reason, Report, Request, RequestError, Step,
@@ -93,6 +93,10 @@ pub struct Fetch {
     asked: Option<Arc<Asked>>,
     /// When the page that the cache had for it was fetched, and whether by a fallback.
     hit: Option<(Time, bool)>,
+    /// When its first try left.
+    began: Option<Time>,
+    /// The call that sent its last try went out to test a park.
+    has_probed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -141,6 +145,8 @@ impl Fetch {
             links,
             asked: asked.map(Arc::new),
             hit,
+            began: None,
+            has_probed: false,
         }
     }
 
@@ -228,6 +234,14 @@ impl Fetch {
         self.earlier.iter().chain(self.call.tries())
     }
 
+    pub(crate) fn has_probed(&self) -> bool {
+        self.has_probed
+    }
+
+    pub(crate) fn began(&self) -> Option<Time> {
+        self.began
+    }
+
     /// Whether the present call is a fallback.
     pub fn fell_back(&self) -> bool {
         self.hit.map_or(self.stage == Stage::FallingBack, |(_, fell_back)| fell_back)
@@ -249,6 +263,11 @@ impl Fetch {
     /// Says what to do now, given its turn at each account. Only [`Action::Send`] takes anything
     /// from the records.
     pub fn next(&mut self, records: &mut [Records<'_>], turns: &[Turn], now: Time) -> Action {
+        let action = self.next_action(records, turns, now);
+        self.keep_testing(action, records, now)
+    }
+
+    fn next_action(&mut self, records: &mut [Records<'_>], turns: &[Turn], now: Time) -> Action {
         if self.hit.is_some() {
             return Action::Stop(Reason::Success);
         }
@@ -259,12 +278,24 @@ impl Fetch {
                 // It must leave one account's queue before it can join another's.
                 return Action::Wait(Hold::backoff(Duration::ZERO));
             }
+            if let (Some(itinerary), Stage::Choosing(_)) = (&self.itinerary, self.stage)
+                && let Some(hold) = itinerary.awaits_a_test(records, now)
+            {
+                return Action::Wait(hold);
+            }
             self.prepare(records, now);
             match self.call.next(records[self.account].reborrow(), turns[self.account], now) {
-                Step::Send { timeout } => return Action::Send(self.attempt(timeout, records)),
+                Step::Send { timeout } => {
+                    self.began.get_or_insert(now);
+                    self.has_probed = self.call.is_probe();
+                    return Action::Send(self.attempt(timeout, records));
+                }
                 Step::Wait(hold) => return Action::Wait(hold),
-                Step::Stop(_) if self.move_on(records, now) => {}
-                Step::Stop(reason) => return Action::Stop(reason),
+                Step::Stop(reason) => match self.move_on(records, now) {
+                    Next::AnotherRoute => {}
+                    Next::Wait(wait) => return Action::Wait(Hold::backoff(wait)),
+                    Next::Stop => return Action::Stop(reason),
+                },
             }
         }
     }
@@ -307,20 +338,27 @@ impl Fetch {
         now: Time,
     ) -> Action {
         self.prepare(records, now);
-        match self.call.settle(records[self.account].reborrow(), verdict, rng, now) {
-            Ok(wait) => Action::Wait(Hold::backoff(wait)),
-            Err(_) if self.fall_back() || self.move_on(records, now) => {
-                Action::Wait(Hold::backoff(Duration::ZERO))
-            }
-            Err(reason) => Action::Stop(reason),
-        }
+        let wait = match self.call.settle(records[self.account].reborrow(), verdict, rng, now) {
+            Ok(wait) => wait,
+            Err(_) if self.fall_back() => Duration::ZERO,
+            Err(reason) => match self.move_on(records, now) {
+                Next::AnotherRoute => Duration::ZERO,
+                Next::Wait(wait) => wait,
+                Next::Stop => return Action::Stop(reason),
+            },
+        };
+        self.keep_testing(Action::Wait(Hold::backoff(wait)), records, now)
     }
 
     /// Ends the fetch because its caller has left. A try in flight counts as maybe charged.
     pub fn abandon(&mut self, records: &mut [Records<'_>], now: Time) -> Reason {
         self.prepare(records, now);
         self.stage = if self.fell_back() { self.stage } else { Stage::Calling };
-        self.call.abandon(records[self.account].reborrow(), now)
+        let reason = self.call.abandon(records[self.account].reborrow(), now);
+        if let Some(itinerary) = self.itinerary.as_mut().filter(|it| !it.is_over) {
+            itinerary.end(&self.call, records, now);
+        }
+        reason
     }
 
     /// What all its calls did.
@@ -341,6 +379,7 @@ impl Fetch {
                 itinerary.candidates()[choice.at].clone();
             self.call = if choice.explores { call.into_sample() } else { call };
             self.call.options.yields = choice.yields;
+            self.call.options.is_its_own_trouble = itinerary.is_its_own_trouble;
             (self.account, self.request, self.stage) =
                 (account, request, Stage::Choosing(Some(choice)));
         }
@@ -392,20 +431,38 @@ impl Fetch {
     }
 
     /// Goes on to another route, if the call that has ended leaves one worth taking.
-    fn move_on(&mut self, records: &mut [Records<'_>], now: Time) -> bool {
+    fn move_on(&mut self, records: &mut [Records<'_>], now: Time) -> Next {
         let Some(itinerary) = self.itinerary.as_mut().filter(|it| !it.is_over) else {
-            return false;
+            return Next::Stop;
         };
-        if !itinerary.move_on(&self.call, records, now) {
-            self.call.options.yields = itinerary.has_a_usable_account(records, now);
-            itinerary.is_over = true;
-            self.stage = if self.stage == Stage::FallingBack { self.stage } else { Stage::Calling };
-            return false;
+        let next = itinerary.move_on(&self.call, records, now);
+        if next == Next::AnotherRoute {
+            self.earlier.extend_from_slice(self.call.tries());
+            self.stage = Stage::Choosing(None);
+            self.choose(records, now);
+            return next;
         }
-        self.earlier.extend_from_slice(self.call.tries());
-        self.stage = Stage::Choosing(None);
-        self.choose(records, now);
-        true
+        if next == Next::Stop {
+            itinerary.end(&self.call, records, now);
+            self.call.options.yields = itinerary.has_a_usable_account(records, now);
+        }
+        self.stage = if self.stage == Stage::FallingBack { self.stage } else { Stage::Calling };
+        next
+    }
+
+    /// If this fetch is testing a climb, keeps the others waiting while it takes this action.
+    fn keep_testing(&self, action: Action, records: &mut [Records<'_>], now: Time) -> Action {
+        let takes = match action {
+            Action::Send(attempt) => attempt.timeout,
+            Action::Wait(hold) => {
+                hold.wait.unwrap_or(Duration::MAX).min(self.call.tuning().timeout)
+            }
+            Action::Stop(_) => return action,
+        };
+        if let Some(itinerary) = &self.itinerary {
+            itinerary.keep_testing(records, takes, now);
+        }
+        action
     }
 }
 

@@ -172,6 +172,7 @@ impl Display {
         let why = match cause {
             Cause::Backoff => "between passes".to_owned(),
             Cause::PlanFull => format!("others have held all its slots for {}", seconds(lasted)),
+            Cause::HostTested => "finding out what gets past its blocks".to_owned(),
             _ if cause.is_pace() => "at its rate".to_owned(),
             _ if cause.is_park() => format!("parked for {}", seconds(lasted)),
             _ => format!("paused for {}", seconds(lasted)),

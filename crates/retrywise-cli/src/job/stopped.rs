@@ -61,11 +61,18 @@ pub(crate) fn explain(
             );
         }
         Some(Stopped::BadPages { host, last, kept_file }) if is_unfinished => {
-            let whose = host.as_ref().map_or("of the job".to_owned(), |it| format!("from {it}"));
+            let how = if last.is_missing() { "missing" } else { "bad" };
+            let what = match host {
+                Some(host) => format!(
+                    "a streak of pages from {host} were {how}, and so were others picked at random"
+                ),
+                None => format!("the pages of host after host were {how}"),
+            };
             let kept = kept_file.as_ref().map(|file| folder.join(file));
             let kept = kept.map(|file| format!(" One is kept as {}.", file.display()));
             let why = format!(
-                "the first pages {whose} were all bad, so no more were bought.{}",
+                "{what}. That is a block, an outage, a redesign or a wrong check, so no more were \
+                 bought.{}",
                 kept.unwrap_or_default()
             );
             stopped_after(&why, Some(last));

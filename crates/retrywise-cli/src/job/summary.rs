@@ -134,10 +134,10 @@ fn by_route(status: &Status) -> Option<String> {
         used.filter_map(|it| Some(format!("{} {}", show::number(it.done), it.route.as_ref()?)));
     let pages = Some(pages.collect::<Vec<_>>()).filter(|pages| !pages.is_empty())?;
     let mut line = format!("Pages by route: {}.", pages.join(", "));
-    if let Some(Saving { against, credits, cost }) = &status.saved {
+    if let Some(Saving { credits, cost, .. }) = &status.saved {
         let credits = credits.map(|credits| show::count(credits, "credit", "credits"));
         let amounts: Vec<_> = credits.into_iter().chain(cost.map(|it| it.to_string())).collect();
-        line += &format!(" Saved against {against} for every page: {}.", amounts.join(", or "));
+        line += &format!(" Saved against each host's dearest route: {}.", amounts.join(", or "));
     }
     Some(line)
 }

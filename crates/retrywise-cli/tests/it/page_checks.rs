@@ -108,7 +108,7 @@ fn a_wrong_expectation_stops_the_run_and_the_right_one_loses_nothing() {
     let (job, api) = (Job::of(40), Server::start(page));
     let ran = job.run(&api, &["--expect-text", "misspelt", "-c", "1"]);
     ran.exits(3).says(r#"the page lacks "misspelt""#).says("One is kept as job");
-    assert_eq!((job.count("rejected"), job.count("pending")), (10, 30));
+    assert_eq!((job.count("rejected"), job.count("pending")), (18, 22));
     job.run(&api, &["--expect-text", "shop"]).exits(0);
     assert_eq!((job.count("done"), bought_once(&api).len()), (40, 40));
 }
@@ -121,7 +121,7 @@ fn a_host_of_bad_pages_is_left_while_the_others_go_on() {
     let urls = (1..=30).map(|it| format!("https://other.test/{it}\nhttps://shop.test/{it}\n"));
     fs::write(job.path("urls.txt"), urls.collect::<String>()).unwrap();
     job.run(&api, &flags).exits(3).says("from other.test");
-    assert_eq!(["done", "rejected", "pending"].map(|state| job.count(state)), [30, 10, 20]);
+    assert_eq!(["done", "rejected", "pending"].map(|state| job.count(state)), [30, 18, 12]);
 }
 
 #[test]

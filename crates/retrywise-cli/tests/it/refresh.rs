@@ -34,6 +34,34 @@ fn number(seen: &Seen) -> u32 {
 }
 
 #[test]
+fn a_bad_night_stops_the_run_and_replaces_no_page() {
+    let login =
+        Reply::ok("<input type=password>").header("zr-final-url", "https://shop.test/login");
+    let empty = Reply::ok("").header("content-type", "text/html");
+    for (junk, said) in [(empty, "empty"), (login, "login_wall"), (Reply::status(404), "missing")] {
+        let api =
+            Server::start(move |seen: &Seen| if seen.nth == 0 { page(seen) } else { junk.clone() });
+        let job = Job::of(100);
+        job.run(&api, &[]).exits(0);
+        a_day_passes(&job);
+        job.run(&api, &[&DAILY[..], &["--missing-ok", "-c1"]].concat()).exits(3).says(said);
+        assert_eq!((job.count("done"), api.seen().len()), (100, 100 + 18), "{said}");
+    }
+}
+
+#[test]
+fn a_stretch_of_withdrawn_pages_does_not_stop_a_refresh() {
+    let is_withdrawn = |seen: &Seen| seen.nth > 0 && number(seen) <= 30;
+    let api = Server::start(
+        move |seen: &Seen| if is_withdrawn(seen) { Reply::status(404) } else { page(seen) },
+    );
+    let job = Job::of(200);
+    job.run(&api, &["-c1"]).exits(0);
+    a_day_passes(&job);
+    job.run(&api, &[&DAILY[..], &["--missing-ok"]].concat()).exits(0).says("170 unchanged");
+}
+
+#[test]
 fn a_refresh_says_what_changed_and_a_failed_one_keeps_the_old_page() {
     let api = Server::start(|seen: &Seen| match (seen.nth, number(seen)) {
         (0, _) | (_, 1) => page(seen),

@@ -19,7 +19,7 @@ fn has_a_browser(seen: &Seen) -> bool {
 /// Without a browser, a page of `app.test` is an empty shell, and is billed.
 fn needs_a_browser(seen: &Seen) -> Reply {
     let is_a_shell = seen.target().contains("app.test") && !has_a_browser(seen);
-    if is_a_shell { Reply::ok("<div id=app></div>") } else { page(seen) }
+    if is_a_shell { Reply::ok("<html><script src=app.js></script>") } else { page(seen) }
 }
 
 fn two_hosts(each: usize) -> Job {
@@ -53,16 +53,41 @@ fn rows_and_status_give_the_bill_by_route_and_by_host() {
         [of_route(0), of_route(1)],
         [json!(["basic", 10, 10 + shells]), json!(["js", 10, 50])]
     );
-    assert_eq!(fields(&status["saved"], ["against", "credits"]), json!(["js", 40 - shells]));
+    assert_eq!(status["saved"], Value::Null, "each host needed one route");
     assert_eq!(fields(&status["hosts"][1], ["route", "cost"]), json!(["basic", "0.0028"]));
     let dearer = job.status(&["--json", "--price-per-1000", "1000"]).json();
     assert_eq!(dearer["cost"], format!("{}.00", 60 + shells));
 
     let report = retrywise(&["report", "-o", "-"]).arg(job.path("job")).run().text();
-    assert!(
-        report.contains("The bill by route") && report.contains("Saved against js"),
-        "{report}"
-    );
+    assert!(report.contains("The bill by route") && !report.contains("Saved"), "{report}");
+}
+
+#[test]
+fn the_saving_is_against_the_dearest_route_that_each_host_needed() {
+    let api = Server::start(|seen: &Seen| match seen.target().ends_with(['3', '7']) {
+        true => needs_a_browser(seen),
+        false => page(seen),
+    });
+    let job = two_hosts(20);
+    job.run(&api, &CLIMB).exits(0).says("Saved against each host's dearest route: 56 credits");
+    let status = job.status(&["--json"]).json();
+    // `shop.test` is left at 20 credits, and `app.test` would have cost 100.
+    assert_eq!((&status["credits"], &status["saved"]["credits"]), (&json!(64), &json!(56)));
+    assert_eq!(fields(&status["saved"], ["against", "cost"]), json!(["js", "0.01568"]));
+}
+
+#[test]
+fn a_cheap_route_that_gives_pages_is_not_pinned_away_by_the_last_few_climbs() {
+    let api = Server::start(|seen: &Seen| match seen.target().ends_with("/0") {
+        true => page(seen),
+        false => needs_a_browser(seen),
+    });
+    let job = Job::of(0);
+    let easy = (0..40).map(|n| format!("https://app.test/{n}/0\n"));
+    let hard = (1..=20).map(|n| format!("https://app.test/{n}\n"));
+    fs::write(job.path("urls.txt"), easy.chain(hard).collect::<String>()).unwrap();
+    job.run(&api, &CLIMB).exits(0).says("40 basic, 20 js");
+    assert_eq!(job.status(&["--learned"]).exits(0).text(), "");
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn status_works_during_a_run() {
 #[test]
 fn the_next_command_that_status_gives_finishes_the_job() {
     let job = Job::of(1);
-    let api = Server::script([Reply::problem(404, "RESP002"), Reply::ok("")]);
+    let api = Server::script([Reply::problem(404, "RESP002"), Reply::ok("<p>back</p>")]);
     job.run(&api, &[]).exits(1);
     let status = job.status(&["--json"]).exits(0).json();
     let next = status["next"][0].as_str().unwrap();

@@ -56,6 +56,9 @@ struct History {
     /// When the latest try that was answered was sent.
     last_up: Time,
     gave_a_page: bool,
+    /// The size of the last one.
+    #[serde(skip_serializing_if = "is_default")]
+    page_size: u32,
     /// When a call first ran out of retries with no park to explain it.
     first_lost: Option<Time>,
 }
@@ -69,7 +72,9 @@ impl History {
             (self.answered, self.failed) = (self.answered / 2, self.failed / 2);
         }
         self.last_up = self.last_up.max(permit.sent);
-        self.gave_a_page |= verdict.fix == Fix::Success;
+        if verdict.fix == Fix::Success {
+            (self.gave_a_page, self.page_size) = (true, verdict.shape.size);
+        }
     }
 
     /// Whether the present run is too long to be chance: that of a sound host, times the tries
@@ -92,6 +97,18 @@ impl History {
 }
 
 impl HostBreaker {
+    pub(super) fn gives_pages(&self) -> bool {
+        self.history.gave_a_page && self.park.is_none()
+    }
+
+    /// Whether a bad page leaves the host's health alone. One that looks like the host's good
+    /// pages is its URL's trouble, and a bulk run has spot checks for all that it pays for.
+    fn excuses(&self, verdict: &Verdict, ask: &Ask<'_>) -> bool {
+        let looks_good = !verdict.is_known_bad_page()
+            && verdict.shape.looks_like_pages_of(self.history.page_size);
+        verdict.is_a_paid_bad_page() && (looks_good || ask.requeues)
+    }
+
     pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<Block> {
         let park = self.park.as_ref()?;
         let end = self.wait_ends(ask).filter(|_| !ask.failed_before(self.history.last_up));
@@ -112,6 +129,7 @@ impl HostBreaker {
         let sign = match (verdict.fault, verdict.fix) {
             _ if verdict.is_void() => Sign::Void,
             (Fault::Nobody, _) => Sign::Up,
+            (Fault::Host, _) if self.excuses(verdict, ask) => Sign::Up,
             (Fault::Host, _) => Sign::Down,
             // The host was never asked, and the request will not be made again.
             (Fault::Request, Fix::Permanent) => Sign::Void,

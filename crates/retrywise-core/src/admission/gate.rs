@@ -43,6 +43,13 @@ pub(crate) struct Ask<'a> {
     pub(crate) patience: Option<Patience>,
     /// Its caller has a queue of its own to put it back in.
     pub(crate) requeues: bool,
+    /// It climbs from a route that gives pages, so its trouble is its URL's. The host's breaker
+    /// neither holds it back nor counts it.
+    pub(crate) is_its_own_trouble: bool,
+    /// A free block need not be its last word, as the block may be a rate limit.
+    pub(crate) doubts_blocks: bool,
+    /// It was blocked, and goes again to find that out.
+    pub(crate) tests_pace: bool,
     pub(crate) link: Link,
     pub(crate) tariff: Tariff,
     /// The caps hold for all accounts together.
@@ -103,6 +110,7 @@ impl Records<'_> {
         self.account.catch_up(ask.overall.period, now);
         self.check_parks(ask, now)?;
         self.check_pauses(ask, now)?;
+        self.check_pace_test(ask, now)?;
         if ask.needs_budget && !self.budget_allows(ask, now) {
             return Err(Refusal::Budget);
         }
@@ -129,7 +137,8 @@ impl Records<'_> {
         now: Time,
     ) -> impl Iterator<Item = Block> + use<> {
         // Every route is asked about, so asking must not give the host a breaker for each.
-        let mut host = self.host.breakers.iter_mut().find(|(tier, _)| *tier == ask.terms.tier);
+        let host = self.host.breakers.iter_mut().find(|(tier, _)| *tier == ask.terms.tier);
+        let mut host = host.filter(|_| !ask.is_its_own_trouble);
         let hosts_park = host.as_mut().and_then(|(_, breaker)| breaker.park.as_mut());
         for park in [self.account.breaker.park.as_mut(), hosts_park].into_iter().flatten() {
             park.recall_probe(|lease| self.account.leases.has_lapsed(lease));
@@ -164,7 +173,9 @@ impl Records<'_> {
         verdict: &Verdict,
         now: Time,
     ) {
-        self.host.breaker(ask.terms.tier).park_early(verdict, ask, permit, now);
+        if !ask.is_its_own_trouble {
+            self.host.breaker(ask.terms.tier).park_early(verdict, ask, permit, now);
+        }
     }
 
     /// A proxy that cannot reach a site is not to blame, once it has served another meanwhile.
@@ -303,8 +314,9 @@ impl Records<'_> {
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
         let most = self.worst_case(ask);
         self.take_turn(ask, now);
-        let Self { account, host } = self;
         let expires = now + ask.timeout + LEASE_MARGIN;
+        self.join_pace_test(ask, expires);
+        let Self { account, host } = self;
         let lease = account.leases.take(ask, most, expires, now);
         account.slots.taken(account.leases.len(), ask.overall, now);
         host.last_try = now;
@@ -316,13 +328,14 @@ impl Records<'_> {
             pause.let_through(lease, now);
         }
         let mut is_probe = false;
+        let hosts_park = host.breaker(ask.terms.tier).park.as_mut();
         for (park, cause) in [
-            (&mut account.breaker.park, Cause::ProviderParked),
-            (&mut host.breaker(ask.terms.tier).park, Cause::HostParked),
+            (account.breaker.park.as_mut(), Cause::ProviderParked),
+            (hosts_park.filter(|_| !ask.is_its_own_trouble), Cause::HostParked),
         ] {
             is_probe |= park.is_some();
             // A sample goes beside the probes, and leaves their timetable alone.
-            if let Some(park) = park.as_mut().filter(|_| ask.sample != Some(cause)) {
+            if let Some(park) = park.filter(|_| ask.sample != Some(cause)) {
                 park.send_probe(lease, expires);
             }
         }
@@ -387,6 +400,10 @@ impl Records<'_> {
         if ask.through_api && verdict.cost.credits > 0 && verdict.cost.credits_uncertain == 0 {
             self.note_bill(ask.terms, verdict.cost.credits);
         }
+        let spares_the_host = is_limited
+            || self.doubts(ask, verdict)
+            || ask.is_its_own_trouble && verdict.fault != Fault::Nobody;
+        self.count_free_block(ask, permit, verdict, now);
         let Self { account, host } = self;
         let was_live = account.leases.end(permit.lease);
         account.catch_up(ask.overall.period, now);
@@ -403,7 +420,7 @@ impl Records<'_> {
         if ask.overall.breaker.enabled && !is_limited {
             account.breaker.settle(verdict, host.breaker(ask.terms.tier), ask, permit, now);
         }
-        if ask.tuning.breaker.enabled && !is_limited {
+        if ask.tuning.breaker.enabled && !spares_the_host {
             host.breaker(ask.terms.tier).settle(verdict, ask, permit, now);
         }
         if verdict.failure.is_some() {

@@ -2,15 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{BadPages, is_default};
+
 /// The newest result has at least this weight, so a host that changes its mind is soon followed.
-const LEAST_WEIGHT: f32 = 0.25;
+const LEAST_WEIGHT: f32 = 0.125;
 /// The hopeful guess counts as this much of a result. With more, a host with few URLs would pay
 /// again for the middle tiers that have failed it.
 const GUESS_WEIGHT: f32 = 0.2;
 /// The most sections of one host that are told apart. The longest unused goes first.
-const SECTIONS: usize = 8;
+const SECTIONS: usize = 12;
+/// A route's share of a host's pages follows about this many of the latest.
+const RECENT_PAGES: f32 = 64.0;
 /// Routes that were renamed or removed must not pile up.
 const ROUTES: usize = 64;
+
+/// The sections of a host that a fetch is in, the narrower first.
+pub(crate) type Sections = [Option<u32>; 2];
 
 /// What is known of one host's routes: for the whole host, and for its latest sections.
 ///
@@ -20,6 +27,8 @@ const ROUTES: usize = 64;
 pub struct Learned {
     whole: Vec<RouteRecord>,
     sections: Vec<(u32, Vec<RouteRecord>)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) bad_pages: BadPages,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,11 +43,14 @@ pub(crate) struct RouteRecord {
     pub(crate) bills_failures: bool,
     /// How often it has been passed over since it last failed or was tried.
     pub(crate) passed_over: u16,
+    /// Its part of the host's recent pages. Only the whole host's records keep it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    share: f32,
 }
 
 impl RouteRecord {
     fn new(route: u32) -> Self {
-        Self { route, success: 1.0, results: 1, bills_failures: false, passed_over: 0 }
+        Self { route, success: 1.0, results: 1, bills_failures: false, passed_over: 0, share: 0.0 }
     }
 
     pub(crate) fn worked(&mut self) {
@@ -60,28 +72,46 @@ impl RouteRecord {
 }
 
 impl Learned {
-    /// A section that has no records of its own goes by the whole host's.
-    pub(crate) fn get(&self, section: Option<u32>, route: u32) -> RouteRecord {
-        let own = self.sections.iter().find(|(known, _)| Some(*known) == section);
-        let records = own.map_or(&self.whole, |(_, records)| records);
-        records.iter().find(|it| it.route == route).copied().unwrap_or(RouteRecord::new(route))
+    /// By the first of these sections that has records of its own, or else by the whole host's.
+    pub(crate) fn get(&self, sections: Sections, route: u32) -> RouteRecord {
+        let found = self.records(sections).iter().find(|record| record.route == route);
+        found.copied().unwrap_or(RouteRecord::new(route))
     }
 
+    /// The route's share of the host's recent pages.
+    pub(crate) fn share(&self, route: u32) -> f32 {
+        let all: f32 = self.whole.iter().map(|record| record.share).sum();
+        self.get([None; 2], route).share / all.max(f32::MIN_POSITIVE)
+    }
+
+    pub(crate) fn add_page(&mut self, route: u32) {
+        self.whole.iter_mut().for_each(|record| record.share *= 1.0 - RECENT_PAGES.recip());
+        entry(&mut self.whole, route).share += RECENT_PAGES.recip();
+    }
+
+    /// Changes a route's record for the whole host, and for each of these sections.
     pub(crate) fn update(
         &mut self,
-        section: Option<u32>,
+        sections: Sections,
         route: u32,
         change: impl Fn(&mut RouteRecord),
     ) {
-        if let Some(section) = section {
+        for section in sections.into_iter().flatten() {
             let at = self.sections.iter().position(|(known, _)| *known == section);
-            let mut records =
-                at.map_or_else(|| self.whole.clone(), |at| self.sections.remove(at).1);
+            let mut records = match at {
+                Some(at) => self.sections.remove(at).1,
+                None => self.records([sections[1], None]).to_vec(),
+            };
             change(entry(&mut records, route));
             self.sections.truncate(SECTIONS - 1);
             insert_first(&mut self.sections, (section, records));
         }
         change(entry(&mut self.whole, route));
+    }
+
+    fn records(&self, sections: Sections) -> &[RouteRecord] {
+        let own = |section| self.sections.iter().find(|(known, _)| *known == section);
+        sections.into_iter().flatten().find_map(own).map_or(&self.whole, |(_, records)| records)
     }
 }
 

@@ -4,8 +4,10 @@
 //! The records are plain data. [`Ledger`] keeps them in memory; a fleet keeps them in a store,
 //! runs the same functions on what it read, and writes them back if nothing changed meanwhile.
 
+mod bad_pages;
 mod breaker;
 mod budget;
+mod free_blocks;
 mod gate;
 mod learned;
 mod leases;
@@ -27,11 +29,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+pub(crate) use self::bad_pages::{Advice, BadPage, BadPages, Finding};
 use self::breaker::{HostBreaker, ProviderBreaker};
 use self::budget::Budget;
+use self::free_blocks::FreeBlocks;
+pub(crate) use self::free_blocks::Ruling;
 pub(crate) use self::gate::{Ask, Committed, Permit, Refusal};
 pub use self::learned::Learned;
-pub(crate) use self::learned::RouteRecord;
+pub(crate) use self::learned::{RouteRecord, Sections};
 use self::leases::Leases;
 pub use self::ledger::Ledger;
 pub use self::member::{Link, LostSpend, Member};
@@ -99,6 +104,8 @@ pub struct Host {
     pace: Pace,
     #[serde(default, skip_serializing_if = "is_default")]
     rate_limit: RateLimit,
+    #[serde(default, skip_serializing_if = "is_default")]
+    free_blocks: Option<Box<FreeBlocks>>,
 }
 
 /// The two records that one call reads and changes. Hold them exclusively while it does.
@@ -113,6 +120,11 @@ pub struct Records<'a> {
 impl Records<'_> {
     pub(crate) fn reborrow(&mut self) -> Records<'_> {
         Records { account: self.account, host: self.host }
+    }
+
+    /// Whether the host has given a page at this price tier, and is not parked on it.
+    pub(crate) fn gives_pages(&self, tier: u8) -> bool {
+        self.host.breakers.iter().any(|(own, breaker)| *own == tier && breaker.gives_pages())
     }
 }
 
@@ -255,7 +267,7 @@ impl Block {
 
 /// The one try that is let through to see how things stand.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Probe {
+pub(crate) struct Probe {
     lease: u64,
     /// After this, no one waits for it.
     until: Time,
@@ -267,6 +279,11 @@ impl Probe {
     /// A call asks this much later for each probe that it has made, so that one whose own URL
     /// always fails cannot keep a park or a pause going while others wait.
     const DEFERENCE: Duration = Duration::from_millis(20);
+
+    /// How soon to look again for the end of a test that has lasted this long.
+    pub(crate) fn poll_after(lasted: Duration) -> Duration {
+        (lasted / 8).clamp(Self::POLL / 4, Self::POLL * 10)
+    }
 
     /// When to look again, if it is still out.
     fn awaited(probe: Option<Self>, now: Time) -> Option<Time> {

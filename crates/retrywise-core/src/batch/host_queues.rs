@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Batch, Schedule};
 use crate::profile::HostKey;
-use crate::types::{Fix, Hold, Reason, Time};
+use crate::types::{Cause, Fix, Hold, Reason, Time};
 
 /// The slots that a host holds may be another caller's, whose tries we do not hear of.
 const SHARE_POLL: Duration = Duration::from_millis(250);
@@ -18,11 +18,22 @@ const MOST_QUEUES: usize = 2 * Schedule::MOST_HELD;
 /// A host, and the price tier whose breaker its requests are under.
 pub(super) type QueueKey = (HostKey, u8);
 
+/// What a request goes as.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Role {
+    Ordinary,
+    /// A probe of a host whose patience has run out.
+    Sample,
+    SpotCheck,
+}
+
 /// What the gate has said of a host or of the provider, so that not every request need ask it.
 #[derive(Debug, Default)]
 pub(super) struct Held {
     pub(super) until: Option<Time>,
     pub(super) is_parked: bool,
+    /// The gate is testing the host, and learns most from a URL drawn at random.
+    is_tested: bool,
     /// The requests that are out to test the park.
     probes: HashSet<u64>,
 }
@@ -32,6 +43,7 @@ impl Held {
         let wait = hold.time_away();
         self.until = Some(now + if hold.stays_in_queue() { wait.min(SHARE_POLL) } else { wait });
         self.is_parked |= hold.cause.is_park();
+        self.is_tested = hold.cause == Cause::HostTested;
     }
 
     /// A park is tested by one request at a time.
@@ -48,6 +60,7 @@ impl Held {
         self.probes.remove(&id);
         if fix.is_some() {
             (self.until, self.is_parked) = (None, self.is_parked && failed_probe);
+            self.is_tested &= fix != Some(Fix::Success);
         }
     }
 }
@@ -68,6 +81,8 @@ pub(super) struct HostQueue {
     /// those that have failed already.
     later: VecDeque<u64>,
     pub(super) held: Held,
+    /// Its requests go one at a time, as spot checks.
+    pub(super) is_suspect: bool,
     running: usize,
     last_served: u64,
     health: Health,
@@ -133,7 +148,12 @@ impl HostQueue {
 
     fn rank(&self, key: QueueKey) -> Option<Rank> {
         let may_go = self.held.lets_one_go() || self.samples > 0 && self.held.until.is_none();
-        (may_go && self.len() > 0).then_some((self.running, self.last_served, key))
+        let awaits_a_spot_check = self.is_suspect && self.running > 0;
+        (may_go && !awaits_a_spot_check && self.len() > 0).then_some((
+            self.running,
+            self.last_served,
+            key,
+        ))
     }
 }
 
@@ -161,11 +181,11 @@ impl HostQueues {
         result
     }
 
-    /// The request whose turn it is, and whether it goes as a sample.
+    /// The request whose turn it is, and what it goes as.
     ///
     /// A probe is drawn from anywhere in its queue, and the provider's from the healthiest hosts,
     /// so that a bad stretch of URLs or of hosts does not prolong a park.
-    pub(super) fn pop(&mut self, probes_provider: bool) -> Option<(u64, bool)> {
+    pub(super) fn pop(&mut self, probes_provider: bool) -> Option<(u64, Role)> {
         let turn = self.served + 1;
         let draw = |among: usize| xxh3_64(&turn.to_le_bytes()) as usize % among.max(1);
         let mut keys = self.ready.iter().map(|&(.., key)| key);
@@ -178,12 +198,17 @@ impl HostQueues {
         };
         self.served = turn;
         self.edit(key, |queue| {
-            let is_probe = probes_provider || queue.held.is_parked;
-            let is_sample = queue.samples > 0;
+            let Held { is_parked, is_tested, .. } = queue.held;
+            let is_drawn = probes_provider || is_parked || is_tested || queue.is_suspect;
+            let role = match queue.samples {
+                1.. => Role::Sample,
+                0 if queue.is_suspect => Role::SpotCheck,
+                0 => Role::Ordinary,
+            };
             (queue.last_served, queue.samples) = (turn, queue.samples.saturating_sub(1));
             let waiting = queue.waiting(queue.first.is_empty());
-            let at = if is_probe { draw(waiting.len()) } else { 0 };
-            Some((waiting.swap_remove_front(at)?, is_sample))
+            let at = if is_drawn { draw(waiting.len()) } else { 0 };
+            Some((waiting.swap_remove_front(at)?, role))
         })
     }
 

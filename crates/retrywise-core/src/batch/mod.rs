@@ -2,17 +2,19 @@
 
 mod host_queues;
 mod schedule;
+mod streaks;
 
 use std::time::Duration;
 
-use hashbrown::HashMap;
-
 pub use self::schedule::{Schedule, Task};
+use self::streaks::Streaks;
+pub use self::streaks::{Past, Standing};
 use crate::admission::Patience;
 use crate::call::{Call, Options};
+use crate::fetch::Fetch;
 use crate::policy::Rules;
 use crate::profile::HostKey;
-use crate::types::{Charge, Failure, Hold, Reason, Signal, Time, Verdict};
+use crate::types::{Failure, Hold, Reason, Signal, Time};
 
 const DEFAULT_PASSES: u32 = 6;
 /// On a host that gives pages, this many failed passes are put down to chance. Where 30% of tries
@@ -25,8 +27,6 @@ const LONGEST_PASS_WAIT: Duration = Duration::from_secs(300);
 const LONG_STREAK: u32 = 20;
 /// A host that gives a page in 20 tries fails this many in a row about once in 700 times.
 const FLAKY_PROBES: u64 = 128;
-/// This many paid bad pages, before any good one, show a wrong expectation or a block on all.
-const FIRST_BAD_PAGES: u8 = 10;
 
 /// How far a request has got through a run's passes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,8 +47,6 @@ pub enum Ending {
     Rejected,
     /// Set it aside, and with it every other request for this host at this tier.
     DomainRejected,
-    /// Set it aside, and leave the rest of its host's pending: they have all been bad pages.
-    BadHost,
     /// Set it aside: it may have been charged.
     Uncertain,
     /// Set it aside: its passes have run out.
@@ -77,23 +75,8 @@ pub enum Halt {
     Uncertain,
     /// A long streak of answers over `limits.answer`: each is paid for, and none can be kept.
     TooLarge,
-    /// The job's first pages were all bad, and paid for: a check is probably wrong.
+    /// Host after host gave bad pages that were paid for: a check is probably wrong.
     BadPages,
-}
-
-/// What a host, or a whole job, has given so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Pages {
-    any_good: bool,
-    paid_bad: u8,
-}
-
-impl Pages {
-    /// Counts one more, and says whether there are too many.
-    fn add_bad(&mut self) -> bool {
-        self.paid_bad = self.paid_bad.saturating_add(1);
-        !self.any_good && self.paid_bad >= FIRST_BAD_PAGES
-    }
 }
 
 /// The rules of one bulk run.
@@ -103,9 +86,7 @@ pub struct Batch {
     patience: Patience,
     bad_requests: u32,
     uncertain: u32,
-    pages: Pages,
-    pages_by_host: HashMap<HostKey, Pages>,
-    most_hosts: usize,
+    streaks: Streaks,
     too_large: u32,
     halt: Option<Halt>,
 }
@@ -121,9 +102,7 @@ impl Batch {
             patience: Patience::new(patience, now),
             bad_requests: 0,
             uncertain: 0,
-            pages: Pages::default(),
-            pages_by_host: HashMap::new(),
-            most_hosts: rules.overall().limits.hosts as usize,
+            streaks: Streaks::new(rules.overall().limits.hosts as usize),
             too_large: 0,
             halt: None,
         }
@@ -131,8 +110,7 @@ impl Batch {
 
     /// Notes that a host has given a good page, in this run or an earlier one.
     pub fn gave_a_page(&mut self, host: HostKey) {
-        self.pages.any_good = true;
-        self.pages_of(host).any_good = true;
+        self.streaks.gave_a_page(host);
     }
 
     /// Makes a new call one of this run's. Its first try then waits for as long as it takes.
@@ -141,6 +119,20 @@ impl Batch {
         call.options =
             Options { patience, repeats, requeues: true, keeps_late: true, ..call.options };
         call
+    }
+
+    /// Makes a new call a spot check of its host, which is [suspect](Standing::Suspect).
+    pub fn spot_check(&self, mut call: Call) -> Call {
+        call.options.is_a_spot_check = true;
+        call.options.insists = self.streaks.spot_check_climbs(call.host());
+        call
+    }
+
+    /// Takes in a fetch that has ended, and says how its host stands.
+    pub fn standing_after(&mut self, fetch: &Fetch, past: Past) -> Standing {
+        let standing = self.streaks.add(fetch, past);
+        self.halt = self.halt.or(self.streaks.has_the_job_turned().then_some(Halt::BadPages));
+        standing
     }
 
     /// How many of a host's `pending` requests go as probes before the run gives up on it with
@@ -171,7 +163,6 @@ impl Batch {
                 self.gave_a_page(call.host());
                 Ending::Done
             }
-            Reason::BadPage if last.is_some_and(is_paid_for) => self.paid_bad_page(call.host()),
             Reason::Permanent if signal == Signal::DomainRefused => Ending::DomainRejected,
             Reason::Permanent | Reason::BadPage => Ending::Rejected,
             Reason::MaybeCharged => Ending::Uncertain,
@@ -205,24 +196,6 @@ impl Batch {
         })
     }
 
-    fn gives_pages(&self, host: HostKey) -> bool {
-        self.pages_by_host.get(&host).is_some_and(|pages| pages.any_good)
-    }
-
-    fn paid_bad_page(&mut self, host: HostKey) -> Ending {
-        if self.pages.add_bad() {
-            self.halt.get_or_insert(Halt::BadPages);
-        }
-        if self.pages_of(host).add_bad() { Ending::BadHost } else { Ending::Rejected }
-    }
-
-    fn pages_of(&mut self, host: HostKey) -> &mut Pages {
-        if self.pages_by_host.len() >= self.most_hosts && !self.pages_by_host.contains_key(&host) {
-            self.pages_by_host.clear();
-        }
-        self.pages_by_host.entry(host).or_default()
-    }
-
     fn watch(&mut self, reason: Reason, signal: Signal, failure: Option<Failure>) {
         match reason {
             Reason::Success => (self.bad_requests, self.uncertain, self.too_large) = (0, 0, 0),
@@ -240,9 +213,4 @@ impl Batch {
             _ => None,
         });
     }
-}
-
-/// In credits, or with no API in the bytes of a whole page. Refusals are the breaker's affair.
-fn is_paid_for(verdict: &Verdict) -> bool {
-    verdict.charge != Charge::No || matches!(verdict.status, Some(200..300))
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::host_queues::{Held, HostQueues, QueueKey};
-use super::{Batch, Ending, Halt, Progress};
+use super::host_queues::{Held, HostQueues, QueueKey, Role};
+use super::{Batch, Ending, Halt, Past, Progress, Standing};
 use crate::call::Call;
 use crate::fetch::Fetch;
 use crate::policy::Rules;
@@ -144,7 +144,7 @@ impl Schedule {
         let Some(entry) = self.entries.get(&id) else { return };
         let (queue, tried) = (entry.queue, fetch.tries().skip(entry.tries).last());
         let fix = tried.map(|last| last.verdict.fix);
-        let failed_probe = fetch.call().is_probe() && fix.is_some_and(|fix| fix != Fix::Success);
+        let failed_probe = fetch.has_probed() && fix.is_some_and(|fix| fix != Fix::Success);
         self.running -= 1;
         self.provider.came_back(id, fix, failed_probe);
         self.queues.edit(queue, |queue| queue.came_back(id, fix, failed_probe));
@@ -173,15 +173,17 @@ impl Schedule {
     }
 
     fn start(&mut self) -> Option<(u64, Box<Fetch>)> {
-        let (id, is_sample) = match self.retries.pop_front() {
-            Some(id) => (id, false),
+        let (id, role) = match self.retries.pop_front() {
+            Some(id) => (id, Role::Ordinary),
             None if self.provider.lets_one_go() => self.queues.pop(self.provider.is_parked)?,
             None => return None,
         };
         let entry = self.entries.get_mut(&id)?;
         let mut fetch = entry.fetch.take()?;
-        if is_sample {
-            *fetch = fetch.with_calls(Call::into_sample);
+        match role {
+            Role::Ordinary => {}
+            Role::Sample => *fetch = fetch.with_calls(Call::into_sample),
+            Role::SpotCheck => *fetch = fetch.with_calls(|call| self.batch.spot_check(call)),
         }
         entry.tries = fetch.tries().count();
         self.running += 1;
@@ -193,7 +195,8 @@ impl Schedule {
     /// Has a request wait for its turn, unless it is not to be sent.
     fn enqueue(&mut self, id: u64) {
         let Some(entry) = self.entries.get(&id) else { return };
-        let is_a_retry = entry.fetch.as_ref().is_some_and(|it| !it.call().tries().is_empty());
+        // A climb counts as a retry, since its host's other requests may be waiting for it.
+        let is_a_retry = entry.fetch.as_ref().is_some_and(|fetch| fetch.began().is_some());
         match self.stopped.or(self.queues.closed(entry.queue)) {
             Some(reason) => self.set_aside(id, reason),
             None if is_a_retry => self.retries.push_back(id),
@@ -224,9 +227,7 @@ impl Schedule {
         }
         let is_a_retry = !fetch.call().tries().is_empty();
         let has_a_timer = hold.cause == Cause::Backoff || is_a_retry && !hold.cause.is_queued();
-        // Until it has its page, its host's other requests pay for the same climb.
-        let has_moved_on = !is_a_retry && hold.wait == Some(Duration::ZERO);
-        self.keep(id, fetch, (has_a_timer && !has_moved_on).then(|| now.deadline(hold.wait)));
+        self.keep(id, fetch, has_a_timer.then(|| now.deadline(hold.wait)));
     }
 
     /// Patience has run out. A parked host's requests are first sampled, as it may be only a bad
@@ -252,11 +253,14 @@ impl Schedule {
             if last.is_some_and(|last| last.verdict.signal == Signal::Concurrency) {
                 self.provider.until = self.provider.until.max(Some(now + FULL_PLAN_WAIT));
             }
-            let wait = Batch::pass_wait(next.passes, next.passes, self.batch.gives_pages(queue.0));
+            let wait =
+                Batch::pass_wait(next.passes, next.passes, self.batch.streaks.gives_pages(queue.0));
             let until = (next.passes > progress.passes).then(|| now + wait);
             let again = self.next_pass(id, &fetch, next);
             return self.keep(id, again, until);
         }
+        let standing = self.batch.standing_after(&fetch, Past::Nothing);
+        self.queues.edit(queue, |queue| queue.is_suspect = standing == Standing::Suspect);
         self.entries.remove(&id);
         self.ended.push_back((id, fetch));
         match (self.batch.halt(), ending) {
@@ -264,9 +268,8 @@ impl Schedule {
             (Some(Halt::SpendCap), _) => self.stop(Reason::SpendCap),
             (Some(_), _) => self.stop(Reason::Skipped),
             (None, Some(Ending::HostPending)) => self.close(queue, Reason::Account),
-            (None, Some(Ending::BadHost | Ending::DomainRejected)) => {
-                self.close(queue, Reason::Skipped);
-            }
+            (None, Some(Ending::DomainRejected)) => self.close(queue, Reason::Skipped),
+            (None, _) if standing == Standing::Turned => self.close(queue, Reason::Skipped),
             (None, _) => {}
         }
     }

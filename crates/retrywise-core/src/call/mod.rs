@@ -1,6 +1,7 @@
 //! The step machine: one request, from its first try to its reason.
 
 mod checks;
+mod doubted_block;
 mod park_wait;
 mod refused;
 mod retry;
@@ -12,6 +13,7 @@ use http::HeaderMap;
 use rand::Rng;
 use smallvec::SmallVec;
 
+use self::doubted_block::BlockDoubt;
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Patience, Permit, Records, Refusal};
 use crate::classify::{PageUrl, Unwrapped, limit_headers};
@@ -60,6 +62,7 @@ pub struct Call {
     /// The try in flight was never sent.
     is_withdrawn: bool,
     park: ParkWait,
+    block: BlockDoubt,
     retry_after: Option<Duration>,
 }
 
@@ -77,6 +80,12 @@ pub(crate) struct Options {
     pub(crate) keeps_late: bool,
     /// Its fetch has another route to take, or another account where this one's has failed.
     pub(crate) yields: bool,
+    /// Its fetch climbs from a route that gives pages, so the trouble is this URL's own.
+    pub(crate) is_its_own_trouble: bool,
+    /// It tests a host that has given a streak of bad pages.
+    pub(crate) is_a_spot_check: bool,
+    /// Its fetch climbs from a bad page even if that kind has stopped climbing.
+    pub(crate) insists: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -124,6 +133,7 @@ impl Call {
             is_held_back: false,
             is_withdrawn: false,
             park: ParkWait::default(),
+            block: BlockDoubt::None,
             retry_after: None,
         }
     }
@@ -228,6 +238,9 @@ impl Call {
     /// Says what to do now. Only [`Step::Send`] takes anything from the records.
     pub fn next(&mut self, mut records: Records<'_>, turn: Turn, now: Time) -> Step {
         self.allow_for_rate(&records);
+        if let Some(step) = self.await_a_ruling(&mut records, now) {
+            return step;
+        }
         match self.phase {
             Phase::Ended(reason) => return Step::Stop(reason),
             // The last try was never settled, so nothing is known of it.
@@ -352,9 +365,16 @@ impl Call {
             return Ok(Duration::ZERO);
         }
         records.attribute(&self.ask(), &permit, &mut verdict);
+        let is_pace = self.take_block_for_pace(&records, &mut verdict, now);
         let asked_wait = self.asked_wait(&verdict, rng);
         records.settle(&self.ask(), &permit, &verdict, asked_wait, rng, now);
         self.retry_after = verdict.retry_after;
+        self.block = if is_pace { BlockDoubt::Pace } else { BlockDoubt::None };
+        if records.doubts(&self.ask(), &verdict) {
+            self.record(verdict, &permit, None, now);
+            (self.block, self.phase) = (BlockDoubt::Since(now), Phase::Waiting { not_before: now });
+            return Ok(Duration::ZERO);
+        }
         let decision = self.decide(&mut records, &permit, &verdict, asked_wait, rng, now);
         // Each time that a rate limit closes, it is new trouble.
         self.failing_since.take_if(|_| {
@@ -499,6 +519,9 @@ impl Call {
             sample: self.park.sample,
             patience,
             requeues,
+            is_its_own_trouble: self.options.is_its_own_trouble,
+            doubts_blocks: self.doubts_blocks(),
+            tests_pace: self.block == BlockDoubt::Testing,
             link: self.link,
             tariff: self.rules.tariff(),
             elsewhere: self.elsewhere,

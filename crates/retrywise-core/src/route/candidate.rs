@@ -62,6 +62,15 @@ impl Candidate {
         }
     }
 
+    /// Whether it has every option of another tier of its account, and so gets what that gets.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        let (Some(own), Some(others)) = (&self.route, &other.route) else { return false };
+        let mut switched_on = others.options.neutral().filter(|(_, value)| value != "false");
+        self.account == other.account
+            && own.options.params == others.options.params
+            && switched_on.all(|option| own.options.neutral().any(|own| own == option))
+    }
+
     fn new(call: &Call, request: &Request, route: Option<&Route>) -> Result<Self, RequestError> {
         let account = route.map_or(0, |route| route.account);
         let rules = call.rules().of_account(account);

@@ -2,7 +2,7 @@
 //! cheaper one, so that a host comes back down.
 
 use super::Candidate;
-use crate::admission::{Learned, RouteRecord};
+use crate::admission::{Learned, RouteRecord, Sections};
 
 /// A free failure still takes time. It counts as this much of the cheapest page.
 const FREE_FAILURE: f64 = 0.2;
@@ -30,12 +30,12 @@ pub(super) enum Standing {
 pub(super) fn cheapest<'a>(
     open: impl DoubleEndedIterator<Item = (usize, &'a Candidate)>,
     learned: &Learned,
-    section: Option<u32>,
+    sections: Sections,
 ) -> Option<(usize, f64)> {
     // From the top down: the route to start at, and what a page then costs.
     open.rev().fold(None, |above, (at, candidate)| {
         let Some((_, otherwise)) = above else { return Some((at, candidate.price)) };
-        let record = learned.get(section, candidate.key);
+        let record = learned.get(sections, candidate.key);
         let success = f64::from(record.success);
         let failure = failure_cost(candidate, &record) + otherwise;
         let expected = success * candidate.price + (1.0 - success) * failure;

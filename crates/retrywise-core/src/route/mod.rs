@@ -2,18 +2,24 @@
 
 mod candidate;
 mod choice;
+mod climb;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::candidate::Candidate;
 use self::choice::Standing;
-use crate::admission::{Learned, Records};
+use self::climb::{Climb, Decision};
+use crate::admission::{BadPages, Learned, Probe, Records, Sections};
 use crate::call::Call;
 use crate::policy::{Rules, quoted};
-use crate::types::{Cause, Charge, Fault, Fix, Reason, Request, Signal, Time};
+use crate::types::{Cause, Charge, Fault, Fix, Hold, Reason, Request, Signal, Time};
+
+/// A route gives a host's pages if it has brought at least this share of the latest.
+const LEAST_SHARE: f32 = 0.05;
 
 /// The routes of one fetch, and what has become of them.
 #[derive(Clone, Debug)]
@@ -33,6 +39,9 @@ pub(crate) struct Itinerary {
     /// page: a URL that no route can get says nothing of any.
     failed: SmallVec<[(usize, bool); 4]>,
     choice: Choice,
+    climb: Climb,
+    /// It has failed on a route that gives pages, so the trouble is this URL's own.
+    pub(crate) is_its_own_trouble: bool,
     /// What an earlier run knew, or, once the page has come, what is known now.
     pub(crate) learned: Option<Learned>,
     pub(crate) is_over: bool,
@@ -48,13 +57,22 @@ pub(crate) struct Choice {
     pub(crate) yields: bool,
 }
 
+/// What a fetch does once a call has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Next {
+    AnotherRoute,
+    /// Another fetch is finding out whether a climb would help.
+    Wait(Duration),
+    Stop,
+}
+
 /// What a fetch has taught about its host.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Lesson {
     /// All that is known of the host, to give back to a later run.
     pub learned: Learned,
-    /// The route at which its pages now start.
+    /// The cheapest route that its pages come by.
     pub route: String,
     /// The lines that say so under `[hosts."…"]` in a policy file.
     pub settings: String,
@@ -76,9 +94,20 @@ impl Itinerary {
         // `https:`, nothing, the host, the section, and something in it.
         let mut parts = path.split('/').skip(3);
         let section = parts.next().filter(|_| parts.any(|part| !part.is_empty())).map(key);
-        let (spent, parked, floor, failed, choice, learned, is_over) = Default::default();
-        let (rules, candidates) = (rules.clone(), candidates.into());
-        Self { rules, candidates, section, spent, parked, floor, failed, choice, learned, is_over }
+        Self {
+            rules: rules.clone(),
+            candidates: candidates.into(),
+            section,
+            spent: 0,
+            parked: 0,
+            floor: 0,
+            failed: SmallVec::new(),
+            choice: Choice::default(),
+            climb: Climb::default(),
+            is_its_own_trouble: false,
+            learned: None,
+            is_over: false,
+        }
     }
 
     pub(crate) fn candidates(&self) -> &[Candidate] {
@@ -106,24 +135,26 @@ impl Itinerary {
         }
         let left: SmallVec<[_; 8]> =
             self.left().map(|(at, it)| (at, it, self.standing(at, records, now))).collect();
+        let sections = self.sections();
         let none = Learned::default();
         let learned = records[0].host.learned.as_deref().unwrap_or(&none);
         let cheapest = |standing| {
             let these = left.iter().filter(|it| it.2 == standing).map(|&(at, it, _)| (at, it));
-            choice::cheapest(these, learned, self.section)
+            choice::cheapest(these, learned, sections)
         };
         let choice = match cheapest(Standing::Open) {
             Some((best, price)) => {
                 let due = left.iter().find(|&&(at, it, standing)| {
                     let may_go = matches!(standing, Standing::Open | Standing::HostParked);
-                    let record = learned.get(self.section, it.key);
+                    let record = learned.get(sections, it.key);
                     at < best
                         && may_go
                         && self.parked >> at & 1 == 0
                         && choice::is_due(it, &record, price)
                 });
                 let at = due.map_or(best, |it| it.0);
-                let yields = left.iter().any(|it| it.0 > at && it.2 != Standing::Unusable);
+                let yields = !learned.bad_pages.is_failing_on_every_route()
+                    && left.iter().any(|it| it.0 > at && it.2 != Standing::Unusable);
                 Choice { at, explores: due.is_some(), yields }
             }
             None => {
@@ -144,20 +175,64 @@ impl Itinerary {
             self.left().filter(|&(at, _)| at < self.choice.at + usize::from(self.choice.explores))
         {
             let learned = records[0].host.learned.get_or_insert_default();
-            learned.update(self.section, candidate.key, |record| {
+            learned.update(self.sections(), candidate.key, |record| {
                 record.passed_over =
                     if at == self.choice.at { 0 } else { record.passed_over.saturating_add(1) };
             });
         }
     }
 
-    /// Takes in the end of a call, and says whether the fetch moves on to another route.
-    pub(crate) fn move_on(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> bool {
+    /// The wait before a first try, while the host is failing and another fetch tests a climb.
+    pub(crate) fn awaits_a_test(&self, records: &[Records<'_>], now: Time) -> Option<Hold> {
+        let learned = records[0].host.learned.as_ref().filter(|_| self.failed.is_empty())?;
+        let lasted = now.since(learned.bad_pages.awaited_test(now)?);
+        Some(Hold::host_tested(lasted, Probe::poll_after(lasted)))
+    }
+
+    /// Keeps others waiting for this fetch's tests, through a step that takes this long.
+    pub(crate) fn keep_testing(&self, records: &mut [Records<'_>], step: Duration, now: Time) {
+        if self.climb.has_begun() {
+            self.climb.keep_testing(bad_pages(records), step, now);
+        }
+    }
+
+    /// Takes in the end of a call. After [`Next::Wait`], ask again with the same call.
+    pub(crate) fn move_on(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> Next {
+        if !self.climb.is_undecided() {
+            if !self.may_move_on(call, records, now) {
+                return Next::Stop;
+            }
+            let Some(page) = climb::bad_page(call) else { return Next::AnotherRoute };
+            let cheaper = self.candidates[..self.choice.at].iter().map(|route| route.key);
+            bad_pages(records).add(&page, &cheaper.collect::<SmallVec<[_; 8]>>());
+            self.climb.meet(page, now);
+        }
+        match self.climb.decide(call, bad_pages(records), now) {
+            Decision::Climb { leaps } => {
+                self.spent |= if leaps { self.lesser_tiers() } else { 0 };
+                Next::AnotherRoute
+            }
+            Decision::Wait(wait) => Next::Wait(wait),
+            Decision::Stay => Next::Stop,
+        }
+    }
+
+    /// Ends the fetch with this call, and teaches what it has shown.
+    pub(crate) fn end(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) {
+        let sections = self.sections();
+        if self.climb.has_begun() {
+            self.climb.end(call, bad_pages(records), now);
+        }
+        if call.reason() == Some(Reason::Success) {
+            self.learn(call, sections, records);
+        }
+        self.is_over = true;
+    }
+
+    /// Whether another route is left that may do better than this call, which has ended.
+    fn may_move_on(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> bool {
         let (at, last) = (self.choice.at, call.tries().last().map(|last| &last.verdict));
         let account = self.candidates[at].account;
-        if call.reason() == Some(Reason::Success) {
-            self.learn(records);
-        }
         if call.reason() == Some(Reason::Account) && call.blames_its_own_account() {
             records[account].account.set_aside(now);
         }
@@ -174,6 +249,10 @@ impl Itinerary {
             Some(Trouble::Route) => {
                 self.failed.push((at, last.is_some_and(|verdict| verdict.charge == Charge::Yes)));
                 (self.spent, self.parked, self.floor) = (self.spent | 1 << at, 0, at);
+                self.is_its_own_trouble |= records[account].gives_pages(call.terms().tier);
+                if self.left().next().is_none() {
+                    self.go_back(records);
+                }
             }
             Some(Trouble::Account) => {
                 (self.spent, self.floor) = (self.spent | self.routes_of(account), 0);
@@ -189,7 +268,7 @@ impl Itinerary {
 
     pub(crate) fn lesson(&self) -> Option<Lesson> {
         let learned = self.learned.clone()?;
-        let (at, _) = choice::cheapest(self.all(), &learned, None)?;
+        let (at, _) = self.all().find(|(_, route)| learned.share(route.key) >= LEAST_SHARE)?;
         let route = self.candidates[at].route.as_ref()?;
         let settings = if route.is_listed || self.all().any(|(_, it)| it.account > 0) {
             format!("route = {}\n", quoted(&route.name))
@@ -201,18 +280,52 @@ impl Itinerary {
         Some(Lesson { learned, route: route.name.to_string(), settings })
     }
 
-    fn learn(&mut self, records: &mut [Records<'_>]) {
+    fn learn(&mut self, call: &Call, sections: Sections, records: &mut [Records<'_>]) {
         let learned = records[0].host.learned.get_or_insert_default();
         for &(at, was_billed) in &self.failed {
-            learned.update(self.section, self.candidates[at].key, |it| it.failed(was_billed));
+            learned.update(sections, self.candidates[at].key, |record| record.failed(was_billed));
         }
-        learned.update(self.section, self.candidates[self.choice.at].key, |it| it.worked());
-        self.learned = Some(Learned::clone(learned));
+        let route = self.candidates[self.choice.at].key;
+        learned.update(sections, route, |record| record.worked());
+        learned.add_page(route);
+        if let Some(last) = call.tries().last() {
+            learned.bad_pages.add_page(last.verdict.shape);
+        }
+        let lesson = self.learned.insert(Learned::clone(learned));
+        lesson.bad_pages.forget_the_present();
+    }
+
+    /// Where what it finds is learned: with its last bad page's kind, and with its URL's section.
+    fn sections(&self) -> Sections {
+        [self.climb.section(self.section), self.section]
+    }
+
+    /// With no dearer route left, goes back to the cheapest that was passed over, if that still
+    /// gives some of the host's pages.
+    fn go_back(&mut self, records: &[Records<'_>]) {
+        let Some(learned) = &records[0].host.learned else { return };
+        let is_worth_a_try = |&at: &usize| {
+            self.spent >> at & 1 == 0 && learned.share(self.candidates[at].key) >= LEAST_SHARE
+        };
+        if let Some(at) = (0..self.floor).find(is_worth_a_try) {
+            (self.spent, self.floor) = (!(1 << at), at);
+        }
+    }
+
+    /// A bit for each route left whose options a dearer route of its account has too, and more.
+    fn lesser_tiers(&self) -> u64 {
+        let is_lesser = |at, route| self.left().any(|(above, it)| above > at && it.covers(route));
+        self.left().filter(|&(at, route)| is_lesser(at, route)).map(|(at, _)| 1 << at).sum()
     }
 
     fn standing(&self, at: usize, records: &mut [Records<'_>], now: Time) -> Standing {
         let Candidate { account, call, .. } = &self.candidates[at];
-        match call.parked_by(&mut records[*account], now) {
+        // A dearer route is no way round a park for bad pages that no climb rescues.
+        let learned = records[0].host.learned.as_ref();
+        let heeds_host_parks = !(self.is_its_own_trouble
+            || learned.is_some_and(|learned| learned.bad_pages.is_failing_on_every_route()));
+        let park = call.parked_by(&mut records[*account], now);
+        match park.filter(|&park| heeds_host_parks || park == Cause::ProviderParked) {
             _ if !records[*account].account.is_usable(now) => Standing::Unusable,
             Some(Cause::ProviderParked) => Standing::ProviderParked,
             None if self.parked >> at & 1 == 0 => Standing::Open,
@@ -258,6 +371,10 @@ fn trouble(call: &Call, is_an_outage: bool) -> Option<Trouble> {
         (Reason::Retries | Reason::Budget | Reason::TimeLimit, _) => Some(Trouble::Account),
         _ => None,
     }
+}
+
+fn bad_pages<'a>(records: &'a mut [Records<'_>]) -> &'a mut BadPages {
+    &mut records[0].host.learned.get_or_insert_default().bad_pages
 }
 
 fn key(name: &str) -> u32 {

@@ -63,6 +63,11 @@ impl Hold {
         Self { wait: self.wait.map(|wait| wait.saturating_add(theirs)), ..self }
     }
 
+    /// For the end of a test that has lasted this long.
+    pub(crate) fn host_tested(lasted: Duration, wait: Duration) -> Self {
+        Self { cause: Cause::HostTested, lasted, ..Self::backoff(wait) }
+    }
+
     pub(crate) fn backoff(wait: Duration) -> Self {
         let (cause, lasted) = (Cause::Backoff, Duration::ZERO);
         Self {
@@ -103,6 +108,9 @@ pub enum Cause {
     HostPaced,
     /// Its turn under the account's rate.
     AccountPaced,
+    /// What another fetch finds out about its failing host: which route works, or whether its
+    /// blocks are a rate limit.
+    HostTested,
 }
 
 impl Cause {
@@ -118,7 +126,8 @@ impl Cause {
 
     /// Whether this holds back one host, and leaves the others free.
     pub fn is_about_the_host(self) -> bool {
-        matches!(self, Self::Share | Self::HostPaused | Self::HostParked | Self::HostPaced)
+        use Cause::{HostPaced, HostParked, HostPaused, HostTested, Share};
+        matches!(self, Share | HostPaused | HostParked | HostPaced | HostTested)
     }
 
     /// Whether this ends with a successful probe.
@@ -145,6 +154,7 @@ impl Cause {
             Self::ProviderParked => "provider_parked",
             Self::HostPaced => "host_paced",
             Self::AccountPaced => "account_paced",
+            Self::HostTested => "host_tested",
         }
     }
 }

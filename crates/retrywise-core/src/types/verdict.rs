@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::types::{Cost, Failure};
+use crate::types::{Cost, Failure, Shape};
 
 pub(crate) const MISSING_TEXT: &str = "missing_text";
 pub(crate) const MISSING_SELECTOR: &str = "missing_selector";
@@ -107,6 +107,7 @@ pub struct Verdict {
     pub(crate) finding: Option<Box<str>>,
     /// The check that found it a bad page is no rule of the user's.
     pub(crate) is_built_in: bool,
+    pub(crate) shape: Shape,
     pub(crate) signal: Signal,
     pub(crate) plan: Plan,
     pub(crate) redirected: bool,
@@ -234,6 +235,7 @@ impl Verdict {
             advice: None,
             finding: None,
             is_built_in: false,
+            shape: Shape::default(),
             signal: Signal::None,
             plan: Plan::default(),
             redirected: false,
@@ -258,6 +260,24 @@ impl Verdict {
     /// A block page that says when to come back is a rate limit, and no block.
     pub(crate) fn is_a_block(&self) -> bool {
         self.is_bad_page() && self.retry_after.is_none()
+    }
+
+    /// Whether it is a bad page that cost credits or, with no API, the bytes of a whole page.
+    pub(crate) fn is_a_paid_bad_page(&self) -> bool {
+        self.is_bad_page() && (self.charge != Charge::No || matches!(self.status, Some(200..300)))
+    }
+
+    /// Whether an API says that the site refused this URL, and charges nothing.
+    pub(crate) fn is_a_free_block(&self) -> bool {
+        (self.fix, self.fault, self.charge) == (Fix::Permanent, Fault::Host, Charge::No)
+            && self.signal != Signal::DomainRefused
+            && !(self.is_direct || self.failure.is_some() || self.has_unusable_page())
+    }
+
+    /// Makes a free block into what it has proved to be.
+    pub(crate) fn put_down_to_pace(&mut self) {
+        (self.fix, self.signal) = (Fix::Transient, Signal::Throttle);
+        (self.meaning, self.advice) = ("the site's rate limit, reported as a block", None);
     }
 
     /// Whether the site has refused the try for coming too soon.

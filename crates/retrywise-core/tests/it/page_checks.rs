@@ -250,30 +250,3 @@ fn rules_come_back_whole_from_the_policy_that_is_shown() {
     assert_ne!(Rig::zenrows("").rules.checks_digest(), rules.checks_digest());
     assert_eq!(Rig::zenrows("preset = 'sdk'").rules.checks_digest(), None);
 }
-
-/// How a run ends each of these requests, and whether it then halts.
-fn run_of(requests: &[(&str, &str)]) -> (Vec<Ending>, Option<Halt>) {
-    let mut rig = Rig::zenrows("expect_text = 'good'");
-    let mut batch = Batch::new(&rig.rules, None, Batch::PATIENCE, rig.now);
-    let endings = requests.iter().map(|(host, body)| {
-        let mut call = batch.enrol(rig.call(host), Progress::default());
-        let reason = rig.finish(&mut call, &[page(body)]).reason();
-        batch.ending(&call, reason, Progress::default())
-    });
-    (endings.collect(), batch.halt())
-}
-
-#[test]
-fn a_run_whose_first_pages_are_all_bad_halts() {
-    let spread = [("a", "bad"), ("b", "bad")].repeat(5);
-    assert_eq!(run_of(&spread[..9]).1, None);
-    assert_eq!(run_of(&spread).1, Some(Halt::BadPages));
-}
-
-#[test]
-fn a_host_whose_first_pages_are_all_bad_is_left_and_one_with_a_good_page_is_not() {
-    for (good_host, last) in [("b", Ending::BadHost), ("a", Ending::Rejected)] {
-        let (endings, halt) = run_of(&[&[(good_host, "good")][..], &[("a", "bad"); 10]].concat());
-        assert_eq!((&endings[9..], halt), (&[Ending::Rejected, last][..], None));
-    }
-}

@@ -10,21 +10,25 @@ use crate::rig::*;
 
 /// What a driver on a virtual clock saw.
 #[derive(Default)]
-struct Seen {
+pub(crate) struct Seen {
     /// Each result's URL and report, and when it came.
     results: Vec<(String, Report, Duration)>,
     /// The URL of each try.
-    sent: Vec<String>,
+    pub(crate) sent: Vec<String>,
     /// The most requests that were read and not yet reported.
     most_held: usize,
 }
 
 impl Seen {
-    fn count(&self, reason: Reason) -> usize {
+    pub(crate) fn count(&self, reason: Reason) -> usize {
         self.results.iter().filter(|(_, report, _)| report.reason() == reason).count()
     }
 
-    fn last_from(&self, host: &str) -> Duration {
+    pub(crate) fn credits(&self) -> u64 {
+        self.results.iter().map(|(_, report, _)| report.cost().credits).sum()
+    }
+
+    pub(crate) fn last_from(&self, host: &str) -> Duration {
         self.results.iter().rfind(|(url, ..)| url.contains(host)).unwrap().2
     }
 }
@@ -34,7 +38,7 @@ fn urls(host: &str, count: usize) -> impl Iterator<Item = String> {
 }
 
 /// Runs a schedule to its end. `world` answers each try, given the time, in a second by default.
-fn drive(
+pub(crate) fn drive(
     policy: &str,
     urls: impl IntoIterator<Item = String>,
     mut world: impl FnMut(&Request, Duration) -> Reply,
@@ -185,7 +189,7 @@ fn a_climb_goes_before_the_backlog_that_an_outage_left() {
         None => status(200).body("shell"),
         Some(_) => status(200).body("hats"),
     });
-    let credits: u64 = seen.results.iter().map(|(_, report, _)| report.cost().credits).sum();
+    let credits = seen.credits();
     assert!(seen.count(Reason::Success) == 300 && credits <= 300 * 5 + 60, "{credits}");
 }
 
@@ -251,7 +255,7 @@ fn what_would_stop_a_run_ends_the_rest_unsent() {
     for (policy, reply, reason, most_sent) in [
         ("", problem(402, "AUTH004"), Reason::Account, 6),
         ("max_credits = 7", status(200), Reason::SpendCap, 7),
-        ("expect_text = ['hats']; concurrency = 2", status(200), Reason::Skipped, 12),
+        ("expect_text = ['hats']; concurrency = 2", status(200), Reason::Skipped, 20),
         ("concurrency = 2", problem(400, "REQS004"), Reason::Skipped, 22),
     ] {
         let seen = drive(policy, urls("a", 500), |_, _| reply.clone());

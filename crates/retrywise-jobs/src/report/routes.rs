@@ -50,10 +50,10 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
     }
 }
 
-fn saved(Saving { against, credits, cost }: &Saving, words: &dyn Wording) -> String {
+fn saved(Saving { credits, cost, .. }: &Saving, words: &dyn Wording) -> String {
     let credits = credits.map(|credits| count(words, credits, "credit", "credits"));
     let amounts: Vec<_> = credits.into_iter().chain(cost.map(|it| it.to_string())).collect();
-    format!("Saved against {} for every page: {}.", words.foreign(against), amounts.join(", or "))
+    format!("Saved against each host's dearest route: {}.", amounts.join(", or "))
 }
 
 /// In money if there is a price, and otherwise in credits.

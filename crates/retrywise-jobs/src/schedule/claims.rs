@@ -6,7 +6,6 @@ use tokio::time::Instant;
 use super::host_queues::{HostQueue, Stage};
 use super::{Event, Scheduler, Stopped, Task};
 use crate::error::Error;
-use crate::state::State;
 use crate::store::{Bound, Claim, Claimed, Op, Reply, Row};
 
 /// No new request is started while this many wait out a backoff in memory.
@@ -101,7 +100,12 @@ impl Scheduler<'_> {
     fn take_claimed(&mut self, claimed: Claimed) {
         self.queues.claimed(&claimed);
         let (queue, Some(row)) = (claimed.claim.queue, claimed.row) else { return };
-        let (id, progress, is_refresh) = (row.id, row.progress, row.old_page.is_some());
+        let Row { id, progress, past, .. } = row;
+        let is_refresh = row.old_page.is_some();
+        let is_suspect = self.queues.get(queue).is_some_and(HostQueue::is_suspect);
+        if is_suspect && !claimed.claim.is_a_spot_check {
+            return self.unclaim(id, queue, Stage::Ready);
+        }
         match self.fetch(row, claimed.claim) {
             Ok(fetch) => {
                 if self.queues.get(queue).is_some_and(|queue| queue.host.is_empty()) {
@@ -109,14 +113,20 @@ impl Scheduler<'_> {
                     self.queues.shift(queue, None, None, |queue| queue.host = host.into());
                 }
                 let ticket = self.client.executor().enter(fetch);
-                self.start(
-                    Task { id, queue, stage: Stage::Ready, progress, is_refresh, ticket }.into(),
-                );
+                self.start(Box::new(Task {
+                    id,
+                    queue,
+                    stage: Stage::Ready,
+                    progress,
+                    is_refresh,
+                    past,
+                    kept_file: None,
+                    ticket,
+                }));
             }
             // It was a usable request when it was loaded.
             Err(problem) => {
-                self.ops.push(Op::Unclaim(id, State::Pending));
-                self.queues.shift(queue, Some(Stage::Ready), None, HostQueue::put_back);
+                self.unclaim(id, queue, Stage::Ready);
                 self.stop(Stopped::Disk(Error::Damaged(problem.to_string())));
             }
         }
@@ -127,6 +137,7 @@ impl Scheduler<'_> {
             (self.client.executor().rules(), row.fields.request(&row.url, self.defaults)?);
         let call = self.batch.enrol(rules.call(&request), row.progress);
         let call = if claim.is_sample { call.into_sample() } else { call };
+        let call = if claim.is_a_spot_check { self.batch.spot_check(call) } else { call };
         // The job may have it from a release that knew of fewer conflicts, and sent it as it is.
         let fetch = match Fetch::routed(call.clone(), request.clone()) {
             Err(_) if !rules.shapes_requests() => {

@@ -2,7 +2,7 @@
 
 use retrywise::Answer;
 use retrywise::internal::Sharing;
-use retrywise_core::{Ending, Halt, Reason, Try, Verdict};
+use retrywise_core::{Ending, Halt, Reason, Standing, Try, Verdict};
 
 use super::task::{Exit, Returned};
 use super::{Event, Scheduler, Stopped, Task};
@@ -11,7 +11,7 @@ use crate::state::State;
 use crate::store::{Mark, Op, Record, Route, Saved};
 
 impl Scheduler<'_> {
-    pub(super) fn take_back(&mut self, Returned { task, tried, answer, exit }: Returned) {
+    pub(super) fn take_back(&mut self, Returned { mut task, tried, answer, exit }: Returned) {
         // The counts must show the stage that it has come back in.
         self.read_notices();
         let route = tried.as_ref().map_or_else(Route::default, |(tried, account)| {
@@ -36,7 +36,7 @@ impl Scheduler<'_> {
                 }
                 let verdict = Some(failed.verdict);
                 self.record(
-                    &task,
+                    &mut task,
                     Mark { state: State::Held, reason: None, verdict },
                     route,
                     answer,
@@ -69,7 +69,7 @@ impl Scheduler<'_> {
         }
         let state = match ending {
             Ending::Done => State::Written,
-            Ending::Rejected | Ending::DomainRejected | Ending::BadHost => State::Rejected,
+            Ending::Rejected | Ending::DomainRejected => State::Rejected,
             Ending::Uncertain => State::Uncertain,
             Ending::Exhausted => State::Exhausted,
             Ending::Pending | Ending::HostPending => State::Pending,
@@ -87,30 +87,35 @@ impl Scheduler<'_> {
         if ending == Ending::DomainRejected {
             self.refuse_domain(&task, &mark);
         }
-        let closes_the_queue = matches!(ending, Ending::HostPending | Ending::BadHost);
+        let standing = self.batch.standing_after(task.ticket.fetch(), task.past);
+        let closes_the_queue = ending == Ending::HostPending || standing == Standing::Turned;
         if closes_the_queue || ending == Ending::DomainRejected {
             self.queues.cancellation(task.queue).cancel();
         }
-        let file = self.record(&task, mark, route, answer);
-        if reason == Reason::BadPage {
-            self.heed_bad_pages(&task, ending, file);
-        }
+        self.record(&mut task, mark, route, answer);
+        self.heed_bad_pages(&task, standing);
         self.tally.end(state, 1);
         self.queues.shift(task.queue, Some(task.stage), None, |queue| {
             queue.call_ended(ending == Ending::Done);
             queue.is_closed |= closes_the_queue;
+            queue.set_suspect(standing == Standing::Suspect);
             if state == State::Pending {
                 queue.put_back();
             }
         });
     }
 
-    fn heed_bad_pages(&mut self, task: &Task, ending: Ending, kept_file: Option<String>) {
-        let Some(last) = task.ticket.fetch().tries().next_back() else { return };
-        let stopped = |host| Stopped::BadPages { host, last: last.verdict.clone(), kept_file };
+    fn heed_bad_pages(&mut self, task: &Task, standing: Standing) {
+        let mut verdicts = task.ticket.fetch().tries().map(|each| &each.verdict);
+        let Some(last) = verdicts.rfind(|it| it.is_bad_page() || it.is_missing()) else { return };
+        let stopped = |host| Stopped::BadPages {
+            host,
+            last: last.clone(),
+            kept_file: task.kept_file.clone(),
+        };
         if self.batch.halt() == Some(Halt::BadPages) {
             self.stop(stopped(None));
-        } else if ending == Ending::BadHost {
+        } else if standing == Standing::Turned {
             self.closed_host = Some(stopped(Some(task.host().to_owned())));
         }
     }
@@ -137,14 +142,7 @@ impl Scheduler<'_> {
         }
     }
 
-    /// Returns the file that the answer goes to, if any.
-    fn record(
-        &mut self,
-        task: &Task,
-        mark: Mark,
-        route: Route,
-        answer: Option<Answer>,
-    ) -> Option<String> {
+    fn record(&mut self, task: &mut Task, mark: Mark, route: Route, answer: Option<Answer>) {
         let (id, fetch) = (task.id, task.ticket.fetch());
         let kind = match &mark {
             Mark { state: State::Written, .. } if task.is_refresh => Some(Kind::Newer),
@@ -161,7 +159,9 @@ impl Scheduler<'_> {
             }
             body
         });
-        let file = body.as_ref().map(|body| body.file.clone());
+        if let Some(body) = body.as_ref().filter(|body| body.kind == Kind::Kept) {
+            task.kept_file = Some(body.file.clone());
+        }
         let (progress, fell_back) = (task.progress, fetch.fell_back());
         let lesson = fetch.lesson().map(|lesson| (task.host().to_owned(), lesson));
         let (cached_at, saved) = (fetch.report().cached_at(), Saved::default());
@@ -185,6 +185,5 @@ impl Scheduler<'_> {
             saved,
         };
         self.ops.push(Op::Record(Box::new(record)));
-        file
     }
 }

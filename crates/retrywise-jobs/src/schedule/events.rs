@@ -28,7 +28,7 @@ pub enum Stopped {
     Halted(Halt, Option<Verdict>),
     /// The other hosts are finished, but this one has a problem with its own account.
     Host(String, Option<Verdict>),
-    /// The first pages of a host, or of the whole job, were all bad.
+    /// A host, or host after host, gave only bad pages, or had lost all its pages.
     BadPages {
         /// The host, if the others went on.
         host: Option<String>,

@@ -92,6 +92,10 @@ pub(super) struct HostQueue {
     pub(super) host: Box<str>,
     pub(super) is_parked: bool,
     pub(super) is_given_up: bool,
+    /// Its requests go one at a time, as spot checks.
+    is_suspect: bool,
+    /// The gate is testing its host, and learns most from a URL drawn at random.
+    is_tested: bool,
     /// The probes of its present park.
     pub(super) probes: u64,
     /// Set when patience runs out: how many more go as probes before the rest is set aside.
@@ -117,6 +121,8 @@ pub(super) struct HostQueue {
     last_served: u64,
     /// Calls back those of its requests that wait in the executor.
     cancellation: CancellationToken,
+    /// The same, for only those that have made no try.
+    recall: CancellationToken,
 }
 
 /// The queue with the least under way goes first, and among those the longest unserved.
@@ -124,7 +130,10 @@ type Rank = (usize, u64, i64);
 
 impl HostQueue {
     fn rank(&self, id: i64) -> Option<Rank> {
+        let under_way =
+            self.counts.of(&[Stage::Claiming, Stage::Ready, Stage::InFlight, Stage::Probing]);
         let has_work = self.sleep.is_none()
+            && !(self.is_suspect && under_way > 0)
             && !self.is_closed
             && self.drained.is_none()
             && self.counts.of(&[Stage::Crowded]) == 0
@@ -132,8 +141,18 @@ impl HostQueue {
                 .most_staged
                 .is_none_or(|most| self.counts.of(&[Stage::Claiming, Stage::Ready]) < most)
             && (self.has_samples() || !(self.is_parked && self.counts.has_a_probe_under_way()));
-        let under_way = [Stage::Claiming, Stage::Ready, Stage::InFlight, Stage::Probing];
-        has_work.then(|| (self.counts.of(&under_way), self.last_served, id))
+        has_work.then_some((under_way, self.last_served, id))
+    }
+
+    pub(super) fn is_suspect(&self) -> bool {
+        self.is_suspect
+    }
+
+    /// When a host comes under suspicion, the requests that were next in order are called back.
+    pub(super) fn set_suspect(&mut self, is_suspect: bool) {
+        if !std::mem::replace(&mut self.is_suspect, is_suspect) && is_suspect {
+            std::mem::replace(&mut self.recall, self.cancellation.child_token()).cancel();
+        }
     }
 
     fn has_samples(&self) -> bool {
@@ -156,6 +175,7 @@ impl HostQueue {
     pub(super) fn call_ended(&mut self, with_a_page: bool) {
         self.gained = self.gained.max(Some(with_a_page));
         self.gives_pages |= with_a_page;
+        self.is_tested &= !with_a_page;
     }
 
     pub(super) fn put_back(&mut self) {
@@ -163,7 +183,7 @@ impl HostQueue {
     }
 
     pub(super) fn sleep(&mut self, sleep: Sleep) {
-        self.sleep = Some(sleep);
+        (self.sleep, self.is_tested) = (Some(sleep), sleep.cause == Cause::HostTested);
         if sleep.cause.is_pace() {
             self.most_staged = Some(1);
         }
@@ -230,10 +250,16 @@ impl HostQueues {
         let served = self.served;
         self.shift(id, None, Some(Stage::Claiming), |queue| {
             queue.last_served = served;
-            let is_probe = probes_provider || queue.is_parked;
             let is_sample = queue.has_samples();
             queue.samples = queue.samples.map(|left| left.saturating_sub(1));
-            Claim { queue: id, pass: queue.pass, is_probe, is_sample, version: queue.version }
+            Claim {
+                queue: id,
+                pass: queue.pass,
+                is_drawn: probes_provider || queue.is_parked || queue.is_tested || queue.is_suspect,
+                is_a_spot_check: queue.is_suspect,
+                is_sample,
+                version: queue.version,
+            }
         })
     }
 
@@ -292,6 +318,11 @@ impl HostQueues {
         self.get(id).map_or(&self.cancellation, |queue| &queue.cancellation).clone()
     }
 
+    /// The same for a request that has made no try, which suspicion of its host calls back too.
+    pub(super) fn recall(&self, id: i64) -> CancellationToken {
+        self.get(id).map_or(&self.cancellation, |queue| &queue.recall).clone()
+    }
+
     pub(super) fn cancel_all(&self) {
         self.cancellation.cancel();
     }
@@ -314,7 +345,8 @@ impl HostQueues {
     fn open_at(&mut self, place: usize) -> Option<i64> {
         let id = self.unopened.remove(place)?;
         let cancellation = self.cancellation.child_token();
-        self.open.insert(id, Box::new(HostQueue { cancellation, ..HostQueue::default() }));
+        let recall = cancellation.child_token();
+        self.open.insert(id, Box::new(HostQueue { cancellation, recall, ..HostQueue::default() }));
         self.working.insert((0, 0, id));
         Some(id)
     }

@@ -187,7 +187,10 @@ impl<'a> Scheduler<'a> {
 
     /// Hands a claimed task to the executor.
     fn start(&mut self, task: Box<Task>) {
-        let cancellation = self.queues.cancellation(task.queue);
+        let cancellation = match task.ticket.fetch().tries().next() {
+            Some(_) => self.queues.cancellation(task.queue),
+            None => self.queues.recall(task.queue),
+        };
         let outlet = Outlet { client: self.client, unsent: self.unsent };
         self.running.push(task.run(outlet, cancellation, self.notices.0.clone()).boxed_local());
     }
@@ -234,8 +237,12 @@ impl<'a> Scheduler<'a> {
 
     /// Returns a request to the store, unsent.
     fn put_back(&mut self, task: &Task) {
-        self.ops.push(Op::Unclaim(task.id, State::Pending));
-        self.queues.shift(task.queue, Some(task.stage), None, HostQueue::put_back);
+        self.unclaim(task.id, task.queue, task.stage);
+    }
+
+    fn unclaim(&mut self, id: i64, queue: i64, stage: Stage) {
+        self.ops.push(Op::Unclaim(id, State::Pending));
+        self.queues.shift(queue, Some(stage), None, HostQueue::put_back);
     }
 
     fn heed(&mut self, interrupt: Interrupt) {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use retrywise::internal::{Observer, Ticket};
 use retrywise::{Answer, Client};
-use retrywise_core::{Cause, Fetch, Hold, Progress, Reason, Try};
+use retrywise_core::{Cause, Fetch, Hold, Past, Progress, Reason, Try};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +29,9 @@ pub(super) struct Task {
     pub(super) progress: Progress,
     /// It has an old page, which must stay until the new one is durable.
     pub(super) is_refresh: bool,
+    pub(super) past: Past,
+    /// The last body that it has paid for and that was not the page.
+    pub(super) kept_file: Option<String>,
     pub(super) ticket: Ticket,
 }
 

@@ -1,7 +1,7 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
-use retrywise_core::{Hold, Learned, OldPage, Progress, Reason};
-use rusqlite::{Connection, params};
+use retrywise_core::{Hold, Learned, OldPage, Past, Progress, Reason};
+use rusqlite::{Connection, ToSql, params};
 
 use super::record::{Mark, Record};
 use super::unsent::Intent;
@@ -45,8 +45,10 @@ pub(crate) struct Claim {
     pub(crate) queue: i64,
     /// Requests that wait for a later pass than this are left.
     pub(crate) pass: u32,
-    /// A probe is drawn at random from the least tried, whatever their pass.
-    pub(crate) is_probe: bool,
+    /// It is drawn at random from the least tried, whatever their pass, as a probe is.
+    pub(crate) is_drawn: bool,
+    /// It tests a host that has given a streak of bad pages.
+    pub(crate) is_a_spot_check: bool,
     /// It goes though patience with its host has run out.
     pub(crate) is_sample: bool,
     /// The scheduler's own mark, to know a reply that is out of date.
@@ -66,6 +68,7 @@ pub(crate) struct Row {
     pub(crate) fields: RowFields,
     tries: u64,
     pub(crate) progress: Progress,
+    pub(crate) past: Past,
     /// The routes that it has paid for already.
     pub(crate) bought: Vec<String>,
     /// What is known of its host's routes.
@@ -148,41 +151,66 @@ impl Claim {
         let mut front = select.query_map([self.queue], Place::from_row)?;
         let (first, second) = (front.next().transpose()?, front.next().transpose()?);
         drop(front);
-        let Some(place) = first.filter(|it| self.is_probe || it.passes <= self.pass) else {
+        let Some(place) = first.filter(|it| self.is_drawn || it.passes <= self.pass) else {
             return Ok(Claimed { claim: self, row: None, next_pass: first.map(|it| it.passes) });
         };
-        let id = if self.is_probe { self.draw(db, place)? } else { place.id };
+        let id = if self.is_drawn { self.draw(db, place)? } else { place.id };
         let mut select = db.prepare_cached(
-            "SELECT url, fields, reached, tries, EXISTS (SELECT 1 FROM learned)
+            "SELECT url, fields, reached, tries, EXISTS (SELECT 1 FROM learned),
+                 refresh_failure IS NOT NULL, kept_file IS NOT NULL
              FROM requests WHERE id = ?",
         )?;
-        let (url, fields, reached, tries, has_learned) =
+        let (url, fields, reached, tries, has_learned, is_stale, has_a_bad_page) =
             select.query_row([id], |row| row.try_into())?;
         put(db, id, State::Claimed)?;
+        let old_page = if place.stale_since > 0 { refresh::old_page(db, id)? } else { None };
+        let past = match (&old_page, is_stale, has_a_bad_page) {
+            (Some(_), false, _) => Past::Page,
+            (None, _, true) => Past::BadPage,
+            _ => Past::Nothing,
+        };
         let row = Row {
             id,
             url,
             fields,
             tries,
             progress: Progress { passes: place.passes, reached },
+            past,
             bought: if tries > 0 { charges::bought(db, id)? } else { Vec::new() },
             learned: if has_learned { routes::learned(db, self.queue)? } else { None },
-            old_page: if place.stale_since > 0 { refresh::old_page(db, id)? } else { None },
+            old_page,
         };
         Ok(Claimed { claim: self, row: Some(row), next_pass: second.map(|it| it.passes) })
     }
 
     /// One of the requests that have been tried as little as the first.
     fn draw(self, db: &Connection, first: Place) -> rusqlite::Result<i64> {
-        const PEERS: &str = "FROM requests WHERE state = 'pending'
-                             AND (lane, passes, recent_tries, stale_since) = (?, ?, ?, ?) AND id >= ?";
-        let find = |which: &str, from: i64| {
-            let values = params![self.queue, first.passes, first.tries, first.stale_since, from];
-            db.prepare_cached(&format!("SELECT {which}(id) {PEERS}"))?
-                .query_row(values, |row| row.get(0))
+        let lane = params![self.queue, first.passes, first.tries];
+        // Pages that are being refreshed stand in order of age, and come after the new ones.
+        let stale_since = match first.stale_since {
+            0 => 0,
+            _ => draw_value(db, "stale_since", "(lane, passes, recent_tries) = (?, ?, ?)", lane)?,
         };
-        find("min", rand::random_range(first.id..=find("max", first.id)?))
+        let peers = "(lane, passes, recent_tries, stale_since) = (?, ?, ?, ?)";
+        draw_value(db, "id", peers, params![self.queue, first.passes, first.tries, stale_since])
     }
+}
+
+/// A column of a random pending request among these peers. The index finds it without a scan.
+fn draw_value(
+    db: &Connection,
+    column: &str,
+    peers: &str,
+    values: &[&dyn ToSql],
+) -> rusqlite::Result<i64> {
+    let find = |which: &str, from: i64| {
+        let mut select = db.prepare_cached(&format!(
+            "SELECT {which}({column}) FROM requests
+             WHERE state = 'pending' AND {peers} AND {column} >= ?"
+        ))?;
+        select.query_row(&*[values, &[&from]].concat(), |row| row.get(0))
+    };
+    find("min", rand::random_range(find("min", 0)?..=find("max", 0)?))
 }
 
 /// Where a pending request stands in its queue.

@@ -75,17 +75,20 @@ impl Record {
         let page_cost = body.map_or((0, 0), |_| (cost.credits_at_most(), cost.bytes));
         let ending = Change {
             applies: true,
-            set: "state = ?, reason = ?, passes = ?, reached = ?, ended = ?,
-                  page_credits = ?, page_bytes = ?",
+            set: "state = ?, reason = ?, passes = ?, reached = ?, ended = ?",
             values: params![
                 mark.state,
                 mark.reason.map(Reason::name),
                 progress.passes,
                 progress.reached,
-                now,
-                page_cost.0,
-                page_cost.1
+                now
             ],
+        };
+        // A request that ends after a wait has the body and the cost of its last try on record.
+        let priced = Change {
+            applies: verdict.is_some() || body.is_some(),
+            set: "page_credits = ?, page_bytes = ?",
+            values: params![page_cost.0, page_cost.1],
         };
         let tried = Change {
             applies: verdict.is_some(),
@@ -127,7 +130,7 @@ impl Record {
             set: "status = ?, code = NULL, fell_back = ?, account = NULL, route = NULL",
             values: params![body.map(Body::status), fell_back],
         };
-        update(db, self.id, &[ending, tried, saved, from_the_cache])
+        update(db, self.id, &[ending, priced, tried, saved, from_the_cache])
     }
 }
 

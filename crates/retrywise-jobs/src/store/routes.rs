@@ -1,11 +1,16 @@
 //! A job's pages and bill by route, and what it has learned about each host's routes.
 
+use std::collections::HashMap;
+
 use retrywise_core::{Learned, Lesson, Money};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
 use super::Tally;
 use super::prices::Amount;
+
+/// A host did not need a route that brought at most one of its pages in this many.
+const STRAY: u64 = 50;
 
 /// One route's part of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -26,10 +31,11 @@ pub struct RouteTally {
     pub(crate) on_pages: (u64, Option<Money>),
 }
 
-/// How much less a job cost than if every page had come by the dearest route that it used.
+/// How much less a job cost, waste included, than if each host's pages had all come by the dearest
+/// route that the host needed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Saving {
-    /// That route.
+    /// The dearest of those routes.
     pub against: String,
     /// In credits, if all are one account's.
     pub credits: Option<u64>,
@@ -71,25 +77,60 @@ pub(super) fn tallies(db: &Connection) -> rusqlite::Result<Vec<RouteTally>> {
 }
 
 impl Saving {
-    /// None unless pages came by several routes, and that was cheaper.
-    pub(super) fn of(routes: &[RouteTally], total: &Tally) -> Option<Self> {
-        let mut used = routes.iter().filter(|it| it.done > 0 && it.route.is_some());
-        let dearest = used.next_back().filter(|_| used.next().is_some())?;
+    /// None unless that would have cost more. `routes` are the job's, the cheapest page first.
+    pub(super) fn of(
+        db: &Connection,
+        routes: &[RouteTally],
+        total: &Tally,
+    ) -> rusqlite::Result<Option<Self>> {
+        let used: Vec<_> = routes.iter().filter(|it| it.done > 0 && it.route.is_some()).collect();
+        if used.len() < 2 {
+            return Ok(None);
+        }
+        let pages = pages_by_needed_route(db, &used)?;
+        let needed = || used.iter().zip(&pages).filter(|&(_, &pages)| pages > 0);
+        let Some((dearest, _)) = needed().next_back() else { return Ok(None) };
+        let credits = needed().map(|(it, &pages)| (it.on_pages.0 / it.done).saturating_mul(pages));
+        let credits = credits.fold(0, u64::saturating_add);
+        let credits = credits.saturating_sub(total.credits + total.credits_uncertain);
+        let cost = needed().map(|(it, &pages)| Some(it.on_pages.1?.scaled(pages, it.done)));
+        let cost = cost.sum::<Option<Money>>().zip(total.cost);
         let is_one_account =
             routes.iter().all(|it| it.account.is_none() || it.account == dearest.account);
-        let (credits, cost) = dearest.on_pages;
-        let pages = routes.iter().map(|it| it.done).sum();
-        let credits = (credits / dearest.done).saturating_mul(pages);
-        let credits = credits.saturating_sub(total.credits + total.credits_uncertain);
-        let cost = cost.zip(total.cost);
-        let cost = cost.map(|(it, bill)| it.scaled(pages, dearest.done).saturating_sub(bill));
         let saving = Self {
-            against: dearest.route.clone()?,
-            credits: Some(credits).filter(|&it| it > 0 && is_one_account),
-            cost: cost.filter(|&it| it > Money::default()),
+            against: dearest.route.clone().unwrap_or_default(),
+            credits: Some(credits).filter(|&credits| credits > 0 && is_one_account),
+            cost: cost
+                .map(|(all, bill)| all.saturating_sub(bill))
+                .filter(|&it| it > Money::default()),
         };
-        (saving.credits.is_some() || saving.cost.is_some()).then_some(saving)
+        Ok((saving.credits.is_some() || saving.cost.is_some()).then_some(saving))
     }
+}
+
+/// For each of these routes, the pages of the hosts whose dearest needed route it is.
+fn pages_by_needed_route(db: &Connection, routes: &[&RouteTally]) -> rusqlite::Result<Vec<u64>> {
+    let mut select = db.prepare(
+        "SELECT json_group_object(route, pages) FROM (
+             SELECT host, charges.route, sum(charges.past_pages
+                 + (state = 'done' AND charges.route IS requests.route)) AS pages
+             FROM charges JOIN requests ON requests.id = request JOIN lanes ON lanes.id = lane
+             WHERE NOT is_sitemap GROUP BY 1, 2
+         ) WHERE pages > 0 GROUP BY host",
+    )?;
+    let mut by_route = vec![0; routes.len()];
+    for host in select.query_map([], |row| row.get::<_, String>(0))? {
+        let pages: HashMap<String, u64> = serde_json::from_str(&host?).unwrap_or_default();
+        let of = |route: &&RouteTally| route.route.as_ref().and_then(|name| pages.get(name));
+        let all: u64 = routes.iter().filter_map(of).sum();
+        // A test of a climb may bring a page or two by a dearer route than the host needs.
+        let is_needed = |route| of(route).is_some_and(|&own| own > 1 && own * STRAY > all);
+        let cheapest = || routes.iter().position(|route| of(route).is_some());
+        if let Some(at) = routes.iter().rposition(is_needed).or_else(cheapest) {
+            by_route[at] += all;
+        }
+    }
+    Ok(by_route)
 }
 
 pub(super) fn learn(db: &Connection, host: &str, lesson: &Lesson) -> rusqlite::Result<()> {

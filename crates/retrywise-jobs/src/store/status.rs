@@ -300,7 +300,7 @@ pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status>
         sitemaps,
         lost: super::lost::find(db, folder)?.len() as u64,
         set_aside: set_aside(db)?,
-        saved: Saving::of(&routes, &total),
+        saved: Saving::of(db, &routes, &total)?,
         routes,
     })
 }

@@ -60,6 +60,7 @@ fn describe(hold: Hold) -> String {
         Cause::HostPaused => format!("The site asked for a pause; waiting {seconds:.1} s"),
         Cause::AccountPaused => format!("The API asked for a pause; waiting {seconds:.1} s"),
         Cause::HostParked => "The site keeps failing; waiting for it to recover".to_owned(),
+        Cause::HostTested => "Waiting while another call finds a route that works".to_owned(),
         Cause::ProviderParked => "The API keeps failing; waiting for it to recover".to_owned(),
         Cause::HostPaced => format!("Keeping to the site's rate; waiting {seconds:.1} s"),
         Cause::AccountPaced => format!("Keeping to the API's rate; waiting {seconds:.1} s"),

@@ -110,7 +110,9 @@ class _Handler:
             if wait:
                 raise MustWait(fetch, wait)
             crawl.end(request, fetch, report := fetch.report())
-            result = Refused(report)
+            # A block stands only after a wait, in which it might have proved a rate limit.
+            has_an_answer = report.reason == "permanent" and fetch.answer
+            result = fetch.answer[0] if has_an_answer else Refused(report)
         result = _rejected_page(request, fetch) or result
         if isinstance(result, Response):
             return result

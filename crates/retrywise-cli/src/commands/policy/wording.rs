@@ -94,7 +94,7 @@ fn others(explanation: &Explanation) -> String {
 fn bulk(explanation: &Explanation) -> (&'static str, &'static str) {
     match explanation.ending {
         Ending::Done => ("done", "the URL is done"),
-        Ending::Rejected | Ending::BadHost => ("rejected", "the URL is rejected"),
+        Ending::Rejected => ("rejected", "the URL is rejected"),
         Ending::DomainRejected => {
             ("host_rejected", "the URL is rejected, with the host's others at this price tier")
         }

@@ -5,6 +5,7 @@ mod hollow;
 mod markers;
 mod redirect;
 mod rules;
+mod shape;
 mod signatures;
 mod tree;
 
@@ -19,7 +20,7 @@ use self::rules::Finding;
 use self::signatures::{LARGEST_BLOCK_PAGE, SIGNATURES};
 use super::outputs;
 use crate::policy::{Checks, Rules};
-use crate::types::{Fault, Fix, Outcome, REDIRECTED_HOME, Request, Seen, Verdict};
+use crate::types::{Fault, Fix, Outcome, REDIRECTED_HOME, Request, Seen, Shape, Verdict};
 
 /// A smaller page is checked in about the time that it takes to hand it to another thread.
 const SMALL_PAGE: usize = 4 << 10;
@@ -87,13 +88,16 @@ impl Checks {
         let outcome = Outcome { seen: Seen::Answer { status, headers, body }, ..outcome };
         let content = Content::new(headers, body);
         match self.objection(outcome, &content, wanted, &verdict) {
-            None => verdict,
+            None => Verdict { shape: Shape::of_size(body.len()), ..verdict },
             Some(Objection::Missing(Finding { code, words })) => verdict.into_missing(code, words),
-            Some(Objection::UsersRule(Finding { code, words })) => {
-                Verdict { finding: Some(words.into()), ..verdict.reject(code) }
-            }
+            Some(Objection::UsersRule(Finding { code, words })) => Verdict {
+                finding: Some(words.into()),
+                shape: content.shape(),
+                ..verdict.reject(code)
+            },
             Some(Objection::BuiltIn(Bad { code, meaning, advice })) => Verdict {
                 is_built_in: true,
+                shape: Shape::of_size(body.len()),
                 ..verdict.into_bad_page(code.to_owned(), meaning, advice)
             },
         }

@@ -1,0 +1,319 @@
+//! What climbing has done for each kind of bad page on one host.
+//!
+//! A dearer route can get past a block, but cannot put a price on a sold-out product. So each kind
+//! has some trust, which a rescue raises and a vain climb lowers. At zero the kind stops climbing.
+//!
+//! A kind is a route, a rule and a shape. Pages that repeat one title, such as a wall or "no longer
+//! sold", are a kind of their own. The others share an untitled kind.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::types::{Shape, Time};
+
+/// The trust that a kind starts with, if a user's check found it.
+const FIRST_TRUST: u8 = 3;
+/// The same for a known block or shell.
+const FIRST_TRUST_IF_KNOWN: u8 = 6;
+/// One rescue pays for this many vain climbs.
+const RESCUE: u8 = 6;
+const MOST_TRUST: u8 = 24;
+/// A kind that has stopped climbing is tested again after this many pages of it. The number doubles
+/// with each vain test, up to `MOST_DOUBLINGS` times.
+const RETEST_AFTER_PAGES: u16 = 100;
+const MOST_DOUBLINGS: u8 = 4;
+/// A known block is also tested again after this long, as a vendor may soon get past it.
+const RETEST_KNOWN_AFTER: Duration = Duration::from_secs(60);
+/// A kind is rare on a host that has given this many good pages for each of the kind's.
+const RARE: u32 = 4;
+/// After this many bad pages in a row, a new fetch would most likely buy another.
+const FAILING: u8 = 3;
+const MOST_KINDS: usize = 12;
+
+/// A bad page that a fetch has paid for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct BadPage {
+    /// Hashes of the names of its route and of the rule that it broke.
+    pub(crate) route: u32,
+    pub(crate) rule: u32,
+    /// A built-in rule found it: it is a known block, a shell or the like.
+    pub(crate) is_known: bool,
+    pub(crate) shape: Shape,
+}
+
+impl BadPage {
+    /// The title that may make it a kind of its own.
+    fn title(&self) -> Option<u32> {
+        self.shape.title.filter(|_| !(self.is_known || self.shape.is_a_product))
+    }
+
+    /// Whether another route has brought the same page.
+    pub(crate) fn is_the_same_as(&self, other: &Self) -> bool {
+        (self.rule, self.shape.title, self.shape.is_a_product)
+            == (other.rule, other.shape.title, other.shape.is_a_product)
+    }
+}
+
+/// What a fetch should do about its bad page.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Advice {
+    /// Take the next route: climbs rescue this kind.
+    Climb,
+    /// Climb as the kind's one test. With `leaps`, a rescue is so unlikely that it is cheaper to
+    /// skip to the dearest tier than to buy each on the way.
+    Test { leaps: bool },
+    /// Wait for the test that began then.
+    Wait { since: Time },
+    /// End with the bad page.
+    Stay,
+}
+
+/// What came of a climb.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Finding {
+    /// It got past the bad page.
+    Rescued { leapt: bool },
+    /// The dearest route brought the very same page.
+    SamePage,
+    /// It ended in another bad page, or a refusal.
+    Failed,
+    /// An outage, the cap or its caller ended it.
+    Nothing,
+}
+
+/// One host's kinds, the last seen first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct BadPages {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    kinds: Vec<Kind>,
+    /// The host's good pages, and their usual size.
+    pages: u32,
+    page_size: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    bad_in_a_row: u8,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Kind {
+    route: u32,
+    rule: u32,
+    title: Option<u32>,
+    is_a_product: bool,
+    size: u32,
+    seen: u32,
+    trust: u8,
+    rescue: Rescue,
+    /// Its pages since it last climbed, and its vain tests since it lost all trust.
+    stayed: u16,
+    retests: u8,
+    last_failed: Time,
+    #[serde(skip_serializing_if = "is_default")]
+    test: Option<Test>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Rescue {
+    #[default]
+    Never,
+    /// The dearest tier works, but a cheaper one may.
+    ByALeap,
+    StepByStep,
+}
+
+/// The one climb that a kind's other fetches wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Test {
+    since: Time,
+    /// After this its fetch is taken to have left.
+    until: Time,
+}
+
+impl BadPages {
+    pub(crate) fn add_page(&mut self, shape: Shape) {
+        self.pages = self.pages.saturating_add(1);
+        let weight = self.pages.min(8);
+        self.page_size = self.page_size - self.page_size / weight + shape.size / weight;
+        self.bad_in_a_row = 0;
+    }
+
+    /// Counts a bad page. What no climb from one of the `cheaper` routes could rescue, none from
+    /// its own route can.
+    pub(crate) fn add(&mut self, page: &BadPage, cheaper: &[u32]) {
+        self.bad_in_a_row = self.bad_in_a_row.saturating_add(1);
+        self.count(page, None, cheaper);
+        if page.title().is_some() {
+            self.count(page, page.title(), cheaper);
+            // The untitled kind took this title's first page for one of its own.
+            let own = self.kinds[0];
+            if own.seen == 2
+                && own.rescue != Rescue::Never
+                && let Some(untitled) = self.find_mut(page, None)
+                && untitled.trust <= FIRST_TRUST + RESCUE
+            {
+                (untitled.trust, untitled.rescue) = (FIRST_TRUST, Rescue::Never);
+            }
+        }
+    }
+
+    /// With `insists`, even a kind that has stopped climbing is tested.
+    pub(crate) fn advise(&mut self, page: &BadPage, insists: bool, now: Time) -> Advice {
+        let looks_good = self.looks_good(page);
+        let Some(kind) = self.find_mut(page, self.deciding_title(page)) else {
+            return Advice::Climb;
+        };
+        let test = kind.test.filter(|test| now < test.until);
+        if kind.rescue == Rescue::StepByStep && kind.trust > FIRST_TRUST {
+            Advice::Climb
+        } else if kind.trust == 0 && !insists && (test.is_some() || !kind.is_due(page, now)) {
+            kind.stayed = kind.stayed.saturating_add(1);
+            Advice::Stay
+        } else if let Some(Test { since, .. }) = test {
+            Advice::Wait { since }
+        } else {
+            let is_unlikely = looks_good || kind.trust < FIRST_TRUST;
+            Advice::Test { leaps: is_unlikely && !page.is_known && kind.rescue == Rescue::Never }
+        }
+    }
+
+    /// Has the fetches with such a page wait for a test, until this time at the latest.
+    pub(crate) fn keep_testing(&mut self, page: &BadPage, until: Time, now: Time) {
+        self.change_its_kinds(page, |kind| {
+            let since = kind.test.filter(|test| now < test.until).map_or(now, |test| test.since);
+            kind.test = Some(Test { since, until });
+        });
+    }
+
+    pub(crate) fn end_test(&mut self, page: &BadPage) {
+        for title in [None, page.title()] {
+            if let Some(kind) = self.find_mut(page, title) {
+                kind.test = None;
+            }
+        }
+    }
+
+    /// Takes in what came of a climb from this page.
+    pub(crate) fn learn(&mut self, page: &BadPage, finding: Finding, now: Time) {
+        let (pages, looks_good) = (self.pages, self.looks_good(page));
+        self.change_its_kinds(page, |kind| match finding {
+            Finding::Rescued { leapt } => kind.rescued(leapt),
+            Finding::SamePage if !page.is_known && kind.is_rare_and_never_rescued(pages) => {
+                // One page cannot speak for the titles that have yet to come.
+                let speaks_for_all = kind.title == page.title();
+                kind.failed(FIRST_TRUST - u8::from(!(looks_good && speaks_for_all)), now);
+            }
+            Finding::SamePage | Finding::Failed => kind.failed(1, now),
+            Finding::Nothing => {}
+        });
+    }
+
+    /// Whether the page is as full as the host's good ones.
+    pub(crate) fn looks_good(&self, page: &BadPage) -> bool {
+        page.shape.looks_like_pages_of(self.page_size)
+    }
+
+    /// When the test began that a new fetch should wait for, because the host is failing.
+    pub(crate) fn awaited_test(&self, now: Time) -> Option<Time> {
+        let tests = self.kinds.iter().filter_map(|kind| kind.test).filter(|test| now < test.until);
+        tests.map(|test| test.since).min().filter(|_| self.bad_in_a_row >= FAILING)
+    }
+
+    /// Whether the host is giving bad pages that no dearer route rescues.
+    pub(crate) fn is_failing_on_every_route(&self) -> bool {
+        let latest = self.kinds.iter().find(|kind| kind.title.is_none() || kind.seen > 1);
+        self.bad_in_a_row >= FAILING && latest.is_some_and(|kind| kind.trust == 0)
+    }
+
+    /// Drops what holds only while this process runs.
+    pub(crate) fn forget_the_present(&mut self) {
+        self.kinds.iter_mut().for_each(|kind| kind.test = None);
+        self.bad_in_a_row = 0;
+    }
+
+    fn count(&mut self, page: &BadPage, title: Option<u32>, cheaper: &[u32]) {
+        let mut kind = match self.kinds.iter().position(|kind| kind.has(page, title)) {
+            Some(at) => self.kinds.remove(at),
+            None => {
+                let below = cheaper.iter().map(|&route| BadPage { route, ..*page });
+                let vain = below.filter_map(|page| self.find(&page, title));
+                Kind::new(page, title, vain.into_iter().find(|kind| kind.trust == 0))
+            }
+        };
+        kind.seen = kind.seen.saturating_add(1);
+        if self.kinds.len() >= MOST_KINDS {
+            // Most titles never come again.
+            let one_off =
+                self.kinds.iter().rposition(|kind| kind.title.is_some() && kind.seen == 1);
+            self.kinds.remove(one_off.unwrap_or(MOST_KINDS - 1));
+        }
+        self.kinds.insert(0, kind);
+    }
+
+    /// A title decides once it has come twice.
+    fn deciding_title(&self, page: &BadPage) -> Option<u32> {
+        page.title().filter(|_| self.find(page, page.title()).is_some_and(|kind| kind.seen > 1))
+    }
+
+    /// Changes the kind that decides for this page, and that of its title.
+    fn change_its_kinds(&mut self, page: &BadPage, change: impl Fn(&mut Kind)) {
+        let titles = [self.deciding_title(page), page.title()];
+        let is_its_own = |kind: &&mut Kind| titles.iter().any(|&title| kind.has(page, title));
+        self.kinds.iter_mut().filter(is_its_own).for_each(change);
+    }
+
+    fn find(&self, page: &BadPage, title: Option<u32>) -> Option<&Kind> {
+        self.kinds.iter().find(|kind| kind.has(page, title))
+    }
+
+    fn find_mut(&mut self, page: &BadPage, title: Option<u32>) -> Option<&mut Kind> {
+        self.kinds.iter_mut().find(|kind| kind.has(page, title))
+    }
+}
+
+impl Kind {
+    /// `vain` is the same kind on a cheaper route, if that has stopped climbing.
+    fn new(page: &BadPage, title: Option<u32>, vain: Option<&Self>) -> Self {
+        let BadPage { route, rule, is_known, shape: Shape { size, is_a_product, .. } } = *page;
+        let first_trust = if is_known { FIRST_TRUST_IF_KNOWN } else { FIRST_TRUST };
+        let (trust, last_failed) =
+            vain.map_or((first_trust, Time::default()), |vain| (0, vain.last_failed));
+        Self { route, rule, title, is_a_product, size, trust, last_failed, ..Self::default() }
+    }
+
+    fn has(&self, page: &BadPage, title: Option<u32>) -> bool {
+        let Shape { size, is_a_product, .. } = page.shape;
+        let has_its_size = size / 2 <= self.size && self.size / 2 <= size;
+        (self.route, self.rule, self.title) == (page.route, page.rule, title)
+            && (page.is_known
+                || self.is_a_product == is_a_product && (is_a_product || has_its_size))
+    }
+
+    fn is_due(&self, page: &BadPage, now: Time) -> bool {
+        self.stayed >= RETEST_AFTER_PAGES << self.retests
+            || page.is_known && now.since(self.last_failed) >= RETEST_KNOWN_AFTER
+    }
+
+    /// A common kind may be a mixture, say of sold-out products and prices that need a browser.
+    fn is_rare_and_never_rescued(&self, good_pages: u32) -> bool {
+        self.rescue == Rescue::Never && self.seen.saturating_mul(RARE) <= good_pages
+    }
+
+    fn rescued(&mut self, leapt: bool) {
+        self.trust = (self.trust.max(FIRST_TRUST) + RESCUE).min(MOST_TRUST);
+        (self.stayed, self.retests) = (0, 0);
+        if self.rescue != Rescue::StepByStep {
+            self.rescue = if leapt { Rescue::ByALeap } else { Rescue::StepByStep };
+        }
+    }
+
+    fn failed(&mut self, doubt: u8, now: Time) {
+        if self.trust == 0 && self.stayed > 0 {
+            self.retests = (self.retests + 1).min(MOST_DOUBLINGS);
+        }
+        (self.trust, self.stayed, self.last_failed) = (self.trust.saturating_sub(doubt), 0, now);
+    }
+}

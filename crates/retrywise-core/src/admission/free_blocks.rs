@@ -1,0 +1,211 @@
+//! Tells a site's rate limit from a block, where an API reports both as the same free refusal.
+//!
+//! In bulk work, the blocked calls of a host that gives pages wait a little. If many gather, the
+//! host is held while a few of them go again, slowly. If those come through, it was pace, and from
+//! then on the host's blocks are treated as 429s.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, Block, Permit, Probe, Records};
+use crate::types::{Cause, Fault, Time, Verdict};
+
+/// This many blocks are worth a test,
+const ENOUGH: u32 = 20;
+/// and after one that found them real, this many more.
+const ENOUGH_AGAIN: u32 = 500;
+/// It was pace if this many of the calls come through.
+const PASSES: u8 = 2;
+/// The blocks are real if this many fail again while other URLs give pages.
+const FAILURES: u8 = 3;
+/// A run of this many blocks may be a limit that has closed for a while.
+const UNBROKEN: u32 = 10;
+/// The gap before the first two calls go again. It then doubles with each failure.
+const FIRST_GAP: Duration = Duration::from_secs(1);
+/// Long enough for a limit of so many pages a minute to open again.
+const LONGEST_TEST: Duration = Duration::from_secs(62);
+/// A host with no try for this long has nothing more to show.
+const QUIET: Duration = Duration::from_millis(250);
+/// The host is held this long for a call that is due to go again. There may be none left.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// One host's free blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct FreeBlocks {
+    state: State,
+    count: u32,
+    in_a_row: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum State {
+    #[default]
+    Counting,
+    Testing(Test),
+    Pace,
+    Real,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Test {
+    since: Time,
+    /// When the next blocked call may go again.
+    next: Time,
+    /// The host's other calls wait until then,
+    held_until: Time,
+    /// but for one after each failure. If that gets a page, the limit was not closed.
+    lets_one_by: bool,
+    passes: u8,
+    failures: u8,
+}
+
+/// What becomes of a call whose block is in doubt.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ruling {
+    Wait(Duration),
+    /// It goes again, as a test or because the host's blocks are pace.
+    Resend {
+        is_a_test: bool,
+    },
+    /// The block is its answer.
+    Stands,
+}
+
+impl Records<'_> {
+    /// Whether this verdict is a block that may turn out to be pace.
+    pub(crate) fn doubts(&self, ask: &Ask<'_>, verdict: &Verdict) -> bool {
+        self.may_be_pace(ask, verdict)
+            && matches!(self.free_blocks().state, State::Counting | State::Testing(_))
+    }
+
+    /// Whether it is a block from a host whose blocks have proved to be pace. A URL that goes on
+    /// being blocked while others are served is blocked for real.
+    pub(crate) fn is_pace(
+        &self,
+        ask: &Ask<'_>,
+        verdict: &Verdict,
+        has_a_retry: bool,
+        now: Time,
+    ) -> bool {
+        self.may_be_pace(ask, verdict)
+            && self.free_blocks().state == State::Pace
+            && (has_a_retry || self.host.rate_limit.explains(ask, now))
+    }
+
+    /// For a call whose block has been in doubt since then.
+    pub(crate) fn rule_on_a_block(&mut self, ask: &Ask<'_>, since: Time, now: Time) -> Ruling {
+        let is_busy = self.account.leases.host_holds(ask.terms.host, 1)
+            || now.since(self.host.last_try) < QUIET;
+        let Some(blocks) = &mut self.host.free_blocks else { return Ruling::Stands };
+        match &mut blocks.state {
+            State::Counting if is_busy && now.since(since) < LONGEST_TEST => {
+                Ruling::Wait(Probe::poll_after(now.since(since)))
+            }
+            State::Counting | State::Real => Ruling::Stands,
+            State::Pace => Ruling::Resend { is_a_test: false },
+            State::Testing(test) => {
+                // One URL that is really blocked must not make every test.
+                let due = test.next + Probe::DEFERENCE * ask.tries.saturating_sub(1);
+                if now < due {
+                    return Ruling::Wait(due.since(now).min(FIRST_GAP));
+                }
+                test.await_an_answer(now + GRACE);
+                Ruling::Resend { is_a_test: true }
+            }
+        }
+    }
+
+    pub(super) fn check_pace_test(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+        match self.free_blocks().state {
+            State::Testing(test)
+                if now < test.held_until && !(ask.tests_pace || test.lets_one_by) =>
+            {
+                let until = now + Probe::poll_after(now.since(test.since));
+                Err(Block::new(Cause::HostTested, test.since, until))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes a try that leaves, and that will have ended by `expires`.
+    pub(super) fn join_pace_test(&mut self, ask: &Ask<'_>, expires: Time) {
+        if let Some(FreeBlocks { state: State::Testing(test), .. }) =
+            self.host.free_blocks.as_deref_mut()
+        {
+            test.lets_one_by = false;
+            if ask.tests_pace {
+                test.await_an_answer(expires);
+            }
+        }
+    }
+
+    pub(super) fn count_free_block(
+        &mut self,
+        ask: &Ask<'_>,
+        permit: &Permit,
+        verdict: &Verdict,
+        now: Time,
+    ) {
+        let is_a_block = self.may_be_pace(ask, verdict);
+        if !is_a_block && self.host.free_blocks.is_none() {
+            return;
+        }
+        let blocks = self.host.free_blocks.get_or_insert_default();
+        let is_served = verdict.fault == Fault::Nobody && !verdict.is_void();
+        if is_a_block {
+            blocks.count = blocks.count.saturating_add(1);
+            blocks.in_a_row = blocks.in_a_row.saturating_add(1);
+        } else if is_served {
+            blocks.in_a_row = 0;
+        }
+        match &mut blocks.state {
+            State::Counting if blocks.count >= ENOUGH => {
+                let mut test = Test { since: now, ..Test::default() };
+                test.pause(FIRST_GAP, now);
+                blocks.state = State::Testing(test);
+            }
+            State::Real if blocks.count >= ENOUGH_AGAIN => *blocks.as_mut() = FreeBlocks::default(),
+            State::Testing(test) if ask.tests_pace => {
+                let longest = ask.patience.map_or(LONGEST_TEST, |it| it.length.min(LONGEST_TEST));
+                let end = test.since + longest;
+                test.passes += u8::from(is_served);
+                test.failures = test.failures.saturating_add(u8::from(!is_served));
+                let others_get_pages = test.passes == 0 && blocks.in_a_row < UNBROKEN;
+                if test.passes >= PASSES {
+                    blocks.state = State::Pace;
+                } else if is_served {
+                    test.pause(QUIET, now);
+                } else if test.failures >= FAILURES && others_get_pages || permit.sent >= end {
+                    (blocks.state, blocks.count) = (State::Real, 0);
+                } else {
+                    let gap = FIRST_GAP.saturating_mul(1 << (test.failures - 1).min(8));
+                    test.pause(gap.min(end.since(now)), now);
+                    test.lets_one_by = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn may_be_pace(&self, ask: &Ask<'_>, verdict: &Verdict) -> bool {
+        ask.doubts_blocks && verdict.is_a_free_block() && self.gives_pages(ask.terms.tier)
+    }
+
+    fn free_blocks(&self) -> FreeBlocks {
+        self.host.free_blocks.as_deref().copied().unwrap_or_default()
+    }
+}
+
+impl Test {
+    fn pause(&mut self, gap: Duration, now: Time) {
+        (self.next, self.held_until) = (now + gap, now + gap + GRACE);
+    }
+
+    fn await_an_answer(&mut self, until: Time) {
+        (self.next, self.held_until) = (until, until);
+    }
+}

@@ -1,0 +1,182 @@
+//! Tells a bad stretch of a list from a host, or a whole job, that has turned bad.
+//!
+//! A whole host does not turn at once. After a streak of bad pages, a few of its other URLs are
+//! fetched at random, as spot checks. Only if those are bad too is it a block, an outage or a
+//! redesign.
+
+use hashbrown::HashMap;
+
+use crate::fetch::Fetch;
+use crate::profile::HostKey;
+use crate::types::{Reason, Time};
+
+/// This many bad pages in a row call for spot checks,
+const STREAK: u32 = 10;
+/// of which at least this many must be bad,
+const SPOT_CHECKS: u32 = 8;
+/// and the first few climb, whatever has been learned. The site may have begun to need a browser.
+const CLIMBING_SPOT_CHECKS: u32 = 2;
+/// Bad pages from this many hosts in a row stop a run that has had no page,
+const HOSTS: u32 = 10;
+/// and from this many, one that has.
+const HOSTS_AFTER_A_PAGE: u32 = 50;
+/// Where bad pages are common, a streak must be at least this unlikely to be chance,
+const CHANCE: f64 = 1e-4;
+/// or else this long.
+const LONGEST: u32 = 200;
+
+/// What an earlier run got for a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Past {
+    /// Nothing that bears on this run.
+    #[default]
+    Nothing,
+    /// A page. If that has gone missing, the host may be broken.
+    Page,
+    /// A bad page, which its user has asked for again. Another says nothing new about a host that
+    /// has given pages.
+    BadPage,
+}
+
+/// What its latest answers say of a host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Standing {
+    /// Its requests go in their order.
+    #[default]
+    Sound,
+    /// Its requests go one at a time, drawn at random, as [spot checks](super::Batch::spot_check).
+    Suspect,
+    /// Nothing more is bought from it in this run.
+    Turned,
+}
+
+/// The answers of one host, or of a whole job.
+#[derive(Clone, Copy, Debug, Default)]
+struct Answers {
+    /// It has given a page, in this run or an earlier one.
+    has_pages: bool,
+    /// This run's, up to the last good one.
+    good: u32,
+    bad: u32,
+    /// The bad ones since.
+    streak: u32,
+    /// When the fetch of the last good one began. A bad page takes longer to end, as it may climb
+    /// or wait, so pages are in a row by when they began.
+    last_good: Time,
+}
+
+impl Answers {
+    fn add_good(&mut self, began: Time) {
+        self.bad = self.bad.saturating_add(std::mem::take(&mut self.streak));
+        (self.has_pages, self.good) = (true, self.good.saturating_add(1));
+        self.last_good = self.last_good.max(began);
+    }
+
+    /// Returns whether it continues the streak.
+    fn add_bad(&mut self, began: Time) -> bool {
+        let is_in_a_row = began >= self.last_good;
+        let count = if is_in_a_row { &mut self.streak } else { &mut self.bad };
+        *count = count.saturating_add(1);
+        is_in_a_row
+    }
+
+    /// How many bad answers in a row are too many to be chance here, and at least `least`.
+    fn too_many(&self, least: u32) -> u32 {
+        let share = f64::from(self.bad) / (f64::from(self.bad) + f64::from(self.good.max(1)));
+        (CHANCE.log(share).ceil() as u32).clamp(least, LONGEST)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Host {
+    answers: Answers,
+    bad_spot_checks: u32,
+    /// The job's count of good pages when this host last added to the job's streak.
+    in_streak_after: Option<u32>,
+}
+
+impl Host {
+    fn standing(&self) -> Standing {
+        if self.bad_spot_checks >= self.answers.too_many(SPOT_CHECKS) {
+            Standing::Turned
+        } else if self.answers.streak >= STREAK {
+            Standing::Suspect
+        } else {
+            Standing::Sound
+        }
+    }
+}
+
+/// The streaks of one run.
+#[derive(Clone, Debug)]
+pub(super) struct Streaks {
+    job: Answers,
+    /// The hosts in the job's streak.
+    bad_hosts: u32,
+    hosts: HashMap<HostKey, Host>,
+    most_hosts: usize,
+}
+
+impl Streaks {
+    pub(super) fn new(most_hosts: usize) -> Self {
+        Self { job: Answers::default(), bad_hosts: 0, hosts: HashMap::new(), most_hosts }
+    }
+
+    pub(super) fn gave_a_page(&mut self, host: HostKey) {
+        self.job.has_pages = true;
+        self.host(host).answers.has_pages = true;
+    }
+
+    pub(super) fn gives_pages(&self, host: HostKey) -> bool {
+        self.hosts.get(&host).is_some_and(|host| host.answers.has_pages)
+    }
+
+    pub(super) fn spot_check_climbs(&self, host: HostKey) -> bool {
+        self.hosts.get(&host).is_some_and(|host| host.bad_spot_checks < CLIMBING_SPOT_CHECKS)
+    }
+
+    pub(super) fn has_the_job_turned(&self) -> bool {
+        let least = if self.job.good == 0 { HOSTS } else { HOSTS_AFTER_A_PAGE };
+        self.bad_hosts >= self.job.too_many(least)
+    }
+
+    /// Takes in a fetch that has ended.
+    pub(super) fn add(&mut self, fetch: &Fetch, past: Past) -> Standing {
+        let (call, mut job) = (fetch.call(), self.job);
+        let host = self.host(call.host());
+        let (Some(began), Some(reason)) = (fetch.began(), call.reason()) else {
+            return host.standing();
+        };
+        let is_answered = matches!(reason, Reason::BadPage | Reason::Permanent);
+        let is_bad = match fetch.tries().next_back() {
+            Some(last) if last.verdict.is_missing() => past == Past::Page,
+            _ if past == Past::BadPage && host.answers.has_pages => false,
+            _ => is_answered && fetch.tries().any(|each| each.verdict.is_a_paid_bad_page()),
+        };
+        let mut is_another_bad_host = false;
+        if reason == Reason::Success {
+            host.answers.add_good(began);
+            job.add_good(began);
+            host.bad_spot_checks = 0;
+        } else if is_bad {
+            host.answers.add_bad(began);
+            host.bad_spot_checks += u32::from(call.options.is_a_spot_check);
+            is_another_bad_host =
+                job.add_bad(began) && host.in_streak_after.replace(job.good) != Some(job.good);
+        } else if is_answered && call.options.is_a_spot_check {
+            // The host does not give the same bad page for every URL.
+            (host.answers.streak, host.bad_spot_checks) = (0, 0);
+        }
+        let standing = host.standing();
+        let earlier_bad_hosts = if reason == Reason::Success { 0 } else { self.bad_hosts };
+        (self.job, self.bad_hosts) = (job, earlier_bad_hosts + u32::from(is_another_bad_host));
+        standing
+    }
+
+    fn host(&mut self, host: HostKey) -> &mut Host {
+        if self.hosts.len() >= self.most_hosts && !self.hosts.contains_key(&host) {
+            self.hosts.clear();
+        }
+        self.hosts.entry(host).or_default()
+    }
+}

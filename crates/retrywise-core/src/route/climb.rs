@@ -1,0 +1,122 @@
+//! One fetch's bad pages: whether it climbs from each, and what its end teaches about them.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::key;
+use crate::admission::{Advice, BadPage, BadPages, Finding, Probe};
+use crate::call::Call;
+use crate::types::{Fault, Reason, Time};
+
+/// A test outlasts each of its steps by this much, as its driver may be slow to take the next.
+const TEST_MARGIN: Duration = Duration::from_secs(5);
+
+/// The bad pages that a fetch has paid for, in order.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Climb {
+    steps: SmallVec<[Step; 2]>,
+    /// The last one, while the fetch waits for another's test; and since when it has.
+    undecided: Option<(BadPage, Time)>,
+}
+
+/// A bad page that the fetch has climbed from.
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    page: BadPage,
+    is_a_test: bool,
+    leaps: bool,
+}
+
+/// What a fetch does after a bad page.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Decision {
+    Climb { leaps: bool },
+    Wait(Duration),
+    Stay,
+}
+
+/// The bad page that a call has ended with, if it was paid for. A free one costs nothing to climb
+/// from, and so needs no evidence.
+pub(super) fn bad_page(call: &Call) -> Option<BadPage> {
+    let last = &call.tries().last()?.verdict;
+    last.is_a_paid_bad_page().then(|| BadPage {
+        route: key(call.route()),
+        rule: key(last.code.as_deref().unwrap_or_default()),
+        is_known: last.is_known_bad_page(),
+        shape: last.shape,
+    })
+}
+
+impl Climb {
+    pub(super) fn meet(&mut self, page: BadPage, now: Time) {
+        self.undecided = Some((page, now));
+    }
+
+    pub(super) fn is_undecided(&self) -> bool {
+        self.undecided.is_some()
+    }
+
+    /// Decides on the bad page that was met last, with which this call has ended.
+    pub(super) fn decide(&mut self, call: &Call, known: &mut BadPages, now: Time) -> Decision {
+        let Some((page, met)) = self.undecided.take() else { return Decision::Stay };
+        let (is_a_test, leaps) = match known.advise(&page, call.options.insists, now) {
+            Advice::Stay => return Decision::Stay,
+            Advice::Wait { since } if now.since(met) < call.tuning().longest_park_wait() => {
+                self.undecided = Some((page, met));
+                return Decision::Wait(Probe::poll_after(now.since(since)));
+            }
+            Advice::Climb | Advice::Wait { .. } => (false, false),
+            Advice::Test { leaps } => (true, leaps),
+        };
+        self.steps.push(Step { page, is_a_test, leaps });
+        Decision::Climb { leaps }
+    }
+
+    /// Keeps others waiting for this fetch's tests, through a step that takes this long.
+    pub(super) fn keep_testing(&self, known: &mut BadPages, step: Duration, now: Time) {
+        for Step { page, .. } in self.steps.iter().filter(|step| step.is_a_test) {
+            known.keep_testing(page, now + step + TEST_MARGIN, now);
+        }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    /// The part of a host's section that gives the last bad page. A shell and a wall in one
+    /// section may need different routes.
+    pub(super) fn section(&self, within: Option<u32>) -> Option<u32> {
+        let BadPage { rule, shape, .. } = self.steps.last()?.page;
+        let size = if shape.is_a_product { 0 } else { 1 + shape.size.max(1).ilog(4) };
+        let parts = [within.unwrap_or_default(), rule, size].map(u32::to_le_bytes);
+        Some(xxh3_64(parts.as_flattened()) as u32)
+    }
+
+    /// Teaches what came of the climb, which has ended with this call.
+    pub(super) fn end(&mut self, call: &Call, known: &mut BadPages, now: Time) {
+        let last = call.tries().last().map(|last| &last.verdict);
+        let is_answered = last.is_some_and(|last| last.fault == Fault::Nobody && !last.is_void());
+        let leapt = self.steps.iter().any(|step| step.leaps);
+        for Step { page, is_a_test, .. } in self.steps.drain(..) {
+            let finding = match (call.reason(), bad_page(call)) {
+                _ if is_answered => Finding::Rescued { leapt },
+                (_, Some(last)) if last.route == page.route => Finding::Nothing,
+                (_, Some(last)) if last.is_the_same_as(&page) => Finding::SamePage,
+                // Behind the wall was a sold-out product.
+                (_, Some(last))
+                    if !(last.is_known || page.shape.is_a_product) && known.looks_good(&last) =>
+                {
+                    Finding::Rescued { leapt }
+                }
+                (Some(Reason::BadPage | Reason::Permanent), _) => Finding::Failed,
+                _ => Finding::Nothing,
+            };
+            known.learn(&page, finding, now);
+            if is_a_test {
+                known.end_test(&page);
+            }
+        }
+    }
+}

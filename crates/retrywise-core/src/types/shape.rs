@@ -1,0 +1,23 @@
+//! What an answer looks like, in just enough detail to tell one kind of bad page from another.
+
+/// The look of a page. Only a bad page is parsed for it, so a good one has a size and no more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Shape {
+    /// The body's length in bytes.
+    pub(crate) size: u32,
+    /// A hash of its title and first heading. A wall or a notice has the same one at every URL.
+    pub(crate) title: Option<u32>,
+    /// It describes a product in structured data, as a sold-out page does and a wall does not.
+    pub(crate) is_a_product: bool,
+}
+
+impl Shape {
+    pub(crate) fn of_size(length: usize) -> Self {
+        Self { size: length.try_into().unwrap_or(u32::MAX), ..Self::default() }
+    }
+
+    /// Whether it is as full as a host's good pages, which have this size. A wall is far smaller.
+    pub(crate) fn looks_like_pages_of(self, page_size: u32) -> bool {
+        page_size > 0 && (self.is_a_product || self.size >= page_size / 2)
+    }
+}
