@@ -33,7 +33,7 @@ const MOST_HEADERS: usize = 1000;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Unwrapped {
-    /// The target's status. It is 502 where the API's 2xx holds only an error of its own.
+    /// The target's status. It is 502 where the API's 2xx or 404 is only an error of its own.
     pub status: StatusCode,
     /// The target's headers, and those in which the API reports on the try.
     pub headers: HeaderMap,

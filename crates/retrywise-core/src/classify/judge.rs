@@ -154,6 +154,11 @@ impl Answer<'_> {
     /// What stands in for an envelope. Only a success may look like a page, so any other 2xx
     /// becomes a 502 if it was free, and otherwise a failure whose answer is kept.
     fn unwrap(&mut self, body: &[u8], verdict: &mut Verdict) -> Option<Unwrapped> {
+        // Outside an envelope these are the API's own, and a caller would take them for the site's.
+        let seems_missing = self.terms.is_wrapped && matches!(self.status, 404 | 410);
+        if seems_missing && verdict.fault == Fault::Request {
+            return Some(Unwrapped::as_it_came(StatusCode::BAD_GATEWAY, self.headers, body));
+        }
         let is_true = |it: &Unwrapped| verdict.fix == Fix::Success || !it.status.is_success();
         let inside = self.inside.take().filter(is_true);
         if inside.is_some() || !self.is_an_envelope {

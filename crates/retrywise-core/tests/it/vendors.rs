@@ -204,6 +204,10 @@ fn a_miss_in_firecrawls_cache_is_that_requests_trouble() {
     assert_eq!(end("a lockdown=true", "SCRAPE_LOCKDOWN_CACHE_MISS"), (Reason::Permanent, 1, 1, 0));
     assert_eq!(end("a minAge=1", "SCRAPE_NO_CACHED_DATA"), (Reason::Permanent, 1, 0, 1));
     assert_eq!(end("a", "NOT_FOUND").0, Reason::Account);
+
+    // The page may well exist, so no front end may see a 404.
+    let (verdict, answer) = read(FIRECRAWL, 404, &[], json!({ "code": "SCRAPE_NO_CACHED_DATA" }));
+    assert_eq!((verdict.status, answer.unwrap().status.as_u16()), (Some(502), 502));
 }
 
 #[test]
