@@ -77,7 +77,7 @@ type result struct {
 	Reason           Reason
 	Tries            []any
 	Credits          int
-	CreditsUncertain int  `json:"credits_uncertain"`
+	CreditsUncertain int `json:"credits_uncertain"`
 	Missing          bool
 	FellBack         bool `json:"fell_back"`
 	Body             string

@@ -25,7 +25,7 @@ const LONGEST_STUB_DELAY: f64 = 10.0;
 impl Content<'_> {
     /// Whether it takes the tree to tell. Nearly every page shows enough text in its first lines.
     pub(super) fn may_be_hollow(&self) -> bool {
-        self.bytes.len() <= LARGEST && self.is_html() && !has_plenty_of_text(self.bytes)
+        self.bytes.len() <= LARGEST && self.is_html() && !has_enough_text(self.bytes)
     }
 
     pub(super) fn hollow(&self) -> Option<Bad> {
@@ -125,20 +125,25 @@ impl Parts {
 }
 
 /// Counts the text before each end tag, which takes no parser and can stop early.
-fn has_plenty_of_text(html: &[u8]) -> bool {
-    let (mut after, mut length) = (0, 0);
-    memmem::find_iter(html, b"</").any(|end| {
+fn has_enough_text(html: &[u8]) -> bool {
+    let (mut after, mut length, mut has_a_script) = (0, 0, false);
+    let has_plenty = memmem::find_iter(html, b"</").any(|end| {
         let ends = |name: &[u8]| {
             html.get(end + 2..end + 2 + name.len())
                 .is_some_and(|tag| tag.eq_ignore_ascii_case(name))
         };
+        has_a_script |= ends(b"script");
         if !(ends(b"script") || ends(b"style") || ends(b"title")) {
             let start = memrchr(b'>', &html[after..end]).map_or(end, |at| after + at + 1);
             length += html[start..end].trim_ascii().len();
         }
         after = end;
         length > LONGEST_NOTICE
-    })
+    });
+    // Only beside a script or a refresh can a little text be a mere notice.
+    let may_refresh =
+        || ["efresh", "EFRESH"].iter().any(|word| memmem::find(html, word.as_bytes()).is_some());
+    has_plenty || length > 0 && !has_a_script && !may_refresh()
 }
 
 fn has_words_outside_tags(markup: &str) -> bool {
