@@ -8,12 +8,14 @@ use retrywise_core::{Fetch, Time, Unwrapped, Verdict};
 
 use crate::input::Outcome;
 
+type Judged = (Verdict, Option<Unwrapped>);
+
 /// Where a [`Reading`] leaves its result.
 #[derive(Clone, Default)]
-pub(crate) struct Read(Arc<Mutex<Option<(Verdict, Option<Unwrapped>)>>>);
+pub(crate) struct Read(Arc<Mutex<Option<Judged>>>);
 
 impl Read {
-    pub(crate) fn take(&self) -> Option<(Verdict, Option<Unwrapped>)> {
+    pub(crate) fn take(&self) -> Option<Judged> {
         self.0.lock().ok()?.take()
     }
 }

@@ -47,6 +47,12 @@ fn text_runs_on_from_one_block_to_the_next() {
 }
 
 #[test]
+fn an_accent_matches_however_it_is_composed() {
+    assert_eq!(finding("expect_text = 'caf\u{e9}'", "<p>cafe\u{301}"), None);
+    assert_eq!(finding("expect_text = 'cafe\u{301}'", "<p>caf\u{e9}"), None);
+}
+
+#[test]
 fn large_and_sloppy_pages_are_read_to_their_end() {
     let json = "{&quot;a b&quot;: 1}, ".repeat(5000);
     for start in [

@@ -2,6 +2,7 @@
 
 use dom_query::{Element, NodeData, NodeRef, local_name};
 use html5ever::ns;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::Tree;
 
@@ -60,14 +61,16 @@ impl Tree {
     }
 }
 
-/// The text with one space for each run of white space, no-break spaces included.
+/// The text with one space for each run of white space, no-break spaces included, and with
+/// one spelling for each accented letter.
 pub(crate) fn collapse(text: &str) -> String {
-    text.split_whitespace().fold(String::new(), |mut collapsed, word| {
+    let collapsed = text.split_whitespace().fold(String::new(), |mut collapsed, word| {
         if !collapsed.is_empty() {
             collapsed.push(' ');
         }
         collapsed + word
-    })
+    });
+    if is_nfc(&collapsed) { collapsed } else { collapsed.nfc().collect() }
 }
 
 /// Its content is for the browser, or for one that lacks a feature.
