@@ -90,8 +90,8 @@ func TestConformance(t *testing.T) {
 		must(t, json.Unmarshal([]byte(start(t, nil, "conformance")), &cases))
 		ran := 0
 		for _, c := range cases {
-			// The fallback is the client's alone.
-			if c.Policy["preset"] == "sdk" && (name == "Client" || c.Request.Extract == "") {
+			// The fallback is the client's alone, and Go has no cache.
+			if c.Policy["preset"] == "sdk" && c.Policy["cache.dir"] == "" && (name == "Client" || c.Request.Extract == "") {
 				t.Run(name+"/"+c.Name, func(t *testing.T) { c.check(t, call) })
 				ran++
 			}
