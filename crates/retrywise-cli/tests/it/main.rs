@@ -25,6 +25,7 @@ mod runs;
 mod sandbox;
 mod secrets;
 mod serve_command;
+mod shops;
 mod simulate;
 mod sitemaps;
 mod text;

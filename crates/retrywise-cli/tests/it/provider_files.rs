@@ -25,7 +25,7 @@ pub(crate) fn with_keys(args: &[&str]) -> Command {
 }
 
 /// A server that prints its address first, and that address.
-fn serving(command: &mut Command) -> (Running, String) {
+pub(crate) fn serving(command: &mut Command) -> (Running, String) {
     let mut server = command.args(["--listen", "127.0.0.1:0"]).start();
     let stdout = BufReader::new(server.child().stdout.as_mut().unwrap());
     let base_url = stdout.lines().next().unwrap().unwrap();
@@ -47,7 +47,7 @@ fn get(url: &str, path: &str) -> (String, Vec<u8>) {
     (String::from_utf8(answer).unwrap(), body)
 }
 
-fn bill(sandbox: &str) -> Value {
+pub(crate) fn bill(sandbox: &str) -> Value {
     serde_json::from_slice(&get(sandbox, "/bill").1).unwrap()
 }
 

@@ -137,12 +137,14 @@ fn the_demo_needs_no_key_and_charges_nothing_twice() {
 
     let figures = |client| -> Vec<f64> {
         let row = table.lines().find_map(|row| row.strip_prefix(client)).unwrap();
-        row.replace([',', '$'], "").split_whitespace().map(|it| it.parse().unwrap()).collect()
+        row.replace(',', "").split_whitespace().map(|it| it.parse().unwrap()).collect()
     };
-    assert_eq!(figures("plain loop, cheapest tier"), [900.0, 600.0, 300.0, 900.0, 0.9]);
-    assert_eq!(figures("plain loop, dearest tier"), [1000.0, 1000.0, 0.0, 25_000.0, 25.0]);
-    let ours = figures("retrywise --escalate");
-    assert!(ours[..2] == [1000.0, 1000.0] && (5.1..6.0).contains(&ours[4]), "{table}");
+    let (least, ours) = (figures("knowing each URL's tier"), figures("retrywise --escalate"));
+    assert!(ours[..2] == least[..2] && ours[3] <= 1.1, "{table}");
+    let (cheapest, dearest) =
+        (figures("plain loop, cheapest tier"), figures("plain loop, dearest tier"));
+    assert!(cheapest[1] < cheapest[0] && cheapest[1] < least[1] / 2.0, "{table}");
+    assert!(dearest[0] > least[1] && dearest[1..3] == [least[1], 2000.0 * 25.0], "{table}");
 }
 
 #[test]

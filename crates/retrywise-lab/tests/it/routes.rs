@@ -75,3 +75,12 @@ fn hosts_with_five_urls_each_cost_little_more_than_one_climb_each() {
     let one_climb_each = least.credits + (climb.credits - least.credits) / 5;
     assert!(learner.credits * 100 <= one_climb_each * 105, "{learner:?}");
 }
+
+#[test]
+fn untidy_shops_give_every_priced_page_for_little_more_than_the_least() {
+    for seed in 0..3 {
+        let routes = Routes { urls: 2000, hosts: 4, seed, ..Routes::new(Shops) };
+        let [least, learner, ..] = routes.compare().unwrap();
+        assert!(learner.pages == least.pages && learner.times_least <= 1.06, "{seed}: {learner:?}");
+    }
+}

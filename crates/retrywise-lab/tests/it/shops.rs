@@ -22,7 +22,7 @@ fn open_shop() -> Vec<String> {
 enum Found {
     Price(String),
     SoldOut,
-    NotFound,
+    Gone,
     Notice,
     Home,
 }
@@ -31,7 +31,7 @@ enum Found {
 async fn visit(sandbox: &Sandbox, url: &str) -> Found {
     let answer = ask(zenrows(), sandbox, "key", url).send().await.unwrap();
     if answer.status() == 404 {
-        return Found::NotFound;
+        return Found::Gone;
     }
     let final_url = answer.headers()["zr-final-url"].clone();
     let page = answer.text().await.unwrap();
@@ -66,7 +66,7 @@ async fn a_shop_has_every_kind_of_product_and_its_sitemap_drops_the_withdrawn() 
     let (sandbox, urls) = (start(zenrows(), Shops).await, open_shop());
     let found = visit_all(&sandbox, &urls).await;
     let count = |kind| found.iter().filter(|&each| *each == kind).count();
-    let withdrawn = [Found::NotFound, Found::Notice, Found::Home].map(count);
+    let withdrawn = [Found::Gone, Found::Notice, Found::Home].map(count);
     assert!(withdrawn.iter().all(|count| (1..=12).contains(count)), "{withdrawn:?}");
     assert!((25..=55).contains(&count(Found::SoldOut)));
 

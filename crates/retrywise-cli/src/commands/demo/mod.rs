@@ -1,6 +1,6 @@
 //! `retrywise demo`
 
-mod tiers;
+mod shops;
 
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use retrywise::{Client, Policy, Provider};
 use retrywise_jobs::input::Source;
-use retrywise_jobs::{Job, Plan, Settings, Stopped};
+use retrywise_jobs::{Job, Plan, Settings, Status, Stopped};
 use retrywise_lab::{Sandbox, Scenario, StartError, plain_loop};
 
 use crate::exit::{Exit, OrExit, Result};
@@ -32,12 +32,11 @@ pub(super) async fn run() -> Result<Exit> {
         show::duration(TIMEOUT),
     ));
 
-    let tiers = tokio::spawn(tiers::compare());
     let plain = tokio::spawn({
         let (base_url, urls) = (for_plain.base_url().to_owned(), urls.clone());
         async move { plain_loop(&base_url, &urls, scenario.slots() as usize, TIMEOUT).await }
     });
-    if matches!(run_a_job(&for_ours, &urls).await?, Some(Stopped::Interrupted)) {
+    if run_a_job(&for_ours, &urls, Policy::default().timeout(TIMEOUT)).await?.is_none() {
         return Ok(Exit::Interrupted);
     }
     plain.await.or_exit(Exit::Failed)?.or_exit(Exit::Failed)?;
@@ -51,17 +50,13 @@ pub(super) async fn run() -> Result<Exit> {
     });
     let heading = ["", "pages", "tries", "wasted tries", "charged twice", "credits"];
     console::print(format!("\n{}\n", show::table(&heading, rows)))?;
+    if shops::compare().await? == Exit::Interrupted {
+        return Ok(Exit::Interrupted);
+    }
     console::say(format_args!(
-        "And {} URLs on hosts that need different tiers. Below theirs, some bill an empty shell\n\
-         or a CAPTCHA. retrywise checks each page, and learns what each host needs.\n",
-        show::number(tiers::URLS as u64),
+        "The figures are the stand-in's own bill. For real pages, set ZENROWS_API_KEY and type\n  {}",
+        shops::RECIPE,
     ));
-    let table = tiers.await.or_exit(Exit::Failed)?.or_exit(Exit::Failed)?;
-    console::print(format!("{table}\n"))?;
-    console::say(
-        "The figures are the stand-in's own bill. For real pages, set ZENROWS_API_KEY and type\n  \
-         retrywise run urls.txt --out job --escalate",
-    );
     Ok(Exit::Success)
 }
 
@@ -69,17 +64,13 @@ async fn start(scenario: Scenario) -> std::result::Result<Sandbox, StartError> {
     Sandbox::builder(scenario).start((Ipv4Addr::LOCALHOST, 0)).await
 }
 
-fn client(sandbox: &Sandbox, policy: Policy) -> anyhow::Result<Client> {
-    let builder = Client::builder(Provider::ZENROWS).api_key("demo").base_url(sandbox.base_url());
-    Ok(builder.policy(policy).build()?)
-}
-
-/// What `retrywise run` does, in a folder that is gone afterwards.
-async fn run_a_job(sandbox: &Sandbox, urls: &[String]) -> Result<Option<Stopped>> {
+/// What `retrywise run` does, in a folder that is gone afterwards. None if it is interrupted.
+async fn run_a_job(sandbox: &Sandbox, urls: &[String], policy: Policy) -> Result<Option<Status>> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
     let input = scratch.path().join("urls.txt");
     std::fs::write(&input, urls.join("\n"))?;
-    let client = client(sandbox, Policy::default().timeout(TIMEOUT))?;
+    let builder = Client::builder(Provider::ZENROWS).api_key("demo").base_url(sandbox.base_url());
+    let client = builder.policy(policy).build()?;
     let plan = Plan::new(Source::File(input));
     let job = Job::open(&scratch.path().join("job"), plan, client.executor().rules())?;
     let settings = Settings { patience: PATIENCE, ..Settings::default() };
@@ -87,6 +78,7 @@ async fn run_a_job(sandbox: &Sandbox, urls: &[String]) -> Result<Option<Stopped>
     console::say(job::summary::totals(&finished.status, None));
     match finished.stopped {
         Some(Stopped::Disk(error)) => Err(error).or_exit(Exit::Failed),
-        stopped => Ok(stopped),
+        Some(Stopped::Interrupted) => Ok(None),
+        _ => Ok(Some(finished.status)),
     }
 }
