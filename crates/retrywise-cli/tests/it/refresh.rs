@@ -135,7 +135,11 @@ fn a_kill_in_a_refresh_loses_no_page_and_buys_none_twice() {
     job.run(&api, &["-c1"]).exits(0);
     a_day_passes(&job);
     let running = job.command(&api, &["--max-age", "20h", "-c1"]).start();
-    wait_until(|| api.seen().len() == 43);
+    let refreshed = || {
+        let count = "SELECT count(*) FROM requests WHERE state = 'done'";
+        job.store().query_row(count, [], |row| row.get::<_, u32>(0)).unwrap()
+    };
+    wait_until(|| api.seen().len() == 43 && refreshed() == 2);
     drop(running);
 
     job.run(&api, &DAILY).exits(1).says("was cut off").says("not to be had");

@@ -69,11 +69,11 @@ fn the_saving_is_against_the_dearest_route_that_each_host_needed() {
         false => page(seen),
     });
     let job = two_hosts(20);
-    job.run(&api, &CLIMB).exits(0).says("Saved against each host's dearest route: 56 credits");
+    job.run(&api, &CLIMB).exits(0).says("Saved against each host's dearest route: 60 credits");
     let status = job.status(&["--json"]).json();
     // `shop.test` is left at 20 credits, and `app.test` would have cost 100.
-    assert_eq!((&status["credits"], &status["saved"]["credits"]), (&json!(64), &json!(56)));
-    assert_eq!(fields(&status["saved"], ["against", "cost"]), json!(["js", "0.01568"]));
+    assert_eq!((&status["credits"], &status["saved"]["credits"]), (&json!(60), &json!(60)));
+    assert_eq!(fields(&status["saved"], ["against", "cost"]), json!(["js", "0.0168"]));
 }
 
 #[test]

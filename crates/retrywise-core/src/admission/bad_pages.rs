@@ -20,10 +20,12 @@ const FIRST_TRUST_IF_KNOWN: u8 = 6;
 /// One rescue pays for this many vain climbs.
 const RESCUE: u8 = 6;
 const MOST_TRUST: u8 = 24;
-/// A kind that has stopped climbing is tested again after this many pages of it. The number doubles
-/// with each vain test, up to `MOST_DOUBLINGS` times.
+/// A kind that has stopped climbing is tested again after this many pages of it,
 const RETEST_AFTER_PAGES: u16 = 100;
+/// and that number doubles with each vain test, up to this many times.
 const MOST_DOUBLINGS: u8 = 4;
+/// This many in a row earn one test too, as the site may have begun to need a browser.
+const RETEST_AFTER_STREAK: u8 = 5;
 /// A known block is also tested again after this long, as a vendor may soon get past it.
 const RETEST_KNOWN_AFTER: Duration = Duration::from_secs(60);
 /// A kind is rare on a host that has given this many good pages for each of the kind's.
@@ -162,14 +164,14 @@ impl BadPages {
 
     /// With `insists`, even a kind that has stopped climbing is tested.
     pub(crate) fn advise(&mut self, page: &BadPage, insists: bool, now: Time) -> Advice {
-        let looks_good = self.looks_good(page);
+        let (looks_good, streak) = (self.looks_good(page), self.bad_in_a_row);
         let Some(kind) = self.find_mut(page, self.deciding_title(page)) else {
             return Advice::Climb;
         };
         let test = kind.test.filter(|test| now < test.until);
         if kind.rescue == Rescue::StepByStep && kind.trust > FIRST_TRUST {
             Advice::Climb
-        } else if kind.trust == 0 && !insists && (test.is_some() || !kind.is_due(page, now)) {
+        } else if kind.trust == 0 && !insists && !kind.is_due(page, streak, now) {
             kind.stayed = kind.stayed.saturating_add(1);
             Advice::Stay
         } else if let Some(Test { since, .. }) = test {
@@ -292,8 +294,9 @@ impl Kind {
                 || self.is_a_product == is_a_product && (is_a_product || has_its_size))
     }
 
-    fn is_due(&self, page: &BadPage, now: Time) -> bool {
+    fn is_due(&self, page: &BadPage, streak: u8, now: Time) -> bool {
         self.stayed >= RETEST_AFTER_PAGES << self.retests
+            || self.retests == 0 && self.stayed > 0 && streak >= RETEST_AFTER_STREAK
             || page.is_known && now.since(self.last_failed) >= RETEST_KNOWN_AFTER
     }
 

@@ -122,7 +122,7 @@ fn a_shop_that_is_mostly_sold_out_is_not_taken_for_one_that_has_turned() {
 
 #[test]
 fn a_host_that_turns_is_left_after_a_few_spot_checks() {
-    for (policy, most) in [(NO_CLIMB, 240), (RECIPE, 340)] {
+    for (policy, most) in [(NO_CLIMB, 240), (RECIPE, 380)] {
         let seen = troubled(policy, |it, _| (product(it) >= 200).then(|| sold_out(it)));
         assert_eq!(seen.count(Success), 200);
         assert!(seen.credits() <= most && seen.count(Skipped) >= 750, "{}", seen.credits());
@@ -138,7 +138,7 @@ fn a_host_that_turns_to_a_browser_climbs_though_its_sold_out_pages_had_stopped()
         };
         lacks_a_price.then(|| sold_out(request))
     });
-    assert!(seen.count(Success) >= 950 && seen.count(Skipped) == 0, "{}", seen.count(Success));
+    assert!(seen.count(Success) >= 980 && seen.count(Skipped) == 0, "{}", seen.count(Success));
 }
 
 #[test]
