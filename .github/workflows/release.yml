@@ -9,10 +9,6 @@ on:
 permissions:
   contents: read
 
-env:
-  # Replaces the flags of .cargo/config.toml, so that TLS is on AWS-LC.
-  RUSTFLAGS: -Cdebuginfo=0
-
 defaults:
   run:
     shell: bash

@@ -47,8 +47,6 @@ use self::request::Request;
 pub(crate) use self::resolver::Resolver;
 use self::spool::{Content, Storage};
 pub(crate) use self::spool::{Spooled, spool};
-#[cfg(feature = "fleet")]
-pub(crate) use self::tls::crypto_provider;
 
 /// A redirect's body is read only so that its connection can be used again.
 const REDIRECT_BODY_TIMEOUT: Duration = Duration::from_secs(1);

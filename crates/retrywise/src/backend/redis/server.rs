@@ -9,7 +9,6 @@ use url::Url;
 
 use super::sentinels::Sentinels;
 use crate::error::Error;
-use crate::transport::crypto_provider;
 
 /// A server that is silent for this long is away.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,7 +30,7 @@ impl Server {
         let has_tls = matches!(scheme, "rediss" | "valkeys");
         if has_tls {
             // `redis` takes the process's default, and panics if a program links two and sets none.
-            let _ = crypto_provider().install_default();
+            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         }
         let parts = Parts::of(scheme, rest);
         let (server, example) = match topology {

@@ -38,6 +38,14 @@ async fn a_self_signed_certificate_is_good_only_if_it_is_trusted() {
 }
 
 #[tokio::test]
+async fn a_p521_key_is_accepted() {
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P521_SHA512).unwrap();
+    let identity = Identity::self_signed(authority("site", &["localhost"]), key);
+    let (_server, url) = site(&identity);
+    assert_eq!(answer(trusting(&identity), get(url)).await.body, "page");
+}
+
+#[tokio::test]
 async fn trust_excuses_neither_the_dates_nor_the_name() {
     let (mut expired, mut early) = (authority("localhost", &[]), authority("localhost", &[]));
     expired.not_after = date_time_ymd(2001, 2, 3);

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::Verifier;
@@ -17,21 +17,12 @@ use rustls_platform_verifier::Verifier;
 pub(super) use self::explain::explain;
 use super::SetupError;
 
-/// The cryptography that this build has.
-pub(crate) fn crypto_provider() -> CryptoProvider {
-    #[cfg(not(retrywise_ring))]
-    return crypto::aws_lc_rs::default_provider();
-    #[cfg(retrywise_ring)]
-    #[allow(deprecated, reason = "for want of post-quantum key exchange, which no site demands")]
-    return crypto::ring::default_provider();
-}
-
 pub(super) fn config(extra_roots: &[CertificateDer<'static>]) -> Result<ClientConfig, SetupError> {
     for (index, root) in extra_roots.iter().enumerate() {
         RootCertStore::empty().add(root.clone()).map_err(|_| SetupError::Root(index + 1))?;
     }
-    let provider =
-        CryptoProvider::get_default().map_or_else(|| Arc::new(crypto_provider()), Arc::clone);
+    let provider = CryptoProvider::get_default()
+        .map_or_else(|| Arc::new(aws_lc_rs::default_provider()), Arc::clone);
     let verifier = LazyVerifier {
         provider: Arc::clone(&provider),
         extra_roots: extra_roots.to_vec(),
