@@ -4,6 +4,7 @@ mod cached;
 mod conditional;
 mod download;
 mod resumed;
+mod routed;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -247,10 +248,9 @@ impl Fetch {
         self.hit.map_or(self.stage == Stage::FallingBack, |(_, fell_back)| fell_back)
     }
 
-    /// What it has taught about its host, once it has its page and if it had routes.
+    /// What it has taught about its host, once it is over and if it had routes.
     pub fn lesson(&self) -> Option<Lesson> {
-        let has_bought = self.hit.is_none() && self.call.reason() == Some(Reason::Success);
-        self.itinerary.as_ref().filter(|_| has_bought)?.lesson()
+        self.itinerary.as_ref().filter(|itinerary| itinerary.is_over)?.lesson()
     }
 
     /// Whether its last try is worth keeping for a caller who has left. After a free failure, or
@@ -278,10 +278,8 @@ impl Fetch {
                 // It must leave one account's queue before it can join another's.
                 return Action::Wait(Hold::backoff(Duration::ZERO));
             }
-            if let (Some(itinerary), Stage::Choosing(_)) = (&self.itinerary, self.stage)
-                && let Some(hold) = itinerary.awaits_a_test(records, now)
-            {
-                return Action::Wait(hold);
+            if let Some(action) = self.hold_back(records, now) {
+                return action;
             }
             self.prepare(records, now);
             match self.call.next(records[self.account].reborrow(), turns[self.account], now) {
@@ -368,23 +366,6 @@ impl Fetch {
         Report { fell_back: self.fell_back(), cached_at: self.hit.map(|(at, _)| at), ..report }
     }
 
-    /// A fetch may wait long for a slot, so its route is chosen afresh until a try leaves.
-    fn choose(&mut self, records: &mut [Records<'_>], now: Time) {
-        let (Some(itinerary), Stage::Choosing(last)) = (&mut self.itinerary, self.stage) else {
-            return;
-        };
-        let choice = itinerary.choose(records, now);
-        if last != Some(choice) {
-            let Candidate { account, request, call, .. } =
-                itinerary.candidates()[choice.at].clone();
-            self.call = if choice.explores { call.into_sample() } else { call };
-            self.call.options.yields = choice.yields;
-            self.call.options.is_its_own_trouble = itinerary.is_its_own_trouble;
-            (self.account, self.request, self.stage) =
-                (account, request, Stage::Choosing(Some(choice)));
-        }
-    }
-
     /// Tells the call what it cannot see in its own account's records.
     fn prepare(&mut self, records: &mut [Records<'_>], now: Time) {
         self.call.set_link(self.links.get(self.account).copied().unwrap_or_default());
@@ -428,41 +409,6 @@ impl Fetch {
             call.with_the_same_options(rules, &request, Some(call.route().to_owned().into()));
         (self.request, self.stage) = (request, Stage::FallingBack);
         true
-    }
-
-    /// Goes on to another route, if the call that has ended leaves one worth taking.
-    fn move_on(&mut self, records: &mut [Records<'_>], now: Time) -> Next {
-        let Some(itinerary) = self.itinerary.as_mut().filter(|it| !it.is_over) else {
-            return Next::Stop;
-        };
-        let next = itinerary.move_on(&self.call, records, now);
-        if next == Next::AnotherRoute {
-            self.earlier.extend_from_slice(self.call.tries());
-            self.stage = Stage::Choosing(None);
-            self.choose(records, now);
-            return next;
-        }
-        if next == Next::Stop {
-            itinerary.end(&self.call, records, now);
-            self.call.options.yields = itinerary.has_a_usable_account(records, now);
-        }
-        self.stage = if self.stage == Stage::FallingBack { self.stage } else { Stage::Calling };
-        next
-    }
-
-    /// If this fetch is testing a climb, keeps the others waiting while it takes this action.
-    fn keep_testing(&self, action: Action, records: &mut [Records<'_>], now: Time) -> Action {
-        let takes = match action {
-            Action::Send(attempt) => attempt.timeout,
-            Action::Wait(hold) => {
-                hold.wait.unwrap_or(Duration::MAX).min(self.call.tuning().timeout)
-            }
-            Action::Stop(_) => return action,
-        };
-        if let Some(itinerary) = &self.itinerary {
-            itinerary.keep_testing(records, takes, now);
-        }
-        action
     }
 }
 

@@ -67,7 +67,7 @@ pub use self::types::{
 #[doc(hidden)]
 pub use self::{
     admission::{Checkpoint, Learned, Link, LostSpend, Member, Patience, WaitQueue, Waiter},
-    batch::{Batch, Ending, Halt, Past, Progress, Schedule, Standing, Task},
+    batch::{Batch, Ending, Halt, HostStanding, Past, Progress, Schedule, Task},
     cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored},
     classify::{Unwrapped, binding},
     engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},

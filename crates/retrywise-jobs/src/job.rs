@@ -237,6 +237,7 @@ impl Job {
                 Outlet {
                     client: if sitemaps > 0 { for_sitemaps } else { client },
                     unsent: &unsent,
+                    folder: folder.path(),
                 },
                 batch,
                 &defaults,

@@ -95,6 +95,11 @@ impl Display {
             Event::DomainRefused(host, verdict) => {
                 self.say(format_args!("{host}: {verdict}. Its other URLs are set aside, unsent."));
             }
+            Event::Turned(host, verdict) => self.bar.suspend(|| {
+                console::warn(format_args!(
+                    "no more is bought from {host}, which gives {verdict}."
+                ));
+            }),
             Event::KeyInPage(_) if self.has_told_of_a_key.replace(true) => {}
             Event::KeyInPage(url) => self.bar.suspend(|| {
                 console::warn(format_args!(

@@ -50,6 +50,32 @@ fn a_bad_night_stops_the_run_and_replaces_no_page() {
 }
 
 #[test]
+fn new_urls_that_are_bad_do_not_stop_the_refresh_of_the_good_ones() {
+    let api = Server::start(
+        |seen: &Seen| if number(seen) > 100 { Reply::ok("gone") } else { page(seen) },
+    );
+    let (job, flags) = (Job::of(100), [&DAILY[..], &["--expect-text", "<p>"]].concat());
+    job.run(&api, &flags).exits(0);
+    a_day_passes(&job);
+    job.list(160);
+    job.run(&api, &flags).exits(1).says("100 unchanged");
+}
+
+#[test]
+fn pages_from_the_cache_break_a_streak_of_bad_ones() {
+    let is_gone = |seen: &Seen| number(seen).is_multiple_of(5);
+    let api = Server::start(
+        move |seen: &Seen| if is_gone(seen) { Reply::ok("gone") } else { page(seen) },
+    );
+    let cache = tempfile::tempdir().unwrap();
+    for job in [Job::of(200), Job::of(200)] {
+        job.run(&api, &["--expect-text", "<p>", "--cache", cache.path().to_str().unwrap()])
+            .exits(1);
+        assert_eq!(job.count("done"), 160);
+    }
+}
+
+#[test]
 fn a_stretch_of_withdrawn_pages_does_not_stop_a_refresh() {
     let is_withdrawn = |seen: &Seen| seen.nth > 0 && number(seen) <= 30;
     let api = Server::start(

@@ -90,6 +90,23 @@ fn a_cheap_route_that_gives_pages_is_not_pinned_away_by_the_last_few_climbs() {
     assert_eq!(job.status(&["--learned"]).exits(0).text(), "");
 }
 
+/// Every fourth product is sold out, on every route.
+fn sells_out(seen: &Seen) -> Reply {
+    let number: u32 = seen.target().rsplit('/').next().unwrap().parse().unwrap();
+    let data = r#"{"@type": "Product", "availability": "OutOfStock"}"#;
+    let sold_out = format!("<html><script type=application/ld+json>{data}</script>Sold out");
+    if number.is_multiple_of(4) { Reply::ok(sold_out) } else { page(seen) }
+}
+
+#[test]
+fn bad_pages_of_an_earlier_run_climb_only_on_evidence() {
+    let (job, api) = (Job::of(80), Server::start(sells_out));
+    job.run(&api, &["--expect-text", "<p>"]).exits(1);
+    job.run(&api, &[&CLIMB[..], &["--resend", "bad_page"]].concat()).exits(1);
+    assert_eq!((job.count("rejected"), job.count("pending")), (20, 0));
+    assert!(api.seen().len() <= 80 + 6, "{}", api.seen().len());
+}
+
 #[test]
 fn what_was_learned_serves_the_next_run_and_can_be_pasted() {
     let (job, api) = (two_hosts(5), Server::start(needs_a_browser));

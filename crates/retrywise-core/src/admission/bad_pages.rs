@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::types::{Shape, Time};
+use crate::types::{Product, Shape, Time};
 
 /// The trust that a kind starts with, if a user's check found it.
 const FIRST_TRUST: u8 = 3;
@@ -48,13 +48,13 @@ pub(crate) struct BadPage {
 impl BadPage {
     /// The title that may make it a kind of its own.
     fn title(&self) -> Option<u32> {
-        self.shape.title.filter(|_| !(self.is_known || self.shape.is_a_product))
+        self.shape.title.filter(|_| !(self.is_known || self.shape.product.is_some()))
     }
 
     /// Whether another route has brought the same page.
     pub(crate) fn is_the_same_as(&self, other: &Self) -> bool {
-        (self.rule, self.shape.title, self.shape.is_a_product)
-            == (other.rule, other.shape.title, other.shape.is_a_product)
+        (self.rule, self.shape.title, self.shape.product)
+            == (other.rule, other.shape.title, other.shape.product)
     }
 }
 
@@ -79,9 +79,9 @@ pub(crate) enum Finding {
     Rescued { leapt: bool },
     /// The dearest route brought the very same page.
     SamePage,
-    /// It ended in another bad page, or a refusal.
+    /// It ended in another bad page, or in the site's refusals.
     Failed,
-    /// An outage, the cap or its caller ended it.
+    /// Failures that may pass, the cap or its caller ended it.
     Nothing,
 }
 
@@ -104,7 +104,7 @@ struct Kind {
     route: u32,
     rule: u32,
     title: Option<u32>,
-    is_a_product: bool,
+    product: Option<Product>,
     size: u32,
     seen: u32,
     trust: u8,
@@ -114,7 +114,7 @@ struct Kind {
     retests: u8,
     last_failed: Time,
     #[serde(skip_serializing_if = "is_default")]
-    test: Option<Test>,
+    test: Option<ClimbTest>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -129,7 +129,7 @@ enum Rescue {
 
 /// The one climb that a kind's other fetches wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Test {
+struct ClimbTest {
     since: Time,
     /// After this its fetch is taken to have left.
     until: Time,
@@ -143,10 +143,14 @@ impl BadPages {
         self.bad_in_a_row = 0;
     }
 
+    /// Counts a fetch whose first answer was a bad page.
+    pub(crate) fn add_to_streak(&mut self) {
+        self.bad_in_a_row = self.bad_in_a_row.saturating_add(1);
+    }
+
     /// Counts a bad page. What no climb from one of the `cheaper` routes could rescue, none from
     /// its own route can.
     pub(crate) fn add(&mut self, page: &BadPage, cheaper: &[u32]) {
-        self.bad_in_a_row = self.bad_in_a_row.saturating_add(1);
         self.count(page, None, cheaper);
         if page.title().is_some() {
             self.count(page, page.title(), cheaper);
@@ -162,7 +166,7 @@ impl BadPages {
         }
     }
 
-    /// With `insists`, even a kind that has stopped climbing is tested.
+    /// With `insists`, a kind that has stopped climbing is tested, unless it is plainly sold out.
     pub(crate) fn advise(&mut self, page: &BadPage, insists: bool, now: Time) -> Advice {
         let (looks_good, streak) = (self.looks_good(page), self.bad_in_a_row);
         let Some(kind) = self.find_mut(page, self.deciding_title(page)) else {
@@ -171,10 +175,10 @@ impl BadPages {
         let test = kind.test.filter(|test| now < test.until);
         if kind.rescue == Rescue::StepByStep && kind.trust > FIRST_TRUST {
             Advice::Climb
-        } else if kind.trust == 0 && !insists && !kind.is_due(page, streak, now) {
+        } else if kind.trust == 0 && !kind.is_due(page, insists, streak, now) {
             kind.stayed = kind.stayed.saturating_add(1);
             Advice::Stay
-        } else if let Some(Test { since, .. }) = test {
+        } else if let Some(ClimbTest { since, .. }) = test {
             Advice::Wait { since }
         } else {
             let is_unlikely = looks_good || kind.trust < FIRST_TRUST;
@@ -186,7 +190,7 @@ impl BadPages {
     pub(crate) fn keep_testing(&mut self, page: &BadPage, until: Time, now: Time) {
         self.change_its_kinds(page, |kind| {
             let since = kind.test.filter(|test| now < test.until).map_or(now, |test| test.since);
-            kind.test = Some(Test { since, until });
+            kind.test = Some(ClimbTest { since, until });
         });
     }
 
@@ -203,12 +207,8 @@ impl BadPages {
         let (pages, looks_good) = (self.pages, self.looks_good(page));
         self.change_its_kinds(page, |kind| match finding {
             Finding::Rescued { leapt } => kind.rescued(leapt),
-            Finding::SamePage if !page.is_known && kind.is_rare_and_never_rescued(pages) => {
-                // One page cannot speak for the titles that have yet to come.
-                let speaks_for_all = kind.title == page.title();
-                kind.failed(FIRST_TRUST - u8::from(!(looks_good && speaks_for_all)), now);
-            }
-            Finding::SamePage | Finding::Failed => kind.failed(1, now),
+            Finding::SamePage => kind.failed(kind.doubt(page, looks_good, pages), now),
+            Finding::Failed => kind.failed(1, now),
             Finding::Nothing => {}
         });
     }
@@ -279,30 +279,40 @@ impl BadPages {
 impl Kind {
     /// `vain` is the same kind on a cheaper route, if that has stopped climbing.
     fn new(page: &BadPage, title: Option<u32>, vain: Option<&Self>) -> Self {
-        let BadPage { route, rule, is_known, shape: Shape { size, is_a_product, .. } } = *page;
+        let BadPage { route, rule, is_known, shape: Shape { size, product, .. } } = *page;
         let first_trust = if is_known { FIRST_TRUST_IF_KNOWN } else { FIRST_TRUST };
         let (trust, last_failed) =
             vain.map_or((first_trust, Time::default()), |vain| (0, vain.last_failed));
-        Self { route, rule, title, is_a_product, size, trust, last_failed, ..Self::default() }
+        Self { route, rule, title, product, size, trust, last_failed, ..Self::default() }
     }
 
     fn has(&self, page: &BadPage, title: Option<u32>) -> bool {
-        let Shape { size, is_a_product, .. } = page.shape;
+        let Shape { size, product, .. } = page.shape;
         let has_its_size = size / 2 <= self.size && self.size / 2 <= size;
         (self.route, self.rule, self.title) == (page.route, page.rule, title)
-            && (page.is_known
-                || self.is_a_product == is_a_product && (is_a_product || has_its_size))
+            && (page.is_known || self.product == product && (product.is_some() || has_its_size))
     }
 
-    fn is_due(&self, page: &BadPage, streak: u8, now: Time) -> bool {
+    fn is_due(&self, page: &BadPage, insists: bool, streak: u8, now: Time) -> bool {
+        let is_a_new_streak = self.retests == 0 && self.stayed > 0 && streak >= RETEST_AFTER_STREAK;
         self.stayed >= RETEST_AFTER_PAGES << self.retests
-            || self.retests == 0 && self.stayed > 0 && streak >= RETEST_AFTER_STREAK
+            || (insists || is_a_new_streak) && !page.shape.is_sold_out()
             || page.is_known && now.since(self.last_failed) >= RETEST_KNOWN_AFTER
     }
 
-    /// A common kind may be a mixture, say of sold-out products and prices that need a browser.
-    fn is_rare_and_never_rescued(&self, good_pages: u32) -> bool {
-        self.rescue == Rescue::Never && self.seen.saturating_mul(RARE) <= good_pages
+    /// The trust that it loses when the dearest route brings this same page.
+    fn doubt(&self, page: &BadPage, looks_good: bool, good_pages: u32) -> u8 {
+        // A common kind may be a mixture, say of sold-out products and prices that need a browser.
+        let may_be_mixed = self.seen.saturating_mul(RARE) > good_pages && !page.shape.is_sold_out();
+        // One page cannot speak for the titles that have yet to come.
+        let speaks_for_all = self.title == page.title();
+        if page.is_known || self.rescue != Rescue::Never || may_be_mixed {
+            1
+        } else if looks_good && speaks_for_all {
+            FIRST_TRUST
+        } else {
+            FIRST_TRUST - 1
+        }
     }
 
     fn rescued(&mut self, leapt: bool) {

@@ -2,7 +2,8 @@
 //!
 //! In bulk work, the blocked calls of a host that gives pages wait a little. If many gather, the
 //! host is held while a few of them go again, slowly. If those come through, it was pace, and from
-//! then on the host's blocks are treated as 429s.
+//! then on the host's blocks get more tries. While they outnumber its pages they also slow it, as
+//! 429s do. Fewer may be chance, as from a bad exit, which no pause would help.
 
 use std::time::Duration;
 
@@ -26,7 +27,13 @@ const FIRST_GAP: Duration = Duration::from_secs(1);
 /// Long enough for a limit of so many pages a minute to open again.
 const LONGEST_TEST: Duration = Duration::from_secs(62);
 /// A host with no try for this long has nothing more to show.
-const QUIET: Duration = Duration::from_millis(250);
+const QUIET: Duration = Duration::from_secs(2);
+/// The gap after a call that came through.
+const GAP_AFTER_A_PASS: Duration = Duration::from_millis(250);
+/// The share of blocks follows about this many of the latest answers.
+const RECENT: f32 = 16.0;
+/// A call that meets this many blocks while others are served is blocked for real.
+const BAD_LUCK: u32 = 10;
 /// The host is held this long for a call that is due to go again. There may be none left.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -37,6 +44,8 @@ pub(super) struct FreeBlocks {
     state: State,
     count: u32,
     in_a_row: u32,
+    /// Of the host's latest answers.
+    share: f32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,14 +53,14 @@ pub(super) struct FreeBlocks {
 enum State {
     #[default]
     Counting,
-    Testing(Test),
+    Testing(PaceTest),
     Pace,
     Real,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Test {
+struct PaceTest {
     since: Time,
     /// When the next blocked call may go again.
     next: Time,
@@ -82,18 +91,18 @@ impl Records<'_> {
             && matches!(self.free_blocks().state, State::Counting | State::Testing(_))
     }
 
-    /// Whether it is a block from a host whose blocks have proved to be pace. A URL that goes on
-    /// being blocked while others are served is blocked for real.
-    pub(crate) fn is_pace(
-        &self,
-        ask: &Ask<'_>,
-        verdict: &Verdict,
-        has_a_retry: bool,
-        now: Time,
-    ) -> bool {
-        self.may_be_pace(ask, verdict)
-            && self.free_blocks().state == State::Pace
-            && (has_a_retry || self.host.rate_limit.explains(ask, now))
+    /// Makes a block transient if the host's blocks have proved to pass, and says whether it did.
+    pub(crate) fn put_down_to_pace(&self, ask: &Ask<'_>, verdict: &mut Verdict, now: Time) -> bool {
+        let FreeBlocks { state, share, .. } = self.free_blocks();
+        let slows_the_host = share >= 0.5;
+        let is_pace = state == State::Pace
+            && self.may_be_pace(ask, verdict)
+            && (ask.limited < BAD_LUCK
+                || slows_the_host && self.host.rate_limit.explains(ask, now));
+        if is_pace {
+            verdict.put_down_to_pace(slows_the_host);
+        }
+        is_pace
     }
 
     /// For a call whose block has been in doubt since then.
@@ -150,7 +159,7 @@ impl Records<'_> {
         verdict: &Verdict,
         now: Time,
     ) {
-        let is_a_block = self.may_be_pace(ask, verdict);
+        let is_a_block = self.may_be_pace(ask, verdict) || ask.has_met_pace;
         if !is_a_block && self.host.free_blocks.is_none() {
             return;
         }
@@ -162,9 +171,12 @@ impl Records<'_> {
         } else if is_served {
             blocks.in_a_row = 0;
         }
+        if is_a_block || is_served {
+            blocks.share += (f32::from(u8::from(is_a_block)) - blocks.share) / RECENT;
+        }
         match &mut blocks.state {
             State::Counting if blocks.count >= ENOUGH => {
-                let mut test = Test { since: now, ..Test::default() };
+                let mut test = PaceTest { since: now, ..PaceTest::default() };
                 test.pause(FIRST_GAP, now);
                 blocks.state = State::Testing(test);
             }
@@ -178,7 +190,7 @@ impl Records<'_> {
                 if test.passes >= PASSES {
                     blocks.state = State::Pace;
                 } else if is_served {
-                    test.pause(QUIET, now);
+                    test.pause(GAP_AFTER_A_PASS, now);
                 } else if test.failures >= FAILURES && others_get_pages || permit.sent >= end {
                     (blocks.state, blocks.count) = (State::Real, 0);
                 } else {
@@ -192,7 +204,9 @@ impl Records<'_> {
     }
 
     fn may_be_pace(&self, ask: &Ask<'_>, verdict: &Verdict) -> bool {
-        ask.doubts_blocks && verdict.is_a_free_block() && self.gives_pages(ask.terms.tier)
+        ask.doubts_blocks
+            && verdict.is_a_free_block()
+            && (ask.is_its_own_trouble || self.gives_pages(ask.terms.tier))
     }
 
     fn free_blocks(&self) -> FreeBlocks {
@@ -200,7 +214,7 @@ impl Records<'_> {
     }
 }
 
-impl Test {
+impl PaceTest {
     fn pause(&mut self, gap: Duration, now: Time) {
         (self.next, self.held_until) = (now + gap, now + gap + GRACE);
     }

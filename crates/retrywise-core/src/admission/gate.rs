@@ -50,6 +50,8 @@ pub(crate) struct Ask<'a> {
     pub(crate) doubts_blocks: bool,
     /// It was blocked, and goes again to find that out.
     pub(crate) tests_pace: bool,
+    /// Its answer was a block, and has been put down to the host's rate limit.
+    pub(crate) has_met_pace: bool,
     pub(crate) link: Link,
     pub(crate) tariff: Tariff,
     /// The caps hold for all accounts together.
@@ -396,7 +398,8 @@ impl Records<'_> {
         now: Time,
     ) -> bool {
         // A rate limit is for the pause and the pace to deal with, and shows nothing of health.
-        let is_limited = !permit.is_probe && self.has_met_a_rate_limit(ask, verdict, now);
+        let is_limited =
+            !permit.is_probe && (ask.has_met_pace || self.has_met_a_rate_limit(ask, verdict, now));
         if ask.through_api && verdict.cost.credits > 0 && verdict.cost.credits_uncertain == 0 {
             self.note_bill(ask.terms, verdict.cost.credits);
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub use self::schedule::{Schedule, Task};
 use self::streaks::Streaks;
-pub use self::streaks::{Past, Standing};
+pub use self::streaks::{HostStanding, Past};
 use crate::admission::Patience;
 use crate::call::{Call, Options};
 use crate::fetch::Fetch;
@@ -121,15 +121,22 @@ impl Batch {
         call
     }
 
-    /// Makes a new call a spot check of its host, which is [suspect](Standing::Suspect).
+    /// Makes a new call a spot check of its host, which is [suspect](HostStanding::Suspect).
     pub fn spot_check(&self, mut call: Call) -> Call {
         call.options.is_a_spot_check = true;
         call.options.insists = self.streaks.spot_check_climbs(call.host());
         call
     }
 
+    /// For a new call whose user has asked for its bad page again. A host's first few climb
+    /// whatever has been learned, in case that was bad luck.
+    pub fn resend(&mut self, mut call: Call) -> Call {
+        call.options.insists |= self.streaks.resend_climbs(call.host());
+        call
+    }
+
     /// Takes in a fetch that has ended, and says how its host stands.
-    pub fn standing_after(&mut self, fetch: &Fetch, past: Past) -> Standing {
+    pub fn standing_after(&mut self, fetch: &Fetch, past: Past) -> HostStanding {
         let standing = self.streaks.add(fetch, past);
         self.halt = self.halt.or(self.streaks.has_the_job_turned().then_some(Halt::BadPages));
         standing

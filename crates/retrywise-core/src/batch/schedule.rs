@@ -6,7 +6,7 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 
 use super::host_queues::{Held, HostQueues, QueueKey, Role};
-use super::{Batch, Ending, Halt, Past, Progress, Standing};
+use super::{Batch, Ending, Halt, HostStanding, Past, Progress};
 use crate::call::Call;
 use crate::fetch::Fetch;
 use crate::policy::Rules;
@@ -260,7 +260,7 @@ impl Schedule {
             return self.keep(id, again, until);
         }
         let standing = self.batch.standing_after(&fetch, Past::Nothing);
-        self.queues.edit(queue, |queue| queue.is_suspect = standing == Standing::Suspect);
+        self.queues.edit(queue, |queue| queue.is_suspect = standing == HostStanding::Suspect);
         self.entries.remove(&id);
         self.ended.push_back((id, fetch));
         match (self.batch.halt(), ending) {
@@ -269,7 +269,7 @@ impl Schedule {
             (Some(_), _) => self.stop(Reason::Skipped),
             (None, Some(Ending::HostPending)) => self.close(queue, Reason::Account),
             (None, Some(Ending::DomainRejected)) => self.close(queue, Reason::Skipped),
-            (None, _) if standing == Standing::Turned => self.close(queue, Reason::Skipped),
+            (None, _) if standing == HostStanding::Turned => self.close(queue, Reason::Skipped),
             (None, _) => {}
         }
     }
@@ -281,7 +281,9 @@ impl Schedule {
         self.entries
             .entry(id)
             .and_modify(|entry| (entry.progress, entry.has_failed) = (progress, true));
-        again.resumed(|route| paid().any(|each| each.route == route), None).after(last).into()
+        let bad_page = paid().map(|each| &each.verdict).rfind(|verdict| verdict.is_bad_page());
+        let again = again.resumed(|route| paid().any(|each| each.route == route), None);
+        again.after_a_bad_page(bad_page).after(last).into()
     }
 
     /// Sends nothing more to one host. Its requests that have timers end when those are due.

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use crate::fetch::Fetch;
 use crate::profile::HostKey;
-use crate::types::{Reason, Time};
+use crate::types::{Reason, Time, Verdict};
 
 /// This many bad pages in a row call for spot checks,
 const STREAK: u32 = 10;
@@ -16,6 +16,8 @@ const STREAK: u32 = 10;
 const SPOT_CHECKS: u32 = 8;
 /// and the first few climb, whatever has been learned. The site may have begun to need a browser.
 const CLIMBING_SPOT_CHECKS: u32 = 2;
+/// This many of a host's bad pages climb like that when their user asks for them again.
+const CLIMBING_RESENDS: u8 = 3;
 /// Bad pages from this many hosts in a row stop a run that has had no page,
 const HOSTS: u32 = 10;
 /// and from this many, one that has.
@@ -40,7 +42,7 @@ pub enum Past {
 
 /// What its latest answers say of a host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum HostStanding {
     /// Its requests go in their order.
     #[default]
     Sound,
@@ -91,18 +93,34 @@ impl Answers {
 struct Host {
     answers: Answers,
     bad_spot_checks: u32,
+    resends: u8,
+    /// That of its last bad page.
+    last_title: Option<u32>,
     /// The job's count of good pages when this host last added to the job's streak.
     in_streak_after: Option<u32>,
 }
 
 impl Host {
-    fn standing(&self) -> Standing {
+    /// Whether a bad page may be the whole host's doing. A block or an outage gives every URL the
+    /// same page, where each sold-out product has its own.
+    fn may_have_turned_to(&mut self, page: &Verdict, past: Past) -> bool {
+        let earlier_title = std::mem::replace(&mut self.last_title, page.shape.title);
+        let has_its_own_title = !page.is_known_bad_page()
+            && page.shape.product.is_none()
+            && earlier_title.zip(page.shape.title).is_some_and(|(earlier, own)| earlier != own);
+        let is_its_own_trouble = page.shape.is_sold_out()
+            || has_its_own_title && self.answers.good > 0
+            || past == Past::BadPage && self.answers.has_pages;
+        !is_its_own_trouble
+    }
+
+    fn standing(&self) -> HostStanding {
         if self.bad_spot_checks >= self.answers.too_many(SPOT_CHECKS) {
-            Standing::Turned
+            HostStanding::Turned
         } else if self.answers.streak >= STREAK {
-            Standing::Suspect
+            HostStanding::Suspect
         } else {
-            Standing::Sound
+            HostStanding::Sound
         }
     }
 }
@@ -123,7 +141,6 @@ impl Streaks {
     }
 
     pub(super) fn gave_a_page(&mut self, host: HostKey) {
-        self.job.has_pages = true;
         self.host(host).answers.has_pages = true;
     }
 
@@ -135,24 +152,34 @@ impl Streaks {
         self.hosts.get(&host).is_some_and(|host| host.bad_spot_checks < CLIMBING_SPOT_CHECKS)
     }
 
+    /// Counts a bad page that is asked for again, and says whether it is among its host's first.
+    pub(super) fn resend_climbs(&mut self, host: HostKey) -> bool {
+        let host = self.host(host);
+        host.resends = host.resends.saturating_add(1);
+        host.resends <= CLIMBING_RESENDS
+    }
+
     pub(super) fn has_the_job_turned(&self) -> bool {
         let least = if self.job.good == 0 { HOSTS } else { HOSTS_AFTER_A_PAGE };
         self.bad_hosts >= self.job.too_many(least)
     }
 
     /// Takes in a fetch that has ended.
-    pub(super) fn add(&mut self, fetch: &Fetch, past: Past) -> Standing {
+    pub(super) fn add(&mut self, fetch: &Fetch, past: Past) -> HostStanding {
         let (call, mut job) = (fetch.call(), self.job);
         let host = self.host(call.host());
-        let (Some(began), Some(reason)) = (fetch.began(), call.reason()) else {
+        // A page from the cache took no try, but does break a streak in the list.
+        let hit = (call.reason() == Some(Reason::Success)).then_some(host.answers.last_good);
+        let (Some(began), Some(reason)) = (fetch.began().or(hit), call.reason()) else {
             return host.standing();
         };
+        let mut verdicts = fetch.tries().map(|each| &each.verdict);
+        let telling =
+            verdicts.rfind(|verdict| verdict.is_missing() || verdict.is_a_paid_bad_page());
         let is_answered = matches!(reason, Reason::BadPage | Reason::Permanent);
-        let is_bad = match fetch.tries().next_back() {
-            Some(last) if last.verdict.is_missing() => past == Past::Page,
-            _ if past == Past::BadPage && host.answers.has_pages => false,
-            _ => is_answered && fetch.tries().any(|each| each.verdict.is_a_paid_bad_page()),
-        };
+        let is_bad = telling.filter(|_| is_answered).is_some_and(|page| {
+            if page.is_missing() { past == Past::Page } else { host.may_have_turned_to(page, past) }
+        });
         let mut is_another_bad_host = false;
         if reason == Reason::Success {
             host.answers.add_good(began);
@@ -161,11 +188,14 @@ impl Streaks {
         } else if is_bad {
             host.answers.add_bad(began);
             host.bad_spot_checks += u32::from(call.options.is_a_spot_check);
-            is_another_bad_host =
-                job.add_bad(began) && host.in_streak_after.replace(job.good) != Some(job.good);
+            // One new URL says little of a host whose other pages are good.
+            let speaks_of_the_host = past == Past::Page || !host.answers.has_pages;
+            is_another_bad_host = job.add_bad(began)
+                && speaks_of_the_host
+                && host.in_streak_after.replace(job.good) != Some(job.good);
         } else if is_answered && call.options.is_a_spot_check {
-            // The host does not give the same bad page for every URL.
-            (host.answers.streak, host.bad_spot_checks) = (0, 0);
+            // It shows nothing, but a host must not be held to one at a time for ever.
+            host.answers.streak = host.answers.streak.saturating_sub(1);
         }
         let standing = host.standing();
         let earlier_bad_hosts = if reason == Reason::Success { 0 } else { self.bad_hosts };

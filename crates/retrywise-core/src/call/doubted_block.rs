@@ -2,7 +2,7 @@
 
 use super::{Call, Phase};
 use crate::admission::{Records, Ruling};
-use crate::types::{Hold, Reason, Step, Time, Verdict};
+use crate::types::{Hold, Reason, Step, Time};
 
 /// What a call makes of its last try, if that was a free block.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,7 +12,7 @@ pub(super) enum BlockDoubt {
     Since(Time),
     /// Its next try finds that out.
     Testing,
-    /// The host's blocks are known to be a rate limit.
+    /// The try being settled was blocked, and the host's blocks are known to pass.
     Pace,
 }
 
@@ -21,25 +21,10 @@ impl Call {
         let (options, tuning) = (&self.options, self.tuning());
         options.patience.is_some()
             && options.retries > 0
-            && !options.is_its_own_trouble
+            && !options.is_blocked
             && tuning.learns_a_rate()
             && tuning.pause
             && self.is_repeatable()
-    }
-
-    /// Turns a block into a refusal for pace if the host's blocks are that, and says whether it did.
-    pub(super) fn take_block_for_pace(
-        &self,
-        records: &Records<'_>,
-        verdict: &mut Verdict,
-        now: Time,
-    ) -> bool {
-        let has_a_retry = self.retries_made < self.options.retries;
-        let is_pace = records.is_pace(&self.ask(), verdict, has_a_retry, now);
-        if is_pace {
-            verdict.put_down_to_pace();
-        }
-        is_pace
     }
 
     /// The step to take instead of asking the gate, while the last block is in doubt.

@@ -2,6 +2,7 @@
 
 mod checks;
 mod doubted_block;
+mod options;
 mod park_wait;
 mod refused;
 mod retry;
@@ -14,6 +15,7 @@ use rand::Rng;
 use smallvec::SmallVec;
 
 use self::doubted_block::BlockDoubt;
+pub(crate) use self::options::Options;
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Patience, Permit, Records, Refusal};
 use crate::classify::{PageUrl, Unwrapped, limit_headers};
@@ -64,28 +66,6 @@ pub struct Call {
     park: ParkWait,
     block: BlockDoubt,
     retry_after: Option<Duration>,
-}
-
-/// What a caller may choose for one call, besides its policy.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Options {
-    pub(crate) retries: u32,
-    /// It waits this long for a park or a pause, and has no queue timeout.
-    pub(crate) patience: Option<Patience>,
-    /// The caller comes back to the request by itself, and has others to send meanwhile.
-    pub(crate) requeues: bool,
-    /// An earlier call sent this request, and may have paid for the bytes.
-    pub(crate) repeats: bool,
-    /// The caller stays for a try that passes its timeout.
-    pub(crate) keeps_late: bool,
-    /// Its fetch has another route to take, or another account where this one's has failed.
-    pub(crate) yields: bool,
-    /// Its fetch climbs from a route that gives pages, so the trouble is this URL's own.
-    pub(crate) is_its_own_trouble: bool,
-    /// It tests a host that has given a streak of bad pages.
-    pub(crate) is_a_spot_check: bool,
-    /// Its fetch climbs from a bad page even if that kind has stopped climbing.
-    pub(crate) insists: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -365,17 +345,19 @@ impl Call {
             return Ok(Duration::ZERO);
         }
         records.attribute(&self.ask(), &permit, &mut verdict);
-        let is_pace = self.take_block_for_pace(&records, &mut verdict, now);
+        if records.put_down_to_pace(&self.ask(), &mut verdict, now) {
+            self.block = BlockDoubt::Pace;
+        }
         let asked_wait = self.asked_wait(&verdict, rng);
         records.settle(&self.ask(), &permit, &verdict, asked_wait, rng, now);
         self.retry_after = verdict.retry_after;
-        self.block = if is_pace { BlockDoubt::Pace } else { BlockDoubt::None };
         if records.doubts(&self.ask(), &verdict) {
             self.record(verdict, &permit, None, now);
             (self.block, self.phase) = (BlockDoubt::Since(now), Phase::Waiting { not_before: now });
             return Ok(Duration::ZERO);
         }
         let decision = self.decide(&mut records, &permit, &verdict, asked_wait, rng, now);
+        self.block = BlockDoubt::None;
         // Each time that a rate limit closes, it is new trouble.
         self.failing_since.take_if(|_| {
             verdict.is_over_a_rate_limit() && self.rules.tuning(self.scope).learns_a_rate()
@@ -521,6 +503,7 @@ impl Call {
             requeues,
             is_its_own_trouble: self.options.is_its_own_trouble,
             doubts_blocks: self.doubts_blocks(),
+            has_met_pace: self.block == BlockDoubt::Pace,
             tests_pace: self.block == BlockDoubt::Testing,
             link: self.link,
             tariff: self.rules.tariff(),

@@ -37,8 +37,8 @@ impl Call {
             (self.tuning().backoff, self.tries.last().and_then(|it| it.wait));
         let has_budget = records.budget_allows(&self.ask(), now);
         // The host's pause spaces such tries, so they need no retry and no budget to bound them.
-        let meets_a_limit = (!self.options.yields || self.block == BlockDoubt::Pace)
-            && records.has_met_a_rate_limit(&self.ask(), verdict, now);
+        let meets_a_limit = self.block == BlockDoubt::Pace
+            || !self.options.yields && records.has_met_a_rate_limit(&self.ask(), verdict, now);
         let is_last = !meets_a_limit && (self.retries_made >= retries || !has_budget);
         self.is_owed_a_try = true;
         let wait = if plan_is_full && self.tuning().wait_for_plan {

@@ -3,7 +3,7 @@
 use super::Fetch;
 use crate::admission::Learned;
 use crate::call::Call;
-use crate::types::Reason;
+use crate::types::{Reason, Verdict};
 
 impl Fetch {
     /// Picks up from an earlier run: with the routes that it has paid for this request already,
@@ -13,6 +13,16 @@ impl Fetch {
         if let Some(itinerary) = &mut self.itinerary {
             itinerary.rule_out(is_bought);
             itinerary.learned = learned;
+        }
+        self
+    }
+
+    /// For a [`resumed`](Self::resumed) fetch: the verdict on the last bad page that it paid for. It
+    /// climbs from there only on evidence, and may end with nothing sent.
+    #[must_use]
+    pub fn after_a_bad_page(mut self, verdict: Option<&Verdict>) -> Self {
+        if let Some((itinerary, verdict)) = self.itinerary.as_mut().zip(verdict) {
+            itinerary.resume_after(verdict);
         }
         self
     }

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::key;
 use crate::admission::{Advice, BadPage, BadPages, Finding, Probe};
 use crate::call::Call;
-use crate::types::{Fault, Reason, Time};
+use crate::types::{Fault, Reason, Time, Verdict};
 
 /// A test outlasts each of its steps by this much, as its driver may be slow to take the next.
 const TEST_MARGIN: Duration = Duration::from_secs(5);
@@ -16,14 +16,14 @@ const TEST_MARGIN: Duration = Duration::from_secs(5);
 /// The bad pages that a fetch has paid for, in order.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Climb {
-    steps: SmallVec<[Step; 2]>,
+    rungs: SmallVec<[Rung; 2]>,
     /// The last one, while the fetch waits for another's test; and since when it has.
     undecided: Option<(BadPage, Time)>,
 }
 
 /// A bad page that the fetch has climbed from.
 #[derive(Clone, Copy, Debug)]
-struct Step {
+struct Rung {
     page: BadPage,
     is_a_test: bool,
     leaps: bool,
@@ -41,12 +41,12 @@ pub(super) enum Decision {
 /// from, and so needs no evidence.
 pub(super) fn bad_page(call: &Call) -> Option<BadPage> {
     let last = &call.tries().last()?.verdict;
-    last.is_a_paid_bad_page().then(|| BadPage {
-        route: key(call.route()),
-        rule: key(last.code.as_deref().unwrap_or_default()),
-        is_known: last.is_known_bad_page(),
-        shape: last.shape,
-    })
+    last.is_a_paid_bad_page().then(|| bad_page_of(last, key(call.route())))
+}
+
+pub(super) fn bad_page_of(verdict: &Verdict, route: u32) -> BadPage {
+    let rule = key(verdict.code.as_deref().unwrap_or_default());
+    BadPage { route, rule, is_known: verdict.is_known_bad_page(), shape: verdict.shape }
 }
 
 impl Climb {
@@ -58,7 +58,7 @@ impl Climb {
         self.undecided.is_some()
     }
 
-    /// Decides on the bad page that was met last, with which this call has ended.
+    /// Decides on the bad page that was met last.
     pub(super) fn decide(&mut self, call: &Call, known: &mut BadPages, now: Time) -> Decision {
         let Some((page, met)) = self.undecided.take() else { return Decision::Stay };
         let (is_a_test, leaps) = match known.advise(&page, call.options.insists, now) {
@@ -70,26 +70,37 @@ impl Climb {
             Advice::Climb | Advice::Wait { .. } => (false, false),
             Advice::Test { leaps } => (true, leaps),
         };
-        self.steps.push(Step { page, is_a_test, leaps });
+        self.rungs.push(Rung { page, is_a_test, leaps });
         Decision::Climb { leaps }
     }
 
     /// Keeps others waiting for this fetch's tests, through a step that takes this long.
     pub(super) fn keep_testing(&self, known: &mut BadPages, step: Duration, now: Time) {
-        for Step { page, .. } in self.steps.iter().filter(|step| step.is_a_test) {
+        for Rung { page, .. } in self.rungs.iter().filter(|rung| rung.is_a_test) {
             known.keep_testing(page, now + step + TEST_MARGIN, now);
         }
     }
 
+    /// Whether a leap that has ended with this call leaves the tiers that it skipped worth a try.
+    /// It does unless the dearest tier has shown the page as it really is.
+    pub(super) fn has_leapt_in_vain(&mut self, call: &Call, known: &BadPages) -> bool {
+        let Some(leap) = self.rungs.iter_mut().rfind(|rung| rung.leaps) else { return false };
+        let is_the_real_page = |last: BadPage| {
+            last.is_the_same_as(&leap.page) || !last.is_known && known.looks_good(&last)
+        };
+        leap.leaps = bad_page(call).is_some_and(is_the_real_page);
+        !leap.leaps
+    }
+
     pub(super) fn has_begun(&self) -> bool {
-        !self.steps.is_empty()
+        !self.rungs.is_empty()
     }
 
     /// The part of a host's section that gives the last bad page. A shell and a wall in one
     /// section may need different routes.
     pub(super) fn section(&self, within: Option<u32>) -> Option<u32> {
-        let BadPage { rule, shape, .. } = self.steps.last()?.page;
-        let size = if shape.is_a_product { 0 } else { 1 + shape.size.max(1).ilog(4) };
+        let BadPage { rule, shape, .. } = self.rungs.last()?.page;
+        let size = if shape.product.is_some() { 0 } else { 1 + shape.size.max(1).ilog(4) };
         let parts = [within.unwrap_or_default(), rule, size].map(u32::to_le_bytes);
         Some(xxh3_64(parts.as_flattened()) as u32)
     }
@@ -98,15 +109,16 @@ impl Climb {
     pub(super) fn end(&mut self, call: &Call, known: &mut BadPages, now: Time) {
         let last = call.tries().last().map(|last| &last.verdict);
         let is_answered = last.is_some_and(|last| last.fault == Fault::Nobody && !last.is_void());
-        let leapt = self.steps.iter().any(|step| step.leaps);
-        for Step { page, is_a_test, .. } in self.steps.drain(..) {
+        let leapt = self.rungs.iter().any(|rung| rung.leaps);
+        for Rung { page, is_a_test, .. } in self.rungs.drain(..) {
             let finding = match (call.reason(), bad_page(call)) {
                 _ if is_answered => Finding::Rescued { leapt },
                 (_, Some(last)) if last.route == page.route => Finding::Nothing,
                 (_, Some(last)) if last.is_the_same_as(&page) => Finding::SamePage,
                 // Behind the wall was a sold-out product.
                 (_, Some(last))
-                    if !(last.is_known || page.shape.is_a_product) && known.looks_good(&last) =>
+                    if !(last.is_known || page.shape.product.is_some())
+                        && known.looks_good(&last) =>
                 {
                     Finding::Rescued { leapt }
                 }

@@ -13,10 +13,10 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) use self::candidate::Candidate;
 use self::choice::Standing;
 use self::climb::{Climb, Decision};
-use crate::admission::{BadPages, Learned, Probe, Records, Sections};
+use crate::admission::{BadPage, BadPages, Learned, Probe, Records, Sections};
 use crate::call::Call;
 use crate::policy::{Rules, quoted};
-use crate::types::{Cause, Charge, Fault, Fix, Hold, Reason, Request, Signal, Time};
+use crate::types::{Cause, Charge, Fault, Fix, Hold, Reason, Request, Signal, Time, Verdict};
 
 /// A route gives a host's pages if it has brought at least this share of the latest.
 const LEAST_SHARE: f32 = 0.05;
@@ -33,6 +33,8 @@ pub(crate) struct Itinerary {
     spent: u64,
     /// A bit for each that was left for a park. It may still be waited for, as a last resort.
     parked: u64,
+    /// A bit for each that a test skipped on its way to the dearest tier.
+    skipped: u64,
     /// Routes below this were passed over, and are not gone back to.
     floor: usize,
     /// The routes that failed, and whether that was billed. They count only if another gets the
@@ -40,9 +42,11 @@ pub(crate) struct Itinerary {
     failed: SmallVec<[(usize, bool); 4]>,
     choice: Choice,
     climb: Climb,
+    /// The bad page that an earlier pass or run paid for, and has yet to climb from.
+    earlier_page: Option<BadPage>,
     /// It has failed on a route that gives pages, so the trouble is this URL's own.
     pub(crate) is_its_own_trouble: bool,
-    /// What an earlier run knew, or, once the page has come, what is known now.
+    /// What an earlier run knew, or, once the fetch is over, what is known now.
     pub(crate) learned: Option<Learned>,
     pub(crate) is_over: bool,
 }
@@ -100,10 +104,12 @@ impl Itinerary {
             section,
             spent: 0,
             parked: 0,
+            skipped: 0,
             floor: 0,
             failed: SmallVec::new(),
             choice: Choice::default(),
             climb: Climb::default(),
+            earlier_page: None,
             is_its_own_trouble: false,
             learned: None,
             is_over: false,
@@ -125,6 +131,14 @@ impl Itinerary {
         let bought: u64 = bought.sum();
         if (bought.count_ones() as usize) < self.candidates.len() {
             self.spent |= bought;
+        }
+    }
+
+    /// Notes the bad page that came by the dearest route that is ruled out.
+    pub(crate) fn resume_after(&mut self, verdict: &Verdict) {
+        if let Some(at) = self.spent.checked_ilog2().map(|at| at as usize) {
+            self.earlier_page = Some(climb::bad_page_of(verdict, self.candidates[at].key));
+            self.floor = at;
         }
     }
 
@@ -183,10 +197,31 @@ impl Itinerary {
     }
 
     /// The wait before a first try, while the host is failing and another fetch tests a climb.
-    pub(crate) fn awaits_a_test(&self, records: &[Records<'_>], now: Time) -> Option<Hold> {
-        let learned = records[0].host.learned.as_ref().filter(|_| self.failed.is_empty())?;
+    pub(crate) fn awaits_a_test(
+        &self,
+        call: &Call,
+        records: &[Records<'_>],
+        now: Time,
+    ) -> Option<Hold> {
+        let learned = records[0].host.learned.as_ref().filter(|_| self.spent == 0)?;
         let lasted = now.since(learned.bad_pages.awaited_test(now)?);
-        Some(Hold::host_tested(lasted, Probe::poll_after(lasted)))
+        let longest = call.tuning().longest_park_wait();
+        let longest = call.tuning().queue_timeout.map_or(longest, |limit| limit.min(longest));
+        (lasted < longest).then(|| Hold::host_tested(lasted, Probe::poll_after(lasted)))
+    }
+
+    /// Before a resumed fetch's first try: whether it climbs from the bad page that it has already,
+    /// if that is still to be decided.
+    pub(crate) fn resume(
+        &mut self,
+        call: &Call,
+        records: &mut [Records<'_>],
+        now: Time,
+    ) -> Option<Next> {
+        if let Some(page) = self.earlier_page.take() {
+            self.meet(page, records, now);
+        }
+        self.climb.is_undecided().then(|| self.decide(call, records, now))
     }
 
     /// Keeps others waiting for this fetch's tests, through a step that takes this long.
@@ -203,18 +238,12 @@ impl Itinerary {
                 return Next::Stop;
             }
             let Some(page) = climb::bad_page(call) else { return Next::AnotherRoute };
-            let cheaper = self.candidates[..self.choice.at].iter().map(|route| route.key);
-            bad_pages(records).add(&page, &cheaper.collect::<SmallVec<[_; 8]>>());
-            self.climb.meet(page, now);
-        }
-        match self.climb.decide(call, bad_pages(records), now) {
-            Decision::Climb { leaps } => {
-                self.spent |= if leaps { self.lesser_tiers() } else { 0 };
-                Next::AnotherRoute
+            if !self.climb.has_begun() {
+                bad_pages(records).add_to_streak();
             }
-            Decision::Wait(wait) => Next::Wait(wait),
-            Decision::Stay => Next::Stop,
+            self.meet(page, records, now);
         }
+        self.decide(call, records, now)
     }
 
     /// Ends the fetch with this call, and teaches what it has shown.
@@ -226,7 +255,28 @@ impl Itinerary {
         if call.reason() == Some(Reason::Success) {
             self.learn(call, sections, records);
         }
+        self.learned = records[0].host.learned.as_deref().cloned();
+        self.learned.iter_mut().for_each(|learned| learned.bad_pages.forget_the_present());
         self.is_over = true;
+    }
+
+    fn meet(&mut self, page: BadPage, records: &mut [Records<'_>], now: Time) {
+        let routes = self.candidates.iter().map(|route| route.key);
+        let cheaper: SmallVec<[_; 8]> = routes.take_while(|&route| route != page.route).collect();
+        bad_pages(records).add(&page, &cheaper);
+        self.climb.meet(page, now);
+    }
+
+    fn decide(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> Next {
+        match self.climb.decide(call, bad_pages(records), now) {
+            Decision::Climb { leaps } => {
+                self.skipped = if leaps { self.lesser_tiers() } else { 0 };
+                self.spent |= self.skipped;
+                Next::AnotherRoute
+            }
+            Decision::Wait(wait) => Next::Wait(wait),
+            Decision::Stay => Next::Stop,
+        }
     }
 
     /// Whether another route is left that may do better than this call, which has ended.
@@ -250,8 +300,11 @@ impl Itinerary {
                 self.failed.push((at, last.is_some_and(|verdict| verdict.charge == Charge::Yes)));
                 (self.spent, self.parked, self.floor) = (self.spent | 1 << at, 0, at);
                 self.is_its_own_trouble |= records[account].gives_pages(call.terms().tier);
+                if last.is_some_and(Verdict::is_a_paid_bad_page) {
+                    self.spent |= self.twins_of(at);
+                }
                 if self.left().next().is_none() {
-                    self.go_back(records);
+                    self.go_back(call, records);
                 }
             }
             Some(Trouble::Account) => {
@@ -291,8 +344,6 @@ impl Itinerary {
         if let Some(last) = call.tries().last() {
             learned.bad_pages.add_page(last.verdict.shape);
         }
-        let lesson = self.learned.insert(Learned::clone(learned));
-        lesson.bad_pages.forget_the_present();
     }
 
     /// Where what it finds is learned: with its last bad page's kind, and with its URL's section.
@@ -300,9 +351,14 @@ impl Itinerary {
         [self.climb.section(self.section), self.section]
     }
 
-    /// With no dearer route left, goes back to the cheapest that was passed over, if that still
-    /// gives some of the host's pages.
-    fn go_back(&mut self, records: &[Records<'_>]) {
+    /// With no dearer route left, goes back to the tiers that a leap skipped, or else to the
+    /// cheapest route that was passed over, if that still gives some of the host's pages.
+    fn go_back(&mut self, call: &Call, records: &mut [Records<'_>]) {
+        let skipped = std::mem::take(&mut self.skipped);
+        if skipped != 0 && self.climb.has_leapt_in_vain(call, bad_pages(records)) {
+            (self.spent, self.floor) = (self.spent & !skipped, skipped.trailing_zeros() as usize);
+            return;
+        }
         let Some(learned) = &records[0].host.learned else { return };
         let is_worth_a_try = |&at: &usize| {
             self.spent >> at & 1 == 0 && learned.share(self.candidates[at].key) >= LEAST_SHARE
@@ -310,6 +366,14 @@ impl Itinerary {
         if let Some(at) = (0..self.floor).find(is_worth_a_try) {
             (self.spent, self.floor) = (!(1 << at), at);
         }
+    }
+
+    /// A bit for each route that would send the same request to the same API under another key.
+    fn twins_of(&self, at: usize) -> u64 {
+        let sent = |route: &Candidate| (route.call.rules().provider(), route.request.clone());
+        let own = sent(&self.candidates[at]);
+        let twins = self.all().filter(|(_, route)| own.0.is_api() && sent(route) == own);
+        twins.map(|(at, _)| 1 << at).sum()
     }
 
     /// A bit for each route left whose options a dearer route of its account has too, and more.

@@ -25,7 +25,7 @@ pub use self::outcome::Outcome;
 pub(crate) use self::outcome::Seen;
 pub use self::report::{Reason, Report, Try};
 pub use self::request::{Request, RequestError};
-pub(crate) use self::shape::Shape;
+pub(crate) use self::shape::{Product, Shape};
 pub(crate) use self::spelling::standard_url;
 pub use self::step::{Cause, Hold, Step, Turn};
 pub(crate) use self::text::tidy;

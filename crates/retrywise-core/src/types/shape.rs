@@ -1,5 +1,7 @@
 //! What an answer looks like, in just enough detail to tell one kind of bad page from another.
 
+use serde::{Deserialize, Serialize};
+
 /// The look of a page. Only a bad page is parsed for it, so a good one has a size and no more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Shape {
@@ -7,8 +9,16 @@ pub(crate) struct Shape {
     pub(crate) size: u32,
     /// A hash of its title and first heading. A wall or a notice has the same one at every URL.
     pub(crate) title: Option<u32>,
-    /// It describes a product in structured data, as a sold-out page does and a wall does not.
-    pub(crate) is_a_product: bool,
+    /// The product that its structured data describes. A wall has none.
+    pub(crate) product: Option<Product>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Product {
+    /// The page does not say that it is sold out.
+    ForSale,
+    SoldOut,
 }
 
 impl Shape {
@@ -16,8 +26,12 @@ impl Shape {
         Self { size: length.try_into().unwrap_or(u32::MAX), ..Self::default() }
     }
 
+    pub(crate) fn is_sold_out(self) -> bool {
+        self.product == Some(Product::SoldOut)
+    }
+
     /// Whether it is as full as a host's good pages, which have this size. A wall is far smaller.
     pub(crate) fn looks_like_pages_of(self, page_size: u32) -> bool {
-        page_size > 0 && (self.is_a_product || self.size >= page_size / 2)
+        page_size > 0 && (self.product.is_some() || self.size >= page_size / 2)
     }
 }

@@ -61,6 +61,9 @@ pub(crate) enum Signal {
     Concurrency,
     /// Slow down, even if no wait is named.
     Throttle,
+    /// A free block from a host whose blocks pass with another try, and are too few to slow for.
+    #[serde(skip)]
+    PassingBlock,
     /// A streak of these means a wrong parameter, and earns a ban.
     BadRequest,
     /// No URL of this host will be served at this tier.
@@ -275,9 +278,10 @@ impl Verdict {
     }
 
     /// Makes a free block into what it has proved to be.
-    pub(crate) fn put_down_to_pace(&mut self) {
-        (self.fix, self.signal) = (Fix::Transient, Signal::Throttle);
-        (self.meaning, self.advice) = ("the site's rate limit, reported as a block", None);
+    pub(crate) fn put_down_to_pace(&mut self, slows_the_host: bool) {
+        self.signal = if slows_the_host { Signal::Throttle } else { Signal::PassingBlock };
+        (self.fix, self.advice) = (Fix::Transient, None);
+        self.meaning = "a block that passes, such as the site's rate limit";
     }
 
     /// Whether the site has refused the try for coming too soon.

@@ -95,8 +95,10 @@ impl Shop {
     pub(crate) fn product_page(&self, product: usize, has_a_price: bool) -> String {
         let letter = |nth| char::from(b'a' + (self.draw(product, nth) % 26) as u8);
         let name: String = ["a", "b", "c", "d", "e"].map(letter).iter().collect();
-        let markup = r#"<script type="application/ld+json">{"@type": "Product"}</script>"#;
-        let markup = if self.has_markup { markup } else { "" };
+        let stock = if self.is_sold_out(product) { "OutOfStock" } else { "InStock" };
+        let data = format!(r#"{{"@type": "Product", "offers": {{"availability": "{stock}"}}}}"#);
+        let markup = format!("<script type=application/ld+json>{data}</script>");
+        let markup = if self.has_markup { &markup } else { "" };
         let price = if has_a_price { "<b class=price>9.99</b>" } else { "<b>Out of stock</b>" };
         self.dress(product, &name, &format!("{markup}{price}<p>{}</p>", "Well made. ".repeat(20)))
     }

@@ -1,6 +1,6 @@
 //! Has the store claim requests ahead of the gate, and takes in its replies.
 
-use retrywise_core::{Batch, Fetch, RequestError, Usage};
+use retrywise_core::{Batch, Fetch, Past, RequestError, Usage};
 use tokio::time::Instant;
 
 use super::host_queues::{HostQueue, Stage};
@@ -132,12 +132,14 @@ impl Scheduler<'_> {
         }
     }
 
-    fn fetch(&self, row: Row, claim: Claim) -> Result<Fetch, RequestError> {
+    fn fetch(&mut self, row: Row, claim: Claim) -> Result<Fetch, RequestError> {
         let (rules, request) =
             (self.client.executor().rules(), row.fields.request(&row.url, self.defaults)?);
         let call = self.batch.enrol(rules.call(&request), row.progress);
         let call = if claim.is_sample { call.into_sample() } else { call };
         let call = if claim.is_a_spot_check { self.batch.spot_check(call) } else { call };
+        let call = if row.past == Past::BadPage { self.batch.resend(call) } else { call };
+        let bad_page = row.kept.and_then(|kept| kept.bad_page(self.outlet.folder, rules, &request));
         // The job may have it from a release that knew of fewer conflicts, and sent it as it is.
         let fetch = match Fetch::routed(call.clone(), request.clone()) {
             Err(_) if !rules.shapes_requests() => {
@@ -148,6 +150,7 @@ impl Scheduler<'_> {
         };
         let fetch = fetch.unless_unchanged(row.old_page.unwrap_or_default());
         let is_bought = |route: &str| row.bought.iter().any(|it| it == route);
-        Ok(fetch.with_fallback(self.fall_back).resumed(is_bought, row.learned))
+        let fetch = fetch.with_fallback(self.fall_back).resumed(is_bought, row.learned);
+        Ok(fetch.after_a_bad_page(bad_page.as_ref()))
     }
 }

@@ -2,7 +2,7 @@
 
 use retrywise::Answer;
 use retrywise::internal::Sharing;
-use retrywise_core::{Ending, Halt, Reason, Standing, Try, Verdict};
+use retrywise_core::{Ending, Halt, HostStanding, Reason, Try, Verdict};
 
 use super::task::{Exit, Returned};
 use super::{Event, Scheduler, Stopped, Task};
@@ -88,7 +88,7 @@ impl Scheduler<'_> {
             self.refuse_domain(&task, &mark);
         }
         let standing = self.batch.standing_after(task.ticket.fetch(), task.past);
-        let closes_the_queue = ending == Ending::HostPending || standing == Standing::Turned;
+        let closes_the_queue = ending == Ending::HostPending || standing == HostStanding::Turned;
         if closes_the_queue || ending == Ending::DomainRejected {
             self.queues.cancellation(task.queue).cancel();
         }
@@ -98,14 +98,14 @@ impl Scheduler<'_> {
         self.queues.shift(task.queue, Some(task.stage), None, |queue| {
             queue.call_ended(ending == Ending::Done);
             queue.is_closed |= closes_the_queue;
-            queue.set_suspect(standing == Standing::Suspect);
+            queue.set_suspect(standing == HostStanding::Suspect);
             if state == State::Pending {
                 queue.put_back();
             }
         });
     }
 
-    fn heed_bad_pages(&mut self, task: &Task, standing: Standing) {
+    fn heed_bad_pages(&mut self, task: &Task, standing: HostStanding) {
         let mut verdicts = task.ticket.fetch().tries().map(|each| &each.verdict);
         let Some(last) = verdicts.rfind(|it| it.is_bad_page() || it.is_missing()) else { return };
         let stopped = |host| Stopped::BadPages {
@@ -115,8 +115,11 @@ impl Scheduler<'_> {
         };
         if self.batch.halt() == Some(Halt::BadPages) {
             self.stop(stopped(None));
-        } else if standing == Standing::Turned {
+        } else if standing == HostStanding::Turned {
             self.closed_host = Some(stopped(Some(task.host().to_owned())));
+            if self.queues.get(task.queue).is_some_and(|queue| !queue.is_closed) {
+                (self.on_event)(Event::Turned(task.host(), last));
+            }
         }
     }
 

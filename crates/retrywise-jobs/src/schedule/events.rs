@@ -62,6 +62,8 @@ pub enum Event<'a> {
     Parked(Option<&'a str>),
     /// Patience with this host, or with none the provider, has run out.
     GaveUp(Option<&'a str>),
+    /// Nothing more is bought from this host, whose pages have turned out like this one.
+    Turned(&'a str, &'a Verdict),
     /// The provider refuses this host as a whole.
     DomainRefused(&'a str, &'a Verdict),
     /// The page of this URL repeats an API key.

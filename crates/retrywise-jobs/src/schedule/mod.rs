@@ -31,7 +31,7 @@ pub(crate) use self::task::Outlet;
 use self::task::{Notice, Returned, Task};
 use crate::row::Defaults;
 use crate::state::State;
-use crate::store::{Bound, Loaded, Mark, Op, Tally, Unsent, Writer};
+use crate::store::{Bound, Loaded, Mark, Op, Tally, Writer};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 /// A shorter wait for another process's slot is only the two taking turns.
@@ -58,7 +58,7 @@ impl Closing {
 
 pub(crate) struct Scheduler<'a> {
     client: &'a Client,
-    unsent: &'a Unsent,
+    outlet: Outlet<'a>,
     batch: Batch,
     defaults: &'a Defaults,
     fall_back: bool,
@@ -91,7 +91,7 @@ pub(crate) struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub(crate) fn new(
-        Outlet { client, unsent }: Outlet<'a>,
+        outlet @ Outlet { client, .. }: Outlet<'a>,
         batch: Batch,
         defaults: &'a Defaults,
         fall_back: bool,
@@ -103,7 +103,7 @@ impl<'a> Scheduler<'a> {
         let cost = tally.cost.filter(|_| client.executor().rules().has_prices());
         Self {
             client,
-            unsent,
+            outlet,
             batch,
             defaults,
             fall_back,
@@ -191,8 +191,8 @@ impl<'a> Scheduler<'a> {
             Some(_) => self.queues.cancellation(task.queue),
             None => self.queues.recall(task.queue),
         };
-        let outlet = Outlet { client: self.client, unsent: self.unsent };
-        self.running.push(task.run(outlet, cancellation, self.notices.0.clone()).boxed_local());
+        self.running
+            .push(task.run(self.outlet, cancellation, self.notices.0.clone()).boxed_local());
     }
 
     /// Lets the tasks in the executor do what they can, and hears of all that they have done.

@@ -2,6 +2,7 @@
 //! store must have the last one's result and a new claim.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use retrywise::internal::{Observer, Ticket};
 use retrywise::{Answer, Client};
@@ -19,6 +20,7 @@ use crate::store::Unsent;
 pub(crate) struct Outlet<'a> {
     pub(crate) client: &'a Client,
     pub(crate) unsent: &'a Unsent,
+    pub(crate) folder: &'a Path,
 }
 
 /// A request that the scheduler has taken from the store.

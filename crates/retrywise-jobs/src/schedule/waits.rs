@@ -27,7 +27,8 @@ impl Scheduler<'_> {
         } else if hold.cause != Cause::Backoff {
             self.sleep = Some(sleep);
         }
-        if task.ticket.fetch().tries().next().is_none() {
+        // One that waits for its own sake would only be claimed again at once.
+        if task.ticket.fetch().tries().next().is_none() && hold.cause != Cause::Backoff {
             self.put_back(&task);
         } else {
             self.ops.push(Op::Unclaim(task.id, State::Held));

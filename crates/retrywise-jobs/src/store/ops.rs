@@ -3,6 +3,7 @@
 use retrywise_core::{Hold, Learned, OldPage, Past, Progress, Reason};
 use rusqlite::{Connection, ToSql, params};
 
+use super::recheck::Kept;
 use super::record::{Mark, Record};
 use super::unsent::Intent;
 use super::{charges, now_millis, refresh, routes};
@@ -71,6 +72,8 @@ pub(crate) struct Row {
     pub(crate) past: Past,
     /// The routes that it has paid for already.
     pub(crate) bought: Vec<String>,
+    /// The last of those routes' answers.
+    pub(crate) kept: Option<Kept>,
     /// What is known of its host's routes.
     pub(crate) learned: Option<Learned>,
     /// What tells its old page from a newer one, if it is being refreshed.
@@ -157,18 +160,19 @@ impl Claim {
         let id = if self.is_drawn { self.draw(db, place)? } else { place.id };
         let mut select = db.prepare_cached(
             "SELECT url, fields, reached, tries, EXISTS (SELECT 1 FROM learned),
-                 refresh_failure IS NOT NULL, kept_file IS NOT NULL
+                 refresh_failure IS NOT NULL, kept_file IS NOT NULL, ended IS NULL
              FROM requests WHERE id = ?",
         )?;
-        let (url, fields, reached, tries, has_learned, is_stale, has_a_bad_page) =
+        let (url, fields, reached, tries, has_learned, is_stale, has_a_bad_page, is_resent) =
             select.query_row([id], |row| row.try_into())?;
         put(db, id, State::Claimed)?;
         let old_page = if place.stale_since > 0 { refresh::old_page(db, id)? } else { None };
-        let past = match (&old_page, is_stale, has_a_bad_page) {
+        let past = match (&old_page, is_stale, has_a_bad_page && is_resent) {
             (Some(_), false, _) => Past::Page,
             (None, _, true) => Past::BadPage,
             _ => Past::Nothing,
         };
+        let bought = if tries > 0 { charges::bought(db, id)? } else { Vec::new() };
         let row = Row {
             id,
             url,
@@ -176,7 +180,8 @@ impl Claim {
             tries,
             progress: Progress { passes: place.passes, reached },
             past,
-            bought: if tries > 0 { charges::bought(db, id)? } else { Vec::new() },
+            kept: if has_a_bad_page && !bought.is_empty() { Kept::of(db, id)? } else { None },
+            bought,
             learned: if has_learned { routes::learned(db, self.queue)? } else { None },
             old_page,
         };
@@ -186,13 +191,13 @@ impl Claim {
     /// One of the requests that have been tried as little as the first.
     fn draw(self, db: &Connection, first: Place) -> rusqlite::Result<i64> {
         let lane = params![self.queue, first.passes, first.tries];
-        // Pages that are being refreshed stand in order of age, and come after the new ones.
-        let stale_since = match first.stale_since {
-            0 => 0,
-            _ => draw_value(db, "stale_since", "(lane, passes, recent_tries) = (?, ?, ?)", lane)?,
-        };
+        // Pages that are being refreshed stand in order of age, after the new ones. They were good
+        // once, and so say the most about their host.
+        let peers = "(lane, passes, recent_tries) = (?, ?, ?) AND stale_since > 0";
+        let stale_since = draw_value(db, "stale_since", peers, lane)?.unwrap_or(0);
         let peers = "(lane, passes, recent_tries, stale_since) = (?, ?, ?, ?)";
-        draw_value(db, "id", peers, params![self.queue, first.passes, first.tries, stale_since])
+        let values = params![self.queue, first.passes, first.tries, stale_since];
+        Ok(draw_value(db, "id", peers, values)?.unwrap_or(first.id))
     }
 }
 
@@ -202,15 +207,16 @@ fn draw_value(
     column: &str,
     peers: &str,
     values: &[&dyn ToSql],
-) -> rusqlite::Result<i64> {
+) -> rusqlite::Result<Option<i64>> {
     let find = |which: &str, from: i64| {
         let mut select = db.prepare_cached(&format!(
             "SELECT {which}({column}) FROM requests
              WHERE state = 'pending' AND {peers} AND {column} >= ?"
         ))?;
-        select.query_row(&*[values, &[&from]].concat(), |row| row.get(0))
+        select.query_row(&*[values, &[&from]].concat(), |row| row.get::<_, Option<i64>>(0))
     };
-    find("min", rand::random_range(find("min", 0)?..=find("max", 0)?))
+    let Some((least, most)) = find("min", 0)?.zip(find("max", 0)?) else { return Ok(None) };
+    find("min", rand::random_range(least..=most))
 }
 
 /// Where a pending request stands in its queue.

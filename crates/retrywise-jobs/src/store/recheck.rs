@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
-use retrywise_core::{Outcome, Reason, Rules, Verdict};
+use retrywise_core::{Outcome, Reason, Request, Rules, Verdict};
 use rusqlite::{Connection, params};
 
 use super::status::IS_MISSING;
@@ -57,8 +57,7 @@ pub(super) fn recheck(
     while let Some(stored) = next(db, after)? {
         after = stored.id;
         let Ok(request) = stored.fields.request(&stored.url, defaults) else { continue };
-        let label = stored.content_type.as_ref().and_then(|it| HeaderValue::try_from(it).ok());
-        let headers = HeaderMap::from_iter(label.map(|label| (CONTENT_TYPE, label)));
+        let headers = headers(stored.content_type.as_deref());
         let judge = |body: &[u8], final_url, earlier| {
             let page = Outcome::answer(stored.status, &headers, body).redirected_to(final_url);
             rules.check_again(&request, page, earlier)
@@ -90,6 +89,42 @@ pub(super) fn recheck(
         }
     }
     Ok(rechecked)
+}
+
+/// The body that a request has paid for and that is not its page.
+pub(crate) struct Kept {
+    file: String,
+    content_type: Option<String>,
+    final_url: Option<String>,
+}
+
+impl Kept {
+    pub(super) fn of(db: &Connection, request: i64) -> rusqlite::Result<Option<Self>> {
+        let mut select = db.prepare_cached(
+            "SELECT kept_file, content_type, final_url FROM requests WHERE id = ?",
+        )?;
+        let (file, content_type, final_url): (Option<_>, _, _) =
+            select.query_row([request], |row| row.try_into())?;
+        Ok(file.map(|file| Self { file, content_type, final_url }))
+    }
+
+    /// Its verdict today, if it can be read and is a bad page.
+    pub(crate) fn bad_page(
+        &self,
+        folder: &Path,
+        rules: &Rules,
+        request: &Request,
+    ) -> Option<Verdict> {
+        let body = fs::read(folder.join(&self.file)).ok()?;
+        let headers = headers(self.content_type.as_deref());
+        let page = Outcome::answer(200, &headers, &body).redirected_to(self.final_url.as_deref());
+        Some(rules.check_again(request, page, None)).filter(Verdict::is_bad_page)
+    }
+}
+
+fn headers(content_type: Option<&str>) -> HeaderMap {
+    let label = content_type.and_then(|label| HeaderValue::try_from(label).ok());
+    HeaderMap::from_iter(label.map(|label| (CONTENT_TYPE, label)))
 }
 
 /// None if it is gone: the user's own pipeline may have taken it.

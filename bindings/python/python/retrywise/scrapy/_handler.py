@@ -110,8 +110,8 @@ class _Handler:
             if wait:
                 raise MustWait(fetch, wait)
             crawl.end(request, fetch, report := fetch.report())
-            # A block stands only after a wait, in which it might have proved a rate limit.
-            has_an_answer = report.reason == "permanent" and fetch.answer
+            # An answer may stand only after a wait, for a test of its host.
+            has_an_answer = report.reason in ("permanent", "bad_page") and fetch.answer
             result = fetch.answer[0] if has_an_answer else Refused(report)
         result = _rejected_page(request, fetch) or result
         if isinstance(result, Response):

@@ -4,7 +4,11 @@ use dom_query::{NodeRef, local_name};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::content::Content;
-use crate::types::Shape;
+use crate::types::{Product, Shape};
+
+/// The values of schema.org's `availability` and OpenGraph's, in lower case and with letters only.
+const SOLD_OUT: [&str; 3] = ["outofstock", "soldout", "discontinued"];
+const FOR_SALE: [&str; 4] = ["instock", "limitedavailability", "preorder", "backorder"];
 
 impl Content<'_> {
     pub(super) fn shape(&self) -> Shape {
@@ -19,9 +23,30 @@ impl Content<'_> {
         title.retain(char::is_alphabetic);
         Shape {
             title: (!title.is_empty()).then(|| xxh3_64(title.as_bytes()) as u32),
-            is_a_product: self.tree().nodes().any(describes_a_product),
+            product: self.tree().nodes().any(describes_a_product).then(|| self.product()),
             ..of_its_size
         }
+    }
+
+    /// A product with variants is sold out only if they all are.
+    fn product(&self) -> Product {
+        let mut said: String = self.tree().nodes().filter_map(availability).collect();
+        said.retain(|letter| letter.is_ascii_alphabetic());
+        said.make_ascii_lowercase();
+        let says = |words: &[&str]| words.iter().any(|word| said.contains(word));
+        if says(&SOLD_OUT) && !says(&FOR_SALE) { Product::SoldOut } else { Product::ForSale }
+    }
+}
+
+/// Structured data that may say whether a product can be had.
+fn availability(node: NodeRef<'_>) -> Option<String> {
+    let has = |name, word| node.attr(name).is_some_and(|value| value.contains(word));
+    if has("type", "ld+json") {
+        Some(node.text().into())
+    } else if has("itemprop", "availability") || has("property", ":availability") {
+        node.attr("content").or(node.attr("href")).map(String::from)
+    } else {
+        None
     }
 }
 
