@@ -53,7 +53,7 @@ async def test_more_calls_than_slots_all_get_their_own_page(sandbox):
         (problem(503, "RESP009"), "retries", 3, "later can help", "not charged"),
         (problem(422, "RESP001"), "permanent", 1, "will not help", "not charged"),
         (problem(402, "AUTH004"), "account", 1, "tell the user", "not charged"),
-        (problem(404, "RESP002"), "permanent", 1, "will not help", "Cost: 5 credits"),
+        (problem(404, "RESP002"), "permanent", 1, "no such page", "Cost: 5 credits"),
         (Reply(fault="reset"), "maybe_charged", 1, "pay for it twice", "may have been charged"),
     ],
 )

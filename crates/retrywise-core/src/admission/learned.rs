@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{BadPages, is_default};
 
 /// The newest result has at least this weight, so a host that changes its mind is soon followed.
-const LEAST_WEIGHT: f32 = 0.125;
+const LEAST_WEIGHT: f32 = 0.25;
 /// The hopeful guess counts as this much of a result. With more, a host with few URLs would pay
 /// again for the middle tiers that have failed it.
 const GUESS_WEIGHT: f32 = 0.2;

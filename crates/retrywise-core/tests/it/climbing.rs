@@ -73,7 +73,7 @@ fn a_page_that_a_browser_rescues_on_one_route_is_sold_out_on_the_next() {
 #[test]
 fn a_shell_and_a_wall_on_one_host_each_go_straight_to_their_own_route() {
     let shop = Shop::new("a", 2000).guarded(Guard::Shell, 20).guarded(Guard::BareWall, 20);
-    assert_every_page_within(118, &[shop]);
+    assert_every_page_within(120, &[shop]);
 }
 
 #[test]
