@@ -238,6 +238,14 @@ class Sandbox:
     def bill(self) -> Any:
         return requests.get(f"{self._root}bill", timeout=30).json()
 
+    def priced(self, urls: list[str]) -> list[str]:
+        """Those of the shops' URLs that have a price at the dearest tier. It resets the bill."""
+        dearest = {"apikey": KEY, "js_render": "true", "premium_proxy": "true"}
+        with requests.Session() as session:
+            pages = [session.get(self.url, params=dearest | {"url": url}) for url in urls]
+            session.post(f"{self._root}reset")
+        return sorted(url for url, page in zip(urls, pages, strict=True) if "Add to" in page.text)
+
     def close(self) -> None:
         self._process.kill()
         self._process.communicate()

@@ -521,6 +521,16 @@ def test_a_bad_page_fails_its_request_once(serve: Serve) -> None:
     assert seen.errors[0].response.body == b"shell"
 
 
+def test_untidy_shops_give_every_priced_page(sandbox: Callable[..., Sandbox]) -> None:
+    api = sandbox("shops", "--latency", "2ms")
+    priced = api.priced(urls := api.urls(200))
+    client = zenrows(api.url, Policy(escalate=True, expect_selector=".price"))
+    seen = crawl(client, urls, at_once=16, storage_client=MemoryStorageClient())
+    assert sorted(it.request.url for it in seen.pages) == priced
+    assert all(error.response is not None for error in seen.errors)
+    assert api.bill()["credits"] < 1400
+
+
 def test_it_climbs_for_a_page_but_not_for_robots(serve: Serve) -> None:
     api = serve(Reply(body=b"User-agent: *"), shell_unless_rendered)
     rules = {"no-hats": lambda page: b"hats" not in page.body}

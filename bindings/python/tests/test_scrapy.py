@@ -554,6 +554,24 @@ def test_a_free_refusal_does_not_push_out_a_paid_page(tmp_path: Path, serve: Ser
     assert (error["type"], error["body"], len(api.seen)) == ("BadPage", "shell", 4)
 
 
+def test_untidy_shops_give_every_priced_page(tmp_path: Path, sandbox: StartSandbox) -> None:
+    api = sandbox("shops", "--latency", "2ms")
+    priced = api.priced(urls := api.urls(200))
+    policy = {"escalate": True, "expect_selector": ".price"}
+    seen = crawl(tmp_path, urls, **through(api), RETRYWISE_POLICY=policy)
+    assert sorted(it["url"] for it in seen.pages) == priced
+    assert len(seen.errors) == len(urls) - len(priced)
+    assert "Refused" not in {it["type"] for it in seen.errors}
+    assert api.bill()["credits"] < 1400
+
+
+def test_a_block_that_waited_still_reaches_the_errback(tmp_path: Path, serve: Serve) -> None:
+    api = serve(200, problem(422, "RESP001"))
+    seen = crawl(tmp_path, [PAGE, f"{PAGE}/2"], **through(api), CONCURRENT_REQUESTS=1)
+    assert [(it["type"], it["reason"]) for it in seen.errors] == [("HttpError", "permanent")]
+    assert len(api.seen) == 2
+
+
 def test_it_climbs_for_a_page_but_not_for_robots(tmp_path: Path, serve: Serve) -> None:
     api = serve(Reply(body=b"User-agent: *\nDisallow: /private"), shell_unless_rendered)
     policy = {"escalate": True, "expect_text": "hats", "price_per_1000": 0.28}
