@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Block, Permit, Probe, Records};
-use crate::types::{Cause, Fault, Time, Verdict};
+use crate::types::{Cause, Time, Verdict};
 
 /// This many blocks are worth a test,
 const ENOUGH: u32 = 20;
@@ -164,7 +164,7 @@ impl Records<'_> {
             return;
         }
         let blocks = self.host.free_blocks.get_or_insert_default();
-        let is_served = verdict.fault == Fault::Nobody && !verdict.is_void();
+        let is_served = verdict.is_served();
         if is_a_block {
             blocks.count = blocks.count.saturating_add(1);
             blocks.in_a_row = blocks.in_a_row.saturating_add(1);

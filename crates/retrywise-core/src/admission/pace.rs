@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Block, Permit, Records};
-use crate::types::{Cause, Fault, Time, Verdict};
+use crate::types::{Cause, Time, Verdict};
 
 /// A try that is this little late keeps its place in the timetable. Otherwise every timer's
 /// lateness would lower the rate.
@@ -54,17 +54,17 @@ impl Records<'_> {
         verdict: &Verdict,
         now: Time,
     ) {
-        match verdict.fault {
-            _ if !ask.tuning.learns_a_rate() => {}
-            _ if verdict.is_over_a_rate_limit() => self.host.rate_limit.refused(permit, now),
-            Fault::Nobody if !verdict.is_void() => {
-                self.host.rate_limit.served(ask, permit, now);
-                // A rate that has just been learned holds from the last try.
-                if self.host.rate_limit.gap().is_some() {
-                    self.host.pace.0.get_or_insert(self.host.last_try);
-                }
+        if !ask.tuning.learns_a_rate() {
+            return;
+        }
+        if verdict.is_over_a_rate_limit() {
+            self.host.rate_limit.refused(permit, now);
+        } else if verdict.is_served() {
+            self.host.rate_limit.served(ask, permit, now);
+            // A rate that has just been learned holds from the last try.
+            if self.host.rate_limit.gap().is_some() {
+                self.host.pace.0.get_or_insert(self.host.last_try);
             }
-            _ => {}
         }
     }
 

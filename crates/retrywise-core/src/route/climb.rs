@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::key;
 use crate::admission::{Advice, BadPage, BadPages, Finding, Probe};
 use crate::call::Call;
-use crate::types::{Fault, Reason, Time, Verdict};
+use crate::types::{Reason, Time, Verdict};
 
 /// A test outlasts each of its steps by this much, as its driver may be slow to take the next.
 const TEST_MARGIN: Duration = Duration::from_secs(5);
@@ -81,9 +81,9 @@ impl Climb {
         }
     }
 
-    /// Whether a leap that has ended with this call leaves the tiers that it skipped worth a try.
-    /// It does unless the dearest tier has shown the page as it really is.
-    pub(super) fn has_leapt_in_vain(&mut self, call: &Call, known: &BadPages) -> bool {
+    /// Takes back a leap that has ended with this call, unless the dearest tier has shown the page
+    /// as it really is. Returns whether it did, in which case the skipped tiers are worth a try.
+    pub(super) fn undo_a_vain_leap(&mut self, call: &Call, known: &BadPages) -> bool {
         let Some(leap) = self.rungs.iter_mut().rfind(|rung| rung.leaps) else { return false };
         let is_the_real_page = |last: BadPage| {
             last.is_the_same_as(&leap.page) || !last.is_known && known.looks_good(&last)
@@ -107,12 +107,12 @@ impl Climb {
 
     /// Teaches what came of the climb, which has ended with this call.
     pub(super) fn end(&mut self, call: &Call, known: &mut BadPages, now: Time) {
-        let last = call.tries().last().map(|last| &last.verdict);
-        let is_answered = last.is_some_and(|last| last.fault == Fault::Nobody && !last.is_void());
+        let is_served = call.tries().last().is_some_and(|last| last.verdict.is_served());
+        let last_page = bad_page(call);
         let leapt = self.rungs.iter().any(|rung| rung.leaps);
         for Rung { page, is_a_test, .. } in self.rungs.drain(..) {
-            let finding = match (call.reason(), bad_page(call)) {
-                _ if is_answered => Finding::Rescued { leapt },
+            let finding = match (call.reason(), last_page) {
+                _ if is_served => Finding::Rescued { leapt },
                 (_, Some(last)) if last.route == page.route => Finding::Nothing,
                 (_, Some(last)) if last.is_the_same_as(&page) => Finding::SamePage,
                 // Behind the wall was a sold-out product.

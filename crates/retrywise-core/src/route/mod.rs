@@ -355,7 +355,7 @@ impl Itinerary {
     /// cheapest route that was passed over, if that still gives some of the host's pages.
     fn go_back(&mut self, call: &Call, records: &mut [Records<'_>]) {
         let skipped = std::mem::take(&mut self.skipped);
-        if skipped != 0 && self.climb.has_leapt_in_vain(call, bad_pages(records)) {
+        if skipped != 0 && self.climb.undo_a_vain_leap(call, bad_pages(records)) {
             (self.spent, self.floor) = (self.spent & !skipped, skipped.trailing_zeros() as usize);
             return;
         }
@@ -370,9 +370,13 @@ impl Itinerary {
 
     /// A bit for each route that would send the same request to the same API under another key.
     fn twins_of(&self, at: usize) -> u64 {
-        let sent = |route: &Candidate| (route.call.rules().provider(), route.request.clone());
-        let own = sent(&self.candidates[at]);
-        let twins = self.all().filter(|(_, route)| own.0.is_api() && sent(route) == own);
+        let Candidate { call, request, .. } = &self.candidates[at];
+        let provider = call.rules().provider();
+        let twins = self.all().filter(|(_, route)| {
+            provider.is_api()
+                && route.call.rules().provider() == provider
+                && route.request == *request
+        });
         twins.map(|(at, _)| 1 << at).sum()
     }
 

@@ -61,9 +61,6 @@ pub(crate) enum Signal {
     Concurrency,
     /// Slow down, even if no wait is named.
     Throttle,
-    /// A free block from a host whose blocks pass with another try, and are too few to slow for.
-    #[serde(skip)]
-    PassingBlock,
     /// A streak of these means a wrong parameter, and earns a ban.
     BadRequest,
     /// No URL of this host will be served at this tier.
@@ -279,7 +276,7 @@ impl Verdict {
 
     /// Makes a free block into what it has proved to be.
     pub(crate) fn put_down_to_pace(&mut self, slows_the_host: bool) {
-        self.signal = if slows_the_host { Signal::Throttle } else { Signal::PassingBlock };
+        self.signal = if slows_the_host { Signal::Throttle } else { Signal::None };
         (self.fix, self.advice) = (Fix::Transient, None);
         self.meaning = "a block that passes, such as the site's rate limit";
     }
@@ -306,6 +303,11 @@ impl Verdict {
     pub(crate) fn maybe_acted_on(&self) -> bool {
         let was_too_soon = self.status == Some(429) || self.status == Some(403) && self.throttles();
         self.redirected || self.failure.map_or(!was_too_soon, Failure::maybe_sent)
+    }
+
+    /// Whether the site has served the try: with the page, or with word that it is missing.
+    pub(crate) fn is_served(&self) -> bool {
+        self.fault == Fault::Nobody && !self.is_void()
     }
 
     /// Whether the try shows nothing about the health of the host or the provider.
