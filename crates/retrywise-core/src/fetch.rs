@@ -3,6 +3,7 @@
 mod cached;
 mod conditional;
 mod download;
+mod host_limits;
 mod resumed;
 mod routed;
 
@@ -13,6 +14,8 @@ use rand::Rng;
 use smallvec::SmallVec;
 
 pub use self::download::Download;
+#[allow(unused_imports)]
+pub(crate) use self::host_limits::HostLimits;
 use crate::admission::{Committed, Link, Records, Waiter};
 use crate::cache::Asked;
 use crate::call::Call;
@@ -98,6 +101,8 @@ pub struct Fetch {
     began: Option<Time>,
     /// The call that sent its last try went out to test a park.
     has_probed: bool,
+    /// The time between two tries that had been learned for its host, as of its last step.
+    learned_gap: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -148,6 +153,7 @@ impl Fetch {
             hit,
             began: None,
             has_probed: false,
+            learned_gap: None,
         }
     }
 
@@ -264,6 +270,7 @@ impl Fetch {
     /// from the records.
     pub fn next(&mut self, records: &mut [Records<'_>], turns: &[Turn], now: Time) -> Action {
         let action = self.next_action(records, turns, now);
+        self.learned_gap = records[self.account].learned_gap();
         self.keep_testing(action, records, now)
     }
 
@@ -336,7 +343,9 @@ impl Fetch {
         now: Time,
     ) -> Action {
         self.prepare(records, now);
-        let wait = match self.call.settle(records[self.account].reborrow(), verdict, rng, now) {
+        let retry = self.call.settle(records[self.account].reborrow(), verdict, rng, now);
+        self.learned_gap = records[self.account].learned_gap();
+        let wait = match retry {
             Ok(wait) => wait,
             Err(_) if self.fall_back() => Duration::ZERO,
             Err(reason) => match self.move_on(records, now) {

@@ -93,8 +93,13 @@ impl Records<'_> {
         accounts.iter_mut().for_each(|it| it.host.pace = latest);
     }
 
+    /// The time between two tries that the host's answers have taught, if any.
+    pub(crate) fn learned_gap(&self) -> Option<Duration> {
+        self.host.rate_limit.gap()
+    }
+
     fn host_gap(&self, ask: &Ask<'_>) -> Option<Duration> {
-        let learned = || self.host.rate_limit.gap().filter(|_| ask.tuning.learn_rate);
+        let learned = || self.learned_gap().filter(|_| ask.tuning.learn_rate);
         ask.tuning.rate.map(|rate| rate.gap).or_else(learned)
     }
 }

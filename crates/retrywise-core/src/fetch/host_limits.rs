@@ -1,0 +1,27 @@
+//! What a scheduler needs to know of a host in order to tell how long its requests will take.
+#![allow(dead_code)]
+
+use std::time::Duration;
+
+use super::Fetch;
+
+/// The most that the gate allows one host, however many slots are free.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct HostLimits {
+    /// The least time between two tries: by the policy's `rate`, or else by a learned one.
+    pub(crate) interval: Option<Duration>,
+    /// The most tries in flight, by `host_concurrency`.
+    pub(crate) slots: Option<u32>,
+}
+
+impl Fetch {
+    /// Its host's limits: the policy's before any step, and then as the last step found them.
+    pub(crate) fn host_limits(&self) -> HostLimits {
+        let tuning = self.call.tuning();
+        let learned = self.learned_gap.filter(|_| tuning.learn_rate);
+        HostLimits {
+            interval: tuning.rate.map(|rate| rate.gap).or(learned),
+            slots: tuning.host_concurrency,
+        }
+    }
+}
