@@ -3,9 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use retrywise_input::InputError;
 use rusqlite::ErrorCode;
-
-use crate::input::InputError;
 
 /// What can go wrong with a job as a whole. Each message gives the cause and the fix.
 #[derive(Debug, thiserror::Error)]

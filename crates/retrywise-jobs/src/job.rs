@@ -8,14 +8,13 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use retrywise::Client;
 use retrywise_core::{Batch, HostKey, Identity, Rules};
+use retrywise_input::{self as input, Defaults, Fields, Source};
 use rusqlite::Connection;
 use tokio::sync::watch;
 
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
-use crate::input::{self, Source};
 use crate::pages;
-use crate::row::{Defaults, Fields};
 use crate::schedule::{Event, Interrupt, Outlet, Scheduler, Stopped};
 use crate::store::{self, ClaimCount, Loaded, PageSizes, Refreshed, Status, Unsent, Writer};
 

@@ -3,16 +3,14 @@
 //! This crate is internal to the `retrywise` binary: its API may change in any release. The job
 //! folder that it writes may not.
 //!
-//! [`input`] streams rows into the `store`, which is the truth. The `schedule` takes them from
+//! `retrywise-input` streams rows into the `store`, which is the truth. The `schedule` takes them from
 //! there host by host and drives the core's calls; it holds no retry rule of its own.
 
 mod error;
 mod folder;
-pub mod input;
 mod job;
 mod pages;
 mod report;
-mod row;
 mod schedule;
 mod state;
 mod store;
@@ -21,7 +19,6 @@ pub use self::error::Error;
 pub use self::job::{Finished, Job, Plan, Settings, Shard};
 pub use self::pages::make_private;
 pub use self::report::{Report, Wording};
-pub use self::row::{Defaults, Fields, RowFields};
 pub use self::schedule::{Event, Interrupt, Progress, Stopped, Waiting};
 pub use self::state::State;
 pub use self::store::{

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use retrywise_core::secrets::{BLANK, blank_url};
-use retrywise_jobs::input::{Delimiter, Format, Options, Source};
+use retrywise_input::{Delimiter, Format, Options, Source};
 
 use crate::job::command::Secret;
 

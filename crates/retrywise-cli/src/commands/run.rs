@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::anyhow;
 use anyhow::ensure;
 use retrywise_core::{Request, RequestError, Rules, parse_duration};
-use retrywise_jobs::{Fields, HostTally, Job, Plan, Settings, Shard, Stopped};
+use retrywise_input::Fields;
+use retrywise_jobs::{HostTally, Job, Plan, Settings, Shard, Stopped};
 
 use crate::args::{
     FleetArgs, InputArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs, RequestParts,

@@ -21,6 +21,7 @@ use futures_util::{FutureExt, StreamExt};
 use retrywise::Client;
 use retrywise::internal::Sharing;
 use retrywise_core::Batch;
+use retrywise_input::Defaults;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
@@ -29,7 +30,6 @@ use self::host_queues::{HostQueue, HostQueues, Sleep, Stage};
 use self::lookahead::Lookahead;
 pub(crate) use self::task::Outlet;
 use self::task::{Notice, Returned, Task};
-use crate::row::Defaults;
 use crate::state::State;
 use crate::store::{Bound, Loaded, Mark, Op, Tally, Writer};
 

@@ -2,10 +2,11 @@
 
 use retrywise_core::secrets::blank_url;
 use retrywise_core::{Cost, Fetch, Money, Offer, RequestError, Rules, Tariff};
+use retrywise_input::Defaults;
 use rusqlite::Connection;
 
+use super::fields::FieldsColumn;
 use crate::error::Error;
-use crate::row::{Defaults, RowFields};
 
 /// What the pending requests cost if no route charges any of them twice.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,8 +57,8 @@ impl Estimate {
         }
         let mut estimate = Self::default();
         let mut select = db.prepare(&format!("SELECT url, fields FROM requests {PENDING}"))?;
-        for row in select.query_map([], |row| <(String, RowFields)>::try_from(row))? {
-            let (url, fields) = row?;
+        for row in select.query_map([], |row| <(String, FieldsColumn)>::try_from(row))? {
+            let (url, FieldsColumn(fields)) = row?;
             let fetch = fields.request(&url, job).and_then(|it| Fetch::routed(rules.call(&it), it));
             let refuse = |why: RequestError| Error::NoRoute {
                 url: blank_url(&url),

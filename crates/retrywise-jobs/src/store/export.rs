@@ -7,15 +7,16 @@ use jiff::Timestamp;
 use retrywise_core::Money;
 use retrywise_core::Provider;
 use retrywise_core::secrets::blank_url;
+use retrywise_input::{Defaults, Fields, RowFields};
 use rusqlite::Connection;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::fields::FieldsColumn;
 use super::prices::Amount;
 use super::status::{IS_EXCUSED, IS_MISSING};
 use crate::error::Error;
 use crate::folder::{FAILED, Folder, RESULTS};
-use crate::row::{Defaults, Fields, RowFields};
 use crate::state::State;
 
 const NO_COLUMNS: &str = "{}";
@@ -119,7 +120,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
         if matches!(outcome.state, State::Rejected | State::Exhausted)
             && !row.get::<_, bool>("is_withheld")?
         {
-            let (url, fields): (String, RowFields) = (row.get("url")?, row.get("fields")?);
+            let (url, FieldsColumn(fields)): (String, _) = (row.get("url")?, row.get("fields")?);
             let inherited = without_secrets(fields.inherited(job).into_owned(), job);
             failed.push(&Failed::new(&url, &outcome, &fields, &inherited, &job.provider))?;
         }

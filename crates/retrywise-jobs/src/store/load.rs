@@ -5,8 +5,10 @@ use std::ops::Add;
 use std::path::Path;
 
 use retrywise_core::{Cost, Money, Rules};
+use retrywise_input::{self as input, Defaults, InputError, Note};
 use rusqlite::Connection;
 
+use super::fields::FieldsColumn;
 use super::loader::{Loader, Seen};
 use super::options::Options;
 use super::recheck::{Rechecked, recheck};
@@ -16,9 +18,7 @@ use super::sitemaps::{self, Sitemap, Suspect};
 use super::status::{Tally, tally};
 use super::{Estimate, charges, history, prices, spellings};
 use crate::error::Error;
-use crate::input::{self, InputError, Note};
 use crate::job::Plan;
-use crate::row::{Defaults, RowFields};
 
 /// What the input held, and what the job has left to do.
 #[derive(Debug, Default)]
@@ -257,8 +257,14 @@ fn start_over(db: &Connection, plan: &Plan, rules: &Rules) -> rusqlite::Result<(
     let mut loader = Loader::new(db, plan, rules, &mut loaded);
     let mut select = db.prepare("SELECT * FROM earlier")?;
     for row in select.query_map([], |row| row.try_into())? {
-        let (input, line, id, url, fields, columns): (_, _, Option<String>, String, RowFields, _) =
-            row?;
+        let (input, line, id, url, FieldsColumn(fields), columns): (
+            _,
+            _,
+            Option<String>,
+            String,
+            _,
+            _,
+        ) = row?;
         loader.input = input;
         // One that the new options make invalid is reported when the input brings it again.
         if let Ok(request) = loader.request(&url, &fields)? {

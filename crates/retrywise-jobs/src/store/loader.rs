@@ -3,15 +3,17 @@
 use std::ops::ControlFlow;
 
 use retrywise_core::{Fetch, Request, Rules};
+use retrywise_input::{
+    self as input, BadLine, Defaults, Entry, InputError, Line, Notes, RowFields,
+};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
 use super::Loaded;
+use super::fields::FieldsColumn;
 use super::sitemaps::{Listing, Sitemap, Suspect};
 use super::spellings::Spelling;
-use crate::input::{self, BadLine, Entry, InputError, Line, Notes};
 use crate::job::Plan;
-use crate::row::{Defaults, RowFields};
 
 /// How many invalid lines are kept to show the user. `results.jsonl` has them all.
 const EXAMPLES: usize = 5;
@@ -172,7 +174,7 @@ impl<'a> Loader<'a> {
                     self.input,
                     line,
                     url,
-                    fields,
+                    FieldsColumn::json(fields)?,
                     fields.is_sitemap
                 ])?;
                 spelling.list(self.db, id, spelling.as_written)?;

@@ -6,6 +6,7 @@
 mod charges;
 mod estimate;
 mod export;
+mod fields;
 mod history;
 mod load;
 mod loader;

@@ -1,14 +1,15 @@
 //! What a running scheduler asks of the store, and the SQL that does it.
 
 use retrywise_core::{Hold, Learned, OldPage, Past, Progress, Reason};
+use retrywise_input::RowFields;
 use rusqlite::{Connection, ToSql, params};
 
+use super::fields::FieldsColumn;
 use super::recheck::Kept;
 use super::record::{Mark, Record};
 use super::unsent::Intent;
 use super::{charges, now_millis, refresh, routes};
 use crate::error::Error;
-use crate::row::RowFields;
 use crate::state::State;
 
 /// Ops are applied in the order in which they were sent.
@@ -163,8 +164,16 @@ impl Claim {
                  refresh_failure IS NOT NULL, kept_file IS NOT NULL, ended IS NULL
              FROM requests WHERE id = ?",
         )?;
-        let (url, fields, reached, tries, has_learned, is_stale, has_a_bad_page, is_resent) =
-            select.query_row([id], |row| row.try_into())?;
+        let (
+            url,
+            FieldsColumn(fields),
+            reached,
+            tries,
+            has_learned,
+            is_stale,
+            has_a_bad_page,
+            is_resent,
+        ) = select.query_row([id], |row| row.try_into())?;
         put(db, id, State::Claimed)?;
         let old_page = if place.stale_since > 0 { refresh::old_page(db, id)? } else { None };
         let past = match (&old_page, is_stale, has_a_bad_page && is_resent) {

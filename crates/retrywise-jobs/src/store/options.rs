@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use retrywise_core::secrets::BLANK;
 use retrywise_core::{Identity, Provider};
+use retrywise_input::Fields;
 use serde::{Deserialize, Serialize};
-
-use crate::row::Fields;
 
 /// Headers, the body and some parameters may hold secrets, so only their digests are kept.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]

@@ -9,13 +9,14 @@ use std::{fs, io};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use retrywise_core::{Outcome, Reason, Request, Rules, Verdict};
+use retrywise_input::{Defaults, RowFields};
 use rusqlite::{Connection, params};
 
+use super::fields::FieldsColumn;
 use super::status::IS_MISSING;
 use super::{charges, moves, refresh};
 use crate::error::Error;
 use crate::pages::{self, Kind};
-use crate::row::{Defaults, RowFields};
 use crate::state::State;
 
 /// How many pages changed sides.
@@ -148,7 +149,8 @@ fn next(db: &Connection, after: i64) -> rusqlite::Result<Option<Stored>> {
          ORDER BY id LIMIT 1",
     ))?;
     let mut rows = select.query_map([after], |row| {
-        let (id, url, fields, status, content_type, broke, file, checksum) = row.try_into()?;
+        let (id, url, FieldsColumn(fields), status, content_type, broke, file, checksum) =
+            row.try_into()?;
         let newer = match (row.get(8)?, row.get(9)?, row.get(10)?) {
             (Some(file), Some(checksum), Some(rule)) => Some((file, checksum, rule)),
             _ => None,

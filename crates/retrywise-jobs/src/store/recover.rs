@@ -4,13 +4,14 @@ use std::path::Path;
 use std::{fs, io, iter};
 
 use retrywise_core::{Reason, Rules};
+use retrywise_input::{Defaults, RowFields};
 use rusqlite::{Connection, params};
 
+use super::fields::FieldsColumn;
 use super::ops::{mark_done, put};
 use super::{charges, now_millis, refresh, unsent};
 use crate::error::Error;
 use crate::pages::{self, Kind};
-use crate::row::{Defaults, RowFields};
 use crate::state::State;
 
 struct Open {
@@ -92,7 +93,8 @@ fn left_open(db: &Connection) -> rusqlite::Result<Vec<Open>> {
             OR state = 'written' AND id NOT IN (SELECT request FROM stranded)",
     )?;
     let rows = select.query_map([], |row| {
-        let (id, state, url, fields, file, checksum, cached, tries) = row.try_into()?;
+        let (id, state, url, FieldsColumn(fields), file, checksum, cached, tries) =
+            row.try_into()?;
         Ok(Open { id, state, url, fields, file, checksum, cached, tries })
     })?;
     rows.collect()

@@ -11,14 +11,13 @@ use std::path::Path;
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
 use retrywise_core::Provider;
 use retrywise_core::secrets::{BLANK, blank_url, is_secret_header};
+use retrywise_input::{self as input, BadLine, Fields, InputError, Line, Note, Problem};
 use rusqlite::{Connection, OptionalExtension};
 use url::Url;
 
 use super::loader::Loader;
 use super::refresh::Due;
 use crate::error::Error;
-use crate::input::{self, BadLine, InputError, Line, Note, Problem};
-use crate::row::Fields;
 use crate::state::State;
 
 /// The protocol has two levels and some sites more. Only a site that makes them up has no end.

@@ -4,9 +4,10 @@
 //! whose URLs have another standard form under today's rules are listed in a temporary table.
 
 use retrywise_core::{Identity, Request, Rules};
+use retrywise_input::Defaults;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::row::{Defaults, RowFields};
+use super::fields::FieldsColumn;
 
 /// A request's identity as it is written, and as a page.
 #[derive(Clone, Copy)]
@@ -70,7 +71,7 @@ pub(super) fn list_all(
     let mut select =
         db.prepare("SELECT id, identity, url, fields FROM requests WHERE identity IS NOT NULL")?;
     for row in select.query_map([], |row| row.try_into())? {
-        let (id, stored, url, fields): (i64, _, String, RowFields) = row?;
+        let (id, stored, url, FieldsColumn(fields)): (i64, _, String, _) = row?;
         if let Ok(request) = fields.request(&url, defaults) {
             Spelling::of(&request, rules).list(db, id, Identity(stored))?;
         }

@@ -3,8 +3,8 @@
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
+use super::fields::FieldsColumn;
 use crate::error::Error;
-use crate::row::RowFields;
 use crate::state::State;
 
 /// Rows that SQLite finds sound, and that we never write.
@@ -28,7 +28,7 @@ pub(super) fn verify(db: &Connection) -> Result<(), Error> {
     }
     let mut select = db.prepare("SELECT state, fields FROM requests")?;
     select
-        .query_map([], |row| <(State, RowFields)>::try_from(row))?
+        .query_map([], |row| <(State, FieldsColumn)>::try_from(row))?
         .try_for_each(|it| it.map(drop))?;
     ["job", "lanes", "requests", "ids"].into_iter().try_for_each(|table| verify_text(db, table))
 }

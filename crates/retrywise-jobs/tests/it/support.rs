@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use retrywise::{Client, Policy, Provider};
 use retrywise_core::{Halt, Rules};
-use retrywise_jobs::input::Source;
+use retrywise_input::Source;
 use retrywise_jobs::{Error, Event, Finished, Interrupt, Job, Plan, Settings, Stopped};
 use retrywise_testkit::{Reply, Seen, Server};
 use serde_json::Value;

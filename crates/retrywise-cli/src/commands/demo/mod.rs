@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use retrywise::{Client, Policy, Provider};
-use retrywise_jobs::input::Source;
+use retrywise_input::Source;
 use retrywise_jobs::{Job, Plan, Settings, Status, Stopped};
 use retrywise_lab::{Sandbox, Scenario, StartError, plain_loop};
 

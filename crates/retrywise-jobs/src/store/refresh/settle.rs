@@ -8,7 +8,6 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
 use super::{PAGE, TRY};
-use crate::input;
 use crate::pages::{self, Kind};
 use crate::state::State;
 use crate::store::moves;
@@ -126,7 +125,7 @@ impl Refresh {
         let select = "SELECT url FROM requests WHERE id = ?";
         let url: String = db.query_row(select, [self.id], |row| row.get(0))?;
         let read = File::open(folder.join(file)).ok().map(|body| {
-            input::read_sitemap(body, &url, |line| {
+            retrywise_input::read_sitemap(body, &url, |line| {
                 has_entries |= line.entry.is_ok();
                 ControlFlow::Continue(())
             })

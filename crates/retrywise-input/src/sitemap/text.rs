@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 use url::Url;
 
 use super::links::{self, Listed};
-use crate::input::lines::{Lines, Lookahead, TextLine};
-use crate::input::{BadLine, InputError, Line, Problem};
+use crate::lines::{Lines, Lookahead, TextLine};
+use crate::{BadLine, InputError, Line, Problem};
 
 const ROBOTS_FIELDS: [&str; 5] = ["user-agent", "sitemap", "allow", "disallow", "crawl-delay"];
 
 /// Whether a file opens as a robots.txt does.
-pub(in crate::input) fn is_robots(head: &[u8]) -> bool {
+pub(crate) fn is_robots(head: &[u8]) -> bool {
     let head = String::from_utf8_lossy(head);
     let mut lines = head.split(['\r', '\n']).map(str::trim);
     lines.find(|line| !line.is_empty() && !line.starts_with('#')).and_then(robots_field).is_some()

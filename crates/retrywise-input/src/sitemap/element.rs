@@ -5,7 +5,7 @@ use quick_xml::events::{BytesRef, BytesStart};
 use url::Url;
 
 use super::links::{self, Listed};
-use crate::input::{BadLine, Line, Problem, address};
+use crate::{BadLine, Line, Problem, address};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Field {

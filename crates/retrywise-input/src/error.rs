@@ -20,7 +20,8 @@ pub struct BadLine {
 }
 
 impl BadLine {
-    pub(crate) fn new(text: &str, problem: Problem) -> Self {
+    /// `text` is what stood in the URL's place.
+    pub fn new(text: &str, problem: Problem) -> Self {
         Self { text: excerpt(text), problem }
     }
 }
@@ -127,7 +128,7 @@ impl From<io::Error> for InputError {
 }
 
 /// The start of `text`, fit to print: on one line, and cut where a secret may begin.
-pub(crate) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     let text = text.trim();
     let end = text.char_indices().nth(EXCERPT_CHARS).map_or(text.len(), |(at, _)| at);
     let end = secrets::end_of_safe_text(&text[..end]);

@@ -1,9 +1,29 @@
-//! Reads a job's input as people save it: a list of URLs, CSV, TSV, xlsx, JSON Lines, a JSON
-//! array or a sitemap, any of them gzipped.
+//! Lists, tables, workbooks, JSON and sitemaps, as rows.
 //!
-//! The format and the columns are settled on a sample from the top, and the rest is streamed.
-//! Every row becomes one [`Line`], usable or not, except blank rows, comments and the headings
-//! that the [`Notes`] name.
+//! [`read`] takes a job's input as people save it: a list of URLs, CSV, TSV, xlsx, JSON Lines, a
+//! JSON array or a sitemap, any of them gzipped. The format and the columns are settled on a sample
+//! from the top, and the rest is streamed. Every row becomes one [`Line`], usable or not, except
+//! blank rows, comments and the headings that the [`Notes`] name.
+//!
+//! ```
+//! use std::ops::ControlFlow;
+//!
+//! use retrywise_input::{Options, Source, read};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let file = folder.path().join("products.csv");
+//! std::fs::write(&file, "name,url\nKettle,https://shop.example/kettle\n")?;
+//!
+//! let mut lines = Vec::new();
+//! read(&Source::File(file), &Options::default(), |line| {
+//!     lines.push(line);
+//!     ControlFlow::Continue(())
+//! })?;
+//!
+//! assert_eq!(lines[0].entry.clone()?.url, "https://shop.example/kettle");
+//! assert_eq!(lines[0].columns, [("name".into(), "Kettle".into())]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod address;
 mod array;
@@ -11,6 +31,7 @@ mod cells;
 mod columns;
 mod delimited;
 mod error;
+mod fields;
 mod format;
 mod json;
 mod lines;
@@ -33,8 +54,8 @@ use std::path::{Path, PathBuf};
 use retrywise_core::secrets::blank_url;
 use url::Url;
 
-pub(crate) use error::excerpt;
-pub use error::{BadLine, InputError, Problem};
+pub use error::{BadLine, InputError, Problem, excerpt};
+pub use fields::{Defaults, Fields, RowFields};
 pub use notes::{Note, Notes};
 pub use options::{Delimiter, Format, Options};
 pub use xlsx::Limit;
@@ -45,8 +66,6 @@ use lines::Lines;
 use signature::Signature;
 use sitemap::{Prolog, Root};
 use stream::Stream;
-
-use crate::row::RowFields;
 
 /// How many rows from the top decide the format and the columns.
 const SAMPLE_ROWS: usize = 500;
@@ -72,7 +91,7 @@ impl Source {
     }
 
     /// What the results and the messages call it.
-    pub(crate) fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::File(path) => path.display().to_string(),
             Self::Stdin => "-".to_owned(),
@@ -144,7 +163,7 @@ pub fn read(
 
 /// Like [`read`], for what a site sent as its sitemap from `url`. A site may name URLs and nothing
 /// else, so no other format is considered.
-pub(crate) fn read_sitemap(
+pub fn read_sitemap(
     body: impl Read,
     url: &str,
     mut each: impl FnMut(Line) -> ControlFlow<()>,
@@ -156,7 +175,7 @@ pub(crate) fn read_sitemap(
 }
 
 /// Whether what was fetched as a page is a sitemap or an index. A feed is a page in its own right.
-pub(crate) fn is_sitemap(page: impl Read) -> bool {
+pub fn is_sitemap(page: impl Read) -> bool {
     let prolog = Stream::open(page).ok().and_then(|stream| Prolog::of(stream.head()));
     prolog.is_some_and(|prolog| prolog.root != Root::Feed)
 }

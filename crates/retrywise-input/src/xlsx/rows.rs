@@ -8,9 +8,9 @@ use calamine::{Data, DataRef, Xlsx, XlsxCellReader};
 use super::damaged;
 use super::limits::{Limit, MAX_UNPACKED_BYTES};
 use super::links::Links;
-use crate::input::delimited::MAX_COLUMNS;
-use crate::input::table::Row;
-use crate::input::{InputError, SAMPLE_BYTES, SAMPLE_ROWS, address};
+use crate::delimited::MAX_COLUMNS;
+use crate::table::Row;
+use crate::{InputError, SAMPLE_BYTES, SAMPLE_ROWS, address};
 
 /// What each column adds to a row's size, so that a cell far to the right is not free.
 const EMPTY_CELL_BYTES: usize = 4;

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::input::{BadLine, Entry, Problem, address};
+use crate::{BadLine, Entry, Problem, address};
 
 /// What a link's place in its sitemap says that it leads to.
 #[derive(Clone, Copy, PartialEq)]

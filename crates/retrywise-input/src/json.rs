@@ -12,8 +12,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{BadLine, Entry, Line, Options, Problem, address};
-use crate::row::{Defaults, Fields, RowFields};
-use crate::state::State;
+use crate::{Defaults, Fields, RowFields};
 
 /// The most parameters, and the most headers, of one row.
 const MAX_PAIRS: usize = 1000;
@@ -86,7 +85,7 @@ impl<'a> Object<'a> {
     /// A row of `failed.jsonl` or `results.jsonl` says what became of it, which is not its data.
     fn is_from_a_job(&self) -> bool {
         let state = self.get("state").and_then(string).unwrap_or_default();
-        let was_set_aside = State::SET_ASIDE.iter().any(|it| it.name() == state);
+        let was_set_aside = matches!(&*state, "rejected" | "exhausted" | "uncertain");
         (was_set_aside && self.get("reason").is_some())
             || (!state.is_empty() && self.get("columns").and_then(pairs).is_some())
     }

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use retrywise_core::{Provider, Request, RequestError};
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What a request has besides its URL: a row's own, or a job's for every row.
@@ -47,11 +46,12 @@ pub struct Defaults {
     pub fields: Fields,
     /// That provider itself, unless these are an earlier job's. A file is not found by its name.
     #[serde(skip)]
-    pub(crate) profile: Option<Provider>,
+    pub profile: Option<Provider>,
 }
 
 impl Defaults {
-    pub(crate) fn new(provider: Provider, fields: &Fields) -> Self {
+    /// For a job with this provider.
+    pub fn new(provider: Provider, fields: &Fields) -> Self {
         Self {
             provider: provider.name().to_owned(),
             fields: fields.clone(),
@@ -75,7 +75,8 @@ pub struct RowFields {
 }
 
 impl RowFields {
-    pub(crate) fn request(&self, url: &str, job: &Defaults) -> Result<Request, RequestError> {
+    /// The row's request, with what it takes from the job's defaults.
+    pub fn request(&self, url: &str, job: &Defaults) -> Result<Request, RequestError> {
         let Fields { method, params, headers, body } = self.own.over(&self.inherited(job));
         // The job's stored options make no difference between GET and no method, so nor may this.
         let has_a_body = self.own.body.as_ref().is_some_and(|body| !body.is_empty());
@@ -100,7 +101,7 @@ impl RowFields {
     }
 
     /// What the row has from this job's defaults and from an earlier one's.
-    pub(crate) fn inherited<'a>(&self, job: &'a Defaults) -> Cow<'a, Fields> {
+    pub fn inherited<'a>(&self, job: &'a Defaults) -> Cow<'a, Fields> {
         let Some(earlier) = &self.defaults else { return Cow::Borrowed(&job.fields) };
         let mut fields = earlier.fields.clone();
         // One provider would ignore another's parameters, or take them for something else.
@@ -109,22 +110,6 @@ impl RowFields {
             provider.is_some_and(|it| !job.fields.params.iter().any(|new| it.excludes([old, new])))
         });
         Cow::Owned(job.fields.over(&fields))
-    }
-}
-
-/// A plain row has no fields, and stores none.
-impl ToSql for RowFields {
-    fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
-        let json = (*self != Self::default()).then(|| serde_json::to_string(self)).transpose();
-        let json = json.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
-        json.to_sql(assign)
-    }
-}
-
-impl FromSql for RowFields {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let parse = |json| serde_json::from_str(json).map_err(|_| FromSqlError::InvalidType);
-        value.as_str_or_null()?.map_or(Ok(Self::default()), parse)
     }
 }
 

@@ -8,7 +8,7 @@ use quick_xml::events::Event;
 
 /// What the root element makes of a document.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::input) enum Root {
+pub(crate) enum Root {
     Urlset,
     Index,
     /// RSS or Atom.
@@ -27,15 +27,15 @@ impl Root {
 }
 
 /// All that comes before the root element.
-pub(in crate::input) struct Prolog {
-    pub(in crate::input) length: usize,
-    pub(in crate::input) root: Root,
+pub(crate) struct Prolog {
+    pub(crate) length: usize,
+    pub(crate) root: Root,
     pub(super) line_ends: u64,
     pub(super) encoding: &'static Encoding,
 }
 
 impl Prolog {
-    pub(in crate::input) fn of(head: &[u8]) -> Option<Self> {
+    pub(crate) fn of(head: &[u8]) -> Option<Self> {
         let (length, root) = find_root(head)?;
         let prolog = &head[..length];
         let declared = memmem::find(prolog, b"<?xml ").and_then(|at| {

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use calamine::{Dimensions, Hyperlink};
 
-use crate::input::address;
-use crate::input::delimited::MAX_COLUMNS;
+use crate::address;
+use crate::delimited::MAX_COLUMNS;
 
 /// A sheet's links, for a reader that goes down its rows.
 pub(super) struct Links {

@@ -16,7 +16,7 @@ use url::Url;
 use super::element::{Element, Field};
 use super::links::Listed;
 use super::prolog::{Prolog, Root, line_ends};
-use crate::input::{InputError, Line, excerpt};
+use crate::{InputError, Line, excerpt};
 
 const MAX_DEPTH: usize = 100;
 

@@ -11,7 +11,7 @@ use retrywise_core::show_size;
 use zip::ZipArchive;
 
 use super::damaged;
-use crate::input::InputError;
+use crate::InputError;
 
 pub(super) const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 const MAX_HELD_BYTES: u64 = 320 << 20;
