@@ -189,7 +189,7 @@ impl Fetch {
     #[napi(catch_unwind)]
     pub fn read_ahead(&self, outcome: Outcome) -> Option<AsyncTask<Reading>> {
         let is_slow = outcome.download.is_some()
-            || self.fetch.call().is_slow_to_judge(&outcome.header_map(), outcome.body.as_deref()?);
+            || self.fetch.is_slow_to_judge(&outcome.header_map(), outcome.body.as_deref()?);
         let (now, read) = (self.shared.now(), self.read_ahead.clone());
         is_slow.then(|| AsyncTask::new(Reading { fetch: self.fetch.clone(), outcome, now, read }))
     }

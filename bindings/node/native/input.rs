@@ -93,21 +93,15 @@ impl RequestParts {
             unchecked.iter().for_each(|(name, value)| request.set_param(name, value));
             request
         };
-        let call = |request: &Request| {
-            let call = rules.call(request);
-            if streamed { call.with_retries(0) } else { call }
-        };
         let request = self.request(rules)?;
-        let whole = completed(request.clone());
-        let fetch = Fetch::routed(call(&whole), whole).or_else(|refusal| {
+        let fetch = Fetch::new(rules, completed(request.clone())).or_else(|refusal| {
             if unchecked.is_empty() || rules.has_routes() {
                 return Err(refusal);
             }
-            let whole = completed(rules.as_sent(request)?);
-            call(&whole).check_selectors(&whole)?;
-            Ok(Fetch::new(call(&whole), whole))
+            Fetch::verbatim(rules, completed(rules.as_sent(request)?))
         });
-        Ok(fetch.map_err(invalid)?.with_fallback(fallback))
+        let fetch = fetch.map_err(invalid)?.with_fallback(fallback);
+        Ok(if streamed { fetch.with_retries(0) } else { fetch })
     }
 
     fn request(self, rules: &Rules) -> Result<Request> {

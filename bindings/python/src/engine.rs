@@ -8,7 +8,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use pyo3::prelude::*;
 use retrywise_cache::Cache;
 use retrywise_core::{
-    Call, Cost, Patience, Request, RequestError, Rules, Scope, Time, parse_duration,
+    Cost, Fetch as CoreFetch, Patience, Request, RequestError, Rules, Scope, Time, parse_duration,
 };
 
 use crate::accounts::Accounts;
@@ -200,29 +200,16 @@ impl Engine {
     ) -> PyResult<Fetch> {
         let rules = if is_a_page { &this.get().rules } else { &this.get().unchecked };
         let request = target.into_request(rules, strict).map_err(bad_request)?;
-        let call = retries.into_iter().fold(rules.call(&request), Call::with_retries);
+        let start = if strict { CoreFetch::new } else { CoreFetch::relayed };
+        let fetch = start(rules, request.clone()).map_err(bad_request)?;
         let Way(bought, first_url, follows_refreshes) = way;
-        let call = if follows_refreshes { call.following_refreshes() } else { call };
-        let call = first_url.as_deref().into_iter().fold(call, Call::redirected_from);
-        let call = if patient { call.with_patience(this.get().patience) } else { call };
-        let fetch = start(rules, call, request.clone(), strict).map_err(bad_request)?;
+        let fetch = retries.into_iter().fold(fetch, CoreFetch::with_retries);
+        let fetch = if follows_refreshes { fetch.following_refreshes() } else { fetch };
+        let fetch = first_url.as_deref().into_iter().fold(fetch, CoreFetch::redirected_from);
+        let fetch = if patient { fetch.with_patience(this.get().patience) } else { fetch };
         let fetch = fetch.resumed(|route| bought.iter().any(|it| it == route), None);
         Ok(Fetch::new(this, fetch.with_fallback(fallback), request))
     }
-}
-
-/// Unless it is `strict`, a request that the policy leaves alone is the provider's to refuse.
-pub(crate) fn start(
-    rules: &Rules,
-    call: Call,
-    request: Request,
-    strict: bool,
-) -> Result<retrywise_core::Fetch, RequestError> {
-    if strict || rules.shapes_requests() || !rules.provider().is_plain() {
-        return retrywise_core::Fetch::routed(call, request);
-    }
-    call.check_selectors(&request)?;
-    rules.check_size(&request).map(|()| retrywise_core::Fetch::new(call, request))
 }
 
 /// The routes that an earlier run paid for, the URL whose redirects led to this request, and whether

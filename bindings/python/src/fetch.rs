@@ -16,7 +16,7 @@ use retrywise_core::{
     Page, Progress, Request, Schedule, Time, Wire,
 };
 
-use crate::engine::{Engine, Waker, start};
+use crate::engine::{Engine, Waker};
 use crate::linked::Linked;
 
 /// Dropping it gives back whatever it holds.
@@ -84,13 +84,13 @@ impl Fetch {
     }
 
     fn ending(&self) -> Option<Ending> {
-        let (engine, call) = (self.engine.get(), self.inner.call());
+        let (engine, fetch) = (self.engine.get(), &self.inner);
         let mut batch = Batch::new(&engine.rules, None, Batch::PATIENCE, engine.now());
-        call.reason().map(|reason| batch.ending(call, reason, Progress::default()))
+        fetch.reason().map(|reason| batch.ending(fetch, reason, Progress::default()))
     }
 
     fn release(&mut self) -> Option<Waker> {
-        let holds = self.inner.waiter().is_taken() || self.inner.call().is_in_flight();
+        let holds = self.inner.waiter().is_taken() || self.inner.is_in_flight();
         // In a forked child, what the fetch holds is the parent's.
         if !holds || self.process != process::id() {
             return None;
@@ -110,7 +110,7 @@ impl Fetch {
 
     #[getter]
     fn tier(&self) -> u8 {
-        self.inner.call().terms().tier
+        self.inner.terms().tier
     }
 
     #[getter]
@@ -146,7 +146,7 @@ impl Fetch {
     #[getter]
     fn checks_whole_pages(&self) -> bool {
         let size = usize::MAX;
-        self.inner.call().bytes_to_check(&Default::default(), b"", size) == size
+        self.inner.bytes_to_check(&Default::default(), b"", size) == size
     }
 
     /// The routes that it has paid for.
@@ -272,9 +272,9 @@ impl Fetch {
     /// The pause, the park or the far turn that a new, patient fetch of this request would wait for.
     fn peek(&self) -> Step {
         let engine = self.engine.get();
-        let call = engine.rules.call(&self.asked).with_patience(engine.patience);
-        let fetch = start(&engine.rules, call, self.asked.clone(), false).ok();
+        let fetch = retrywise_core::Fetch::relayed(&engine.rules, self.asked.clone()).ok();
         fetch
+            .map(|fetch| fetch.with_patience(engine.patience))
             .and_then(|fetch| engine.lock().engine.peek(fetch, engine.now()))
             .map_or(Step(None, None), |it| Action::Wait(it).into())
     }
@@ -295,8 +295,8 @@ impl Fetch {
         let engine = self.engine.get();
         let outcome = outcome.wire_bytes(wire_bytes).redirected_to(final_url.as_deref());
         let (fetch, linked, now) = (&self.inner, &mut self.linked, engine.now());
-        let is_slow = linked.is_some()
-            || bytes.is_some_and(|bytes| fetch.call().is_slow_to_judge(&headers, bytes));
+        let is_slow =
+            linked.is_some() || bytes.is_some_and(|bytes| fetch.is_slow_to_judge(&headers, bytes));
         let mut read = || match linked {
             Some(linked) => {
                 linked.read(fetch, (outcome, bytes.unwrap_or_default(), wire_bytes), now)

@@ -26,7 +26,7 @@ fn main() {
 }
 
 fn fetch(rules: &Rules, number: u32) -> Fetch {
-    rules.fetch(Request::get(format!("https://shop.test/item/{number}")).unwrap())
+    Fetch::new(rules, Request::get(format!("https://shop.test/item/{number}")).unwrap()).unwrap()
 }
 
 fn success(rules: &Rules, rng: &mut Xoshiro256PlusPlus) -> Report {

@@ -42,8 +42,7 @@ impl Visit {
     /// As [`Entry::finish`], unless the fetch has only left. The answer is asked for only if there
     /// is a use for it.
     pub fn finish(&mut self, fetch: &Fetch, answer: impl FnOnce() -> Option<Page>) {
-        if let Some(entry) = std::mem::take(self).entry.filter(|_| fetch.call().reason().is_some())
-        {
+        if let Some(entry) = std::mem::take(self).entry.filter(|_| fetch.reason().is_some()) {
             entry.finish(&fetch.report(), answer());
         }
     }

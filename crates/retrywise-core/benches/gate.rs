@@ -5,7 +5,9 @@ use std::time::Duration;
 use divan::{AllocProfiler, Bencher};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use retrywise_core::{Call, Ledger, Policy, Provider, Request, Rules, Step, Time, Turn, Verdict};
+use retrywise_core::{
+    Action, Fetch, Ledger, Policy, Provider, Request, Rules, Time, Turn, Verdict,
+};
 
 #[global_allocator]
 static ALLOCATOR: AllocProfiler = AllocProfiler::system();
@@ -23,15 +25,20 @@ struct Bench {
 }
 
 impl Bench {
-    fn admit(&mut self, call: &mut Call) {
+    fn admit(&mut self, fetch: &mut Fetch) {
         self.now = self.now + Duration::from_micros(1);
-        let step = call.next(self.ledger.records(call.host(), self.now), Turn::Alone, self.now);
-        assert!(matches!(step, Step::Send { .. }));
+        let step = fetch.next(
+            &mut [self.ledger.records(fetch.host(), self.now)],
+            &[Turn::Alone],
+            self.now,
+        );
+        assert!(matches!(step, Action::Send(_)));
     }
 
-    fn settle(&mut self, call: &mut Call) {
-        let records = self.ledger.records(call.host(), self.now);
-        let _ = call.settle(records, Verdict::success().charged(1), &mut self.rng, self.now);
+    fn settle(&mut self, fetch: &mut Fetch) {
+        let records = self.ledger.records(fetch.host(), self.now);
+        let _ =
+            fetch.settle(&mut [records], Verdict::success().charged(1), &mut self.rng, self.now);
     }
 }
 
@@ -42,20 +49,21 @@ fn admit_and_settle(bencher: Bencher<'_, '_>, hosts: usize) {
     let rules = Rules::new(Provider::ZENROWS, &policy).unwrap();
     let request = |host| Request::get(format!("https://shop{host}.test/")).unwrap();
     let requests: Vec<Request> = (0..hosts).map(request).collect();
+    let start = |request: &Request| Fetch::new(&rules, request.clone()).unwrap();
 
     let rng = Xoshiro256PlusPlus::seed_from_u64(1);
     let mut bench = Bench { ledger: Ledger::new(&rules), rng: rng.clone(), now: Time::default() };
-    for mut call in requests.iter().map(|request| rules.call(request)) {
-        bench.admit(&mut call);
-        bench.settle(&mut call);
+    for mut fetch in requests.iter().map(start) {
+        bench.admit(&mut fetch);
+        bench.settle(&mut fetch);
     }
-    requests[..IN_FLIGHT].iter().for_each(|request| bench.admit(&mut rules.call(request)));
+    requests[..IN_FLIGHT].iter().for_each(|request| bench.admit(&mut start(request)));
 
     let mut rng = rng;
-    bencher.with_inputs(|| rules.call(&requests[rng.random_range(0..hosts)])).bench_local_refs(
-        |call| {
-            bench.admit(call);
-            bench.settle(call);
+    bencher.with_inputs(|| start(&requests[rng.random_range(0..hosts)])).bench_local_refs(
+        |fetch| {
+            bench.admit(fetch);
+            bench.settle(fetch);
         },
     );
 }

@@ -3,7 +3,7 @@
 use divan::Bencher;
 use divan::counter::BytesCount;
 use http::HeaderMap;
-use retrywise_core::{Fix, Outcome, Policy, Provider, Request, Rules, Time};
+use retrywise_core::{Fetch, Fix, Outcome, Policy, Provider, Request, Rules, Time};
 
 fn main() {
     divan::main();
@@ -43,8 +43,9 @@ fn ordinary_page(kind: &str) -> String {
 
 fn judge(bencher: Bencher<'_, '_>, policy: &Policy, page: &str, expected: Fix) {
     let rules = Rules::new(Provider::ZENROWS, policy).unwrap();
-    let (call, headers) = (rules.call(&Request::get("https://a.test/").unwrap()), HeaderMap::new());
-    let judge = || call.judge(Outcome::answer(200, &headers, page.as_bytes()), Time::default());
+    let fetch = Fetch::new(&rules, Request::get("https://a.test/").unwrap()).unwrap();
+    let headers = HeaderMap::new();
+    let judge = || fetch.judge(Outcome::answer(200, &headers, page.as_bytes()), Time::default());
     assert_eq!(judge().fix, expected);
     bencher.counter(BytesCount::of_str(page)).bench_local(judge);
 }

@@ -1,5 +1,6 @@
 //! Getting one page: a call on each route that it takes, any fallback, and one report for all.
 
+mod build;
 mod cached;
 mod conditional;
 mod download;
@@ -10,6 +11,7 @@ mod routed;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderMap;
 use rand::Rng;
 use smallvec::SmallVec;
 
@@ -20,48 +22,13 @@ use crate::admission::{Committed, Link, Records, Waiter};
 use crate::cache::Asked;
 use crate::call::Call;
 use crate::classify::Unwrapped;
-use crate::policy::Rules;
-use crate::profile::Terms;
-use crate::route::{Candidate, Choice, Itinerary, Lesson, Next};
+use crate::profile::{HostKey, Terms};
+use crate::route::{Choice, Itinerary, Lesson, Next};
 use crate::types::secrets::Secrets;
 use crate::types::{
-    Charge, Failure, Fix, Hold, OldPage, Outcome, Reason, Report, Request, RequestError, Step,
-    Tariff, Time, Try, Turn, Verdict,
+    Action, Charge, Failure, Fix, Hold, OldPage, Outcome, Reason, Report, Request, Tariff, Time,
+    Try, Turn, Verdict,
 };
-
-/// What a fetch tells its driver to do. It is exhaustive on purpose: a driver cannot skip one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Action {
-    /// Send one try of [`Fetch::request`] now, then settle it.
-    Send(Attempt),
-    /// Ask again later.
-    Wait(Hold),
-    /// The fetch is over.
-    Stop(Reason),
-}
-
-impl From<Action> for Step {
-    fn from(action: Action) -> Self {
-        match action {
-            Action::Send(Attempt { timeout, .. }) => Self::Send { timeout },
-            Action::Wait(hold) => Self::Wait(hold),
-            Action::Stop(reason) => Self::Stop(reason),
-        }
-    }
-}
-
-/// How to send one try.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Attempt {
-    /// How long it may take.
-    pub timeout: Duration,
-    /// It is late after this long, but may be paid for, and so is still listened to.
-    pub late_after: Option<Duration>,
-    /// It should not go over a connection that is open already.
-    pub new_connection: bool,
-}
 
 /// One page under the policy. A driver does as it says, most easily through an `Engine`:
 ///
@@ -74,7 +41,7 @@ pub struct Attempt {
 /// it finds [`serve`](Self::serve)d.
 ///
 /// It is a plain value: a fleet runs a step on a clone, and keeps that if the store accepts.
-/// Each step takes the records of every account, in the order of [`Rules::accounts`].
+/// Each step takes the records of every account, in the order of [`Rules::accounts`](crate::policy::Rules::accounts).
 #[derive(Clone, Debug)]
 pub struct Fetch {
     request: Request,
@@ -119,7 +86,7 @@ enum Stage {
 pub struct Offer<'a> {
     /// The route's name.
     pub route: &'a str,
-    /// Its place among [`Rules::accounts`].
+    /// Its place among [`Rules::accounts`](crate::policy::Rules::accounts).
     pub account: usize,
     /// Its tier and its price in credits.
     pub terms: &'a Terms,
@@ -128,72 +95,6 @@ pub struct Offer<'a> {
 }
 
 impl Fetch {
-    /// Fetches a request exactly as it is. `call` is [`Rules::call`] for it, with any options set.
-    pub fn new(call: Call, request: Request) -> Self {
-        let asked = Asked::new(&call, &request, &[]);
-        Self::starting_with(call, request, asked)
-    }
-
-    fn starting_with(call: Call, request: Request, asked: Option<Asked>) -> Self {
-        let (waiter, (itinerary, earlier, links)) = (Waiter::new(call.host()), Default::default());
-        let (account, stage, may_fall_back, hit) = (0, Stage::Calling, false, None);
-        Self {
-            request,
-            call,
-            account,
-            itinerary,
-            stage,
-            may_fall_back,
-            old_page: None,
-            relays_validators: false,
-            earlier,
-            waiter,
-            links,
-            asked: asked.map(Arc::new),
-            hit,
-            began: None,
-            has_probed: false,
-            learned_gap: None,
-        }
-    }
-
-    /// Fetches a request by the policy's routes, with its host's options, in each provider's words.
-    /// Refuses one that is over a limit, or that no route can honour.
-    pub fn routed(call: Call, request: Request) -> Result<Self, RequestError> {
-        if Candidate::is_the_request_itself(&call, &request) {
-            call.check_selectors(&request)?;
-            return call.rules().check(&request).map(|()| Self::new(call, request));
-        }
-        call.rules().check_size(&request)?;
-        let candidates = Candidate::all(&call, &request)?;
-        candidates.iter().try_for_each(|route| route.call.check_selectors(&route.request))?;
-        let Candidate { account, call: first, request: translated, .. } = candidates[0].clone();
-        let asked = Asked::new(&call, &request, &candidates);
-        let fetch = Self { account, ..Self::starting_with(first, translated, asked) };
-        if !call.rules().has_routes() {
-            return Ok(fetch);
-        }
-        let itinerary = Some(Itinerary::new(call.rules(), candidates, &request).into());
-        Ok(Self { itinerary, stage: Stage::Choosing(None), ..fetch })
-    }
-
-    /// For a call from [`Rules::operation`], whose driver knows by itself what a try is.
-    pub fn of_operation(call: Call) -> Self {
-        Self::starting_with(call, Request::blank(), None)
-    }
-
-    /// Whether a refused extraction falls back to the provider's simpler one.
-    #[must_use]
-    pub fn with_fallback(self, may_fall_back: bool) -> Self {
-        Self { may_fall_back, ..self }
-    }
-
-    /// Has this fetch's next step taken by a member of a fleet, with its link to each account.
-    #[must_use]
-    pub fn linked(self, links: impl IntoIterator<Item = Link>) -> Self {
-        Self { links: links.into_iter().collect(), ..self }
-    }
-
     /// What the next try sends, in the words of its account's provider.
     pub fn request(&self) -> &Request {
         &self.request
@@ -204,13 +105,48 @@ impl Fetch {
         self.call.rules().provider().secrets_in(&self.request)
     }
 
-    /// The account that the next try goes through, as a place among [`Rules::accounts`].
+    /// The account that the next try goes through, as a place among [`Rules::accounts`](crate::policy::Rules::accounts).
     pub fn account(&self) -> usize {
         self.account
     }
 
+    /// The host whose record it needs.
+    pub fn host(&self) -> HostKey {
+        self.call.host()
+    }
+
+    /// The tier and the price of the next try.
+    pub fn terms(&self) -> &Terms {
+        self.call.terms()
+    }
+
+    /// Whether a try has been let through and not yet settled.
+    pub fn is_in_flight(&self) -> bool {
+        self.call.is_in_flight()
+    }
+
+    /// Whether its first try on the present route went out to test a park.
+    pub fn is_probe(&self) -> bool {
+        self.call.is_probe()
+    }
+
+    /// The time after which it starts no try on the present route.
+    pub fn deadline(&self) -> Time {
+        self.call.deadline()
+    }
+
+    /// Why it ended, if it has.
+    pub fn reason(&self) -> Option<Reason> {
+        self.call.reason()
+    }
+
+    /// The tries that have ended on the present route, or in the fallback.
+    pub fn latest_tries(&self) -> &[Try] {
+        self.call.tries()
+    }
+
     /// The call that is under way, or was the last.
-    pub fn call(&self) -> &Call {
+    pub(crate) fn call(&self) -> &Call {
         &self.call
     }
 
@@ -290,13 +226,14 @@ impl Fetch {
             }
             self.prepare(records, now);
             match self.call.next(records[self.account].reborrow(), turns[self.account], now) {
-                Step::Send { timeout } => {
+                Action::Send(attempt) => {
                     self.began.get_or_insert(now);
                     self.has_probed = self.call.is_probe();
-                    return Action::Send(self.attempt(timeout, records));
+                    self.commit(records);
+                    return Action::Send(attempt);
                 }
-                Step::Wait(hold) => return Action::Wait(hold),
-                Step::Stop(reason) => match self.move_on(records, now) {
+                Action::Wait(hold) => return Action::Wait(hold),
+                Action::Stop(reason) => match self.move_on(records, now) {
                     Next::AnotherRoute => {}
                     Next::Wait(wait) => return Action::Wait(Hold::backoff(wait)),
                     Next::Stop => return Action::Stop(reason),
@@ -317,6 +254,17 @@ impl Fetch {
             self.secrets().redact_code(&mut verdict);
         }
         (self.refuse_a_stray_304(outcome, verdict), unwrapped)
+    }
+
+    /// Whether reading this answer may take too long for an event loop: it parses a large page.
+    pub fn is_slow_to_judge(&self, headers: &HeaderMap, body: &[u8]) -> bool {
+        self.call.is_slow_to_judge(headers, body)
+    }
+
+    /// For a body of which only the start is in memory: how many of its bytes the outcome must
+    /// have. That is none, the start, or all, as the start of a page could fail where it passes.
+    pub fn bytes_to_check(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
+        self.call.bytes_to_check(headers, start, length)
     }
 
     /// Whether the whole answer with this verdict, not yet settled, takes the place of the one that
@@ -390,19 +338,11 @@ impl Fetch {
         }
     }
 
-    fn attempt(&mut self, timeout: Duration, records: &mut [Records<'_>]) -> Attempt {
+    /// The route can no longer be changed.
+    fn commit(&mut self, records: &mut [Records<'_>]) {
         if let (Some(itinerary), Stage::Choosing(_)) = (&mut self.itinerary, self.stage) {
             itinerary.commit(records);
             self.stage = Stage::Calling;
-        }
-        Attempt {
-            timeout,
-            late_after: Some(self.call.tuning().timeout).filter(|&usual| usual < timeout),
-            new_connection: self
-                .call
-                .tries()
-                .last()
-                .is_some_and(|it| it.verdict.retires_connection()),
         }
     }
 
@@ -418,20 +358,5 @@ impl Fetch {
             call.with_the_same_options(rules, &request, Some(call.route().to_owned().into()));
         (self.request, self.stage) = (request, Stage::FallingBack);
         true
-    }
-}
-
-impl Rules {
-    /// The request as this provider gets it on its first route; as it is, if that is another's.
-    #[doc(hidden)]
-    pub fn as_sent(&self, request: Request) -> Result<Request, RequestError> {
-        let fetch = Fetch::routed(self.call(&request), request.clone())?;
-        Ok(if fetch.call.rules().provider() == self.provider() { fetch.request } else { request })
-    }
-
-    /// Starts a fetch of a request exactly as it is, with no options.
-    #[doc(hidden)]
-    pub fn fetch(&self, request: Request) -> Fetch {
-        Fetch::new(self.call(&request), request)
     }
 }

@@ -5,38 +5,46 @@
 //! test, in the simulator, in Python and across a fleet. To make requests, use the `retrywise`
 //! crate; use this one to drive the policy over a transport of your own.
 //!
-//! - **Classifying**: a [`Provider`]'s profile turns an [`Outcome`] into a [`Verdict`].
-//! - **Deciding**: a [`Call`] turns verdicts into [`Step`]s, under a [`Policy`]'s [`Rules`].
-//! - **Paying**: slots, budget, breakers, pauses and spend live in the [`Records`].
+//! A driver holds two things:
 //!
-//! Items that are hidden from these docs serve retrywise's own drivers, and may change in any
-//! release.
+//! - a [`Fetch`] for each page. It says what to do next, as an [`Action`]: send a try, wait, or
+//!   stop. Its [`Provider`]'s profile turns each try's [`Outcome`] into a [`Verdict`].
+//! - one [`Engine`], with all that the fetches share: slots, the retry budget, breakers, pauses,
+//!   rates and spend.
+//!
+//! Both are made from [`Rules`], which are a [`Policy`] checked against a provider. An [`Endpoint`]
+//! has the key, and turns [`Fetch::request`] into the [`Wire`] request to send.
+//!
+//! This is a whole driver, with a list of statuses for a transport and a variable for a clock:
 //!
 //! ```
 //! use rand::SeedableRng;
-//! use retrywise_core::*;
+//! use retrywise_core::{
+//!     Action, Engine, Fetch, Outcome, Policy, Provider, Reason, Request, Rules, Time,
+//! };
 //!
 //! let rules = Rules::new(Provider::ZENROWS, &Policy::default())?;
-//! let mut ledger = Ledger::new(&rules);
+//! let mut engine = Engine::new(&rules);
 //! let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1);
-//! let (mut now, headers) = (Time::default(), http::HeaderMap::new());
+//! let mut now = Time::default();
 //! let mut statuses = [503, 200].into_iter();
 //!
-//! let mut call = rules.call(&Request::get("https://example.com/")?);
-//! loop {
-//!     let records = ledger.records(call.host(), now);
-//!     match call.next(records, Turn::Alone, now) {
-//!         Step::Send { .. } => {
-//!             let verdict = call.judge(Outcome::answer(statuses.next().unwrap(), &headers, b""), now);
-//!             let _ = call.settle(ledger.records(call.host(), now), verdict, &mut rng, now);
+//! let mut fetch = Fetch::new(&rules, Request::get("https://example.com/")?)?;
+//! let reason = loop {
+//!     // With one fetch there is nobody to wake, so `()` will do for a waker.
+//!     match engine.next(&mut fetch, || (), now).0 {
+//!         Action::Send(_) => {
+//!             let (status, headers) = (statuses.next().unwrap(), http::HeaderMap::new());
+//!             let verdict = fetch.judge(Outcome::answer(status, &headers, b"A page"), now);
+//!             let _ = engine.settle(&mut fetch, verdict, &mut rng, now);
 //!         }
-//!         Step::Wait(hold) => now = now + hold.wait.unwrap(),
-//!         Step::Stop(_) => break,
+//!         Action::Wait(hold) => now = now + hold.wait.unwrap(),
+//!         Action::Stop(reason) => break reason,
 //!     }
-//! }
-//! let report = call.report();
-//! assert_eq!((report.reason(), report.tries().len()), (Reason::Success, 2));
-//! assert_eq!(report.cost().credits, 1);
+//! };
+//!
+//! let report = fetch.report();
+//! assert_eq!((reason, report.tries().len(), report.cost().credits), (Reason::Success, 2, 1));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -54,15 +62,16 @@ mod route;
 mod types;
 
 pub use self::admission::{Account, Host, Ledger, Records, Usage};
-pub use self::call::Call;
+pub use self::engine::Engine;
+pub use self::fetch::Fetch;
 pub use self::policy::{Backoff, Jitter, Policy, PolicyError, Preset, Rules};
 pub use self::profile::{
     Endpoint, EndpointError, HostKey, Provider, ProviderError, Terms, UnknownProvider, Wire,
 };
 pub use self::types::{
-    Cause, Charge, Cost, Failure, Fault, Fix, Hold, Money, MoneyError, Outcome, Price, Reason,
-    Report, Request, RequestError, Step, Time, Try, Turn, UnitError, Verdict, parse_duration,
-    parse_size, show_duration, show_size,
+    Action, Attempt, Cause, Charge, Cost, Failure, Fault, Fix, Hold, Money, MoneyError, Outcome,
+    Price, Reason, Report, Request, RequestError, Time, Try, Turn, UnitError, Verdict,
+    parse_duration, parse_size, show_duration, show_size,
 };
 #[doc(hidden)]
 pub use self::{
@@ -70,14 +79,11 @@ pub use self::{
     batch::{Batch, Ending, Halt, HostStanding, Past, Progress, Schedule, Task},
     cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored},
     classify::{Unwrapped, binding},
-    engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues},
+    engine::{Claim, Kept, OrphanId, Orphans, Position, Queues},
     explain::Explanation,
-    fetch::{Action, Attempt, Download, Fetch, Offer},
+    fetch::{Download, Offer},
     policy::NamedAccount,
     route::Lesson,
     types::{Identity, secrets},
     types::{OldPage, Tariff, Validators},
 };
-// The names of the first release.
-#[doc(hidden)]
-pub use self::{Batch as Bulk, Engine as Desk, WaitQueue as Line, Waiter as Seat};

@@ -27,7 +27,7 @@ impl Ticket {
         wire_bytes: u64,
     ) -> (Verdict, Option<Unwrapped>) {
         let (status, headers) = (answer.status.as_u16(), &answer.headers);
-        let is_slow = |body| self.fetch().call().is_slow_to_judge(headers, body);
+        let is_slow = |body| self.fetch().is_slow_to_judge(headers, body);
         if body.as_deref().is_some_and(is_slow) || download.is_some() {
             let (fetch, now, permit) = (self.fetch().clone(), self.now(), PARSERS.acquire().await);
             let (headers, body, url) = (headers.clone(), body.clone(), answer.final_url.clone());

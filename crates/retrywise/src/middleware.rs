@@ -105,13 +105,13 @@ impl RetryMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        let mut call = self.executor.rules().call(&described);
+        let fetch = Fetch::relayed(self.executor.rules(), described).map_err(ours)?;
+        let mut fetch = fetch.addressed_to_the_api(request.headers());
         if request.body().is_some_and(|body| body.as_bytes().is_none()) {
             tracing::debug!("the body is a stream, so it is sent once");
-            call = call.with_retries(0);
+            fetch = fetch.with_retries(0);
         }
         let cache = self.cache_for(&request);
-        let fetch = Fetch::new(call, described).addressed_to_the_api(request.headers());
         let mut ticket = self.executor.enter(fetch);
         let (Self { executor, page_rules, .. }, unsent) = (self, Some(request));
         let mut chain =

@@ -82,12 +82,12 @@ impl Operation {
         make_try: impl FnMut() -> F,
         classify: impl FnMut(&F::Output) -> Verdict,
     ) -> Outcome<F::Output> {
-        let mut call = self.executor.rules().operation(&self.resource, self.most_credits);
+        let mut fetch = Fetch::operation(self.executor.rules(), &self.resource, self.most_credits);
         if let Some(retries) = self.retries {
-            call = call.with_retries(retries);
+            fetch = fetch.with_retries(retries);
         }
         let span = tracing::info_span!("call", host = self.resource);
-        let mut ticket = self.executor.enter(Fetch::of_operation(call));
+        let mut ticket = self.executor.enter(fetch);
         let mut work = Work { make_try, classify };
         let fetched = ticket.run(&mut work, &mut ()).instrument(span).await;
         let report = ticket.fetch().report();

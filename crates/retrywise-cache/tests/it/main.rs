@@ -28,7 +28,7 @@ impl Client {
 
     fn fetch(&self, name: &str) -> Fetch {
         let request = Request::get(format!("https://shop.test/{name}")).unwrap();
-        Fetch::routed(self.rules.call(&request), request).unwrap()
+        Fetch::new(&self.rules, request).unwrap()
     }
 
     fn entry(&self, name: &str) -> Entry {

@@ -7,13 +7,13 @@ use std::collections::VecDeque;
 use hashbrown::{HashMap, HashSet};
 
 use crate::profile::HostKey;
-use crate::types::{Cause, Step, Turn};
+use crate::types::{Action, Cause, Turn};
 
 /// The calls of one process that wait for a slot. `W` is whatever wakes one of them.
 ///
 /// Only the call at the front asks for a slot, so one ending try wakes one waiter. A driver:
 ///
-/// 1. passes [`turn`](Self::turn) to [`Call::next`](crate::call::Call::next), and the step that it gets
+/// 1. passes [`turn`](Self::turn) to [`Fetch::next`](crate::fetch::Fetch::next), and the action that it gets
 ///    to [`follow`](Self::follow), under one lock;
 /// 2. calls [`freed`](Self::freed) after each settle, and [`leave`](Self::leave) if it gives up;
 /// 3. wakes whoever those three return. A wake-up that comes before the sleep must not be lost.
@@ -122,16 +122,16 @@ impl<W: Clone> WaitQueue<W> {
         }
     }
 
-    /// Puts the call in the queue or takes it out, as its step requires. Returns whom to wake.
+    /// Puts the call in the queue or takes it out, as its action requires. Returns whom to wake.
     pub fn follow(
         &mut self,
         waiter: &mut Waiter,
-        step: &Step,
+        action: Action,
         waker: impl FnOnce() -> W,
     ) -> Option<W> {
-        waiter.has_sent |= matches!(step, Step::Send { .. });
-        let cause = match step {
-            Step::Wait(hold) if hold.cause.is_queued() => hold.cause,
+        waiter.has_sent |= matches!(action, Action::Send(_));
+        let cause = match action {
+            Action::Wait(hold) if hold.cause.is_queued() => hold.cause,
             _ => return self.leave(waiter),
         };
         let is_paced = cause == Cause::HostPaced;

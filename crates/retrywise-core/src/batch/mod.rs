@@ -113,26 +113,27 @@ impl Batch {
         self.streaks.gave_a_page(host);
     }
 
-    /// Makes a new call one of this run's. Its first try then waits for as long as it takes.
-    pub fn enrol(&self, mut call: Call, progress: Progress) -> Call {
+    /// Makes a new fetch one of this run's. Its first try then waits for as long as it takes.
+    pub fn enrol(&self, fetch: Fetch, progress: Progress) -> Fetch {
         let (patience, repeats) = (Some(self.patience), progress.reached);
-        call.options =
-            Options { patience, repeats, requeues: true, keeps_late: true, ..call.options };
-        call
+        fetch.with_calls(|Call { options, .. }| {
+            *options = Options { patience, repeats, requeues: true, keeps_late: true, ..*options };
+        })
     }
 
-    /// Makes a new call a spot check of its host, which is [suspect](HostStanding::Suspect).
-    pub fn spot_check(&self, mut call: Call) -> Call {
-        call.options.is_a_spot_check = true;
-        call.options.insists = self.streaks.spot_check_climbs(call.host());
-        call
+    /// Makes a new fetch a spot check of its host, which is [suspect](HostStanding::Suspect).
+    pub fn spot_check(&self, fetch: Fetch) -> Fetch {
+        let insists = self.streaks.spot_check_climbs(fetch.host());
+        fetch.with_calls(|Call { options, .. }| {
+            *options = Options { is_a_spot_check: true, insists, ..*options };
+        })
     }
 
-    /// For a new call whose user has asked for its bad page again. A host's first few climb
+    /// For a new fetch whose user has asked for its bad page again. A host's first few climb
     /// whatever has been learned, in case that was bad luck.
-    pub fn resend(&mut self, mut call: Call) -> Call {
-        call.options.insists |= self.streaks.resend_climbs(call.host());
-        call
+    pub fn resend(&mut self, fetch: Fetch) -> Fetch {
+        let insists = self.streaks.resend_climbs(fetch.host());
+        fetch.with_calls(|call| call.options.insists |= insists)
     }
 
     /// Takes in a fetch that has ended, and says how its host stands.
@@ -151,8 +152,9 @@ impl Batch {
         (pending / u64::from(one_in)).max(least).saturating_sub(probes)
     }
 
-    /// Says what becomes of a request whose call has ended for this reason.
-    pub fn ending(&mut self, call: &Call, reason: Reason, progress: Progress) -> Ending {
+    /// Says what becomes of a request whose fetch has ended for this reason.
+    pub fn ending(&mut self, fetch: &Fetch, reason: Reason, progress: Progress) -> Ending {
+        let call = fetch.call();
         let last = call.tries().last().map(|last| &last.verdict);
         let signal = last.map_or(Signal::None, |verdict| verdict.signal);
         let is_for_a_host_without_retries = call.options.retries == 0 && call.rules().retries() > 0;

@@ -7,7 +7,6 @@ use hashbrown::{HashMap, HashSet};
 
 use super::host_queues::{Held, HostQueues, QueueKey, Role};
 use super::{Batch, Ending, Halt, HostStanding, Past, Progress};
-use crate::call::Call;
 use crate::fetch::Fetch;
 use crate::policy::Rules;
 use crate::types::{Cause, Charge, Fix, Hold, Identity, Reason, Signal, Time};
@@ -102,7 +101,7 @@ impl Schedule {
     pub fn add(&mut self, new: Fetch) -> u64 {
         self.last_id += 1;
         let (id, progress) = (self.last_id, Progress::default());
-        let fetch = new.with_calls(|call| self.batch.enrol(call, progress)).into();
+        let fetch = self.batch.enrol(new.clone(), progress).into();
         if self.is_a_duplicate(new.identity()) {
             self.end(id, fetch, Reason::Duplicate);
         } else {
@@ -182,8 +181,8 @@ impl Schedule {
         let mut fetch = entry.fetch.take()?;
         match role {
             Role::Ordinary => {}
-            Role::Sample => *fetch = fetch.with_calls(Call::into_sample),
-            Role::SpotCheck => *fetch = fetch.with_calls(|call| self.batch.spot_check(call)),
+            Role::Sample => *fetch = fetch.into_sample(),
+            Role::SpotCheck => *fetch = self.batch.spot_check(*fetch),
         }
         entry.tries = fetch.tries().count();
         self.running += 1;
@@ -247,7 +246,7 @@ impl Schedule {
         let Entry { progress, queue, .. } = self.entries[&id];
         // One that its driver left unfinished is not sent again, and no pass can fill a cache.
         let reason = fetch.call().reason().filter(|&reason| reason != Reason::Offline);
-        let ending = reason.map(|reason| self.batch.ending(fetch.call(), reason, progress));
+        let ending = reason.map(|reason| self.batch.ending(&fetch, reason, progress));
         if let Some(Ending::Again(next)) = ending {
             let last = fetch.call().tries().last();
             if last.is_some_and(|last| last.verdict.signal == Signal::Concurrency) {
@@ -277,7 +276,7 @@ impl Schedule {
     /// The fetch that follows this one. It takes no route that has been paid for.
     fn next_pass(&mut self, id: u64, last: &Fetch, progress: Progress) -> Box<Fetch> {
         let paid = || last.tries().filter(|each| each.verdict.charge != Charge::No);
-        let again = self.entries[&id].new.with_calls(|call| self.batch.enrol(call, progress));
+        let again = self.batch.enrol(self.entries[&id].new.clone(), progress);
         self.entries
             .entry(id)
             .and_modify(|entry| (entry.progress, entry.has_failed) = (progress, true));

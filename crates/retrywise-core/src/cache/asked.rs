@@ -13,7 +13,7 @@ use crate::types::{Identity, Request};
 #[derive(Clone, Debug)]
 pub(crate) struct Asked {
     /// Not started. It holds the settings of the request's host.
-    pub(super) call: Call,
+    pub(crate) call: Call,
     /// The options that the request or its host's settings give, as opposed to a route.
     pub(super) options: BTreeMap<Neutral, String>,
     /// Cheapest first. There is at least one.

@@ -2,7 +2,7 @@
 
 use super::{Call, Phase};
 use crate::admission::{Records, Ruling};
-use crate::types::{Hold, Reason, Step, Time};
+use crate::types::{Action, Hold, Reason, Time};
 
 /// What a call makes of its last try, if that was a free block.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,12 +28,16 @@ impl Call {
     }
 
     /// The step to take instead of asking the gate, while the last block is in doubt.
-    pub(super) fn await_a_ruling(&mut self, records: &mut Records<'_>, now: Time) -> Option<Step> {
+    pub(super) fn await_a_ruling(
+        &mut self,
+        records: &mut Records<'_>,
+        now: Time,
+    ) -> Option<Action> {
         let (BlockDoubt::Since(since), Phase::Waiting { .. }) = (self.block, self.phase) else {
             return None;
         };
         match records.rule_on_a_block(&self.ask(), since, now) {
-            Ruling::Wait(wait) => Some(Step::Wait(Hold::backoff(wait))),
+            Ruling::Wait(wait) => Some(Action::Wait(Hold::backoff(wait))),
             Ruling::Stands => Some(self.stop(Reason::Permanent)),
             Ruling::Resend { is_a_test } => {
                 self.block = if is_a_test { BlockDoubt::Testing } else { BlockDoubt::None };

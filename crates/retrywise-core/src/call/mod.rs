@@ -1,4 +1,4 @@
-//! The step machine: one request, from its first try to its reason.
+//! One request on one route, from its first try to its reason.
 
 mod checks;
 mod doubted_block;
@@ -22,21 +22,14 @@ use crate::classify::{PageUrl, Unwrapped, limit_headers};
 use crate::policy::{Rules, Tuning};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
-    Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request, Seen, Step, Time,
-    Try, Turn, Verdict,
+    Action, Attempt, Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request,
+    Seen, Time, Try, Turn, Verdict,
 };
 
-/// One request under the policy. A driver does as it says:
-///
-/// 1. Ask [`next`](Self::next). On [`Step::Wait`], sleep and ask again.
-/// 2. On [`Step::Send`], send one try, have it [`judge`](Self::judge)d, and
-///    [`settle`](Self::settle) it. Then go back to 1.
-/// 3. On [`Step::Stop`], take the [`report`](Self::report).
-///
-/// A driver that leaves while a try is in flight must [`abandon`](Self::abandon) it.
-/// A call is a plain value: a fleet runs a step on a clone, and keeps it if the store accepts.
+/// A request's tries on one route. Its fetch asks [`next`](Self::next), and after each
+/// [`Action::Send`] has the try [`read`](Self::read) and [`settle`](Self::settle)d.
 #[derive(Clone, Debug)]
-pub struct Call {
+pub(crate) struct Call {
     rules: Rules,
     scope: Option<usize>,
     terms: Terms,
@@ -76,23 +69,17 @@ enum Phase {
     Ended(Reason),
 }
 
-impl Rules {
-    /// Starts a call for a request.
-    pub fn call(&self, request: &Request) -> Call {
-        let call =
-            Call::new(self.clone(), self.scope_of(request.host()), self.provider().terms(request));
-        Call { route: self.provider().tier_name(request).into(), url: PageUrl::of(request), ..call }
-    }
-
-    /// Starts a call for work that is not an HTTP request. `host` names what it counts against,
-    /// and `most_credits` is the worst case for one try.
-    pub fn operation(&self, host: &str, most_credits: u64) -> Call {
-        Call::new(self.clone(), self.scope_of(host), Terms::of_operation(host, most_credits))
-    }
-}
-
 impl Call {
-    pub(crate) fn new(rules: Rules, scope: Option<usize>, terms: Terms) -> Self {
+    pub(crate) fn new(rules: &Rules, request: &Request) -> Self {
+        let (provider, scope) = (rules.provider(), rules.scope_of(request.host()));
+        Self {
+            route: provider.tier_name(request).into(),
+            url: PageUrl::of(request),
+            ..Self::on_terms(rules.clone(), scope, provider.terms(request))
+        }
+    }
+
+    pub(crate) fn on_terms(rules: Rules, scope: Option<usize>, terms: Terms) -> Self {
         Self {
             options: Options { retries: rules.tuning(scope).retries, ..Options::default() },
             route: rules.provider().name().into(),
@@ -118,26 +105,14 @@ impl Call {
         }
     }
 
-    /// Gives this call its own number of retries: 0 for a body that cannot be sent again, say.
-    #[must_use]
-    pub fn with_retries(self, retries: u32) -> Self {
-        Self { options: Options { retries, ..self.options }, ..self }
-    }
-
     /// Has this call wait for a park or a pause as a run would, unless the policy fails fast.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_patience(mut self, patience: Patience) -> Self {
+    pub(crate) fn set_patience(&mut self, patience: Patience) {
         self.options.patience = Some(patience).filter(|_| !self.tuning().breaker.wait.is_zero());
-        self
     }
 
     /// Has this call go as a probe if its host is parked.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn into_sample(mut self) -> Self {
+    pub(crate) fn make_a_sample(&mut self) {
         self.park.sample = Some(Cause::HostParked);
-        self
     }
 
     /// A new call for another request, under an account's rules, and on a route if it has a name.
@@ -147,7 +122,7 @@ impl Call {
         request: &Request,
         route: Option<Cow<'static, str>>,
     ) -> Self {
-        let new = rules.call(request);
+        let new = Self::new(rules, request);
         let has_its_own = self.options.retries != self.tuning().retries;
         let retries = if has_its_own { self.options.retries } else { new.options.retries };
         Self {
@@ -159,34 +134,27 @@ impl Call {
         }
     }
 
-    /// Has this call's next step taken by a member of a fleet.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn linked(self, link: Link) -> Self {
-        Self { link, ..self }
-    }
-
     pub(crate) fn set_link(&mut self, link: Link) {
         self.link = link;
     }
 
     /// The host whose record this call needs.
-    pub fn host(&self) -> HostKey {
+    pub(crate) fn host(&self) -> HostKey {
         self.terms.host
     }
 
     /// What the policy knows about the request.
-    pub fn terms(&self) -> &Terms {
+    pub(crate) fn terms(&self) -> &Terms {
         &self.terms
     }
 
     /// The tries that have ended.
-    pub fn tries(&self) -> &[Try] {
+    pub(crate) fn tries(&self) -> &[Try] {
         &self.tries
     }
 
     /// Whether a try has been let through and not yet settled.
-    pub fn is_in_flight(&self) -> bool {
+    pub(crate) fn is_in_flight(&self) -> bool {
         matches!(self.phase, Phase::InFlight(_))
     }
 
@@ -200,33 +168,32 @@ impl Call {
     }
 
     /// Whether the call's first try went out to test a park.
-    pub fn is_probe(&self) -> bool {
+    pub(crate) fn is_probe(&self) -> bool {
         self.probed
     }
 
     /// The time after which it starts no try.
-    #[doc(hidden)]
-    pub fn deadline(&self) -> Time {
+    pub(crate) fn deadline(&self) -> Time {
         self.deadline
     }
 
     /// Why the call ended, if it has.
-    pub fn reason(&self) -> Option<Reason> {
+    pub(crate) fn reason(&self) -> Option<Reason> {
         if let Phase::Ended(reason) = self.phase { Some(reason) } else { None }
     }
 
-    /// Says what to do now. Only [`Step::Send`] takes anything from the records.
-    pub fn next(&mut self, mut records: Records<'_>, turn: Turn, now: Time) -> Step {
+    /// Says what to do now. Only [`Action::Send`] takes anything from the records.
+    pub(crate) fn next(&mut self, mut records: Records<'_>, turn: Turn, now: Time) -> Action {
         self.allow_for_rate(&records);
         if let Some(step) = self.await_a_ruling(&mut records, now) {
             return step;
         }
         match self.phase {
-            Phase::Ended(reason) => return Step::Stop(reason),
+            Phase::Ended(reason) => return Action::Stop(reason),
             // The last try was never settled, so nothing is known of it.
-            Phase::InFlight(_) => return Step::Stop(self.abandon(records, now)),
+            Phase::InFlight(_) => return Action::Stop(self.abandon(records, now)),
             Phase::Waiting { not_before } if now < not_before => {
-                return Step::Wait(Hold::backoff(not_before.since(now)));
+                return Action::Wait(Hold::backoff(not_before.since(now)));
             }
             Phase::Waiting { .. } if now > self.deadline => return self.stop(self.too_late()),
             Phase::Waiting { .. } => {}
@@ -248,7 +215,7 @@ impl Call {
                     self.failing_since = None;
                 }
                 (self.phase, self.is_held_back) = (Phase::InFlight(permit), false);
-                Step::Send { timeout: self.timeout() }
+                Action::Send(self.attempt())
             }
             Err(Refusal::Blocked(block)) if block.cause.is_park() && !self.fails_fast() => {
                 self.wait_out(block, records, turn, now)
@@ -260,7 +227,7 @@ impl Call {
     }
 
     /// The verdict on a try of this call, page checks included. It changes nothing, so it needs no lock.
-    pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
+    pub(crate) fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
         self.read(outcome, now).0
     }
 
@@ -303,10 +270,7 @@ impl Call {
         verdict.fix == Fix::Success
     }
 
-    /// For a body of which only the start is in memory: how many of its bytes the outcome must
-    /// have. That is none, the start, or all, as the start of a page could fail where it passes.
-    #[doc(hidden)]
-    pub fn bytes_to_check(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
+    pub(crate) fn bytes_to_check(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
         match &self.rules.provider().profile().envelope {
             Some(envelope) if self.terms.is_wrapped && !envelope.leaves_the_body(headers) => length,
             _ => self.tuning().checks.bytes_read(headers, start, length),
@@ -322,7 +286,7 @@ impl Call {
 
     /// Ends the try in flight. Returns the wait before the retry, or why there is none.
     /// With no try in flight it changes nothing.
-    pub fn settle(
+    pub(crate) fn settle(
         &mut self,
         mut records: Records<'_>,
         mut verdict: Verdict,
@@ -373,7 +337,7 @@ impl Call {
 
     /// Ends the call because its caller has left. A try in flight gives back its slot, counts as
     /// maybe charged, and counts against no one.
-    pub fn abandon(&mut self, mut records: Records<'_>, now: Time) -> Reason {
+    pub(crate) fn abandon(&mut self, mut records: Records<'_>, now: Time) -> Reason {
         if let Phase::InFlight(permit) = self.phase {
             let verdict = match self.is_withdrawn {
                 true => self.withdraw(now),
@@ -389,7 +353,7 @@ impl Call {
     }
 
     /// What the call did. One that was left before its end reads as out of time.
-    pub fn report(&self) -> Report {
+    pub(crate) fn report(&self) -> Report {
         let reason = self.reason().unwrap_or(self.too_late());
         let retry_after = self.retry_after.filter(|_| reason.is_transient());
         let cut_off = self.link.cut_off_since.is_some();
@@ -398,7 +362,7 @@ impl Call {
     }
 
     /// Whether the policy would send this request again, not knowing what became of a try.
-    pub fn resends_uncertain(&self) -> bool {
+    pub(crate) fn resends_uncertain(&self) -> bool {
         self.tuning().retry_uncertain && self.is_repeatable()
     }
 
@@ -448,6 +412,15 @@ impl Call {
         self.rules.overall().budget.refund && !self.options.requeues
     }
 
+    fn attempt(&self) -> Attempt {
+        let timeout = self.timeout();
+        Attempt {
+            timeout,
+            late_after: Some(self.tuning().timeout).filter(|&usual| usual < timeout),
+            new_connection: self.tries.last().is_some_and(|last| last.verdict.retires_connection()),
+        }
+    }
+
     fn timeout(&self) -> Duration {
         let Tuning { timeout, keep_late, .. } = *self.tuning();
         let own_limit = self.rules.provider().timeout();
@@ -458,12 +431,12 @@ impl Call {
         self.terms.has_idempotency_key || self.tuning().retry_methods.contains(&self.terms.method)
     }
 
-    pub(crate) fn stop(&mut self, reason: Reason) -> Step {
+    pub(crate) fn stop(&mut self, reason: Reason) -> Action {
         // Any other reason would invite the caller to buy that page again.
         let is_final = |it: &Try| it.verdict.is_bad_page() && it.verdict.fix == Fix::Permanent;
         let reason = if self.tries.last().is_some_and(is_final) { Reason::BadPage } else { reason };
         self.phase = Phase::Ended(reason);
-        Step::Stop(reason)
+        Action::Stop(reason)
     }
 
     fn too_late(&self) -> Reason {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Call, Phase};
 use crate::admission::{Block, Records};
 use crate::policy::Tuning;
-use crate::types::{Hold, Reason, Step, Time, Turn};
+use crate::types::{Action, Hold, Reason, Time, Turn};
 
 impl Call {
     /// Under a rate, a call's limit counts from the latest turn, so that the length of the queue
@@ -21,7 +21,7 @@ impl Call {
         }
     }
 
-    pub(super) fn blocked(&mut self, block: Block, now: Time) -> Step {
+    pub(super) fn blocked(&mut self, block: Block, now: Time) -> Action {
         let Block { cause, until, given_up, .. } = block;
         self.is_held_back = true;
         let is_held = self.options.requeues && !self.options.yields && self.tries.is_empty();
@@ -43,7 +43,7 @@ impl Call {
         mut records: Records<'_>,
         turn: Turn,
         now: Time,
-    ) -> Step {
+    ) -> Action {
         // However many calls the park holds back, the budget must not turn them away at its end.
         self.is_owed_a_try = true;
         self.retry_after = Some(park.until.since(now));
@@ -76,7 +76,7 @@ impl Call {
 
     /// Lets a retry that the budget refuses pass unsent, and asks again for the next. Ending at once
     /// would have a caller's loop race through its list while an outage lasts.
-    pub(super) fn skip_a_retry(&mut self, now: Time) -> Step {
+    pub(super) fn skip_a_retry(&mut self, now: Time) -> Action {
         let took = self.tries.last().map_or(Duration::ZERO, |last| last.took);
         let wait = self.tuning().backoff.mean(self.retries_made).saturating_add(took);
         let has_another = self.retries_made < self.options.retries && now + wait <= self.deadline;
@@ -85,14 +85,14 @@ impl Call {
         }
         (self.retries_made, self.phase) =
             (self.retries_made + 1, Phase::Waiting { not_before: now + wait });
-        Step::Wait(Hold::backoff(wait))
+        Action::Wait(Hold::backoff(wait))
     }
 }
 
-fn wait(block: &Block, deadline: Time, now: Time) -> Step {
+fn wait(block: &Block, deadline: Time, now: Time) -> Action {
     let Block { cause, until, since, given_up, park, gap } = *block;
     let wait = Some(until.min(deadline)).filter(|&at| at != Time::NEVER).map(|at| at.since(now));
     let sample = park.and_then(|park| park.sample).filter(|_| cause.is_about_the_host());
     let is_flaky = park.is_some_and(|park| park.is_flaky);
-    Step::Wait(Hold { cause, wait, lasted: now.since(since), given_up, sample, is_flaky, gap })
+    Action::Wait(Hold { cause, wait, lasted: now.since(since), given_up, sample, is_flaky, gap })
 }

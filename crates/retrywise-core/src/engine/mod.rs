@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 pub use self::orphans::{Claim, Kept, OrphanId, Orphans};
 pub use self::queues::{Position, Queues};
 use crate::admission::{Ledger, Records, Usage};
-use crate::fetch::{Action, Fetch};
+use crate::fetch::Fetch;
 use crate::policy::Rules;
-use crate::types::{Cost, Hold, Time, Turn, Verdict};
+use crate::types::{Action, Cost, Hold, Time, Turn, Verdict};
 
 /// Each account's records and wait queue, kept in step. Put it behind a lock, and wake whoever
 /// a method returns. `W` is whatever wakes one waiting fetch.
@@ -68,7 +68,7 @@ impl<W: Clone> Engine<W> {
     /// Gives back whatever the fetch holds: its place in the queue, or its slot and its probe.
     /// One with no try in flight may go on later.
     pub fn leave(&mut self, fetch: &mut Fetch, now: Time) -> Option<W> {
-        if !fetch.call().is_in_flight() {
+        if !fetch.is_in_flight() {
             return self.queues.leave(fetch);
         }
         fetch.abandon(&mut self.records(fetch, now), now);
@@ -98,6 +98,6 @@ impl<W: Clone> Engine<W> {
     }
 
     fn records(&mut self, fetch: &Fetch, now: Time) -> SmallVec<[Records<'_>; 2]> {
-        self.ledgers.iter_mut().map(|ledger| ledger.records(fetch.call().host(), now)).collect()
+        self.ledgers.iter_mut().map(|ledger| ledger.records(fetch.host(), now)).collect()
     }
 }

@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use crate::admission::WaitQueue;
-use crate::fetch::{Action, Fetch};
+use crate::fetch::Fetch;
 use crate::policy::Rules;
-use crate::types::{Cause, Hold, Time, Turn};
+use crate::types::{Action, Cause, Hold, Time, Turn};
 
 /// The fetches of one process that wait for a slot. `W` is whatever wakes one of them.
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl<W: Clone> Queues<W> {
         waker: impl FnOnce() -> W,
     ) -> Option<W> {
         let queue = &mut self.0[before.queued_at.unwrap_or(fetch.account())];
-        queue.follow(fetch.waiter(), &action.into(), waker)
+        queue.follow(fetch.waiter(), action, waker)
     }
 
     /// The action, with a wait for a host's rate lengthened to the fetch's own turn. So each turn
@@ -53,7 +53,7 @@ impl<W: Clone> Queues<W> {
             return action;
         };
         let hold = hold.behind(self.0[fetch.account()].ahead_of(fetch.waiter()));
-        Action::Wait(Hold { wait: hold.wait.min(Some(fetch.call().deadline().since(now))), ..hold })
+        Action::Wait(Hold { wait: hold.wait.min(Some(fetch.deadline().since(now))), ..hold })
     }
 
     /// Takes the fetch out of its queue, if it is in one. Returns whom to wake.

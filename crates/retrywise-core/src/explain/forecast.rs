@@ -17,7 +17,7 @@ impl Rules {
     pub fn to_annotated_toml(&self, request: &Request) -> String {
         let terms = self.provider().terms(request);
         self.write_toml(|scope| {
-            let call = Call::new(self.clone(), scope, terms.clone());
+            let call = Call::on_terms(self.clone(), scope, terms.clone());
             let forecast = Forecast { rules: self, scope, call }.to_string();
             forecast.lines().fold(String::new(), |mut comments, line| {
                 let _ = writeln!(comments, "# {line}");

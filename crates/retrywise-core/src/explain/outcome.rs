@@ -8,8 +8,9 @@ use rand::TryRng;
 use crate::admission::Ledger;
 use crate::batch::{Batch, Ending, Halt, Progress};
 use crate::call::Call;
+use crate::fetch::Fetch;
 use crate::policy::Rules;
-use crate::types::{Cause, Outcome, Reason, Request, Step, Time, Turn, Verdict};
+use crate::types::{Action, Cause, Outcome, Reason, Request, Time, Turn, Verdict};
 
 /// A call that is still retrying after this many steps is taken to run out of retries.
 const MOST_STEPS: usize = 100;
@@ -37,9 +38,10 @@ impl Rules {
     /// Rehearses a call whose first try ends in this outcome. Nothing is sent.
     #[doc(hidden)]
     pub fn explain(&self, request: &Request, outcome: Outcome<'_>, now: Time) -> Explanation {
-        let call = self.call(request);
+        let call = Call::new(self, request);
         let verdict = call.judge(outcome, now);
-        let rehearsal = Rehearsal { rules: self, call, verdict, now };
+        let fetch = Fetch::starting_with(call, request.clone(), None);
+        let rehearsal = Rehearsal { rules: self, fetch, verdict, now };
         let [(low, first_hold), (high, hold)] =
             [Draw::LOWEST, Draw::HIGHEST].map(|draw| rehearsal.first_try(draw));
         let (ending, halt) = rehearsal.in_bulk();
@@ -59,7 +61,7 @@ impl Rules {
 
 struct Rehearsal<'a> {
     rules: &'a Rules,
-    call: Call,
+    fetch: Fetch,
     verdict: Verdict,
     now: Time,
 }
@@ -68,39 +70,39 @@ type Held = Option<(Cause, Option<Duration>)>;
 
 impl Rehearsal<'_> {
     fn first_try(&self, mut draw: Draw) -> (Result<Duration, Reason>, Held) {
-        let (mut call, mut ledger) = (self.call.clone(), Ledger::new(self.rules));
+        let (mut call, mut ledger) = (self.fetch.call().clone(), Ledger::new(self.rules));
         let (host, now) = (call.host(), self.now);
         // A call that the gate refuses gives its reason again when it is settled.
         let _ = call.next(ledger.records(host, now), Turn::Alone, now);
         let decision = call.settle(ledger.records(host, now), self.verdict.clone(), &mut draw, now);
 
         // A bulk run's call waits out any hold, where another might stop without naming it.
-        let mut other = self.bulk().enrol(self.call.clone(), Progress::default());
-        match other.next(ledger.records(host, now), Turn::Alone, now) {
-            Step::Wait(hold) => (decision, Some((hold.cause, hold.wait))),
-            Step::Send { .. } | Step::Stop(_) => (decision, None),
+        let mut other = self.bulk().enrol(self.fetch.clone(), Progress::default());
+        match other.next(&mut [ledger.records(host, now)], &[Turn::Alone], now) {
+            Action::Wait(hold) => (decision, Some((hold.cause, hold.wait))),
+            Action::Send(_) | Action::Stop(_) => (decision, None),
         }
     }
 
     fn in_bulk(&self) -> (Ending, Option<Halt>) {
         let (mut bulk, mut ledger) = (self.bulk(), Ledger::new(self.rules));
-        let mut call = bulk.enrol(self.call.clone(), Progress::default());
-        let (host, mut now, mut draw) = (call.host(), self.now, Draw::LOWEST);
+        let mut fetch = bulk.enrol(self.fetch.clone(), Progress::default());
+        let (host, mut now, mut draw) = (fetch.host(), self.now, Draw::LOWEST);
         let mut ended = Reason::Retries;
         for _ in 0..MOST_STEPS {
-            match call.next(ledger.records(host, now), Turn::Alone, now) {
-                Step::Send { .. } => {
+            match fetch.next(&mut [ledger.records(host, now)], &[Turn::Alone], now) {
+                Action::Send(_) => {
                     let verdict = self.verdict.clone();
-                    let _ = call.settle(ledger.records(host, now), verdict, &mut draw, now);
+                    let _ = fetch.settle(&mut [ledger.records(host, now)], verdict, &mut draw, now);
                 }
-                Step::Wait(hold) => now = now + hold.wait.unwrap_or_default(),
-                Step::Stop(reason) => {
+                Action::Wait(hold) => now = now + hold.wait.unwrap_or_default(),
+                Action::Stop(reason) => {
                     ended = reason;
                     break;
                 }
             }
         }
-        (bulk.ending(&call, ended, Progress::default()), bulk.halt())
+        (bulk.ending(&fetch, ended, Progress::default()), bulk.halt())
     }
 
     fn bulk(&self) -> Batch {

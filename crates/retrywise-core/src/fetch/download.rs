@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use super::{Action, Attempt, Fetch};
+use super::Fetch;
 use crate::classify::Unwrapped;
 use crate::profile::{Endpoint, Wire};
-use crate::types::{Cause, Failure, Hold, Outcome, Reason, Seen, Time};
+use crate::types::{Action, Attempt, Cause, Failure, Hold, Outcome, Reason, Seen, Time};
 
 /// The wait before each GET after the first.
 const WAITS: [Duration; 3] =

@@ -2,7 +2,6 @@
 
 use super::Fetch;
 use crate::admission::Learned;
-use crate::call::Call;
 use crate::types::{Reason, Verdict};
 
 impl Fetch {
@@ -25,13 +24,6 @@ impl Fetch {
             itinerary.resume_after(verdict);
         }
         self
-    }
-
-    /// A copy in which this call, and that of each other route, is changed.
-    pub(crate) fn with_calls(&self, change: impl Fn(Call) -> Call) -> Self {
-        let mut copy = self.clone();
-        copy.itinerary.iter_mut().for_each(|itinerary| itinerary.change_calls(&change));
-        Self { call: change(copy.call), ..copy }
     }
 
     /// Has its report begin with the tries of an earlier fetch of the same request.

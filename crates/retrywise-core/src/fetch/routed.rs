@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Action, Fetch, Stage};
+use super::{Fetch, Stage};
 use crate::admission::Records;
 use crate::route::{Candidate, Next};
-use crate::types::{Hold, Reason, Time};
+use crate::types::{Action, Hold, Reason, Time};
 
 impl Fetch {
     /// A fetch may wait long for a slot, so its route is chosen afresh until a try leaves.
@@ -17,7 +17,10 @@ impl Fetch {
         if last != Some(choice) {
             let Candidate { account, request, call, .. } =
                 itinerary.candidates()[choice.at].clone();
-            self.call = if choice.explores { call.into_sample() } else { call };
+            self.call = call;
+            if choice.explores {
+                self.call.make_a_sample();
+            }
             self.call.options.yields = choice.yields;
             self.call.options.is_its_own_trouble = itinerary.is_its_own_trouble;
             self.call.options.is_blocked =

@@ -120,9 +120,8 @@ impl Itinerary {
         &self.candidates
     }
 
-    pub(crate) fn change_calls(&mut self, change: impl Fn(Call) -> Call) {
-        let all = self.candidates.iter().cloned();
-        self.candidates = all.map(|it| Candidate { call: change(it.call), ..it }).collect();
+    pub(crate) fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
+        Arc::make_mut(&mut self.candidates).iter_mut().map(|candidate| &mut candidate.call)
     }
 
     /// Rules out the routes that have been paid for already, unless that would leave none.

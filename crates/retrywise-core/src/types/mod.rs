@@ -1,5 +1,6 @@
 //! Plain values that every other module speaks in.
 
+mod action;
 mod cost;
 mod failure;
 mod identity;
@@ -10,13 +11,13 @@ mod request;
 pub mod secrets;
 mod shape;
 mod spelling;
-mod step;
 mod text;
 mod time;
 mod units;
 mod validators;
 mod verdict;
 
+pub use self::action::{Action, Attempt, Cause, Hold, Turn};
 pub use self::cost::{Cost, Price};
 pub use self::failure::Failure;
 pub use self::identity::Identity;
@@ -27,7 +28,6 @@ pub use self::report::{Reason, Report, Try};
 pub use self::request::{Request, RequestError};
 pub(crate) use self::shape::{Product, Shape};
 pub(crate) use self::spelling::standard_url;
-pub use self::step::{Cause, Hold, Step, Turn};
 pub(crate) use self::text::tidy;
 pub use self::time::Time;
 pub(crate) use self::time::micros;

@@ -13,7 +13,7 @@ fn retries(rig: &mut Rig, hosts: impl IntoIterator<Item = impl AsRef<str>>) -> u
         calls.push(rig.send(host.as_ref()));
         let _ = rig.settle(calls.last_mut().unwrap(), &status(503));
     }
-    let retried = |call: &mut Call| match summary(&rig.finish(call, &[status(503)])) {
+    let retried = |call: &mut Fetch| match summary(&rig.finish(call, &[status(503)])) {
         (Reason::Retries, 2, 0, 0) => 1,
         (Reason::Budget, 1, 0, 0) => 0,
         other => panic!("{other:?}"),

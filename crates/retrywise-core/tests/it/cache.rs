@@ -32,7 +32,7 @@ pub(crate) fn rules(provider: Provider, toml: &str) -> Rules {
 }
 
 pub(crate) fn fetch(rules: &Rules, request: Request) -> Fetch {
-    Fetch::routed(rules.call(&request), request).unwrap()
+    Fetch::new(rules, request).unwrap()
 }
 
 fn at(base_url: Option<&str>) -> Scope {

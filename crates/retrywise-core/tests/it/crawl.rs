@@ -45,7 +45,7 @@ impl Rig {
         mut sites: impl FnMut(&str, Duration) -> Reply,
     ) -> Crawled {
         let (mut engine, mut crawled) = (Engine::new(&self.rules), Crawled::default());
-        let fetch = |spec| Fetch::routed(self.rules.call(&request(spec)), request(spec)).unwrap();
+        let fetch = |spec| Fetch::new(&self.rules, request(spec)).unwrap();
         let mut list = list.into_iter().map(fetch);
         let mut callers: Vec<_> = list.by_ref().take(callers).map(|it| (it, None, 0)).collect();
         // Each alarm names its caller and its step; one for an earlier step is out of date.
@@ -77,7 +77,7 @@ impl Rig {
             alarms.extend(wait.map(|wait| Reverse((at + wait, id, step + 1))));
             alarms.extend(woken.map(|id| Reverse((at, id, callers[id].2))));
         }
-        assert!(callers.iter().all(|(fetch, ..)| fetch.call().reason().is_some()));
+        assert!(callers.iter().all(|(fetch, ..)| fetch.reason().is_some()));
         crawled
     }
 }

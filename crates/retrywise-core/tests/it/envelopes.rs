@@ -16,7 +16,7 @@ pub(crate) fn start(provider: Provider, policy: &str, params: Pairs<'_>) -> Resu
     let rules = Rules::new(provider, &Policy::from_toml(policy).unwrap());
     let (rules, mut request) = (rules.map_err(|it| it.to_string())?, Request::get(URL).unwrap());
     params.iter().for_each(|&(name, value)| request.set_param(name, value));
-    Fetch::routed(rules.call(&request), request).map_err(|it| it.to_string())
+    Fetch::new(&rules, request).map_err(|it| it.to_string())
 }
 
 pub(crate) fn wire(provider: Provider, params: Pairs<'_>) -> Wire {
@@ -223,5 +223,5 @@ fn a_cap_is_refused_without_a_worst_case() {
     assert!(start(SCRAPFLY, "", &asp[..1]).is_ok());
     let refusal = start(SCRAPFLY, "max_credits = 99", &asp[..1]).unwrap_err();
     assert!(refusal.contains("asp needs cost_budget under a spend cap"), "{refusal}");
-    assert_eq!(start(SCRAPFLY, "max_credits = 99", &asp).unwrap().call().terms().price.most, 55);
+    assert_eq!(start(SCRAPFLY, "max_credits = 99", &asp).unwrap().terms().price.most, 55);
 }

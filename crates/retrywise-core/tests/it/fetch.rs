@@ -8,7 +8,8 @@ use crate::rig::*;
 fn extract(may_fall_back: bool, replies: &[Reply]) -> (Vec<String>, Report) {
     let Rig { rules, mut rng, mut now, .. } = Rig::zenrows("");
     let mut engine = Engine::new(&rules);
-    let mut fetch = rules.fetch(request("a extract=auto")).with_fallback(may_fall_back);
+    let mut fetch =
+        Fetch::new(&rules, request("a extract=auto")).unwrap().with_fallback(may_fall_back);
     let mut asked = Vec::new();
     loop {
         match engine.next(&mut fetch, || (), now).0 {

@@ -21,43 +21,45 @@ impl Fleet {
     fn step<T>(
         &mut self,
         member: usize,
-        call: &mut Call,
-        step: impl FnOnce(&mut Call, Records<'_>, Time) -> T,
+        call: &mut Fetch,
+        step: impl FnOnce(&mut Fetch, Records<'_>, Time) -> T,
     ) -> T {
         let (member, key, now) = (&mut self.members[member], call.host(), self.store.now);
         if let Some(since) = self.away_since {
             let (link, records) = member.own(key, since, now);
-            *call = call.clone().linked(link);
+            *call = call.clone().linked([link]);
             return step(call, records, now);
         }
         let Records { account, host } = self.store.ledger.records(key, now);
         member.reconcile(account, now);
-        *call = call.clone().linked(member.linked());
+        *call = call.clone().linked([member.linked()]);
         let result = step(call, Records { account, host }, now);
         member.committed(account.clone(), [(key, host.clone())], now);
         result
     }
 
-    fn ask(&mut self, member: usize) -> (Call, Step) {
+    fn ask(&mut self, member: usize) -> (Fetch, Action) {
         let mut call = self.store.call("a");
-        let step = self.step(member, &mut call, |call, it, now| call.next(it, Turn::Alone, now));
+        let step = self.step(member, &mut call, |call, records, now| {
+            call.next(&mut [records], &[Turn::Alone], now)
+        });
         (call, step)
     }
 
-    fn try_send(&mut self, member: usize) -> Option<Call> {
+    fn try_send(&mut self, member: usize) -> Option<Fetch> {
         let (call, step) = self.ask(member);
-        matches!(step, Step::Send { .. }).then_some(call)
+        matches!(step, Action::Send(_)).then_some(call)
     }
 
-    fn fill(&mut self, member: usize) -> Vec<Call> {
+    fn fill(&mut self, member: usize) -> Vec<Fetch> {
         std::iter::from_fn(|| self.try_send(member)).collect()
     }
 
-    fn succeed(&mut self, member: usize, mut call: Call) {
+    fn succeed(&mut self, member: usize, mut call: Fetch) {
         let ending = self.step(member, &mut call, |call, records, now| {
-            call.settle(records, call.judge(status(200).outcome(), now), &mut rng(1), now)
+            call.settle(&mut [records], call.judge(status(200).outcome(), now), &mut rng(1), now)
         });
-        assert_eq!(ending, Err(Reason::Success));
+        assert_eq!(ending, Action::Stop(Reason::Success));
     }
 
     /// Buys up to this many pages, one after another, and says how many it got.
@@ -110,7 +112,7 @@ impl Fleet {
 fn a_freed_slot_goes_to_the_member_that_holds_fewer() {
     let mut fleet = Fleet::new("concurrency=4; start_slots=4");
     let calls = fleet.fill(0);
-    let (_, Step::Wait(hold)) = fleet.ask(1) else { panic!("there are only four slots") };
+    let (_, Action::Wait(hold)) = fleet.ask(1) else { panic!("there are only four slots") };
     assert_eq!((hold.cause, hold.wait), (Cause::Slot, Some(ms(10))));
     let mut taken = Vec::new();
     for call in calls {
@@ -139,7 +141,7 @@ fn a_dead_members_slots_are_free_in_five_seconds_and_its_tries_count_as_spent_on
     assert_eq!(fleet.buy(1, 9), 0);
     fleet.store.pass(ms(1));
     assert_eq!(fleet.buy(1, 9), 3);
-    assert_eq!(fleet.ask(1).1, Step::Stop(Reason::SpendCap));
+    assert_eq!(fleet.ask(1).1, Action::Stop(Reason::SpendCap));
     for _ in 0..2 {
         let usage = fleet.store.usage();
         assert_eq!((usage.spent, usage.reserved, usage.in_flight), (Cost::new(3, 2, 0), 0, 0));
@@ -271,9 +273,9 @@ fn cut_off_with_a_cap_a_member_waits_five_seconds_and_stops() {
     let mut fleet = Fleet::new("max_credits=100");
     fleet.go_away();
     fleet.store.pass(ms(4999));
-    assert!(matches!(fleet.ask(0).1, Step::Wait(hold) if hold.cause == Cause::Spend));
+    assert!(matches!(fleet.ask(0).1, Action::Wait(hold) if hold.cause == Cause::Spend));
     fleet.store.pass(ms(1));
-    assert_eq!(fleet.ask(0).1, Step::Stop(Reason::SpendCap));
+    assert_eq!(fleet.ask(0).1, Action::Stop(Reason::SpendCap));
 }
 
 #[test]
@@ -282,9 +284,9 @@ fn cut_off_from_a_store_that_fails_over_it_waits_two_minutes() {
     fleet.members[0] = Member::new(&fleet.store.rules, 1).failing_over(true);
     fleet.go_away();
     fleet.store.pass(ms(119_999));
-    assert!(matches!(fleet.ask(0).1, Step::Wait(hold) if hold.cause == Cause::Spend));
+    assert!(matches!(fleet.ask(0).1, Action::Wait(hold) if hold.cause == Cause::Spend));
     fleet.store.pass(ms(1));
-    assert_eq!(fleet.ask(0).1, Step::Stop(Reason::SpendCap));
+    assert_eq!(fleet.ask(0).1, Action::Stop(Reason::SpendCap));
 }
 
 #[test]

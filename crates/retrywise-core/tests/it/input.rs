@@ -16,7 +16,7 @@ fn secrets_are_absent_from_debug_output_and_reports() {
     request.set_body("CANARY");
     let endpoint = Endpoint::new(Provider::ZENROWS, Some("CANARY-KEY"), None).unwrap();
     let mut rig = Rig::zenrows("");
-    let mut call = rig.rules.call(&request);
+    let mut call = rig.fetch(request.clone());
     let report = rig.finish(&mut call, &[fails(Failure::Refused)]);
     let errors = (Request::get("ftp://me:CANARY@a/"), request.add_header("cookie", b"CANARY\n"));
     let json = serde_json::to_string(&report).unwrap();
@@ -56,8 +56,7 @@ proptest! {
         for mut rig in [Rig::zenrows(""), Rig::direct("")] {
             let mut call = rig.send("a original_status=true");
             let verdict = call.judge(Outcome::answer(code, &headers, &body), rig.now);
-            let records = rig.ledger.records(call.host(), rig.now);
-            let _ = call.settle(records, verdict, &mut rig.rng, rig.now);
+let _ = rig.settle_as(&mut call, verdict);
             let report = rig.finish(&mut call, &[status(200)]);
             prop_assert!(report.tries().len() <= 2 && !report.to_string().is_empty());
             prop_assert_eq!(rig.usage().in_flight, 0);
@@ -81,8 +80,11 @@ proptest! {
         if let Ok(rules) = Rules::new(Provider::ZENROWS, &policy) {
             let reread = Policy::from_toml(&rules.to_toml())?;
             prop_assert_eq!(Rules::new(Provider::ZENROWS, &reread)?.to_toml(), rules.to_toml());
+            // `limits.url` may be shorter than any URL.
+            let Ok(mut fetch) = Fetch::verbatim(&rules, request("a")) else { return Ok(()) };
             let mut rig = Rig { ledger: Ledger::new(&rules), rules, ..Rig::zenrows("") };
-            let report = rig.run("a", &[status(503), status(503).retry_after(5), status(200)]);
+            let replies = [status(503), status(503).retry_after(5), status(200)];
+            let report = rig.finish(&mut fetch, &replies);
             prop_assert!(report.tries().len() <= 3 || report.tries()[2].verdict.is_bad_page());
         }
     }

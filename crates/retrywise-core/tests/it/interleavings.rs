@@ -9,7 +9,7 @@ use crate::rig::*;
 const CALLS: usize = 80;
 
 struct Caller {
-    call: Call,
+    call: Fetch,
     waiter: Waiter,
     /// When it next acts, unless it is woken first.
     due: Time,
@@ -84,15 +84,15 @@ impl World {
         }
         let step = rig.next(call, self.queue.turn(waiter));
         *due = match step {
-            Step::Send { .. } => rig.now + ms(rig.rng.random_range(1..300)),
-            Step::Wait(hold) => hold.wait.map_or(Time::NEVER, |wait| rig.now + wait),
-            Step::Stop(_) => Time::NEVER,
+            Action::Send(_) => rig.now + ms(rig.rng.random_range(1..300)),
+            Action::Wait(hold) => hold.wait.map_or(Time::NEVER, |wait| rig.now + wait),
+            Action::Stop(_) => Time::NEVER,
         };
-        self.queue.follow(waiter, &step, || id)
+        self.queue.follow(waiter, step, || id)
     }
 
     fn tries(&self) -> impl Iterator<Item = &[Try]> {
-        self.callers.iter().map(|caller| caller.call.tries())
+        self.callers.iter().map(|caller| caller.call.latest_tries())
     }
 }
 
@@ -135,7 +135,7 @@ proptest! {
             format!("budget={{ratio='{percent}%', overall_reserve={reserve}, window='1d'}}");
         World::new(Rig::direct(&format!("preset='strict'; {budget}")), seed).run(|world| {
             let first_tries = world.tries().filter(|tries| !tries.is_empty()).count();
-            let sent = |it: &Caller| it.call.tries().len() + usize::from(it.call.is_in_flight());
+            let sent = |it: &Caller| it.call.latest_tries().len() + usize::from(it.call.is_in_flight());
             let retries: usize = world.callers.iter().map(|it| sent(it).saturating_sub(1)).sum();
             assert!(retries <= reserve + first_tries * percent / 100);
         });
@@ -154,7 +154,7 @@ proptest! {
             let has_room = usage.in_flight < usage.slots;
             for caller in world.callers.iter().filter(|it| has_room && it.waiter.is_taken()) {
                 let step = world.rig.next(&mut caller.call.clone(), Turn::Alone);
-                assert!(!matches!(step, Step::Send { .. }), "a wake-up was lost");
+                assert!(!matches!(step, Action::Send(_)), "a wake-up was lost");
             }
         });
     }

@@ -114,8 +114,9 @@ impl World {
     fn crawl(&self, Rig { rules, mut rng, .. }: Rig) -> Score {
         let (mut engine, mut score) = (Engine::new(&rules), Score::default());
         let block = if rules.provider() == Provider::DIRECT { 403 } else { 422 };
-        let mut list = (0..self.urls)
-            .map(|url| (url, rules.fetch(request(&format!("h{}", url % self.hosts)))));
+        let mut list = (0..self.urls).map(|url| {
+            (url, Fetch::new(&rules, request(&format!("h{}", url % self.hosts))).unwrap())
+        });
         let mut callers: Vec<_> = list.by_ref().take(self.callers).map(|it| (it, 0)).collect();
         // Each alarm names its caller and its step; one for an earlier step is out of date.
         let mut alarms: BinaryHeap<_> =
@@ -126,7 +127,7 @@ impl World {
                 continue;
             }
             (*steps, score.time) = (step + 1, at);
-            let (action, woken) = if fetch.call().is_in_flight() {
+            let (action, woken) = if fetch.is_in_flight() {
                 let reply =
                     status(self.status(*url, fetch.tries().count(), at - self.latency, block));
                 engine.settle(fetch, fetch.judge(reply.outcome(), now), &mut rng, now)
@@ -147,7 +148,7 @@ impl World {
             alarms.extend(wait.map(|wait| Reverse((at + wait, id, step + 1))));
             alarms.extend(woken.map(|id| Reverse((at, id, callers[id].1))));
         }
-        assert!(callers.iter().all(|((_, fetch), _)| fetch.call().reason().is_some()));
+        assert!(callers.iter().all(|((_, fetch), _)| fetch.reason().is_some()));
         score
     }
 

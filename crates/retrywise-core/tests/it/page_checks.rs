@@ -204,11 +204,12 @@ fn rules_spare_what_they_cannot_be_about() {
     let both = "expect_text = 'price';expect_selector = 'p'";
     assert!(passes(both, "image/svg+xml", b"<svg/>") && passes(both, "text/plain", b"%PDF-1.7"));
     assert!(passes(both, "text/plain", br#"{"price": 1}"#) && !passes(both, "text/plain", b"{}"));
-    for (spec, answer, reason) in
-        [("a HEAD", 200, Reason::Success), ("a", 304, Reason::Success), ("a", 200, Reason::BadPage)]
-    {
-        assert_eq!(Rig::direct(both).run(spec, &[status(answer)]).reason(), reason);
+    for (spec, reason) in [("a HEAD", Reason::Success), ("a", Reason::BadPage)] {
+        assert_eq!(Rig::direct(both).run(spec, &[status(200)]).reason(), reason);
     }
+    let (mut rig, mut conditional) = (Rig::direct(both), request("a"));
+    conditional.add_header("if-none-match", b"1").unwrap();
+    assert_eq!(rig.finish(&mut rig.fetch(conditional), &[status(304)]).reason(), Reason::Success);
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn html(body: &str) -> Reply {
 }
 
 fn judge(policy: &str, url: &str, reply: &Reply) -> Verdict {
-    let call = Rig::zenrows(policy).rules.call(&Request::get(url).unwrap());
+    let call = Rig::zenrows(policy).fetch(Request::get(url).unwrap());
     call.judge(reply.outcome(), Time::default())
 }
 
@@ -43,7 +43,7 @@ fn a_missing_page_keeps_its_charge_and_never_climbs() {
     ] {
         let mut rig = Rig::zenrows(policy);
         let request = Request::get(PRODUCT).unwrap();
-        let mut fetch = Fetch::routed(rig.rules.call(&request), request).unwrap();
+        let mut fetch = Fetch::new(&rig.rules, request).unwrap();
         let mut engine = Engine::<()>::new(&rig.rules);
         assert!(matches!(engine.next(&mut fetch, || (), rig.now).0, Action::Send(_)));
         let verdict = fetch.judge(reply.outcome(), rig.now);
@@ -200,15 +200,20 @@ fn an_answer_that_need_not_have_a_body_may_be_empty() {
 }
 
 #[test]
-fn sdk_takes_junk_for_a_page_and_can_still_tell() {
-    let call = Rig::zenrows("preset = 'sdk'").rules.call(&Request::get(PRODUCT).unwrap());
+fn sdk_takes_junk_for_a_page_and_still_keeps_it_from_the_cache() {
+    let rules = crate::cache::rules(Provider::ZENROWS, "preset = 'sdk'");
+    let request = Request::get(PRODUCT).unwrap();
+    let call = Fetch::new(&rules, request.clone()).unwrap();
     for (body, final_url, is_junk) in
         [("", PRODUCT, true), (SHELL, PRODUCT, true), (PAGE, "/", true), (PAGE, PRODUCT, false)]
     {
         let reply = html(body);
         let outcome = reply.outcome().redirected_to(Some(final_url));
         assert_eq!(call.judge(outcome, Time::default()).fix, Fix::Success);
-        assert_eq!(call.is_junk(outcome), is_junk);
+        let page = crate::cache::page(200, &[("content-type", "text/html")], body);
+        let page = Page { final_url: Some(final_url.to_owned()), ..page };
+        let stored = crate::cache::buy(&rules, request.clone(), &Scope::default(), &[page]);
+        assert_eq!(stored.is_none(), is_junk);
     }
 }
 

@@ -17,7 +17,7 @@ fn parked(mut rig: Rig, pages: usize, reply: &Reply) -> Rig {
 }
 
 /// The reason, the number of tries and the whole seconds of a call that meets this reply.
-fn ending(rig: &mut Rig, mut call: Call, replies: &[Reply]) -> (Reason, usize, u64) {
+fn ending(rig: &mut Rig, mut call: Fetch, replies: &[Reply]) -> (Reason, usize, u64) {
     let began = rig.elapsed();
     let report = rig.finish(&mut call, replies);
     (report.reason(), report.tries().len(), (rig.elapsed() - began).as_secs())
@@ -132,7 +132,7 @@ fn a_call_that_has_probed_lets_another_go_first() {
     let mut prober = rig.send("a");
     rig.settle(&mut prober, &status(503)).unwrap();
     rig.pass(secs(1));
-    assert!(matches!(rig.next(&mut prober, Turn::Alone), Step::Wait(_)));
+    assert!(matches!(rig.next(&mut prober, Turn::Alone), Action::Wait(_)));
     assert!(rig.try_send("a", Turn::Alone).is_some());
 }
 
@@ -151,9 +151,9 @@ fn a_patient_call_waits_for_any_park_past_its_time_limit_and_then_stops() {
 fn only_a_run_listens_to_a_late_try_and_only_where_tries_are_charged() {
     let limits = |mut rig: Rig, in_a_run: bool| {
         let (batch, call) = (Batch::new(&rig.rules, None, secs(1), rig.now), rig.call("a"));
-        let call = if in_a_run { batch.enrol(call, Progress::default()) } else { call };
+        let mut call = if in_a_run { batch.enrol(call, Progress::default()) } else { call };
         let records = rig.ledger.records(call.host(), rig.now);
-        match Fetch::new(call, request("a")).next(&mut [records], &[Turn::Alone], rig.now) {
+        match call.next(&mut [records], &[Turn::Alone], rig.now) {
             Action::Send(attempt) => (attempt.late_after, attempt.timeout),
             other => panic!("{other:?}"),
         }

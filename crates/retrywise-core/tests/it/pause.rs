@@ -6,7 +6,7 @@ use retrywise_core::*;
 use crate::rig::*;
 
 /// Host `a` has just come out of a pause, and the call returned has gone first.
-fn after_a_pause() -> (Rig, Call) {
+fn after_a_pause() -> (Rig, Fetch) {
     let mut rig = Rig::zenrows("");
     rig.repeat(1, "a", &status(503).retry_after(7));
     rig.pass(secs(7));

@@ -85,7 +85,7 @@ fn an_idempotency_key_makes_a_post_repeatable() {
     let (mut rig, mut post) = (Rig::direct(""), request("a POST"));
     post.add_header("Idempotency-Key", b"abc").unwrap();
     let replies = [status(503), fails(Failure::Reset), status(200)];
-    assert_eq!(summary(&rig.finish(&mut rig.rules.call(&post), &replies)), (Success, 3, 0, 0));
+    assert_eq!(summary(&rig.finish(&mut rig.fetch(post.clone()), &replies)), (Success, 3, 0, 0));
 }
 
 #[test]
@@ -94,8 +94,7 @@ fn a_redirected_post_was_acted_on_whatever_came_after() {
         let mut rig = Rig::direct("");
         let mut call = rig.send("a POST");
         let verdict = call.judge(reply.outcome().redirected(true), rig.now);
-        let records = rig.ledger.records(call.host(), rig.now);
-        assert_eq!(call.settle(records, verdict, &mut rig.rng, rig.now), Err(Permanent));
+        assert_eq!(rig.settle_as(&mut call, verdict), Err(Permanent));
     }
 }
 
@@ -180,11 +179,11 @@ fn extract_falls_back_once_to_autoparse_after_its_retries() {
         let (mut rig, mut extract) = (Rig::zenrows(""), request("a extract_fields=title"));
         Provider::ZENROWS.extract(&mut extract, "auto").unwrap();
         let replies = [status(503), refusal];
-        let first = rig.finish(&mut rig.rules.call(&extract), &replies);
+        let first = rig.finish(&mut rig.fetch(extract.clone()), &replies);
         let fallback = Provider::ZENROWS.fallback(&extract, &first).unwrap();
         assert_eq!(fallback, request("a autoparse=true mode=auto"));
         assert_eq!(Provider::ZENROWS.fallback(&fallback, &first), None);
-        let second = rig.finish(&mut rig.rules.call(&fallback), &[status(200).credits(5)]);
+        let second = rig.finish(&mut rig.fetch(fallback), &[status(200).credits(5)]);
         let both = first.followed_by(second);
         assert_eq!((summary(&both), both.fell_back()), ((Success, 3, 5, 0), true));
     }

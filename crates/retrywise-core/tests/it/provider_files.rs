@@ -60,7 +60,8 @@ fn format_1_still_reads_and_means_what_it_did() {
         })
     );
 
-    let call = Rules::new(provider, &Policy::default()).unwrap().call(&request);
+    let call =
+        Fetch::verbatim(&Rules::new(provider, &Policy::default()).unwrap(), request).unwrap();
     assert_eq!((call.terms().price.least, call.terms().price.most), (2, 4));
     let headers = HeaderMap::from_iter([("x-why".parse().unwrap(), "load".parse().unwrap())]);
     let judge = |status, body: Value| {
@@ -126,7 +127,8 @@ fn a_namesake_gets_no_key_account_or_page_that_is_not_its_own() {
     assert_ne!(account(moved), account(Provider::ZENROWS));
 
     let entry = |provider| {
-        let fetch = Rules::new(provider, &Policy::default().cache("unused")).unwrap().fetch(page());
+        let rules = Rules::new(provider, &Policy::default().cache("unused")).unwrap();
+        let fetch = Fetch::verbatim(&rules, page()).unwrap();
         fetch.query(&Scope::of([&endpoint(provider)])).unwrap().key()
     };
     assert_eq!(entry(amended), entry(Provider::ZENROWS));

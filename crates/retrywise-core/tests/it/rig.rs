@@ -143,27 +143,31 @@ impl Rig {
         self.ledger.account().usage(&self.rules, self.now)
     }
 
-    pub(crate) fn call(&self, spec: &str) -> Call {
-        self.rules.call(&request(spec))
+    pub(crate) fn fetch(&self, request: Request) -> Fetch {
+        Fetch::verbatim(&self.rules, request).unwrap()
     }
 
-    pub(crate) fn next(&mut self, call: &mut Call, turn: Turn) -> Step {
-        call.next(self.ledger.records(call.host(), self.now), turn, self.now)
+    pub(crate) fn call(&self, spec: &str) -> Fetch {
+        self.fetch(request(spec))
+    }
+
+    pub(crate) fn next(&mut self, call: &mut Fetch, turn: Turn) -> Action {
+        call.next(&mut [self.ledger.records(call.host(), self.now)], &[turn], self.now)
     }
 
     /// A new call with its first try in flight, if the gate lets it through now.
-    pub(crate) fn try_send(&mut self, spec: &str, turn: Turn) -> Option<Call> {
+    pub(crate) fn try_send(&mut self, spec: &str, turn: Turn) -> Option<Fetch> {
         let mut call = self.call(spec);
-        matches!(self.next(&mut call, turn), Step::Send { .. }).then_some(call)
+        matches!(self.next(&mut call, turn), Action::Send(_)).then_some(call)
     }
 
     #[track_caller]
-    pub(crate) fn send(&mut self, spec: &str) -> Call {
+    pub(crate) fn send(&mut self, spec: &str) -> Fetch {
         self.try_send(spec, Turn::Alone).expect("the gate is shut")
     }
 
     /// Sends until the gate shuts.
-    pub(crate) fn fill(&mut self, spec: &str, turn: Turn) -> Vec<Call> {
+    pub(crate) fn fill(&mut self, spec: &str, turn: Turn) -> Vec<Fetch> {
         std::iter::from_fn(|| self.try_send(spec, turn)).collect()
     }
 
@@ -171,30 +175,44 @@ impl Rig {
     #[track_caller]
     pub(crate) fn hold(&mut self, spec: &str) -> (Cause, Option<Duration>) {
         match self.next(&mut self.call(spec), Turn::Alone) {
-            Step::Wait(hold) => (hold.cause, hold.wait),
+            Action::Wait(hold) => (hold.cause, hold.wait),
             other => panic!("{other:?} is not a wait"),
         }
     }
 
-    pub(crate) fn settle(&mut self, call: &mut Call, reply: &Reply) -> Result<Duration, Reason> {
+    pub(crate) fn settle(&mut self, call: &mut Fetch, reply: &Reply) -> Result<Duration, Reason> {
         let verdict = call.judge(reply.outcome(), self.now);
-        call.settle(self.ledger.records(call.host(), self.now), verdict, &mut self.rng, self.now)
+        self.settle_as(call, verdict)
     }
 
-    pub(crate) fn abandon(&mut self, call: &mut Call) -> Reason {
-        call.abandon(self.ledger.records(call.host(), self.now), self.now)
+    /// The wait before the retry, or why there is none.
+    pub(crate) fn settle_as(
+        &mut self,
+        call: &mut Fetch,
+        verdict: Verdict,
+    ) -> Result<Duration, Reason> {
+        let records = &mut [self.ledger.records(call.host(), self.now)];
+        match call.settle(records, verdict, &mut self.rng, self.now) {
+            Action::Wait(hold) => Ok(hold.wait.unwrap()),
+            Action::Stop(reason) => Err(reason),
+            Action::Send(_) => panic!("only `next` sends"),
+        }
+    }
+
+    pub(crate) fn abandon(&mut self, call: &mut Fetch) -> Reason {
+        call.abandon(&mut [self.ledger.records(call.host(), self.now)], self.now)
     }
 
     /// Drives a call to its end, or until a bulk run would give up. The last reply repeats.
-    pub(crate) fn finish(&mut self, call: &mut Call, replies: &[Reply]) -> Report {
+    pub(crate) fn finish(&mut self, call: &mut Fetch, replies: &[Reply]) -> Report {
         loop {
             match self.next(call, Turn::Alone) {
-                Step::Send { .. } => {
-                    let reply = &replies[call.tries().len().min(replies.len() - 1)];
+                Action::Send(_) => {
+                    let reply = &replies[call.tries().count().min(replies.len() - 1)];
                     self.pass(reply.takes);
                     let _ = self.settle(call, reply);
                 }
-                Step::Wait(hold) if !hold.given_up => self.pass(hold.wait.unwrap()),
+                Action::Wait(hold) if !hold.given_up => self.pass(hold.wait.unwrap()),
                 _ => return call.report(),
             }
         }

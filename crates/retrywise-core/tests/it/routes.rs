@@ -31,7 +31,7 @@ impl Driver {
     }
 
     fn start(&self, request: Request) -> Result<Fetch, RequestError> {
-        Fetch::routed(self.rig.rules.call(&request), request)
+        Fetch::new(&self.rig.rules, request)
     }
 
     fn finish(&mut self, mut fetch: Fetch, site: Site<'_>) -> Fetch {
@@ -41,7 +41,7 @@ impl Driver {
                     self.rig.pass(ms(100));
                     let offers = fetch.offers();
                     let mut same = offers.iter().filter(|it| it.account == fetch.account());
-                    let offer = same.find(|it| it.terms == fetch.call().terms()).unwrap();
+                    let offer = same.find(|it| it.terms == fetch.terms()).unwrap();
                     let reply = site(offer.route);
                     let verdict =
                         fetch.judge(reply.as_ref().unwrap_or(&status(200)).outcome(), self.rig.now);
@@ -88,7 +88,7 @@ fn needs(part: &str, route: &str) -> Option<Reply> {
 
 fn sent(provider: Provider, policy: &str, spec: &str) -> Result<String, String> {
     let (rules, request) = (Rig::new(provider, policy).rules, request(spec));
-    let fetch = Fetch::routed(rules.call(&request), request).map_err(|why| why.to_string())?;
+    let fetch = Fetch::new(&rules, request).map_err(|why| why.to_string())?;
     let params = fetch.request().params().iter().map(|(name, value)| format!("{name}={value}"));
     Ok(params.collect::<Vec<_>>().join(" "))
 }

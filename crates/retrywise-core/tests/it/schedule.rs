@@ -55,10 +55,7 @@ pub(crate) fn drive(
             Task::Read => {
                 let url = urls.next().unwrap();
                 let request = Request::get(&url).unwrap();
-                held.insert(
-                    schedule.add(Fetch::routed(rules.call(&request), request).unwrap()),
-                    url,
-                );
+                held.insert(schedule.add(Fetch::new(&rules, request).unwrap()), url);
                 seen.most_held = seen.most_held.max(held.len());
                 continue;
             }

@@ -151,7 +151,7 @@ fn a_try_outlasts_the_longest_timeout_that_its_api_takes() {
         let mut rig = Rig::new(provider, "");
         let step = rig.next(&mut rig.call(&format!("a timeout={seconds}000")), Turn::Alone);
         assert!(
-            matches!(step, Step::Send { timeout } if timeout > secs(seconds + 5)),
+            matches!(step, Action::Send(attempt) if attempt.timeout > secs(seconds + 5)),
             "{provider}"
         );
     }
@@ -235,7 +235,7 @@ fn an_envelopes_headers_are_bounded() {
 /// A try in flight, whose envelope has this link, and its download if there may be one.
 fn linked(link: &str) -> (Fetch, String, Option<Download>) {
     let (mut rig, mut fetch) = (Rig::new(SCRAPFLY, ""), start(SCRAPFLY, "", &[]).unwrap());
-    let records = rig.ledger.records(fetch.call().host(), rig.now);
+    let records = rig.ledger.records(fetch.host(), rig.now);
     assert!(matches!(fetch.next(&mut [records], &[Turn::Alone], rig.now), Action::Send(_)));
     let envelope = scrapfly(json!({ "format": "clob", "content": link }));
     let (verdict, kept) = answer(&fetch, envelope.clone());
@@ -325,8 +325,11 @@ fn each_vendors_headers_and_scripts_are_secret_and_keep_a_page_out_of_the_cache(
         assert!(scripts.split_whitespace().all(|name| provider.is_script(name)));
         let rules = Rules::new(provider, &Policy::default().cache("unused")).unwrap();
         for name in credentials.split_whitespace().chain(scripts.split_whitespace()) {
-            let fetch =
-                rules.fetch(request(&format!(r#"a {name}=[{{"a":"sid=hunter2hunter2"}}]"#)));
+            let fetch = Fetch::verbatim(
+                &rules,
+                request(&format!(r#"a {name}=[{{"a":"sid=hunter2hunter2"}}]"#)),
+            )
+            .unwrap();
             assert_eq!(fetch.secrets().blank("bad hunter2hunter2"), "bad ***", "{name}");
             assert!(fetch.query(&Scope::default()).is_none(), "{name}");
         }
@@ -344,7 +347,11 @@ fn a_copy_saved_from_an_earlier_release_keeps_its_pages_and_gains_the_secrets() 
         let entry = |provider| {
             let rules = Rules::new(provider, &Policy::default().cache("unused")).unwrap();
             let endpoint = Endpoint::new(provider, Some(KEY), None).unwrap();
-            rules.fetch(request("a")).query(&Scope::of([&endpoint])).unwrap().key()
+            Fetch::verbatim(&rules, request("a"))
+                .unwrap()
+                .query(&Scope::of([&endpoint]))
+                .unwrap()
+                .key()
         };
         assert_eq!(entry(copy), entry(provider));
         assert!(copy.is_script(script));

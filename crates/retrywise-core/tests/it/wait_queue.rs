@@ -8,7 +8,7 @@ use crate::rig::*;
 struct Queue {
     rig: Rig,
     waiters: WaitQueue<usize>,
-    calls: Vec<(Call, Waiter)>,
+    calls: Vec<(Fetch, Waiter)>,
     sent: Vec<usize>,
 }
 
@@ -32,7 +32,7 @@ impl Queue {
         let (call, waiter) = &mut self.calls[id];
         let step = self.rig.next(call, self.waiters.turn(waiter));
         self.sent.extend(call.is_in_flight().then_some(id));
-        self.waiters.follow(waiter, &step, || id)
+        self.waiters.follow(waiter, step, || id)
     }
 
     fn wake(&mut self, mut woken: Option<usize>) {

@@ -17,7 +17,7 @@ fn each_preset_has_its_own_retries_waits_and_timeout() {
     ];
     for (rig, tries, floor, timeout) in presets {
         let step = rig.clone().next(&mut rig.call("a"), Turn::Alone);
-        assert_eq!(step, Step::Send { timeout: secs(timeout) });
+        assert!(matches!(step, Action::Send(attempt) if attempt.timeout == secs(timeout)));
         for seed in 0..100 {
             let report = Rig { rng: rng(seed), ..rig.clone() }.run("a", &[status(503)]);
             assert_eq!(summary(&report), (Retries, tries, 0, 0));

@@ -135,19 +135,16 @@ impl Scheduler<'_> {
     fn fetch(&mut self, row: Row, claim: Claim) -> Result<Fetch, RequestError> {
         let (rules, request) =
             (self.client.executor().rules(), row.fields.request(&row.url, self.defaults)?);
-        let call = self.batch.enrol(rules.call(&request), row.progress);
-        let call = if claim.is_sample { call.into_sample() } else { call };
-        let call = if claim.is_a_spot_check { self.batch.spot_check(call) } else { call };
-        let call = if row.past == Past::BadPage { self.batch.resend(call) } else { call };
         let bad_page = row.kept.and_then(|kept| kept.bad_page(self.outlet.folder, rules, &request));
         // The job may have it from a release that knew of fewer conflicts, and sent it as it is.
-        let fetch = match Fetch::routed(call.clone(), request.clone()) {
-            Err(_) if !rules.shapes_requests() => {
-                call.check_selectors(&request)?;
-                Fetch::new(call, request)
-            }
-            routed => routed?,
+        let fetch = match Fetch::new(rules, request.clone()) {
+            Err(_) if !rules.shapes_requests() => Fetch::verbatim(rules, request)?,
+            fetch => fetch?,
         };
+        let fetch = self.batch.enrol(fetch, row.progress);
+        let fetch = if claim.is_sample { fetch.into_sample() } else { fetch };
+        let fetch = if claim.is_a_spot_check { self.batch.spot_check(fetch) } else { fetch };
+        let fetch = if row.past == Past::BadPage { self.batch.resend(fetch) } else { fetch };
         let fetch = fetch.unless_unchanged(row.old_page.unwrap_or_default());
         let is_bought = |route: &str| row.bought.iter().any(|it| it == route);
         let fetch = fetch.with_fallback(self.fall_back).resumed(is_bought, row.learned);

@@ -63,7 +63,7 @@ impl Scheduler<'_> {
         route: Route,
         answer: Option<Answer>,
     ) {
-        let ending = self.batch.ending(task.ticket.fetch().call(), reason, task.progress);
+        let ending = self.batch.ending(task.ticket.fetch(), reason, task.progress);
         if let Some(halt) = self.batch.halt().filter(|&halt| halt != Halt::BadPages) {
             self.stop(self.halted(halt, verdict.clone()));
         }

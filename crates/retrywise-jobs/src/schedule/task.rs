@@ -131,7 +131,7 @@ impl Observer for Tracker<'_> {
 
     fn sending(&mut self, fetch: &Fetch) {
         self.account = fetch.account();
-        self.move_to(if fetch.call().is_probe() { Stage::Probing } else { Stage::InFlight });
+        self.move_to(if fetch.is_probe() { Stage::Probing } else { Stage::InFlight });
     }
 
     fn late(&mut self) {

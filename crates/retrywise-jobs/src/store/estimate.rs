@@ -59,7 +59,7 @@ impl Estimate {
         let mut select = db.prepare(&format!("SELECT url, fields FROM requests {PENDING}"))?;
         for row in select.query_map([], |row| <(String, FieldsColumn)>::try_from(row))? {
             let (url, FieldsColumn(fields)) = row?;
-            let fetch = fields.request(&url, job).and_then(|it| Fetch::routed(rules.call(&it), it));
+            let fetch = fields.request(&url, job).and_then(|request| Fetch::new(rules, request));
             let refuse = |why: RequestError| Error::NoRoute {
                 url: blank_url(&url),
                 problem: why.to_string(),

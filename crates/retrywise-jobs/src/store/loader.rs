@@ -144,7 +144,7 @@ impl<'a> Loader<'a> {
             Err(error) => return Ok(Err(error.to_string())),
         };
         let find = || Spelling::of(&request, self.rules).find(self.db);
-        Ok(match Fetch::routed(self.rules.call(&request), request.clone()) {
+        Ok(match Fetch::new(self.rules, request.clone()) {
             Err(error) if find()?.is_none() => Err(error.to_string()),
             _ => Ok(request),
         })

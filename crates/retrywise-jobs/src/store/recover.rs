@@ -139,9 +139,7 @@ fn lose(
     let kind = if refresh::old_page(db, open.id)?.is_some() { Kind::Newer } else { Kind::Page };
     pages::mark_unverified(folder, kind, open.id, &open.url);
     let request = open.fields.request(&open.url, defaults);
-    // It may have gone through any account.
-    let resent =
-        request.is_ok_and(|it| rules.accounts().all(|of| of.call(&it).resends_uncertain()));
+    let resent = request.is_ok_and(|request| rules.resends_uncertain(&request));
     let (state, reason) = match resent {
         true => (State::Pending, None),
         false => (State::Uncertain, Some(Reason::MaybeCharged.name())),

@@ -166,7 +166,7 @@ impl<'a> Simulation<'a> {
         let page = self.run.calls as usize;
         self.run.calls += 1;
         let request = self.pages.request(page).clone();
-        let fetch = Fetch::routed(self.rules.call(&request), request)?;
+        let fetch = Fetch::new(&self.rules, request)?;
         let process = client as usize % self.engines.len();
         let caller = Caller { fetch, page, process, wait: 0 };
         let id = self.vacant.pop().unwrap_or(self.callers.len());
@@ -208,7 +208,7 @@ impl<'a> Simulation<'a> {
                 return self.agenda.after(Duration::ZERO, refusal);
             }
         };
-        let (latency, is_retry) = (flight.answer().latency, !fetch.call().tries().is_empty());
+        let (latency, is_retry) = (flight.answer().latency, !fetch.latest_tries().is_empty());
         self.run.load.rise(is_retry, now);
         let in_time = latency <= timeout;
         if !in_time {

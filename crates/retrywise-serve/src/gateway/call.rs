@@ -71,7 +71,7 @@ impl Call {
         let mut fetched = ticket.run(&mut &*self, &mut &*self).await;
         // The fetch has left for want of room. It waits with no slot, and then queues again.
         while fetched.reason.is_none() {
-            let time_left = ticket.fetch().call().deadline().since(executor.now());
+            let time_left = ticket.fetch().deadline().since(executor.now());
             let room = tokio::time::timeout(time_left, self.shared.room.reserve());
             let Some(Ok(room)) = self.cancellation.run_until_cancelled(room).await else { break };
             *lock(&self.room) = Some(room);

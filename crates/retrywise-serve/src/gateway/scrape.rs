@@ -132,11 +132,7 @@ impl Scrape {
 
     /// What is relayed as it was written is the provider's to refuse.
     pub(super) fn fetch(&self, rules: &Rules, key: &str) -> Result<Fetch, Problem> {
-        let (call, request) = (rules.call(&self.request), self.request.clone());
-        let fetch = match rules.shapes_requests() || !rules.provider().is_plain() {
-            false => call.check_selectors(&request).map(|()| Fetch::new(call, request)),
-            true => Fetch::routed(call, request),
-        };
+        let fetch = Fetch::relayed(rules, self.request.clone());
         let fetch = fetch.map_err(|refusal| Code::BadRequest.because(refusal.to_string()))?;
         let fetch = fetch.addressed_to_the_api(&self.headers);
         Ok(match key {

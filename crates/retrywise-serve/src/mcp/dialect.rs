@@ -73,7 +73,7 @@ impl Params {
         for (name, value) in self.complete(rules, url).ok()? {
             request.set_param(name, value);
         }
-        let fetch = Fetch::routed(rules.call(&request), request).ok()?;
+        let fetch = Fetch::new(rules, request).ok()?;
         let offer = *fetch.offers().first()?;
         let credits = offer.terms.price.most;
         Some(Price { credits, money: offer.tariff.of(Cost::new(credits, 0, 0)) })
@@ -114,7 +114,7 @@ pub(super) fn has_auto_mode(provider: Provider) -> bool {
 /// routes through any other provider, and a selector needs HTML.
 pub(super) fn prefers_markdown(rules: &Rules, url: &str) -> bool {
     rules.provider().markdown_param().is_some()
-        && !Request::get(url).is_ok_and(|request| rules.call(&request).needs_html())
+        && !Request::get(url).is_ok_and(|request| rules.needs_html(&request))
         && rules.accounts().all(|account| account.provider().speaks_like(rules.provider()))
 }
 

@@ -174,8 +174,7 @@ impl Parts {
             let implied = extracting.params().iter().filter(|(name, _)| !params.contains_key(name));
             implied.for_each(|(name, value)| request.set_param(name, value));
         }
-        let call = client.executor().rules().call(&request);
-        Ok(Fetch::routed(call, request)?.with_fallback(fall_back))
+        Ok(Fetch::new(client.executor().rules(), request)?.with_fallback(fall_back))
     }
 }
 

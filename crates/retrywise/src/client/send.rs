@@ -202,7 +202,7 @@ fn replace(answer: &mut transport::Answer, unwrapped: Unwrapped, spool: Option<&
 /// As much of the body as the envelope and the page checks need, if they need any.
 fn page_to_check(ticket: &Ticket, answer: &transport::Answer) -> Option<Bytes> {
     let Some(spooled) = &answer.spooled else { return Some(answer.body.clone()) };
-    let needed = ticket.fetch().call().bytes_to_check(&answer.headers, &answer.body, spooled.len);
+    let needed = ticket.fetch().bytes_to_check(&answer.headers, &answer.body, spooled.len);
     if needed <= answer.body.len() {
         return (needed > 0).then(|| answer.body.slice(..needed));
     }

@@ -146,7 +146,7 @@ impl Ticket {
                 Action::Wait(hold) if observer.waiting(&hold).is_break() => None,
                 Action::Wait(hold) => unless(observer.cancellation(), self.next(Some(hold))).await,
                 Action::Stop(reason) => {
-                    self.log_end(self.fetch.call().tries().len(), reason);
+                    self.log_end(self.fetch.latest_tries().len(), reason);
                     fetched.reason = Some(reason);
                     None
                 }
@@ -170,7 +170,7 @@ impl Ticket {
 
     async fn settle(&mut self, verdict: Verdict) -> Action {
         let action = self.executor.0.backend.settle(&mut self.fetch, verdict).await;
-        match (action, self.fetch.call().tries()) {
+        match (action, self.fetch.latest_tries()) {
             (Action::Wait(_), tries @ [.., Try { verdict, took, wait: Some(wait), .. }]) => {
                 tracing::info!(%verdict, tries = tries.len(), ?took, ?wait, "retrying");
             }
@@ -194,7 +194,7 @@ impl Ticket {
     }
 
     fn leave(&mut self) {
-        if self.fetch.waiter().is_taken() || self.fetch.call().is_in_flight() {
+        if self.fetch.waiter().is_taken() || self.fetch.is_in_flight() {
             self.executor.0.backend.leave(&mut self.fetch);
         }
     }

@@ -266,7 +266,8 @@ async fn a_call_cancelled_before_it_is_sent_costs_nothing() {
     let (executor, request) = (client.executor(), Request::get(PAGE).unwrap());
     // These leave before, during and after the round trip that lets them through.
     for micros in (0..3000).step_by(50) {
-        let mut ticket = executor.enter(executor.rules().fetch(request.clone()));
+        let mut ticket =
+            executor.enter(retrywise_core::Fetch::new(executor.rules(), request.clone()).unwrap());
         let (mut sender, mut observer) = (Refuses, ());
         let mut running = Box::pin(ticket.run(&mut sender, &mut observer));
         let _ = running.as_mut().now_or_never();

@@ -153,7 +153,7 @@ impl Backend for Membership {
     }
 
     fn leave(&self, fetch: &mut Fetch) {
-        if fetch.call().is_in_flight() {
+        if fetch.is_in_flight() {
             drop(self.submit(fetch.clone(), Operation::Abandon));
         }
         wake(lock(&self.queue).leave(fetch));

@@ -43,7 +43,7 @@ pub(super) type Stepped = (Fetch, Option<Action>);
 
 impl Command {
     fn host(&self) -> HostKey {
-        self.fetch.call().host()
+        self.fetch.host()
     }
 
     /// Works on a clone, since the records may yet be refused.

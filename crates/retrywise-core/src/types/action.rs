@@ -1,22 +1,31 @@
-//! What a call tells its driver to do.
+//! What a fetch tells its driver to do.
 
 use std::time::Duration;
 
 use crate::types::Reason;
 
-/// What to do next. It is exhaustive on purpose: a driver cannot skip a step.
+/// What a fetch tells its driver to do. It is exhaustive on purpose: a driver cannot skip one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub enum Step {
-    /// Send one try now, then settle it.
-    Send {
-        /// How long the try may take.
-        timeout: Duration,
-    },
+pub enum Action {
+    /// Send one try of the fetch's request now, then settle it.
+    Send(Attempt),
     /// Ask again later.
     Wait(Hold),
-    /// The call is over.
+    /// The fetch is over.
     Stop(Reason),
+}
+
+/// How to send one try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// How long it may take.
+    pub timeout: Duration,
+    /// It is late after this long, but may be paid for, and so is still listened to.
+    pub late_after: Option<Duration>,
+    /// It should not go over a connection that is open already.
+    pub new_connection: bool,
 }
 
 /// A wait, and what it is for.
