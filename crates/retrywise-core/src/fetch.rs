@@ -23,35 +23,39 @@ use crate::cache::Asked;
 use crate::call::Call;
 use crate::classify::Unwrapped;
 use crate::profile::{HostKey, Terms};
-use crate::route::{Choice, Itinerary, Lesson, Next};
+use crate::route::{Choice, Lesson, Next, Router};
 use crate::types::secrets::Secrets;
 use crate::types::{
     Action, Charge, Failure, Fix, Hold, OldPage, Outcome, Reason, Report, Request, Tariff, Time,
     Try, Turn, Verdict,
 };
 
-/// One page under the policy. A driver does as it says, most easily through an `Engine`:
+/// One page under the policy. A driver makes it with [`new`](Self::new), and does as it says, most
+/// easily through an [`Engine`](crate::engine::Engine):
 ///
 /// 1. Ask [`next`](Self::next). On [`Action::Wait`], sleep and ask again.
-/// 2. On [`Action::Send`], send one try, have it [`read`](Self::read), and
-///    [`settle`](Self::settle) it, which says to wait or to stop.
+/// 2. On [`Action::Send`], send one try of its [`request`](Self::request), have the outcome
+///    [`read`](Self::read), and [`settle`](Self::settle) the verdict, which says to wait or to stop.
 /// 3. On [`Action::Stop`], take the [`report`](Self::report).
+///
+/// A driver that leaves while a try is in flight must [`abandon`](Self::abandon) the fetch.
 ///
 /// With a cache, a driver first puts the fetch's [`query`](Self::query) to it, and has a page that
 /// it finds [`serve`](Self::serve)d.
 ///
 /// It is a plain value: a fleet runs a step on a clone, and keeps that if the store accepts.
-/// Each step takes the records of every account, in the order of [`Rules::accounts`](crate::policy::Rules::accounts).
+/// Each step takes the records of every account, in the order of
+/// [`Rules::accounts`](crate::policy::Rules::accounts).
 #[derive(Clone, Debug)]
 pub struct Fetch {
     request: Request,
     call: Call,
     account: usize,
     /// None where there is only one way to send the request.
-    itinerary: Option<Box<Itinerary>>,
+    router: Option<Box<Router>>,
     stage: Stage,
     may_fall_back: bool,
-    /// What its driver has already, in a refresh.
+    /// In a refresh, the copy of the page that the driver has.
     old_page: Option<Arc<OldPage>>,
     /// Its caller has sent the API validators that the request does not show.
     relays_validators: bool,
@@ -157,9 +161,9 @@ impl Fetch {
 
     /// The routes that it may take, cheapest first.
     pub fn offers(&self) -> Vec<Offer<'_>> {
-        let calls = match &self.itinerary {
-            Some(itinerary) => {
-                itinerary.candidates().iter().map(|it| (it.account, &it.call)).collect()
+        let calls = match &self.router {
+            Some(router) => {
+                router.candidates().iter().map(|route| (route.account, &route.call)).collect()
             }
             None => vec![(self.account, &self.call)],
         };
@@ -192,7 +196,7 @@ impl Fetch {
 
     /// What it has taught about its host, once it is over and if it had routes.
     pub fn lesson(&self) -> Option<Lesson> {
-        self.itinerary.as_ref().filter(|itinerary| itinerary.is_over)?.lesson()
+        self.router.as_ref().filter(|router| router.is_over)?.lesson()
     }
 
     /// Whether its last try is worth keeping for a caller who has left. After a free failure, or
@@ -270,9 +274,11 @@ impl Fetch {
     /// Whether the whole answer with this verdict, not yet settled, takes the place of the one that
     /// the driver holds. A later route's free refusal must not push out a page that was paid for.
     pub fn replaces_answer(&self, verdict: &Verdict) -> bool {
-        let counts = |it: &Verdict| it.charge != Charge::No || it.fix == Fix::Success;
-        let is_whole = |it: &Verdict| it.failure.is_none_or(Failure::leaves_an_answer);
-        let held = self.tries().map(|it| &it.verdict).rfind(|it| is_whole(it) && counts(it));
+        let counts =
+            |verdict: &Verdict| verdict.charge != Charge::No || verdict.fix == Fix::Success;
+        let is_whole = |verdict: &Verdict| verdict.failure.is_none_or(Failure::leaves_an_answer);
+        let held =
+            self.tries().map(|each| &each.verdict).rfind(|each| is_whole(each) && counts(each));
         counts(verdict) || !held.is_some_and(Verdict::is_bad_page)
     }
 
@@ -310,8 +316,8 @@ impl Fetch {
         self.prepare(records, now);
         self.stage = if self.fell_back() { self.stage } else { Stage::Calling };
         let reason = self.call.abandon(records[self.account].reborrow(), now);
-        if let Some(itinerary) = self.itinerary.as_mut().filter(|it| !it.is_over) {
-            itinerary.end(&self.call, records, now);
+        if let Some(router) = self.router.as_mut().filter(|router| !router.is_over) {
+            router.end(&self.call, records, now);
         }
         reason
     }
@@ -329,8 +335,8 @@ impl Fetch {
         if self.call.tuning().rate.is_some() {
             Records::share_pace(records);
         }
-        if let Some(itinerary) = &self.itinerary {
-            let others = records.iter_mut().zip(itinerary.rules.accounts()).enumerate();
+        if let Some(router) = &self.router {
+            let others = records.iter_mut().zip(router.rules.accounts()).enumerate();
             let others = others.filter(|&(account, _)| account != self.account);
             let committed =
                 others.map(|(_, (records, rules))| records.account.committed(rules, now));
@@ -340,8 +346,8 @@ impl Fetch {
 
     /// The route can no longer be changed.
     fn commit(&mut self, records: &mut [Records<'_>]) {
-        if let (Some(itinerary), Stage::Choosing(_)) = (&mut self.itinerary, self.stage) {
-            itinerary.commit(records);
+        if let (Some(router), Stage::Choosing(_)) = (&mut self.router, self.stage) {
+            router.commit(records);
             self.stage = Stage::Calling;
         }
     }

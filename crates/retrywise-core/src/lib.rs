@@ -47,6 +47,20 @@
 //! assert_eq!((reason, report.tries().len(), report.cost().credits), (Reason::Success, 2, 1));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! The rest is for drivers that do more:
+//!
+//! | To | See |
+//! |---|---|
+//! | Run many requests, with passes and patience | [`Schedule`] |
+//! | Use a cache | [`Fetch::query`] and [`Query`] |
+//! | Take a page out of an API's JSON envelope | [`Fetch::read`] and [`Fetch::download`] |
+//! | Keep a paid page whose caller has left | [`Orphans`] |
+//! | Share the [`Records`] among processes | [`Member`], and [`Queues`] in place of an `Engine` |
+//! | Keep keys and passwords out of messages | [`secrets`] |
+//!
+//! This API changes as the drivers need it to. Only what the `retrywise` crate shows is stable,
+//! which is why some methods of [`Provider`], [`Verdict`] and its other types are hidden here.
 
 mod admission;
 mod batch;
@@ -61,29 +75,23 @@ mod profile;
 mod route;
 mod types;
 
-pub use self::admission::{Account, Host, Ledger, Records, Usage};
-pub use self::engine::Engine;
-pub use self::fetch::Fetch;
-pub use self::policy::{Backoff, Jitter, Policy, PolicyError, Preset, Rules};
+pub use self::admission::{
+    Account, Checkpoint, Host, Learned, Ledger, Link, LostSpend, Member, Patience, Records, Usage,
+    WaitQueue, Waiter,
+};
+pub use self::batch::{Batch, Ending, Halt, HostStanding, Past, Progress, Schedule, Task};
+pub use self::cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored};
+pub use self::classify::{Unwrapped, binding};
+pub use self::engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues};
+pub use self::explain::Explanation;
+pub use self::fetch::{Download, Fetch, Offer};
+pub use self::policy::{Backoff, Jitter, NamedAccount, Policy, PolicyError, Preset, Rules};
 pub use self::profile::{
     Endpoint, EndpointError, HostKey, Provider, ProviderError, Terms, UnknownProvider, Wire,
 };
+pub use self::route::Lesson;
 pub use self::types::{
-    Action, Attempt, Cause, Charge, Cost, Failure, Fault, Fix, Hold, Money, MoneyError, Outcome,
-    Price, Reason, Report, Request, RequestError, Time, Try, Turn, UnitError, Verdict,
-    parse_duration, parse_size, show_duration, show_size,
-};
-#[doc(hidden)]
-pub use self::{
-    admission::{Checkpoint, Learned, Link, LostSpend, Member, Patience, WaitQueue, Waiter},
-    batch::{Batch, Ending, Halt, HostStanding, Past, Progress, Schedule, Task},
-    cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored},
-    classify::{Unwrapped, binding},
-    engine::{Claim, Kept, OrphanId, Orphans, Position, Queues},
-    explain::Explanation,
-    fetch::{Download, Offer},
-    policy::NamedAccount,
-    route::Lesson,
-    types::{Identity, secrets},
-    types::{OldPage, Tariff, Validators},
+    Action, Attempt, Cause, Charge, Cost, Failure, Fault, Fix, Hold, Identity, Money, MoneyError,
+    OldPage, Outcome, Price, Reason, Report, Request, RequestError, Tariff, Time, Try, Turn,
+    UnitError, Validators, Verdict, parse_duration, parse_size, secrets, show_duration, show_size,
 };

@@ -36,8 +36,13 @@ struct Role<'a> {
 
 impl<'a> Cells<'a> {
     pub(super) fn new(param_columns: &'a [String], provider: Provider) -> Self {
-        let (roles, taken, unused) = Default::default();
-        Self { param_columns, provider, roles, taken, unused }
+        Self {
+            param_columns,
+            provider,
+            roles: HashMap::new(),
+            taken: BTreeSet::new(),
+            unused: BTreeSet::new(),
+        }
     }
 
     /// A table has this column, even if no row reaches it.
@@ -106,7 +111,8 @@ fn has_param(entry: &Result<Entry, BadLine>, name: &str) -> bool {
 /// A cell as the API wants it. Spreadsheets write `TRUE`, and data frames `500.0`. A switch that
 /// is in doubt is refused, since "on" costs several times as much.
 fn value<'a>(param: &str, text: &'a str) -> Result<&'a str, Problem> {
-    let whole = text.strip_suffix(".0").filter(|it| it.parse::<u64>().is_ok()).unwrap_or(text);
+    let whole =
+        text.strip_suffix(".0").filter(|digits| digits.parse::<u64>().is_ok()).unwrap_or(text);
     let is_any = |words: &[&str]| words.iter().any(|word| whole.eq_ignore_ascii_case(word));
     match SWITCHES.into_iter().find(|&switch| switch == param) {
         Some(_) if is_any(&["true", "t", "yes", "y", "on", "1"]) => Ok("true"),
@@ -143,8 +149,12 @@ fn blank_members(json: &mut Value) -> bool {
         false => blank_members(value),
     };
     match json {
-        Value::Object(members) => members.iter_mut().map(blank_member).filter(|&it| it).count() > 0,
-        Value::Array(items) => items.iter_mut().map(blank_members).filter(|&it| it).count() > 0,
+        Value::Object(members) => {
+            members.iter_mut().map(blank_member).filter(|&blanked| blanked).count() > 0
+        }
+        Value::Array(items) => {
+            items.iter_mut().map(blank_members).filter(|&blanked| blanked).count() > 0
+        }
         Value::String(text) => {
             let blanked = Secrets::default().blank(text);
             std::mem::replace(text, blanked) != *text

@@ -243,14 +243,19 @@ impl Columns<'_> {
         candidates.retain(|tally| tally.urls > 0 || (most == 0 && tally.name == Name::Exact));
 
         let words = |tally: &Tally| words(heading(self.header, tally.column));
-        let mentions =
-            |tally: &Tally, names: &[&str]| words(tally).iter().any(|it| names.contains(&&**it));
+        let mentions = |tally: &Tally, names: &[&str]| {
+            words(tally).iter().any(|word| names.contains(&&**word))
+        };
         let is_of_pictures = |tally: &Tally| mentions(tally, PICTURE_NAMES);
         let is_related = |tally: &Tally| mentions(tally, RELATED_NAMES);
-        let has_own_urls = candidates.iter().any(|it| {
-            it.name > Name::Other && it.has_schemes && !is_related(it) && !is_of_pictures(it)
+        let has_own_urls = candidates.iter().any(|column| {
+            column.name > Name::Other
+                && column.has_schemes
+                && !is_related(column)
+                && !is_of_pictures(column)
         });
-        let pages_lack_schemes = candidates.iter().filter(|it| it.has_schemes).all(is_of_pictures);
+        let pages_lack_schemes =
+            candidates.iter().filter(|column| column.has_schemes).all(is_of_pictures);
         // Each test narrows the field, unless it would leave no one.
         let tests: [&dyn Fn(&Tally) -> bool; 5] = [
             &|tally| tally.name == Name::Exact,

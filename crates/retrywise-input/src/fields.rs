@@ -25,7 +25,7 @@ impl Fields {
     /// These fields, and those of `under` that they do not replace.
     fn over(&self, under: &Self) -> Self {
         let is_replaced =
-            |name: &str| self.headers.iter().any(|it| it.0.eq_ignore_ascii_case(name));
+            |name: &str| self.headers.iter().any(|own| own.0.eq_ignore_ascii_case(name));
         let kept = under.headers.iter().filter(|(name, _)| !is_replaced(name));
         Self {
             method: self.method.as_ref().or(under.method.as_ref()).cloned(),
@@ -107,7 +107,9 @@ impl RowFields {
         // One provider would ignore another's parameters, or take them for something else.
         let provider = job.profile.filter(|_| earlier.provider == job.provider);
         fields.params.retain(|old| {
-            provider.is_some_and(|it| !job.fields.params.iter().any(|new| it.excludes([old, new])))
+            provider.is_some_and(|provider| {
+                !job.fields.params.iter().any(|new| provider.excludes([old, new]))
+            })
         });
         Cow::Owned(job.fields.over(&fields))
     }

@@ -75,7 +75,7 @@ impl Shape {
             _ => {}
         }
         let declared = || sample.first().and_then(declared_delimiter);
-        if let Some(delimiter) = options.delimiter.map(|it| it.0).or_else(declared) {
+        if let Some(delimiter) = options.delimiter.map(|delimiter| delimiter.0).or_else(declared) {
             return Ok(Self::Delimited(delimiter));
         }
 

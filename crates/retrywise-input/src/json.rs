@@ -94,7 +94,7 @@ impl<'a> Object<'a> {
         let defaults =
             self.field("job_defaults", "as failed.jsonl has it", defaults)?.map(Box::new);
         let is_sitemap =
-            self.get("sitemap").is_some_and(|it| it.get() == "true") && self.is_from_a_job();
+            self.get("sitemap").is_some_and(|value| value.get() == "true") && self.is_from_a_job();
         let fields = RowFields { own: self.fields()?, defaults, is_sitemap };
         Ok(Entry { fields, ..Entry::bare(url) })
     }

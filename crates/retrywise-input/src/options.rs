@@ -26,13 +26,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (format, delimiter, url_column, id_column, param_columns) = Default::default();
         Self {
-            format,
-            delimiter,
-            url_column,
-            id_column,
-            param_columns,
+            format: None,
+            delimiter: None,
+            url_column: None,
+            id_column: None,
+            param_columns: Vec::new(),
             provider: Provider::DIRECT,
             max_line_bytes: 1 << 20,
         }

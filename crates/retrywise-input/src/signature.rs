@@ -52,7 +52,8 @@ impl Signature {
         let refuse = |kind: &str, fix| Err(InputError::Unsupported { kind: kind.to_owned(), fix });
         let is_control = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
         let controls = head.iter().filter(is_control).count();
-        let has_url_line = head.split(|b| b"\r\n".contains(b)).any(|it| it.starts_with(b"http"));
+        let has_url_line =
+            head.split(|b| b"\r\n".contains(b)).any(|line| line.starts_with(b"http"));
 
         match FileFormat::from_bytes(head) {
             FileFormat::Zip => Ok(Self::Zip),

@@ -1,6 +1,5 @@
 //! The policy as a [`reqwest_middleware`] middleware, for a client that you already have.
 
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use http::Extensions;
@@ -61,10 +60,6 @@ pub struct RetryMiddleware {
     page_rules: PageRules,
     cache: Option<Cache>,
 }
-
-// A callback that panics holds no lock of ours, and its try is settled as it unwinds.
-impl UnwindSafe for RetryMiddleware {}
-impl RefUnwindSafe for RetryMiddleware {}
 
 impl RetryMiddleware {
     /// Use [`Provider::DIRECT`] for any site. Name an API if your requests already address it,

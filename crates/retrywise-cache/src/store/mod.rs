@@ -143,7 +143,7 @@ impl Store {
         self.with(self.patience, |db| {
             let sql = "SELECT pages, size, (SELECT min(fetched) FROM pages) FROM totals";
             let (pages, size, oldest): (_, _, Option<_>) =
-                db.query_row(sql, [], |it| it.try_into())?;
+                db.query_row(sql, [], |row| row.try_into())?;
             Ok(Stats { pages, size, oldest: oldest.map(time), saved: Saved::read(db)? })
         })
     }

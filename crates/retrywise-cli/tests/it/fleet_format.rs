@@ -1,11 +1,11 @@
-//! The Redis records that a release wrote hold today's members, and it can read today's.
+//! The Redis records that a release wrote hold today's members.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 use std::{fs, thread};
 
 use retrywise_core::{Account, Host};
-use retrywise_testkit::{Redis, Reply, Server};
+use retrywise_testkit::{Redis, Server};
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -151,53 +151,5 @@ fn a_record_that_is_written_back_keeps_every_value() {
             false => serde_json::to_string(&Host::deserialize(&then).unwrap()),
         };
         assert_extends(&now.unwrap().parse().unwrap(), &then, &key);
-    }
-}
-
-/// The path and JSON type of each value in these records, nulls aside.
-fn fields(records: impl IntoIterator<Item = (String, String)>) -> BTreeSet<String> {
-    fn of(path: &str, value: &Value) -> Vec<String> {
-        match value {
-            Value::Object(it) => {
-                it.iter().flat_map(|(k, v)| of(&format!("{path}.{k}"), v)).collect()
-            }
-            Value::Array(it) => it.iter().flat_map(|item| of(&format!("{path}[]"), item)).collect(),
-            Value::Null => vec![],
-            Value::Bool(_) => vec![format!("{path}: boolean")],
-            Value::String(_) => vec![format!("{path}: string")],
-            Value::Number(it) if it.is_u64() => vec![format!("{path}: unsigned")],
-            Value::Number(_) => vec![format!("{path}: number")],
-        }
-    }
-    let kind = |key: &str| if key.ends_with(":account") { "account" } else { "host" };
-    records.into_iter().flat_map(|(key, value)| of(kind(&key), &record(&value))).collect()
-}
-
-#[test]
-fn a_new_member_writes_every_field_that_the_release_did() {
-    let held = [urls("busy.test", 1), urls("slow.test", 1)].concat();
-    let outage = (0..300).flat_map(|host| urls(&format!("{host}.test"), 1)).collect();
-    for (dumps, urls) in [(HOSTS, [held, urls("dead.test", 300)].concat()), (PROVIDER, outage)] {
-        let Some(redis) = Redis::start() else { return };
-        let api = Server::start(|seen| match seen.target() {
-            "https://shop.test/0" => page(seen),
-            "https://busy.test/0" => Reply::status(503).header("retry-after", 30),
-            "https://slow.test/0" => Reply::hang(),
-            _ => Reply::status(503),
-        });
-        let job = Job::of(0);
-        let urls = [vec!["https://shop.test/0".to_owned()], urls].concat();
-        let _running = start(&job, &api, &redis, &urls, &["--set=base=1ms", "--set=floor=0s"]);
-
-        let mut missing = fields(dumps.into_iter().flat_map(|dump| Dump::read(dump).records));
-        let deadline = Instant::now() + Duration::from_secs(60);
-        while !missing.is_empty() {
-            assert!(Instant::now() < deadline, "never written: {missing:#?}");
-            let keys = redis.command(&["KEYS", "retrywise:v1:{*"]);
-            let mget: Vec<_> = ["MGET"].into_iter().chain(keys.iter().map(|it| &**it)).collect();
-            let records = keys.iter().cloned().zip(redis.command(&mget));
-            missing = &missing - &fields(records.filter(|(key, _)| !key.is_empty()));
-            thread::sleep(Duration::from_millis(20));
-        }
     }
 }

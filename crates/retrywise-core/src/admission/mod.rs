@@ -175,7 +175,6 @@ impl Account {
     }
 
     /// Whether forgetting this record would forget spending.
-    #[doc(hidden)]
     pub fn has_spent(&self, provider: Provider) -> bool {
         // Even a key that an API refuses has cost bytes.
         self.spent.credits_at_most() > 0 || self.spent.bytes > 0 && !provider.is_api()

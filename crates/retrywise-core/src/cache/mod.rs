@@ -185,6 +185,6 @@ impl Query {
         let rules = self.asked.call.rules();
         !TRANSFER_HEADERS.contains(&header)
             && !is_secret_header(header)
-            && !rules.accounts().chain([rules]).any(|it| it.provider().bills_in(header))
+            && !rules.accounts().chain([rules]).any(|account| account.provider().bills_in(header))
     }
 }

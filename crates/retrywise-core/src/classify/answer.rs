@@ -53,7 +53,7 @@ impl<'a> Answer<'a> {
         let error = if is_2xx || body.len() > MAX_ERROR_BODY { &[] } else { body };
         let envelope = profile.envelope.as_ref().filter(|_| terms.is_wrapped);
         // An error may have a whole page in it too.
-        let is_json = envelope.is_some_and(|it| it.status_header.is_none());
+        let is_json = envelope.is_some_and(|envelope| envelope.status_header.is_none());
         let document = Document::read(if is_json { body } else { error }, profile.paths());
         let (reporting, envelope) = (&profile.answer, envelope.filter(|_| is_2xx));
         let wrapped =
@@ -84,17 +84,18 @@ impl<'a> Answer<'a> {
         };
         let has = |name: &Header| self.headers.contains_key(name.as_str());
         let has_value = |name: &Header, values: &[String]| {
-            name.text_in(self.headers).is_some_and(|value| values.iter().any(|it| it == value))
+            name.text_in(self.headers)
+                .is_some_and(|value| values.iter().any(|listed| listed == value))
         };
         let site_status = self.inside.as_ref().map(|inside| inside.status.as_u16());
         let is_billed = matches!(self.reported, Reported::Credits(_) | Reported::Money);
         let has_text = |text: &String| memchr::memmem::find(self.error, text.as_bytes()).is_some();
 
-        test.status.as_ref().is_none_or(|it| it.contains(self.status))
+        test.status.as_ref().is_none_or(|statuses| statuses.contains(self.status))
             && test
                 .site_status
                 .as_ref()
-                .is_none_or(|it| site_status.is_some_and(|s| it.contains(s)))
+                .is_none_or(|statuses| site_status.is_some_and(|status| statuses.contains(status)))
             && test.code.as_deref().is_none_or(has_code)
             && !has_code(&test.not_code)
             && test.has_header.as_ref().is_none_or(has)
@@ -102,16 +103,16 @@ impl<'a> Answer<'a> {
             && test.header.iter().all(|(name, values)| has_value(name, values))
             && test.field.as_ref().is_none_or(|fields| self.document.has(fields))
             && test.body.as_ref().is_none_or(has_text)
-            && test.billed.is_none_or(|it| it == is_billed)
-            && test.reports_cost.is_none_or(|it| it == (self.reported != Reported::Nothing))
-            && test.extracting.is_none_or(|it| it == self.terms.extracting)
+            && test.billed.is_none_or(|wanted| wanted == is_billed)
+            && test.reports_cost.is_none_or(|wanted| wanted == (self.reported != Reported::Nothing))
+            && test.extracting.is_none_or(|wanted| wanted == self.terms.extracting)
     }
 }
 
 impl Reporting {
     pub(super) fn cost(&self, headers: &HeaderMap, document: &Document<'_>) -> Reported {
         let in_field = || number(document.get(self.credits_field.as_ref()?)?.0);
-        let in_headers = self.credits.iter().filter_map(|it| number(it.text_in(headers)?));
+        let in_headers = self.credits.iter().filter_map(|header| number(header.text_in(headers)?));
         let credits = in_headers.max().or_else(in_field);
         match (credits, credits.or_else(|| number(self.money.as_ref()?.text_in(headers)?))) {
             (_, None) => Reported::Nothing,
@@ -150,14 +151,15 @@ impl Reporting {
 
 fn is_like(code: &str, shape: &str) -> bool {
     let start = shape.strip_suffix('*');
-    let fits = |(it, wanted): (u8, u8)| it == wanted || wanted == b'#' && it.is_ascii_digit();
+    let fits = |(byte, wanted): (u8, u8)| byte == wanted || wanted == b'#' && byte.is_ascii_digit();
     start.map_or(code.len() == shape.len(), |start| code.len() >= start.len())
         && code.bytes().zip(start.unwrap_or(shape).bytes()).all(fits)
 }
 
 /// Rounded up, so that a fraction of a cent is not taken for nothing.
 fn number(text: &str) -> Option<u64> {
-    let in_exponent_form = || text.parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0);
+    let in_exponent_form =
+        || text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
     text.parse()
         .ok()
         .or_else(|| scaled(text, 1))

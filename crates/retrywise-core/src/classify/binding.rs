@@ -32,7 +32,9 @@ pub fn outcome<'a>(
     body: Option<&'a [u8]>,
 ) -> Option<Outcome<'a>> {
     Some(match (failure, body) {
-        (Some(name), _) => Outcome::failure(Failure::named(name)?, status.map(|it| (it, headers))),
+        (Some(name), _) => {
+            Outcome::failure(Failure::named(name)?, status.map(|status| (status, headers)))
+        }
         (None, Some(body)) => Outcome::answer(status?, headers, body),
         (None, None) => Outcome::head(status?, headers),
     })

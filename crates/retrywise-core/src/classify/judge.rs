@@ -32,7 +32,7 @@ impl Provider {
                     Answer::read(profile, terms, status, headers, body, outcome.download);
                 let mut verdict = profile.judge_answer(&mut answer);
                 let unwrapped = answer.unwrap(body, &mut verdict);
-                let status = unwrapped.as_ref().map_or(status, |it| it.status.as_u16());
+                let status = unwrapped.as_ref().map_or(status, |page| page.status.as_u16());
                 if verdict.failure.is_none() {
                     users_own.amend(status, &answer, &mut verdict);
                 }
@@ -129,7 +129,8 @@ fn judge_without_a_row(unreadable: Option<&Unreadable>) -> Verdict {
 /// By the table of `direct`, less its rows about a proxy and a quota, which are not ours here.
 fn judge_as_a_sites(status: u16) -> Verdict {
     let mut rows = Provider::DIRECT.profile().rows.iter();
-    let covers = |row: &Row| row.when.status.as_ref().is_none_or(|it| it.contains(status));
+    let covers =
+        |row: &Row| row.when.status.as_ref().is_none_or(|statuses| statuses.contains(status));
     let row = rows.find(|row| covers(row) && row.fault != Some(Fault::Account));
     Verdict { advice: None, ..row.map_or_else(Verdict::permanent, Row::verdict) }
 }
@@ -159,7 +160,7 @@ impl Answer<'_> {
         if seems_missing && verdict.fault == Fault::Request {
             return Some(Unwrapped::as_it_came(StatusCode::BAD_GATEWAY, self.headers, body));
         }
-        let is_true = |it: &Unwrapped| verdict.fix == Fix::Success || !it.status.is_success();
+        let is_true = |page: &Unwrapped| verdict.fix == Fix::Success || !page.status.is_success();
         let inside = self.inside.take().filter(is_true);
         if inside.is_some() || !self.is_an_envelope {
             return inside;
@@ -186,11 +187,11 @@ impl Row {
             Ruling::Transient => Fix::Transient,
             Ruling::Permanent => Fix::Permanent,
         };
-        let meaning = self.meaning.as_ref().map_or("success", |it| &it.0);
+        let meaning = self.meaning.as_ref().map_or("success", |text| &text.0);
         Verdict {
             charge: self.charged,
             signal: self.signal.unwrap_or(Signal::None),
-            advice: self.advice.as_ref().map(|it| &*it.0),
+            advice: self.advice.as_ref().map(|text| &*text.0),
             ..Verdict::new(fix, self.fault.unwrap_or(Fault::Nobody), meaning)
         }
     }

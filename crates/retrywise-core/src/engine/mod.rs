@@ -13,8 +13,14 @@ use crate::fetch::Fetch;
 use crate::policy::Rules;
 use crate::types::{Action, Cost, Hold, Time, Turn, Verdict};
 
-/// Each account's records and wait queue, kept in step. Put it behind a lock, and wake whoever
-/// a method returns. `W` is whatever wakes one waiting fetch.
+/// All that one process's [`Fetch`]es share: each account's records, and its queue for a slot.
+///
+/// Put it behind a lock, and take every step of a fetch through it: [`next`](Self::next),
+/// [`settle`](Self::settle) after each try, and [`leave`](Self::leave) if the caller gives up.
+///
+/// `W` is whatever wakes one waiting fetch, such as a task's waker or a callback. When a method
+/// returns one, wake that fetch, so that it asks `next` again before its wait is over. A wait with
+/// no time ends only in that way, so a wake-up that comes before the sleep must not be lost.
 #[derive(Debug)]
 pub struct Engine<W> {
     rules: Rules,
@@ -53,7 +59,7 @@ impl<W: Clone> Engine<W> {
         }
     }
 
-    /// [`Fetch::settle`].
+    /// [`Fetch::settle`]. It frees a slot, and so may return a fetch to wake.
     pub fn settle(
         &mut self,
         fetch: &mut Fetch,

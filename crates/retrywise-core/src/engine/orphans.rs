@@ -57,8 +57,15 @@ pub struct Kept {
 impl<P, W> Orphans<P, W> {
     /// Keeps each page this long, and drops the oldest beyond `max_bytes`.
     pub fn new(keep_for: Duration, max_bytes: u64) -> Self {
-        let (in_flight, pages, by_age, kept) = Default::default();
-        Self { keep_for, max_bytes, in_flight, pages, by_age, kept, serial: 0 }
+        Self {
+            keep_for,
+            max_bytes,
+            in_flight: BTreeMap::new(),
+            pages: BTreeMap::new(),
+            by_age: BTreeSet::new(),
+            kept: Kept::default(),
+            serial: 0,
+        }
     }
 
     /// Whether there is nothing to claim, so that a request need not be hashed.

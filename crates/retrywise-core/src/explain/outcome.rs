@@ -36,7 +36,6 @@ pub struct Explanation {
 
 impl Rules {
     /// Rehearses a call whose first try ends in this outcome. Nothing is sent.
-    #[doc(hidden)]
     pub fn explain(&self, request: &Request, outcome: Outcome<'_>, now: Time) -> Explanation {
         let call = Call::new(self, request);
         let verdict = call.judge(outcome, now);

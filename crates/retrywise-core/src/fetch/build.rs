@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::classify::PageUrl;
 use crate::policy::Rules;
 use crate::profile::Terms;
-use crate::route::{Candidate, Itinerary};
+use crate::route::{Candidate, Router};
 use crate::types::{Request, RequestError};
 
 impl Fetch {
@@ -35,8 +35,8 @@ impl Fetch {
         if !rules.has_routes() {
             return Ok(fetch);
         }
-        let itinerary = Some(Itinerary::new(rules, candidates, &request).into());
-        Ok(Self { itinerary, stage: Stage::Choosing(None), ..fetch })
+        let router = Some(Router::new(rules, candidates, &request).into());
+        Ok(Self { router, stage: Stage::Choosing(None), ..fetch })
     }
 
     /// For a request that someone else's client wrote for the provider. It goes
@@ -75,7 +75,7 @@ impl Fetch {
             request,
             call,
             account: 0,
-            itinerary: None,
+            router: None,
             stage: Stage::Calling,
             may_fall_back: false,
             old_page: None,
@@ -136,7 +136,7 @@ impl Fetch {
     /// Changes the present call, and that of each route.
     pub(crate) fn with_calls(mut self, change: impl Fn(&mut Call)) -> Self {
         change(&mut self.call);
-        self.itinerary.iter_mut().flat_map(|itinerary| itinerary.calls_mut()).for_each(change);
+        self.router.iter_mut().flat_map(|router| router.calls_mut()).for_each(change);
         self
     }
 

@@ -37,7 +37,7 @@ impl Fetch {
 
     /// The same for two new fetches only if they are for the same page.
     pub(crate) fn identity(&self) -> Identity {
-        let whole_policy = self.itinerary.as_ref().map(|itinerary| &itinerary.rules);
+        let whole_policy = self.router.as_ref().map(|router| &router.rules);
         whole_policy.unwrap_or(self.call.rules()).identity(&self.request)
     }
 

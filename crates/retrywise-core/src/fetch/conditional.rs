@@ -22,7 +22,7 @@ impl Fetch {
     pub fn old_page(&self) -> Option<&Arc<OldPage>> {
         let is_its_route = |old_page: &&Arc<OldPage>| match &old_page.route {
             Some(route) => route == self.call.route(),
-            None => self.itinerary.is_none(),
+            None => self.router.is_none(),
         };
         let may_ask = !self.call.rules().provider().is_api()
             && self.request.method() == Method::GET

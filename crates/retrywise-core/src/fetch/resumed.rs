@@ -9,9 +9,9 @@ impl Fetch {
     /// and what it knew of the host. That counts only if the records know nothing.
     #[must_use]
     pub fn resumed(mut self, is_bought: impl Fn(&str) -> bool, learned: Option<Learned>) -> Self {
-        if let Some(itinerary) = &mut self.itinerary {
-            itinerary.rule_out(is_bought);
-            itinerary.learned = learned;
+        if let Some(router) = &mut self.router {
+            router.rule_out(is_bought);
+            router.learned = learned;
         }
         self
     }
@@ -20,8 +20,8 @@ impl Fetch {
     /// climbs from there only on evidence, and may end with nothing sent.
     #[must_use]
     pub fn after_a_bad_page(mut self, verdict: Option<&Verdict>) -> Self {
-        if let Some((itinerary, verdict)) = self.itinerary.as_mut().zip(verdict) {
-            itinerary.resume_after(verdict);
+        if let Some((router, verdict)) = self.router.as_mut().zip(verdict) {
+            router.resume_after(verdict);
         }
         self
     }
@@ -33,7 +33,7 @@ impl Fetch {
 
     /// Ends it between tries, for a reason of its caller's.
     pub(crate) fn end(&mut self, reason: Reason) {
-        self.itinerary = None;
+        self.router = None;
         let _ = self.call.stop(reason);
     }
 }

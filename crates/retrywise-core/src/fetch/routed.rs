@@ -1,4 +1,4 @@
-//! A fetch's moves between its routes. The itinerary decides, and these carry that out.
+//! A fetch's moves between its routes. The router decides, and these carry that out.
 
 use std::time::Duration;
 
@@ -10,19 +10,18 @@ use crate::types::{Action, Hold, Reason, Time};
 impl Fetch {
     /// A fetch may wait long for a slot, so its route is chosen afresh until a try leaves.
     pub(super) fn choose(&mut self, records: &mut [Records<'_>], now: Time) {
-        let (Some(itinerary), Stage::Choosing(last)) = (&mut self.itinerary, self.stage) else {
+        let (Some(router), Stage::Choosing(last)) = (&mut self.router, self.stage) else {
             return;
         };
-        let choice = itinerary.choose(records, now);
+        let choice = router.choose(records, now);
         if last != Some(choice) {
-            let Candidate { account, request, call, .. } =
-                itinerary.candidates()[choice.at].clone();
+            let Candidate { account, request, call, .. } = router.candidates()[choice.at].clone();
             self.call = call;
             if choice.explores {
                 self.call.make_a_sample();
             }
             self.call.options.yields = choice.yields;
-            self.call.options.is_its_own_trouble = itinerary.is_its_own_trouble;
+            self.call.options.is_its_own_trouble = router.is_its_own_trouble;
             self.call.options.is_blocked =
                 self.earlier.last().is_some_and(|last| last.verdict.is_a_free_block());
             (self.account, self.request, self.stage) =
@@ -32,11 +31,11 @@ impl Fetch {
 
     /// What to do instead of sending the first try on the chosen route, if anything.
     pub(super) fn hold_back(&mut self, records: &mut [Records<'_>], now: Time) -> Option<Action> {
-        let (Some(itinerary), Stage::Choosing(_)) = (&mut self.itinerary, self.stage) else {
+        let (Some(router), Stage::Choosing(_)) = (&mut self.router, self.stage) else {
             return None;
         };
-        let Some(next) = itinerary.resume(&self.call, records, now) else {
-            return itinerary.awaits_a_test(&self.call, records, now).map(Action::Wait);
+        let Some(next) = router.resume(&self.call, records, now) else {
+            return router.awaits_a_test(&self.call, records, now).map(Action::Wait);
         };
         match next {
             Next::AnotherRoute => {
@@ -46,7 +45,7 @@ impl Fetch {
             Next::Wait(wait) => Some(Action::Wait(Hold::backoff(wait))),
             Next::Stop => {
                 let _ = self.call.stop(Reason::BadPage);
-                itinerary.end(&self.call, records, now);
+                router.end(&self.call, records, now);
                 self.stage = Stage::Calling;
                 Some(Action::Stop(Reason::BadPage))
             }
@@ -55,10 +54,10 @@ impl Fetch {
 
     /// Goes on to another route, if the call that has ended leaves one worth taking.
     pub(super) fn move_on(&mut self, records: &mut [Records<'_>], now: Time) -> Next {
-        let Some(itinerary) = self.itinerary.as_mut().filter(|it| !it.is_over) else {
+        let Some(router) = self.router.as_mut().filter(|router| !router.is_over) else {
             return Next::Stop;
         };
-        let next = itinerary.move_on(&self.call, records, now);
+        let next = router.move_on(&self.call, records, now);
         if next == Next::AnotherRoute {
             self.earlier.extend_from_slice(self.call.tries());
             self.stage = Stage::Choosing(None);
@@ -66,8 +65,8 @@ impl Fetch {
             return next;
         }
         if next == Next::Stop {
-            itinerary.end(&self.call, records, now);
-            self.call.options.yields = itinerary.has_a_usable_account(records, now);
+            router.end(&self.call, records, now);
+            self.call.options.yields = router.has_a_usable_account(records, now);
         }
         self.stage = if self.stage == Stage::FallingBack { self.stage } else { Stage::Calling };
         next
@@ -87,8 +86,8 @@ impl Fetch {
             }
             Action::Stop(_) => return action,
         };
-        if let Some(itinerary) = &self.itinerary {
-            itinerary.keep_testing(records, takes, now);
+        if let Some(router) = &self.router {
+            router.keep_testing(records, takes, now);
         }
         action
     }

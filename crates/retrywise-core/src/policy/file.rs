@@ -159,7 +159,7 @@ pub(super) fn bare(key: &str, value: String) -> String {
     let text = value.trim();
     let is_toml = text.starts_with(['[', '"', '\'']) && text.len() <= MAX_TEXT_BYTES;
     let parsed = is_toml.then(|| DeValue::parse(text).ok()).flatten();
-    parsed.map(|it| as_setting(key, it.get_ref())).unwrap_or(value)
+    parsed.map(|parsed| as_setting(key, parsed.get_ref())).unwrap_or(value)
 }
 
 fn as_setting(key: &str, value: &DeValue<'_>) -> String {
@@ -181,6 +181,8 @@ pub(super) fn as_text(value: &DeValue<'_>) -> String {
         DeValue::Array(items) => {
             items.iter().map(|item| as_text(item.get_ref())).collect::<Vec<_>>().join(",")
         }
-        DeValue::Table(_) => Params::of(value).map_or_else(|| "a table".to_owned(), |it| it.toml()),
+        DeValue::Table(_) => {
+            Params::of(value).map_or_else(|| "a table".to_owned(), |params| params.toml())
+        }
     }
 }

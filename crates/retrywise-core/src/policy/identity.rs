@@ -30,7 +30,6 @@ impl Value for ParamName {
     }
 }
 
-#[doc(hidden)]
 impl Rules {
     /// The same for two requests only if they ask for the same page.
     pub fn identity(&self, request: &Request) -> Identity {

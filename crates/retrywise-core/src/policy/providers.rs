@@ -18,7 +18,8 @@ impl Policy {
     ) -> Result<Self, PolicyError> {
         for Section { entries, file, .. } in &mut self.accounts {
             let mut named = entries.iter_mut().filter(|(key, ..)| key == "provider");
-            let Some((_, given, line)) = named.find(|(_, it, _)| Provider::is_a_path(it)) else {
+            let Some((_, given, line)) = named.find(|(_, given, _)| Provider::is_a_path(given))
+            else {
                 continue;
             };
             let path = folder.join(&*given);
@@ -59,17 +60,19 @@ impl Section {
 impl Rules {
     /// Says where the key of each provider file goes, the first time that this process uses it.
     /// The endpoints are those of [`accounts`](Self::accounts).
-    #[doc(hidden)]
     pub fn announcements<'a>(
         &self,
         endpoints: impl IntoIterator<Item = &'a Endpoint>,
         has_its_own_key: bool,
     ) -> Vec<String> {
-        let new =
-            endpoints.into_iter().enumerate().filter(|(_, it)| it.provider().is_unannounced());
+        let new = endpoints
+            .into_iter()
+            .enumerate()
+            .filter(|(_, endpoint)| endpoint.provider().is_unannounced());
         let lines = new.filter(|_| !self.is_offline()).map(|(at, endpoint)| {
             let provider = endpoint.provider();
-            let named = self.named_accounts().get(at).and_then(|it| it.value("key_variable"));
+            let named =
+                self.named_accounts().get(at).and_then(|account| account.value("key_variable"));
             let key = match named.or(provider.key_variable()) {
                 _ if named.is_none() && has_its_own_key && provider == self.provider() => {
                     "the key that it is given".to_owned()
@@ -94,20 +97,27 @@ impl Rules {
     /// Refuses a spend cap over an account whose worst case only its user can know.
     pub(super) fn check_worst_cases(&self) -> Result<(), PolicyError> {
         let accounts = self.accounts().enumerate().filter(|_| self.caps_credits());
-        for (at, rules) in accounts.filter(|(_, it)| it.provider().profile().price_depends_on_site)
+        for (at, rules) in
+            accounts.filter(|(_, account)| account.provider().profile().price_depends_on_site)
         {
             let (provider, named) = (rules.provider(), self.named_accounts().get(at));
             // A price at the top of the file may have been meant for another API.
-            let is_for_another = named.is_some_and(|it| it.value("price_per_1000").is_none())
-                && self.accounts().any(|it| it.provider().is_api() && it.provider() != provider);
+            let is_for_another = named
+                .is_some_and(|account| account.value("price_per_1000").is_none())
+                && self
+                    .accounts()
+                    .any(|account| account.provider().is_api() && account.provider() != provider);
             if rules.tariff().per_1000.is_none() || is_for_another {
-                let whose = named.map(|it| format!(" for the account {:?}", it.name()));
+                let whose = named.map(|account| format!(" for the account {:?}", account.name()));
                 let problem = format!(
                     "the price of {provider} depends on the site, so a spend cap needs a worst \
                      case; set price_per_1000{} to the most that 1,000 requests can cost",
                     whose.unwrap_or_default()
                 );
-                return Err(PolicyError { line: named.map(|it| it.section.line), problem });
+                return Err(PolicyError {
+                    line: named.map(|account| account.section.line),
+                    problem,
+                });
             }
         }
         Ok(())

@@ -21,7 +21,7 @@ pub(crate) struct Rate {
 impl Rate {
     fn parse(text: &str) -> Option<Self> {
         let (tries, per) = text.split_once('/')?;
-        let thousandths = scaled(tries.trim(), THOUSAND).filter(|&it| it > 0)?;
+        let thousandths = scaled(tries.trim(), THOUSAND).filter(|&count| count > 0)?;
         let per = per.trim();
         let one = if per.starts_with(char::is_alphabetic) { "1" } else { "" };
         let per = parse_duration(&format!("{one}{per}")).ok()?;
@@ -46,7 +46,8 @@ impl Value for Rate {
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let units = ["s", "m", "h", "d"];
-        let unit = units.into_iter().find(|it| parse_duration(&format!("1{it}")) == Ok(self.per));
+        let unit =
+            units.into_iter().find(|unit| parse_duration(&format!("1{unit}")) == Ok(self.per));
         let per = unit.map_or_else(|| show_duration(self.per), str::to_owned);
         write!(f, "{}/{per}", decimal(self.thousandths, THOUSAND))
     }

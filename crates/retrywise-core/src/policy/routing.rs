@@ -81,7 +81,11 @@ impl Section {
             }
             policy.add(None, key, value.clone(), Some(*line))?;
         }
-        Ok(policy.settings.into_iter().map(|it| Setting { layer: i32::MAX, ..it }).collect())
+        Ok(policy
+            .settings
+            .into_iter()
+            .map(|setting| Setting { layer: i32::MAX, ..setting })
+            .collect())
     }
 }
 
@@ -96,9 +100,10 @@ impl NamedAccount {
         {
             return refuse(at, format!("an account of {provider} has no {key}; leave it out"));
         }
-        let is_a_name = |it: &str| it.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+        let is_a_name =
+            |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         let mut variables =
-            ["key_variable", "proxy_variable"].into_iter().filter_map(|it| section.get(it));
+            ["key_variable", "proxy_variable"].into_iter().filter_map(|key| section.get(key));
         if let Some((_, at)) = variables.find(|(name, _)| name.is_empty() || !is_a_name(name)) {
             // It is not repeated, as it may be the key itself.
             return refuse(
@@ -143,7 +148,9 @@ impl NamedAccount {
     ) -> Result<(Endpoint, Option<String>), PolicyError> {
         let (provider, Section { name, line, .. }) = (self.rules.provider(), &self.section);
         let is_needed = |_: &&str| !self.rules.is_offline();
-        let read = |variable: &str| match environment(variable).filter(|it| !it.trim().is_empty()) {
+        let read = |variable: &str| match environment(variable)
+            .filter(|value| !value.trim().is_empty())
+        {
             // A key in a variable's place would be repeated here; keys are seldom in capitals.
             None if variable.contains(char::is_lowercase) => {
                 refuse(*line, format!("the variable that the account {name:?} names is not set"))
@@ -211,7 +218,7 @@ impl Routing {
     }
 
     fn listed(&self, section: &Section, provider: Provider) -> Result<Route, PolicyError> {
-        let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
+        let is_plain = |char: char| char.is_ascii_alphanumeric() || "-_.".contains(char);
         let (name, at) = section.get("name").unwrap_or(("", section.line));
         if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
             return refuse(at, "a route needs a name of letters, digits and dashes".to_owned());
@@ -233,7 +240,7 @@ impl Routing {
                 }
             },
         };
-        let provider = self.accounts.get(account).map_or(provider, |it| it.rules.provider());
+        let provider = self.accounts.get(account).map_or(provider, |named| named.rules.provider());
         let mut tuning = Tuning::of(Preset::Standard, provider);
         let settings = section.settings(&["name", "account"], RequestOptions::is_key)?;
         settings.iter().try_for_each(|setting| setting.apply(&mut tuning))?;
@@ -294,7 +301,9 @@ impl Routing {
                 let _ = writeln!(text, "{key} = {}", quoted(value));
             }
         }
-        for Route { name, account, options, .. } in self.routes.iter().filter(|it| it.is_listed) {
+        for Route { name, account, options, .. } in
+            self.routes.iter().filter(|route| route.is_listed)
+        {
             let _ = writeln!(text, "\n[[routes]]\nname = {}", quoted(name));
             if let Some(account) = self.accounts.get(*account) {
                 let _ = writeln!(text, "account = {}", quoted(account.name()));
@@ -310,38 +319,32 @@ impl Routing {
 
 impl Rules {
     /// The policy file's accounts. With none, the provider is the one account.
-    #[doc(hidden)]
     pub fn named_accounts(&self) -> &[NamedAccount] {
         &self.routing().accounts
     }
 
     /// The rules of each account, of which there is at least one.
-    #[doc(hidden)]
     pub fn accounts(&self) -> impl Iterator<Item = &Self> {
         (0..self.named_accounts().len().max(1)).map(|account| self.of_account(account))
     }
 
     /// The name of each account. With no `[accounts]`, the one is named for its provider.
-    #[doc(hidden)]
     pub fn account_names(&self) -> impl Iterator<Item = &str> {
         let own = self.named_accounts().is_empty().then(|| self.provider().name());
         self.named_accounts().iter().map(NamedAccount::name).chain(own)
     }
 
     /// Whether there are routes to choose from, as opposed to the request as it is.
-    #[doc(hidden)]
     pub fn has_routes(&self) -> bool {
         !self.routes().is_empty()
     }
 
     /// Whether a request may be sent in another form than it was written in.
-    #[doc(hidden)]
     pub fn shapes_requests(&self) -> bool {
         self.has_routes() || self.has_options()
     }
 
     /// Refuses routes, for a driver that sends each request as its caller wrote it.
-    #[doc(hidden)]
     pub fn require_no_routes(&self) -> Result<(), PolicyError> {
         let problem = "this sends each request as it is, and so can take no routes; leave out \
                        escalate, [accounts], [[routes]] and options such as js_render, or use a client or the gateway";
@@ -358,7 +361,6 @@ impl Rules {
     }
 
     /// Whether all that is spent can be given in money.
-    #[doc(hidden)]
     pub fn has_prices(&self) -> bool {
         self.accounts().any(|rules| rules.tariff() != Tariff::default())
             && !self.named_accounts().iter().any(NamedAccount::lacks_a_price)
@@ -374,11 +376,15 @@ impl Rules {
 
     /// Refuses settings that the accounts and routes cannot honour.
     pub(super) fn check_routing(&self, policy: &Policy) -> Result<(), PolicyError> {
-        let given =
-            |key| policy.settings.iter().filter(move |it| it.key == key && it.value != "none");
+        let given = |key| {
+            policy
+                .settings
+                .iter()
+                .filter(move |setting| setting.key == key && setting.value != "none")
+        };
         let names: Vec<_> = self.routes().iter().map(|route| &*route.name).collect();
         if let Some(Setting { value, line, .. }) =
-            given("route").find(|it| !names.contains(&&*it.value))
+            given("route").find(|setting| !names.contains(&&*setting.value))
         {
             let fix = match names.is_empty() {
                 true => "list it under [[routes]], or set escalate".to_owned(),
@@ -391,14 +397,15 @@ impl Rules {
         }
         self.check_worst_cases()?;
         if self.max_cost().is_some() && !self.has_prices() {
-            let unpriced = self.named_accounts().iter().find(|it| it.lacks_a_price());
+            let unpriced = self.named_accounts().iter().find(|account| account.lacks_a_price());
             let rules = unpriced.map_or(self, NamedAccount::rules);
             let price = if rules.provider().is_api() { "price_per_1000" } else { "price_per_gb" };
-            let whose = unpriced.map(|it| format!(" for the account {:?}", it.name()));
+            let whose = unpriced.map(|account| format!(" for the account {:?}", account.name()));
             let problem =
                 format!("max_cost needs a price; set {price}{}", whose.unwrap_or_default());
-            let line =
-                unpriced.map(|it| it.section.line).or_else(|| given("max_cost").next()?.line);
+            let line = unpriced
+                .map(|account| account.section.line)
+                .or_else(|| given("max_cost").next()?.line);
             return Err(PolicyError { line, problem });
         }
         Ok(())

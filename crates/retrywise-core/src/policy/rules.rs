@@ -38,7 +38,8 @@ struct Resolved {
 impl Resolved {
     fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
         let preset = policy.preset.unwrap_or(Preset::default_for(provider));
-        let names = HostNames::new(policy.settings.iter().filter_map(|it| it.host.as_deref()));
+        let names =
+            HostNames::new(policy.settings.iter().filter_map(|setting| setting.host.as_deref()));
         let (mut shared, mut own) = (Vec::new(), vec![Vec::new(); names.all().len()]);
         for (order, setting) in policy.settings.iter().enumerate() {
             let scope = setting.host.as_deref().and_then(|host| names.position(host));
@@ -48,7 +49,8 @@ impl Resolved {
         let mut bytes = 0;
         let mut tuning_of = |mut orders: Vec<usize>| {
             orders.sort_unstable();
-            let mut settings: Vec<_> = orders.iter().map(|&it| &policy.settings[it]).collect();
+            let mut settings: Vec<_> =
+                orders.iter().map(|&order| &policy.settings[order]).collect();
             settings.sort_by_key(|setting| (setting.layer, setting.host.as_ref().map(String::len)));
             bytes += settings.iter().map(|setting| 1 + setting.value.len()).sum::<usize>();
             if bytes > MAX_BYTES_IN_FORCE {
@@ -68,9 +70,11 @@ impl Resolved {
         });
         let hosts: Vec<_> = hosts.collect::<Result<_, _>>()?;
         let shortest_timeout =
-            hosts.iter().map(|it| it.timeout).fold(overall.timeout, Duration::min);
-        let has_options =
-            hosts.iter().chain([&overall]).any(|it| it.options != RequestOptions::default());
+            hosts.iter().map(|host| host.timeout).fold(overall.timeout, Duration::min);
+        let has_options = hosts
+            .iter()
+            .chain([&overall])
+            .any(|tuning| tuning.options != RequestOptions::default());
         let routing = Routing::default();
         Ok(Self { provider, preset, overall, names, hosts, shortest_timeout, has_options, routing })
     }
@@ -124,7 +128,6 @@ impl Rules {
     }
 
     /// The preset that the settings are laid over.
-    #[doc(hidden)]
     pub fn preset(&self) -> Preset {
         self.0.preset
     }
@@ -140,7 +143,6 @@ impl Rules {
     }
 
     /// Whether a bulk run listens to every try until the provider's own limit.
-    #[doc(hidden)]
     pub fn keeps_late(&self) -> bool {
         self.overall().keep_late && self.0.hosts.iter().all(|tuning| tuning.keep_late)
     }
@@ -161,7 +163,6 @@ impl Rules {
     }
 
     /// What this provider's credits or bytes cost.
-    #[doc(hidden)]
     pub fn tariff(&self) -> Tariff {
         let (Tariff { per_1000, per_gb }, is_api) =
             (self.overall().tariff, self.provider().is_api());
@@ -169,43 +170,36 @@ impl Rules {
     }
 
     /// When the `spend.period` that `now` lies in began, if there is one.
-    #[doc(hidden)]
     pub fn period_start(&self, now: Time) -> Option<Time> {
         self.overall().period.map(|period| now.start_of(period))
     }
 
     /// The cache's folder, if there is a cache.
-    #[doc(hidden)]
     pub fn cache_dir(&self) -> Option<&str> {
         self.overall().cache.dir.as_deref()
     }
 
     /// The most bytes that the cache may hold.
-    #[doc(hidden)]
     pub fn cache_max_size(&self) -> Option<u64> {
         self.overall().cache.max_size.map(|Size(bytes)| bytes)
     }
 
     /// How old this host's pages may be.
-    #[doc(hidden)]
     pub fn max_age(&self, host: &str) -> Option<Duration> {
         self.tuning(self.scope_of(host)).max_age
     }
 
     /// Whether any host's pages can be too old.
-    #[doc(hidden)]
     pub fn has_a_max_age(&self) -> bool {
         self.0.hosts.iter().chain([self.overall()]).any(|tuning| tuning.max_age.is_some())
     }
 
     /// Whether nothing may be sent.
-    #[doc(hidden)]
     pub fn is_offline(&self) -> bool {
         self.overall().offline
     }
 
     /// The provider at its address. Offline, it needs no key.
-    #[doc(hidden)]
     pub fn endpoint(
         &self,
         key: Option<&str>,
@@ -216,7 +210,6 @@ impl Rules {
     }
 
     /// The endpoint that a caller has addressed by itself, with this URL and these headers.
-    #[doc(hidden)]
     pub fn endpoint_of(&self, url: &str, headers: &HeaderMap) -> Result<Endpoint, EndpointError> {
         let Some(param) = self.provider().key_param() else { return self.endpoint(None, None) };
         let (base_url, query) = url.split_once('?').unwrap_or((url, ""));
@@ -251,7 +244,8 @@ impl Rules {
         self.0.routing.write_toml(&mut text);
         for (at, host) in self.0.names.all().iter().enumerate().rev() {
             let tuning = self.tuning(Some(at));
-            let parent = self.tuning(self.0.names.covering(host).filter(|&it| it != at).min());
+            let parent =
+                self.tuning(self.0.names.covering(host).filter(|&other| other != at).min());
             let _ = writeln!(text, "\n[hosts.{host:?}]");
             text += &notes(Some(at));
             for key in KEYS.iter().filter(|key| (key.toml)(tuning) != (key.toml)(parent)) {
@@ -287,8 +281,9 @@ fn resolve(
     let mut tuning = Tuning::of(preset, provider);
     settings.iter().try_for_each(|setting| setting.apply(&mut tuning))?;
     let last = |key: &str| settings.iter().rfind(|setting| setting.key == key);
-    let refuse =
-        |key, problem| Err(PolicyError { line: last(key).and_then(|it| it.line), problem });
+    let refuse = |key, problem| {
+        Err(PolicyError { line: last(key).and_then(|setting| setting.line), problem })
+    };
 
     // A setting that the user chose must have its effect, whatever else the preset says.
     let implies = |given, implied| last(given).is_some() && last(implied).is_none();

@@ -130,7 +130,8 @@ impl Value for Ratio {
             Some(percent) => scaled(percent.trim_end(), whole / 100),
             None => scaled(text, whole),
         };
-        let ratio = millionths.filter(|&millionths| millionths <= whole).map(|it| Self(it as u32));
+        let ratio =
+            millionths.filter(|&millionths| millionths <= whole).map(|part| Self(part as u32));
         ratio.ok_or_else(|| not(text, "a share up to 100%; write it like \"10%\" or 0.1"))
     }
 
@@ -162,7 +163,7 @@ impl<T: Value> Value for Option<T> {
 impl<T: Value> Value for Vec<T> {
     fn read(text: &str) -> Result<Self, String> {
         if T::MAY_HOLD_COMMAS {
-            let list = text.parse::<toml::Value>().ok().and_then(|it| it.try_into().ok());
+            let list = text.parse::<toml::Value>().ok().and_then(|value| value.try_into().ok());
             let list: Vec<String> = list.unwrap_or_else(|| vec![text.to_owned()]);
             return list.iter().map(|item| T::read(item)).collect();
         }
@@ -178,7 +179,6 @@ macro_rules! one_of {
     ($vis:vis $kind:ident { $($name:literal => $variant:ident),+ }) => {
         impl $kind {
             /// Every name that a policy file may give.
-            #[doc(hidden)]
             $vis const NAMES: &[&str] = &[$($name),+];
         }
 

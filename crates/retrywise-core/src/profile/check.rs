@@ -49,13 +49,15 @@ pub(super) fn mistake(profile: &Profile) -> Option<Mistake> {
 
 impl Api {
     fn mistake(&self) -> Option<Mistake> {
-        let forwards_as_they_are =
-            self.headers.as_ref().is_some_and(|it| it.prefix.is_none() && it.field.is_none());
-        let takes_other_methods = self.methods.iter().any(|it| it.0 != http::Method::GET);
+        let forwards_as_they_are = self
+            .headers
+            .as_ref()
+            .is_some_and(|headers| headers.prefix.is_none() && headers.field.is_none());
+        let takes_other_methods = self.methods.iter().any(|method| method.0 != http::Method::GET);
         let has_fields = matches!(self.key, Key::Field(_))
             || self.method_field.is_some()
             || self.body.is_some()
-            || self.headers.as_ref().is_some_and(|it| it.list);
+            || self.headers.as_ref().is_some_and(|headers| headers.list);
         first([
             (
                 parse_base_url(&self.url).is_err() || self.url.contains('@'),
@@ -114,7 +116,8 @@ impl Envelope {
 
 fn in_conflicts(profile: &Profile) -> Option<Mistake> {
     let mut conflicts = profile.conflicts.iter();
-    let at = conflicts.position(|it| it.needs.is_empty() == it.excludes.is_empty())?;
+    let at =
+        conflicts.position(|conflict| conflict.needs.is_empty() == conflict.excludes.is_empty())?;
     Some((format!("conflicts.{at}"), "give either `needs` or `excludes`"))
 }
 

@@ -19,8 +19,8 @@ impl Api {
         let defaults = self
             .defaults
             .iter()
-            .filter(|it| params.has_all(&it.when) && !params.asks_for(&it.unless));
-        let mut added: Object = defaults.flat_map(|it| it.set.clone()).collect();
+            .filter(|default| params.has_all(&default.when) && !params.asks_for(&default.unless));
+        let mut added: Object = defaults.flat_map(|default| default.set.clone()).collect();
         for option in Neutral::ALL {
             let Some(Word::Sets(sets)) = self.word(option) else { continue };
             let is_asked_for = |_: &&str| !option.is_a_switch() || params.is_on(option.name());
@@ -41,8 +41,8 @@ impl Api {
     /// The request's parameters, less the options that stand for others.
     pub(super) fn own<'a>(&self, params: Params<'a>) -> impl Iterator<Item = &'a (String, String)> {
         let is_replaced = |name: &str| {
-            let option = Neutral::ALL.into_iter().find(|it| it.name() == name);
-            matches!(option.and_then(|it| self.word(it)), Some(Word::Sets(_)))
+            let option = Neutral::ALL.into_iter().find(|option| option.name() == name);
+            matches!(option.and_then(|option| self.word(option)), Some(Word::Sets(_)))
         };
         params.request.params().iter().filter(move |(name, _)| !is_replaced(name))
     }
@@ -104,7 +104,7 @@ fn filled(template: &Value, given: &str) -> Value {
         },
         Value::Array(items) => items.iter().map(|item| filled(item, given)).collect(),
         Value::Object(fields) => {
-            fields.iter().map(|(name, it)| (name, filled(it, given))).collect()
+            fields.iter().map(|(name, field)| (name, filled(field, given))).collect()
         }
         _ => template.clone(),
     }

@@ -96,8 +96,7 @@ impl Provider {
     }
 
     /// Whether what a user gave for a provider is a file's path, as opposed to a name.
-    #[doc(hidden)]
-    pub fn is_a_path(given: &str) -> bool {
+    pub(crate) fn is_a_path(given: &str) -> bool {
         given.contains(['/', '\\']) || given.to_ascii_lowercase().ends_with(".toml")
     }
 
@@ -143,7 +142,8 @@ impl File {
         let profile = parse(&text)?;
         let namesake = BUILT_IN.iter().find(|built_in| built_in.name == profile.name);
         let table = |text: &str| text.parse::<toml::Table>().unwrap_or_default();
-        let (own, theirs) = (table(&text), namesake.map(|it| table(it.text)).unwrap_or_default());
+        let (own, theirs) =
+            (table(&text), namesake.map(|built_in| table(built_in.text)).unwrap_or_default());
         let profile = match namesake.filter(|_| own == theirs).map(BuiltIn::profile) {
             Some(built_in) => built_in,
             None => match check::mistake(&profile) {
@@ -172,7 +172,8 @@ pub(super) fn parse(text: &str) -> Result<Profile, ProviderError> {
         let offset = error.span().map_or(0, |span| span.start);
         ProviderError::at(text, offset, format_args!("{prefix}{}", in_our_words(error.message())))
     };
-    let document = DeTable::parse(text).map_err(|it| refuse("this is not valid TOML: ", it))?;
+    let document =
+        DeTable::parse(text).map_err(|error| refuse("this is not valid TOML: ", error))?;
     let Some(format) = document.get_ref().get("format") else {
         let fix = format!("there is no format; begin a provider file with format = {FORMAT}");
         return Err(ProviderError::at(text, 0, fix));
@@ -181,7 +182,7 @@ pub(super) fn parse(text: &str) -> Result<Profile, ProviderError> {
         let fix = format!("this release reads only format = {FORMAT}; write that, or upgrade");
         return Err(ProviderError::at(text, format.span().start, fix));
     }
-    Profile::deserialize(Deserializer::from(document)).map_err(|it| refuse("", it))
+    Profile::deserialize(Deserializer::from(document)).map_err(|error| refuse("", error))
 }
 
 fn in_our_words(message: &str) -> String {

@@ -18,7 +18,7 @@ impl Provider {
         !api.json
             && api.target == "url"
             && api.defaults.is_empty()
-            && api.headers.as_ref().is_none_or(|it| it.field.is_none())
+            && api.headers.as_ref().is_none_or(|headers| headers.field.is_none())
             && !Neutral::ALL.into_iter().any(sets_others)
             && self.profile().envelope.is_none()
     }
@@ -35,8 +35,8 @@ impl Provider {
     /// Whether the API takes its bare key in this header.
     #[doc(hidden)]
     pub fn takes_key_in(self, header: &str) -> bool {
-        self.param_in_header(header).is_some_and(|it| Some(it) == self.key_param())
-            || matches!(self.api(), Some(Api { key: Key::Header(it), .. }) if it.as_str() == header)
+        self.param_in_header(header).is_some_and(|param| Some(param) == self.key_param())
+            || matches!(self.api(), Some(Api { key: Key::Header(name), .. }) if name.as_str() == header)
     }
 
     /// A request that its caller has addressed to the API with these headers, less the key and the
@@ -89,15 +89,19 @@ impl Api {
     pub(super) fn switch_to_add(&self, params: Params<'_>) -> Option<&str> {
         let Forwarding { switch, unless, .. } = self.headers.as_ref()?;
         let prefix = self.param_header_prefix.as_ref();
-        let is_a_param = |name: &str| prefix.is_some_and(|it| name.starts_with(it.as_str()));
-        let has_headers = params.request.headers().keys().any(|it| !is_a_param(it.as_str()));
-        switch.as_deref().filter(|it| has_headers && !params.has(it) && !params.asks_for(unless))
+        let is_a_param =
+            |name: &str| prefix.is_some_and(|prefix| name.starts_with(prefix.as_str()));
+        let has_headers =
+            params.request.headers().keys().any(|header| !is_a_param(header.as_str()));
+        switch
+            .as_deref()
+            .filter(|switch| has_headers && !params.has(switch) && !params.asks_for(unless))
     }
 
     /// Those of the request's headers that go to the API as headers.
     pub(super) fn headers_to_send(&self, request: &Request) -> HeaderMap {
-        let forwarding = self.headers.as_ref().filter(|it| it.field.is_none());
-        if forwarding.is_some_and(|it| it.prefix.is_none()) {
+        let forwarding = self.headers.as_ref().filter(|headers| headers.field.is_none());
+        if forwarding.is_some_and(|headers| headers.prefix.is_none()) {
             return request.headers().clone();
         }
         let mut headers = HeaderMap::new();
@@ -105,7 +109,8 @@ impl Api {
             // The API reads the body too, so it needs to be told what that is.
             let for_api =
                 (!self.json && name.as_str().starts_with("content-")).then(|| name.clone());
-            for name in forwarding.and_then(|it| it.name(name)).into_iter().chain(for_api) {
+            for name in forwarding.and_then(|headers| headers.name(name)).into_iter().chain(for_api)
+            {
                 // A map holds some 24,000 names, far more than any server takes.
                 let _ = headers.try_append(name, value.clone());
             }

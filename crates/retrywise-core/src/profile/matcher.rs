@@ -110,7 +110,7 @@ impl<'a> Params<'a> {
     }
 
     pub(super) fn is_on(self, name: &'a str) -> bool {
-        self.values(name).any(|it| !it.is_empty() && !is_off(it))
+        self.values(name).any(|value| !value.is_empty() && !is_off(value))
     }
 
     pub(super) fn is_not_off(self, name: &'a str) -> bool {
@@ -139,16 +139,18 @@ impl RequestMatcher {
     pub(super) fn matches(&self, params: Params<'_>) -> bool {
         match self {
             Self::On(name) => params.is_on(name),
-            Self::Is(name, wanted) => params.values(name).any(|it| it.eq_ignore_ascii_case(wanted)),
+            Self::Is(name, wanted) => {
+                params.values(name).any(|value| value.eq_ignore_ascii_case(wanted))
+            }
             Self::Lists(name, wanted) => params.lists(name, wanted),
             Self::Keyed(name) => params.has_keyed(name),
             Self::NotOff(name) => params.is_not_off(name),
             Self::Method(method) => params.request.method() == method.as_str(),
-            Self::Site(names) => {
-                site(params.request.host()).is_some_and(|site| names.iter().any(|it| it == site))
-            }
-            Self::Extension(endings) => extension(params.request.url())
-                .is_some_and(|ending| endings.iter().any(|it| it.eq_ignore_ascii_case(ending))),
+            Self::Site(names) => site(params.request.host())
+                .is_some_and(|site| names.iter().any(|name| name == site)),
+            Self::Extension(endings) => extension(params.request.url()).is_some_and(|ending| {
+                endings.iter().any(|listed| listed.eq_ignore_ascii_case(ending))
+            }),
             Self::HasHeaders => params.has_headers(),
             Self::Any(choices) => choices.iter().any(|matcher| matcher.matches(params)),
         }
@@ -159,7 +161,7 @@ impl FromStr for RequestMatcher {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let word = |it: &str| match it.trim() {
+        let word = |part: &str| match part.trim() {
             word if is_a_word(word, "-_.[]") => Ok(word.to_owned()),
             _ => Err(format!(
                 "{text:?} is not a condition; write it like \"render\", \"mode=auto\", \

@@ -129,7 +129,7 @@ impl Provider {
     pub(crate) fn bills_in(self, header: &str) -> bool {
         let Reporting { credits, money, slots_limit, slots_remaining, .. } = &self.profile().answer;
         let others = [money, slots_limit, slots_remaining].into_iter().flatten();
-        credits.iter().chain(others).any(|it| it.as_str() == header)
+        credits.iter().chain(others).any(|name| name.as_str() == header)
     }
 
     /// The id that the provider's support asks for.

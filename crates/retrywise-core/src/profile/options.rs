@@ -71,7 +71,7 @@ impl Provider {
     /// The parameter and the value that ask for a page as Markdown.
     #[doc(hidden)]
     pub fn markdown_param(self) -> Option<(&'static str, &'static str)> {
-        self.api()?.options.markdown.as_ref().map(|it| (&*it.0, &*it.1))
+        self.api()?.options.markdown.as_ref().map(|param| (&*param.0, &*param.1))
     }
 
     /// What the request asks for that turns its page into something other than HTML, if anything.
@@ -100,7 +100,8 @@ impl Provider {
 
     /// The option that a parameter stands for, by its neutral name or by this provider's.
     pub(crate) fn option_named(self, param: &str) -> Option<Neutral> {
-        let is_named = |it: &Neutral| it.name() == param || self.word_for(*it) == Some(param);
+        let is_named =
+            |option: &Neutral| option.name() == param || self.word_for(*option) == Some(param);
         Neutral::ALL.into_iter().find(is_named)
     }
 
@@ -141,9 +142,9 @@ impl Provider {
         request: &mut Request,
         under: impl Iterator<Item = (Neutral, String)>,
     ) -> BTreeMap<Neutral, String> {
-        let by_default = Neutral::ALL.into_iter().filter(|&it| self.is_on_by_default(it));
+        let by_default = Neutral::ALL.into_iter().filter(|&option| self.is_on_by_default(option));
         let mut options: BTreeMap<_, _> =
-            by_default.map(|it| (it, true.to_string())).chain(under).collect();
+            by_default.map(|option| (option, true.to_string())).chain(under).collect();
         for (name, value) in request.params().to_vec() {
             if let Some(option) = self.option_named(&name) {
                 options.insert(option, option.normal(&value));
@@ -161,7 +162,7 @@ impl Provider {
         let kept = self.api().map_or(&[][..], |api| &api.sitemap_params);
         let mut sitemap = page.into_sitemap(|name| match self.option_named(name) {
             Some(option) => matches!(option, Neutral::PremiumProxy | Neutral::ProxyCountry),
-            None => kept.iter().any(|it| it == name) || self.is_credential(name),
+            None => kept.iter().any(|param| param == name) || self.is_credential(name),
         });
         if let Some(word) = self.word_for(Neutral::JsRender)
             && self.is_on_by_default(Neutral::JsRender)

@@ -16,8 +16,7 @@ impl Provider {
 
     /// Whether a parameter is secret as a body is. It may hold a password, but it also says which
     /// page is meant, so what is stored to send a request again has to keep it.
-    #[doc(hidden)]
-    pub fn is_script(self, name: &str) -> bool {
+    pub(crate) fn is_script(self, name: &str) -> bool {
         secrets::is_script(name) || self.secret_params().any(|named| covers(&named.scripts, name))
     }
 

@@ -87,17 +87,23 @@ impl Provider {
         let wanted = passthrough.and_then(|through| request.param(through.wanted.as_ref()?));
         let wanted = wanted.into_iter().flat_map(|list| list.split(','));
         let price = tier.map(|(_, tier)| tier.credits.0).unwrap_or_default();
-        let adjustments = profile.adjustments.iter().filter(|it| params.has_all(&it.when));
-        let is_wrapped = profile.envelope.as_ref().is_some_and(|it| !params.asks_for(&it.unless));
+        let adjustments =
+            profile.adjustments.iter().filter(|adjustment| params.has_all(&adjustment.when));
+        let is_wrapped =
+            profile.envelope.as_ref().is_some_and(|envelope| !params.asks_for(&envelope.unless));
         let outputs = profile.outputs.iter().filter(|(_, when)| is_wrapped && params.has_all(when));
         Terms {
             host: HostKey::of(request.host()),
             tier: tier.map_or(0, |(index, _)| index),
-            price: adjustments.fold(price, |price, it| it.price.apply(price, params)),
+            price: adjustments
+                .fold(price, |price, adjustment| adjustment.price.apply(price, params)),
             method: request.method().clone(),
             expects_a_page: request.expects_a_page(),
             has_idempotency_key: request.headers().contains_key("idempotency-key"),
-            extracting: profile.extract.as_ref().is_some_and(|it| params.is_on(&it.param)),
+            extracting: profile
+                .extract
+                .as_ref()
+                .is_some_and(|extract| params.is_on(&extract.param)),
             passes_status: passthrough.is_some_and(|through| through.all.matches(params)),
             is_wrapped,
             outputs: outputs.map(|(path, _)| path).collect(),
@@ -110,7 +116,8 @@ impl Provider {
     pub fn excludes(self, params: [&(String, String); 2]) -> bool {
         let Ok(mut request) = Request::get("https://example.com/") else { return false };
         params.into_iter().for_each(|(name, value)| request.set_param(name, value));
-        let mut exclusions = self.profile().conflicts.iter().filter(|it| !it.excludes.is_empty());
+        let mut exclusions =
+            self.profile().conflicts.iter().filter(|conflict| !conflict.excludes.is_empty());
         exclusions.any(|conflict| conflict.found_in(self.params(&request)).is_some())
     }
 
@@ -123,19 +130,19 @@ impl Provider {
                 Err(RequestError::Params(problem + "; put a query in the URL itself"))
             });
         };
-        if !api.methods.iter().any(|it| it.0 == request.method()) {
-            let accepted: Vec<_> = api.methods.iter().map(|it| it.0.as_str()).collect();
+        if !api.methods.iter().any(|method| method.0 == request.method()) {
+            let accepted: Vec<_> = api.methods.iter().map(|method| method.0.as_str()).collect();
             let (method, accepted) = (request.method().to_string(), accepted.join(", "));
             return Err(RequestError::Method { method, accepted });
         }
         let params = self.params(request);
         let key_field = if let Key::Field(field) = &api.key { Some(field.as_str()) } else { None };
-        let body_field = api.body.as_ref().map(|it| it.field.as_str());
+        let body_field = api.body.as_ref().map(|body| body.field.as_str());
         let ours = [self.key_param(), key_field, api.method_field.as_deref(), body_field];
         let mut ours = [api.target.as_str()].into_iter().chain(ours.into_iter().flatten());
         let ours = ours.find(|name| params.in_query(name).next().is_some());
         let mut conflicts =
-            self.profile().conflicts.iter().filter(|it| has_a_cap || !it.under_a_cap);
+            self.profile().conflicts.iter().filter(|conflict| has_a_cap || !conflict.under_a_cap);
         let problem = ours
             .map(|name| format!("{name} is set by the client; leave it out of the parameters"))
             .or_else(|| Some(format!("{self} {}", api.cannot_carry(params)?)))
@@ -170,7 +177,7 @@ impl Api {
             let problem = "passes no headers on; leave them out, or use another provider";
             return params.has_headers().then(|| problem.into());
         };
-        let name = names.find(|it| forwarding.name(it).is_none())?;
+        let name = names.find(|name| forwarding.name(name).is_none())?;
         let name: String = name.as_str().chars().take(40).collect();
         Some(format!("cannot take it: the name of the header {name:?} is too long; shorten it"))
     }
@@ -195,7 +202,7 @@ impl Change {
                 let budgets = params.values(param).filter_map(read);
                 Price {
                     least,
-                    most: budgets.map(|it| it.min(u32::MAX.into())).fold(most, u64::max),
+                    most: budgets.map(|budget| budget.min(u32::MAX.into())).fold(most, u64::max),
                 }
             }
         }
@@ -204,14 +211,15 @@ impl Change {
 
 impl Conflict {
     fn found_in(&self, params: Params<'_>) -> Option<String> {
-        let given = self.given.iter().find(|it| it.matches(params))?;
+        let given = self.given.iter().find(|matcher| matcher.matches(params))?;
         let when = if self.under_a_cap { " under a spend cap" } else { "" };
         let fix = |usual| self.advice.as_ref().map_or(usual, |advice| &*advice.0);
-        if let Some(other) = self.excludes.iter().find(|it| it.matches(params)) {
+        if let Some(other) = self.excludes.iter().find(|matcher| matcher.matches(params)) {
             let fix = fix("leave one of them out");
             return Some(format!("{given} cannot go with {other}{when}; {fix}"));
         }
-        let is_met = self.needs.is_empty() || self.needs.iter().any(|it| it.matches(params));
+        let is_met =
+            self.needs.is_empty() || self.needs.iter().any(|matcher| matcher.matches(params));
         let fix = fix("add that, or leave it out");
         (!is_met).then(|| format!("{given} needs {}{when}; {fix}", any_of(&self.needs)))
     }

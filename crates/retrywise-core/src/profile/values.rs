@@ -91,7 +91,7 @@ impl TryFrom<String> for Length {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         check_time_unit(&text).map_err(|error| error.to_string())?;
-        let is_usable = |it: &Duration| !it.is_zero() && it.as_secs() <= 24 * 60 * 60;
+        let is_usable = |time: &Duration| !time.is_zero() && time.as_secs() <= 24 * 60 * 60;
         let length = parse_duration(&text).ok().filter(is_usable);
         length.map(Self).ok_or_else(|| "write a time above 0 and up to a day, like \"90s\"".into())
     }
@@ -206,5 +206,5 @@ impl TryFrom<String> for Setting {
 /// Whether it is 1 to 64 letters, digits and these marks.
 pub(super) fn is_a_word(text: &str, marks: &str) -> bool {
     (1..=64).contains(&text.len())
-        && text.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it))
+        && text.chars().all(|char| char.is_ascii_alphanumeric() || marks.contains(char))
 }

@@ -90,7 +90,7 @@ impl Endpoint {
             Key::Basic => {
                 let (user, password) = key.split_once(':').unwrap_or((&key, ""));
                 let login = BASE64_STANDARD.encode(format!("{user}:{password}"));
-                [password, login.trim_end_matches('=')].iter().for_each(|it| secrets.add(it));
+                [password, login.trim_end_matches('=')].iter().for_each(|part| secrets.add(part));
                 Some(("authorization", format!("Basic {login}")))
             }
         };
@@ -111,14 +111,12 @@ impl Endpoint {
     }
 
     /// The key, for an API's routes other than its pages. It must go to no other address.
-    #[doc(hidden)]
     pub fn key(&self) -> &str {
         &self.key
     }
 
     /// What tells this account from any other: the key, and the address unless it is the API's own.
     /// A sandbox's credits are not the real account's, nor are a gateway's callers' slots its own.
-    #[doc(hidden)]
     pub fn account_secret(&self) -> String {
         let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
         // A file can take any name, so only a built-in provider has an address of its own.
@@ -146,7 +144,6 @@ impl Endpoint {
     }
 
     /// The same, for a driver that keeps a request's body and its type apart from the request.
-    #[doc(hidden)]
     pub fn wire_with(&self, request: &Request, body: Bytes, content_type: Option<&[u8]>) -> Wire {
         let mut request = request.clone();
         let is_new = |_: &&[u8]| !body.is_empty() && !request.headers().contains_key(CONTENT_TYPE);
@@ -180,7 +177,7 @@ impl Endpoint {
                 .append_pair(name, &value.as_str().map_or_else(|| value.to_string(), String::from));
         }
         query.extend_pairs(api.switch_to_add(params).map(|switch| (switch, "true")));
-        if let Some(field) = api.headers.as_ref().and_then(|it| it.field.as_ref()) {
+        if let Some(field) = api.headers.as_ref().and_then(|headers| headers.field.as_ref()) {
             let headers = joined(request.headers());
             query.extend_pairs(headers.map(|(name, value)| (format!("{field}[{name}]"), value)));
         }
@@ -189,7 +186,6 @@ impl Endpoint {
 
     /// What a gateway sends for a caller who wrote the API's query and headers itself. Only the
     /// key is added, so it is for a provider that [`is_plain`](Provider::is_plain).
-    #[doc(hidden)]
     pub fn relay(&self, query: &str, headers: HeaderMap) -> Wire {
         let mut url = String::with_capacity(self.base_url.len() + query.len() + 128);
         url.extend([&self.base_url, "?"]);
@@ -232,7 +228,6 @@ impl Endpoint {
     }
 
     /// The key and any token in the address, for blanking them in headers, codes and messages.
-    #[doc(hidden)]
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
     }
@@ -240,7 +235,6 @@ impl Endpoint {
 
 impl Request {
     /// The target and the parameters as an API's query, without a key.
-    #[doc(hidden)]
     pub fn query(&self) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.append_pair("url", self.url()).extend_pairs(self.params()).finish()

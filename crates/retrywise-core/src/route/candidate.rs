@@ -31,7 +31,9 @@ impl Candidate {
     pub(crate) fn is_the_request_itself(call: &Call, request: &Request) -> bool {
         let provider = call.rules().provider();
         let is_foreign = |name| {
-            provider.option_named(name).is_some_and(|it| provider.word_for(it) != Some(name))
+            provider
+                .option_named(name)
+                .is_some_and(|option| provider.word_for(option) != Some(name))
         };
         !call.rules().has_routes()
             && call.tuning().options == RequestOptions::default()
@@ -43,14 +45,14 @@ impl Candidate {
     pub(crate) fn all(call: &Call, request: &Request) -> Result<Vec<Self>, RequestError> {
         let (rules, tuning) = (call.rules(), call.tuning());
         let pinned =
-            rules.routes().iter().position(|it| Some(&*it.name) == tuning.route.as_deref());
+            rules.routes().iter().position(|route| Some(&*route.name) == tuning.route.as_deref());
         let routes = rules.routes()[pinned.unwrap_or(0)..].iter().map(Some);
         let (mut all, mut refusal) = (Vec::<Self>::new(), None);
         for route in routes.chain(rules.routes().is_empty().then_some(None)) {
             match Self::new(call, request, route) {
                 Ok(new) => {
                     // Of two that come to the same, the later is the one named for it.
-                    all.retain(|it| (it.account, &it.request) != (new.account, &new.request));
+                    all.retain(|old| (old.account, &old.request) != (new.account, &new.request));
                     all.push(new);
                 }
                 Err(why) => drop(refusal.get_or_insert(why)),
@@ -77,7 +79,8 @@ impl Candidate {
         let (from, to) = (call.rules().provider(), rules.provider());
         let translated = translate(request, &call.tuning().options, route, from, to)?;
         to.check(&translated, call.rules().caps_credits())?;
-        let call = call.with_the_same_options(rules, &translated, route.map(|it| it.name.clone()));
+        let call =
+            call.with_the_same_options(rules, &translated, route.map(|route| route.name.clone()));
         let key = super::key(call.route());
         Ok(Self { account, request: translated, call, key, price: 0.0, route: route.cloned() })
     }
@@ -92,7 +95,8 @@ fn translate(
     to: Provider,
 ) -> Result<Request, RequestError> {
     let refuse = |problem| Err(RequestError::Params(problem));
-    let in_header = request.headers().keys().find(|it| from.param_in_header(it.as_str()).is_some());
+    let in_header =
+        request.headers().keys().find(|name| from.param_in_header(name.as_str()).is_some());
     if let Some(name) = in_header.filter(|_| !to.speaks_like(from)) {
         return refuse(format!("{to} cannot honour the header {name} of {from}"));
     }
@@ -101,7 +105,8 @@ fn translate(
     let own = request.params().iter().map(|(name, value)| (name, value));
     for (name, value) in host.params.0.iter().chain(own) {
         let option = from.option_named(name);
-        let stays = to.speaks_like(from) && option.is_none_or(|it| to.word_for(it) == Some(name));
+        let stays =
+            to.speaks_like(from) && option.is_none_or(|option| to.word_for(option) == Some(name));
         match (option, stays) {
             (_, true) => translated.set_param(name, value),
             (Some(_), false) => translated.remove_param(name),
@@ -139,7 +144,7 @@ fn priced(mut all: Vec<Candidate>, rules: &Rules) -> Vec<Candidate> {
         let money = || call.rules().tariff().of(cost).unwrap_or_default().roughly();
         *price = if rules.has_prices() { money() } else { cost.credits as f64 };
     }
-    let unit = all.iter().map(|it| it.price).find(|&price| price > 0.0).unwrap_or(1.0);
+    let unit = all.iter().map(|route| route.price).find(|&price| price > 0.0).unwrap_or(1.0);
     let mut least = 0.01;
     for Candidate { price, .. } in &mut all {
         *price = (*price / unit).max(least);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::key;
+use super::{Next, key};
 use crate::admission::{Advice, BadPage, BadPages, Finding, Probe};
 use crate::call::Call;
 use crate::types::{Reason, Time, Verdict};
@@ -27,14 +27,6 @@ struct Rung {
     page: BadPage,
     is_a_test: bool,
     leaps: bool,
-}
-
-/// What a fetch does after a bad page.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Decision {
-    Climb { leaps: bool },
-    Wait(Duration),
-    Stay,
 }
 
 /// The bad page that a call has ended with, if it was paid for. A free one costs nothing to climb
@@ -59,19 +51,24 @@ impl Climb {
     }
 
     /// Decides on the bad page that was met last.
-    pub(super) fn decide(&mut self, call: &Call, known: &mut BadPages, now: Time) -> Decision {
-        let Some((page, met)) = self.undecided.take() else { return Decision::Stay };
+    pub(super) fn decide(&mut self, call: &Call, known: &mut BadPages, now: Time) -> Next {
+        let Some((page, met)) = self.undecided.take() else { return Next::Stop };
         let (is_a_test, leaps) = match known.advise(&page, call.options.insists, now) {
-            Advice::Stay => return Decision::Stay,
+            Advice::Stay => return Next::Stop,
             Advice::Wait { since } if now.since(met) < call.tuning().longest_park_wait() => {
                 self.undecided = Some((page, met));
-                return Decision::Wait(Probe::poll_after(now.since(since)));
+                return Next::Wait(Probe::poll_after(now.since(since)));
             }
             Advice::Climb | Advice::Wait { .. } => (false, false),
             Advice::Test { leaps } => (true, leaps),
         };
         self.rungs.push(Rung { page, is_a_test, leaps });
-        Decision::Climb { leaps }
+        Next::AnotherRoute
+    }
+
+    /// Whether its last climb goes straight to the dearest tier.
+    pub(super) fn leaps(&self) -> bool {
+        self.rungs.last().is_some_and(|rung| rung.leaps)
     }
 
     /// Keeps others waiting for this fetch's tests, through a step that takes this long.

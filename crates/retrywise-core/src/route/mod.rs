@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::candidate::Candidate;
 use self::choice::Standing;
-use self::climb::{Climb, Decision};
+use self::climb::Climb;
 use crate::admission::{BadPage, BadPages, Learned, Probe, Records, Sections};
 use crate::call::Call;
 use crate::policy::{Rules, quoted};
@@ -21,9 +21,9 @@ use crate::types::{Cause, Charge, Fault, Fix, Hold, Reason, Request, Signal, Tim
 /// A route gives a host's pages if it has brought at least this share of the latest.
 const LEAST_SHARE: f32 = 0.05;
 
-/// The routes of one fetch, and what has become of them.
+/// Chooses among the routes of one fetch, and keeps what has become of each.
 #[derive(Clone, Debug)]
-pub(crate) struct Itinerary {
+pub(crate) struct Router {
     /// The whole policy's.
     pub(crate) rules: Rules,
     candidates: Arc<[Candidate]>,
@@ -92,7 +92,7 @@ enum Trouble {
     Account,
 }
 
-impl Itinerary {
+impl Router {
     pub(crate) fn new(rules: &Rules, candidates: Vec<Candidate>, request: &Request) -> Self {
         let path = request.url().split(['?', '#']).next().unwrap_or_default();
         // `https:`, nothing, the host, the section, and something in it.
@@ -126,7 +126,8 @@ impl Itinerary {
 
     /// Rules out the routes that have been paid for already, unless that would leave none.
     pub(crate) fn rule_out(&mut self, is_bought: impl Fn(&str) -> bool) {
-        let bought = self.all().filter(|(_, it)| is_bought(it.call.route())).map(|(at, _)| 1 << at);
+        let bought =
+            self.all().filter(|(_, route)| is_bought(route.call.route())).map(|(at, _)| 1 << at);
         let bought: u64 = bought.sum();
         if (bought.count_ones() as usize) < self.candidates.len() {
             self.spent |= bought;
@@ -147,33 +148,36 @@ impl Itinerary {
             records[0].host.learned.get_or_insert(earlier.into());
         }
         let left: SmallVec<[_; 8]> =
-            self.left().map(|(at, it)| (at, it, self.standing(at, records, now))).collect();
+            self.left().map(|(at, route)| (at, route, self.standing(at, records, now))).collect();
         let sections = self.sections();
         let none = Learned::default();
         let learned = records[0].host.learned.as_deref().unwrap_or(&none);
         let cheapest = |standing| {
-            let these = left.iter().filter(|it| it.2 == standing).map(|&(at, it, _)| (at, it));
-            choice::cheapest(these, learned, sections)
+            let these = left.iter().filter(|&&(.., own)| own == standing);
+            choice::cheapest(these.map(|&(at, route, _)| (at, route)), learned, sections)
         };
         let choice = match cheapest(Standing::Open) {
             Some((best, price)) => {
-                let due = left.iter().find(|&&(at, it, standing)| {
+                let due = left.iter().find(|&&(at, route, standing)| {
                     let may_go = matches!(standing, Standing::Open | Standing::HostParked);
-                    let record = learned.get(sections, it.key);
+                    let record = learned.get(sections, route.key);
                     at < best
                         && may_go
                         && self.parked >> at & 1 == 0
-                        && choice::is_due(it, &record, price)
+                        && choice::is_due(route, &record, price)
                 });
-                let at = due.map_or(best, |it| it.0);
+                let at = due.map_or(best, |&(at, ..)| at);
                 let yields = !learned.bad_pages.is_failing_on_every_route()
-                    && left.iter().any(|it| it.0 > at && it.2 != Standing::Unusable);
+                    && left
+                        .iter()
+                        .any(|&(other, _, standing)| other > at && standing != Standing::Unusable);
                 Choice { at, explores: due.is_some(), yields }
             }
             None => {
                 let reopened = cheapest(Standing::Reopened).map(|(at, _)| at);
-                let waited_for = left.iter().min_by_key(|it| it.2 == Standing::Unusable);
-                let at = reopened.or(waited_for.map(|it| it.0)).unwrap_or(self.choice.at);
+                let waited_for =
+                    left.iter().min_by_key(|&&(.., standing)| standing == Standing::Unusable);
+                let at = reopened.or(waited_for.map(|&(at, ..)| at)).unwrap_or(self.choice.at);
                 Choice { at, ..Choice::default() }
             }
         };
@@ -267,15 +271,12 @@ impl Itinerary {
     }
 
     fn decide(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> Next {
-        match self.climb.decide(call, bad_pages(records), now) {
-            Decision::Climb { leaps } => {
-                self.skipped = if leaps { self.lesser_tiers() } else { 0 };
-                self.spent |= self.skipped;
-                Next::AnotherRoute
-            }
-            Decision::Wait(wait) => Next::Wait(wait),
-            Decision::Stay => Next::Stop,
+        let next = self.climb.decide(call, bad_pages(records), now);
+        if next == Next::AnotherRoute {
+            self.skipped = if self.climb.leaps() { self.lesser_tiers() } else { 0 };
+            self.spent |= self.skipped;
         }
+        next
     }
 
     /// Whether another route is left that may do better than this call, which has ended.
@@ -310,19 +311,19 @@ impl Itinerary {
                 (self.spent, self.floor) = (self.spent | self.routes_of(account), 0);
             }
         }
-        self.left().any(|(_, it)| records[it.account].account.is_usable(now))
+        self.left().any(|(_, route)| records[route.account].account.is_usable(now))
     }
 
     /// Whether any of its routes is on an account that still works.
     pub(crate) fn has_a_usable_account(&self, records: &[Records<'_>], now: Time) -> bool {
-        self.all().any(|(_, it)| records[it.account].account.is_usable(now))
+        self.all().any(|(_, route)| records[route.account].account.is_usable(now))
     }
 
     pub(crate) fn lesson(&self) -> Option<Lesson> {
         let learned = self.learned.clone()?;
         let (at, _) = self.all().find(|(_, route)| learned.share(route.key) >= LEAST_SHARE)?;
         let route = self.candidates[at].route.as_ref()?;
-        let settings = if route.is_listed || self.all().any(|(_, it)| it.account > 0) {
+        let settings = if route.is_listed || self.all().any(|(_, other)| other.account > 0) {
             format!("route = {}\n", quoted(&route.name))
         } else {
             // As options, a tier holds with or without `escalate`.
@@ -381,7 +382,8 @@ impl Itinerary {
 
     /// A bit for each route left whose options a dearer route of its account has too, and more.
     fn lesser_tiers(&self) -> u64 {
-        let is_lesser = |at, route| self.left().any(|(above, it)| above > at && it.covers(route));
+        let is_lesser =
+            |at, route| self.left().any(|(above, dearer)| above > at && dearer.covers(route));
         self.left().filter(|&(at, route)| is_lesser(at, route)).map(|(at, _)| 1 << at).sum()
     }
 
@@ -403,7 +405,7 @@ impl Itinerary {
 
     /// A bit for each of the account's routes.
     fn routes_of(&self, account: usize) -> u64 {
-        self.all().filter(|(_, it)| it.account == account).map(|(at, _)| 1 << at).sum()
+        self.all().filter(|(_, route)| route.account == account).map(|(at, _)| 1 << at).sum()
     }
 
     fn all(&self) -> impl DoubleEndedIterator<Item = (usize, &Candidate)> {
@@ -424,7 +426,8 @@ fn trouble(call: &Call, is_an_outage: bool) -> Option<Trouble> {
     }
     let last = last.filter(|_| call.may_be_sent_again())?;
     // A site's own server error is no block, and another address would get the same.
-    let is_a_site_error = last.is_direct && last.status.is_some_and(|it| (500..600).contains(&it));
+    let is_a_site_error =
+        last.is_direct && last.status.is_some_and(|status| (500..600).contains(&status));
     match (reason, last.fault) {
         (Reason::Account, _) => Some(Trouble::Account),
         (Reason::BadPage, _) => Some(Trouble::Route),

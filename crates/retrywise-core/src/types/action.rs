@@ -54,13 +54,11 @@ impl Hold {
 
     /// For a driver that has other hosts' work to do: whether the call waits in the queue. It does
     /// not for a far turn under its host's rate, which would keep that work waiting.
-    #[doc(hidden)]
     pub fn stays_in_queue(&self) -> bool {
         self.cause.is_queued() && !(self.cause == Cause::HostPaced && self.wait > Some(Self::NEAR))
     }
 
     /// How long such a driver keeps a call that has left. It comes back a little before its turn.
-    #[doc(hidden)]
     pub fn time_away(&self) -> Duration {
         let early = if self.cause.is_pace() { Self::NEAR / 2 } else { Duration::ZERO };
         self.wait.map_or(Duration::MAX, |wait| wait.saturating_sub(early))

@@ -31,13 +31,11 @@ impl Identity {
 
 impl Request {
     /// The same for requests with the same method, parameters, headers, body and URL as written.
-    #[doc(hidden)]
     pub fn identity(&self) -> Identity {
         self.identity_with_url(self.url())
     }
 
     /// Its identity if it had this URL.
-    #[doc(hidden)]
     pub fn identity_with_url(&self, url: &str) -> Identity {
         let mut headers: Vec<_> = self.headers().iter().collect();
         headers.sort_by_key(|(name, _)| name.as_str());

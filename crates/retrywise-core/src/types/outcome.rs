@@ -52,7 +52,6 @@ impl<'a> Outcome<'a> {
 
     /// The same, with the page that its envelope links to.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_download(self, page: &'a [u8]) -> Self {
         Self { download: Some(page), ..self }
     }

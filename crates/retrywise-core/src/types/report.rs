@@ -222,14 +222,6 @@ impl Report {
             _ => about_the_try.or(self.reason.advice()),
         }
     }
-
-    /// The report of a call and of the fallback that followed it, as one.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn followed_by(mut self, fallback: Self) -> Self {
-        self.tries.extend(fallback.tries);
-        Self { tries: self.tries, fell_back: true, ..fallback }
-    }
 }
 
 /// What happened, whether it was charged, and what to do next.

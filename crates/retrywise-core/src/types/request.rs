@@ -75,15 +75,20 @@ impl Request {
     /// A GET for this URL, which is sent as written.
     pub fn get(url: impl Into<String>) -> Result<Self, RequestError> {
         let url = url.into();
-        let host = host_of(&url)?;
-        let (params, headers, body, is_sitemap) = Default::default();
-        Ok(Self { method: Method::GET, url, host, params, headers, body, is_sitemap })
+        Ok(Self { host: host_of(&url)?, url, ..Self::blank() })
     }
 
     /// Stands in for work that is not an HTTP request.
     pub(crate) fn blank() -> Self {
-        let (url, host, params, headers, body, is_sitemap) = Default::default();
-        Self { method: Method::GET, url, host, params, headers, body, is_sitemap }
+        Self {
+            method: Method::GET,
+            url: String::new(),
+            host: String::new(),
+            params: Vec::new(),
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            is_sitemap: false,
+        }
     }
 
     /// Changes the method, given in any case.
@@ -157,12 +162,12 @@ impl Request {
     }
 
     pub(crate) fn retain_headers(&mut self, keeps: impl Fn(&str) -> bool) {
-        let going: Vec<_> = self.headers.keys().filter(|it| !keeps(it.as_str())).cloned().collect();
+        let going: Vec<_> =
+            self.headers.keys().filter(|name| !keeps(name.as_str())).cloned().collect();
         going.into_iter().for_each(|name| drop(self.headers.remove(name)));
     }
 
     /// Whether it is for a sitemap, which need not have what is expected of pages.
-    #[doc(hidden)]
     pub fn is_sitemap(&self) -> bool {
         self.is_sitemap
     }
@@ -203,7 +208,8 @@ fn host_of(url: &str) -> Result<String, RequestError> {
 /// the rest of the policy.
 fn plain_host(url: &str) -> Option<&str> {
     let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"))?;
-    let end = rest.bytes().position(|it| !matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-'));
+    let end =
+        rest.bytes().position(|byte| !matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-'));
     let (host, after) = rest.split_at(end.unwrap_or(rest.len()));
     let is_a_name = host.rsplit('.').next()?.starts_with(char::is_alphabetic);
     let is_whole = after.is_empty() || after.starts_with(['/', '?', '#']);

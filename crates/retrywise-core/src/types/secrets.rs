@@ -79,19 +79,19 @@ pub fn is_secret_param(name: &str) -> bool {
 
 /// Whether a parameter is secret as a body is: it may hold a password, but it also says which
 /// page is meant, so what is stored to send a request again has to keep it.
-pub fn is_script(name: &str) -> bool {
+pub(crate) fn is_script(name: &str) -> bool {
     SCRIPTS.contains(&letters(name).as_str())
 }
 
 fn is_secret_query(name: &str) -> bool {
     // Some APIs take the target's headers as `headers[name]`.
-    let is_a_header = ["headers[", "headers%5B"].iter().any(|it| name.starts_with(it));
+    let is_a_header = ["headers[", "headers%5B"].iter().any(|start| name.starts_with(start));
     let name = letters(name);
     ends_in(&name, WORDS) && !ends_in(&name, LOOKALIKES) || is_a_header && is_secret_header(&name)
 }
 
 fn letters(name: &str) -> String {
-    name.chars().filter(char::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase()).collect()
+    name.chars().filter(char::is_ascii_alphanumeric).map(|char| char.to_ascii_lowercase()).collect()
 }
 
 fn ends_in(name: &str, endings: &[&str]) -> bool {
@@ -203,7 +203,7 @@ impl Secrets {
     }
 
     /// Adds the token in a gateway's address, besides any login.
-    pub fn add_address(&mut self, address: &str) {
+    pub(crate) fn add_address(&mut self, address: &str) {
         self.add_url(address);
         self.add(gateway_token(split_scheme(address).1).unwrap_or_default());
     }
@@ -277,7 +277,8 @@ impl Secrets {
 
     /// A message without the known values, and without the secrets of any URL in it.
     pub fn blank(&self, message: &str) -> String {
-        let message = self.0.iter().fold(message.to_owned(), |text, it| text.replace(it, BLANK));
+        let message =
+            self.0.iter().fold(message.to_owned(), |text, secret| text.replace(secret, BLANK));
         message.split_inclusive(char::is_whitespace).map(blank_word).collect()
     }
 }
@@ -290,7 +291,6 @@ impl fmt::Debug for Secrets {
 
 impl Request {
     /// The secrets in its URL, its parameters and its headers.
-    #[doc(hidden)]
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         secrets.add_url(self.url());

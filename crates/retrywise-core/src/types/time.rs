@@ -29,7 +29,7 @@ impl Time {
     /// To the second, as in `2025-01-31T12:00:00Z`. None past the year 9999.
     pub(crate) fn rfc_3339(self) -> Option<String> {
         let seconds = self.since(Self::default()).as_secs().try_into().ok()?;
-        jiff::Timestamp::from_second(seconds).ok().map(|it| it.to_string())
+        jiff::Timestamp::from_second(seconds).ok().map(|time| time.to_string())
     }
 
     /// The number of whole periods since the epoch.

@@ -28,7 +28,7 @@ impl Validators {
     }
 
     /// Whether a request with these headers may be answered with a 304.
-    pub fn are_in(headers: &HeaderMap) -> bool {
+    pub(crate) fn are_in(headers: &HeaderMap) -> bool {
         headers.contains_key(IF_NONE_MATCH) || headers.contains_key(IF_MODIFIED_SINCE)
     }
 }

@@ -183,8 +183,10 @@ fn extract_falls_back_once_to_autoparse_after_its_retries() {
         let fallback = Provider::ZENROWS.fallback(&extract, &first).unwrap();
         assert_eq!(fallback, request("a autoparse=true mode=auto"));
         assert_eq!(Provider::ZENROWS.fallback(&fallback, &first), None);
-        let second = rig.finish(&mut rig.fetch(fallback), &[status(200).credits(5)]);
-        let both = first.followed_by(second);
+
+        let mut rig = Rig::zenrows("");
+        let mut fetch = rig.fetch(extract).with_fallback(true);
+        let both = rig.finish(&mut fetch, &[&replies[..], &[status(200).credits(5)]].concat());
         assert_eq!((summary(&both), both.fell_back()), ((Success, 3, 5, 0), true));
     }
 }

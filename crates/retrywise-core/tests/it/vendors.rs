@@ -305,6 +305,11 @@ fn an_api_whose_links_are_dead_is_not_paid_for_a_probe_every_second() {
     assert_eq!(rig.usage().spent.credits, (20 + 5) * 31);
 }
 
+/// A secret that says which page is meant, and so is stored with its request.
+fn is_script(provider: Provider, name: &str) -> bool {
+    provider.is_secret_param(name) && !provider.is_credential(name)
+}
+
 #[test]
 fn each_vendors_headers_and_scripts_are_secret_and_keep_a_page_out_of_the_cache() {
     for (provider, credentials, scripts) in [
@@ -322,7 +327,7 @@ fn each_vendors_headers_and_scripts_are_secret_and_keep_a_page_out_of_the_cache(
         (Provider::SCRAPEDO, "setCookies", "playWithBrowser"),
     ] {
         assert!(credentials.split_whitespace().all(|name| provider.is_credential(name)));
-        assert!(scripts.split_whitespace().all(|name| provider.is_script(name)));
+        assert!(scripts.split_whitespace().all(|name| is_script(provider, name)));
         let rules = Rules::new(provider, &Policy::default().cache("unused")).unwrap();
         for name in credentials.split_whitespace().chain(scripts.split_whitespace()) {
             let fetch = Fetch::verbatim(
@@ -354,6 +359,6 @@ fn a_copy_saved_from_an_earlier_release_keeps_its_pages_and_gains_the_secrets() 
                 .key()
         };
         assert_eq!(entry(copy), entry(provider));
-        assert!(copy.is_script(script));
+        assert!(is_script(copy, script));
     }
 }

@@ -126,7 +126,7 @@ impl Survey {
                 }
                 Ok(Event::Empty(tag)) => self.count(&tag),
                 Ok(Event::End(tag)) => {
-                    piece.take_if(|it| it.name == tag.local_name().as_ref());
+                    piece.take_if(|open| open.name == tag.local_name().as_ref());
                     depth = depth.saturating_sub(1);
                 }
                 Err(quick_xml::Error::Io(error)) => return Err(damaged(error)),
@@ -153,7 +153,7 @@ impl Survey {
                 2 * attributes
             }
             "Relationship" => {
-                let target = attribute(tag, "Target").map_or(0, |it| it.len() as u64);
+                let target = attribute(tag, "Target").map_or(0, |target| target.len() as u64);
                 let id = attribute(tag, "Id").unwrap_or_default();
                 let bytes = 160 + id.len() as u64 + target;
                 let longest = self.targets.entry(id).or_default();
@@ -214,5 +214,7 @@ fn is_shared_formula(tag: &BytesStart<'_>) -> bool {
 fn attribute(tag: &BytesStart<'_>, name: &str) -> Option<String> {
     let mut attributes = tag.attributes();
     let mut attributes = attributes.with_checks(false).map_while(Result::ok);
-    attributes.find(|it| it.key.local_name().as_ref() == name).map(|it| it.value.into_owned())
+    attributes
+        .find(|attribute| attribute.key.local_name().as_ref() == name)
+        .map(|attribute| attribute.value.into_owned())
 }

@@ -27,7 +27,9 @@ impl Links {
     pub(super) fn new(links: Vec<Hyperlink>) -> Self {
         let (mut by_cell, mut ahead) = (HashMap::new(), Vec::new());
         for Hyperlink { range, target, location, .. } in links {
-            let Some(mut target) = target.filter(|it| address::has_scheme(it)) else { continue };
+            let Some(mut target) = target.filter(|target| address::has_scheme(target)) else {
+                continue;
+            };
             target.extend(location.map(|fragment| format!("#{fragment}")));
             if range.start == range.end {
                 by_cell.insert(range.start, target);

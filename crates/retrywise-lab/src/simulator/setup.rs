@@ -88,8 +88,11 @@ impl Setup {
     pub fn compare(&self, contenders: &[Contender]) -> Result<Vec<Run>, SetupError> {
         self.check()?;
         let plan = Policy::default().concurrency(self.plan_slots());
-        let resolve = |it: &Contender| {
-            Ok((it.name, Rules::new(Provider::ZENROWS, &it.policy.clone().over(plan.clone()))?))
+        let resolve = |contender: &Contender| {
+            Ok((
+                contender.name,
+                Rules::new(Provider::ZENROWS, &contender.policy.clone().over(plan.clone()))?,
+            ))
         };
         let resolved = contenders.iter().map(resolve).collect::<Result<Vec<_>, PolicyError>>()?;
         if resolved.iter().any(|(_, rules)| !rules.named_accounts().is_empty()) {

@@ -46,7 +46,10 @@ impl Pages {
         let mut pages = Self { is_a_list: false, ..Self::listed(&setup.scenario.urls(SECTIONS)) };
         if setup.scenario == Scenario::LimitedHost {
             // Only then does the API pass a site's 429 on.
-            pages.requests.iter_mut().for_each(|it| it.set_param("original_status", "true"));
+            pages
+                .requests
+                .iter_mut()
+                .for_each(|request| request.set_param("original_status", "true"));
         }
         pages
     }

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::delivery::Paid;
 use super::headers::{self, CACHED, COST, CREDITS, KEPT, MISSING, REASON, ROUTE, TRIES, UNCERTAIN};
-use super::keys::Account;
+use super::keys::Tenant;
 use super::problem::{Code, Problem};
 use super::room::Reservation;
 use super::scrape::Scrape;
@@ -27,7 +27,7 @@ use super::{Reply, Shared, lock};
 /// One request for a page, and whose it is.
 pub(super) struct Call {
     shared: Arc<Shared>,
-    account: Arc<Account>,
+    account: Arc<Tenant>,
     scrape: Scrape,
     /// Cancelled when the caller leaves, or the gateway drains.
     cancellation: CancellationToken,
@@ -40,7 +40,7 @@ pub(super) struct Call {
 type Running = Pin<Box<dyn Future<Output = (Ticket, Fetched<Reply>)> + Send>>;
 
 impl Call {
-    pub(super) fn new(shared: Arc<Shared>, account: Arc<Account>, scrape: Scrape) -> Arc<Self> {
+    pub(super) fn new(shared: Arc<Shared>, account: Arc<Tenant>, scrape: Scrape) -> Arc<Self> {
         let (cancellation, is_in_flight) = (shared.draining.child_token(), false.into());
         Arc::new(Self {
             shared,

@@ -79,7 +79,8 @@ impl Guard {
             return Err(Code::CrossSite);
         }
         let Some(token) = &self.token else { return Ok(()) };
-        let in_header = request.headers().get(TOKEN).is_some_and(|it| token.is(it.as_bytes()));
+        let in_header =
+            request.headers().get(TOKEN).is_some_and(|value| token.is(value.as_bytes()));
         match split_token(request.uri()) {
             Some((shown, rest)) if token.is(shown.as_bytes()) => *request.uri_mut() = rest,
             None if in_header || request.uri().path() == "/healthz" => {}

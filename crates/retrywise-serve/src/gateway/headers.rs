@@ -33,7 +33,9 @@ pub(super) fn clean_answer(headers: &mut HeaderMap) {
 fn remove(headers: &mut HeaderMap, also: impl Fn(&str) -> bool) {
     let is_listed = |name: &str| {
         let lists = headers.get_all(CONNECTION).iter().filter_map(|list| list.to_str().ok());
-        lists.flat_map(|list| list.split(',')).any(|it| it.trim().eq_ignore_ascii_case(name))
+        lists
+            .flat_map(|list| list.split(','))
+            .any(|listed| listed.trim().eq_ignore_ascii_case(name))
     };
     let has_list = headers.get_all(CONNECTION).iter().any(|list| list != "keep-alive");
     let goes = |name: &str| is_hop_by_hop(name) || also(name) || has_list && is_listed(name);

@@ -12,7 +12,7 @@ use super::problem::{Code, Problem};
 use super::{Digest, lock};
 
 /// One key's slots, budget, breakers and spend.
-pub(super) struct Account {
+pub(super) struct Tenant {
     pub(super) digest: Digest,
     pub(super) client: Client,
     works: AtomicBool,
@@ -20,7 +20,7 @@ pub(super) struct Account {
     pub(super) turnstile: tokio::sync::Mutex<()>,
 }
 
-impl Account {
+impl Tenant {
     /// Whether the provider has been seen to accept the key.
     pub(super) fn works(&self) -> bool {
         self.works.load(Relaxed)
@@ -49,7 +49,7 @@ pub(super) struct Keys {
 #[derive(Default)]
 struct Table {
     /// Each with the value of `uses` when it was last asked for.
-    accounts: HashMap<Digest, (Arc<Account>, u64)>,
+    accounts: HashMap<Digest, (Arc<Tenant>, u64)>,
     uses: u64,
 }
 
@@ -63,7 +63,7 @@ impl Keys {
     }
 
     /// The key's account, which cannot be evicted while it is held.
-    pub(super) fn account(&self, upstream: &Client, key: &str) -> Result<Arc<Account>, Problem> {
+    pub(super) fn account(&self, upstream: &Client, key: &str) -> Result<Arc<Tenant>, Problem> {
         // With keys of its own, the gateway has one account for all its callers.
         let holds_keys = super::settings::holds_keys(upstream);
         let digest = Sha256::digest(if holds_keys { "" } else { key }).into();
@@ -80,8 +80,8 @@ impl Keys {
             let evicted = table.least_needed().ok_or(Code::TooManyKeys)?;
             table.accounts.remove(&evicted);
         }
-        let (works, turnstile) = Default::default();
-        let account = Arc::new(Account { digest, client, works, turnstile });
+        let account =
+            Arc::new(Tenant { digest, client, works: false.into(), turnstile: ().into() });
         table.accounts.insert(digest, (account.clone(), table.uses));
         Ok(account)
     }

@@ -49,7 +49,8 @@ impl Orphans {
         let identity = identity();
         loop {
             let (waiter, joined) = oneshot::channel();
-            match lock(&self.table).claim(identity, waiter, |it| it.is_closed(), self.now()) {
+            match lock(&self.table).claim(identity, waiter, |waiter| waiter.is_closed(), self.now())
+            {
                 Claim::Page(reply) => return Some(reply),
                 Claim::Nothing => return None,
                 Claim::Joined => {}

@@ -12,7 +12,7 @@ use hyper::body::{Body, Incoming};
 
 use super::call::Call;
 use super::headers::{self, TRIES};
-use super::keys::Account;
+use super::keys::Tenant;
 use super::problem::{Code, Problem};
 use super::scrape::{Query, Scrape};
 use super::settings::holds_keys;
@@ -138,7 +138,7 @@ async fn read_body(shared: &Shared, mut body: Incoming) -> Result<Bytes, Problem
 /// Sends a request for one of the provider's other routes once, with its key where it came.
 async fn pass_through(
     shared: &Shared,
-    account: &Account,
+    account: &Tenant,
     method: Method,
     route: &str,
     headers: http::HeaderMap,

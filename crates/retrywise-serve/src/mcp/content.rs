@@ -6,16 +6,16 @@ use retrywise::HeaderMap;
 use retrywise::http::header::CONTENT_TYPE;
 use retrywise_core::secrets::blank_url;
 
-use super::paging::Page;
+use super::paging::Document;
 
 /// How far into a body to look for a zero byte, which text does not have.
 const SNIFFED_BYTES: usize = 1024;
 
 /// An image, a file or text. The bytes decide, since an API may label any of them `text/plain`.
-pub(super) fn page(body: &[u8], headers: &HeaderMap, url: &str) -> Page {
+pub(super) fn page(body: &[u8], headers: &HeaderMap, url: &str) -> Document {
     match binary_type(body) {
-        Some(mime) => Page::File { bytes: body.into(), mime, url: blank_url(url) },
-        None => Page::Text(encoding(body, headers).decode(body).0.into_owned()),
+        Some(mime) => Document::File { bytes: body.into(), mime, url: blank_url(url) },
+        None => Document::Text(encoding(body, headers).decode(body).0.into_owned()),
     }
 }
 

@@ -84,8 +84,9 @@ impl Params {
         let (provider, Tier { browser, premium, automatic }) = (rules.provider(), self.tier);
         // A default of ours would stop a climb or a failover, or undo the user's own option.
         let bare = Request::get(url).and_then(|request| rules.as_sent(request)).ok();
-        let policy_sets =
-            |name| rules.has_routes() || bare.as_ref().is_some_and(|it| it.param(name).is_some());
+        let policy_sets = |name| {
+            rules.has_routes() || bare.as_ref().is_some_and(|request| request.param(name).is_some())
+        };
 
         // `mode=auto` brings a browser for all of these, but not for a PDF.
         let needs_one = self.has_any(&["wait", "wait_for", "js_instructions", "screenshot"]);

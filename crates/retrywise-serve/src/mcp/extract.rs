@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::dialect::{Params, Tier};
-use super::paging::{LARGEST_PART, Page, Pager, Part, start_of};
+use super::paging::{Document, LARGEST_PART, Pager, Part, start_of};
 use super::result::NoPage;
 use super::schema::{self, Selectors, TextOr};
 
@@ -120,7 +120,7 @@ impl Extract {
             "data": data,
         });
         let Some((field, page)) = page else {
-            return pager.first_part(Page::Text(envelope.to_string()));
+            return pager.first_part(Document::Text(envelope.to_string()));
         };
         // The page gives way first, so that the JSON stays whole if the data fits. Each is escaped
         // once more in the message, which may double it.
@@ -128,11 +128,11 @@ impl Extract {
         let chars = pager.max_chars.checked_sub(data.chars().count());
         let Some((chars, bytes)) = chars.zip((LARGEST_PART / 2).checked_sub(data.len())) else {
             envelope[field] = page.into();
-            return pager.first_part(Page::Text(envelope.to_string()));
+            return pager.first_part(Document::Text(envelope.to_string()));
         };
         let shown = start_of(&page, chars, bytes).len();
         envelope[field] = page[..shown].into();
-        let rest = pager.keep_rest(Page::Text(page), shown);
+        let rest = pager.keep_rest(Document::Text(page), shown);
         Part { block: ContentBlock::text(envelope.to_string()), rest }
     }
 }

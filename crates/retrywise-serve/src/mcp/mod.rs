@@ -165,9 +165,11 @@ impl Server {
         // It may be an earlier route's.
         let answer = failed.answer()?;
         let mut verdicts = failed.report().tries().iter().map(|each| &each.verdict);
-        verdicts.find(|it| {
-            let is_whole = it.failure.is_none_or(Failure::leaves_an_answer);
-            is_whole && it.has_unusable_page() && it.status == Some(answer.status().as_u16())
+        verdicts.find(|verdict| {
+            let is_whole = verdict.failure.is_none_or(Failure::leaves_an_answer);
+            is_whole
+                && verdict.has_unusable_page()
+                && verdict.status == Some(answer.status().as_u16())
         })?;
         let page = content::page(&self.client.redact(answer.bytes()), answer.headers(), url);
         self.pager.keep_rest(page, 0)

@@ -53,12 +53,12 @@ pub(super) struct Rest {
 }
 
 #[derive(Debug)]
-pub(super) enum Page {
+pub(super) enum Document {
     Text(String),
     File { bytes: Vec<u8>, mime: &'static str, url: String },
 }
 
-impl Page {
+impl Document {
     fn bytes(&self) -> &[u8] {
         match self {
             Self::Text(text) => text.as_bytes(),
@@ -90,7 +90,7 @@ impl Page {
 pub(super) struct Pager {
     pub(super) max_chars: usize,
     /// Each under its id, oldest first.
-    kept: Mutex<VecDeque<(String, Arc<Page>)>>,
+    kept: Mutex<VecDeque<(String, Arc<Document>)>>,
 }
 
 impl Pager {
@@ -98,13 +98,13 @@ impl Pager {
         Self { max_chars, kept: Mutex::default() }
     }
 
-    pub(super) fn first_part(&self, page: Page) -> Part {
+    pub(super) fn first_part(&self, page: Document) -> Part {
         let (block, end) = self.block(&page, 0).expect("every page has a start");
         Part { block, rest: self.keep_rest(page, end) }
     }
 
     /// Keeps a page of which the first `shown` bytes have been shown, unless that is all of it.
-    pub(super) fn keep_rest(&self, page: Page, shown: usize) -> Option<Rest> {
+    pub(super) fn keep_rest(&self, page: Document, shown: usize) -> Option<Rest> {
         if shown == page.bytes().len() {
             return None;
         }
@@ -136,19 +136,19 @@ impl Pager {
         })
     }
 
-    fn find(&self, id: &str) -> Option<Arc<Page>> {
+    fn find(&self, id: &str) -> Option<Arc<Document>> {
         let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         kept.iter().find(|(other, _)| other == id).map(|(_, page)| page.clone())
     }
 
     /// The part that starts at this byte, and where it ends.
-    fn block(&self, page: &Page, from: usize) -> Option<(ContentBlock, usize)> {
+    fn block(&self, page: &Document, from: usize) -> Option<(ContentBlock, usize)> {
         Some(match page {
-            Page::Text(text) => {
+            Document::Text(text) => {
                 let part = start_of(text.get(from..)?, self.max_chars, LARGEST_PART);
                 (ContentBlock::text(part), from + part.len())
             }
-            Page::File { bytes, mime, url } => {
+            Document::File { bytes, mime, url } => {
                 let part = bytes.get(from..)?.chunks(LARGEST_FILE_PART).next().unwrap_or_default();
                 let is_whole = part.len() == bytes.len();
                 let data = BASE64_STANDARD.encode(part);
@@ -168,11 +168,11 @@ impl Pager {
 /// The longest start of a text within so many characters, and so many bytes as a JSON string.
 pub(super) fn start_of(text: &str, max_chars: usize, max_bytes: usize) -> &str {
     let mut bytes = 0;
-    let past = text.char_indices().enumerate().find(|&(count, (_, it))| {
-        bytes += match it {
+    let past = text.char_indices().enumerate().find(|&(count, (_, char))| {
+        bytes += match char {
             '"' | '\\' | '\n' | '\r' | '\t' => 2,
             ..' ' => r"\u0000".len(),
-            _ => it.len_utf8(),
+            _ => char.len_utf8(),
         };
         count == max_chars || bytes > max_bytes
     });
@@ -196,7 +196,7 @@ mod tests {
         let pager = Pager::new(1);
         let [first, second] = [1, 2].map(|byte| {
             let bytes = vec![byte; KEPT_BYTES / 2 + 1];
-            let page = Page::File { bytes, mime: "application/pdf", url: String::new() };
+            let page = Document::File { bytes, mime: "application/pdf", url: String::new() };
             let cursor = pager.keep_rest(page, KEPT_BYTES / 2).unwrap().cursor;
             ReadMore { cursor }
         });

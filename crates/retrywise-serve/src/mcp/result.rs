@@ -136,7 +136,8 @@ pub(super) fn money(amount: Money) -> String {
 fn bill(report: &Report, rules: &Rules) -> String {
     let amount = report.money().filter(|&amount| amount > Money::default());
     let amount = amount.map(|amount| format!(" That is {}.", money(amount)));
-    let route = report.route().filter(|_| rules.has_routes()).map(|it| format!(" Route: {it}."));
+    let route =
+        report.route().filter(|_| rules.has_routes()).map(|route| format!(" Route: {route}."));
     let age = report.cached_at().map(|at| at.elapsed().unwrap_or_default().as_secs());
     let cached = age.map(|age| format!(" The page is from the cache, and {age} s old."));
     [cost(report.cost())].into_iter().chain(amount).chain(route).chain(cached).collect()
@@ -156,7 +157,7 @@ fn explanation(failed: &Failed) -> Option<String> {
     // After a transport failure or a paid bad page, the answer may be an earlier try's.
     let status = failed.report().verdict()?.status.filter(|_| failed.detail().is_none())?;
     let problem: Value =
-        failed.answer().filter(|it| it.status().as_u16() == status)?.json().ok()?;
+        failed.answer().filter(|answer| answer.status().as_u16() == status)?.json().ok()?;
     let words = failed.secrets().blank(problem["detail"].as_str().or(problem["title"].as_str())?);
     Some(format!("The API says: {}", words.chars().take(LONGEST_EXPLANATION).collect::<String>()))
 }

@@ -66,8 +66,9 @@ impl Left {
         let (usage, rules) = (client.usage(), client.executor().rules());
         let credits = usage.spent.credits_at_most().saturating_add(usage.reserved);
         // The usage does not say whose credits are reserved, so they count at the highest price.
-        let reserved =
-            rules.accounts().filter_map(|it| it.tariff().of(Cost::new(usage.reserved, 0, 0)));
+        let reserved = rules
+            .accounts()
+            .filter_map(|account| account.tariff().of(Cost::new(usage.reserved, 0, 0)));
         let money = usage.money.unwrap_or_default() + reserved.max().unwrap_or_default();
         Self {
             credits: rules.max_credits().map(|cap| cap.saturating_sub(credits)),

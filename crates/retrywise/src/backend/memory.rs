@@ -75,7 +75,12 @@ impl Backend for Memory {
     }
 
     fn set_backlog(&self, has_backlog: bool) {
-        self.lock().engine.queue().set_backlog(has_backlog).iter().for_each(|it| it.notify_one());
+        self.lock()
+            .engine
+            .queue()
+            .set_backlog(has_backlog)
+            .iter()
+            .for_each(|waker| waker.notify_one());
     }
 
     fn spent_before(&self, account: usize, cost: Cost) {

@@ -6,7 +6,6 @@ mod memory;
 mod redis;
 
 use std::fmt::Debug;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -41,7 +40,7 @@ pub(crate) struct Credentials {
 
 /// The records and wait queues of one policy's accounts. The steps are those of the core's `Engine`, and each
 /// wakes whoever it frees.
-pub(crate) trait Backend: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
+pub(crate) trait Backend: Debug + Send + Sync {
     /// Safe to cancel: a try that was let through meanwhile is given back, unspent.
     fn next<'a>(&'a self, fetch: &'a mut Fetch, waker: &'a Waker) -> Stepping<'a>;
 

@@ -7,7 +7,7 @@ use std::{env, fmt, io};
 
 use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
 
-use super::{Account, Client, Inner, OnRetry};
+use super::{Client, Inner, OnRetry, Upstream};
 use crate::backend::{InProcess, Store};
 use crate::cache::{self, Cache};
 use crate::error::Error;
@@ -136,7 +136,7 @@ impl<C> ClientBuilder<C> {
             let proxy = proxy.as_ref().filter(|_| !endpoint.provider().is_api());
             proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into())
         });
-        let cache = Cache::new(&rules, connections.iter().map(|(it, _)| it), self.warn);
+        let cache = Cache::new(&rules, connections.iter().map(|(endpoint, _)| endpoint), self.warn);
         let executor = Executor::in_store(rules, &*self.store, secrets.collect())?;
         let accounts = connections.into_iter().enumerate().map(|(account, (endpoint, proxy))| {
             let transport = Transport::new(Settings {
@@ -154,7 +154,7 @@ impl<C> ClientBuilder<C> {
                 meter: executor.meter(account).clone(),
                 ..self.settings.clone()
             })?;
-            Ok(Account { endpoint, transport })
+            Ok(Upstream { endpoint, transport })
         });
         let accounts: Vec<_> = accounts.collect::<Result<_, Error>>()?;
         let proxies = accounts.iter().map(|account| account.transport.proxies().clone());

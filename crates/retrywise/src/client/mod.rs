@@ -42,7 +42,7 @@ struct Inner {
     executor: Executor,
     store: Arc<dyn Store>,
     /// In the order of the rules' accounts.
-    accounts: Vec<Account>,
+    accounts: Vec<Upstream>,
     /// The transports are another client's, and so their bytes go to another meter.
     is_guest: bool,
     on_retry: Option<OnRetry>,
@@ -54,7 +54,7 @@ struct Inner {
 
 /// Where one account's tries go, and how.
 #[derive(Clone)]
-struct Account {
+struct Upstream {
     endpoint: Endpoint,
     transport: Transport,
 }
@@ -109,14 +109,14 @@ impl Client {
     #[doc(hidden)]
     pub fn for_key(&self, key: &str) -> Result<Self, crate::Error> {
         let Inner { executor, store, accounts, on_retry, .. } = &*self.0;
-        let Account { endpoint, transport } = &accounts[0];
+        let Upstream { endpoint, transport } = &accounts[0];
         let endpoint = Endpoint::new(self.provider(), Some(key), Some(endpoint.base_url()))?;
         let rules = executor.rules().clone();
         Ok(Self(Arc::new(Inner {
             executor: Executor::in_store(rules, &**store, vec![endpoint.account_secret()])?,
             store: store.clone(),
             cache: self.0.cache.as_ref().map(|cache| cache.at(&endpoint, Cookies::Given)),
-            accounts: vec![Account { endpoint, transport: transport.clone() }],
+            accounts: vec![Upstream { endpoint, transport: transport.clone() }],
             is_guest: true,
             on_retry: on_retry.clone(),
             page_rules: self.0.page_rules.clone(),
@@ -143,7 +143,7 @@ impl Client {
     /// The bytes with this client's keys blanked out.
     #[doc(hidden)]
     pub fn redact<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.0.accounts.iter().fold(bytes.into(), |bytes, Account { endpoint, .. }| {
+        self.0.accounts.iter().fold(bytes.into(), |bytes, Upstream { endpoint, .. }| {
             let redacted = endpoint.redact(&bytes);
             if let Cow::Owned(redacted) = redacted { redacted.into() } else { bytes }
         })

@@ -11,7 +11,7 @@ use http::header::{HeaderValue, USER_AGENT};
 use retrywise_core::{Action, Attempt, Download, Outcome, Page, Request, Unwrapped, Verdict, Wire};
 
 use super::relay::as_written;
-use super::{Account, Client};
+use super::{Client, Upstream};
 use crate::cache::{Cache, Fresh};
 use crate::executor::{Sender, Sent, Ticket};
 use crate::response::Answer;
@@ -60,7 +60,7 @@ impl Client {
     }
 
     async fn send_and_judge(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
-        let account @ Account { endpoint, transport } = self.account(ticket);
+        let account @ Upstream { endpoint, transport } = self.account(ticket);
         let spool = outgoing.spool.clone();
         let Exchange { mut result, mut wire_bytes } = transport.send(outgoing).await;
         let (mut verdict, unwrapped) = match &result {
@@ -80,7 +80,8 @@ impl Client {
             verdict = self.0.page_rules.amend(verdict, page);
         }
         // One that could not be decoded has been paid for, so it goes with the failure.
-        let whole = result.or_else(|broken| broken.undecoded.map(|it| *it).ok_or(broken.detail));
+        let whole =
+            result.or_else(|broken| broken.undecoded.map(|answer| *answer).ok_or(broken.detail));
         let answer = whole.map(|mut answer| {
             if verdict.retires_connection() {
                 answer.connection.retire();
@@ -115,7 +116,7 @@ impl Client {
     /// The page that an envelope links to, if it can be had.
     async fn download(
         &self,
-        account: &Account,
+        account: &Upstream,
         mut download: Download,
         wire_bytes: &mut u64,
     ) -> Option<Bytes> {
@@ -141,12 +142,12 @@ impl Client {
         }
     }
 
-    pub(super) fn account(&self, ticket: &Ticket) -> &Account {
+    pub(super) fn account(&self, ticket: &Ticket) -> &Upstream {
         &self.0.accounts[ticket.fetch().account()]
     }
 }
 
-impl Account {
+impl Upstream {
     /// Some APIs repeat a key. A page is the user's data, and stays as it came.
     pub(super) fn redact_answer(&self, answer: &mut transport::Answer) {
         let secrets = self.endpoint.secrets();
@@ -183,7 +184,10 @@ impl Account {
 }
 
 pub(super) fn method_and_body(request: &Request, json: Option<Bytes>) -> (Method, Bytes) {
-    json.map_or_else(|| (request.method().clone(), request.body().clone()), |it| (Method::POST, it))
+    json.map_or_else(
+        || (request.method().clone(), request.body().clone()),
+        |json| (Method::POST, json),
+    )
 }
 
 /// Puts the target's answer in its envelope's place. A big page goes back to the disk.

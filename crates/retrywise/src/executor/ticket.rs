@@ -189,7 +189,7 @@ impl Ticket {
 
     fn log_end(&self, tries: usize, reason: Reason) {
         let last = self.fetch.tries().next_back();
-        let (verdict, took) = last.map(|it| (display(&it.verdict), debug(it.took))).unzip();
+        let (verdict, took) = last.map(|last| (display(&last.verdict), debug(last.took))).unzip();
         tracing::debug!(verdict, tries, took, %reason, "ended");
     }
 

@@ -56,7 +56,7 @@ impl Lenient {
         let Some(end) = text.iter().position(|&byte| byte == b'\n') else {
             return self.held.len() < MAX_LINE_BYTES;
         };
-        let mut words = text[..end].split(u8::is_ascii_whitespace).filter(|it| !it.is_empty());
+        let mut words = text[..end].split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         if let (Some(version), Some(status)) = (words.next(), words.next()) {
             let is_other = !version.eq_ignore_ascii_case(b"HTTP/1.1");
             self.status_line.had_other_version.store(is_other, Relaxed);

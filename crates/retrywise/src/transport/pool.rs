@@ -35,7 +35,8 @@ impl Pool {
     /// The connection to `origin` that was used last.
     pub(super) fn take(&self, origin: &str) -> Option<Connection> {
         let connections = &mut self.unexpired().connections;
-        let newest = connections.iter().rposition(|(it, _)| it.origin() == origin)?;
+        let newest =
+            connections.iter().rposition(|(connection, _)| connection.origin() == origin)?;
         connections.remove(newest).map(|(connection, _)| connection)
     }
 
@@ -94,7 +95,9 @@ impl Pooled {
 
     /// The connection itself, if it leads to `origin`.
     pub(super) fn reuse(mut self, origin: &str) -> Option<Connection> {
-        self.held.take_if(|(it, _)| it.origin() == origin).map(|(connection, _)| connection)
+        self.held
+            .take_if(|(connection, _)| connection.origin() == origin)
+            .map(|(connection, _)| connection)
     }
 }
 

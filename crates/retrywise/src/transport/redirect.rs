@@ -21,7 +21,9 @@ const BODY_HEADERS: [HeaderName; 5] =
 /// The `Location` of an answer that is a redirect to follow.
 pub(super) fn location(status: StatusCode, headers: &HeaderMap) -> Option<&HeaderValue> {
     match status.as_u16() {
-        301 | 302 | 303 | 307 | 308 => headers.get(LOCATION).filter(|it| !it.is_empty()),
+        301 | 302 | 303 | 307 | 308 => {
+            headers.get(LOCATION).filter(|location| !location.is_empty())
+        }
         _ => None,
     }
 }

@@ -44,7 +44,7 @@ impl Target {
     }
 
     fn of(uri: Uri, url: OnceLock<Url>) -> Self {
-        let authority = uri.authority().map_or("", |it| it.as_str());
+        let authority = uri.authority().map_or("", |authority| authority.as_str());
         let origin = [uri.scheme_str().unwrap_or_default(), "://", authority].concat();
         Self { uri, origin, url }
     }
@@ -64,7 +64,7 @@ impl Target {
 
     /// The host and port.
     pub(super) fn authority(&self) -> &str {
-        self.uri.authority().map_or("", |it| it.as_str())
+        self.uri.authority().map_or("", |authority| authority.as_str())
     }
 }
 

@@ -83,10 +83,14 @@ impl Markers {
 
     #[cold]
     fn compare(&self, gram: u64, text: &[u8], at: usize, found: &mut BTreeSet<usize>) {
-        for &Place { marker, offset, start } in self.grams.get(&gram).map_or(&[][..], |it| it) {
+        for &Place { marker, offset, start } in
+            self.grams.get(&gram).map_or(&[][..], |places| places)
+        {
             let wanted = self.markers[marker].as_bytes();
             let there = at.checked_sub(offset).and_then(|at| text.get(at..at + wanted.len()));
-            if there.is_some_and(|it| folded(it) == start && it.eq_ignore_ascii_case(wanted)) {
+            if there
+                .is_some_and(|found| folded(found) == start && found.eq_ignore_ascii_case(wanted))
+            {
                 found.insert(marker);
             }
         }
@@ -101,7 +105,7 @@ fn padded(short: &[u8]) -> [u8; BLOCK] {
 
 /// The first eight bytes, with the bit set that tells ASCII's cases apart.
 fn folded(bytes: &[u8]) -> u64 {
-    bytes.first_chunk().map_or(0, |&it| u64::from_le_bytes(it)) | 0x2020_2020_2020_2020
+    bytes.first_chunk().map_or(0, |&chunk| u64::from_le_bytes(chunk)) | 0x2020_2020_2020_2020
 }
 
 fn gram(bytes: &[u8]) -> u64 {
@@ -122,7 +126,8 @@ mod tests {
         let markers = Markers::new(
             ["nine-long", "nine-lives", "a much longer one"].map(String::from).to_vec(),
         );
-        for (before, after) in (0..100).flat_map(|before| (0..12).map(move |it| (before, it))) {
+        for (before, after) in (0..100).flat_map(|before| (0..12).map(move |after| (before, after)))
+        {
             let text = |middle| format!("{}{middle}{}", "n".repeat(before), " ".repeat(after));
             assert_eq!(markers.found_in(text("Nine-LONG").as_bytes()), [0].into());
             assert_eq!(markers.found_in(text("nine-livesnine-long").as_bytes()), [0, 1].into());

@@ -187,7 +187,6 @@ fn should_have_a_body(
 }
 
 /// For a store of pages, which judges them again when the checks change.
-#[doc(hidden)]
 impl Rules {
     /// Stands for the checks of all hosts, and the signatures' version. None if there are none.
     pub fn checks_digest(&self) -> Option<u64> {

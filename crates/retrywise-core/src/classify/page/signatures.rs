@@ -26,8 +26,8 @@ pub(super) static SIGNATURES: LazyLock<Signatures> = LazyLock::new(|| {
 pub(super) struct Signatures {
     pub(super) version: u32,
     /// Each with its code.
-    heads: Vec<(String, Head)>,
-    pages: Vec<(String, Page)>,
+    heads: Vec<(String, HeadRule)>,
+    pages: Vec<(String, BodyRule)>,
     /// One for each of `pages`.
     markers: Markers,
 }
@@ -44,15 +44,15 @@ struct File {
 struct Service {
     name: String,
     #[serde(default)]
-    heads: Vec<Head>,
+    heads: Vec<HeadRule>,
     #[serde(default)]
-    pages: Vec<Page>,
+    pages: Vec<BodyRule>,
 }
 
-/// The file explains the fields of this and of [`Page`].
+/// The file explains the fields of this and of [`BodyRule`].
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Head {
+struct HeadRule {
     header: Option<String>,
     values: Vec<String>,
     statuses: Vec<u16>,
@@ -60,7 +60,7 @@ struct Head {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Page {
+struct BodyRule {
     markup: Vec<String>,
     text: Vec<String>,
     title: Option<String>,
@@ -72,12 +72,13 @@ struct Page {
 
 impl Signatures {
     fn new(File { version, service }: File) -> Self {
-        let (mut heads, mut pages) = (Vec::new(), Vec::<(_, Page)>::new());
+        let (mut heads, mut pages) = (Vec::new(), Vec::<(_, BodyRule)>::new());
         for Service { name, heads: its_heads, pages: its_pages } in service {
-            heads.extend(its_heads.into_iter().map(|it| (format!("{name}{BY_HEADER}"), it)));
-            pages.extend(its_pages.into_iter().map(|it| (name.clone(), it)));
+            heads.extend(its_heads.into_iter().map(|head| (format!("{name}{BY_HEADER}"), head)));
+            pages.extend(its_pages.into_iter().map(|page| (name.clone(), page)));
         }
-        let markers = Markers::new(pages.iter().map(|(_, it)| it.marker().to_owned()).collect());
+        let markers =
+            Markers::new(pages.iter().map(|(_, page)| page.marker().to_owned()).collect());
         Self { version, heads, pages, markers }
     }
 
@@ -100,7 +101,8 @@ impl Signatures {
     }
 
     pub(super) fn has_code(&self, code: &str) -> bool {
-        self.heads.iter().any(|(it, _)| it == code) || self.pages.iter().any(|(it, _)| it == code)
+        self.heads.iter().any(|(name, _)| name == code)
+            || self.pages.iter().any(|(name, _)| name == code)
     }
 
     /// Few pages have a marker, and so few are parsed.
@@ -122,14 +124,14 @@ pub(super) fn is_by_header(code: &str) -> bool {
     code.ends_with(BY_HEADER)
 }
 
-impl Head {
+impl HeadRule {
     fn matches(&self, status: u16, headers: &HeaderMap) -> bool {
         let has = |wanted: &String| {
             headers.iter().any(|(name, value)| {
                 // An API passes the site's headers on with a prefix, such as `Zr-`.
                 let prefix = name.as_str().strip_suffix(wanted.as_str());
-                let is = |it: &String| value.as_bytes().eq_ignore_ascii_case(it.as_bytes());
-                prefix.is_some_and(|it| it.is_empty() || it.ends_with('-'))
+                let is = |wanted: &String| value.as_bytes().eq_ignore_ascii_case(wanted.as_bytes());
+                prefix.is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('-'))
                     && (self.values.is_empty() || self.values.iter().any(is))
             })
         };
@@ -137,10 +139,14 @@ impl Head {
     }
 }
 
-impl Page {
+impl BodyRule {
     /// What every page is searched for.
     fn marker(&self) -> &str {
-        self.markup.first().or(self.text.first()).or(self.title.as_ref()).map_or("", |it| it)
+        self.markup
+            .first()
+            .or(self.text.first())
+            .or(self.title.as_ref())
+            .map_or("", |marker| marker)
     }
 
     fn may_be(&self, status: u16, size: usize) -> bool {
@@ -149,19 +155,23 @@ impl Page {
     }
 
     fn is_in_source(&self, source: &str) -> bool {
-        let has = |it: &String| memchr::memmem::find(source.as_bytes(), it.as_bytes()).is_some();
+        let has =
+            |marker: &String| memchr::memmem::find(source.as_bytes(), marker.as_bytes()).is_some();
         self.markup.iter().all(has) && !self.unless.iter().any(has)
     }
 
     fn looks_like(&self, Shown { title, text }: &Shown) -> bool {
         let usual = if self.markup.is_empty() { LITTLE_TEXT_FOR_WORDS } else { LITTLE_TEXT };
-        let is_shown = |it: &String| text.contains(it) || title.contains(it);
+        let is_shown = |phrase: &String| text.contains(phrase) || title.contains(phrase);
         // A site may put its own name before or after.
         let parts = || title.split(" | ").flat_map(|part| part.split(" - "));
         text.chars().count() <= self.max_text.unwrap_or(usual)
             && !self.markup.first().is_some_and(is_shown)
             && self.text.iter().all(is_shown)
-            && self.title.as_ref().is_none_or(|it| title == it || parts().any(|part| part == it))
+            && self
+                .title
+                .as_ref()
+                .is_none_or(|wanted| title == wanted || parts().any(|part| part == wanted))
     }
 }
 
@@ -179,11 +189,11 @@ mod tests {
         let file: File = toml::from_str(include_str!("signatures.toml")).unwrap();
         for Service { name, heads, pages } in file.service {
             assert!(
-                heads.iter().all(|it| it.header.is_some() || !it.statuses.is_empty()),
+                heads.iter().all(|head| head.header.is_some() || !head.statuses.is_empty()),
                 "{name}"
             );
             for page in pages {
-                let Page { markup, text, title, unless, max_text, .. } = &page;
+                let BodyRule { markup, text, title, unless, max_text, .. } = &page;
                 assert!(page.marker().len() >= SHORTEST, "{name}: {}", page.marker());
                 assert!(max_text.is_none_or(|most| most <= LITTLE_TEXT), "{name}");
                 for each in markup.iter().chain(text).chain(title).chain(unless) {

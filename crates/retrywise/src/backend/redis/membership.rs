@@ -67,8 +67,13 @@ impl Store for Fleet {
                 let keys = Keys::new(rules.provider(), &secret);
                 let member =
                     Member::new(rules, rand::random()).failing_over(self.server.fails_over());
-                let (metered, file) = Default::default();
-                Arc::new(Share { keys, member: Mutex::new(member), meter, metered, file })
+                Arc::new(Share {
+                    keys,
+                    member: Mutex::new(member),
+                    meter,
+                    metered: 0.into(),
+                    file: None.into(),
+                })
             });
         let shares: Arc<[_]> = shares.collect();
         if shares.iter().map(|share| share.keys.prefix()).collect::<BTreeSet<_>>().len()
@@ -160,7 +165,7 @@ impl Backend for Membership {
     }
 
     fn set_backlog(&self, has_backlog: bool) {
-        lock(&self.queue).set_backlog(has_backlog).iter().for_each(|it| it.notify_one());
+        lock(&self.queue).set_backlog(has_backlog).iter().for_each(|waker| waker.notify_one());
     }
 
     /// The server should know already, unless it has lost its data.

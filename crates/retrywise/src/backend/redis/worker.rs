@@ -116,7 +116,7 @@ impl Worker {
                 continue;
             };
             let group: Vec<_> =
-                commands.extract_if(.., |it| Arc::ptr_eq(&it.shares, &shares)).collect();
+                commands.extract_if(.., |command| Arc::ptr_eq(&command.shares, &shares)).collect();
             let results = self.run(&shares, &group);
             for (command, result) in group.into_iter().zip(results) {
                 if let Err((fetch, Some(Action::Send(_)))) = command.reply.send(result) {
@@ -206,7 +206,7 @@ impl Worker {
                 // Idle members too hand in what they did meanwhile.
                 if shares(&self.status)
                     .iter()
-                    .all(|it| transact(&mut connection, slice::from_ref(it), &[]).is_ok())
+                    .all(|command| transact(&mut connection, slice::from_ref(command), &[]).is_ok())
                 {
                     tracing::info!("the fleet's server is back");
                     lock(&self.status).outage = None;

@@ -50,7 +50,9 @@ impl Proxies {
         let trusted = |name: &String| name != "HTTP_PROXY" || read("REQUEST_METHOD").is_none();
         let either_case = |name: &str| {
             [name.to_owned(), name.to_ascii_uppercase()].into_iter().filter(trusted).find_map(
-                |name| read(&name).filter(|it| !it.trim().is_empty()).map(|it| (name, it)),
+                |name| {
+                    read(&name).filter(|value| !value.trim().is_empty()).map(|value| (name, value))
+                },
             )
         };
         let choose = |name| {

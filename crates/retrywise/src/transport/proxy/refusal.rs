@@ -24,7 +24,8 @@ pub(in crate::transport) fn is_the_proxys(status: StatusCode, headers: &HeaderMa
 /// RFC 9209: a proxy may sign any answer, and adds an `error` parameter to its own failures.
 fn reports_an_error(proxy_status: &str) -> bool {
     let mut unquoted = proxy_status.split('"').step_by(2);
-    unquoted.any(|part| part.split(';').skip(1).any(|it| it.trim_start().starts_with("error=")))
+    unquoted
+        .any(|part| part.split(';').skip(1).any(|param| param.trim_start().starts_with("error=")))
 }
 
 fn values<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
