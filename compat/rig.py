@@ -69,8 +69,6 @@ class _Handler(BaseHTTPRequestHandler):
                 self.problem(404, "RESP002")
             case "down":
                 self.answer(503, b"", {})
-            case "outage":
-                self.problem(503, "RESP009")
             case "busy":
                 self.answer(503, b"", {"Retry-After": "240"})
             case "cut":

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the guide's examples against the sandbox, and checks the manual's links. Arguments go to pytest.
+# Runs the guide's examples against the sandbox, checks the manual's links, and checks that what
+# earlier manuals showed is still there. Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/need.sh
@@ -14,4 +15,4 @@ need redis-server redis-server redis
 cargo build --locked -p retrywise-cli
 
 use_venv python-test
-PATH="$PWD/target/debug:$PATH" pytest -q -p no:cacheprovider doctests "$@"
+PATH="$PWD/target/debug:$PATH" pytest -q -p no:cacheprovider doctests compat "$@"

@@ -11,6 +11,8 @@ mod middleware;
 mod operation;
 mod page_checks;
 mod pay_per_success;
+#[cfg(all(feature = "blocking", feature = "fleet", feature = "middleware"))]
+mod promised;
 mod providers;
 mod requests;
 mod retry_after;
