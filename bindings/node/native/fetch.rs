@@ -7,7 +7,7 @@ use napi::Result;
 use napi::bindgen_prelude::{AsyncTask, Uint8Array};
 use napi_derive::napi;
 use retrywise_cache::Visit;
-use retrywise_core::{Action, Cost, Download, Endpoint, Fix, Hold, Schedule, Verdict};
+use retrywise_core::{Action, Cost, Download, Endpoint, Fix, Hold, Scheduler, Verdict};
 
 use crate::cache::{Look, Page};
 use crate::engine::Shared;
@@ -123,7 +123,7 @@ impl Fetch {
 
     fn step_of(&mut self, (action, wake): (Action, Option<u32>)) -> Step {
         self.left_at = match action {
-            Action::Wait(hold) if self.is_scheduled && Schedule::leaves(&hold) => Some(hold),
+            Action::Wait(hold) if self.is_scheduled && Scheduler::leaves(&hold) => Some(hold),
             _ => None,
         };
         Step { leaves: self.left_at.is_some(), ..(action, wake).into() }

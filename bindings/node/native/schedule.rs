@@ -1,10 +1,10 @@
-//! The core's schedule, which lends each fetch to its JavaScript object for a turn.
+//! The core's batch, which lends each fetch to its JavaScript object for a turn.
 
 use std::rc::Rc;
 
 use napi::Result;
 use napi_derive::napi;
-use retrywise_core::parse_duration;
+use retrywise_core::{Input, parse_duration};
 
 use crate::engine::{Engine, Shared};
 use crate::fetch::Fetch;
@@ -25,7 +25,7 @@ pub struct Task {
 #[napi]
 pub struct Schedule {
     shared: Rc<Shared>,
-    schedule: retrywise_core::Schedule,
+    schedule: retrywise_core::Batch,
     /// That of the last task.
     fetch: Option<Box<retrywise_core::Fetch>>,
 }
@@ -38,7 +38,7 @@ impl Schedule {
         let patience = patience.as_deref().map(parse_duration).transpose();
         let patience = patience.map_err(|error| invalid(format!("option patience: {error}")))?;
         let shared = Rc::clone(&engine.0);
-        let schedule = retrywise_core::Schedule::new(&shared.rules, passes, patience, shared.now());
+        let schedule = retrywise_core::Batch::new(&shared.rules, passes, patience, shared.now());
         Ok(Self { shared, schedule, fetch: None })
     }
 
@@ -51,16 +51,17 @@ impl Schedule {
 
     /// Asks what to do. Follow a `run` or a `report` with `load`.
     #[napi(catch_unwind)]
-    pub fn next(&mut self, may_read: bool) -> Task {
+    pub fn next(&mut self, may_read: bool, is_listed: bool) -> Task {
         use retrywise_core::Task::{Read, Report, Run, Wait};
         let now = self.shared.now();
         let slots = self.shared.engine.borrow_mut().usage(now).slots;
-        let (action, id, fetch, wait) = match self.schedule.next(slots, may_read, now) {
-            Read => ("read", 0, None, None),
-            Run(id, fetch) => ("run", id, Some(fetch), None),
-            Report(id, fetch) => ("report", id, Some(fetch), None),
-            Wait(wait) => ("wait", 0, None, wait),
-        };
+        let (action, id, fetch, wait) =
+            match self.schedule.next(slots, Input::new(may_read, is_listed), now) {
+                Read => ("read", 0, None, None),
+                Run(id, fetch) => ("run", id, Some(fetch), None),
+                Report(id, fetch) => ("report", id, Some(fetch), None),
+                Wait(wait) => ("wait", 0, None, wait),
+            };
         self.fetch = fetch;
         let ms = wait.map_or(f64::INFINITY, |wait| wait.as_secs_f64() * 1e3);
         Task { action: action.into(), id: id as i64, ms }

@@ -1,4 +1,4 @@
-/** Drives the core's `Schedule`, which says what goes next and when it is all over. */
+/** Drives the core's `Batch`, which says what goes next and when it is all over. */
 
 import type { ManyOptions, Urls } from "./client.js";
 import type { Call, Executor, Run } from "./executor.js";
@@ -20,6 +20,7 @@ export async function* fetchMany(
   }
   const schedule = executor.schedule(passes, patience?.toString());
   const source = inTurn(urls);
+  const isListed = Array.isArray(urls) || urls instanceof Set;
   const waker = new Waker();
   const runs = new Map<number, Run>();
   const running = new Set<Run>();
@@ -61,7 +62,8 @@ export async function* fetchMany(
     for (;;) {
       yield* refused.splice(0);
       signal?.throwIfAborted();
-      const { action, id, ms } = schedule.next(input.state === "open" && refused.length === 0);
+      const mayRead = input.state === "open" && refused.length === 0;
+      const { action, id, ms } = schedule.next(mayRead, isListed);
       const run = runs.get(id);
       if (run) schedule.load(run.fetch);
       if (run && action === "run") {

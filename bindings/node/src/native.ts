@@ -99,7 +99,7 @@ export interface Fetch {
 
 export interface Schedule {
   add(fetch: Fetch): number;
-  next(mayRead: boolean): { action: "read" | "run" | "report" | "wait"; id: number; ms: number };
+  next(mayRead: boolean, isListed: boolean): { action: "read" | "run" | "report" | "wait"; id: number; ms: number };
   load(fetch: Fetch): void;
   takeBack(id: number, fetch: Fetch): void;
 }

@@ -12,8 +12,8 @@ use rand::rngs::SysRng;
 use retrywise_cache::{Cache, Visit};
 use retrywise_core::binding::{self, header_map};
 use retrywise_core::{
-    Action, Batch, Cause, Charge, Cookies, Cost, Ending, Endpoint, Failure, Fix, Hold, Identity,
-    Page, Progress, Request, Schedule, Time, Wire,
+    Action, Cause, Charge, Cookies, Cost, Endpoint, Failure, Fix, Halt, Hold, Identity, News, Page,
+    Request, Scheduler, Time, Wire,
 };
 
 use crate::engine::{Engine, Waker};
@@ -59,7 +59,7 @@ impl Fetch {
 
     fn step(&mut self, action: Action) -> Step {
         match action {
-            Action::Wait(hold) if self.is_scheduled && Schedule::leaves(&hold) => {
+            Action::Wait(hold) if self.is_scheduled && Scheduler::leaves(&hold) => {
                 self.left_at = Some(hold);
                 Step(None, None)
             }
@@ -83,10 +83,11 @@ impl Fetch {
         }
     }
 
-    fn ending(&self) -> Option<Ending> {
-        let (engine, fetch) = (self.engine.get(), &self.inner);
-        let mut batch = Batch::new(&engine.rules, None, Batch::PATIENCE, engine.now());
-        fetch.reason().map(|reason| batch.ending(fetch, reason, Progress::default()))
+    fn in_a_run(&self) -> (Option<Halt>, Option<News>) {
+        let (engine, mut fetch) = (self.engine.get(), self.inner.clone());
+        let mut scheduler = Scheduler::of_one(&engine.rules, &mut fetch, engine.now());
+        let (_, news) = scheduler.take_back(0, &mut fetch, None, engine.now());
+        (scheduler.halt(), news)
     }
 
     fn release(&mut self) -> Option<Waker> {
@@ -126,13 +127,13 @@ impl Fetch {
     /// Whether the account that it ended on is a site's own, so that a crawl's other hosts go on.
     #[getter]
     fn stops_only_its_host(&self) -> bool {
-        self.ending() == Some(Ending::HostPending)
+        self.in_a_run().1 == Some(News::HostAccount)
     }
 
     /// Whether it ended on the spend cap, or on the last account that worked.
     #[getter]
     fn stops_the_crawl(&self) -> bool {
-        self.ending() == Some(Ending::Pending)
+        self.in_a_run().0.is_some()
     }
 
     /// Whether its last try brought a bad or a missing page.

@@ -1,9 +1,9 @@
-//! The core's schedule, which lends each fetch to its Python object for a turn.
+//! The core's batch, which lends each fetch to its Python object for a turn.
 
 use std::collections::HashMap;
 
 use pyo3::prelude::*;
-use retrywise_core::{Task, parse_duration};
+use retrywise_core::{Input, Task, parse_duration};
 
 use crate::bad_policy;
 use crate::engine::Engine;
@@ -12,7 +12,7 @@ use crate::fetch::Fetch;
 #[pyclass(module = "retrywise._core")]
 pub(crate) struct Schedule {
     engine: Py<Engine>,
-    inner: retrywise_core::Schedule,
+    inner: retrywise_core::Batch,
     fetches: HashMap<u64, Py<Fetch>>,
 }
 
@@ -23,7 +23,7 @@ impl Schedule {
         let patience = patience.map(parse_duration).transpose();
         let patience = patience.map_err(|error| bad_policy(format!("patience: {error}")))?;
         let (rules, now) = (&engine.get().rules, engine.get().now());
-        let inner = retrywise_core::Schedule::new(rules, passes, patience, now);
+        let inner = retrywise_core::Batch::new(rules, passes, patience, now);
         Ok(Self { engine, inner, fetches: HashMap::new() })
     }
 
@@ -35,10 +35,15 @@ impl Schedule {
     }
 
     /// `read`; `run` or `report`, with an id; or `wait`, with the most seconds.
-    fn next(&mut self, py: Python<'_>, may_read: bool) -> (&'static str, u64, Option<f64>) {
+    fn next(
+        &mut self,
+        py: Python<'_>,
+        may_read: bool,
+        is_listed: bool,
+    ) -> (&'static str, u64, Option<f64>) {
         let (engine, now) = (self.engine.get(), self.engine.get().now());
         let slots = engine.lock().engine.usage(now).slots;
-        match self.inner.next(slots, may_read, now) {
+        match self.inner.next(slots, Input::new(may_read, is_listed), now) {
             Task::Read => ("read", 0, None),
             Task::Run(id, fetch) => {
                 self.fetches[&id].borrow_mut(py).inner = *fetch;

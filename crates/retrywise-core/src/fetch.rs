@@ -16,7 +16,6 @@ use rand::Rng;
 use smallvec::SmallVec;
 
 pub use self::download::Download;
-#[allow(unused_imports)]
 pub(crate) use self::host_limits::HostLimits;
 use crate::admission::{Committed, Link, Records, Waiter};
 use crate::cache::Asked;
@@ -174,6 +173,23 @@ impl Fetch {
             tariff: call.rules().tariff(),
         });
         offers.collect()
+    }
+
+    /// The name of the route that the next try takes.
+    pub fn route(&self) -> &str {
+        self.call.route()
+    }
+
+    /// Which version of its page the next try asks for: the country and the format, if it names any.
+    pub fn variant(&self) -> String {
+        self.call.rules().provider().variant(&self.request)
+    }
+
+    /// The same for each route that it may take.
+    pub fn variants(&self) -> Vec<String> {
+        let Some(router) = &self.router else { return vec![self.variant()] };
+        let routes = router.candidates().iter();
+        routes.map(|route| route.call.rules().provider().variant(&route.request)).collect()
     }
 
     /// The tries that have ended, over all its calls.

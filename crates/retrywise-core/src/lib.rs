@@ -52,7 +52,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Run many requests, with passes and patience | [`Schedule`] |
+//! | Run many requests, with passes and patience | [`Scheduler`], or [`Batch`] if they are in memory |
 //! | Use a cache | [`Fetch::query`] and [`Query`] |
 //! | Take a page out of an API's JSON envelope | [`Fetch::read`] and [`Fetch::download`] |
 //! | Keep a paid page whose caller has left | [`Orphans`] |
@@ -63,7 +63,6 @@
 //! which is why some methods of [`Provider`], [`Verdict`] and its other types are hidden here.
 
 mod admission;
-mod batch;
 mod cache;
 mod call;
 mod classify;
@@ -73,13 +72,14 @@ mod fetch;
 mod policy;
 mod profile;
 mod route;
+mod schedule;
 mod types;
 
 pub use self::admission::{
     Account, Checkpoint, Host, Learned, Ledger, Link, LostSpend, Member, Patience, Records, Usage,
     WaitQueue, Waiter,
 };
-pub use self::batch::{Batch, Ending, Halt, HostStanding, Past, Progress, Schedule, Task};
+pub use self::schedule::{Batch, Ending, Fate, Halt, Input, News, Outlook, Past, Priority, Scheduler, SetAside, Task, Wait};
 pub use self::cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored};
 pub use self::classify::{Unwrapped, binding};
 pub use self::engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues};

@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Collection, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -64,6 +64,7 @@ class Many:
         length = None if patience is None else as_text(patience)
         self._schedule = _core.Schedule(executor._native, passes, length)
         self._threads, self._begin = threads, begin
+        self._is_listed = isinstance(urls, Collection)
         self._calls: dict[int, tuple[str, SplitCall]] = {}
         self._running: set[int] = set()
         self._returned: deque[int] = deque()
@@ -115,7 +116,7 @@ class Many:
             while self._returned:
                 self._running.remove(key := self._returned.popleft())
                 self._schedule.take_back(key)
-            task, key, seconds = self._schedule.next(self._input == "open")
+            task, key, seconds = self._schedule.next(self._input == "open", self._is_listed)
             if task == "read":
                 return "read"
             if task == "report":

@@ -227,8 +227,9 @@ impl Records<'_> {
             return Err(Refusal::SpendCap);
         }
         // Bytes cannot be reserved, but a try costs at least one.
-        let worst = spent + Cost::new(most, leases.reserved(), 1);
-        let money = || tariff.of(worst).unwrap_or_default() + elsewhere.money;
+        let more = Cost::new(most, leases.reserved(), 1);
+        let worst = spent + more;
+        let money = || self.account.money_with(more, tariff).unwrap_or_default() + elsewhere.money;
         if overall.max_credits.is_none_or(|cap| (worst + elsewhere.cost).credits_at_most() <= cap)
             && overall.max_cost.is_none_or(|cap| money() <= cap)
         {

@@ -53,7 +53,7 @@ use self::turns::Turns;
 pub use self::wait_queue::{WaitQueue, Waiter};
 use crate::policy::Rules;
 use crate::profile::Provider;
-use crate::types::{Cause, Cost, Money, Time};
+use crate::types::{Cause, Cost, Money, Tariff, Time};
 
 /// How long before an account that has failed is asked again. Credit may have been added.
 const SET_ASIDE_FOR: Duration = Duration::from_secs(60);
@@ -82,6 +82,15 @@ pub struct Account {
     pace: Pace,
     #[serde(default, skip_serializing_if = "is_default")]
     surcharge: Surcharge,
+    #[serde(skip)]
+    earlier: EarlierBill,
+}
+
+/// What a job paid for its part of an account's `spent`, and what today's prices make of that part.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct EarlierBill {
+    paid: Money,
+    repriced: Money,
 }
 
 /// What the calls to one target host share. A pause or a park is rare, and is boxed so that
@@ -168,6 +177,18 @@ impl Account {
         self.spent += cost;
     }
 
+    pub(crate) fn spent_before(&mut self, cost: Cost, paid: Money, tariff: Tariff) {
+        self.spend(cost);
+        self.earlier.paid = self.earlier.paid + paid;
+        self.earlier.repriced = self.earlier.repriced + tariff.of(cost).unwrap_or_default();
+    }
+
+    /// The money for what is spent and this much more, if there is a price.
+    fn money_with(&self, more: Cost, tariff: Tariff) -> Option<Money> {
+        let EarlierBill { paid, repriced } = self.earlier;
+        Some((tariff.of(self.spent + more)? + paid).saturating_sub(repriced))
+    }
+
     /// The account at a glance.
     pub fn usage(&mut self, rules: &Rules, now: Time) -> Usage {
         self.catch_up(rules.overall().period, now);
@@ -183,8 +204,9 @@ impl Account {
     /// What a spend cap counts of this account: what is spent, and what is reserved.
     pub(crate) fn committed(&mut self, rules: &Rules, now: Time) -> Committed {
         self.catch_up(rules.overall().period, now);
-        let cost = self.spent + Cost::new(0, self.leases.reserved(), 0);
-        let money = rules.tariff().of(cost).unwrap_or_default();
+        let reserved = Cost::new(0, self.leases.reserved(), 0);
+        let cost = self.spent + reserved;
+        let money = self.money_with(reserved, rules.tariff()).unwrap_or_default();
         Committed { cost, money, has_reserved: self.leases.reserved_by_the_living() > 0 }
     }
 
@@ -204,7 +226,7 @@ impl Account {
             in_flight: self.leases.len(),
             slots: self.slots.allowed(rules.overall()),
             parked: self.breaker.park.is_some(),
-            money: rules.tariff().of(self.spent),
+            money: self.money_with(Cost::default(), rules.tariff()),
         }
     }
 
@@ -219,6 +241,7 @@ impl Account {
         if let Some(period) = period {
             if self.period_ends.take_if(|&mut end| now >= end).is_some() {
                 (self.spent, self.recovery) = (Cost::default(), None);
+                self.earlier = EarlierBill::default();
             }
             // What was counted before this period was known, or under a longer one, belongs to it.
             let end = now.start_of(period) + period;

@@ -29,8 +29,6 @@ pub struct WaitQueue<W> {
     passed_over: usize,
     serial: u64,
     waiting: usize,
-    /// Other hosts have work that is not in the queue yet.
-    has_backlog: bool,
 }
 
 /// A queue is in the order of these.
@@ -65,16 +63,7 @@ impl Waiter {
 impl<W> Default for WaitQueue<W> {
     fn default() -> Self {
         let (retries, queues, rotation, paced) = Default::default();
-        Self {
-            retries,
-            queues,
-            rotation,
-            paced,
-            passed_over: 0,
-            serial: 0,
-            waiting: 0,
-            has_backlog: false,
-        }
+        Self { retries, queues, rotation, paced, passed_over: 0, serial: 0, waiting: 0 }
     }
 }
 
@@ -90,22 +79,8 @@ impl<W: Clone> WaitQueue<W> {
         self.queues.get(&waiter.host).map_or(0, |queue| queue.partition_point(is_ahead))
     }
 
-    /// Says whether other hosts have work that is not in the queue yet, as in a job's store. No
-    /// host passes its share of the slots meanwhile. Returns whom to wake.
-    pub fn set_backlog(&mut self, has_backlog: bool) -> Option<W> {
-        let had_backlog = std::mem::replace(&mut self.has_backlog, has_backlog);
-        if had_backlog && !has_backlog { self.freed() } else { None }
-    }
-
     /// Where this call stands.
     pub fn turn(&self, waiter: &Waiter) -> Turn {
-        match self.turn_among_waiters(waiter) {
-            Turn::Alone if self.has_backlog => Turn::Contested,
-            turn => turn,
-        }
-    }
-
-    fn turn_among_waiters(&self, waiter: &Waiter) -> Turn {
         if !self.retries.is_empty() {
             match (self.is_front(waiter), self.rotation.is_empty()) {
                 (true, true) => Turn::Alone,

@@ -197,7 +197,9 @@ impl Call {
             }
             Phase::Waiting { .. } if now > self.deadline => return self.stop(self.too_late()),
             Phase::Waiting { .. } => {}
-            Phase::New if self.rules.is_offline() => return self.stop(Reason::Offline),
+            Phase::New if self.rules.is_offline() || self.options.is_offline => {
+                return self.stop(Reason::Offline);
+            }
             Phase::New => {
                 let queue_timeout =
                     self.tuning().queue_timeout.filter(|_| self.options.patience.is_none());

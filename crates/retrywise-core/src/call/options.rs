@@ -20,6 +20,8 @@ pub(crate) struct Options {
     pub(crate) is_its_own_trouble: bool,
     /// Its fetch has had a free block on the route before, and that has stood.
     pub(crate) is_blocked: bool,
+    /// Only the cache may answer it.
+    pub(crate) is_offline: bool,
     /// It tests a host that has given a streak of bad pages.
     pub(crate) is_a_spot_check: bool,
     /// Its fetch climbs from a bad page even if that kind has stopped climbing.

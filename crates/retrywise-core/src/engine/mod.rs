@@ -11,7 +11,7 @@ pub use self::queues::{Position, Queues};
 use crate::admission::{Ledger, Records, Usage};
 use crate::fetch::Fetch;
 use crate::policy::Rules;
-use crate::types::{Action, Cost, Hold, Time, Turn, Verdict};
+use crate::types::{Action, Cost, Hold, Money, Time, Turn, Verdict};
 
 /// All that one process's [`Fetch`]es share: each account's records, and its queue for a slot.
 ///
@@ -85,6 +85,12 @@ impl<W: Clone> Engine<W> {
     /// process's.
     pub fn spend(&mut self, account: usize, cost: Cost) {
         self.ledgers[account].account().spend(cost);
+    }
+
+    /// The same for what a job has spent before, for which it `paid` the prices of the time.
+    pub fn spent_before(&mut self, account: usize, cost: Cost, paid: Money) {
+        let tariff = self.rules.of_account(account).tariff();
+        self.ledgers[account].account().spent_before(cost, paid, tariff);
     }
 
     /// Each account at a glance.

@@ -66,11 +66,6 @@ impl<W: Clone> Queues<W> {
         self.0[account].freed()
     }
 
-    /// As [`WaitQueue::set_backlog`].
-    pub fn set_backlog(&mut self, has_backlog: bool) -> Vec<W> {
-        self.0.iter_mut().filter_map(|queue| queue.set_backlog(has_backlog)).collect()
-    }
-
     /// How many fetches are waiting.
     pub fn waiting(&self) -> usize {
         self.0.iter().map(WaitQueue::waiting).sum()

@@ -6,10 +6,10 @@ use std::time::Duration;
 use rand::TryRng;
 
 use crate::admission::Ledger;
-use crate::batch::{Batch, Ending, Halt, Progress};
 use crate::call::Call;
 use crate::fetch::Fetch;
 use crate::policy::Rules;
+use crate::schedule::{Fate, Halt, News, Scheduler};
 use crate::types::{Action, Cause, Outcome, Reason, Request, Time, Turn, Verdict};
 
 /// A call that is still retrying after this many steps is taken to run out of retries.
@@ -29,7 +29,9 @@ pub struct Explanation {
     /// For how long, with the lowest draw and with the highest, if that is known.
     pub hold_lasts: Option<[Duration; 2]>,
     /// What a bulk run does with the request if its retries end the same way.
-    pub ending: Ending,
+    pub fate: Fate,
+    /// What that run does about the request's host.
+    pub news: Option<News>,
     /// Why that bulk run stops, if it does.
     pub halt: Option<Halt>,
 }
@@ -43,7 +45,7 @@ impl Rules {
         let rehearsal = Rehearsal { rules: self, fetch, verdict, now };
         let [(low, first_hold), (high, hold)] =
             [Draw::LOWEST, Draw::HIGHEST].map(|draw| rehearsal.first_try(draw));
-        let (ending, halt) = rehearsal.in_bulk();
+        let (fate, news, halt) = rehearsal.in_bulk();
         // A pause may be drawn as none at all, and then a rate's gap shows instead.
         let first_hold = first_hold.filter(|first| hold.is_some_and(|last| first.0 == last.0));
         let shortest = first_hold.and_then(|(_, wait)| wait).unwrap_or_default();
@@ -52,7 +54,8 @@ impl Rules {
             decisions: [low, high],
             hold: hold.map(|(cause, _)| cause),
             hold_lasts: hold.and_then(|(_, longest)| Some([shortest, longest?])),
-            ending,
+            fate,
+            news,
             halt,
         }
     }
@@ -76,18 +79,18 @@ impl Rehearsal<'_> {
         let decision = call.settle(ledger.records(host, now), self.verdict.clone(), &mut draw, now);
 
         // A bulk run's call waits out any hold, where another might stop without naming it.
-        let mut other = self.bulk().enrol(self.fetch.clone(), Progress::default());
+        let mut other = self.fetch.clone();
+        Scheduler::of_one(self.rules, &mut other, now);
         match other.next(&mut [ledger.records(host, now)], &[Turn::Alone], now) {
             Action::Wait(hold) => (decision, Some((hold.cause, hold.wait))),
             Action::Send(_) | Action::Stop(_) => (decision, None),
         }
     }
 
-    fn in_bulk(&self) -> (Ending, Option<Halt>) {
-        let (mut bulk, mut ledger) = (self.bulk(), Ledger::new(self.rules));
-        let mut fetch = bulk.enrol(self.fetch.clone(), Progress::default());
+    fn in_bulk(&self) -> (Fate, Option<News>, Option<Halt>) {
+        let (mut fetch, mut ledger) = (self.fetch.clone(), Ledger::new(self.rules));
+        let mut scheduler = Scheduler::of_one(self.rules, &mut fetch, self.now);
         let (host, mut now, mut draw) = (fetch.host(), self.now, Draw::LOWEST);
-        let mut ended = Reason::Retries;
         for _ in 0..MOST_STEPS {
             match fetch.next(&mut [ledger.records(host, now)], &[Turn::Alone], now) {
                 Action::Send(_) => {
@@ -95,17 +98,12 @@ impl Rehearsal<'_> {
                     let _ = fetch.settle(&mut [ledger.records(host, now)], verdict, &mut draw, now);
                 }
                 Action::Wait(hold) => now = now + hold.wait.unwrap_or_default(),
-                Action::Stop(reason) => {
-                    ended = reason;
-                    break;
-                }
+                Action::Stop(_) => break,
             }
         }
-        (bulk.ending(&fetch, ended, Progress::default()), bulk.halt())
-    }
-
-    fn bulk(&self) -> Batch {
-        Batch::new(self.rules, None, Batch::PATIENCE, self.now)
+        fetch.end(fetch.reason().unwrap_or(Reason::Retries));
+        let (fate, news) = scheduler.take_back(0, &mut fetch, None, now);
+        (fate, news, scheduler.halt())
     }
 }
 

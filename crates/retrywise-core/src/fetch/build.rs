@@ -108,12 +108,6 @@ impl Fetch {
         Self { may_fall_back, ..self }
     }
 
-    /// Has it go as a probe if its host is parked.
-    #[must_use]
-    pub fn into_sample(self) -> Self {
-        self.with_calls(Call::make_a_sample)
-    }
-
     /// For a driver whose HTTP library follows redirects with a fetch for each: the URL of the GET
     /// that led to this one.
     #[must_use]
@@ -134,9 +128,13 @@ impl Fetch {
     }
 
     /// Changes the present call, and that of each route.
-    pub(crate) fn with_calls(mut self, change: impl Fn(&mut Call)) -> Self {
+    pub(crate) fn change_calls(&mut self, change: impl Fn(&mut Call)) {
         change(&mut self.call);
         self.router.iter_mut().flat_map(|router| router.calls_mut()).for_each(change);
+    }
+
+    fn with_calls(mut self, change: impl Fn(&mut Call)) -> Self {
+        self.change_calls(change);
         self
     }
 

@@ -1,9 +1,9 @@
 //! What a scheduler needs to know of a host in order to tell how long its requests will take.
-#![allow(dead_code)]
 
 use std::time::Duration;
 
 use super::Fetch;
+use crate::policy::Tuning;
 
 /// The most that the gate allows one host, however many slots are free.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,14 +14,19 @@ pub(crate) struct HostLimits {
     pub(crate) slots: Option<u32>,
 }
 
+impl HostLimits {
+    /// Those that the policy sets.
+    pub(crate) fn of(tuning: &Tuning) -> Self {
+        Self { interval: tuning.rate.map(|rate| rate.gap), slots: tuning.host_concurrency }
+    }
+}
+
 impl Fetch {
     /// Its host's limits: the policy's before any step, and then as the last step found them.
     pub(crate) fn host_limits(&self) -> HostLimits {
         let tuning = self.call.tuning();
         let learned = self.learned_gap.filter(|_| tuning.learn_rate);
-        HostLimits {
-            interval: tuning.rate.map(|rate| rate.gap).or(learned),
-            slots: tuning.host_concurrency,
-        }
+        let set = HostLimits::of(tuning);
+        HostLimits { interval: set.interval.or(learned), ..set }
     }
 }

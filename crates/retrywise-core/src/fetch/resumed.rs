@@ -2,7 +2,7 @@
 
 use super::Fetch;
 use crate::admission::Learned;
-use crate::types::{Reason, Verdict};
+use crate::types::{Charge, Reason, Verdict};
 
 impl Fetch {
     /// Picks up from an earlier run: with the routes that it has paid for this request already,
@@ -26,9 +26,13 @@ impl Fetch {
         self
     }
 
-    /// Has its report begin with the tries of an earlier fetch of the same request.
-    pub(crate) fn after(self, earlier: &Self) -> Self {
-        Self { earlier: earlier.tries().cloned().collect(), ..self }
+    /// A copy of this new fetch for the pass after `last`. It takes no route that has been paid
+    /// for, and its report begins with the earlier tries.
+    pub(crate) fn after(&self, last: &Self) -> Self {
+        let paid = || last.tries().filter(|each| each.verdict.charge != Charge::No);
+        let bad_page = paid().map(|each| &each.verdict).rfind(|verdict| verdict.is_bad_page());
+        let again = self.clone().resumed(|route| paid().any(|each| each.route == route), None);
+        Self { earlier: last.tries().cloned().collect(), ..again.after_a_bad_page(bad_page) }
     }
 
     /// Ends it between tries, for a reason of its caller's.

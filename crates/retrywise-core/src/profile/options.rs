@@ -86,6 +86,16 @@ impl Provider {
         })
     }
 
+    /// The country and the format that the request asks for, as in `proxy_country=de autoparse`.
+    pub(crate) fn variant(self, request: &Request) -> String {
+        let option = Neutral::ProxyCountry;
+        let country =
+            self.word_for(option).and_then(|word| self.params(request).values(word).next());
+        let country =
+            country.map(|country| format!("{}={}", option.name(), option.normal(country)));
+        country.into_iter().chain(self.conversion(request)).collect::<Vec<_>>().join(" ")
+    }
+
     /// Whether it uses a browser, and charges for that, unless it is told not to.
     #[doc(hidden)]
     pub fn renders_by_default(self) -> bool {

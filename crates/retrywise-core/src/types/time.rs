@@ -26,6 +26,10 @@ impl Time {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
 
+    pub(crate) fn earlier_by(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(micros(duration)))
+    }
+
     /// To the second, as in `2025-01-31T12:00:00Z`. None past the year 9999.
     pub(crate) fn rfc_3339(self) -> Option<String> {
         let seconds = self.since(Self::default()).as_secs().try_into().ok()?;

@@ -299,6 +299,12 @@ impl Verdict {
         self.charge == Charge::Yes || self.has_unusable_page()
     }
 
+    /// Whether the API refused the try because all the plan's slots were taken.
+    #[doc(hidden)]
+    pub fn is_for_a_full_plan(&self) -> bool {
+        self.signal == Signal::Concurrency
+    }
+
     /// Whether the other side may have acted on the request.
     pub(crate) fn maybe_acted_on(&self) -> bool {
         let was_too_soon = self.status == Some(429) || self.status == Some(403) && self.throttles();

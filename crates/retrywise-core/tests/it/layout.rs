@@ -15,7 +15,7 @@ const MODULES: &[&str] = &[
     "cache",
     "fetch",
     "engine",
-    "batch",
+    "schedule",
     "explain",
 ];
 

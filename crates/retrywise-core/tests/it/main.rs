@@ -1,12 +1,12 @@
 //! The policy's rules, through the public API and on a virtual clock.
 
-mod batch;
 mod breaker;
 mod budget;
 mod cache;
 mod cache_routes;
 mod climbing;
 mod crawl;
+mod endings;
 mod envelopes;
 mod fetch;
 mod fleet;
@@ -14,6 +14,7 @@ mod identity;
 mod input;
 mod interleavings;
 mod layout;
+mod least_time;
 mod limit_headers;
 mod no_regret;
 mod no_regret_routes;

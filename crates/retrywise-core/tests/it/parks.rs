@@ -150,8 +150,10 @@ fn a_patient_call_waits_for_any_park_past_its_time_limit_and_then_stops() {
 #[test]
 fn only_a_run_listens_to_a_late_try_and_only_where_tries_are_charged() {
     let limits = |mut rig: Rig, in_a_run: bool| {
-        let (batch, call) = (Batch::new(&rig.rules, None, secs(1), rig.now), rig.call("a"));
-        let mut call = if in_a_run { batch.enrol(call, Progress::default()) } else { call };
+        let mut call = rig.call("a");
+        if in_a_run {
+            Scheduler::of_one(&rig.rules, &mut call, rig.now);
+        }
         let records = rig.ledger.records(call.host(), rig.now);
         match call.next(&mut [records], &[Turn::Alone], rig.now) {
             Action::Send(attempt) => (attempt.late_after, attempt.timeout),

@@ -33,7 +33,7 @@ impl Seen {
     }
 }
 
-fn urls(host: &str, count: usize) -> impl Iterator<Item = String> {
+pub(crate) fn urls(host: &str, count: usize) -> impl Iterator<Item = String> {
     (0..count).map(move |number| format!("https://{host}/{number}"))
 }
 
@@ -41,17 +41,30 @@ fn urls(host: &str, count: usize) -> impl Iterator<Item = String> {
 pub(crate) fn drive(
     policy: &str,
     urls: impl IntoIterator<Item = String>,
+    world: impl FnMut(&Request, Duration) -> Reply,
+) -> Seen {
+    drive_input(policy, urls, false, world)
+}
+
+pub(crate) fn drive_input(
+    policy: &str,
+    urls: impl IntoIterator<Item = String>,
+    is_listed: bool,
     mut world: impl FnMut(&Request, Duration) -> Reply,
 ) -> Seen {
     let Rig { rules, mut rng, mut now, .. } = Rig::zenrows(policy);
     let (mut urls, mut seen) = (urls.into_iter().peekable(), Seen::default());
-    let (mut engine, mut schedule) = (Engine::new(&rules), Schedule::new(&rules, None, None, now));
+    let (mut engine, mut schedule) = (Engine::new(&rules), Batch::new(&rules, None, None, now));
     let mut held = HashMap::new();
     // When each running fetch takes its next step, and the reply that it then settles.
     let mut running = BTreeMap::<(Time, u64), (Box<Fetch>, Option<Reply>)>::new();
     loop {
         let elapsed = now.since(Time::default());
-        let wait = match schedule.next(engine.usage(now).slots, urls.peek().is_some(), now) {
+        let wait = match schedule.next(
+            engine.usage(now).slots,
+            Input::new(urls.peek().is_some(), is_listed),
+            now,
+        ) {
             Task::Read => {
                 let url = urls.next().unwrap();
                 let request = Request::get(&url).unwrap();
@@ -92,7 +105,7 @@ pub(crate) fn drive(
                 let takes = if reply.takes.is_zero() { secs(1) } else { reply.takes };
                 running.insert((now + takes, id), (fetch, Some(reply)));
             }
-            Action::Wait(hold) if !Schedule::leaves(&hold) => {
+            Action::Wait(hold) if !Scheduler::leaves(&hold) => {
                 running
                     .insert((hold.wait.map_or(Time::NEVER, |wait| now + wait), id), (fetch, None));
             }
@@ -233,9 +246,9 @@ fn a_host_at_its_share_leaves_the_other_slots_to_the_rest() {
 
 #[test]
 fn no_more_than_the_limit_is_held_behind_a_dead_host() {
-    let seen = drive("", urls("dead", Schedule::MOST_HELD + 500), |_, _| page_unless(true));
-    assert_eq!(seen.results.len(), Schedule::MOST_HELD + 500);
-    assert!(seen.most_held <= Schedule::MOST_HELD + 34);
+    let seen = drive("", urls("dead", Batch::MOST_HELD + 500), |_, _| page_unless(true));
+    assert_eq!(seen.results.len(), Batch::MOST_HELD + 500);
+    assert!(seen.most_held <= Batch::MOST_HELD + 34);
 }
 
 #[test]

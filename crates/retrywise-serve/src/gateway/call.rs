@@ -231,7 +231,7 @@ impl Observer for &Call {
         ControlFlow::Continue(())
     }
 
-    fn has_room(&mut self) -> bool {
+    async fn may_send(&mut self, _: &Fetch) -> bool {
         let mut room = lock(&self.room);
         *room = room.take().or_else(|| self.shared.room.try_reserve());
         room.is_some()

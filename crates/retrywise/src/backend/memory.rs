@@ -3,7 +3,7 @@
 use std::future::ready;
 use std::sync::{Mutex, MutexGuard};
 
-use retrywise_core::{Cost, Engine, Fetch, Rules, Time, Usage, Verdict};
+use retrywise_core::{Cost, Engine, Fetch, Money, Rules, Time, Usage, Verdict};
 
 use super::clock::Clock;
 use super::{Backend, Credentials, Sharing, Stepping, Store, Waker, lock, wake};
@@ -74,17 +74,8 @@ impl Backend for Memory {
         wake(self.lock().engine.leave(fetch, self.now()));
     }
 
-    fn set_backlog(&self, has_backlog: bool) {
-        self.lock()
-            .engine
-            .queue()
-            .set_backlog(has_backlog)
-            .iter()
-            .for_each(|waker| waker.notify_one());
-    }
-
-    fn spent_before(&self, account: usize, cost: Cost) {
-        self.lock().engine.spend(account, cost);
+    fn spent_before(&self, account: usize, cost: Cost, paid: Money) {
+        self.lock().engine.spent_before(account, cost, paid);
     }
 
     fn now(&self) -> Time {

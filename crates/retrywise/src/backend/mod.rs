@@ -9,7 +9,7 @@ use std::fmt::Debug;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use retrywise_core::{Action, Cost, Fetch, Rules, Time, Usage, Verdict};
+use retrywise_core::{Action, Cost, Fetch, Money, Rules, Time, Usage, Verdict};
 use tokio::sync::Notify;
 
 pub(crate) use self::memory::InProcess;
@@ -48,10 +48,8 @@ pub(crate) trait Backend: Debug + Send + Sync {
 
     fn leave(&self, fetch: &mut Fetch);
 
-    fn set_backlog(&self, has_backlog: bool);
-
     /// Has the cap count what a job spent before this process.
-    fn spent_before(&self, account: usize, cost: Cost);
+    fn spent_before(&self, account: usize, cost: Cost, paid: Money);
 
     /// The time on the records' own clock.
     fn now(&self) -> Time;

@@ -1,4 +1,4 @@
-//! Drives the core's `Schedule`: a task for each fetch that it runs.
+//! Drives the core's `Batch`: a task for each fetch that it runs.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_core::Stream;
-use retrywise_core::{Fetch, Hold, Schedule, Task};
+use retrywise_core::{Batch, Fetch, Hold, Input, Scheduler, Task};
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
 use tokio_util::sync::CancellationToken;
@@ -27,7 +27,8 @@ type Edit<P> = Box<dyn FnMut(RequestBuilder<P>) -> RequestBuilder<P> + Send>;
 
 /// The [`Stream`] that `fetch_many` returns: each URL with its result, in the order in which they end.
 ///
-/// It takes URLs from its iterator as slots come free, and holds 10,000 at most. A free, transient
+/// It holds 10,000 URLs at most. An iterator of a known length is read that far ahead, so that a
+/// slow host at its end is begun in time; any other is read as slots come free. A free, transient
 /// failure is tried again in a later pass, and a parked or paused host is waited for while the
 /// others go on. A URL that came before is not sent, and ends as
 /// [`Duplicate`](crate::Reason::Duplicate).
@@ -55,7 +56,7 @@ pub struct FetchMany<I, P = AnyProvider> {
     passes: Option<u32>,
     patience: Option<Duration>,
     /// Made at the first poll, from which patience counts.
-    schedule: Option<Schedule>,
+    batch: Option<Batch>,
     /// Each request's URL, and what its tries have brought.
     held: HashMap<u64, (String, Fetched<Answer>)>,
     running: Running,
@@ -64,9 +65,9 @@ pub struct FetchMany<I, P = AnyProvider> {
 
 impl<I: Iterator<Item: Into<String>>, P> FetchMany<I, P> {
     pub(crate) fn new(client: Client, urls: I) -> Self {
-        let (passes, patience, schedule, held, running, alarm) = Default::default();
+        let (passes, patience, batch, held, running, alarm) = Default::default();
         let (urls, edit) = (Some(urls), Box::new(|request| request));
-        Self { client, urls, edit, passes, patience, schedule, held, running, alarm }
+        Self { client, urls, edit, passes, patience, batch, held, running, alarm }
     }
 
     /// Gives each request its parameters and headers.
@@ -97,25 +98,28 @@ impl<I: Iterator<Item: Into<String>>, P> Stream for FetchMany<I, P> {
     type Item = (String, Result<Response, Error>);
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let FetchMany { client, urls, edit, passes, patience, schedule, held, running, alarm } =
+        let FetchMany { client, urls, edit, passes, patience, batch, held, running, alarm } =
             self.get_mut();
         let executor = client.executor();
-        let schedule = schedule.get_or_insert_with(|| {
-            Schedule::new(executor.rules(), *passes, *patience, executor.now())
+        let batch = batch.get_or_insert_with(|| {
+            Batch::new(executor.rules(), *passes, *patience, executor.now())
         });
         loop {
             while let Some(Returned { id, fetch, fetched, hold }) = running.returned(context) {
                 held.entry(id).and_modify(|request| request.1 = fetched);
-                schedule.take_back(id, fetch, hold, executor.now());
+                batch.take_back(id, fetch, hold, executor.now());
             }
-            match schedule.next(executor.usage().slots, urls.is_some(), executor.now()) {
+            let length = urls.as_ref().map(I::size_hint);
+            let is_listed = length.is_some_and(|(least, most)| most == Some(least));
+            let input = Input::new(urls.is_some(), is_listed);
+            match batch.next(executor.usage().slots, input, executor.now()) {
                 Task::Read => {
                     let Some(url) = urls.as_mut().and_then(I::next).map(Into::into) else {
                         *urls = None;
                         continue;
                     };
                     match edit(RequestBuilder::new(client.clone(), url.clone())).into_fetch() {
-                        Ok(fetch) => held.insert(schedule.add(fetch), (url, Fetched::default())),
+                        Ok(fetch) => held.insert(batch.add(fetch), (url, Fetched::default())),
                         Err(refusal) => return Poll::Ready(Some((url, Err(refusal)))),
                     };
                 }
@@ -191,7 +195,7 @@ impl Drop for Running {
     }
 }
 
-/// Follows a fetch until it stops, or meets a wait that is the schedule's.
+/// Follows a fetch until it stops, or meets a wait that is the scheduler's.
 struct Turn {
     watch: Watch,
     hold: Option<Hold>,
@@ -203,7 +207,7 @@ impl Observer for Turn {
     }
 
     fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
-        self.hold = Some(*hold).filter(Schedule::leaves);
+        self.hold = Some(*hold).filter(Scheduler::leaves);
         self.hold.map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
     }
 

@@ -6,7 +6,9 @@ mod ticket;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use retrywise_core::{Attempt, Cost, Fetch, Hold, Page, PolicyError, Rules, Time, Usage, Verdict};
+use retrywise_core::{
+    Attempt, Cost, Fetch, Hold, Money, Page, PolicyError, Rules, Time, Usage, Verdict,
+};
 use tokio_util::sync::CancellationToken;
 
 pub use self::ticket::{Fetched, Ticket};
@@ -59,10 +61,10 @@ pub trait Observer {
         ControlFlow::Continue(())
     }
 
-    /// Whether an answer could be held now. If not, the try is given back unsent and the fetch
-    /// leaves, to be run again later.
-    fn has_room(&mut self) -> bool {
-        true
+    /// Whether the try that the gate has let through may leave. If not, it is given back unsent and
+    /// the fetch leaves, to be run again later.
+    fn may_send(&mut self, _fetch: &Fetch) -> impl Future<Output = bool> {
+        std::future::ready(true)
     }
 
     /// A try is about to leave.
@@ -139,14 +141,10 @@ impl Executor {
         self.0.backend.sharing()
     }
 
-    /// Has the cap count what a job spent through an account before this process.
-    pub fn spent_before(&self, account: usize, cost: Cost) {
-        self.0.backend.spent_before(account, cost);
-    }
-
-    /// Says whether other hosts have work that has not entered yet, and so a claim to the slots.
-    pub fn set_backlog(&self, has_backlog: bool) {
-        self.0.backend.set_backlog(has_backlog);
+    /// Has the cap count what a job spent through an account before this process, and what
+    /// it `paid` for that at the prices of the time.
+    pub fn spent_before(&self, account: usize, cost: Cost, paid: Money) {
+        self.0.backend.spent_before(account, cost, paid);
     }
 
     /// The bytes that this process has put on the wire, both ways.

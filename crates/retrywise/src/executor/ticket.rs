@@ -119,7 +119,7 @@ impl Ticket {
         let mut next = unless(observer.cancellation(), self.next(None)).await;
         while let Some(action) = next {
             next = match action {
-                Action::Send(_) if !observer.has_room() => {
+                Action::Send(_) if !observer.may_send(&self.fetch).await => {
                     let unsent = self.fetch.withdraw(self.executor.now());
                     let _ = self.executor.0.backend.settle(&mut self.fetch, unsent).await;
                     None

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use retrywise::{Charge, Failure, Fix, Reason, json};
-use retrywise_core::{Cause, Ending, Explanation};
+use retrywise_core::{Cause, Ending, Explanation, Fate, News};
 use serde_json::Value;
 
 use crate::show;
@@ -92,25 +92,30 @@ fn others(explanation: &Explanation) -> String {
 
 /// The stable name, and the words.
 fn bulk(explanation: &Explanation) -> (&'static str, &'static str) {
-    match explanation.ending {
-        Ending::Done => ("done", "the URL is done"),
-        Ending::Rejected => ("rejected", "the URL is rejected"),
-        Ending::DomainRejected => {
+    let ending = match explanation.fate {
+        Fate::Ended(ending) => ending,
+        _ if explanation.verdict.is_for_a_full_plan() => {
+            return ("requeued", "the URL goes back in line, and uses no pass");
+        }
+        _ => return ("next_pass", "if the call gets no page, the URL waits for the next pass"),
+    };
+    match (ending, explanation.news) {
+        (Ending::Done, _) => ("done", "the URL is done"),
+        (Ending::Rejected, Some(News::DomainRefused)) => {
             ("host_rejected", "the URL is rejected, with the host's others at this price tier")
         }
-        Ending::Uncertain => {
+        (Ending::Rejected, _) => ("rejected", "the URL is rejected"),
+        (Ending::Uncertain, _) => {
             ("uncertain", "the URL is uncertain, and is sent again only on --resend uncertain")
         }
-        Ending::Exhausted => ("exhausted", "if the call gets no page, the URL is exhausted"),
-        Ending::Again(progress) if progress.passes == 0 => {
-            ("requeued", "the URL goes back in line, and uses no pass")
+        (Ending::Exhausted, _) => ("exhausted", "if the call gets no page, the URL is exhausted"),
+        (Ending::Pending, Some(News::HostAccount)) => {
+            ("host_pending", "the host's URLs stay pending, and the rest go on")
         }
-        Ending::Again(_) => {
-            ("next_pass", "if the call gets no page, the URL waits for the next pass")
+        (Ending::Pending, _) if explanation.halt.is_some() => {
+            ("pending", "the run stops, and the URL stays pending")
         }
-        Ending::Pending => ("pending", "the run stops, and the URL stays pending"),
-        Ending::HostPending => ("host_pending", "the host's URLs stay pending, and the rest go on"),
-        Ending::Skipped => ("pending", "it stays pending, and the rest go on"),
+        (Ending::Pending, _) => ("pending", "it stays pending, and the rest go on"),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use retrywise_core::{
-    Action, Cost, Fetch, Member, Queues, Reason, Rules, Time, Turn, Usage, Verdict,
+    Action, Cost, Fetch, Member, Money, Queues, Reason, Rules, Time, Turn, Usage, Verdict,
 };
 use tokio::sync::oneshot;
 
@@ -164,12 +164,8 @@ impl Backend for Membership {
         wake(lock(&self.queue).leave(fetch));
     }
 
-    fn set_backlog(&self, has_backlog: bool) {
-        lock(&self.queue).set_backlog(has_backlog).iter().for_each(|waker| waker.notify_one());
-    }
-
     /// The server should know already, unless it has lost its data.
-    fn spent_before(&self, account: usize, cost: Cost) {
+    fn spent_before(&self, account: usize, cost: Cost, _: Money) {
         self.shares[account].member().spent_at_least(cost);
     }
 

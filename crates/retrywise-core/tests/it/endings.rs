@@ -8,27 +8,37 @@ use crate::rig::*;
 
 struct Run {
     rig: Rig,
-    batch: Batch,
+    scheduler: Scheduler,
+    /// When each pass began.
+    passes: Vec<Duration>,
 }
 
 impl Run {
     fn new(rig: Rig, patience: Duration) -> Self {
-        Self { batch: Batch::new(&rig.rules, None, patience, rig.now), rig }
+        let scheduler = Scheduler::new(&rig.rules, None, Some(patience), rig.now);
+        Self { scheduler, rig, passes: Vec::new() }
     }
 
     fn zenrows(policy: &str) -> Self {
-        Self::new(Rig::zenrows(policy), Batch::PATIENCE)
+        Self::new(Rig::zenrows(policy), Scheduler::PATIENCE)
     }
 
     /// Takes one request through its passes. Returns its tries, and no ending if patience ran out.
     fn fetch(&mut self, reply: Reply) -> (Option<Ending>, usize) {
-        let (mut progress, mut tries, replies) = (Progress::default(), 0, [reply]);
+        let Self { rig, scheduler, passes } = self;
+        let (mut tries, replies) = (0, [reply]);
+        scheduler.add(1, "a", 0, Priority::New);
         loop {
-            let mut call = self.batch.enrol(self.rig.call("a"), progress);
-            tries += self.rig.finish(&mut call, &replies).tries().len();
-            match call.reason().map(|reason| self.batch.ending(&call, reason, progress)) {
-                Some(Ending::Again(next)) => progress = next,
-                ending => return (ending, tries),
+            let Some(id) = scheduler.next(1, rig.now) else {
+                rig.now = scheduler.alarm().unwrap();
+                continue;
+            };
+            let mut fetch = rig.call("a");
+            scheduler.prepare(id, &mut fetch, Past::Nothing);
+            passes.push(rig.elapsed());
+            tries += rig.finish(&mut fetch, &replies).tries().len();
+            if let (Fate::Ended(ending), _) = scheduler.take_back(id, &mut fetch, None, rig.now) {
+                return (fetch.reason().map(|_| ending), tries);
             }
         }
     }
@@ -39,14 +49,14 @@ fn each_answer_has_its_ending() {
     let cases = [
         (status(200), Ending::Done, None),
         (status(404), Ending::Rejected, None),
-        (problem(400, "REQS001"), Ending::DomainRejected, None),
+        (problem(400, "REQS001"), Ending::Rejected, None),
         (fails(Failure::Reset), Ending::Uncertain, None),
         (problem(402, "AUTH004"), Ending::Pending, Some(Halt::Account)),
         (problem(429, "insufficient_quota"), Ending::Pending, Some(Halt::Account)),
     ];
     for (reply, ending, halt) in cases {
         let mut run = Run::zenrows("");
-        assert_eq!((run.fetch(reply), run.batch.halt()), ((Some(ending), 1), halt));
+        assert_eq!((run.fetch(reply), run.scheduler.halt()), ((Some(ending), 1), halt));
     }
 }
 
@@ -54,7 +64,7 @@ fn each_answer_has_its_ending() {
 fn the_spend_cap_halts_the_run() {
     let mut run = Run::zenrows("max_credits=0");
     assert_eq!(run.fetch(status(200)), (Some(Ending::Pending), 0));
-    assert_eq!(run.batch.halt(), Some(Halt::SpendCap));
+    assert_eq!(run.scheduler.halt(), Some(Halt::SpendCap));
 }
 
 #[test]
@@ -75,15 +85,15 @@ fn a_later_pass_needs_the_budget_only_where_failures_are_metered() {
 }
 
 #[test]
-fn barren_passes_wait_twice_as_long_each_time() {
-    let wait = |passes| Batch::pass_wait(passes, passes, false);
-    assert_eq!([0, 1, 2, 3, u32::MAX].map(wait), [0, 2, 4, 8, 300].map(secs));
-}
-
-#[test]
-fn a_host_that_gives_pages_has_no_wait_before_its_second_and_third_pass() {
-    let wait = |passes| Batch::pass_wait(passes, passes, true);
-    assert_eq!([1, 2, 3, 4].map(wait), [0, 0, 8, 16].map(secs));
+fn passes_wait_twice_as_long_each_time_but_at_first_not_on_a_host_that_gives_pages() {
+    for (gives_pages, began) in [(false, [0, 2, 6, 14, 30, 62]), (true, [0, 0, 0, 2, 6, 14])] {
+        let mut run = Run::zenrows("retries=1; base=0; floor=0");
+        if gives_pages {
+            run.scheduler.gave_a_page("a");
+        }
+        run.fetch(status(503));
+        assert_eq!(run.passes, began.map(secs));
+    }
 }
 
 #[test]
@@ -91,7 +101,7 @@ fn a_parked_host_is_given_up_after_a_last_probe_at_the_end_of_patience() {
     let mut run = Run::zenrows("");
     run.rig.repeat(20, "a", &status(503));
     let (ending, probes) = run.fetch(status(503));
-    assert_eq!((ending, run.rig.elapsed()), (None, Batch::PATIENCE));
+    assert_eq!((ending, run.rig.elapsed()), (None, Scheduler::PATIENCE));
     assert!((30..50).contains(&probes), "{probes}");
     assert_eq!(run.fetch(status(200)), (None, 0));
 }
@@ -109,13 +119,13 @@ fn a_park_from_before_the_run_gets_the_runs_whole_patience() {
     rig.repeat(20, "a", &status(503));
     rig.pass(secs(1000));
     rig.repeat(1, "a", &status(503));
-    assert_eq!(Run::new(rig, Batch::PATIENCE).fetch(status(200)), (Some(Ending::Done), 1));
+    assert_eq!(Run::new(rig, Scheduler::PATIENCE).fetch(status(200)), (Some(Ending::Done), 1));
 }
 
 #[test]
 fn a_pause_far_beyond_patience_is_not_waited_for() {
     for (pause, expected) in [(400, (Some(Ending::Done), 1)), (3000, (None, 0))] {
-        let mut run = Run::new(Rig::direct(""), Batch::PATIENCE);
+        let mut run = Run::new(Rig::direct(""), Scheduler::PATIENCE);
         run.rig.repeat(1, "a", &status(429).retry_after(pause));
         assert_eq!(run.fetch(status(200)), expected);
     }
@@ -165,9 +175,9 @@ fn twenty_bad_requests_uncertain_endings_or_oversized_answers_with_no_success_ha
     for (reply, halt) in streaks {
         let mut run = Run::zenrows("");
         for at in 0..40 {
-            assert_eq!(run.batch.halt(), None);
+            assert_eq!(run.scheduler.halt(), None);
             run.fetch(if at == 19 { status(200) } else { reply.clone() });
         }
-        assert_eq!(run.batch.halt(), Some(halt));
+        assert_eq!(run.scheduler.halt(), Some(halt));
     }
 }

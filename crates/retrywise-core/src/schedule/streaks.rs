@@ -35,18 +35,20 @@ pub enum Past {
     Nothing,
     /// A page. If that has gone missing, the host may be broken.
     Page,
-    /// A bad page, which its user has asked for again. Another says nothing new about a host that
-    /// has given pages.
+    /// A bad page. Another says nothing new about a host that has given pages.
     BadPage,
+    /// The same, and its user has asked for it again. A host's first few then climb whatever has
+    /// been learned, in case that was bad luck.
+    Resent,
 }
 
 /// What its latest answers say of a host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum HostStanding {
+pub(super) enum HostStanding {
     /// Its requests go in their order.
     #[default]
     Sound,
-    /// Its requests go one at a time, drawn at random, as [spot checks](super::Batch::spot_check).
+    /// Its requests go one at a time, drawn at random, as spot checks.
     Suspect,
     /// Nothing more is bought from it in this run.
     Turned,
@@ -110,7 +112,7 @@ impl Host {
             && earlier_title.zip(page.shape.title).is_some_and(|(earlier, own)| earlier != own);
         let is_its_own_trouble = page.shape.is_sold_out()
             || has_its_own_title && self.answers.good > 0
-            || past == Past::BadPage && self.answers.has_pages;
+            || matches!(past, Past::BadPage | Past::Resent) && self.answers.has_pages;
         !is_its_own_trouble
     }
 
@@ -144,8 +146,19 @@ impl Streaks {
         self.host(host).answers.has_pages = true;
     }
 
-    pub(super) fn gives_pages(&self, host: HostKey) -> bool {
-        self.hosts.get(&host).is_some_and(|host| host.answers.has_pages)
+    /// How many pages a host has given in this run. None if it has never given one.
+    pub(super) fn pages_of(&self, host: HostKey) -> Option<u32> {
+        let answers = self.hosts.get(&host)?.answers;
+        answers.has_pages.then_some(answers.good)
+    }
+
+    /// A suspect host is believed only if it has given a page, and has no URL left to check.
+    pub(super) fn vouches_for(&self, host: HostKey, is_cut_short: bool) -> bool {
+        self.hosts.get(&host).is_none_or(|host| match host.standing() {
+            HostStanding::Sound => true,
+            HostStanding::Suspect => host.answers.good > 0 && !is_cut_short,
+            HostStanding::Turned => false,
+        })
     }
 
     pub(super) fn spot_check_climbs(&self, host: HostKey) -> bool {

@@ -1,0 +1,45 @@
+//! How much of a slot's time, and how many tries, requests have lately taken.
+
+use std::time::Duration;
+
+/// The sums are halved when they hold this many tries and endings, so the latest count most.
+const MEMORY: f32 = 256.0;
+/// What a try is taken to last before any has.
+const FIRST_GUESS: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Effort {
+    seconds: f32,
+    tries: f32,
+    ended: f32,
+}
+
+impl Effort {
+    pub(super) fn add(&mut self, took: Duration, tries: usize, has_ended: bool) {
+        let kept = if self.tries + self.ended >= MEMORY { 0.5 } else { 1.0 };
+        self.seconds = self.seconds * kept + took.as_secs_f32();
+        self.tries = self.tries * kept + tries as f32;
+        self.ended = self.ended * kept + f32::from(has_ended);
+    }
+
+    pub(super) fn is_known(self) -> bool {
+        self.tries + self.ended > 0.0
+    }
+
+    /// The seconds for which a request holds a slot, over all its tries.
+    pub(super) fn per_request(self) -> f64 {
+        match self.is_known() {
+            true => f64::from(self.seconds / self.ended.max(1.0)),
+            false => FIRST_GUESS.as_secs_f64(),
+        }
+    }
+
+    /// The same for one try.
+    pub(super) fn per_try(self) -> f64 {
+        self.per_request() / self.tries_per_request().max(1.0)
+    }
+
+    pub(super) fn tries_per_request(self) -> f64 {
+        if self.is_known() { f64::from(self.tries / self.ended.max(1.0)) } else { 1.0 }
+    }
+}

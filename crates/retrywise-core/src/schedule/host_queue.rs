@@ -1,0 +1,276 @@
+//! The waiting requests of one host at one price tier: whether one may go now, and which.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::effort::Effort;
+use super::endings::Closure;
+use super::held::Held;
+use super::hosts::Pick;
+use crate::fetch::HostLimits;
+use crate::types::{Cause, Fix, Hold, Time};
+
+/// A request is started this long before its turn under a rate, and waits for that at the gate.
+const HEAD_START: Duration = Duration::from_millis(10);
+/// A host has answered lately if it has within this time.
+const LATELY: Duration = Duration::from_secs(60);
+/// A host that gives a page in 20 tries fails this many in a row about once in 700 times.
+const FLAKY_PROBES: u64 = 128;
+
+/// Stands for a host, and the price tier whose breaker its requests are under.
+pub(super) type QueueKey = u64;
+
+/// Where a request goes among its host's others. Those of one kind go in the order of their adding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    /// First, as its answer may bring more requests.
+    Sitemap,
+    /// It has had no page.
+    New,
+    /// It has an old page, and so can wait.
+    Refresh,
+}
+
+/// The parts of a queue, in the order in which they are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Line {
+    New,
+    Refresh,
+    /// Its requests have failed a pass.
+    Later,
+}
+
+/// What a request goes as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Ordinary,
+    /// A probe of a host whose patience has run out.
+    Sample,
+    SpotCheck,
+}
+
+/// What a queue's last try showed, the least promising first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Health {
+    Failing,
+    #[default]
+    Untried,
+    Answering,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct HostQueue {
+    pub(super) host: Box<str>,
+    lines: [VecDeque<u64>; 3],
+    pub(super) running: u32,
+    /// How many of its requests wait for timers of their own, and when the last of those ends.
+    pub(super) resting: u32,
+    pub(super) rested_by: Time,
+    pub(super) limits: HostLimits,
+    /// When its rate allows another try.
+    next_turn: Time,
+    pub(super) effort: Effort,
+    pub(super) held: Held,
+    pub(super) health: Health,
+    last_answer: Option<Time>,
+    /// Its requests go one at a time, as spot checks.
+    pub(super) is_suspect: bool,
+    pub(super) closed: Option<Box<Closure>>,
+    /// In its present park: the probes that failed, and the requests that were given up on.
+    failed_probes: u32,
+    given_up: u32,
+    /// How many more go as probes, together, before any is given up on.
+    samples: u32,
+}
+
+impl HostQueue {
+    pub(super) fn new(host: &str, limits: HostLimits) -> Self {
+        Self { host: host.into(), limits, ..Self::default() }
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.lines.iter().map(VecDeque::len).sum()
+    }
+
+    pub(super) fn unfinished(&self) -> usize {
+        self.waiting() + (self.running + self.resting) as usize
+    }
+
+    pub(super) fn push(&mut self, id: u64, priority: Priority) {
+        match priority {
+            Priority::Sitemap => self.line(Line::New).push_front(id),
+            Priority::New => self.line(Line::New).push_back(id),
+            Priority::Refresh => self.line(Line::Refresh).push_back(id),
+        }
+    }
+
+    pub(super) fn put_back(&mut self, pick: Pick) {
+        self.line(pick.line).push_front(pick.id);
+    }
+
+    pub(super) fn rest(&mut self, until: Time) {
+        (self.resting, self.rested_by) = (self.resting + 1, self.rested_by.max(until));
+    }
+
+    /// Takes in a request whose next pass is due.
+    pub(super) fn come_due(&mut self, id: u64) {
+        self.resting -= 1;
+        self.line(Line::Later).push_back(id);
+    }
+
+    pub(super) fn drain(&mut self) -> Vec<u64> {
+        self.lines.iter_mut().flat_map(std::mem::take).collect()
+    }
+
+    /// Whether it would send, were it not for its limits.
+    pub(super) fn is_willing(&self) -> bool {
+        let may_go = self.held.lets_one_go() || self.samples > 0 && self.held.until.is_none();
+        let awaits_a_spot_check = self.is_suspect && self.running > 0;
+        may_go && !awaits_a_spot_check && self.closed.is_none() && self.waiting() > 0
+    }
+
+    pub(super) fn is_ready(&self, now: Time) -> bool {
+        self.is_willing() && self.has_a_slot() && self.next_turn <= now + HEAD_START
+    }
+
+    /// When time alone changes whether it is ready.
+    pub(super) fn alarm(&self, now: Time) -> Option<Time> {
+        let turn = Some(self.next_turn.earlier_by(HEAD_START));
+        self.held.until.or(turn.filter(|&turn| turn > now && self.waiting() > 0))
+    }
+
+    pub(super) fn has_answered_lately(&self, now: Time) -> bool {
+        self.last_answer.is_some_and(|at| now.since(at) <= LATELY)
+    }
+
+    /// The seconds that its limits make its requests take, and the limit that makes them longest.
+    pub(super) fn least_time(&self, effort: Effort) -> Option<(f64, Cause)> {
+        let HostLimits { interval, slots } = self.limits;
+        let by_rate =
+            interval.map(|gap| (gap.as_secs_f64() * effort.tries_per_request(), Cause::HostPaced));
+        let by_slots = slots.map(|slots| (effort.per_request() / f64::from(slots), Cause::Share));
+        let (each, cause) =
+            by_rate.into_iter().chain(by_slots).max_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some((each * self.unfinished() as f64, cause))
+    }
+
+    /// How many free slots it needs for the turns that its rate is about to give it. A turn that
+    /// finds no slot is lost. `others` is how long another host's try would keep one, and `freed`
+    /// how long it takes for any slot to come free.
+    pub(super) fn slots_to_keep(
+        &self,
+        effort: Effort,
+        others: f64,
+        freed: f64,
+        now: Time,
+    ) -> usize {
+        let Some(interval) = self.limits.interval.filter(|_| self.has_a_slot()) else { return 0 };
+        let turn = self.next_turn.since(now).as_secs_f64();
+        let at_its_rate = (effort.per_try() / interval.as_secs_f64()).ceil() as usize;
+        let wanted = at_its_rate.min(self.limits.slots.unwrap_or(u32::MAX) as usize);
+        let lacking = if turn < others { wanted.saturating_sub(self.running as usize) } else { 0 };
+        lacking.max(usize::from(turn < 2.0 * freed))
+    }
+
+    /// Takes its next request. A probe or a spot check is drawn from anywhere, so that a bad stretch
+    /// of URLs says little, and if possible from the pages that were good once.
+    pub(super) fn pop(&mut self, draw: u64, is_a_probe: bool) -> Option<(u64, Line, Role)> {
+        let is_drawn = is_a_probe || self.held.is_tested() || self.is_suspect;
+        let order = match is_drawn {
+            true => [Line::Refresh, Line::New, Line::Later],
+            false => [Line::New, Line::Refresh, Line::Later],
+        };
+        let line = order.into_iter().find(|&line| !self.lines[line as usize].is_empty())?;
+        let role = match self.samples {
+            1.. => Role::Sample,
+            0 if self.is_suspect => Role::SpotCheck,
+            0 => Role::Ordinary,
+        };
+        self.samples = self.samples.saturating_sub(1);
+        let at = if is_drawn { draw as usize % self.line(line).len() } else { 0 };
+        Some((self.line(line).swap_remove_front(at)?, line, role))
+    }
+
+    /// Notes that one of its requests has gone, and says whether it went as a probe.
+    pub(super) fn went(&mut self, now: Time) -> bool {
+        self.running += 1;
+        if let Some(interval) = self.limits.interval {
+            self.next_turn = self.next_turn.max(now) + interval;
+        }
+        self.held.went()
+    }
+
+    /// `fix` is that of the request's try, if it made one.
+    pub(super) fn came_back(
+        &mut self,
+        pick: Pick,
+        fix: Option<Fix>,
+        failed_probe: bool,
+        limits: HostLimits,
+        now: Time,
+    ) {
+        self.running -= 1;
+        self.held.came_back(pick.is_a_probe, fix, failed_probe);
+        let Some(fix) = fix else {
+            // It has not used its turn: a page from the cache does not.
+            self.next_turn = self.next_turn.earlier_by(self.limits.interval.unwrap_or_default());
+            return;
+        };
+        // A rate that was learned may have risen since the next turn was set.
+        if limits.interval < self.limits.interval {
+            self.next_turn = self.next_turn.min(now + limits.interval.unwrap_or_default());
+        }
+        self.limits = limits;
+        self.health = if fix == Fix::Transient { Health::Failing } else { Health::Answering };
+        self.last_answer = if fix == Fix::Transient { self.last_answer } else { Some(now) };
+        if failed_probe {
+            self.failed_probes += 1;
+        } else {
+            (self.failed_probes, self.given_up, self.samples) = (0, 0, 0);
+        }
+    }
+
+    /// Takes in the gate's refusal, and says whether it is the first word of a park.
+    pub(super) fn hold(&mut self, hold: &Hold, now: Time) -> bool {
+        if hold.cause != Cause::HostPaced {
+            return self.held.hold(hold, now);
+        }
+        self.next_turn = now.deadline(hold.wait);
+        self.limits.interval = hold.gap.or(self.limits.interval);
+        false
+    }
+
+    /// Gives up its waiting requests, and says whether they are the first. None while samples are
+    /// due, or are out and may yet end the park.
+    pub(super) fn give_up(&mut self, hold: &Hold, now: Time) -> Option<(Vec<u64>, bool)> {
+        if hold.cause == Cause::HostParked {
+            self.held.trouble = Some((hold.cause, now.earlier_by(hold.lasted)));
+            if self.samples == 0 && self.held.probes == 0 {
+                self.samples = self.samples_due(hold).try_into().unwrap_or(u32::MAX);
+            }
+            if self.samples > 0 || self.held.probes > 0 {
+                return None;
+            }
+        }
+        let (ids, are_the_first) = (self.drain(), self.given_up == 0);
+        self.given_up = self.given_up.saturating_add(ids.len() as u32);
+        Some((ids, are_the_first))
+    }
+
+    /// The probes that it has had count towards them.
+    fn samples_due(&self, hold: &Hold) -> u64 {
+        let Some(one_in) = hold.sample else { return 0 };
+        let unsent = u64::from(self.given_up) + self.waiting() as u64;
+        // Never more than a plain loop's three tries for each.
+        let least = if hold.is_flaky { FLAKY_PROBES.min(unsent * 3) } else { 0 };
+        (unsent / u64::from(one_in)).max(least).saturating_sub(self.failed_probes.into())
+    }
+
+    fn has_a_slot(&self) -> bool {
+        self.limits.slots.is_none_or(|slots| self.running < slots)
+    }
+
+    fn line(&mut self, line: Line) -> &mut VecDeque<u64> {
+        &mut self.lines[line as usize]
+    }
+}

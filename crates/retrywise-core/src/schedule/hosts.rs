@@ -1,0 +1,324 @@
+//! Which host is served next.
+//!
+//! A run ends when its last host does, so a free slot goes to the host that would end last:
+//!
+//! 1. A **critical** host is one whose own limits make it take longer than the slots take for all
+//!    the work. It goes first, and slots are kept free for its coming turns.
+//! 2. A quarter of the slots go round the hosts in turn, so that no host holds up the others, and
+//!    each one's latency and limits are found early.
+//! 3. The other slots go to the host with the most work left for each slot that it holds.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::effort::Effort;
+use super::host_queue::{HostQueue, Line, QueueKey, Role};
+use crate::fetch::HostLimits;
+use crate::policy::Rules;
+use crate::types::Time;
+
+/// One slot in this many goes round the hosts in turn.
+const IN_TURN: usize = 4;
+/// While others are ready, a host that has not answered lately holds one slot in this many.
+const SMALL_SHARE: usize = 8;
+/// Hosts are opened, those with most work first, while fewer than this are ready. Going round all
+/// of a wide list would find each host's connection closed and its record forgotten.
+const OPEN_HOSTS: usize = 256;
+/// Idle queues are forgotten once there are this many queues, or twice as many as were kept.
+const FEW_QUEUES: usize = 20_000;
+
+/// A request whose turn has come.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pick {
+    pub(super) id: u64,
+    pub(super) key: QueueKey,
+    pub(super) line: Line,
+    pub(super) role: Role,
+    /// It has gone out to test its host's park.
+    pub(super) is_a_probe: bool,
+    /// It has one of the slots that go round in turn.
+    is_in_turn: bool,
+}
+
+/// The greatest goes first: whether it is within its share, the microseconds until it would end
+/// with one more slot, and how long ago it was served.
+type ByWork = (bool, u64, Reverse<u64>, QueueKey);
+/// The least goes first: how many it has running, and when it was last served.
+type InTurn = (u32, u64, QueueKey);
+
+/// A queue, and where it stands among the others.
+#[derive(Debug)]
+struct Ranked {
+    queue: HostQueue,
+    is_open: bool,
+    last_served: u64,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Place {
+    /// If it is ready: the start of its [`ByWork`], and how many it has running.
+    ready: Option<(bool, u64, u32)>,
+    /// The microseconds that its limits make it take, if it has any and would send.
+    limited: Option<u64>,
+    alarm: Option<Time>,
+    load: Load,
+}
+
+/// Unfinished requests, and the slots' time that they need.
+#[derive(Clone, Copy, Debug, Default)]
+struct Load {
+    requests: usize,
+    /// For the hosts whose effort is known. A parked host needs none.
+    micros: u64,
+    /// The requests of the others.
+    untried: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Hosts {
+    all: HashMap<QueueKey, Box<Ranked>>,
+    /// The open queues that are ready, in two orders,
+    by_work: BTreeSet<ByWork>,
+    in_turn: BTreeSet<InTurn>,
+    /// and the ready ones that have not been opened.
+    unopened: BTreeSet<ByWork>,
+    limited: BTreeSet<(u64, QueueKey)>,
+    alarms: BTreeSet<(Time, QueueKey)>,
+    load: Load,
+    /// Of all hosts together, which stands for that of one that has not been tried.
+    effort: Effort,
+    running_in_turn: usize,
+    served: u64,
+    queues_kept: usize,
+    /// As of the last call of `wake`.
+    slots: usize,
+    now: Time,
+}
+
+impl Hosts {
+    /// The key of this host's queue, which is made if need be.
+    pub(super) fn queue_for(&mut self, host: &str, tier: u8, rules: &Rules) -> QueueKey {
+        let key = xxh3_64_with_seed(host.as_bytes(), tier.into());
+        if !self.all.contains_key(&key) {
+            self.forget_the_idle();
+            self.served += 1;
+            let queue = HostQueue::new(host, HostLimits::of(rules.tuning(rules.scope_of(host))));
+            let place = Place::default();
+            self.all.insert(
+                key,
+                Ranked { queue, is_open: false, last_served: self.served, place }.into(),
+            );
+        }
+        key
+    }
+
+    pub(super) fn get(&self, key: QueueKey) -> &HostQueue {
+        &self.all[&key].queue
+    }
+
+    pub(super) fn queues(&self) -> impl Iterator<Item = &HostQueue> {
+        self.all.values().map(|ranked| &ranked.queue)
+    }
+
+    /// Changes a queue, and its place among the others to match.
+    pub(super) fn edit<T>(&mut self, key: QueueKey, change: impl FnOnce(&mut HostQueue) -> T) -> T {
+        self.rerank(key, |ranked| change(&mut ranked.queue))
+    }
+
+    pub(super) fn wake(&mut self, slots: u32, now: Time) {
+        (self.slots, self.now) = (slots as usize, now);
+        while let Some(&(_, key)) = self.alarms.first().filter(|&&(at, _)| at <= now) {
+            self.edit(key, |queue| queue.held.until.take_if(|until| *until <= now));
+        }
+    }
+
+    pub(super) fn alarm(&self) -> Option<Time> {
+        self.alarms.first().map(|&(at, _)| at)
+    }
+
+    pub(super) fn unfinished(&self) -> usize {
+        self.load.requests
+    }
+
+    /// One more than the slots stands at the gate, which is how a plan is found to allow more. But
+    /// it would take the slot that a critical host frees.
+    pub(super) fn most_running(&self) -> usize {
+        (self.slots + usize::from(self.critical().next().is_none())).max(1)
+    }
+
+    /// The request that gets one of this many free slots, if any does.
+    pub(super) fn pick(&mut self, free: usize) -> Option<Pick> {
+        let (mut kept, others) = (0, self.effort.per_try());
+        for key in self.critical().take(self.slots.max(1)).collect::<Vec<_>>() {
+            let queue = self.get(key);
+            if queue.is_ready(self.now) {
+                return self.pop(key, false, false);
+            }
+            let freed = others / self.slots.max(1) as f64;
+            kept += queue.slots_to_keep(self.effort_of(queue), others, freed, self.now);
+            if kept >= free {
+                return None;
+            }
+        }
+        while self.by_work.len() < OPEN_HOSTS.max(self.slots)
+            && let Some(&(.., key)) = self.unopened.last()
+        {
+            self.rerank(key, |ranked| ranked.is_open = true);
+        }
+        let is_in_turn = self.running_in_turn < self.slots.div_ceil(IN_TURN);
+        let key = if is_in_turn { self.in_turn.first()?.2 } else { self.by_work.last()?.3 };
+        self.pop(key, is_in_turn, false)
+    }
+
+    /// A request to probe the provider with. It is drawn from the healthiest hosts, so that a bad
+    /// stretch of hosts does not prolong a park.
+    pub(super) fn pick_a_probe(&mut self) -> Option<Pick> {
+        let ready = self.by_work.iter().chain(&self.unopened).map(|&(.., key)| key);
+        let draw = |key: QueueKey| xxh3_64_with_seed(&key.to_le_bytes(), self.served);
+        let key = ready.max_by_key(|&key| (self.get(key).health, draw(key)))?;
+        self.pop(key, false, true)
+    }
+
+    /// Starts a request whose backoff is over.
+    pub(super) fn retry(&mut self, id: u64, key: QueueKey) -> Pick {
+        let now = self.now;
+        let is_a_probe = self.edit(key, |queue| {
+            queue.resting -= 1;
+            queue.went(now)
+        });
+        Pick { id, key, line: Line::New, role: Role::Ordinary, is_a_probe, is_in_turn: false }
+    }
+
+    pub(super) fn came_back(&mut self, pick: Pick, now: Time, change: impl FnOnce(&mut HostQueue)) {
+        self.now = now;
+        self.running_in_turn -= usize::from(pick.is_in_turn);
+        self.edit(pick.key, change);
+    }
+
+    pub(super) fn note_effort(&mut self, key: QueueKey, took: Duration, tries: usize, ended: bool) {
+        self.effort.add(took, tries, ended);
+        self.edit(key, |queue| queue.effort.add(took, tries, ended));
+    }
+
+    /// Takes every waiting request.
+    pub(super) fn drain(&mut self) -> Vec<u64> {
+        if self.unfinished() == 0 {
+            return Vec::new();
+        }
+        let waiting = self.all.iter().filter(|(_, ranked)| ranked.queue.waiting() > 0);
+        let keys: Vec<_> = waiting.map(|(&key, _)| key).collect();
+        keys.into_iter().flat_map(|key| self.edit(key, HostQueue::drain)).collect()
+    }
+
+    /// The seconds that the slots take for all the work.
+    pub(super) fn time_for_all(&self) -> f64 {
+        let untried = self.load.untried as f64 * self.effort.per_request();
+        (self.load.micros as f64 / 1e6 + untried) / self.slots.max(1) as f64
+    }
+
+    pub(super) fn effort(&self) -> Effort {
+        self.effort
+    }
+
+    pub(super) fn effort_of(&self, queue: &HostQueue) -> Effort {
+        if queue.effort.is_known() { queue.effort } else { self.effort }
+    }
+
+    /// The critical hosts, the one that would end last first.
+    fn critical(&self) -> impl Iterator<Item = QueueKey> {
+        let for_all = micros(self.time_for_all());
+        self.limited.iter().rev().take_while(move |&&(own, _)| own > for_all).map(|&(_, key)| key)
+    }
+
+    fn pop(&mut self, key: QueueKey, is_in_turn: bool, probes_the_provider: bool) -> Option<Pick> {
+        self.served += 1;
+        self.running_in_turn += usize::from(is_in_turn);
+        let (served, now) = (self.served, self.now);
+        self.rerank(key, |ranked| {
+            ranked.last_served = served;
+            let draw = xxh3_64(&served.to_le_bytes());
+            let (id, line, role) = ranked.queue.pop(draw, probes_the_provider)?;
+            Some(Pick { id, key, line, role, is_a_probe: ranked.queue.went(now), is_in_turn })
+        })
+    }
+
+    fn rerank<T>(&mut self, key: QueueKey, change: impl FnOnce(&mut Ranked) -> T) -> T {
+        let mut ranked = self.all.remove(&key).expect("only idle queues are forgotten");
+        self.list(key, &ranked, false);
+        let result = change(&mut ranked);
+        ranked.place = self.place_of(&ranked.queue);
+        self.list(key, &ranked, true);
+        self.all.insert(key, ranked);
+        result
+    }
+
+    fn place_of(&self, queue: &HostQueue) -> Place {
+        let (effort, requests) = (self.effort_of(queue), queue.unfinished());
+        let work = effort.per_request() * requests as f64;
+        let least = queue.least_time(effort).map(|(seconds, _)| seconds);
+        let ends = (work / f64::from(queue.running + 1)).max(least.unwrap_or(0.0));
+        let is_within_its_share = queue.has_answered_lately(self.now)
+            || (queue.running as usize) < (self.slots / SMALL_SHARE).max(1);
+        let load = match (queue.held.is_parked(), queue.effort.is_known()) {
+            (true, _) => Load { requests, ..Load::default() },
+            (false, true) => Load { requests, micros: micros(work), untried: 0 },
+            (false, false) => Load { requests, micros: 0, untried: requests },
+        };
+        Place {
+            ready: queue
+                .is_ready(self.now)
+                .then(|| (is_within_its_share, micros(ends), queue.running)),
+            limited: least.filter(|_| queue.is_willing()).map(micros),
+            alarm: queue.alarm(self.now),
+            load,
+        }
+    }
+
+    /// Enters a queue in each order and sum that its place gives it, or takes it out of them.
+    fn list(&mut self, key: QueueKey, ranked: &Ranked, enters: bool) {
+        fn set<T: Ord>(order: &mut BTreeSet<T>, entry: T, enters: bool) {
+            let _ = if enters { order.insert(entry) } else { order.remove(&entry) };
+        }
+        let Place { ready, limited, alarm, load } = ranked.place;
+        if let Some((is_within_its_share, ends, running)) = ready {
+            let order = if ranked.is_open { &mut self.by_work } else { &mut self.unopened };
+            set(order, (is_within_its_share, ends, Reverse(ranked.last_served), key), enters);
+            if ranked.is_open {
+                set(&mut self.in_turn, (running, ranked.last_served, key), enters);
+            }
+        }
+        limited.inspect(|&least| set(&mut self.limited, (least, key), enters));
+        alarm.inspect(|&at| set(&mut self.alarms, (at, key), enters));
+        let Load { requests, micros, untried } = self.load;
+        self.load = match enters {
+            true => Load {
+                requests: requests + load.requests,
+                micros: micros + load.micros,
+                untried: untried + load.untried,
+            },
+            false => Load {
+                requests: requests - load.requests,
+                micros: micros - load.micros,
+                untried: untried - load.untried,
+            },
+        };
+    }
+
+    fn forget_the_idle(&mut self) {
+        if self.all.len() >= FEW_QUEUES.max(2 * self.queues_kept) {
+            self.all
+                .retain(|_, ranked| ranked.queue.unfinished() > 0 || ranked.queue.closed.is_some());
+            self.alarms.retain(|(_, key)| self.all.contains_key(key));
+            self.queues_kept = self.all.len();
+        }
+    }
+}
+
+fn micros(seconds: f64) -> u64 {
+    (seconds * 1e6) as u64
+}

@@ -1,0 +1,184 @@
+//! A run ends close to the least time that its slots and its hosts' limits allow, and knows when.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use retrywise_core::*;
+
+use crate::rig::*;
+use crate::schedule::{drive_input, urls};
+
+#[derive(Clone, Copy, Debug)]
+enum Limit {
+    None,
+    /// So many a second, in the policy.
+    Rate(u32),
+    Slots(u32),
+    /// So many a second, which only its 429s tell.
+    Hidden(u32),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Site {
+    pages: usize,
+    latency: f64,
+    limit: Limit,
+}
+
+#[derive(Debug)]
+struct World {
+    slots: u32,
+    sites: Vec<Site>,
+    /// Each try takes its site's latency, give or take this share of it.
+    jitter: f64,
+}
+
+impl World {
+    /// Hosts of many sizes and latencies, and last a few with limits, which take about as long as
+    /// all the others together: the hardest case.
+    fn random(seed: u64, hides_a_limit: bool) -> Self {
+        let mut rng = rng(seed);
+        let (slots, hosts) = (rng.random_range(8..=40), rng.random_range(1..=60));
+        let usual = rng.random_range(0.2..2.0);
+        let most_pages = 120 * slots as usize / hosts;
+        let mut sites: Vec<_> = (0..hosts)
+            .map(|_| Site {
+                pages: rng.random_range(most_pages / 8..=most_pages),
+                latency: usual * rng.random_range(0.5..2.0),
+                limit: Limit::None,
+            })
+            .collect();
+        let jitter = [0.0, 0.2, 0.6][rng.random_range(0..3)];
+        let others = Self { slots, sites: sites.clone(), jitter }.least_time();
+        for _ in 0..if hides_a_limit { 1 } else { rng.random_range(1..=3) } {
+            let (latency, held) =
+                (usual * rng.random_range(0.5..2.0), rng.random_range(1..=slots / 4));
+            let rate = (f64::from(held) / latency).ceil() as u32;
+            let (limit, each_second) = match (hides_a_limit, rng.random()) {
+                (true, _) => (Limit::Hidden(rate), rate.into()),
+                (false, true) => (Limit::Rate(rate), rate.into()),
+                (false, false) => (Limit::Slots(held), f64::from(held) / latency),
+            };
+            let pages = (others * rng.random_range(0.5..2.0) * each_second) as usize;
+            sites.push(Site { pages, latency, limit });
+        }
+        if rng.random_ratio(1, 4) {
+            sites.shuffle(&mut rng);
+        }
+        Self { slots, sites, jitter }
+    }
+
+    fn least_time(&self) -> f64 {
+        let work = self.sites.iter().map(|site| site.pages as f64 * site.latency).sum::<f64>();
+        let own = self.sites.iter().map(|&Site { pages, latency, limit }| match limit {
+            Limit::None => latency,
+            Limit::Rate(rate) | Limit::Hidden(rate) => pages as f64 / f64::from(rate) + latency,
+            Limit::Slots(slots) => pages.div_ceil(slots as usize) as f64 * latency,
+        });
+        own.fold(work / f64::from(self.slots), f64::max)
+    }
+
+    /// How many times the least time a run takes.
+    fn slowness(&self) -> f64 {
+        let mut policy = format!("concurrency = {0}; start_slots = {0}", self.slots);
+        for (number, site) in self.sites.iter().enumerate() {
+            match site.limit {
+                Limit::Rate(rate) => policy += &format!("; hosts.h{number}.rate = '{rate}/s'"),
+                Limit::Slots(slots) => {
+                    policy += &format!("; hosts.h{number}.host_concurrency = {slots}")
+                }
+                Limit::None | Limit::Hidden(_) => {}
+            }
+        }
+        let sites = self.sites.iter().enumerate();
+        let list: Vec<_> = sites
+            .flat_map(|(number, site)| urls(&format!("h{number}"), site.pages).collect::<Vec<_>>())
+            .collect();
+        let (pages, mut rng, mut served) = (list.len(), rng(1), VecDeque::new());
+        let seen = drive_input(&policy, list, true, |request, now| {
+            let site = self.sites[request.host()[1..].parse::<usize>().unwrap()];
+            let took = site.latency * (1.0 + self.jitter * rng.random_range(-1.0..1.0));
+            let mut reply = status(200);
+            if let Limit::Hidden(rate) = site.limit {
+                served.retain(|&at| now - at < secs(1));
+                match served.len() < rate as usize {
+                    true => served.push_back(now),
+                    false => reply = status(429),
+                }
+            }
+            reply.after(Duration::from_secs_f64(took))
+        });
+        assert_eq!(seen.count(Reason::Success), pages);
+        seen.last_from("").as_secs_f64() / self.least_time()
+    }
+}
+
+#[track_caller]
+fn assert_all_within(most: f64, worlds: impl Iterator<Item = World>) {
+    let slowness: Vec<_> = worlds.map(|world| world.slowness()).collect();
+    assert!(slowness.iter().all(|&slowness| slowness <= most), "{slowness:.2?}");
+}
+
+#[test]
+fn known_limits_cost_at_most_a_tenth_more_than_the_least_time() {
+    assert_all_within(1.1, (0..24).map(|seed| World::random(seed, false)));
+}
+
+#[test]
+fn a_limit_that_must_be_found_costs_at_most_three_tenths_more() {
+    assert_all_within(1.3, (0..12).map(|seed| World::random(seed, true)));
+}
+
+#[test]
+fn a_limited_host_that_needs_the_whole_run_gets_each_of_its_turns() {
+    let world = |(pages, limit)| {
+        let mut sites =
+            vec![Site { pages: (1600 - pages) / 40, latency: 0.25, limit: Limit::None }; 40];
+        sites.push(Site { pages, latency: 0.25, limit });
+        World { slots: 20, sites, jitter: 0.0 }
+    };
+    assert_all_within(
+        1.06,
+        [(400, Limit::Rate(20)), (320, Limit::Slots(4))].into_iter().map(world),
+    );
+}
+
+#[test]
+fn a_large_slow_host_does_not_hold_up_a_small_quick_one() {
+    let list = urls("slow", 1000).chain(urls("quick", 100));
+    let seen = drive_input("concurrency = 20; start_slots = 20", list, true, |request, _| {
+        status(200).after(if request.host() == "slow" { secs(10) } else { ms(100) })
+    });
+    assert!(seen.last_from("quick") <= secs(15), "{:?}", seen.last_from("quick"));
+}
+
+#[test]
+fn a_wide_list_is_worked_through_a_few_hundred_hosts_at_a_time() {
+    let list = (0..2000).flat_map(|host| urls(&format!("h{host}"), 4).collect::<Vec<_>>());
+    let seen = drive_input("", list, true, |_, _| status(200));
+    let mut hosts: Vec<_> = seen.sent[..2000].iter().map(|url| url.split('/').nth(2)).collect();
+    hosts.sort_unstable();
+    hosts.dedup();
+    assert!(hosts.len() <= 2000 / 4 + 256, "{}", hosts.len());
+}
+
+#[test]
+fn the_outlook_gives_the_time_of_the_host_that_ends_last_and_names_it() {
+    let mut rig = Rig::zenrows("concurrency = 10; hosts.paced.rate = '2/s'");
+    let mut scheduler = Scheduler::new(&rig.rules, None, None, rig.now);
+    (0..241).for_each(|id| scheduler.add(id, "paced", 0, Priority::New));
+    (241..341).for_each(|id| scheduler.add(id, "quick", 0, Priority::New));
+    assert_eq!(scheduler.outlook(rig.now).time_left, None);
+
+    let (id, mut fetch) = (scheduler.next(10, rig.now).unwrap(), rig.call("paced"));
+    scheduler.prepare(id, &mut fetch, Past::Nothing);
+    rig.finish(&mut fetch, &[status(200).after(secs(1))]);
+    scheduler.take_back(id, &mut fetch, None, rig.now);
+    let Outlook { time_left, waits, .. } = scheduler.outlook(rig.now);
+    assert_eq!((id, time_left), (0, Some(secs(120))));
+    let [Wait { host, cause, requests, interval, .. }] = &waits[..] else { panic!("{waits:?}") };
+    assert_eq!((host.as_deref(), *cause, *requests), (Some("paced"), Cause::HostPaced, 240));
+    assert_eq!(*interval, Some(ms(500)));
+}
