@@ -52,6 +52,11 @@ impl Cache {
         Some(Self(Arc::new(Shared { dir, max_size: rules.cache_max_size(), store, problem })))
     }
 
+    /// Whether its folder has been made.
+    pub fn exists(&self) -> bool {
+        self.0.dir.is_dir()
+    }
+
     /// A fetch's place in the cache. None if its page is not for the cache.
     pub fn entry(&self, fetch: &Fetch, scope: &Scope) -> Option<Entry> {
         Some(Entry::new(self.clone(), fetch.query(scope)?))

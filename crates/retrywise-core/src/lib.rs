@@ -79,7 +79,6 @@ pub use self::admission::{
     Account, Checkpoint, Host, Learned, Ledger, Link, LostSpend, Member, Patience, Records, Usage,
     WaitQueue, Waiter,
 };
-pub use self::schedule::{Batch, Ending, Fate, Halt, Input, News, Outlook, Past, Priority, Scheduler, SetAside, Task, Wait};
 pub use self::cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored};
 pub use self::classify::{Unwrapped, binding};
 pub use self::engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues};
@@ -90,8 +89,15 @@ pub use self::profile::{
     Endpoint, EndpointError, HostKey, Provider, ProviderError, Terms, UnknownProvider, Wire,
 };
 pub use self::route::Lesson;
+pub use self::schedule::{
+    Batch, Ending, Fate, Halt, Input, News, Outlook, Past, Priority, Scheduler, SetAside, Task,
+    Wait,
+};
 pub use self::types::{
     Action, Attempt, Cause, Charge, Cost, Failure, Fault, Fix, Hold, Identity, Money, MoneyError,
     OldPage, Outcome, Price, Reason, Report, Request, RequestError, Tariff, Time, Try, Turn,
     UnitError, Validators, Verdict, parse_duration, parse_size, secrets, show_duration, show_size,
 };
+
+/// The header with which the sandbox marks its answers, so that no job takes them for real pages.
+pub const SANDBOX_HEADER: &str = "retrywise-sandbox";

@@ -266,6 +266,12 @@ impl<'a> Sink<'a> {
 }
 
 impl Line {
+    /// The row for a URL that a program gives, checked as a list's line is.
+    pub fn of_url(number: u64, url: &str) -> Self {
+        let checked = address::check(url.trim()).map(|address| Entry::bare(address.url));
+        Self::bare(number, checked.map_err(|problem| BadLine::new(url, problem)))
+    }
+
     fn bare(number: u64, entry: Result<Entry, BadLine>) -> Self {
         Self { number, ids: Vec::new(), columns: Vec::new(), entry }
     }

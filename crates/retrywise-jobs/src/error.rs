@@ -55,6 +55,23 @@ pub enum Error {
     )]
     Changed(String),
     #[error(
+        "this job has pages of {host} that were fetched with {was}, and this policy asks for {now}. \
+         One job does not mix them; give the same options as before, or choose another --out"
+    )]
+    Mixed { host: String, was: String, now: String },
+    #[error(
+        "this job's pages came from the sandbox and are made up, but this run's would be real; give \
+         the real job its own --out"
+    )]
+    MadeUpPages,
+    #[error(
+        "this job's pages are real, but this run's come from the sandbox and are made up; give the \
+         sandbox its own --out"
+    )]
+    RealPages,
+    #[error("the job has closed")]
+    Closed,
+    #[error(
         "--resend {0:?} names nothing; give a state (rejected, exhausted or uncertain), or a \
          reason, code or status as results.jsonl has it"
     )]

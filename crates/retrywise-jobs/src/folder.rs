@@ -14,7 +14,6 @@ use crate::error::Error;
 
 pub(crate) const STORE: &str = "job.sqlite";
 pub(crate) const CLAIMS: &str = "job.claims";
-pub(crate) const UNSENT: &str = "job.unsent";
 pub(crate) const PAGES: &str = "pages";
 pub(crate) const KEPT: &str = "kept";
 pub(crate) const SITEMAPS: &str = "sitemaps";
@@ -24,9 +23,9 @@ pub(crate) const FAILED: &str = "failed.jsonl";
 const OWNER_ONLY: u32 = 0o600;
 pub(crate) const RESERVE: &str = ".reserve";
 const LOCK: &str = ".lock";
-/// How the names start of what a run needs only while it lasts: its reserve, the first release's,
-/// and the pages that are still arriving.
-const LEFTOVERS: [&str; 3] = [RESERVE, ".ballast", ".spool-"];
+/// How the names start of what a run needs only while it lasts: its reserve, the pages that are
+/// still arriving, and the like of earlier releases.
+const LEFTOVERS: [&str; 4] = [RESERVE, ".spool-", ".ballast", "job.unsent"];
 
 /// A job's folder, held by this process alone. The system lets go of it if the process dies.
 #[derive(Debug)]

@@ -1,27 +1,33 @@
-//! Bulk runs that lose nothing and pay for nothing twice.
+//! Bulk runs that lose nothing and pay for nothing twice: what `retrywise run` calls.
 //!
-//! This crate is internal to the `retrywise` binary: its API may change in any release. The job
-//! folder that it writes may not.
-//!
-//! `retrywise-input` streams rows into the `store`, which is the truth. The `schedule` takes them from
-//! there host by host and drives the core's calls; it holds no retry rule of its own.
+//! Start at [`Job`]. A job's requests, tries and pages are rows of a SQLite store in its folder. The
+//! core's scheduler decides their order, and this crate holds no retry rule of its own.
 
 mod error;
+mod events;
+mod files;
 mod folder;
 mod job;
-mod pages;
+mod plan;
 mod report;
-mod schedule;
+mod row;
+mod run;
 mod state;
 mod store;
 
+pub use retrywise_input::{Fields, Source};
+
 pub use self::error::Error;
-pub use self::job::{Finished, Job, Plan, Settings, Shard};
-pub use self::pages::make_private;
+pub use self::events::{
+    Event, Finished, HostWait, Interrupt, Outlook, Progress, Refreshed, Stopped,
+};
+pub use self::files::make_private;
+pub use self::job::{Job, JobHandle};
+pub use self::plan::{Plan, Shard};
 pub use self::report::{Report, Wording};
-pub use self::schedule::{Event, Interrupt, Progress, Stopped, Waiting};
+pub use self::row::{RefreshFailure, Row};
 pub use self::state::State;
 pub use self::store::{
-    Bound, Estimate, HostTally, Loaded, Rechecked, Refreshed, RouteTally, Saving, SetAside,
-    Snapshot, Status, Tally,
+    Bound, Estimate, HostTally, Loaded, Rechecked, RouteTally, Saving, SetAside, Snapshot, Spent,
+    Status, Tally,
 };

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use retrywise_core::Ending;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::{Serialize, Serializer};
 
@@ -20,12 +21,6 @@ pub enum State {
     Invalid,
     /// The run has not got to it.
     Pending,
-    /// During a run: it is waiting out a backoff.
-    Held,
-    /// During a run: it may be sent at any moment, or has been.
-    Claimed,
-    /// During a run: its page is written, and not yet known to be durable.
-    Written,
 }
 
 impl State {
@@ -41,9 +36,18 @@ impl State {
             Self::Uncertain => "uncertain",
             Self::Invalid => "invalid",
             Self::Pending => "pending",
-            Self::Held => "held",
-            Self::Claimed => "claimed",
-            Self::Written => "written",
+        }
+    }
+}
+
+impl From<Ending> for State {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Done => Self::Done,
+            Ending::Rejected => Self::Rejected,
+            Ending::Uncertain => Self::Uncertain,
+            Ending::Exhausted => Self::Exhausted,
+            Ending::Pending => Self::Pending,
         }
     }
 }
@@ -71,7 +75,7 @@ impl FromSql for State {
         use State::*;
 
         let name = value.as_str()?;
-        let all = [Done, Rejected, Exhausted, Uncertain, Invalid, Pending, Held, Claimed, Written];
+        let all = [Done, Rejected, Exhausted, Uncertain, Invalid, Pending];
         all.into_iter().find(|state| state.name() == name).ok_or(FromSqlError::InvalidType)
     }
 }

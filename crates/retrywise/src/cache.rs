@@ -119,6 +119,11 @@ pub(crate) enum Found<A> {
 }
 
 impl Entry {
+    /// It blocks, and counts no hit.
+    pub(crate) fn has_a_page(mut self) -> bool {
+        self.shared.store.exists() && matches!(self.inner.look(), Look::Found(_))
+    }
+
     /// Does as the cache says, until `recall` takes a page or there is none. Safe to cancel.
     pub(crate) async fn look<A>(
         self,

@@ -12,7 +12,7 @@ use crate::job::command::Secret;
 #[command(next_help_heading = "Input")]
 pub(crate) struct InputArgs {
     /// Lists of URLs, or CSV, TSV, xlsx, JSON or sitemap files, perhaps gzipped; - reads stdin
-    #[arg(value_name = "INPUT", required_unless_present = "sitemap", help_heading = None)]
+    #[arg(value_name = "INPUT", help_heading = None)]
     inputs: Vec<PathBuf>,
 
     /// Fetch this sitemap, index, feed or robots.txt, and then its pages. May be repeated

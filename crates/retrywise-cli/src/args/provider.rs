@@ -7,7 +7,7 @@ use std::fs::File;
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 use retrywise::{Client, ClientBuilder, Policy, Provider};
-use retrywise_core::{Request, Rules};
+use retrywise_core::Rules;
 
 use crate::job::command::Secret;
 use crate::price::PricePerGb;
@@ -50,6 +50,16 @@ impl ProviderArgs {
 
     /// A client for these flags and this policy.
     pub(crate) fn client(&self, policy: Policy) -> Result<ClientBuilder> {
+        let is_offline = Rules::new(dialect(self.provider, &policy), &policy)?.is_offline();
+        let needs_its_key = policy.providers().next().is_none() && !is_offline;
+        let client = self.client_without_a_key(policy)?;
+        if needs_its_key {
+            self.require_key()?;
+        }
+        Ok(client)
+    }
+
+    pub(crate) fn client_without_a_key(&self, policy: Policy) -> Result<ClientBuilder> {
         let provider = dialect(self.provider, &policy);
         let has_a_direct_account = policy.providers().any(|provider| !provider.is_api());
         ensure!(
@@ -62,9 +72,6 @@ impl ProviderArgs {
             "--price-per-gb is for --provider direct, since {provider} bills in credits; \
              add that, or leave --price-per-gb out"
         );
-        if policy.providers().next().is_none() && !Rules::new(provider, &policy)?.is_offline() {
-            self.require_key()?;
-        }
 
         let mut client =
             Client::builder(provider).policy(policy).on_warning(|it| console::warn(it));
@@ -82,12 +89,6 @@ impl ProviderArgs {
     /// The arguments that may hold a login or a token.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret<'_>> {
         self.proxy.iter().chain(&self.base_url).map(|url| Secret::address(url))
-    }
-
-    /// The host and port of `--base-url`, or nothing.
-    pub(crate) fn address(&self) -> String {
-        let request = self.base_url.as_ref().and_then(|url| Request::get(url).ok());
-        request.map(|request| request.host().to_owned()).unwrap_or_default()
     }
 
     fn require_key(&self) -> Result<()> {

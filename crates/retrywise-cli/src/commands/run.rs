@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use anyhow::ensure;
 use retrywise_core::{Request, RequestError, Rules, parse_duration};
 use retrywise_input::Fields;
-use retrywise_jobs::{HostTally, Job, Plan, Settings, Shard, Stopped};
+use retrywise_jobs::{HostTally, Job, Plan, Shard, Stopped};
 
 use crate::args::{
     FleetArgs, InputArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs, RequestParts,
@@ -22,7 +22,7 @@ use crate::secrets::BLANK;
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
-    /// The job's folder. The same command again resumes it
+    /// The job's folder. The same command again resumes it; with no input, all that is pending
     #[arg(short, long, value_name = "DIR", required_unless_present = "dry_run")]
     out: Option<PathBuf>,
     /// The most tries at once [default: the plan's limit, or 16]
@@ -84,23 +84,22 @@ impl Run {
             warn_of_short_timeout(&rules);
         }
         let Some(out) = self.out.as_ref().filter(|_| !self.dry_run) else {
-            let loaded = Job::dry_run(self.out.as_deref(), &plan, &rules).map_err(job::failure)?;
+            let client = self.provider.client_without_a_key(policy)?.build_for_a_dry_run();
+            let client = client.map_err(anyhow::Error::from)?;
+            let loaded = Job::dry_run(self.out.as_deref(), &client, plan).map_err(job::failure)?;
             return opening::dry_run(&loaded, &rules, self.json);
         };
 
         let (client, fleet) = self.fleet.join(self.provider.client(policy)?)?;
-        let job = Job::open(out, plan, &rules).map_err(job::failure)?;
+        let job = Job::open(out, &client, plan).map_err(job::failure)?;
         if let Some(fleet) = fleet {
-            let own_bill = self.shard.is_none().then_some(job.loaded().spent());
+            let own_bill = self.shard.is_none().then_some(job.loaded().spent_in_all().0);
             self.recovery.resume(&fleet, &client, out, own_bill)?;
         }
-        opening::announce(&job, self.quiet);
+        opening::announce(job.loaded(), self.quiet);
         announce_proxy(&client, self.quiet);
         let price = self.provider.price_per_gb;
-        let patience = self.patience.unwrap_or(Settings::default().patience);
-        let settings =
-            Settings { passes: self.passes, patience, fall_back: self.request.falls_back() };
-        let finished = job::run(job, &client, settings, Interrupts::listen()?, self.quiet).await?;
+        let finished = job::run(job, client.provider(), Interrupts::listen()?, self.quiet).await?;
 
         summary::fallbacks(&finished.status);
         if let Some(lost) = summary::lost(&finished.status).filter(|_| self.quiet) {
@@ -113,10 +112,13 @@ impl Run {
         }
         if !self.quiet {
             // A disk that failed may have left the results as they were.
-            let listed = !matches!(finished.stopped, Some(Stopped::Disk(_)));
+            let listed = !matches!(finished.stopped, Some(Stopped::Failed(_)));
             console::say(summary::closing(&finished.status, listed.then_some(out), price));
         }
         let exit = stopped::explain(&finished, &rules, out);
+        if self.quiet && exit == Exit::Failed {
+            console::warn(summary::totals(&finished.status, price));
+        }
         if self.json {
             let no_hosts = Vec::<HostTally>::new();
             let mut summary = summary::Priced::new(&finished.status, no_hosts, price);
@@ -129,6 +131,11 @@ impl Run {
     fn check_paths(&self) -> anyhow::Result<()> {
         let is_a_file = self.out.as_ref().is_some_and(|out| out.is_file());
         ensure!(!is_a_file, "--out names a file; give it a folder, for the pages and the results");
+        let has_a_job = self.out.as_ref().is_some_and(|out| out.join("job.sqlite").exists());
+        ensure!(
+            has_a_job || !self.input.sources()?.is_empty(),
+            "name a file of URLs or a --sitemap; only a job that exists can be run with no input"
+        );
         Ok(())
     }
 
@@ -152,8 +159,10 @@ impl Run {
             resend: self.resend.clone(),
             missing_ok: self.missing_ok,
             accept_loss: self.accept_loss,
-            command: job::command::this_one(&secrets),
-            address: self.provider.address(),
+            command: Some(job::command::this_one(&secrets)),
+            passes: self.passes,
+            patience: self.patience,
+            fall_back: self.request.falls_back(),
         })
     }
 }

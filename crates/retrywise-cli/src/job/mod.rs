@@ -5,12 +5,12 @@ pub(crate) mod opening;
 mod progress;
 pub(crate) mod stopped;
 pub(crate) mod summary;
+mod waits;
 
 use std::pin::pin;
 
-use retrywise::Client;
-use retrywise_jobs::{Finished, Interrupt, Job, Settings};
-use tokio::sync::watch;
+use retrywise::Provider;
+use retrywise_jobs::{Finished, Interrupt, Job};
 
 use self::progress::Display;
 use crate::exit::{self, Exit, Result};
@@ -18,25 +18,23 @@ use crate::interrupt::Interrupts;
 
 /// Runs a job with its progress on stderr. The first interrupt drains it, and the second leaves.
 pub(crate) async fn run(
-    job: Job,
-    client: &Client,
-    settings: Settings,
+    mut job: Job,
+    provider: Provider,
     mut interrupts: Interrupts,
     quiet: bool,
 ) -> Result<Finished> {
-    let display = Display::new(client.provider(), quiet);
-    let (interrupt, interrupted) = watch::channel(Interrupt::None);
-    let mut on_event = |event: retrywise_jobs::Event<'_>| display.show(&event);
-    let mut running = pin!(job.run(client, settings, interrupted, &mut on_event));
+    let mut display = Display::new(provider, quiet);
+    let (screen, handle) = (display.screen(), job.handle());
+    job.on_event(move |event| display.show(&event));
+    let (mut finishing, mut how) = (pin!(job.finish()), Interrupt::Drain);
     loop {
         tokio::select! {
-            finished = &mut running => return finished.map_err(failure),
+            finished = &mut finishing => return finished.map_err(failure),
             () = interrupts.next() => {
-                let first = *interrupt.borrow() == Interrupt::None;
-                if first {
-                    display.say("Keeping the tries in flight; interrupt again to leave at once.");
+                if how == Interrupt::Drain {
+                    screen.say("Keeping the tries in flight; interrupt again to leave at once.");
                 }
-                interrupt.send_replace(if first { Interrupt::Drain } else { Interrupt::Leave });
+                handle.interrupt(std::mem::replace(&mut how, Interrupt::Leave));
             }
         }
     }

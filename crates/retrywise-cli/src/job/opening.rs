@@ -1,27 +1,28 @@
 //! What is said before a run, or in place of one.
 
 use retrywise_core::Rules;
-use retrywise_jobs::{Estimate, Job, Loaded, Rechecked};
+use retrywise_jobs::{Estimate, Loaded, Rechecked};
 
 use crate::exit::{Exit, Result};
 use crate::{console, show};
 
 pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit> {
     about_the_input(loaded, false);
-    if loaded.unread_sitemaps() > 0 {
+    if loaded.unread_sitemaps > 0 {
         console::warn(format_args!(
             "a dry run fetches no sitemap, so the pages of {} are not counted",
-            show::count(loaded.unread_sitemaps(), "sitemap", "sitemaps")
+            show::count(loaded.unread_sitemaps, "sitemap", "sitemaps")
         ));
     }
-    let Estimate { pending, least, most, .. } = loaded.estimate;
+    let Estimate { pending, cached, least, most, .. } = loaded.estimate;
     if json {
         console::print_json(&serde_json::json!({
             "requests": loaded.requests,
             "duplicates": loaded.duplicates,
             "invalid": loaded.invalid,
-            "unread_sitemaps": loaded.unread_sitemaps(),
+            "unread_sitemaps": loaded.unread_sitemaps,
             "pending": pending,
+            "cached": cached,
             "least_credits": least.credits,
             "most_credits": most.credits,
             "least_cost": least.cost,
@@ -41,12 +42,15 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
         (least, Some(most)) => cost += &format!(", costing {least} to {most}"),
         (_, None) => {}
     }
+    if cached > 0 {
+        cost += &format!("; the cache has {} of them", show::number(cached));
+    }
     let pending = show::number(pending);
     console::print(format!("{}\nA run would fetch {pending}{cost}.\n", contents(loaded)))?;
-    let credits = rules.max_credits().map(|it| it.saturating_sub(loaded.spent().credits_at_most()));
+    let (spent, money_spent) = loaded.spent_in_all();
+    let credits = rules.max_credits().map(|it| it.saturating_sub(spent.credits_at_most()));
     let credits = credits.filter(|&left| left < most.credits);
-    let money = rules.max_cost().zip(loaded.money_spent(rules));
-    let money = money.map(|(cap, spent)| cap.saturating_sub(spent));
+    let money = rules.max_cost().map(|cap| cap.saturating_sub(money_spent));
     let money = money.filter(|&left| Some(left) < most.cost).map(|left| left.to_string());
     if let Some(left) = credits.map(|left| show::count(left, "credit", "credits")).or(money) {
         console::warn(format_args!("the cap leaves {left}, and could stop it early"));
@@ -54,19 +58,22 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
     Ok(Exit::Success)
 }
 
-pub(crate) fn announce(job: &Job, quiet: bool) {
-    if job.is_remote() {
+pub(crate) fn announce(loaded: &Loaded, quiet: bool) {
+    if loaded.is_remote {
         console::warn(
             "the job's folder is on a network file system, and job.sqlite needs a local disk: a \
              crash, or a look at it from another machine, could damage it. Choose a local --out",
         );
     }
-    if job.interrupted() > 0 {
-        let lost = show::count(job.interrupted(), "request", "requests");
+    if loaded.interrupted > 0 {
+        let lost = show::count(loaded.interrupted, "request", "requests");
         console::warn(format_args!("the last run was cut off, which left {lost} uncertain"));
     }
-    if job.loaded().unread_sitemaps() == 0 {
-        input(job.loaded(), quiet);
+    if loaded.unread_sitemaps == 0 {
+        input(loaded, quiet);
+    } else if !quiet {
+        let sitemaps = show::count(loaded.unread_sitemaps, "sitemap", "sitemaps");
+        console::say(format_args!("Fetching {sitemaps}."));
     }
 }
 

@@ -1,14 +1,13 @@
 //! A run's progress on stderr: a bar on a terminal, and a line now and then in a log.
 
-use std::cell::Cell;
 use std::fmt;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use retrywise::{Cost, Provider};
-use retrywise_core::Cause;
-use retrywise_jobs::{Event, Progress, Waiting};
+use retrywise_jobs::{Event, HostWait, Progress};
 
+use super::waits;
 use crate::{console, show};
 
 const LOG_EVERY: Duration = Duration::from_secs(10);
@@ -16,18 +15,33 @@ const LOG_EVERY: Duration = Duration::from_secs(10);
 const RETRIES_TOLD: u32 = 10;
 
 pub(super) struct Display {
-    bar: ProgressBar,
+    screen: Screen,
     provider: Provider,
-    quiet: bool,
     began: Instant,
-    /// How many requests had ended before this run.
-    ended_before: Cell<Option<u64>>,
-    last_logged: Cell<Instant>,
-    was_waiting: Cell<bool>,
-    is_loading: Cell<bool>,
-    retries: Cell<u32>,
-    late: Cell<u32>,
-    has_told_of_a_key: Cell<bool>,
+    last_logged: Instant,
+    was_idle: bool,
+    retries: u32,
+    late: u32,
+    has_told_of_a_key: bool,
+}
+
+/// Writes lines above the bar.
+#[derive(Clone)]
+pub(super) struct Screen {
+    bar: ProgressBar,
+    quiet: bool,
+}
+
+impl Screen {
+    pub(super) fn say(&self, message: impl fmt::Display) {
+        if !self.quiet {
+            self.bar.suspend(|| console::say(message));
+        }
+    }
+
+    fn warn(&self, message: impl fmt::Display) {
+        self.bar.suspend(|| console::warn(message));
+    }
 }
 
 impl Display {
@@ -35,107 +49,93 @@ impl Display {
         let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
         let style = ProgressStyle::with_template("{bar:20} {wide_msg}");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-        let began = Instant::now();
+        let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
         Self {
-            bar: bar.with_style(style).with_finish(ProgressFinish::AndClear),
+            screen: Screen { bar, quiet },
             provider,
-            quiet,
-            began,
-            ended_before: Cell::new(None),
-            last_logged: Cell::new(began),
-            was_waiting: Cell::new(false),
-            is_loading: Cell::new(false),
-            retries: Cell::new(0),
-            late: Cell::new(0),
-            has_told_of_a_key: Cell::new(false),
+            began: Instant::now(),
+            last_logged: Instant::now(),
+            was_idle: false,
+            retries: 0,
+            late: 0,
+            has_told_of_a_key: false,
         }
     }
 
-    pub(super) fn show(&self, event: &Event<'_>) {
-        let name = |host: Option<&str>| host.unwrap_or(self.provider_name()).to_owned();
+    pub(super) fn screen(&self) -> Screen {
+        self.screen.clone()
+    }
+
+    pub(super) fn show(&mut self, event: &Event<'_>) {
+        let provider = if self.provider.is_api() { self.provider.name() } else { "the network" };
+        let name = |host: Option<&str>| host.unwrap_or(provider).to_owned();
         match *event {
-            // While sitemaps are fetched, the counts are not yet those of the pages.
-            Event::Progress(ref progress)
-                if progress.waiting.is_none() && self.is_loading.get() => {}
             Event::Progress(ref progress) => self.progress(progress),
-            Event::FetchingSitemaps(count) => {
-                self.is_loading.set(true);
-                self.say(format_args!("Fetching {}.", show::count(count, "sitemap", "sitemaps")));
-            }
             Event::Loaded(loaded) => {
-                self.is_loading.set(false);
-                self.ended_before.set(None);
-                self.bar.suspend(|| super::opening::input(loaded, self.quiet));
+                self.screen.bar.suspend(|| super::opening::input(loaded, self.screen.quiet));
             }
             Event::Retry(host, failed) => {
-                let earlier = self.retries.replace(self.retries.get().saturating_add(1));
+                let earlier = self.retries;
+                self.retries = earlier.saturating_add(1);
                 let wait = show::duration(failed.wait.unwrap_or_default());
                 if earlier < RETRIES_TOLD {
-                    self.say(format_args!("{host}: {}; retrying in {wait}", failed.verdict));
+                    self.screen.say(format_args!("{host}: {}; retrying in {wait}", failed.verdict));
                 } else if earlier == RETRIES_TOLD {
-                    self.say("Further retries are counted, not shown.");
+                    self.screen.say("Further retries are counted, not shown.");
                 }
             }
             Event::Late(host) => {
-                if self.late.replace(self.late.get().saturating_add(1)) == 0 {
-                    self.say(format_args!(
+                self.late = self.late.saturating_add(1);
+                if self.late == 1 {
+                    self.screen.say(format_args!(
                         "{host}: a try is late. It may be paid for, so it is listened to until \
                          the API's own limit; --set keep_late=false would abandon it."
                     ));
                 }
             }
-            Event::Parked(host) => self.say(format_args!(
+            Event::Parked(host) => self.screen.say(format_args!(
                 "{} keeps failing, so it is parked, and probed now and then.",
                 name(host)
             )),
-            Event::GaveUp(host) => self.say(format_args!(
+            Event::GaveUp(host) => self.screen.say(format_args!(
                 "Patience with {} has run out; what waits for it is set aside, unsent.",
                 name(host)
             )),
             Event::DomainRefused(host, verdict) => {
-                self.say(format_args!("{host}: {verdict}. Its other URLs are set aside, unsent."));
+                self.screen
+                    .say(format_args!("{host}: {verdict}. Its other URLs are set aside, unsent."));
             }
-            Event::Turned(host, verdict) => self.bar.suspend(|| {
-                console::warn(format_args!(
-                    "no more is bought from {host}, which gives {verdict}."
-                ));
-            }),
-            Event::KeyInPage(_) if self.has_told_of_a_key.replace(true) => {}
-            Event::KeyInPage(url) => self.bar.suspend(|| {
-                console::warn(format_args!(
+            Event::Turned(host, verdict) => {
+                self.screen
+                    .warn(format_args!("no more is bought from {host}, which gives {verdict}."));
+            }
+            Event::KeyInPage(url) if !std::mem::replace(&mut self.has_told_of_a_key, true) => {
+                self.screen.warn(format_args!(
                     "the page of {url} repeats your API key. Only you can read its file, and that \
                      of any other such page; take the key out before you share them."
                 ));
-            }),
-            Event::FleetAway(cause) => self.bar.suspend(|| {
-                console::warn(format_args!(
-                    "the fleet's server is away ({cause}). Until it is back, a run with a spend \
-                     cap sends nothing, and one without keeps two slots."
-                ));
-            }),
-            Event::FleetBack => self.say("The fleet's server is back."),
+            }
+            Event::FleetAway(cause) => self.screen.warn(format_args!(
+                "the fleet's server is away ({cause}). Until it is back, a run with a spend cap \
+                 sends nothing, and one without keeps two slots."
+            )),
+            Event::FleetBack => self.screen.say("The fleet's server is back."),
+            _ => {}
         }
     }
 
-    pub(super) fn say(&self, message: impl fmt::Display) {
-        if !self.quiet {
-            self.bar.suspend(|| console::say(message));
+    fn progress(&mut self, progress: &Progress<'_>) {
+        let Progress { pages, set_aside, left, in_flight, tally, outlook, .. } = *progress;
+        let (ended, total) = (pages + set_aside, pages + set_aside + left);
+        let mut parts = vec![format!("{}/{} pages", show::number(pages), show::number(total))];
+        parts.extend(outlook.seconds_left.map(|left| format!("{} left", waits::seconds(left))));
+        // Early, so that a narrow terminal does not cut it off.
+        parts.extend(waits::longest(outlook, self.provider.name()));
+        if set_aside > 0 {
+            parts.push(format!("{} set aside", show::number(set_aside)));
         }
-    }
-
-    fn progress(&self, progress: &Progress<'_>) {
-        let tally = progress.tally;
-        let total = tally.requests - tally.invalid;
-        let ended = total.saturating_sub(tally.pending);
-        let ended_before = self.ended_before.get().unwrap_or(ended);
-        self.ended_before.set(Some(ended_before));
-
-        let mut parts = vec![format!("{}/{} pages", show::number(tally.done), show::number(total))];
-        if ended > tally.done {
-            parts.push(format!("{} set aside", show::number(ended - tally.done)));
-        }
-        if self.late.get() > 0 {
-            parts.push(format!("{} late", show::number(self.late.get().into())));
+        if self.late > 0 {
+            parts.push(format!("{} late", show::number(self.late.into())));
         }
         parts.push(match self.provider.is_api() || tally.credits > 0 {
             true => show::credits(Cost::new(tally.credits, tally.credits_uncertain, 0)),
@@ -143,54 +143,18 @@ impl Display {
         });
         parts.extend(tally.cost.map(|cost| format!("cost {cost}")));
         parts.extend(tally.cost_per_page().map(|cost| format!("{cost} a page")));
-        let rate = ended.saturating_sub(ended_before) as f64 / self.began.elapsed().as_secs_f64();
-        match (&progress.waiting, Duration::try_from_secs_f64(tally.pending as f64 / rate)) {
-            // First, so that a narrow terminal does not cut it off.
-            (Some(waiting), _) => parts.insert(0, self.waiting(waiting)),
-            (None, Ok(left)) => parts.push(format!("{rate:.1}/s, {} left", seconds(left))),
-            (None, Err(_)) => {}
-        }
+        parts.push(format!("{:.1}/s", ended as f64 / self.began.elapsed().as_secs_f64()));
 
-        let line = parts.join(", ");
-        let starts_waiting = progress.waiting.is_some() && !self.was_waiting.get();
-        if !self.bar.is_hidden() {
-            self.bar.set_length(total);
-            self.bar.set_position(ended);
-            self.bar.set_message(line);
-        } else if starts_waiting || self.last_logged.get().elapsed() >= LOG_EVERY {
-            self.last_logged.set(Instant::now());
-            self.was_waiting.set(progress.waiting.is_some());
-            self.say(line);
+        let (line, bar) = (parts.join(", "), &self.screen.bar);
+        let is_stuck = |wait: &HostWait| wait.seconds_so_far >= 1 || wait.seconds_left.is_none();
+        let is_idle = in_flight == 0 && outlook.waiting_for.iter().any(is_stuck);
+        if !bar.is_hidden() {
+            bar.set_length(total);
+            bar.set_position(ended);
+            bar.set_message(line);
+        } else if is_idle && !self.was_idle || self.last_logged.elapsed() >= LOG_EVERY {
+            (self.last_logged, self.was_idle) = (Instant::now(), is_idle);
+            self.screen.say(line);
         }
     }
-
-    fn waiting(&self, waiting: &Waiting<'_>) -> String {
-        let Waiting { host, other_hosts, cause, lasted, next } = *waiting;
-        if cause == Cause::Slot {
-            let holders = "that other processes or abandoned tries hold";
-            return format!("waiting for slots or credits {holders} ({} so far)", seconds(lasted));
-        }
-        let mut whom = host.unwrap_or(self.provider_name()).to_owned();
-        if other_hosts > 0 {
-            whom += &format!(" and {} more", show::number(other_hosts as u64));
-        }
-        let why = match cause {
-            Cause::Backoff => "between passes".to_owned(),
-            Cause::PlanFull => format!("others have held all its slots for {}", seconds(lasted)),
-            Cause::HostTested => "finding out what gets past its blocks".to_owned(),
-            _ if cause.is_pace() => "at its rate".to_owned(),
-            _ if cause.is_park() => format!("parked for {}", seconds(lasted)),
-            _ => format!("paused for {}", seconds(lasted)),
-        };
-        format!("waiting for {whom} ({why}, next try in {})", seconds(next))
-    }
-
-    fn provider_name(&self) -> &'static str {
-        if self.provider.is_api() { self.provider.name() } else { "the network" }
-    }
-}
-
-/// Whole seconds, so that the line does not flicker.
-fn seconds(duration: Duration) -> String {
-    show::duration(Duration::from_secs(duration.as_secs().max(1)))
 }

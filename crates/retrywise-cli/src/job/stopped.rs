@@ -11,7 +11,7 @@ use crate::{console, show};
 
 /// Says why a run stopped early, if it did, and gives the exit code.
 pub(crate) fn explain(
-    Finished { stopped, refreshed, status }: &Finished,
+    Finished { stopped, refreshed, status, .. }: &Finished,
     rules: &Rules,
     folder: &Path,
 ) -> Exit {
@@ -19,7 +19,7 @@ pub(crate) fn explain(
     let is_unfinished = total.pending + refreshed.left > 0;
     match stopped {
         Some(Stopped::Interrupted) => return Exit::Interrupted,
-        Some(Stopped::Disk(error)) => {
+        Some(Stopped::Failed(error)) => {
             console::error(error);
             return if error.is_usage() { Exit::Usage } else { Exit::Resumable };
         }
@@ -89,7 +89,9 @@ pub(crate) fn explain(
             show::count(total.pending + refreshed.left, "request", "requests")
         )),
         _ if refreshed.failed + refreshed.left > 0 => return Exit::Failed,
-        _ if total.done + status.missing == total.requests => return Exit::Success,
+        _ if total.done + status.missing + total.unlisted == total.requests => {
+            return Exit::Success;
+        }
         _ => return Exit::Failed,
     }
     Exit::Resumable

@@ -5,6 +5,7 @@ use std::path::Path;
 use retrywise::{Cost, Failure, Money, Reason};
 use retrywise_jobs::{Refreshed, Saving, SetAside, State, Status};
 
+use super::waits;
 use crate::price::{Bill, PricePerGb};
 use crate::{console, show};
 
@@ -88,7 +89,7 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
     let mut lines = vec![format!(
         "{} of {}, in {}, for {bill}.",
         show::number(total.done),
-        show::count(total.requests - total.invalid, "page", "pages"),
+        show::count(total.requests - total.invalid - total.unlisted, "page", "pages"),
         show::count(total.tries, "try", "tries"),
     )];
     let each = total.cost_per_page().map(|each| format!(" That is {each} for each page."));
@@ -109,6 +110,13 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
     add(rest.iter().map(|cause| cause.count).sum(), "set aside for other causes".to_owned());
     add(total.invalid, State::Invalid.to_string());
     add(total.pending, State::Pending.to_string());
+    add(total.unlisted, "no longer in the input, and not counted".to_owned());
+    if let hosts @ [_, ..] = &*status.outlook.stopped_hosts {
+        lines.push(format!(
+            "No more was bought from {}, whose answers turned bad.",
+            hosts.join(", ")
+        ));
+    }
     if status.set_aside.iter().any(|it| it.reason.as_deref() == Some(Reason::Budget.name())) {
         lines.push("The retry budget cost pages; --set budget.enabled=false lifts it.".to_owned());
     }
@@ -157,6 +165,7 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     let results = folder.map(|folder| folder.join("results.jsonl")).filter(|file| file.is_file());
     if status.running {
         text += "\nThe job is running.";
+        text += &waits::all(&status.outlook, status.provider.as_deref().unwrap_or_default());
     } else if let Some(results) = results {
         text += &format!("\nEach request is listed, with its file, in {}.", results.display());
     }
@@ -169,7 +178,8 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     }
     if status.kept > 0 {
         text += &format!(
-            "\nFor {} there is a paid answer that cannot pass for the page; kept_file names it.",
+            "\nFor {} there is a paid answer that cannot pass for the page, or a missing page's last body; \
+             kept_file names it.",
             show::count(status.kept, "request", "requests")
         );
     }

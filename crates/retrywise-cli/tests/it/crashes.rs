@@ -1,7 +1,6 @@
 //! Runs that are killed or interrupted.
 
 use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use retrywise_testkit::{Reply, Server};
@@ -34,7 +33,7 @@ fn a_job_killed_again_and_again_buys_no_page_twice() {
     assert!(done.all(|row| bought.contains(row["url"].as_str().unwrap())));
     let uncertain = job.count("uncertain");
     assert_eq!(job.count("done") + uncertain, URLS);
-    assert!(uncertain <= KILLS * SLOTS * 4, "{uncertain} are uncertain");
+    assert!(uncertain <= KILLS * SLOTS * 2, "{uncertain} are uncertain");
     ran.exits(i32::from(uncertain > 0));
 }
 
@@ -59,52 +58,21 @@ fn a_kill_near_the_cap_leaves_no_more_uncertain_than_the_cap_could_buy() {
     drop(running);
     assert!(job.status(&[]).text().contains("of the pending may have been sent"));
     job.run(&hung, &flags).exits(3);
-    assert!((3..=4).contains(&job.count("uncertain")), "{}", job.count("uncertain"));
+    assert_eq!(job.count("uncertain"), 3);
 }
 
-/// A job that was killed with one try in flight, and the next request claimed.
-fn killed_with_a_claim_unsent() -> Job {
-    let (job, hung) = (Job::of(3), Server::start(|_| Reply::hang()));
-    let _running = job.command(&hung, &["-c", "1"]).start();
-    wait_until(|| hung.seen().len() == 1 && job.status(&["--json"]).json()["in_flight"] == 2);
-    job
-}
-
-#[cfg(target_os = "linux")]
 #[test]
-fn a_kill_leaves_only_the_tries_that_left_uncertain_and_on_the_bill() {
-    let (job, api) = (killed_with_a_claim_unsent(), Server::start(page));
+fn a_kill_leaves_only_the_tries_that_left_uncertain_and_at_their_own_price() {
+    let (job, hung, api) = (Job::of(3), Server::start(|_| Reply::hang()), Server::start(page));
+    let running = job.command(&hung, &["-c", "1", "--escalate"]).start();
+    wait_until(|| hung.seen().len() == 1);
+    drop(running);
     assert_eq!(job.status(&["--json"]).json()["in_flight"], 1);
     assert_eq!(job.run(&api, &["--dry-run", "--json"]).exits(0).json()["pending"], 2);
-    // As the cache may leave it, with no record.
-    let copy = job.path("job/pages/000/2-shop-test-2.txt");
-    fs::create_dir_all(copy.parent().unwrap()).unwrap();
-    fs::write(&copy, "a page").unwrap();
 
-    let summary = job.run(&api, &["--json"]).exits(1).json();
+    let summary = job.run(&api, &["--json", "--escalate"]).exits(1).json();
     assert_eq!([&summary["uncertain"], &summary["credits_uncertain"]], [1, 1]);
     assert!(bought_once(&api).iter().eq(["https://shop.test/2", "https://shop.test/3"]));
-    assert!(!copy.exists());
-}
-
-#[test]
-fn every_claim_is_uncertain_if_the_list_of_the_unsent_is_in_doubt() {
-    let harms: [fn(&Path, Vec<u8>); 3] = [
-        |_, _| {},
-        |path, list| fs::write(path, &list[..list.len() / 2]).unwrap(),
-        // Another file, as in a copy of the folder. Another boot voids it in the same way.
-        |path, list| fs::write(path, list).unwrap(),
-    ];
-    for harm in harms {
-        let (job, api) = (killed_with_a_claim_unsent(), Server::start(page));
-        let path = job.path("job/job.unsent");
-        let list = fs::read(&path).unwrap();
-        fs::rename(&path, job.path("original")).unwrap();
-        harm(&path, list);
-        let summary = job.run(&api, &["--json"]).exits(1).json();
-        assert_eq!([&summary["uncertain"], &summary["credits_uncertain"]], [2, 2]);
-        assert!(bought_once(&api).iter().eq(["https://shop.test/3"]));
-    }
 }
 
 #[test]
@@ -113,7 +81,7 @@ fn a_page_from_the_cache_that_was_damaged_before_it_was_synced_is_copied_again()
     job.run(&api, &cache).exits(0);
     fs::remove_dir_all(job.path("job")).unwrap();
     job.run(&api, &cache).exits(0);
-    job.store().execute("UPDATE requests SET state = 'written'", []).unwrap();
+    job.store().execute("UPDATE job SET synced = 0", []).unwrap();
     fs::write(job.path("job").join(job.results()[0]["file"].as_str().unwrap()), "<p>").unwrap();
 
     job.run(&api, &cache).exits(0);
@@ -125,7 +93,7 @@ fn a_page_damaged_before_it_was_synced_is_not_done() {
     let (job, api) = (Job::of(2), Server::start(page));
     job.run(&api, &[]).exits(0);
     // As a power cut leaves them: both on record, and only one on the disk.
-    job.store().execute("UPDATE requests SET state = 'written'", []).unwrap();
+    job.store().execute("UPDATE job SET synced = 0", []).unwrap();
     let torn = job.path("job").join(job.results()[0]["file"].as_str().unwrap());
     fs::write(&torn, "<p>").unwrap();
 

@@ -107,6 +107,12 @@ fn it_resumes_without_buying_a_finished_page_again() {
 }
 
 #[test]
+fn a_job_that_does_not_say_whether_it_is_the_sandbox_s_warns_at_another_address() {
+    let job = copy_of("0.2.0/job-killed");
+    job.run(&Server::start(page), &[]).exits(1).says("its pages are made up");
+}
+
+#[test]
 fn a_killed_job_sends_only_what_cannot_have_been_charged() {
     for name in KILLED {
         let (job, api) = (copy_of(name), Server::start(page));
@@ -176,9 +182,7 @@ fn an_old_job_finds_its_pages_under_other_spellings() {
     fs::write(job.path("urls.txt"), urls).unwrap();
     let rows = job.results().len();
     job.run(&api, &["--ignore-param=ref", "--expect-selector=p"]).says("has 3 requests");
-    assert!(
-        bought_once(&api).iter().eq(["https://app.test/shell/new", "https://shop.test/pending"])
-    );
+    assert!(api.seen().is_empty());
     // The invalid line has left the input.
     assert_eq!(job.results().len(), rows - 1);
 }

@@ -52,6 +52,13 @@ impl Job {
         rusqlite::Connection::open(self.path("job/job.sqlite")).unwrap()
     }
 
+    /// Moves all that the job has recorded a day into the past.
+    pub(crate) fn a_day_passes(&self) {
+        let update = "UPDATE pages SET at = at - 86400000; UPDATE tries SET at = at - 86400000;
+                      UPDATE requests SET ended = ended - 86400000";
+        self.store().execute_batch(update).unwrap();
+    }
+
     /// The rows of `results.jsonl`, once every done page has been found exact.
     pub(crate) fn results(&self) -> Vec<Value> {
         let text = fs::read_to_string(self.path("job/results.jsonl")).unwrap();

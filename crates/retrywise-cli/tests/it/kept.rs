@@ -61,14 +61,14 @@ fn big_bodies_are_saved_whole_and_nothing_else_stays() {
     }
     job.run(&api, &["-c", "1"]).exits(1);
 
-    let bodies = ["kept/000/2-shop-test-2.bin", "pages/000/1-shop-test-1.bin"];
+    let bodies = ["kept/000/2-shop-test-2.2.bin", "pages/000/1-shop-test-1.bin"];
     let others = [".lock", "failed.jsonl", "job.claims", "job.sqlite", "results.jsonl"];
     let expected = bodies.iter().chain(&others).map(|name| job.path("job").join(name));
     assert_eq!(BTreeSet::from_iter(files_under(&job.path("job"))), expected.collect());
     assert!(bodies.iter().all(|name| fs::read(job.path("job").join(name)).unwrap() == big));
 
     // As after a kill, when the checksum decides.
-    job.store().execute("UPDATE requests SET state = 'written' WHERE id = 1", []).unwrap();
+    job.store().execute("UPDATE job SET synced = 0", []).unwrap();
     assert_eq!(job.run(&api, &["--json"]).json()["done"], 1);
 }
 
@@ -76,7 +76,7 @@ fn big_bodies_are_saved_whole_and_nothing_else_stays() {
 fn nothing_is_bought_without_room_for_a_page_as_large_as_an_earlier_run_s() {
     let (job, api) = (Job::of(2), Server::script([undecodable()]));
     job.run(&api, &[]).exits(1);
-    job.store().execute("UPDATE requests SET size = 1 << 60", []).unwrap();
+    job.store().execute("UPDATE pages SET size = 1 << 60", []).unwrap();
     job.list(4);
     job.run(&api, &[]).exits(3).says("the disk is full");
     assert_eq!([api.seen().len(), job.count("pending")], [2, 2]);
@@ -96,7 +96,7 @@ fn a_lost_page_is_said_and_fetched_again_only_when_asked() {
     for forget_sizes in [false, true] {
         let (job, api) = (Job::of(3), Server::start(page));
         job.run(&api, &[]).exits(0).hides("lost");
-        job.store().execute("UPDATE requests SET size = NULL WHERE ?", [forget_sizes]).unwrap();
+        job.store().execute("UPDATE pages SET size = NULL WHERE ?", [forget_sizes]).unwrap();
         fs::remove_file(job.path("job/pages/000/1-shop-test-1.html")).unwrap();
         fs::write(job.path("job/pages/000/2-shop-test-2.html"), "<p>").unwrap();
 

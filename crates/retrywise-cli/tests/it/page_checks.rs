@@ -163,7 +163,7 @@ fn changed_missing_rules_judge_the_pages_on_disk() {
 fn a_wall_that_a_refresh_met_never_takes_the_pages_place() {
     let job = Job::of(3);
     job.run(&Server::start(page), &[]).exits(0);
-    job.store().execute("UPDATE requests SET fetched = 0, ended = 0", []).unwrap();
+    job.a_day_passes();
     let api = first_is(Reply::ok("Sign in").header("zr-final-url", "https://shop.test/login"));
     job.run(&api, &["--max-age", "1h"]).exits(1);
     job.run(&api, &["--reject-text", "other"]);

@@ -12,14 +12,6 @@ use crate::job::{Job, bought_once, files_under, page};
 
 const DAILY: [&str; 2] = ["--max-age", "20h"];
 
-/// Moves all that the job has recorded a day into the past.
-fn a_day_passes(job: &Job) {
-    let update = "UPDATE requests SET fetched = fetched - 86400000, ended = ended - 86400000;
-                  UPDATE charges SET bought = bought - 86400000;
-                  UPDATE spend SET second = second - 86400";
-    job.store().execute_batch(update).unwrap();
-}
-
 fn rows(job: &Job) -> Vec<Value> {
     let text = fs::read_to_string(job.path("job/results.jsonl")).unwrap();
     text.lines().map(|row| row.parse().unwrap()).collect()
@@ -43,7 +35,7 @@ fn a_bad_night_stops_the_run_and_replaces_no_page() {
             Server::start(move |seen: &Seen| if seen.nth == 0 { page(seen) } else { junk.clone() });
         let job = Job::of(100);
         job.run(&api, &[]).exits(0);
-        a_day_passes(&job);
+        job.a_day_passes();
         job.run(&api, &[&DAILY[..], &["--missing-ok", "-c1"]].concat()).exits(3).says(said);
         assert_eq!((job.count("done"), api.seen().len()), (100, 100 + 18), "{said}");
     }
@@ -56,7 +48,7 @@ fn new_urls_that_are_bad_do_not_stop_the_refresh_of_the_good_ones() {
     );
     let (job, flags) = (Job::of(100), [&DAILY[..], &["--expect-text", "<p>"]].concat());
     job.run(&api, &flags).exits(0);
-    a_day_passes(&job);
+    job.a_day_passes();
     job.list(160);
     job.run(&api, &flags).exits(1).says("100 unchanged");
 }
@@ -83,7 +75,7 @@ fn a_stretch_of_withdrawn_pages_does_not_stop_a_refresh() {
     );
     let job = Job::of(200);
     job.run(&api, &["-c1"]).exits(0);
-    a_day_passes(&job);
+    job.a_day_passes();
     job.run(&api, &[&DAILY[..], &["--missing-ok"]].concat()).exits(0).says("170 unchanged");
 }
 
@@ -100,25 +92,27 @@ fn a_refresh_says_what_changed_and_a_failed_one_keeps_the_old_page() {
     job.run(&api, &DAILY).exits(0);
     assert_eq!((api.seen().len(), &rows(&job)[0]["changed"]), (4, &Value::Null));
 
-    a_day_passes(&job);
-    job.run(&api, &DAILY).exits(1).says("1 changed, 1 unchanged, 2 not to be had");
+    job.a_day_passes();
+    job.run(&api, &DAILY)
+        .exits(1)
+        .says("1 changed, 1 unchanged, 1 gone from their sites, 1 not to be had");
     let rows = rows(&job);
     let column = |name| rows.iter().map(|row| row[name].clone()).collect::<Value>();
-    assert_eq!(column("state"), json!(["done", "done", "done", "done"]));
+    assert_eq!(column("state"), json!(["done", "done", "rejected", "done"]));
     assert_eq!(column("changed"), json!([false, true, null, null]));
     assert_eq!(text_of(&job, &rows[1]), r#"{"price": 2}"#);
     assert_eq!(text_of(&job, &rows[3]), "<p>https://shop.test/4</p>");
-    assert!(rows[0]["fetched_at"].as_str() > rows[2]["fetched_at"].as_str());
-    assert_eq!(rows[2]["refresh_failure"]["status"], 404);
+    assert!(rows[0]["fetched_at"].as_str() > rows[3]["fetched_at"].as_str());
+    assert!(rows[2]["missing"] == true && rows[2]["kept_file"].is_string());
     assert!(rows[3]["refresh_failure"]["reason"] == "bad_page" && rows[3]["kept_file"].is_string());
-    assert_eq!(files_under(&job.path("job/pages")).len(), 4);
+    assert_eq!(files_under(&job.path("job/pages")).len(), 3);
 
     // The failures were paid for, so they wait for the next day too.
-    job.run(&api, &DAILY).exits(0);
+    job.run(&api, &[&DAILY[..], &["--missing-ok"]].concat()).exits(0);
     let status = job.status(&["--json"]).json();
     let counts = ["credits", "credits_on_failures", "refreshes", "stale", "lost"];
-    assert_eq!(json!(counts.map(|name| status[name].clone())), json!([8, 2, 2, 2, 0]));
-    job.run(&api, &["--resend", "404", "--quiet"]).exits(1).says("1 not to be had");
+    assert_eq!(json!(counts.map(|name| status[name].clone())), json!([8, 2, 3, 1, 0]));
+    job.run(&api, &["--resend", "404", "--quiet"]).exits(1).says("1 rejected: 404");
     assert_eq!(api.seen().len(), 9);
 }
 
@@ -132,9 +126,9 @@ fn a_cap_for_each_night_goes_round_all_pages_the_oldest_first() {
     job.run(&api, &["-c1"]).exits(0);
     let nightly = ["--max-age", "20h", "--max-credits", "2", "--set", "spend.period=1d", "-c1"];
     for _ in 0..3 {
-        a_day_passes(&job);
+        job.a_day_passes();
         job.run(&api, &nightly).exits(3).says("4 left for the next run");
-        assert_eq!(job.count("done"), 6);
+        assert_eq!([job.count("done"), job.count("rejected")], [4, 2]);
     }
     let refreshed: Vec<_> = api.seen()[6..].iter().map(number).collect();
     assert_eq!(refreshed, [1, 2, 3, 4, 5, 6]);
@@ -145,7 +139,7 @@ fn a_line_that_has_left_the_input_is_not_refreshed() {
     let (job, api) = (Job::of(3), Server::start(page));
     job.run(&api, &[]).exits(0);
     job.list(1);
-    a_day_passes(&job);
+    job.a_day_passes();
     let dry = job.run(&api, &["--max-age", "20h", "--dry-run", "--json"]).json();
     job.run(&api, &DAILY).exits(0);
     assert_eq!((&dry["pending"], api.seen().len(), job.count("done")), (&json!(1), 4, 3));
@@ -159,10 +153,10 @@ fn a_kill_in_a_refresh_loses_no_page_and_buys_none_twice() {
     });
     let job = Job::of(40);
     job.run(&api, &["-c1"]).exits(0);
-    a_day_passes(&job);
+    job.a_day_passes();
     let running = job.command(&api, &["--max-age", "20h", "-c1"]).start();
     let refreshed = || {
-        let count = "SELECT count(*) FROM requests WHERE state = 'done'";
+        let count = "SELECT count(*) FROM pages WHERE changed IS NOT NULL";
         job.store().query_row(count, [], |row| row.get::<_, u32>(0)).unwrap()
     };
     wait_until(|| api.seen().len() == 43 && refreshed() == 2);
@@ -191,7 +185,7 @@ fn a_direct_refresh_is_conditional_unless_the_old_page_is_gone() {
         if night == 2 {
             fs::remove_dir_all(job.path("job/pages")).unwrap();
         }
-        a_day_passes(&job);
+        job.a_day_passes();
     }
     let asked = site.seen().into_iter().map(|seen| seen.header("if-none-match").is_some());
     assert_eq!(asked.collect::<Vec<_>>(), [false, true, true, false]);
@@ -207,7 +201,7 @@ fn dated(seen: &Seen, body: &str) -> Reply {
 
 fn refresh_directly(job: &Job) -> Command {
     if job.path("job").exists() {
-        a_day_passes(job);
+        job.a_day_passes();
     }
     let mut run = retrywise(&["run", "urls.txt", "-o", "job", "--provider", "direct"]);
     run.args(DAILY).current_dir(job.path(""));
@@ -247,6 +241,17 @@ fn validators_go_only_by_the_route_that_they_came_by() {
 }
 
 #[test]
+fn validators_do_not_go_through_another_proxy() {
+    let job = Job::of(0);
+    let proxies = ["us", "de"].map(|name| (name, Server::start(move |seen| dated(seen, name))));
+    fs::write(job.path("urls.txt"), proxies[0].1.url()).unwrap();
+    for (name, proxy) in &proxies {
+        refresh_directly(&job).args(["--proxy", &proxy.url()]).run().exits(0);
+        assert_eq!(text_of(&job, &rows(&job)[0]), *name);
+    }
+}
+
+#[test]
 fn a_304_that_nobody_asked_for_is_no_page_and_does_not_vouch_for_the_old_one() {
     let stray = || Reply::status(304);
     let (job, site) = (Job::of(0), Server::script([stray(), Reply::ok("page"), stray()]));
@@ -271,7 +276,7 @@ fn an_old_sitemap_is_fetched_again_and_brings_its_new_pages() {
     let run = || job.reading("--sitemap=https://shop.test/map.xml", &api, &DAILY).run().exits(0);
     run();
     run();
-    a_day_passes(&job);
+    job.a_day_passes();
     run();
     assert_eq!((bought(&api), job.count("done")), (["map.xml", "0", "map.xml", "1"].join(" "), 2));
     assert_eq!(files_under(&job.path("job/sitemaps")).len(), 1);
@@ -317,7 +322,7 @@ fn pages_that_fail_every_night_do_not_stop_the_others() {
     let job = Job::of(15);
     job.run(&api, &PRICED).exits(0);
     for _ in 0..2 {
-        a_day_passes(&job);
+        job.a_day_passes();
         job.run(&api, &PRICED).exits(1).says("3 unchanged, 12 not to be had");
     }
 }
@@ -328,7 +333,7 @@ fn after_a_redesign_new_checks_take_the_pages_that_were_kept_and_refresh_the_res
         Server::start(|seen: &Seen| if seen.nth == 0 { page(seen) } else { Reply::ok("<b>") });
     let job = Job::of(4);
     job.run(&api, &PRICED).exits(0);
-    a_day_passes(&job);
+    job.a_day_passes();
     job.run(&api, &[&PRICED[..], &["--max-credits", "6"]].concat()).exits(3);
 
     job.run(&api, &["--max-age", "20h", "--expect-text", "<b>"]).exits(0).says("2 now pass");
@@ -342,9 +347,9 @@ fn a_route_that_was_bought_one_night_is_open_again_the_next() {
         Server::start(|seen: &Seen| if seen.nth == 1 { Reply::ok("shell") } else { page(seen) });
     let (job, climb) = (Job::of(1), [&PRICED[..], &["--escalate"]].concat());
     job.run(&api, &climb).exits(0);
-    a_day_passes(&job);
+    job.a_day_passes();
     job.run(&api, &[&climb[..], &["--max-credits", "2"]].concat()).exits(3);
-    a_day_passes(&job);
+    job.a_day_passes();
     job.run(&api, &climb).exits(0);
     assert_eq!(fields_of(&job, ["route", "credits"]), json!(["basic", 3]));
 }
@@ -378,7 +383,7 @@ fn what_is_no_sitemap_does_not_replace_one() {
         |flags: &[&str]| job.reading("--sitemap=https://shop.test/map.xml", &api, flags).run();
     run(&DAILY).exits(0);
     for _ in 0..2 {
-        a_day_passes(&job);
+        job.a_day_passes();
         assert_eq!(run(&["--max-age", "20h", "--dry-run", "--json"]).json()["pending"], 1);
         run(&DAILY).exits(1).says("its old copy was read").says("1 unchanged");
     }
@@ -393,11 +398,11 @@ fn a_change_that_a_crash_kept_out_of_the_results_is_told_the_next_night() {
     });
     let job = Job::of(2);
     job.run(&api, &["-c1"]).exits(0);
-    a_day_passes(&job);
+    job.a_day_passes();
     let running = job.command(&api, &["--max-age", "20h", "-c1"]).start();
-    wait_until(|| api.seen().len() == 4 && job.status(&["--json"]).json()["done"] == 1);
+    wait_until(|| api.seen().len() == 4 && job.status(&["--json"]).json()["refreshes"] == 1);
     drop(running);
-    a_day_passes(&job);
+    job.a_day_passes();
     job.run(&api, &DAILY).exits(1);
     assert_eq!(
         (api.seen().iter().filter(|it| number(it) == 1).count(), &rows(&job)[0]["changed"]),

@@ -124,7 +124,7 @@ fn what_was_learned_serves_the_next_run_and_can_be_pasted() {
 }
 
 #[test]
-fn a_kill_in_a_climb_buys_no_route_twice_and_counts_the_dearest() {
+fn a_kill_in_a_climb_buys_no_route_twice_and_counts_the_one_that_was_sent() {
     let api = Server::start(|seen: &Seen| match has_a_browser(seen) && seen.nth == 1 {
         true => page(seen).delay(Duration::from_secs(60)),
         false => needs_a_browser(seen),
@@ -137,7 +137,7 @@ fn a_kill_in_a_climb_buys_no_route_twice_and_counts_the_dearest() {
 
     job.run(&api, &CLIMB).exits(1);
     let row = fields(&job.results()[0], ["state", "credits", "credits_uncertain", "cost"]);
-    assert_eq!(row, json!(["uncertain", 1, 25, "0.00728"]));
+    assert_eq!(row, json!(["uncertain", 1, 5, "0.00168"]));
     job.run(&api, &[&CLIMB[..], &["--resend", "uncertain"]].concat()).exits(0);
     assert_eq!(api.seen().iter().map(has_a_browser).collect::<Vec<_>>(), [false, true, true]);
 }

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use retrywise_testkit::{Reply, Server, TestProxy};
 use serde_json::json;
 
-use crate::harness::{KEY, Run, retrywise, wait_until};
+use crate::harness::{KEY, Run, against, retrywise, wait_until};
 use crate::job::{Job, bought_once, files_under, page};
 
 #[test]
@@ -50,10 +50,36 @@ fn a_dry_run_counts_what_is_left_of_the_cap() {
 }
 
 #[test]
-fn a_job_that_moves_to_another_address_warns_of_a_sandbox() {
-    let (job, sandbox, real) = (Job::of(1), Server::start(page), Server::start(page));
-    job.run(&sandbox, &[]).exits(0).hides("sandbox");
-    job.run(&real, &[]).exits(0).says("its pages are made up");
+fn at_the_cap_the_pages_of_the_cache_are_still_taken_and_a_dry_run_does_not_price_them() {
+    let (job, api, cache) = (Job::of(10), Server::start(page), ["--cache", "cache"]);
+    let dry_run = || job.run(&api, &["--cache=cache", "--dry-run", "--json"]).exits(0).json();
+    assert!(dry_run()["cached"] == 0 && !job.path("cache").exists());
+    for number in 8..=10 {
+        let mut fetch = against(&api, &["fetch", &format!("https://shop.test/{number}")]);
+        fetch.args(cache).current_dir(job.path("")).run().exits(0);
+    }
+    assert_eq!(
+        ["pending", "cached", "most_credits"].map(|name| dry_run()[name].clone()),
+        [10, 3, 7]
+    );
+    job.run(&api, &["--cache=cache", "--max-credits=2", "-c1"]).exits(3);
+    assert_eq!([job.count("done"), bought_once(&api).len()], [5, 5]);
+}
+
+#[test]
+fn a_job_refuses_a_policy_that_would_mix_countries() {
+    let (job, api) = (Job::of(1), Server::start(page));
+    let run = |country: &str| {
+        let policy =
+            format!("[hosts.'shop.test']\npremium_proxy = true\nproxy_country = '{country}'");
+        std::fs::write(job.path("policy.toml"), policy).unwrap();
+        job.run(&api, &["--policy=policy.toml"])
+    };
+    run("us").exits(0);
+    job.list(2);
+    run("de").exits(2).says("does not mix them");
+    run("us").exits(0);
+    assert_eq!(bought_once(&api).len(), 2);
 }
 
 #[test]

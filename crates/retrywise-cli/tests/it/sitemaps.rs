@@ -88,12 +88,13 @@ fn the_cap_covers_sitemaps_and_pages_together() {
 fn a_kill_among_the_sitemaps_buys_none_twice() {
     let (job, hung, api) = (Job::of(0), site_but("b.txt", Reply::hang()), Server::start(site));
     let running = command(&job, &hung, &[]).start();
-    wait_until(|| hung.seen().len() == 4);
+    // The pages of the others do not wait for it.
+    wait_until(|| hung.seen().len() == 6 && job.status(&["--json"]).json()["done"] == 2);
     drop(running);
     command(&job, &api, &[]).run().exits(1).says("--resend uncertain");
-    assert_eq!((api.seen().len(), job.count("done"), job.count("uncertain")), (2, 2, 1));
+    assert_eq!((api.seen().len(), job.count("done"), job.count("uncertain")), (0, 2, 1));
     command(&job, &api, &["--resend", "uncertain"]).run().exits(0);
-    assert_eq!((bought_once(&api).len(), job.count("done")), (4, 3));
+    assert_eq!((bought_once(&api).len(), job.count("done")), (2, 3));
 }
 
 #[test]
@@ -168,8 +169,7 @@ fn a_sitemaps_token_is_sent_and_not_shown() {
 
 /// Runs the job as if two days had passed since its last run.
 fn two_nights_later(job: &Job, api: &Server, flags: &[&str]) -> Ran {
-    let age = "UPDATE requests SET fetched = fetched - ?1, ended = ended - ?1";
-    job.store().execute(age, [48 * 3_600_000]).unwrap();
+    (0..2).for_each(|_| job.a_day_passes());
     command(job, api, &["--max-age", "20h"]).args(flags).run()
 }
 

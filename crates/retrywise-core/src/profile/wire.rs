@@ -118,15 +118,24 @@ impl Endpoint {
     /// What tells this account from any other: the key, and the address unless it is the API's own.
     /// A sandbox's credits are not the real account's, nor are a gateway's callers' slots its own.
     pub fn account_secret(&self) -> String {
-        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
         // A file can take any name, so only a built-in provider has an address of its own.
-        let own = self.provider.name().parse().ok().and_then(Provider::base_url);
-        match origin(&self.base_url) {
-            Some(other) if Some(&other) != own.and_then(origin).as_ref() => {
-                format!("{}\n{}", self.key, other.ascii_serialization())
-            }
-            _ => self.key.clone(),
+        let built_in = self.provider.name().parse().ok();
+        match self.origin_unless_that_of(built_in) {
+            Some(other) => format!("{}\n{other}", self.key),
+            None => self.key.clone(),
         }
+    }
+
+    /// The host and port that its tries go to, unless that is the provider's own address.
+    pub fn other_address(&self) -> Option<String> {
+        let origin = self.origin_unless_that_of(Some(self.provider))?;
+        origin.split_once("://").map(|(_, address)| address.to_owned())
+    }
+
+    fn origin_unless_that_of(&self, provider: Option<Provider>) -> Option<String> {
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin().ascii_serialization());
+        let own = provider.and_then(Provider::base_url).and_then(origin);
+        origin(&self.base_url).filter(|other| Some(other) != own.as_ref())
     }
 
     /// What every try of this request sends.

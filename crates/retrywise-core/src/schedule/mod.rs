@@ -225,6 +225,11 @@ impl Scheduler {
         self.stopped = Some(Closure::new(Reason::Skipped, Ending::Pending));
     }
 
+    /// Whether it starts nothing more. After a halt at the cap it does, if there is a cache to ask.
+    pub fn has_stopped(&self) -> bool {
+        self.stopped.is_some()
+    }
+
     /// Why the run must send nothing more, once there is a reason.
     pub fn halt(&self) -> Option<Halt> {
         self.halts.reason

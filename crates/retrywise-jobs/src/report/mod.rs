@@ -55,11 +55,10 @@ pub struct Report {
 impl Report {
     /// Reads the job in this folder, running or not, with any of these prices in place of its own.
     pub fn of(folder: &Path, prices: Tariff) -> Result<Self, Error> {
-        let db = store::open_to_read(folder)?;
+        let db = store::open_to_read(folder, prices)?;
         // One transaction, so that the parts agree while a run writes.
         let db = db.unchecked_transaction()?;
-        store::define_cost(&db, prices)?;
-        let status = Status { running: Folder::is_taken(folder), ..store::status(&db, folder)? };
+        let status = store::status(&db, folder, Folder::is_taken(folder))?;
         let is_direct = status.provider.as_deref() == Some("direct") && status.total.credits == 0;
         let unit = if is_direct { Unit::Bytes } else { Unit::Credits };
         let (hosts, host_count) = query::dearest_hosts(&db, unit, HOSTS)?;

@@ -1,11 +1,12 @@
 //! What the pending requests can cost.
 
 use retrywise_core::secrets::blank_url;
-use retrywise_core::{Cost, Fetch, Money, Offer, RequestError, Rules, Tariff};
-use retrywise_input::Defaults;
+use retrywise_core::{Cost, Fetch, Money, Tariff};
 use rusqlite::Connection;
 
+use super::due::Named;
 use super::fields::FieldsColumn;
+use super::{Setup, StoredRequest};
 use crate::error::Error;
 
 /// What the pending requests cost if no route charges any of them twice.
@@ -13,12 +14,12 @@ use crate::error::Error;
 pub struct Estimate {
     /// How many they are.
     pub pending: u64,
+    /// How many of them the cache has, and so cost nothing. Only a dry run looks.
+    pub cached: u64,
     /// If the cheapest route gets every page.
     pub least: Bound,
     /// If every route is paid for.
     pub most: Bound,
-    /// The most that one try can cost.
-    pub(crate) dearest: Bound,
 }
 
 /// An amount in credits, and in money if those have a price. Bytes cannot be known beforehand.
@@ -42,43 +43,41 @@ impl Bound {
 }
 
 impl Estimate {
-    pub(super) fn of(db: &Connection, rules: &Rules, job: &Defaults) -> Result<Self, Error> {
-        const PENDING: &str = "WHERE state IN ('pending', 'held')";
-        if !rules.shapes_requests() {
-            let select = format!(
-                "SELECT count(*), coalesce(sum(least), 0), coalesce(sum(most), 0),
-                     coalesce(max(most), 0) FROM requests JOIN lanes ON lanes.id = lane {PENDING}"
-            );
-            let (pending, least, most, dearest) =
-                db.query_row(&select, [], |row| row.try_into())?;
-            let [least, most, dearest] =
-                [least, most, dearest].map(|it| Bound::new(it, rules.tariff().per_1000));
-            return Ok(Self { pending, least, most, dearest });
-        }
-        let mut estimate = Self::default();
-        let mut select = db.prepare(&format!("SELECT url, fields FROM requests {PENDING}"))?;
-        for row in select.query_map([], |row| <(String, FieldsColumn)>::try_from(row))? {
-            let (url, FieldsColumn(fields)) = row?;
-            let fetch = fields.request(&url, job).and_then(|request| Fetch::new(rules, request));
-            let refuse = |why: RequestError| Error::NoRoute {
-                url: blank_url(&url),
-                problem: why.to_string(),
-            };
-            estimate.add(&fetch.map_err(refuse)?.offers());
-        }
-        Ok(estimate)
-    }
-
-    fn add(&mut self, offers: &[Offer<'_>]) {
+    /// Counts a request in, and returns the most credits that it can cost.
+    pub(super) fn add(
+        &mut self,
+        db: &Connection,
+        named: &Named,
+        setup: &Setup,
+    ) -> Result<u64, Error> {
+        let (rules, before) = (&setup.rules, self.most.credits);
         self.pending += 1;
-        if let Some(first) = offers.first() {
-            self.least.add(Bound::new(first.terms.price.least, first.tariff.per_1000));
+        if setup.is_a_dry_run && rules.cache_dir().is_some() {
+            let fetch = StoredRequest::read(db, named.id, setup).map(|(_, fetch)| fetch);
+            if fetch.is_ok_and(|fetch| setup.client.has_cached(&fetch)) {
+                self.cached += 1;
+                return Ok(0);
+            }
         }
-        for offer in offers {
-            let most = Bound::new(offer.terms.price.most, offer.tariff.per_1000);
-            self.most.add(most);
-            self.dearest.credits = self.dearest.credits.max(most.credits);
-            self.dearest.cost = self.dearest.cost.max(most.cost);
+        if !rules.shapes_requests() {
+            let (least, most) = named.price;
+            self.least.add(Bound::new(least, rules.tariff().per_1000));
+            self.most.add(Bound::new(most, rules.tariff().per_1000));
+            return Ok(most);
         }
+        let mut select = db.prepare_cached("SELECT url, fields FROM requests WHERE id = ?")?;
+        let (url, FieldsColumn(fields)): (String, _) =
+            select.query_row([named.id], |row| row.try_into())?;
+        let fetch =
+            fields.request(&url, &setup.defaults).and_then(|request| Fetch::new(rules, request));
+        let fetch = fetch
+            .map_err(|why| Error::NoRoute { url: blank_url(&url), problem: why.to_string() })?;
+        for (place, offer) in fetch.offers().iter().enumerate() {
+            if place == 0 {
+                self.least.add(Bound::new(offer.terms.price.least, offer.tariff.per_1000));
+            }
+            self.most.add(Bound::new(offer.terms.price.most, offer.tariff.per_1000));
+        }
+        Ok(self.most.credits - before)
     }
 }

@@ -1,10 +1,10 @@
 //! Writes `results.jsonl` and `failed.jsonl` from the store.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use retrywise_core::Money;
 use retrywise_core::Provider;
 use retrywise_core::secrets::blank_url;
 use retrywise_input::{Defaults, Fields, RowFields};
@@ -12,44 +12,41 @@ use rusqlite::Connection;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::bill::Amount;
 use super::fields::FieldsColumn;
-use super::prices::Amount;
-use super::status::{IS_EXCUSED, IS_MISSING};
 use crate::error::Error;
 use crate::folder::{FAILED, Folder, RESULTS};
+use crate::row::{RefreshFailure, Row};
 use crate::state::State;
 
 const NO_COLUMNS: &str = "{}";
 
-#[derive(Serialize)]
-struct Outcome {
-    url: String,
-    host: Option<String>,
-    input: Option<String>,
-    line: u64,
-    ids: Vec<String>,
-    state: State,
-    reason: Option<String>,
-    status: Option<u16>,
-    code: Option<String>,
-    missing: bool,
-    tries: u64,
-    credits: u64,
-    credits_uncertain: u64,
-    bytes: u64,
-    file: Option<String>,
-    kept_file: Option<String>,
-    fell_back: bool,
-    route: Option<String>,
-    cost: Option<Money>,
-    final_url: Option<String>,
-    content_type: Option<String>,
-    fetched_at: Option<String>,
-    cached: bool,
-    changed: Option<bool>,
-    refresh_failure: Option<Box<RawValue>>,
-    columns: Box<RawValue>,
-}
+/// A change that a crash kept out of `results.jsonl` has yet to be told.
+const ROWS: &str = "
+    SELECT listing.id, url, host, inputs.name, line, shown, state, reason, listing.status,
+        listing.code, is_missing, is_listed, page IS NOT NULL, ended, columns,
+        nullif(routes.name, ''), body.file, body.status, body.at, body.route IS NULL, fell_back,
+        final_url, content_type, kept.file,
+        iif(page > told AND body.changed IS NOT NULL, EXISTS (
+            SELECT 1 FROM pages WHERE request = listing.id AND id > told AND changed
+        ), body.changed),
+        may_be_paid OR is_excused OR NOT is_listed AS is_withheld, fields
+    FROM job, listing LEFT JOIN lanes ON lanes.id = lane LEFT JOIN inputs ON inputs.id = input
+        LEFT JOIN cells ON cells.request = listing.id
+        LEFT JOIN (SELECT id, file FROM pages) AS kept ON kept.id = kept
+        LEFT JOIN pages AS body ON body.id = coalesce(page, kept)
+        LEFT JOIN routes ON routes.id = iif(page IS NULL, listing.route, body.route)
+    WHERE counted != 'sitemap' AND listing.id BETWEEN ? AND ? ORDER BY listing.id";
+
+const BILL: &str = "
+    SELECT coalesce(sum(count), 0), coalesce(sum(credits), 0), coalesce(sum(credits_uncertain), 0),
+        coalesce(sum(bytes), 0), cost(per_1000, per_gb, credits + credits_uncertain, bytes)
+    FROM (
+        SELECT route, count, credits, credits_uncertain, bytes FROM tries
+        WHERE request = ?1 AND verdict IS NOT NULL
+        UNION ALL
+        SELECT route, count, credits, credits_uncertain, bytes FROM past_tries WHERE request = ?1
+    ) JOIN routes ON routes.id = route";
 
 /// A request that is safe to make again. It is a row of JSON Lines input, and says why it is here.
 #[derive(Serialize)]
@@ -96,91 +93,102 @@ enum Body<'a> {
 
 pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result<(), Error> {
     let (mut results, mut failed) = (folder.replace(RESULTS)?, folder.replace_privately(FAILED)?);
-    let mut select_ids = db.prepare("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
-    let mut select = db.prepare(&format!(
-        "SELECT requests.id, maybe_bought OR {IS_EXCUSED} AS is_withheld,
-             url, host, inputs.name, line, state, reason, status, code, tries, credits,
-             credits_uncertain, bytes, file,
-             iif(requests.id IN (SELECT request FROM stranded), NULL, kept_file),
-             fell_back, nullif(route, ''),
-             (SELECT cost(account, credits + credits_uncertain, bytes) FROM charges
-              WHERE request = requests.id),
-             final_url, content_type, fetched, ended, columns, cached, changed, refresh_failure,
-             fields, {IS_MISSING}
-         FROM requests LEFT JOIN lanes ON lanes.id = lane LEFT JOIN inputs ON inputs.id = input
-             LEFT JOIN cells ON cells.request = requests.id
-         WHERE NOT (state = 'done' AND is_sitemap) ORDER BY requests.id"
-    ))?;
-    let mut rows = select.query([])?;
-    while let Some(row) = rows.next()? {
-        let id: i64 = row.get(0)?;
-        let ids = select_ids.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        let outcome = Outcome::new(row, ids)?;
-        results.push(&outcome)?;
-        if matches!(outcome.state, State::Rejected | State::Exhausted)
-            && !row.get::<_, bool>("is_withheld")?
+    each_row(db, folder.path(), None, |row, stored| {
+        results.push(&row)?;
+        if matches!(row.state, State::Rejected | State::Exhausted)
+            && !stored.get::<_, bool>("is_withheld")?
         {
-            let (url, FieldsColumn(fields)): (String, _) = (row.get("url")?, row.get("fields")?);
+            let (url, FieldsColumn(fields)): (String, _) =
+                (stored.get("url")?, stored.get("fields")?);
             let inherited = without_secrets(fields.inherited(job).into_owned(), job);
-            failed.push(&Failed::new(&url, &outcome, &fields, &inherited, &job.provider))?;
+            failed.push(&Failed::new(&url, &row, &fields, &inherited, &job.provider))?;
         }
-    }
+        Ok(())
+    })?;
     results.finish()?;
     failed.finish()?;
-    Ok(super::refresh::mark_listed(db)?)
+    Ok(db.execute_batch("UPDATE job SET told = synced")?)
 }
 
-impl Outcome {
-    /// Reads by place, since a look-up by name scans all the names.
-    fn new(row: &rusqlite::Row<'_>, ids: Vec<String>) -> Result<Self, Error> {
-        let url = blank_url(&row.get::<_, String>(2)?);
-        // Only a page that waits in the store is still unsettled here. It has no file yet.
-        let (state, file) = match row.get(6)? {
-            State::Written => (State::Pending, None),
-            state => (state, row.get(14)?),
-        };
-        let (status, kept_file): (Option<u16>, Option<String>) = (row.get(8)?, row.get(15)?);
-        let has_a_body = file.is_some() || kept_file.is_some();
-        let of_the_body =
-            |column| row.get(column).map(|it: Option<String>| it.filter(|_| has_a_body));
-        let fetched: Option<i64> = match (has_a_body, status) {
-            (true, _) => row.get(21)?,
-            (false, Some(_)) => row.get(22)?,
-            (false, None) => None,
-        };
-        let fetched_at = fetched.and_then(|millis| Timestamp::from_millisecond(millis).ok());
-        let columns = row.get::<_, Option<String>>(23)?.unwrap_or_else(|| NO_COLUMNS.to_owned());
-        let json = |text| RawValue::from_string(text).map_err(|it| Error::Damaged(it.to_string()));
-        Ok(Self {
-            host: row.get(3)?,
-            input: row.get(4)?,
-            line: row.get(5)?,
-            ids,
-            state,
-            reason: row.get(7)?,
-            status,
-            code: row.get(9)?,
-            missing: row.get(28)?,
-            tries: row.get(10)?,
-            credits: row.get(11)?,
-            credits_uncertain: row.get(12)?,
-            bytes: row.get(13)?,
-            file,
-            kept_file,
-            fell_back: row.get(16)?,
-            route: row.get(17)?,
-            cost: row.get::<_, Amount>(18)?.0,
-            final_url: of_the_body(19)?.or_else(|| has_a_body.then(|| url.clone())),
-            content_type: of_the_body(20)?,
-            // Always with milliseconds, as a data frame takes its format from the first row.
-            fetched_at: fetched_at.map(|time| format!("{time:.3}")),
-            cached: row.get::<_, bool>(24)? && has_a_body,
-            changed: row.get(25)?,
-            refresh_failure: row.get::<_, Option<String>>(26)?.map(json).transpose()?,
-            columns: json(columns)?,
-            url,
-        })
+/// Calls `each` with one request's row, or with every row, and with the columns that it is made of.
+pub(crate) fn each_row(
+    db: &Connection,
+    folder: &Path,
+    only: Option<i64>,
+    mut each: impl FnMut(Row, &rusqlite::Row<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut select = db.prepare_cached(ROWS)?;
+    let mut rows = select.query([only.unwrap_or(0), only.unwrap_or(i64::MAX)])?;
+    while let Some(stored) = rows.next()? {
+        each(read(db, folder, stored)?, stored)?;
     }
+    Ok(())
+}
+
+/// Reads by place, since a look-up by name scans all the names.
+fn read(db: &Connection, folder: &Path, stored: &rusqlite::Row<'_>) -> Result<Row, Error> {
+    let (id, url): (i64, _) = (stored.get(0)?, blank_url(&stored.get::<_, String>(1)?));
+    let mut ids = db.prepare_cached("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
+    let (tries, credits, credits_uncertain, bytes, Amount(cost)) =
+        db.prepare_cached(BILL)?.query_row([id], |row| row.try_into())?;
+    let (state, has_a_page, body): (State, bool, Option<String>) =
+        (stored.get(5)?, stored.get(12)?, stored.get(16)?);
+    let ending = RefreshFailure {
+        state: stored.get(6)?,
+        reason: stored.get(7)?,
+        status: stored.get(8)?,
+        code: stored.get(9)?,
+    };
+    let (reason, status, code, refresh_failure) = match has_a_page {
+        true => (
+            Some("success".to_owned()),
+            stored.get(17)?,
+            None,
+            Some(ending).filter(|ending| ending.state != State::Done),
+        ),
+        false => (ending.reason, ending.status, ending.code, None),
+    };
+    let fetched: Option<i64> = match (&body, status) {
+        (Some(_), _) => stored.get(18)?,
+        (None, Some(_)) => stored.get(13)?,
+        (None, None) => None,
+    };
+    let fetched_at = fetched.and_then(|millis| Timestamp::from_millisecond(millis).ok());
+    let columns = stored.get::<_, Option<String>>(14)?.unwrap_or_else(|| NO_COLUMNS.to_owned());
+    Ok(Row {
+        host: stored.get(2)?,
+        input: stored.get(3)?,
+        line: stored.get(4)?,
+        ids: ids.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?,
+        state,
+        reason,
+        status,
+        code,
+        missing: !has_a_page && stored.get(10)?,
+        listed: stored.get(11)?,
+        tries,
+        credits,
+        credits_uncertain,
+        bytes,
+        kept_file: stored.get(23)?,
+        fell_back: stored.get::<_, Option<bool>>(20)?.unwrap_or(false),
+        route: stored.get(15)?,
+        cost,
+        final_url: stored
+            .get::<_, Option<String>>(21)?
+            .or_else(|| body.as_ref().map(|_| url.clone())),
+        content_type: stored.get(22)?,
+        // Always with milliseconds, as a data frame takes its format from the first row.
+        fetched_at: fetched_at.map(|time| format!("{time:.3}")),
+        cached: body.is_some() && stored.get(19)?,
+        changed: if has_a_page && refresh_failure.is_none() { stored.get(24)? } else { None },
+        refresh_failure,
+        columns: RawValue::from_string(columns)
+            .map_err(|error| Error::Damaged(error.to_string()))?,
+        file: body.filter(|_| state == State::Done),
+        folder: folder.to_owned(),
+        url,
+    })
 }
 
 /// These are given again with the command.
@@ -194,7 +202,7 @@ fn without_secrets(mut fields: Fields, job: &Defaults) -> Fields {
 impl<'a> Failed<'a> {
     fn new(
         url: &'a str,
-        outcome: &'a Outcome,
+        row: &'a Row,
         fields: &'a RowFields,
         inherited: &'a Fields,
         provider: &'a str,
@@ -202,15 +210,15 @@ impl<'a> Failed<'a> {
         let inherited = Some(inherited).filter(|&fields| *fields != Fields::default());
         Self {
             url,
-            ids: &outcome.ids,
+            ids: &row.ids,
             sitemap: fields.is_sitemap,
-            columns: Some(&*outcome.columns).filter(|it| it.get() != NO_COLUMNS),
+            columns: Some(&*row.columns).filter(|it| it.get() != NO_COLUMNS),
             own: Written::new(&fields.own, None),
             job_defaults: inherited.map(|fields| Written::new(fields, Some(provider))),
-            state: outcome.state,
-            reason: outcome.reason.as_deref(),
-            status: outcome.status,
-            code: outcome.code.as_deref(),
+            state: row.state,
+            reason: row.reason.as_deref(),
+            status: row.status,
+            code: row.code.as_deref(),
         }
     }
 }

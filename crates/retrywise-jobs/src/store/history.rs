@@ -8,101 +8,105 @@ use std::path::Path;
 use retrywise_core::Reason;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{charges, now_millis};
+use super::{bill, moves, now_millis};
 use crate::error::Error;
+use crate::files;
 use crate::folder::CLAIMS;
-use crate::pages;
 
-/// How many claims the job has ever granted, counted both in the store and in a file beside it.
-/// The file follows each durable commit, so it is never ahead of a store that is whole.
-pub(crate) struct ClaimCount {
+/// How many tries the job has ever begun, in a file beside the store. The file follows each durable
+/// commit, so it is never ahead of a store that is whole.
+pub(super) struct ClaimCount {
     file: File,
-    count: u64,
+    /// What the count is above the last id in `tries`.
+    offset: i64,
+    /// The last try whose row is committed, if the file does not count it yet.
+    uncounted: Option<i64>,
 }
 
 impl ClaimCount {
     /// Takes the store's count as the true one.
-    pub(crate) fn open(db: &Connection, folder: &Path) -> Result<Self, Error> {
+    pub(super) fn open(db: &Connection, folder: &Path) -> Result<Self, Error> {
         let path = folder.join(CLAIMS);
         let file = File::create(&path).map_err(Error::writing(&path))?;
-        let mut claims = Self { file, count: 0 };
-        claims.add_beside_the_store(stored_claims(db)?);
-        Ok(claims)
+        let offset = db.query_row("SELECT claims FROM job", [], |row| row.get(0))?;
+        let mut count = Self { file, offset, uncounted: None };
+        count.note(Some(stored_claims(db)? - offset), true);
+        Ok(count)
     }
 
-    pub(super) fn get(&self) -> u64 {
-        self.count
-    }
-
-    pub(super) fn add_in_the_store(db: &Connection, claims: u64) -> rusqlite::Result<()> {
-        if claims > 0 {
-            db.prepare_cached("UPDATE job SET claims = claims + ?")?.execute([claims])?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn add_beside_the_store(&mut self, claims: u64) {
-        if claims > 0 {
-            self.count += claims;
+    /// Takes in a commit, and the last try that it began.
+    pub(super) fn note(&mut self, last_try: Option<i64>, is_durable: bool) {
+        self.uncounted = last_try.or(self.uncounted);
+        if let Some(last_try) = self.uncounted.take_if(|_| is_durable) {
             // A count that lags raises no false alarm, so it is no reason to stop.
-            let line = format!("{}\n", self.count);
+            let line = format!("{}\n", self.offset + last_try);
             let _ = self.file.rewind().and_then(|()| self.file.write_all(line.as_bytes()));
         }
     }
 }
 
-/// Whether the count beside the store, of any format, is ahead of its own.
-pub(super) fn lacks_claims(db: &Connection, folder: &Path) -> rusqlite::Result<bool> {
-    // The file first, as a run may be adding to both.
-    let text = fs::read_to_string(folder.join(CLAIMS)).unwrap_or_default();
-    Ok(text.trim().parse().unwrap_or(0) > stored_claims(db)?)
+pub(super) fn claims_beside(folder: &Path) -> i64 {
+    fs::read_to_string(folder.join(CLAIMS)).unwrap_or_default().trim().parse().unwrap_or(0)
 }
 
-/// Whether there is a page for a request that the store, of any format, has never sent.
-pub(super) fn lacks_pages(db: &Connection, folder: &Path) -> rusqlite::Result<bool> {
+pub(super) fn stored_claims(db: &Connection) -> rusqlite::Result<i64> {
+    let select = "SELECT claims + (SELECT coalesce(max(id), 0) FROM tries) FROM job";
+    db.query_row(select, [], |row| row.get(0))
+}
+
+/// Whether the count beside the store is ahead of its own, or there is a page for a request that it
+/// has never sent.
+pub(super) fn is_behind(db: &Connection, folder: &Path) -> rusqlite::Result<bool> {
     let mut was_sent = db.prepare(
-        "SELECT 1 FROM requests
-         WHERE id = ? AND (tries > 0 OR state != 'pending' OR checksum IS NOT NULL)",
+        "SELECT 1 FROM requests WHERE id = ?1 AND (state != 'pending' OR route IS NOT NULL
+             OR EXISTS (SELECT 1 FROM pages WHERE request = ?1))",
     )?;
-    for (id, _) in pages::on_disk(folder) {
+    for (id, _) in files::on_disk(folder) {
         if !was_sent.exists([id])? {
             return Ok(true);
         }
     }
-    Ok(false)
+    Ok(claims_beside(folder) > stored_claims(db)?)
 }
 
 /// Sets aside each request that has a page of which the store knows nothing, so that it is not
 /// bought again unasked. Nothing shows that the file is whole, so it is only a kept body.
-/// Returns the files that are no request's.
-pub(super) fn adopt_pages(db: &Connection, folder: &Path) -> rusqlite::Result<Vec<String>> {
-    let mut strays = Vec::new();
-    let mut select =
-        db.prepare("SELECT url, tries = 0 AND checksum IS NULL FROM requests WHERE id = ?")?;
-    let mut adopt = db.prepare(
-        "UPDATE requests SET state = 'uncertain', reason = ?, kept_file = ?, ended = ?,
-             status = NULL, code = NULL
-         WHERE id = ? AND state = 'pending' AND size IS NULL",
+pub(super) fn adopt_pages(db: &Connection, folder: &Path, account: &str) -> rusqlite::Result<()> {
+    let route = bill::route(db, account, "")?;
+    let mut select = db.prepare(
+        "SELECT url, state = 'pending' AND NOT EXISTS (SELECT 1 FROM pages WHERE request = ?1)
+         FROM requests WHERE id = ?1",
     )?;
-    for (id, file) in pages::on_disk(folder) {
+    for (id, file) in files::on_disk(folder) {
         match select.query_row([id], |row| <(String, bool)>::try_from(row)).optional()? {
-            Some((url, _)) if pages::is_named_for(&file, id, &url) => {
-                if adopt.execute(params![Reason::MaybeCharged.name(), file, now_millis(), id])? > 0
-                {
-                    charges::add_unknown(db, id)?;
-                }
+            Some((url, true)) if files::is_named_for(&file, id, &url) => {
+                adopt(db, id, route, &file)?
             }
             // The input has changed since, and the number is another request's or no one's.
-            None | Some((_, true)) => strays.push(file),
+            None | Some((_, true)) => moves::list(db, &file, Some(&files::unverified(&file)))?,
             Some(_) => {}
         }
     }
-    Ok(strays)
+    Ok(())
 }
 
-pub(super) fn stored_claims(db: &Connection) -> rusqlite::Result<u64> {
-    match db.column_exists(None, "job", "claims")? {
-        true => db.query_row("SELECT claims FROM job", [], |row| row.get(0)),
-        false => Ok(0),
-    }
+fn adopt(db: &Connection, id: i64, route: i64, file: &str) -> rusqlite::Result<()> {
+    let reason = Reason::MaybeCharged.name();
+    let values = params![id, route, now_millis(), reason, file];
+    db.prepare_cached(
+        "INSERT INTO tries (request, lane, route, at, verdict, credits_uncertain)
+         SELECT ?1, lane, ?2, ?3, 'failure', most FROM requests JOIN lanes ON lanes.id = lane
+         WHERE requests.id = ?1",
+    )?
+    .execute(&values[..3])?;
+    db.prepare_cached(
+        "UPDATE requests SET state = 'uncertain', route = ?2, ended = ?3, reason = ?4, status = NULL,
+             code = NULL WHERE id = ?1",
+    )?
+    .execute(&values[..4])?;
+    db.prepare_cached(
+        "INSERT INTO pages (request, route, at, code, is_unusable, file) VALUES (?1, ?2, ?3, ?4, 1, ?5)",
+    )?
+    .execute(values)
+    .map(drop)
 }

@@ -1,27 +1,43 @@
-//! Brings the input into the store. The caller's transaction makes it all or nothing.
+//! Brings input into the store, and finds what is to be fetched.
 
-use std::collections::BTreeMap;
-use std::ops::Add;
-use std::path::Path;
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 
+use retrywise::Client;
 use retrywise_core::{Cost, Money, Rules};
-use retrywise_input::{self as input, Defaults, InputError, Note};
+use retrywise_input::{self as input, Defaults, InputError, Line, Note};
 use rusqlite::Connection;
 
-use super::fields::FieldsColumn;
+use super::bill::{self, Spent};
+use super::due::{self, Due, Named};
 use super::loader::{Loader, Seen};
-use super::options::Options;
 use super::recheck::{Rechecked, recheck};
-use super::refresh::Due;
-use super::resend::resend;
-use super::sitemaps::{self, Sitemap, Suspect};
-use super::status::{Tally, tally};
-use super::{Estimate, charges, history, prices, spellings};
+use super::sitemaps::{self, Listing, Sitemaps};
+use super::{Estimate, history, recover, sameness, spellings};
 use crate::error::Error;
-use crate::job::Plan;
+use crate::plan::Plan;
+
+/// What stays the same for the whole of a run.
+pub(crate) struct Setup {
+    pub(crate) folder: PathBuf,
+    pub(crate) plan: Plan,
+    pub(crate) client: Client,
+    pub(crate) rules: Rules,
+    pub(crate) defaults: Defaults,
+    pub(crate) is_a_dry_run: bool,
+}
+
+impl Setup {
+    pub(crate) fn new(folder: &Path, client: &Client, plan: Plan) -> Self {
+        let (client, rules) = (client.clone(), client.executor().rules().clone());
+        let defaults = Defaults::new(rules.provider(), &plan.defaults);
+        Self { folder: folder.to_owned(), plan, client, rules, defaults, is_a_dry_run: false }
+    }
+}
 
 /// What the input held, and what the job has left to do.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Loaded {
     /// What the readers had to guess, with the input's name if there are several.
     pub notes: Vec<(Option<String>, Note)>,
@@ -39,121 +55,218 @@ pub struct Loaded {
     pub other_shards: u64,
     /// Sitemaps that the job has fetched, and whose entries count here.
     pub sitemaps: u64,
-    /// Those that are named, and not read yet.
-    pub(super) unread: Vec<Sitemap>,
-    /// The pages that may be sitemaps, by their requests.
-    pub(super) suspects: BTreeMap<i64, Suspect>,
-    /// Pages come due only once in a run, however many rounds it has.
-    has_begun_refreshes: bool,
-    /// The requests that the input has named so far.
-    pub(super) seen: Seen,
-    /// Pages on disk that this run's checks judge otherwise than the last run's.
+    /// How many more must be fetched before all requests are known.
+    pub unread_sitemaps: u64,
+    /// Bodies on disk that this run's checks judge otherwise than the last run's.
     pub rechecked: Rechecked,
-    /// Requests that had been set aside and are to be sent again.
-    pub resent: u64,
-    /// Pages that are to be fetched again.
+    /// Requests that have come due again.
     pub too_old: u64,
-    /// What is left to send.
+    /// What is to be sent, without the sitemaps that have been fetched since the job was opened.
     pub estimate: Estimate,
-    /// The job as it stands with this input.
-    pub(crate) tally: Tally,
     /// What earlier runs have spent of the cap, through each account.
-    pub(crate) spent: Vec<Cost>,
-    /// Where the job's first pages came from, if this run would send its tries elsewhere.
+    pub spent: Vec<Spent>,
+    /// Where the job's first pages came from, if this run would send its tries elsewhere, and it is
+    /// not known whether those pages are the sandbox's.
     pub other_address: Option<String>,
-    /// Files that are named as pages, and are no request's.
-    pub(crate) strays: Vec<String>,
-    pub(super) is_a_dry_run: bool,
+    /// How many requests a crash of the last run has left uncertain.
+    pub interrupted: u64,
+    /// Whether the folder is on a network file system, where the store is not safe.
+    pub is_remote: bool,
 }
 
 impl Loaded {
-    /// How many sitemaps must be fetched before all requests are known.
-    pub fn unread_sitemaps(&self) -> u64 {
-        self.unread.len() as u64
-    }
-
-    /// What earlier runs have spent of the cap.
-    pub fn spent(&self) -> Cost {
-        self.spent.iter().copied().sum()
-    }
-
-    /// The same in money, if there is a price.
-    pub fn money_spent(&self, rules: &Rules) -> Option<Money> {
-        let accounts = rules.accounts().zip(&self.spent);
-        accounts.filter_map(|(rules, &spent)| rules.tariff().of(spent)).reduce(Add::add)
+    /// What earlier runs have spent of the cap, through all accounts.
+    pub fn spent_in_all(&self) -> (Cost, Money) {
+        let accounts = self.spent.iter();
+        (accounts.clone().map(|spent| spent.cost).sum(), accounts.map(|spent| spent.money).sum())
     }
 }
 
-/// Nothing in `folder` is changed. Without one, there are no pages.
-pub(crate) fn load(
-    db: &Connection,
-    folder: Option<&Path>,
-    plan: &Plan,
-    rules: &Rules,
-    is_a_dry_run: bool,
-) -> Result<Loaded, Error> {
-    // Invalid lines are read afresh, so that one that has been put right is gone.
-    remove(db, "state = 'invalid'")?;
-    adopt_options(db, plan, rules)?;
-    let defaults = Defaults::new(rules.provider(), &plan.defaults);
-    spellings::list_all(db, rules, &defaults)?;
-    spellings::find_repeats(db)?;
-    remove(db, "id IN (SELECT id FROM repeats)")?;
-    db.execute(
-        "UPDATE job SET missing_ok = ?, offline = ?",
-        [plan.missing_ok, rules.is_offline()],
-    )?;
+/// All that today's input has named so far.
+#[derive(Default)]
+pub(crate) struct Intake {
+    pub(crate) loaded: Loaded,
+    /// The requests that are to be fetched, and that the run has not taken yet.
+    pub(crate) due: Vec<Due>,
+    /// How many of all that were due are refreshes.
+    pub(crate) refreshes: u64,
+    /// Whether the job's pages are the sandbox's, if that is known.
+    pub(crate) is_sandbox: Option<bool>,
+    /// This run sends its tries to another address than the job's first pages came from.
+    pub(crate) has_moved: bool,
+    pub(super) seen: Seen,
+    /// Those that are named and not sorted out yet.
+    named: VecDeque<i64>,
+    pub(super) sitemaps: Sitemaps,
+    /// The invalid lines of what was last added.
+    pub(super) invalid: Vec<i64>,
+}
 
-    let mut loaded = Loaded { is_a_dry_run, ..Loaded::default() };
-    read_sources(&mut Loader::new(db, plan, rules, &mut loaded))?;
-    if let Some(folder) = folder {
-        if plan.accept_loss {
-            loaded.strays = history::adopt_pages(db, folder)?;
+impl Intake {
+    /// Reads the plan's input, all or nothing. A dry run changes nothing.
+    pub(crate) fn load(db: &Connection, setup: &Setup) -> Result<Self, Error> {
+        let mut intake = Self::default();
+        if setup.is_a_dry_run {
+            let _rolled_back = db.unchecked_transaction()?;
+            recover::end_open_tries(db, setup, &mut Default::default())?;
+            intake.read(db, setup)?;
+            return intake.sort_out(db, setup).map(|()| intake);
         }
-        // Before any resending, so that a page which passes now is not bought again.
-        loaded.rechecked = recheck(db, folder, rules, &defaults)?;
+        super::transact(db, &setup.folder, || intake.read(db, setup))?;
+        // Only now, as it looks at files that new checks may have moved.
+        super::transact(db, &setup.folder, || intake.sort_out(db, setup))?;
+        super::shrink_cache(db)?;
+        intake.mark_the_unlisted(db, setup).map(|()| intake)
     }
-    loaded.resent = resend(db, folder, &plan.resend)?;
-    prices::adopt(db, rules)?;
-    sitemaps::read_stored(&mut Loader::new(db, plan, rules, &mut loaded), folder)?;
-    loaded.other_address = adopt_address(db, &plan.address)?;
-    sum_up(db, folder, plan, rules, &mut loaded)?;
-    loaded.spent = charges::spent(db, rules)?;
-    Ok(loaded)
-}
 
-/// Adds the entries of the sitemaps that have just been fetched.
-pub(crate) fn load_sitemaps(
-    db: &Connection,
-    folder: &Path,
-    plan: &Plan,
-    rules: &Rules,
-    loaded: &mut Loaded,
-) -> Result<(), Error> {
-    sitemaps::read_fetched(&mut Loader::new(db, plan, rules, loaded), folder)?;
-    sum_up(db, Some(folder), plan, rules, loaded)
-}
-
-/// Adds the entries of the pages that have turned out to be sitemaps. Says whether there were any.
-pub(crate) fn load_suspects(
-    db: &Connection,
-    folder: &Path,
-    plan: &Plan,
-    rules: &Rules,
-    loaded: &mut Loaded,
-) -> Result<bool, Error> {
-    let transaction = db.unchecked_transaction()?;
-    let any = sitemaps::read_suspects(&mut Loader::new(db, plan, rules, loaded), folder)?;
-    if any {
-        sum_up(db, Some(folder), plan, rules, loaded)?;
+    /// Adds URLs to a job that is open. Returns how many are new to it, and the invalid lines.
+    pub(crate) fn add(
+        &mut self,
+        db: &Connection,
+        setup: &Setup,
+        urls: Vec<String>,
+    ) -> Result<(u64, Vec<i64>), Error> {
+        let (before, due) = (self.loaded.added, self.due.len());
+        let mut named = Vec::new();
+        self.invalid.clear();
+        let added = super::transact(db, &setup.folder, || {
+            let mut loader = Loader::new(db, setup, self);
+            let added = (1..)
+                .zip(urls)
+                .try_for_each(|(number, url)| loader.add(Line::of_url(number, &url)));
+            named.extend(&self.named);
+            added?;
+            self.sort_out(db, setup)
+        });
+        if added.is_err() {
+            // The ids of rows that were rolled back will be given to others.
+            named.iter().for_each(|&id| self.seen.remove(id));
+            self.named.clear();
+            self.due.truncate(due);
+        }
+        added.map(|()| (self.loaded.added - before, std::mem::take(&mut self.invalid)))
     }
-    transaction.commit()?;
-    Ok(any)
+
+    /// Adds the entries of the sitemaps among these requests, which have just ended.
+    pub(crate) fn read_sitemaps(
+        &mut self,
+        db: &Connection,
+        setup: &Setup,
+        ended: &[i64],
+    ) -> Result<(), Error> {
+        if !ended.iter().any(|&id| self.sitemaps.has(id)) {
+            return Ok(());
+        }
+        super::transact(db, &setup.folder, || {
+            for &id in ended {
+                self.loaded.estimate.pending -= u64::from(self.sitemaps.is_named(id));
+                sitemaps::read(&mut Loader::new(db, setup, self), id)?;
+            }
+            self.sort_out(db, setup)
+        })?;
+        Ok(())
+    }
+
+    /// Whether the input may yet name more.
+    pub(crate) fn awaits_sitemaps(&self) -> bool {
+        self.sitemaps.unread() > 0
+    }
+
+    /// Counts apart the requests that today's input has not named, once all of that is known.
+    pub(crate) fn mark_the_unlisted(&self, db: &Connection, setup: &Setup) -> Result<(), Error> {
+        if self.awaits_sitemaps() {
+            return Ok(());
+        }
+        super::transact(db, &setup.folder, || {
+            let mut update = db.prepare("UPDATE requests SET is_listed = 0 WHERE id = ?")?;
+            let mut select =
+                db.prepare("SELECT id FROM requests WHERE is_listed AND state != 'invalid'")?;
+            for id in select.query_map([], |row| row.get(0))? {
+                let id = id?;
+                if !self.seen.contains(id) {
+                    update.execute([id])?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Notes that the input names a request, and says whether it is the first time.
+    pub(super) fn name(&mut self, id: i64) -> bool {
+        let is_new = self.seen.insert(id);
+        self.named.extend(is_new.then_some(id));
+        is_new
+    }
+
+    fn read(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
+        let Setup { plan, rules, .. } = setup;
+        // Invalid lines are read afresh, so that one that has been put right is gone.
+        remove(db, "state = 'invalid'")?;
+        sameness::adopt_options(db, setup)?;
+        sameness::check_variants(db, setup)?;
+        sameness::adopt_addresses(db, &setup.client, self)?;
+        bill::adopt_prices(db, rules)?;
+        spellings::list_all(db, rules, &setup.defaults)?;
+        spellings::find_repeats(db)?;
+        remove(db, "id IN (SELECT id FROM repeats)")?;
+        db.execute("UPDATE job SET missing_ok = ?, outlook = NULL", [plan.missing_ok])?;
+        due::check_words(db, &plan.resend)?;
+        match plan.sources.is_empty() {
+            true => self.name_the_stored(db)?,
+            false => read_sources(&mut Loader::new(db, setup, self))?,
+        }
+        if plan.accept_loss && !setup.folder.as_os_str().is_empty() {
+            history::adopt_pages(
+                db,
+                &setup.folder,
+                rules.account_names().next().unwrap_or_default(),
+            )?;
+        }
+        // Before anything is found to be due, so that a page which passes now is not bought again.
+        self.loaded.rechecked = recheck(db, setup)?;
+        self.loaded.spent = bill::spent(db, rules)?;
+        Ok(())
+    }
+
+    /// With no input, a run has the last run's, and all that is pending.
+    fn name_the_stored(&mut self, db: &Connection) -> rusqlite::Result<()> {
+        let select = "SELECT id, is_sitemap FROM requests WHERE is_listed OR state = 'pending'";
+        for row in db.prepare(select)?.query_map([], |row| row.try_into())? {
+            let (id, is_sitemap): (_, bool) = row?;
+            self.name(id);
+            self.loaded.requests += u64::from(!is_sitemap);
+            if is_sitemap {
+                self.sitemaps.name(id, Listing::default());
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds which of the named requests are due. A sitemap that is not is read, and names more.
+    fn sort_out(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
+        while let Some(id) = self.named.pop_front() {
+            let named = Named::read(db, id)?;
+            let Some(mut due) = named.due(db, setup)? else {
+                sitemaps::read(&mut Loader::new(db, setup, self), id)?;
+                continue;
+            };
+            let most = self.loaded.estimate.add(db, &named, setup)?;
+            if !due.is_a_refresh {
+                due.credits = due::narrow(most);
+            }
+            self.refreshes += u64::from(due.is_a_refresh);
+            self.loaded.too_old += u64::from(due.is_a_refresh && !named.is_sitemap);
+            self.due.push(due);
+        }
+        self.named.shrink_to_fit();
+        self.loaded.unread_sitemaps = self.sitemaps.unread();
+        Ok(())
+    }
 }
 
 fn read_sources(loader: &mut Loader<'_>) -> Result<(), Error> {
-    let Plan { sources, input: options, .. } = loader.plan;
-    let options = &input::Options { provider: loader.rules.provider(), ..options.clone() };
+    let Plan { sources, input: options, .. } = &loader.setup.plan;
+    let options = &input::Options { provider: loader.setup.rules.provider(), ..options.clone() };
     let is_alone = sources.len() == 1;
     for source in sources {
         let name = source.name();
@@ -162,12 +275,12 @@ fn read_sources(loader: &mut Loader<'_>) -> Result<(), Error> {
             Ok(()) => {}
             Err(cause @ (InputError::Open { .. } | InputError::SitemapUrl(_))) => Err(cause)?,
             Err(cause) if is_alone => Err(cause)?,
-            Err(InputError::Empty) => loader.loaded.notes.push((Some(name), Note::Empty)),
+            Err(InputError::Empty) => loader.intake.loaded.notes.push((Some(name), Note::Empty)),
             Err(cause) => Err(Error::OneInput { name, cause })?,
         }
     }
-    let loaded = &loader.loaded;
-    if loaded.requests + loaded.other_shards + loaded.unread_sitemaps() == 0 {
+    let loaded = &loader.intake.loaded;
+    if loaded.requests + loaded.other_shards + loader.intake.sitemaps.unread() == 0 {
         let example = loaded.invalid_examples.first().cloned();
         return Err(example.map_or(InputError::Empty.into(), Error::NothingUsable));
     }
@@ -180,96 +293,16 @@ fn read_sources(loader: &mut Loader<'_>) -> Result<(), Error> {
     unknown.map_or(Ok(()), |name| Err(Error::UnknownParamColumn(name.clone())))
 }
 
-fn sum_up(
-    db: &Connection,
-    folder: Option<&Path>,
-    plan: &Plan,
-    rules: &Rules,
-    loaded: &mut Loaded,
-) -> Result<(), Error> {
-    if let Some(folder) = folder.filter(|_| loaded.unread.is_empty() && !loaded.has_begun_refreshes)
-    {
-        loaded.has_begun_refreshes = true;
-        loaded.too_old =
-            Due { db, folder, rules, resend: &plan.resend }.begin_pages(&loaded.seen)?;
-    }
-    loaded.estimate = Estimate::of(db, rules, &Defaults::new(rules.provider(), &plan.defaults))?;
-    let dearest_route = if rules.shapes_requests() { loaded.estimate.dearest.credits } else { 0 };
-    db.execute("UPDATE job SET dearest_route = ?", [dearest_route])?;
-    loaded.tally = tally(db)?;
-    Ok(())
-}
-
-/// Deletes the requests that meet a condition, and all that refers to them.
-fn remove(db: &Connection, condition: &str) -> rusqlite::Result<()> {
+/// Deletes the requests that meet a condition. Their tries stay on the bill.
+pub(super) fn remove(db: &Connection, condition: &str) -> rusqlite::Result<()> {
     db.execute_batch(&format!(
         "CREATE TEMP TABLE removed AS SELECT id FROM requests WHERE {condition};
          DELETE FROM ids WHERE request IN removed;
          DELETE FROM cells WHERE request IN removed;
-         DELETE FROM charges WHERE request IN removed;
+         DELETE FROM pages WHERE request IN removed;
+         DELETE FROM past_tries WHERE request IN removed;
+         UPDATE tries SET request = NULL WHERE request IN removed;
          DELETE FROM requests WHERE id IN removed;
          DROP TABLE removed"
     ))
-}
-
-/// Notes where tries go until there is a page, and returns that address if it is not this one.
-fn adopt_address(db: &Connection, address: &str) -> rusqlite::Result<Option<String>> {
-    let has_a_page = "SELECT 1 FROM requests WHERE file IS NOT NULL";
-    db.execute(&format!("UPDATE job SET address = ? WHERE NOT EXISTS ({has_a_page})"), [address])?;
-    let first: String = db.query_row("SELECT address FROM job", [], |row| row.get(0))?;
-    Ok(Some(first).filter(|first| first != address))
-}
-
-/// New options make new requests of all the rows. That is harmless only while nothing is bought.
-fn adopt_options(db: &Connection, plan: &Plan, rules: &Rules) -> Result<(), Error> {
-    let options = Options::new(rules.provider(), &plan.defaults);
-    let damaged = |error: serde_json::Error| Error::Damaged(error.to_string());
-    let stored: Option<String> = db.query_row("SELECT options FROM job", [], |row| row.get(0))?;
-    let stored = stored.map(|json| serde_json::from_str::<Options>(&json)).transpose();
-    let stored = stored.map_err(damaged)?.map(|stored| stored.updated(&options));
-    if let Some(earlier) = stored.filter(|earlier| *earlier != options) {
-        let bought =
-            "SELECT 1 FROM requests WHERE NOT is_sitemap AND (credits + credits_uncertain > 0
-                      OR state NOT IN ('pending', 'held', 'rejected', 'exhausted'))";
-        if db.prepare(bought)?.exists([])? {
-            return Err(Error::Changed(earlier.difference(&options, rules.provider())));
-        }
-        start_over(db, plan, rules)?;
-    }
-    let json = serde_json::to_string(&options).map_err(damaged)?;
-    db.execute("UPDATE job SET options = ?, command = ?", [&json, &plan.command])?;
-    Ok(())
-}
-
-/// Adds the stored pages' rows again under the new options. Their input may be gone by now.
-fn start_over(db: &Connection, plan: &Plan, rules: &Rules) -> rusqlite::Result<()> {
-    db.execute_batch(
-        "CREATE TEMP TABLE earlier AS
-             SELECT input, requests.line, ids.id, url, fields, columns
-             FROM requests LEFT JOIN ids ON ids.request = requests.id
-                 LEFT JOIN cells ON cells.request = requests.id
-             WHERE NOT is_sitemap ORDER BY requests.id, ids.line;
-         DELETE FROM lanes WHERE tier >= 0",
-    )?;
-    remove(db, "NOT is_sitemap")?;
-    spellings::reset(db)?;
-    let mut loaded = Loaded::default();
-    let mut loader = Loader::new(db, plan, rules, &mut loaded);
-    let mut select = db.prepare("SELECT * FROM earlier")?;
-    for row in select.query_map([], |row| row.try_into())? {
-        let (input, line, id, url, FieldsColumn(fields), columns): (
-            _,
-            _,
-            Option<String>,
-            String,
-            _,
-            _,
-        ) = row?;
-        loader.input = input;
-        // One that the new options make invalid is reported when the input brings it again.
-        if let Ok(request) = loader.request(&url, &fields)? {
-            loader.add_request(line, id.as_slice(), columns, &request, &fields)?;
-        }
-    }
-    db.execute_batch("DROP TABLE earlier")
 }

@@ -2,30 +2,30 @@
 
 use std::ops::ControlFlow;
 
-use retrywise_core::{Fetch, Request, Rules};
-use retrywise_input::{
-    self as input, BadLine, Defaults, Entry, InputError, Line, Notes, RowFields,
-};
+use retrywise_core::{Fetch, Request};
+use retrywise_input::{self as input, BadLine, Entry, InputError, Line, Notes, RowFields};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
-use super::Loaded;
 use super::fields::FieldsColumn;
-use super::sitemaps::{Listing, Sitemap, Suspect};
+use super::sitemaps::Listing;
 use super::spellings::Spelling;
-use crate::job::Plan;
+use super::{Intake, Setup};
 
 /// How many invalid lines are kept to show the user. `results.jsonl` has them all.
 const EXAMPLES: usize = 5;
 
 /// A set of requests, with a bit for each.
 #[derive(Debug, Default)]
-pub(crate) struct Seen(Vec<u64>);
+pub(super) struct Seen(Vec<u64>);
 
 impl Seen {
-    pub(super) fn iter(&self) -> impl Iterator<Item = i64> {
-        let has = |&request: &i64| self.0[request as usize / 64] >> (request % 64) & 1 == 1;
-        (0..self.0.len() as i64 * 64).filter(has)
+    pub(super) fn contains(&self, request: i64) -> bool {
+        self.0.get(request as usize / 64).is_some_and(|word| word >> (request % 64) & 1 == 1)
+    }
+
+    pub(super) fn remove(&mut self, request: i64) {
+        self.0[request as usize / 64] &= !(1 << (request % 64));
     }
 
     /// Returns whether it is new to the set.
@@ -40,10 +40,8 @@ impl Seen {
 
 pub(super) struct Loader<'a> {
     pub(super) db: &'a Connection,
-    pub(super) plan: &'a Plan,
-    pub(super) loaded: &'a mut Loaded,
-    pub(super) rules: &'a Rules,
-    defaults: Defaults,
+    pub(super) setup: &'a Setup,
+    pub(super) intake: &'a mut Intake,
     /// The input that is being read.
     pub(super) input: Option<i64>,
     /// Its name, unless it is the only one.
@@ -53,23 +51,8 @@ pub(super) struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    pub(super) fn new(
-        db: &'a Connection,
-        plan: &'a Plan,
-        rules: &'a Rules,
-        loaded: &'a mut Loaded,
-    ) -> Self {
-        let defaults = Defaults::new(rules.provider(), &plan.defaults);
-        Self {
-            db,
-            plan,
-            loaded,
-            rules,
-            defaults,
-            input: None,
-            name: None,
-            listing: Listing::default(),
-        }
+    pub(super) fn new(db: &'a Connection, setup: &'a Setup, intake: &'a mut Intake) -> Self {
+        Self { db, setup, intake, input: None, name: None, listing: Listing::default() }
     }
 
     /// The rows that follow are this input's.
@@ -95,22 +78,28 @@ impl<'a> Loader<'a> {
         });
         stored?;
         Ok(notes.map(|notes| {
-            self.loaded.notes.extend(notes.iter().map(|note| (self.name.clone(), note.clone())));
+            self.intake
+                .loaded
+                .notes
+                .extend(notes.iter().map(|note| (self.name.clone(), note.clone())));
         }))
     }
 
-    fn add(&mut self, Line { number, ids, columns, entry }: Line) -> rusqlite::Result<()> {
+    pub(super) fn add(
+        &mut self,
+        Line { number, ids, columns, entry }: Line,
+    ) -> rusqlite::Result<()> {
         let is_ours = match &entry {
             _ if self.listing.is_unshared => true,
             // Any sitemap may list pages of this share.
             Ok(Entry { url, fields, .. }) => {
                 let body = fields.own.body.as_deref().unwrap_or_default();
-                fields.is_sitemap || self.plan.shard.owns(&[url.as_bytes(), body])
+                fields.is_sitemap || self.setup.plan.shard.owns(&[url.as_bytes(), body])
             }
-            Err(_) => self.plan.shard.owns(&[&number.to_le_bytes()]),
+            Err(_) => self.setup.plan.shard.owns(&[&number.to_le_bytes()]),
         };
         if !is_ours {
-            self.loaded.other_shards += 1;
+            self.intake.loaded.other_shards += 1;
             return Ok(());
         }
         let columns = as_object(&columns)?;
@@ -119,7 +108,7 @@ impl<'a> Loader<'a> {
                 Ok(request) => {
                     let id = self.add_request(number, &ids, columns, &request, &fields)?;
                     if may_be_sitemap {
-                        self.loaded.suspects.entry(id).or_insert(Suspect::new(self.listing));
+                        self.intake.sitemaps.suspect(id, self.listing);
                     }
                     return Ok(());
                 }
@@ -139,12 +128,12 @@ impl<'a> Loader<'a> {
         url: &str,
         fields: &RowFields,
     ) -> rusqlite::Result<Result<Request, String>> {
-        let request = match fields.request(url, &self.defaults) {
+        let request = match fields.request(url, &self.setup.defaults) {
             Ok(request) => request,
             Err(error) => return Ok(Err(error.to_string())),
         };
-        let find = || Spelling::of(&request, self.rules).find(self.db);
-        Ok(match Fetch::new(self.rules, request.clone()) {
+        let find = || Spelling::of(&request, &self.setup.rules).find(self.db);
+        Ok(match Fetch::new(&self.setup.rules, request.clone()) {
             Err(error) if find()?.is_none() => Err(error.to_string()),
             _ => Ok(request),
         })
@@ -158,19 +147,19 @@ impl<'a> Loader<'a> {
         request: &Request,
         fields: &RowFields,
     ) -> rusqlite::Result<i64> {
-        let spelling = Spelling::of(request, self.rules);
+        let spelling = Spelling::of(request, &self.setup.rules);
         let stored = match spelling.find(self.db)? {
             Some(stored) => stored,
             None => {
-                self.loaded.added += u64::from(!fields.is_sitemap);
+                self.intake.loaded.added += u64::from(!fields.is_sitemap);
                 let mut insert = self.db.prepare_cached(
                     "INSERT INTO requests (identity, lane, input, line, url, fields, is_sitemap, state)
                      VALUES (?, ?, ?, ?, ?, ?, ?, 'pending')",
                 )?;
-                let (queue, url) = (self.queue(request)?, request.url());
+                let (lane, url) = (self.lane(request)?, request.url());
                 let id = insert.insert(params![
                     spelling.as_written.0,
-                    queue,
+                    lane,
                     self.input,
                     line,
                     url,
@@ -181,17 +170,13 @@ impl<'a> Loader<'a> {
                 id
             }
         };
-        match (self.loaded.seen.insert(stored), fields.is_sitemap) {
-            (true, true) => {
-                // The options may have changed, and a crash is billed at the queue's price.
-                self.queue(request)?;
-                self.loaded.unread.push(Sitemap { id: stored, listing: self.listing.deeper() });
-            }
+        match (self.intake.name(stored), fields.is_sitemap) {
+            (true, true) => self.intake.sitemaps.name(stored, self.listing),
             (true, false) => {
-                self.loaded.requests += 1;
+                self.intake.loaded.requests += 1;
                 self.set_columns(stored, columns)?;
             }
-            (false, is_sitemap) => self.loaded.duplicates += u64::from(!is_sitemap),
+            (false, is_sitemap) => self.intake.loaded.duplicates += u64::from(!is_sitemap),
         }
         self.add_ids(stored, ids, line).map(|()| stored)
     }
@@ -202,14 +187,17 @@ impl<'a> Loader<'a> {
         text: &str,
         problem: &str,
     ) -> rusqlite::Result<i64> {
-        self.loaded.invalid += 1;
-        if self.loaded.invalid_examples.len() < EXAMPLES {
+        self.intake.loaded.invalid += 1;
+        if self.intake.loaded.invalid_examples.len() < EXAMPLES {
             let name = self.name.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
-            self.loaded.invalid_examples.push(format!("{name}line {line}: {problem}"));
+            self.intake.loaded.invalid_examples.push(format!("{name}line {line}: {problem}"));
         }
         let insert = "INSERT INTO requests (input, line, url, state, reason)
                       VALUES (?, ?, ?, 'invalid', ?)";
-        self.db.prepare_cached(insert)?.insert(params![self.input, line, text, problem])
+        let id =
+            self.db.prepare_cached(insert)?.insert(params![self.input, line, text, problem])?;
+        self.intake.invalid.push(id);
+        Ok(id)
     }
 
     /// The latest input's cells replace an earlier run's.
@@ -229,21 +217,19 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn queue(&self, request: &Request) -> rusqlite::Result<i64> {
-        // A queue's price outlives the run's routes, so it is that of the request alone.
-        let sent =
-            (!self.rules.shapes_requests()).then(|| self.rules.as_sent(request.clone()).ok());
-        let terms = self.rules.provider().terms(sent.flatten().as_ref().unwrap_or(request));
+    fn lane(&self, request: &Request) -> rusqlite::Result<i64> {
+        // A lane's price outlives the run's routes, so it is that of the request alone.
+        let sent = (!self.setup.rules.shapes_requests())
+            .then(|| self.setup.rules.as_sent(request.clone()).ok());
+        let terms = self.setup.rules.provider().terms(sent.flatten().as_ref().unwrap_or(request));
         let host = request.host();
-        // Sitemaps are fetched before any page, so they need queues of their own.
-        let tier = if request.is_sitemap() { -1 } else { i16::from(terms.tier) };
-        let values = params![host, tier, terms.price.least, terms.price.most];
+        let values = params![host, terms.tier, terms.price.least, terms.price.most];
         let find = "SELECT id, least <= ?3 AND most >= ?4 FROM lanes WHERE host = ?1 AND tier = ?2";
         let found = self.db.prepare_cached(find)?.query_row(values, |row| row.try_into());
-        if let Some((queue, true)) = found.optional()? {
-            return Ok(queue);
+        if let Some((lane, true)) = found.optional()? {
+            return Ok(lane);
         }
-        // Rows of one tier can differ in their extras, and the queue's price must span them all.
+        // Rows of one tier can differ in their extras, and the lane's price must span them all.
         let upsert = "INSERT INTO lanes VALUES (NULL, ?1, ?2, ?3, ?4)
                       ON CONFLICT DO UPDATE SET least = min(least, ?3), most = max(most, ?4)
                       RETURNING id";

@@ -18,8 +18,16 @@ type Step = fn(&Connection) -> rusqlite::Result<()>;
 /// Format N is what the first N steps make of an empty database, so a new store and an old one
 /// come out alike. A released step never changes: add another.
 pub(super) const FORMATS: Formats = Formats(&[
-    |db| db.execute_batch(include_str!("schema.sql")),
-    |db| db.execute_batch(include_str!("format2.sql")),
+    |db| db.execute_batch(include_str!("formats/1.sql")),
+    |db| db.execute_batch(include_str!("formats/2.sql")),
+    |db| {
+        db.execute_batch("DROP TRIGGER meter; DROP INDEX waiting")?;
+        for table in ["job", "requests", "stranded"] {
+            db.execute_batch(&format!("ALTER TABLE {table} RENAME TO old_{table}"))?;
+        }
+        db.execute_batch(include_str!("formats/3.sql"))?;
+        db.execute_batch(include_str!("formats/3_from_2.sql"))
+    },
 ]);
 
 #[derive(Clone, Copy)]
@@ -54,19 +62,20 @@ impl Formats {
         Ok(())
     }
 
-    /// The store in the latest format, for a command that must not change it. An older one is
-    /// upgraded in a temporary copy, as the release that made it may still be running it.
-    pub(super) fn view(self, db: Connection) -> Result<Connection, Error> {
-        if self.of(&db)? == self.0.len() {
-            return Ok(db);
+    /// A temporary copy in the latest format, if the store is in an older one. It is for a command
+    /// that must not change the store, as the release that made it may still be running it.
+    pub(super) fn upgraded_copy(self, db: &Connection) -> Result<Option<Connection>, Error> {
+        let format = self.of(db)?;
+        if format == self.0.len() {
+            return Ok(None);
         }
         let mut copy = super::temporary()?;
-        let backup = Backup::new(&db, &mut copy)?;
-        // All at once, which makes it a snapshot.
-        backup.run_to_completion(i32::MAX, Duration::ZERO, None)?;
-        drop(backup);
+        if format > 0 {
+            // All at once, which makes it a snapshot.
+            Backup::new(db, &mut copy)?.run_to_completion(i32::MAX, Duration::ZERO, None)?;
+        }
         self.upgrade(&copy)?;
-        Ok(copy)
+        Ok(Some(copy))
     }
 }
 
@@ -171,7 +180,7 @@ mod tests {
             writer.execute_batch("DELETE FROM requests WHERE id = 1").unwrap();
             writer.execute_batch("BEGIN; DELETE FROM requests").unwrap();
 
-            let view = NEW.view(open(&path)).unwrap();
+            let view = NEW.upgraded_copy(&open(&path)).unwrap().unwrap();
             assert_eq!(format_and_cost(&view), (3, 1000 * (ROWS - 1)), "{journal_mode}");
             writer.execute_batch("COMMIT").unwrap();
             assert_eq!(OLD.of(&writer).unwrap(), 1);
@@ -184,7 +193,7 @@ mod tests {
         NEW.upgrade(&open(&path)).unwrap();
         let before = fs::read(&path).unwrap();
         assert!(matches!(OLD.upgrade(&open(&path)), Err(Error::Newer(3))));
-        assert!(matches!(OLD.view(open(&path)), Err(Error::Newer(3))));
+        assert!(matches!(OLD.upgraded_copy(&open(&path)), Err(Error::Newer(3))));
         assert!(fs::read(&path).unwrap() == before);
     }
 }

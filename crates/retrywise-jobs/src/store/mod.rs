@@ -1,70 +1,65 @@
-//! `job.sqlite`: the truth about a job.
+//! `job.sqlite`: the truth about a job. Its tables are in `formats/3.sql`.
 //!
-//! A request is `claimed`, durably, before its try leaves, so after a crash no one has to guess:
-//! what is not claimed was not charged, and what is may have been, unless it is listed as `unsent`.
+//! A try's row is durable before the try leaves, so after a crash no one has to guess: a request
+//! with no open try was not charged, and one with an open try may have been, at that try's price.
 
-mod charges;
+mod bill;
+mod change;
+mod due;
 mod estimate;
 mod export;
 mod fields;
 mod history;
 mod load;
 mod loader;
-mod lost;
 mod migrate;
 mod moves;
-mod ops;
 mod options;
-mod prices;
+mod pages;
 mod recheck;
-mod record;
 mod recover;
-mod refresh;
 pub(crate) mod report;
-mod resend;
+mod request;
 mod room;
 mod routes;
+mod sameness;
 mod sitemaps;
 mod spellings;
 mod status;
-pub(crate) mod unsent;
+mod tidy;
 mod verify;
 mod writer;
 
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rusqlite::{Connection, OpenFlags};
+use retrywise_core::Tariff;
+use rusqlite::{Connection, OpenFlags, Transaction};
 
-pub(crate) use self::charges::Route;
+pub use self::bill::Spent;
+pub(crate) use self::change::{Change, Ended, Outcome, code_of};
+pub(crate) use self::due::Due;
 pub use self::estimate::{Bound, Estimate};
-pub(crate) use self::export::export;
-pub(crate) use self::history::ClaimCount;
+pub(crate) use self::export::{each_row, export};
 pub use self::load::Loaded;
-pub(crate) use self::load::{load, load_sitemaps, load_suspects};
-pub(crate) use self::lost::record_sizes;
+pub(crate) use self::load::{Intake, Setup};
 use self::migrate::FORMATS;
-pub(crate) use self::moves::{has_moves, move_files};
-pub(crate) use self::ops::{Claim, Claimed, Op, Reply, Row};
-pub(crate) use self::prices::define_cost;
+pub(crate) use self::pages::Page;
 pub use self::recheck::Rechecked;
-pub(crate) use self::record::{Mark, Record, Saved};
 pub(crate) use self::recover::recover;
-pub use self::refresh::Refreshed;
-pub(crate) use self::refresh::settle as settle_refreshes;
-pub(crate) use self::room::PageSizes;
+pub(crate) use self::request::{StoredRequest, has_ended, hosts_with_pages, lane};
 pub use self::routes::{RouteTally, Saving};
-pub(crate) use self::sitemaps::is_a_whole_sitemap;
+pub(crate) use self::sitemaps::{has_entries, is_a_whole_sitemap};
 pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
-pub(crate) use self::status::{hosts_with_pages, pending_queues, status};
-pub(crate) use self::unsent::Unsent;
+pub(crate) use self::status::{status, tally};
+pub(crate) use self::tidy::{tidy, withdraw};
 pub(crate) use self::writer::Writer;
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
 
 /// Loading looks each request up by its hash, all over the index.
 const CACHE_KIB: i64 = 32 * 1024;
-/// A run works at the front of its queues, and needs the memory for its hosts.
+/// A run needs the memory for its hosts.
 const RUN_CACHE_KIB: i64 = 4 * 1024;
 /// More than a run has, so that none is compiled twice.
 const CACHED_STATEMENTS: usize = 64;
@@ -78,36 +73,53 @@ pub(crate) fn open(folder: &Folder, accept_loss: bool) -> Result<Connection, Err
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
     FORMATS.upgrade(&db)?;
     db.execute_batch("PRAGMA journal_mode = WAL")?;
-    Ok(db)
+    with_views(db, Tariff::default())
 }
 
-/// Opens the folder's store for changes that will be rolled back. Its format stays as it is.
-pub(crate) fn open_to_try(folder: &Folder, accept_loss: bool) -> Result<Connection, Error> {
-    FORMATS.view(open_checked(folder, accept_loss)?)
+/// Opens a job's store, or an empty one, for changes that will be rolled back.
+pub(crate) fn open_to_try(folder: Option<&Folder>, accept_loss: bool) -> Result<Connection, Error> {
+    let db = folder.map_or_else(temporary, |folder| open_checked(folder, accept_loss))?;
+    with_views(FORMATS.upgraded_copy(&db)?.unwrap_or(db), Tariff::default())
 }
 
-/// Opens a job's store to look at it, whether or not a run has it. Its format stays as it is.
-pub(crate) fn open_to_read(folder: &Path) -> Result<Connection, Error> {
+/// Opens a job's store to look at it, whether or not a run has it, with any of these prices in
+/// place of its own. Its format stays as it is.
+pub(crate) fn open_to_read(folder: &Path, prices: Tariff) -> Result<Connection, Error> {
     let path = folder.join(STORE);
-    let db = path.is_file().then(|| connect(&path, OpenFlags::empty())).transpose()?;
-    match db {
-        Some(db) if FORMATS.of(&db)? > 0 => match history::lacks_claims(&db, folder)? {
-            true => Err(Error::Behind),
-            false => FORMATS.view(db),
-        },
-        _ => Err(Error::NoJob(folder.to_owned())),
-    }
+    let db = match path.is_file().then(|| connect(&path, OpenFlags::empty())).transpose()? {
+        Some(db) if FORMATS.of(&db)? > 0 => db,
+        _ => return Err(Error::NoJob(folder.to_owned())),
+    };
+    // The count first, as a run may be adding to both.
+    let claims = history::claims_beside(folder);
+    let db = FORMATS.upgraded_copy(&db)?.unwrap_or(db);
+    if claims > history::stored_claims(&db)? { Err(Error::Behind) } else { with_views(db, prices) }
 }
 
-/// An empty store that is gone when it is dropped.
-pub(crate) fn scratch() -> Result<Connection, Error> {
-    let db = temporary()?;
-    FORMATS.upgrade(&db)?;
-    Ok(db)
+/// Makes changes all at once and durably, and then moves the files that they list.
+pub(crate) fn transact<T>(
+    db: &Connection,
+    folder: &Path,
+    change: impl FnOnce() -> Result<T, Error>,
+) -> Result<T, Error> {
+    let transaction = begin(db, true)?;
+    let result = change()?;
+    transaction.commit()?;
+    moves::move_files(db, folder).map(|()| result)
+}
+
+/// A transaction that outlives a kill and, if it is to be durable, a power cut.
+fn begin(db: &Connection, is_durable: bool) -> rusqlite::Result<Transaction<'_>> {
+    db.execute_batch(if is_durable {
+        "PRAGMA synchronous = FULL"
+    } else {
+        "PRAGMA synchronous = NORMAL"
+    })?;
+    db.unchecked_transaction()
 }
 
 /// Gives back the memory that only loading needs.
-pub(crate) fn shrink_cache(db: &Connection) -> rusqlite::Result<()> {
+fn shrink_cache(db: &Connection) -> rusqlite::Result<()> {
     db.pragma_update(None, "cache_size", -RUN_CACHE_KIB)
 }
 
@@ -116,11 +128,6 @@ pub(crate) fn close(db: &Connection) {
     // With a reader attached the log stays, and is just as safe.
     let _ = db.busy_timeout(Duration::ZERO);
     let _ = db.execute_batch("PRAGMA journal_mode = DELETE");
-}
-
-/// Lets the log start again from nothing, which gives a store that cannot grow room to commit.
-fn empty_log(db: &Connection) {
-    let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
 }
 
 /// Refuses a store that is damaged, behind its folder, or missing beside the pages that it listed.
@@ -138,19 +145,20 @@ fn open_checked(folder: &Folder, accept_loss: bool) -> Result<Connection, Error>
     if FORMATS.of(&db)? == 0 {
         return if folder.has_output() { Err(orphaned()) } else { Ok(db) };
     }
-    verify::verify(&db)?;
-    let folder = folder.path();
-    if !accept_loss && (history::lacks_claims(&db, folder)? || history::lacks_pages(&db, folder)?) {
+    verify::structure(&db)?;
+    let copy = FORMATS.upgraded_copy(&db)?;
+    let latest = copy.as_ref().unwrap_or(&db);
+    verify::values(latest)?;
+    if !accept_loss && history::is_behind(latest, folder.path())? {
         return Err(Error::Behind);
     }
     Ok(db)
 }
 
-/// The size of the largest body that the job has had. For a lost page of format 1, the nearest
-/// thing on record is its size on the wire.
-pub(crate) fn largest_body(db: &Connection) -> rusqlite::Result<Option<u64>> {
-    let select = "SELECT max(coalesce(size, nullif(page_bytes, 0))) FROM requests";
-    db.query_row(select, [], |row| row.get(0))
+fn with_views(db: Connection, prices: Tariff) -> Result<Connection, Error> {
+    db.execute_batch(include_str!("views.sql"))?;
+    bill::define_cost(&db, prices)?;
+    Ok(db)
 }
 
 fn temporary() -> Result<Connection, Error> {
@@ -168,10 +176,10 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
     Ok(db)
 }
 
-fn now_millis() -> i64 {
+pub(crate) fn now_millis() -> i64 {
     millis(SystemTime::now())
 }
 
-fn millis(time: SystemTime) -> i64 {
+pub(crate) fn millis(time: SystemTime) -> i64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -6,21 +6,20 @@ use std::path::Path;
 use rusqlite::{Connection, params};
 
 use crate::error::Error;
-use crate::pages;
+use crate::files;
 
 const AT_ONCE: u32 = 1000;
 
 /// With no target, the file is deleted.
 pub(super) fn list(db: &Connection, source: &str, target: Option<&str>) -> rusqlite::Result<()> {
+    if target == Some(source) {
+        return Ok(());
+    }
     db.prepare_cached("INSERT INTO moves VALUES (?, ?)")?.execute(params![source, target]).map(drop)
 }
 
-pub(crate) fn has_moves(db: &Connection) -> rusqlite::Result<bool> {
-    db.prepare("SELECT 1 FROM moves")?.exists([])
-}
-
 /// Carries out what is listed.
-pub(crate) fn move_files(db: &Connection, folder: &Path) -> Result<(), Error> {
+pub(super) fn move_files(db: &Connection, folder: &Path) -> Result<(), Error> {
     let mut select =
         db.prepare("SELECT rowid, source, target FROM moves ORDER BY rowid LIMIT ?")?;
     loop {
@@ -29,14 +28,13 @@ pub(crate) fn move_files(db: &Connection, folder: &Path) -> Result<(), Error> {
         let Some((last, ..)) = moves.last() else { break };
         for (_, source, target) in &moves {
             match target {
-                Some(target) => pages::rename(&folder.join(source), &folder.join(target))?,
+                Some(target) => files::rename(&folder.join(source), &folder.join(target))?,
                 None => drop(fs::remove_file(folder.join(source))),
             }
         }
         let targets: Vec<_> = moves.iter().filter_map(|(_, _, target)| target.as_deref()).collect();
-        pages::sync(folder, targets.into_iter())?;
+        files::sync(folder, targets.into_iter())?;
         db.execute("DELETE FROM moves WHERE rowid <= ?", [last])?;
     }
-    pages::remove_empty_staging(folder);
     Ok(())
 }

@@ -1,212 +1,137 @@
-//! Judges the pages on disk again when a run's checks are not the last run's.
+//! Judges the bodies on disk again when a run's checks are not the last run's.
 //!
-//! A body that changes sides changes folders. The store lists that move in the same transaction as
-//! the row's new state, and the file follows once that is durable, so a crash loses nothing.
+//! A request's page is then its newest body that passes. A body that changes sides changes folders.
 
-use std::path::Path;
-use std::{fs, io};
-
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue};
-use retrywise_core::{Outcome, Reason, Request, Rules, Verdict};
-use retrywise_input::{Defaults, RowFields};
+use retrywise_core::{Reason, Request, Verdict};
 use rusqlite::{Connection, params};
 
 use super::fields::FieldsColumn;
-use super::status::IS_MISSING;
-use super::{charges, moves, refresh};
+use super::pages::Page;
+use super::{Setup, moves};
 use crate::error::Error;
-use crate::pages::{self, Kind};
-use crate::state::State;
+use crate::files;
 
-/// How many pages changed sides.
+/// How many requests changed sides.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rechecked {
-    /// They were bad or missing pages, and are now done.
+    /// A body that was kept has become their page.
     pub passed: u64,
     /// They were done, and are now bad or missing pages.
     pub failed: u64,
 }
 
-struct Stored {
-    id: i64,
-    url: String,
-    fields: RowFields,
-    status: u16,
-    content_type: Option<String>,
-    final_url: Option<String>,
-    /// The rule that it broke, if it is a bad or a missing page.
-    broke: Option<String>,
-    file: String,
-    checksum: Option<i64>,
-    /// The bad page that its last refresh got: its file, its checksum and the rule that it broke.
-    newer: Option<(String, i64, String)>,
-}
-
-/// It changes no file. [`moves::move_files`] does, after the caller's commit.
-pub(super) fn recheck(
-    db: &Connection,
-    folder: &Path,
-    rules: &Rules,
-    defaults: &Defaults,
-) -> Result<Rechecked, Error> {
-    let (mut rechecked, mut after) = (Rechecked::default(), 0);
-    let digest = rules.checks_digest().map(u64::cast_signed);
+pub(super) fn recheck(db: &Connection, setup: &Setup) -> Result<Rechecked, Error> {
+    let mut rechecked = Rechecked::default();
+    let digest = setup.rules.checks_digest().map(u64::cast_signed);
     if db.execute("UPDATE job SET checks = ?1 WHERE checks IS NOT ?1", [digest])? == 0 {
         return Ok(rechecked);
     }
-    while let Some(stored) = next(db, after)? {
-        after = stored.id;
-        let Ok(request) = stored.fields.request(&stored.url, defaults) else { continue };
-        let headers = headers(stored.content_type.as_deref());
-        let judge = |body: &[u8], final_url, earlier| {
-            let page = Outcome::answer(stored.status, &headers, body).redirected_to(final_url);
-            rules.check_again(&request, page, earlier)
-        };
-        // The final URL on record is the old page's.
-        if let Some((file, checksum, broke)) = &stored.newer
-            && let Some(body) = read(folder, file)?
-            && pages::checksum_of(&body) == *checksum
-            && judge(&body, None, Some(broke.as_str())).code.is_none()
-        {
-            rechecked.passed += 1;
-            refresh::take_the_kept_page(db, stored.id, body.len())?;
-            continue;
-        }
-        let Some(body) = read(folder, &stored.file)? else { continue };
-        let verdict = judge(&body, stored.final_url.as_deref(), stored.broke.as_deref());
-        match &verdict.code {
-            breaks if *breaks == stored.broke => {}
-            Some(_) => {
-                rechecked.failed += u64::from(stored.broke.is_none());
-                stored.reject(db, &verdict)?;
-            }
-            // Only pages are verified after a crash, so a kept body may be cut short.
-            None if stored.checksum != Some(pages::checksum_of(&body)) => {}
-            None => {
-                rechecked.passed += 1;
-                stored.accept(db)?;
-            }
+    // No check brings back a page that its site has said is not there.
+    let mut select = db.prepare(
+        "SELECT id, url, fields, page FROM requests
+         WHERE NOT is_sitemap AND (page IS NOT NULL OR coalesce(status, 0) NOT IN (404, 410))
+             AND EXISTS (SELECT 1 FROM pages WHERE request = requests.id)",
+    )?;
+    for row in select.query_map([], |row| row.try_into())? {
+        let (id, url, FieldsColumn(fields), page): (_, String, _, _) = row?;
+        if let Ok(request) = fields.request(&url, &setup.defaults) {
+            Judged { db, setup, request, page }.recheck(id, &mut rechecked)?;
         }
     }
     Ok(rechecked)
 }
 
-/// The body that a request has paid for and that is not its page.
-pub(crate) struct Kept {
-    file: String,
-    content_type: Option<String>,
-    final_url: Option<String>,
+struct Judged<'a> {
+    db: &'a Connection,
+    setup: &'a Setup,
+    request: Request,
+    /// Its good page, by the last run's checks.
+    page: Option<i64>,
 }
 
-impl Kept {
-    pub(super) fn of(db: &Connection, request: i64) -> rusqlite::Result<Option<Self>> {
-        let mut select = db.prepare_cached(
-            "SELECT kept_file, content_type, final_url FROM requests WHERE id = ?",
-        )?;
-        let (file, content_type, final_url): (Option<_>, _, _) =
-            select.query_row([request], |row| row.try_into())?;
-        Ok(file.map(|file| Self { file, content_type, final_url }))
+impl Judged<'_> {
+    fn recheck(&self, id: i64, rechecked: &mut Rechecked) -> Result<(), Error> {
+        let bodies = Page::on_disk(self.db, id)?;
+        let old_page = bodies.iter().find(|body| Some(body.id) == self.page);
+        let mut has_its_page = old_page.is_some();
+        for (place, body) in bodies.iter().enumerate() {
+            let is_its_page = Some(body.id) == self.page;
+            let judged = body.judge(&self.setup.folder, &self.setup.rules, &self.request)?;
+            let Some((verdict, is_whole)) = judged else {
+                if is_its_page { break } else { continue }
+            };
+            match (&verdict.code, is_its_page) {
+                (None, true) => break,
+                // Only pages are verified after a crash, so a kept body may be cut short.
+                (None, false) if !is_whole => {}
+                (None, false) => {
+                    rechecked.passed += 1;
+                    return Ok(self.accept(body, old_page.filter(|_| has_its_page))?);
+                }
+                (Some(_), true) => {
+                    (rechecked.failed, has_its_page) = (rechecked.failed + 1, false);
+                    self.reject(body, &verdict)?;
+                }
+                (Some(_), false) if place == 0 && !has_its_page => {
+                    self.rename_the_fault(body, &verdict)?
+                }
+                (Some(_), false) => {}
+            }
+            // An older body does not bring back a page that has gone missing since.
+            if verdict.is_missing() && !has_its_page {
+                break;
+            }
+        }
+        Ok(())
     }
 
-    /// Its verdict today, if it can be read and is a bad page.
-    pub(crate) fn bad_page(
-        &self,
-        folder: &Path,
-        rules: &Rules,
-        request: &Request,
-    ) -> Option<Verdict> {
-        let body = fs::read(folder.join(&self.file)).ok()?;
-        let headers = headers(self.content_type.as_deref());
-        let page = Outcome::answer(200, &headers, &body).redirected_to(self.final_url.as_deref());
-        Some(rules.check_again(request, page, None)).filter(Verdict::is_bad_page)
-    }
-}
-
-fn headers(content_type: Option<&str>) -> HeaderMap {
-    let label = content_type.and_then(|label| HeaderValue::try_from(label).ok());
-    HeaderMap::from_iter(label.map(|label| (CONTENT_TYPE, label)))
-}
-
-/// None if it is gone: the user's own pipeline may have taken it.
-fn read(folder: &Path, file: &str) -> Result<Option<Vec<u8>>, Error> {
-    let path = folder.join(file);
-    match fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read.map(Some).map_err(|cause| Error::Unreadable { path, cause }),
-    }
-}
-
-/// The next request that has the body of a successful answer.
-fn next(db: &Connection, after: i64) -> rusqlite::Result<Option<Stored>> {
-    let mut select = db.prepare_cached(&format!(
-        "SELECT id, url, fields, status, content_type, iif(file IS NULL, code, NULL),
-             coalesce(file, kept_file) AS path, checksum,
-             iif(file IS NULL, NULL, kept_file), kept_checksum, refresh_failure ->> 'code', final_url
-         FROM requests WHERE id > ? AND status BETWEEN 200 AND 299 AND path IS NOT NULL
-             AND NOT is_sitemap AND (state = 'done' OR {IS_MISSING}
-                 OR state = 'rejected' AND reason = 'bad_page')
-         ORDER BY id LIMIT 1",
-    ))?;
-    let mut rows = select.query_map([after], |row| {
-        let (id, url, FieldsColumn(fields), status, content_type, broke, file, checksum) =
-            row.try_into()?;
-        let newer = match (row.get(8)?, row.get(9)?, row.get(10)?) {
-            (Some(file), Some(checksum), Some(rule)) => Some((file, checksum, rule)),
-            _ => None,
-        };
-        let final_url = row.get(11)?;
-        Ok(Stored {
-            id,
-            url,
-            fields,
-            status,
-            content_type,
-            final_url,
-            broke,
-            file,
-            checksum,
-            newer,
-        })
-    })?;
-    rows.next().transpose()
-}
-
-impl Stored {
-    fn reject(&self, db: &Connection, verdict: &Verdict) -> rusqlite::Result<()> {
-        let mut update = db.prepare_cached(
-            "UPDATE requests SET state = ?, reason = ?, code = ?, kept_file = ?, file = NULL,
-                 was_done = was_done OR state = 'done', refresh_failure = NULL WHERE id = ?",
-        )?;
-        // A run with routes need not buy the same page again before it climbs.
-        let mut bought = db.prepare_cached(
-            "UPDATE charges SET bought = fetched FROM requests WHERE id = ?1 AND state = 'done'
-                 AND (request, charges.account, charges.route) = (?1, requests.account, requests.route)",
-        )?;
-        bought.execute([self.id])?;
-        let file = self.list_move(db, Kind::Kept)?;
-        let reason = if verdict.is_missing() { Reason::Permanent } else { Reason::BadPage };
-        update
-            .execute(params![State::Rejected, reason.name(), verdict.code, file, self.id])
-            .map(drop)
-    }
-
-    fn accept(&self, db: &Connection) -> rusqlite::Result<()> {
-        let mut update = db.prepare_cached(
-            "UPDATE requests SET state = ?, reason = ?, code = NULL, file = ?, kept_file = NULL
+    fn accept(&self, body: &Page, old_page: Option<&Page>) -> rusqlite::Result<()> {
+        let file = files::page_name(body.request, &self.request, files::extension_of(&body.file));
+        moves::list(self.db, &body.file, Some(&file))?;
+        let changed = old_page.map(|old| old.checksum != body.checksum).or(body.changed);
+        let update = "UPDATE pages SET code = NULL, file = ?, changed = ? WHERE id = ?";
+        self.db.prepare_cached(update)?.execute(params![file, changed, body.id])?;
+        let update = "UPDATE tries SET verdict = 'page' WHERE id = ?";
+        self.db.prepare_cached(update)?.execute([body.try_id])?;
+        let mut update = self.db.prepare_cached(
+            "UPDATE requests SET state = 'done', reason = 'success', status = ?, code = NULL,
+                 may_be_paid = 0, page = ?, freed = (SELECT coalesce(max(id), 0) FROM tries)
              WHERE id = ?",
         )?;
-        charges::start_afresh(db, self.id)?;
-        let file = self.list_move(db, Kind::Page)?;
-        update.execute(params![State::Done, Reason::Success.name(), file, self.id]).map(drop)
+        update.execute(params![body.status, body.id, body.request]).map(drop)
     }
 
-    /// Returns the file's name on that side.
-    fn list_move(&self, db: &Connection, to: Kind) -> rusqlite::Result<String> {
-        let target = pages::renamed(&self.file, to);
-        if target != self.file {
-            moves::list(db, &self.file, Some(&target))?;
-        }
-        Ok(target)
+    /// A run with routes need not buy the same page again before it climbs.
+    fn reject(&self, page: &Page, verdict: &Verdict) -> rusqlite::Result<()> {
+        set_aside(self.db, page, self.request.url())?;
+        let update = "UPDATE tries SET verdict = 'bad_page', is_bought = 1 WHERE id = ?";
+        self.db.prepare_cached(update)?.execute([page.try_id])?;
+        let mut update = self.db.prepare_cached(
+            "UPDATE requests SET state = 'rejected', reason = 'bad_page', status = ?, route = ?,
+                 ended = ?, freed = min(freed, coalesce(? - 1, freed)) WHERE id = ?",
+        )?;
+        update.execute(params![page.status, page.route, page.at, page.try_id, page.request])?;
+        self.rename_the_fault(page, verdict)
     }
+
+    fn rename_the_fault(&self, body: &Page, verdict: &Verdict) -> rusqlite::Result<()> {
+        let update = "UPDATE pages SET code = ? WHERE id = ?";
+        self.db.prepare_cached(update)?.execute(params![verdict.code, body.id])?;
+        let reason = if verdict.is_missing() { Reason::Permanent } else { Reason::BadPage };
+        let mut update = self.db.prepare_cached(
+            "UPDATE requests SET reason = ?, code = ?
+             WHERE id = ? AND state = 'rejected' AND status BETWEEN 200 AND 299",
+        )?;
+        update.execute(params![reason.name(), verdict.code, body.request]).map(drop)
+    }
+}
+
+/// Makes a request's page a kept body, where no reader of pages meets it.
+pub(super) fn set_aside(db: &Connection, page: &Page, url: &str) -> rusqlite::Result<()> {
+    let file = files::kept_name(page.request, page.id, url, files::extension_of(&page.file));
+    moves::list(db, &page.file, Some(&file))?;
+    db.prepare_cached("UPDATE pages SET file = ? WHERE id = ?")?.execute(params![file, page.id])?;
+    db.prepare_cached("UPDATE requests SET page = NULL WHERE id = ?")?
+        .execute([page.request])
+        .map(drop)
 }

@@ -1,157 +1,161 @@
 //! Settles what a run left open, whether it ended, was killed, or lost its disk or its power.
 
+use std::collections::HashSet;
 use std::path::Path;
-use std::{fs, io, iter};
+use std::{io, iter};
 
-use retrywise_core::{Reason, Rules};
-use retrywise_input::{Defaults, RowFields};
+use retrywise_core::Reason;
 use rusqlite::{Connection, params};
 
 use super::fields::FieldsColumn;
-use super::ops::{mark_done, put};
-use super::{charges, now_millis, refresh, unsent};
+use super::pages::Page;
+use super::{Setup, moves, now_millis};
 use crate::error::Error;
-use crate::pages::{self, Kind};
-use crate::state::State;
+use crate::files;
 
-struct Open {
-    id: i64,
-    state: State,
-    url: String,
-    fields: RowFields,
-    file: Option<String>,
-    checksum: Option<i64>,
-    /// Its last page came from the cache.
-    cached: bool,
-    tries: u64,
-}
-
+/// How many requests have become uncertain.
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Recovered {
-    /// How many requests have become uncertain.
     pub(crate) uncertain: u64,
-    /// Fails if a paid page still waits for a folder that can take it.
-    pub(crate) pages: Result<(), Error>,
+    /// Those of them that keep an older page.
+    pub(crate) stale: u64,
 }
 
+/// The inner error is that of a paid page which still waits for a folder that can take it.
 pub(crate) fn recover(
     db: &Connection,
-    folder: &Path,
-    rules: &Rules,
-    defaults: &Defaults,
-) -> Result<Recovered, Error> {
-    let (mut uncertain, mut pages) = (0, write_unwritten(db, folder)?);
-    let was_offline = db.query_row("SELECT offline FROM job", [], |row| row.get(0))?;
-    let (unsent, mut whole) = (unsent::find(db, folder)?, Vec::new());
-    for open in left_open(db)? {
-        if let Some(file) = open.file.as_ref().filter(|_| open.state == State::Written) {
-            match is_whole(&folder.join(file), open.checksum) {
-                Ok(true) => whole.push((open.id, file.clone())),
-                Ok(false) if open.cached => drop_copy(db, folder, open.id, file)?,
-                Ok(false) => uncertain += lose(db, folder, &open, rules, defaults)?,
-                Err(error) => pages = Err(error),
+    setup: &Setup,
+) -> Result<(Recovered, Result<(), Error>), Error> {
+    let (folder, mut recovered) = (&setup.folder, Recovered::default());
+    let written = super::transact(db, folder, || {
+        let written = write_the_stranded(db, folder)?;
+        let mut lost = Vec::new();
+        let mut whole = HashSet::new();
+        Page::each_current(db, "id > (SELECT synced FROM job)", |page| {
+            match find_whole(&page, folder)? {
+                Some(file) if file == page.file => drop(whole.insert(file)),
+                Some(staged) => {
+                    moves::list(db, &staged, Some(&page.file))?;
+                    whole.insert(staged);
+                }
+                None => lost.push(page),
             }
-        } else if open.state == State::Held {
-            put(db, open.id, State::Pending)?;
-        } else if was_offline || unsent.contains(&open.id) {
-            give_back(db, folder, &open)?;
-        } else {
-            uncertain += lose(db, folder, &open, rules, defaults)?;
+            Ok(())
+        })?;
+        files::sync(folder, whole.iter().map(String::as_str))?;
+        for file in files::staged_files(folder).filter(|file| !whole.contains(file)) {
+            moves::list(db, &file, Some(&files::unverified(&file)))?;
         }
-    }
-    pages::sync(folder, whole.iter().map(|(_, file)| file.as_str()))?;
-    for (id, _) in whole {
-        mark_done(db, id)?;
-    }
-    Ok(Recovered { uncertain, pages })
+        for page in &lost {
+            give_up(db, page, setup, &mut recovered)?;
+        }
+        end_open_tries(db, setup, &mut recovered)?;
+        db.execute("UPDATE job SET synced = (SELECT coalesce(max(id), 0) FROM pages)", [])?;
+        Ok(written)
+    })?;
+    Ok((recovered, written))
 }
 
-/// Gives their files to the bodies that only the store has. The inner error is that of one that
-/// must go on waiting.
-fn write_unwritten(db: &Connection, folder: &Path) -> rusqlite::Result<Result<(), Error>> {
-    let mut select = db.prepare(
-        "SELECT id, coalesce(file, kept_file) AS path FROM stranded JOIN requests ON id = request
-         WHERE path IS NOT NULL",
-    )?;
+/// Gives their files to the bodies that only the store has.
+fn write_the_stranded(db: &Connection, folder: &Path) -> rusqlite::Result<Result<(), Error>> {
+    let mut select = db.prepare("SELECT id, file FROM stranded JOIN pages ON id = page")?;
     let waiting = select.query_map([], |row| <(i64, String)>::try_from(row))?;
     let mut outcome = Ok(());
     for (id, file) in waiting.collect::<Result<Vec<_>, _>>()? {
-        let select = "SELECT body FROM stranded WHERE request = ?";
+        let select = "SELECT body FROM stranded WHERE page = ?";
         let body: Vec<u8> = db.query_row(select, [id], |row| row.get(0))?;
-        let written = pages::write(&folder.join(&file), &body);
-        match written.and_then(|()| pages::sync(folder, iter::once(file.as_str()))) {
-            Ok(()) => drop(db.execute("DELETE FROM stranded WHERE request = ?", [id])?),
+        let written = files::write(&folder.join(&file), &body);
+        match written.and_then(|()| files::sync(folder, iter::once(file.as_str()))) {
+            Ok(()) => drop(db.execute("DELETE FROM stranded WHERE page = ?", [id])?),
             Err(error) => outcome = Err(error),
         }
     }
     Ok(outcome)
 }
 
-fn left_open(db: &Connection) -> rusqlite::Result<Vec<Open>> {
-    let mut select = db.prepare(
-        "SELECT id, state, url, fields, file, checksum, cached, tries FROM requests
-         WHERE state IN ('held', 'claimed')
-            OR state = 'written' AND id NOT IN (SELECT request FROM stranded)",
-    )?;
-    let rows = select.query_map([], |row| {
-        let (id, state, url, FieldsColumn(fields), file, checksum, cached, tries) =
-            row.try_into()?;
-        Ok(Open { id, state, url, fields, file, checksum, cached, tries })
-    })?;
-    rows.collect()
-}
-
-fn is_whole(path: &Path, checksum: Option<i64>) -> Result<bool, Error> {
-    match pages::checksum(path) {
-        Ok(found) => Ok(Some(found) == checksum),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-        // A page that cannot be read just now is not lost.
-        Err(error) => Err(Error::writing(path)(error)),
+/// The file that has a page as it was received: its own, or the one that waits to take that name.
+fn find_whole(page: &Page, folder: &Path) -> Result<Option<String>, Error> {
+    for file in [files::staged(&page.file), page.file.clone()] {
+        let path = folder.join(&file);
+        match files::checksum(&path) {
+            Ok(checksum) if Some(checksum) == page.checksum => return Ok(Some(file)),
+            Ok(_) => {}
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) => {}
+            // A page that cannot be read just now is not lost.
+            Err(error) => return Err(Error::writing(&path)(error)),
+        }
     }
+    Ok(None)
 }
 
-/// Ends a claim whose try never left. The cache may have answered it, with a page that is not on record.
-fn give_back(db: &Connection, folder: &Path, open: &Open) -> rusqlite::Result<()> {
-    if refresh::old_page(db, open.id)?.is_some() {
-        pages::remove(folder, Kind::Newer, open.id, &open.url);
-    } else if open.tries == 0 && open.checksum.is_none() {
-        // A page of a request that was never sent would pass for a sign of forgotten tries.
-        pages::remove(folder, Kind::Page, open.id, &open.url);
-    }
-    put(db, open.id, State::Pending)
-}
-
-/// Gives up on a page that came from the cache, and so cost nothing.
-fn drop_copy(db: &Connection, folder: &Path, id: i64, file: &str) -> rusqlite::Result<()> {
-    let _ = fs::remove_file(folder.join(file));
-    let update = "UPDATE requests SET state = 'pending', reason = NULL, status = NULL, file = NULL,
-                      ended = NULL WHERE id = ?";
-    db.execute(update, [id]).map(drop)
-}
-
-/// Gives up on a try whose page we do not have. Returns 1 if that leaves the request uncertain.
-fn lose(
+/// Gives up on a page that did not reach the disk whole. Its request has its older page again.
+fn give_up(
     db: &Connection,
-    folder: &Path,
-    open: &Open,
-    rules: &Rules,
-    defaults: &Defaults,
-) -> rusqlite::Result<u64> {
-    let kind = if refresh::old_page(db, open.id)?.is_some() { Kind::Newer } else { Kind::Page };
-    pages::mark_unverified(folder, kind, open.id, &open.url);
-    let request = open.fields.request(&open.url, defaults);
-    let resent = request.is_ok_and(|request| rules.resends_uncertain(&request));
-    let (state, reason) = match resent {
-        true => (State::Pending, None),
-        false => (State::Uncertain, Some(Reason::MaybeCharged.name())),
-    };
-    // A written page's try is on the bill already.
-    if open.state == State::Claimed {
-        charges::add_unknown(db, open.id)?;
+    page: &Page,
+    setup: &Setup,
+    recovered: &mut Recovered,
+) -> rusqlite::Result<()> {
+    let bodies = Page::on_disk(db, page.request)?;
+    let older = bodies.iter().find(|older| {
+        older.id < page.id && files::is_in_place(&older.file) && older.code.is_none()
+    });
+    if older.is_none_or(|older| older.file != page.file) {
+        moves::list(db, &page.file, Some(&files::unverified(&page.file)))?;
     }
-    db.execute(
-        "UPDATE requests SET state = ?, reason = ?, status = NULL, code = NULL, page_credits = 0,
-         page_bytes = 0, file = NULL, ended = ? WHERE id = ?",
-        params![state, reason, now_millis(), open.id],
+    db.execute("DELETE FROM pages WHERE id = ?", [page.id])?;
+    db.execute("UPDATE tries SET verdict = 'failure' WHERE id = ?", [page.try_id])?;
+    let update = "UPDATE requests SET page = ?1, state = iif(?1 IS NULL, 'pending', 'done'),
+                      reason = NULL, status = NULL WHERE id = ?2";
+    db.execute(update, params![older.map(|older| older.id), page.request])?;
+    // One from the cache cost nothing.
+    page.route.map_or(Ok(()), |route| doubt(db, page.request, route, setup, recovered))
+}
+
+/// Puts on the bill each try that never came back, at the most that it can have cost.
+pub(super) fn end_open_tries(
+    db: &Connection,
+    setup: &Setup,
+    recovered: &mut Recovered,
+) -> rusqlite::Result<()> {
+    let mut update = db.prepare(
+        "UPDATE tries SET verdict = 'failure' WHERE verdict IS NULL RETURNING request, route",
     )?;
-    Ok(u64::from(!resent))
+    let open: Vec<(i64, i64)> =
+        update.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let mut pageless = HashSet::new();
+    for &(request, route) in &open {
+        doubt(db, request, route, setup, recovered)?;
+        pageless.extend(Page::on_disk(db, request)?.is_empty().then_some(request));
+    }
+    // Earlier formats wrote a page in its place, where a crash could cut it short.
+    let files = files::on_disk(&setup.folder).take_while(|_| !pageless.is_empty());
+    let mut cut_short = files.filter(|(request, _)| pageless.contains(request));
+    cut_short.try_for_each(|(_, file)| moves::list(db, &file, Some(&files::unverified(&file))))
+}
+
+/// Makes a request uncertain, unless the policy would send it again anyway.
+fn doubt(
+    db: &Connection,
+    id: i64,
+    route: i64,
+    setup: &Setup,
+    recovered: &mut Recovered,
+) -> rusqlite::Result<()> {
+    let update =
+        "UPDATE requests SET route = ? WHERE id = ? RETURNING url, fields, page IS NOT NULL";
+    let (url, FieldsColumn(fields), has_a_page): (String, _, bool) =
+        db.query_row(update, [route, id], |row| row.try_into())?;
+    let request = fields.request(&url, &setup.defaults);
+    if request.is_ok_and(|request| setup.rules.resends_uncertain(&request)) {
+        return Ok(());
+    }
+    recovered.uncertain += 1;
+    recovered.stale += u64::from(has_a_page);
+    let update = "UPDATE requests SET state = 'uncertain', reason = ?, status = NULL, code = NULL,
+                      ended = ? WHERE id = ?";
+    db.execute(update, params![Reason::MaybeCharged.name(), now_millis(), id]).map(drop)
 }

@@ -3,9 +3,8 @@
 use retrywise_core::Money;
 use rusqlite::Connection;
 
-use super::SetAside;
-use super::prices::Amount;
-use super::status::HOST_COSTS;
+use super::status::{HostOrder, hosts};
+use super::{HostTally, SetAside, Tally};
 use crate::state::State;
 
 /// A bill's unit.
@@ -45,25 +44,15 @@ pub(crate) fn dearest_hosts(
     unit: Unit,
     limit: u32,
 ) -> rusqlite::Result<(Vec<HostBill>, u64)> {
-    let (spent, on_page) = match unit {
-        Unit::Credits => {
-            ("credits + credits_uncertain", "past_credits - iif(file IS NULL, 0, page_credits)")
-        }
-        Unit::Bytes => ("bytes", "past_bytes - iif(file IS NULL, 0, page_bytes)"),
-    };
-    let mut select = db.prepare(&format!(
-        "SELECT host, sum(NOT (state = 'done' AND is_sitemap)),
-             sum(state = 'done' AND NOT is_sitemap), sum(tries), sum({spent}) AS spent,
-             sum({spent} - {on_page}), sum(past_pages), cost, learned.route,
-             count(*) OVER ()
-         FROM requests JOIN lanes ON lanes.id = lane
-             JOIN ({HOST_COSTS}) USING (host) LEFT JOIN learned USING (host)
-         GROUP BY host
-         ORDER BY CAST(cost AS REAL) DESC, spent DESC, count(*) DESC, host LIMIT ?"
-    ))?;
-    let mut all = 0;
-    let hosts = select.query_map([limit], |row| {
-        let (
+    let (mut dearest, order) =
+        (Vec::new(), if unit == Unit::Credits { HostOrder::Credits } else { HostOrder::Bytes });
+    hosts(db, order, limit.into(), |HostTally { host, route, tally }| {
+        let (spent, on_failures) = match unit {
+            Unit::Credits => (tally.credits + tally.credits_uncertain, tally.credits_on_failures),
+            Unit::Bytes => (tally.bytes, tally.bytes_on_failures),
+        };
+        let Tally { requests, done, tries, refreshes, cost, .. } = tally;
+        dearest.push(HostBill {
             host,
             requests,
             done,
@@ -71,22 +60,19 @@ pub(crate) fn dearest_hosts(
             spent,
             on_failures,
             refreshes,
-            Amount(cost),
+            cost,
             route,
-            count,
-        ) = row.try_into()?;
-        all = count;
-        Ok(HostBill { host, requests, done, tries, spent, on_failures, refreshes, cost, route })
+        });
     })?;
-    Ok((hosts.collect::<Result<_, _>>()?, all))
+    let count = "SELECT count(DISTINCT host) FROM lanes WHERE id IN (SELECT lane FROM requests)";
+    Ok((dearest, db.query_row(count, [], |row| row.get(0))?))
 }
 
 /// Visits the requests that have ended, earliest first, with the time in Unix milliseconds.
 pub(crate) fn endings(db: &Connection, mut visit: impl FnMut(i64, State)) -> rusqlite::Result<()> {
     let mut select = db.prepare(
-        "SELECT ended, state FROM requests
-         WHERE state IN ('done', 'rejected', 'exhausted', 'uncertain') AND ended IS NOT NULL
-             AND NOT (state = 'done' AND is_sitemap)
+        "SELECT ended, counted FROM listing
+         WHERE counted IN ('done', 'rejected', 'exhausted', 'uncertain') AND ended IS NOT NULL
          ORDER BY ended",
     )?;
     for ending in select.query_map([], |row| row.try_into())? {
@@ -103,8 +89,8 @@ pub(crate) fn examples(
     each: usize,
 ) -> rusqlite::Result<Vec<Vec<Example>>> {
     let mut select = db.prepare(
-        "SELECT id, state, reason, status, code FROM requests
-         WHERE state IN ('rejected', 'exhausted', 'uncertain') ORDER BY id",
+        "SELECT id, state, reason, status, code FROM listing
+         WHERE counted IN ('rejected', 'exhausted', 'uncertain') ORDER BY id",
     )?;
     let mut found = vec![Vec::new(); causes.len()];
     for request in select.query_map([], |row| row.try_into())? {

@@ -1,7 +1,7 @@
 //! Room on the disk for the pages that are on their way, so that none is bought and not kept.
 //!
 //! Looking at the free space is enough against a run's own pages. Against another process, the
-//! space must be held: the reserve has a file for each claim, and one for the store.
+//! space must be held: the reserve has a file for each try, and one for the store.
 
 use std::fs::{self, File};
 use std::io;
@@ -19,11 +19,11 @@ const MOST_RESERVED_BYTES: u64 = 1 << 30;
 
 /// What is known of how large a job's pages are.
 #[derive(Clone, Copy)]
-pub(crate) struct PageSizes {
+pub(super) struct PageSizes {
     /// The largest of all its runs.
-    pub(crate) largest: Option<u64>,
+    pub(super) largest: Option<u64>,
     /// The largest that there could be.
-    pub(crate) limit: u64,
+    pub(super) limit: u64,
 }
 
 impl PageSizes {
@@ -31,17 +31,17 @@ impl PageSizes {
         self.largest = self.largest.max(Some(size));
     }
 
-    /// How many requests may hold claims at once, so that a run on a small disk slows down and
+    /// How many requests may run at once, so that a run on a small disk slows down and
     /// goes on. Each counts twice: for its page, and for its part of the reserve.
-    pub(super) fn most_claims(self, available: u64) -> usize {
+    pub(super) fn most_tries(self, available: u64) -> usize {
         let each = if self.largest.is_some() { self.share().saturating_mul(2) } else { self.limit };
-        let claims = available.saturating_sub(SPARE_BYTES) / each.max(1);
-        usize::try_from(claims).unwrap_or(usize::MAX).max(1)
+        let tries = available.saturating_sub(SPARE_BYTES) / each.max(1);
+        usize::try_from(tries).unwrap_or(usize::MAX).max(1)
     }
 
-    /// The space without which this many claims must not be granted.
-    pub(super) fn needed(self, claims: u64) -> u64 {
-        claims.saturating_mul(self.largest.unwrap_or(0)).saturating_add(SPARE_BYTES)
+    /// The space without which this many tries must not leave.
+    pub(super) fn needed(self, tries: u64) -> u64 {
+        tries.saturating_mul(self.largest.unwrap_or(0)).saturating_add(SPARE_BYTES)
     }
 
     fn share(self) -> u64 {
@@ -73,13 +73,13 @@ impl Reserve {
         self.files * self.file_bytes
     }
 
-    /// Holds a file for each claim, as far as that leaves their pages room to arrive in.
-    pub(super) fn follow(&mut self, claims: u64, sizes: PageSizes, available: u64) {
-        let spare = available.saturating_sub(sizes.needed(claims)).min(MOST_RESERVED_BYTES);
+    /// Holds a file for each try, as far as that leaves their pages room to arrive in.
+    pub(super) fn follow(&mut self, tries: u64, sizes: PageSizes, available: u64) {
+        let spare = available.saturating_sub(sizes.needed(tries)).min(MOST_RESERVED_BYTES);
         let affordable = spare / sizes.share();
         self.shrink_to(if sizes.share() == self.file_bytes { affordable } else { 0 });
         self.file_bytes = sizes.share();
-        while self.files < claims.min(affordable)
+        while self.files < tries.min(affordable)
             && self.hold(&self.files.to_string(), self.file_bytes)
         {
             self.files += 1;
@@ -140,29 +140,29 @@ mod tests {
 
     #[test]
     fn a_page_of_unknown_size_counts_as_the_largest_that_there_could_be() {
-        assert_eq!([64, 1281].map(|free| UNKNOWN.most_claims(free * MIB)), [1, 10]);
-        assert_eq!([3, 64, 1281].map(|free| BIG.most_claims(free * MIB)), [1, 6, 128]);
+        assert_eq!([64, 1281].map(|free| UNKNOWN.most_tries(free * MIB)), [1, 10]);
+        assert_eq!([3, 64, 1281].map(|free| BIG.most_tries(free * MIB)), [1, 6, 128]);
     }
 
     #[test]
     fn a_small_disk_is_filled_and_never_overfilled() {
         let (mut sizes, mut free, mut pages) = (UNKNOWN, 64 * MIB, 0);
-        while let claims = sizes.most_claims(free) as u64
-            && free >= sizes.needed(claims)
+        while let tries = sizes.most_tries(free) as u64
+            && free >= sizes.needed(tries)
         {
-            free = free.checked_sub(claims * 5 * MIB).expect("every page has room");
-            pages += claims;
+            free = free.checked_sub(tries * 5 * MIB).expect("every page has room");
+            pages += tries;
             sizes.note(5 * MIB);
         }
         assert_eq!(pages, 12);
     }
 
     #[test]
-    fn the_reserve_follows_the_claims_and_their_size_and_yields_to_the_pages() {
+    fn the_reserve_follows_the_tries_and_their_size_and_yields_to_the_pages() {
         let job = tempfile::tempdir().unwrap();
         let mut reserve = Reserve::new(job.path(), 8 * MIB);
-        let mut held_after = |claims, sizes, available| {
-            reserve.follow(claims, sizes, available * MIB);
+        let mut held_after = |tries, sizes, available| {
+            reserve.follow(tries, sizes, available * MIB);
             let files = fs::read_dir(job.path().join(RESERVE)).unwrap();
             files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() / MIB
         };

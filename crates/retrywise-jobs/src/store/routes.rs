@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use retrywise_core::{Learned, Lesson, Money};
-use rusqlite::{Connection, OptionalExtension, params};
+use retrywise_core::{Lesson, Money};
+use rusqlite::{Connection, params};
 use serde::Serialize;
 
 use super::Tally;
-use super::prices::Amount;
+use super::bill::Amount;
 
 /// A host did not need a route that brought at most one of its pages in this many.
 const STRAY: u64 = 50;
@@ -16,7 +16,7 @@ const STRAY: u64 = 50;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[allow(missing_docs, reason = "the counts are those of a tally")]
 pub struct RouteTally {
-    /// None for tries that a crash left open, and for those of the first release.
+    /// None where an earlier release did not record it.
     pub route: Option<String>,
     pub account: Option<String>,
     /// Its pages, counting those that a refresh has replaced since.
@@ -46,19 +46,16 @@ pub struct Saving {
 /// The routes that have been tried, the cheapest page first.
 pub(super) fn tallies(db: &Connection) -> rusqlite::Result<Vec<RouteTally>> {
     let mut select = db.prepare(
-        "SELECT nullif(route, ''), nullif(account, ''), sum(past_pages + is_current) AS pages,
-             sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
-             cost(account, credits + credits_uncertain, bytes),
-             sum(page_credits) AS on_pages, cost(account, page_credits, page_bytes) AS page_cost
-         FROM (
-             SELECT charges.*, requests.id IS NOT NULL AND NOT is_sitemap AS is_current,
-                 charges.past_credits + coalesce(page_credits, 0) AS page_credits,
-                 charges.past_bytes + coalesce(page_bytes, 0) AS page_bytes
-             FROM charges LEFT JOIN requests ON (id, requests.account, requests.route, state)
-                 = (request, charges.account, charges.route, 'done')
-         )
-         GROUP BY account, route
-         ORDER BY pages = 0, CAST(page_cost AS REAL) / pages, on_pages / pages, route",
+        "SELECT nullif(name, ''), nullif(account, ''),
+             sum(count * (verdict = 'page' AND id NOT IN (
+                 SELECT try FROM pages, job WHERE try IS NOT NULL AND id > synced
+                 UNION SELECT try FROM stranded JOIN pages ON id = page WHERE try IS NOT NULL
+             ))) AS pages,
+             sum(count), sum(credits), sum(credits_uncertain), sum(bytes),
+             cost(per_1000, per_gb, spent, bytes), sum(spent * is_fruitful) AS on_pages,
+             cost(per_1000, per_gb, spent * is_fruitful, bytes * is_fruitful) AS page_cost
+         FROM bill WHERE lane IS NOT NULL GROUP BY account, name
+         ORDER BY pages = 0, CAST(page_cost AS REAL) / pages, on_pages / pages, name",
     )?;
     let routes = select.query_map([], |row| {
         Ok(RouteTally {
@@ -111,12 +108,10 @@ impl Saving {
 /// For each of these routes, the pages of the hosts whose dearest needed route it is.
 fn pages_by_needed_route(db: &Connection, routes: &[&RouteTally]) -> rusqlite::Result<Vec<u64>> {
     let mut select = db.prepare(
-        "SELECT json_group_object(route, pages) FROM (
-             SELECT host, charges.route, sum(charges.past_pages
-                 + (state = 'done' AND charges.route IS requests.route)) AS pages
-             FROM charges JOIN requests ON requests.id = request JOIN lanes ON lanes.id = lane
-             WHERE NOT is_sitemap GROUP BY 1, 2
-         ) WHERE pages > 0 GROUP BY host",
+        "SELECT json_group_object(name, pages) FROM (
+             SELECT host, name, sum(count) AS pages FROM bill JOIN lanes ON lanes.id = lane
+             WHERE verdict = 'page' GROUP BY host, name
+         ) GROUP BY host",
     )?;
     let mut by_route = vec![0; routes.len()];
     for host in select.query_map([], |row| row.get::<_, String>(0))? {
@@ -138,14 +133,6 @@ pub(super) fn learn(db: &Connection, host: &str, lesson: &Lesson) -> rusqlite::R
         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
     let mut insert = db.prepare_cached("INSERT OR REPLACE INTO learned VALUES (?, ?, ?, ?)")?;
     insert.execute(params![host, record, lesson.route, lesson.settings]).map(drop)
-}
-
-/// What is known of this queue's host. A record that cannot be read is only learned again.
-pub(super) fn learned(db: &Connection, queue: i64) -> rusqlite::Result<Option<Learned>> {
-    let mut select =
-        db.prepare_cached("SELECT record FROM lanes JOIN learned USING (host) WHERE id = ?")?;
-    let record: Option<String> = select.query_row([queue], |row| row.get(0)).optional()?;
-    Ok(record.and_then(|json| serde_json::from_str(&json).ok()))
 }
 
 /// A policy file that starts each host's pages where the job has learned to.

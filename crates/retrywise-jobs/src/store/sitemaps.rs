@@ -1,22 +1,21 @@
 //! Reads the sitemaps that a job has fetched.
 //!
 //! A sitemap is a request like any other, so it is bought once, under the policy and the cap. Its
-//! file is then read as input by every run that names it.
+//! entries then join the running job, and its file is read as input by every later run that names it.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::ops::ControlFlow;
-use std::path::Path;
 
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
 use retrywise_core::Provider;
 use retrywise_core::secrets::{BLANK, blank_url, is_secret_header};
 use retrywise_input::{self as input, BadLine, Fields, InputError, Line, Note, Problem};
-use rusqlite::{Connection, OptionalExtension};
 use url::Url;
 
 use super::loader::Loader;
-use super::refresh::Due;
+use super::pages::Page;
 use crate::error::Error;
 use crate::state::State;
 
@@ -28,13 +27,6 @@ const MAX_NOTES: usize = 20;
 /// For relative links, where a sitemap is only checked and none of its entries is used.
 const ANY_BASE: &str = "https://sitemap.invalid/";
 
-/// A sitemap that the input has named.
-#[derive(Debug)]
-pub(super) struct Sitemap {
-    pub(super) id: i64,
-    pub(super) listing: Listing,
-}
-
 /// How the user's own input leads to a sitemap's entries.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Listing {
@@ -44,105 +36,67 @@ pub(super) struct Listing {
     pub(super) is_unshared: bool,
 }
 
-impl Listing {
-    pub(super) fn deeper(self) -> Self {
-        Self { depth: self.depth + 1, ..self }
+/// The sitemaps that today's input leads to, and that have not been read yet.
+#[derive(Debug, Default)]
+pub(super) struct Sitemaps {
+    named: HashMap<i64, Listing>,
+    /// Pages that may turn out to be sitemaps. Only a body can tell, so they are bought as pages.
+    suspects: HashMap<i64, Listing>,
+}
+
+impl Sitemaps {
+    pub(super) fn name(&mut self, id: i64, listed_by: Listing) {
+        self.named.insert(id, Listing { depth: listed_by.depth + 1, ..listed_by });
+    }
+
+    pub(super) fn suspect(&mut self, id: i64, listed_by: Listing) {
+        self.suspects.insert(id, Listing { depth: listed_by.depth + 1, is_unshared: true });
+    }
+
+    pub(super) fn has(&self, id: i64) -> bool {
+        self.is_named(id) || self.suspects.contains_key(&id)
+    }
+
+    pub(super) fn is_named(&self, id: i64) -> bool {
+        self.named.contains_key(&id)
+    }
+
+    /// How many are known to be sitemaps.
+    pub(super) fn unread(&self) -> u64 {
+        self.named.len() as u64
     }
 }
 
-/// A page that may turn out to be a sitemap. Only its body can tell, so it is bought as a page.
-#[derive(Debug)]
-pub(super) struct Suspect {
-    listing: Listing,
-    /// The checksum of the body that was last looked at.
-    looked_at: Option<i64>,
-}
-
-impl Suspect {
-    pub(super) fn new(listed_by: Listing) -> Self {
-        Self { listing: Listing { is_unshared: true, ..listed_by.deeper() }, looked_at: None }
-    }
-}
-
-/// Reads what earlier runs have fetched, and leaves unread what is still to be fetched.
-pub(super) fn read_stored(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Error> {
-    read_named(loader, folder)?;
-    folder.map(|folder| read_suspects(loader, folder)).transpose()?;
-    // As a page does, a sitemap stays in the job when the input no longer names it.
-    let select = "SELECT id FROM requests WHERE state = 'pending'
-                  AND lane IN (SELECT id FROM lanes WHERE tier < 0)";
-    for id in loader.db.prepare(select)?.query_map([], |row| row.get(0))? {
-        let id = id?;
-        if loader.loaded.seen.insert(id) {
-            loader.loaded.unread.push(Sitemap { id, listing: Listing::default().deeper() });
-        }
-    }
-    Ok(())
-}
-
-/// Reads those that the run has just tried to fetch. What is unread afterwards is new.
-pub(super) fn read_fetched(loader: &mut Loader<'_>, folder: &Path) -> Result<(), Error> {
-    for sitemap in std::mem::take(&mut loader.loaded.unread) {
-        Stored::of(loader.db, sitemap)?.read(loader, folder)?;
-    }
-    read_named(loader, Some(folder))?;
-    read_suspects(loader, folder).map(drop)
-}
-
-/// Reads the pages that have turned out to be sitemaps, and says whether there were any.
-pub(super) fn read_suspects(loader: &mut Loader<'_>, folder: &Path) -> Result<bool, Error> {
-    let mut any = false;
-    loop {
-        let found = unmask_suspects(loader, folder)?;
-        if found.is_empty() {
-            return Ok(any);
-        }
-        any = true;
-        for stored in found {
-            stored.read(loader, folder)?;
-        }
-        read_named(loader, Some(folder))?;
-    }
-}
-
-fn unmask_suspects(loader: &mut Loader<'_>, folder: &Path) -> rusqlite::Result<Vec<Stored>> {
+/// Adds the entries of a request that has ended, if it is a sitemap of today's input.
+pub(super) fn read(loader: &mut Loader<'_>, id: i64) -> Result<(), Error> {
+    let Sitemaps { named, suspects } = &mut loader.intake.sitemaps;
+    let (named, suspect) = (named.remove(&id), suspects.remove(&id));
+    let Some(listing) = named.or(suspect) else { return Ok(()) };
+    let mut select =
+        loader.db.prepare_cached("SELECT url, state, page, kept FROM listing WHERE id = ?")?;
+    let (url, state, page, kept): (_, _, Option<i64>, Option<i64>) =
+        select.query_row([id], |row| row.try_into())?;
     // A sitemap fails the checks that are meant for pages, and is then among the kept bodies.
-    let mut select = loader.db.prepare_cached(
-        "SELECT coalesce(file, kept_file), coalesce(checksum, 0) FROM requests
-         WHERE id = ? AND coalesce(file, kept_file) IS NOT NULL AND state IN ('done', 'rejected')",
-    )?;
-    let mut found = Vec::new();
-    for (&id, suspect) in &mut loader.loaded.suspects {
-        let body = select.query_row([id], |row| <(String, i64)>::try_from(row)).optional()?;
-        if let Some((file, checksum)) = body
-            && suspect.looked_at.replace(checksum) != Some(checksum)
-            && File::open(folder.join(&file)).is_ok_and(input::is_sitemap)
-        {
-            let stored = Stored::of(loader.db, Sitemap { id, listing: suspect.listing })?;
-            found.push(Stored { state: State::Done, file: Some(file), ..stored });
-        }
+    let body = if named.is_some() { page } else { kept.or(page) };
+    let body = body.map(|body| Page::get(loader.db, body)).transpose()?;
+    let is_a_sitemap =
+        |body: &Page| File::open(loader.setup.folder.join(&body.file)).is_ok_and(input::is_sitemap);
+    if named.is_none() && !body.as_ref().is_some_and(is_a_sitemap) {
+        return Ok(());
     }
-    Ok(found)
+    let has_failed = named.is_some() && State::SET_ASIDE.contains(&state);
+    Stored { listing, url, body, has_failed }.read(loader)
 }
 
-fn read_named(loader: &mut Loader<'_>, folder: Option<&Path>) -> Result<(), Error> {
-    let mut pending = Vec::new();
-    while !loader.loaded.unread.is_empty() {
-        for sitemap in std::mem::take(&mut loader.loaded.unread) {
-            // A dry run cannot fetch it, and counts the pages of the old one.
-            if let Some(folder) = folder.filter(|_| !loader.loaded.is_a_dry_run) {
-                let Loader { db, rules, plan, .. } = *loader;
-                Due { db, folder, rules, resend: &plan.resend }.begin(sitemap.id, true)?;
-            }
-            let stored = Stored::of(loader.db, sitemap)?;
-            match folder {
-                Some(folder) if stored.state != State::Pending => stored.read(loader, folder)?,
-                _ => pending.push(stored.sitemap),
-            }
-        }
-    }
-    loader.loaded.unread = pending;
-    Ok(())
+/// Whether a body may take the place of a sitemap's old copy. A maintenance page would take all of
+/// the site's pages with it.
+pub(crate) fn has_entries(body: impl Read) -> bool {
+    let mut has_any = false;
+    let read = input::read_sitemap(body, ANY_BASE, |line| {
+        has_any |= line.entry.is_ok();
+        ControlFlow::Continue(())
+    });
+    has_any && read.is_ok()
 }
 
 /// Whether a body is a sitemap from start to end, and so worth a place in the cache.
@@ -167,39 +121,25 @@ pub(super) fn begins_as_a_sitemap(file: File) -> bool {
 }
 
 struct Stored {
-    sitemap: Sitemap,
+    listing: Listing,
     url: String,
-    /// Where redirects ended, which relative links start from.
-    final_url: Option<String>,
-    state: State,
-    file: Option<String>,
-    is_stale: bool,
+    body: Option<Page>,
+    has_failed: bool,
 }
 
 impl Stored {
-    fn of(db: &Connection, sitemap: Sitemap) -> rusqlite::Result<Self> {
-        let mut select = db.prepare_cached(
-            "SELECT url, final_url, state, file, refresh_failure IS NOT NULL
-             FROM requests WHERE id = ?",
-        )?;
-        let (url, final_url, state, file, is_stale) =
-            select.query_row([sitemap.id], |row| row.try_into())?;
-        Ok(Self { sitemap, url, final_url, state, file, is_stale })
-    }
-
     /// What is wrong with a site's file is an invalid line, and the other sitemaps go on.
-    fn read(&self, loader: &mut Loader<'_>, folder: &Path) -> Result<(), Error> {
+    fn read(&self, loader: &mut Loader<'_>) -> Result<(), Error> {
         let name = blank_url(&self.url);
-        let file = self.file.as_ref().filter(|_| self.state != State::Written);
-        if self.is_stale || State::SET_ASIDE.contains(&self.state) {
-            let note = Note::SitemapFailed { has_a_copy: file.is_some() };
-            let has_room = loader.loaded.notes.len() < MAX_NOTES;
-            loader.loaded.notes.extend(has_room.then(|| (Some(name.clone()), note)));
+        if self.has_failed {
+            let note = Note::SitemapFailed { has_a_copy: self.body.is_some() };
+            let has_room = loader.intake.loaded.notes.len() < MAX_NOTES;
+            loader.intake.loaded.notes.extend(has_room.then(|| (Some(name.clone()), note)));
         }
-        let Some(file) = file else { return Ok(()) };
+        let Some(Page { file, final_url, .. }) = &self.body else { return Ok(()) };
         loader.start(&name, false)?;
-        loader.listing = self.sitemap.listing;
-        let path = folder.join(file);
+        loader.listing = self.listing;
+        let path = loader.setup.folder.join(file);
         let body = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 let problem = format!("{file} is gone; --resend lost fetches it again");
@@ -207,20 +147,20 @@ impl Stored {
             }
             opened => opened.map_err(|cause| Error::Unreadable { path, cause })?,
         };
-        loader.loaded.sitemaps += 1;
+        loader.intake.loaded.sitemaps += 1;
         let limits = Limits {
             site: Site::of(&self.url),
-            sends_secrets: has_secrets(&loader.plan.defaults, loader.rules.provider()),
-            may_name_sitemaps: self.sitemap.listing.depth < MAX_DEPTH
-                && loader.loaded.sitemaps + loader.loaded.unread_sitemaps() < MAX_SITEMAPS,
+            sends_secrets: has_secrets(&loader.setup.plan.defaults, loader.setup.rules.provider()),
+            may_name_sitemaps: self.listing.depth < MAX_DEPTH
+                && loader.intake.loaded.sitemaps + loader.intake.sitemaps.unread() < MAX_SITEMAPS,
         };
-        let notes = loader.loaded.notes.len().max(MAX_NOTES);
+        let notes = loader.intake.loaded.notes.len().max(MAX_NOTES);
         // The stored final URL has lost any login, which the pages may need.
-        let base = self.final_url.as_ref().filter(|url| !url.contains(&format!("{BLANK}@")));
+        let base = final_url.as_ref().filter(|url| !url.contains(&format!("{BLANK}@")));
         let base = base.unwrap_or(&self.url);
         let read = loader
             .add_all(|each| input::read_sitemap(body, base, each), |line| limits.vet(line))?;
-        loader.loaded.notes.truncate(notes);
+        loader.intake.loaded.notes.truncate(notes);
         match read {
             Ok(()) | Err(InputError::Empty) => {}
             Err(error) => drop(loader.add_invalid(1, &name, &format!("{error} (see {file})"))?),

@@ -91,7 +91,8 @@ pub(super) fn find_repeats(db: &Connection) -> rusqlite::Result<()> {
                  WHERE identity IN (SELECT identity FROM spellings)
              ), marked AS (
                  SELECT pages.identity, id,
-                     state = 'pending' AND tries = 0 AND fetched IS NULL AS is_unsent
+                     state = 'pending' AND route IS NULL
+                         AND id NOT IN (SELECT request FROM main.pages) AS is_unsent
                  FROM pages JOIN requests ON id = request
              ), ranked AS (
                  SELECT id, is_unsent,

@@ -3,53 +3,32 @@
 use std::path::{Path, PathBuf};
 
 use retrywise_core::{Money, Tariff};
-use rusqlite::{Connection, Statement};
+use rusqlite::Connection;
 use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
 
+use super::bill::Amount;
+use super::export;
 use super::options::Options;
-use super::prices::Amount;
+use super::pages::Page;
 use super::routes::{self, RouteTally, Saving};
 use crate::error::Error;
+use crate::events::Outlook;
 use crate::folder::Folder;
+use crate::row::Row;
 use crate::state::State;
 
-/// The counts of a [`Tally`], in the order of its fields. Once a sitemap is there, it counts
-/// only in the bill.
-const TALLY: &str = "
-    count(*) FILTER (WHERE NOT (state = 'done' AND is_sitemap)),
-    count(*) FILTER (WHERE state = 'done' AND NOT is_sitemap),
-    count(*) FILTER (WHERE state = 'rejected'),
-    count(*) FILTER (WHERE state = 'exhausted'),
-    count(*) FILTER (WHERE state = 'uncertain'),
-    count(*) FILTER (WHERE state = 'invalid'),
-    count(*) FILTER (WHERE state IN ('pending', 'held', 'claimed', 'written')),
-    sum(tries), sum(credits), sum(credits_uncertain), sum(bytes),
-    sum(credits + credits_uncertain - past_credits - iif(file IS NULL, 0, page_credits)
-        - coalesce((SELECT page_credits FROM previous WHERE request = requests.id), 0)),
-    sum(bytes - past_bytes - iif(file IS NULL, 0, page_bytes)
-        - coalesce((SELECT page_bytes FROM previous WHERE request = requests.id), 0)),
-    sum(past_pages)";
-
-/// A page that is not there. The codes are `Verdict::MISSING_CODES`.
-macro_rules! is_missing {
-    () => {
-        "(state = 'rejected' AND reason IS 'permanent' AND NOT is_sitemap
-          AND (coalesce(status, 0) IN (404, 410)
-              OR coalesce(code, '') IN ('missing_text', 'missing_selector', 'redirected_home')))"
-    };
-}
-pub(super) const IS_MISSING: &str = is_missing!();
-/// The same, in a job that takes that for an answer.
-pub(super) const IS_EXCUSED: &str =
-    concat!("(", is_missing!(), " AND (SELECT missing_ok FROM job))");
-
-/// The column `cost` for each `host`.
-pub(super) const HOST_COSTS: &str = "
-    SELECT host, cost(charges.account, charges.credits + charges.credits_uncertain, charges.bytes)
-        AS cost
-    FROM requests JOIN lanes ON lanes.id = lane LEFT JOIN charges ON request = requests.id
-    GROUP BY host";
+/// A [`Tally`]'s sums over `listing`,
+const COUNTS: &str = "
+    sum(counted != 'sitemap') AS requests, sum(counted = 'done') AS done, sum(counted = 'rejected'),
+    sum(counted = 'exhausted'), sum(counted = 'uncertain'), sum(counted = 'invalid'),
+    sum(counted = 'pending'), sum(counted = 'unlisted'),
+    sum(NOT is_sitemap AND (SELECT route IS NOT NULL FROM pages WHERE pages.id = page))";
+/// and those over `bill`.
+const BILL: &str = "
+    sum(count), sum(credits) AS credits, sum(credits_uncertain), sum(bytes) AS bytes,
+    sum(spent * (NOT is_fruitful)), sum(bytes * (NOT is_fruitful)), sum(count * (verdict = 'page')),
+    cost(per_1000, per_gb, spent, bytes) AS cost, sum(spent) AS spent";
 
 /// Requests by state, and their bill.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -62,6 +41,8 @@ pub struct Tally {
     pub uncertain: u64,
     pub invalid: u64,
     pub pending: u64,
+    /// Requests with no page that the last run's input did not name. They are in no other count.
+    pub unlisted: u64,
     pub tries: u64,
     pub credits: u64,
     pub credits_uncertain: u64,
@@ -108,6 +89,9 @@ pub struct SetAside {
 pub struct Status {
     /// Whether a process is running it now.
     pub running: bool,
+    /// What its run waits for, and the hosts that it has stopped.
+    #[serde(flatten)]
+    pub outlook: Outlook,
     /// The provider's name.
     pub provider: Option<String>,
     /// The command that last ran it, without its secrets.
@@ -163,26 +147,29 @@ pub struct Snapshot {
 impl Snapshot {
     /// Looks at the job in this folder, with any of these prices in place of its own.
     pub fn of(folder: &Path, prices: Tariff) -> Result<Self, Error> {
-        let db = super::open_to_read(folder)?;
+        let db = super::open_to_read(folder, prices)?;
         db.execute_batch("BEGIN")?;
-        super::define_cost(&db, prices)?;
         Ok(Self { db, folder: folder.to_owned(), running: Folder::is_taken(folder) })
     }
 
     /// The job as a whole.
     pub fn status(&self) -> Result<Status, Error> {
-        let mut status = Status { running: self.running, ..status(&self.db, &self.folder)? };
-        if !self.running {
-            status.in_flight -= super::unsent::find(&self.db, &self.folder)?.len() as u64;
-        }
-        Ok(status)
+        status(&self.db, &self.folder, self.running)
+    }
+
+    /// Calls `each` with every row, in the input's order.
+    pub fn rows(&self, mut each: impl FnMut(Row)) -> Result<(), Error> {
+        export::each_row(&self.db, &self.folder, None, |row, _| {
+            each(row);
+            Ok(())
+        })
     }
 
     /// The first hosts: those with most missing, and then the dearest.
     pub fn first_hosts(&self, count: u32) -> Result<Vec<HostTally>, Error> {
-        let mut select = select_hosts(&self.db)?;
-        let hosts = select.query_map([count], HostTally::from_row)?;
-        Ok(hosts.collect::<Result<_, _>>()?)
+        let mut first = Vec::new();
+        hosts(&self.db, HostOrder::Unfinished, count.into(), |host| first.push(host))?;
+        Ok(first)
     }
 
     /// What it has learned about each host's routes, as a policy file.
@@ -200,29 +187,23 @@ struct AllHosts<'a>(&'a Connection);
 
 impl Serialize for AllHosts<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let unreadable = |error| S::Error::custom(Error::from(error));
-        let mut select = select_hosts(self.0).map_err(unreadable)?;
-        let mut list = serializer.serialize_seq(None)?;
-        for host in select.query_map([i64::MAX], HostTally::from_row).map_err(unreadable)? {
-            list.serialize_element(&host.map_err(unreadable)?)?;
-        }
+        let (mut list, mut written) = (serializer.serialize_seq(None)?, Ok(()));
+        let read = hosts(self.0, HostOrder::Unfinished, i64::MAX, |host| {
+            if written.is_ok() {
+                written = list.serialize_element(&host);
+            }
+        });
+        read.map_err(|error| S::Error::custom(Error::from(error))).and(written)?;
         list.end()
     }
 }
 
-impl HostTally {
-    fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self {
-            host: row.get("host")?,
-            route: row.get("starts_at")?,
-            tally: Tally::from_row(row)?,
-        })
-    }
-}
-
 impl Tally {
-    fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-        let sum = |column| row.get::<_, Option<u64>>(column).map(Option::unwrap_or_default);
+    /// Reads [`COUNTS`] and [`BILL`], from this column on.
+    fn from_row(row: &rusqlite::Row<'_>, first: usize) -> rusqlite::Result<Self> {
+        let sum = |column: usize| {
+            row.get::<_, Option<u64>>(first + column).map(Option::unwrap_or_default)
+        };
         Ok(Self {
             requests: sum(0)?,
             done: sum(1)?,
@@ -231,14 +212,15 @@ impl Tally {
             uncertain: sum(4)?,
             invalid: sum(5)?,
             pending: sum(6)?,
-            tries: sum(7)?,
-            credits: sum(8)?,
-            credits_uncertain: sum(9)?,
-            bytes: sum(10)?,
-            credits_on_failures: sum(11)?,
-            bytes_on_failures: sum(12)?,
-            refreshes: sum(13)?,
-            cost: row.get::<_, Amount>("cost")?.0,
+            unlisted: sum(7)?,
+            tries: sum(9)?,
+            credits: sum(10)?,
+            credits_uncertain: sum(11)?,
+            bytes: sum(12)?,
+            credits_on_failures: sum(13)?,
+            bytes_on_failures: sum(14)?,
+            refreshes: sum(15)?.saturating_sub(sum(8)?),
+            cost: row.get::<_, Amount>(first + 16)?.0,
         })
     }
 
@@ -251,43 +233,37 @@ impl Tally {
     pub fn cost_per_page(&self) -> Option<Money> {
         self.cost.filter(|_| self.pages() > 0).map(|cost| cost.scaled(1, self.pages()))
     }
-
-    /// Moves requests from pending to this state, if it is one in which they have ended.
-    pub(crate) fn end(&mut self, state: State, count: u64) {
-        *match state {
-            State::Done | State::Written => &mut self.done,
-            State::Rejected => &mut self.rejected,
-            State::Exhausted => &mut self.exhausted,
-            State::Uncertain => &mut self.uncertain,
-            State::Invalid => &mut self.invalid,
-            State::Pending | State::Held | State::Claimed => return,
-        } += count;
-        self.pending = self.pending.saturating_sub(count);
-    }
 }
 
-pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status> {
-    let (options, command): (Option<String>, Option<String>) =
-        db.query_row("SELECT options, command FROM job", [], |row| row.try_into())?;
+pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<Status, Error> {
+    let (options, command, outlook): (Option<String>, Option<String>, Option<String>) =
+        db.query_row("SELECT options, command, outlook FROM job", [], |row| row.try_into())?;
+    let outlook: Outlook =
+        outlook.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
     let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
     let command = match &options {
         Some(options) => command.map(|command| options.blank(command)),
         None => command,
     };
-    let counts = format!(
-        "SELECT count(*) FILTER (WHERE state = 'claimed'),
-             count(*) FILTER (WHERE state = 'done' AND fell_back), count(kept_file),
-             count(*) FILTER (WHERE {IS_EXCUSED}),
-             count(*) FILTER (WHERE state = 'done' AND is_sitemap),
-             count(*) FILTER (WHERE state = 'done' AND cached AND NOT is_sitemap),
-             count(refresh_failure)
-         FROM requests"
-    );
+    let counts = "
+        SELECT (SELECT count(*) FROM tries WHERE verdict IS NULL),
+            count(*) FILTER (WHERE counted = 'done' AND fell_back), count(kept),
+            count(*) FILTER (WHERE counted = 'rejected' AND is_excused),
+            count(*) FILTER (WHERE counted = 'sitemap'),
+            count(*) FILTER (WHERE counted = 'done' AND pages.route IS NULL),
+            count(*) FILTER (WHERE page IS NOT NULL AND state != 'done')
+        FROM listing LEFT JOIN pages ON pages.id = page";
     let (in_flight, fell_back, kept, missing, sitemaps, cached, stale) =
-        db.query_row(&counts, [], |row| row.try_into())?;
+        db.query_row(counts, [], |row| row.try_into())?;
+    let mut lost = 0;
+    Page::each_current(db, "id <= (SELECT synced FROM job)", |page| {
+        lost += u64::from(page.is_lost(folder));
+        Ok(())
+    })?;
     let (total, routes) = (tally(db)?, routes::tallies(db)?);
     Ok(Status {
-        running: false,
+        running,
+        outlook: if running { outlook } else { outlook.at_rest() },
         provider: options.map(|options| options.provider),
         command,
         total,
@@ -298,57 +274,22 @@ pub(crate) fn status(db: &Connection, folder: &Path) -> rusqlite::Result<Status>
         stale,
         missing,
         sitemaps,
-        lost: super::lost::find(db, folder)?.len() as u64,
+        lost,
         set_aside: set_aside(db)?,
         saved: Saving::of(db, &routes, &total)?,
         routes,
     })
 }
 
-pub(super) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
-    // The meter also sees bytes that belong to no try: those of a connection that went unused.
-    let select = "SELECT max(0, bytes - (SELECT coalesce(sum(bytes), 0) FROM requests)) FROM job";
-    let unowned: u64 = db.query_row(select, [], |row| row.get(0))?;
-    let select = format!(
-        "SELECT {TALLY}, (
-             SELECT cost(account, credits, bytes) FROM (
-                 SELECT account, credits + credits_uncertain AS credits, bytes FROM charges
-                 UNION ALL SELECT NULL, 0, ?
-             )
-         ) AS cost FROM requests"
-    );
-    let mut tally = db.query_row(&select, [unowned], Tally::from_row)?;
-    tally.bytes += unowned;
-    tally.bytes_on_failures += unowned;
-    Ok(tally)
-}
-
-/// Calls this with each host that has given a page.
-pub(crate) fn hosts_with_pages(
-    db: &Connection,
-    mut each: impl FnMut(&str),
-) -> rusqlite::Result<()> {
-    let mut select = db.prepare(
-        "SELECT host FROM lanes
-         WHERE id IN (SELECT lane FROM requests WHERE NOT is_sitemap
-             AND (state = 'done' OR id IN (SELECT request FROM previous)))",
-    )?;
-    let mut hosts = select.query_map([], |row| row.get::<_, String>(0))?;
-    hosts.try_for_each(|host| host.map(|host| each(&host)))
-}
-
-/// The queues, of sitemaps or of pages, that have work, in the order in which the input first
-/// named them.
-pub(crate) fn pending_queues(db: &Connection, of_sitemaps: bool) -> rusqlite::Result<Vec<i64>> {
-    let select = "SELECT id FROM lanes WHERE (tier < 0) = ?
-                  AND id IN (SELECT lane FROM requests WHERE state = 'pending') ORDER BY id";
-    db.prepare(select)?.query_map([of_sitemaps], |row| row.get(0))?.collect()
+pub(crate) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
+    let select = format!("SELECT * FROM (SELECT {COUNTS} FROM listing), (SELECT {BILL} FROM bill)");
+    db.query_row(&select, [], |row| Tally::from_row(row, 0))
 }
 
 fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
     let mut select = db.prepare(
-        "SELECT state, reason, status, code, count(*) FROM requests
-         WHERE state IN ('rejected', 'exhausted', 'uncertain')
+        "SELECT state, reason, status, code, count(*) FROM listing
+         WHERE counted IN ('rejected', 'exhausted', 'uncertain')
          GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC, 1, 2, 3, 4 LIMIT 100",
     )?;
     let causes = select.query_map([], |row| {
@@ -358,12 +299,40 @@ fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
     causes.collect()
 }
 
-fn select_hosts(db: &Connection) -> rusqlite::Result<Statement<'_>> {
-    db.prepare(&format!(
-        "SELECT {TALLY}, host, cost, learned.route AS starts_at
-         FROM requests JOIN lanes ON lanes.id = lane
-             JOIN ({HOST_COSTS}) USING (host) LEFT JOIN learned USING (host)
-         GROUP BY host
-         ORDER BY sum(state != 'done') DESC, sum(credits) DESC, sum(bytes) DESC, host LIMIT ?"
-    ))
+/// Which hosts come first.
+#[derive(Clone, Copy)]
+pub(super) enum HostOrder {
+    /// Those that lack the most pages.
+    Unfinished,
+    /// The dearest: in money, or else in this unit.
+    Credits,
+    Bytes,
+}
+
+pub(super) fn hosts(
+    db: &Connection,
+    order: HostOrder,
+    limit: i64,
+    mut each: impl FnMut(HostTally),
+) -> rusqlite::Result<()> {
+    let order = match order {
+        HostOrder::Unfinished => "requests - done DESC, credits DESC, bytes DESC",
+        HostOrder::Credits => "CAST(cost AS REAL) DESC, spent DESC, requests DESC",
+        HostOrder::Bytes => "CAST(cost AS REAL) DESC, bytes DESC, requests DESC",
+    };
+    let mut select = db.prepare(&format!(
+        "WITH counts AS (SELECT host, {COUNTS} FROM listing JOIN lanes ON lanes.id = lane GROUP BY host),
+             bills AS (SELECT host, {BILL} FROM lanes LEFT JOIN bill ON lanes.id = lane GROUP BY host)
+         SELECT *, learned.route AS starts_at
+         FROM counts JOIN bills USING (host) LEFT JOIN learned USING (host)
+         ORDER BY {order}, host LIMIT ?"
+    ))?;
+    let hosts = select.query_map([limit], |row| {
+        Ok(HostTally {
+            host: row.get("host")?,
+            route: row.get("starts_at")?,
+            tally: Tally::from_row(row, 1)?,
+        })
+    });
+    hosts?.try_for_each(|host| host.map(&mut each))
 }

@@ -1,26 +1,39 @@
-//! Looks for damage in a store of any format, before anything is sent on its word.
+//! Looks for damage in a store, before anything is sent on its word.
+
+use std::collections::BTreeSet;
 
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
 use super::fields::FieldsColumn;
+use super::migrate::FORMATS;
 use crate::error::Error;
 use crate::state::State;
 
 /// Rows that SQLite finds sound, and that we never write.
 const IMPOSSIBLE: &str = "
-    SELECT id FROM requests
-    WHERE min(id, line, passes, tries, page_credits, page_bytes, credits, credits_uncertain) < 0
-       OR page_credits > credits + credits_uncertain OR page_bytes > bytes
+    SELECT requests.id FROM requests LEFT JOIN pages ON pages.id = page AND request = requests.id
+    WHERE min(requests.id, line, freed) < 0
        OR state != 'invalid' AND (identity IS NULL OR lane IS NULL OR lane NOT IN (SELECT id FROM lanes))
-       OR state = 'done' AND coalesce(replace(file, 'sitemaps/', 'pages/') NOT LIKE 'pages/%/' || id || '%', 1)
+       OR (state = 'done' OR page IS NOT NULL)
+           AND coalesce(replace(file, 'sitemaps/', 'pages/') NOT LIKE 'pages/%/' || request || '%', 1)
+    UNION ALL SELECT coalesce(request, 0) FROM tries
+        WHERE min(count, credits, credits_uncertain, bytes) < 0 OR route NOT IN (SELECT id FROM routes)
     UNION ALL SELECT request FROM ids WHERE request NOT IN (SELECT id FROM requests)";
 
-pub(super) fn verify(db: &Connection) -> Result<(), Error> {
+/// For a store of any format.
+pub(super) fn structure(db: &Connection) -> Result<(), Error> {
     // `quick_check` passes an index that has lost a row, whose page would be bought again.
     let verdict: String = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
-    if verdict != "ok" {
-        return Err(Error::Damaged(verdict.replace('\n', " ")));
+    if verdict == "ok" { Ok(()) } else { Err(Error::Damaged(verdict.replace('\n', " "))) }
+}
+
+/// For one of the latest.
+pub(super) fn values(db: &Connection) -> Result<(), Error> {
+    let sound = super::temporary()?;
+    FORMATS.upgrade(&sound)?;
+    if let Some((table, column)) = columns(&sound)?.difference(&columns(db)?).next() {
+        return Err(Error::Damaged(format!("the table {table} has no column {column}")));
     }
     if let Some(row) = db.prepare(IMPOSSIBLE)?.query([])?.next()? {
         let id: i64 = row.get(0)?;
@@ -30,7 +43,16 @@ pub(super) fn verify(db: &Connection) -> Result<(), Error> {
     select
         .query_map([], |row| <(State, FieldsColumn)>::try_from(row))?
         .try_for_each(|it| it.map(drop))?;
-    ["job", "lanes", "requests", "ids"].into_iter().try_for_each(|table| verify_text(db, table))
+    ["job", "lanes", "requests", "pages", "ids"]
+        .into_iter()
+        .try_for_each(|table| verify_text(db, table))
+}
+
+fn columns(db: &Connection) -> rusqlite::Result<BTreeSet<(String, String)>> {
+    let select = "SELECT tables.name, columns.name
+                  FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
+                  WHERE tables.type = 'table'";
+    db.prepare(select)?.query_map([], |row| row.try_into())?.collect()
 }
 
 fn verify_text(db: &Connection, table: &str) -> Result<(), Error> {

@@ -1,294 +1,184 @@
-//! The thread that has the disk during a run. Whatever has queued up behind one commit goes into
-//! the next, so a slow disk makes the groups larger and not the slots idle.
+//! Has the disk during a run. Whatever has queued up behind one commit goes into the next, so a slow
+//! disk makes the groups larger.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::sync::Arc;
 
+use retrywise_core::Rules;
 use rusqlite::Connection;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::bill;
+use super::change::Change;
 use super::history::ClaimCount;
-use super::ops::{Op, Reply};
-use super::record::Record;
 use super::room::{PageSizes, Reserve};
-use super::unsent::{Intent, Unsent};
 use crate::error::Error;
+use crate::files::Body;
 use crate::folder::Folder;
-use crate::pages::{self, Body, Kind};
 
-/// How often written pages are made durable, which is when they become `done`.
-const SYNC_EVERY: Duration = Duration::from_millis(500);
-
-/// The scheduler's end of the writing thread.
 pub(crate) struct Writer {
-    ops: mpsc::Sender<Vec<Op>>,
-    pub(crate) replies: UnboundedReceiver<Vec<Reply>>,
-    most_claims: Arc<AtomicUsize>,
-    thread: JoinHandle<(Connection, Result<(), Error>)>,
+    pub(crate) db: Connection,
+    folder: Arc<Folder>,
+    /// They stay here until they are committed: a disk that fails may yet come back.
+    changes: Vec<Change>,
+    pub(crate) last_try: i64,
+    pub(crate) last_page: i64,
+    /// The rows of `routes`, by account and name.
+    routes: Vec<(String, HashMap<String, i64>)>,
+    /// The account at whose price the bytes of no try are counted.
+    pub(crate) dearest_in_bytes: usize,
+    claims: ClaimCount,
+    sizes: PageSizes,
+    reserve: Reserve,
+    /// The bytes that pages could take, as of the last intent.
+    available: u64,
 }
 
 impl Writer {
-    pub(crate) fn start(
-        db: Connection,
-        folder: Arc<Folder>,
-        claim_count: ClaimCount,
-        unsent: Arc<Unsent>,
-        sizes: PageSizes,
-    ) -> Self {
-        let (ops, inbox) = mpsc::channel();
-        let (outbox, replies) = unbounded_channel();
-        let most_claims = Arc::<AtomicUsize>::default();
-        let mut worker = Worker {
+    pub(crate) fn new(db: Connection, folder: Arc<Folder>, rules: &Rules) -> Result<Self, Error> {
+        // For a lost page of format 1, the nearest thing on record is its size on the wire.
+        let select = "SELECT (SELECT coalesce(max(id), 0) FROM tries), coalesce(max(id), 0),
+                          max(coalesce(size, (SELECT bytes FROM tries WHERE id = try))) FROM pages";
+        let (last_try, last_page, largest) = db.query_row(select, [], |row| row.try_into())?;
+        Ok(Self {
+            changes: Vec::new(),
+            last_try,
+            last_page,
+            routes: rules.account_names().map(|name| (name.to_owned(), HashMap::new())).collect(),
+            dearest_in_bytes: bill::dearest(rules, |prices| prices.per_gb),
+            claims: ClaimCount::open(&db, folder.path())?,
+            sizes: PageSizes { largest, limit: rules.max_answer_bytes() },
             reserve: Reserve::new(folder.path(), folder.free_bytes()),
+            available: folder.free_bytes(),
             db,
-            syncs: Cell::new(None),
             folder,
-            outbox,
-            claim_count,
-            unsent,
-            claims: 0,
-            most_claims: most_claims.clone(),
-            sizes,
-            syncer: Syncer::new(),
-        };
-        worker.make_room(&[]);
-        Self { ops, replies, most_claims, thread: thread::spawn(move || worker.serve(&inbox)) }
-    }
-
-    /// How many requests the disk has room for, in flight or about to be. It is at least 1.
-    pub(crate) fn most_claims(&self) -> usize {
-        self.most_claims.load(Ordering::Relaxed)
-    }
-
-    /// Returns false if the thread is gone.
-    pub(crate) fn send(&self, ops: Vec<Op>) -> bool {
-        ops.is_empty() || self.ops.send(ops).is_ok()
-    }
-
-    /// Waits for everything that was sent to be written, and hands the store back, with the
-    /// first failure that the scheduler has not heard of.
-    pub(crate) fn finish(mut self) -> (Connection, Result<(), Error>) {
-        drop(self.ops);
-        let (db, ended) = self.thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it));
-        let mut unread = std::iter::from_fn(|| self.replies.try_recv().ok()).flatten();
-        let failure =
-            unread.find_map(|it| if let Reply::Failed(error) = it { Some(error) } else { None });
-        (db, failure.map_or(ended, Err))
-    }
-}
-
-struct Worker {
-    db: Connection,
-    /// Whether it is set to sync its commits, once it has been set.
-    syncs: Cell<Option<bool>>,
-    folder: Arc<Folder>,
-    outbox: UnboundedSender<Vec<Reply>>,
-    claim_count: ClaimCount,
-    unsent: Arc<Unsent>,
-    /// How many requests hold claims now.
-    claims: u64,
-    most_claims: Arc<AtomicUsize>,
-    sizes: PageSizes,
-    reserve: Reserve,
-    syncer: Syncer,
-}
-
-impl Worker {
-    fn serve(mut self, inbox: &mpsc::Receiver<Vec<Op>>) -> (Connection, Result<(), Error>) {
-        // Ops stay here until they are committed: a disk that fails may yet come back.
-        let mut group = Vec::new();
-        loop {
-            let first = match inbox.recv_timeout(SYNC_EVERY) {
-                Err(mpsc::RecvTimeoutError::Disconnected) => break,
-                received => received.unwrap_or_default(),
-            };
-            for mut op in first.into_iter().chain(inbox.try_iter().flatten()) {
-                if let Op::Record(record) = &mut op {
-                    self.save_body(record);
-                }
-                group.push(op);
-            }
-            match self.syncer.poll(&self.folder) {
-                Ok(synced) => group.extend(synced.map(Op::Synced)),
-                Err(error) => self.fail(error),
-            }
-            self.make_room(&group);
-            self.commit_or_refuse(&mut group);
-        }
-        let synced = self.syncer.finish(&self.folder).map(|ids| group.push(Op::Synced(ids)));
-        let committed = self.commit(&group, true).map(drop).inspect_err(|_| self.salvage(group));
-        (self.db, committed.and(synced))
-    }
-
-    /// Commits what it can of a group that fails as a whole, so that one page for which there is
-    /// no room does not make the rest uncertain.
-    fn salvage(&mut self, group: Vec<Op>) {
-        self.reserve.release_the_stores();
-        self.reserve.shrink_to(0);
-        let commit = |op: &Op| {
-            super::empty_log(&self.db);
-            self.commit(std::slice::from_ref(op), true).is_ok()
-        };
-        for mut op in group {
-            if !commit(&op)
-                && let Op::Record(record) = &mut op
-            {
-                // The page is lost, but what it cost is not.
-                record.saved.unwritten = None;
-                record.body.take_if(|body| body.kind == Kind::Kept);
-                commit(&op);
-            }
-        }
-    }
-
-    fn save_body(&mut self, record: &mut Record) {
-        let Some(body) = &record.body else { return };
-        self.sizes.note(body.size());
-        record.saved.checksum = body.checksum().ok();
-        let saved = body.save(self.folder.path()).or_else(|error| {
-            self.fail(error);
-            self.save_from_the_reserve(body)
-        });
-        match saved {
-            Ok(()) => {
-                let page = (body.kind != Kind::Kept).then_some(record.id);
-                self.syncer.written.push((page, body.file.clone()));
-            }
-            Err(_) => record.saved.unwritten = body.read().ok(),
-        }
-    }
-
-    /// Space is set free only as a last resort, as whoever filled the disk may take it first.
-    fn save_from_the_reserve(&mut self, body: &Body) -> Result<(), Error> {
-        let folder = self.folder.path();
-        if self.reserve.take_file().is_some_and(|file| body.save_in(&file, folder).is_ok()) {
-            return Ok(());
-        }
-        self.reserve.release_the_stores();
-        body.save(folder).or_else(|_| {
-            self.reserve.shrink_to(0);
-            body.save(folder)
         })
     }
 
-    /// Reserves room for the claims that there will be after this group, or stops the run.
-    fn make_room(&mut self, group: &[Op]) {
-        let available = self.folder.free_bytes().saturating_add(self.reserve.bytes());
-        self.most_claims.store(self.sizes.most_claims(available), Ordering::Relaxed);
-        let wanted = group.iter().filter(|op| op.is_intent()).count() as u64;
-        let claims = self.claims_left_after(group) + wanted;
-        if wanted > 0 && available < self.sizes.needed(claims) {
-            self.fail(Error::DiskFull);
-        } else if wanted > 0 {
-            self.reserve.follow(claims, self.sizes, available);
+    pub(crate) fn push(&mut self, change: Change) {
+        self.changes.push(change);
+    }
+
+    pub(crate) fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    /// Whether a read of this request would miss something.
+    pub(crate) fn has_changes_to(&self, request: i64) -> bool {
+        let is_its =
+            |change: &Change| matches!(change, Change::Outcome(own) if own.request == request);
+        self.changes.iter().any(is_its)
+    }
+
+    pub(crate) fn next_try(&mut self) -> i64 {
+        self.last_try += 1;
+        self.last_try
+    }
+
+    pub(crate) fn next_page(&mut self) -> i64 {
+        self.last_page += 1;
+        self.last_page
+    }
+
+    /// The id of a route of one of the rules' accounts, at today's prices.
+    pub(crate) fn route(&mut self, account: usize, name: &str) -> Result<i64, Error> {
+        let (account, known) = &mut self.routes[account];
+        if let Some(&id) = known.get(name) {
+            return Ok(id);
         }
+        let id = bill::route(&self.db, account, name)?;
+        known.insert(name.to_owned(), id);
+        Ok(id)
     }
 
-    fn claims_left_after(&self, group: &[Op]) -> u64 {
-        self.claims.saturating_sub(group.iter().filter_map(Op::ended_claim).count() as u64)
+    /// How many requests the disk has room for at once. It is at least 1.
+    pub(crate) fn most_running(&self) -> usize {
+        self.sizes.most_tries(self.available)
     }
 
-    fn commit_or_refuse(&mut self, group: &mut Vec<Op>) {
-        let Err(error) = self.commit_and_reply(group) else { return };
-        self.fail(error);
-        self.reply(
-            group.extract_if(.., |op| op.is_intent()).filter_map(|op| op.refusal()).collect(),
-        );
-        // At once, while the space that this frees is still there.
-        self.reserve.release_the_stores();
-        super::empty_log(&self.db);
-        let _ = self.commit_and_reply(group);
-    }
-
-    fn commit_and_reply(&mut self, group: &mut Vec<Op>) -> Result<(), Error> {
-        // Only an intent must outlive a power cut at once. A result that is lost in one leaves
-        // its request claimed, and so uncertain, which is safe.
-        let replies = self.commit(group, group.iter().any(Op::is_intent))?;
-        let granted = granted_claims(&replies);
-        self.claims = self.claims_left_after(group) + granted.len() as u64;
-        self.claim_count.add_beside_the_store(granted.len() as u64);
-        self.unsent.forget(|request| {
-            group.iter().any(|op| op.ended_claim() == Some(request))
-                && granted.iter().all(|intent| intent.request != request)
-        });
-        group.clear();
-        self.reply(replies);
+    /// Holds room for the pages of this many tries, or fails.
+    pub(crate) fn make_room(&mut self, tries: u64) -> Result<(), Error> {
+        self.available = self.folder.free_bytes().saturating_add(self.reserve.bytes());
+        if self.available < self.sizes.needed(tries) {
+            return Err(Error::DiskFull);
+        }
+        self.reserve.follow(tries, self.sizes, self.available);
         Ok(())
     }
 
-    fn commit(&self, group: &[Op], durably: bool) -> Result<Vec<Reply>, Error> {
-        if group.is_empty() {
-            return Ok(Vec::new());
-        }
-        if self.syncs.get() != Some(durably) {
-            self.db.pragma_update(None, "synchronous", if durably { "FULL" } else { "NORMAL" })?;
-            self.syncs.set(Some(durably));
-        }
-        let transaction = self.db.unchecked_transaction()?;
-        let replies = group.iter().filter_map(|op| op.apply(&self.db).transpose());
-        let replies = replies.collect::<Result<Vec<_>, _>>()?;
-        if let granted @ [_, ..] = &*granted_claims(&replies) {
-            ClaimCount::add_in_the_store(&self.db, granted.len() as u64)?;
-            // Before the commit, as most kills come while that waits for the disk.
-            self.unsent.add(granted, self.claim_count.get() + granted.len() as u64)?;
-        }
-        transaction.commit()?;
-        Ok(replies)
+    /// Writes a body's file, and says whether it has. After an error nothing more may be sent, even
+    /// if the reserve has taken this body.
+    pub(crate) fn save(&mut self, body: &Body) -> (bool, Option<Error>) {
+        let folder = self.folder.path();
+        self.sizes.note(body.size());
+        let Err(error) = body.save(folder) else { return (true, None) };
+        // Space is set free only as a last resort, as whoever filled the disk may take it first.
+        let reserve = &mut self.reserve;
+        let is_saved = reserve.take_file().is_some_and(|file| body.save_in(&file, folder).is_ok())
+            || {
+                reserve.release_the_stores();
+                body.save(folder).is_ok()
+            }
+            || {
+                reserve.shrink_to(0);
+                body.save(folder).is_ok()
+            };
+        (is_saved, Some(error))
     }
 
-    fn reply(&self, replies: Vec<Reply>) {
-        if !replies.is_empty() {
-            let _ = self.outbox.send(replies);
-        }
+    /// After an error no try may leave: the intents are dropped, and the rest is kept for the next
+    /// commit. A result that a power cut takes leaves its try open, which is safe.
+    pub(crate) fn commit(&mut self, is_durable: bool) -> Result<(), Error> {
+        self.write(is_durable).inspect_err(|_| {
+            self.changes.retain(|change| !matches!(change, Change::Intent { .. }));
+            // At once, while the space that this frees is still there.
+            self.reserve.release_the_stores();
+            self.empty_the_log();
+            let _ = self.write(false);
+        })
     }
 
-    /// Stops the run.
-    fn fail(&self, error: Error) {
-        self.reply(vec![Reply::Failed(error)]);
+    /// Commits all that it can, so that one page for which there is no room does not make the rest
+    /// uncertain.
+    pub(crate) fn finish(mut self) -> (Connection, Result<(), Error>) {
+        self.reserve.release_the_stores();
+        self.reserve.shrink_to(0);
+        let written = self.write(true);
+        for mut change in std::mem::take(&mut self.changes) {
+            let commit = |change: &Change| {
+                self.empty_the_log();
+                apply(&self.db, std::slice::from_ref(change), true).is_ok()
+            };
+            if !commit(&change)
+                && let Change::Outcome(outcome) = &mut change
+            {
+                outcome.drop_the_body();
+                commit(&change);
+            }
+        }
+        (self.db, written)
+    }
+
+    fn write(&mut self, is_durable: bool) -> Result<(), Error> {
+        if self.changes.is_empty() {
+            return Ok(());
+        }
+        apply(&self.db, &self.changes, is_durable)?;
+        let tries = self.changes.drain(..).filter_map(|change| match change {
+            Change::Intent { id, .. } => Some(id),
+            _ => None,
+        });
+        self.claims.note(tries.max(), is_durable);
+        Ok(())
+    }
+
+    /// Lets the log start again from nothing, which gives a store that cannot grow room to commit.
+    fn empty_the_log(&self) {
+        let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
     }
 }
 
-fn granted_claims(replies: &[Reply]) -> Vec<Intent> {
-    replies.iter().filter_map(Reply::granted_claim).collect()
-}
-
-/// Makes written pages durable on a thread of its own, as that can take seconds.
-struct Syncer {
-    /// Each file, and the request that it makes `done`, if it is a page.
-    written: Vec<(Option<i64>, String)>,
-    running: Option<JoinHandle<Result<Vec<i64>, Error>>>,
-    started: Instant,
-}
-
-impl Syncer {
-    fn new() -> Self {
-        Self { written: Vec::new(), running: None, started: Instant::now() }
-    }
-
-    /// Starts a round if one is due. Returns the requests of one that has ended.
-    fn poll(&mut self, folder: &Arc<Folder>) -> Result<Option<Vec<i64>>, Error> {
-        let ended = self.running.take_if(|round| round.is_finished());
-        if self.running.is_none()
-            && !self.written.is_empty()
-            && self.started.elapsed() >= SYNC_EVERY
-        {
-            let (folder, written) = (folder.clone(), std::mem::take(&mut self.written));
-            self.running = Some(thread::spawn(move || sync(&folder, &written)));
-            self.started = Instant::now();
-        }
-        ended.and_then(|round| round.join().ok()).transpose()
-    }
-
-    fn finish(&mut self, folder: &Folder) -> Result<Vec<i64>, Error> {
-        let running = self.running.take().and_then(|round| round.join().ok()).transpose()?;
-        Ok([running.unwrap_or_default(), sync(folder, &self.written)?].concat())
-    }
-}
-
-fn sync(folder: &Folder, written: &[(Option<i64>, String)]) -> Result<Vec<i64>, Error> {
-    pages::sync(folder.path(), written.iter().map(|(_, file)| file.as_str()))?;
-    Ok(written.iter().filter_map(|&(page, _)| page).collect())
+fn apply(db: &Connection, changes: &[Change], is_durable: bool) -> rusqlite::Result<()> {
+    let transaction = super::begin(db, is_durable)?;
+    changes.iter().try_for_each(|change| change.apply(db))?;
+    transaction.commit()
 }

@@ -2,10 +2,11 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
 use std::time::Instant;
 
 use retrywise::Provider;
-use retrywise_jobs::{Event, Interrupt, Stopped};
+use retrywise_jobs::{Event, Stopped};
 use retrywise_testkit::{Reply, Server};
 
 use crate::support::{Rig, is_for, ms, page, urls};
@@ -43,24 +44,30 @@ async fn a_dead_host_gets_few_tries_and_a_last_probe_when_patience_ends() {
     let rig = Rig::new(&urls("dead", 300), |_| Reply::status(503))
         .set(&[("breaker.min_park", "60s"), ("breaker.sample", "none")])
         .patience(ms(1500));
-    let (mut told, mut waited_for) = (Vec::new(), None);
-    let finished = rig
-        .watch(rig.plan(), |event| {
-            match event {
-                Event::Parked(Some(host)) => told.push(format!("parked {host}")),
-                Event::GaveUp(Some(host)) => told.push(format!("gave up {host}")),
-                Event::Progress(progress) => {
-                    waited_for = progress.waiting.map(|it| it.cause).or(waited_for);
-                }
-                _ => {}
+    let (tell, told) = mpsc::channel();
+    let listen = move |event: Event<'_>| {
+        let said = match event {
+            Event::Parked(host) => format!("parked {}", host?),
+            Event::GaveUp(host) => format!("gave up {}", host?),
+            Event::Progress(progress) => {
+                let wait = progress
+                    .outlook
+                    .waiting_for
+                    .first()
+                    .filter(|wait| wait.seconds_left.is_none())?;
+                format!("{} {}", wait.cause, wait.host.as_ref()?)
             }
-            Interrupt::None
-        })
-        .await;
+            _ => return None,
+        };
+        tell.send(said).unwrap();
+        None
+    };
+    let finished = rig.watch(rig.plan(), listen).await;
 
     assert!(finished.stopped.is_none());
-    assert_eq!(told, ["parked dead.test", "gave up dead.test"]);
-    assert_eq!(waited_for, Some(retrywise_core::Cause::HostParked));
+    let mut told: Vec<_> = told.try_iter().collect();
+    told.dedup();
+    assert_eq!(told[..3], ["parked dead.test", "host_parked dead.test", "gave up dead.test"]);
     let total = finished.status.total;
     assert_eq!((total.exhausted, total.credits, total.tries), (300, 0, rig.sent() as u64));
     assert!(rig.sent() <= 20 + 16 + 1, "{}", rig.sent());

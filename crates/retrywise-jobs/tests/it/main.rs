@@ -1,5 +1,7 @@
 //! Whole jobs, run against loopback servers.
 
+mod api;
+mod history;
 mod hosts;
 mod money;
 mod passes;

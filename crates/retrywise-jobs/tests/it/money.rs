@@ -1,7 +1,9 @@
 //! Nothing is bought twice, or beyond the cap.
 
+use std::sync::mpsc;
+
 use retrywise_core::Halt;
-use retrywise_jobs::{Error, Job, Plan, State};
+use retrywise_jobs::{Error, Event, Job, Plan, State};
 use retrywise_testkit::Reply;
 
 use crate::support::{Rig, halt, ms, page, urls};
@@ -33,9 +35,7 @@ async fn a_resumed_job_s_cap_counts_only_the_current_period() {
     for _ in 0..2 {
         assert_eq!(rig.run().await.status.total.done, 4);
     }
-    let store = rusqlite::Connection::open(rig.out().join("job.sqlite")).unwrap();
-    store.execute("UPDATE spend SET second = -second", []).unwrap();
-    drop(store);
+    rig.days_pass(3650);
     assert_eq!(rig.run().await.status.total.done, 8);
 }
 
@@ -48,15 +48,13 @@ async fn spend_stays_in_its_period_when_its_request_is_sent_again() {
         );
     let rig = rig.set(&[("max_credits", "4"), ("spend.period", "3650d")]);
     assert_eq!(rig.run().await.status.total.credits, 4);
-    let store = rusqlite::Connection::open(rig.out().join("job.sqlite")).unwrap();
-    store.execute("UPDATE spend SET second = -second", []).unwrap();
-    drop(store);
+    rig.days_pass(3650);
 
     let resend = || Plan { resend: vec!["rejected".to_owned()], ..rig.plan() };
-    let spent = Job::dry_run(Some(&rig.out()), &resend(), &rig.rules()).unwrap().spent();
+    let spent = Job::dry_run(Some(&rig.out()), &rig.client(), resend()).unwrap().spent_in_all().0;
     assert_eq!((spent.credits, spent.bytes), (0, 0));
     assert_eq!(rig.run_plan(resend()).await.status.total.done, 4);
-    assert_eq!(rig.open(rig.plan()).unwrap().loaded().spent().credits, 4);
+    assert_eq!(rig.open(rig.plan()).unwrap().loaded().spent_in_all().0.credits, 4);
 }
 
 #[tokio::test]
@@ -107,7 +105,7 @@ async fn changed_options_are_adopted_while_nothing_is_bought() {
 #[tokio::test]
 async fn a_dry_run_counts_what_is_left_and_changes_nothing() {
     let rig = Rig::new(&(urls("shop", 4) + &urls("shop", 1) + "ftp://shop.test/\n"), page);
-    let dry_run = |plan| Job::dry_run(Some(&rig.out()), &plan, &rig.rules()).unwrap();
+    let dry_run = |plan| Job::dry_run(Some(&rig.out()), &rig.client(), plan).unwrap();
     let mut auto = rig.plan();
     auto.defaults.params.push(("mode".into(), "auto".into()));
     let loaded = dry_run(auto);
@@ -125,12 +123,41 @@ async fn a_dry_run_counts_what_is_left_and_changes_nothing() {
 async fn a_page_that_outlasts_the_timeout_is_told_late_and_kept() {
     for (keep_late, done, uncertain) in [("true", 3, 0), ("false", 0, 3)] {
         let rig = Rig::new(&urls("slow", 3), |seen| page(seen).delay(ms(600)));
-        let (rig, mut late) = (rig.set(&[("timeout", "300ms"), ("keep_late", keep_late)]), 0);
-        let count_late = |event: retrywise_jobs::Event<'_>| {
-            late += u64::from(matches!(event, retrywise_jobs::Event::Late("slow.test")));
-            retrywise_jobs::Interrupt::None
+        let rig = rig.set(&[("timeout", "300ms"), ("keep_late", keep_late)]);
+        let (tell, told) = mpsc::channel();
+        let note_lateness = move |event: Event<'_>| {
+            tell.send(matches!(event, Event::Late("slow.test"))).unwrap();
+            None
         };
-        let total = rig.watch(rig.plan(), count_late).await.status.total;
+        let total = rig.watch(rig.plan(), note_lateness).await.status.total;
+        let late = told.try_iter().map(u64::from).sum::<u64>();
         assert_eq!((total.done, total.uncertain, late, rig.sent()), (done, uncertain, done, 3));
     }
+}
+
+#[tokio::test]
+async fn a_try_keeps_the_price_that_it_had() {
+    let mut rig = Rig::new(&urls("shop", 30), page).set(&[("max_cost", "2")]);
+    for price in ["200", "20"] {
+        rig = rig.set(&[("price_per_1000", price)]);
+        let total = rig.run().await.status.total;
+        assert_eq!((total.done, total.cost), (10, "2".parse().ok()), "at {price}");
+    }
+    let total = rig.set(&[("max_cost", "2.10")]).run().await.status.total;
+    assert_eq!((total.done, total.cost), (15, "2.10".parse().ok()));
+}
+
+#[tokio::test]
+async fn a_run_buys_only_what_its_input_names_and_with_no_input_all_that_is_pending() {
+    let rig = Rig::new(&urls("shop", 20), page).set(&[("max_credits", "2"), ("concurrency", "1")]);
+    rig.run().await;
+    let rig = rig.set(&[("max_credits", "100")]);
+    rig.write_input(&urls("shop", 5));
+    let finished = rig.run().await;
+    let total = finished.status.total;
+    assert_eq!((total.done, total.pending, total.unlisted, rig.sent()), (5, 0, 15, 5));
+    assert!(finished.stopped.is_none() && rig.results()[19]["listed"] == false);
+
+    let total = rig.run_plan(Plan::default()).await.status.total;
+    assert_eq!((total.done, total.unlisted, rig.sent()), (20, 0, 20));
 }

@@ -36,7 +36,7 @@ async fn a_result_says_what_happened_and_where_the_page_is() {
     let [done, invalid] = &rig.results()[..] else { panic!("two rows") };
     let expected = json!({
         "url": "https://shop.test/a", "line": 2, "ids": [], "state": "done", "reason": "success",
-        "status": 200, "code": null, "missing": false, "tries": 2, "credits": 1, "credits_uncertain": 0,
+        "status": 200, "code": null, "missing": false, "listed": true, "tries": 2, "credits": 1, "credits_uncertain": 0,
         "bytes": done["bytes"], "file": done["file"], "kept_file": null, "fell_back": false,
         "route": "basic", "cached": false, "changed": null, "refresh_failure": null,
         "cost": null, "host": "shop.test", "input": done["input"], "columns": {},
@@ -130,9 +130,8 @@ async fn extract_falls_back_to_autoparse() {
 
 #[tokio::test]
 async fn the_fallback_can_be_turned_off() {
-    let mut rig = Rig::new(&urls("shop", 3), |_| Reply::problem(403, "REQS007"));
-    rig.settings.fall_back = false;
-    let mut plan = rig.plan();
+    let rig = Rig::new(&urls("shop", 3), |_| Reply::problem(403, "REQS007"));
+    let mut plan = Plan { fall_back: false, ..rig.plan() };
     plan.defaults.params.push(("extract".into(), "auto".into()));
     assert_eq!((rig.run_plan(plan).await.status.total.rejected, rig.sent()), (3, 3));
 }
@@ -176,8 +175,7 @@ async fn the_spellings_of_a_url_are_one_request_and_the_first_is_sent() {
 async fn stored_by_the_first_release(rig: &Rig, url: &str, request: &Request) {
     rig.write_input(url);
     rig.run().await;
-    let store = rusqlite::Connection::open(rig.out().join("job.sqlite")).unwrap();
-    store.execute("UPDATE requests SET identity = ?", [request.identity().0]).unwrap();
+    rig.store().execute("UPDATE requests SET identity = ?", [request.identity().0]).unwrap();
 }
 
 #[tokio::test]

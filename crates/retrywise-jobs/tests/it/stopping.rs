@@ -10,10 +10,10 @@ use retrywise_testkit::Reply;
 use crate::support::{Rig, halt, ms, page, urls};
 
 /// Runs until a try is in flight, and then does as `user` does.
-async fn interrupt(rig: &Rig, user: impl Fn() -> Interrupt) -> Finished {
-    let watch = |event: Event<'_>| match event {
-        Event::Progress(progress) if progress.in_flight > 0 && rig.sent() > 0 => user(),
-        _ => Interrupt::None,
+async fn interrupt(rig: &Rig, user: impl Fn() -> Interrupt + Send + 'static) -> Finished {
+    let watch = move |event: Event<'_>| match event {
+        Event::Progress(progress) if progress.in_flight > 0 => Some(user()),
+        _ => None,
     };
     rig.watch(rig.plan(), watch).await
 }
@@ -62,7 +62,7 @@ async fn leaving_makes_only_the_tries_in_flight_uncertain() {
 async fn a_disk_that_fails_during_a_drain_is_reported() {
     let rig = Rig::new(&urls("shop", 3), |seen| page(seen).delay(ms(800)));
     let pages = rig.out().join("pages");
-    let finished = interrupt(&rig, || {
+    let finished = interrupt(&rig, move || {
         if pages.is_dir() {
             fs::remove_dir_all(&pages).unwrap();
             fs::write(&pages, "in the way").unwrap();
@@ -70,7 +70,7 @@ async fn a_disk_that_fails_during_a_drain_is_reported() {
         Interrupt::Drain
     });
     let stopped = finished.await.stopped;
-    assert!(matches!(stopped, Some(Stopped::Disk(_))), "{stopped:?}");
+    assert!(matches!(stopped, Some(Stopped::Failed(_))), "{stopped:?}");
 }
 
 #[tokio::test]

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use retrywise::{Client, Policy, Provider};
-use retrywise_core::{Halt, Rules};
+use retrywise_core::Halt;
 use retrywise_input::Source;
-use retrywise_jobs::{Error, Event, Finished, Interrupt, Job, Plan, Settings, Stopped};
+use retrywise_jobs::{Error, Event, Finished, Interrupt, Job, Plan, Stopped};
 use retrywise_testkit::{Reply, Seen, Server};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::sync::watch;
 
 pub(crate) const fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)
@@ -38,7 +37,7 @@ pub(crate) fn halt(finished: &Finished) -> Option<Halt> {
 pub(crate) struct Rig {
     pub(crate) server: Server,
     pub(crate) provider: Provider,
-    pub(crate) settings: Settings,
+    plan: Plan,
     policy: Policy,
     root: TempDir,
 }
@@ -51,7 +50,7 @@ impl Rig {
         let rig = Self {
             server: Server::start(handler),
             provider: Provider::ZENROWS,
-            settings: Settings::default(),
+            plan: Plan::default(),
             policy: Policy::default(),
             root: TempDir::new().unwrap(),
         };
@@ -72,12 +71,12 @@ impl Rig {
     }
 
     pub(crate) fn passes(mut self, passes: u32) -> Self {
-        self.settings.passes = Some(passes);
+        self.plan.passes = Some(passes);
         self
     }
 
     pub(crate) fn patience(mut self, patience: Duration) -> Self {
-        self.settings.patience = patience;
+        self.plan.patience = Some(patience);
         self
     }
 
@@ -90,15 +89,22 @@ impl Rig {
     }
 
     pub(crate) fn plan(&self) -> Plan {
-        Plan::new(Source::from_arg(self.root.path().join("input")))
+        Plan {
+            sources: vec![Source::from_arg(self.root.path().join("input"))],
+            ..self.plan.clone()
+        }
     }
 
-    pub(crate) fn rules(&self) -> Rules {
-        Rules::new(self.provider, &self.policy).unwrap()
+    pub(crate) fn client(&self) -> Client {
+        let mut client = Client::builder(self.provider).policy(self.policy.clone());
+        if self.provider.is_api() {
+            client = client.api_key("test").base_url(self.server.base_url());
+        }
+        client.build().unwrap()
     }
 
     pub(crate) fn open(&self, plan: Plan) -> Result<Job, Error> {
-        Job::open(&self.out(), plan, &self.rules())
+        Job::open(self.out(), &self.client(), plan)
     }
 
     pub(crate) async fn run(&self) -> Finished {
@@ -106,14 +112,14 @@ impl Rig {
     }
 
     pub(crate) async fn run_plan(&self, plan: Plan) -> Finished {
-        self.watch(plan, |_| Interrupt::None).await
+        self.watch(plan, |_| None).await
     }
 
     /// Runs the job, and leaves as soon as it has this many pages.
     pub(crate) async fn run_until_done(&self, pages: u64) -> Finished {
-        let leave_when_done = |event: Event<'_>| match event {
-            Event::Progress(progress) if progress.tally.done == pages => Interrupt::Leave,
-            _ => Interrupt::None,
+        let leave_when_done = move |event: Event<'_>| match event {
+            Event::Progress(progress) if progress.tally.done == pages => Some(Interrupt::Leave),
+            _ => None,
         };
         self.watch(self.plan(), leave_when_done).await
     }
@@ -122,20 +128,26 @@ impl Rig {
     pub(crate) async fn watch(
         &self,
         plan: Plan,
-        mut user: impl FnMut(Event<'_>) -> Interrupt,
+        mut user: impl FnMut(Event<'_>) -> Option<Interrupt> + Send + 'static,
     ) -> Finished {
-        let mut client = Client::builder(self.provider).policy(self.policy.clone());
-        if self.provider.is_api() {
-            client = client.api_key("test").base_url(self.server.base_url());
-        }
-        let client = client.build().unwrap();
-        let (interrupt, interrupted) = watch::channel(Interrupt::None);
-        let mut on_event = |event: Event<'_>| match user(event) {
-            Interrupt::None => {}
-            wish => drop(interrupt.send_replace(wish)),
-        };
-        let run = self.open(plan).unwrap().run(&client, self.settings, interrupted, &mut on_event);
-        tokio::time::timeout(ms(60_000), run).await.expect("it should not hang").unwrap()
+        let mut job = self.open(plan).unwrap();
+        let handle = job.handle();
+        job.on_event(move |event| user(event).into_iter().for_each(|how| handle.interrupt(how)));
+        tokio::time::timeout(ms(60_000), job.finish()).await.expect("it should not hang").unwrap()
+    }
+
+    /// Moves all that the job has recorded into the past.
+    pub(crate) fn days_pass(&self, days: u64) {
+        let millis = days * 86_400_000;
+        let update = format!(
+            "UPDATE pages SET at = at - {millis}; UPDATE tries SET at = at - {millis};
+             UPDATE requests SET ended = ended - {millis}"
+        );
+        self.store().execute_batch(&update).unwrap();
+    }
+
+    pub(crate) fn store(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.out().join("job.sqlite")).unwrap()
     }
 
     pub(crate) fn sent(&self) -> usize {

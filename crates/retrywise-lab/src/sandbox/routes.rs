@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Method, Request, request::Parts};
+use http::{HeaderValue, Method, Request, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
+use retrywise_core::SANDBOX_HEADER;
 use serde_json::json;
 
 use super::api::zenrows;
@@ -53,7 +54,9 @@ async fn fetch(state: &Arc<State>, head: &Parts, query: Query<'_>, body: Incomin
         Err(problem) => (Err(problem), 0, state.free_slots()),
     };
     let receipt = Receipt { id: state.next_request_id(), credits, slots: state.slots, free_slots };
-    (state.api.write)(&call, page, &receipt)
+    let mut reply = (state.api.write)(&call, page, &receipt);
+    reply.headers_mut().insert(SANDBOX_HEADER, HeaderValue::from_static("1"));
+    reply
 }
 
 async fn read_body(body: Incoming) -> Result<Bytes, Problem> {

@@ -26,6 +26,7 @@ pub struct ClientBuilder<C = Client> {
     base_url: Option<String>,
     proxy: Option<String>,
     proxy_from_env: bool,
+    is_for_a_dry_run: bool,
     store: Arc<dyn Store>,
     settings: Settings,
     on_retry: Option<OnRetry>,
@@ -43,6 +44,7 @@ impl<C> ClientBuilder<C> {
             base_url: None,
             proxy: None,
             proxy_from_env: false,
+            is_for_a_dry_run: false,
             store: Arc::new(InProcess),
             settings: Settings::default(),
             on_retry: None,
@@ -173,7 +175,11 @@ impl<C> ClientBuilder<C> {
 
     /// Each account's endpoint, and its proxy's URL.
     fn connections(&self, rules: &Rules) -> Result<Vec<(Endpoint, Option<String>)>, Error> {
-        let read = |variable: &str| env::var(variable).ok();
+        let read = |variable: &str| {
+            let value = env::var(variable).ok();
+            let is_lacking = value.as_ref().is_none_or(|value| value.trim().is_empty());
+            if is_lacking && self.is_for_a_dry_run { Some("unused".to_owned()) } else { value }
+        };
         if rules.named_accounts().is_empty() {
             let key = self.api_key.clone().or_else(|| read(self.provider.key_variable()?));
             let endpoint = rules.endpoint(key.as_deref(), self.base_url.as_deref())?;
@@ -190,6 +196,12 @@ impl<C> ClientBuilder<C> {
 }
 
 impl ClientBuilder {
+    /// Makes a client that must send nothing, and so needs no keys.
+    #[doc(hidden)]
+    pub fn build_for_a_dry_run(self) -> Result<Client, Error> {
+        Self { is_for_a_dry_run: true, ..self }.client()
+    }
+
     /// Checks the settings and makes the client. It does no I/O.
     pub fn build(self) -> Result<Client, Error> {
         self.client()

@@ -14,14 +14,14 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use retrywise_core::{Cookies, Endpoint, Provider, Try, Usage};
+use retrywise_core::{Cookies, Endpoint, Fetch, Identity, Provider, Try, Usage};
 
 pub use self::builder::ClientBuilder;
 pub use self::many::FetchMany;
 pub use self::request::RequestBuilder;
 pub use self::watch::Activity;
 use crate::backend::Store;
-use crate::cache::Cache;
+use crate::cache::{Cache, Entry};
 use crate::executor::Executor;
 use crate::page_rules::PageRules;
 use crate::response::Answer;
@@ -99,6 +99,15 @@ impl Client {
         proxies.find(|proxies| !proxies.is_empty()).map(ToString::to_string)
     }
 
+    /// The address that stands in for the provider's own, if any, and a digest of the proxies with
+    /// their logins.
+    #[doc(hidden)]
+    pub fn addresses(&self) -> (Option<String>, Identity) {
+        let accounts = &self.0.accounts;
+        let proxies = accounts.iter().flat_map(|account| account.transport.proxies().urls());
+        (accounts[0].endpoint.other_address(), Identity::of(proxies.map(str::as_bytes)))
+    }
+
     /// What this client and its clones have spent, and what they hold now.
     pub fn usage(&self) -> Usage {
         self.0.executor.usage()
@@ -138,6 +147,12 @@ impl Client {
     pub fn caching_only(&self, filter: fn(&[u8]) -> bool) -> Self {
         let cache = self.0.cache.as_ref().map(|cache| cache.filtered(filter));
         Self(Arc::new(Inner { cache, ..Inner::clone(&self.0) }))
+    }
+
+    /// Whether the cache would answer this fetch. It blocks.
+    #[doc(hidden)]
+    pub fn has_cached(&self, fetch: &Fetch) -> bool {
+        self.0.cache.as_ref().and_then(|cache| cache.entry(fetch)).is_some_and(Entry::has_a_page)
     }
 
     /// The bytes with this client's keys blanked out.

@@ -8,7 +8,9 @@ use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use http::Method;
 use http::header::{HeaderValue, USER_AGENT};
-use retrywise_core::{Action, Attempt, Download, Outcome, Page, Request, Unwrapped, Verdict, Wire};
+use retrywise_core::{
+    Action, Attempt, Download, Outcome, Page, Request, SANDBOX_HEADER, Unwrapped, Verdict, Wire,
+};
 
 use super::relay::as_written;
 use super::{Client, Upstream};
@@ -192,7 +194,10 @@ pub(super) fn method_and_body(request: &Request, json: Option<Bytes>) -> (Method
 
 /// Puts the target's answer in its envelope's place. A big page goes back to the disk.
 fn replace(answer: &mut transport::Answer, unwrapped: Unwrapped, spool: Option<&Path>) {
-    let Unwrapped { status, headers, body, final_url, .. } = unwrapped;
+    let Unwrapped { status, mut headers, body, final_url, .. } = unwrapped;
+    if let Some(mark) = answer.headers.remove(SANDBOX_HEADER) {
+        headers.insert(SANDBOX_HEADER, mark);
+    }
     (answer.status, answer.headers, answer.final_url) = (status, headers, final_url);
     if let Some(body) = body {
         answer.spooled = None;

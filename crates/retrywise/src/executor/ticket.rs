@@ -47,6 +47,11 @@ impl Ticket {
         &self.fetch
     }
 
+    /// The same, for a scheduler to prepare or end between two runs.
+    pub fn fetch_mut(&mut self) -> &mut Fetch {
+        &mut self.fetch
+    }
+
     pub(crate) fn now(&self) -> retrywise_core::Time {
         self.executor.now()
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use retrywise::{Client, Policy, Provider};
 use retrywise_input::Source;
-use retrywise_jobs::{Job, Plan, Settings, Status, Stopped};
+use retrywise_jobs::{Job, Plan, Status, Stopped};
 use retrywise_lab::{Sandbox, Scenario, StartError, plain_loop};
 
 use crate::exit::{Exit, OrExit, Result};
@@ -71,13 +71,12 @@ async fn run_a_job(sandbox: &Sandbox, urls: &[String], policy: Policy) -> Result
     std::fs::write(&input, urls.join("\n"))?;
     let builder = Client::builder(Provider::ZENROWS).api_key("demo").base_url(sandbox.base_url());
     let client = builder.policy(policy).build()?;
-    let plan = Plan::new(Source::File(input));
-    let job = Job::open(&scratch.path().join("job"), plan, client.executor().rules())?;
-    let settings = Settings { patience: PATIENCE, ..Settings::default() };
-    let finished = job::run(job, &client, settings, Interrupts::listen()?, false).await?;
+    let plan = Plan { patience: Some(PATIENCE), ..Plan::new(Source::File(input)) };
+    let job = Job::open(&scratch.path().join("job"), &client, plan)?;
+    let finished = job::run(job, client.provider(), Interrupts::listen()?, false).await?;
     console::say(job::summary::totals(&finished.status, None));
     match finished.stopped {
-        Some(Stopped::Disk(error)) => Err(error).or_exit(Exit::Failed),
+        Some(Stopped::Failed(error)) => Err(error).or_exit(Exit::Failed),
         Some(Stopped::Interrupted) => Ok(None),
         _ => Ok(Some(finished.status)),
     }

@@ -75,6 +75,11 @@ impl Proxies {
         self.http.is_none() && self.https.is_none()
     }
 
+    /// Their URLs, with their logins.
+    pub(crate) fn urls(&self) -> impl Iterator<Item = &str> {
+        self.http.iter().chain(&self.https).map(|chosen| chosen.proxy.url.as_str())
+    }
+
     /// The URL of the proxy that `url` goes through, with its login.
     pub(crate) fn url_for(&self, url: &str) -> Option<&str> {
         Some(self.of(&Url::parse(url).ok()?)?.url.as_str())

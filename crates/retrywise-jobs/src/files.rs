@@ -1,4 +1,7 @@
 //! The files under `pages/` and `kept/`: their names, and getting them safely to disk.
+//!
+//! A page is written under `pages/.new/`, and takes its own name only once it is durable and on
+//! record. So a reader of `pages/` meets only whole pages, and a refresh cannot cost an old one.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -46,30 +49,9 @@ const MEDIA_TYPES: [(&str, &str); 9] = [
     ("webp", "webp"),
 ];
 
-/// What a body that was paid for has turned out to be.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Page,
-    /// The page, which is to replace an old one once it is durable.
-    Newer,
-    /// It cannot pass for the page, so it goes where no reader of pages meets it.
-    Kept,
-}
-
-impl Kind {
-    fn folder(self) -> &'static str {
-        match self {
-            Self::Page => PAGES,
-            Self::Newer => STAGING,
-            Self::Kept => KEPT,
-        }
-    }
-}
-
 /// An answer's body that has been paid for, on its way to its file.
 pub(crate) struct Body {
-    pub(crate) kind: Kind,
-    /// Its path from the job's folder.
+    /// The name that it is to have, from the job's folder.
     pub(crate) file: String,
     /// It repeats a key, so only its owner may read its file.
     pub(crate) is_private: bool,
@@ -77,20 +59,16 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    pub(crate) fn new(kind: Kind, id: i64, request: &Request, answer: Answer) -> Self {
-        let headers = answer.headers();
+    pub(crate) fn page(id: i64, request: &Request, answer: Answer) -> Self {
+        Self { file: page_name(id, request, extension_for(&answer)), is_private: false, answer }
+    }
+
+    /// For a body that cannot pass for the page, and is this row of the table `pages`.
+    pub(crate) fn kept(id: i64, row: i64, request: &Request, answer: Answer) -> Self {
         // The label describes the decoded bytes, and these may not be.
-        let is_encoded = kind == Kind::Kept && headers.contains_key(CONTENT_ENCODING);
-        let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let extension = match is_encoded {
-            true => "bin",
-            false => extension(media_type.unwrap_or_default(), answer.bytes()),
-        };
-        let mut file = format!("{}.{extension}", stem(kind, id, request.url()));
-        if kind == Kind::Page && request.is_sitemap() {
-            file.replace_range(..PAGES.len(), SITEMAPS);
-        }
-        Self { kind, file, is_private: false, answer }
+        let is_encoded = answer.headers().contains_key(CONTENT_ENCODING);
+        let extension = if is_encoded { "bin" } else { extension_for(&answer) };
+        Self { file: kept_name(id, row, request.url(), extension), is_private: false, answer }
     }
 
     /// Where redirects ended, if that is known.
@@ -122,9 +100,9 @@ impl Body {
         }
     }
 
-    /// Saves the whole file or none of it. It is durable only after [`sync`].
+    /// Saves the whole file or none of it. It is durable only after [`put_in_place`].
     pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
-        let path = folder.join(&self.file);
+        let path = folder.join(staged(&self.file));
         match self.answer.spooled() {
             Some(spooled) => create(&path, || self.move_in(spooled, &path)),
             None if self.is_private => {
@@ -142,7 +120,7 @@ impl Body {
             file.write_all(&self.read()?)?;
             file.set_len(self.size())
         };
-        let path = folder.join(&self.file);
+        let path = folder.join(staged(&self.file));
         let filled = fill().map_err(Error::writing(&path));
         let saved = filled.and_then(|()| create(&path, || self.move_in(reserved, &path)));
         saved.inspect_err(|_| drop(fs::remove_file(reserved)))
@@ -183,10 +161,52 @@ pub(crate) fn rename(from: &Path, to: &Path) -> Result<(), Error> {
     if from.exists() { create(to, || move_file(from, to)) } else { Ok(()) }
 }
 
-/// The name that a body's file has as this kind.
-pub(crate) fn renamed(file: &str, kind: Kind) -> String {
-    let rest = [STAGING, PAGES, KEPT].iter().find_map(|folder| file.strip_prefix(folder));
-    format!("{}{}", kind.folder(), rest.unwrap_or(file))
+/// The name of a request's page, or of its sitemap.
+pub(crate) fn page_name(id: i64, request: &Request, extension: &str) -> String {
+    let folder = if request.is_sitemap() { SITEMAPS } else { PAGES };
+    format!("{}.{extension}", stem(folder, id, request.url()))
+}
+
+/// A request may have several kept bodies, so each is named for its row too.
+pub(crate) fn kept_name(id: i64, row: i64, url: &str, extension: &str) -> String {
+    format!("{}.{row}.{extension}", stem(KEPT, id, url))
+}
+
+pub(crate) fn extension_of(file: &str) -> &str {
+    file.rsplit('.').next().unwrap_or_default()
+}
+
+/// Whether this is a page's or a sitemap's name, and not a kept body's.
+pub(crate) fn is_in_place(file: &str) -> bool {
+    !file.starts_with(KEPT)
+}
+
+/// Where the body that is to have this name is written.
+pub(crate) fn staged(file: &str) -> String {
+    let rest = [PAGES, SITEMAPS].iter().find_map(|folder| file.strip_prefix(folder));
+    rest.map_or_else(|| file.to_owned(), |rest| format!("{STAGING}{rest}"))
+}
+
+/// The name for what a crash left of a page, so that no one takes it for a whole one.
+pub(crate) fn unverified(file: &str) -> String {
+    format!("{}{UNVERIFIED}", file.replacen(STAGING, PAGES, 1))
+}
+
+/// Makes the bodies that are to have these names durable, and gives them those.
+pub(crate) fn put_in_place(folder: &Path, files: &[String]) -> Result<(), Error> {
+    let written: Vec<_> = files.iter().map(|file| staged(file)).collect();
+    sync(folder, written.iter().map(String::as_str))?;
+    for (written, file) in written.iter().zip(files).filter(|(written, file)| written != file) {
+        let (from, to) = (folder.join(written), folder.join(file));
+        create(&to, || move_file(&from, &to))?;
+    }
+    sync_folders(folder, files.iter().map(String::as_str));
+    Ok(())
+}
+
+/// The pages that have not taken their places.
+pub(crate) fn staged_files(folder: &Path) -> impl Iterator<Item = String> {
+    files_in_groups(&folder.join(STAGING)).map(|(group, name)| format!("{STAGING}/{group}/{name}"))
 }
 
 pub(crate) fn remove_empty_staging(folder: &Path) {
@@ -247,72 +267,61 @@ pub(crate) fn sync<'a>(
         let synced = File::open(folder.join(PAGES)).and_then(|it| Ok(rustix::fs::syncfs(it)?));
         return synced.map_err(Error::writing(folder));
     }
-    let mut folders = BTreeSet::new();
-    for file in files {
+    let files: Vec<_> = files.collect();
+    for file in &files {
         let path = folder.join(file);
         match File::options().append(true).open(&path).and_then(|file| file.sync_all()) {
             // The user's own pipeline may have taken the page already.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             synced => synced.map_err(Error::writing(&path))?,
         }
-        folders.extend(Path::new(file).ancestors().skip(1));
     }
-    // Not every system can sync a folder; those that cannot do not need it.
-    for each in folders {
-        let _ = File::open(folder.join(each)).and_then(|it| it.sync_all());
-    }
+    sync_folders(folder, files.into_iter());
     Ok(())
 }
 
-/// Marks whatever a crash left of this request's page, so that no one takes it for a whole one.
-pub(crate) fn mark_unverified(folder: &Path, kind: Kind, id: i64, url: &str) {
-    possible_files(kind, id, url).for_each(|file| mark_file_unverified(folder, &file));
-}
-
-/// Deletes whatever a crash left of a page that was not paid for.
-pub(crate) fn remove(folder: &Path, kind: Kind, id: i64, url: &str) {
-    possible_files(kind, id, url).for_each(|file| drop(fs::remove_file(folder.join(file))));
-}
-
-fn possible_files(kind: Kind, id: i64, url: &str) -> impl Iterator<Item = String> {
-    let stem = stem(kind, id, url);
-    let known = SIGNED.iter().map(FileFormat::extension).chain(MEDIA_TYPES.map(|(_, it)| it));
-    known.chain(["txt", "bin"]).map(move |extension| format!("{stem}.{extension}"))
-}
-
-pub(crate) fn mark_file_unverified(folder: &Path, file: &str) {
-    let _ = fs::rename(folder.join(file), folder.join(renamed(file, Kind::Page) + UNVERIFIED));
+/// Not every system can sync a folder; those that cannot do not need it.
+fn sync_folders<'a>(folder: &Path, files: impl Iterator<Item = &'a str>) {
+    let parents: BTreeSet<_> = files.flat_map(|file| Path::new(file).ancestors().skip(1)).collect();
+    for parent in parents {
+        let _ = File::open(folder.join(parent)).and_then(|parent| parent.sync_all());
+    }
 }
 
 /// Every file under `pages/` that is named as a page is, with the number of its request.
 pub(crate) fn on_disk(folder: &Path) -> impl Iterator<Item = (i64, String)> {
+    files_in_groups(&folder.join(PAGES)).filter_map(|(group, name)| {
+        let id: i64 = name.split(['-', '.']).next()?.parse().ok()?;
+        let is_page = group.parse() == Ok(id / PAGES_PER_FOLDER) && !name.ends_with(UNVERIFIED);
+        is_page.then(|| (id, format!("{PAGES}/{group}/{name}")))
+    })
+}
+
+/// The name of each file in a folder's subfolders, after that of its subfolder.
+fn files_in_groups(folder: &Path) -> impl Iterator<Item = (String, String)> + use<> {
     let entries = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten();
-    entries(&folder.join(PAGES)).flat_map(move |group| {
-        entries(&group.path()).filter_map(move |file| {
-            let (group, name) = (group.file_name(), file.file_name());
-            let (group, name) = (group.to_str()?, name.to_str()?);
-            let id: i64 = name.split(['-', '.']).next()?.parse().ok()?;
-            let is_page = group.parse() == Ok(id / PAGES_PER_FOLDER)
-                && !name.ends_with(UNVERIFIED)
-                && file.file_type().ok()?.is_file();
-            is_page.then(|| (id, format!("{PAGES}/{group}/{name}")))
+    entries(folder).flat_map(move |group| {
+        let files =
+            entries(&group.path()).filter(|file| file.file_type().is_ok_and(|kind| kind.is_file()));
+        files.filter_map(move |file| {
+            Some((group.file_name().into_string().ok()?, file.file_name().into_string().ok()?))
         })
     })
 }
 
 /// Whether this is the name that the request's page would get.
 pub(crate) fn is_named_for(file: &str, id: i64, url: &str) -> bool {
-    file.split('.').next() == Some(&stem(Kind::Page, id, url))
+    file.split('.').next() == Some(&stem(PAGES, id, url))
 }
 
 /// The number makes a name unique, even where case is ignored, and never a reserved one.
 /// The rest, cut down to harmless characters, makes it readable.
-fn stem(kind: Kind, id: i64, url: &str) -> String {
+fn stem(folder: &str, id: i64, url: &str) -> String {
     let url = blank_url(url);
     let address = url.split_once("://").map_or(&*url, |(_, rest)| rest);
     let authority = address.split(['/', '?', '#', '\\']).next().unwrap_or_default();
     let address = &address[authority.rfind('@').map_or(0, |at| at + 1)..];
-    let mut stem = format!("{}/{:03}/{id}", kind.folder(), id / PAGES_PER_FOLDER);
+    let mut stem = format!("{folder}/{:03}/{id}", id / PAGES_PER_FOLDER);
     let longest = stem.len() + LONGEST_SLUG;
     let words = address.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
     for word in words {
@@ -324,6 +333,11 @@ fn stem(kind: Kind, id: i64, url: &str) -> String {
         }
     }
     stem
+}
+
+fn extension_for(answer: &Answer) -> &'static str {
+    let media_type = answer.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    extension(media_type.unwrap_or_default(), answer.bytes())
 }
 
 /// The bytes count for more than the label: ZenRows can call anything `text/plain`.
@@ -349,7 +363,7 @@ mod tests {
     use super::*;
 
     fn stem(id: i64, url: &str) -> String {
-        super::stem(Kind::Page, id, url)
+        super::stem(PAGES, id, url)
     }
 
     #[test]

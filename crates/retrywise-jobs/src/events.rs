@@ -1,0 +1,179 @@
+//! What a run tells its user, and what its user can tell it.
+
+use std::time::Duration;
+
+use retrywise_core::{Cause, Cost, Halt, Try, Verdict, Wait};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::store::{Loaded, Status, Tally};
+
+/// How to stop a run early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interrupt {
+    /// Send nothing more, and keep the tries in flight.
+    Drain,
+    /// Leave at once. The tries in flight become uncertain.
+    Leave,
+}
+
+/// Why a run ended before its work did.
+#[derive(Debug)]
+pub enum Stopped {
+    /// The user asked.
+    Interrupted,
+    /// The policy said so, after a try with this verdict.
+    Halted(Halt, Option<Verdict>),
+    /// The other hosts are finished, but this one has a problem with its own account.
+    Host(String, Option<Verdict>),
+    /// A host, or host after host, gave only bad pages, or had lost all its pages.
+    BadPages {
+        /// The host, if the others went on.
+        host: Option<String>,
+        /// The verdict on the last of them.
+        last: Verdict,
+        /// Its body, from the job's folder.
+        kept_file: Option<String>,
+    },
+    /// The fleet has spent this much, and another try could pass the account's cap.
+    FleetCap(Cost),
+    /// The fleet's server is away for this reason, so a spend cap cannot be kept.
+    FleetAway(String),
+    /// The disk failed, or the job refused what the run brought.
+    Failed(Error),
+}
+
+/// How a run ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Finished {
+    /// Why it stopped early, if it did.
+    pub stopped: Option<Stopped>,
+    /// What became of the requests that had come due again.
+    pub refreshed: Refreshed,
+    /// The job as it now stands, without its hosts.
+    pub status: Status,
+}
+
+/// What became of the requests that a run set out to refresh.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Refreshed {
+    /// They came with other bytes, or came back.
+    pub changed: u64,
+    /// They came as they were.
+    pub unchanged: u64,
+    /// They could not be had, and keep any old pages.
+    pub failed: u64,
+    /// Their pages are missing.
+    pub missing: u64,
+    /// The run stopped before it came to them.
+    pub left: u64,
+}
+
+/// Something that a run's user may want to see.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// How things stand. It comes a few times a second.
+    Progress(Progress<'a>),
+    /// The sitemaps that could be had are read, so this is all that the input holds.
+    Loaded(&'a Loaded),
+    /// A try for this host failed, and is to be retried.
+    Retry(&'a str, &'a Try),
+    /// A try for this host has passed its timeout. It may be paid for, so it is still listened to.
+    Late(&'a str),
+    /// This host, or with none the provider, has been parked.
+    Parked(Option<&'a str>),
+    /// Patience with this host, or with none the provider, has run out.
+    GaveUp(Option<&'a str>),
+    /// Nothing more is bought from this host, whose pages have turned out like this one.
+    Turned(&'a str, &'a Verdict),
+    /// The provider refuses this host as a whole.
+    DomainRefused(&'a str, &'a Verdict),
+    /// The page of this URL repeats an API key.
+    KeyInPage(&'a str),
+    /// The fleet's server has gone away, for this reason.
+    FleetAway(&'a str),
+    /// The fleet's server is back.
+    FleetBack,
+}
+
+/// How a run stands.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The pages that this run has got.
+    pub pages: u64,
+    /// The requests that it has ended with no page.
+    pub set_aside: u64,
+    /// Those that it has yet to end.
+    pub left: u64,
+    /// Tries in flight.
+    pub in_flight: usize,
+    /// The job's pages and its bill, earlier runs included. The other counts are as they were when
+    /// this run began.
+    pub tally: &'a Tally,
+    /// What lies ahead.
+    pub outlook: &'a Outlook,
+}
+
+/// How long a run has left, and what it waits for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outlook {
+    /// None before the first answer, while sitemaps are unread, and while a park leaves it open.
+    pub seconds_left: Option<u64>,
+    /// What keeps the run from ending sooner, the longest first.
+    pub waiting_for: Vec<HostWait>,
+    /// How many more hosts are waited for.
+    pub other_waits: usize,
+    /// The first hosts from which the run buys no more, as their answers have turned bad.
+    pub stopped_hosts: Vec<String>,
+}
+
+impl Outlook {
+    /// What still holds once its run has ended.
+    pub(crate) fn at_rest(self) -> Self {
+        Self { stopped_hosts: self.stopped_hosts, ..Self::default() }
+    }
+}
+
+/// A host, or the provider, that a run waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HostWait {
+    /// None for the provider.
+    pub host: Option<String>,
+    /// The [name](Cause::name) of the cause. `share` stands for `host_concurrency`, `backoff` for
+    /// retries and later passes, and `slot` for slots or credits that others hold.
+    pub cause: String,
+    /// How many requests it has left.
+    pub requests: u64,
+    /// For how many seconds its pause or its park has lasted.
+    pub seconds_so_far: u64,
+    /// How many more it will take, if that is known.
+    pub seconds_left: Option<u64>,
+    /// The milliseconds between two of its tries, under a rate.
+    pub interval_ms: Option<u64>,
+}
+
+impl HostWait {
+    /// For slots or credits that tries other than the run's own hold. There is no telling how long.
+    pub(crate) fn for_a_slot(requests: u64, lasted: Duration) -> Self {
+        let (cause, seconds_so_far) = (Cause::Slot.name().to_owned(), lasted.as_secs());
+        Self { host: None, cause, requests, seconds_so_far, seconds_left: None, interval_ms: None }
+    }
+}
+
+impl From<Wait> for HostWait {
+    fn from(wait: Wait) -> Self {
+        Self {
+            host: wait.host,
+            cause: wait.cause.name().to_owned(),
+            requests: wait.requests,
+            seconds_so_far: wait.lasted.as_secs(),
+            seconds_left: wait.time_left.map(|left| left.as_secs()),
+            interval_ms: wait.interval.map(|interval| interval.as_millis() as u64),
+        }
+    }
+}

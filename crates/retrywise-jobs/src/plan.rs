@@ -1,0 +1,97 @@
+//! What a job is to fetch, and how.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use retrywise_core::Identity;
+use retrywise_input::{Fields, Options, Source};
+
+/// What a job is to fetch, and how. The default takes up all that its folder has pending.
+#[derive(Clone)]
+pub struct Plan {
+    /// The inputs. If there are any, only what they name is bought.
+    pub sources: Vec<Source>,
+    /// How to read them.
+    pub input: Options,
+    /// What every request has, unless its row says otherwise.
+    pub defaults: Fields,
+    /// This machine's share of the input.
+    pub shard: Shard,
+    /// How many fetches a request may get while its failures are free: 6, or 1 with no retries.
+    pub passes: Option<u32>,
+    /// How long to wait for a host that is parked or paused: 5 minutes.
+    pub patience: Option<Duration>,
+    /// Whether an extraction that is refused falls back to the provider's simpler one.
+    pub fall_back: bool,
+    /// Requests that were set aside with any of these states, reasons, codes or statuses are sent
+    /// again. With `lost`, so are those whose page is gone.
+    pub resend: Vec<String>,
+    /// Whether a missing page is an answer, and so no failure.
+    pub missing_ok: bool,
+    /// Whether to go on with a store that has forgotten tries.
+    pub accept_loss: bool,
+    /// The command that resumes the job, without its secrets, for `status` to repeat.
+    pub command: Option<String>,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self {
+            sources: Vec::new(),
+            input: Options::default(),
+            defaults: Fields::default(),
+            shard: Shard::default(),
+            passes: None,
+            patience: None,
+            fall_back: true,
+            resend: Vec::new(),
+            missing_ok: false,
+            accept_loss: false,
+            command: None,
+        }
+    }
+}
+
+impl Plan {
+    /// All of this input, as plain GETs.
+    pub fn new(source: Source) -> Self {
+        Self { sources: vec![source], ..Self::default() }
+    }
+}
+
+/// One of several stable shares of an input. A row's URL and its own body decide its share, so
+/// machines agree on it even if each has its own cookie or country.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    number: u32,
+    count: u32,
+}
+
+impl Shard {
+    /// Whether it has the row that these parts stand for. Part of the job format.
+    pub(crate) fn owns(self, parts: &[&[u8]]) -> bool {
+        let share =
+            || u128::from_le_bytes(Identity::of(parts.iter().copied()).0) % u128::from(self.count);
+        self.count == 1 || share() == u128::from(self.number - 1)
+    }
+}
+
+impl Default for Shard {
+    fn default() -> Self {
+        Self { number: 1, count: 1 }
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('/');
+        parts
+            .and_then(|(number, count)| {
+                Some(Self { number: number.parse().ok()?, count: count.parse().ok()? })
+            })
+            .filter(|shard| (1..=shard.count).contains(&shard.number))
+            .ok_or("write it as I/N, with I from 1 to N, such as 2/3")
+    }
+}

@@ -1,0 +1,371 @@
+//! The thread that runs a job. It has the store and the core's scheduler, and takes one message
+//! after another.
+//!
+//! A request goes round this loop:
+//!
+//! 1. The scheduler names it, and its fetch is made from the store and started as a `task`.
+//! 2. The gate lets a try through. Its intent is committed, and only then does it leave (`sending`).
+//! 3. The task comes back, and its try, its body and its ending are stored (`results`).
+//! 4. The `syncer` makes its page durable. Then it is `done`, and a sitemap is read.
+
+mod backlog;
+mod progress;
+mod results;
+mod sending;
+mod syncer;
+mod task;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use retrywise::Client;
+use retrywise_core::Scheduler;
+use rusqlite::Connection;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use self::backlog::Backlog;
+use self::progress::Reporter;
+use self::results::Findings;
+use self::sending::Sending;
+use self::syncer::Syncer;
+use self::task::{Intent, Returned};
+use crate::error::Error;
+use crate::events::{Event, Finished, Interrupt, Refreshed, Stopped};
+use crate::files;
+use crate::folder::Folder;
+use crate::row::Row;
+use crate::store::{self, Change, Due, Intake, Setup, Writer};
+
+/// A result waits this long for the next intent, so that one commit takes both.
+const LINGER: Duration = Duration::from_millis(2);
+/// The most rows that are handed over at once.
+const ROWS_AT_ONCE: usize = 256;
+
+type Listener = Box<dyn FnMut(Event<'_>) + Send>;
+
+/// All that a run hears, from its job and from its own tasks.
+pub(crate) enum Message {
+    Listen(Listener),
+    /// Tries may be sent, as tasks of this runtime.
+    SendOn(Handle),
+    Add(Vec<String>, oneshot::Sender<Result<u64, Error>>),
+    /// Asks for rows that have ended. There are none only when nothing is left to do.
+    Rows(oneshot::Sender<Vec<Row>>),
+    /// Asks for the run's end, once nothing is left to do.
+    Finish(oneshot::Sender<Result<Finished, Error>>),
+    /// Ends the run as soon as its tries in flight have.
+    Close,
+    Interrupt(Interrupt),
+    Intent(Intent),
+    Late(i64),
+    Returned(Box<Returned>),
+    /// A task is gone without a result.
+    Lost,
+    Synced(Result<(), Error>),
+}
+
+pub(crate) struct Run {
+    setup: Setup,
+    folder: Arc<Folder>,
+    client: Client,
+    intake: Intake,
+    backlog: Backlog,
+    scheduler: Scheduler,
+    sending: Sending,
+    writer: Writer,
+    /// Since when the writer has had changes.
+    changed_at: Option<Instant>,
+    syncer: Syncer,
+    findings: Findings,
+    reporter: Reporter,
+    caller: Caller,
+    /// Why nothing more is sent.
+    stopped: Option<Stopped>,
+    messages: mpsc::Sender<Message>,
+    inbox: mpsc::Receiver<Message>,
+}
+
+/// What the job's owner has yet to be given.
+#[derive(Default)]
+struct Caller {
+    ended: VecDeque<i64>,
+    wants_rows: Option<oneshot::Sender<Vec<Row>>>,
+    wants_the_end: Option<oneshot::Sender<Result<Finished, Error>>>,
+    has_closed: bool,
+}
+
+impl Run {
+    /// `cut_off` is how many refreshes a crash of the last run has made fail.
+    pub(crate) fn new(
+        db: Connection,
+        folder: Arc<Folder>,
+        setup: Setup,
+        intake: Intake,
+        cut_off: u64,
+        (messages, inbox): (mpsc::Sender<Message>, mpsc::Receiver<Message>),
+    ) -> Result<Self, Error> {
+        let Setup { client, rules, plan, .. } = &setup;
+        let client = client.spooling_to(folder.path());
+        let mut scheduler =
+            Scheduler::new(rules, plan.passes, plan.patience, client.executor().now());
+        store::hosts_with_pages(&db, |host| scheduler.gave_a_page(host))?;
+        Ok(Self {
+            sending: Sending::new(&client),
+            findings: Findings {
+                refreshed: Refreshed { failed: cut_off, ..Refreshed::default() },
+                is_sandbox: intake.is_sandbox,
+                doubts_its_address: intake.has_moved && intake.is_sandbox.is_some(),
+                ..Findings::default()
+            },
+            reporter: Reporter::new(store::tally(&db)?, &client),
+            writer: Writer::new(db, folder.clone(), rules)?,
+            changed_at: None,
+            syncer: Syncer::new(),
+            caller: Caller::default(),
+            stopped: None,
+            setup,
+            folder,
+            client,
+            intake,
+            backlog: Backlog::default(),
+            scheduler,
+            messages,
+            inbox,
+        })
+    }
+
+    pub(crate) fn serve(mut self) {
+        // Not before now, as a fleet's count is first held against the job's bill.
+        for (account, spent) in self.intake.loaded.spent.iter().enumerate() {
+            self.client.executor().spent_before(account, spent.cost, spent.money);
+        }
+        self.backlog.start_afresh(&self.client.usage());
+        loop {
+            while let Ok(message) = self.inbox.try_recv() {
+                self.hear(message);
+            }
+            if let Err(error) = self.advance() {
+                self.stop(Stopped::Failed(error));
+                continue;
+            }
+            if self.is_at_rest() && (self.caller.has_closed || self.caller.wants_the_end.is_some())
+            {
+                break;
+            }
+            if let Ok(message) = self.inbox.recv_timeout(self.time_to_sleep()) {
+                self.hear(message);
+            }
+        }
+        let reply = self.caller.wants_the_end.take();
+        let finished = self.finish();
+        let _ = reply.map(|reply| reply.send(finished));
+    }
+
+    fn hear(&mut self, message: Message) {
+        match message {
+            Message::Listen(listener) => self.reporter.listener = Some(listener),
+            Message::SendOn(runtime) => self.sending.runtime = Some(runtime),
+            Message::Add(urls, reply) => drop(reply.send(self.add(urls))),
+            Message::Rows(reply) => self.caller.wants_rows = Some(reply),
+            Message::Finish(reply) => self.caller.wants_the_end = Some(reply),
+            Message::Close => {
+                self.caller.has_closed = true;
+                if !self.is_at_rest() {
+                    self.stop(Stopped::Interrupted);
+                }
+            }
+            Message::Interrupt(Interrupt::Drain) => self.stop(Stopped::Interrupted),
+            Message::Interrupt(Interrupt::Leave) | Message::Lost => {
+                self.stop(Stopped::Interrupted);
+                self.sending.leave();
+            }
+            Message::Intent(intent) => self.sending.intents.push(intent),
+            Message::Late(request) => self.tell_of_lateness(request),
+            Message::Returned(returned) => self.take_back(*returned),
+            Message::Synced(synced) => {
+                if let Err(error) = self.end_round(synced) {
+                    self.stop(Stopped::Failed(error));
+                }
+            }
+        }
+    }
+
+    /// Does all that can be done without waiting.
+    fn advance(&mut self) -> Result<(), Error> {
+        self.set_aside();
+        if self.stopped.is_none() && self.sending.runtime.is_some() {
+            self.schedule_what_is_due()?;
+            self.start_requests()?;
+        }
+        self.grant_intents()?;
+        self.report_progress();
+        let is_awaited = self.scheduler.running() == 0 || self.intake.awaits_sitemaps();
+        if self.syncer.is_due(is_awaited) && !self.has_failed() {
+            // A page must not take its place before its row is durable.
+            self.save_progress();
+            self.commit(true)?;
+            self.syncer.start(self.writer.last_page, self.folder.clone(), self.messages.clone());
+        }
+        if self.writer.has_changes()
+            && !self.has_failed()
+            && self.changed_at.get_or_insert_with(Instant::now).elapsed() >= LINGER
+        {
+            self.commit(false)?;
+        }
+        if self.is_at_rest() && !self.has_failed() {
+            self.withdraw_the_missing()?;
+        }
+        self.hand_over_rows()
+    }
+
+    fn time_to_sleep(&self) -> Duration {
+        let now = self.client.executor().now();
+        let alarm = self
+            .scheduler
+            .alarm()
+            .filter(|_| self.stopped.is_none() && self.sending.runtime.is_some());
+        let linger = self
+            .changed_at
+            .filter(|_| !self.has_failed())
+            .map(|since| LINGER.saturating_sub(since.elapsed()));
+        let waits = [alarm.map(|at| at.since(now)), linger];
+        waits.into_iter().flatten().fold(self.reporter.time_to_next(), Duration::min)
+    }
+
+    fn commit(&mut self, is_durable: bool) -> Result<(), Error> {
+        self.changed_at = None;
+        self.writer.commit(is_durable)
+    }
+
+    fn add(&mut self, urls: Vec<String>) -> Result<u64, Error> {
+        let (added, invalid) = self.intake.add(&self.writer.db, &self.setup, urls)?;
+        self.caller.ended.extend(invalid);
+        Ok(added)
+    }
+
+    fn schedule_what_is_due(&mut self) -> Result<(), Error> {
+        let is_idle = self.scheduler.unfinished() == 0;
+        if is_idle && self.backlog.len() > 0 {
+            self.backlog.start_afresh(&self.client.usage());
+        }
+        for due in self.backlog.take_in(std::mem::take(&mut self.intake.due)) {
+            self.schedule(due)?;
+        }
+        let rules = self.setup.rules.clone();
+        let has_a_cap =
+            rules.max_credits().or(rules.max_bytes()).is_some() || rules.max_cost().is_some();
+        // An unread sitemap may name pages that are older still.
+        if has_a_cap && self.intake.awaits_sitemaps() {
+            return Ok(());
+        }
+        // Past the cap, only the cache is asked.
+        let is_past_the_cap = self.scheduler.halt().is_some();
+        while let Some(due) =
+            self.backlog.pop(&rules, is_past_the_cap || self.scheduler.unfinished() == 0)
+        {
+            self.schedule(due)?;
+        }
+        self.set_aside();
+        Ok(())
+    }
+
+    fn schedule(&mut self, due: Due) -> Result<(), Error> {
+        let (host, tier) = store::lane(&self.writer.db, due.lane.into())?;
+        self.scheduler.add(due.id.cast_unsigned(), &host, tier, due.priority);
+        Ok(())
+    }
+
+    fn end_round(&mut self, synced: Result<(), Error>) -> Result<(), Error> {
+        let round = self.syncer.end();
+        synced?;
+        self.writer.push(Change::Synced(round.last_page));
+        self.commit(false)?;
+        let had_read = self.intake.loaded.sitemaps;
+        let was_reading = self.intake.awaits_sitemaps();
+        self.intake.read_sitemaps(&self.writer.db, &self.setup, &round.ended)?;
+        if (was_reading || self.intake.loaded.sitemaps > had_read) && !self.intake.awaits_sitemaps()
+        {
+            self.reporter.tell(Event::Loaded(&self.intake.loaded));
+        }
+        if self.caller.wants_the_end.is_none() {
+            self.caller.ended.extend(round.ended);
+        }
+        Ok(())
+    }
+
+    fn hand_over_rows(&mut self) -> Result<(), Error> {
+        if self.caller.wants_rows.is_none() {
+            return Ok(());
+        }
+        let mut rows = Vec::new();
+        while rows.len() < ROWS_AT_ONCE
+            && let Some(id) = self.caller.ended.pop_front()
+        {
+            store::each_row(&self.writer.db, self.folder.path(), Some(id), |row, _| {
+                rows.push(row);
+                Ok(())
+            })?;
+        }
+        if !rows.is_empty() || self.is_at_rest() {
+            let _ = self.caller.wants_rows.take().map(|reply| reply.send(rows));
+        }
+        Ok(())
+    }
+
+    /// A second cause may come while the last tries end. The weightier is the one to report.
+    fn stop(&mut self, why: Stopped) {
+        let weight = |stopped: &Stopped| match stopped {
+            Stopped::Failed(_) => 2,
+            Stopped::Interrupted => 1,
+            _ => 0,
+        };
+        if self.stopped.as_ref().is_none_or(|earlier| weight(&why) > weight(earlier)) {
+            self.stopped = Some(why);
+        }
+        self.scheduler.stop();
+        self.sending.cancel();
+    }
+
+    /// After a failure of the disk, the run's end settles what it can.
+    fn has_failed(&self) -> bool {
+        matches!(self.stopped, Some(Stopped::Failed(_)))
+    }
+
+    fn is_at_rest(&self) -> bool {
+        let has_requests = match self.stopped {
+            Some(_) => self.sending.is_running(),
+            None => self.scheduler.unfinished() + self.backlog.len() + self.intake.due.len() > 0,
+        };
+        !has_requests && !self.syncer.is_running() && (!self.syncer.has_work() || self.has_failed())
+    }
+
+    fn finish(mut self) -> Result<Finished, Error> {
+        self.report_the_end();
+        let Self { setup, folder, writer, intake, findings, stopped, scheduler, .. } = self;
+        drop(scheduler);
+        let (db, written) = writer.finish();
+        folder.sweep();
+        let settled = store::recover(&db, &setup).and_then(|(_, written)| written);
+        let settled = settled.and_then(|()| {
+            intake.mark_the_unlisted(&db, &setup)?;
+            store::tidy(&db, folder.path())
+        });
+        files::remove_empty_staging(folder.path());
+        // Before the results, as this frees the log's space for them.
+        store::close(&db);
+        let exported = store::export(&db, &folder, &setup.defaults);
+        let failure = written.and(settled).and(exported).err().map(Stopped::Failed);
+        let stopped =
+            stopped.filter(|stopped| matches!(stopped, Stopped::Failed(_)) || failure.is_none());
+        store::status(&db, folder.path(), false).map(|status| Finished {
+            stopped: stopped.or(failure).or(findings.halted).or(findings.closed_host),
+            refreshed: Refreshed {
+                left: intake.refreshes - findings.refreshes_ended,
+                ..findings.refreshed
+            },
+            status,
+        })
+    }
+}

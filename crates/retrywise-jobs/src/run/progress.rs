@@ -1,0 +1,183 @@
+//! Tells a run's listener, and `status`, how the run stands.
+
+use std::time::{Duration, Instant};
+
+use retrywise::Client;
+use retrywise::internal::Sharing;
+use retrywise_core::{Try, Verdict};
+
+use super::{Listener, Run};
+use crate::events::{Event, HostWait, Outlook, Progress};
+use crate::state::State;
+use crate::store::{self, Change, Tally};
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+/// A shorter wait for another process's slot is only the two taking turns.
+const WORTH_SAYING: Duration = Duration::from_secs(2);
+const MOST_STOPPED_HOSTS: usize = 100;
+
+pub(super) struct Reporter {
+    pub(super) listener: Option<Listener>,
+    tally: Tally,
+    pages: u64,
+    pub(super) set_aside: u64,
+    outlook: Outlook,
+    next: Instant,
+    /// When a try of this run's own last ended or was in flight.
+    last_busy: Instant,
+    fleet_is_away: bool,
+    /// The client's bytes that are on the bill, or were not this run's.
+    bytes_counted: u64,
+    /// The row of `tries` for the bytes that belong to no try, and how many it has.
+    unowned: Option<(i64, u64)>,
+}
+
+impl Reporter {
+    pub(super) fn new(tally: Tally, client: &Client) -> Self {
+        // With only an earlier run's prices, the cost would stand still.
+        let cost = tally.cost.filter(|_| client.executor().rules().has_prices());
+        Self {
+            listener: None,
+            tally: Tally { cost, ..tally },
+            pages: 0,
+            set_aside: 0,
+            outlook: Outlook::default(),
+            next: Instant::now(),
+            last_busy: Instant::now(),
+            fleet_is_away: false,
+            bytes_counted: client.executor().bytes(),
+            unowned: None,
+        }
+    }
+
+    pub(super) fn time_to_next(&self) -> Duration {
+        self.next.saturating_duration_since(Instant::now())
+    }
+
+    pub(super) fn tell(&mut self, event: Event<'_>) {
+        if let Some(listener) = &mut self.listener {
+            listener(event);
+        }
+    }
+
+    pub(super) fn tell_of_a_turn(&mut self, host: &str, last: &Verdict) {
+        let hosts = &mut self.outlook.stopped_hosts;
+        hosts.extend((hosts.len() < MOST_STOPPED_HOSTS).then(|| host.to_owned()));
+        self.tell(Event::Turned(host, last));
+    }
+
+    pub(super) fn add_to_the_bill(&mut self, Try { verdict, money, .. }: &Try) {
+        let tally = &mut self.tally;
+        tally.cost = tally.cost.map(|cost| cost + money.unwrap_or_default());
+        tally.tries += 1;
+        tally.credits = tally.credits.saturating_add(verdict.cost.credits);
+        tally.credits_uncertain += verdict.cost.credits_uncertain;
+        tally.bytes += verdict.cost.bytes;
+        self.bytes_counted += verdict.cost.bytes;
+        self.last_busy = Instant::now();
+    }
+
+    pub(super) fn add_an_ending(&mut self, state: State, had_a_page: bool) {
+        if state != State::Done {
+            return self.set_aside += 1;
+        }
+        self.pages += 1;
+        *if had_a_page { &mut self.tally.refreshes } else { &mut self.tally.done } += 1;
+    }
+}
+
+impl Run {
+    pub(super) fn report_progress(&mut self) {
+        if !self.reporter.time_to_next().is_zero() {
+            return;
+        }
+        self.reporter.next = Instant::now() + PROGRESS_EVERY;
+        if self.sending.runtime.is_none() || self.is_at_rest() {
+            self.reporter.last_busy = Instant::now();
+            return;
+        }
+        self.watch_the_fleet();
+        let before = self.reporter.outlook.clone();
+        self.look_ahead();
+        if self.reporter.outlook != before {
+            self.save_progress();
+        }
+        self.tell_of_progress();
+    }
+
+    pub(super) fn report_the_end(&mut self) {
+        if self.intake.awaits_sitemaps() && self.intake.loaded.sitemaps > 0 {
+            self.reporter.tell(Event::Loaded(&self.intake.loaded));
+        }
+        self.reporter.outlook = std::mem::take(&mut self.reporter.outlook).at_rest();
+        self.save_progress();
+        self.tell_of_progress();
+    }
+
+    /// Hands the writer what has no row of a try's or a page's to go with. It always changes the
+    /// store, so a durable commit after it makes all earlier ones durable too.
+    pub(super) fn save_progress(&mut self) {
+        for (host, lesson) in self.findings.lessons.drain() {
+            self.writer.push(Change::Lesson(host, lesson));
+        }
+        let Reporter { outlook, bytes_counted, unowned, .. } = &mut self.reporter;
+        let mut json = serde_json::json!(outlook);
+        json["at"] = store::now_millis().into();
+        json["last_page"] = self.writer.last_page.into();
+        self.writer.push(Change::Outlook(json.to_string()));
+
+        let bytes = self.client.executor().bytes().saturating_sub(*bytes_counted);
+        if bytes != unowned.map_or(0, |(_, saved)| saved)
+            && let Ok(route) = self.writer.route(self.writer.dearest_in_bytes, "")
+        {
+            let id = unowned.map_or_else(|| self.writer.next_try(), |(id, _)| id);
+            *unowned = Some((id, bytes));
+            self.writer.push(Change::Unowned { id, route, bytes });
+        }
+    }
+
+    pub(super) fn tell_of_lateness(&mut self, request: i64) {
+        let lane = self.sending.running.get(&request).map(|running| running.request.lane);
+        if let Some(Ok((host, _))) = lane.map(|lane| store::lane(&self.writer.db, lane)) {
+            self.reporter.tell(Event::Late(&host));
+        }
+    }
+
+    fn look_ahead(&mut self) {
+        let ahead = self.scheduler.outlook(self.client.executor().now());
+        let Reporter { outlook, last_busy, .. } = &mut self.reporter;
+        if self.sending.in_flight > 0 || !self.sending.is_running() || !ahead.waits.is_empty() {
+            *last_busy = Instant::now();
+        }
+        let held_up = Some(last_busy.elapsed()).filter(|&lasted| lasted >= WORTH_SAYING);
+        let time_left =
+            ahead.time_left.filter(|_| held_up.is_none() && !self.intake.awaits_sitemaps());
+        outlook.seconds_left = time_left.map(|left| left.as_secs());
+        outlook.other_waits = ahead.more_waits;
+        outlook.waiting_for = ahead.waits.into_iter().map(HostWait::from).collect();
+        let requests = self.scheduler.unfinished() as u64;
+        outlook.waiting_for.extend(held_up.map(|lasted| HostWait::for_a_slot(requests, lasted)));
+    }
+
+    fn tell_of_progress(&mut self) {
+        let Reporter { listener: Some(listener), tally, pages, set_aside, outlook, .. } =
+            &mut self.reporter
+        else {
+            return;
+        };
+        let left = (self.scheduler.unfinished() + self.backlog.len()) as u64;
+        let (pages, set_aside, in_flight) = (*pages, *set_aside, self.sending.in_flight);
+        listener(Event::Progress(Progress { pages, set_aside, left, in_flight, tally, outlook }));
+    }
+
+    fn watch_the_fleet(&mut self) {
+        let outage = match self.client.executor().sharing() {
+            Sharing::CutOff(cause) => Some(cause),
+            Sharing::Alone | Sharing::Shared => None,
+        };
+        if std::mem::replace(&mut self.reporter.fleet_is_away, outage.is_some()) != outage.is_some()
+        {
+            self.reporter.tell(outage.as_deref().map_or(Event::FleetBack, Event::FleetAway));
+        }
+    }
+}

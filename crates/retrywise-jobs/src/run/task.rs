@@ -1,0 +1,97 @@
+//! A request's turn in the executor. It lasts for one try at most, which leaves only once the store
+//! has its intent.
+
+use std::ops::ControlFlow;
+use std::sync::mpsc::Sender;
+
+use retrywise::internal::{Observer, Ticket};
+use retrywise::{Answer, Client};
+use retrywise_core::{Fetch, Hold, Scheduler};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::Message;
+
+/// A try that the gate has let through.
+pub(crate) struct Intent {
+    pub(super) request: i64,
+    pub(super) account: usize,
+    pub(super) route: String,
+    pub(super) variant: String,
+    pub(super) most_credits: u64,
+    /// Gives it leave to go, or else the wait at which it is to come back, if any.
+    pub(super) reply: oneshot::Sender<Result<(), Option<Hold>>>,
+}
+
+/// A task that has come back from the executor.
+pub(crate) struct Returned {
+    pub(super) request: i64,
+    pub(super) ticket: Ticket,
+    pub(super) answer: Option<Answer>,
+    /// The wait at which it left, if its fetch has not stopped.
+    pub(super) hold: Option<Hold>,
+}
+
+pub(super) struct Task {
+    request: i64,
+    /// None once it has come back.
+    messages: Option<Sender<Message>>,
+    cancellation: CancellationToken,
+    hold: Option<Hold>,
+}
+
+impl Task {
+    pub(super) fn new(
+        request: i64,
+        messages: Sender<Message>,
+        cancellation: CancellationToken,
+    ) -> Self {
+        Self { request, messages: Some(messages), cancellation, hold: None }
+    }
+
+    pub(super) async fn run(mut self, mut ticket: Ticket, client: Client) {
+        let answer = ticket.run(&mut &client, &mut self).await.answer;
+        let returned = Returned { request: self.request, ticket, answer, hold: self.hold };
+        self.tell(Message::Returned(returned.into()));
+        self.messages = None;
+    }
+
+    fn tell(&self, message: Message) {
+        let _ = self.messages.as_ref().map(|messages| messages.send(message));
+    }
+}
+
+/// A task is dropped when it is aborted, or its runtime shuts down.
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.tell(Message::Lost);
+    }
+}
+
+impl Observer for Task {
+    fn cancellation(&self) -> Option<&CancellationToken> {
+        Some(&self.cancellation)
+    }
+
+    fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
+        self.hold = Some(*hold).filter(Scheduler::leaves);
+        self.hold.map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+    }
+
+    async fn may_send(&mut self, fetch: &Fetch) -> bool {
+        let (reply, leave) = oneshot::channel();
+        self.tell(Message::Intent(Intent {
+            request: self.request,
+            account: fetch.account(),
+            route: fetch.route().to_owned(),
+            variant: fetch.variant(),
+            most_credits: fetch.terms().price.most,
+            reply,
+        }));
+        leave.await.unwrap_or(Err(None)).map_err(|hold| self.hold = hold).is_ok()
+    }
+
+    fn late(&mut self) {
+        self.tell(Message::Late(self.request));
+    }
+}

@@ -1,0 +1,153 @@
+//! Money: the price that each route had, and what the job has spent of its cap.
+//!
+//! SQLite has no exact decimals, so the store holds counts and prices, and the SQL aggregate
+//! `cost(per_1000, per_gb, credits, bytes)` multiplies them.
+
+use std::ops::Add;
+use std::time::Duration;
+
+use retrywise_core::{Cost, Money, Rules, Tariff, Time};
+use rusqlite::functions::{Aggregate, Context, FunctionFlags};
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::now_millis;
+
+/// What earlier runs have spent of the cap.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spent {
+    /// In credits and bytes.
+    pub cost: Cost,
+    /// In money, at the prices of the time.
+    pub money: Money,
+}
+
+/// Takes in today's prices. They hold for new tries, and for earlier ones that had none. An account
+/// that these rules leave unpriced keeps its last.
+pub(super) fn adopt_prices(db: &Connection, rules: &Rules) -> rusqlite::Result<()> {
+    let mut fill = db.prepare(
+        "UPDATE routes SET per_1000 = coalesce(per_1000, ?2), per_gb = coalesce(per_gb, ?3)
+         WHERE account IN (?1, '')",
+    )?;
+    let mut add = db.prepare(
+        "WITH last AS (
+             SELECT per_1000, per_gb FROM routes WHERE account = ?1 ORDER BY id DESC LIMIT 1
+         ), new AS (
+             SELECT coalesce(?2, (SELECT per_1000 FROM last)), coalesce(?3, (SELECT per_gb FROM last))
+         )
+         INSERT INTO routes SELECT NULL, ?1, '', * FROM (SELECT * FROM new EXCEPT SELECT * FROM last)",
+    )?;
+    for (name, rules) in rules.account_names().zip(rules.accounts()) {
+        let Tariff { per_1000, per_gb } = rules.tariff();
+        let values = params![name, per_1000.map(Money::exact), per_gb.map(Money::exact)];
+        fill.execute(values)?;
+        add.execute(values)?;
+    }
+    define_cost(db, Tariff::default())
+}
+
+/// The row for a route at its account's latest prices, which is made if need be.
+pub(super) fn route(db: &Connection, account: &str, name: &str) -> rusqlite::Result<i64> {
+    const LAST: &str =
+        "SELECT per_1000, per_gb FROM routes WHERE account = ?1 ORDER BY id DESC LIMIT 1";
+    let find = format!(
+        "SELECT id FROM routes WHERE account = ?1 AND name = ?2 AND (per_1000, per_gb) IS ({LAST})"
+    );
+    match db.query_row(&find, [account, name], |row| row.get(0)).optional()? {
+        Some(id) => Ok(id),
+        None => db
+            .prepare(&format!("INSERT INTO routes SELECT NULL, ?1, ?2, * FROM ({LAST})"))?
+            .insert([account, name]),
+    }
+}
+
+/// The place among the rules' accounts of the one with the highest such price.
+pub(super) fn dearest(rules: &Rules, price: fn(Tariff) -> Option<Money>) -> usize {
+    let prices = rules.accounts().map(|rules| price(rules.tariff())).enumerate();
+    prices.max_by_key(|&(_, price)| price).map_or(0, |(account, _)| account)
+}
+
+/// What the job has spent through each of the rules' accounts: all of its bill, or the part in this
+/// `spend.period`. What belongs to none of them is put on the dearest.
+pub(super) fn spent(db: &Connection, rules: &Rules) -> rusqlite::Result<Vec<Spent>> {
+    let now = Time::at(Duration::from_millis(now_millis().unsigned_abs()));
+    let start = rules.period_start(now).map_or(0, |start| start.since(Time::default()).as_millis());
+    let mut spent = vec![Spent::default(); rules.accounts().count()];
+    let tariffs: Vec<_> = rules.accounts().map(Rules::tariff).collect();
+    let mut select = db.prepare(
+        "SELECT account, per_1000, per_gb, sum(credits), sum(credits_uncertain), sum(bytes)
+         FROM tries JOIN routes ON routes.id = route WHERE at >= ? GROUP BY route",
+    )?;
+    for row in select.query_map([start as i64], |row| row.try_into())? {
+        let (name, Amount(per_1000), Amount(per_gb), credits, uncertain, bytes): (
+            String,
+            _,
+            _,
+            _,
+            _,
+            _,
+        ) = row?;
+        let cost = Cost::new(credits, uncertain, bytes);
+        let account = rules.account_names().position(|known| known == name).unwrap_or_else(|| {
+            dearest(
+                rules,
+                if cost.credits_at_most() > 0 { |all| all.per_1000 } else { |all| all.per_gb },
+            )
+        });
+        let today = tariffs[account];
+        let then =
+            Tariff { per_1000: per_1000.or(today.per_1000), per_gb: per_gb.or(today.per_gb) };
+        spent[account].cost += cost;
+        spent[account].money = spent[account].money + then.of(cost).unwrap_or_default();
+    }
+    Ok(spent)
+}
+
+/// Defines `cost` on this connection, with any prices that are given in place of the stored ones.
+pub(super) fn define_cost(db: &Connection, given: Tariff) -> rusqlite::Result<()> {
+    let mut priced =
+        db.prepare("SELECT 1 FROM routes WHERE coalesce(per_1000, per_gb) IS NOT NULL")?;
+    let is_priced = given != Tariff::default() || priced.exists([])?;
+    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DIRECTONLY;
+    db.create_aggregate_function("cost", 4, flags, CostSum { given, is_priced })
+}
+
+/// A price, or what `cost` gives: null if the job has no price.
+pub(super) struct Amount(pub(super) Option<Money>);
+
+impl FromSql for Amount {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let money = value.as_str_or_null()?.map(str::parse).transpose();
+        money.map(Self).map_err(FromSqlError::other)
+    }
+}
+
+struct CostSum {
+    given: Tariff,
+    is_priced: bool,
+}
+
+impl Aggregate<Money, Option<String>> for CostSum {
+    fn init(&self, _: &mut Context<'_>) -> rusqlite::Result<Money> {
+        Ok(Money::default())
+    }
+
+    fn step(&self, row: &mut Context<'_>, sum: &mut Money) -> rusqlite::Result<()> {
+        let (Amount(per_1000), Amount(per_gb)) = (row.get(0)?, row.get(1)?);
+        let tariff = Tariff {
+            per_1000: self.given.per_1000.or(per_1000),
+            per_gb: self.given.per_gb.or(per_gb),
+        };
+        let count = |column| row.get::<Option<u64>>(column).map(Option::unwrap_or_default);
+        *sum = sum.add(tariff.of(Cost::new(count(2)?, 0, count(3)?)).unwrap_or_default());
+        Ok(())
+    }
+
+    fn finalize(
+        &self,
+        _: &mut Context<'_>,
+        sum: Option<Money>,
+    ) -> rusqlite::Result<Option<String>> {
+        Ok(self.is_priced.then(|| sum.unwrap_or_default().exact()))
+    }
+}

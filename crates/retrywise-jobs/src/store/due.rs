@@ -1,0 +1,198 @@
+//! Which of the requests that the input names are to be fetched in this run.
+
+use std::fs::File;
+
+use retrywise_core::{Failure, Priority, Reason, Rules};
+use rusqlite::Connection;
+
+use super::pages::Page;
+use super::sitemaps::begins_as_a_sitemap;
+use super::{Setup, now_millis};
+use crate::error::Error;
+use crate::state::State;
+
+/// What `--resend` calls the pages whose files are gone.
+const LOST: &str = "lost";
+
+/// A request that is to be fetched.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Due {
+    pub(crate) id: i64,
+    /// When its age counts from, in a refresh.
+    pub(crate) since: i64,
+    pub(crate) lane: u32,
+    /// What it is expected to cost: as much as its last page, or else the most that it can.
+    pub(crate) credits: u32,
+    pub(crate) bytes: u32,
+    pub(crate) priority: Priority,
+    pub(crate) is_a_refresh: bool,
+}
+
+/// A request that the input has named.
+pub(super) struct Named {
+    pub(super) id: i64,
+    pub(super) lane: u32,
+    /// The least and the most credits that a try of its lane can cost.
+    pub(super) price: (u64, u64),
+    pub(super) is_sitemap: bool,
+    host: String,
+    is_listed: bool,
+    state: State,
+    reason: Option<String>,
+    status: Option<u16>,
+    code: Option<String>,
+    is_excused: bool,
+    ended: Option<i64>,
+    page: Option<i64>,
+}
+
+impl Named {
+    /// Reads the request, and notes that today's input has it.
+    pub(super) fn read(db: &Connection, id: i64) -> rusqlite::Result<Self> {
+        let mut select = db.prepare_cached(
+            "SELECT lane, least, most, is_sitemap, host, is_listed, state, reason, status, code,
+                 is_excused, ended, page
+             FROM listing JOIN lanes ON lanes.id = lane WHERE listing.id = ?",
+        )?;
+        let (
+            lane,
+            least,
+            most,
+            is_sitemap,
+            host,
+            is_listed,
+            state,
+            reason,
+            status,
+            code,
+            is_excused,
+            ended,
+            page,
+        ) = select.query_row([id], |row| row.try_into())?;
+        let price = (least, most);
+        let named = Self {
+            id,
+            lane,
+            price,
+            is_sitemap,
+            host,
+            is_listed,
+            state,
+            reason,
+            status,
+            code,
+            is_excused,
+            ended,
+            page,
+        };
+        if !named.is_listed {
+            db.prepare_cached("UPDATE requests SET is_listed = 1 WHERE id = ?")?.execute([id])?;
+        }
+        Ok(named)
+    }
+
+    /// Whether it is to be fetched. One that `--resend` names and that has no page becomes pending,
+    /// so that the wish outlasts the run.
+    pub(super) fn due(&self, db: &Connection, setup: &Setup) -> rusqlite::Result<Option<Due>> {
+        let (rules, words) = (&setup.rules, &setup.plan.resend);
+        if self.state == State::Pending {
+            return Ok(Some(self.as_new()));
+        }
+        if words.is_empty() && !rules.has_a_max_age() && !self.is_sitemap {
+            return Ok(None);
+        }
+        let page = self.page.map(|page| Page::get(db, page)).transpose()?;
+        let is_named = words.iter().any(|word| self.is_named_by(word.trim()));
+        let wants_the_lost = words.iter().any(|word| word.trim() == LOST);
+        if page.as_ref().map_or(is_named, |page| wants_the_lost && page.is_lost(&setup.folder)) {
+            db.prepare_cached("UPDATE pages SET file = NULL WHERE id = ?")?.execute([self.page])?;
+            let update = "UPDATE requests SET state = 'pending', reason = NULL, ended = NULL,
+                              page = NULL WHERE id = ?";
+            db.prepare_cached(update)?.execute([self.id])?;
+            return Ok(Some(self.as_new()));
+        }
+        // A failure that may have been paid for is an answer too, and has an age of its own.
+        let since = match self.state {
+            State::Done | State::Exhausted => page.as_ref().map(|page| page.at),
+            _ => self.ended,
+        };
+        let since = since.unwrap_or(0);
+        // A dry run cannot fetch a sitemap, and counts the pages of the old one.
+        let is_due = !(self.is_sitemap && setup.is_a_dry_run)
+            && (since < too_old_before(rules, &self.host)
+                || is_named
+                || self.is_sitemap && !rules.is_offline() && self.is_junk(page.as_ref(), setup));
+        if !is_due {
+            return Ok(None);
+        }
+        let mut select = db.prepare_cached(
+            "SELECT coalesce(max(credits + credits_uncertain), ?), coalesce(max(bytes), 0)
+             FROM tries WHERE id = ?",
+        )?;
+        let last_try = page.and_then(|page| page.try_id);
+        let (credits, bytes) = select.query_row((self.price.0, last_try), |row| row.try_into())?;
+        let priority = if self.is_sitemap { Priority::Sitemap } else { Priority::Refresh };
+        let (credits, bytes) = (narrow(credits), narrow(bytes));
+        Ok(Some(Due { since, credits, bytes, priority, is_a_refresh: true, ..self.as_new() }))
+    }
+
+    fn as_new(&self) -> Due {
+        Due {
+            id: self.id,
+            since: 0,
+            lane: self.lane,
+            credits: narrow(self.price.1),
+            bytes: 0,
+            priority: if self.is_sitemap { Priority::Sitemap } else { Priority::New },
+            is_a_refresh: false,
+        }
+    }
+
+    /// A missing page is an answer, which only its own status or code buys again.
+    fn is_named_by(&self, word: &str) -> bool {
+        let by_kind = self.state.name() == word || self.reason.as_deref() == Some(word);
+        let by_answer = self.code.as_deref() == Some(word)
+            || self.status.is_some_and(|status| word.parse() == Ok(status));
+        State::SET_ASIDE.contains(&self.state) && (by_answer || by_kind && !self.is_excused)
+    }
+
+    /// Whether a sitemap's answer was something else, such as a maintenance page. All of its pages
+    /// hang on it, so each run asks again.
+    fn is_junk(&self, copy: Option<&Page>, setup: &Setup) -> bool {
+        match copy {
+            Some(copy) => File::open(setup.folder.join(&copy.file))
+                .is_ok_and(|file| !begins_as_a_sitemap(file)),
+            None => self.reason.as_deref() == Some(Reason::BadPage.name()),
+        }
+    }
+}
+
+pub(super) fn narrow(number: u64) -> u32 {
+    number.try_into().unwrap_or(u32::MAX)
+}
+
+/// An answer of this host's from before this time is too old. With no `max_age`, none is.
+pub(super) fn too_old_before(rules: &Rules, host: &str) -> i64 {
+    let max_age = rules.max_age(host).map(|age| i64::try_from(age.as_millis()).unwrap_or(i64::MAX));
+    max_age.map_or(0, |age| now_millis().saturating_sub(age))
+}
+
+/// Refuses a word of `--resend` that is probably misspelt. A command that runs every day must not
+/// fail on a day when its word names no request.
+pub(super) fn check_words(db: &Connection, words: &[String]) -> Result<(), Error> {
+    let mut was_seen = db.prepare("SELECT 1 FROM requests WHERE ? IN (code, reason)")?;
+    for word in words.iter().map(|word| word.trim()) {
+        let is_a_status_or_an_apis_code =
+            word.contains(|letter: char| letter.is_ascii_digit() || letter == ':');
+        let could_name_any = is_a_status_or_an_apis_code
+            || word == LOST
+            || State::SET_ASIDE.iter().any(|state| state.name() == word)
+            || Reason::named(word).is_some()
+            || Failure::named(word).is_some()
+            || Rules::is_page_check(word);
+        if word == Reason::Success.name() || !could_name_any && !was_seen.exists([word])? {
+            return Err(Error::UnknownResend(word.to_owned()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+-- The tables of format 3 that are not as format 2 had them. Times are milliseconds since the Unix
+-- epoch. `lanes`, `inputs`, `ids`, `cells`, `learned` and `moves` are in 1.sql and 2.sql.
+
+CREATE TABLE job (
+    options    TEXT,                        -- JSON: what every request has in common
+    command    TEXT,                        -- the last command, without its secrets
+    address    TEXT NOT NULL DEFAULT '',    -- the base URL's host for the first pages, if any
+    is_sandbox INTEGER,                     -- whether its pages are made up; null until that is known
+    proxies    BLOB,                        -- a digest of those that its pages' validators came through
+    missing_ok INTEGER NOT NULL DEFAULT 0,  -- the last run took a missing page for an answer
+    checks     INTEGER,                     -- a digest of the checks that last judged its bodies
+    claims     INTEGER NOT NULL DEFAULT 0,  -- with the last id in `tries`, the count in job.claims
+    synced     INTEGER NOT NULL DEFAULT 0,  -- the files of `pages` up to this id are durable
+    told       INTEGER NOT NULL DEFAULT 0,  -- results.jsonl has told of the changes up to this id
+    outlook    TEXT                         -- JSON: the time left, and what the run waits for
+) STRICT;
+
+-- One row for each distinct request or invalid line: what it is, and how its last fetch ended.
+CREATE TABLE requests (
+    id          INTEGER PRIMARY KEY,
+    identity    BLOB UNIQUE,                -- null for an invalid line
+    lane        INTEGER,                    -- null for an invalid line
+    input       INTEGER,
+    line        INTEGER NOT NULL,
+    url         TEXT NOT NULL,
+    fields      TEXT,                       -- JSON: the row's method, params, headers and body
+    is_sitemap  INTEGER NOT NULL DEFAULT 0,
+    is_listed   INTEGER NOT NULL DEFAULT 1, -- the last run's input named it
+    state       TEXT NOT NULL,              -- beside a `page`, a failure is that of a refresh
+    reason      TEXT,
+    status      INTEGER,
+    code        TEXT,
+    route       INTEGER,                    -- of its last try
+    may_be_paid INTEGER NOT NULL DEFAULT 0, -- its last try may have bought the page that we lack
+    ended       INTEGER,
+    page        INTEGER,                    -- its good page, if it has one
+    freed       INTEGER NOT NULL DEFAULT 0  -- it may take again the routes of its tries up to this id
+) STRICT;
+
+-- A route at one price, so that a try keeps what it cost. Prices are exact decimals.
+CREATE TABLE routes (
+    id       INTEGER PRIMARY KEY,
+    account  TEXT NOT NULL,                 -- both names are empty where they are not known
+    name     TEXT NOT NULL,
+    per_1000 TEXT,
+    per_gb   TEXT
+) STRICT;
+
+-- The bill. A try's row is durable before the try leaves, at the most that it can cost.
+CREATE TABLE tries (
+    id                INTEGER PRIMARY KEY,
+    request           INTEGER,              -- null once it is summed up by day
+    lane              INTEGER,              -- null for bytes that belong to no try
+    route             INTEGER NOT NULL,
+    at                INTEGER NOT NULL,
+    verdict           TEXT,                 -- page, sitemap, missing, bad_page or failure; null in flight
+    is_bought         INTEGER NOT NULL DEFAULT 0,  -- it has used up its route
+    count             INTEGER NOT NULL DEFAULT 1,
+    credits           INTEGER NOT NULL DEFAULT 0,
+    credits_uncertain INTEGER NOT NULL DEFAULT 0,
+    bytes             INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX tries_by_request ON tries (request) WHERE request IS NOT NULL;
+
+-- Each request's share of the tries that have been summed up by day.
+CREATE TABLE past_tries (
+    request           INTEGER NOT NULL,
+    route             INTEGER NOT NULL,
+    count             INTEGER NOT NULL,
+    credits           INTEGER NOT NULL,
+    credits_uncertain INTEGER NOT NULL,
+    bytes             INTEGER NOT NULL,
+    PRIMARY KEY (request, route)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each body that is kept, and for each version that a page has had.
+CREATE TABLE pages (
+    id            INTEGER PRIMARY KEY,
+    request       INTEGER NOT NULL,
+    try           INTEGER,
+    route         INTEGER,                  -- null if it came from the cache
+    at            INTEGER NOT NULL,
+    status        INTEGER,
+    code          TEXT,                     -- the check that it fails; null for a good page
+    is_unusable   INTEGER NOT NULL DEFAULT 0,  -- no check could pass it: it is undecodable, say
+    changed       INTEGER,                  -- whether it differs from the last; null for the first
+    variant       TEXT,                     -- the country and format asked for; null if not known
+    fell_back     INTEGER NOT NULL DEFAULT 0,
+    file          TEXT,                     -- null once a newer body has taken its place
+    checksum      INTEGER,                  -- XXH3
+    size          INTEGER,
+    content_type  TEXT,
+    final_url     TEXT,                     -- without secrets
+    etag          TEXT,
+    last_modified TEXT
+) STRICT;
+CREATE INDEX pages_by_request ON pages (request);
+
+-- Paid bodies whose files could not be written. The next run writes them out.
+CREATE TABLE stranded (
+    page INTEGER PRIMARY KEY,
+    body BLOB NOT NULL
+) STRICT;

@@ -1,0 +1,151 @@
+//! A row of `pages`: a body that the job has, or has had.
+
+use std::path::Path;
+use std::{fs, io};
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
+use retrywise_core::{Outcome, Request, Rules, Validators, Verdict};
+use rusqlite::{Connection, params};
+
+use crate::error::Error;
+use crate::files;
+
+const SELECT: &str = "SELECT * FROM pages";
+
+/// Its fields are the table's columns.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Page {
+    pub(crate) id: i64,
+    pub(crate) request: i64,
+    pub(crate) try_id: Option<i64>,
+    pub(crate) route: Option<i64>,
+    pub(crate) at: i64,
+    pub(crate) status: Option<u16>,
+    pub(crate) code: Option<String>,
+    pub(crate) is_unusable: bool,
+    pub(crate) changed: Option<bool>,
+    pub(crate) variant: Option<String>,
+    pub(crate) fell_back: bool,
+    pub(crate) file: String,
+    pub(crate) checksum: Option<i64>,
+    pub(crate) size: Option<u64>,
+    pub(crate) content_type: Option<String>,
+    pub(crate) final_url: Option<String>,
+    pub(crate) validators: Validators,
+}
+
+impl Page {
+    pub(super) fn get(db: &Connection, id: i64) -> rusqlite::Result<Self> {
+        db.prepare_cached("SELECT * FROM pages WHERE id = ?")?.query_row([id], Self::from_row)
+    }
+
+    /// A request's bodies that are on disk, the newest first.
+    pub(super) fn on_disk(db: &Connection, request: i64) -> rusqlite::Result<Vec<Self>> {
+        let select = format!("{SELECT} WHERE request = ? AND file IS NOT NULL ORDER BY id DESC");
+        db.prepare_cached(&select)?.query_map([request], Self::from_row)?.collect()
+    }
+
+    /// Calls `each` with the requests' good pages that meet a condition.
+    pub(super) fn each_current(
+        db: &Connection,
+        condition: &str,
+        mut each: impl FnMut(Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut select = db.prepare(&format!(
+            "{SELECT} WHERE id = (SELECT page FROM requests WHERE requests.id = request)
+                 AND id NOT IN (SELECT page FROM stranded) AND {condition}"
+        ))?;
+        select.query_map([], Self::from_row)?.try_for_each(|page| each(page?))
+    }
+
+    fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get(0)?,
+            request: row.get(1)?,
+            try_id: row.get(2)?,
+            route: row.get(3)?,
+            at: row.get(4)?,
+            status: row.get(5)?,
+            code: row.get(6)?,
+            is_unusable: row.get(7)?,
+            changed: row.get(8)?,
+            variant: row.get(9)?,
+            fell_back: row.get(10)?,
+            file: row.get(11)?,
+            checksum: row.get(12)?,
+            size: row.get(13)?,
+            content_type: row.get(14)?,
+            final_url: row.get(15)?,
+            validators: Validators { etag: row.get(16)?, last_modified: row.get(17)? },
+        })
+    }
+
+    pub(super) fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
+        let insert =
+            "INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let values = params![
+            self.id,
+            self.request,
+            self.try_id,
+            self.route,
+            self.at,
+            self.status,
+            self.code,
+            self.is_unusable,
+            self.changed,
+            self.variant,
+            self.fell_back,
+            self.file,
+            self.checksum,
+            self.size,
+            self.content_type,
+            self.final_url,
+            self.validators.etag,
+            self.validators.last_modified,
+        ];
+        db.prepare_cached(insert)?.execute(values).map(drop)
+    }
+
+    /// Its size, if its file is as it was saved. Only a page of format 1 has to be read for that.
+    pub(super) fn size_if_intact(&self, folder: &Path) -> io::Result<Option<u64>> {
+        let path = folder.join(&self.file);
+        let size = fs::metadata(&path)?.len();
+        let is_intact = match self.size {
+            Some(saved) => size == saved,
+            None => Some(files::checksum(&path)?) == self.checksum,
+        };
+        Ok(is_intact.then_some(size))
+    }
+
+    /// Whether its file is gone, or has changed its size. One that cannot be read just now is not.
+    pub(super) fn is_lost(&self, folder: &Path) -> bool {
+        let is_gone = |error: io::Error| error.kind() == io::ErrorKind::NotFound;
+        self.size_if_intact(folder).map_or_else(is_gone, |size| size.is_none())
+    }
+
+    /// Today's verdict on it, and whether its file is whole. None if that is gone, as the user's own
+    /// pipeline may have taken it, or if it is no answer that a check could pass.
+    pub(super) fn judge(
+        &self,
+        folder: &Path,
+        rules: &Rules,
+        request: &Request,
+    ) -> Result<Option<(Verdict, bool)>, Error> {
+        let Some(status @ 200..300) = self.status.filter(|_| !self.is_unusable) else {
+            return Ok(None);
+        };
+        let path = folder.join(&self.file);
+        let body = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(|cause| Error::Unreadable { path, cause })?,
+        };
+        let label =
+            self.content_type.as_deref().and_then(|label| HeaderValue::try_from(label).ok());
+        let headers = HeaderMap::from_iter(label.map(|label| (CONTENT_TYPE, label)));
+        let answer =
+            Outcome::answer(status, &headers, &body).redirected_to(self.final_url.as_deref());
+        let verdict = rules.check_again(request, answer, self.code.as_deref());
+        Ok(Some((verdict, self.checksum == Some(files::checksum_of(&body)))))
+    }
+}

@@ -1,0 +1,166 @@
+//! What the store knows of a request that is about to be fetched.
+
+use std::path::Path;
+
+use retrywise_core::{
+    Fetch, Learned, OldPage, Past, Reason, Request, RequestError, Rules, Verdict,
+};
+use rusqlite::{Connection, params};
+
+use super::fields::FieldsColumn;
+use super::pages::Page;
+use super::{Setup, due};
+use crate::error::Error;
+use crate::state::State;
+
+pub(crate) struct StoredRequest {
+    pub(crate) id: i64,
+    pub(crate) lane: i64,
+    pub(crate) is_sitemap: bool,
+    /// It had ended, and has come due again.
+    pub(crate) is_a_refresh: bool,
+    /// A try of it whose end is not known would be sent again unasked.
+    pub(crate) is_repeatable: bool,
+    pub(crate) past: Past,
+    /// Its good page, and whether the file of that is as it was saved.
+    pub(crate) old_page: Option<(Page, bool)>,
+    /// The last body that this run has paid for and that was not its page.
+    pub(crate) kept_file: Option<String>,
+}
+
+impl StoredRequest {
+    /// Reads a request, and makes its fetch.
+    pub(crate) fn read(db: &Connection, id: i64, setup: &Setup) -> Result<(Self, Fetch), Error> {
+        let Setup { rules, folder, .. } = setup;
+        let mut select = db.prepare_cached(
+            "SELECT url, fields, lane, state, reason, ended IS NULL, page, route IS NOT NULL, freed,
+                 (SELECT record FROM lanes JOIN learned USING (host) WHERE lanes.id = lane)
+             FROM requests WHERE id = ?",
+        )?;
+        let (
+            url,
+            FieldsColumn(fields),
+            lane,
+            state,
+            reason,
+            is_unended,
+            page,
+            was_sent,
+            freed,
+            learned,
+        ): (String, _, _, _, Option<String>, bool, Option<i64>, bool, i64, Option<String>) =
+            select.query_row([id], |row| row.try_into())?;
+        // It was a usable request when it was loaded.
+        let damaged = |problem: RequestError| Error::Damaged(problem.to_string());
+        let request = fields.request(&url, &setup.defaults).map_err(damaged)?;
+
+        let bodies = if was_sent { Page::on_disk(db, id)? } else { Vec::new() };
+        let kept = bodies.first().filter(|newest| newest.code.is_some());
+        let bought =
+            if was_sent { bought_routes(db, id, freed, &request, rules)? } else { Vec::new() };
+        let bad_page = kept
+            .filter(|_| !bought.is_empty())
+            .and_then(|kept| bad_page(kept, folder, rules, &request));
+        let old_page = page.map(|page| Page::get(db, page)).transpose()?.map(|page| {
+            let is_intact = page.size_if_intact(folder).is_ok_and(|size| size.is_some());
+            (page, is_intact)
+        });
+        let past = match state {
+            State::Done => Past::Page,
+            State::Pending if is_unended && kept.is_some() => Past::Resent,
+            _ if page.is_none() && reason.as_deref() == Some(Reason::BadPage.name()) => {
+                Past::BadPage
+            }
+            _ => Past::Nothing,
+        };
+        let stored = Self {
+            id,
+            lane,
+            is_sitemap: fields.is_sitemap,
+            is_a_refresh: state != State::Pending,
+            is_repeatable: rules.resends_uncertain(&request),
+            past,
+            old_page,
+            kept_file: None,
+        };
+        // A record that cannot be read is only learned again.
+        let learned: Option<Learned> = learned.and_then(|json| serde_json::from_str(&json).ok());
+        let fetch = fetch_of(rules, request)
+            .map_err(damaged)?
+            .unless_unchanged(stored.to_revalidate(db, url)?)
+            .with_fallback(setup.plan.fall_back)
+            .resumed(|route| bought.iter().any(|bought| bought == route), learned)
+            .after_a_bad_page(bad_page.as_ref());
+        Ok((stored, fetch))
+    }
+
+    /// Has validators only if a 304 would leave the job with a page.
+    fn to_revalidate(&self, db: &Connection, url: String) -> rusqlite::Result<OldPage> {
+        let usable = self
+            .old_page
+            .as_ref()
+            .filter(|(page, is_intact)| *is_intact && page.status != Some(304));
+        let Some((page, _)) = usable else { return Ok(OldPage::default()) };
+        let mut name =
+            db.prepare_cached("SELECT (SELECT nullif(name, '') FROM routes WHERE id = ?)")?;
+        Ok(OldPage {
+            validators: page.validators.clone(),
+            url: page.final_url.clone().unwrap_or(url),
+            route: name.query_row([page.route], |row| row.get(0))?,
+        })
+    }
+}
+
+/// The job may have a request from a release that knew of fewer conflicts, and sent it as it is.
+pub(super) fn fetch_of(rules: &Rules, request: Request) -> Result<Fetch, RequestError> {
+    if rules.shapes_requests() {
+        return Fetch::new(rules, request);
+    }
+    Fetch::new(rules, request.clone()).or_else(|_| Fetch::verbatim(rules, request))
+}
+
+/// The routes that a request has paid for, and whose answers are not too old to stand.
+fn bought_routes(
+    db: &Connection,
+    id: i64,
+    freed: i64,
+    request: &Request,
+    rules: &Rules,
+) -> rusqlite::Result<Vec<String>> {
+    let mut select = db.prepare_cached(
+        "SELECT name FROM bill WHERE request = ? AND id > ? AND is_bought AND at >= ?",
+    )?;
+    let since = due::too_old_before(rules, request.host());
+    select.query_map(params![id, freed, since], |row| row.get(0))?.collect()
+}
+
+fn bad_page(kept: &Page, folder: &Path, rules: &Rules, request: &Request) -> Option<Verdict> {
+    let (verdict, _) = kept.judge(folder, rules, request).ok()??;
+    verdict.is_bad_page().then_some(verdict)
+}
+
+/// Whether a request has ended in an earlier run, so that a fetch of it is a refresh.
+pub(crate) fn has_ended(db: &Connection, id: i64) -> bool {
+    let select = db.prepare_cached("SELECT 1 FROM requests WHERE id = ? AND state != 'pending'");
+    select.and_then(|mut select| select.exists([id])).unwrap_or(false)
+}
+
+/// A lane's host and price tier.
+pub(crate) fn lane(db: &Connection, id: i64) -> rusqlite::Result<(String, u8)> {
+    // Format 2 put sitemaps in the tier -1.
+    let mut select = db.prepare_cached("SELECT host, max(tier, 0) FROM lanes WHERE id = ?")?;
+    select.query_row([id], |row| row.try_into())
+}
+
+/// Calls `each` with every host that has given a page.
+pub(crate) fn hosts_with_pages(
+    db: &Connection,
+    mut each: impl FnMut(&str),
+) -> rusqlite::Result<()> {
+    let mut select = db.prepare(
+        "SELECT host FROM lanes
+         WHERE id IN (SELECT lane FROM requests WHERE page IS NOT NULL AND NOT is_sitemap)",
+    )?;
+    let mut hosts = select.query_map([], |row| row.get::<_, String>(0))?;
+    hosts.try_for_each(|host| host.map(|host| each(&host)))
+}
