@@ -43,4 +43,4 @@ pub use page::{PAGE_TEXT, page};
 pub use plain_loop::plain_loop;
 pub use problem::Problem;
 pub use sandbox::{Api, Sandbox, SandboxBuilder, StartError};
-pub use scenario::{Scenario, UnknownScenario};
+pub use scenario::Scenario;

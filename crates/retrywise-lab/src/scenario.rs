@@ -1,6 +1,6 @@
 //! The scenarios' names, plans and URL lists. What happens in them is in [`crate::model`].
 
-use std::{fmt, str::FromStr};
+use strum::{Display, EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
 use crate::guard::Guard;
 use crate::shop::product_url;
@@ -11,136 +11,82 @@ pub(crate) const BUSY_HOST: &str = "busy.test";
 pub(crate) const LIMITED_HOST: &str = "limited.test";
 pub(crate) const GUARDED_SECTION: &str = "item";
 
-/// A named way for the API, or the sites behind it, to misbehave.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A named way for the API, or the sites behind it, to misbehave. Users read each one's comment as
+/// its description.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Display,
+    EnumMessage,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Scenario {
-    /// Nothing fails.
+    /// Every try succeeds
     Healthy,
-    /// Tries fail at random.
+    /// 20% of tries fail with 502, 503 or 504
     Flaky,
-    /// One host never answers.
+    /// dead.test always fails with 504
     DeadHost,
-    /// One host blocks the cheap tiers.
+    /// blocked.test fails with 422 without a premium proxy
     BlockedHost,
-    /// One host asks callers to come back later.
+    /// busy.test answers 503 with Retry-After for 5 s of each minute
     BusyHost,
-    /// One host has a rate limit.
+    /// limited.test serves 5 tries in any second, and refuses the rest
     LimitedHost,
-    /// Some pages outlast an impatient client.
+    /// 10% of pages take 30 times as long
     SlowPages,
-    /// The API is down for good.
+    /// Every try fails with 503
     Outage,
-    /// The API is down, then recovers.
+    /// Every try fails with 503 for the first 5 s
     BriefOutage,
-    /// The API works, goes down, and comes back.
+    /// Every try fails with 503 for 12 s, after 2 s of pages
     Restart,
-    /// The plan has very few slots.
+    /// The plan has 2 slots; tries beyond them get 429
     SmallPlan,
-    /// The credits run out.
+    /// After 50 credits, every try gets 402
     OutOfCredit,
-    /// Several troubles at once.
+    /// A dead host, a busy host, slow pages, flaky tries and a few 404s
     Mixed,
-    /// Hosts need different tiers, and some bill junk below theirs.
+    /// Hosts need js, a premium proxy or both; some bill a shell or a CAPTCHA without
     Tiers,
-    /// Hosts change the tier that they need.
+    /// As tiers, but each host draws its tier again every 2,500 URLs
     ShiftingTiers,
-    /// Open hosts begin to need a tier.
+    /// As tiers, but every host is open for the first 2,500 URLs
     NewBlocks,
-    /// Hosts need a tier for one section only.
+    /// As tiers, but only under /item/
     GuardedSections,
-    /// Hosts need a tier for some URLs only.
+    /// As tiers, but only for 20% of URLs
     RandomBlocks,
-    /// Hosts need different tiers, and tries fail at random.
+    /// As tiers, and 20% of tries fail with 502, 503 or 504
     FlakyTiers,
-    /// Hosts need different tiers, one has a rate limit, and the API goes down for a while.
+    /// tiers, restart and limited-host at once; its 429s have Retry-After
     BadDay,
-    /// Shops need different tiers, and some of their products are sold out or withdrawn.
+    /// Shops of three tiers, with sold-out and withdrawn products
     Shops,
 }
 
 impl Scenario {
     /// Every scenario, in the order to list them.
     pub fn all() -> &'static [Self] {
-        &[
-            Self::Healthy,
-            Self::Flaky,
-            Self::DeadHost,
-            Self::BlockedHost,
-            Self::BusyHost,
-            Self::LimitedHost,
-            Self::SlowPages,
-            Self::Outage,
-            Self::BriefOutage,
-            Self::Restart,
-            Self::SmallPlan,
-            Self::OutOfCredit,
-            Self::Mixed,
-            Self::Tiers,
-            Self::ShiftingTiers,
-            Self::NewBlocks,
-            Self::GuardedSections,
-            Self::RandomBlocks,
-            Self::FlakyTiers,
-            Self::BadDay,
-            Self::Shops,
-        ]
+        Self::VARIANTS
     }
 
-    /// The name that [`FromStr`] reads.
+    /// Its name on the command line.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Healthy => "healthy",
-            Self::Flaky => "flaky",
-            Self::DeadHost => "dead-host",
-            Self::BlockedHost => "blocked-host",
-            Self::BusyHost => "busy-host",
-            Self::LimitedHost => "limited-host",
-            Self::SlowPages => "slow-pages",
-            Self::Outage => "outage",
-            Self::BriefOutage => "brief-outage",
-            Self::Restart => "restart",
-            Self::SmallPlan => "small-plan",
-            Self::OutOfCredit => "out-of-credit",
-            Self::Mixed => "mixed",
-            Self::Tiers => "tiers",
-            Self::ShiftingTiers => "shifting-tiers",
-            Self::NewBlocks => "new-blocks",
-            Self::GuardedSections => "guarded-sections",
-            Self::RandomBlocks => "random-blocks",
-            Self::FlakyTiers => "flaky-tiers",
-            Self::BadDay => "bad-day",
-            Self::Shops => "shops",
-        }
+        self.into()
     }
 
     /// What happens, in one line.
     pub fn description(self) -> &'static str {
-        match self {
-            Self::Healthy => "Every try succeeds",
-            Self::Flaky => "20% of tries fail with 502, 503 or 504",
-            Self::DeadHost => "dead.test always fails with 504",
-            Self::BlockedHost => "blocked.test fails with 422 without a premium proxy",
-            Self::BusyHost => "busy.test answers 503 with Retry-After for 5 s of each minute",
-            Self::LimitedHost => "limited.test serves 5 tries in any second, and refuses the rest",
-            Self::SlowPages => "10% of pages take 30 times as long",
-            Self::Outage => "Every try fails with 503",
-            Self::BriefOutage => "Every try fails with 503 for the first 5 s",
-            Self::Restart => "Every try fails with 503 for 12 s, after 2 s of pages",
-            Self::SmallPlan => "The plan has 2 slots; tries beyond them get 429",
-            Self::OutOfCredit => "After 50 credits, every try gets 402",
-            Self::Mixed => "A dead host, a busy host, slow pages, flaky tries and a few 404s",
-            Self::Tiers => {
-                "Hosts need js, a premium proxy or both; some bill a shell or a CAPTCHA without"
-            }
-            Self::ShiftingTiers => "As tiers, but each host draws its tier again every 2,500 URLs",
-            Self::NewBlocks => "As tiers, but every host is open for the first 2,500 URLs",
-            Self::GuardedSections => "As tiers, but only under /item/",
-            Self::RandomBlocks => "As tiers, but only for 20% of URLs",
-            Self::FlakyTiers => "As tiers, and 20% of tries fail with 502, 503 or 504",
-            Self::BadDay => "tiers, restart and limited-host at once; its 429s have Retry-After",
-            Self::Shops => "Shops of three tiers, with sold-out and withdrawn products",
-        }
+        self.get_documentation().expect("each variant has a comment")
     }
 
     /// Whether its hosts need different tiers, and none of its troubles depends on the clock.
@@ -213,28 +159,4 @@ impl Scenario {
             _ => None,
         }
     }
-}
-
-impl fmt::Display for Scenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Scenario {
-    type Err = UnknownScenario;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let found = Self::all().iter().find(|scenario| scenario.name() == name);
-        found.copied().ok_or_else(|| UnknownScenario(name.to_owned()))
-    }
-}
-
-/// A name that no scenario has. The message lists those that exist.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("there is no scenario {0:?}; choose one of {names}", names = names())]
-pub struct UnknownScenario(String);
-
-fn names() -> String {
-    Scenario::all().iter().map(|scenario| scenario.name()).collect::<Vec<_>>().join(", ")
 }

@@ -90,7 +90,8 @@ impl Hold {
 }
 
 /// What a call waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cause {
     /// Its own wait before a retry.
@@ -149,20 +150,7 @@ impl Cause {
 
     /// The stable name, such as `host_parked`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Backoff => "backoff",
-            Self::Slot => "slot",
-            Self::PlanFull => "plan_full",
-            Self::Share => "share",
-            Self::Spend => "spend",
-            Self::HostPaused => "host_paused",
-            Self::AccountPaused => "account_paused",
-            Self::HostParked => "host_parked",
-            Self::ProviderParked => "provider_parked",
-            Self::HostPaced => "host_paced",
-            Self::AccountPaced => "account_paced",
-            Self::HostTested => "host_tested",
-        }
+        self.into()
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::fmt;
 
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
+
 /// How a try ended when it brought no whole answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Failure {
     /// The request could not be put on the wire: a bad URL, scheme or header.
@@ -20,6 +23,8 @@ pub enum Failure {
     Handshake,
     /// The server's certificate is not acceptable.
     Certificate,
+    /// The server speaks no TLS that can be used, or refuses this client's.
+    Tls,
     /// The proxy could not be reached.
     ProxyUnreachable,
     /// The proxy refused a tunnel with this status. SOCKS replies map to the nearest one.
@@ -42,33 +47,9 @@ pub enum Failure {
     MalformedAnswer,
     /// The API's 2xx should hold the target's answer, and that cannot be read out of it.
     UnreadableEnvelope,
-    /// The server speaks no TLS that can be used, or refuses this client's.
-    Tls,
 }
 
 impl Failure {
-    const NAMED: [Self; 19] = [
-        Self::Malformed,
-        Self::NoSocket,
-        Self::Dns,
-        Self::Refused,
-        Self::ConnectTimeout,
-        Self::Handshake,
-        Self::Certificate,
-        Self::Tls,
-        Self::ProxyUnreachable,
-        Self::ProxyRefused(502),
-        Self::ReadTimeout,
-        Self::Reset,
-        Self::CutBody,
-        Self::TooLarge,
-        Self::Undecodable,
-        Self::Redirects,
-        Self::Cancelled,
-        Self::MalformedAnswer,
-        Self::UnreadableEnvelope,
-    ];
-
     /// Whether the answer came whole even so, and can be kept.
     #[doc(hidden)]
     pub fn leaves_an_answer(self) -> bool {
@@ -77,33 +58,13 @@ impl Failure {
 
     /// The stable name, such as `read-timeout`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Malformed => "malformed",
-            Self::NoSocket => "no-socket",
-            Self::Dns => "dns",
-            Self::Refused => "refused",
-            Self::ConnectTimeout => "connect-timeout",
-            Self::Handshake => "handshake",
-            Self::Certificate => "certificate",
-            Self::Tls => "tls",
-            Self::ProxyUnreachable => "proxy-unreachable",
-            Self::ProxyRefused(_) => "proxy-refused",
-            Self::ReadTimeout => "read-timeout",
-            Self::Reset => "reset",
-            Self::CutBody => "cut-body",
-            Self::TooLarge => "too-large",
-            Self::Undecodable => "undecodable",
-            Self::UnreadableEnvelope => "unreadable-envelope",
-            Self::Redirects => "redirects",
-            Self::Cancelled => "cancelled",
-            Self::MalformedAnswer => "malformed-answer",
-        }
+        self.into()
     }
 
     /// Every stable name.
     #[doc(hidden)]
     pub fn names() -> impl Iterator<Item = &'static str> {
-        Self::NAMED.into_iter().map(Self::name)
+        Self::iter().map(Self::name)
     }
 
     /// The failure with this name. A proxy's refusal may carry its status: `proxy-refused-407`.
@@ -111,7 +72,8 @@ impl Failure {
     pub fn named(name: &str) -> Option<Self> {
         match name.strip_prefix("proxy-refused-") {
             Some(status) => status.parse().ok().map(Self::ProxyRefused),
-            None => Self::NAMED.into_iter().find(|failure| failure.name() == name),
+            None if name == "proxy-refused" => Some(Self::ProxyRefused(502)),
+            None => Self::iter().find(|failure| failure.name() == name),
         }
     }
 

@@ -6,11 +6,13 @@ use std::time::{Duration, SystemTime};
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use smallvec::SmallVec;
+use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::types::{Cost, Failure, Money, Time, Verdict};
 
 /// Why a call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
     /// It got its page.
@@ -46,35 +48,13 @@ pub enum Reason {
 impl Reason {
     /// The stable name, such as `maybe_charged`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Success => "success",
-            Self::Permanent => "permanent",
-            Self::MaybeCharged => "maybe_charged",
-            Self::Account => "account",
-            Self::Retries => "retries",
-            Self::TimeLimit => "time_limit",
-            Self::Budget => "budget",
-            Self::Parked => "parked",
-            Self::SpendCap => "spend_cap",
-            Self::QueueTimeout => "queue_timeout",
-            Self::BadPage => "bad_page",
-            Self::Offline => "offline",
-            Self::Skipped => "skipped",
-            Self::Duplicate => "duplicate",
-        }
+        self.into()
     }
 
     /// The reason that has this stable name.
     #[doc(hidden)]
     pub fn named(name: &str) -> Option<Self> {
-        use Reason::*;
-        let answered = [Success, Permanent, BadPage, MaybeCharged, Account, Retries];
-        let held_back = [TimeLimit, Budget, Parked, SpendCap, QueueTimeout, Offline];
-        answered
-            .into_iter()
-            .chain(held_back)
-            .chain([Skipped, Duplicate])
-            .find(|reason| reason.name() == name)
+        name.parse().ok()
     }
 
     /// Why nothing more was sent, in a few words.
@@ -118,12 +98,6 @@ impl Reason {
             Self::QueueTimeout => Some("Make fewer calls at once, or raise queue_timeout."),
             Self::Offline => Some("Leave out offline to fetch it."),
         }
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 

@@ -16,11 +16,12 @@ fn percent(answers: &[Answer], test: impl Fn(&Answer) -> bool) -> usize {
 }
 
 #[test]
-fn names_parse_and_a_wrong_one_lists_them() {
-    let error = "deadhost".parse::<Scenario>().unwrap_err().to_string();
+fn each_name_parses_and_has_a_description() {
+    assert!("deadhost".parse::<Scenario>().is_err());
+    assert_eq!(Scenario::DeadHost.description(), "dead.test always fails with 504");
     for &scenario in Scenario::all() {
         assert_eq!(scenario.to_string().parse::<Scenario>().unwrap(), scenario);
-        assert!(error.contains(scenario.name()), "{error}");
+        assert_eq!(scenario.description().lines().count(), 1);
     }
 }
 
