@@ -2,7 +2,7 @@
 
 use napi::bindgen_prelude::Uint8Array;
 use napi_derive::napi;
-use retrywise_core::binding::header_map;
+use retrywise_core::binding::{header_map, header_pairs};
 
 /// A whole answer, with its body decoded.
 #[napi(object)]
@@ -31,7 +31,7 @@ impl From<&retrywise_core::Page> for Page {
     fn from(page: &retrywise_core::Page) -> Self {
         Self {
             status: page.status.as_u16(),
-            headers: page.header_pairs(),
+            headers: header_pairs(&page.headers),
             body: page.body.to_vec().into(),
             final_url: page.final_url.clone(),
         }

@@ -7,6 +7,7 @@ use napi::Result;
 use napi::bindgen_prelude::{AsyncTask, Uint8Array};
 use napi_derive::napi;
 use retrywise_cache::Visit;
+use retrywise_core::binding::header_pairs;
 use retrywise_core::{Action, Cost, Download, Endpoint, Fix, Hold, Scheduler, Verdict};
 
 use crate::cache::{Look, Page};
@@ -214,7 +215,7 @@ impl Fetch {
                 let body = it.body.as_deref().or(outcome.body.as_deref()).unwrap_or_default();
                 Page {
                     status: it.status.as_u16(),
-                    headers: it.header_pairs(),
+                    headers: header_pairs(&it.headers),
                     body: body.to_vec().into(),
                     final_url: it.final_url,
                 }

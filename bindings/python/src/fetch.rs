@@ -10,7 +10,7 @@ use pyo3::types::PyBytes;
 use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 use retrywise_cache::{Cache, Visit};
-use retrywise_core::binding::{self, header_map};
+use retrywise_core::binding::{self, header_map, header_pairs};
 use retrywise_core::{
     Action, Cause, Charge, Cookies, Cost, Endpoint, Failure, Fix, Halt, Hold, Identity, News, Page,
     Request, Scheduler, Time, Wire,
@@ -236,7 +236,12 @@ impl Fetch {
         let scope = engine.scope.clone().with_proxies(proxies).with_cookies(cookies);
         let (page, wait) = self.visit.look(&cache, &self.inner, &scope);
         let hit = page.map(|page @ Page { status, body, final_url, .. }| {
-            (status.as_u16(), page.header_pairs(), PyBytes::new(py, body), final_url.clone())
+            (
+                status.as_u16(),
+                header_pairs(&page.headers),
+                PyBytes::new(py, body),
+                final_url.clone(),
+            )
         });
         (hit, wait.map(|wait| wait.as_secs_f64()))
     }
@@ -318,7 +323,7 @@ impl Fetch {
             engine.accounts.redact_unwrapped(&mut it);
             let page = it.body.as_ref().map(|page| PyBytes::new(py, page));
             let page = page.or_else(|| body.clone()).unwrap_or_else(|| PyBytes::new(py, b""));
-            (it.status.as_u16(), it.header_pairs(), page, it.final_url)
+            (it.status.as_u16(), header_pairs(&it.headers), page, it.final_url)
         });
         if self.is_downloading() {
             return Ok((Step::ASK_AGAIN, None, unwrapped));

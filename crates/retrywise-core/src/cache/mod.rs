@@ -16,7 +16,7 @@ pub use self::cookies::Cookies;
 use self::key::Keys;
 pub use self::scope::Scope;
 use crate::classify::TRANSFER_HEADERS;
-use crate::classify::binding::header_pairs;
+
 use crate::types::secrets::{Secrets, blank_url, is_secret_header};
 use crate::types::{Cost, Identity, Money, Outcome, Reason, Report, Time};
 
@@ -34,13 +34,6 @@ pub struct Page {
     pub body: Bytes,
     /// The target's URL after redirects, if that is known.
     pub final_url: Option<String>,
-}
-
-impl Page {
-    /// Its headers as text, for a binding.
-    pub fn header_pairs(&self) -> Vec<(String, String)> {
-        header_pairs(&self.headers)
-    }
 }
 
 /// A page in the cache, and how it was got.

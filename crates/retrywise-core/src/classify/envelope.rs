@@ -89,11 +89,6 @@ impl Unwrapped {
             *body = redacted.into();
         }
     }
-
-    /// Its headers as text, for a binding.
-    pub fn header_pairs(&self) -> Vec<(String, String)> {
-        super::binding::header_pairs(&self.headers)
-    }
 }
 
 impl Envelope {

@@ -77,7 +77,8 @@ impl<'a, F: FnMut(&str, Json<'a>)> Visitor<'a> for Parts<F> {
     }
 }
 
-struct Text<'a>(Cow<'a, str>);
+/// A JSON string, with U+FFFD for each lone surrogate.
+pub(crate) struct Text<'a>(pub(crate) Cow<'a, str>);
 
 impl<'a> Deserialize<'a> for Text<'a> {
     /// Asked for bytes, `serde_json` gives a string as WTF-8, which can hold a lone surrogate.

@@ -1,7 +1,6 @@
 //! Reads what a request asks for, as its provider will read it.
 
 use std::fmt;
-use std::str::FromStr;
 
 use http::header::CONTENT_TYPE;
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
@@ -157,10 +156,10 @@ impl RequestMatcher {
     }
 }
 
-impl FromStr for RequestMatcher {
-    type Err = String;
+impl TryFrom<String> for RequestMatcher {
+    type Error = String;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, String> {
         let word = |part: &str| match part.trim() {
             word if is_a_word(word, "-_.[]") => Ok(word.to_owned()),
             _ => Err(format!(
@@ -170,7 +169,9 @@ impl FromStr for RequestMatcher {
         };
         let text = text.trim();
         Ok(if text.contains('|') {
-            Self::Any(text.split('|').map(str::parse).collect::<Result<_, _>>()?)
+            Self::Any(
+                text.split('|').map(String::from).map(Self::try_from).collect::<Result<_, _>>()?,
+            )
         } else if let Some(name) = text.strip_suffix("!=false") {
             Self::NotOff(word(name)?)
         } else if let Some((name, value)) = text.split_once('=') {
@@ -193,21 +194,12 @@ impl FromStr for RequestMatcher {
     }
 }
 
-impl TryFrom<String> for RequestMatcher {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
 impl fmt::Display for RequestMatcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::On(name) | Self::NotOff(name) => f.write_str(name),
+            Self::On(name) | Self::NotOff(name) | Self::Keyed(name) => f.write_str(name),
             Self::Is(name, value) => write!(f, "{name}={value}"),
             Self::Lists(name, items) => write!(f, "{} in {name}", items.join(" or ")),
-            Self::Keyed(name) => f.write_str(name),
             Self::Method(method) => write!(f, "the method {method}"),
             Self::Site(names) => write!(f, "a page of {}", names.join(" or ")),
             Self::Extension(endings) => write!(f, "a file of type {}", endings.join(" or ")),

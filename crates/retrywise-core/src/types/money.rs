@@ -40,12 +40,6 @@ impl Money {
         Self((self.0 / per).saturating_mul(count).saturating_add(rest))
     }
 
-    /// How many whole times `each` goes into this amount. None if that is zero.
-    #[doc(hidden)]
-    pub fn times(self, each: Self) -> Option<u64> {
-        self.0.checked_div(each.0).map(|times| times.try_into().unwrap_or(u64::MAX))
-    }
-
     /// How much more this is than `other`, or zero.
     #[must_use]
     pub fn saturating_sub(self, other: Self) -> Self {

@@ -117,7 +117,9 @@ fn the_targets_status_headers_and_bytes_come_out() {
     let (verdict, page) = read(ZYTE, 200, &[("request-id", "7")], envelope);
     assert_eq!(verdict.to_string(), "404: the page does not exist (charged 1 credit)");
     let page = page.unwrap();
-    let pairs = page.header_pairs().into_iter().map(|(name, value)| format!("{name}: {value}"));
+    let pairs = binding::header_pairs(&page.headers)
+        .into_iter()
+        .map(|(name, value)| format!("{name}: {value}"));
     let mut pairs: Vec<_> = pairs.collect();
     pairs.sort();
     assert_eq!(pairs, ["request-id: 7", "set-cookie: a=1", "set-cookie: b=2"]);

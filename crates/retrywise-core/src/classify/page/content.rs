@@ -11,6 +11,7 @@ use http::header::CONTENT_TYPE;
 use mime::Mime;
 
 use super::tree::{Shown, Tree};
+use crate::profile::json::Text;
 
 /// A `<meta>` charset belongs in the first 1,024 bytes, but browsers take a later one too.
 const META_WITHIN: usize = 16 << 10;
@@ -20,6 +21,7 @@ const DETECTED_WITHIN: usize = 64 << 10;
 const SNIFFED: usize = 1024;
 
 /// A body with its label. The bytes count for more: some APIs call everything `text/plain`.
+#[derive(Default)]
 pub(super) struct Content<'a> {
     label: &'a str,
     pub(super) bytes: &'a [u8],
@@ -33,15 +35,7 @@ pub(super) struct Content<'a> {
 impl<'a> Content<'a> {
     pub(super) fn new(headers: &'a HeaderMap, bytes: &'a [u8]) -> Self {
         let label = headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
-        Self {
-            label: label.unwrap_or_default(),
-            bytes,
-            source: OnceCell::new(),
-            unescaped: OnceCell::new(),
-            tree: OnceCell::new(),
-            shown: OnceCell::new(),
-            texts: OnceCell::new(),
-        }
+        Self { label: label.unwrap_or_default(), bytes, ..Self::default() }
     }
 
     /// Whether it is anything but an image, a PDF or the like.
@@ -149,31 +143,10 @@ fn unescape(mut json: &str) -> String {
     let mut plain = String::with_capacity(json.len());
     while let Some(quote) = json.find('"') {
         let mut strings =
-            serde_json::Deserializer::from_str(&json[quote..]).into_iter::<LossyString>();
-        let Some(Ok(LossyString(string))) = strings.next() else { break };
+            serde_json::Deserializer::from_str(&json[quote..]).into_iter::<Text<'_>>();
+        let Some(Ok(Text(string))) = strings.next() else { break };
         plain.extend([&json[..=quote], &string, "\""]);
         json = &json[quote + strings.byte_offset()..];
     }
     plain + json
-}
-
-/// A JSON string. Read as bytes, it may have the lone surrogates that JavaScript writes.
-struct LossyString(String);
-
-impl<'de> serde::Deserialize<'de> for LossyString {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_bytes(Self(String::new()))
-    }
-}
-
-impl serde::de::Visitor<'_> for LossyString {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
-        Ok(Self(String::from_utf8_lossy(bytes).into_owned()))
-    }
 }
