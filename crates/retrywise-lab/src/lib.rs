@@ -13,9 +13,10 @@
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! use std::time::Duration;
-//! use retrywise_lab::{Sandbox, Scenario, plain_loop};
+//! use retrywise_lab::{Api, Model, Sandbox, Scenario, plain_loop};
 //!
-//! let sandbox = Sandbox::builder(Scenario::Healthy).start(([127, 0, 0, 1], 0)).await?;
+//! let model = Model::new(Scenario::Healthy);
+//! let sandbox = Sandbox::start(Api::ZENROWS, model, None, ([127, 0, 0, 1], 0)).await?;
 //! let urls = Scenario::Healthy.urls(10);
 //! let pages = plain_loop(sandbox.base_url(), &urls, 10, Duration::from_secs(60)).await?;
 //! assert_eq!(pages, sandbox.bill().total.pages);
@@ -42,5 +43,5 @@ pub use model::{Answer, Model, Target};
 pub use page::{PAGE_TEXT, page};
 pub use plain_loop::plain_loop;
 pub use problem::Problem;
-pub use sandbox::{Api, Sandbox, SandboxBuilder, StartError};
+pub use sandbox::{Api, Sandbox, StartError};
 pub use scenario::Scenario;

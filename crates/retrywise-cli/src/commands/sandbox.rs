@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use retrywise_core::parse_duration;
-use retrywise_lab::{Api, Scenario, Tally};
+use retrywise_lab::{Api, Model, Scenario, Tally};
 
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
@@ -55,14 +55,9 @@ impl Sandbox {
         }
         // Before the address is out, so that whoever reads it can already stop us cleanly.
         let mut interrupts = Interrupts::listen()?;
-        let sandbox = retrywise_lab::Sandbox::builder(self.scenario)
-            .api(self.api)
-            .slots(self.slots.unwrap_or(self.scenario.slots()))
-            .latency(self.latency)
-            .seed(self.seed)
-            .day(self.day)
-            .start(self.listen)
-            .await?;
+        let model = Model::new(self.scenario).latency(self.latency).seed(self.seed).day(self.day);
+        let sandbox =
+            retrywise_lab::Sandbox::start(self.api, model, self.slots, self.listen).await?;
         console::print(format!("{}\n", sandbox.base_url()))?;
         console::say(format_args!("{}: {}.", self.scenario, self.scenario.description()));
         console::say("Use that base URL with any key. Ctrl-C stops, and prints the bill.");

@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use retrywise_lab::{Sandbox, Scenario};
+use retrywise_lab::{Api, Model, Sandbox, Scenario};
 use retrywise_testkit::{Redis, RefusingPort, Reply, Seen, Server};
 
 use crate::harness::{Ran, Run, retrywise, wait_until};
@@ -15,8 +15,8 @@ use crate::job::{Job, bought_once, files_under, page};
 fn four_shards_under_one_cap_never_pass_it_cause_no_429_and_buy_nothing_twice() {
     let Some(redis) = Redis::start() else { return };
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let api = Sandbox::builder("healthy".parse::<Scenario>().unwrap());
-    let api = api.slots(5).latency(Duration::from_millis(20)).start(([127, 0, 0, 1], 0));
+    let model = Model::new(Scenario::Healthy).latency(Duration::from_millis(20));
+    let api = Sandbox::start(Api::ZENROWS, model, Some(5), ([127, 0, 0, 1], 0));
     let (api, job) = (runtime.block_on(api).unwrap(), Job::of(200));
     let run_all = |cap: &str| {
         let shards = [1, 2, 3, 4].map(|shard| {

@@ -15,7 +15,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 pub use self::api::Api;
 use self::state::State;
-use crate::{Bill, Model, Scenario};
+use crate::{Bill, Model};
 
 /// Room for thousands of clients that connect at once. The system may cap it.
 const BACKLOG: u32 = 8192;
@@ -30,9 +30,29 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// A sandbox for `scenario`, with ZenRows' API, the scenario's slots, 100 ms of latency and seed 0.
-    pub fn builder(scenario: Scenario) -> SandboxBuilder {
-        SandboxBuilder { api: Api::ZENROWS, model: Model::new(scenario), slots: scenario.slots() }
+    /// Serves the model on the current runtime, in this API's words and at its prices. `slots` is
+    /// the plan's concurrency limit, if not the scenario's. Port 0 picks a free port.
+    ///
+    /// # Errors
+    ///
+    /// If there are no slots, or the address cannot be bound.
+    pub async fn start(
+        api: Api,
+        model: Model,
+        slots: Option<u32>,
+        address: impl Into<SocketAddr>,
+    ) -> Result<Self, StartError> {
+        let (slots, address) = (slots.unwrap_or(model.scenario().slots()), address.into());
+        if slots == 0 {
+            return Err(StartError::NoSlots);
+        }
+        let cannot_listen = |source| StartError::Listen { address, source };
+        let listener = listen(address).map_err(cannot_listen)?;
+        let base_url =
+            format!("http://{}{}", listener.local_addr().map_err(cannot_listen)?, api.path);
+        let state = Arc::new(State::new(api, model.prices(api.prices), slots));
+        let server = tokio::spawn(accept(listener, Arc::clone(&state)));
+        Ok(Self { base_url, state, server })
     }
 
     /// The whole endpoint, to give a client in place of the API's.
@@ -54,61 +74,6 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         self.server.abort();
-    }
-}
-
-/// The settings of a [`Sandbox`].
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct SandboxBuilder {
-    api: Api,
-    model: Model,
-    slots: u32,
-}
-
-impl SandboxBuilder {
-    /// Whose API it speaks, at whose prices.
-    pub fn api(self, api: Api) -> Self {
-        Self { api, model: self.model.prices(api.prices), ..self }
-    }
-
-    /// The plan's concurrency limit.
-    pub fn slots(self, slots: u32) -> Self {
-        Self { slots, ..self }
-    }
-
-    /// How long an ordinary try takes; zero is allowed. See [`Model::latency`].
-    pub fn latency(self, latency: Duration) -> Self {
-        Self { model: self.model.latency(latency), ..self }
-    }
-
-    /// Chooses which URLs and tries are the unlucky ones.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { model: self.model.seed(seed), ..self }
-    }
-
-    /// The day on which the shops start.
-    pub fn day(self, day: u32) -> Self {
-        Self { model: self.model.day(day), ..self }
-    }
-
-    /// Serves on `address`, on the current runtime. Port 0 picks a free port.
-    ///
-    /// # Errors
-    ///
-    /// If there are no slots, or the address cannot be bound.
-    pub async fn start(self, address: impl Into<SocketAddr>) -> Result<Sandbox, StartError> {
-        if self.slots == 0 {
-            return Err(StartError::NoSlots);
-        }
-        let address = address.into();
-        let cannot_listen = |source| StartError::Listen { address, source };
-        let listener = listen(address).map_err(cannot_listen)?;
-        let base_url =
-            format!("http://{}{}", listener.local_addr().map_err(cannot_listen)?, self.api.path);
-        let state = Arc::new(State::new(self.api, self.model, self.slots));
-        let server = tokio::spawn(accept(listener, Arc::clone(&state)));
-        Ok(Sandbox { base_url, state, server })
     }
 }
 
@@ -156,11 +121,9 @@ async fn accept(listener: TcpListener, state: Arc<State>) {
 
 async fn serve(stream: TcpStream, state: Arc<State>) {
     let state = &state;
-    let service =
-        service_fn(
-            |request| async move { Ok::<_, Infallible>(routes::respond(state, request).await) },
-        );
+    let respond =
+        |request| async move { Ok::<_, Infallible>(routes::respond(state, request).await) };
     // Either fails only through the client, and clients that hang up are expected here.
     let _ = stream.set_nodelay(true);
-    let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+    let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(respond)).await;
 }

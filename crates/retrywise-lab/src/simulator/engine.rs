@@ -15,7 +15,7 @@ use super::{Generator, Load, Setup};
 use crate::{Account, Answer, Flight, Problem, Tally};
 
 /// What one policy made of a [`Setup`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Run {
     /// The policy's name.
@@ -114,16 +114,7 @@ impl<'a> Simulation<'a> {
             pages,
             account: Account::new(setup.model(), setup.plan_slots()),
             wire: Wire::new(setup.plan_slots()),
-            run: Run {
-                policy: "",
-                calls: 0,
-                bill: Tally::default(),
-                counted_tries: 0,
-                counted_cost: Cost::default(),
-                reasons: BTreeMap::new(),
-                load: Load::new(),
-                time: Duration::ZERO,
-            },
+            run: Run::default(),
         }
     }
 

@@ -29,11 +29,13 @@ pub struct Load {
     level: Level,
 }
 
-impl Load {
-    pub(super) fn new() -> Self {
+impl Default for Load {
+    fn default() -> Self {
         Self { step: FINEST_STEP, peaks: Vec::new(), level: Level::default() }
     }
+}
 
+impl Load {
     /// The highest level in the steps that end after `since`.
     pub fn peak(&self, since: Duration) -> Level {
         let later = self.steps().filter(|&(_, end, _)| end > since);

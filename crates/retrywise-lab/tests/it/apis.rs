@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use reqwest::{Client, RequestBuilder};
-use retrywise_lab::{Api, Sandbox, Scenario};
+use retrywise_lab::{Api, Model, Sandbox, Scenario};
 use serde_json::{Value, json};
 
 use crate::ANY_PORT;
 
 pub(crate) async fn start(api: Api, scenario: Scenario) -> Sandbox {
-    Sandbox::builder(scenario).api(api).latency(Duration::ZERO).start(ANY_PORT).await.unwrap()
+    Sandbox::start(api, Model::new(scenario).latency(Duration::ZERO), None, ANY_PORT).await.unwrap()
 }
 
 pub(crate) fn post(url: &str, body: &Value) -> RequestBuilder {
@@ -82,8 +82,8 @@ async fn a_body_that_is_no_json_object_is_refused() {
 async fn a_full_plan_refuses_in_each_apis_words() {
     let words = ["AUTH006", "over-user-limit", "TOO_MANY_CONCURRENT", "429", "rate_limit", "429"];
     for (api, word) in Api::ALL.into_iter().zip(words) {
-        let builder = Sandbox::builder(Scenario::Healthy).api(api).slots(1).latency(Duration::MAX);
-        let sandbox = builder.start(ANY_PORT).await.unwrap();
+        let model = Model::new(Scenario::Healthy).latency(Duration::MAX);
+        let sandbox = Sandbox::start(api, model, Some(1), ANY_PORT).await.unwrap();
         let send = || ask(api, &sandbox, "key", "https://a.test/").send();
         let refused = tokio::select! { one = send() => one, other = send() => other }.unwrap();
         let head = format!("{} {:?}", refused.status(), refused.headers().get("x-brd-error-code"));

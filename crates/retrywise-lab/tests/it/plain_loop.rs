@@ -1,11 +1,12 @@
 use std::time::Duration;
 
-use retrywise_lab::{Sandbox, Scenario, plain_loop};
+use retrywise_lab::{Api, Model, Sandbox, Scenario, plain_loop};
 
 use crate::ANY_PORT;
 
 async fn run(scenario: Scenario) -> (u64, retrywise_lab::Bill) {
-    let sandbox = Sandbox::builder(scenario).latency(Duration::ZERO).start(ANY_PORT).await.unwrap();
+    let model = Model::new(scenario).latency(Duration::ZERO);
+    let sandbox = Sandbox::start(Api::ZENROWS, model, None, ANY_PORT).await.unwrap();
     let urls = scenario.urls(10);
     let pages = plain_loop(sandbox.base_url(), &urls, 5, Duration::from_secs(60)).await.unwrap();
     (pages, sandbox.bill())
@@ -26,8 +27,8 @@ async fn a_client_error_is_not_repeated() {
 
 #[tokio::test]
 async fn a_short_timeout_pays_three_times_for_nothing() {
-    let slow = Sandbox::builder(Scenario::Healthy).latency(Duration::from_secs(3));
-    let sandbox = slow.start(ANY_PORT).await.unwrap();
+    let slow = Model::new(Scenario::Healthy).latency(Duration::from_secs(3));
+    let sandbox = Sandbox::start(Api::ZENROWS, slow, None, ANY_PORT).await.unwrap();
     let urls = Scenario::Healthy.urls(1);
     let pages = plain_loop(sandbox.base_url(), &urls, 1, Duration::from_secs(1)).await.unwrap();
     sandbox.settled().await;

@@ -1,7 +1,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use reqwest::{Client, Method, RequestBuilder, Response};
-use retrywise_lab::{Bill, Sandbox, Scenario, StartError, page};
+use retrywise_lab::{Api, Bill, Model, Sandbox, Scenario, StartError, page};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -12,13 +12,14 @@ const URL: &str = "https://a.test/";
 const FETCH: &str = "/v1/?apikey=k&url=https://a.test/";
 
 async fn start(scenario: Scenario) -> Sandbox {
-    Sandbox::builder(scenario).latency(Duration::ZERO).start(ANY_PORT).await.unwrap()
+    let model = Model::new(scenario).latency(Duration::ZERO);
+    Sandbox::start(Api::ZENROWS, model, None, ANY_PORT).await.unwrap()
 }
 
 /// A sandbox whose only slot is held, for good, by the connection returned.
 async fn start_full() -> (Sandbox, TcpStream) {
-    let builder = Sandbox::builder(Scenario::Healthy).slots(1).latency(Duration::MAX);
-    let sandbox = builder.start(ANY_PORT).await.unwrap();
+    let model = Model::new(Scenario::Healthy).latency(Duration::MAX);
+    let sandbox = Sandbox::start(Api::ZENROWS, model, Some(1), ANY_PORT).await.unwrap();
     let stream = begin_try(&sandbox).await;
     (sandbox, stream)
 }
@@ -183,8 +184,8 @@ async fn usage_and_the_bill_are_served() {
 
 #[tokio::test]
 async fn a_try_from_before_a_reset_stays_off_the_new_bill() {
-    let builder = Sandbox::builder(Scenario::Healthy).latency(Duration::from_millis(500));
-    let sandbox = builder.start(ANY_PORT).await.unwrap();
+    let model = Model::new(Scenario::Healthy).latency(Duration::from_millis(500));
+    let sandbox = Sandbox::start(Api::ZENROWS, model, None, ANY_PORT).await.unwrap();
     let unused = sandbox.bill();
     let _client = begin_try(&sandbox).await;
     assert_eq!(get(&sandbox, "/reset").await.status(), 405);
@@ -213,7 +214,9 @@ async fn dropping_the_sandbox_closes_its_connections() {
 #[tokio::test]
 async fn bad_settings_are_errors() {
     let running = start(Scenario::Healthy).await;
-    let builder = Sandbox::builder(Scenario::Healthy);
-    assert!(matches!(builder.slots(0).start(ANY_PORT).await, Err(StartError::NoSlots)));
-    assert!(matches!(builder.start(address(&running)).await, Err(StartError::Listen { .. })));
+    let start = |slots, address: std::net::SocketAddr| {
+        Sandbox::start(Api::ZENROWS, Model::new(Scenario::Healthy), slots, address)
+    };
+    assert!(matches!(start(Some(0), ANY_PORT.into()).await, Err(StartError::NoSlots)));
+    assert!(matches!(start(None, address(&running)).await, Err(StartError::Listen { .. })));
 }

@@ -101,8 +101,8 @@ async fn bytes_change_with_every_answer_and_products_only_with_the_day() {
     let changed = today.iter().zip(&tomorrow).filter(|(old, new)| old != new).count();
     assert!((10..=40).contains(&changed), "{changed}");
 
-    let builder = Sandbox::builder(Shops).day(1).latency(Duration::ZERO);
-    let started_tomorrow = builder.start(ANY_PORT).await.unwrap();
+    let model = Model::new(Shops).day(1).latency(Duration::ZERO);
+    let started_tomorrow = Sandbox::start(Api::ZENROWS, model, None, ANY_PORT).await.unwrap();
     assert_eq!(visit_all(&started_tomorrow, urls).await, tomorrow);
 }
 

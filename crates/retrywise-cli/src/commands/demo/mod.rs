@@ -9,7 +9,7 @@ use anyhow::Context;
 use retrywise::{Client, Policy, Provider};
 use retrywise_input::Source;
 use retrywise_jobs::{Job, Plan, Status, Stopped};
-use retrywise_lab::{Sandbox, Scenario, StartError, plain_loop};
+use retrywise_lab::{Api, Model, Sandbox, Scenario, StartError, plain_loop};
 
 use crate::exit::{Exit, OrExit, Result};
 use crate::interrupt::Interrupts;
@@ -61,7 +61,7 @@ pub(super) async fn run() -> Result<Exit> {
 }
 
 async fn start(scenario: Scenario) -> std::result::Result<Sandbox, StartError> {
-    Sandbox::builder(scenario).start((Ipv4Addr::LOCALHOST, 0)).await
+    Sandbox::start(Api::ZENROWS, Model::new(scenario), None, (Ipv4Addr::LOCALHOST, 0)).await
 }
 
 /// What `retrywise run` does, in a folder that is gone afterwards. None if it is interrupted.

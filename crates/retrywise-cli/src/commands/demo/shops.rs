@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use retrywise::Policy;
-use retrywise_lab::{Model, Sandbox, Scenario, plain_loop};
+use retrywise_lab::{Api, Model, Sandbox, Scenario, plain_loop};
 
 use super::run_a_job;
 use crate::exit::{Exit, OrExit, Result};
@@ -63,7 +63,8 @@ pub(super) async fn compare() -> Result<Exit> {
 }
 
 async fn start() -> Result<Sandbox> {
-    Ok(Sandbox::builder(SCENARIO).latency(LATENCY).start((Ipv4Addr::LOCALHOST, 0)).await?)
+    let model = Model::new(SCENARIO).latency(LATENCY);
+    Ok(Sandbox::start(Api::ZENROWS, model, None, (Ipv4Addr::LOCALHOST, 0)).await?)
 }
 
 /// A loop that takes any 2xx for a page, and sends this query with every try.

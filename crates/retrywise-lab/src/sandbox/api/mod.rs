@@ -26,7 +26,8 @@ pub struct Api {
 }
 
 impl Api {
-    pub(super) const ZENROWS: Self = zenrows::API;
+    /// The default.
+    pub const ZENROWS: Self = zenrows::API;
 
     /// Every API.
     pub const ALL: [Self; 6] =

@@ -7,7 +7,7 @@ use std::time::Duration;
 use retrywise_core::{Policy, Provider, Rules};
 use serde::Serialize;
 
-use self::rules::{Climb, Crawlee, Dearest, Known, run};
+use self::rules::{TierRule, run};
 use super::engine::Simulation;
 use super::setup::check_count;
 use super::traffic::Pages;
@@ -68,7 +68,7 @@ impl Routes {
             ..Setup::new(self.scenario)
         };
         let urls = self.scenario.urls_on(self.hosts as usize, self.urls as usize);
-        let least = run(Known(setup.model()), &setup, &urls);
+        let least = run(TierRule::Known, &setup, &urls);
         let row = |(policy, bill): (_, Tally)| RouteBill {
             policy,
             pages: bill.pages,
@@ -80,9 +80,9 @@ impl Routes {
         let bills = [
             ("least-possible", least),
             ("learner", learner(&setup, &urls)?),
-            ("crawlee-tiers", run(Crawlee::default(), &setup, &urls)),
-            ("climb-every-url", run(Climb, &setup, &urls)),
-            ("always-dearest", run(Dearest, &setup, &urls)),
+            ("crawlee-tiers", run(TierRule::Crawlee, &setup, &urls)),
+            ("climb-every-url", run(TierRule::Climb, &setup, &urls)),
+            ("always-dearest", run(TierRule::Dearest, &setup, &urls)),
         ];
         Ok(bills.map(row))
     }

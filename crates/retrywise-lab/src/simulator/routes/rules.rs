@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use crate::simulator::Setup;
-use crate::{Account, Model, Order, Problem, Tally, Target, Tier};
+use crate::{Account, Order, Problem, Tally, Target, Tier};
 
 /// More than anyone allows, so that the bills are for the same pages.
 const MOST_TRIES: u32 = 20;
@@ -13,57 +13,33 @@ const TOP: usize = Tier::LADDER.len() - 1;
 
 /// A URL's last try, which gave no page.
 #[derive(Clone, Copy)]
-pub(super) struct Failed {
+struct Failed {
     step: usize,
     was_blocked: bool,
 }
 
-pub(super) trait TierRule {
-    /// The step of [`Tier::LADDER`] for a URL's next try.
-    fn pick(&mut self, target: Target<'_>, last: Option<Failed>) -> usize;
+#[derive(Clone, Copy)]
+pub(super) enum TierRule {
+    /// Is told what each URL needs.
+    Known,
+    Dearest,
+    /// Starts every URL at the bottom, and goes up a step after each block.
+    Climb,
+    /// That of Crawlee's tiered proxies: a host moves to a neighbouring tier with fewer recent errors.
+    Crawlee,
 }
 
-/// Is told what each URL needs.
-pub(super) struct Known(pub(super) Model);
-
-impl TierRule for Known {
-    fn pick(&mut self, target: Target<'_>, _: Option<Failed>) -> usize {
-        let guard = self.0.guard(target);
-        Tier::LADDER.into_iter().take_while(|&tier| !guard.admits(tier)).count()
-    }
-}
-
-pub(super) struct Dearest;
-
-impl TierRule for Dearest {
-    fn pick(&mut self, _: Target<'_>, _: Option<Failed>) -> usize {
-        TOP
-    }
-}
-
-/// Starts every URL at the bottom, and goes up a step after each block.
-pub(super) struct Climb;
-
-impl TierRule for Climb {
-    fn pick(&mut self, _: Target<'_>, last: Option<Failed>) -> usize {
-        last.map_or(0, |last| (last.step + usize::from(last.was_blocked)).min(TOP))
-    }
-}
-
-/// The rule of Crawlee's tiered proxies: a host moves to a neighbouring tier with fewer recent errors.
-#[derive(Default)]
-pub(super) struct Crawlee(HashMap<String, Scores>);
-
+/// What Crawlee keeps for one host.
 #[derive(Default)]
 struct Scores {
     current: usize,
     errors: [u32; Tier::LADDER.len()],
 }
 
-impl TierRule for Crawlee {
-    fn pick(&mut self, target: Target<'_>, last: Option<Failed>) -> usize {
+impl Scores {
+    fn next_step(&mut self, last: Option<Failed>) -> usize {
         const ERROR: u32 = 10;
-        let Scores { current, errors } = self.0.entry(target.host.to_owned()).or_default();
+        let Self { current, errors } = self;
         if let Some(last) = last {
             errors[last.step] += ERROR;
         }
@@ -83,16 +59,26 @@ impl TierRule for Crawlee {
 }
 
 /// Fetches the list with the setup's clients. All tries take as long, so they end in order.
-pub(super) fn run(mut rule: impl TierRule, setup: &Setup, urls: &[String]) -> Tally {
+pub(super) fn run(rule: TierRule, setup: &Setup, urls: &[String]) -> Tally {
     let (mut account, now) = (Account::new(setup.model(), setup.clients), Duration::ZERO);
-    let mut fresh = urls.iter().map(|url| (url, 0, None));
+    let mut fresh = urls.iter().map(|url| (url, 0, None::<Failed>));
     let mut ready: VecDeque<_> = fresh.by_ref().take(setup.clients as usize).collect();
-    let mut in_flight = VecDeque::new();
+    let (mut in_flight, mut scores) = (VecDeque::new(), HashMap::<_, Scores>::new());
     loop {
         while let Some((url, tries, last)) = ready.pop_front() {
             let host = url.split('/').nth(2).unwrap_or_default();
             let target = Target { url, host, tier: Tier::Basic };
-            let step = rule.pick(target, last);
+            let step = match rule {
+                TierRule::Known => {
+                    let guard = setup.model().guard(target);
+                    Tier::LADDER.into_iter().take_while(|&tier| !guard.admits(tier)).count()
+                }
+                TierRule::Dearest => TOP,
+                TierRule::Climb => {
+                    last.map_or(0, |last| (last.step + usize::from(last.was_blocked)).min(TOP))
+                }
+                TierRule::Crawlee => scores.entry(host).or_default().next_step(last),
+            };
             let order = Order::at(Tier::LADDER[step], target);
             let flight = account.admit(order, now).expect("each client has a slot, and credits");
             in_flight.push_back((url, tries + 1, step, flight));
