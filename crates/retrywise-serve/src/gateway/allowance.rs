@@ -67,11 +67,6 @@ impl Share {
     pub(super) fn resize(&mut self, amount: u64) {
         *self = self.of.force(amount);
     }
-
-    /// The same bytes, which hold this share until their last clone is dropped.
-    pub(super) fn tie_to(self, bytes: Bytes) -> Bytes {
-        if bytes.is_empty() { bytes } else { Bytes::from_owner(Counted { bytes, _share: self }) }
-    }
 }
 
 impl Drop for Share {
@@ -81,13 +76,15 @@ impl Drop for Share {
     }
 }
 
-struct Counted {
-    bytes: Bytes,
-    _share: Share,
+/// The same bytes, which keep `share` until their last clone is dropped.
+pub(super) fn tie(bytes: Bytes, share: impl Send + 'static) -> Bytes {
+    Bytes::from_owner(Tied(bytes, share))
 }
 
-impl AsRef<[u8]> for Counted {
+struct Tied<S>(Bytes, S);
+
+impl<S> AsRef<[u8]> for Tied<S> {
     fn as_ref(&self) -> &[u8] {
-        &self.bytes
+        &self.0
     }
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+
 use http::header::AGE;
 use http::{HeaderName, HeaderValue};
 use retrywise::internal::{Cache, Fetched, Fresh, Observer, Sender, Sent, Sharing, Ticket};
@@ -16,6 +17,7 @@ use retrywise_core::{Attempt, Fetch, Hold, Identity, Page};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use super::allowance::tie;
 use super::delivery::Paid;
 use super::headers::{self, CACHED, COST, CREDITS, KEPT, MISSING, REASON, ROUTE, TRIES, UNCERTAIN};
 use super::keys::Tenant;
@@ -56,7 +58,7 @@ impl Call {
     pub(super) async fn make(self: Arc<Self>, fetch: Fetch) -> Reply {
         let shared = &*self.shared;
         if let Some(mut reply) = shared.orphans.claim(|| self.identity()).await {
-            shared.metrics.page_claimed();
+            shared.metrics.claimed.inc();
             reply.headers_mut().insert(KEPT, HeaderValue::from_static("true"));
             return reply.map(|body| shared.room.hold(body, None));
         }
@@ -126,7 +128,7 @@ impl Call {
             reply
                 .headers_mut()
                 .extend([(CACHED, HeaderValue::from_static("true")), (AGE, age.into())]);
-            self.shared.metrics.page_cached();
+            self.shared.metrics.cached.inc();
         }
         let cost = report.cost();
         reply.headers_mut().insert(CREDITS, cost.credits.into());
@@ -143,15 +145,15 @@ impl Call {
         let was_free = report.tries().iter().all(|each| each.verdict.charge == Charge::No);
         let is_cut_off = matches!(self.account.client.executor().sharing(), Sharing::CutOff(_));
         let code = match reason {
-            _ if !was_free => Code::MaybeCharged,
-            None if self.cancellation.is_cancelled() => return Code::Draining.into(),
-            None => return Code::TooManyBytes.into(),
-            Some(Reason::SpendCap) if is_cut_off => return Code::FleetAway.into(),
-            Some(Reason::SpendCap) => Code::SpendCap,
-            Some(Reason::Offline) => Code::Offline,
-            Some(Reason::Parked) => Code::Parked,
-            Some(Reason::QueueTimeout) => Code::QueueTimeout,
-            Some(_) => Code::Unreachable,
+            _ if !was_free => Code::MAYBE_CHARGED,
+            None if self.cancellation.is_cancelled() => return Code::DRAINING.into(),
+            None => return Code::TOO_MANY_BYTES.into(),
+            Some(Reason::SpendCap) if is_cut_off => return Code::FLEET_AWAY.into(),
+            Some(Reason::SpendCap) => Code::SPEND_CAP,
+            Some(Reason::Offline) => Code::OFFLINE,
+            Some(Reason::Parked) => Code::PARKED,
+            Some(Reason::QueueTimeout) => Code::QUEUE_TIMEOUT,
+            Some(_) => Code::UNREACHABLE,
         };
         let cause = cause.map(|cause| format!(" [{cause}]")).unwrap_or_default();
         code.because(format!("{report}{cause}")).retry_after(report.retry_after())
@@ -171,7 +173,7 @@ impl Call {
             let reply = ticket.fetch().is_worth_keeping().then(|| self.end(&ticket, fetched));
             self.shared.orphans.finish(id, reply);
         };
-        shared.metrics.try_orphaned();
+        shared.metrics.orphaned.inc();
         shared.tasks.spawn_on(finish, runtime);
     }
 }
@@ -195,7 +197,7 @@ impl Sender for &Call {
         let hold = |body: Bytes| match verdict.fix == Fix::Success || verdict.charge != Charge::No {
             true => self.shared.room.hold(body, room),
             // A free failure is kept through the waits before a retry, and must not stand in its way.
-            false => self.shared.bodies.force(body.len() as u64).tie_to(body),
+            false => tie(body.clone(), self.shared.bodies.force(body.len() as u64)),
         };
         let result = result.map(|reply| reply.map(hold));
         Some((verdict, result))

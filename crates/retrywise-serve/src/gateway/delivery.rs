@@ -53,7 +53,7 @@ impl Body for Delivery {
 impl Drop for Delivery {
     fn drop(&mut self) {
         if let Some(shared) = self.paid.as_ref().filter(|_| !self.rest.is_empty()) {
-            shared.metrics.page_unread();
+            shared.metrics.unread.inc();
             tracing::warn!(unread_bytes = self.rest.len(), "a caller did not take its paid page");
         }
     }

@@ -68,15 +68,15 @@ impl Guard {
     /// Lets a request in, and takes the token out of its path.
     pub(super) fn admit<B>(&self, request: &mut Request<B>) -> Result<(), Code> {
         if request.uri().authority().is_some() {
-            return Err(Code::NotAProxy);
+            return Err(Code::NOT_A_PROXY);
         }
         let mut hosts = request.headers().get_all(HOST).iter();
         let host = hosts.next().filter(|_| hosts.next().is_none());
         if !host.and_then(|host| host.to_str().ok()).is_some_and(|host| self.is_ours(host)) {
-            return Err(Code::BadHost);
+            return Err(Code::BAD_HOST);
         }
         if is_from_a_web_page(request.headers()) {
-            return Err(Code::CrossSite);
+            return Err(Code::CROSS_SITE);
         }
         let Some(token) = &self.token else { return Ok(()) };
         let in_header =
@@ -84,7 +84,7 @@ impl Guard {
         match split_token(request.uri()) {
             Some((shown, rest)) if token.is(shown.as_bytes()) => *request.uri_mut() = rest,
             None if in_header || request.uri().path() == "/healthz" => {}
-            _ => return Err(Code::BadToken),
+            _ => return Err(Code::BAD_TOKEN),
         }
         Ok(())
     }

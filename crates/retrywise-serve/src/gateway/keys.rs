@@ -73,11 +73,11 @@ impl Keys {
             *last_use = table.uses;
             return Ok(account.clone());
         }
-        let unusable = |_| Code::BadRequest.because("the key has a character that HTTP forbids");
+        let unusable = |_| Code::BAD_REQUEST.because("the key has a character that HTTP forbids");
         let client =
             if holds_keys { upstream.clone() } else { upstream.for_key(key).map_err(unusable)? };
         if table.accounts.len() as u64 >= self.limit {
-            let evicted = table.least_needed().ok_or(Code::TooManyKeys)?;
+            let evicted = table.least_needed().ok_or(Code::TOO_MANY_KEYS)?;
             table.accounts.remove(&evicted);
         }
         let account =

@@ -21,6 +21,7 @@ type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABEL
 
 type ByRoute<C> = Family<[(&'static str, Cow<'static, str>); 1], C>;
 
+#[derive(Default)]
 pub(super) struct Metrics {
     route_pages: ByRoute<Counter>,
     route_credits: ByRoute<Counter>,
@@ -30,34 +31,18 @@ pub(super) struct Metrics {
     problems: Counters<1>,
     credits: Counter,
     credits_uncertain: Counter,
-    orphaned: Counter,
-    claimed: Counter,
-    cached: Counter,
-    unread: Counter,
-    seconds: Histogram,
+    pub(super) orphaned: Counter,
+    pub(super) claimed: Counter,
+    pub(super) cached: Counter,
+    pub(super) unread: Counter,
+    seconds: Seconds,
 }
 
-impl Default for Metrics {
+struct Seconds(Histogram);
+
+impl Default for Seconds {
     fn default() -> Self {
-        let (calls, tries, problems) = Default::default();
-        let [credits, credits_uncertain, orphaned, claimed, cached, unread] = Default::default();
-        let (route_pages, route_credits, route_cost) = Default::default();
-        let seconds = Histogram::new(exponential_buckets(0.125, 2.0, 13));
-        Self {
-            route_pages,
-            route_credits,
-            route_cost,
-            calls,
-            tries,
-            problems,
-            credits,
-            credits_uncertain,
-            orphaned,
-            claimed,
-            cached,
-            unread,
-            seconds,
-        }
+        Self(Histogram::new(exponential_buckets(0.125, 2.0, 13)))
     }
 }
 
@@ -78,27 +63,11 @@ impl Metrics {
     }
 
     pub(super) fn problem(&self, code: Code) {
-        self.problems.get_or_create(&[("code", code.name())]).inc();
+        self.problems.get_or_create(&[("code", code.name)]).inc();
     }
 
     pub(super) fn answered(&self, after: Duration) {
-        self.seconds.observe(after.as_secs_f64());
-    }
-
-    pub(super) fn try_orphaned(&self) {
-        self.orphaned.inc();
-    }
-
-    pub(super) fn page_claimed(&self) {
-        self.claimed.inc();
-    }
-
-    pub(super) fn page_cached(&self) {
-        self.cached.inc();
-    }
-
-    pub(super) fn page_unread(&self) {
-        self.unread.inc();
+        self.seconds.0.observe(after.as_secs_f64());
     }
 
     /// The counters, and the gauges as they stand now.
@@ -114,7 +83,7 @@ impl Metrics {
         );
         all.register("route_cost", "Those credits in money", self.route_cost.clone());
         all.register("problems", "Answers of the gateway's own", self.problems.clone());
-        all.register("answer_seconds", "Time from a request to its answer", self.seconds.clone());
+        all.register("answer_seconds", "Time from a request to its answer", self.seconds.0.clone());
         let kept = shared.orphans.sweep();
         for (name, help, total) in [
             ("credits", "Credits charged", self.credits.get()),

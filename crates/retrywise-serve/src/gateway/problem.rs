@@ -11,63 +11,42 @@ use super::Reply;
 use super::headers::{REASON, TRIES};
 
 /// What went wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Code {
-    BadHost,
-    CrossSite,
-    BadToken,
-    NotAProxy,
-    NoRoute,
-    NoKey,
-    BadRequest,
-    UrlTooLong,
-    BodyTooLarge,
-    SlowRequest,
-    TooManyKeys,
-    TooManyCallers,
-    TooManyBytes,
-    Draining,
-    Parked,
-    QueueTimeout,
-    FleetAway,
-    SpendCap,
-    Offline,
-    MaybeCharged,
-    Unreachable,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Code {
+    /// Clients resend on 429 and 5xx by themselves, so those are only for endings that cost nothing
+    /// and may pass.
+    status: u16,
+    pub(super) name: &'static str,
+    /// The cause, with its fix.
+    title: &'static str,
 }
 
+#[rustfmt::skip]
 impl Code {
-    /// The status, the stable name, and the cause with its fix. Clients resend on 429 and 5xx by
-    /// themselves, so those are only for endings that cost nothing and may pass.
-    #[rustfmt::skip]
-    fn row(self) -> (u16, &'static str, &'static str) {
-        match self {
-            Self::BadHost => (421, "bad_host", "The Host header does not name this gateway; start it with --allow-host NAME"),
-            Self::CrossSite => (403, "cross_site", "Web pages may not use this gateway; to send Origin or Sec-Fetch-Site to a target, add a Retrywise-Token header"),
-            Self::BadToken => (403, "bad_token", "The gateway's token is missing or wrong; give it in Retrywise-Token, or start the path with /t/TOKEN"),
-            Self::NotAProxy => (400, "not_a_proxy", "This is not a proxy; make it the client's base URL"),
-            Self::NoRoute => (404, "no_route", "The path is not a plain one under the provider's own; check the base URL"),
-            Self::NoKey => (401, "no_key", "There is no API key, and the gateway has none of its own; send yours as you would to the provider"),
-            Self::BadRequest => (400, "bad_request", "The request cannot be sent as it is"),
-            Self::UrlTooLong => (414, "url_too_long", "The URL is over the limit; raise --max-url"),
-            Self::BodyTooLarge => (413, "body_too_large", "The body is over the limit; raise --max-body, and --max-held if it is lower"),
-            Self::SlowRequest => (408, "slow_request", "The body did not arrive in time; raise --request-timeout"),
-            Self::TooManyKeys => (503, "too_many_keys", "Every key that the gateway holds is busy or has spend to remember; raise --max-keys"),
-            Self::TooManyCallers => (503, "too_many_callers", "Too many callers are waiting; make fewer calls at once, or raise --max-waiting"),
-            Self::TooManyBytes => (503, "too_many_bytes", "The gateway holds too many bodies; make fewer calls at once, or raise --max-held"),
-            Self::Draining => (503, "draining", "The gateway is stopping; nothing was charged, so send it again"),
-            Self::Parked => (503, "parked", "The host or the provider is parked after repeated failures"),
-            Self::QueueTimeout => (503, "queue_timeout", "No try could start in time"),
-            Self::FleetAway => (503, "fleet_away", "The fleet's server is away, so the spend cap cannot be checked; nothing was charged, so send it again when the server is back"),
-            Self::SpendCap => (402, "spend_cap", "The gateway's spend cap allows no further try"),
-            Self::Offline => (412, "offline", "The gateway is offline, and answers from its cache alone; start it without --offline"),
-            Self::MaybeCharged => (424, "maybe_charged", "The request was sent and no whole answer came; sending it again may pay for it twice"),
-            Self::Unreachable => (502, "unreachable", "The provider could not be reached; nothing was charged"),
-        }
-    }
+    pub(super) const BAD_HOST: Self = Self::new(421, "bad_host", "The Host header does not name this gateway; start it with --allow-host NAME");
+    pub(super) const CROSS_SITE: Self = Self::new(403, "cross_site", "Web pages may not use this gateway; to send Origin or Sec-Fetch-Site to a target, add a Retrywise-Token header");
+    pub(super) const BAD_TOKEN: Self = Self::new(403, "bad_token", "The gateway's token is missing or wrong; give it in Retrywise-Token, or start the path with /t/TOKEN");
+    pub(super) const NOT_A_PROXY: Self = Self::new(400, "not_a_proxy", "This is not a proxy; make it the client's base URL");
+    pub(super) const NO_ROUTE: Self = Self::new(404, "no_route", "The path is not a plain one under the provider's own; check the base URL");
+    pub(super) const NO_KEY: Self = Self::new(401, "no_key", "There is no API key, and the gateway has none of its own; send yours as you would to the provider");
+    pub(super) const BAD_REQUEST: Self = Self::new(400, "bad_request", "The request cannot be sent as it is");
+    pub(super) const URL_TOO_LONG: Self = Self::new(414, "url_too_long", "The URL is over the limit; raise --max-url");
+    pub(super) const BODY_TOO_LARGE: Self = Self::new(413, "body_too_large", "The body is over the limit; raise --max-body, and --max-held if it is lower");
+    pub(super) const SLOW_REQUEST: Self = Self::new(408, "slow_request", "The body did not arrive in time; raise --request-timeout");
+    pub(super) const TOO_MANY_KEYS: Self = Self::new(503, "too_many_keys", "Every key that the gateway holds is busy or has spend to remember; raise --max-keys");
+    pub(super) const TOO_MANY_CALLERS: Self = Self::new(503, "too_many_callers", "Too many callers are waiting; make fewer calls at once, or raise --max-waiting");
+    pub(super) const TOO_MANY_BYTES: Self = Self::new(503, "too_many_bytes", "The gateway holds too many bodies; make fewer calls at once, or raise --max-held");
+    pub(super) const DRAINING: Self = Self::new(503, "draining", "The gateway is stopping; nothing was charged, so send it again");
+    pub(super) const PARKED: Self = Self::new(503, "parked", "The host or the provider is parked after repeated failures");
+    pub(super) const QUEUE_TIMEOUT: Self = Self::new(503, "queue_timeout", "No try could start in time");
+    pub(super) const FLEET_AWAY: Self = Self::new(503, "fleet_away", "The fleet's server is away, so the spend cap cannot be checked; nothing was charged, so send it again when the server is back");
+    pub(super) const SPEND_CAP: Self = Self::new(402, "spend_cap", "The gateway's spend cap allows no further try");
+    pub(super) const OFFLINE: Self = Self::new(412, "offline", "The gateway is offline, and answers from its cache alone; start it without --offline");
+    pub(super) const MAYBE_CHARGED: Self = Self::new(424, "maybe_charged", "The request was sent and no whole answer came; sending it again may pay for it twice");
+    pub(super) const UNREACHABLE: Self = Self::new(502, "unreachable", "The provider could not be reached; nothing was charged");
 
-    pub(super) fn name(self) -> &'static str {
-        self.row().1
+    const fn new(status: u16, name: &'static str, title: &'static str) -> Self {
+        Self { status, name, title }
     }
 
     pub(super) fn because(self, detail: impl Into<Cow<'static, str>>) -> Problem {
@@ -95,7 +74,7 @@ impl Problem {
     }
 
     pub(super) fn reply(&self) -> Reply {
-        let (status, name, title) = self.code.row();
+        let Code { status, name, title } = self.code;
         let document = json!({
             "type": format!("urn:retrywise:{name}"),
             "code": format!("retrywise_{name}"),

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use tokio::sync::Mutex;
 
-use super::allowance::{Allowance, Share};
+use super::allowance::{Allowance, Share, tie};
 
 /// What an answer is taken to need until some have come.
 const FIRST_GUESS: u64 = 1 << 20;
@@ -64,7 +64,7 @@ impl Room {
         let _ = self.estimate.fetch_update(Relaxed, Relaxed, follow);
         let mut reservation = reservation.unwrap_or_else(|| self.reservation(self.held.force(0)));
         reservation.bytes.resize(size);
-        Bytes::from_owner(Held { body, _reservation: reservation })
+        tie(body, reservation)
     }
 
     fn take(&self) -> Option<Reservation> {
@@ -77,16 +77,5 @@ impl Room {
 
     fn reservation(&self, bytes: Share) -> Reservation {
         Reservation { _answer: self.answers.force(1), bytes }
-    }
-}
-
-struct Held {
-    body: Bytes,
-    _reservation: Reservation,
-}
-
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
     }
 }

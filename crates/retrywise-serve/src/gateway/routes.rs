@@ -10,6 +10,7 @@ use http::{HeaderValue, Method, Request, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
+use super::allowance::tie;
 use super::call::Call;
 use super::headers::{self, TRIES};
 use super::keys::Tenant;
@@ -40,7 +41,7 @@ pub(super) async fn answer(shared: &Arc<Shared>, mut request: Request<Incoming>)
         }
         Err(problem) => {
             shared.metrics.problem(problem.code);
-            tracing::info!(code = problem.code.name(), "refused");
+            tracing::info!(code = problem.code.name, "refused");
             problem.reply()
         }
     }
@@ -61,21 +62,21 @@ fn own_page(method: &Method, content_type: &'static str, text: String) -> Reply 
 async fn serve(shared: &Arc<Shared>, request: Request<Incoming>) -> Result<Reply, Problem> {
     let (Parts { method, uri, mut headers, .. }, body) = request.into_parts();
     let (provider, rules) = (shared.upstream.provider(), shared.upstream.executor().rules());
-    let route = route(uri.path(), &shared.base_path).ok_or(Code::NoRoute)?;
+    let route = route(uri.path(), &shared.base_path).ok_or(Code::NO_ROUTE)?;
     let query = Query::read(provider, uri.query().unwrap_or_default())?;
     let key = match query.key(provider, &headers) {
         // The other routes act on a whole account, and are not for whoever has the token.
-        _ if holds_keys(&shared.upstream) && !route.is_empty() => return Err(Code::NoRoute.into()),
+        _ if holds_keys(&shared.upstream) && !route.is_empty() => return Err(Code::NO_ROUTE.into()),
         Err(_) if holds_keys(&shared.upstream) => String::new(),
         key => key?,
     };
-    let _caller = shared.callers.take(1).ok_or(Code::TooManyCallers)?;
+    let _caller = shared.callers.take(1).ok_or(Code::TOO_MANY_CALLERS)?;
     let body = read_body(shared, body).await?;
     headers::clean_request(&mut headers);
 
     if !route.is_empty() {
         if rules.is_offline() {
-            return Err(Code::Offline.into());
+            return Err(Code::OFFLINE.into());
         }
         let account = shared.keys.account(&shared.upstream, &key)?;
         let route = uri.query().map_or(route.to_owned(), |query| format!("{route}?{query}"));
@@ -83,7 +84,7 @@ async fn serve(shared: &Arc<Shared>, request: Request<Incoming>) -> Result<Reply
         return Box::pin(pass_through(shared, &account, method, &route, headers, body)).await;
     }
     let scrape = Scrape::new(provider, &key, &method, query, headers, body)?;
-    rules.check_size(&scrape.request).map_err(|_| Code::UrlTooLong)?;
+    rules.check_size(&scrape.request).map_err(|_| Code::URL_TOO_LONG)?;
     let fetch = scrape.fetch(rules, &key)?;
     let account = shared.keys.account(&shared.upstream, &key)?;
     Ok(Call::new(shared.clone(), account, scrape).make(fetch).await)
@@ -109,30 +110,30 @@ fn route<'a>(path: &'a str, base_path: &str) -> Option<&'a str> {
 async fn read_body(shared: &Shared, mut body: Incoming) -> Result<Bytes, Problem> {
     let limit = shared.upstream.executor().rules().max_body_bytes().min(shared.limits.held_bytes);
     if body.size_hint().lower() > limit {
-        return Err(Code::BodyTooLarge.into());
+        return Err(Code::BODY_TOO_LARGE.into());
     }
-    let mut share = shared.bodies.take(0).ok_or(Code::TooManyBytes)?;
+    let mut share = shared.bodies.take(0).ok_or(Code::TOO_MANY_BYTES)?;
     if body.is_end_stream() {
         return Ok(Bytes::new());
     }
     let read = async {
         let mut whole = Vec::new();
         while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| Code::BadRequest.because("the body was cut short"))?;
+            let frame = frame.map_err(|_| Code::BAD_REQUEST.because("the body was cut short"))?;
             let piece = frame.into_data().unwrap_or_default();
             if (whole.len() + piece.len()) as u64 > limit {
-                return Err(Code::BodyTooLarge.into());
+                return Err(Code::BODY_TOO_LARGE.into());
             }
             if !share.grow(piece.len() as u64) {
-                return Err(Code::TooManyBytes.into());
+                return Err(Code::TOO_MANY_BYTES.into());
             }
             whole.extend_from_slice(&piece);
         }
-        Ok(share.tie_to(whole.into_boxed_slice().into()))
+        Ok(tie(whole.into_boxed_slice().into(), share))
     };
     tokio::time::timeout(shared.limits.request_timeout, read)
         .await
-        .map_err(|_| Code::SlowRequest)?
+        .map_err(|_| Code::SLOW_REQUEST)?
 }
 
 /// Sends a request for one of the provider's other routes once, with its key where it came.
@@ -146,10 +147,10 @@ async fn pass_through(
 ) -> Result<Reply, Problem> {
     let _alone = Some(account.turnstile.lock().await).filter(|_| !account.works());
     let room = shared.draining.run_until_cancelled(shared.room.reserve()).await;
-    let room = room.ok_or(Code::Draining)?;
+    let room = room.ok_or(Code::DRAINING)?;
     let sent = account.client.relay_once(method, route, headers, body).await;
     let mut answer = sent.map_err(|(maybe_sent, cause)| {
-        if maybe_sent { Code::MaybeCharged } else { Code::Unreachable }.because(cause)
+        if maybe_sent { Code::MAYBE_CHARGED } else { Code::UNREACHABLE }.because(cause)
     })?;
     if answer.status().is_success() {
         account.worked();

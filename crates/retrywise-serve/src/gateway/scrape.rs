@@ -55,9 +55,9 @@ impl<'a> Query<'a> {
         }
         let places = [self.key.as_deref(), in_header, headers.get(AUTHORIZATION).and_then(bearer)];
         match places.into_iter().flatten().map(str::trim).find(|key| !key.is_empty()) {
-            None => Err(Code::NoKey.into()),
+            None => Err(Code::NO_KEY.into()),
             Some(key) if key.len() > LONGEST_KEY => {
-                Err(Code::BadRequest.because("the key is too long to be one"))
+                Err(Code::BAD_REQUEST.because("the key is too long to be one"))
             }
             Some(key) => Ok(key.to_owned()),
         }
@@ -67,7 +67,7 @@ impl<'a> Query<'a> {
 /// The gateway and the provider might each take a different one of two.
 fn set_once<T>(place: &mut Option<T>, value: T, what: &str) -> Result<(), Problem> {
     match place.replace(value) {
-        Some(_) => Err(Code::BadRequest.because(format!("{what} is given twice; give it once"))),
+        Some(_) => Err(Code::BAD_REQUEST.because(format!("{what} is given twice; give it once"))),
         None => Ok(()),
     }
 }
@@ -100,8 +100,8 @@ impl Scrape {
         mut headers: HeaderMap,
         body: Bytes,
     ) -> Result<Self, Problem> {
-        let unusable = |error: RequestError| Code::BadRequest.because(error.to_string());
-        let missing = || Code::BadRequest.because("there is no url parameter; name the page");
+        let unusable = |error: RequestError| Code::BAD_REQUEST.because(error.to_string());
+        let missing = || Code::BAD_REQUEST.because("there is no url parameter; name the page");
         let mut request = Request::get(query.url.ok_or_else(missing)?).map_err(unusable)?;
         if method != Method::GET {
             request.set_method(method.as_str()).map_err(unusable)?;
@@ -121,7 +121,7 @@ impl Scrape {
         for (name, value) in &headers {
             match provider.param_in_header(name.as_str()) {
                 Some("url") => {
-                    return Err(Code::BadRequest.because("url is given twice; give it once"));
+                    return Err(Code::BAD_REQUEST.because("url is given twice; give it once"));
                 }
                 None if name != "idempotency-key" => {}
                 _ => request.add_header(name.as_str(), value.as_bytes()).map_err(unusable)?,
@@ -133,7 +133,7 @@ impl Scrape {
     /// What is relayed as it was written is the provider's to refuse.
     pub(super) fn fetch(&self, rules: &Rules, key: &str) -> Result<Fetch, Problem> {
         let fetch = Fetch::relayed(rules, self.request.clone());
-        let fetch = fetch.map_err(|refusal| Code::BadRequest.because(refusal.to_string()))?;
+        let fetch = fetch.map_err(|refusal| Code::BAD_REQUEST.because(refusal.to_string()))?;
         let fetch = fetch.addressed_to_the_api(&self.headers);
         Ok(match key {
             _ if self.repeats_a_param => fetch.uncached(),

@@ -142,23 +142,20 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<Response, NoPage> {
         let request = params.request(&self.client, url)?.fallback(may_fall_back);
-        let ending = progress::follow(request, context).await;
-        match &ending {
-            Ok(page) => self.by_route.add(page.report()),
-            Err(NoPage::Failed(failed)) => self.by_route.add(failed.report()),
-            Err(_) => {}
-        }
-        ending.map_err(|no_page| match no_page {
-            NoPage::Failed(failed) if failed.report().reason() == Reason::SpendCap => {
-                let cursor = self.keep_unusable(&failed, url).map(|rest| rest.cursor);
-                NoPage::Capped(failed, spend::advice(&self.client, url, params), cursor)
+        match progress::follow(request, context).await {
+            Ok(page) => {
+                self.by_route.add(page.report());
+                Ok(page)
             }
-            NoPage::Failed(failed) => match self.keep_unusable(&failed, url) {
-                Some(rest) => NoPage::Unusable(failed, rest.cursor),
-                None => NoPage::Failed(failed),
-            },
-            other => other,
-        })
+            Err(retrywise::Error::Failed(failed)) => {
+                self.by_route.add(failed.report());
+                let cursor = self.keep_unusable(&failed, url).map(|rest| rest.cursor);
+                let is_capped = failed.report().reason() == Reason::SpendCap;
+                let cap_advice = is_capped.then(|| spend::advice(&self.client, url, params));
+                Err(NoPage::Failed { failed, cursor, cap_advice })
+            }
+            Err(unsent) => Err(NoPage::Arguments(unsent.to_string())),
+        }
     }
 
     fn keep_unusable(&self, failed: &Failed, url: &str) -> Option<Rest> {
@@ -206,7 +203,7 @@ impl ServerHandler for Server {
                 return Err(ErrorData::invalid_params(format!("there is no tool {name:?}"), None));
             }
         };
-        Ok(outcome.unwrap_or_else(|no_page| result::failure(&no_page, self.rules())).into())
+        Ok(outcome.unwrap_or_else(|no_page| result::failure(no_page, self.rules())).into())
     }
 }
 

@@ -3,15 +3,13 @@
 use std::time::Duration;
 
 use retrywise::internal::Activity;
-use retrywise::{RequestBuilder, Response};
+use retrywise::{Error, RequestBuilder, Response};
 use retrywise_core::{Cause, Hold};
 use rmcp::RoleServer;
 use rmcp::model::ProgressNotificationParam;
 use rmcp::service::RequestContext;
 use tokio::sync::watch;
 use tokio::time::timeout;
-
-use super::result::NoPage;
 
 /// Some hosts restart their timeout on progress, which keeps a slow page that is being paid for.
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -20,10 +18,10 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 pub(super) async fn follow(
     request: RequestBuilder,
     context: &RequestContext<RoleServer>,
-) -> Result<Response, NoPage> {
+) -> Result<Response, Error> {
     let (sender, activity) = watch::channel(Activity::Starting);
     let call = request.watch(sender, context.ct.clone()).send();
-    Ok(tokio::join!(call, context.ct.run_until_cancelled(narrate(activity, context))).0?)
+    tokio::join!(call, context.ct.run_until_cancelled(narrate(activity, context))).0
 }
 
 async fn narrate(mut activity: watch::Receiver<Activity>, context: &RequestContext<RoleServer>) {

@@ -1,6 +1,6 @@
 //! A call's end as a tool result: what it cost, and what the agent should do next.
 
-use retrywise::{Cost, Error, Failed, Money, Reason, Report};
+use retrywise::{Cost, Failed, Money, Reason, Report};
 use retrywise_core::Rules;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
 use serde_json::{Value, json};
@@ -18,20 +18,13 @@ const LONGEST_EXPLANATION: usize = 500;
 pub(super) enum NoPage {
     /// Nothing was sent, because of this mistake.
     Arguments(String),
-    Failed(Box<Failed>),
-    /// The spend cap ended it, and this is what can be done. A cursor is as for `Unusable`.
-    Capped(Box<Failed>, String, Option<String>),
-    /// What was paid for cannot pass for the page, and can be read from this cursor.
-    Unusable(Box<Failed>, String),
-}
-
-impl From<Error> for NoPage {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Failed(failed) => Self::Failed(failed),
-            unsent => Self::Arguments(unsent.to_string()),
-        }
-    }
+    Failed {
+        failed: Box<Failed>,
+        /// Where to read what was paid for, and cannot pass for the page.
+        cursor: Option<String>,
+        /// What can be done, if the spend cap ended it.
+        cap_advice: Option<String>,
+    },
 }
 
 pub(super) fn success(part: Part, report: &Report, rules: &Rules) -> CallToolResult {
@@ -47,64 +40,51 @@ fn with_part(Part { block, rest }: Part, bill: String, report: Value) -> CallToo
     let (note, cursor) = rest.map(|Rest { note, cursor }| (note, cursor)).unzip();
     let notes = note.into_iter().chain([bill]).map(ContentBlock::text);
     let content = [block].into_iter().chain(notes).collect();
-    with_cursor(with_report(CallToolResult::success(content), report, false), cursor)
-}
-
-fn with_cursor(mut result: CallToolResult, cursor: Option<String>) -> CallToolResult {
-    if let Some((meta, cursor)) = result.meta.as_mut().zip(cursor) {
-        meta.insert(CURSOR.to_owned(), cursor.into());
-    }
-    result
+    with_meta(CallToolResult::success(content), report, false, cursor)
 }
 
 fn unsent(reason: &str) -> Value {
     json!({ "reason": reason, "credits": 0, "credits_uncertain": 0, "cost": null, "route": null, "tries": [] })
 }
 
-pub(super) fn failure(no_page: &NoPage, rules: &Rules) -> CallToolResult {
-    let cursor = match no_page {
-        NoPage::Unusable(_, cursor) => Some(cursor.clone()),
-        NoPage::Capped(_, _, cursor) => cursor.clone(),
-        _ => None,
+pub(super) fn failure(no_page: NoPage, rules: &Rules) -> CallToolResult {
+    let error =
+        |lines: &[String]| CallToolResult::error(vec![ContentBlock::text(lines.join("\n"))]);
+    let (failed, cursor, cap_advice) = match no_page {
+        NoPage::Failed { failed, cursor, cap_advice } => (failed, cursor, cap_advice),
+        NoPage::Arguments(mistake) => {
+            let advice = "Trying again will not help until the arguments are corrected.".to_owned();
+            let lines = [format!("Nothing was sent: {mistake}"), advice, cost(Cost::default())];
+            return with_meta(error(&lines), unsent("invalid"), false, None);
+        }
     };
-    let to_read = cursor.as_ref().map(|cursor| {
+    let (report, mut lines) = (failed.report(), Vec::new());
+    if cap_advice.is_some() {
+        // The report's own advice is for whoever sets the cap.
+        let what = failed.to_string().replace(report.advice().unwrap_or_default(), "");
+        lines.push(format!("No page: {}", what.trim_end()));
+    } else {
+        lines.push(format!("No page: {failed}"));
+        lines.extend(explanation(&failed));
+    }
+    lines.extend(cursor.as_ref().map(|cursor| {
         format!("To see what came, which is free, call {READ_MORE} with cursor \"{cursor}\".")
-    });
-    let (lines, report, retryable) = match no_page {
-        NoPage::Arguments(mistake) => (
-            vec![
-                format!("Nothing was sent: {mistake}"),
-                "Trying again will not help until the arguments are corrected.".to_owned(),
-                cost(Cost::default()),
-            ],
-            unsent("invalid"),
-            false,
-        ),
-        NoPage::Capped(failed, advice, _) => {
-            let report = failed.report();
-            // The report's own advice is for whoever sets the cap.
-            let what = failed.to_string().replace(report.advice().unwrap_or_default(), "");
-            let what = format!("No page: {}", what.trim_end());
-            let lines =
-                [what].into_iter().chain(to_read).chain([advice.clone(), bill(report, rules)]);
-            (lines.collect(), json!(report), false)
-        }
-        NoPage::Failed(failed) | NoPage::Unusable(failed, _) => {
-            let report = failed.report();
-            let mut lines = vec![format!("No page: {failed}")];
-            lines.extend(explanation(failed));
-            lines.extend(to_read);
-            lines.extend([outlook(report, rules).to_owned(), bill(report, rules)]);
-            (lines, json!(report), report.reason().is_transient())
-        }
-    };
-    let result = CallToolResult::error(vec![ContentBlock::text(lines.join("\n"))]);
-    with_cursor(with_report(result, report, retryable), cursor)
+    }));
+    lines.push(cap_advice.unwrap_or_else(|| outlook(report, rules).to_owned()));
+    lines.push(bill(report, rules));
+    with_meta(error(&lines), json!(report), report.reason().is_transient(), cursor)
 }
 
-fn with_report(mut result: CallToolResult, mut report: Value, retryable: bool) -> CallToolResult {
+fn with_meta(
+    mut result: CallToolResult,
+    mut report: Value,
+    retryable: bool,
+    cursor: Option<String>,
+) -> CallToolResult {
     report["retryable"] = retryable.into();
-    result.meta = Some(MetaObject::from(JsonObject::from_iter([(REPORT.to_owned(), report)])));
+    let mut meta = JsonObject::from_iter([(REPORT.to_owned(), report)]);
+    meta.extend(cursor.map(|cursor| (CURSOR.to_owned(), cursor.into())));
+    result.meta = Some(MetaObject::from(meta));
     result
 }
 
