@@ -37,7 +37,7 @@ def run_and_kill(command: list[str], api: Sandbox, seconds: float) -> None:
         run.kill()
 
 
-def row(pace: Pace, kills: int, power_cut: bool) -> list[object]:
+def row(pace: Pace, kills: int) -> list[object]:
     moments = random.Random(0)
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -50,27 +50,21 @@ def row(pace: Pace, kills: int, power_cut: bool) -> list[object]:
         command += [f"--base-url={api.base_url}", f"--concurrency={SLOTS}"]
         for _ in range(kills):
             run_and_kill(command, api, pace.seconds * moments.uniform(1, 2))
-            if power_cut:
-                (job / "job.unsent").unlink(missing_ok=True)
-        # The cap is passed already, so this run only settles the last one's claims.
+        # The cap is passed already, so this run only settles the last one's open tries.
         summary = json.loads(measure([*command, "--max-credits=1", "--json"]).stdout)
         bill = api.bill()
     received = bill["tries"] - summary["done"]
     counts = (summary["uncertain"], received, summary["uncertain"] - received)
-    crash = "as after a power cut" if power_cut else "`kill -9`"
     each = [f"{count / kills:.1f}" for count in counts]
-    return [f"{pace.latency_ms} ms", crash, *each, bill["double_charged"]]
+    return [f"{pace.latency_ms} ms", *each, bill["double_charged"]]
 
 
 def main() -> None:
     kills = 1 if arguments(__doc__).parse_args().quick else 10
-    rows = [row(pace, kills, power_cut) for pace in PACES for power_cut in (False, True)]
-    print(
-        f"Uncertain rows for each of {kills} kills, at {SLOTS} slots. A power cut is a kill after "
-        "which `job.unsent` is gone, as a restart voids it; no synced write is lost.\n"
-    )
+    rows = [row(pace, kills) for pace in PACES]
+    print(f"Uncertain rows for each of {kills} kills, at {SLOTS} slots.\n")
     counted = ["Uncertain", "Received by the sandbox", "Never received", "Double charges"]
-    table(["Latency", "Crash", *counted], rows)
+    table(["Latency", *counted], rows)
 
 
 if __name__ == "__main__":

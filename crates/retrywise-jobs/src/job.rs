@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use retrywise::Client;
 use retrywise_core::Tariff;
@@ -40,21 +40,20 @@ use crate::store::{self, Intake, Loaded, Setup, Snapshot, Status};
 /// # }
 /// ```
 ///
-/// A job that is dropped sends nothing more, and closes in the background. Call
+/// A job that is dropped while it is sending closes in the background. Call
 /// [`close`](Self::close) to wait for that, or the process may end with tries in flight.
 pub struct Job {
     folder: PathBuf,
     loaded: Loaded,
     handle: JobHandle,
-    /// Until its thread is started.
-    run: Option<Box<Run>>,
+    /// Until it is told to send. From then on, its end waits for tasks that a drop must not block.
+    idle_thread: Option<JoinHandle<()>>,
     rows: VecDeque<Row>,
     /// The rows that have been asked for, if that was cancelled.
     asked: Option<oneshot::Receiver<Vec<Row>>>,
 }
 
-/// Adds to a job, or interrupts it, from another task. It is heard once the job itself has been
-/// awaited for anything.
+/// Adds to a job, or interrupts it, from another task.
 #[derive(Clone, Debug)]
 pub struct JobHandle(mpsc::Sender<Message>);
 
@@ -90,7 +89,7 @@ impl Job {
             folder: path.to_owned(),
             loaded,
             handle: JobHandle(messages),
-            run: Some(run.into()),
+            idle_thread: Some(thread::spawn(move || run.serve())),
             rows: VecDeque::new(),
             asked: None,
         })
@@ -135,8 +134,7 @@ impl Job {
     /// # Errors
     ///
     /// As there.
-    pub async fn add(&mut self, urls: impl IntoIterator<Item: Into<String>>) -> Result<u64, Error> {
-        self.start();
+    pub async fn add(&self, urls: impl IntoIterator<Item: Into<String>>) -> Result<u64, Error> {
         self.handle.add(urls).await
     }
 
@@ -188,28 +186,23 @@ impl Job {
     /// # Errors
     ///
     /// As [`finish`](Self::finish).
-    pub async fn close(mut self) -> Result<Finished, Error> {
+    pub async fn close(self) -> Result<Finished, Error> {
         let finished = self.handle.ask(Message::Finish);
         self.handle.send(Message::Close);
-        self.start();
         finished.await.map_err(|_| Error::Closed)?
     }
 
-    fn start(&mut self) {
-        if let Some(run) = self.run.take() {
-            thread::spawn(move || run.serve());
-        }
-    }
-
     fn start_sending(&mut self) {
-        self.handle.send(Message::SendOn(Handle::current()));
-        self.start();
+        if self.idle_thread.take().is_some() {
+            self.handle.send(Message::SendOn(Handle::current()));
+        }
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
         self.handle.send(Message::Close);
+        let _ = self.idle_thread.take().map(JoinHandle::join);
     }
 }
 

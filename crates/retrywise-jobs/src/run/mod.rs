@@ -137,11 +137,6 @@ impl Run {
     }
 
     pub(crate) fn serve(mut self) {
-        // Not before now, as a fleet's count is first held against the job's bill.
-        for (account, spent) in self.intake.loaded.spent.iter().enumerate() {
-            self.client.executor().spent_before(account, spent.cost, spent.money);
-        }
-        self.backlog.start_afresh(&self.client.usage());
         loop {
             while let Ok(message) = self.inbox.try_recv() {
                 self.hear(message);
@@ -166,7 +161,7 @@ impl Run {
     fn hear(&mut self, message: Message) {
         match message {
             Message::Listen(listener) => self.reporter.listener = Some(listener),
-            Message::SendOn(runtime) => self.sending.runtime = Some(runtime),
+            Message::SendOn(runtime) => self.begin_to_send(runtime),
             Message::Add(urls, reply) => drop(reply.send(self.add(urls))),
             Message::Rows(reply) => self.caller.wants_rows = Some(reply),
             Message::Finish(reply) => self.caller.wants_the_end = Some(reply),
@@ -190,6 +185,15 @@ impl Run {
                 }
             }
         }
+    }
+
+    fn begin_to_send(&mut self, runtime: Handle) {
+        // Not before now, as a fleet's count is first held against the job's bill.
+        for (account, spent) in self.intake.loaded.spent.iter().enumerate() {
+            self.client.executor().spent_before(account, spent.cost, spent.money);
+        }
+        self.backlog.start_afresh(&self.client.usage());
+        self.sending.runtime = Some(runtime);
     }
 
     /// Does all that can be done without waiting.

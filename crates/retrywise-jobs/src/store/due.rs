@@ -54,37 +54,23 @@ impl Named {
                  is_excused, ended, page
              FROM listing JOIN lanes ON lanes.id = lane WHERE listing.id = ?",
         )?;
-        let (
-            lane,
-            least,
-            most,
-            is_sitemap,
-            host,
-            is_listed,
-            state,
-            reason,
-            status,
-            code,
-            is_excused,
-            ended,
-            page,
-        ) = select.query_row([id], |row| row.try_into())?;
-        let price = (least, most);
-        let named = Self {
-            id,
-            lane,
-            price,
-            is_sitemap,
-            host,
-            is_listed,
-            state,
-            reason,
-            status,
-            code,
-            is_excused,
-            ended,
-            page,
-        };
+        let named = select.query_row([id], |row| {
+            Ok(Self {
+                id,
+                lane: row.get(0)?,
+                price: (row.get(1)?, row.get(2)?),
+                is_sitemap: row.get(3)?,
+                host: row.get(4)?,
+                is_listed: row.get(5)?,
+                state: row.get(6)?,
+                reason: row.get(7)?,
+                status: row.get(8)?,
+                code: row.get(9)?,
+                is_excused: row.get(10)?,
+                ended: row.get(11)?,
+                page: row.get(12)?,
+            })
+        })?;
         if !named.is_listed {
             db.prepare_cached("UPDATE requests SET is_listed = 1 WHERE id = ?")?.execute([id])?;
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 use retrywise_core::{
     Fetch, Learned, OldPage, Past, Reason, Request, RequestError, Rules, Verdict,
 };
+use retrywise_input::RowFields;
 use rusqlite::{Connection, params};
 
 use super::fields::FieldsColumn;
@@ -28,18 +29,53 @@ pub(crate) struct StoredRequest {
     pub(crate) kept_file: Option<String>,
 }
 
-impl StoredRequest {
-    /// Reads a request, and makes its fetch.
-    pub(crate) fn read(db: &Connection, id: i64, setup: &Setup) -> Result<(Self, Fetch), Error> {
-        let Setup { rules, folder, .. } = setup;
+/// A row of `requests`, and what has been learned of its host.
+struct Columns {
+    url: String,
+    fields: RowFields,
+    lane: i64,
+    state: State,
+    reason: Option<String>,
+    is_unended: bool,
+    page: Option<i64>,
+    was_sent: bool,
+    freed: i64,
+    learned: Option<Learned>,
+}
+
+impl Columns {
+    fn read(db: &Connection, id: i64) -> rusqlite::Result<Self> {
         let mut select = db.prepare_cached(
             "SELECT url, fields, lane, state, reason, ended IS NULL, page, route IS NOT NULL, freed,
                  (SELECT record FROM lanes JOIN learned USING (host) WHERE lanes.id = lane)
              FROM requests WHERE id = ?",
         )?;
-        let (
+        select.query_row([id], |row| {
+            let learned: Option<String> = row.get(9)?;
+            Ok(Self {
+                url: row.get(0)?,
+                fields: row.get::<_, FieldsColumn>(1)?.0,
+                lane: row.get(2)?,
+                state: row.get(3)?,
+                reason: row.get(4)?,
+                is_unended: row.get(5)?,
+                page: row.get(6)?,
+                was_sent: row.get(7)?,
+                freed: row.get(8)?,
+                // A record that cannot be read is only learned again.
+                learned: learned.and_then(|json| serde_json::from_str(&json).ok()),
+            })
+        })
+    }
+}
+
+impl StoredRequest {
+    /// Reads a request, and makes its fetch.
+    pub(crate) fn read(db: &Connection, id: i64, setup: &Setup) -> Result<(Self, Fetch), Error> {
+        let Setup { rules, folder, .. } = setup;
+        let Columns {
             url,
-            FieldsColumn(fields),
+            fields,
             lane,
             state,
             reason,
@@ -48,8 +84,7 @@ impl StoredRequest {
             was_sent,
             freed,
             learned,
-        ): (String, _, _, _, Option<String>, bool, Option<i64>, bool, i64, Option<String>) =
-            select.query_row([id], |row| row.try_into())?;
+        } = Columns::read(db, id)?;
         // It was a usable request when it was loaded.
         let damaged = |problem: RequestError| Error::Damaged(problem.to_string());
         let request = fields.request(&url, &setup.defaults).map_err(damaged)?;
@@ -83,8 +118,6 @@ impl StoredRequest {
             old_page,
             kept_file: None,
         };
-        // A record that cannot be read is only learned again.
-        let learned: Option<Learned> = learned.and_then(|json| serde_json::from_str(&json).ok());
         let fetch = fetch_of(rules, request)
             .map_err(damaged)?
             .unless_unchanged(stored.to_revalidate(db, url)?)

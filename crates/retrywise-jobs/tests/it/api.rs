@@ -50,8 +50,8 @@ async fn a_slow_host_does_not_keep_back_the_rows_of_others() {
 #[tokio::test]
 async fn what_is_added_is_durable_and_is_not_sent_until_rows_are_asked_for() {
     let rig = Rig::new("", page);
-    let mut job = rig.open(Plan::default()).unwrap();
-    job.add(urls("shop", 3).lines()).await.unwrap();
+    let job = rig.open(Plan::default()).unwrap();
+    job.handle().add(urls("shop", 3).lines()).await.unwrap();
     assert!(matches!(rig.open(Plan::default()), Err(Error::Busy(_))));
     let handle = job.handle();
     assert_eq!((job.close().await.unwrap().status.total.pending, rig.sent()), (3, 0));
