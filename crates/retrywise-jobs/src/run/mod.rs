@@ -201,6 +201,7 @@ impl Run {
         self.set_aside();
         if self.stopped.is_none() && self.sending.runtime.is_some() {
             self.schedule_what_is_due()?;
+            self.set_aside();
             self.start_requests()?;
         }
         self.grant_intents()?;
@@ -250,34 +251,34 @@ impl Run {
     }
 
     fn schedule_what_is_due(&mut self) -> Result<(), Error> {
-        let is_idle = self.scheduler.unfinished() == 0;
-        if is_idle && self.backlog.len() > 0 {
+        if self.intake.due.is_empty() && self.backlog.len() == 0 {
+            return Ok(());
+        }
+        if self.scheduler.unfinished() == 0 {
             self.backlog.start_afresh(&self.client.usage());
         }
-        for due in self.backlog.take_in(std::mem::take(&mut self.intake.due)) {
-            self.schedule(due)?;
+        let Self { backlog, scheduler, intake, setup: Setup { rules, .. }, .. } = self;
+        let db = self.writer.db.unchecked_transaction()?;
+        let schedule = |scheduler: &mut Scheduler, due: Due| {
+            let lane = store::lane(&db, due.lane.into());
+            lane.map(|(host, tier)| {
+                scheduler.add(due.id.cast_unsigned(), &host, tier, due.priority)
+            })
+        };
+        for due in backlog.take_in(std::mem::take(&mut intake.due)) {
+            schedule(scheduler, due)?;
         }
-        let rules = self.setup.rules.clone();
         let has_a_cap =
             rules.max_credits().or(rules.max_bytes()).is_some() || rules.max_cost().is_some();
         // An unread sitemap may name pages that are older still.
-        if has_a_cap && self.intake.awaits_sitemaps() {
+        if has_a_cap && intake.awaits_sitemaps() {
             return Ok(());
         }
         // Past the cap, only the cache is asked.
-        let is_past_the_cap = self.scheduler.halt().is_some();
-        while let Some(due) =
-            self.backlog.pop(&rules, is_past_the_cap || self.scheduler.unfinished() == 0)
-        {
-            self.schedule(due)?;
+        let is_past_the_cap = scheduler.halt().is_some();
+        while let Some(due) = backlog.pop(rules, is_past_the_cap || scheduler.unfinished() == 0) {
+            schedule(scheduler, due)?;
         }
-        self.set_aside();
-        Ok(())
-    }
-
-    fn schedule(&mut self, due: Due) -> Result<(), Error> {
-        let (host, tier) = store::lane(&self.writer.db, due.lane.into())?;
-        self.scheduler.add(due.id.cast_unsigned(), &host, tier, due.priority);
         Ok(())
     }
 

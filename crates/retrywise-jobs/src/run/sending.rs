@@ -1,11 +1,11 @@
 //! Starts the requests that the scheduler names, and lets each try leave once its intent is on disk.
 
 use std::collections::HashMap;
+use std::iter;
 
 use retrywise::Client;
 use retrywise::internal::Ticket;
 use tokio::runtime::Handle;
-use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::Run;
@@ -25,12 +25,13 @@ pub(super) struct Sending {
     pub(super) in_flight: usize,
     /// Calls back the tasks that have no try in flight.
     cancellation: CancellationToken,
+    /// Drops the others too.
+    leaving: CancellationToken,
 }
 
 pub(super) struct Running {
     pub(super) request: StoredRequest,
     pub(super) sent: Option<Sent>,
-    task: AbortHandle,
 }
 
 /// A try that has left.
@@ -50,6 +51,7 @@ impl Sending {
             intents: Vec::new(),
             in_flight: 0,
             cancellation: CancellationToken::new(),
+            leaving: CancellationToken::new(),
         }
     }
 
@@ -63,8 +65,14 @@ impl Sending {
 
     /// Their tries stay open, and so end as they would after a crash.
     pub(super) fn leave(&mut self) {
-        self.running.drain().for_each(|(_, running)| running.task.abort());
+        self.leaving.cancel();
+        self.running.clear();
         self.in_flight = 0;
+    }
+
+    /// Does this on the runtime's own thread, which is then woken once and not for each task.
+    fn on_the_runtime(&self, work: impl FnOnce() + Send + 'static) {
+        let _ = self.runtime.as_ref().map(|runtime| runtime.spawn(async { work() }));
     }
 }
 
@@ -74,36 +82,44 @@ impl Run {
         // One answer tells whether another address is the sandbox's.
         let most = if self.findings.doubts_its_address { 1 } else { self.writer.most_running() };
         self.scheduler.wake(slots, now);
-        while self.scheduler.running() < most
-            && let Some(id) = self.scheduler.next(slots, now)
-        {
-            self.start(id.cast_signed())?;
+        let room = most.saturating_sub(self.scheduler.running());
+        let ids = iter::from_fn(|| self.scheduler.next(slots, now)).take(room);
+        let ids: Vec<_> = ids.map(u64::cast_signed).collect();
+        if ids.is_empty() {
+            return Ok(());
         }
+        let Self { writer, sending, .. } = &*self;
+        if ids.iter().any(|id| !sending.waiting.contains_key(id) && writer.has_changes_to(*id)) {
+            self.commit(false)?;
+        }
+        let (tasks, leaving) = (self.tasks_for(ids)?, self.sending.leaving.clone());
+        self.sending.on_the_runtime(move || {
+            for task in tasks {
+                tokio::spawn(leaving.clone().run_until_cancelled_owned(task));
+            }
+        });
         Ok(())
     }
 
-    fn start(&mut self, id: i64) -> Result<(), Error> {
-        if self.writer.has_changes_to(id) && !self.sending.waiting.contains_key(&id) {
-            self.commit(false)?;
-        }
-        let (request, mut ticket) = match self.sending.waiting.remove(&id) {
-            Some(waiting) => waiting,
-            None => {
-                let (request, fetch) = StoredRequest::read(&self.writer.db, id, &self.setup)?;
-                (request, self.client.executor().enter(fetch))
-            }
-        };
-        self.scheduler.prepare(id.cast_unsigned(), ticket.fetch_mut(), request.past);
-        let Sending { runtime: Some(runtime), for_sitemaps, cancellation, running, .. } =
-            &mut self.sending
-        else {
-            return Ok(());
-        };
-        let client = if request.is_sitemap { for_sitemaps } else { &self.client };
-        let task = Task::new(id, self.messages.clone(), cancellation.clone());
-        let task = runtime.spawn(task.run(ticket, client.clone())).abort_handle();
-        running.insert(id, Running { request, sent: None, task });
-        Ok(())
+    fn tasks_for(&mut self, ids: Vec<i64>) -> Result<Vec<impl Future<Output = ()> + use<>>, Error> {
+        let Self { writer, sending, scheduler, setup, client, messages, .. } = self;
+        // One lock of the store for all their reads.
+        let db = writer.db.unchecked_transaction()?;
+        let read = |id| StoredRequest::read(&db, id, setup);
+        let enter = |(request, fetch)| (request, client.executor().enter(fetch));
+        let tickets = ids
+            .into_iter()
+            .map(|id| sending.waiting.remove(&id).map_or_else(|| read(id).map(enter), Ok));
+        let tickets = tickets.collect::<Result<Vec<_>, _>>()?;
+        let tasks = tickets.into_iter().map(|(request, mut ticket)| {
+            let id = request.id;
+            scheduler.prepare(id.cast_unsigned(), ticket.fetch_mut(), request.past);
+            let client = if request.is_sitemap { &sending.for_sitemaps } else { &*client };
+            let task = Task::new(id, messages.clone(), sending.cancellation.clone());
+            sending.running.insert(id, Running { request, sent: None });
+            task.run(ticket, client.clone())
+        });
+        Ok(tasks.collect())
     }
 
     /// An intent that is dropped is refused.
@@ -122,7 +138,7 @@ impl Run {
         let routes = intents.iter().map(|intent| self.writer.route(intent.account, &intent.route));
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
         // A try that would be sent again anyway is not worth a wait for the disk.
-        let (mut granted, mut must_last) = (Vec::new(), false);
+        let (mut granted, mut replies, mut must_last) = (Vec::new(), Vec::new(), false);
         for (Intent { request, most_credits: most, variant, reply, .. }, route) in
             intents.into_iter().zip(routes)
         {
@@ -130,14 +146,16 @@ impl Run {
             let (id, lane) = (self.writer.next_try(), running.request.lane);
             must_last |= !running.request.is_repeatable || most > 0;
             self.writer.push(Change::Intent { id, request, lane, route, most });
-            granted.push((request, Sent { id, route, variant }, reply));
+            granted.push((request, Sent { id, route, variant }));
+            replies.push(reply);
         }
         self.commit(must_last)?;
-        for (request, sent, reply) in granted {
+        self.sending.in_flight += granted.len();
+        for (request, sent) in granted {
             self.sending.running.entry(request).and_modify(|running| running.sent = Some(sent));
-            self.sending.in_flight += 1;
-            let _ = reply.send(Ok(()));
         }
+        self.sending
+            .on_the_runtime(|| replies.into_iter().for_each(|reply| drop(reply.send(Ok(())))));
         Ok(())
     }
 }

@@ -41,7 +41,6 @@ pub(super) struct Named {
     reason: Option<String>,
     status: Option<u16>,
     code: Option<String>,
-    is_excused: bool,
     ended: Option<i64>,
     page: Option<i64>,
 }
@@ -51,8 +50,8 @@ impl Named {
     pub(super) fn read(db: &Connection, id: i64) -> rusqlite::Result<Self> {
         let mut select = db.prepare_cached(
             "SELECT lane, least, most, is_sitemap, host, is_listed, state, reason, status, code,
-                 is_excused, ended, page
-             FROM listing JOIN lanes ON lanes.id = lane WHERE listing.id = ?",
+                 ended, page
+             FROM requests JOIN lanes ON lanes.id = lane WHERE requests.id = ?",
         )?;
         let named = select.query_row([id], |row| {
             Ok(Self {
@@ -66,9 +65,8 @@ impl Named {
                 reason: row.get(7)?,
                 status: row.get(8)?,
                 code: row.get(9)?,
-                is_excused: row.get(10)?,
-                ended: row.get(11)?,
-                page: row.get(12)?,
+                ended: row.get(10)?,
+                page: row.get(11)?,
             })
         })?;
         if !named.is_listed {
@@ -88,7 +86,7 @@ impl Named {
             return Ok(None);
         }
         let page = self.page.map(|page| Page::get(db, page)).transpose()?;
-        let is_named = words.iter().any(|word| self.is_named_by(word.trim()));
+        let is_named = State::SET_ASIDE.contains(&self.state) && self.is_named_by(db, words)?;
         let wants_the_lost = words.iter().any(|word| word.trim() == LOST);
         if page.as_ref().map_or(is_named, |page| wants_the_lost && page.is_lost(&setup.folder)) {
             db.prepare_cached("UPDATE pages SET file = NULL WHERE id = ?")?.execute([self.page])?;
@@ -135,11 +133,16 @@ impl Named {
     }
 
     /// A missing page is an answer, which only its own status or code buys again.
-    fn is_named_by(&self, word: &str) -> bool {
-        let by_kind = self.state.name() == word || self.reason.as_deref() == Some(word);
-        let by_answer = self.code.as_deref() == Some(word)
-            || self.status.is_some_and(|status| word.parse() == Ok(status));
-        State::SET_ASIDE.contains(&self.state) && (by_answer || by_kind && !self.is_excused)
+    fn is_named_by(&self, db: &Connection, words: &[String]) -> rusqlite::Result<bool> {
+        let has = |name: Option<&str>| words.iter().any(|word| Some(word.trim()) == name);
+        let status = self.status.map(|status| status.to_string());
+        if has(self.code.as_deref()) || has(status.as_deref()) {
+            return Ok(true);
+        }
+        let mut is_excused =
+            db.prepare_cached("SELECT 1 FROM listing WHERE id = ? AND is_excused")?;
+        let by_kind = has(Some(self.state.name())) || has(self.reason.as_deref());
+        Ok(by_kind && !is_excused.exists([self.id])?)
     }
 
     /// Whether a sitemap's answer was something else, such as a maintenance page. All of its pages

@@ -18,7 +18,9 @@ use crate::folder::Folder;
 use crate::row::Row;
 use crate::state::State;
 
-/// A [`Tally`]'s sums over `listing`,
+/// The requests. The offset has SQLite work out each one's `counted` once, and not for every sum.
+const COUNTED: &str = "(SELECT * FROM listing LIMIT -1 OFFSET 0)";
+/// A [`Tally`]'s sums over them,
 const COUNTS: &str = "
     sum(counted != 'sitemap') AS requests, sum(counted = 'done') AS done, sum(counted = 'rejected'),
     sum(counted = 'exhausted'), sum(counted = 'uncertain'), sum(counted = 'invalid'),
@@ -245,16 +247,17 @@ pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<St
         Some(options) => command.map(|command| options.blank(command)),
         None => command,
     };
-    let counts = "
-        SELECT (SELECT count(*) FROM tries WHERE verdict IS NULL),
+    let counts = format!(
+        "SELECT (SELECT count(*) FROM tries WHERE verdict IS NULL),
             count(*) FILTER (WHERE counted = 'done' AND fell_back), count(kept),
             count(*) FILTER (WHERE counted = 'rejected' AND is_excused),
             count(*) FILTER (WHERE counted = 'sitemap'),
             count(*) FILTER (WHERE counted = 'done' AND pages.route IS NULL),
             count(*) FILTER (WHERE page IS NOT NULL AND state != 'done')
-        FROM listing LEFT JOIN pages ON pages.id = page";
+        FROM {COUNTED} LEFT JOIN pages ON pages.id = page"
+    );
     let (in_flight, fell_back, kept, missing, sitemaps, cached, stale) =
-        db.query_row(counts, [], |row| row.try_into())?;
+        db.query_row(&counts, [], |row| row.try_into())?;
     let mut lost = 0;
     Page::each_current(db, "id <= (SELECT synced FROM job)", |page| {
         lost += u64::from(page.is_lost(folder));
@@ -282,14 +285,15 @@ pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<St
 }
 
 pub(crate) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
-    let select = format!("SELECT * FROM (SELECT {COUNTS} FROM listing), (SELECT {BILL} FROM bill)");
+    let select =
+        format!("SELECT * FROM (SELECT {COUNTS} FROM {COUNTED}), (SELECT {BILL} FROM bill)");
     db.query_row(&select, [], |row| Tally::from_row(row, 0))
 }
 
 fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
     let mut select = db.prepare(
         "SELECT state, reason, status, code, count(*) FROM listing
-         WHERE counted IN ('rejected', 'exhausted', 'uncertain')
+         WHERE page IS NULL AND counted IN ('rejected', 'exhausted', 'uncertain')
          GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC, 1, 2, 3, 4 LIMIT 100",
     )?;
     let causes = select.query_map([], |row| {
@@ -321,7 +325,7 @@ pub(super) fn hosts(
         HostOrder::Bytes => "CAST(cost AS REAL) DESC, bytes DESC, requests DESC",
     };
     let mut select = db.prepare(&format!(
-        "WITH counts AS (SELECT host, {COUNTS} FROM listing JOIN lanes ON lanes.id = lane GROUP BY host),
+        "WITH counts AS (SELECT host, {COUNTS} FROM {COUNTED} JOIN lanes ON lanes.id = lane GROUP BY host),
              bills AS (SELECT host, {BILL} FROM lanes LEFT JOIN bill ON lanes.id = lane GROUP BY host)
          SELECT *, learned.route AS starts_at
          FROM counts JOIN bills USING (host) LEFT JOIN learned USING (host)
