@@ -25,7 +25,7 @@ pub(crate) const RESERVE: &str = ".reserve";
 const LOCK: &str = ".lock";
 /// How the names start of what a run needs only while it lasts: its reserve, the pages that are
 /// still arriving, and the like of earlier releases.
-const LEFTOVERS: [&str; 4] = [RESERVE, ".spool-", ".ballast", "job.unsent"];
+const LEFTOVERS: [&str; 3] = [RESERVE, ".spool-", ".ballast"];
 
 /// A job's folder, held by this process alone. The system lets go of it if the process dies.
 #[derive(Debug)]

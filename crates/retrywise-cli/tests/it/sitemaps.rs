@@ -286,3 +286,15 @@ fn a_page_in_the_cache_does_not_answer_for_a_sitemap() {
     command(&job, &api, &["--cache", "cache"]).run().exits(0);
     assert_eq!(job.count("done"), 3);
 }
+
+#[test]
+fn a_refresh_that_meets_its_cap_among_the_sitemaps_ends() {
+    for cache in [&[][..], &["--cache=cache"]] {
+        let (job, api) = (Job::of(0), Server::start(site));
+        command(&job, &api, &[]).run().exits(0);
+        two_nights_later(&job, &api, &[cache, &["--max-credits=9"]].concat())
+            .exits(3)
+            .says("left for");
+        assert_eq!((job.count("done"), api.seen().len()), (3, 9));
+    }
+}

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use hashbrown::HashMap;
+
 use super::Scheduler;
 use super::held::Held;
 use super::host_queue::HostQueue;
@@ -46,24 +48,49 @@ pub struct Wait {
 impl Scheduler {
     /// What lies ahead, at today's latencies and limits. It looks at every host.
     pub fn outlook(&self, now: Time) -> Outlook {
-        let for_all = self.hosts.time_for_all();
-        let busy = self.hosts.queues().filter(|queue| queue.unfinished() > 0);
-        let waits = busy.filter_map(|queue| Some((self.wait_for(queue, for_all, now)?, queue)));
+        self.outlook_for(self.unfinished() as u64, now)
+    }
+
+    /// The same if this many requests like its own are still to end: fewer before a cap stops the
+    /// run, or more if the driver holds some back.
+    pub fn outlook_for(&self, requests: u64, now: Time) -> Outlook {
+        let scale = requests as f64 / self.unfinished().max(1) as f64;
+        let gaps = self.rules.accounts().map(|account| Some(account.overall().account_rate?.gap));
+        // One account may take all the work, so the quickest rate is the bound.
+        let interval = gaps.min().flatten();
+        let by_rate = interval.unwrap_or_default().as_secs_f64()
+            * self.hosts.effort().tries_per_request()
+            * requests as f64;
+        let by_slots = self.hosts.time_for_all() * scale;
+        let for_all = by_slots.max(by_rate);
+
+        // A host's limits hold over all its price tiers.
+        let busy = || self.hosts.queues().filter(|queue| queue.unfinished() > 0);
+        let mut limited = HashMap::<&str, f64>::new();
+        for queue in busy() {
+            if let Some((seconds, _)) = queue.least_time(self.hosts.effort_of(queue)) {
+                *limited.entry(&queue.host).or_default() += seconds * scale;
+            }
+        }
+        let waits = busy().filter_map(|queue| {
+            let least = limited.remove(&*queue.host).unwrap_or(0.0);
+            Some((self.wait_for(queue, least, for_all, now)?, queue))
+        });
         let mut waits: Vec<_> = waits.collect();
         waits.sort_by(|((_, a), one), ((_, b), other)| {
             b.total_cmp(a).then(one.host.cmp(&other.host))
         });
         let longest = waits.first().map_or(0.0, |((_, seconds), _)| *seconds).max(for_all);
 
-        let requests = self.unfinished() as u64;
-        let provider = self.provider.trouble.filter(|_| requests > 0);
         let left = longest + delay(&self.provider, now);
-        let provider = provider.map(|(cause, since)| Wait {
+        let is_paced = by_rate > by_slots && by_rate >= longest;
+        let trouble = self.provider.trouble.or(is_paced.then_some((Cause::AccountPaced, now)));
+        let provider = trouble.filter(|_| requests > 0).map(|(cause, since)| Wait {
             host: None,
             cause,
             requests,
             lasted: now.since(since),
-            interval: None,
+            interval: interval.filter(|_| cause == Cause::AccountPaced),
             time_left: duration(left),
         });
         let hosts = waits.iter().take(LISTED).map(|&((cause, seconds), queue)| Wait {
@@ -81,16 +108,28 @@ impl Scheduler {
         }
     }
 
-    /// Why a host ends no sooner than the slots allow, if it does not, and in how many seconds.
-    fn wait_for(&self, queue: &HostQueue, for_all: f64, now: Time) -> Option<(Cause, f64)> {
-        let least = queue.least_time(self.hosts.effort_of(queue));
-        let own = least.map_or(0.0, |(seconds, _)| seconds) + delay(&queue.held, now);
+    /// How long a try usually takes, once there has been one.
+    pub fn usual_try(&self) -> Option<Duration> {
+        let effort = self.hosts.effort();
+        duration(effort.per_try()).filter(|_| effort.is_known())
+    }
+
+    /// Why a host ends no sooner than the slots allow, if it does not, and in how many seconds. Its
+    /// limits make it take the `least`.
+    fn wait_for(
+        &self,
+        queue: &HostQueue,
+        least: f64,
+        for_all: f64,
+        now: Time,
+    ) -> Option<(Cause, f64)> {
+        let own = least + delay(&queue.held, now);
         let rest = if queue.resting > 0 { queue.rested_by.since(now).as_secs_f64() } else { 0.0 };
         let trouble = queue.held.trouble.map(|(cause, _)| cause);
         let cause = match trouble.filter(|_| queue.held.is_parked() || queue.held.until.is_some()) {
             Some(cause) => cause,
             None if rest > own => Cause::Backoff,
-            None => least?.1,
+            None => queue.least_time(self.hosts.effort_of(queue))?.1,
         };
         Some((cause, own.max(rest))).filter(|&(_, seconds)| seconds >= NEARLY_ALL * for_all)
     }

@@ -182,3 +182,22 @@ fn the_outlook_gives_the_time_of_the_host_that_ends_last_and_names_it() {
     assert_eq!((host.as_deref(), *cause, *requests), (Some("paced"), Cause::HostPaced, 240));
     assert_eq!(*interval, Some(ms(500)));
 }
+
+#[test]
+fn the_time_left_counts_an_account_s_rate_a_host_s_tiers_together_and_a_cap() {
+    for (policy, cause) in
+        [("account_rate = '2/s'", Cause::AccountPaced), ("rate = '2/s'", Cause::HostPaced)]
+    {
+        let mut rig = Rig::zenrows(&format!("concurrency = 10; {policy}"));
+        let mut scheduler = Scheduler::new(&rig.rules, None, None, rig.now);
+        (0..241).for_each(|id| scheduler.add(id, "paced", id as u8 % 2, Priority::New));
+        let (id, mut fetch) = (scheduler.next(10, rig.now).unwrap(), rig.call("paced"));
+        scheduler.prepare(id, &mut fetch, Past::Nothing);
+        rig.finish(&mut fetch, &[status(200).after(secs(1))]);
+        scheduler.take_back(id, &mut fetch, None, rig.now);
+
+        let Outlook { time_left, waits, .. } = scheduler.outlook(rig.now);
+        assert_eq!((time_left, waits.len(), waits[0].cause), (Some(secs(120)), 1, cause));
+        assert_eq!(scheduler.outlook_for(60, rig.now).time_left, Some(secs(30)));
+    }
+}

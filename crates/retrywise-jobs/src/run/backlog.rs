@@ -19,6 +19,8 @@ pub(super) struct Backlog {
     spent: (Cost, Money),
     /// and what it has been given since is expected to cost.
     promised: Cost,
+    /// What they had counted when the run began.
+    spent_before: (Cost, Money),
 }
 
 impl Backlog {
@@ -35,9 +37,31 @@ impl Backlog {
         due
     }
 
+    pub(super) fn begin(&mut self, usage: &Usage) {
+        self.start_afresh(usage);
+        self.spent_before = self.spent;
+    }
+
+    /// How many more requests the caps will pay for, at the cost of those that have `ended`.
+    pub(super) fn affordable(&self, rules: &Rules, usage: &Usage, ended: u64) -> u64 {
+        let amounts = |(cost, money): (Cost, Money)| {
+            [cost.credits_at_most() as f64, cost.bytes as f64, money.roughly()]
+        };
+        let (before, now) = (amounts(self.spent_before), amounts(spent(usage)));
+        let in_units =
+            [rules.max_credits(), rules.max_bytes()].map(|cap| cap.map(|cap| cap as f64));
+        let caps = in_units.into_iter().chain([rules.max_cost().map(Money::roughly)]);
+        let at_this_pace =
+            caps.zip(before.into_iter().zip(now)).filter_map(|(cap, (before, now))| {
+                (now > before && ended > 0)
+                    .then_some(((cap? - now) / (now - before) * ended as f64) as u64)
+            });
+        at_this_pace.min().unwrap_or(u64::MAX)
+    }
+
     /// Notes that all that the scheduler was given has ended.
     pub(super) fn start_afresh(&mut self, usage: &Usage) {
-        self.spent = (usage.spent, usage.money.unwrap_or_default());
+        self.spent = spent(usage);
         self.promised = Cost::default();
     }
 
@@ -66,6 +90,10 @@ impl Backlog {
     pub(super) fn clear(&mut self) {
         self.refreshes = Vec::new();
     }
+}
+
+fn spent(usage: &Usage) -> (Cost, Money) {
+    (usage.spent, usage.money.unwrap_or_default())
 }
 
 fn expected(due: &Due) -> Cost {

@@ -9,6 +9,7 @@
 //! 4. The `syncer` makes its page durable. Then it is `done`, and a sitemap is read.
 
 mod backlog;
+mod missing;
 mod progress;
 mod results;
 mod sending;
@@ -26,6 +27,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use self::backlog::Backlog;
+use self::missing::Missing;
 use self::progress::Reporter;
 use self::results::Findings;
 use self::sending::Sending;
@@ -79,6 +81,7 @@ pub(crate) struct Run {
     changed_at: Option<Instant>,
     syncer: Syncer,
     findings: Findings,
+    missing: Missing,
     reporter: Reporter,
     caller: Caller,
     /// Why nothing more is sent.
@@ -94,6 +97,14 @@ struct Caller {
     wants_rows: Option<oneshot::Sender<Vec<Row>>>,
     wants_the_end: Option<oneshot::Sender<Result<Finished, Error>>>,
     has_closed: bool,
+}
+
+impl Caller {
+    fn tell_of(&mut self, ended: Vec<i64>) {
+        if self.wants_the_end.is_none() {
+            self.ended.extend(ended);
+        }
+    }
 }
 
 impl Run {
@@ -121,6 +132,7 @@ impl Run {
             },
             reporter: Reporter::new(store::tally(&db)?, &client),
             writer: Writer::new(db, folder.clone(), rules)?,
+            missing: Missing::default(),
             changed_at: None,
             syncer: Syncer::new(),
             caller: Caller::default(),
@@ -192,7 +204,7 @@ impl Run {
         for (account, spent) in self.intake.loaded.spent.iter().enumerate() {
             self.client.executor().spent_before(account, spent.cost, spent.money);
         }
-        self.backlog.start_afresh(&self.client.usage());
+        self.backlog.begin(&self.client.usage());
         self.sending.runtime = Some(runtime);
     }
 
@@ -200,6 +212,9 @@ impl Run {
     fn advance(&mut self) -> Result<(), Error> {
         self.set_aside();
         if self.stopped.is_none() && self.sending.runtime.is_some() {
+            if self.has_unfetched_sitemaps() {
+                self.read_sitemaps(&self.intake.unread_sitemaps())?;
+            }
             self.schedule_what_is_due()?;
             self.set_aside();
             self.start_requests()?;
@@ -215,17 +230,29 @@ impl Run {
         }
         if self.writer.has_changes()
             && !self.has_failed()
+            && self.sending.intents.is_empty()
             && self.changed_at.get_or_insert_with(Instant::now).elapsed() >= LINGER
         {
             self.commit(false)?;
         }
         if self.is_at_rest() && !self.has_failed() {
-            self.withdraw_the_missing()?;
+            self.settle_the_missing()?;
         }
         self.hand_over_rows()
     }
 
+    /// Whether sitemaps have been left pending, as at a cap. Their old copies then stand.
+    fn has_unfetched_sitemaps(&self) -> bool {
+        let is_idle = self.scheduler.unfinished() + self.intake.due.len() == 0
+            && !self.syncer.has_work()
+            && !self.syncer.is_running();
+        is_idle && self.stopped.is_none() && self.intake.awaits_sitemaps()
+    }
+
     fn time_to_sleep(&self) -> Duration {
+        if self.has_unfetched_sitemaps() {
+            return Duration::ZERO;
+        }
         let now = self.client.executor().now();
         let alarm = self
             .scheduler
@@ -235,7 +262,7 @@ impl Run {
             .changed_at
             .filter(|_| !self.has_failed())
             .map(|since| LINGER.saturating_sub(since.elapsed()));
-        let waits = [alarm.map(|at| at.since(now)), linger];
+        let waits = [alarm.map(|at| at.since(now)), self.sending.time_to_grant().or(linger)];
         waits.into_iter().flatten().fold(self.reporter.time_to_next(), Duration::min)
     }
 
@@ -246,7 +273,7 @@ impl Run {
 
     fn add(&mut self, urls: Vec<String>) -> Result<u64, Error> {
         let (added, invalid) = self.intake.add(&self.writer.db, &self.setup, urls)?;
-        self.caller.ended.extend(invalid);
+        self.caller.tell_of(invalid);
         Ok(added)
     }
 
@@ -274,9 +301,9 @@ impl Run {
         if has_a_cap && intake.awaits_sitemaps() {
             return Ok(());
         }
-        // Past the cap, only the cache is asked.
-        let is_past_the_cap = scheduler.halt().is_some();
-        while let Some(due) = backlog.pop(rules, is_past_the_cap || scheduler.unfinished() == 0) {
+        // Nothing more is bought then, though the cache may be asked.
+        let is_over = scheduler.halt().is_some() || scheduler.has_stopped();
+        while let Some(due) = backlog.pop(rules, is_over || scheduler.unfinished() == 0) {
             schedule(scheduler, due)?;
         }
         Ok(())
@@ -287,15 +314,19 @@ impl Run {
         synced?;
         self.writer.push(Change::Synced(round.last_page));
         self.commit(false)?;
+        self.withdraw_the_gone()?;
+        self.read_sitemaps(&round.ended)?;
+        self.caller.tell_of(round.ended);
+        Ok(())
+    }
+
+    fn read_sitemaps(&mut self, requests: &[i64]) -> Result<(), Error> {
         let had_read = self.intake.loaded.sitemaps;
         let was_reading = self.intake.awaits_sitemaps();
-        self.intake.read_sitemaps(&self.writer.db, &self.setup, &round.ended)?;
+        self.intake.read_sitemaps(&self.writer.db, &self.setup, requests)?;
         if (was_reading || self.intake.loaded.sitemaps > had_read) && !self.intake.awaits_sitemaps()
         {
             self.reporter.tell(Event::Loaded(&self.intake.loaded));
-        }
-        if self.caller.wants_the_end.is_none() {
-            self.caller.ended.extend(round.ended);
         }
         Ok(())
     }
@@ -341,7 +372,10 @@ impl Run {
     fn is_at_rest(&self) -> bool {
         let has_requests = match self.stopped {
             Some(_) => self.sending.is_running(),
-            None => self.scheduler.unfinished() + self.backlog.len() + self.intake.due.len() > 0,
+            None => {
+                self.scheduler.unfinished() + self.backlog.len() + self.intake.due.len() > 0
+                    || self.intake.awaits_sitemaps()
+            }
         };
         !has_requests && !self.syncer.is_running() && (!self.syncer.has_work() || self.has_failed())
     }
@@ -355,7 +389,7 @@ impl Run {
         let settled = store::recover(&db, &setup).and_then(|(_, written)| written);
         let settled = settled.and_then(|()| {
             intake.mark_the_unlisted(&db, &setup)?;
-            store::tidy(&db, folder.path())
+            store::tidy(&db, &setup)
         });
         files::remove_empty_staging(folder.path());
         // Before the results, as this frees the log's space for them.

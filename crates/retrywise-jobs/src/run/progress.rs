@@ -144,7 +144,10 @@ impl Run {
     }
 
     fn look_ahead(&mut self) {
-        let ahead = self.scheduler.outlook(self.client.executor().now());
+        let ended = self.reporter.pages + self.reporter.set_aside;
+        let affordable = self.backlog.affordable(&self.setup.rules, &self.client.usage(), ended);
+        let to_go = affordable.min((self.scheduler.unfinished() + self.backlog.len()) as u64);
+        let ahead = self.scheduler.outlook_for(to_go, self.client.executor().now());
         let Reporter { outlook, last_busy, .. } = &mut self.reporter;
         if self.sending.in_flight > 0 || !self.sending.is_running() || !ahead.waits.is_empty() {
             *last_busy = Instant::now();

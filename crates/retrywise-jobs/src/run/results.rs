@@ -28,8 +28,6 @@ const OTHER_SOURCE: &str = "other_source";
 pub(super) struct Findings {
     pub(super) refreshed: Refreshed,
     pub(super) refreshes_ended: u64,
-    /// The requests, with their hosts, whose pages have gone missing and are not withdrawn yet.
-    pub(super) missing: Vec<(i64, String)>,
     /// What has been learned of hosts' routes, and not stored yet.
     pub(super) lessons: HashMap<String, Lesson>,
     /// Whether the job's pages are the sandbox's, if that is known.
@@ -81,7 +79,8 @@ impl Run {
             .extend(fetch.lesson().map(|lesson| (fetch.request().host().to_owned(), lesson)));
         self.heed(news, fetch, &request);
         if let Some(ended) = &outcome.ended {
-            self.count_an_ending(ended.state, &request, fetch, outcome.body.as_ref());
+            let try_id = sent.as_ref().map(|sent| sent.id);
+            self.count_an_ending(ended.state, &request, fetch, try_id, outcome.body.as_ref());
         }
         if sent.is_some() || matches!(fate, Fate::Ended(_)) {
             self.writer.push(Change::Outcome(outcome.into()));
@@ -107,22 +106,6 @@ impl Run {
             self.syncer.add_ended(ids);
             self.writer.push(Change::SetAside(unsent));
         }
-    }
-
-    /// A page that has gone missing is withdrawn only once its host is known not to have turned.
-    pub(super) fn withdraw_the_missing(&mut self) -> Result<(), Error> {
-        let missing = std::mem::take(&mut self.findings.missing);
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let gone = missing.iter().filter(|(_, host)| self.scheduler.vouches_for(host));
-        let gone: Vec<_> = gone.map(|&(id, _)| id).collect();
-        self.findings.refreshed.missing += gone.len() as u64;
-        self.findings.refreshed.failed += (missing.len() - gone.len()) as u64;
-        self.commit(false)?;
-        store::withdraw(&self.writer.db, self.folder.path(), &gone)?;
-        self.caller.ended.extend(missing.into_iter().map(|(id, _)| id));
-        Ok(())
     }
 
     fn ended(&self, fate: Fate, fetch: &Fetch) -> Option<Ended> {
@@ -258,6 +241,7 @@ impl Run {
         state: State,
         request: &StoredRequest,
         fetch: &Fetch,
+        try_id: Option<i64>,
         body: Option<&Page>,
     ) {
         if !request.is_sitemap {
@@ -267,10 +251,14 @@ impl Run {
             && !request.is_sitemap
             && fetch.reason() == Some(Reason::Permanent)
             && fetch.tries().next_back().is_some_and(|last| last.verdict.is_missing());
-        let Findings { refreshed, refreshes_ended, missing, .. } = &mut self.findings;
+        let Findings { refreshed, refreshes_ended, .. } = &mut self.findings;
         *refreshes_ended += u64::from(request.is_a_refresh);
+        let host = fetch.request().host();
         if is_missing && request.old_page.is_some() {
-            return missing.push((request.id, fetch.request().host().to_owned()));
+            return self.missing.add(host, request.id, try_id.unwrap_or(self.writer.last_try));
+        }
+        if let Some(try_id) = try_id.filter(|_| state == State::Done && !request.is_sitemap) {
+            self.missing.confirm_before(host, try_id);
         }
         self.syncer.add_ended([request.id]);
         match state {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::iter;
+use std::time::{Duration, Instant};
 
 use retrywise::Client;
 use retrywise::internal::Ticket;
@@ -13,6 +14,12 @@ use super::task::{Intent, Task};
 use crate::error::Error;
 use crate::store::{self, Change, StoredRequest};
 
+/// Commits of intents are this share of a try's usual time apart, so that on a busy run one sync
+/// serves several tries,
+const GAP_SHARE: u32 = 50;
+/// but no further than this.
+const LONGEST_GAP: Duration = Duration::from_millis(5);
+
 /// The requests whose fetches have been made.
 pub(super) struct Sending {
     /// None until the job's owner wants tries sent.
@@ -22,6 +29,8 @@ pub(super) struct Sending {
     /// Those that sit out a wait between two tries.
     pub(super) waiting: HashMap<i64, (StoredRequest, Ticket)>,
     pub(super) intents: Vec<Intent>,
+    /// When the next of those may be committed.
+    next_grant: Instant,
     pub(super) in_flight: usize,
     /// Calls back the tasks that have no try in flight.
     cancellation: CancellationToken,
@@ -49,6 +58,7 @@ impl Sending {
             running: HashMap::new(),
             waiting: HashMap::new(),
             intents: Vec::new(),
+            next_grant: Instant::now(),
             in_flight: 0,
             cancellation: CancellationToken::new(),
             leaving: CancellationToken::new(),
@@ -57,6 +67,12 @@ impl Sending {
 
     pub(super) fn is_running(&self) -> bool {
         !self.running.is_empty()
+    }
+
+    /// None if no intent waits.
+    pub(super) fn time_to_grant(&self) -> Option<Duration> {
+        (!self.intents.is_empty())
+            .then(|| self.next_grant.saturating_duration_since(Instant::now()))
     }
 
     pub(super) fn cancel(&self) {
@@ -124,6 +140,9 @@ impl Run {
 
     /// An intent that is dropped is refused.
     pub(super) fn grant_intents(&mut self) -> Result<(), Error> {
+        if self.sending.time_to_grant() != Some(Duration::ZERO) {
+            return Ok(());
+        }
         let mut intents = Vec::new();
         for intent in std::mem::take(&mut self.sending.intents) {
             match self.scheduler.recall(intent.request.cast_unsigned()) {
@@ -149,13 +168,18 @@ impl Run {
             granted.push((request, Sent { id, route, variant }));
             replies.push(reply);
         }
+        let gap = self.scheduler.usual_try().unwrap_or_default() / GAP_SHARE;
+        self.sending.next_grant = Instant::now() + gap.min(LONGEST_GAP);
         self.commit(must_last)?;
         self.sending.in_flight += granted.len();
         for (request, sent) in granted {
             self.sending.running.entry(request).and_modify(|running| running.sent = Some(sent));
         }
-        self.sending
-            .on_the_runtime(|| replies.into_iter().for_each(|reply| drop(reply.send(Ok(())))));
+        self.sending.on_the_runtime(|| {
+            for reply in replies {
+                let _ = reply.send(Ok(()));
+            }
+        });
         Ok(())
     }
 }

@@ -67,18 +67,22 @@ pub(super) fn dearest(rules: &Rules, price: fn(Tariff) -> Option<Money>) -> usiz
     prices.max_by_key(|&(_, price)| price).map_or(0, |(account, _)| account)
 }
 
+/// When the cap's period began, or 0 if it has none.
+pub(super) fn period_start(rules: &Rules) -> i64 {
+    let now = Time::at(Duration::from_millis(now_millis().unsigned_abs()));
+    rules.period_start(now).map_or(0, |start| start.since(Time::default()).as_millis() as i64)
+}
+
 /// What the job has spent through each of the rules' accounts: all of its bill, or the part in this
 /// `spend.period`. What belongs to none of them is put on the dearest.
 pub(super) fn spent(db: &Connection, rules: &Rules) -> rusqlite::Result<Vec<Spent>> {
-    let now = Time::at(Duration::from_millis(now_millis().unsigned_abs()));
-    let start = rules.period_start(now).map_or(0, |start| start.since(Time::default()).as_millis());
     let mut spent = vec![Spent::default(); rules.accounts().count()];
     let tariffs: Vec<_> = rules.accounts().map(Rules::tariff).collect();
     let mut select = db.prepare(
         "SELECT account, per_1000, per_gb, sum(credits), sum(credits_uncertain), sum(bytes)
          FROM tries JOIN routes ON routes.id = route WHERE at >= ? GROUP BY route",
     )?;
-    for row in select.query_map([start as i64], |row| row.try_into())? {
+    for row in select.query_map([period_start(rules)], |row| row.try_into())? {
         let (name, Amount(per_1000), Amount(per_gb), credits, uncertain, bytes): (
             String,
             _,

@@ -113,6 +113,8 @@ impl Named {
             "SELECT coalesce(max(credits + credits_uncertain), ?), coalesce(max(bytes), 0)
              FROM tries WHERE id = ?",
         )?;
+        // One that keeps failing for free takes its turn, and is not for ever the oldest.
+        let since = self.ended.filter(|_| self.state == State::Exhausted).unwrap_or(since);
         let last_try = page.and_then(|page| page.try_id);
         let (credits, bytes) = select.query_row((self.price.0, last_try), |row| row.try_into())?;
         let priority = if self.is_sitemap { Priority::Sitemap } else { Priority::Refresh };

@@ -172,6 +172,10 @@ impl Intake {
         self.sitemaps.unread() > 0
     }
 
+    pub(crate) fn unread_sitemaps(&self) -> Vec<i64> {
+        self.sitemaps.named.keys().copied().collect()
+    }
+
     /// Counts apart the requests that today's input has not named, once all of that is known.
     pub(crate) fn mark_the_unlisted(&self, db: &Connection, setup: &Setup) -> Result<(), Error> {
         if self.awaits_sitemaps() {
@@ -200,8 +204,12 @@ impl Intake {
 
     fn read(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
         let Setup { plan, rules, .. } = setup;
-        // Invalid lines are read afresh, so that one that has been put right is gone.
-        remove(db, "state = 'invalid'")?;
+        // Invalid lines are read afresh, so that one that has been put right is gone. With no input,
+        // only those of the sitemaps are.
+        let of_a_file =
+            "coalesce(input IN (SELECT id FROM inputs WHERE name NOT LIKE 'http%://%'), 0)";
+        let stays = if plan.sources.is_empty() { of_a_file } else { "0" };
+        remove(db, &format!("state = 'invalid' AND NOT {stays}"))?;
         sameness::adopt_options(db, setup)?;
         sameness::check_variants(db, setup)?;
         sameness::adopt_addresses(db, &setup.client, self)?;
@@ -230,7 +238,7 @@ impl Intake {
 
     /// With no input, a run has the last run's, and all that is pending.
     fn name_the_stored(&mut self, db: &Connection) -> rusqlite::Result<()> {
-        let select = "SELECT id, is_sitemap FROM requests WHERE is_listed OR state = 'pending'";
+        let select = "SELECT id, is_sitemap FROM requests WHERE state = 'pending' OR is_listed AND state != 'invalid'";
         for row in db.prepare(select)?.query_map([], |row| row.try_into())? {
             let (id, is_sitemap): (_, bool) = row?;
             self.name(id);

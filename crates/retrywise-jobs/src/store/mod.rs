@@ -27,6 +27,7 @@ mod sitemaps;
 mod spellings;
 mod status;
 mod tidy;
+mod unsent;
 mod verify;
 mod writer;
 

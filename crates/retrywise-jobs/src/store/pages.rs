@@ -13,7 +13,7 @@ use crate::files;
 
 const SELECT: &str = "SELECT * FROM pages";
 
-/// Its fields are the table's columns.
+/// Its fields are the table's columns, but for `unseated`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Page {
     pub(crate) id: i64,
@@ -83,7 +83,7 @@ impl Page {
 
     pub(super) fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
         let insert =
-            "INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            "INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)";
         let values = params![
             self.id,
             self.request,

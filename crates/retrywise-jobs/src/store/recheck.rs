@@ -51,7 +51,11 @@ struct Judged<'a> {
 
 impl Judged<'_> {
     fn recheck(&self, id: i64, rechecked: &mut Rechecked) -> Result<(), Error> {
-        let bodies = Page::on_disk(self.db, id)?;
+        let mut bodies = Page::on_disk(self.db, id)?;
+        let select = "SELECT max(id) FROM pages WHERE request = ? AND unseated = 'missing'";
+        let withdrawn: Option<i64> =
+            self.db.prepare_cached(select)?.query_row([id], |row| row.get(0))?;
+        bodies.retain(|body| Some(body.id) > withdrawn);
         let old_page = bodies.iter().find(|body| Some(body.id) == self.page);
         let mut has_its_page = old_page.is_some();
         for (place, body) in bodies.iter().enumerate() {
@@ -89,7 +93,8 @@ impl Judged<'_> {
         let file = files::page_name(body.request, &self.request, files::extension_of(&body.file));
         moves::list(self.db, &body.file, Some(&file))?;
         let changed = old_page.map(|old| old.checksum != body.checksum).or(body.changed);
-        let update = "UPDATE pages SET code = NULL, file = ?, changed = ? WHERE id = ?";
+        let update =
+            "UPDATE pages SET code = NULL, unseated = NULL, file = ?, changed = ? WHERE id = ?";
         self.db.prepare_cached(update)?.execute(params![file, changed, body.id])?;
         let update = "UPDATE tries SET verdict = 'page' WHERE id = ?";
         self.db.prepare_cached(update)?.execute([body.try_id])?;
@@ -103,7 +108,7 @@ impl Judged<'_> {
 
     /// A run with routes need not buy the same page again before it climbs.
     fn reject(&self, page: &Page, verdict: &Verdict) -> rusqlite::Result<()> {
-        set_aside(self.db, page, self.request.url())?;
+        unseat(self.db, page, self.request.url(), "check")?;
         let update = "UPDATE tries SET verdict = 'bad_page', is_bought = 1 WHERE id = ?";
         self.db.prepare_cached(update)?.execute([page.try_id])?;
         let mut update = self.db.prepare_cached(
@@ -127,10 +132,11 @@ impl Judged<'_> {
 }
 
 /// Makes a request's page a kept body, where no reader of pages meets it.
-pub(super) fn set_aside(db: &Connection, page: &Page, url: &str) -> rusqlite::Result<()> {
+pub(super) fn unseat(db: &Connection, page: &Page, url: &str, why: &str) -> rusqlite::Result<()> {
     let file = files::kept_name(page.request, page.id, url, files::extension_of(&page.file));
     moves::list(db, &page.file, Some(&file))?;
-    db.prepare_cached("UPDATE pages SET file = ? WHERE id = ?")?.execute(params![file, page.id])?;
+    db.prepare_cached("UPDATE pages SET file = ?, unseated = ? WHERE id = ?")?
+        .execute(params![file, why, page.id])?;
     db.prepare_cached("UPDATE requests SET page = NULL WHERE id = ?")?
         .execute([page.request])
         .map(drop)

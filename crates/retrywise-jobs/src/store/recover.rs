@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::{io, iter};
+use std::{fs, io};
 
 use retrywise_core::Reason;
 use rusqlite::{Connection, params};
 
 use super::fields::FieldsColumn;
 use super::pages::Page;
-use super::{Setup, moves, now_millis};
+use super::{Setup, moves, now_millis, unsent};
 use crate::error::Error;
 use crate::files;
 
@@ -44,7 +44,8 @@ pub(crate) fn recover(
         })?;
         files::sync(folder, whole.iter().map(String::as_str))?;
         for file in files::staged_files(folder).filter(|file| !whole.contains(file)) {
-            moves::list(db, &file, Some(&files::unverified(&file)))?;
+            let is_empty = fs::metadata(folder.join(&file)).is_ok_and(|file| file.len() == 0);
+            moves::list(db, &file, (!is_empty).then(|| files::unverified(&file)).as_deref())?;
         }
         for page in &lost {
             give_up(db, page, setup, &mut recovered)?;
@@ -53,6 +54,7 @@ pub(crate) fn recover(
         db.execute("UPDATE job SET synced = (SELECT coalesce(max(id), 0) FROM pages)", [])?;
         Ok(written)
     })?;
+    let _ = fs::remove_file(folder.join(unsent::FILE));
     Ok((recovered, written))
 }
 
@@ -64,8 +66,8 @@ fn write_the_stranded(db: &Connection, folder: &Path) -> rusqlite::Result<Result
     for (id, file) in waiting.collect::<Result<Vec<_>, _>>()? {
         let select = "SELECT body FROM stranded WHERE page = ?";
         let body: Vec<u8> = db.query_row(select, [id], |row| row.get(0))?;
-        let written = files::write(&folder.join(&file), &body);
-        match written.and_then(|()| files::sync(folder, iter::once(file.as_str()))) {
+        let written = files::write(&folder.join(files::staged(&file)), &body);
+        match written.and_then(|()| files::put_in_place(folder, &[file])) {
             Ok(()) => drop(db.execute("DELETE FROM stranded WHERE page = ?", [id])?),
             Err(error) => outcome = Err(error),
         }
@@ -121,6 +123,7 @@ pub(super) fn end_open_tries(
     setup: &Setup,
     recovered: &mut Recovered,
 ) -> rusqlite::Result<()> {
+    unsent::void_their_tries(db, &setup.folder)?;
     let mut update = db.prepare(
         "UPDATE tries SET verdict = 'failure' WHERE verdict IS NULL RETURNING request, route",
     )?;

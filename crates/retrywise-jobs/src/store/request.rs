@@ -101,11 +101,9 @@ impl StoredRequest {
             (page, is_intact)
         });
         let past = match state {
-            State::Done => Past::Page,
+            _ if page.is_some() => Past::Page,
             State::Pending if is_unended && kept.is_some() => Past::Resent,
-            _ if page.is_none() && reason.as_deref() == Some(Reason::BadPage.name()) => {
-                Past::BadPage
-            }
+            _ if reason.as_deref() == Some(Reason::BadPage.name()) => Past::BadPage,
             _ => Past::Nothing,
         };
         let stored = Self {

@@ -39,7 +39,7 @@ pub(super) struct Listing {
 /// The sitemaps that today's input leads to, and that have not been read yet.
 #[derive(Debug, Default)]
 pub(super) struct Sitemaps {
-    named: HashMap<i64, Listing>,
+    pub(super) named: HashMap<i64, Listing>,
     /// Pages that may turn out to be sitemaps. Only a body can tell, so they are bought as pages.
     suspects: HashMap<i64, Listing>,
 }

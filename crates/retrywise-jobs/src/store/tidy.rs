@@ -5,12 +5,14 @@ use std::path::Path;
 use rusqlite::Connection;
 
 use super::pages::Page;
-use super::{now_millis, recheck};
+use super::{Setup, bill, now_millis, recheck};
 use crate::error::Error;
 
 const DAY_MILLIS: i64 = 24 * 3600 * 1000;
 /// A try keeps a row of its own for this long.
 const DAYS_IN_FULL: i64 = 7;
+/// A day keeps rows of its own for this long, which is more than any month.
+const DAYS_APART: i64 = 40;
 
 /// Takes their pages from these requests, which a refresh has found missing. Each keeps that body.
 pub(crate) fn withdraw(db: &Connection, folder: &Path, requests: &[i64]) -> Result<(), Error> {
@@ -18,7 +20,7 @@ pub(crate) fn withdraw(db: &Connection, folder: &Path, requests: &[i64]) -> Resu
         let mut select = db.prepare("SELECT page, url FROM requests WHERE id = ?")?;
         for &id in requests {
             if let (Some(page), url) = select.query_row([id], |row| <(_, String)>::try_from(row))? {
-                recheck::set_aside(db, &Page::get(db, page)?, &url)?;
+                recheck::unseat(db, &Page::get(db, page)?, &url, "missing")?;
             }
         }
         Ok(())
@@ -26,15 +28,15 @@ pub(crate) fn withdraw(db: &Connection, folder: &Path, requests: &[i64]) -> Resu
 }
 
 /// For when no try is open and every page is durable.
-pub(crate) fn tidy(db: &Connection, folder: &Path) -> Result<(), Error> {
+pub(crate) fn tidy(db: &Connection, Setup { folder, rules, .. }: &Setup) -> Result<(), Error> {
     super::transact(db, folder, || {
         drop_replaced_bodies(db)?;
-        Ok(sum_up_old_tries(db, now_millis() - DAYS_IN_FULL * DAY_MILLIS)?)
+        Ok(sum_up_old_tries(db, bill::period_start(rules))?)
     })
 }
 
-/// A good page replaces all older bodies, and a bad one the older bad ones of its route. Only a
-/// version that was the first or a change keeps its row.
+/// A good page replaces all older bodies, and a bad one those of its route that were never the page.
+/// Only a version that was the first or a change keeps its row.
 fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
     db.execute_batch(
         "CREATE TEMP TABLE replaced AS
@@ -45,7 +47,8 @@ fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
              WHERE old.file IS NOT NULL AND old.id IS NOT page AND NOT EXISTS (SELECT 1 FROM stranded)
                  AND (old.id < page OR EXISTS (
                      SELECT 1 FROM pages AS new WHERE new.request = old.request AND new.id > old.id
-                         AND (new.code IS NULL OR old.code IS NOT NULL AND new.route IS old.route)));
+                         AND (new.code IS NULL
+                             OR old.code IS NOT NULL AND old.unseated IS NULL AND new.route IS old.route)));
          INSERT INTO moves SELECT file, NULL FROM replaced WHERE NOT is_overwritten;
          DELETE FROM pages WHERE id IN (SELECT id FROM replaced) AND (code IS NOT NULL OR changed = 0);
          UPDATE pages SET file = NULL, try = NULL, content_type = NULL, final_url = NULL, etag = NULL,
@@ -54,22 +57,28 @@ fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
     )
 }
 
-/// Leaves one row for each day, host, route and verdict. The tries of the bodies on disk stay, as
-/// other checks may yet judge those otherwise.
-fn sum_up_old_tries(db: &Connection, before: i64) -> rusqlite::Result<()> {
-    let before = before - before % DAY_MILLIS;
+/// Leaves one row for each day or month, host, route and verdict, and none across the start of the
+/// cap's period. The tries of the bodies on disk stay, as other checks may yet judge those otherwise,
+/// and so does the last that has used up a route.
+fn sum_up_old_tries(db: &Connection, period_start: i64) -> rusqlite::Result<()> {
+    let days_ago = |days| (now_millis() / DAY_MILLIS - days) * DAY_MILLIS;
+    let (by_day, by_month) = (days_ago(DAYS_IN_FULL), days_ago(DAYS_APART));
     db.execute_batch(&format!(
         "CREATE TEMP TABLE old AS SELECT * FROM tries
-             WHERE at < {before} AND request IS NOT NULL
-                 AND id NOT IN (SELECT try FROM pages WHERE try IS NOT NULL);
+             WHERE at < iif(request IS NULL, {by_month}, {by_day})
+                 AND id NOT IN (SELECT try FROM pages WHERE try IS NOT NULL)
+                 AND NOT (is_bought AND id > coalesce((SELECT freed FROM requests WHERE id = request), id)
+                     AND NOT EXISTS (SELECT 1 FROM tries AS later WHERE later.request = tries.request
+                         AND later.route = tries.route AND later.is_bought AND later.id > tries.id));
          DELETE FROM tries WHERE id IN (SELECT id FROM old);
          INSERT INTO tries
              SELECT max(id), NULL, lane, route, max(at), verdict, 0, sum(count), sum(credits),
                  sum(credits_uncertain), sum(bytes)
-             FROM old GROUP BY at / {DAY_MILLIS}, lane, route, verdict;
+             FROM old GROUP BY lane, route, verdict, at < {period_start},
+                 strftime(iif(at < {by_month}, '%Y-%m', '%F'), at / 1000, 'unixepoch');
          INSERT INTO past_tries
              SELECT request, route, sum(count), sum(credits), sum(credits_uncertain), sum(bytes)
-             FROM old GROUP BY request, route
+             FROM old WHERE request IS NOT NULL GROUP BY request, route
              ON CONFLICT DO UPDATE SET count = count + excluded.count,
                  credits = credits + excluded.credits, bytes = bytes + excluded.bytes,
                  credits_uncertain = credits_uncertain + excluded.credits_uncertain;

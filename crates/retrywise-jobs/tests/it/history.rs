@@ -3,7 +3,7 @@
 use std::fs;
 
 use retrywise_core::SANDBOX_HEADER;
-use retrywise_jobs::{Error, Stopped};
+use retrywise_jobs::{Error, Plan, Stopped};
 use retrywise_testkit::Reply;
 
 use crate::support::{Rig, page, urls};
@@ -85,4 +85,104 @@ async fn the_sandbox_s_pages_and_real_ones_never_share_a_job() {
         assert_eq!(matches!(refusal, Error::MadeUpPages), sandbox_first, "{refusal}");
         assert_eq!((finished.status.total.done, finished.status.total.pending), (1, 1));
     }
+}
+
+#[tokio::test]
+async fn old_days_are_summed_up_by_month() {
+    let rig = Rig::new(&urls("shop", 1), page).set(&[("max_age", "20h")]);
+    for _ in 0..10 {
+        rig.run().await;
+        rig.days_pass(1);
+    }
+    rig.days_pass(60);
+    assert_eq!(rig.run().await.status.total.credits, 11);
+    assert!(count(&rig, "tries") <= 3 && rig.results()[0]["tries"] == 11);
+}
+
+#[tokio::test]
+async fn a_mistyped_check_deletes_no_page_that_was_good() {
+    let rig =
+        Rig::new(
+            &urls("shop", 1),
+            |seen| if seen.nth == 0 { page(seen) } else { Reply::ok("wall") },
+        );
+    let mut rig = rig.set(&[("max_age", "20h"), ("expect_text", r#"["shop"]"#)]);
+    rig.run().await;
+    rig.days_pass(1);
+    rig.run().await;
+    for (text, done) in [(r#"["shpo"]"#, 0), (r#"["shop"]"#, 1)] {
+        rig = rig.set(&[("max_age", "none"), ("expect_text", text)]);
+        assert_eq!((rig.run().await.status.total.done, rig.sent()), (done, 2));
+    }
+}
+
+#[tokio::test]
+async fn a_new_check_does_not_bring_back_a_withdrawn_page() {
+    let rig = Rig::new(&urls("shop", 1), |seen| match seen.nth {
+        0 => page(seen),
+        1 => Reply::status(404),
+        _ => Reply::status(503),
+    });
+    let rig = rig.set(&[("max_age", "20h"), ("retries", "0")]);
+    for _ in 0..3 {
+        rig.run().await;
+        rig.days_pass(1);
+    }
+    let rig = rig.set(&[("max_age", "none"), ("expect_text", r#"["shop"]"#)]);
+    assert_eq!(rig.run().await.status.total.done, 0);
+}
+
+#[tokio::test]
+async fn a_host_that_has_lost_all_its_pages_keeps_them_night_after_night() {
+    let rig =
+        Rig::new(
+            &urls("shop", 25),
+            |seen| if seen.nth == 0 { page(seen) } else { Reply::status(404) },
+        );
+    let rig = rig.set(&[("max_age", "20h"), ("concurrency", "1")]);
+    for _ in 0..3 {
+        assert_eq!(rig.run().await.status.total.done, 25);
+        rig.days_pass(1);
+    }
+}
+
+#[tokio::test]
+async fn routes_that_were_paid_for_long_ago_are_not_bought_again() {
+    let rig = Rig::new(&urls("shop", 1), |seen| match (seen.param("js_render"), seen.nth) {
+        (None, _) => Reply::ok("shell"),
+        (_, ..4) => Reply::status(503),
+        _ => page(seen),
+    });
+    let rig = rig.set(&[("escalate", "true"), ("expect_text", r#"["shop"]"#), ("retries", "0")]);
+    let credits = rig.run().await.status.total.credits;
+    // As a migration leaves it, with no body for each try.
+    rig.store().execute("UPDATE pages SET try = NULL", []).unwrap();
+    rig.days_pass(10);
+    rig.run().await;
+    let bought = "SELECT coalesce(sum(credits), 0) FROM tries WHERE is_bought";
+    assert_eq!(rig.store().query_row(bought, [], |row| row.get(0)), Ok(credits));
+    assert!(credits > 0);
+}
+
+#[tokio::test]
+async fn under_a_cap_pages_that_keep_failing_for_free_take_their_turn() {
+    let rig = Rig::new(&urls("shop", 3), |seen| match (seen.target().ends_with('0'), seen.nth) {
+        (true, _) => Reply::status(503),
+        _ => page(seen),
+    });
+    let rig = rig.set(&[("retries", "0"), ("concurrency", "1")]);
+    rig.run().await;
+    rig.days_pass(1);
+    rig.store().execute("UPDATE requests SET ended = ended + 60000 WHERE id = 1", []).unwrap();
+    let rig = rig.set(&[("max_age", "20h"), ("max_credits", "3")]);
+    rig.run().await;
+    assert_eq!(rig.server.seen()[3].target(), "https://shop.test/1");
+}
+
+#[tokio::test]
+async fn a_run_with_no_input_keeps_the_invalid_lines() {
+    let rig = Rig::new(&(urls("shop", 1) + "ftp://shop.test/\n"), page);
+    rig.run().await;
+    let total = rig.run_plan(Plan::default()).await.status.total;
+    assert_eq!((total.requests, total.invalid), (2, 1));
 }

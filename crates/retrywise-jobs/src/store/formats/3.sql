@@ -92,7 +92,8 @@ CREATE TABLE pages (
     content_type  TEXT,
     final_url     TEXT,                     -- without secrets
     etag          TEXT,
-    last_modified TEXT
+    last_modified TEXT,
+    unseated      TEXT                      -- if it was the page and is not: by a check, or as missing
 ) STRICT;
 CREATE INDEX pages_by_request ON pages (request);
 

@@ -100,7 +100,7 @@ CREATE INDEX temp.laid_by_body ON laid (body);
 
 INSERT INTO tries
 SELECT laid.id, request, lane, routes.id,
-    coalesce(bought, 1000 * iif(laid.credits > 0,
+    coalesce(iif(is_a_page, NULL, bought), 1000 * iif(laid.credits > 0,
         (SELECT second FROM timeline WHERE account = laid.account AND credits >= to_credits
          ORDER BY credits, second),
         (SELECT second FROM timeline WHERE account = laid.account AND bytes >= to_bytes
@@ -126,7 +126,7 @@ INSERT INTO pages
 SELECT bodies.id, bodies.request, laid.id,
     iif(cached, NULL, coalesce(routes.id, (SELECT id FROM routes WHERE (account, name) = ('', '')))),
     coalesce(fetched, 0), status, code, is_unusable, changed, NULL, fell_back, file, checksum, size,
-    content_type, final_url, etag, last_modified
+    content_type, final_url, etag, last_modified, NULL
 FROM bodies LEFT JOIN laid ON body = bodies.id
     LEFT JOIN routes ON (routes.account, name) = (bodies.account, bodies.route)
 ORDER BY bodies.id;
