@@ -167,7 +167,9 @@ impl Run {
         }
         let reply = self.caller.wants_the_end.take();
         let finished = self.finish();
-        let _ = reply.map(|reply| reply.send(finished));
+        if let Some(reply) = reply {
+            let _ = reply.send(finished);
+        }
     }
 
     fn hear(&mut self, message: Message) {

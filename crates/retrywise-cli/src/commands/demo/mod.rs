@@ -72,7 +72,7 @@ async fn run_a_job(sandbox: &Sandbox, urls: &[String], policy: Policy) -> Result
     let builder = Client::builder(Provider::ZENROWS).api_key("demo").base_url(sandbox.base_url());
     let client = builder.policy(policy).build()?;
     let plan = Plan { patience: Some(PATIENCE), ..Plan::new(Source::File(input)) };
-    let job = Job::open(&scratch.path().join("job"), &client, plan)?;
+    let job = Job::open(scratch.path().join("job"), &client, plan)?;
     let finished = job::run(job, client.provider(), Interrupts::listen()?, false).await?;
     console::say(job::summary::totals(&finished.status, None));
     match finished.stopped {
