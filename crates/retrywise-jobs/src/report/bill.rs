@@ -4,37 +4,39 @@ use maud::{Markup, html};
 use retrywise_core::Money;
 
 use super::{Report, Wording, count};
-use crate::store::report::{HostBill, Unit};
+use crate::store::Tally;
+use crate::store::report::Unit;
 
 pub(super) fn totals(report: &Report, words: &dyn Wording) -> Markup {
-    let (total, all) = (&report.status.total, all_hosts(report));
-    let amount = |amount| match report.unit {
+    let (total, unit) = (&report.status.total, report.unit);
+    let (requests, on_failures) = (total.requests - total.invalid, unit.on_failures(total));
+    let amount = |amount| match unit {
         Unit::Credits => count(words, amount, "credit", "credits"),
         Unit::Bytes => words.bytes(amount),
     };
     let costing = |cost: Option<Money>| cost.map(|cost| format!("costing {cost}"));
-    let paid = if report.unit == Unit::Bytes { total.bytes } else { total.credits };
+    let paid = if unit == Unit::Bytes { total.bytes } else { total.credits };
     let perhaps = (total.credits_uncertain > 0)
         .then(|| format!("and perhaps {} more", words.number(total.credits_uncertain)));
     let each = total.cost_per_page().map(|cost| format!("{cost} for each page"));
     let about_paid = match [perhaps, costing(total.cost), each] {
-        [None, None, None] => (report.unit == Unit::Bytes).then(|| "on the wire".to_owned()),
+        [None, None, None] => (unit == Unit::Bytes).then(|| "on the wire".to_owned()),
         notes => Some(notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),
     };
-    let mut about_failures = Vec::from_iter(share(all.on_failures, all.spent, "the bill"));
+    let mut about_failures = Vec::from_iter(share(on_failures, unit.spent(total), "the bill"));
     about_failures.extend(costing(report.status.cost_on_failures()));
     if total.credits_uncertain > 0 {
         about_failures.push("counting the uncertain".to_owned());
     }
-    let about_pages = share(all.done, all.requests, &words.number(all.requests));
-    let about_tries = (all.done > 0)
-        .then(|| format!("{:.2} for each page", all.tries as f64 / total.pages() as f64));
+    let about_pages = share(total.done, requests, &words.number(requests));
+    let about_tries = (total.done > 0)
+        .then(|| format!("{:.2} for each page", total.tries as f64 / total.pages() as f64));
     html! {
         dl.totals {
-            (card("Obtained", &count(words, all.done, "page", "pages"), about_pages))
+            (card("Obtained", &count(words, total.done, "page", "pages"), about_pages))
             (card("Paid", &amount(paid), about_paid))
-            (card("Spent on failures", &amount(all.on_failures), Some(about_failures.join(", "))))
-            (card("Sent", &count(words, all.tries, "try", "tries"), about_tries))
+            (card("Spent on failures", &amount(on_failures), Some(about_failures.join(", "))))
+            (card("Sent", &count(words, total.tries, "try", "tries"), about_tries))
         }
     }
 }
@@ -60,25 +62,33 @@ fn share(part: u64, whole: u64, of: &str) -> Option<String> {
 pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
     let Some(dearest) = report.hosts.first() else { return html! {} };
     let has_routes = report.hosts.iter().any(|it| it.route.is_some());
-    let (all, rest) = (all_hosts(report), other_hosts(report));
-    let amount = |amount| match report.unit {
+    let (total, unit) = (&report.status.total, report.unit);
+    let all = Tally { requests: total.requests - total.invalid, ..*total };
+    let rest = other_hosts(&all, report);
+    let name_of_rest = match report.host_count - report.hosts.len() as u64 {
+        0 => "Unused connections".to_owned(),
+        others => format!("Other hosts ({others})"),
+    };
+    let length = |bill: &Tally| weight(unit.spent(bill), bill.cost);
+    let amount = |amount| match unit {
         Unit::Credits => words.number(amount),
         Unit::Bytes => words.bytes(amount),
     };
-    let row = |bill: &HostBill, has_bar: bool| {
+    let row = |name: &str, route: Option<&str>, bill: &Tally, has_bar: bool| {
+        let (spent, on_failures) = (unit.spent(bill), unit.on_failures(bill));
         html! {
             tr {
                 th scope="row" {
-                    (words.foreign(&bill.host))
-                    @if has_bar { (bar(bill.weight() / dearest.weight(), bill.on_failures as f64 / bill.spent as f64)) }
+                    (words.foreign(name))
+                    @if has_bar { (bar(length(bill) / length(&dearest.tally), on_failures as f64 / spent as f64)) }
                 }
-                @if has_routes { td.extra { (words.foreign(bill.route.as_deref().unwrap_or_default())) } }
+                @if has_routes { td.extra { (words.foreign(route.unwrap_or_default())) } }
                 td { (words.number(bill.done)) }
                 td { (words.number(bill.requests - bill.done)) }
                 td.extra { (words.number(bill.tries)) }
-                td { (amount(bill.spent)) }
-                td { (amount(bill.on_failures)) }
-                @if all.cost.is_some() { (cost_cells(bill.cost, bill.done + bill.refreshes)) }
+                td { (amount(spent)) }
+                td { (amount(on_failures)) }
+                @if all.cost.is_some() { (cost_cells(bill.cost, bill.pages())) }
             }
         }
     };
@@ -92,21 +102,21 @@ pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
                             th { "Host" }
                             @if has_routes { th.extra { "Route" } }
                             th { "Pages" } th { "Missing" } th.extra { "Tries" }
-                            th { @if report.unit == Unit::Bytes { "Bytes" } @else { "Credits" } }
+                            th { @if unit == Unit::Bytes { "Bytes" } @else { "Credits" } }
                             th { "On failures" }
                             @if all.cost.is_some() { th { "Cost" } th { "A page" } }
                         }
                     }
                     tbody {
-                        @for host in &report.hosts { (row(host, true)) }
-                        @if rest.requests + rest.spent > 0 { (row(&rest, false)) }
+                        @for host in &report.hosts { (row(&host.host, host.route.as_deref(), &host.tally, true)) }
+                        @if rest.requests + unit.spent(&rest) > 0 { (row(&name_of_rest, None, &rest, false)) }
                     }
-                    tfoot { (row(&all, false)) }
+                    tfoot { (row("Total", None, &all, false)) }
                 }
             }
             p.quiet {
                 "The dearest come first. A bar's red part brought no page."
-                @if report.status.total.credits_uncertain > 0 {
+                @if total.credits_uncertain > 0 {
                     " Credits include those that may have been charged."
                 }
                 @if rest.requests > 0 { " " code { "retrywise status --json" } " lists every host." }
@@ -134,43 +144,25 @@ pub(super) fn bar(length: f64, failed: f64) -> Markup {
     }
 }
 
-impl HostBill {
-    /// Credits of different accounts compare only as money.
-    fn weight(&self) -> f64 {
-        self.cost.map_or(self.spent as f64, Money::roughly)
-    }
-}
-
-fn all_hosts(report: &Report) -> HostBill {
-    let total = &report.status.total;
-    let (spent, on_failures) = match report.unit {
-        Unit::Credits => (total.credits + total.credits_uncertain, total.credits_on_failures),
-        Unit::Bytes => (total.bytes, total.bytes_on_failures),
-    };
-    let (requests, done, tries) = (total.requests - total.invalid, total.done, total.tries);
-    let (host, refreshes, cost) = ("Total".to_owned(), total.refreshes, total.cost);
-    HostBill { host, requests, done, tries, spent, on_failures, refreshes, cost, route: None }
+/// In money if there is a price, since credits of different accounts compare only as that.
+pub(super) fn weight(spent: u64, cost: Option<Money>) -> f64 {
+    cost.map_or(spent as f64, Money::roughly)
 }
 
 /// What the hosts shown leave of the total. That includes any bytes that belong to no try.
-fn other_hosts(report: &Report) -> HostBill {
-    let all = all_hosts(report);
-    let left =
-        |of: fn(&HostBill) -> u64| of(&all).saturating_sub(report.hosts.iter().map(of).sum());
-    HostBill {
-        host: match report.host_count - report.hosts.len() as u64 {
-            0 => "Unused connections".to_owned(),
-            others => format!("Other hosts ({others})"),
-        },
-        requests: left(|it| it.requests),
-        done: left(|it| it.done),
-        tries: left(|it| it.tries),
-        spent: left(|it| it.spent),
-        on_failures: left(|it| it.on_failures),
-        refreshes: left(|it| it.refreshes),
-        cost: all
-            .cost
-            .map(|all| all.saturating_sub(report.hosts.iter().filter_map(|it| it.cost).sum())),
-        route: None,
+fn other_hosts(all: &Tally, report: &Report) -> Tally {
+    let shown = || report.hosts.iter().map(|host| &host.tally);
+    let left = |of: fn(&Tally) -> u64| of(all).saturating_sub(shown().map(of).sum());
+    Tally {
+        requests: left(|tally| tally.requests),
+        done: left(|tally| tally.done),
+        tries: left(|tally| tally.tries),
+        credits: left(|tally| tally.credits + tally.credits_uncertain),
+        credits_on_failures: left(|tally| tally.credits_on_failures),
+        bytes: left(|tally| tally.bytes),
+        bytes_on_failures: left(|tally| tally.bytes_on_failures),
+        refreshes: left(|tally| tally.refreshes),
+        cost: all.cost.map(|all| all.saturating_sub(shown().filter_map(|tally| tally.cost).sum())),
+        ..Tally::default()
     }
 }

@@ -17,8 +17,8 @@ use retrywise_core::Tariff;
 use self::timeline::{Timeline, Zooms};
 use crate::error::Error;
 use crate::folder::Folder;
-use crate::store::report::{self as query, Example, HostBill, Unit};
-use crate::store::{self, Status};
+use crate::store::report::{self as query, Example, Unit};
+use crate::store::{self, HostTally, Status};
 
 const HOSTS: u32 = 50;
 const CAUSES: usize = 20;
@@ -45,7 +45,7 @@ pub struct Report {
     status: Status,
     unit: Unit,
     timeline: Timeline,
-    hosts: Vec<HostBill>,
+    hosts: Vec<HostTally>,
     host_count: u64,
     /// For each of the commonest causes in the status.
     examples: Vec<Vec<Example>>,

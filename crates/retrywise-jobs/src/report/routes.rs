@@ -1,9 +1,8 @@
 //! Pages and the bill by route, and what the choice among them has saved.
 
 use maud::{Markup, html};
-use retrywise_core::Money;
 
-use super::bill::{bar, cost_cells};
+use super::bill::{bar, cost_cells, weight};
 use super::{Report, Wording, count};
 use crate::store::{RouteTally, Saving};
 
@@ -54,11 +53,6 @@ fn saved(Saving { credits, cost, .. }: &Saving, words: &dyn Wording) -> String {
     let credits = credits.map(|credits| count(words, credits, "credit", "credits"));
     let amounts: Vec<_> = credits.into_iter().chain(cost.map(|it| it.to_string())).collect();
     format!("Saved against each host's dearest route: {}.", amounts.join(", or "))
-}
-
-/// In money if there is a price, and otherwise in credits.
-fn weight(credits: u64, cost: Option<Money>) -> f64 {
-    cost.map_or(credits as f64, Money::roughly)
 }
 
 fn spent(route: &RouteTally) -> f64 {

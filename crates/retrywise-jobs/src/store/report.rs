@@ -1,6 +1,5 @@
 //! What the report needs beyond the status. No answer grows with the job.
 
-use retrywise_core::Money;
 use rusqlite::Connection;
 
 use super::status::{HostOrder, hosts};
@@ -14,19 +13,21 @@ pub(crate) enum Unit {
     Bytes,
 }
 
-/// One host's requests, and what they cost in one unit, certain or not.
-#[derive(Default)]
-pub(crate) struct HostBill {
-    pub(crate) host: String,
-    pub(crate) requests: u64,
-    pub(crate) done: u64,
-    pub(crate) tries: u64,
-    pub(crate) spent: u64,
-    pub(crate) on_failures: u64,
-    pub(crate) refreshes: u64,
-    pub(crate) cost: Option<Money>,
-    /// The route at which its pages now start.
-    pub(crate) route: Option<String>,
+impl Unit {
+    /// What was spent, for certain or not.
+    pub(crate) fn spent(self, tally: &Tally) -> u64 {
+        match self {
+            Self::Credits => tally.credits + tally.credits_uncertain,
+            Self::Bytes => tally.bytes,
+        }
+    }
+
+    pub(crate) fn on_failures(self, tally: &Tally) -> u64 {
+        match self {
+            Self::Credits => tally.credits_on_failures,
+            Self::Bytes => tally.bytes_on_failures,
+        }
+    }
 }
 
 /// A request or an invalid line that stands for others like it.
@@ -43,27 +44,10 @@ pub(crate) fn dearest_hosts(
     db: &Connection,
     unit: Unit,
     limit: u32,
-) -> rusqlite::Result<(Vec<HostBill>, u64)> {
+) -> rusqlite::Result<(Vec<HostTally>, u64)> {
     let (mut dearest, order) =
         (Vec::new(), if unit == Unit::Credits { HostOrder::Credits } else { HostOrder::Bytes });
-    hosts(db, order, limit.into(), |HostTally { host, route, tally }| {
-        let (spent, on_failures) = match unit {
-            Unit::Credits => (tally.credits + tally.credits_uncertain, tally.credits_on_failures),
-            Unit::Bytes => (tally.bytes, tally.bytes_on_failures),
-        };
-        let Tally { requests, done, tries, refreshes, cost, .. } = tally;
-        dearest.push(HostBill {
-            host,
-            requests,
-            done,
-            tries,
-            spent,
-            on_failures,
-            refreshes,
-            cost,
-            route,
-        });
-    })?;
+    hosts(db, order, limit.into(), |host| dearest.push(host))?;
     let count = "SELECT count(DISTINCT host) FROM lanes WHERE id IN (SELECT lane FROM requests)";
     Ok((dearest, db.query_row(count, [], |row| row.get(0))?))
 }
