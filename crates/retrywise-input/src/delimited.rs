@@ -5,7 +5,7 @@
 
 use std::io;
 
-use super::lines::{Lines, Lookahead, TextLine};
+use super::lines::{Lines, TextLine};
 use super::table::{self, Row};
 use super::{InputError, Note, Options, Problem, Sink, address, columns, format};
 
@@ -20,21 +20,26 @@ pub(super) fn read(
     options: &Options,
     sink: &mut Sink<'_>,
 ) -> Result<(), InputError> {
-    let sample = Records::new(&mut lines.sample()?, delimiter, options.max_line_bytes)
-        .collect::<Result<Vec<_>, _>>()?;
-    let layout = columns::find(&sample, options)?;
-    let mut rows = Records::new(lines, delimiter, options.max_line_bytes);
+    let layout = columns::find(&sample_rows(lines.sample()?, delimiter, options)?, options)?;
+    let mut rows = Records::new(lines, delimiter);
     table::read(rows.by_ref().map(|row| Ok(row?)), &layout, Some(delimiter), sink)?;
     let note = |(first_line, count)| Note::CommentedRows { count, first_line };
     sink.notes.extend(rows.commented_rows.map(note));
     Ok(())
 }
 
-/// The rows that are neither empty nor comments.
-pub(super) struct Records<'a, L> {
-    lines: &'a mut L,
+pub(super) fn sample_rows(
+    sample: &[TextLine],
     delimiter: char,
-    limit: usize,
+    options: &Options,
+) -> io::Result<Vec<Row>> {
+    Records::new(&mut Lines::of_sample(sample, options.max_line_bytes), delimiter).collect()
+}
+
+/// The rows that are neither empty nor comments.
+struct Records<'a, 'input> {
+    lines: &'a mut Lines<'input>,
+    delimiter: char,
     last_width: usize,
     /// The last line that a search for a closing quote passed in vain. No search repeats it.
     open_until: u64,
@@ -42,16 +47,9 @@ pub(super) struct Records<'a, L> {
     commented_rows: Option<(u64, u64)>,
 }
 
-impl<'a, L: Lookahead> Records<'a, L> {
-    pub(super) fn new(lines: &'a mut L, delimiter: char, limit: usize) -> Self {
-        Self {
-            lines,
-            delimiter,
-            limit,
-            last_width: usize::MAX,
-            open_until: 0,
-            commented_rows: None,
-        }
+impl<'a, 'input> Records<'a, 'input> {
+    fn new(lines: &'a mut Lines<'input>, delimiter: char) -> Self {
+        Self { lines, delimiter, last_width: usize::MAX, open_until: 0, commented_rows: None }
     }
 
     fn next_row(&mut self) -> io::Result<Option<Row>> {
@@ -84,7 +82,7 @@ impl<'a, L: Lookahead> Records<'a, L> {
     }
 
     fn row_from(&mut self, line: TextLine) -> io::Result<Row> {
-        let mut cells = Cells::new(self.delimiter);
+        let mut cells = Cells { delimiter: self.delimiter, ..Cells::default() };
         cells.feed(line.text.trim_start_matches('\u{feff}'));
         let mut problem = line.problem;
         if problem.is_none() && cells.is_open() {
@@ -113,12 +111,13 @@ impl<'a, L: Lookahead> Records<'a, L> {
 
     /// Continues a quoted cell over the next lines, and consumes them only if it ends properly.
     fn close_quote(&mut self, mut cells: Cells, mut bytes: usize) -> io::Result<Option<Cells>> {
+        let limit = self.lines.limit;
         cells.has_stray_quote = false;
         for taken in 0..MAX_LINES_IN_ROW {
             let Some(line) = self.lines.peek(taken)? else { break };
             bytes += line.text.len();
             if line.problem.is_some()
-                || bytes > self.limit
+                || bytes > limit
                 || cells.would_swallow(&line.text, self.last_width)
             {
                 break;
@@ -141,7 +140,7 @@ impl<'a, L: Lookahead> Records<'a, L> {
     }
 }
 
-impl<L: Lookahead> Iterator for Records<'_, L> {
+impl Iterator for Records<'_, '_> {
     type Item = io::Result<Row>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -150,7 +149,7 @@ impl<L: Lookahead> Iterator for Records<'_, L> {
 }
 
 /// The cells of one row, as far as it has been fed.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Cells {
     delimiter: char,
     done: Vec<String>,
@@ -160,8 +159,9 @@ struct Cells {
     has_stray_quote: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum State {
+    #[default]
     Start,
     Bare,
     Quoted,
@@ -170,17 +170,6 @@ enum State {
 }
 
 impl Cells {
-    fn new(delimiter: char) -> Self {
-        Self {
-            delimiter,
-            done: Vec::new(),
-            cell: String::new(),
-            state: State::Start,
-            has_quotes: false,
-            has_stray_quote: false,
-        }
-    }
-
     fn feed(&mut self, text: &str) {
         for c in text.chars() {
             self.state = match (self.state, c) {

@@ -22,6 +22,22 @@ pub struct Fields {
 }
 
 impl Fields {
+    /// The request for this URL.
+    pub fn request(self, url: &str) -> Result<Request, RequestError> {
+        let mut request = Request::get(url)?;
+        if let Some(method) = &self.method {
+            request.set_method(method)?;
+        }
+        for (name, value) in self.params {
+            request.set_param(name, value);
+        }
+        for (name, value) in self.headers {
+            request.add_header(&name, value.as_bytes())?;
+        }
+        request.set_body(self.body.unwrap_or_default());
+        Ok(request)
+    }
+
     /// These fields, and those of `under` that they do not replace.
     fn over(&self, under: &Self) -> Self {
         let is_replaced =
@@ -83,17 +99,8 @@ impl RowFields {
         let implies_post = has_a_body
             && self.own.method.is_none()
             && method.as_ref().is_none_or(|method| method.eq_ignore_ascii_case("GET"));
-        let mut request = Request::get(url)?;
-        if let Some(method) = implies_post.then_some("POST").or(method.as_deref()) {
-            request.set_method(method)?;
-        }
-        for (name, value) in params {
-            request.set_param(name, value);
-        }
-        for (name, value) in headers {
-            request.add_header(&name, value.as_bytes())?;
-        }
-        request.set_body(body.unwrap_or_default());
+        let method = implies_post.then(|| "POST".to_owned()).or(method);
+        let request = Fields { method, params, headers, body }.request(url)?;
         Ok(match job.profile.filter(|_| self.is_sitemap) {
             Some(provider) => provider.for_sitemap(request),
             _ => request,

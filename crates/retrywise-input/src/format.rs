@@ -6,10 +6,10 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use super::columns::{self, Name};
-use super::delimited::Records;
+use super::delimited::sample_rows;
 use super::lines::TextLine;
 use super::table::Row;
-use super::{Delimiter, Format, InputError, Note, Notes, Options, address};
+use super::{Delimiter, Format, InputError, Note, Options, address};
 
 /// The later one wins a tie, being the less likely to occur in a cell.
 const DELIMITERS: [char; 4] = ['|', ',', ';', '\t'];
@@ -65,7 +65,7 @@ impl Shape {
         sample: &[TextLine],
         is_csv: bool,
         options: &Options,
-        notes: &mut Notes,
+        notes: &mut Vec<Note>,
     ) -> Result<Self, InputError> {
         match (options.format, options.delimiter) {
             (Some(Format::List | Format::Jsonl), _) => return Ok(Self::List),
@@ -81,9 +81,7 @@ impl Shape {
 
         let mut best = (Case::default(), ',');
         for delimiter in DELIMITERS {
-            let rows = Records::new(&mut { sample }, delimiter, options.max_line_bytes)
-                .collect::<Result<Vec<_>, _>>()?;
-            let case = weigh(&rows, delimiter);
+            let case = weigh(&sample_rows(sample, delimiter, options)?, delimiter);
             if case >= best.0 {
                 best = (case, delimiter);
             }

@@ -3,7 +3,7 @@
 //! [`read`] takes a job's input as people save it: a list of URLs, CSV, TSV, xlsx, JSON Lines, a
 //! JSON array or a sitemap, any of them gzipped. The format and the columns are settled on a sample
 //! from the top, and the rest is streamed. Every row becomes one [`Line`], usable or not, except
-//! blank rows, comments and the headings that the [`Notes`] name.
+//! blank rows, comments and the headings that the [`Note`]s name.
 //!
 //! ```
 //! use std::ops::ControlFlow;
@@ -56,14 +56,13 @@ use url::Url;
 
 pub use error::{BadLine, InputError, Problem, excerpt};
 pub use fields::{Defaults, Fields, RowFields};
-pub use notes::{Note, Notes};
+pub use notes::Note;
 pub use options::{Delimiter, Format, Options};
 pub use xlsx::Limit;
 
 use cells::Cells;
 use format::Shape;
 use lines::Lines;
-use signature::Signature;
 use sitemap::{Prolog, Root};
 use stream::Stream;
 
@@ -135,6 +134,7 @@ impl std::fmt::Debug for Entry {
 }
 
 /// Hands each row of `source` to `each`, in order, until the input ends or `each` breaks.
+/// Returns what is worth telling the user about how it was read, in the order in which that arose.
 ///
 /// # Errors
 ///
@@ -143,12 +143,12 @@ pub fn read(
     source: &Source,
     options: &Options,
     mut each: impl FnMut(Line) -> ControlFlow<()>,
-) -> Result<Notes, InputError> {
+) -> Result<Vec<Note>, InputError> {
     match source {
         Source::Sitemap(url) => {
             let address = address::check(url).map_err(InputError::SitemapUrl)?;
             let _ = each(Line::bare(1, Ok(Entry::sitemap(address.url))));
-            Ok(Notes::default())
+            Ok(Vec::new())
         }
         Source::Stdin => read_stream(io::stdin().lock(), None, options, &mut each),
         Source::File(path) => {
@@ -167,7 +167,7 @@ pub fn read_sitemap(
     body: impl Read,
     url: &str,
     mut each: impl FnMut(Line) -> ControlFlow<()>,
-) -> Result<Notes, InputError> {
+) -> Result<Vec<Note>, InputError> {
     let (options, base) = (Options::default(), Url::parse(url).ok());
     let mut sink = Sink::new(&mut each, &options);
     sitemap::read(Stream::open(body)?, &options, base.as_ref(), &mut sink)?;
@@ -185,23 +185,19 @@ fn read_stream(
     path: Option<&Path>,
     options: &Options,
     each: &mut dyn FnMut(Line) -> ControlFlow<()>,
-) -> Result<Notes, InputError> {
+) -> Result<Vec<Note>, InputError> {
     let mut stream = Stream::open(bytes)?;
     let is_csv = path.is_some_and(format::has_table_extension);
     let mut sink = Sink::new(each, options);
 
-    let signature = match options.format {
-        None => Signature::of(stream.head(), is_csv)?,
-        Some(format) => format.into(),
-    };
-    match signature {
-        Signature::Zip => {
-            let path = path.filter(|_| !stream.is_gzipped());
+    match options.format.map_or_else(|| signature::format(stream.head(), is_csv), Ok)? {
+        Format::Xlsx => {
+            let path = path.filter(|_| !stream.is_gzipped);
             xlsx::read(seekable(&mut stream, path)?, options, &mut sink)?;
         }
-        Signature::Array => array::read(stream, options, &mut sink)?,
-        Signature::Sitemap => sitemap::read(stream, options, None, &mut sink)?,
-        Signature::Text => {
+        Format::Json => array::read(stream, options, &mut sink)?,
+        Format::Sitemap => sitemap::read(stream, options, None, &mut sink)?,
+        Format::List | Format::Csv | Format::Tsv | Format::Jsonl => {
             let mut lines = Lines::new(stream, options.max_line_bytes);
             match Shape::detect(lines.sample()?, is_csv, options, &mut sink.notes)? {
                 Shape::List => list::read(&mut lines, is_csv, options, &mut sink)?,
@@ -209,7 +205,7 @@ fn read_stream(
                     delimited::read(&mut lines, delimiter, options, &mut sink)?;
                 }
             }
-            sink.notes.extend(lines.first_windows_1252().map(|line| Note::Windows1252 { line }));
+            sink.notes.extend(lines.first_windows_1252.map(|line| Note::Windows1252 { line }));
         }
     }
     sink.finish()
@@ -230,17 +226,17 @@ fn seekable(stream: &mut impl Read, path: Option<&Path>) -> io::Result<File> {
 struct Sink<'a> {
     each: &'a mut dyn FnMut(Line) -> ControlFlow<()>,
     cells: Cells<'a>,
-    notes: Notes,
+    notes: Vec<Note>,
     is_empty: bool,
 }
 
 impl<'a> Sink<'a> {
     fn new(each: &'a mut dyn FnMut(Line) -> ControlFlow<()>, options: &'a Options) -> Self {
         let cells = Cells::new(&options.param_columns, options.provider);
-        Self { each, cells, notes: Notes::default(), is_empty: true }
+        Self { each, cells, notes: Vec::new(), is_empty: true }
     }
 
-    fn finish(mut self) -> Result<Notes, InputError> {
+    fn finish(mut self) -> Result<Vec<Note>, InputError> {
         self.notes.extend(self.cells.notes());
         if self.is_empty { Err(InputError::Empty) } else { Ok(self.notes) }
     }
@@ -250,10 +246,10 @@ impl<'a> Sink<'a> {
         line.entry = line.entry.and_then(|entry| match address::check(&entry.url) {
             Ok(address) => {
                 if address.scheme_added {
-                    self.notes.count_scheme_added(line.number);
+                    notes::count_scheme_added(&mut self.notes, line.number);
                 }
                 if address.url.contains(' ') {
-                    self.notes.count_space_kept(line.number);
+                    notes::count_space_kept(&mut self.notes, line.number);
                 }
                 Ok(Entry { url: address.url.into_owned(), ..entry })
             }

@@ -30,32 +30,14 @@ impl TextLine {
     }
 }
 
-/// Lines with room to look ahead.
-pub(super) trait Lookahead {
-    fn next(&mut self) -> io::Result<Option<TextLine>>;
-    /// The line that comes after `skip` others.
-    fn peek(&mut self, skip: usize) -> io::Result<Option<&TextLine>>;
-}
-
-/// A sample can be read like the input that it came from.
-impl Lookahead for &[TextLine] {
-    fn next(&mut self) -> io::Result<Option<TextLine>> {
-        Ok(self.split_off_first().cloned())
-    }
-
-    fn peek(&mut self, skip: usize) -> io::Result<Option<&TextLine>> {
-        Ok(self.get(skip))
-    }
-}
-
 pub(super) struct Lines<'a> {
     bytes: BufReader<Box<dyn Read + 'a>>,
-    limit: usize,
+    pub(super) limit: usize,
     ahead: VecDeque<TextLine>,
     number: u64,
     after_cr: bool,
     at_end: bool,
-    first_windows_1252: Option<u64>,
+    pub(super) first_windows_1252: Option<u64>,
 }
 
 impl<'a> Lines<'a> {
@@ -71,6 +53,11 @@ impl<'a> Lines<'a> {
         }
     }
 
+    /// A sample, to be read like the input that it came from.
+    pub(super) fn of_sample(sample: &[TextLine], limit: usize) -> Self {
+        Self { ahead: sample.iter().cloned().collect(), ..Self::new(io::empty(), limit) }
+    }
+
     /// The next lines, which stay to be read.
     pub(super) fn sample(&mut self) -> io::Result<&[TextLine]> {
         let (mut count, mut bytes) = (0, 0);
@@ -80,10 +67,6 @@ impl<'a> Lines<'a> {
             count += 1;
         }
         Ok(self.ahead.make_contiguous())
-    }
-
-    pub(super) fn first_windows_1252(&self) -> Option<u64> {
-        self.first_windows_1252
     }
 
     fn read_line(&mut self) -> io::Result<Option<TextLine>> {
@@ -142,17 +125,16 @@ impl<'a> Lines<'a> {
             WINDOWS_1252.decode_without_bom_handling(error.as_bytes()).0.into_owned()
         })
     }
-}
 
-impl Lookahead for Lines<'_> {
-    fn next(&mut self) -> io::Result<Option<TextLine>> {
+    pub(super) fn next(&mut self) -> io::Result<Option<TextLine>> {
         match self.ahead.pop_front() {
             None => self.read_line(),
             line => Ok(line),
         }
     }
 
-    fn peek(&mut self, skip: usize) -> io::Result<Option<&TextLine>> {
+    /// The line that comes after `skip` others.
+    pub(super) fn peek(&mut self, skip: usize) -> io::Result<Option<&TextLine>> {
         while self.ahead.len() <= skip {
             let Some(line) = self.read_line()? else { break };
             self.ahead.push_back(line);

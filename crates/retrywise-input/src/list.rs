@@ -1,7 +1,7 @@
 //! Reads one request from each line: a URL, a quoted URL or a JSON object.
 
 use super::columns::{self, Name};
-use super::lines::{Lines, Lookahead, TextLine};
+use super::lines::{Lines, TextLine};
 use super::{BadLine, Entry, InputError, Line, Note, Options, Problem, Sink, address, json};
 
 pub(super) fn read(

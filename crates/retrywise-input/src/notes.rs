@@ -2,10 +2,6 @@
 
 use std::fmt;
 
-/// Everything worth telling the user about how the input was read.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Notes(Vec<Note>);
-
 /// One choice; it displays as one line.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -39,32 +35,17 @@ pub enum Note {
     SitemapFailed { has_a_copy: bool },
 }
 
-impl Notes {
-    /// The notes, in the order in which they arose.
-    pub fn iter(&self) -> impl Iterator<Item = &Note> {
-        self.0.iter()
+pub(super) fn count_scheme_added(notes: &mut Vec<Note>, line: u64) {
+    match notes.iter_mut().find(|note| matches!(note, Note::SchemesAdded { .. })) {
+        Some(Note::SchemesAdded { count, .. }) => *count += 1,
+        _ => notes.push(Note::SchemesAdded { count: 1, first_line: line }),
     }
+}
 
-    pub(super) fn push(&mut self, note: Note) {
-        self.0.push(note);
-    }
-
-    pub(super) fn extend(&mut self, notes: impl IntoIterator<Item = Note>) {
-        self.0.extend(notes);
-    }
-
-    pub(super) fn count_scheme_added(&mut self, line: u64) {
-        match self.0.iter_mut().find(|note| matches!(note, Note::SchemesAdded { .. })) {
-            Some(Note::SchemesAdded { count, .. }) => *count += 1,
-            _ => self.push(Note::SchemesAdded { count: 1, first_line: line }),
-        }
-    }
-
-    pub(super) fn count_space_kept(&mut self, line: u64) {
-        match self.0.iter_mut().find(|note| matches!(note, Note::SpacesKept { .. })) {
-            Some(Note::SpacesKept { count, .. }) => *count += 1,
-            _ => self.push(Note::SpacesKept { count: 1, first_line: line }),
-        }
+pub(super) fn count_space_kept(notes: &mut Vec<Note>, line: u64) {
+    match notes.iter_mut().find(|note| matches!(note, Note::SpacesKept { .. })) {
+        Some(Note::SpacesKept { count, .. }) => *count += 1,
+        _ => notes.push(Note::SpacesKept { count: 1, first_line: line }),
     }
 }
 

@@ -13,7 +13,7 @@ const MAX_GZIP_LAYERS: usize = 2;
 
 pub(super) struct Stream<'a> {
     bytes: Peeked<'a>,
-    is_gzipped: bool,
+    pub(super) is_gzipped: bool,
 }
 
 type Peeked<'a> = Chain<Cursor<Vec<u8>>, Box<dyn Read + 'a>>;
@@ -38,10 +38,6 @@ impl<'a> Stream<'a> {
     /// Goes to this place in the head.
     pub(super) fn skip_to(&mut self, at: usize) {
         self.bytes.get_mut().0.set_position(at as u64);
-    }
-
-    pub(super) fn is_gzipped(&self) -> bool {
-        self.is_gzipped
     }
 }
 

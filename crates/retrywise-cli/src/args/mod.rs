@@ -24,7 +24,7 @@ pub(crate) use self::prices::PriceArgs;
 pub(crate) use self::provider::{
     NameOrFile, ProviderArgs, announce_proxy, dialect, warn_of_short_timeout,
 };
-pub(crate) use self::request::{RequestArgs, RequestParts};
+pub(crate) use self::request::RequestArgs;
 use crate::exit::Exit;
 use crate::{console, secrets};
 

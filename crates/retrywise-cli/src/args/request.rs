@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail, ensure};
-use bytes::Bytes;
 use retrywise::Provider;
+use retrywise_input::Fields;
 
 use crate::job::command::Secret;
 use crate::secrets::{self, BLANK};
@@ -79,23 +79,12 @@ struct ZenRowsArgs {
     no_fallback: bool,
 }
 
-/// What the flags say, as plain values. It has no `Debug`, since headers hold cookies.
-#[derive(Clone, Default)]
-pub(crate) struct RequestParts {
-    /// None if no flag gives or implies one.
-    pub(crate) method: Option<String>,
-    /// Of two with the same name, the later counts.
-    pub(crate) params: Vec<(String, String)>,
-    pub(crate) headers: Vec<(String, String)>,
-    pub(crate) body: Option<Bytes>,
-}
-
 impl RequestArgs {
     /// Reads the flags, and any file that they name up to `max_body` bytes.
-    pub(crate) fn read(&self, provider: Provider, max_body: u64) -> Result<RequestParts> {
+    pub(crate) fn read(&self, provider: Provider, max_body: u64) -> Result<Fields> {
         self.zenrows.check(provider)?;
         let implied = (!self.data.is_empty()).then(|| "POST".to_owned());
-        Ok(RequestParts {
+        Ok(Fields {
             method: self.method.clone().or(implied),
             params: self.params()?,
             headers: self.headers()?,
@@ -149,13 +138,13 @@ impl RequestArgs {
         Ok(headers)
     }
 
-    fn body(&self, limit: u64) -> Result<Option<Bytes>> {
+    fn body(&self, limit: u64) -> Result<Option<Vec<u8>>> {
         let pieces = self.data.iter().map(|data| match data.strip_prefix('@') {
             Some(path) => read_body(path, limit).with_context(|| format!("--data @{path}")),
             None => Ok(data.as_bytes().to_vec()),
         });
         let pieces: Vec<_> = pieces.collect::<Result<_>>()?;
-        Ok((!pieces.is_empty()).then(|| pieces.join(&b'&').into()))
+        Ok((!pieces.is_empty()).then(|| pieces.join(&b'&')))
     }
 }
 

@@ -9,12 +9,11 @@ use std::time::Instant;
 
 use anyhow::anyhow;
 use retrywise::{Answer, Client, Error, Failed, Fix, Report, RequestBuilder};
+use retrywise_input::Fields;
 
 use self::destination::Destination;
 use self::json::Record;
-use crate::args::{
-    PolicyArgs, ProviderArgs, RequestArgs, RequestParts, announce_proxy, warn_of_short_timeout,
-};
+use crate::args::{PolicyArgs, ProviderArgs, RequestArgs, announce_proxy, warn_of_short_timeout};
 use crate::console;
 use crate::exit::{Exit, OrExit, Result};
 use crate::interrupt::Interrupts;
@@ -59,7 +58,7 @@ impl CallArgs {
             client = client.on_retry(narrate::retry);
         }
         let client = client.build()?;
-        let parts = self.request.read(rules.provider(), rules.max_body_bytes())?;
+        let fields = self.request.read(rules.provider(), rules.max_body_bytes())?;
         if self.url() != self.url.trim() && Path::new(&self.url).is_file() {
             Err(anyhow!(
                 "{0} is a file; for a list of URLs, type `retrywise run {0} --out job`",
@@ -68,7 +67,7 @@ impl CallArgs {
         }
         let destination = Destination::check(self.output.as_deref())?;
         let request =
-            adjust(request(&client, self.url(), &parts).fallback(self.request.falls_back()));
+            adjust(request(&client, self.url(), fields).fallback(self.request.falls_back()));
 
         announce_proxy(&client, self.quiet);
         let mut interrupts = Interrupts::listen()?;
@@ -163,15 +162,15 @@ fn bytes_on_failures(report: &Report) -> u64 {
     verdicts.filter(|it| it.fix != Fix::Success).map(|it| it.cost.bytes).sum()
 }
 
-fn request(client: &Client, url: String, parts: &RequestParts) -> RequestBuilder {
-    let mut request = client.get(url).body(parts.body.clone().unwrap_or_default());
-    if let Some(method) = &parts.method {
+fn request(client: &Client, url: String, fields: Fields) -> RequestBuilder {
+    let mut request = client.get(url).body(fields.body.unwrap_or_default());
+    if let Some(method) = fields.method {
         request = request.method(method);
     }
-    for (name, value) in &parts.params {
+    for (name, value) in fields.params {
         request = request.param(name, value);
     }
-    for (name, value) in &parts.headers {
+    for (name, value) in fields.headers {
         request = request.header(name, value);
     }
     request

@@ -4,7 +4,6 @@ mod cache;
 mod completions;
 mod demo;
 mod extract;
-mod fetch;
 mod mcp;
 mod policy;
 mod provider;
@@ -15,6 +14,7 @@ mod serve;
 mod simulate;
 mod status;
 
+use crate::call::CallArgs;
 use crate::exit::{Exit, Result};
 
 #[derive(clap::Subcommand)]
@@ -22,7 +22,7 @@ pub(crate) enum Command {
     /// See a whole run beside a plain retry loop. It needs no key and no network
     Demo,
     /// Fetch one page, and print its exact bytes
-    Fetch(fetch::Fetch),
+    Fetch(CallArgs),
     /// Fetch a list of URLs into a folder. The same command again resumes it
     Run(Box<run::Run>),
     /// Show a job's state and its bill by host, also while it runs
@@ -59,7 +59,7 @@ impl Command {
 
     pub(crate) async fn run(self) -> Result<Exit> {
         match self {
-            Self::Fetch(command) => command.run().await,
+            Self::Fetch(call) => call.run(|request| request).await,
             Self::Extract(command) => command.run().await,
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run(),

@@ -6,12 +6,11 @@ use std::time::Duration;
 use anyhow::anyhow;
 use anyhow::ensure;
 use retrywise_core::{Request, RequestError, Rules, parse_duration};
-use retrywise_input::Fields;
 use retrywise_jobs::{HostTally, Job, Plan, Shard, Stopped};
 
 use crate::args::{
-    FleetArgs, InputArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs, RequestParts,
-    announce_proxy, at_least_one, warn_of_short_timeout,
+    FleetArgs, InputArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs, announce_proxy,
+    at_least_one, warn_of_short_timeout,
 };
 use crate::console;
 use crate::exit::{Exit, Result};
@@ -140,9 +139,8 @@ impl Run {
     }
 
     fn plan(&self, rules: &Rules) -> Result<Plan> {
-        let RequestParts { method, params, headers, body } =
-            self.request.read(rules.provider(), rules.max_body_bytes())?;
-        check_selectors(rules, &params)?;
+        let defaults = self.request.read(rules.provider(), rules.max_body_bytes())?;
+        check_selectors(rules, &defaults.params)?;
         let secrets = self.request.secrets(rules.provider());
         let secrets = secrets.chain(self.policy.secrets(rules.provider()));
         let secrets = secrets.chain(self.input.secrets()).chain(self.provider.secrets());
@@ -154,7 +152,7 @@ impl Run {
         Ok(Plan {
             sources: self.input.sources()?,
             input: self.input.options(),
-            defaults: Fields { method, params, headers, body: body.map(Into::into) },
+            defaults,
             shard: self.shard.unwrap_or_default(),
             resend: self.resend.clone(),
             missing_ok: self.missing_ok,

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use url::Url;
 
 use super::links::{self, Listed};
-use crate::lines::{Lines, Lookahead, TextLine};
+use crate::lines::{Lines, TextLine};
 use crate::{BadLine, InputError, Line, Problem};
 
 const ROBOTS_FIELDS: [&str; 5] = ["user-agent", "sitemap", "allow", "disallow", "crawl-delay"];
@@ -30,53 +30,43 @@ pub(super) fn read(
 ) -> Result<(), InputError> {
     let sample = lines.sample()?;
     let texts = || sample.iter().map(TextLine::trimmed).filter(|text| !text.starts_with('#'));
-    if texts().any(|text| robots_field(text).is_some()) {
-        return read_robots(lines, base, each);
-    } else if texts().filter(|text| links::is_link(text)).count() * 2 < texts().count() {
+    let is_robots = texts().any(|text| robots_field(text).is_some());
+    if !is_robots && texts().filter(|text| links::is_link(text)).count() * 2 < texts().count() {
         return Err(InputError::Unsupported {
             kind: "not a sitemap".to_owned(),
             fix: "give the URL of the site's robots.txt, which usually names its sitemaps",
         });
     }
-    while let Some(line) = lines.next()? {
-        let entry = match (line.trimmed(), line.problem.clone()) {
-            (text, _) if text.starts_with('#') => continue,
-            (text, Some(problem)) => Err(BadLine::new(text, problem)),
-            (text, None) if links::is_link(text) => links::entry(text, Listed::Page, base),
-            (text, None) => Err(BadLine::new(text, Problem::NotAUrl)),
-        };
-        if each(Line::bare(line.number, entry)).is_break() {
-            break;
-        }
-    }
-    Ok(())
-}
-
-fn read_robots(
-    mut lines: Lines<'_>,
-    base: Option<&Url>,
-    each: &mut dyn FnMut(Line) -> ControlFlow<()>,
-) -> Result<(), InputError> {
     let mut names_any = false;
     while let Some(line) = lines.next()? {
-        let text = line.trimmed().split('#').next().unwrap_or_default();
-        let link = match robots_field(text) {
-            Some(("sitemap", link)) if !link.trim().is_empty() => link,
-            // Some sites leave the field's name out.
-            None if links::is_link(text) && text.to_ascii_lowercase().contains("sitemap") => text,
-            _ => continue,
+        let (link, listed) = match line.trimmed() {
+            text if is_robots => (sitemap_in(text), Listed::Sitemap),
+            text => (Some(text).filter(|text| !text.starts_with('#')), Listed::Page),
         };
+        let Some(link) = link else { continue };
         let entry = match line.problem.clone() {
             Some(problem) => Err(BadLine::new(link, problem)),
-            None => links::entry(link, Listed::Sitemap, base),
+            None if is_robots || links::is_link(link) => links::entry(link, listed, base),
+            None => Err(BadLine::new(link, Problem::NotAUrl)),
         };
         names_any = true;
         if each(Line::bare(line.number, entry)).is_break() {
             break;
         }
     }
-    names_any.then_some(()).ok_or_else(|| InputError::Unsupported {
+    (names_any || !is_robots).then_some(()).ok_or_else(|| InputError::Unsupported {
         kind: "a robots.txt that names no sitemap".to_owned(),
         fix: "try the site's /sitemap.xml",
     })
+}
+
+/// The sitemap that a line of a robots.txt names.
+fn sitemap_in(line: &str) -> Option<&str> {
+    let text = line.split('#').next()?;
+    match robots_field(text) {
+        Some(("sitemap", link)) if !link.trim().is_empty() => Some(link),
+        // Some sites leave the field's name out.
+        None if links::is_link(text) && text.to_ascii_lowercase().contains("sitemap") => Some(text),
+        _ => None,
+    }
 }

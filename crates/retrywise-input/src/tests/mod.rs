@@ -13,7 +13,11 @@ use std::path::Path;
 use super::*;
 
 /// What reading `bytes` gives, as if piped from a file called `name`.
-fn try_read(name: &str, bytes: &[u8], options: &Options) -> Result<(Vec<Line>, Notes), InputError> {
+fn try_read(
+    name: &str,
+    bytes: &[u8],
+    options: &Options,
+) -> Result<(Vec<Line>, Vec<Note>), InputError> {
     let mut lines = Vec::new();
     let notes = read_stream(bytes, Some(Path::new(name)), options, &mut |line| {
         lines.push(line);

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use retrywise_core::{Fetch, Request};
-use retrywise_input::{self as input, BadLine, Entry, InputError, Line, Notes, RowFields};
+use retrywise_input::{self as input, BadLine, Entry, InputError, Line, Note, RowFields};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
@@ -67,7 +67,7 @@ impl<'a> Loader<'a> {
     /// Adds each row that `read` gives, once `vet` has seen it. The inner error is the input's.
     pub(super) fn add_all(
         &mut self,
-        read: impl FnOnce(&mut dyn FnMut(Line) -> ControlFlow<()>) -> Result<Notes, InputError>,
+        read: impl FnOnce(&mut dyn FnMut(Line) -> ControlFlow<()>) -> Result<Vec<Note>, InputError>,
         mut vet: impl FnMut(&mut Line),
     ) -> rusqlite::Result<Result<(), InputError>> {
         let mut stored = Ok(());

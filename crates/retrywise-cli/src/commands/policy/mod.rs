@@ -50,18 +50,8 @@ pub(crate) struct CallFlags {
 impl CallFlags {
     fn read(&self, url: &str) -> Result<(Rules, Request)> {
         let (_, rules) = self.provider.resolve(self.policy.read()?)?;
-        let parts = self.request.read(rules.provider(), rules.max_body_bytes())?;
-        let mut request = Request::get(url)?;
-        if let Some(method) = &parts.method {
-            request.set_method(method)?;
-        }
-        for (name, value) in parts.params {
-            request.set_param(name, value);
-        }
-        for (name, value) in &parts.headers {
-            request.add_header(name, value.as_bytes())?;
-        }
-        let request = rules.as_sent(request)?;
+        let fields = self.request.read(rules.provider(), rules.max_body_bytes())?;
+        let request = rules.as_sent(fields.request(url)?)?;
         Ok((rules, request))
     }
 }

@@ -1,10 +1,9 @@
 //! A comparison's rows, for people and for programs.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use retrywise_lab::simulator::Run;
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::show;
 
@@ -39,38 +38,21 @@ pub(super) fn table(runs: &[Run]) -> String {
     show::table(&heading, runs.iter().map(cells))
 }
 
-#[derive(Serialize)]
-pub(super) struct Json<'a> {
-    policy: &'a str,
-    calls: u64,
-    pages: u64,
-    tries: u64,
-    tries_per_call: f64,
-    credits: u64,
-    junk: u64,
-    double_charged: u64,
-    over_limit: u64,
-    peak_load: u32,
-    peak_retries: u32,
-    seconds: f64,
-    reasons: &'a BTreeMap<&'static str, u64>,
-}
-
-pub(super) fn json(run: &Run) -> Json<'_> {
+pub(super) fn json(run: &Run) -> Value {
     let peak = run.load.peak(Duration::ZERO);
-    Json {
-        policy: run.policy,
-        calls: run.calls,
-        pages: run.bill.pages,
-        tries: run.bill.tries,
-        tries_per_call: run.tries_per_call(),
-        credits: run.bill.credits,
-        junk: run.bill.junk,
-        double_charged: run.bill.double_charged,
-        over_limit: run.bill.over_limit,
-        peak_load: peak.tries,
-        peak_retries: peak.retries,
-        seconds: run.time.as_secs_f64(),
-        reasons: &run.reasons,
-    }
+    json!({
+        "policy": run.policy,
+        "calls": run.calls,
+        "pages": run.bill.pages,
+        "tries": run.bill.tries,
+        "tries_per_call": run.tries_per_call(),
+        "credits": run.bill.credits,
+        "junk": run.bill.junk,
+        "double_charged": run.bill.double_charged,
+        "over_limit": run.bill.over_limit,
+        "peak_load": peak.tries,
+        "peak_retries": peak.retries,
+        "seconds": run.time.as_secs_f64(),
+        "reasons": run.reasons,
+    })
 }
