@@ -14,7 +14,7 @@ mod store;
 mod visit;
 
 use std::path::{self, Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{env, fmt};
 
@@ -32,23 +32,15 @@ struct Shared {
     dir: PathBuf,
     max_size: Option<u64>,
     store: Mutex<Store>,
-    problem: Mutex<Problem>,
-}
-
-/// Only the first is told: a full disk would have one for every page.
-#[derive(Default)]
-enum Problem {
-    #[default]
-    None,
-    Untold(String),
-    Told,
+    /// Only the first is told: a full disk would have one for every page.
+    problem: OnceLock<Mutex<Option<String>>>,
 }
 
 impl Cache {
     /// The cache that these rules name, if any. Its file is made or opened at its first use.
     pub fn of(rules: &Rules) -> Option<Self> {
         let dir = folder(rules.cache_dir()?);
-        let (store, problem) = (Store::at(&dir).into(), Mutex::default());
+        let (store, problem) = (Store::at(&dir).into(), OnceLock::new());
         Some(Self(Arc::new(Shared { dir, max_size: rules.cache_max_size(), store, problem })))
     }
 
@@ -64,11 +56,7 @@ impl Cache {
 
     /// A warning for the user, once the cache has failed, and only once.
     pub fn take_problem(&self) -> Option<String> {
-        let mut problem = lock(&self.0.problem);
-        let Problem::Untold(words) = &mut *problem else { return None };
-        let words = std::mem::take(words);
-        *problem = Problem::Told;
-        Some(words)
+        lock(self.0.problem.get()?).take()
     }
 
     /// Closes the file until its next use. SQLite's connections must not cross a fork.
@@ -78,8 +66,9 @@ impl Cache {
 
     fn with_store<T>(&self, work: impl FnOnce(&mut Store) -> Result<T, Error>) -> Option<T> {
         let done = work(&mut lock(&self.0.store));
-        if let (Err(error), problem @ Problem::None) = (&done, &mut *lock(&self.0.problem)) {
-            *problem = Problem::Untold(format!("{error}. Pages are fetched all the same"));
+        if let Err(error) = &done {
+            let words = || format!("{error}. Pages are fetched all the same");
+            self.0.problem.get_or_init(|| Mutex::new(Some(words())));
         }
         done.ok()
     }
