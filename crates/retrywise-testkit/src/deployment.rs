@@ -5,8 +5,9 @@
 
 use std::path::PathBuf;
 
-use crate::RefusingPort;
-use crate::redis_node::{ADMIN_PASSWORD, Installation, Node};
+use crate::DeadPort;
+use crate::daemon::Daemon;
+use crate::redis_node::{ADMIN_PASSWORD, Installation};
 
 /// The least that a member needs, as docs/reference/fleet.md gives it.
 const MEMBER: &str = "user member on >hush/data ~retrywise:v1:* +mget +time +psetex +script|load \
@@ -26,13 +27,13 @@ pub enum Topology {
 /// Three processes that keep nothing on disk.
 #[derive(Debug)]
 pub struct Deployment {
-    primary: Node,
-    replica: Node,
+    primary: Daemon,
+    replica: Daemon,
     /// The sentinel, or the cluster's other primary. Members are told of it alone.
-    guide: Node,
+    guide: Daemon,
     topology: Topology,
     /// The first stands for a host that is down, and a cluster's nodes gossip on the others.
-    spare_ports: [RefusingPort; 4],
+    spare_ports: [DeadPort; 4],
     servers: Installation,
 }
 
@@ -49,7 +50,7 @@ impl Deployment {
     }
 
     fn of(servers: Installation, topology: Topology) -> Self {
-        let spare_ports = [(); 4].map(|()| RefusingPort::reserve());
+        let spare_ports = [(); 4].map(|()| DeadPort::refusing());
         let if_secure = |lines: String| if servers.is_secure { lines } else { String::new() };
         let data = "save \"\"\ndbfilename PORT.rdb\nrepl-diskless-sync-delay 0\n".to_owned()
             + &if_secure(format!("masterauth {ADMIN_PASSWORD}\n{MEMBER}"));
@@ -110,8 +111,9 @@ impl Deployment {
     /// Suspends the replica or lets it go on. Its connections stay open.
     #[cfg(unix)]
     pub fn suspend_replica(&self, is_suspended: bool) {
-        use rustix::process::Signal;
-        self.replica.signal(if is_suspended { Signal::STOP } else { Signal::CONT });
+        use rustix::process::{Pid, Signal, kill_process};
+        let signal = if is_suspended { Signal::STOP } else { Signal::CONT };
+        kill_process(Pid::from_child(&self.replica.process), signal).expect("signal a server");
     }
 
     /// Makes the replica the primary, without a word to the first.
@@ -125,7 +127,7 @@ impl Deployment {
     }
 }
 
-fn cluster(servers: &Installation, settings: &str, buses: &[RefusingPort]) -> [Node; 3] {
+fn cluster(servers: &Installation, settings: &str, buses: &[DeadPort]) -> [Daemon; 3] {
     let nodes = [0, 1, 2].map(|at| {
         let settings = format!(
             "{settings}\ncluster-enabled yes\ncluster-port {}\ncluster-config-file PORT.nodes\n\

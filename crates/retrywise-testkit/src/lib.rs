@@ -12,6 +12,7 @@
 //! ```
 
 pub mod conformance;
+mod daemon;
 mod deployment;
 mod listener;
 mod ports;
@@ -27,7 +28,7 @@ mod tinyproxy;
 mod tls;
 
 pub use deployment::{Deployment, Topology};
-pub use ports::{CutHandshake, RefusingPort, SilentPort};
+pub use ports::{CutHandshake, DeadPort};
 pub use programs::program;
 pub use proxy::TestProxy;
 pub use redis::Redis;

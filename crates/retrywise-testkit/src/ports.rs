@@ -1,7 +1,6 @@
 //! Ports on which no request ever gets through.
 
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -11,18 +10,32 @@ use tokio::io::AsyncReadExt;
 
 use crate::listener::Listener;
 
-/// A port that refuses connections, and that no other test is given while this lives.
+/// A port that takes no connection, and that no other test is given while this lives.
 #[derive(Debug)]
-pub struct RefusingPort {
+pub struct DeadPort {
     addr: SocketAddr,
-    _bound: Socket,
+    socket: Socket,
+    backlog: Vec<TcpStream>,
 }
 
-impl RefusingPort {
-    /// Binds a port and does not listen on it.
-    pub fn reserve() -> Self {
-        let (socket, addr) = bind().expect("bind to loopback");
-        Self { addr, _bound: socket }
+impl DeadPort {
+    /// One that is bound and does not listen, so connecting to it is refused.
+    pub fn refusing() -> Self {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("open a socket");
+        // Lets a server that names this port listen on it; a request for any free port still skips it.
+        socket.set_reuse_address(true).expect("share the port");
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).expect("bind to loopback");
+        let addr = socket.local_addr().ok().and_then(|addr| addr.as_socket());
+        Self { addr: addr.expect("read the bound address"), socket, backlog: Vec::new() }
+    }
+
+    /// One that never accepts and whose backlog is full, so connecting to it times out.
+    pub fn silent() -> Self {
+        let mut port = Self::refusing();
+        port.socket.listen(1).expect("listen");
+        let connect = || TcpStream::connect_timeout(&port.addr, Duration::from_millis(200)).ok();
+        port.backlog.extend(std::iter::from_fn(connect).take(512));
+        port
     }
 
     /// Its address.
@@ -33,40 +46,6 @@ impl RefusingPort {
     /// Its number, for [`ServerBuilder::port`](crate::ServerBuilder::port).
     pub fn port(&self) -> u16 {
         self.addr.port()
-    }
-
-    /// `http://127.0.0.1:PORT`.
-    pub fn url(&self) -> String {
-        format!("http://{}", self.addr)
-    }
-
-    /// `http://127.0.0.1:PORT/v1/`.
-    pub fn base_url(&self) -> String {
-        self.url() + "/v1/"
-    }
-}
-
-/// A listener that never accepts and whose backlog is full, so connecting to it times out.
-#[derive(Debug)]
-pub struct SilentPort {
-    addr: SocketAddr,
-    _listener: TcpListener,
-    _backlog: Vec<TcpStream>,
-}
-
-impl SilentPort {
-    /// Listens, and connects to itself until the system stops answering.
-    pub fn reserve() -> Self {
-        let (socket, addr) = bind().expect("bind to loopback");
-        socket.listen(1).expect("listen");
-        let connect = || TcpStream::connect_timeout(&addr, Duration::from_millis(200)).ok();
-        let backlog = std::iter::from_fn(connect).take(512).collect();
-        Self { addr, _listener: socket.into(), _backlog: backlog }
-    }
-
-    /// Its address.
-    pub fn addr(&self) -> SocketAddr {
-        self.addr
     }
 
     /// `http://127.0.0.1:PORT`.
@@ -116,13 +95,4 @@ impl CutHandshake {
     pub fn connections(&self) -> usize {
         self.connections.load(Ordering::SeqCst)
     }
-}
-
-fn bind() -> io::Result<(Socket, SocketAddr)> {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-    // Lets a server that names this port listen on it; a request for any free port still skips it.
-    socket.set_reuse_address(true)?;
-    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())?;
-    let addr = socket.local_addr()?.as_socket().ok_or(io::ErrorKind::AddrNotAvailable)?;
-    Ok((socket, addr))
 }

@@ -1,26 +1,20 @@
 //! A real Redis server on loopback.
 
-use std::net::TcpStream;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{RefusingPort, program};
-
-const STARTS_WITHIN: Duration = Duration::from_secs(30);
+use crate::daemon::Daemon;
+use crate::{DeadPort, program};
 
 /// A redis-server process that keeps nothing on disk.
 #[derive(Debug)]
 pub struct Redis {
-    server: PathBuf,
+    server: Daemon,
     cli: PathBuf,
     password: String,
-    port: RefusingPort,
-    folder: TempDir,
-    process: Option<Child>,
+    _folder: TempDir,
 }
 
 impl Redis {
@@ -31,30 +25,26 @@ impl Redis {
 
     /// The same, wanting this password.
     pub fn with_password(password: &str) -> Option<Self> {
-        let mut redis = Self {
-            server: program("redis-server")?,
-            cli: program("redis-cli")?,
-            password: password.to_owned(),
-            port: RefusingPort::reserve(),
-            folder: TempDir::new().expect("make a folder"),
-            process: None,
-        };
-        redis.restart();
-        Some(redis)
+        let (mut server, cli) = (Command::new(program("redis-server")?), program("redis-cli")?);
+        let (port, folder) = (DeadPort::refusing(), TempDir::new().expect("make a folder"));
+        server.args(["--bind", "127.0.0.1", "--port", &port.port().to_string()]);
+        server.args(["--save", "", "--requirepass", password]).current_dir(&folder);
+        let server = Daemon::start(server, port);
+        Some(Self { server, cli, password: password.to_owned(), _folder: folder })
     }
 
     /// Its URL, with the password if it has one.
     pub fn url(&self) -> String {
         match self.password.as_str() {
-            "" => format!("redis://{}", self.port.addr()),
-            password => format!("redis://:{password}@{}", self.port.addr()),
+            "" => format!("redis://{}", self.server.port.addr()),
+            password => format!("redis://:{password}@{}", self.server.port.addr()),
         }
     }
 
     /// Runs one command, and gives the lines of its answer.
     pub fn command(&self, words: &[&str]) -> Vec<String> {
         let mut cli = Command::new(&self.cli);
-        cli.args(["-h", "127.0.0.1", "-p", &self.port.port().to_string()]).args(words);
+        cli.args(["-h", "127.0.0.1", "-p", &self.server.port().to_string()]).args(words);
         if !self.password.is_empty() {
             cli.env("REDISCLI_AUTH", &self.password);
         }
@@ -65,31 +55,11 @@ impl Redis {
 
     /// Kills it. Its port then refuses connections.
     pub fn stop(&mut self) {
-        if let Some(mut process) = self.process.take() {
-            let _ = process.kill();
-            let _ = process.wait();
-        }
+        self.server.kill();
     }
 
     /// Kills it if it runs, and starts it on the same port with no data.
     pub fn restart(&mut self) {
-        self.stop();
-        let mut command = Command::new(&self.server);
-        command.args(["--bind", "127.0.0.1", "--port", &self.port.port().to_string()]);
-        command.args(["--save", "", "--requirepass", &self.password]).current_dir(&self.folder);
-        let spawned = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
-        let process = self.process.insert(spawned.expect("start redis-server"));
-        let deadline = Instant::now() + STARTS_WITHIN;
-        while TcpStream::connect(self.port.addr()).is_err() {
-            assert_eq!(process.try_wait().ok().flatten(), None, "redis-server has ended");
-            assert!(Instant::now() < deadline, "redis-server does not listen");
-            thread::sleep(Duration::from_millis(10));
-        }
-    }
-}
-
-impl Drop for Redis {
-    fn drop(&mut self) {
-        self.stop();
+        self.server.restart();
     }
 }

@@ -1,14 +1,15 @@
-//! One process of a [`Deployment`](crate::Deployment).
+//! Starts and asks the servers of a [`Deployment`](crate::Deployment).
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::{Identity, RefusingPort, program};
+use crate::daemon::Daemon;
+use crate::{DeadPort, Identity, program};
 
 /// Of the `default` user, as whom the servers talk to each other and tests give orders.
 pub(crate) const ADMIN_PASSWORD: &str = "admin";
@@ -37,8 +38,8 @@ impl Installation {
     }
 
     /// Starts a server with these further settings and arguments.
-    pub(crate) fn start(&self, settings: &str, arguments: &[&str]) -> Node {
-        let reserved = RefusingPort::reserve();
+    pub(crate) fn start(&self, settings: &str, arguments: &[&str]) -> Daemon {
+        let reserved = DeadPort::refusing();
         let port = reserved.port();
         let listening = match self.is_secure {
             true => format!(
@@ -53,15 +54,14 @@ impl Installation {
         fs::write(&file, format!("bind 127.0.0.1\nlogfile {port}.log\n{listening}\n{settings}\n"))
             .expect("write a file");
         let mut server = Command::new(&self.server);
-        server.arg(file).args(arguments).current_dir(&self.folder).stdin(Stdio::null());
-        let process = server.spawn().expect("start a server");
-        let node = Node { process, port: reserved };
+        server.arg(file).args(arguments).current_dir(&self.folder);
+        let node = Daemon::start(server, reserved);
         self.wait_for(&node, "PING", "PONG");
         node
     }
 
     /// The node's answer to a command, or why there is none.
-    pub(crate) fn ask(&self, node: &Node, command: &str) -> String {
+    pub(crate) fn ask(&self, node: &Daemon, command: &str) -> String {
         let mut cli = Command::new(&self.cli);
         cli.args(["-h", "127.0.0.1", "-p", &node.port().to_string()]).current_dir(&self.folder);
         if self.is_secure {
@@ -72,7 +72,7 @@ impl Installation {
     }
 
     /// Repeats a command until its answer has these words.
-    pub(crate) fn wait_for(&self, node: &Node, command: &str, words: &str) {
+    pub(crate) fn wait_for(&self, node: &Daemon, command: &str, words: &str) {
         let deadline = Instant::now() + HAPPENS_WITHIN;
         loop {
             let answer = self.ask(node, command);
@@ -84,34 +84,5 @@ impl Installation {
             assert!(Instant::now() < deadline, "{command} gives {answer:?}; log: {:?}", log());
             thread::sleep(Duration::from_millis(50));
         }
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Node {
-    process: Child,
-    port: RefusingPort,
-}
-
-impl Node {
-    pub(crate) fn port(&self) -> u16 {
-        self.port.port()
-    }
-
-    pub(crate) fn kill(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-
-    #[cfg(unix)]
-    pub(crate) fn signal(&self, signal: rustix::process::Signal) {
-        let pid = rustix::process::Pid::from_child(&self.process);
-        rustix::process::kill_process(pid, signal).expect("signal a server");
-    }
-}
-
-impl Drop for Node {
-    fn drop(&mut self) {
-        self.kill();
     }
 }

@@ -1,12 +1,12 @@
 //! A TCP relay that counts what passes through it.
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::copy_bidirectional;
 use tokio::net::TcpStream;
+use tokio_util::io::InspectReader;
 
 use crate::listener::Listener;
 
@@ -22,17 +22,16 @@ impl Relay {
     pub fn to(upstream: SocketAddr) -> Self {
         let bytes = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&bytes);
-        let listener = Listener::spawn(0, move |mut client| {
+        let listener = Listener::spawn(0, move |client| {
             let counter = Arc::clone(&counter);
+            let count = move |read: &[u8]| {
+                counter.fetch_add(read.len() as u64, Ordering::SeqCst);
+            };
             async move {
-                let mut server = TcpStream::connect(upstream).await?;
+                let server = TcpStream::connect(upstream).await?;
                 server.set_nodelay(true)?;
-                let (from_client, to_client) = client.split();
-                let (from_server, to_server) = server.split();
-                tokio::try_join!(
-                    pump(from_client, to_server, &counter),
-                    pump(from_server, to_client, &counter),
-                )
+                let mut client = InspectReader::new(client, count.clone());
+                copy_bidirectional(&mut client, &mut InspectReader::new(server, count)).await
             }
         });
         Self { listener, bytes }
@@ -51,21 +50,5 @@ impl Relay {
     /// The bytes so far, both ways. A byte is counted before it is passed on.
     pub fn bytes(&self) -> u64 {
         self.bytes.load(Ordering::SeqCst)
-    }
-}
-
-async fn pump(
-    mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    counter: &AtomicU64,
-) -> io::Result<()> {
-    let mut buffer = vec![0; 16 * 1024];
-    loop {
-        let read = from.read(&mut buffer).await?;
-        if read == 0 {
-            return to.shutdown().await;
-        }
-        counter.fetch_add(read as u64, Ordering::SeqCst);
-        to.write_all(&buffer[..read]).await?;
     }
 }

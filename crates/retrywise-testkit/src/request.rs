@@ -50,7 +50,9 @@ impl Seen {
     pub(crate) async fn read(stream: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Self> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
-            read_line(stream, &mut head).await?;
+            if stream.read_until(b'\n', &mut head).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
         }
         let mut slots = [httparse::EMPTY_HEADER; 128];
         let mut parsed = httparse::Request::new(&mut slots);
@@ -62,7 +64,10 @@ impl Seen {
                 HeaderValue::from_bytes(header.value).map_err(io::Error::other)?,
             );
         }
-        let body = read_body(stream, &headers).await?.into();
+        assert!(!headers.contains_key("transfer-encoding"), "a request's body needs a length");
+        let length = headers.get("content-length").and_then(|n| n.to_str().ok()?.parse().ok());
+        let mut body = vec![0; length.unwrap_or(0)];
+        stream.read_exact(&mut body).await?;
         let uri = parsed.path.unwrap_or_default();
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
         Ok(Self {
@@ -72,41 +77,9 @@ impl Seen {
             path: path.to_owned(),
             query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             headers,
-            body,
+            body: body.into(),
             nth: 0,
             connection: 0,
         })
-    }
-}
-
-async fn read_line(stream: &mut (impl AsyncBufRead + Unpin), into: &mut Vec<u8>) -> io::Result<()> {
-    match stream.read_until(b'\n', into).await? {
-        0 => Err(io::ErrorKind::UnexpectedEof.into()),
-        _ => Ok(()),
-    }
-}
-
-async fn read_body(
-    stream: &mut (impl AsyncBufRead + Unpin),
-    headers: &HeaderMap,
-) -> io::Result<Vec<u8>> {
-    if !headers.contains_key("transfer-encoding") {
-        let length = headers.get("content-length").and_then(|n| n.to_str().ok()?.parse().ok());
-        let mut body = vec![0; length.unwrap_or(0)];
-        stream.read_exact(&mut body).await?;
-        return Ok(body);
-    }
-    let mut body = Vec::new();
-    loop {
-        let mut line = Vec::new();
-        read_line(stream, &mut line).await?;
-        let Ok(httparse::Status::Complete((_, size))) = httparse::parse_chunk_size(&line) else {
-            return Err(io::ErrorKind::InvalidData.into());
-        };
-        (&mut *stream).take(size).read_to_end(&mut body).await?;
-        read_line(stream, &mut line).await?;
-        if size == 0 {
-            return Ok(body);
-        }
     }
 }

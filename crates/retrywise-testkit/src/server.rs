@@ -85,7 +85,7 @@ impl Server {
 }
 
 impl ServerBuilder {
-    /// Listens on this port, which may be that of a live [`RefusingPort`](crate::RefusingPort).
+    /// Listens on this port, which may be that of a live [`DeadPort`](crate::DeadPort).
     pub fn port(self, port: u16) -> Self {
         Self { port, ..self }
     }

@@ -8,7 +8,7 @@ use retrywise_core::{Cookies, Endpoint, Fetch, MAX_CACHED_BYTES, Page, Report, R
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::response::Answer;
-use crate::transport::{Proxies, Spooled};
+use crate::transport::{self, Proxies};
 
 /// Each look may hold a whole page, which its caller has yet to take.
 const LOOKS_AT_ONCE: usize = 2;
@@ -173,30 +173,27 @@ impl Entry {
 }
 
 /// An answer on its way into the cache.
-pub struct Fresh {
-    page: Page,
-    /// The file that holds the body, if the page has only its start.
-    spooled: Option<Arc<Spooled>>,
-}
+pub struct Fresh(transport::Answer);
 
 impl Fresh {
     fn read(self) -> Option<Page> {
-        let Some(file) = self.spooled else { return Some(self.page) };
-        let body = (file.len <= MAX_CACHED_BYTES).then(|| fs::read(&*file.path).ok()).flatten()?;
-        Some(Page { body: body.into(), ..self.page })
+        let transport::Answer { status, headers, mut body, spooled, final_url } = self.0;
+        if let Some(file) = spooled {
+            body = (file.len <= MAX_CACHED_BYTES).then(|| fs::read(&*file.path).ok())??.into();
+        }
+        Some(Page { status, headers, body, final_url })
     }
 }
 
 impl From<Page> for Fresh {
     fn from(page: Page) -> Self {
-        Self { page, spooled: None }
+        Self(page.into())
     }
 }
 
 impl From<&Answer> for Fresh {
     fn from(answer: &Answer) -> Self {
         let final_url = answer.final_url().map(str::to_owned);
-        let Answer { status, headers, body, spooled, .. } = answer.clone();
-        Self { page: Page { status, headers, body, final_url }, spooled }
+        Self(transport::Answer { final_url, ..answer.received.clone() })
     }
 }

@@ -34,10 +34,7 @@ impl Ticket {
             let download = download.clone();
             let read = tokio::task::spawn_blocking(move || {
                 let _permit = permit;
-                fetch.read(
-                    outcome(status, &headers, &body, &download, &url).wire_bytes(wire_bytes),
-                    now,
-                )
+                fetch.read(outcome(status, &headers, &body, &download, &url, wire_bytes), now)
             });
             match read.await.map_err(|error| error.try_into_panic()) {
                 Ok(read) => return read,
@@ -46,9 +43,8 @@ impl Ticket {
                 Err(Err(_)) => {}
             }
         }
-        self.read(
-            outcome(status, headers, &body, &download, &answer.final_url).wire_bytes(wire_bytes),
-        )
+        let outcome = outcome(status, headers, &body, &download, &answer.final_url, wire_bytes);
+        self.fetch().read(outcome, self.now())
     }
 
     pub(crate) fn judge_failure(&self, broken: &Broken, wire_bytes: u64) -> Verdict {
@@ -63,11 +59,12 @@ fn outcome<'a>(
     body: &'a Option<Bytes>,
     download: &'a Option<Bytes>,
     final_url: &'a Option<String>,
+    wire_bytes: u64,
 ) -> Outcome<'a> {
     let outcome = match body {
         Some(body) => Outcome::answer(status, headers, body),
         None => Outcome::head(status, headers),
     };
     let outcome = download.as_deref().map_or(outcome, |page| outcome.with_download(page));
-    outcome.redirected_to(final_url.as_deref())
+    outcome.redirected_to(final_url.as_deref()).wire_bytes(wire_bytes)
 }

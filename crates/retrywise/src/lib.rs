@@ -84,7 +84,7 @@ pub use serde_json::{self, json};
 
 #[cfg(feature = "fleet")]
 pub use self::backend::Fleet;
-pub use self::client::{Client, ClientBuilder, FetchMany, RequestBuilder};
+pub use self::client::{Client, ClientBuilder, ClientOf, FetchMany, RequestBuilder};
 pub use self::error::{Error, Failed};
 #[cfg(feature = "middleware")]
 pub use self::middleware::RetryMiddleware;
@@ -102,7 +102,6 @@ pub mod internal {
     pub use crate::backend::ResumeError;
     pub use crate::backend::Sharing;
     pub use crate::cache::{Cache, Fresh};
-    pub use crate::client::Activity;
     pub use crate::executor::{Executor, Fetched, Observer, Sender, Sent, Ticket};
 }
 

@@ -1,5 +1,5 @@
-//! The type parameters of a [`RequestBuilder`](crate::RequestBuilder). You need to name them only
-//! to pass a request around.
+//! The type parameters of a client and of a [`RequestBuilder`](crate::RequestBuilder). You need to
+//! name them only to pass a request around.
 
 #[cfg(feature = "blocking")]
 pub use crate::blocking::runtime::Blocking;
@@ -16,3 +16,15 @@ pub enum ZenRows {}
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Async;
+
+/// Whether a client's requests are awaited or block.
+pub trait Mode: Clone {
+    #[doc(hidden)]
+    fn start() -> Result<Self, crate::Error>;
+}
+
+impl Mode for Async {
+    fn start() -> Result<Self, crate::Error> {
+        Ok(Self)
+    }
+}

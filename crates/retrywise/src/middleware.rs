@@ -17,6 +17,7 @@ use crate::error::{Error, Failed};
 use crate::executor::{Executor, Fetched, Sender, Sent, Ticket};
 use crate::page_rules::PageRules;
 use crate::response::Answer;
+use crate::transport;
 use crate::transport::foreign::{self, Buffered};
 
 /// Puts a `reqwest_middleware` client's requests under a policy.
@@ -124,7 +125,7 @@ impl RetryMiddleware {
                 Ok(response)
             }
             earlier => {
-                let answer = earlier.map(|buffered| self.answer(buffered));
+                let answer = earlier.map(|buffered| shown(&self.executor, &buffered));
                 let secrets = ticket.fetch().secrets();
                 Err(ours(Failed { report, answer, detail, secrets }))
             }
@@ -136,11 +137,6 @@ impl RetryMiddleware {
         let cache = self.cache.as_ref().filter(|_| request.body().is_none())?;
         let endpoint = self.executor.rules().endpoint_of(request.url().as_str(), request.headers());
         Some(cache.at(&endpoint.ok()?, Cookies::Hidden))
-    }
-
-    /// Leaves out where any redirects led, since that URL may hold the key.
-    fn answer(&self, Buffered { answer, .. }: Buffered) -> Answer {
-        Answer { redirected_to: None, ..Answer::new(self.executor.rules().provider(), answer) }
     }
 }
 
@@ -169,7 +165,7 @@ impl Sender for Chain<'_, '_> {
         };
         let url = request.url().clone();
         let sent = request.body().and_then(reqwest::Body::as_bytes).map_or(0, <[u8]>::len);
-        let limit = self.executor.rules().max_answer_bytes().try_into().unwrap_or(usize::MAX);
+        let limit = self.executor.max_answer_bytes();
         let sending = self.next.clone().run(request, self.extensions);
         let received = foreign::receive(sending, &url, attempt.timeout, limit, &mut count).await;
         let result = received.map_err(|error| self.error = Some(error)).ok()?;
@@ -182,9 +178,8 @@ impl Sender for Chain<'_, '_> {
             }
             Err(broken) => ticket.judge_failure(broken, bytes),
         };
-        if let Ok(Buffered { answer, .. }) = &result {
-            let page = || Answer::copy_of(self.executor.rules().provider(), answer);
-            verdict = self.page_rules.amend(verdict, || Answer { redirected_to: None, ..page() });
+        if let Ok(buffered) = &result {
+            verdict = self.page_rules.amend(verdict, || shown(self.executor, buffered));
         }
         Some((verdict, result.map_err(|broken| broken.detail)))
     }
@@ -199,8 +194,8 @@ impl Sender for Chain<'_, '_> {
         let final_url = page.final_url.take().filter(|_| !provider.is_api());
         let url = final_url.and_then(|url| url.parse().ok());
         let url = url.or_else(|| Some(self.unsent.as_ref()?.url().clone()))?;
-        let passes = self.page_rules.pass(&Answer::from_cache(provider, page.clone()));
-        passes.then(|| Buffered::of(page, url))
+        Some(Buffered::of(page, url))
+            .filter(|page| self.page_rules.pass(&shown(self.executor, page)))
     }
 
     fn to_cache(Buffered { answer, .. }: &Buffered) -> Option<Fresh> {
@@ -253,6 +248,12 @@ fn target(provider: Provider, api: &Url) -> Result<Request, RequestError> {
     let mut target = Request::get(page.as_ref())?;
     params.into_iter().for_each(|(name, value)| target.set_param(name, value));
     Ok(target)
+}
+
+/// Leaves out where any redirects led, since that URL may hold the key.
+fn shown(executor: &Executor, Buffered { answer, .. }: &Buffered) -> Answer {
+    let received = transport::Answer { final_url: None, ..answer.clone() };
+    Answer { provider: executor.rules().provider(), received }
 }
 
 fn ours(error: impl Into<Error>) -> reqwest_middleware::Error {

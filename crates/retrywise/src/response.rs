@@ -4,16 +4,15 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::path::Path;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use retrywise_core::{Cost, Page, Provider, Report, Try};
+use retrywise_core::{Cost, Provider, Report, Try};
 use serde::de::DeserializeOwned;
 
-use crate::transport::{self, Spooled};
+use crate::transport;
 
 /// One whole HTTP answer, with its compression decoded.
 ///
@@ -22,76 +21,50 @@ use crate::transport::{self, Spooled};
 #[derive(Clone)]
 pub struct Answer {
     pub(crate) provider: Provider,
-    pub(crate) status: StatusCode,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
-    pub(crate) spooled: Option<Arc<Spooled>>,
-    pub(crate) redirected_to: Option<String>,
+    pub(crate) received: transport::Answer,
 }
 
 impl Answer {
-    /// This lets go of the answer's connection.
-    pub(crate) fn new(provider: Provider, answer: transport::Answer) -> Self {
-        let transport::Answer { status, headers, body, spooled, final_url, .. } = answer;
-        Self { provider, status, headers, body, spooled, redirected_to: final_url }
-    }
-
-    /// A copy, while the transport's own is still needed.
-    pub(crate) fn copy_of(provider: Provider, answer: &transport::Answer) -> Self {
-        Self {
-            provider,
-            status: answer.status,
-            headers: answer.headers.clone(),
-            body: answer.body.clone(),
-            spooled: answer.spooled.clone(),
-            redirected_to: answer.final_url.clone(),
-        }
-    }
-
-    pub(crate) fn from_cache(provider: Provider, page: Page) -> Self {
-        let Page { status, headers, body, final_url } = page;
-        Self { provider, status, headers, body, spooled: None, redirected_to: final_url }
-    }
-
     /// The status.
     pub fn status(&self) -> StatusCode {
-        self.status
+        self.received.status
     }
 
     /// The headers.
     pub fn headers(&self) -> &HeaderMap {
-        &self.headers
+        &self.received.headers
     }
 
     /// The body's exact bytes.
     pub fn bytes(&self) -> &Bytes {
-        &self.body
+        &self.received.body
     }
 
     /// The body as text, by its byte order mark, else the charset in `Content-Type`, else UTF-8.
     /// What is not valid in that charset becomes U+FFFD.
     pub fn text(&self) -> Cow<'_, str> {
-        self.charset().unwrap_or(UTF_8).decode(&self.body).0
+        self.charset().unwrap_or(UTF_8).decode(&self.received.body).0
     }
 
     fn charset(&self) -> Option<&'static Encoding> {
-        let media_type: mime::Mime = self.headers.get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()?;
+        let media_type: mime::Mime =
+            self.headers().get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()?;
         Encoding::for_label_no_replacement(media_type.get_param(mime::CHARSET)?.as_str().as_bytes())
     }
 
     /// The body as JSON.
     pub fn json<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_slice(&self.body)
+        serde_json::from_slice(&self.received.body)
     }
 
     /// The id that the provider's support asks for.
     pub fn request_id(&self) -> Option<&str> {
-        self.provider.request_id(&self.headers)
+        self.provider.request_id(&self.received.headers)
     }
 
     /// The target's URL after redirects, if the provider reports it or we followed any.
     pub fn final_url(&self) -> Option<&str> {
-        self.redirected_to.as_deref().or_else(|| self.provider.final_url(&self.headers))
+        self.received.final_url.as_deref().or_else(|| self.provider.final_url(self.headers()))
     }
 
     /// The file that holds the whole body, if the try was given a spool folder and the body is
@@ -101,24 +74,20 @@ impl Answer {
     /// deleted with the answer's last clone.
     #[doc(hidden)]
     pub fn spooled(&self) -> Option<&Path> {
-        self.spooled.as_ref().map(|spooled| &*spooled.path)
+        self.received.spooled.as_ref().map(|spooled| &*spooled.path)
     }
 
     /// The length of the whole body, spooled or not.
     #[doc(hidden)]
     pub fn body_len(&self) -> usize {
-        self.spooled.as_ref().map_or(self.body.len(), |spooled| spooled.len)
+        self.received.body_len()
     }
 }
 
 /// Leaves out the headers and the body, which may hold cookies.
 impl fmt::Debug for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Answer");
-        fields
-            .field("status", &self.status)
-            .field("bytes", &self.body_len())
-            .finish_non_exhaustive()
+        self.received.fmt(f)
     }
 }
 
@@ -156,6 +125,8 @@ impl Deref for Response {
 
 #[cfg(test)]
 mod tests {
+    use retrywise_core::Page;
+
     use super::*;
 
     #[test]
@@ -168,14 +139,9 @@ mod tests {
             ("text/html; charset=unheard-of", b"caf\xc3\xa9 \xff", "café \u{fffd}"),
             ("", b"caf\xc3\xa9", "café"),
         ] {
-            let answer = Answer {
-                provider: Provider::DIRECT,
-                status: StatusCode::OK,
-                headers: HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]),
-                body: body.into(),
-                spooled: None,
-                redirected_to: None,
-            };
+            let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
+            let page = Page { status: StatusCode::OK, headers, body: body.into(), final_url: None };
+            let answer = Answer { provider: Provider::DIRECT, received: page.into() };
             assert_eq!(answer.text(), text, "{content_type}");
         }
     }

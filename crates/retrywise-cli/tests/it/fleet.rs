@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use retrywise_lab::{Api, Model, Sandbox, Scenario};
-use retrywise_testkit::{Redis, RefusingPort, Reply, Seen, Server};
+use retrywise_testkit::{DeadPort, Redis, Reply, Seen, Server};
 
 use crate::harness::{Ran, Run, retrywise, wait_until};
 use crate::job::{Job, bought_once, files_under, page};
@@ -134,7 +134,7 @@ fn jobs_that_shared_a_lost_count_send_nothing_until_the_user_states_it() {
 
 #[test]
 fn a_fleet_that_cannot_be_used_is_bad_usage() {
-    let (api, port) = (Server::start(page), RefusingPort::reserve());
+    let (api, port) = (Server::start(page), DeadPort::refusing());
     let problems = [
         ("redis://:hush@", "cannot use the fleet's server"),
         ("valkeys://:hush@", "cannot use the fleet's server"),

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use retrywise::internal::Activity;
 use retrywise::{Error, RequestBuilder, Response};
 use retrywise_core::{Cause, Hold};
 use rmcp::RoleServer;
@@ -19,24 +18,21 @@ pub(super) async fn follow(
     request: RequestBuilder,
     context: &RequestContext<RoleServer>,
 ) -> Result<Response, Error> {
-    let (sender, activity) = watch::channel(Activity::Starting);
+    let (sender, waits) = watch::channel(None);
     let call = request.watch(sender, context.ct.clone()).send();
-    tokio::join!(call, context.ct.run_until_cancelled(narrate(activity, context))).0
+    tokio::join!(call, context.ct.run_until_cancelled(narrate(waits, context))).0
 }
 
-async fn narrate(mut activity: watch::Receiver<Activity>, context: &RequestContext<RoleServer>) {
+async fn narrate(mut waits: watch::Receiver<Option<Hold>>, context: &RequestContext<RoleServer>) {
     let Some(token) = context.meta.get_progress_token() else { return };
     let (mut notices, mut last_cause) = (0.0, None);
     loop {
-        let is_heartbeat = match timeout(HEARTBEAT, activity.changed()).await {
+        let is_heartbeat = match timeout(HEARTBEAT, waits.changed()).await {
             Ok(Ok(())) => false,
             Ok(Err(_call_ended)) => return,
             Err(_elapsed) => true,
         };
-        let hold = match *activity.borrow_and_update() {
-            Activity::Waiting(hold) => Some(hold),
-            Activity::Starting | Activity::Trying => None,
-        };
+        let hold = *waits.borrow_and_update();
         let cause = hold.map(|hold| hold.cause);
         // A call in the queue wakes often, and a try that starts is no news.
         let is_news = cause.is_some() && (cause != last_cause || cause == Some(Cause::Backoff));

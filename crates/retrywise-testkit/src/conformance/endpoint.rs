@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CutHandshake, Identity, RefusingPort, Reply, Seen, Server, SilentPort};
+use crate::{CutHandshake, DeadPort, Identity, Reply, Seen, Server};
 
 /// A way for every connection to fail before a request is sent.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
@@ -58,8 +58,7 @@ impl Scripted {
 
 pub(super) enum Endpoint {
     Serving(Server),
-    Refusing(RefusingPort),
-    Silent(SilentPort),
+    Dead(DeadPort),
     Cutting(CutHandshake),
     Nameless,
 }
@@ -68,8 +67,8 @@ impl Endpoint {
     pub(super) fn start(fault: Option<Fault>, replies: &[Scripted]) -> Self {
         match fault {
             None => Self::Serving(Server::script(replies.iter().map(Scripted::reply))),
-            Some(Fault::Refused) => Self::Refusing(RefusingPort::reserve()),
-            Some(Fault::ConnectTimeout) => Self::Silent(SilentPort::reserve()),
+            Some(Fault::Refused) => Self::Dead(DeadPort::refusing()),
+            Some(Fault::ConnectTimeout) => Self::Dead(DeadPort::silent()),
             Some(Fault::Handshake) => Self::Cutting(CutHandshake::start()),
             Some(Fault::Certificate) => {
                 Self::Serving(Server::builder().tls(&Identity::generate()).script([Reply::ok("")]))
@@ -81,8 +80,7 @@ impl Endpoint {
     pub(super) fn url(&self) -> String {
         match self {
             Self::Serving(server) => server.url(),
-            Self::Refusing(port) => port.url(),
-            Self::Silent(port) => port.url(),
+            Self::Dead(port) => port.url(),
             Self::Cutting(server) => server.url(),
             Self::Nameless => "http://nameless.invalid".to_owned(),
         }

@@ -4,32 +4,25 @@ use std::future::ready;
 use std::sync::{Mutex, MutexGuard};
 
 use retrywise_core::{Cost, Engine, Fetch, Money, Rules, Time, Usage, Verdict};
+use tokio::time::Instant;
 
-use super::clock::Clock;
-use super::{Backend, Credentials, Sharing, Stepping, Store, Waker, lock, wake};
-use crate::error::Error;
+use super::{Backend, Opened, Sharing, Stepping, Store, Waker, lock, wake};
 use crate::transport::Meter;
 
 /// The store in which each account starts afresh.
 pub(crate) struct InProcess;
 
-impl InProcess {
-    pub(crate) fn backend(rules: &Rules, meters: Vec<Meter>) -> Box<dyn Backend> {
-        let state =
-            Mutex::new(State { engine: Engine::new(rules), metered: vec![0; meters.len()] });
-        Box::new(Memory { clock: Clock::start(), meters, state })
-    }
-}
-
 impl Store for InProcess {
-    fn open(&self, rules: &Rules, accounts: Vec<Credentials>) -> Result<Box<dyn Backend>, Error> {
-        Ok(Self::backend(rules, accounts.into_iter().map(|account| account.meter).collect()))
+    fn open(&self, rules: &Rules, _: &[String], meters: &[Meter]) -> Opened {
+        Ok(Box::new(Memory::new(rules, meters)))
     }
 }
 
 #[derive(Debug)]
-struct Memory {
-    clock: Clock,
+pub(crate) struct Memory {
+    /// The time of day is read once, and then advanced by tokio's monotonic clock. So it never
+    /// steps back when the system's clock is set, and stands still when tokio's is paused.
+    started: (Time, Instant),
     meters: Vec<Meter>,
     state: Mutex<State>,
 }
@@ -42,6 +35,12 @@ struct State {
 }
 
 impl Memory {
+    pub(crate) fn new(rules: &Rules, meters: &[Meter]) -> Self {
+        let state = State { engine: Engine::new(rules), metered: vec![0; meters.len()] };
+        let started = (retrywise_cache::now(), Instant::now());
+        Self { started, meters: meters.to_vec(), state: state.into() }
+    }
+
     fn lock(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         for (account, total) in self.meters.iter().map(Meter::total).enumerate() {
@@ -79,7 +78,7 @@ impl Backend for Memory {
     }
 
     fn now(&self) -> Time {
-        self.clock.now()
+        self.started.0 + self.started.1.elapsed()
     }
 
     fn usage(&self) -> Usage {

@@ -1,6 +1,5 @@
 //! Where an account's records live: in this process, or in Redis.
 
-mod clock;
 mod memory;
 #[cfg(feature = "fleet")]
 mod redis;
@@ -12,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use retrywise_core::{Action, Cost, Fetch, Money, Rules, Time, Usage, Verdict};
 use tokio::sync::Notify;
 
-pub(crate) use self::memory::InProcess;
+pub(crate) use self::memory::{InProcess, Memory};
 #[cfg(feature = "fleet")]
 pub use self::redis::{Fleet, ResumeError};
 use crate::error::Error;
@@ -21,21 +20,14 @@ use crate::transport::Meter;
 /// Wakes one fetch that waits for a slot.
 pub(crate) type Waker = Arc<Notify>;
 
+type Opened = Result<Box<dyn Backend>, Error>;
 type Stepping<'a> = Pin<Box<dyn Future<Output = Action> + Send + 'a>>;
 
 /// A place for the records of any number of accounts.
 pub(crate) trait Store: Send + Sync {
-    /// The accounts of these rules, in their order.
-    fn open(&self, rules: &Rules, accounts: Vec<Credentials>) -> Result<Box<dyn Backend>, Error>;
-}
-
-/// What a store needs to know of one account.
-pub(crate) struct Credentials {
-    /// An API key or a proxy's URL, which tells it from any other.
-    #[cfg_attr(not(feature = "fleet"), expect(dead_code))]
-    pub(crate) secret: String,
-    /// What this counts goes towards the cap.
-    pub(crate) meter: Meter,
+    /// The accounts of these rules, in their order. Each has a secret that tells it from any other,
+    /// an API key or a proxy's URL, and a meter whose count goes towards the cap.
+    fn open(&self, rules: &Rules, secrets: &[String], meters: &[Meter]) -> Opened;
 }
 
 /// The records and wait queues of one policy's accounts. The steps are those of the core's `Engine`, and each

@@ -7,6 +7,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tracing::instrument::{Instrument, WithSubscriber};
 
 use crate::error::Error;
+use crate::marker::Mode;
 
 /// The request blocks its thread when it is sent.
 #[derive(Clone)]
@@ -17,16 +18,18 @@ pub struct Blocking {
 
 struct Owner(Option<Runtime>);
 
-impl Blocking {
+impl Mode for Blocking {
     /// One thread tends the connections and timers. Each call runs on its caller's own.
-    pub(super) fn start() -> Result<Self, Error> {
+    fn start() -> Result<Self, Error> {
         let mut builder = Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("retrywise").enable_all().build();
         let runtime = runtime.map_err(no_thread)?;
         Ok(Self { handle: runtime.handle().clone(), _owner: Arc::new(Owner(Some(runtime))) })
     }
+}
 
-    pub(super) fn run<T: Send>(
+impl Blocking {
+    pub(crate) fn run<T: Send>(
         &self,
         call: impl Future<Output = Result<T, Error>> + Send,
     ) -> Result<T, Error> {

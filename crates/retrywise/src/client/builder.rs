@@ -7,14 +7,15 @@ use std::{env, fmt, io};
 
 use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
 
-use super::{Client, Inner, OnRetry, Upstream};
+use super::{Client, ClientOf, Inner, OnRetry, Upstream};
 use crate::backend::{InProcess, Store};
 use crate::cache::{self, Cache};
 use crate::error::Error;
 use crate::executor::Executor;
+use crate::marker::Mode;
 use crate::page_rules::PageRules;
 use crate::response::Answer;
-use crate::transport::{Proxies, Resolver, Settings, SetupError, Transport};
+use crate::transport::{Proxies, Resolver, Settings, Transport};
 
 /// Sets a client up. `C` is the client that `build` makes.
 #[derive(Clone)]
@@ -127,8 +128,7 @@ impl<C> ClientBuilder<C> {
         Self { warn, ..self }
     }
 
-    /// The client that every other kind wraps.
-    pub(crate) fn client(self) -> Result<Client, Error> {
+    fn inner(self) -> Result<Inner, Error> {
         let rules = Rules::new(self.provider, &self.policy)?;
         let connections = self.connections(&rules)?;
         let endpoints = connections.iter().map(|(endpoint, _)| endpoint);
@@ -139,15 +139,11 @@ impl<C> ClientBuilder<C> {
             proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into())
         });
         let cache = Cache::new(&rules, connections.iter().map(|(endpoint, _)| endpoint), self.warn);
-        let executor = Executor::in_store(rules, &*self.store, secrets.collect())?;
+        let executor = Executor::in_store(rules, &*self.store, &secrets.collect::<Vec<_>>())?;
         let accounts = connections.into_iter().enumerate().map(|(account, (endpoint, proxy))| {
             let transport = Transport::new(Settings {
                 follow_redirects: !endpoint.provider().is_api(),
-                max_answer_bytes: executor
-                    .rules()
-                    .max_answer_bytes()
-                    .try_into()
-                    .unwrap_or(usize::MAX),
+                max_answer_bytes: executor.max_answer_bytes(),
                 proxies: match &proxy {
                     Some(url) => Proxies::only(url)?,
                     None if self.proxy_from_env => Proxies::from_env()?,
@@ -161,7 +157,7 @@ impl<C> ClientBuilder<C> {
         let accounts: Vec<_> = accounts.collect::<Result<_, Error>>()?;
         let proxies = accounts.iter().map(|account| account.transport.proxies().clone());
         let cache = cache.map(|cache| cache.behind(proxies.collect()));
-        Ok(Client(Arc::new(Inner {
+        Ok(Inner {
             accounts,
             spool: None,
             executor,
@@ -170,7 +166,7 @@ impl<C> ClientBuilder<C> {
             on_retry: self.on_retry,
             page_rules: self.page_rules,
             cache,
-        })))
+        })
     }
 
     /// Each account's endpoint, and its proxy's URL.
@@ -195,16 +191,16 @@ impl<C> ClientBuilder<C> {
     }
 }
 
-impl ClientBuilder {
-    /// Makes a client that must send nothing, and so needs no keys.
-    #[doc(hidden)]
-    pub fn build_for_a_dry_run(self) -> Result<Client, Error> {
-        Self { is_for_a_dry_run: true, ..self }.client()
+impl<P, M: Mode> ClientBuilder<ClientOf<P, M>> {
+    /// Checks the settings and makes the client. It does no I/O.
+    pub fn build(self) -> Result<ClientOf<P, M>, Error> {
+        Ok(ClientOf { inner: self.inner()?.into(), provider: PhantomData, mode: M::start()? })
     }
 
-    /// Checks the settings and makes the client. It does no I/O.
-    pub fn build(self) -> Result<Client, Error> {
-        self.client()
+    /// Makes a client that must send nothing, and so needs no keys.
+    #[doc(hidden)]
+    pub fn build_for_a_dry_run(self) -> Result<ClientOf<P, M>, Error> {
+        Self { is_for_a_dry_run: true, ..self }.build()
     }
 }
 
@@ -216,11 +212,5 @@ impl<C> fmt::Debug for ClientBuilder<C> {
             .field("provider", &self.provider)
             .field("policy", &self.policy)
             .finish_non_exhaustive()
-    }
-}
-
-impl From<SetupError> for Error {
-    fn from(error: SetupError) -> Self {
-        Self::Setup(error.to_string())
     }
 }

@@ -20,7 +20,7 @@ use super::watch::Watch;
 use super::{Client, RequestBuilder};
 use crate::error::Error;
 use crate::executor::{Fetched, Observer};
-use crate::marker::AnyProvider;
+use crate::marker::{AnyProvider, Async};
 use crate::response::{Answer, Response};
 
 type Edit<P> = Box<dyn FnMut(RequestBuilder<P>) -> RequestBuilder<P> + Send>;
@@ -118,7 +118,8 @@ impl<I: Iterator<Item: Into<String>>, P> Stream for FetchMany<I, P> {
                         *urls = None;
                         continue;
                     };
-                    match edit(RequestBuilder::new(client.clone(), url.clone())).into_fetch() {
+                    match edit(RequestBuilder::new(client.clone(), url.clone(), Async)).into_fetch()
+                    {
                         Ok(fetch) => held.insert(batch.add(fetch), (url, Fetched::default())),
                         Err(refusal) => return Poll::Ready(Some((url, Err(refusal)))),
                     };
@@ -170,7 +171,7 @@ struct Returned {
 impl Running {
     fn spawn(&mut self, client: Client, id: u64, fetch: Fetch, earlier: Fetched<Answer>) {
         let (span, cancellation) = (span_of(&fetch), Some(self.cancellation.clone()));
-        let watch = Watch { on_retry: client.0.on_retry.clone(), activity: None, cancellation };
+        let watch = Watch { on_retry: client.inner.on_retry.clone(), waits: None, cancellation };
         let work = async move {
             let (mut ticket, mut turn) =
                 (client.executor().enter(fetch), Turn { watch, hold: None });

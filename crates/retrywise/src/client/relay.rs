@@ -2,35 +2,29 @@
 //! what the policy's routes do.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, Method, Response, StatusCode};
+use http::{HeaderMap, Method, Response};
 use retrywise_core::Attempt;
 
 use super::Client;
-use super::send::method_and_body;
+use super::send::outgoing;
 use crate::cache::Cache;
 use crate::executor::{Sent, Ticket};
-use crate::transport::Outgoing;
+use crate::transport::{Answer, Outgoing};
 
 #[doc(hidden)]
 impl Client {
-    /// The API's address.
-    pub fn base_url(&self) -> &str {
-        self.0.accounts[0].endpoint.base_url()
-    }
-
     /// The address of each account's API.
     pub fn base_urls(&self) -> impl Iterator<Item = &str> {
-        self.0.accounts.iter().map(|account| account.endpoint.base_url())
+        self.inner.accounts.iter().map(|account| account.endpoint.base_url())
     }
 
     /// Where its pages are kept, if anywhere.
     pub fn cache(&self) -> Option<&Cache> {
-        self.0.cache.as_ref()
+        self.inner.cache.as_ref()
     }
 
     /// Sends one try with the caller's own query and headers, less its key.
@@ -60,11 +54,10 @@ impl Client {
                 wire
             }
         };
-        let (method, body) = method_and_body(request, wire.json);
-        let outgoing = as_written(method, wire.url, wire.headers, body, attempt.timeout);
-        let outgoing = Outgoing { compress: !provider.is_plain(), ..outgoing };
+        let outgoing =
+            Outgoing { compress: !provider.is_plain(), ..outgoing(request, wire, attempt.timeout) };
         let (verdict, answer) = self.exchange(ticket, outgoing).await;
-        (verdict, answer.map(|answer| self.response(answer.status, answer.headers, answer.body)))
+        (verdict, answer.map(|answer| self.response(answer.received)))
     }
 
     /// Sends one request to a route under the API's address, past the gate. The error says
@@ -76,45 +69,26 @@ impl Client {
         headers: HeaderMap,
         body: Bytes,
     ) -> BoxFuture<'_, Result<Response<Bytes>, (bool, String)>> {
-        let url = format!("{}/{route_and_query}", self.base_url().trim_end_matches('/'));
-        let timeout = self.0.executor.rules().shortest_timeout();
-        let account = &self.0.accounts[0];
-        let sending = account.transport.send(as_written(method, url, headers, body, timeout));
+        let account = &self.inner.accounts[0];
+        let url =
+            format!("{}/{route_and_query}", account.endpoint.base_url().trim_end_matches('/'));
+        let timeout = self.inner.executor.rules().shortest_timeout();
+        let outgoing = Outgoing { method, url, headers, body, timeout, ..Outgoing::default() };
+        let sending = account.transport.send(Outgoing { is_normalised: true, ..outgoing });
         Box::pin(async {
             let sent = sending.await.result;
             let mut answer = sent.map_err(|broken| (broken.failure.maybe_sent(), broken.detail))?;
             account.redact_answer(&mut answer);
-            Ok(self.response(answer.status, answer.headers, answer.body))
+            Ok(self.response(answer))
         })
     }
 
     /// A gateway's caller may hold only its token, so even a page must not hand it the key.
-    fn response(&self, status: StatusCode, headers: HeaderMap, body: Bytes) -> Response<Bytes> {
+    fn response(&self, Answer { status, headers, body, .. }: Answer) -> Response<Bytes> {
         let body =
             if let Cow::Owned(redacted) = self.redact(&body) { redacted.into() } else { body };
         let mut response = Response::new(body);
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         response
-    }
-}
-
-pub(super) fn as_written(
-    method: Method,
-    url: String,
-    headers: HeaderMap,
-    body: Bytes,
-    timeout: Duration,
-) -> Outgoing {
-    Outgoing {
-        method,
-        url,
-        is_normalised: true,
-        headers,
-        body,
-        timeout,
-        compress: false,
-        new_connection: false,
-        spool: None,
-        old_page: None,
     }
 }

@@ -6,13 +6,13 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 
 use bytes::Bytes;
-use retrywise_core::{Fetch, Reason, Request, RequestError};
+use retrywise_core::{Fetch, Hold, Reason, Request, RequestError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::Client;
-use super::watch::{Activity, Watch};
+use super::watch::Watch;
 use crate::error::{Error, Failed};
 use crate::executor::Fetched;
 use crate::marker::{AnyProvider, Async};
@@ -43,6 +43,13 @@ struct Parts {
 }
 
 impl<P, M> RequestBuilder<P, M> {
+    pub(super) fn new(client: Client, url: String, mode: M) -> Self {
+        let watch = Watch { on_retry: client.inner.on_retry.clone(), ..Watch::default() };
+        let (request, params) = (Request::get(url), BTreeMap::new());
+        let parts = Parts { client, request, params, extract: None, fall_back: true, watch };
+        Self { parts, provider: PhantomData, mode }
+    }
+
     /// The method, such as `POST`.
     pub fn method(self, method: impl AsRef<str>) -> Self {
         self.edit(|request| request.set_method(method.as_ref()))
@@ -81,11 +88,11 @@ impl<P, M> RequestBuilder<P, M> {
         self
     }
 
-    /// Has the call say what it is doing. Once cancelled it sends nothing more: a wait ends at
+    /// Has the call say what it waits for. Once cancelled it sends nothing more: a wait ends at
     /// once, and a try in flight finishes.
     #[doc(hidden)]
-    pub fn watch(mut self, activity: watch::Sender<Activity>, cancel: CancellationToken) -> Self {
-        (self.parts.watch.activity, self.parts.watch.cancellation) = (Some(activity), Some(cancel));
+    pub fn watch(mut self, waits: watch::Sender<Option<Hold>>, cancel: CancellationToken) -> Self {
+        (self.parts.watch.waits, self.parts.watch.cancellation) = (Some(waits), Some(cancel));
         self
     }
 
@@ -96,12 +103,6 @@ impl<P, M> RequestBuilder<P, M> {
 
     pub(crate) fn refuse(self, problem: String) -> Self {
         self.edit(|_| Err(RequestError::Params(problem)))
-    }
-
-    /// The same request in another mode, and the mode that it had.
-    #[cfg(feature = "blocking")]
-    pub(crate) fn switch<N>(self, mode: N) -> (RequestBuilder<P, N>, M) {
-        (RequestBuilder { parts: self.parts, provider: PhantomData, mode }, self.mode)
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Request) -> Result<(), RequestError>) -> Self {
@@ -115,13 +116,6 @@ impl<P, M> RequestBuilder<P, M> {
 }
 
 impl<P> RequestBuilder<P, Async> {
-    pub(crate) fn new(client: Client, url: String) -> Self {
-        let watch = Watch { on_retry: client.0.on_retry.clone(), ..Watch::default() };
-        let (request, params) = (Request::get(url), BTreeMap::new());
-        let parts = Parts { client, request, params, extract: None, fall_back: true, watch };
-        Self { parts, provider: PhantomData, mode: Async }
-    }
-
     /// Makes the call. Unlike awaiting the request itself, this gives a future that is not boxed.
     pub async fn send(self) -> Result<Response, Error> {
         self.parts.send().await
@@ -129,6 +123,14 @@ impl<P> RequestBuilder<P, Async> {
 
     pub(super) fn into_fetch(self) -> Result<Fetch, Error> {
         self.parts.fetch()
+    }
+}
+
+#[cfg(feature = "blocking")]
+impl<P> RequestBuilder<P, crate::marker::Blocking> {
+    /// Makes the call, and blocks until it has ended.
+    pub fn send(self) -> Result<Response, Error> {
+        self.mode.run(Box::pin(self.parts.send()))
     }
 }
 

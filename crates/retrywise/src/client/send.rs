@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_core::future::BoxFuture;
@@ -12,7 +13,6 @@ use retrywise_core::{
     Action, Attempt, Download, Outcome, Page, Request, SANDBOX_HEADER, Unwrapped, Verdict, Wire,
 };
 
-use super::relay::as_written;
 use super::{Client, Upstream};
 use crate::cache::{Cache, Fresh};
 use crate::executor::{Sender, Sent, Ticket};
@@ -27,21 +27,22 @@ impl Sender for &Client {
 
     async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Answer>> {
         let outgoing = self.account(ticket).outgoing(ticket.fetch().request(), attempt);
-        let (spool, old_page) = (self.0.spool.clone(), ticket.fetch().old_page().cloned());
+        let (spool, old_page) = (self.inner.spool.clone(), ticket.fetch().old_page().cloned());
         Some(self.exchange(ticket, Outgoing { spool, old_page, ..outgoing }).await)
     }
 
     fn cache(&self) -> Option<&Cache> {
-        self.0.cache.as_ref()
+        self.inner.cache.as_ref()
     }
 
     fn recall(&mut self, page: Page) -> Option<Answer> {
-        let mut answer = Answer::from_cache(self.provider(), page);
-        if !self.0.page_rules.pass(&answer) {
+        let mut answer = Answer { provider: self.provider(), received: page.into() };
+        if !self.inner.page_rules.pass(&answer) {
             return None;
         }
-        if let Some(folder) = &self.0.spool {
-            (answer.body, answer.spooled) = transport::spool(answer.body, folder);
+        if let Some(folder) = &self.inner.spool {
+            (answer.received.body, answer.received.spooled) =
+                transport::spool(answer.received.body, folder);
         }
         Some(answer)
     }
@@ -64,13 +65,14 @@ impl Client {
     async fn send_and_judge(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
         let account @ Upstream { endpoint, transport } = self.account(ticket);
         let spool = outgoing.spool.clone();
-        let Exchange { mut result, mut wire_bytes } = transport.send(outgoing).await;
+        let Exchange { mut result, mut wire_bytes, mut connection } =
+            transport.send(outgoing).await;
         let (mut verdict, unwrapped) = match &result {
             Ok(answer) => self.read_whole(ticket, answer, &mut wire_bytes).await,
             Err(broken) => (ticket.judge_failure(broken, wire_bytes), None),
         };
-        if self.0.is_guest {
-            self.0.executor.meter(0).add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
+        if self.inner.is_guest {
+            self.inner.executor.meter(0).add(usize::try_from(wire_bytes).unwrap_or(usize::MAX));
         }
         if let (Ok(answer), Some(mut unwrapped)) = (&mut result, unwrapped) {
             unwrapped.redact(endpoint.secrets());
@@ -78,18 +80,18 @@ impl Client {
         }
         endpoint.secrets().redact_code(&mut verdict);
         if let Ok(answer) = &result {
-            let page = || Answer::copy_of(endpoint.provider(), answer);
-            verdict = self.0.page_rules.amend(verdict, page);
+            let page = || Answer { provider: endpoint.provider(), received: answer.clone() };
+            verdict = self.inner.page_rules.amend(verdict, page);
+        }
+        if verdict.retires_connection() {
+            connection.retire();
         }
         // One that could not be decoded has been paid for, so it goes with the failure.
         let whole =
             result.or_else(|broken| broken.undecoded.map(|answer| *answer).ok_or(broken.detail));
-        let answer = whole.map(|mut answer| {
-            if verdict.retires_connection() {
-                answer.connection.retire();
-            }
-            account.redact_answer(&mut answer);
-            Answer::new(endpoint.provider(), answer)
+        let answer = whole.map(|mut received| {
+            account.redact_answer(&mut received);
+            Answer { provider: endpoint.provider(), received }
         });
         (verdict, answer.map_err(|detail| endpoint.secrets().blank(&detail)))
     }
@@ -123,18 +125,19 @@ impl Client {
         wire_bytes: &mut u64,
     ) -> Option<Bytes> {
         loop {
-            match download.next(self.0.executor.now()) {
+            match download.next(self.inner.executor.now()) {
                 Action::Send(attempt) => {
                     let Wire { url, headers, .. } = download.wire().clone();
-                    let get = as_written(Method::GET, url, headers, Bytes::new(), attempt.timeout);
-                    let outgoing = Outgoing { compress: true, ..get };
+                    let get =
+                        Outgoing { url, headers, timeout: attempt.timeout, ..Outgoing::default() };
+                    let outgoing = Outgoing { is_normalised: true, compress: true, ..get };
                     let exchange = account.transport.send(outgoing).await;
                     *wire_bytes += exchange.wire_bytes;
                     let outcome = match &exchange.result {
                         Ok(answer) => Outcome::head(answer.status.as_u16(), &answer.headers),
                         Err(broken) => Outcome::failure(broken.failure, None),
                     };
-                    if download.settle(outcome, self.0.executor.now()) {
+                    if download.settle(outcome, self.inner.executor.now()) {
                         return exchange.result.ok().map(|answer| answer.body);
                     }
                 }
@@ -145,7 +148,7 @@ impl Client {
     }
 
     pub(super) fn account(&self, ticket: &Ticket) -> &Upstream {
-        &self.0.accounts[ticket.fetch().account()]
+        &self.inner.accounts[ticket.fetch().account()]
     }
 }
 
@@ -169,27 +172,21 @@ impl Upstream {
         if !through_api {
             wire.headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_USER_AGENT));
         }
-        let (method, body) = method_and_body(request, wire.json);
         Outgoing {
-            method,
-            url: wire.url,
             is_normalised: through_api,
-            headers: wire.headers,
-            body,
-            timeout: attempt.timeout,
             compress,
             new_connection: attempt.new_connection,
-            spool: None,
-            old_page: None,
+            ..outgoing(request, wire, attempt.timeout)
         }
     }
 }
 
-pub(super) fn method_and_body(request: &Request, json: Option<Bytes>) -> (Method, Bytes) {
-    json.map_or_else(
-        || (request.method().clone(), request.body().clone()),
-        |json| (Method::POST, json),
-    )
+/// A try of the request, as its endpoint has written it.
+pub(super) fn outgoing(request: &Request, wire: Wire, timeout: Duration) -> Outgoing {
+    let Wire { url, headers, json, .. } = wire;
+    let method = if json.is_some() { Method::POST } else { request.method().clone() };
+    let body = json.unwrap_or_else(|| request.body().clone());
+    Outgoing { method, url, is_normalised: true, headers, body, timeout, ..Outgoing::default() }
 }
 
 /// Puts the target's answer in its envelope's place. A big page goes back to the disk.

@@ -9,28 +9,18 @@ use tokio_util::sync::CancellationToken;
 use super::OnRetry;
 use crate::executor::Observer;
 
-/// What a call is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity {
-    /// It has not reached the gate yet.
-    Starting,
-    /// It waits for its next try.
-    Waiting(Hold),
-    /// A try is in flight.
-    Trying,
-}
-
 /// Whoever follows a call.
 #[derive(Clone, Default)]
 pub(super) struct Watch {
     pub(super) on_retry: Option<OnRetry>,
-    pub(super) activity: Option<Sender<Activity>>,
+    /// Is told of each wait, and of none once a try is in flight.
+    pub(super) waits: Option<Sender<Option<Hold>>>,
     pub(super) cancellation: Option<CancellationToken>,
 }
 
 impl Watch {
-    fn tell(&self, activity: Activity) {
-        self.activity.as_ref().map(|watcher| watcher.send_replace(activity));
+    fn tell(&self, wait: Option<Hold>) {
+        self.waits.as_ref().map(|watcher| watcher.send_replace(wait));
     }
 }
 
@@ -40,12 +30,12 @@ impl Observer for Watch {
     }
 
     fn waiting(&mut self, hold: &Hold) -> ControlFlow<()> {
-        self.tell(Activity::Waiting(*hold));
+        self.tell(Some(*hold));
         ControlFlow::Continue(())
     }
 
     fn sending(&mut self, _: &Fetch) {
-        self.tell(Activity::Trying);
+        self.tell(None);
     }
 
     fn tried(&mut self, fetch: &Fetch) {

@@ -12,7 +12,7 @@ use retrywise_core::{
 use tokio_util::sync::CancellationToken;
 
 pub use self::ticket::{Fetched, Ticket};
-use crate::backend::{Backend, Credentials, InProcess, Sharing, Store};
+use crate::backend::{Backend, Memory, Sharing, Store};
 use crate::cache::{Cache, Fresh};
 use crate::error::Error;
 use crate::transport::Meter;
@@ -95,25 +95,17 @@ impl Executor {
     pub(crate) fn new(rules: Rules) -> Result<Self, PolicyError> {
         rules.require_no_routes()?;
         let meters = vec![Meter::default()];
-        Ok(Self(Arc::new(Inner {
-            backend: InProcess::backend(&rules, meters.clone()),
-            rules,
-            meters,
-        })))
+        Ok(Self(Arc::new(Inner { backend: Box::new(Memory::new(&rules, &meters)), rules, meters })))
     }
 
     /// For the accounts that these secrets belong to.
     pub(crate) fn in_store(
         rules: Rules,
         store: &dyn Store,
-        secrets: Vec<String>,
+        secrets: &[String],
     ) -> Result<Self, Error> {
-        let accounts: Vec<_> = secrets
-            .into_iter()
-            .map(|secret| Credentials { secret, meter: Meter::default() })
-            .collect();
-        let meters = accounts.iter().map(|account| account.meter.clone()).collect();
-        Ok(Self(Arc::new(Inner { backend: store.open(&rules, accounts)?, rules, meters })))
+        let meters: Vec<_> = secrets.iter().map(|_| Meter::default()).collect();
+        Ok(Self(Arc::new(Inner { backend: store.open(&rules, secrets, &meters)?, rules, meters })))
     }
 
     /// Takes in a fetch. Nothing happens until its ticket is run.
@@ -150,6 +142,10 @@ impl Executor {
     /// The bytes that this process has put on the wire, both ways.
     pub fn bytes(&self) -> u64 {
         self.0.meters.iter().map(Meter::total).sum()
+    }
+
+    pub(crate) fn max_answer_bytes(&self) -> usize {
+        self.0.rules.max_answer_bytes().try_into().unwrap_or(usize::MAX)
     }
 
     /// Bytes added here count towards the spend cap.

@@ -3,7 +3,7 @@
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use retrywise_core::{Action, Fetch, Hold, Outcome, Reason, Try, Unwrapped, Verdict};
+use retrywise_core::{Action, Fetch, Hold, Outcome, Reason, Try, Verdict};
 use tokio_util::sync::CancellationToken;
 use tracing::field::{debug, display};
 
@@ -59,11 +59,6 @@ impl Ticket {
     /// The verdict on a try of this fetch.
     pub fn judge(&self, outcome: Outcome<'_>) -> Verdict {
         self.fetch.judge(outcome, self.executor.now())
-    }
-
-    /// The same, with what stands in for the answer if that is an envelope.
-    pub(crate) fn read(&self, outcome: Outcome<'_>) -> (Verdict, Option<Unwrapped>) {
-        self.fetch.read(outcome, self.executor.now())
     }
 
     /// Does as the cache and the core say, until they say stop or the observer leaves.

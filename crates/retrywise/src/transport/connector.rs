@@ -17,8 +17,9 @@ use super::connection::Connection;
 use super::proxy::socks::{self, Destination};
 use super::proxy::{Protocol, Proxy, tunnel};
 use super::request::{Form, Login, Request};
-use super::socket::{Counted, Stream};
-use super::{Broken, Meter, Resolver, Settings, SetupError, diagnose, tls};
+use super::socket::{Stream, counted};
+use super::{Broken, Meter, Resolver, Settings, diagnose, tls};
+use crate::error::Error;
 
 const DIRECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A residential proxy may take a while to find an exit.
@@ -42,7 +43,7 @@ struct Attempt<'a> {
 }
 
 impl Connector {
-    pub(super) fn new(settings: &Settings) -> Result<Self, SetupError> {
+    pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
         let config = tls::config(&settings.extra_roots)?;
         let offering = |protocols: &[&str]| {
             let mut config = config.clone();
@@ -173,7 +174,7 @@ impl Attempt<'_> {
         tcp.set_keepalive_interval(Some(TCP_KEEPALIVE));
         tcp.set_connect_timeout(Some(self.deadline - Instant::now()));
         let socket = tcp.call(peer.clone()).await.map_err(unconnected)?.into_inner();
-        Ok(Box::new(Counted::new(socket, [self.connector.meter.clone(), self.bytes.clone()])))
+        Ok(counted(socket, [self.connector.meter.clone(), self.bytes.clone()]))
     }
 }
 

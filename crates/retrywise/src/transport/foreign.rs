@@ -10,7 +10,7 @@ use retrywise_core::{Failure, Page};
 use tokio::time::timeout_at;
 use url::{Position, Url};
 
-use super::spool::{Content, Storage};
+use super::spool::Storage;
 use super::{Answer, Broken, body, deadline_in, diagnose};
 
 /// A whole answer, and the rest of the response that it was read from.
@@ -22,11 +22,10 @@ pub(crate) struct Buffered {
 
 impl Buffered {
     /// A page from the cache, as if it had come from `url`.
-    pub(crate) fn of(Page { status, headers, body, .. }: Page, url: Url) -> Self {
+    pub(crate) fn of(page: Page, url: Url) -> Self {
         let (mut parts, ()) = http::Response::new(()).into_parts();
-        parts.status = status;
-        let answer = Answer::new(status, headers, Content { bytes: body, spooled: None });
-        Self { answer, url, parts }
+        parts.status = page.status;
+        Self { answer: page.into(), url, parts }
     }
 }
 

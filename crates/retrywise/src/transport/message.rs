@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode};
-use retrywise_core::{Failure, OldPage};
+use retrywise_core::{Failure, OldPage, Page};
 
 use super::Pooled;
 use super::spool::{Content, Spooled};
 
 /// One try.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Outgoing {
     pub(crate) method: Method,
     /// A user and password in it are sent as basic authentication.
@@ -37,14 +37,15 @@ pub(crate) struct Outgoing {
 }
 
 /// How a try ended, and what it moved.
-#[derive(Debug)]
 pub(crate) struct Exchange {
     pub(crate) result: Result<Answer, Broken>,
     /// The sockets' bytes, both ways and over all hops.
     pub(crate) wire_bytes: u64,
+    pub(crate) connection: Pooled,
 }
 
 /// A whole answer, of any status.
+#[derive(Clone)]
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
@@ -53,13 +54,23 @@ pub(crate) struct Answer {
     pub(crate) spooled: Option<Arc<Spooled>>,
     /// Where the redirects ended, if any were followed.
     pub(crate) final_url: Option<String>,
-    pub(crate) connection: Pooled,
 }
 
 impl Answer {
     pub(super) fn new(status: StatusCode, headers: HeaderMap, content: Content) -> Self {
         let Content { bytes: body, spooled } = content;
-        Self { status, headers, body, spooled, final_url: None, connection: Pooled::default() }
+        Self { status, headers, body, spooled, final_url: None }
+    }
+
+    /// The length of the whole body, spooled or not.
+    pub(crate) fn body_len(&self) -> usize {
+        self.spooled.as_ref().map_or(self.body.len(), |spooled| spooled.len)
+    }
+}
+
+impl From<Page> for Answer {
+    fn from(Page { status, headers, body, final_url }: Page) -> Self {
+        Self { status, headers, body, spooled: None, final_url }
     }
 }
 
@@ -103,21 +114,11 @@ impl Broken {
     }
 }
 
-impl fmt::Debug for Outgoing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Outgoing")
-            .field("method", &self.method)
-            .field("body_bytes", &self.body.len())
-            .field("timeout", &self.timeout)
-            .finish_non_exhaustive()
-    }
-}
-
 impl fmt::Debug for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Answer")
             .field("status", &self.status)
-            .field("body_bytes", &self.body.len())
+            .field("bytes", &self.body_len())
             .finish_non_exhaustive()
     }
 }

@@ -45,8 +45,9 @@ pub(crate) use self::proxy::Proxies;
 use self::proxy::{refusal, tunnel};
 use self::request::Request;
 pub(crate) use self::resolver::Resolver;
+pub(crate) use self::spool::spool;
 use self::spool::{Content, Storage};
-pub(crate) use self::spool::{Spooled, spool};
+use crate::error::Error;
 
 /// A redirect's body is read only so that its connection can be used again.
 const REDIRECT_BODY_TIMEOUT: Duration = Duration::from_secs(1);
@@ -55,7 +56,7 @@ const REDIRECT_BODY_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// What all tries of a [`Transport`] have in common.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Settings {
     /// For direct fetches only: following an API's redirect could be billed twice.
     /// Only such a transport offers HTTP/2, which some sites expect and no API needs.
@@ -83,24 +84,6 @@ impl Default for Settings {
     }
 }
 
-/// Why a transport could not be made.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub(crate) enum SetupError {
-    /// The proxy's URL is unusable. It is not quoted, as it may hold a password.
-    #[error("the proxy URL {0}; write it as scheme://user:password@host:port")]
-    Proxy(&'static str),
-    /// This environment variable is unusable.
-    #[error("{0}: {1}")]
-    Variable(String, Box<Self>),
-    /// An extra root is not a certificate.
-    #[error("extra root certificate {0} is not a valid X.509 certificate in DER")]
-    Root(usize),
-    /// The HTTP or TLS library refused its configuration.
-    #[error("the HTTP client could not be set up: {0}")]
-    Client(String),
-}
-
 /// Sends tries. Clones share one connection pool.
 #[derive(Clone)]
 pub(crate) struct Transport(Arc<Inner>);
@@ -112,9 +95,17 @@ struct Inner {
     settings: Settings,
 }
 
+/// What a try has used so far.
+#[derive(Default)]
+struct Used {
+    wire_bytes: u64,
+    /// The one that brought the latest answer.
+    connection: Pooled,
+}
+
 impl Transport {
     /// Does no I/O: the system's trust store is read at the first TLS handshake.
-    pub(crate) fn new(settings: Settings) -> Result<Self, SetupError> {
+    pub(crate) fn new(settings: Settings) -> Result<Self, Error> {
         connection::keep_room_for_headers();
         let connector = Connector::new(&settings)?;
         let decoders = Semaphore::new(decode::SPOOLING_DECODERS);
@@ -127,17 +118,17 @@ impl Transport {
 
     /// Sends one try. Dropping the future abandons it.
     pub(crate) async fn send(&self, outgoing: Outgoing) -> Exchange {
-        let mut wire_bytes = 0;
-        let result = self.answer(outgoing, &mut wire_bytes).await;
-        Exchange { result, wire_bytes }
+        let mut used = Used::default();
+        let result = self.answer(outgoing, &mut used).await;
+        Exchange { result, wire_bytes: used.wire_bytes, connection: used.connection }
     }
 
-    async fn answer(&self, outgoing: Outgoing, wire_bytes: &mut u64) -> Result<Answer, Broken> {
+    async fn answer(&self, outgoing: Outgoing, used: &mut Used) -> Result<Answer, Broken> {
         let mut request = Request::new(outgoing)?;
         let answer = if self.0.settings.follow_redirects {
-            self.follow(&mut request, wire_bytes).await?
+            self.follow(&mut request, used).await?
         } else {
-            self.hop(&request, None, wire_bytes).await?
+            self.hop(&request, used).await?
         };
         let storage = self.storage(&request, answer.status);
         decode::decode(answer, storage, &self.0.decoders).await
@@ -145,13 +136,13 @@ impl Transport {
 
     /// Only a page is spooled: an error's text is read whole, to judge it and to blank secrets.
     fn storage(&self, request: &Request, status: StatusCode) -> Storage {
-        let folder = request.spool.clone().filter(|_| status.is_success());
+        let folder = request.outgoing.spool.clone().filter(|_| status.is_success());
         Storage { limit: self.0.settings.max_answer_bytes, folder }
     }
 
-    async fn follow(&self, request: &mut Request, wire_bytes: &mut u64) -> Result<Answer, Broken> {
-        let repeatable = request.method.is_idempotent();
-        let mut answer = self.hop(request, None, wire_bytes).await?;
+    async fn follow(&self, request: &mut Request, used: &mut Used) -> Result<Answer, Broken> {
+        let repeatable = request.outgoing.method.is_idempotent();
+        let mut answer = self.hop(request, used).await?;
         let (mut hops, mut cookies) = (0, Cookies::default());
         while let Some(location) = redirect::location(answer.status, &answer.headers) {
             hops += 1;
@@ -159,10 +150,8 @@ impl Transport {
             if let Err(why) = redirect::retarget(request, answer.status, location, hops) {
                 return Err(Broken::new(Failure::Redirects, why).after(answer));
             }
-            request.cookie = cookies.header(request.target.url(), &request.headers);
-            // Behind a proxy, the same connection is the same exit, which the site may insist on.
-            let previous = answer.connection.reuse(request.origin());
-            let hop = self.hop(request, previous, wire_bytes).await;
+            request.cookie = cookies.header(request.target.url(), &request.outgoing.headers);
+            let hop = self.hop(request, used).await;
             answer = hop.map_err(|broken| redirect::failed_hop(broken, repeatable))?;
         }
         answer.final_url = (hops > 0).then(|| request.target.url().to_string());
@@ -170,17 +159,14 @@ impl Transport {
     }
 
     /// One request and its answer, still encoded.
-    async fn hop(
-        &self,
-        request: &Request,
-        mut previous: Option<Connection>,
-        wire_bytes: &mut u64,
-    ) -> Result<Answer, Broken> {
+    async fn hop(&self, request: &Request, used: &mut Used) -> Result<Answer, Broken> {
         let Inner { connector, pool, settings, .. } = &*self.0;
-        let pooled = || if request.new_connection { None } else { pool.take(request.origin()) };
-        while let Some(mut connection) = previous.take().or_else(pooled) {
+        // Behind a proxy, the same connection is the same exit, which a redirect may insist on.
+        let mut previous = std::mem::take(&mut used.connection).reuse(request.origin());
+        let pool = Some(pool).filter(|_| !request.outgoing.new_connection);
+        while let Some(mut connection) = previous.take().or_else(|| pool?.take(request.origin())) {
             if connection.is_ready().await {
-                match self.exchange(connection, request, wire_bytes).await {
+                match self.exchange(connection, request, used).await {
                     // It was closing, and the request is certain to be unread.
                     Err(Broken { failure: Failure::Refused, .. }) => {}
                     result => return result,
@@ -188,19 +174,19 @@ impl Transport {
             }
         }
         let proxy = settings.proxies.of(request.target.url());
-        let connection = Box::pin(connector.connect(request, proxy, wire_bytes)).await?;
-        self.exchange(connection, request, wire_bytes).await
+        let connection = Box::pin(connector.connect(request, proxy, &mut used.wire_bytes)).await?;
+        self.exchange(connection, request, used).await
     }
 
     async fn exchange(
         &self,
         mut connection: Connection,
         request: &Request,
-        wire_bytes: &mut u64,
+        used: &mut Used,
     ) -> Result<Answer, Broken> {
         let result = self.receive(&mut connection, request).await;
-        *wire_bytes += connection.claim_bytes();
-        result.map(|answer| Answer { connection: Pooled::new(connection, &self.0.pool), ..answer })
+        used.wire_bytes += connection.claim_bytes();
+        result.inspect(|_| used.connection = Pooled::new(connection, &self.0.pool))
     }
 
     async fn receive(
@@ -224,12 +210,6 @@ impl Transport {
             return Ok(Answer::new(status, headers, Content::default()));
         }
         body::read((status, headers), chunks, storage, deadline).await
-    }
-}
-
-impl std::fmt::Debug for Transport {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Transport").field(&self.0.settings).finish()
     }
 }
 

@@ -4,7 +4,6 @@
 //! one request, and opens spare connections that a per-GB proxy would bill.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -77,25 +76,21 @@ async fn sweep(pool: Weak<Pool>) {
 /// The connection that brought an answer. It goes back to the pool when this is dropped, so no
 /// other try can take it while the answer is being judged.
 #[derive(Default)]
-pub(crate) struct Pooled {
-    held: Option<(Connection, Arc<Pool>)>,
-    retired: AtomicBool,
-}
+pub(crate) struct Pooled(Option<(Connection, Arc<Pool>)>);
 
 impl Pooled {
     pub(super) fn new(connection: Connection, pool: &Arc<Pool>) -> Self {
-        let held = connection.is_reusable().then(|| (connection, Arc::clone(pool)));
-        Self { held, retired: AtomicBool::new(false) }
+        Self(connection.is_reusable().then(|| (connection, Arc::clone(pool))))
     }
 
     /// Keeps the connection from being used again.
-    pub(crate) fn retire(&self) {
-        self.retired.store(true, Ordering::Relaxed);
+    pub(crate) fn retire(&mut self) {
+        self.0 = None;
     }
 
     /// The connection itself, if it leads to `origin`.
     pub(super) fn reuse(mut self, origin: &str) -> Option<Connection> {
-        self.held
+        self.0
             .take_if(|(connection, _)| connection.origin() == origin)
             .map(|(connection, _)| connection)
     }
@@ -103,9 +98,7 @@ impl Pooled {
 
 impl Drop for Pooled {
     fn drop(&mut self) {
-        if let Some((connection, pool)) = self.held.take()
-            && !*self.retired.get_mut()
-        {
+        if let Some((connection, pool)) = self.0.take() {
             pool.put(connection);
         }
     }

@@ -35,33 +35,34 @@ pub(super) fn retarget(
     location: &HeaderValue,
     hop: usize,
 ) -> Result<(), String> {
+    let Request { outgoing, target, .. } = request;
     if hop > MAX_HOPS {
         return Err(format!("more than {MAX_HOPS} redirects"));
     }
     // Servers send raw UTF-8 and Latin-1 here, and expect the same bytes back.
     let location = percent_encode(location.as_bytes(), CONTROLS).to_string();
-    let url = request.target.url().join(&location).map_err(|why| format!("bad Location: {why}"))?;
+    let url = target.url().join(&location).map_err(|why| format!("bad Location: {why}"))?;
 
     let becomes_get = match status.as_u16() {
-        301 | 302 => request.method == Method::POST,
-        303 => request.method != Method::HEAD,
+        301 | 302 => outgoing.method == Method::POST,
+        303 => outgoing.method != Method::HEAD,
         _ => false,
     };
     if becomes_get {
-        request.method = Method::GET;
-        request.body = Bytes::new();
+        outgoing.method = Method::GET;
+        outgoing.body = Bytes::new();
         for name in BODY_HEADERS {
-            request.headers.remove(name);
+            outgoing.headers.remove(name);
         }
     }
-    if url.origin() != request.target.url().origin() {
-        let private = request.headers.keys().filter(|name| is_private(name));
+    if url.origin() != target.url().origin() {
+        let private = outgoing.headers.keys().filter(|name| is_private(name));
         for name in private.cloned().collect::<Vec<_>>() {
-            request.headers.remove(name);
+            outgoing.headers.remove(name);
         }
     }
-    request.target =
-        Target::new(url, &mut request.headers).map_err(|why| format!("bad Location: {why}"))?;
+    *target =
+        Target::new(url, &mut outgoing.headers).map_err(|why| format!("bad Location: {why}"))?;
     Ok(())
 }
 

@@ -1,8 +1,5 @@
 //! A request checked and made ready for the wire.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{
@@ -12,7 +9,7 @@ use http::header::{
 use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::Full;
 use percent_encoding::percent_decode_str;
-use retrywise_core::{Failure, OldPage};
+use retrywise_core::Failure;
 use tokio::time::Instant;
 use url::Url;
 
@@ -33,57 +30,40 @@ pub(super) enum Form {
 }
 
 pub(super) struct Request {
-    pub(super) method: Method,
+    /// Its URL has moved to `target`.
+    pub(super) outgoing: Outgoing,
     pub(super) target: Target,
-    pub(super) headers: HeaderMap,
-    pub(super) body: Bytes,
     pub(super) deadline: Instant,
-    pub(super) new_connection: bool,
-    pub(super) spool: Option<Arc<Path>>,
-    old_page: Option<Arc<OldPage>>,
-    /// Replaces the `Cookie` in `headers`, for this URL alone.
+    /// Replaces the `Cookie` of the caller's headers, for this URL alone.
     pub(super) cookie: Option<HeaderValue>,
 }
 
 impl Request {
-    pub(super) fn new(outgoing: Outgoing) -> Result<Self, Broken> {
-        let Outgoing { method, url, mut headers, body, timeout, new_connection, spool, .. } =
-            outgoing;
+    pub(super) fn new(mut outgoing: Outgoing) -> Result<Self, Broken> {
+        let Outgoing { method, url, is_normalised, headers, body, compress, .. } = &mut outgoing;
         let malformed = |why: &str| Broken::new(Failure::Malformed, why);
-        let target = match outgoing.is_normalised {
-            true => Target::normalised(url, &mut headers),
-            false => Target::parse(&url, &mut headers),
+        let target = match is_normalised {
+            true => Target::normalised(std::mem::take(url), headers),
+            false => Target::parse(&std::mem::take(url), headers),
         };
         let target = target.map_err(|why| malformed(&format!("bad URL: {why}")))?;
-        if method == Method::CONNECT {
+        if *method == Method::CONNECT {
             return Err(malformed("CONNECT opens a tunnel and fetches nothing"));
         }
 
         // The body's own length frames it: a wrong one from the caller would cut it or hang.
         headers.remove(TRANSFER_ENCODING);
         headers.remove(CONTENT_LENGTH);
-        if body.is_empty() && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
+        if body.is_empty() && matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
             // hyper would leave it out, and some servers answer that with 411.
             headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
         }
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
         // A slice of a compressed body cannot be decoded.
-        if outgoing.compress && !headers.contains_key(RANGE) {
+        if *compress && !headers.contains_key(RANGE) {
             headers.entry(ACCEPT_ENCODING).or_insert(decode::ACCEPTED);
         }
-        let deadline = deadline_in(timeout);
-        let (old_page, cookie) = (outgoing.old_page, None);
-        Ok(Self {
-            method,
-            target,
-            headers,
-            body,
-            deadline,
-            new_connection,
-            spool,
-            old_page,
-            cookie,
-        })
+        Ok(Self { deadline: deadline_in(outgoing.timeout), outgoing, target, cookie: None })
     }
 
     /// The scheme, host and port.
@@ -92,15 +72,15 @@ impl Request {
     }
 
     pub(super) fn message(&self, form: &Form) -> http::Request<Full<Bytes>> {
-        let mut headers = HeaderMap::with_capacity(self.headers.len() + 3);
+        let mut headers = HeaderMap::with_capacity(self.outgoing.headers.len() + 3);
         // First, where every other client puts it. The caller's own replaces it.
         if !matches!(form, Form::Http2)
             && let Ok(host) = self.target.authority().try_into()
         {
             headers.insert(HOST, host);
         }
-        headers.extend(self.headers.clone());
-        if let Some(old_page) = &self.old_page {
+        headers.extend(self.outgoing.headers.clone());
+        if let Some(old_page) = &self.outgoing.old_page {
             headers.extend(old_page.conditions_for(self.target.url().as_str()));
         }
         if let Some(cookie) = &self.cookie {
@@ -119,8 +99,8 @@ impl Request {
                 }
             }
         }
-        let mut message = http::Request::new(Full::new(self.body.clone()));
-        *message.method_mut() = self.method.clone();
+        let mut message = http::Request::new(Full::new(self.outgoing.body.clone()));
+        *message.method_mut() = self.outgoing.method.clone();
         *message.headers_mut() = headers;
         *message.uri_mut() = match (form, self.target.uri().path_and_query()) {
             (Form::Origin | Form::Tunnelled, Some(path)) => path.clone().into(),

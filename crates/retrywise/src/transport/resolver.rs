@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::{fmt, io, vec};
+use std::{io, vec};
 
 use hyper_util::client::legacy::connect::dns::Name;
 
@@ -44,12 +44,6 @@ impl Resolver {
             }
             Ok(found.into_iter())
         })
-    }
-}
-
-impl fmt::Debug for Resolver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resolver").finish_non_exhaustive()
     }
 }
 

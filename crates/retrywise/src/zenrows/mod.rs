@@ -5,12 +5,12 @@
 mod params;
 mod values;
 
-use retrywise_core::{Provider, Usage};
+use retrywise_core::Provider;
 
 pub use self::values::{Device, ExtractMode, Output, Resource, ResponseType, ScreenshotFormat};
-use crate::client::{Client, ClientBuilder, FetchMany, RequestBuilder};
+use crate::client::{Client, ClientBuilder, ClientOf, RequestBuilder};
 use crate::error::Error;
-use crate::marker::ZenRows;
+use crate::marker::{Async, Mode, ZenRows};
 
 /// A [`Client`] for ZenRows, whose requests have a typed setter for each parameter.
 ///
@@ -27,10 +27,9 @@ use crate::marker::ZenRows;
 /// println!("{} credits for {}", page.cost().credits, page.text());
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Debug)]
-pub struct ZenRowsClient(pub(crate) Client);
+pub type ZenRowsClient = ClientOf<ZenRows, Async>;
 
-impl ZenRowsClient {
+impl<M: Mode> ClientOf<ZenRows, M> {
     /// A client with this key and the `pay-per-success` policy.
     pub fn new(api_key: impl Into<String>) -> Result<Self, Error> {
         Self::builder().api_key(api_key).build()
@@ -46,17 +45,9 @@ impl ZenRowsClient {
         ClientBuilder::new(Provider::ZENROWS)
     }
 
-    /// A GET for this page. Await it to make the call.
-    pub fn fetch(&self, url: impl Into<String>) -> RequestBuilder<ZenRows> {
-        RequestBuilder::new(self.0.clone(), url.into())
-    }
-
-    /// Fetches each of these URLs once, and gives the results as they end.
-    pub fn fetch_many<I>(&self, urls: I) -> FetchMany<I::IntoIter, ZenRows>
-    where
-        I: IntoIterator<Item: Into<String>>,
-    {
-        FetchMany::new(self.0.clone(), urls.into_iter())
+    /// A GET for this page. Await it, or `send` it, to make the call.
+    pub fn fetch(&self, url: impl Into<String>) -> RequestBuilder<ZenRows, M> {
+        self.request(url)
     }
 
     /// The page's data as JSON, through Extract.
@@ -66,36 +57,14 @@ impl ZenRowsClient {
     ///
     /// If Extract does not serve the page it falls back once to Autoparse, whose JSON has no
     /// `parsed` wrapper: [`Report::fell_back`](crate::Report::fell_back) tells which you got.
-    pub fn extract(&self, url: impl Into<String>) -> RequestBuilder<ZenRows> {
+    pub fn extract(&self, url: impl Into<String>) -> RequestBuilder<ZenRows, M> {
         self.fetch(url).extract_mode(ExtractMode::Auto)
-    }
-
-    /// A POST to this URL. Give it a [`body`](RequestBuilder::body).
-    pub fn post(&self, url: impl Into<String>) -> RequestBuilder<ZenRows> {
-        self.fetch(url).method("POST")
-    }
-
-    /// A PUT to this URL.
-    pub fn put(&self, url: impl Into<String>) -> RequestBuilder<ZenRows> {
-        self.fetch(url).method("PUT")
-    }
-
-    /// What this client and its clones have spent, and what they hold now.
-    pub fn usage(&self) -> Usage {
-        self.0.usage()
-    }
-}
-
-impl ClientBuilder<ZenRowsClient> {
-    /// Checks the settings and makes the client. It does no I/O.
-    pub fn build(self) -> Result<ZenRowsClient, Error> {
-        self.client().map(ZenRowsClient)
     }
 }
 
 /// For code that takes any provider. It shares this client's state.
 impl From<ZenRowsClient> for Client {
     fn from(client: ZenRowsClient) -> Self {
-        client.0
+        client.plain()
     }
 }

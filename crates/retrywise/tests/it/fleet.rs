@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use retrywise::internal::{Sender, Sent, Ticket};
 use retrywise::{Client, Fleet, Policy, Provider, Reason, Verdict, ZenRowsClient};
 use retrywise_core::Request;
-use retrywise_testkit::{Deployment, Redis, RefusingPort, Reply, Server, Topology};
+use retrywise_testkit::{DeadPort, Deployment, Redis, Reply, Server, Topology};
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 
@@ -168,7 +168,7 @@ async fn a_long_try_keeps_its_slot_while_its_process_is_busy_with_another_accoun
 
 #[tokio::test]
 async fn a_server_that_takes_no_writes_is_away_until_it_does() {
-    let (Some(redis), nowhere) = (Redis::start(), RefusingPort::reserve()) else { return };
+    let (Some(redis), nowhere) = (Redis::start(), DeadPort::refusing()) else { return };
     let (api, port) = (pages(), nowhere.port().to_string());
     let (client, fleet) = member(&redis, &api, quick());
     let faults: [[&[&str]; 2]; 2] = [

@@ -4,7 +4,7 @@ use http_body_util::Full;
 use reqwest::{Body, Response, Url};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Error, Result};
 use retrywise::{Bytes, Failure, Policy, Provider, Reason, Report, RetryMiddleware};
-use retrywise_testkit::{RefusingPort, Reply, Server};
+use retrywise_testkit::{DeadPort, Reply, Server};
 
 use crate::support::{KEY, PAGE, SHORT, failing_once, quick, soon, zenrows};
 
@@ -144,7 +144,7 @@ async fn an_earlier_answer_is_kept_but_does_not_hide_a_later_failure() {
 
 #[tokio::test]
 async fn no_error_shows_the_key() {
-    let port = RefusingPort::reserve();
+    let port = DeadPort::refusing();
     let server = Server::script([Reply::status(503).body(KEY), Reply::ok("half of it").cut_body()]);
     let no_target = Url::parse_with_params(&server.base_url(), [("apikey", KEY)]).unwrap();
     for (url, says) in [

@@ -5,7 +5,7 @@ use std::io;
 
 use retrywise::operation::{NoResult, Outcome};
 use retrywise::{Reason, Runner, Verdict};
-use retrywise_testkit::{RefusingPort, Reply, Server};
+use retrywise_testkit::{DeadPort, Reply, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -48,7 +48,7 @@ async fn the_classifier_decides_retries_waits_and_cost() {
 
 #[tokio::test]
 async fn the_last_error_is_kept_when_the_standard_retries_run_out() {
-    let (port, runner) = (RefusingPort::reserve(), Runner::new(&quick()).unwrap());
+    let (port, runner) = (DeadPort::refusing(), Runner::new(&quick()).unwrap());
     let outcome = runner.on("api").run(|| status_line(port.addr()), classify).await;
     assert_eq!(ending(&outcome), (Reason::Retries, 4));
     assert_eq!(outcome.result.unwrap().unwrap_err().kind(), io::ErrorKind::ConnectionRefused);

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::join_all;
 use retrywise::{Charge, Failure, Policy, Preset, Reason};
-use retrywise_testkit::{RefusingPort, Reply, Server, SilentPort};
+use retrywise_testkit::{DeadPort, Reply, Server};
 
 use crate::support::*;
 
@@ -88,7 +88,7 @@ async fn what_may_have_been_charged_is_counted_and_never_resent() {
 
 #[tokio::test]
 async fn a_refused_connection_is_retried() {
-    let closed = RefusingPort::reserve();
+    let closed = DeadPort::refusing();
     let (port, api) = (closed.port(), OnceLock::new());
     let client = zenrows_at(closed.base_url()).on_retry(move |_| {
         api.get_or_init(|| Server::builder().port(port).script([Reply::ok("page")]));
@@ -117,7 +117,7 @@ async fn a_dns_failure_is_retried() {
 
 #[tokio::test]
 async fn a_connect_timeout_is_retried_and_free() {
-    let silent = SilentPort::reserve();
+    let silent = DeadPort::silent();
     let client = zenrows_at(silent.base_url()).policy(quick().retries(1).timeout(ms(2400)));
     let result = client.build().unwrap().fetch(PAGE).await;
     assert_eq!(failures(&result), [Failure::ConnectTimeout; 2]);

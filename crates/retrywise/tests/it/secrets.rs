@@ -4,7 +4,7 @@ use std::error::Error as _;
 
 use futures_util::future::join_all;
 use retrywise::{Error, Response, json};
-use retrywise_testkit::{CutHandshake, RefusingPort, Reply, Server};
+use retrywise_testkit::{CutHandshake, DeadPort, Reply, Server};
 
 use crate::support::*;
 
@@ -39,7 +39,7 @@ async fn no_ending_shows_a_secret() {
         Reply::hang(),
     ];
     let servers = replies.map(|reply| Server::script([reply]));
-    let (closed, cut) = (RefusingPort::reserve(), CutHandshake::start());
+    let (closed, cut) = (DeadPort::refusing(), CutHandshake::start());
     let urls = servers.iter().map(Server::base_url).chain([closed.base_url(), cut.base_url()]);
     join_all(urls.map(async |url| {
         let policy = quick().retries(1).timeout(SHORT);
@@ -64,7 +64,7 @@ async fn a_key_that_the_api_repeats_is_blanked() {
 
 #[tokio::test]
 async fn a_proxys_password_is_never_shown() {
-    let closed = RefusingPort::reserve();
+    let closed = DeadPort::refusing();
     let builder = direct_builder().proxy(format!("http://user:CANARY@{}", closed.addr()));
     let client = builder.clone().build().unwrap();
     assert_clean(&format!("{builder:?} {client:?}"));
@@ -75,7 +75,7 @@ async fn a_proxys_password_is_never_shown() {
 
 #[tokio::test]
 async fn builders_and_refusals_show_no_secret() {
-    let closed = RefusingPort::reserve();
+    let closed = DeadPort::refusing();
     let builder = zenrows_at(closed.base_url());
     let client = builder.clone().build().unwrap();
     let request = client.post(with_secrets(PAGE)).header("cookie", "CANARY").body("CANARY");

@@ -1,7 +1,7 @@
 //! How a call's ending reaches its caller.
 
 use retrywise::Fleet;
-use retrywise_testkit::{Redis, RefusingPort};
+use retrywise_testkit::{DeadPort, Redis};
 
 use super::*;
 
@@ -37,7 +37,7 @@ fn a_try_that_may_be_charged_hides_behind_no_earlier_503() {
 
 #[test]
 fn a_provider_out_of_reach_is_502() {
-    let port = RefusingPort::reserve();
+    let port = DeadPort::refusing();
     let client = gateway::client(Provider::ZENROWS, quick()).unwrap().base_url(port.base_url());
     let answer = Running::start(client, &settings()).get(&page("a"));
     answer.problem(502, "unreachable").ended("retries", 3);

@@ -14,7 +14,7 @@ use super::Fleet;
 use super::checkpoints::CheckpointFile;
 use super::connection::Keys;
 use super::worker::{Command, Operation, Stepped};
-use crate::backend::{Backend, Credentials, Sharing, Stepping, Store, Waker, lock, wake};
+use crate::backend::{Backend, Opened, Sharing, Stepping, Store, Waker, lock, wake};
 use crate::error::Error;
 use crate::transport::Meter;
 
@@ -61,20 +61,18 @@ impl Drop for Share {
 }
 
 impl Store for Fleet {
-    fn open(&self, rules: &Rules, accounts: Vec<Credentials>) -> Result<Box<dyn Backend>, Error> {
-        let shares =
-            rules.accounts().zip(accounts).map(|(rules, Credentials { secret, meter })| {
-                let keys = Keys::new(rules.provider(), &secret);
-                let member =
-                    Member::new(rules, rand::random()).failing_over(self.server.fails_over());
-                Arc::new(Share {
-                    keys,
-                    member: Mutex::new(member),
-                    meter,
-                    metered: 0.into(),
-                    file: None.into(),
-                })
-            });
+    fn open(&self, rules: &Rules, secrets: &[String], meters: &[Meter]) -> Opened {
+        let shares = rules.accounts().zip(secrets).zip(meters).map(|((rules, secret), meter)| {
+            Arc::new(Share {
+                keys: Keys::new(rules.provider(), secret),
+                member: Member::new(rules, rand::random())
+                    .failing_over(self.server.fails_over())
+                    .into(),
+                meter: meter.clone(),
+                metered: 0.into(),
+                file: None.into(),
+            })
+        });
         let shares: Arc<[_]> = shares.collect();
         if shares.iter().map(|share| share.keys.prefix()).collect::<BTreeSet<_>>().len()
             < shares.len()

@@ -7,7 +7,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use url::Url;
 
 use super::Proxy;
-use crate::transport::SetupError;
+use crate::error::Error;
 
 /// A proxy for each scheme, and the hosts that use none. The default is no proxy at all.
 #[derive(Clone, Debug, Default)]
@@ -32,20 +32,20 @@ struct Exempt {
 
 impl Proxies {
     /// This proxy for every URL.
-    pub(crate) fn only(url: &str) -> Result<Self, SetupError> {
+    pub(crate) fn only(url: &str) -> Result<Self, Error> {
         let chosen = Some(Chosen { proxy: Proxy::parse(url)?, variable: None });
         Ok(Self { http: chosen.clone(), https: chosen, exempt: None })
     }
 
     /// The proxies of the environment. One that is unusable is an error, since going without it
     /// would show the target the user's own address.
-    pub(crate) fn from_env() -> Result<Self, SetupError> {
+    pub(crate) fn from_env() -> Result<Self, Error> {
         Self::from_variables(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
     }
 
     pub(in crate::transport) fn from_variables(
         read: impl Fn(&str) -> Option<String>,
-    ) -> Result<Self, SetupError> {
+    ) -> Result<Self, Error> {
         // Under CGI, a visitor's `Proxy` header arrives as HTTP_PROXY.
         let trusted = |name: &String| name != "HTTP_PROXY" || read("REQUEST_METHOD").is_none();
         let either_case = |name: &str| {
@@ -57,7 +57,11 @@ impl Proxies {
         };
         let choose = |name| {
             let set = either_case(name).or_else(|| either_case("all_proxy"));
-            set.map(|(variable, url)| Chosen::from_variable(variable, &url)).transpose()
+            let Some((variable, url)) = set else { return Ok(None) };
+            match Proxy::parse(&url) {
+                Ok(proxy) => Ok(Some(Chosen { proxy, variable: Some(variable) })),
+                Err(error) => Err(Error::Setup(format!("{variable}: {error}"))),
+            }
         };
         let exempt = match either_case("no_proxy") {
             Some((_, hosts)) if hosts.split(',').any(|host| host.trim() == "*") => {
@@ -93,15 +97,6 @@ impl Proxies {
 
     pub(in crate::transport) fn exempts(&self, url: &Url) -> bool {
         self.exempt.as_ref().is_some_and(|exempt| exempt.covers(url))
-    }
-}
-
-impl Chosen {
-    fn from_variable(variable: String, url: &str) -> Result<Self, SetupError> {
-        match Proxy::parse(url) {
-            Ok(proxy) => Ok(Self { proxy, variable: Some(variable) }),
-            Err(error) => Err(SetupError::Variable(variable, Box::new(error))),
-        }
     }
 }
 

@@ -3,7 +3,7 @@
 use http_body_util::Empty;
 use hyper_util::client::legacy::Client;
 use retrywise_core::Failure;
-use retrywise_testkit::{CutHandshake, RefusingPort, Reply, Server, SilentPort};
+use retrywise_testkit::{CutHandshake, DeadPort, Reply, Server};
 
 use super::*;
 use crate::transport::diagnose;
@@ -29,7 +29,7 @@ async fn a_name_that_does_not_resolve_is_dns() {
 
 #[tokio::test]
 async fn a_closed_port_is_refused_and_moves_no_bytes() {
-    let port = RefusingPort::reserve();
+    let port = DeadPort::refusing();
     assert_eq!(failure(settings(), &port.url()).await, Failure::Refused);
     assert_eq!(transport(settings()).send(get(port.url())).await.wire_bytes, 0);
 
@@ -39,7 +39,7 @@ async fn a_closed_port_is_refused_and_moves_no_bytes() {
 
 #[tokio::test]
 async fn the_connect_timeout_fires_before_that_of_the_try() {
-    let port = SilentPort::reserve();
+    let port = DeadPort::silent();
     let outgoing = Outgoing { timeout: BRIEF, ..get(secret(&port.url())) };
     let broken = broken(settings(), outgoing).await;
     assert_eq!(broken.failure, Failure::ConnectTimeout);

@@ -32,8 +32,8 @@ async fn a_redirect_stays_on_the_new_connection() {
 #[tokio::test]
 async fn a_retired_connection_is_not_used_again_even_while_its_answer_is_judged() {
     let (server, transport) = (Server::script([Reply::status(429)]), transport(settings()));
-    let fetch = async || transport.send(get(server.url())).await.result.unwrap();
-    let refused = fetch().await;
+    let fetch = || transport.send(get(server.url()));
+    let mut refused = fetch().await;
     fetch().await;
     refused.connection.retire();
     drop(refused);

@@ -1,7 +1,5 @@
 use retrywise_core::Failure;
-use retrywise_testkit::{
-    CutHandshake, RefusingPort, Relay, Reply, Server, SilentPort, TestProxy, Tinyproxy,
-};
+use retrywise_testkit::{CutHandshake, DeadPort, Relay, Reply, Server, TestProxy, Tinyproxy};
 
 use super::*;
 use crate::transport::proxy::{Proxies, Proxy};
@@ -71,6 +69,7 @@ async fn a_tunnel_is_counted_to_the_byte_and_its_first_try_pays_for_the_handshak
         let first = transport.send(get(server.url())).await;
         assert_eq!(first.result.unwrap().body.len(), 40_000);
         assert_eq!(first.wire_bytes, relay.bytes());
+        drop(first.connection);
         let second = transport.send(get(server.url())).await;
         assert!((40_000..first.wire_bytes - 1000).contains(&second.wire_bytes));
         assert_eq!(first.wire_bytes + second.wire_bytes, relay.bytes());
@@ -113,7 +112,7 @@ async fn a_407_from_inside_a_tunnel_is_the_targets_answer() {
 
 #[tokio::test]
 async fn a_proxy_that_cannot_be_used_is_unreachable() {
-    let (closed, silent) = (RefusingPort::reserve(), SilentPort::reserve());
+    let (closed, silent) = (DeadPort::refusing(), DeadPort::silent());
     let resetting = Server::script([Reply::reset()]);
     let untrusted = Server::builder().tls(&Identity::generate()).script([Reply::ok("")]);
     for (proxy, timeout) in [
@@ -143,7 +142,7 @@ async fn failures_beyond_the_proxy_keep_their_names() {
     let serving = |reply| Server::builder().tls(&identity).script([reply]);
     let (resetting, cutting) = (serving(Reply::reset()), serving(Reply::ok("page").cut_body()));
     let untrusted = Server::builder().tls(&Identity::generate()).script([Reply::ok("")]);
-    let (closed, cutter) = (RefusingPort::reserve(), CutHandshake::start());
+    let (closed, cutter) = (DeadPort::refusing(), CutHandshake::start());
     for (scheme, proxy) in each_kind(None) {
         for (origin, expected) in [
             (format!("https://{}", closed.addr()), Failure::ProxyRefused(502)),
@@ -237,7 +236,7 @@ async fn over_plain_http_any_other_answer_is_the_targets() {
 async fn tinyproxys_own_errors_are_told_from_the_targets() {
     let Some(proxy) = Tinyproxy::start("me", "CANARY") else { return };
     let through = || via(format!("me:CANARY@{}", proxy.addr()), settings());
-    let closed = RefusingPort::reserve();
+    let closed = DeadPort::refusing();
     for scheme in ["http", "https"] {
         let broken = broken(through(), get(format!("{scheme}://{}/", closed.addr()))).await;
         assert!(matches!(broken.failure, Failure::ProxyRefused(500..)), "{broken:?}");

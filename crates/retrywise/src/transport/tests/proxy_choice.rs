@@ -1,9 +1,10 @@
 use retrywise_testkit::{Reply, Server, TestProxy};
 
 use super::*;
-use crate::transport::{Proxies, SetupError};
+use crate::Error;
+use crate::transport::Proxies;
 
-fn environment(variables: &[(&str, &str)]) -> Result<Proxies, SetupError> {
+fn environment(variables: &[(&str, &str)]) -> Result<Proxies, Error> {
     Proxies::from_variables(|name| {
         variables.iter().find(|(set, _)| *set == name).map(|(_, value)| value.to_string())
     })

@@ -1,5 +1,5 @@
 use retrywise_core::Failure;
-use retrywise_testkit::{RefusingPort, Reply, Server};
+use retrywise_testkit::{DeadPort, Reply, Server};
 
 use super::*;
 
@@ -94,7 +94,7 @@ async fn all_hops_share_one_deadline() {
 
 #[tokio::test]
 async fn a_delivered_post_is_not_called_unsent_when_a_later_hop_is_refused() {
-    let closed = RefusingPort::reserve();
+    let closed = DeadPort::refusing();
     let server = Server::script([redirect(303, closed.url())]);
     assert!(broken(following(), post(server.url())).await.failure.maybe_sent());
     assert_eq!(broken(following(), get(server.url())).await.failure, Failure::Refused);

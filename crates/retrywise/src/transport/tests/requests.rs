@@ -6,7 +6,6 @@ use retrywise_core::Failure;
 use retrywise_testkit::{Relay, Reply, Server};
 
 use super::*;
-use crate::transport::SetupError;
 
 #[tokio::test]
 async fn a_try_can_run_on_another_task() {
@@ -92,7 +91,7 @@ async fn the_meter_runs_while_a_try_is_in_flight() {
         }
     };
     tokio::select! {
-        exchange = transport.send(get(server.url())) => panic!("counted too late: {exchange:?}"),
+        exchange = transport.send(get(server.url())) => panic!("counted too late: {:?}", exchange.result),
         () = half_counted => {}
     }
 }
@@ -100,8 +99,8 @@ async fn the_meter_runs_while_a_try_is_in_flight() {
 #[test]
 fn a_root_that_is_no_certificate_is_refused_at_setup() {
     let extra_roots = vec![Identity::generate().root(), b"junk".to_vec().into()];
-    let error = Transport::new(Settings { extra_roots, ..settings() }).unwrap_err();
-    assert!(matches!(error, SetupError::Root(2)));
+    let error = Transport::new(Settings { extra_roots, ..settings() }).err().unwrap();
+    assert!(error.to_string().starts_with("extra root certificate 2 "));
 }
 
 /// The environment is shared by all tests, so this one runs itself again in a process of its own.

@@ -33,8 +33,10 @@ async fn a_big_page_is_whole_on_disk_with_its_start_in_memory() {
     stored.write_all(&page).unwrap();
     let gzipped = |body| Reply::ok(body).header("content-encoding", "gzip");
     for reply in [Reply::ok(&page), gzipped(gzip(&page)), gzipped(stored.finish().unwrap())] {
-        let answer =
-            crate::Answer::new(Provider::DIRECT, fetch(reply, folder.path()).await.unwrap());
+        let answer = crate::Answer {
+            provider: Provider::DIRECT,
+            received: fetch(reply, folder.path()).await.unwrap(),
+        };
         assert!(fs::read(answer.spooled().unwrap()).unwrap() == page);
         assert!(answer.bytes() == &page[..START_BYTES]);
         assert_eq!(answer.headers()["content-length"], page.len().to_string());

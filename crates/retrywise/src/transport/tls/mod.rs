@@ -5,7 +5,6 @@
 mod explain;
 mod self_signed;
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -15,11 +14,17 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, Signatur
 use rustls_platform_verifier::Verifier;
 
 pub(super) use self::explain::explain;
-use super::SetupError;
+use crate::Error::Setup;
 
-pub(super) fn config(extra_roots: &[CertificateDer<'static>]) -> Result<ClientConfig, SetupError> {
-    for (index, root) in extra_roots.iter().enumerate() {
-        RootCertStore::empty().add(root.clone()).map_err(|_| SetupError::Root(index + 1))?;
+pub(super) fn config(
+    extra_roots: &[CertificateDer<'static>],
+) -> Result<ClientConfig, crate::Error> {
+    for (number, root) in (1..).zip(extra_roots) {
+        RootCertStore::empty().add(root.clone()).map_err(|_| {
+            Setup(format!(
+                "extra root certificate {number} is not a valid X.509 certificate in DER"
+            ))
+        })?;
     }
     let provider = CryptoProvider::get_default()
         .map_or_else(|| Arc::new(aws_lc_rs::default_provider()), Arc::clone);
@@ -31,7 +36,7 @@ pub(super) fn config(extra_roots: &[CertificateDer<'static>]) -> Result<ClientCo
     };
     Ok(ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
-        .map_err(|why| SetupError::Client(why.to_string()))?
+        .map_err(|why| Setup(format!("the HTTP client could not be set up: {why}")))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth())
@@ -39,6 +44,7 @@ pub(super) fn config(extra_roots: &[CertificateDer<'static>]) -> Result<ClientCo
 
 /// The platform's verifier, made on first use. It relaxes checks only for a certificate that is
 /// itself a trusted root.
+#[derive(Debug)]
 struct LazyVerifier {
     provider: Arc<CryptoProvider>,
     extra_roots: Vec<CertificateDer<'static>>,
@@ -96,11 +102,5 @@ impl ServerCertVerifier for LazyVerifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.provider.signature_verification_algorithms.supported_schemes()
-    }
-}
-
-impl fmt::Debug for LazyVerifier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LazyVerifier").finish_non_exhaustive()
     }
 }
