@@ -20,6 +20,8 @@ const PROVIDER_SPAN: usize = 5;
 const NETWORK_MIN_PARK: Duration = Duration::from_secs(1);
 /// A provider that bills answers with no page in them bills each probe too, so they are this rare.
 const PAID_PROBE_GAP: Duration = Duration::from_secs(60);
+/// After this long with no answer from any host, an account starts cold again.
+const IDLE: Duration = Duration::from_secs(600);
 /// A host's history is halved at this many answers, so that it follows a change.
 const HISTORY: u32 = 32;
 /// The run that parks a host is at most this many times that of a sound one.
@@ -61,6 +63,9 @@ struct History {
     page_size: u32,
     /// When a call first ran out of retries with no park to explain it.
     first_lost: Option<Time>,
+    /// Its latest try failed in a cold start, and so does not show that the host is dead.
+    #[serde(skip_serializing_if = "is_default")]
+    failed_cold: bool,
 }
 
 impl History {
@@ -117,11 +122,11 @@ impl HostBreaker {
         Some(Block { park: block.park.map(|outlook| Outlook { is_flaky, ..outlook }), ..block })
     }
 
-    /// A park is worth waiting out if the host has given a page, and may again by itself.
+    /// A park is worth waiting out if the host is not known to be dead, and may recover by itself.
     fn wait_ends(&self, ask: &Ask<'_>) -> Option<Time> {
         let (park, wait) = (self.park.as_ref()?, ask.tuning.breaker.wait);
-        let may_recover = self.history.gave_a_page && park.symptom.is_transient;
-        (may_recover && !wait.is_zero()).then(|| park.since + wait)
+        let may_be_alive = self.history.gave_a_page || self.history.failed_cold;
+        (may_be_alive && park.symptom.is_transient && !wait.is_zero()).then(|| park.since + wait)
     }
 
     pub(super) fn settle(&mut self, verdict: &Verdict, ask: &Ask<'_>, permit: &Permit, now: Time) {
@@ -148,6 +153,8 @@ impl HostBreaker {
                     dearest: self.dearest,
                     ..Self::default()
                 };
+            } else if self.history.failed_cold && ask.through_api && tuning.adaptive {
+                park.hurry(permit, now);
             }
             return;
         }
@@ -169,7 +176,7 @@ impl HostBreaker {
             && tuning.failure_rate.reached_by(failures, tuning.window.into())
             && (!tuning.adaptive || self.history.is_unusual(tuning))
         {
-            self.park = Some(Park::new(verdict, tuning, permit, now));
+            self.park = Some(Park::new(verdict, tuning, now.since(permit.sent), now));
         }
     }
 
@@ -179,7 +186,7 @@ impl HostBreaker {
         &mut self,
         verdict: &Verdict,
         ask: &Ask<'_>,
-        permit: &Permit,
+        took: Duration,
         now: Time,
     ) {
         let (tuning, history) = (&ask.tuning.breaker, &mut self.history);
@@ -187,8 +194,9 @@ impl HostBreaker {
             return;
         }
         let others_fail_too = history.run > ask.tries + 1 && !ask.failed_before(history.last_up);
-        if others_fail_too && history.is_sound() {
-            (self.park, history.first_lost) = (Some(Park::new(verdict, tuning, permit, now)), None);
+        let is_in_an_outage = history.failed_cold && history.first_lost.is_none();
+        if others_fail_too && (history.is_sound() || is_in_an_outage) {
+            (self.park, history.first_lost) = (Some(Park::new(verdict, tuning, took, now)), None);
         } else {
             history.first_lost.get_or_insert(now);
         }
@@ -207,6 +215,9 @@ pub(super) struct ProviderBreaker {
     /// When the latest try that it served was sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) last_up: Time,
+    /// The end of its cold start: the time from a first failure to the first answer from any host.
+    #[serde(default, skip_serializing_if = "is_default")]
+    cold_until: Time,
 }
 
 impl ProviderBreaker {
@@ -226,7 +237,7 @@ impl ProviderBreaker {
     pub(super) fn settle(
         &mut self,
         verdict: &Verdict,
-        host: &HostBreaker,
+        host: &mut HostBreaker,
         ask: &Ask<'_>,
         permit: &Permit,
         now: Time,
@@ -243,16 +254,17 @@ impl ProviderBreaker {
             Fix::Permanent if is_its_own => Sign::Down,
             _ => Sign::Up,
         };
-        if sign == Sign::Up {
-            self.last_up = self.last_up.max(permit.sent);
-        }
+        self.note(sign, &mut host.history, ask, permit.sent);
         // A URL or a host that failed while others were served says nothing of the provider.
         let failed_before = ask.failed_before(self.last_up)
             || host.history.run_since.is_some_and(|since| since < self.last_up);
         let is_the_targets_own = tuning.adaptive && failed_before && !is_its_own;
         if let Some(park) = &mut self.park {
             if park.settle((sign, verdict), &tuning, park.since, permit, now) {
-                *self = Self { reopened: now, last_up: self.last_up, ..Self::default() };
+                let Self { last_up, cold_until, .. } = *self;
+                *self = Self { reopened: now, last_up, cold_until, ..Self::default() };
+            } else if tuning.adaptive {
+                park.hurry(permit, now);
             }
         } else if sign == Sign::Up {
             (self.streak, self.own_streak) = (0, 0);
@@ -267,8 +279,24 @@ impl ProviderBreaker {
             // With no API this is mostly a few dead sites, and only a run can pick a better probe.
             let worth_a_guess = ask.through_api || ask.requeues;
             if widespread && worth_a_guess || self.own_streak >= PROVIDER_STREAK {
-                self.park = Some(Park::new(verdict, &tuning, permit, now));
+                self.park = Some(Park::new(verdict, &tuning, now.since(permit.sent), now));
             }
         }
+    }
+
+    /// Keeps track of the provider's answers. A host that has never given a page is usually dead,
+    /// but if no other has answered either, it may as well be in an outage.
+    fn note(&mut self, sign: Sign, host: &mut History, ask: &Ask<'_>, sent: Time) {
+        let is_cold = self.last_up == Time::default() || sent > self.last_up + IDLE;
+        if sign == Sign::Up {
+            (self.last_up, self.cold_until) = (self.last_up.max(sent), self.cold_until.min(sent));
+        } else if sign == Sign::Down && is_cold && self.cold_until <= self.last_up {
+            self.cold_until = sent + ask.overall.breaker.wait;
+        }
+        // A caller with no retries wants a quick answer, and a run has its patience.
+        let would_wait = ask.has_retries && !ask.requeues;
+        host.failed_cold = would_wait && !host.gave_a_page && sent < self.cold_until;
+        // A call that was lost counts against its host only while that host fails alone.
+        host.first_lost.take_if(|_| host.failed_cold && self.hosts.len() > 1);
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Ask<'a> {
     pub(crate) patience: Option<Patience>,
     /// Its caller has a queue of its own to put it back in.
     pub(crate) requeues: bool,
+    /// Its policy allows retries at all.
+    pub(crate) has_retries: bool,
     /// It climbs from a route that gives pages, so its trouble is its URL's. The host's breaker
     /// neither holds it back nor counts it.
     pub(crate) is_its_own_trouble: bool,
@@ -167,16 +169,16 @@ impl Records<'_> {
         park.as_mut().zip(one_in).is_some_and(|(park, one_in)| park.draw_sample(one_in))
     }
 
-    /// Lets the host's breaker know that a call is about to give up after this try.
+    /// Lets the host's breaker know that a call is about to give up after a try that `took` so long.
     pub(crate) fn park_early(
         &mut self,
         ask: &Ask<'_>,
-        permit: &Permit,
         verdict: &Verdict,
+        took: Duration,
         now: Time,
     ) {
         if !ask.is_its_own_trouble {
-            self.host.breaker(ask.terms.tier).park_early(verdict, ask, permit, now);
+            self.host.breaker(ask.terms.tier).park_early(verdict, ask, took, now);
         }
     }
 

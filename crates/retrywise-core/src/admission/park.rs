@@ -34,14 +34,14 @@ pub(crate) struct Symptom {
 }
 
 impl Symptom {
-    fn of(verdict: &Verdict, permit: &Permit, now: Time) -> Self {
+    fn of(verdict: &Verdict, took: Duration) -> Self {
         let is_transient = verdict.fix == Fix::Transient;
         Self {
             is_transient,
             is_block: verdict.is_bad_page()
                 || !is_transient && verdict.status.is_none_or(|status| status < 500),
             is_charged: verdict.cost.credits_at_most() > 0,
-            took: now.since(permit.sent),
+            took,
         }
     }
 
@@ -78,10 +78,10 @@ impl Park {
     pub(super) fn new(
         verdict: &Verdict,
         tuning: &BreakerTuning,
-        permit: &Permit,
+        took: Duration,
         now: Time,
     ) -> Box<Self> {
-        let symptom = Symptom::of(verdict, permit, now);
+        let symptom = Symptom::of(verdict, took);
         let next_probe = now + gap(Duration::ZERO, symptom, tuning);
         let (last_failed, probe, refused) = Default::default();
         Box::new(Self { since: now, next_probe, last_failed, probe, symptom, refused })
@@ -135,11 +135,19 @@ impl Park {
             return sign == Sign::Up && permit.is_probe && permit.sent >= self.since;
         }
         if sign == Sign::Down {
-            self.symptom = Symptom::of(verdict, permit, now);
+            self.symptom = Symptom::of(verdict, now.since(permit.sent));
         }
         self.next_probe = now + gap(now.since(from), self.symptom, tuning);
         self.last_failed = permit.sent;
         sign == Sign::Up
+    }
+
+    /// Has the next probe leave half a gap after this one left, if this one cost nothing. It is for
+    /// a park that every call waits for.
+    pub(super) fn hurry(&mut self, permit: &Permit, now: Time) {
+        if self.last_failed == permit.sent && !self.symptom.is_charged {
+            self.next_probe = permit.sent + self.next_probe.since(now) / 2;
+        }
     }
 }
 

@@ -223,7 +223,7 @@ impl Call {
                 self.wait_out(block, records, turn, now)
             }
             Err(Refusal::Blocked(block)) => self.blocked(block, now),
-            Err(Refusal::Budget) => self.skip_a_retry(now),
+            Err(Refusal::Budget) => self.skip_a_retry(records, turn, now),
             Err(Refusal::SpendCap) => self.stop(Reason::SpendCap),
         }
     }
@@ -476,6 +476,7 @@ impl Call {
             sample: self.park.sample,
             patience,
             requeues,
+            has_retries: self.options.retries > 0,
             is_its_own_trouble: self.options.is_its_own_trouble,
             doubts_blocks: self.doubts_blocks(),
             has_met_pace: self.block == BlockDoubt::Pace,

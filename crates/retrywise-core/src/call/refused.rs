@@ -76,12 +76,23 @@ impl Call {
 
     /// Lets a retry that the budget refuses pass unsent, and asks again for the next. Ending at once
     /// would have a caller's loop race through its list while an outage lasts.
-    pub(super) fn skip_a_retry(&mut self, now: Time) -> Action {
+    pub(super) fn skip_a_retry(
+        &mut self,
+        mut records: Records<'_>,
+        turn: Turn,
+        now: Time,
+    ) -> Action {
         let took = self.tries.last().map_or(Duration::ZERO, |last| last.took);
         let wait = self.tuning().backoff.mean(self.retries_made).saturating_add(took);
         let has_another = self.retries_made < self.options.retries && now + wait <= self.deadline;
         if !(self.waits_for_budget() && has_another) {
-            return self.stop(Reason::Budget);
+            if let Some(last) = self.tries.last().filter(|_| !self.fails_fast()) {
+                records.park_early(&self.ask(), &last.verdict, took, now);
+            }
+            return match records.check_parks(&self.ask(), now) {
+                Err(park) => self.wait_out(park, records, turn, now),
+                Ok(()) => self.stop(Reason::Budget),
+            };
         }
         (self.retries_made, self.phase) =
             (self.retries_made + 1, Phase::Waiting { not_before: now + wait });

@@ -122,7 +122,7 @@ impl Call {
             return Ok(false);
         }
         if is_last {
-            records.park_early(&self.ask(), permit, verdict, now);
+            records.park_early(&self.ask(), verdict, now.since(permit.sent), now);
         }
         let is_waited_out =
             |it: &Block| !it.given_up && it.park.is_some_and(|it| it.waited_until.is_some());

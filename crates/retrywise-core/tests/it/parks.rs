@@ -166,3 +166,41 @@ fn only_a_run_listens_to_a_late_try_and_only_where_tries_are_charged() {
     assert_eq!(limits(Rig::zenrows("timeout=1; preset='sdk'"), true), abandoned);
     assert_eq!(limits(Rig::direct("timeout=1"), true), abandoned);
 }
+
+#[test]
+fn an_outage_from_the_first_call_loses_no_more_pages_than_one_in_the_middle() {
+    let failures =
+        [status(503), fails(Failure::Refused), fails(Failure::ConnectTimeout).after(secs(3))];
+    for (provider, failure) in [Provider::ZENROWS, Provider::DIRECT]
+        .into_iter()
+        .flat_map(|provider| failures.iter().map(move |failure| (provider, failure)))
+    {
+        for (hosts, callers) in
+            [(1, 2), (1, 5), (1, 20), (3, 8), (3, 20), (10, 4), (10, 20), (40, 20)]
+        {
+            let names: Vec<_> = (0..hosts).map(|host| format!("h{host}")).collect();
+            let [first, middle] = [0, 200].map(|pages_before| {
+                let (mut tries, mut ends) = (0, None);
+                let list = names.iter().map(String::as_str).cycle().take(400);
+                let crawled = Rig::new(provider, "concurrency=20").crawl(list, callers, |at| {
+                    tries += 1;
+                    let is_down = tries > pages_before && at < *ends.get_or_insert(at + secs(20));
+                    if is_down { failure.clone() } else { status(200).after(ms(50)) }
+                });
+                crawled.pages
+            });
+            assert!(first >= middle, "{provider} {failure:?} {hosts} {callers}: {first}, {middle}");
+        }
+    }
+}
+
+#[test]
+fn a_host_that_has_never_answered_is_waited_for_once_and_only_while_no_other_answers() {
+    let crawl = |list: &[&'static str]| {
+        let list = list.iter().flat_map(|&host| [host; 20]);
+        let site = |host: &str, _| status(if host == "live" { 200 } else { 503 }).after(ms(50));
+        Rig::zenrows("concurrency=20").crawl_hosts(list, 20, site).time.as_secs()
+    };
+    assert!(crawl(&["live", "dead"]) <= 5);
+    assert!((60..=75).contains(&crawl(&["dead", "dead", "dead"])));
+}
