@@ -2,8 +2,7 @@
 //!
 //! In bulk work, the blocked calls of a host that gives pages wait a little. If many gather, the
 //! host is held while a few of them go again, slowly. If those come through, it was pace, and from
-//! then on the host's blocks get more tries. While they outnumber its pages they also slow it, as
-//! 429s do. Fewer may be chance, as from a bad exit, which no pause would help.
+//! then on the host's blocks count as 429s.
 
 use std::time::Duration;
 
@@ -30,8 +29,6 @@ const LONGEST_TEST: Duration = Duration::from_secs(62);
 const QUIET: Duration = Duration::from_secs(2);
 /// The gap after a call that came through.
 const GAP_AFTER_A_PASS: Duration = Duration::from_millis(250);
-/// The share of blocks follows about this many of the latest answers.
-const RECENT: f32 = 16.0;
 /// A call that meets this many blocks while others are served is blocked for real.
 const BAD_LUCK: u32 = 10;
 /// The host is held this long for a call that is due to go again. There may be none left.
@@ -44,8 +41,6 @@ pub(super) struct FreeBlocks {
     state: State,
     count: u32,
     in_a_row: u32,
-    /// Of the host's latest answers.
-    share: f32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,14 +88,11 @@ impl Records<'_> {
 
     /// Makes a block transient if the host's blocks have proved to pass, and says whether it did.
     pub(crate) fn put_down_to_pace(&self, ask: &Ask<'_>, verdict: &mut Verdict, now: Time) -> bool {
-        let FreeBlocks { state, share, .. } = self.free_blocks();
-        let slows_the_host = share >= 0.5;
-        let is_pace = state == State::Pace
+        let is_pace = self.free_blocks().state == State::Pace
             && self.may_be_pace(ask, verdict)
-            && (ask.limited < BAD_LUCK
-                || slows_the_host && self.host.rate_limit.explains(ask, now));
+            && (ask.limited < BAD_LUCK || self.host.rate_limit.explains(ask, now));
         if is_pace {
-            verdict.put_down_to_pace(slows_the_host);
+            verdict.put_down_to_pace();
         }
         is_pace
     }
@@ -170,9 +162,6 @@ impl Records<'_> {
             blocks.in_a_row = blocks.in_a_row.saturating_add(1);
         } else if is_served {
             blocks.in_a_row = 0;
-        }
-        if is_a_block || is_served {
-            blocks.share += (f32::from(u8::from(is_a_block)) - blocks.share) / RECENT;
         }
         match &mut blocks.state {
             State::Counting if blocks.count >= ENOUGH => {

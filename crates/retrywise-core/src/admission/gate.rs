@@ -89,6 +89,8 @@ pub(crate) struct Permit {
     pub(crate) lease: u64,
     pub(crate) sent: Time,
     pub(crate) is_probe: bool,
+    /// The learned gap that it had to wait for.
+    pub(crate) gap: Option<Duration>,
 }
 
 pub(crate) enum Refusal {
@@ -318,9 +320,12 @@ impl Records<'_> {
 
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
         let most = self.worst_case(ask);
+        let gap = self.gap_in_use(now);
         self.take_turn(ask, now);
         let expires = now + ask.timeout + LEASE_MARGIN;
         self.join_pace_test(ask, expires);
+        // The pace holds the others back, so they need not wait for the first try after a pause.
+        let is_paced = self.gap_while_closed(ask).is_some();
         let Self { account, host } = self;
         let lease = account.leases.take(ask, most, expires, now);
         account.slots.taken(account.leases.len(), ask.overall, now);
@@ -329,7 +334,7 @@ impl Records<'_> {
             account.budget.retry_started(ask.overall.budget.window, now);
             host.budget.retry_started(ask.overall.budget.window, now);
         }
-        for pause in [&mut account.pause, &mut host.pause].into_iter().flatten() {
+        for pause in account.pause.iter_mut().chain(host.pause.as_mut().filter(|_| !is_paced)) {
             pause.let_through(lease, now);
         }
         let mut is_probe = false;
@@ -344,7 +349,7 @@ impl Records<'_> {
                 park.send_probe(lease, expires);
             }
         }
-        Permit { lease, sent: now, is_probe }
+        Permit { lease, sent: now, is_probe, gap }
     }
 
     /// Gives back what a try held, and learns from its verdict. `asked_wait` is its
@@ -372,7 +377,7 @@ impl Records<'_> {
         if verdict.fix == Fix::Success {
             self.host.last_success = Some(now);
         }
-        let throttled = verdict.throttles();
+        let throttled = verdict.throttles() && !self.is_left_to_the_pace(ask, verdict, now);
         let scopes = [
             (&mut self.host.pause, verdict.fault == Fault::Host),
             (&mut self.account.pause, matches!(verdict.fault, Fault::Account | Fault::Provider)),

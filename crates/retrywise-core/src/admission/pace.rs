@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Block, Permit, Records};
+use super::{Ask, Block, Permit, Probe, Records};
 use crate::types::{Cause, Time, Verdict};
 
 /// A try that is this little late keeps its place in the timetable. Otherwise every timer's
@@ -26,25 +26,36 @@ impl Pace {
         due.map_or(Ok(()), |due| Err(Block { gap, ..Block::new(cause, now, due) }))
     }
 
-    fn take(&mut self, gap: Option<Duration>, now: Time) {
+    fn after_a_try(self, gap: Option<Duration>, now: Time) -> Self {
         let kept = self.due(gap).filter(|&due| now <= due + TOLERANCE);
-        self.0 = gap.map(|_| kept.unwrap_or(now));
+        Self(gap.map(|_| kept.unwrap_or(now)))
     }
 }
 
 impl Records<'_> {
     pub(super) fn check_host_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
-        self.host.pace.check(Cause::HostPaced, self.host_gap(ask), now)
+        let (gap, while_closed) = (self.host_gap(ask), self.gap_while_closed(ask));
+        let turn = self.host.pace.check(Cause::HostPaced, gap.max(while_closed), now);
+        turn.map_err(|block| {
+            // Any answer may end a closure, and nothing wakes a call that waits for its turn.
+            let poll = now.deadline(while_closed.map(Probe::poll_after));
+            Block { until: block.until.min(poll), gap, ..block }
+        })
     }
 
     pub(super) fn check_account_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
         self.account.pace.check(Cause::AccountPaced, account_gap(ask), now)
     }
 
+    /// The learned gap, if that is what holds the host back. Only then does a try test it.
+    pub(super) fn gap_in_use(&self, now: Time) -> Option<Duration> {
+        self.learned_gap().filter(|&gap| now.since(self.host.last_try) <= gap + gap / 2 + TOLERANCE)
+    }
+
     pub(super) fn take_turn(&mut self, ask: &Ask<'_>, now: Time) {
-        let gap = self.host_gap(ask);
-        self.host.pace.take(gap, now);
-        self.account.pace.take(account_gap(ask), now);
+        let gap = self.host_gap(ask).max(self.gap_while_closed(ask));
+        self.host.pace = self.host.pace.after_a_try(gap, now);
+        self.account.pace = self.account.pace.after_a_try(account_gap(ask), now);
     }
 
     pub(super) fn learn_rate(
@@ -58,23 +69,29 @@ impl Records<'_> {
             return;
         }
         if verdict.is_over_a_rate_limit() {
-            self.host.rate_limit.refused(permit, now);
+            self.host.rate_limit.refused(permit, verdict.retry_after, now);
         } else if verdict.is_served() {
             self.host.rate_limit.served(ask, permit, now);
-            // A rate that has just been learned holds from the last try.
-            if self.host.rate_limit.gap().is_some() {
-                self.host.pace.0.get_or_insert(self.host.last_try);
-            }
         }
+        // A rate that has just been learned holds from the last try.
+        if self.learned_gap().is_some() {
+            self.host.pace.0.get_or_insert(self.host.last_try);
+        }
+    }
+
+    /// Whether the learned rate spaces the tries after this refusal, so that it needs no pause.
+    pub(super) fn is_left_to_the_pace(&self, ask: &Ask<'_>, verdict: &Verdict, now: Time) -> bool {
+        ask.tuning.learns_a_rate()
+            && verdict.is_over_a_rate_limit()
+            && !verdict.is_a_block()
+            && self.host.rate_limit.is_in_play(now)
     }
 
     /// Whether a refusal is put down to the site's limit, and not to its URL: the host gave pages
     /// a moment ago, and has given none since this call first failed.
     pub(crate) fn has_met_a_rate_limit(&self, ask: &Ask<'_>, verdict: &Verdict, now: Time) -> bool {
-        ask.tuning.learns_a_rate()
-            && ask.tuning.pause
-            && verdict.is_over_a_rate_limit()
-            && !verdict.is_a_block()
+        ask.tuning.pause
+            && self.is_left_to_the_pace(ask, verdict, now)
             && self.host.rate_limit.explains(ask, now)
     }
 
@@ -96,6 +113,10 @@ impl Records<'_> {
     /// The time between two tries that the host's answers have taught, if any.
     pub(crate) fn learned_gap(&self) -> Option<Duration> {
         self.host.rate_limit.gap()
+    }
+
+    pub(super) fn gap_while_closed(&self, ask: &Ask<'_>) -> Option<Duration> {
+        self.host.rate_limit.gap_while_closed().filter(|_| ask.tuning.learns_a_rate())
     }
 
     fn host_gap(&self, ask: &Ask<'_>) -> Option<Duration> {

@@ -1,11 +1,10 @@
 //! Learns a site's rate limit from its 429s.
 //!
-//! A limit works in cycles: refusals, a pause, pages, and refusals again. The pages of a cycle over
-//! its length are a rate that the site has allowed, whatever kind of limiter it has. So each cycle
-//! sets the rate, and each page raises it: gently near the rate that was last refused, and quickly
-//! far from that, as in TCP's congestion control.
+//! A limit works in cycles: pages, then a closure in which tries are refused. Each closure shows two
+//! things. The limit is below the rate that was refused, and no lower than the cycle's pages over
+//! its length. So the host goes on at the second, and pages raise the rate towards the first. The
+//! longer the limit has lasted, the longer the rate stays there before it searches for more.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,59 +12,72 @@ use serde::{Deserialize, Serialize};
 use super::{Ask, Permit, is_default};
 use crate::types::Time;
 
-/// No limit's window is taken to be longer than this.
+/// No limit's window is taken to be shorter than a second, to which this adds room for jitter,
+const SHORTEST_WINDOW: Duration = Duration::from_millis(1040);
+/// or longer than this.
 const LONGEST_WINDOW: Duration = Duration::from_secs(120);
+/// A second is counted in this many parts.
+const TICKS: usize = 16;
 const LONGEST_GAP: Duration = Duration::from_secs(30);
 /// A rate that has grown past this gap is forgotten.
 const SHORTEST_GAP: Duration = Duration::from_millis(1);
-/// This many refusals at once show a limit, and this many pages give a fair measure of it.
+/// `Retry-After` is rounded up to whole seconds, so on average it is this much too long.
+const ROUNDING: Duration = Duration::from_millis(500);
+/// A first closure that is longer than this may be a bad spell, and does not slow the host.
+const SPELL: Duration = Duration::from_secs(2);
+/// A closure that is longer than this is taken for the rest of a long window.
+const LONG_CLOSURE: Duration = Duration::from_secs(5);
+/// This many pages are a fair measure of a rate.
 const ENOUGH: u32 = 8;
+/// What begins a closure: a refusal that names a wait, or two within about this many pages.
+const EVIDENCE: u32 = 16;
 /// A call may meet the limit this often before its URL is suspected.
 const BAD_LUCK: u32 = 3;
-/// A refusal makes the gap at least this many times as long.
-const LEAST_CUT: f64 = 1.2;
-const MOST_FUTILE_CUTS: u8 = 5;
-/// The gaps that are near the limit, as multiples of its own.
-const NEAR: Range<f64> = 0.5..1.5;
-const GENTLE: Growth = Growth { a_page: 0.01, a_second: 0.02 };
-const QUICK: Growth = Growth { a_page: 0.08, a_second: 1.0 };
-
-/// The share by which a rate grows: whichever of these is less. The first bounds the refusals that
-/// growth brings, and the second the time lost to their pauses.
-struct Growth {
-    a_page: f64,
-    a_second: f64,
-}
+/// The first measure of a limit is kept to for this long for each page in it, up to `FIRST_TRUST`.
+const TRUST_FOR_A_PAGE: Duration = Duration::from_millis(1500);
+const FIRST_TRUST: Duration = Duration::from_secs(8);
+/// Later ones earn trust only once refusals have come for this long, so that a burst earns none.
+const YOUTH: Duration = Duration::from_secs(4);
+/// The longest that a rate stays at its limit before it searches for more.
+const LONGEST_TRUST: Duration = Duration::from_secs(60);
+/// The rate is dropped at this many refusals that came below a rate which the site has allowed.
+const MOST_FUTILE_CUTS: u8 = 2;
 
 /// What one host's answers have shown of its limit. Tries count at the time they were sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct RateLimit {
     cycle: Cycle,
-    /// The cycle's latest pages, as far back as they came at over twice its pace.
-    burst: Cycle,
+    #[serde(skip_serializing_if = "is_default")]
+    last_second: LastSecond,
     last_page: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     refusals: Option<Box<Refusals>>,
 }
 
+/// The pages since the last closure ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Cycle {
+    /// When the first was sent, moved on by the lulls in which the site was not asked.
     start: Time,
     pages: u32,
+}
+
+/// The pages of the second that ends with the latest, counted in ticks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct LastSecond {
+    tick: u64,
+    pages: [u8; TICKS],
 }
 
 /// What is kept only for a host that has refused a try.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Refusals {
-    /// Those since the site last gave a page to a later try,
-    run: u32,
-    /// when the first of them was sent, and when the latest came.
-    onset: Time,
-    latest: Time,
-    /// When the run was seen to begin, or to end. Earlier tries show nothing new.
+    closure: Option<Closure>,
+    in_a_row: u32,
+    /// When the closure was seen to begin, or to end. Earlier tries show nothing new.
     noticed: Time,
     /// A URL that was refused has come after all.
     has_relented: bool,
@@ -76,34 +88,56 @@ struct Refusals {
     rate: Option<LearnedRate>,
 }
 
+/// It lasts from a refusal until a try that was sent after that is served.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Closure {
+    first: Time,
+    latest: Time,
+    /// When the site is thought to have room again. A page may come later for other reasons.
+    reopens: Time,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct LearnedRate {
     gap: Duration,
     /// The gap at which the limit is thought to be.
     limit: Option<Duration>,
-    /// How much more often it was refused at a lower rate than before, than at a higher.
+    /// The rate grows past that limit only from then on.
+    trusted_until: Time,
+    /// In this time the rate covers about two thirds of its way to the limit.
+    approach: Duration,
+    /// When the rate was first learned.
+    since: Time,
+    /// The shortest gap that the site has allowed over a whole paced cycle.
+    proven: Option<Duration>,
+    /// How much more often it was refused below the proven rate than above.
     futile_cuts: u8,
 }
 
 impl RateLimit {
+    /// The time between two tries that the site is thought to allow.
     pub(super) fn gap(&self) -> Option<Duration> {
-        let Refusals { run, latest, rate, is_doubted, .. } = **self.refusals.as_ref()?;
-        // A pause waits only so long for a slow answer, and must not then let another burst go.
-        let is_first_met = run >= ENOUGH && self.cycle.pages > 0 && !is_doubted;
-        rate.map(|rate| rate.gap).or(is_first_met.then(|| self.measure(latest).gap_until(latest)))
+        let after_closure = self.closure().map(|closure| self.gap_after(closure));
+        after_closure.or(self.rate().map(|rate| rate.gap))
     }
 
-    /// The pages that show the most of what the site allows. A host that was seldom asked before
-    /// a burst was held back by its caller, and not by its limit.
-    fn measure(&self, end: Time) -> Cycle {
-        let is_denser = self.burst.gap_until(end) < self.cycle.gap_until(end);
-        if is_denser && self.burst.pages > 0 { self.burst } else { self.cycle }
+    /// The time between two tries while the site is closed. It grows with the closure, so that a
+    /// long one draws few refusals and the end of a short one is soon seen.
+    pub(super) fn gap_while_closed(&self) -> Option<Duration> {
+        let Closure { first, latest, .. } = self.closure()?;
+        Some((latest.since(first.max(self.last_page?)) / 2).min(LONGEST_GAP))
+    }
+
+    /// Whether the site gave a page lately enough for a refusal to be its limit, and not a ban.
+    pub(super) fn is_in_play(&self, now: Time) -> bool {
+        self.last_page.is_some_and(|page| now <= page + LONGEST_WINDOW)
     }
 
     /// While a limit is in play: by when the site will give another page, if that is all it is.
     pub(super) fn next_page_by(&self) -> Option<Time> {
-        self.refusals.as_ref().filter(|it| it.run > 0 || it.rate.is_some())?;
+        self.refusals.as_ref().filter(|known| known.closure.is_some() || known.rate.is_some())?;
         Some(self.last_page? + LONGEST_WINDOW)
     }
 
@@ -112,109 +146,183 @@ impl RateLimit {
         let (Some(refusals), Some(last_page)) = (&self.refusals, self.last_page) else {
             return false;
         };
-        now <= last_page + LONGEST_WINDOW
-            && (refusals.has_relented || refusals.run > ask.tries + 1)
+        self.is_in_play(now)
+            && (refusals.has_relented || refusals.in_a_row > ask.tries + 1)
             && (ask.limited < BAD_LUCK || !ask.failed_before(last_page))
     }
 
-    pub(super) fn refused(&mut self, permit: &Permit, now: Time) {
+    pub(super) fn refused(&mut self, permit: &Permit, retry_after: Option<Duration>, now: Time) {
         let refusals = self.refusals.get_or_insert_default();
-        refusals.latest = now;
-        if refusals.run > 0 {
-            refusals.run = refusals.run.saturating_add(1);
-        } else if permit.sent >= refusals.noticed {
-            (refusals.run, refusals.onset, refusals.noticed) = (1, permit.sent, now);
-            if let Some(rate) = refusals.rate {
-                refusals.rate = rate.cut(self.cycle.gap_until(permit.sent));
-                refusals.is_doubted |= refusals.rate.is_none();
-                self.cycle = Cycle { start: permit.sent, pages: 0 };
+        refusals.in_a_row = refusals.in_a_row.saturating_add(1);
+        if refusals.closure.is_none() && permit.sent >= refusals.noticed {
+            refusals.evidence += match (refusals.is_doubted, retry_after) {
+                (true, _) => 1,
+                (false, None) => EVIDENCE - 1,
+                (false, Some(_)) => EVIDENCE,
+            };
+            if refusals.evidence >= EVIDENCE {
+                refusals.close(permit, now);
             }
+        }
+        if let Some(closure) = &mut refusals.closure {
+            let asked = retry_after.unwrap_or_default().saturating_sub(ROUNDING);
+            let wait = refusals.rate.map_or(asked, |rate| rate.gap.max(asked));
+            closure.latest = closure.latest.max(permit.sent);
+            closure.reopens = closure.reopens.max(permit.sent + wait);
         }
     }
 
     pub(super) fn served(&mut self, ask: &Ask<'_>, permit: &Permit, now: Time) {
-        if self.last_page.is_none() {
-            self.cycle.start = permit.sent;
+        let sent = permit.sent;
+        let usual = SHORTEST_WINDOW.max(2 * self.rate().unwrap_or_default().gap);
+        let lull = sent.since(self.last_page.unwrap_or(sent)).saturating_sub(usual);
+        if self.closure().is_none_or(|closure| sent <= closure.first) {
+            self.last_second.add_page(sent);
         }
-        let measure = self.refusals.is_some().then(|| self.measure(permit.sent));
-        if let Some((refusals, measure)) = self.refusals.as_mut().zip(measure) {
+        let resumed = self.closure().map(|closure| self.rate_after(closure, permit, now));
+        if let Some(refusals) = &mut self.refusals {
             refusals.has_relented |= ask.tries > 0;
-            if refusals.run == 0 {
-                let took = now.since(permit.sent);
-                refusals.rate = refusals.rate.and_then(|rate| rate.raised(took));
-            } else if permit.sent >= refusals.noticed {
-                if refusals.rate.is_none() {
-                    refusals.weigh(self.cycle.pages, measure, permit.sent);
-                    self.cycle = Cycle { start: refusals.onset, pages: 0 };
-                }
-                (refusals.run, refusals.noticed) = (0, now);
+            (refusals.in_a_row, refusals.evidence) = (0, refusals.evidence.saturating_sub(1));
+            if refusals.closure.is_none() && permit.gap.is_some() {
+                refusals.rate = refusals.rate.and_then(|rate| rate.raised(permit, now));
+            } else if refusals.closure.is_some() && sent >= refusals.noticed {
+                (refusals.closure, refusals.noticed) = (None, now);
+                refusals.rate = resumed.or(refusals.rate);
+                self.cycle.pages = 0;
             }
         }
-        let lull = permit.sent.since(self.last_page.unwrap_or(permit.sent));
-        if self.cycle.pages == 0 || lull > self.cycle.gap_until(permit.sent) / 2 {
-            self.burst = Cycle { start: permit.sent, pages: 0 };
+        let Cycle { start, pages } = self.cycle;
+        let start = if pages == 0 { sent } else { start + lull };
+        self.cycle = Cycle { start, pages: pages.saturating_add(1) };
+        self.last_page = self.last_page.max(Some(sent));
+    }
+
+    /// The present closure, if it can be a limit's. A site that refuses from the start is down.
+    fn closure(&self) -> Option<Closure> {
+        self.refusals.as_ref()?.closure.filter(|closure| self.is_in_play(closure.latest))
+    }
+
+    /// The gap between the cycle's pages, were they spread until this time.
+    fn gap_until(&self, end: Time) -> Duration {
+        let length = end.max(self.last_page.unwrap_or(end)).since(self.cycle.start);
+        (length / self.cycle.pages.max(1)).min(LONGEST_GAP)
+    }
+
+    /// The gap at which pages really came. At first that is measured over the last second alone: it
+    /// is the commonest window, and a longer closure may be only a bad spell.
+    fn gap_after(&self, closure: Closure) -> Duration {
+        match self.rate() {
+            None if closure.length() <= SPELL || self.cycle.pages >= ENOUGH => {
+                SHORTEST_WINDOW / self.last_second.pages().max(1)
+            }
+            rate => self.gap_until(closure.reopens).max(rate.unwrap_or_default().gap),
         }
-        self.burst.add_page(permit.sent);
-        self.cycle.add_page(permit.sent);
-        self.last_page = self.last_page.max(Some(permit.sent));
+    }
+
+    /// The rate at which to go on after this closure, which this try has ended.
+    fn rate_after(&self, closure: Closure, permit: &Permit, now: Time) -> LearnedRate {
+        let (closed, gap) = (closure.length(), self.gap_after(closure));
+        let new = LearnedRate { since: closure.first, ..LearnedRate::default() };
+        let rate = self.rate().unwrap_or(new);
+        // The dearer the closures and the rarer a page, the more slowly the limit is neared.
+        let penalty = closed.max(now.since(permit.sent)).min(LONGEST_WINDOW);
+        let approach = (3 * penalty / 2 + 10 * gap.max(SHORTEST_GAP)).max(4 * rate.approach / 5);
+        let (limit, trust) = match rate.limit {
+            Some(limit) => {
+                // A long window is passed long before it refuses, so its pages show its limit better.
+                let measured = (closed > LONG_CLOSURE).then(|| gap.div_f64(1.1));
+                let earned = 4 * now.since(rate.since + YOUTH);
+                (measured.max(Some(limit)), earned.min(2 * approach + LONGEST_TRUST))
+            }
+            None if self.rate().is_none() && closed <= SPELL => {
+                (Some(gap), (TRUST_FOR_A_PAGE * self.last_second.pages()).min(FIRST_TRUST))
+            }
+            None => (None, Duration::ZERO),
+        };
+        let allowed = rate.limit.map(|_| self.gap_until(permit.sent));
+        let proven = allowed.into_iter().chain(rate.proven).min();
+        LearnedRate { gap, limit, trusted_until: now + trust, approach, proven, ..rate }
+    }
+
+    fn rate(&self) -> Option<LearnedRate> {
+        self.refusals.as_ref()?.rate
     }
 }
 
-impl Cycle {
-    fn gap_until(self, end: Time) -> Duration {
-        (end.since(self.start) / self.pages.max(1)).min(LONGEST_GAP)
+impl Closure {
+    fn length(self) -> Duration {
+        self.reopens.since(self.first)
+    }
+}
+
+impl LastSecond {
+    fn add_page(&mut self, sent: Time) {
+        let tick = sent.as_micros() / (1_000_000 / TICKS as u64);
+        (self.tick + 1..=tick).take(TICKS).for_each(|new| self.pages[new as usize % TICKS] = 0);
+        self.tick = self.tick.max(tick);
+        let pages = &mut self.pages[tick as usize % TICKS];
+        *pages = pages.saturating_add((self.tick - tick < TICKS as u64).into());
     }
 
-    fn add_page(&mut self, sent: Time) {
-        // Old pages say little of the present rate.
-        let length = sent.since(self.start);
-        if length > 2 * LONGEST_WINDOW {
-            self.pages = (f64::from(self.pages) * LONGEST_WINDOW.div_duration_f64(length)) as u32;
-            self.start = self.start + (length - LONGEST_WINDOW);
-        }
-        self.pages = self.pages.saturating_add(1);
+    fn pages(self) -> u32 {
+        self.pages.into_iter().map(u32::from).sum()
     }
 }
 
 impl Refusals {
-    /// Takes up a rate, if refusals are frequent. The pages before them may have come in a burst,
-    /// so the pause after them counts too.
-    fn weigh(&mut self, pages: u32, measure: Cycle, end: Time) {
-        let weight = if self.is_doubted { 2 } else { ENOUGH };
-        self.evidence = self.evidence.saturating_add(self.run.saturating_mul(weight));
-        self.evidence = self.evidence.saturating_sub(pages);
-        let is_a_limit = self.evidence >= 2 * ENOUGH || self.run >= ENOUGH && !self.is_doubted;
-        if pages == 0 {
-            // A site that refuses from the start is down, or has not forgotten an earlier run.
-            self.evidence = 0;
-        } else if is_a_limit {
-            let gap = measure.gap_until(end);
-            let limit = (measure.pages >= ENOUGH).then_some(gap);
-            (self.rate, self.evidence) = (Some(LearnedRate { gap, limit, futile_cuts: 0 }), 0);
+    /// Begins a closure, unless the refusals go on however slowly the host is asked, as where a
+    /// proxy's exits draw them.
+    fn close(&mut self, permit: &Permit, now: Time) {
+        self.evidence = 0;
+        self.rate = self.rate.map(|rate| rate.cut(permit, now));
+        self.is_doubted = self.rate.take_if(|rate| rate.futile_cuts >= MOST_FUTILE_CUTS).is_some();
+        if !self.is_doubted {
+            self.closure = Some(Closure { first: permit.sent, ..Closure::default() });
+            self.noticed = now;
         }
     }
 }
 
 impl LearnedRate {
-    /// None if the refusals go on however slowly it asks, as where a proxy's exits draw them.
-    fn cut(self, allowed: Duration) -> Option<Self> {
-        let futile_cuts = match self.limit.is_some_and(|limit| self.gap > limit + limit / 10) {
+    /// The share by which a rate grows in a second of searching, if answers are instant.
+    const SEARCH: f64 = 0.35;
+    const MOST_FOR_A_PAGE: f64 = 0.3;
+    /// The limit is taken to be this share below the rate that was refused,
+    const MARGIN: f64 = 0.04;
+    /// and to have been passed this many seconds before the refusal.
+    const LAG: f64 = 0.45;
+
+    /// After this try was refused.
+    fn cut(self, permit: &Permit, now: Time) -> Self {
+        let Some(refused) = permit.gap else { return Self { limit: None, ..self } };
+        let futile_cuts = match self.proven.is_some_and(|proven| refused > proven + proven / 20) {
             true => self.futile_cuts.saturating_add(1),
             false => self.futile_cuts.saturating_sub(1),
         };
-        let (gap, limit) =
-            (allowed.max(self.gap.mul_f64(LEAST_CUT)).min(LONGEST_GAP), Some(self.gap));
-        (futile_cuts < MOST_FUTILE_CUTS).then_some(Self { gap, limit, futile_cuts })
+        let overshoot = Self::MARGIN + Self::LAG * self.growth(permit, now);
+        let gap = refused.mul_f64(1.0 + overshoot).min(LONGEST_GAP);
+        Self { gap, limit: Some(gap), futile_cuts, ..self }
     }
 
-    /// After a page that took this long. A slow answer brings news of the limit late, so it counts
-    /// as the second.
-    fn raised(self, took: Duration) -> Option<Self> {
-        let is_near = |limit| NEAR.contains(&self.gap.div_duration_f64(limit));
-        let Growth { a_page, a_second } =
-            if self.limit.is_some_and(is_near) { GENTLE } else { QUICK };
-        let seconds = self.gap.as_secs_f64() / took.as_secs_f64().max(1.0);
-        let gap = self.gap.div_f64(1.0 + a_page.min(a_second * seconds));
+    /// After this try was served. None once the rate is too high to matter.
+    fn raised(self, permit: &Permit, now: Time) -> Option<Self> {
+        let growth = self.growth(permit, now) * self.gap.as_secs_f64();
+        let gap = self.gap.div_f64(1.0 + growth.min(Self::MOST_FOR_A_PAGE));
         (gap >= SHORTEST_GAP).then_some(Self { gap, ..self })
+    }
+
+    /// The share by which it grows in a second.
+    fn growth(&self, permit: &Permit, now: Time) -> f64 {
+        match self.limit.filter(|_| now < self.trusted_until) {
+            Some(limit) => {
+                self.gap.div_duration_f64(limit).ln().max(0.0) / self.approach.as_secs_f64()
+            }
+            None => {
+                // A search that goes on and on shows that the limit has been lifted.
+                let haste = (now.since(self.trusted_until).as_secs_f64() / 2.0).clamp(1.0, 4.0);
+                // A slow answer brings news of the limit late.
+                Self::SEARCH * haste / (1.0 + now.since(permit.sent).as_secs_f64() / 3.0)
+            }
+        }
     }
 }

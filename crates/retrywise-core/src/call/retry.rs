@@ -36,7 +36,7 @@ impl Call {
         let (backoff, last_wait) =
             (self.tuning().backoff, self.tries.last().and_then(|it| it.wait));
         let has_budget = records.budget_allows(&self.ask(), now);
-        // The host's pause spaces such tries, so they need no retry and no budget to bound them.
+        // The host's pace spaces such tries, so they need no retry and no budget to bound them.
         let meets_a_limit = self.block == BlockDoubt::Pace
             || !self.options.yields && records.has_met_a_rate_limit(&self.ask(), verdict, now);
         let is_last = !meets_a_limit && (self.retries_made >= retries || !has_budget);

@@ -275,9 +275,8 @@ impl Verdict {
     }
 
     /// Makes a free block into what it has proved to be.
-    pub(crate) fn put_down_to_pace(&mut self, slows_the_host: bool) {
-        self.signal = if slows_the_host { Signal::Throttle } else { Signal::None };
-        (self.fix, self.advice) = (Fix::Transient, None);
+    pub(crate) fn put_down_to_pace(&mut self) {
+        (self.fix, self.signal, self.advice) = (Fix::Transient, Signal::Throttle, None);
         self.meaning = "a block that passes, such as the site's rate limit";
     }
 

@@ -235,7 +235,7 @@ fn a_rate_limit_that_the_api_reports_as_a_block_costs_no_page_and_no_climb() {
             let seen = troubled(policy, limited(pages, window));
             let figures = (seen.count(Success), seen.credits(), seen.last_from("a"));
             assert!(figures.0 >= 998 && figures.1 <= 1050, "{policy} {window:?}: {figures:?}");
-            assert!(figures.2 <= window * 2500 / pages as u32, "{policy} {window:?}: {figures:?}");
+            assert!(figures.2 <= window * 1300 / pages as u32, "{policy} {window:?}: {figures:?}");
         }
     }
 }

@@ -70,7 +70,7 @@ fn a_cancelled_first_try_hands_its_place_to_one_other() {
 
 #[test]
 fn a_burst_of_429s_is_one_step_and_a_stray_success_clears_nothing() {
-    let mut rig = Rig::direct("jitter='none'");
+    let mut rig = Rig::direct("jitter='none'; learn_rate=false");
     let mut burst: Vec<_> = (0..9).map(|_| rig.send("a")).collect();
     for call in &mut burst[..8] {
         rig.settle(call, &status(429)).unwrap();

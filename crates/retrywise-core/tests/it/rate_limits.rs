@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::iter::repeat_n;
 use std::time::Duration;
 
+use proptest::proptest;
 use rand::RngExt;
 use retrywise_core::*;
 
 use crate::crawl::Crawled;
 use crate::rig::*;
+use crate::schedule::{drive, urls};
 
 #[derive(Clone, Copy, Debug)]
 enum Limiter {
@@ -20,48 +22,72 @@ enum Limiter {
     SlidingWindow,
 }
 
+const LIMITERS: [Limiter; 4] =
+    [Limiter::TokenBucket, Limiter::NoBurst, Limiter::FixedWindow, Limiter::SlidingWindow];
+const SLOTS: u32 = 20;
+
+/// A limited site, and a job that has only its pages to fetch.
 #[derive(Clone, Copy, Debug)]
 struct Site {
+    seed: u64,
     limiter: Limiter,
     limit: u32,
     window: Duration,
     says_when: bool,
     counts_refusals: bool,
     through_api: bool,
+    latency: Duration,
+    pages: usize,
 }
 
 impl Site {
-    fn all(through_api: bool) -> impl Iterator<Item = Self> {
-        use Limiter::*;
-        let limits = [(30, secs(60)), (20, secs(10)), (2, secs(1)), (5, secs(1)), (50, secs(1))];
-        let kinds = [TokenBucket, NoBurst, FixedWindow, SlidingWindow].into_iter();
-        kinds.flat_map(move |limiter| limits.map(|limit| (limiter, limit))).flat_map(
-            move |(limiter, (limit, window))| {
-                [(false, false), (false, true), (true, false), (true, true)].map(
-                    |(says_when, counts_refusals)| Self {
-                        limiter,
-                        limit,
-                        window,
-                        says_when,
-                        counts_refusals,
-                        through_api,
-                    },
-                )
-            },
-        )
+    fn five_a_second(limiter: Limiter) -> Self {
+        Self {
+            seed: 0,
+            limiter,
+            limit: 5,
+            window: secs(1),
+            says_when: false,
+            counts_refusals: false,
+            through_api: false,
+            latency: ms(40),
+            pages: 300,
+        }
+    }
+
+    /// From 30 pages a minute to 50 a second, with answers quick enough for the slots to reach that.
+    fn random(seed: u64) -> Self {
+        let mut rng = rng(seed);
+        let (limit, window) = match rng.random_range(0..6) {
+            0 => (rng.random_range(30..=300), secs(60)),
+            1 => (rng.random_range(5..=100), secs(10)),
+            2 => (rng.random_range(11..=50), secs(1)),
+            _ => (rng.random_range(1..=10), secs(1)),
+        };
+        let gap = window / limit;
+        let latency = ms(50).mul_f64(60f64.powf(rng.random())).min(gap * (SLOTS - 4));
+        let length =
+            secs(rng.random_range(20..=90)).max(3 * window).max(20 * latency).max(40 * gap);
+        Self {
+            seed,
+            limiter: LIMITERS[rng.random_range(0..LIMITERS.len())],
+            limit,
+            window,
+            says_when: rng.random(),
+            counts_refusals: rng.random_bool(0.2),
+            through_api: rng.random(),
+            latency,
+            pages: length.div_duration_f64(gap) as usize,
+        }
     }
 
     fn gap(self) -> Duration {
         self.window / self.limit
     }
 
-    fn latency(self) -> Duration {
-        ms(if self.through_api { 1000 } else { 40 })
-    }
-
-    /// Enough to pay for the first burst, which no client can know to be too much.
-    fn pages(self) -> usize {
-        (5 * self.limit).max(secs(60).div_duration_f64(self.gap()) as u32).max(200) as usize
+    /// What the job takes at exactly the limit's rate.
+    fn least(self) -> Duration {
+        self.gap() * self.pages as u32 + self.latency
     }
 
     /// Says how long a try at each time is too early, if it is.
@@ -69,7 +95,7 @@ impl Site {
         let (mut counted, mut full_at) = (VecDeque::<Duration>::new(), Duration::ZERO);
         let Self { limiter, limit, window, counts_refusals, .. } = self;
         move |at| {
-            let at = at + window + window / 3;
+            let at = at + window + window * (self.seed % 8) as u32 / 8;
             let end = window * (at.div_duration_f64(window) as u32 + 1);
             let wait = |counted: &VecDeque<Duration>, full_at: Duration| {
                 let free_at = match limiter {
@@ -93,32 +119,31 @@ impl Site {
         }
     }
 
-    fn crawl(self, policy: &str) -> Crawled {
-        let (provider, spec, slots) = match self.through_api {
-            true => (Provider::ZENROWS, "a original_status=true", 100),
-            false => (Provider::DIRECT, "a", 16),
-        };
-        let (mut limiter, mut jitter) = (self.limiter(), rng(0));
-        let site = |at| {
+    /// Answers a try that is sent at each time.
+    fn replies(self) -> impl FnMut(Duration) -> Reply {
+        let (mut limiter, mut jitter) = (self.limiter(), rng(self.seed));
+        move |at| {
             let reply = match limiter(at) {
-                None => status(200).plan(slots, 1),
+                None => status(200),
                 Some(wait) if self.says_when => refusal().retry_after(wait.as_secs_f64().ceil()),
                 Some(_) => refusal(),
             };
-            reply.after(self.latency().mul_f64(jitter.random_range(0.5..1.5)))
-        };
-        Rig::new(provider, policy).crawl(repeat_n(spec, self.pages()), 100, site)
+            let takes = self.latency.mul_f64(jitter.random_range(0.8..1.2));
+            reply.plan(SLOTS as usize, SLOTS as usize - 1).after(takes)
+        }
     }
 
-    /// The time that it takes, as a multiple of what the limit allows.
-    fn assert_found(self) -> f64 {
-        let Crawled { pages, tries, time, .. } = self.crawl("");
-        let refusals = tries.len() - pages;
-        assert!(
-            pages == self.pages() && refusals * 10 <= pages * 3,
-            "{self:?}: {pages}, {refusals}"
-        );
-        time.div_duration_f64(self.gap() * pages as u32)
+    fn crawl_with(self, replies: impl FnMut(Duration) -> Reply) -> Crawled {
+        let (provider, spec) = match self.through_api {
+            true => (Provider::ZENROWS, "a original_status=true"),
+            false => (Provider::DIRECT, "a"),
+        };
+        let rig = Rig::new(provider, &format!("concurrency={SLOTS}"));
+        Rig { rng: rng(self.seed), ..rig }.crawl(repeat_n(spec, self.pages), 40, replies)
+    }
+
+    fn crawl(self) -> Crawled {
+        self.crawl_with(self.replies())
     }
 }
 
@@ -126,30 +151,65 @@ fn refusal() -> Reply {
     status(429).credits(0)
 }
 
-#[test]
-fn a_sites_limit_is_found() {
-    for site in Site::all(false) {
-        let time = site.assert_found();
-        assert!(time <= 1.7, "{site:?}: {time}");
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn a_job_ends_near_the_least_time_that_an_unknown_limit_allows(seed: u64) {
+        let site = Site::random(seed);
+        let Crawled { pages, tries, time, .. } = site.crawl();
+        let (times, refusals) = (time.div_duration_f64(site.least()), tries.len() - pages);
+        // Such limiters save up nothing while a refusal is on its way, or punish the tries behind it.
+        let forgives_nothing = matches!(site.limiter, Limiter::NoBurst) || site.counts_refusals;
+        assert_eq!(pages, site.pages, "{site:?}");
+        assert!(times <= if forgives_nothing { 2.4 } else { 1.3 }, "{site:?}: {times}");
+        assert!(refusals <= 3 * SLOTS as usize + pages / 4, "{site:?}: {refusals}");
     }
 }
 
 #[test]
-fn it_is_found_through_a_slow_api_too() {
-    for site in Site::all(true) {
-        // A refusal is heard of a second late, and such a limiter saves up nothing meanwhile.
-        let forgives_nothing = matches!(site.limiter, Limiter::NoBurst) && site.gap() <= ms(200)
-            || matches!(site.limiter, Limiter::SlidingWindow)
-                && site.counts_refusals
-                && site.limit == 50;
-        let time = site.assert_found();
-        assert!(time <= if forgives_nothing { 2.3 } else { 1.7 }, "{site:?}: {time}");
+fn a_long_job_has_at_most_one_refusal_for_ten_pages() {
+    for site in (0..12).map(|seed| Site { pages: 2000, ..Site::random(seed) }) {
+        let Crawled { pages, tries, .. } = site.crawl();
+        assert!(pages == 2000 && tries.len() <= 2200, "{site:?}: {pages}, {}", tries.len());
+    }
+}
+
+/// How long a run of 10 s takes if this share of its tries is refused for three seconds.
+fn with_a_burst(from: Duration, share: f64) -> impl Iterator<Item = Duration> {
+    let refusals = |latency| [(latency, refusal()), (latency, refusal().retry_after(1))];
+    [100, 500].into_iter().flat_map(refusals).map(move |(latency, refusal)| {
+        let (pages, mut rng) = ((10_000 / latency * u64::from(SLOTS)) as usize, rng(1));
+        let policy = format!("concurrency={SLOTS}; params.original_status='true'");
+        let seen = drive(&policy, urls("a", pages), |_, at| {
+            let is_refused = (from..from + secs(3)).contains(&at) && rng.random_bool(share);
+            let reply = if is_refused { refusal.clone() } else { status(200) };
+            reply.plan(20, 19).after(ms(latency).mul_f64(rng.random_range(0.9..1.1)))
+        });
+        assert_eq!(seen.count(Reason::Success), pages);
+        seen.last_from("a")
+    })
+}
+
+#[test]
+fn a_burst_of_refusals_costs_little_more_than_its_own_length() {
+    for (share, most) in [(1.0, 16), (0.5, 20)] {
+        let times: Vec<_> = with_a_burst(secs(2), share).collect();
+        assert!(times.iter().all(|&time| time <= secs(most)), "{share}: {times:?}");
+    }
+}
+
+#[test]
+fn a_burst_that_comes_before_a_run_is_up_to_speed_teaches_no_lasting_rate() {
+    for (share, most) in [(1.0, 22), (0.5, 25)] {
+        let times: Vec<_> = with_a_burst(ms(50), share).collect();
+        assert!(times.iter().all(|&time| time <= secs(most)), "{share}: {times:?}");
     }
 }
 
 #[test]
 fn a_trickle_before_a_burst_is_not_taken_for_the_limit() {
-    for site in Site::all(false).filter(|it| it.limit == 5) {
+    for site in LIMITERS.map(Site::five_a_second) {
         let mut limiter = site.limiter();
         // A page every 3 s, for half a minute.
         let trickle = repeat_n(["a"].into_iter().chain(["slow"; 16]), 10).flatten();
@@ -160,7 +220,7 @@ fn a_trickle_before_a_burst_is_not_taken_for_the_limit() {
             _ => status(200).after(ms(40)),
         });
         let time = (crawled.time - secs(30)).div_duration_f64(site.gap() * 300);
-        assert!(crawled.pages == 470 && time <= 1.7, "{site:?}: {time}");
+        assert!(crawled.pages == 470 && time <= 1.3, "{site:?}: {time}");
     }
 }
 
@@ -170,11 +230,9 @@ fn nothing_is_learned_under_sdk_or_strict_or_a_rate() {
         [("", true), ("preset='sdk'", false), ("preset='strict'", false), ("rate='1000/s'", false)]
     {
         let mut rig = Rig::direct(policy);
-        for (count, reply) in [(3, status(200)), (3, refusal()), (1, status(200))] {
-            for _ in 0..count {
-                rig.pass(secs(5));
-                rig.repeat(1, "a", &reply);
-            }
+        for reply in [status(200), refusal(), refusal(), status(200)] {
+            rig.pass(secs(30));
+            rig.repeat(1, "a", &reply);
         }
         rig.pass(ms(1));
         assert_eq!(rig.try_send("a", Turn::Alone).is_none(), learns, "{policy}");
@@ -182,14 +240,16 @@ fn nothing_is_learned_under_sdk_or_strict_or_a_rate() {
 }
 
 #[test]
-fn a_limit_that_is_lifted_is_soon_forgotten() {
-    let mut limiter = Site::all(false).find(|it| it.limit == 5).unwrap().limiter();
-    let site = |at| {
-        let is_refused = at < secs(30) && limiter(at).is_some();
-        if is_refused { refusal() } else { status(200) }.after(ms(40))
-    };
-    let crawled = Rig::direct("").crawl(repeat_n("a", 5000), 16, site);
-    assert!(crawled.pages == 5000 && crawled.time < secs(100), "{:?}", crawled.time);
+fn a_limit_that_is_lifted_is_forgotten_the_sooner_the_shorter_it_lasted() {
+    for (lasts, ends_by) in [(3, 35), (10, 55), (120, 215)] {
+        let site = Site { pages: 5000, ..Site::five_a_second(Limiter::TokenBucket) };
+        let mut limited = site.replies();
+        let crawled = site.crawl_with(|at| match at < secs(lasts) {
+            true => limited(at),
+            false => status(200).after(site.latency),
+        });
+        assert!(crawled.pages == 5000 && crawled.time < secs(ends_by), "{:?}", crawled.time);
+    }
 }
 
 #[test]
