@@ -348,8 +348,8 @@ impl Fetch {
     /// Tells the call what it cannot see in its own account's records.
     fn prepare(&mut self, records: &mut [Records<'_>], now: Time) {
         self.call.set_link(self.links.get(self.account).copied().unwrap_or_default());
-        if self.call.tuning().rate.is_some() {
-            Records::share_pace(records);
+        if records.len() > 1 && self.call.tuning().rate.is_some() {
+            Records::share_pace(records, &self.call.ask(), now);
         }
         if let Some(router) = &self.router {
             let others = records.iter_mut().zip(router.rules.accounts()).enumerate();

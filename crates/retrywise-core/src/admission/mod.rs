@@ -40,7 +40,7 @@ pub(crate) use self::learned::{RouteRecord, Sections};
 use self::leases::Leases;
 pub use self::ledger::Ledger;
 pub use self::member::{Link, LostSpend, Member};
-use self::pace::Pace;
+use self::pace::{DomainPace, Pace};
 pub(crate) use self::park::Outlook;
 pub use self::patience::Patience;
 use self::pause::Pause;
@@ -80,6 +80,8 @@ pub struct Account {
     recovery: Option<Box<Recovery>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pace: Pace,
+    #[serde(default, skip_serializing_if = "is_default")]
+    domains: Vec<DomainPace>,
     #[serde(default, skip_serializing_if = "is_default")]
     surcharge: Surcharge,
     #[serde(skip)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Block, Permit, Probe, Records};
+use crate::profile::HostKey;
 use crate::types::{Cause, Time, Verdict};
 
 /// A try that is this little late keeps its place in the timetable. Otherwise every timer's
@@ -32,10 +33,19 @@ impl Pace {
     }
 }
 
+/// The timetable that the hosts under one domain share, where the policy gives it a `rate`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct DomainPace {
+    domain: HostKey,
+    pace: Pace,
+    /// From then on it holds no try back, and is dropped.
+    expires: Time,
+}
+
 impl Records<'_> {
     pub(super) fn check_host_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
         let (gap, while_closed) = (self.host_gap(ask), self.gap_while_closed(ask));
-        let turn = self.host.pace.check(Cause::HostPaced, gap.max(while_closed), now);
+        let turn = self.host_pace(ask).check(Cause::HostPaced, gap.max(while_closed), now);
         turn.map_err(|block| {
             // Any answer may end a closure, and nothing wakes a call that waits for its turn.
             let poll = now.deadline(while_closed.map(Probe::poll_after));
@@ -54,7 +64,7 @@ impl Records<'_> {
 
     pub(super) fn take_turn(&mut self, ask: &Ask<'_>, now: Time) {
         let gap = self.host_gap(ask).max(self.gap_while_closed(ask));
-        self.host.pace = self.host.pace.after_a_try(gap, now);
+        self.set_host_pace(ask, self.host_pace(ask).after_a_try(gap, now), now);
         self.account.pace = self.account.pace.after_a_try(account_gap(ask), now);
     }
 
@@ -98,16 +108,19 @@ impl Records<'_> {
     /// By when the next try should have had its turn, if any rate is in force.
     pub(crate) fn next_turn(&self, ask: &Ask<'_>) -> Option<Time> {
         let own = match ask.tuning.rate {
-            Some(rate) => self.host.pace.due(Some(rate.gap)),
+            Some(rate) => self.host_pace(ask).due(Some(rate.gap)),
             None => self.host.rate_limit.next_page_by().filter(|_| ask.tuning.learn_rate),
         };
         own.max(self.account.pace.due(account_gap(ask)))
     }
 
     /// Makes one timetable of a host's at all accounts.
-    pub(crate) fn share_pace(accounts: &mut [Records<'_>]) {
-        let latest = accounts.iter().map(|it| it.host.pace).max().unwrap_or_default();
-        accounts.iter_mut().for_each(|it| it.host.pace = latest);
+    pub(crate) fn share_pace(accounts: &mut [Records<'_>], ask: &Ask<'_>, now: Time) {
+        let latest =
+            accounts.iter().map(|records| records.host_pace(ask)).max().unwrap_or_default();
+        for records in accounts.iter_mut().filter(|records| records.host_pace(ask) != latest) {
+            records.set_host_pace(ask, latest, now);
+        }
     }
 
     /// The time between two tries that the host's answers have taught, if any.
@@ -122,6 +135,22 @@ impl Records<'_> {
     fn host_gap(&self, ask: &Ask<'_>) -> Option<Duration> {
         let learned = || self.learned_gap().filter(|_| ask.tuning.learn_rate);
         ask.tuning.rate.map(|rate| rate.gap).or_else(learned)
+    }
+
+    fn host_pace(&self, ask: &Ask<'_>) -> Pace {
+        let Some(domain) = ask.tuning.rate_domain else { return self.host.pace };
+        let shared = self.account.domains.iter().find(|shared| shared.domain == domain);
+        shared.map(|shared| shared.pace).unwrap_or_default()
+    }
+
+    fn set_host_pace(&mut self, ask: &Ask<'_>, pace: Pace, now: Time) {
+        let Some(domain) = ask.tuning.rate_domain else {
+            self.host.pace = pace;
+            return;
+        };
+        let expires = pace.due(self.host_gap(ask)).unwrap_or(now) + TOLERANCE;
+        self.account.domains.retain(|other| other.domain != domain && now <= other.expires);
+        self.account.domains.push(DomainPace { domain, pace, expires });
     }
 }
 

@@ -457,7 +457,7 @@ impl Call {
         self.rules.tuning(self.scope)
     }
 
-    fn ask(&self) -> Ask<'_> {
+    pub(crate) fn ask(&self) -> Ask<'_> {
         let Options { patience, requeues, repeats, .. } = self.options;
         let is_retry = !self.tries.is_empty() && !self.is_owed_a_try;
         let needs_budget = is_retry || repeats && self.tuning().metered;

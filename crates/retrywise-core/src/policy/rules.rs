@@ -8,11 +8,11 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
 use super::hosts::HostNames;
-use super::keys::KEYS;
+use super::keys::{KEYS, Key};
 use super::routing::Routing;
 use super::value::Value;
 use super::{Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tuning};
-use crate::profile::{Endpoint, EndpointError, Provider};
+use crate::profile::{Endpoint, EndpointError, HostKey, Provider};
 use crate::types::{Money, Request, RequestError, Tariff, Time, show_size};
 
 /// Each host has its own copy of what it inherits, so a long list counts once for every host.
@@ -248,7 +248,12 @@ impl Rules {
                 self.tuning(self.0.names.covering(host).filter(|&other| other != at).min());
             let _ = writeln!(text, "\n[hosts.{host:?}]");
             text += &notes(Some(at));
-            for key in KEYS.iter().filter(|key| (key.toml)(tuning) != (key.toml)(parent)) {
+            // A domain's own rate is shared, even where it equals the one that it would inherit.
+            let differs = |key: &&Key| {
+                (key.toml)(tuning) != (key.toml)(parent)
+                    || key.name == "rate" && tuning.rate_domain != parent.rate_domain
+            };
+            for key in KEYS.iter().filter(differs) {
                 let _ = writeln!(text, "{} = {}", key.name, (key.toml)(tuning));
             }
         }
@@ -285,6 +290,8 @@ fn resolve(
         Err(PolicyError { line: last(key).and_then(|setting| setting.line), problem })
     };
 
+    let rate_domain = last("rate").and_then(|setting| setting.host.as_deref());
+    tuning.rate_domain = tuning.rate.and(rate_domain).map(HostKey::of);
     // A setting that the user chose must have its effect, whatever else the preset says.
     let implies = |given, implied| last(given).is_some() && last(implied).is_none();
     let shapes_a_budget = settings.iter().any(|setting| setting.key.starts_with("budget."));

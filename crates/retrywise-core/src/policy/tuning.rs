@@ -6,7 +6,7 @@ use http::Method;
 
 use super::identity::ParamName;
 use crate::policy::{Backoff, Checks, Jitter, Rate, RequestOptions};
-use crate::profile::Provider;
+use crate::profile::{HostKey, Provider};
 use crate::types::{Money, Tariff};
 
 /// A whole policy to start from.
@@ -145,6 +145,8 @@ pub(crate) struct Tuning {
     pub(crate) start_slots: Option<u32>,
     pub(crate) wait_for_plan: bool,
     pub(crate) rate: Option<Rate>,
+    /// The domain that `rate` was set for, if any. The hosts under it share that rate.
+    pub(crate) rate_domain: Option<HostKey>,
     pub(crate) account_rate: Option<Rate>,
     pub(crate) learn_rate: bool,
     pub(crate) wait_for_rate: bool,
@@ -261,6 +263,7 @@ impl Tuning {
             start_slots: Some(5),
             wait_for_plan: false,
             rate: None,
+            rate_domain: None,
             account_rate: None,
             learn_rate: true,
             wait_for_rate: true,

@@ -103,3 +103,28 @@ fn a_hosts_rate_holds_over_all_accounts() {
     let crawled = Rig::zenrows(policy).crawl(repeat_n("a", 3), 3, site);
     assert_eq!((crawled.pages, crawled.times_of("a")), (3, evenly(4, secs(1))));
 }
+
+#[test]
+fn a_domains_rate_is_shared_by_its_subdomains() {
+    let list = || ["x.shop", "y.shop", "shop", "own.shop"].into_iter().cycle().take(12);
+    let policy = "rate='1/s'; hosts.shop.rate='1/s'; hosts.'own.shop'.rate='2/s'";
+    let written = Rig::direct(policy).rules.to_toml().replace(';', ",");
+    for policy in [policy, &written] {
+        let crawled = Rig::direct(policy).crawl(list(), 12, healthy);
+        let shared = crawled.tries.iter().filter(|(host, _)| host != "own.shop");
+        assert_eq!(shared.map(|&(_, at)| at).collect::<Vec<_>>(), evenly(9, secs(1)));
+        assert_eq!(crawled.times_of("own.shop"), evenly(3, ms(500)));
+    }
+    let apart = Rig::direct("rate='1/s'; hosts.shop.retries=1").crawl(list(), 12, healthy);
+    assert_eq!(apart.times_of("y.shop"), evenly(3, secs(1)));
+}
+
+#[test]
+fn a_domains_rate_holds_over_all_accounts() {
+    let policy =
+        "hosts.shop.rate='1/s'; accounts.a.provider='zenrows'; accounts.b.provider='scraperapi'";
+    let mut replies = [401].into_iter();
+    let site = |_| status(replies.next().unwrap_or(200));
+    let crawled = Rig::zenrows(policy).crawl(["x.shop", "y.shop", "z.shop"], 3, site);
+    assert_eq!(crawled.tries.iter().map(|&(_, at)| at).collect::<Vec<_>>(), evenly(4, secs(1)));
+}
