@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use super::Fetch;
 use crate::policy::Tuning;
+use crate::profile::HostKey;
 
 /// The most that the gate allows one host, however many slots are free.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct HostLimits {
     /// The least time between two tries: by the policy's `rate`, or else by a learned one.
     pub(crate) interval: Option<Duration>,
+    /// The domain whose hosts share that interval.
+    pub(crate) domain: Option<HostKey>,
     /// The most tries in flight, by `host_concurrency`.
     pub(crate) slots: Option<u32>,
 }
@@ -17,7 +20,8 @@ pub(crate) struct HostLimits {
 impl HostLimits {
     /// Those that the policy sets.
     pub(crate) fn of(tuning: &Tuning) -> Self {
-        Self { interval: tuning.rate.map(|rate| rate.gap), slots: tuning.host_concurrency }
+        let interval = tuning.rate.map(|rate| rate.gap);
+        Self { interval, domain: tuning.rate_domain, slots: tuning.host_concurrency }
     }
 }
 

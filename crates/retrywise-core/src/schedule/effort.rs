@@ -29,9 +29,15 @@ impl Effort {
     /// The seconds for which a request holds a slot, over all its tries.
     pub(super) fn per_request(self) -> f64 {
         match self.is_known() {
-            true => f64::from(self.seconds / self.ended.max(1.0)),
+            true => f64::from(self.seconds / self.requests()),
             false => FIRST_GUESS.as_secs_f64(),
         }
+    }
+
+    /// How many requests the tries are put down to. At first most are still under way, and dividing
+    /// by the few that have ended would make a host's work seem many times what it is.
+    fn requests(self) -> f32 {
+        self.ended.max(self.tries.sqrt()).max(1.0)
     }
 
     /// The same for one try.
@@ -40,6 +46,6 @@ impl Effort {
     }
 
     pub(super) fn tries_per_request(self) -> f64 {
-        if self.is_known() { f64::from(self.tries / self.ended.max(1.0)) } else { 1.0 }
+        if self.is_known() { f64::from(self.tries / self.requests()) } else { 1.0 }
     }
 }

@@ -11,7 +11,7 @@ use crate::fetch::HostLimits;
 use crate::types::{Cause, Fix, Hold, Time};
 
 /// A request is started this long before its turn under a rate, and waits for that at the gate.
-const HEAD_START: Duration = Duration::from_millis(10);
+pub(super) const HEAD_START: Duration = Duration::from_millis(10);
 /// A host has answered lately if it has within this time.
 const LATELY: Duration = Duration::from_secs(60);
 /// A host that gives a page in 20 tries fails this many in a row about once in 700 times.
@@ -68,7 +68,7 @@ pub(super) struct HostQueue {
     pub(super) rested_by: Time,
     pub(super) limits: HostLimits,
     /// When its rate allows another try.
-    next_turn: Time,
+    pub(super) next_turn: Time,
     pub(super) effort: Effort,
     pub(super) held: Held,
     pub(super) health: Health,
@@ -145,7 +145,7 @@ impl HostQueue {
 
     /// The seconds that its limits make its requests take, and the limit that makes them longest.
     pub(super) fn least_time(&self, effort: Effort) -> Option<(f64, Cause)> {
-        let HostLimits { interval, slots } = self.limits;
+        let HostLimits { interval, slots, .. } = self.limits;
         let by_rate =
             interval.map(|gap| (gap.as_secs_f64() * effort.tries_per_request(), Cause::HostPaced));
         let by_slots = slots.map(|slots| (effort.per_request() / f64::from(slots), Cause::Share));

@@ -16,9 +16,10 @@ use hashbrown::HashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::effort::Effort;
-use super::host_queue::{HostQueue, Line, QueueKey, Role};
+use super::host_queue::{HEAD_START, HostQueue, Line, QueueKey, Role};
 use crate::fetch::HostLimits;
 use crate::policy::Rules;
+use crate::profile::HostKey;
 use crate::types::Time;
 
 /// One slot in this many goes round the hosts in turn.
@@ -42,6 +43,14 @@ pub(super) struct Pick {
     pub(super) is_a_probe: bool,
     /// It has one of the slots that go round in turn.
     is_in_turn: bool,
+}
+
+/// What the critical hosts want of the next free slot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Claim {
+    Now(QueueKey),
+    Soon,
+    None,
 }
 
 /// The greatest goes first: whether it is within its share, the microseconds until it would end
@@ -89,6 +98,8 @@ pub(super) struct Hosts {
     unopened: BTreeSet<ByWork>,
     limited: BTreeSet<(u64, QueueKey)>,
     alarms: BTreeSet<(Time, QueueKey)>,
+    /// For each domain with a rate: its queue that went last, and the latest turn given out.
+    domains: HashMap<HostKey, (QueueKey, Time)>,
     load: Load,
     /// Of all hosts together, which stands for that of one that has not been tried.
     effort: Effort,
@@ -151,20 +162,43 @@ impl Hosts {
         (self.slots + usize::from(self.critical().next().is_none())).max(1)
     }
 
-    /// The request that gets one of this many free slots, if any does.
-    pub(super) fn pick(&mut self, free: usize) -> Option<Pick> {
+    /// Whether the critical hosts leave one of this many free slots to this queue.
+    pub(super) fn spares_a_slot(&self, key: QueueKey, free: usize) -> bool {
+        self.critical().any(|critical| critical == key) || self.claim(free) == Claim::None
+    }
+
+    fn claim(&self, free: usize) -> Claim {
         let (mut kept, others) = (0, self.effort.per_try());
-        for key in self.critical().take(self.slots.max(1)).collect::<Vec<_>>() {
+        for key in self.critical().take(self.slots.max(1)) {
             let queue = self.get(key);
             if queue.is_ready(self.now) {
-                return self.pop(key, false, false);
+                return Claim::Now(key);
             }
             let freed = others / self.slots.max(1) as f64;
             kept += queue.slots_to_keep(self.effort_of(queue), others, freed, self.now);
             if kept >= free {
-                return None;
+                return Claim::Soon;
             }
         }
+        Claim::None
+    }
+
+    /// The request that gets one of this many free slots, if any does.
+    pub(super) fn pick(&mut self, free: usize) -> Option<Pick> {
+        loop {
+            let (key, is_in_turn) = match self.claim(free) {
+                Claim::Now(key) => (key, false),
+                Claim::Soon => return None,
+                Claim::None => self.choose()?,
+            };
+            if self.gets_its_domains_turn(key) {
+                return self.pop(key, is_in_turn, false);
+            }
+        }
+    }
+
+    /// The host to serve if no critical one claims the slot, and whether it goes in turn.
+    fn choose(&mut self) -> Option<(QueueKey, bool)> {
         while self.by_work.len() < OPEN_HOSTS.max(self.slots)
             && let Some(&(.., key)) = self.unopened.last()
         {
@@ -172,7 +206,28 @@ impl Hosts {
         }
         let is_in_turn = self.running_in_turn < self.slots.div_ceil(IN_TURN);
         let key = if is_in_turn { self.in_turn.first()?.2 } else { self.by_work.last()?.3 };
-        self.pop(key, is_in_turn, false)
+        Some((key, is_in_turn))
+    }
+
+    /// Whether a ready queue may go under a rate that it shares. If not, it is given a later turn,
+    /// since it would otherwise keep a slot from other hosts while it waited at the gate.
+    fn gets_its_domains_turn(&mut self, key: QueueKey) -> bool {
+        let HostLimits { domain: Some(domain), interval: Some(interval), .. } =
+            self.get(key).limits
+        else {
+            return true;
+        };
+        let (leader, booked) = self.domains.entry(domain).or_insert((key, self.now));
+        let mut turn = self.all.get(leader).map_or(self.now, |leader| leader.queue.next_turn);
+        let is_due = turn <= self.now + HEAD_START;
+        if is_due {
+            *leader = key;
+        } else {
+            turn = turn.max(*booked + interval);
+            *booked = turn;
+        }
+        self.edit(key, |queue| queue.next_turn = turn);
+        is_due
     }
 
     /// A request to probe the provider with. It is drawn from the healthiest hosts, so that a bad

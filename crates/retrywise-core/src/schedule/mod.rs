@@ -151,7 +151,9 @@ impl Scheduler {
         if free == 0 || self.stopped.is_some() {
             return None;
         }
-        let pick = match self.retries.pop_front() {
+        let has_to_wait = |key| self.takes_new_requests() && !self.hosts.spares_a_slot(key, free);
+        let is_due = self.retries.front().is_some_and(|&(_, key)| !has_to_wait(key));
+        let pick = match is_due.then(|| self.retries.pop_front()).flatten() {
             Some((id, key)) => self.hosts.retry(id, key),
             None if !self.takes_new_requests() => return None,
             None if self.provider.is_parked() => self.hosts.pick_a_probe()?,

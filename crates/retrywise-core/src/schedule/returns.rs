@@ -8,7 +8,7 @@ use super::hosts::Pick;
 use super::streaks::HostStanding;
 use super::{Scheduler, Turn};
 use crate::fetch::Fetch;
-use crate::types::{Cause, Fix, Hold, Reason, Signal, Time};
+use crate::types::{Cause, Fault, Fix, Hold, Reason, Signal, Time};
 
 /// The wait after a full plan's refusal, unless an answer comes first. Not every policy pauses.
 const FULL_PLAN_WAIT: Duration = Duration::from_secs(1);
@@ -57,7 +57,10 @@ impl Scheduler {
         let Some(turn) = self.running.remove(&id) else {
             return (Fate::Ended(Ending::Pending), None);
         };
-        let fix = fetch.tries().skip(turn.tries).last().map(|last| last.verdict.fix);
+        let verdict = fetch.tries().skip(turn.tries).last().map(|last| &last.verdict);
+        let fix = verdict.map(|verdict| verdict.fix);
+        // The tries that an outage takes say nothing of how long a host's requests will take.
+        let is_telling = verdict.is_some_and(|verdict| verdict.fault != Fault::Provider);
         let failed_probe = fetch.has_probed() && fix.is_some_and(|fix| fix != Fix::Success);
         let tries = fetch.tries().count().saturating_sub(turn.tries);
         self.under_way.remove(&id);
@@ -74,7 +77,7 @@ impl Scheduler {
         if has_ended {
             self.failures.remove(&id);
         }
-        if tries > 0 || has_ended {
+        if is_telling || has_ended {
             self.hosts.note_effort(turn.pick.key, now.since(turn.since), tries, has_ended);
         }
         self.drain_if_closed(turn.pick.key);

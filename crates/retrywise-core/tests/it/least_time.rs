@@ -9,6 +9,10 @@ use retrywise_core::*;
 
 use crate::rig::*;
 use crate::schedule::{drive_input, urls};
+use crate::shop::{CHALLENGE, SHELL, html_page};
+
+/// Without it ZenRows reports a site's 429 as a block.
+const SHOWS_429: &str = "params.original_status = 'true'";
 
 #[derive(Clone, Copy, Debug)]
 enum Limit {
@@ -16,8 +20,39 @@ enum Limit {
     /// So many a second, in the policy.
     Rate(u32),
     Slots(u32),
-    /// So many a second, which only its 429s tell.
-    Hidden(u32),
+    /// So many in any second, which only its refusals tell.
+    Hidden(u32, Refusal),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Refusal {
+    Bare,
+    WithRetryAfter,
+    /// The API reports it as a free block.
+    AsABlock,
+}
+
+impl Refusal {
+    const ALL: [Self; 3] = [Self::Bare, Self::WithRetryAfter, Self::AsABlock];
+
+    fn reply(self) -> Reply {
+        match self {
+            Self::Bare => status(429).credits(0),
+            Self::WithRetryAfter => status(429).credits(0).retry_after(1),
+            Self::AsABlock => problem(422, "RESP001"),
+        }
+    }
+}
+
+/// Says of a try at each time whether a site serves it that allows so many in any second.
+fn sliding_window() -> impl FnMut(u32, Duration) -> bool {
+    let mut served = VecDeque::new();
+    move |limit, now| {
+        served.retain(|&at| now - at < secs(1));
+        let has_room = served.len() < limit as usize;
+        served.extend(has_room.then_some(now));
+        has_room
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +73,7 @@ struct World {
 impl World {
     /// Hosts of many sizes and latencies, and last a few with limits, which take about as long as
     /// all the others together: the hardest case.
-    fn random(seed: u64, hides_a_limit: bool) -> Self {
+    fn random(seed: u64, hidden: Option<Refusal>) -> Self {
         let mut rng = rng(seed);
         let (slots, hosts) = (rng.random_range(8..=40), rng.random_range(1..=60));
         let usual = rng.random_range(0.2..2.0);
@@ -52,14 +87,14 @@ impl World {
             .collect();
         let jitter = [0.0, 0.2, 0.6][rng.random_range(0..3)];
         let others = Self { slots, sites: sites.clone(), jitter }.least_time();
-        for _ in 0..if hides_a_limit { 1 } else { rng.random_range(1..=3) } {
+        for _ in 0..if hidden.is_some() { 1 } else { rng.random_range(1..=3) } {
             let (latency, held) =
                 (usual * rng.random_range(0.5..2.0), rng.random_range(1..=slots / 4));
             let rate = (f64::from(held) / latency).ceil() as u32;
-            let (limit, each_second) = match (hides_a_limit, rng.random()) {
-                (true, _) => (Limit::Hidden(rate), rate.into()),
-                (false, true) => (Limit::Rate(rate), rate.into()),
-                (false, false) => (Limit::Slots(held), f64::from(held) / latency),
+            let (limit, each_second) = match (hidden, rng.random()) {
+                (Some(refusal), _) => (Limit::Hidden(rate, refusal), rate.into()),
+                (None, true) => (Limit::Rate(rate), rate.into()),
+                (None, false) => (Limit::Slots(held), f64::from(held) / latency),
             };
             let pages = (others * rng.random_range(0.5..2.0) * each_second) as usize;
             sites.push(Site { pages, latency, limit });
@@ -74,7 +109,7 @@ impl World {
         let work = self.sites.iter().map(|site| site.pages as f64 * site.latency).sum::<f64>();
         let own = self.sites.iter().map(|&Site { pages, latency, limit }| match limit {
             Limit::None => latency,
-            Limit::Rate(rate) | Limit::Hidden(rate) => pages as f64 / f64::from(rate) + latency,
+            Limit::Rate(rate) | Limit::Hidden(rate, _) => pages as f64 / f64::from(rate) + latency,
             Limit::Slots(slots) => pages.div_ceil(slots as usize) as f64 * latency,
         });
         own.fold(work / f64::from(self.slots), f64::max)
@@ -89,28 +124,27 @@ impl World {
                 Limit::Slots(slots) => {
                     policy += &format!("; hosts.h{number}.host_concurrency = {slots}")
                 }
-                Limit::None | Limit::Hidden(_) => {}
+                Limit::None | Limit::Hidden(_, Refusal::AsABlock) => {}
+                Limit::Hidden(..) => policy += &format!("; {SHOWS_429}"),
             }
         }
         let sites = self.sites.iter().enumerate();
         let list: Vec<_> = sites
             .flat_map(|(number, site)| urls(&format!("h{number}"), site.pages).collect::<Vec<_>>())
             .collect();
-        let (pages, mut rng, mut served) = (list.len(), rng(1), VecDeque::new());
+        let (pages, mut rng, mut serves) = (list.len(), rng(1), sliding_window());
         let seen = drive_input(&policy, list, true, |request, now| {
             let site = self.sites[request.host()[1..].parse::<usize>().unwrap()];
             let took = site.latency * (1.0 + self.jitter * rng.random_range(-1.0..1.0));
-            let mut reply = status(200);
-            if let Limit::Hidden(rate) = site.limit {
-                served.retain(|&at| now - at < secs(1));
-                match served.len() < rate as usize {
-                    true => served.push_back(now),
-                    false => reply = status(429),
-                }
-            }
+            let reply = match site.limit {
+                Limit::Hidden(rate, refusal) if !serves(rate, now) => refusal.reply(),
+                _ => status(200),
+            };
             reply.after(Duration::from_secs_f64(took))
         });
-        assert_eq!(seen.count(Reason::Success), pages);
+        // Fewer than 20 free blocks are not worth a test, and stand.
+        let blocked = seen.count(Reason::Permanent);
+        assert!(blocked < 20 && seen.count(Reason::Success) + blocked == pages, "{self:?}");
         seen.last_from("").as_secs_f64() / self.least_time()
     }
 }
@@ -123,12 +157,47 @@ fn assert_all_within(most: f64, worlds: impl Iterator<Item = World>) {
 
 #[test]
 fn known_limits_cost_at_most_a_tenth_more_than_the_least_time() {
-    assert_all_within(1.1, (0..24).map(|seed| World::random(seed, false)));
+    assert_all_within(1.1, (0..24).map(|seed| World::random(seed, None)));
 }
 
 #[test]
 fn a_limit_that_must_be_found_costs_at_most_three_tenths_more() {
-    assert_all_within(1.3, (0..12).map(|seed| World::random(seed, true)));
+    let worlds = (0..24).zip(Refusal::ALL.into_iter().cycle());
+    assert_all_within(1.3, worlds.map(|(seed, refusal)| World::random(seed, Some(refusal))));
+}
+
+/// The time that a run takes on the sandbox's `bad-day`. A fifth of its URLs are on a host that
+/// allows 5 tries a second, four hosts need dearer tiers, and the API is down for 12 s.
+fn bad_day(pages: usize, seed: u64) -> Duration {
+    let url = |number: usize| match number % 5 {
+        1 => format!("https://limited/{number}"),
+        _ => format!("https://h{}/{number}", (number - number / 5) % 10),
+    };
+    let (mut rng, mut serves) = (rng(seed), sliding_window());
+    let policy = format!("escalate = true; expect_text = 'hats'; concurrency = 20; {SHOWS_429}");
+    let seen = drive_input(&policy, (0..pages).map(url), true, |request, now| {
+        let has = |param| request.param(param).is_some();
+        let reply = match request.host() {
+            _ if (secs(2)..secs(14)).contains(&now) => problem(503, "RESP009"),
+            "limited" if !serves(5, now) => Refusal::WithRetryAfter.reply(),
+            "h2" | "h7" if !has("js_render") => html_page(SHELL),
+            "h4" if !has("premium_proxy") => problem(422, "RESP001"),
+            "h9" if !(has("js_render") && has("premium_proxy")) => html_page(CHALLENGE),
+            _ => html_page("<h1>hats</h1>"),
+        };
+        reply.plan(20, 19).after(ms(rng.random_range(500..520)))
+    });
+    assert_eq!(seen.count(Reason::Success), pages);
+    seen.last_from("")
+}
+
+/// At exactly the limit's rate, and with no time to notice the outage's end, they take 52 and 20 s.
+#[test]
+fn an_outage_and_a_limit_together_cost_little_more_than_they_must() {
+    for (pages, most) in [(1000, 57), (200, 23)] {
+        let times: Vec<_> = (0..3).map(|seed| bad_day(pages, seed)).collect();
+        assert!(times.iter().all(|&time| time <= secs(most)), "{times:?}");
+    }
 }
 
 #[test]
@@ -199,5 +268,19 @@ fn the_time_left_counts_an_account_s_rate_a_host_s_tiers_together_and_a_cap() {
         let Outlook { time_left, waits, .. } = scheduler.outlook(rig.now);
         assert_eq!((time_left, waits.len(), waits[0].cause), (Some(secs(120)), 1, cause));
         assert_eq!(scheduler.outlook_for(60, rig.now).time_left, Some(secs(30)));
+    }
+}
+
+#[test]
+fn a_domains_shared_rate_holds_up_no_other_host() {
+    for rate in [2, 20] {
+        let shop =
+            (0..50).flat_map(|host| urls(&format!("s{host}.shop"), rate).collect::<Vec<_>>());
+        let policy = format!("concurrency = 20; start_slots = 20; hosts.shop.rate = '{rate}/s'");
+        let seen = drive_input(&policy, shop.chain(urls("other", 2000)), true, |_, _| {
+            status(200).after(ms(100))
+        });
+        let (other, shop) = (seen.last_from("other"), seen.last_from("shop"));
+        assert!(other <= secs(12) && (secs(49)..secs(57)).contains(&shop), "{other:?} {shop:?}");
     }
 }

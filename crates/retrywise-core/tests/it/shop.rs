@@ -10,8 +10,10 @@ use crate::schedule::Seen;
 /// The README's recipe, with a check that spares these tests a parse of each good page.
 pub(crate) const RECIPE: &str = "escalate = true; expect_text = 'class=price'; concurrency = 20";
 
-const CHALLENGE: &str = "<title>One moment</title><script>window._cf_chl_opt={}</script>";
-const SHELL: &str = "<html><body><div id=root></div><script src=/app.js></script></body></html>";
+pub(crate) const CHALLENGE: &str =
+    "<title>One moment</title><script>window._cf_chl_opt={}</script>";
+pub(crate) const SHELL: &str =
+    "<html><body><div id=root></div><script src=/app.js></script></body></html>";
 
 /// What a URL gives to a tier that is too cheap for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
