@@ -1,9 +1,7 @@
 //! What a run tells its user, and what its user can tell it.
 
-use std::time::Duration;
-
-use retrywise_core::{Cause, Cost, Halt, Try, Verdict, Wait};
-use serde::{Deserialize, Serialize};
+use retrywise_core::{Cost, Halt, Outlook, Try, Verdict};
+use serde::Serialize;
 
 use crate::error::Error;
 use crate::store::{Loaded, Status, Tally};
@@ -115,65 +113,4 @@ pub struct Progress<'a> {
     pub tally: &'a Tally,
     /// What lies ahead.
     pub outlook: &'a Outlook,
-}
-
-/// How long a run has left, and what it waits for.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Outlook {
-    /// None before the first answer, while sitemaps are unread, and while a park leaves it open.
-    pub seconds_left: Option<u64>,
-    /// What keeps the run from ending sooner, the longest first.
-    pub waiting_for: Vec<HostWait>,
-    /// How many more hosts are waited for.
-    pub other_waits: usize,
-    /// The first hosts from which the run buys no more, as their answers have turned bad.
-    pub stopped_hosts: Vec<String>,
-}
-
-impl Outlook {
-    /// What still holds once its run has ended.
-    pub(crate) fn at_rest(self) -> Self {
-        Self { stopped_hosts: self.stopped_hosts, ..Self::default() }
-    }
-}
-
-/// A host, or the provider, that a run waits for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct HostWait {
-    /// None for the provider.
-    pub host: Option<String>,
-    /// The [name](Cause::name) of the cause. `share` stands for `host_concurrency`, `backoff` for
-    /// retries and later passes, and `slot` for slots or credits that others hold.
-    pub cause: String,
-    /// How many requests it has left.
-    pub requests: u64,
-    /// For how many seconds its pause or its park has lasted.
-    pub seconds_so_far: u64,
-    /// How many more it will take, if that is known.
-    pub seconds_left: Option<u64>,
-    /// The milliseconds between two of its tries, under a rate.
-    pub interval_ms: Option<u64>,
-}
-
-impl HostWait {
-    /// For slots or credits that tries other than the run's own hold. There is no telling how long.
-    pub(crate) fn for_a_slot(requests: u64, lasted: Duration) -> Self {
-        let (cause, seconds_so_far) = (Cause::Slot.name().to_owned(), lasted.as_secs());
-        Self { host: None, cause, requests, seconds_so_far, seconds_left: None, interval_ms: None }
-    }
-}
-
-impl From<Wait> for HostWait {
-    fn from(wait: Wait) -> Self {
-        Self {
-            host: wait.host,
-            cause: wait.cause.name().to_owned(),
-            requests: wait.requests,
-            seconds_so_far: wait.lasted.as_secs(),
-            seconds_left: wait.time_left.map(|left| left.as_secs()),
-            interval_ms: wait.interval.map(|interval| interval.as_millis() as u64),
-        }
-    }
 }

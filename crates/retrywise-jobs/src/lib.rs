@@ -15,12 +15,11 @@ mod run;
 mod state;
 mod store;
 
+pub use retrywise_core::{Cause, Outlook, Wait};
 pub use retrywise_input::{Fields, Source};
 
 pub use self::error::Error;
-pub use self::events::{
-    Event, Finished, HostWait, Interrupt, Outlook, Progress, Refreshed, Stopped,
-};
+pub use self::events::{Event, Finished, Interrupt, Progress, Refreshed, Stopped};
 pub use self::files::make_private;
 pub use self::job::{Job, JobHandle};
 pub use self::plan::{Plan, Shard};

@@ -1,13 +1,22 @@
 //! Where a request stands.
 
-use std::fmt;
-
 use retrywise_core::Ending;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use serde::{Serialize, Serializer};
 
 /// Where a request stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     /// The page is on disk, whole.
     Done,
@@ -29,14 +38,7 @@ impl State {
 
     /// The stable name, in files and in the store.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Done => "done",
-            Self::Rejected => "rejected",
-            Self::Exhausted => "exhausted",
-            Self::Uncertain => "uncertain",
-            Self::Invalid => "invalid",
-            Self::Pending => "pending",
-        }
+        self.into()
     }
 }
 
@@ -52,18 +54,6 @@ impl From<Ending> for State {
     }
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl Serialize for State {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
 impl ToSql for State {
     fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
         self.name().to_sql(assign)
@@ -72,10 +62,6 @@ impl ToSql for State {
 
 impl FromSql for State {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        use State::*;
-
-        let name = value.as_str()?;
-        let all = [Done, Rejected, Exhausted, Uncertain, Invalid, Pending];
-        all.into_iter().find(|state| state.name() == name).ok_or(FromSqlError::InvalidType)
+        value.as_str()?.parse().map_err(FromSqlError::other)
     }
 }

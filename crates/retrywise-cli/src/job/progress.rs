@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use retrywise::{Cost, Provider};
-use retrywise_jobs::{Event, HostWait, Progress};
+use retrywise_jobs::{Event, Progress, Wait};
 
 use super::waits;
 use crate::{console, show};
@@ -146,7 +146,7 @@ impl Display {
         parts.push(format!("{:.1}/s", ended as f64 / self.began.elapsed().as_secs_f64()));
 
         let (line, bar) = (parts.join(", "), &self.screen.bar);
-        let is_stuck = |wait: &HostWait| wait.seconds_so_far >= 1 || wait.seconds_left.is_none();
+        let is_stuck = |wait: &Wait| wait.seconds_so_far >= 1 || wait.seconds_left.is_none();
         let is_idle = in_flight == 0 && outlook.waiting_for.iter().any(is_stuck);
         if !bar.is_hidden() {
             bar.set_length(total);

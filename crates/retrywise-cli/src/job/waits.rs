@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use retrywise_jobs::{HostWait, Outlook};
+use retrywise_jobs::{Cause, Outlook, Wait};
 
 use crate::show;
 
@@ -46,31 +46,33 @@ pub(super) fn seconds(count: u64) -> String {
     show::duration(Duration::from_secs(count.max(1)))
 }
 
-fn whom<'a>(wait: &'a HostWait, provider: &'a str) -> &'a str {
-    match (&wait.host, &*wait.cause) {
+fn whom<'a>(wait: &'a Wait, provider: &'a str) -> &'a str {
+    match (&wait.host, wait.cause) {
         (Some(host), _) => host,
-        (None, "slot") => "slots or credits",
+        (None, Cause::Slot) => "slots or credits",
         (None, _) if provider == "direct" => "the network",
         (None, _) => provider,
     }
 }
 
-fn why(wait: &HostWait) -> String {
+fn why(wait: &Wait) -> String {
     let so_far = seconds(wait.seconds_so_far);
-    match (&*wait.cause, wait.interval_ms) {
+    match (wait.cause, wait.interval_ms) {
         (_, Some(millis @ ..=1000)) => {
             format!("at its rate of {:.1}/s", 1000.0 / millis.max(1) as f64)
         }
         (_, Some(millis)) => {
             format!("at its rate of one every {}", show::duration(Duration::from_millis(millis)))
         }
-        ("share", _) => "at its host_concurrency".to_owned(),
-        ("backoff", _) => "between retries or passes".to_owned(),
-        ("slot", _) => format!("other processes or abandoned tries have held them for {so_far}"),
-        ("plan_full", _) => format!("others have held all its slots for {so_far}"),
-        ("host_tested", _) => "finding out what gets past its blocks".to_owned(),
-        ("host_parked" | "provider_parked", _) => format!("parked for {so_far}"),
-        ("host_paused" | "account_paused", _) => format!("paused for {so_far}"),
+        (Cause::Share, _) => "at its host_concurrency".to_owned(),
+        (Cause::Backoff, _) => "between retries or passes".to_owned(),
+        (Cause::Slot, _) => {
+            format!("other processes or abandoned tries have held them for {so_far}")
+        }
+        (Cause::PlanFull, _) => format!("others have held all its slots for {so_far}"),
+        (Cause::HostTested, _) => "finding out what gets past its blocks".to_owned(),
+        (Cause::HostParked | Cause::ProviderParked, _) => format!("parked for {so_far}"),
+        (Cause::HostPaused | Cause::AccountPaused, _) => format!("paused for {so_far}"),
         _ => "at its rate".to_owned(),
     }
 }

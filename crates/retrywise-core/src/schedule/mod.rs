@@ -74,6 +74,8 @@ pub struct Scheduler {
     /// Requests whose backoff is over. They have a time limit to keep, and so go first.
     retries: VecDeque<(u64, QueueKey)>,
     streaks: Streaks,
+    /// The first hosts that have turned bad.
+    turned: Vec<String>,
     halts: Halts,
     /// What every further request ends with.
     stopped: Option<Closure>,
@@ -110,6 +112,7 @@ impl Scheduler {
             backing_off: 0,
             retries: VecDeque::new(),
             streaks: Streaks::new(rules.overall().limits.hosts as usize),
+            turned: Vec::new(),
             halts: Halts::default(),
             stopped: None,
             set_aside: VecDeque::new(),

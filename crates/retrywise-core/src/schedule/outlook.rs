@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Scheduler;
 use super::held::Held;
@@ -14,46 +15,49 @@ const LISTED: usize = 5;
 /// A host's limit is among what a run waits for if it takes this share of the slots' time for all.
 const NEARLY_ALL: f64 = 0.9;
 
-/// What lies ahead of a run.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// How long a run has left, and what it waits for. Its times are whole, as they are for showing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outlook {
-    /// None before the first answer, and while a park leaves it open.
-    pub time_left: Option<Duration>,
+    /// None before the first answer, and while a park or an unread sitemap leaves it open.
+    pub seconds_left: Option<u64>,
     /// What keeps the run from ending sooner, the longest first.
-    pub waits: Vec<Wait>,
+    pub waiting_for: Vec<Wait>,
     /// How many more hosts are waited for.
-    pub more_waits: usize,
+    pub other_waits: usize,
+    /// The first hosts from which the run buys no more, as their answers have turned bad.
+    pub stopped_hosts: Vec<String>,
+}
+
+impl Outlook {
+    /// Leaves only what still holds once its run has ended.
+    pub fn end(&mut self) {
+        (self.seconds_left, self.waiting_for, self.other_waits) = (None, Vec::new(), 0);
+    }
 }
 
 /// A host, or the provider, that a run waits for.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wait {
     /// None for the provider.
     pub host: Option<String>,
-    /// Why. [`Cause::Share`] stands for `host_concurrency`, and [`Cause::Backoff`] for retries and
-    /// later passes.
+    /// Why. [`Cause::Share`] stands for `host_concurrency`, [`Cause::Backoff`] for retries and later
+    /// passes, and [`Cause::Slot`] for slots or credits that others hold.
     pub cause: Cause,
     /// How many requests it has left.
     pub requests: u64,
-    /// How long its pause or park has lasted.
-    pub lasted: Duration,
+    /// How long its pause or its park has lasted.
+    pub seconds_so_far: u64,
+    /// How long it will take, if that is known.
+    pub seconds_left: Option<u64>,
     /// The time between two of its tries, under a rate.
-    pub interval: Option<Duration>,
-    /// How long it will take. None while it is parked.
-    pub time_left: Option<Duration>,
+    pub interval_ms: Option<u64>,
 }
 
 impl Scheduler {
-    /// What lies ahead, at today's latencies and limits. It looks at every host.
-    pub fn outlook(&self, now: Time) -> Outlook {
-        self.outlook_for(self.unfinished() as u64, now)
-    }
-
-    /// The same if this many requests like its own are still to end: fewer before a cap stops the
-    /// run, or more if the driver holds some back.
-    pub fn outlook_for(&self, requests: u64, now: Time) -> Outlook {
+    /// What lies ahead at today's latencies and limits, if this many requests like its own are still
+    /// to end: the [`unfinished`](Self::unfinished), or fewer before a cap. It looks at every host.
+    pub fn outlook(&self, requests: u64, now: Time) -> Outlook {
         let scale = requests as f64 / self.unfinished().max(1) as f64;
         let gaps = self.rules.accounts().map(|account| Some(account.overall().account_rate?.gap));
         // One account may take all the work, so the quickest rate is the bound.
@@ -89,29 +93,30 @@ impl Scheduler {
             host: None,
             cause,
             requests,
-            lasted: now.since(since),
-            interval: interval.filter(|_| cause == Cause::AccountPaced),
-            time_left: duration(left),
+            seconds_so_far: now.since(since).as_secs(),
+            interval_ms: interval.filter(|_| cause == Cause::AccountPaced).map(millis),
+            seconds_left: whole(left),
         });
         let hosts = waits.iter().take(LISTED).map(|&((cause, seconds), queue)| Wait {
             host: Some(queue.host.to_string()),
             cause,
             requests: queue.unfinished() as u64,
-            lasted: queue.held.trouble.map_or(Duration::ZERO, |(_, since)| now.since(since)),
-            interval: queue.limits.interval.filter(|_| cause == Cause::HostPaced),
-            time_left: duration(seconds),
+            seconds_so_far: queue.held.trouble.map_or(0, |(_, since)| now.since(since).as_secs()),
+            interval_ms: queue.limits.interval.filter(|_| cause == Cause::HostPaced).map(millis),
+            seconds_left: whole(seconds),
         });
         Outlook {
-            time_left: duration(left).filter(|_| self.hosts.effort().is_known()),
-            waits: provider.into_iter().chain(hosts).collect(),
-            more_waits: waits.len().saturating_sub(LISTED),
+            seconds_left: whole(left).filter(|_| self.hosts.effort().is_known()),
+            waiting_for: provider.into_iter().chain(hosts).collect(),
+            other_waits: waits.len().saturating_sub(LISTED),
+            stopped_hosts: self.turned.clone(),
         }
     }
 
     /// How long a try usually takes, once there has been one.
     pub fn usual_try(&self) -> Option<Duration> {
         let effort = self.hosts.effort();
-        duration(effort.per_try()).filter(|_| effort.is_known())
+        Duration::try_from_secs_f64(effort.per_try()).ok().filter(|_| effort.is_known())
     }
 
     /// Why a host ends no sooner than the slots allow, if it does not, and in how many seconds. Its
@@ -143,6 +148,10 @@ fn delay(held: &Held, now: Time) -> f64 {
     }
 }
 
-fn duration(seconds: f64) -> Option<Duration> {
-    Duration::try_from_secs_f64(seconds).ok()
+fn whole(seconds: f64) -> Option<u64> {
+    seconds.is_finite().then_some(seconds as u64)
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis() as u64
 }

@@ -12,6 +12,8 @@ use crate::types::{Cause, Fault, Fix, Hold, Reason, Signal, Time};
 
 /// The wait after a full plan's refusal, unless an answer comes first. Not every policy pauses.
 const FULL_PLAN_WAIT: Duration = Duration::from_secs(1);
+/// The outlook names this many of the hosts that have turned bad.
+const TURNED_LISTED: usize = 100;
 
 /// What becomes of a request whose fetch has come back. It is exhaustive on purpose: a driver that
 /// passed over one would lose a page, or buy it twice.
@@ -203,6 +205,9 @@ impl Scheduler {
         } else {
             None
         };
+        if news == Some(News::HostTurned) && self.turned.len() < TURNED_LISTED {
+            self.turned.push(fetch.request().host().to_owned());
+        }
         (Fate::Ended(ending), news)
     }
 

@@ -239,17 +239,18 @@ fn the_outlook_gives_the_time_of_the_host_that_ends_last_and_names_it() {
     let mut scheduler = Scheduler::new(&rig.rules, None, None, rig.now);
     (0..241).for_each(|id| scheduler.add(id, "paced", 0, Priority::New));
     (241..341).for_each(|id| scheduler.add(id, "quick", 0, Priority::New));
-    assert_eq!(scheduler.outlook(rig.now).time_left, None);
+    assert_eq!(scheduler.outlook(341, rig.now).seconds_left, None);
 
     let (id, mut fetch) = (scheduler.next(10, rig.now).unwrap(), rig.call("paced"));
     scheduler.prepare(id, &mut fetch, Past::Nothing);
     rig.finish(&mut fetch, &[status(200).after(secs(1))]);
     scheduler.take_back(id, &mut fetch, None, rig.now);
-    let Outlook { time_left, waits, .. } = scheduler.outlook(rig.now);
-    assert_eq!((id, time_left), (0, Some(secs(120))));
-    let [Wait { host, cause, requests, interval, .. }] = &waits[..] else { panic!("{waits:?}") };
+    let Outlook { seconds_left, waiting_for: waits, .. } =
+        scheduler.outlook(scheduler.unfinished() as u64, rig.now);
+    assert_eq!((id, seconds_left), (0, Some(120)));
+    let [Wait { host, cause, requests, interval_ms, .. }] = &waits[..] else { panic!("{waits:?}") };
     assert_eq!((host.as_deref(), *cause, *requests), (Some("paced"), Cause::HostPaced, 240));
-    assert_eq!(*interval, Some(ms(500)));
+    assert_eq!(*interval_ms, Some(500));
 }
 
 #[test]
@@ -265,9 +266,10 @@ fn the_time_left_counts_an_account_s_rate_a_host_s_tiers_together_and_a_cap() {
         rig.finish(&mut fetch, &[status(200).after(secs(1))]);
         scheduler.take_back(id, &mut fetch, None, rig.now);
 
-        let Outlook { time_left, waits, .. } = scheduler.outlook(rig.now);
-        assert_eq!((time_left, waits.len(), waits[0].cause), (Some(secs(120)), 1, cause));
-        assert_eq!(scheduler.outlook_for(60, rig.now).time_left, Some(secs(30)));
+        let Outlook { seconds_left, waiting_for: waits, .. } =
+            scheduler.outlook(scheduler.unfinished() as u64, rig.now);
+        assert_eq!((seconds_left, waits.len(), waits[0].cause), (Some(120), 1, cause));
+        assert_eq!(scheduler.outlook(60, rig.now).seconds_left, Some(30));
     }
 }
 

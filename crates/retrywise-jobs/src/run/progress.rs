@@ -4,17 +4,16 @@ use std::time::{Duration, Instant};
 
 use retrywise::Client;
 use retrywise::internal::Sharing;
-use retrywise_core::{Try, Verdict};
+use retrywise_core::{Cause, Outlook, Try, Wait};
 
 use super::{Listener, Run};
-use crate::events::{Event, HostWait, Outlook, Progress};
+use crate::events::{Event, Progress};
 use crate::state::State;
 use crate::store::{self, Change, Tally};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 /// A shorter wait for another process's slot is only the two taking turns.
 const WORTH_SAYING: Duration = Duration::from_secs(2);
-const MOST_STOPPED_HOSTS: usize = 100;
 
 pub(super) struct Reporter {
     pub(super) listener: Option<Listener>,
@@ -60,12 +59,6 @@ impl Reporter {
         }
     }
 
-    pub(super) fn tell_of_a_turn(&mut self, host: &str, last: &Verdict) {
-        let hosts = &mut self.outlook.stopped_hosts;
-        hosts.extend((hosts.len() < MOST_STOPPED_HOSTS).then(|| host.to_owned()));
-        self.tell(Event::Turned(host, last));
-    }
-
     pub(super) fn add_to_the_bill(&mut self, Try { verdict, money, .. }: &Try) {
         let tally = &mut self.tally;
         tally.cost = tally.cost.map(|cost| cost + money.unwrap_or_default());
@@ -97,9 +90,9 @@ impl Run {
             return;
         }
         self.watch_the_fleet();
-        let before = self.reporter.outlook.clone();
-        self.look_ahead();
-        if self.reporter.outlook != before {
+        let outlook = self.look_ahead();
+        if self.reporter.outlook != outlook {
+            self.reporter.outlook = outlook;
             self.save_progress();
         }
         self.tell_of_progress();
@@ -109,7 +102,8 @@ impl Run {
         if self.intake.awaits_sitemaps() && self.intake.loaded.sitemaps > 0 {
             self.reporter.tell(Event::Loaded(&self.intake.loaded));
         }
-        self.reporter.outlook = std::mem::take(&mut self.reporter.outlook).at_rest();
+        self.reporter.outlook = self.look_ahead();
+        self.reporter.outlook.end();
         self.save_progress();
         self.tell_of_progress();
     }
@@ -143,23 +137,28 @@ impl Run {
         }
     }
 
-    fn look_ahead(&mut self) {
+    fn look_ahead(&mut self) -> Outlook {
         let ended = self.reporter.pages + self.reporter.set_aside;
         let affordable = self.backlog.affordable(&self.setup.rules, &self.client.usage(), ended);
         let to_go = affordable.min((self.scheduler.unfinished() + self.backlog.len()) as u64);
-        let ahead = self.scheduler.outlook_for(to_go, self.client.executor().now());
-        let Reporter { outlook, last_busy, .. } = &mut self.reporter;
-        if self.sending.in_flight > 0 || !self.sending.is_running() || !ahead.waits.is_empty() {
-            *last_busy = Instant::now();
+        let mut outlook = self.scheduler.outlook(to_go, self.client.executor().now());
+        if self.sending.in_flight > 0
+            || !self.sending.is_running()
+            || !outlook.waiting_for.is_empty()
+        {
+            self.reporter.last_busy = Instant::now();
         }
-        let held_up = Some(last_busy.elapsed()).filter(|&lasted| lasted >= WORTH_SAYING);
-        let time_left =
-            ahead.time_left.filter(|_| held_up.is_none() && !self.intake.awaits_sitemaps());
-        outlook.seconds_left = time_left.map(|left| left.as_secs());
-        outlook.other_waits = ahead.more_waits;
-        outlook.waiting_for = ahead.waits.into_iter().map(HostWait::from).collect();
-        let requests = self.scheduler.unfinished() as u64;
-        outlook.waiting_for.extend(held_up.map(|lasted| HostWait::for_a_slot(requests, lasted)));
+        let idle = self.reporter.last_busy.elapsed();
+        outlook.waiting_for.extend((idle >= WORTH_SAYING).then_some(Wait {
+            host: None,
+            cause: Cause::Slot,
+            requests: to_go,
+            seconds_so_far: idle.as_secs(),
+            seconds_left: None,
+            interval_ms: None,
+        }));
+        outlook.seconds_left.take_if(|_| idle >= WORTH_SAYING || self.intake.awaits_sitemaps());
+        outlook
     }
 
     fn tell_of_progress(&mut self) {

@@ -297,7 +297,7 @@ impl Run {
             }
             (Some(News::HostTurned), _, Some(bad_page)) => {
                 self.findings.closed_host = Some(bad_pages(Some(host), bad_page));
-                self.reporter.tell_of_a_turn(host, bad_page);
+                self.reporter.tell(Event::Turned(host, bad_page));
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use retrywise_core::{Money, Tariff};
+use retrywise_core::{Money, Outlook, Tariff};
 use rusqlite::Connection;
 use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
@@ -13,7 +13,6 @@ use super::options::Options;
 use super::pages::Page;
 use super::routes::{self, RouteTally, Saving};
 use crate::error::Error;
-use crate::events::Outlook;
 use crate::folder::Folder;
 use crate::row::Row;
 use crate::state::State;
@@ -240,8 +239,11 @@ impl Tally {
 pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<Status, Error> {
     let (options, command, outlook): (Option<String>, Option<String>, Option<String>) =
         db.query_row("SELECT options, command, outlook FROM job", [], |row| row.try_into())?;
-    let outlook: Outlook =
+    let mut outlook: Outlook =
         outlook.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    if !running {
+        outlook.end();
+    }
     let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
     let command = match &options {
         Some(options) => command.map(|command| options.blank(command)),
@@ -266,7 +268,7 @@ pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<St
     let (total, routes) = (tally(db)?, routes::tallies(db)?);
     Ok(Status {
         running,
-        outlook: if running { outlook } else { outlook.at_rest() },
+        outlook,
         provider: options.map(|options| options.provider),
         command,
         total,

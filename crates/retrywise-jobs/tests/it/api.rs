@@ -88,7 +88,7 @@ async fn status_tells_the_time_left_and_the_host_that_is_waited_for() {
         tokio::time::sleep(ms(20)).await;
     };
     let wait = &outlook.waiting_for[0];
-    assert_eq!((wait.host.as_deref(), &*wait.cause), (Some("slow.test"), "host_paced"));
+    assert_eq!((wait.host.as_deref(), wait.cause.name()), (Some("slow.test"), "host_paced"));
     assert!((540..=630).contains(&outlook.seconds_left.unwrap()), "{outlook:?}");
     assert_eq!(job.close().await.unwrap().status.outlook.waiting_for, []);
 }

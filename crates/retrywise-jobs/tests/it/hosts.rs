@@ -55,7 +55,7 @@ async fn a_dead_host_gets_few_tries_and_a_last_probe_when_patience_ends() {
                     .waiting_for
                     .first()
                     .filter(|wait| wait.seconds_left.is_none())?;
-                format!("{} {}", wait.cause, wait.host.as_ref()?)
+                format!("{} {}", wait.cause.name(), wait.host.as_ref()?)
             }
             _ => return None,
         };
