@@ -394,13 +394,15 @@ impl Run {
             store::tidy(&db, &setup)
         });
         files::remove_empty_staging(folder.path());
-        // Before the results, as this frees the log's space for them.
-        store::close(&db);
+        // That leaves its space to the results.
+        store::empty_the_log(&db);
         let exported = store::export(&db, &folder, &setup.defaults);
         let failure = written.and(settled).and(exported).err().map(Stopped::Failed);
         let stopped =
             stopped.filter(|stopped| matches!(stopped, Stopped::Failed(_)) || failure.is_none());
-        store::status(&db, folder.path(), false).map(|status| Finished {
+        let status = store::status(&db, folder.path(), false);
+        store::close(&db);
+        status.map(|status| Finished {
             stopped: stopped.or(failure).or(findings.halted).or(findings.closed_host),
             refreshed: Refreshed {
                 left: intake.refreshes - findings.refreshes_ended,

@@ -62,6 +62,7 @@ use crate::folder::{Folder, STORE};
 const CACHE_KIB: i64 = 32 * 1024;
 /// A run needs the memory for its hosts.
 const RUN_CACHE_KIB: i64 = 4 * 1024;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// More than a run has, so that none is compiled twice.
 const CACHED_STATEMENTS: usize = 64;
 
@@ -124,6 +125,14 @@ fn shrink_cache(db: &Connection) -> rusqlite::Result<()> {
     db.pragma_update(None, "cache_size", -RUN_CACHE_KIB)
 }
 
+/// Lets the log start again from nothing, which gives a store that cannot grow room to commit. It
+/// does not wait for readers.
+pub(crate) fn empty_the_log(db: &Connection) {
+    let _ = db.busy_timeout(Duration::ZERO);
+    let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+    let _ = db.busy_timeout(BUSY_TIMEOUT);
+}
+
 /// Folds the log into the file, so that `job.sqlite` can be copied and read alone.
 pub(crate) fn close(db: &Connection) {
     // With a reader attached the log stays, and is just as safe.
@@ -171,7 +180,7 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
     // SQLite would take a folder named `file:…` for a URI.
     let path = std::path::absolute(path).unwrap_or_default();
     let db = Connection::open_with_flags(path, flags)?;
-    db.busy_timeout(Duration::from_secs(10))?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     db.pragma_update(None, "cache_size", -CACHE_KIB)?;
     Ok(db)

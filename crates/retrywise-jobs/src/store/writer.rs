@@ -132,7 +132,7 @@ impl Writer {
             self.changes.retain(|change| !matches!(change, Change::Intent { .. }));
             // At once, while the space that this frees is still there.
             self.reserve.release_the_stores();
-            self.empty_the_log();
+            super::empty_the_log(&self.db);
             let _ = self.write(false);
         })
     }
@@ -145,7 +145,7 @@ impl Writer {
         let written = self.write(true);
         for mut change in std::mem::take(&mut self.changes) {
             let commit = |change: &Change| {
-                self.empty_the_log();
+                super::empty_the_log(&self.db);
                 apply(&self.db, std::slice::from_ref(change), true).is_ok()
             };
             if !commit(&change)
@@ -169,11 +169,6 @@ impl Writer {
         });
         self.claims.note(tries.max(), is_durable);
         Ok(())
-    }
-
-    /// Lets the log start again from nothing, which gives a store that cannot grow room to commit.
-    fn empty_the_log(&self) {
-        let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
     }
 }
 

@@ -92,3 +92,14 @@ async fn status_tells_the_time_left_and_the_host_that_is_waited_for() {
     assert!((540..=630).contains(&outlook.seconds_left.unwrap()), "{outlook:?}");
     assert_eq!(job.close().await.unwrap().status.outlook.waiting_for, []);
 }
+
+#[tokio::test]
+async fn a_snapshot_that_is_held_keeps_its_moment_and_does_not_fail_the_run() {
+    let rig = Rig::new(&urls("shop", 3), page);
+    let job = rig.open(rig.plan()).unwrap();
+    let snapshot = job.snapshot().unwrap();
+    assert_eq!(snapshot.status().unwrap().total.pending, 3);
+    let finished = job.finish().await.unwrap();
+    assert!(finished.stopped.is_none(), "{:?}", finished.stopped);
+    assert_eq!((rig.results().len(), snapshot.status().unwrap().total.pending), (3, 3));
+}
