@@ -80,8 +80,8 @@ SELECT request, account, route, place, body, is_a_page, bought,
 FROM running;
 DELETE FROM parts WHERE count + credits + bytes = 0;
 
--- It knew when each account had spent, but not on what. The parts are laid along that timeline in
--- the order of their requests' endings, so that a cap's period still holds its own share.
+-- It knew when each account had spent, but not on what. The parts are laid along that timeline,
+-- sums first and then single tries as they ended, so that a cap's period still holds its own share.
 CREATE TEMP TABLE timeline AS
 SELECT account, second, sum(credits + credits_uncertain) OVER so_far AS credits,
     sum(bytes) OVER so_far AS bytes
@@ -90,17 +90,18 @@ CREATE INDEX temp.timeline_by_credits ON timeline (account, credits, second);
 CREATE INDEX temp.timeline_by_bytes ON timeline (account, bytes, second);
 
 CREATE TEMP TABLE laid AS
-SELECT row_number() OVER (ORDER BY place >= 0, ended, request, place) AS id, parts.*, lane, is_sitemap,
+SELECT row_number() OVER (ORDER BY is_single, ended, request, place) AS id, parts.*, lane, is_sitemap,
     ended, sum(parts.credits) OVER so_far AS to_credits, sum(parts.bytes) OVER so_far AS to_bytes
-FROM parts JOIN old_requests ON old_requests.id = request
+FROM (SELECT *, place >= 0 AND count <= 1 AS is_single FROM parts) AS parts
+    JOIN old_requests ON old_requests.id = request
 WINDOW so_far AS (
-    PARTITION BY parts.account ORDER BY place >= 0, ended, request, place ROWS UNBOUNDED PRECEDING
+    PARTITION BY parts.account ORDER BY is_single, ended, request, place ROWS UNBOUNDED PRECEDING
 );
 CREATE INDEX temp.laid_by_body ON laid (body);
 
 INSERT INTO tries
 SELECT laid.id, request, lane, routes.id,
-    coalesce(iif(is_a_page, NULL, bought), 1000 * iif(laid.credits > 0,
+    coalesce(iif(is_single AND NOT is_a_page, bought, NULL), 1000 * iif(laid.credits > 0,
         (SELECT second FROM timeline WHERE account = laid.account AND credits >= to_credits
          ORDER BY credits, second),
         (SELECT second FROM timeline WHERE account = laid.account AND bytes >= to_bytes
