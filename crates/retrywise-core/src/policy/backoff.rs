@@ -7,10 +7,11 @@ use rand::{Rng, RngExt};
 use crate::types::micros;
 
 /// How a wait is drawn under its ceiling.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Jitter {
     /// Anywhere up to the ceiling. It spreads clients out best.
+    #[default]
     Full,
     /// In the upper half.
     Equal,
@@ -21,7 +22,7 @@ pub enum Jitter {
 }
 
 /// Exponential backoff that caps first and draws second, so waits never pile up at the cap.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Backoff {
     pub(crate) base: Duration,
     pub(crate) multiplier: f64,

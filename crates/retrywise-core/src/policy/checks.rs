@@ -20,11 +20,7 @@ pub(crate) struct Checks {
 
 impl Checks {
     pub(crate) fn has_rules(&self) -> bool {
-        !(self.expect_text.is_empty()
-            && self.expect_selector.is_empty()
-            && self.reject_text.is_empty()
-            && self.missing_text.is_empty()
-            && self.missing_selector.is_empty())
+        *self != Self { detect_blocks: self.detect_blocks, ..Self::default() }
     }
 
     /// The name of a setting that has a selector, if any has.
@@ -38,21 +34,13 @@ impl Checks {
 
     /// All the values, in a form that stays the same from release to release.
     pub(crate) fn describe(&self) -> String {
-        let Self {
-            detect_blocks,
-            expect_text,
-            expect_selector,
-            reject_text,
-            missing_text,
-            missing_selector,
-        } = self;
         [
-            detect_blocks.toml(),
-            expect_text.toml(),
-            expect_selector.toml(),
-            reject_text.toml(),
-            missing_text.toml(),
-            missing_selector.toml(),
+            self.detect_blocks.toml(),
+            self.expect_text.toml(),
+            self.expect_selector.toml(),
+            self.reject_text.toml(),
+            self.missing_text.toml(),
+            self.missing_selector.toml(),
         ]
         .join(" ")
     }

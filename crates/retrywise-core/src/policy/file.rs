@@ -9,7 +9,7 @@ use super::options::Params;
 use super::routing::Section;
 use super::text::check_limits;
 use super::value::Value;
-use super::{MAX_TEXT_BYTES, Policy, PolicyError};
+use super::{MAX_TEXT_BYTES, Policy, PolicyError, refuse};
 use crate::types::tidy;
 
 const HOST_FORM: &str = "a host's settings go under [hosts.\"example.com\"], with the quotes";
@@ -35,8 +35,7 @@ impl Policy {
         let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
         let mut reader = Reader { text, line_ends, policy: Self::default() };
         if let Some(at) = text.lines().position(|line| line.trim_start().starts_with("```")) {
-            let problem = "this is a Markdown fence, not TOML; remove the ``` lines".to_owned();
-            return Err(PolicyError { line: Some(at + 1), problem });
+            return refuse(at + 1, "this is a Markdown fence, not TOML; remove the ``` lines");
         }
         let document = DeTable::parse(text).map_err(|error| PolicyError {
             line: error.span().map(|span| reader.line_at(span.start)),

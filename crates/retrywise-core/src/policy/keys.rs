@@ -93,8 +93,8 @@ pub(super) const KEYS: &[Key] = keys! {
         "query parameters that do not make another page, such as utm_*";
     PerHost "max_age" => max_age, "an older page is fetched again";
     Overall "offline" => offline, "send nothing, and answer from the cache alone";
-    Overall "cache.dir" => cache.dir, "the folder that keeps pages for later requests";
-    Overall "cache.max_size" => cache.max_size, "beyond this, the oldest pages are dropped";
+    Overall "cache.dir" => cache_dir, "the folder that keeps pages for later requests";
+    Overall "cache.max_size" => cache_max_size, "beyond this, the oldest pages are dropped";
     Overall "spend.period" => period if lasts_if_set, "the caps start afresh this often, by UTC";
     PerHost "budget.enabled" => budget.enabled, "whether retries are rationed";
     PerHost "budget.ratio" => budget.ratio, "retries as a share of first tries";

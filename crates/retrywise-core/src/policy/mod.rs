@@ -85,6 +85,11 @@ impl fmt::Display for PolicyError {
     }
 }
 
+/// The error for a problem at this line, if it has one.
+fn refuse<T>(line: impl Into<Option<usize>>, problem: impl ToString) -> Result<T, PolicyError> {
+    Err(PolicyError { line: line.into(), problem: problem.to_string() })
+}
+
 impl Policy {
     /// Starts from this preset, whatever the provider.
     pub fn preset(self, preset: Preset) -> Self {
@@ -200,32 +205,29 @@ impl Policy {
         value: String,
         line: Option<usize>,
     ) -> Result<(), PolicyError> {
-        let refuse = |problem| PolicyError { line, problem };
         let parts = [("a host", host.unwrap_or_default()), ("a key", name), (name, &value)];
         if let Some((part, _)) = parts.iter().find(|(_, text)| text.len() > MAX_TEXT_BYTES) {
             let limit = show_size(MAX_TEXT_BYTES as u64);
-            return Err(refuse(format!("{part} is over the limit of {limit}")));
+            return refuse(line, format!("{part} is over the limit of {limit}"));
         }
         let overall_only = || {
             let hint = if name == "concurrency" { ", or use host_concurrency" } else { "" };
-            refuse(format!("{name} holds for all hosts together; set it at the top level{hint}"))
+            format!("{name} holds for all hosts together; set it at the top level{hint}")
         };
         if name == "preset" {
-            let preset = Preset::read(&value).map_err(|why| refuse(format!("preset: {why}")))?;
-            self.preset = Some(preset);
-            return host.map_or(Ok(()), |_| Err(overall_only()));
+            let preset = Preset::read(&value).or_else(|why| refuse(line, format!("preset: {why}")));
+            self.preset = Some(preset?);
+            return host.map_or(Ok(()), |_| refuse(line, overall_only()));
         }
-        let key =
-            keys::find(if name == "cache" { "cache.dir" } else { name }).ok_or_else(|| {
-                refuse(format!(
-                    "there is no setting {name:?}; the nearest is {:?}",
-                    keys::nearest(name)
-                ))
-            })?;
+        let Some(key) = keys::find(if name == "cache" { "cache.dir" } else { name }) else {
+            let nearest = keys::nearest(name);
+            let problem = format!("there is no setting {name:?}; the nearest is {nearest:?}");
+            return refuse(line, problem);
+        };
         if host.is_some() && key.reach == Reach::Overall {
-            return Err(overall_only());
+            return refuse(line, overall_only());
         }
-        let host = host.map(host_pattern).transpose().map_err(refuse)?;
+        let host = host.map(host_pattern).transpose().or_else(|why| refuse(line, why))?;
         let setting = Setting { layer: 0, host, key: key.name, value, line };
         setting.apply(&mut Tuning::of(Preset::Standard, Provider::DIRECT))?;
         self.settings.push(setting);
@@ -236,7 +238,7 @@ impl Policy {
 impl Setting {
     fn apply(&self, tuning: &mut Tuning) -> Result<(), PolicyError> {
         let set = keys::find(self.key).map_or(Ok(()), |key| (key.set)(tuning, &self.value));
-        set.map_err(|why| PolicyError { line: self.line, problem: format!("{}: {why}", self.key) })
+        set.or_else(|why| refuse(self.line, format!("{}: {why}", self.key)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::routing::Section;
-use super::{Policy, PolicyError, Rules};
+use super::{Policy, PolicyError, Rules, refuse};
 use crate::profile::{Endpoint, Provider};
 use crate::types::secrets::blank_address;
 
@@ -23,8 +23,7 @@ impl Policy {
                 continue;
             };
             let path = folder.join(&*given);
-            let refuse = |why| PolicyError { line: Some(*line), problem: format!("{why}") };
-            *file = Some(Provider::read(&path, &open).map_err(refuse)?);
+            *file = Some(Provider::read(&path, &open).or_else(|why| refuse(*line, why))?);
             // So that the policy, once shown and saved elsewhere, still finds it.
             *given = path.display().to_string();
         }
@@ -40,19 +39,17 @@ impl Policy {
 
 impl Section {
     pub(super) fn provider(&self) -> Result<Provider, PolicyError> {
-        let refuse = |line, problem| PolicyError { line: Some(line), problem };
         match (self.file, self.get("provider")) {
             (Some(provider), _) => Ok(provider),
-            (None, None) => Err(refuse(
+            (None, None) => refuse(
                 self.line,
                 format!("the account {:?} needs a provider, such as \"zenrows\"", self.name),
-            )),
-            (None, Some((given, at))) if Provider::is_a_path(given) => {
-                let problem =
-                    "text alone cannot name a provider file; read the policy with load_policy";
-                Err(refuse(at, problem.to_owned()))
-            }
-            (None, Some((name, at))) => name.parse().map_err(|why| refuse(at, format!("{why}"))),
+            ),
+            (None, Some((given, at))) if Provider::is_a_path(given) => refuse(
+                at,
+                "text alone cannot name a provider file; read the policy with load_policy",
+            ),
+            (None, Some((name, at))) => name.parse().or_else(|why| refuse(at, why)),
         }
     }
 }
@@ -114,10 +111,7 @@ impl Rules {
                      case; set price_per_1000{} to the most that 1,000 requests can cost",
                     whose.unwrap_or_default()
                 );
-                return Err(PolicyError {
-                    line: named.map(|account| account.section.line),
-                    problem,
-                });
+                return refuse(named.map(|account| account.section.line), problem);
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::keys::KEYS;
 use super::options::{RequestOptions, quoted};
-use super::{Policy, PolicyError, Preset, Rules, Setting, Tuning};
+use super::{Policy, PolicyError, Preset, Rules, Setting, Tuning, refuse};
 use crate::profile::{Endpoint, EndpointError, Provider, TIERS};
 use crate::types::{Request, Tariff};
 
@@ -52,10 +52,6 @@ pub(super) struct Routing {
     accounts: Vec<NamedAccount>,
     /// Cheapest first.
     routes: Vec<Route>,
-}
-
-fn refuse<T>(line: usize, problem: String) -> Result<T, PolicyError> {
-    Err(PolicyError { line: Some(line), problem })
 }
 
 impl Section {
@@ -106,14 +102,10 @@ impl NamedAccount {
             ["key_variable", "proxy_variable"].into_iter().filter_map(|key| section.get(key));
         if let Some((_, at)) = variables.find(|(name, _)| name.is_empty() || !is_a_name(name)) {
             // It is not repeated, as it may be the key itself.
-            return refuse(
-                at,
-                "give the name of an environment variable, such as SPARE_KEY".into(),
-            );
+            return refuse(at, "give the name of an environment variable, such as SPARE_KEY");
         }
         if let Some((url, at)) = section.get("base_url") {
-            Endpoint::new(provider, Some("key"), Some(url))
-                .or_else(|why| refuse(at, why.to_string()))?;
+            Endpoint::new(provider, Some("key"), Some(url)).or_else(|why| refuse(at, why))?;
         }
         let mut own = Policy {
             preset: policy.preset,
@@ -166,7 +158,7 @@ impl NamedAccount {
         };
         let endpoint = self.rules.endpoint(key.as_deref(), self.value("base_url"));
         let endpoint = endpoint.or_else(|why| match why {
-            EndpointError::BaseUrl(_) => refuse(*line, why.to_string()),
+            EndpointError::BaseUrl(_) => refuse(*line, why),
             _ => refuse(*line, format!("the key of the account {name:?} cannot be sent; check it")),
         })?;
         let proxy = match self.value("proxy_variable").map(read) {
@@ -221,25 +213,20 @@ impl Routing {
         let is_plain = |char: char| char.is_ascii_alphanumeric() || "-_.".contains(char);
         let (name, at) = section.get("name").unwrap_or(("", section.line));
         if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
-            return refuse(at, "a route needs a name of letters, digits and dashes".to_owned());
+            return refuse(at, "a route needs a name of letters, digits and dashes");
         } else if self.routes.iter().any(|earlier| earlier.name == name) {
             return refuse(at, format!("two routes are named {name:?}; rename one"));
         }
         let names: Vec<_> = self.accounts.iter().map(NamedAccount::name).collect();
         let account = match section.get("account") {
-            None if names.len() <= 1 => 0,
-            None => {
-                return refuse(at, format!("the route {name:?} needs an account, of {names:?}"));
+            None if names.len() <= 1 => Ok(0),
+            None => refuse(at, format!("the route {name:?} needs an account, of {names:?}")),
+            Some((wanted, at)) => {
+                let fix = format!("add [accounts.{}], or choose from {names:?}", quoted(wanted));
+                let unknown = || refuse(at, format!("there is no account {wanted:?}; {fix}"));
+                names.iter().position(|&known| known == wanted).map_or_else(unknown, Ok)
             }
-            Some((wanted, at)) => match names.iter().position(|&known| known == wanted) {
-                Some(account) => account,
-                None => {
-                    let fix =
-                        format!("add [accounts.{}], or choose from {names:?}", quoted(wanted));
-                    return refuse(at, format!("there is no account {wanted:?}; {fix}"));
-                }
-            },
-        };
+        }?;
         let provider = self.accounts.get(account).map_or(provider, |named| named.rules.provider());
         let mut tuning = Tuning::of(Preset::Standard, provider);
         let settings = section.settings(&["name", "account"], RequestOptions::is_key)?;
@@ -247,9 +234,7 @@ impl Routing {
         let mut blank = Request::blank();
         for (option, value) in tuning.options.neutral() {
             let at = section.get(option.name()).map_or(at, |(_, at)| at);
-            provider
-                .set_option(&mut blank, option, &value)
-                .or_else(|why| refuse(at, why.to_string()))?;
+            provider.set_option(&mut blank, option, &value).or_else(|why| refuse(at, why))?;
         }
         Ok(Route {
             name: name.to_owned().into(),
@@ -261,33 +246,21 @@ impl Routing {
 
     /// A route for each account, or with `escalate` for each of its tiers.
     fn implied(&self, provider: Provider, escalate: bool) -> Vec<Route> {
-        let route = |name, account, options| Route { name, account, options, is_listed: false };
-        let tier = |js_render, premium_proxy| RequestOptions {
-            js_render: Some(js_render),
-            premium_proxy: Some(premium_proxy),
-            ..RequestOptions::default()
-        };
-        if self.accounts.is_empty() {
-            let tiers = TIERS.into_iter().filter(|_| escalate && provider.is_api());
-            return tiers
-                .map(|(name, js, premium)| route(name.into(), 0, tier(js, premium)))
-                .collect();
-        }
         let mut routes = Vec::new();
-        for (step, (name, js, premium)) in TIERS.into_iter().enumerate() {
+        let mut add = |name, account, options| {
+            routes.push(Route { name, account, options, is_listed: false });
+        };
+        for (step, (tier, js_render, premium_proxy)) in TIERS.into_iter().enumerate() {
+            let (js_render, premium_proxy) = (Some(js_render), Some(premium_proxy));
+            let options = RequestOptions { js_render, premium_proxy, ..RequestOptions::default() };
+            if self.accounts.is_empty() && escalate && provider.is_api() {
+                add(tier.into(), 0, options.clone());
+            }
             for (at, account) in self.accounts.iter().enumerate() {
                 if escalate && account.rules.provider().is_api() {
-                    routes.push(route(
-                        format!("{}-{name}", account.name()).into(),
-                        at,
-                        tier(js, premium),
-                    ));
+                    add(format!("{}-{tier}", account.name()).into(), at, options.clone());
                 } else if step == 0 {
-                    routes.push(route(
-                        account.name().to_owned().into(),
-                        at,
-                        RequestOptions::default(),
-                    ));
+                    add(account.name().to_owned().into(), at, RequestOptions::default());
                 }
             }
         }
@@ -339,22 +312,15 @@ impl Rules {
         !self.routes().is_empty()
     }
 
-    /// Whether a request may be sent in another form than it was written in.
-    pub fn shapes_requests(&self) -> bool {
-        self.has_routes() || self.has_options()
-    }
-
     /// Refuses routes, for a driver that sends each request as its caller wrote it.
     pub fn require_no_routes(&self) -> Result<(), PolicyError> {
         let problem = "this sends each request as it is, and so can take no routes; leave out \
                        escalate, [accounts], [[routes]] and options such as js_render, or use a client or the gateway";
         if self.shapes_requests() || self.overall().escalate {
-            Err(PolicyError { line: None, problem: problem.to_owned() })
+            refuse(None, problem)
         } else if !self.provider().is_plain() {
             let provider = self.provider();
-            let problem =
-                format!("{provider} wraps requests or pages; use a client or the gateway");
-            Err(PolicyError { line: None, problem })
+            refuse(None, format!("{provider} wraps requests or pages; use a client or the gateway"))
         } else {
             Ok(())
         }
@@ -390,10 +356,7 @@ impl Rules {
                 true => "list it under [[routes]], or set escalate".to_owned(),
                 false => format!("choose one of {}", names.join(", ")),
             };
-            return Err(PolicyError {
-                line: *line,
-                problem: format!("there is no route {value:?}; {fix}"),
-            });
+            return refuse(*line, format!("there is no route {value:?}; {fix}"));
         }
         self.check_worst_cases()?;
         if self.max_cost().is_some() && !self.has_prices() {
@@ -406,7 +369,7 @@ impl Rules {
             let line = unpriced
                 .map(|account| account.section.line)
                 .or_else(|| given("max_cost").next()?.line);
-            return Err(PolicyError { line, problem });
+            return refuse(line, problem);
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::hosts::HostNames;
 use super::keys::{KEYS, Key};
 use super::routing::Routing;
 use super::value::Value;
-use super::{Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tuning};
+use super::{Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tuning, refuse};
 use crate::profile::{Endpoint, EndpointError, HostKey, Provider};
 use crate::types::{Money, Request, RequestError, Tariff, Time, show_size};
 
@@ -31,6 +31,7 @@ struct Resolved {
     /// In the order of their names.
     hosts: Vec<Tuning>,
     shortest_timeout: Duration,
+    /// Some host's settings add to its requests.
     has_options: bool,
     routing: Routing,
 }
@@ -59,7 +60,7 @@ impl Resolved {
                      or shorten the lists that they inherit",
                     show_size(MAX_BYTES_IN_FORCE as u64)
                 );
-                return Err(PolicyError { line: None, problem });
+                return refuse(None, problem);
             }
             resolve(preset, provider, settings)
         };
@@ -96,9 +97,9 @@ impl Rules {
         Resolved::new(provider, policy).map(|resolved| Self(resolved.into()))
     }
 
-    /// Whether any host's settings add to its requests.
-    pub(super) fn has_options(&self) -> bool {
-        self.0.has_options
+    /// Whether a request may be sent in another form than it was written in.
+    pub fn shapes_requests(&self) -> bool {
+        self.has_routes() || self.0.has_options
     }
 
     pub(super) fn routing(&self) -> &Routing {
@@ -176,12 +177,12 @@ impl Rules {
 
     /// The cache's folder, if there is a cache.
     pub fn cache_dir(&self) -> Option<&str> {
-        self.overall().cache.dir.as_deref()
+        self.overall().cache_dir.as_deref()
     }
 
     /// The most bytes that the cache may hold.
     pub fn cache_max_size(&self) -> Option<u64> {
-        self.overall().cache.max_size.map(|Size(bytes)| bytes)
+        self.overall().cache_max_size.map(|Size(bytes)| bytes)
     }
 
     /// How old this host's pages may be.
@@ -286,9 +287,7 @@ fn resolve(
     let mut tuning = Tuning::of(preset, provider);
     settings.iter().try_for_each(|setting| setting.apply(&mut tuning))?;
     let last = |key: &str| settings.iter().rfind(|setting| setting.key == key);
-    let refuse = |key, problem| {
-        Err(PolicyError { line: last(key).and_then(|setting| setting.line), problem })
-    };
+    let line_of = |key| last(key).and_then(|setting| setting.line);
 
     let rate_domain = last("rate").and_then(|setting| setting.host.as_deref());
     tuning.rate_domain = tuning.rate.and(rate_domain).map(HostKey::of);
@@ -310,7 +309,7 @@ fn resolve(
             (None, _) => breaker.min_park = breaker.max_park,
             (Some(_), Some(_)) => {
                 let problem = "breaker.min_park is longer than breaker.max_park; swap them";
-                return refuse("breaker.min_park", problem.to_owned());
+                return refuse(line_of("breaker.min_park"), problem);
             }
         }
     }
@@ -321,7 +320,8 @@ fn resolve(
     ];
     for (one, these, other, those) in opposites {
         if let Some(status) = these.iter().find(|status| those.contains(status)) {
-            return refuse(other, format!("{status} is in both {one} and {other}; keep it in one"));
+            let problem = format!("{status} is in both {one} and {other}; keep it in one");
+            return refuse(line_of(other), problem);
         }
     }
     Ok(tuning)

@@ -3,7 +3,7 @@
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind::{Dot, LeftCurlyBracket, LeftSquareBracket};
 
-use super::{Policy, PolicyError};
+use super::{Policy, PolicyError, refuse};
 use crate::types::show_size;
 
 const MAX_TOKENS: usize = 2_000_000;
@@ -24,7 +24,7 @@ impl Policy {
         if text.contains('\0') {
             let problem =
                 "this is not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8";
-            return Err(PolicyError { line: None, problem: problem.to_owned() });
+            return refuse(None, problem);
         }
         Self::from_toml(&text).map_err(|mut error| {
             if error.problem.contains(char::REPLACEMENT_CHARACTER) {
@@ -37,7 +37,7 @@ impl Policy {
 
 fn check_size(bytes: usize) -> Result<(), PolicyError> {
     if bytes as u64 > Policy::MAX_FILE_BYTES {
-        return Err(over_limit(show_size(Policy::MAX_FILE_BYTES)));
+        return over_limit(show_size(Policy::MAX_FILE_BYTES));
     }
     Ok(())
 }
@@ -49,14 +49,14 @@ pub(super) fn check_limits(text: &str) -> Result<(), PolicyError> {
     for (tokens, token) in Source::new(text).lex().enumerate() {
         tables += usize::from(matches!(token.kind(), Dot | LeftSquareBracket | LeftCurlyBracket));
         if tokens > MAX_TOKENS {
-            return Err(over_limit(format!("{MAX_TOKENS} TOML tokens")));
+            return over_limit(format!("{MAX_TOKENS} TOML tokens"));
         } else if tables > MAX_TABLES {
-            return Err(over_limit(format!("{MAX_TABLES} tables and lists")));
+            return over_limit(format!("{MAX_TABLES} tables and lists"));
         }
     }
     Ok(())
 }
 
-fn over_limit(limit: String) -> PolicyError {
-    PolicyError { line: None, problem: format!("it is over {limit}; is it the right file?") }
+fn over_limit(limit: String) -> Result<(), PolicyError> {
+    refuse(None, format!("it is over {limit}; is it the right file?"))
 }

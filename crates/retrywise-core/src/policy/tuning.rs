@@ -30,15 +30,16 @@ impl Preset {
 }
 
 /// How far `Retry-After` is followed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum RetryAfter {
+    #[default]
     Capped,
     Full,
     Ignore,
 }
 
 /// A share, in millionths, so that 30% is exactly 30%.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ratio(pub(crate) u32);
 
 impl Ratio {
@@ -64,7 +65,7 @@ impl Ratio {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Size(pub(crate) u64);
 
 /// The user's own lists, laid over the profile's table.
@@ -76,7 +77,7 @@ pub(crate) struct Statuses {
     pub(crate) free: Vec<u16>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct BudgetTuning {
     pub(crate) enabled: bool,
     pub(crate) ratio: Ratio,
@@ -86,7 +87,7 @@ pub(crate) struct BudgetTuning {
     pub(crate) refund: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct BreakerTuning {
     pub(crate) enabled: bool,
     pub(crate) failure_rate: Ratio,
@@ -108,7 +109,7 @@ impl BreakerTuning {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) url: Size,
     pub(crate) body: Size,
@@ -116,14 +117,8 @@ pub(crate) struct Limits {
     pub(crate) hosts: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct CacheTuning {
-    pub(crate) dir: Option<String>,
-    pub(crate) max_size: Option<Size>,
-}
-
 /// Every value of a policy. `keys.rs` names and explains each one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Tuning {
     pub(crate) retries: u32,
     pub(crate) retry_methods: Vec<Method>,
@@ -162,7 +157,8 @@ pub(crate) struct Tuning {
     pub(crate) ignore_params: Vec<ParamName>,
     pub(crate) max_age: Option<Duration>,
     pub(crate) offline: bool,
-    pub(crate) cache: CacheTuning,
+    pub(crate) cache_dir: Option<String>,
+    pub(crate) cache_max_size: Option<Size>,
     pub(crate) budget: BudgetTuning,
     pub(crate) breaker: BreakerTuning,
     pub(crate) limits: Limits,
@@ -239,14 +235,12 @@ impl Tuning {
         }
     }
 
+    /// What it does not name is off, empty or unlimited.
     fn pay_per_success(provider: Provider) -> Self {
         Self {
             retries: 2,
             retry_methods: vec![Method::GET, Method::POST, Method::PUT],
-            retry_uncertain: false,
-            statuses: Statuses::default(),
             checks: Checks { detect_blocks: true, ..Checks::default() },
-            bad_page_retries: 0,
             backoff: Backoff {
                 floor: Duration::from_millis(250),
                 ..Backoff::new(seconds(1), seconds(30), Jitter::Full)
@@ -258,28 +252,9 @@ impl Tuning {
             timeout: provider.timeout(),
             keep_late: provider.is_api(),
             queue_timeout: Some(seconds(600)),
-            concurrency: None,
-            host_concurrency: None,
             start_slots: Some(5),
-            wait_for_plan: false,
-            rate: None,
-            rate_domain: None,
-            account_rate: None,
             learn_rate: true,
             wait_for_rate: true,
-            metered: false,
-            max_credits: None,
-            max_bytes: None,
-            max_cost: None,
-            tariff: Tariff::default(),
-            escalate: false,
-            route: None,
-            options: RequestOptions::default(),
-            period: None,
-            ignore_params: Vec::new(),
-            max_age: None,
-            offline: false,
-            cache: CacheTuning::default(),
             budget: BudgetTuning {
                 enabled: false,
                 ratio: Ratio::percent(10),
@@ -306,6 +281,7 @@ impl Tuning {
                 answer: Size(128 << 20),
                 hosts: 100_000,
             },
+            ..Self::default()
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Reads each kind of setting from text, and writes it as TOML.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use http::Method;
@@ -9,13 +10,17 @@ use super::tuning::{Preset, Ratio, RetryAfter, Size};
 use crate::policy::Jitter;
 use crate::types::{Money, decimal, parse_duration, parse_size, scaled, show_duration, show_size};
 
-pub(super) trait Value: Sized {
+pub(super) trait Value: Debug + Sized {
     /// Commas do not separate a list of these, which needs the brackets of TOML.
     const MAY_HOLD_COMMAS: bool = false;
 
     /// Reads the value, or says what is wrong and what would do.
     fn read(text: &str) -> Result<Self, String>;
-    fn toml(&self) -> String;
+
+    /// As a policy file has it. Rust writes numbers and booleans as TOML does.
+    fn toml(&self) -> String {
+        format!("{self:?}")
+    }
 }
 
 fn not(text: &str, wanted: &str) -> String {
@@ -26,10 +31,6 @@ impl Value for bool {
     fn read(text: &str) -> Result<Self, String> {
         text.to_ascii_lowercase().parse().map_err(|_| not(text, "true or false"))
     }
-
-    fn toml(&self) -> String {
-        self.to_string()
-    }
 }
 
 impl Value for u64 {
@@ -38,19 +39,11 @@ impl Value for u64 {
         let fits = |number: &u64| i64::try_from(*number).is_ok();
         text.parse().ok().filter(fits).ok_or_else(|| not(text, "a whole number, 0 or more"))
     }
-
-    fn toml(&self) -> String {
-        self.to_string()
-    }
 }
 
 impl Value for u32 {
     fn read(text: &str) -> Result<Self, String> {
         u64::read(text)?.try_into().map_err(|_| format!("{text} is too large"))
-    }
-
-    fn toml(&self) -> String {
-        self.to_string()
     }
 }
 
@@ -60,10 +53,6 @@ impl Value for u16 {
         let status = text.parse().ok().filter(|status| (100..=999).contains(status));
         status.ok_or_else(|| not(text, "an HTTP status"))
     }
-
-    fn toml(&self) -> String {
-        self.to_string()
-    }
 }
 
 impl Value for f64 {
@@ -72,10 +61,6 @@ impl Value for f64 {
             .ok()
             .filter(|number: &f64| number.is_finite())
             .ok_or_else(|| not(text, "a number"))
-    }
-
-    fn toml(&self) -> String {
-        format!("{self:?}")
     }
 }
 
