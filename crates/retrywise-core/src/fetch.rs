@@ -120,7 +120,7 @@ impl Fetch {
 
     /// The tier and the price of the next try.
     pub fn terms(&self) -> &Terms {
-        self.call.terms()
+        &self.call.terms
     }
 
     /// Whether a try has been let through and not yet settled.
@@ -135,7 +135,7 @@ impl Fetch {
 
     /// The time after which it starts no try on the present route.
     pub fn deadline(&self) -> Time {
-        self.call.deadline()
+        self.call.deadline
     }
 
     /// Why it ended, if it has.
@@ -167,9 +167,9 @@ impl Fetch {
             None => vec![(self.account, &self.call)],
         };
         let offers = calls.into_iter().map(|(account, call)| Offer {
-            route: call.route(),
+            route: &call.route,
             account,
-            terms: call.terms(),
+            terms: &call.terms,
             tariff: call.rules().tariff(),
         });
         offers.collect()
@@ -177,7 +177,7 @@ impl Fetch {
 
     /// The name of the route that the next try takes.
     pub fn route(&self) -> &str {
-        self.call.route()
+        &self.call.route
     }
 
     /// Which version of its page the next try asks for: the country and the format, if it names any.
@@ -278,13 +278,21 @@ impl Fetch {
 
     /// Whether reading this answer may take too long for an event loop: it parses a large page.
     pub fn is_slow_to_judge(&self, headers: &HeaderMap, body: &[u8]) -> bool {
-        self.call.is_slow_to_judge(headers, body)
+        // The page in an envelope is not known until that is opened.
+        const LARGE_ENVELOPE: usize = 64 << 10;
+        self.terms().is_wrapped && body.len() > LARGE_ENVELOPE
+            || self.call.tuning().checks.are_slow_for(headers, body)
     }
 
     /// For a body of which only the start is in memory: how many of its bytes the outcome must
     /// have. That is none, the start, or all, as the start of a page could fail where it passes.
     pub fn bytes_to_check(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
-        self.call.bytes_to_check(headers, start, length)
+        match &self.call.rules().provider().profile().envelope {
+            Some(envelope) if self.terms().is_wrapped && !envelope.leaves_the_body(headers) => {
+                length
+            }
+            _ => self.call.tuning().checks.bytes_read(headers, start, length),
+        }
     }
 
     /// Whether the whole answer with this verdict, not yet settled, takes the place of the one that
@@ -347,7 +355,7 @@ impl Fetch {
 
     /// Tells the call what it cannot see in its own account's records.
     fn prepare(&mut self, records: &mut [Records<'_>], now: Time) {
-        self.call.set_link(self.links.get(self.account).copied().unwrap_or_default());
+        self.call.link = self.links.get(self.account).copied().unwrap_or_default();
         if records.len() > 1 && self.call.tuning().rate.is_some() {
             Records::share_pace(records, &self.call.ask(), now);
         }
@@ -376,8 +384,7 @@ impl Fetch {
             may_fall_back.then(|| rules.provider().fallback(&self.request, &call.report()));
         let Some(request) = fallback.flatten() else { return false };
         self.earlier.extend_from_slice(call.tries());
-        self.call =
-            call.with_the_same_options(rules, &request, Some(call.route().to_owned().into()));
+        self.call = call.with_the_same_options(rules, &request, Some(call.route.clone()));
         (self.request, self.stage) = (request, Stage::FallingBack);
         true
     }

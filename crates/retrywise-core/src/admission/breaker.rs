@@ -111,7 +111,7 @@ impl HostBreaker {
     fn excuses(&self, verdict: &Verdict, ask: &Ask<'_>) -> bool {
         let looks_good = !verdict.is_known_bad_page()
             && verdict.shape.looks_like_pages_of(self.history.page_size);
-        verdict.is_a_paid_bad_page() && (looks_good || ask.requeues)
+        verdict.is_a_paid_bad_page() && (looks_good || ask.options.requeues)
     }
 
     pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<Block> {
@@ -144,7 +144,8 @@ impl HostBreaker {
             self.history.answer(verdict, permit);
         }
         // When the wait ends other URLs come, and those deserve a quick look again.
-        let restart = self.wait_ends(ask).filter(|&end| permit.sent >= end && !ask.requeues);
+        let restart =
+            self.wait_ends(ask).filter(|&end| permit.sent >= end && !ask.options.requeues);
         if let Some(park) = &mut self.park {
             if park.settle((sign, verdict), tuning, restart.unwrap_or(park.since), permit, now) {
                 *self = Self {
@@ -277,7 +278,7 @@ impl ProviderBreaker {
             }
             let widespread = self.streak >= PROVIDER_STREAK && self.hosts.len() == PROVIDER_SPAN;
             // With no API this is mostly a few dead sites, and only a run can pick a better probe.
-            let worth_a_guess = ask.through_api || ask.requeues;
+            let worth_a_guess = ask.through_api || ask.options.requeues;
             if widespread && worth_a_guess || self.own_streak >= PROVIDER_STREAK {
                 self.park = Some(Park::new(verdict, &tuning, now.since(permit.sent), now));
             }
@@ -294,7 +295,7 @@ impl ProviderBreaker {
             self.cold_until = sent + ask.overall.breaker.wait;
         }
         // A caller with no retries wants a quick answer, and a run has its patience.
-        let would_wait = ask.has_retries && !ask.requeues;
+        let would_wait = ask.options.retries > 0 && !ask.options.requeues;
         host.failed_cold = would_wait && !host.gave_a_page && sent < self.cold_until;
         // A call that was lost counts against its host only while that host fails alone.
         host.first_lost.take_if(|_| host.failed_cold && self.hosts.len() > 1);

@@ -171,7 +171,8 @@ impl Records<'_> {
             }
             State::Real if blocks.count >= ENOUGH_AGAIN => *blocks.as_mut() = FreeBlocks::default(),
             State::Testing(test) if ask.tests_pace => {
-                let longest = ask.patience.map_or(LONGEST_TEST, |it| it.length.min(LONGEST_TEST));
+                let longest =
+                    ask.options.patience.map_or(LONGEST_TEST, |it| it.length.min(LONGEST_TEST));
                 let end = test.since + longest;
                 test.passes += u8::from(is_served);
                 test.failures = test.failures.saturating_add(u8::from(!is_served));
@@ -195,7 +196,7 @@ impl Records<'_> {
     fn may_be_pace(&self, ask: &Ask<'_>, verdict: &Verdict) -> bool {
         ask.doubts_blocks
             && verdict.is_a_free_block()
-            && (ask.is_its_own_trouble || self.gives_pages(ask.terms.tier))
+            && (ask.options.is_its_own_trouble || self.gives_pages(ask.terms.tier))
     }
 
     fn free_blocks(&self) -> FreeBlocks {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rand::Rng;
 
 use super::pause::Pause;
-use super::{Account, Block, Link, Patience, Records};
+use super::{Account, Block, Link, Options, Records};
 use crate::policy::{BudgetTuning, Size, Tuning};
 use crate::profile::Terms;
 use crate::types::{Cause, Cost, Failure, Fault, Fix, Money, Tariff, Time, Turn, Verdict};
@@ -23,6 +23,7 @@ pub(crate) struct Ask<'a> {
     /// The values for this try's host.
     pub(crate) tuning: &'a Tuning,
     pub(crate) terms: &'a Terms,
+    pub(crate) options: &'a Options,
     pub(crate) through_api: bool,
     /// It is a retry as far as the budget goes.
     pub(crate) needs_budget: bool,
@@ -40,14 +41,6 @@ pub(crate) struct Ask<'a> {
     pub(crate) failing_since: Option<Time>,
     /// It passes this park, as a sample.
     pub(crate) sample: Option<Cause>,
-    pub(crate) patience: Option<Patience>,
-    /// Its caller has a queue of its own to put it back in.
-    pub(crate) requeues: bool,
-    /// Its policy allows retries at all.
-    pub(crate) has_retries: bool,
-    /// It climbs from a route that gives pages, so its trouble is its URL's. The host's breaker
-    /// neither holds it back nor counts it.
-    pub(crate) is_its_own_trouble: bool,
     /// A free block need not be its last word, as the block may be a rate limit.
     pub(crate) doubts_blocks: bool,
     /// It was blocked, and goes again to find that out.
@@ -144,7 +137,7 @@ impl Records<'_> {
     ) -> impl Iterator<Item = Block> + use<> {
         // Every route is asked about, so asking must not give the host a breaker for each.
         let host = self.host.breakers.iter_mut().find(|(tier, _)| *tier == ask.terms.tier);
-        let mut host = host.filter(|_| !ask.is_its_own_trouble);
+        let mut host = host.filter(|_| !ask.options.is_its_own_trouble);
         let hosts_park = host.as_mut().and_then(|(_, breaker)| breaker.park.as_mut());
         for park in [self.account.breaker.park.as_mut(), hosts_park].into_iter().flatten() {
             park.recall_probe(|lease| self.account.leases.has_lapsed(lease));
@@ -155,7 +148,7 @@ impl Records<'_> {
 
     /// Passes if nothing is parked, or if this try may go as a probe.
     pub(crate) fn check_parks(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
-        let holds = |park: &Block| now < park.until || park.given_up && ask.requeues;
+        let holds = |park: &Block| now < park.until || park.given_up && ask.options.requeues;
         self.parks(ask, now)
             .find(|park| holds(park) && ask.sample != Some(park.cause))
             .map_or(Ok(()), Err)
@@ -179,7 +172,7 @@ impl Records<'_> {
         took: Duration,
         now: Time,
     ) {
-        if !ask.is_its_own_trouble {
+        if !ask.options.is_its_own_trouble {
             self.host.breaker(ask.terms.tier).park_early(verdict, ask, took, now);
         }
     }
@@ -305,7 +298,7 @@ impl Records<'_> {
         let wait = |block: Block| Block { until: block.until.min(leases.next_expiry()), ..block };
         // A lone call that has done its own waiting owes the plan no further pause.
         let stands_alone = leases.len() == 0 && (ask.tries > 0 || !ask.overall.pause);
-        if let Err(block) = slots.check(leases.len(), ask.overall, ask.patience, now)
+        if let Err(block) = slots.check(leases.len(), ask.overall, ask.options.patience, now)
             && (block.given_up || !stands_alone)
         {
             return Err(wait(block));
@@ -341,7 +334,7 @@ impl Records<'_> {
         let hosts_park = host.breaker(ask.terms.tier).park.as_mut();
         for (park, cause) in [
             (account.breaker.park.as_mut(), Cause::ProviderParked),
-            (hosts_park.filter(|_| !ask.is_its_own_trouble), Cause::HostParked),
+            (hosts_park.filter(|_| !ask.options.is_its_own_trouble), Cause::HostParked),
         ] {
             is_probe |= park.is_some();
             // A sample goes beside the probes, and leaves their timetable alone.
@@ -413,7 +406,7 @@ impl Records<'_> {
         }
         let spares_the_host = is_limited
             || self.doubts(ask, verdict)
-            || ask.is_its_own_trouble && verdict.fault != Fault::Nobody;
+            || ask.options.is_its_own_trouble && verdict.fault != Fault::Nobody;
         self.count_free_block(ask, permit, verdict, now);
         let Self { account, host } = self;
         let was_live = account.leases.end(permit.lease);

@@ -22,8 +22,7 @@ struct Lease {
     host: HostKey,
     credits: u64,
     expires: Time,
-    /// When it gives up its slot unless it is renewed. A process alone renews nothing, and nor
-    /// does a member of 0.1.0.
+    /// When it gives up its slot unless it is renewed. A process alone renews nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     lapses: Option<Time>,
     /// It holds no slot. Its credits stay reserved, and not spent, so that a member that was only

@@ -95,7 +95,8 @@ impl Park {
         ask: &Ask<'_>,
         now: Time,
     ) -> Block {
-        let waited_until = ask.patience.map(|patience| patience.end(self.since)).or(waited_until);
+        let waited_until =
+            ask.options.patience.map(|patience| patience.end(self.since)).or(waited_until);
         // No one gives up before a last probe, sent at the end of the wait, has failed.
         let end = waited_until.unwrap_or(Time::NEVER);
         let given_up = self.last_failed >= end;

@@ -72,7 +72,7 @@ impl Pause {
     pub(super) fn check(&self, cause: Cause, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
         let until = self.until + Probe::DEFERENCE * ask.limited;
         if now < until {
-            let given_up = ask.patience.is_some_and(|patience| {
+            let given_up = ask.options.patience.is_some_and(|patience| {
                 let end = patience.end(self.since);
                 // A pause that ends soon after patience does is worth its last try.
                 self.renewed_by >= end || self.until > end + patience.length

@@ -37,7 +37,7 @@ impl Asked {
     pub(crate) fn new(call: &Call, request: &Request, candidates: &[Candidate]) -> Option<Self> {
         call.rules().cache_dir()?;
         let way = |account, call: &Call, request: &Request| Way {
-            route: call.route().to_owned(),
+            route: call.route.to_string(),
             account,
             provider: call.rules().provider(),
             request: request.clone(),

@@ -1,7 +1,5 @@
 //! What a call's page checks need of its request, and what a driver may ask of them.
 
-use http::HeaderMap;
-
 use super::Call;
 use crate::classify::{PageUrl, Wanted};
 use crate::policy::Checks;
@@ -18,13 +16,6 @@ impl Call {
         let Some(setting) = setting else { return Ok(()) };
         let conversion = self.rules.provider().conversion(request);
         conversion.map_or(Ok(()), |conversion| Err(RequestError::NotHtml { setting, conversion }))
-    }
-
-    pub(crate) fn is_slow_to_judge(&self, headers: &HeaderMap, body: &[u8]) -> bool {
-        // The page in an envelope is not known until that is opened.
-        const LARGE_ENVELOPE: usize = 64 << 10;
-        self.terms.is_wrapped && body.len() > LARGE_ENVELOPE
-            || self.tuning().checks.are_slow_for(headers, body)
     }
 
     /// Whether the built-in checks find this page bad or missing, even if the policy has them off.

@@ -2,7 +2,6 @@
 
 mod checks;
 mod doubted_block;
-mod options;
 mod park_wait;
 mod refused;
 mod retry;
@@ -10,14 +9,12 @@ mod retry;
 use std::borrow::Cow;
 use std::time::Duration;
 
-use http::HeaderMap;
 use rand::Rng;
 use smallvec::SmallVec;
 
 use self::doubted_block::BlockDoubt;
-pub(crate) use self::options::Options;
 use self::park_wait::ParkWait;
-use crate::admission::{Ask, Committed, Link, Patience, Permit, Records, Refusal};
+use crate::admission::{Ask, Committed, Link, Options, Patience, Permit, Records, Refusal};
 use crate::classify::{PageUrl, Unwrapped, limit_headers};
 use crate::policy::{Rules, Tuning};
 use crate::profile::{HostKey, Terms};
@@ -32,16 +29,17 @@ use crate::types::{
 pub(crate) struct Call {
     rules: Rules,
     scope: Option<usize>,
-    terms: Terms,
+    pub(crate) terms: Terms,
     url: Option<PageUrl>,
     pub(crate) options: Options,
-    route: Cow<'static, str>,
-    link: Link,
+    /// The name of its route.
+    pub(crate) route: Cow<'static, str>,
+    pub(crate) link: Link,
     /// What the fetch's other accounts have spent and reserved.
     pub(crate) elsewhere: Committed,
     phase: Phase,
     /// No try starts after this: first the queue timeout, then the time limit.
-    deadline: Time,
+    pub(crate) deadline: Time,
     tries: SmallVec<[Try; 1]>,
     /// The retries that count against its number.
     retries_made: u32,
@@ -134,18 +132,9 @@ impl Call {
         }
     }
 
-    pub(crate) fn set_link(&mut self, link: Link) {
-        self.link = link;
-    }
-
     /// The host whose record this call needs.
     pub(crate) fn host(&self) -> HostKey {
         self.terms.host
-    }
-
-    /// What the policy knows about the request.
-    pub(crate) fn terms(&self) -> &Terms {
-        &self.terms
     }
 
     /// The tries that have ended.
@@ -160,21 +149,13 @@ impl Call {
 
     /// When the try in flight is out of time.
     pub(crate) fn times_out_at(&self) -> Option<Time> {
-        if let Phase::InFlight(permit) = self.phase {
-            Some(permit.sent + self.timeout())
-        } else {
-            None
-        }
+        let Phase::InFlight(permit) = self.phase else { return None };
+        Some(permit.sent + self.timeout())
     }
 
     /// Whether the call's first try went out to test a park.
     pub(crate) fn is_probe(&self) -> bool {
         self.probed
-    }
-
-    /// The time after which it starts no try.
-    pub(crate) fn deadline(&self) -> Time {
-        self.deadline
     }
 
     /// Why the call ended, if it has.
@@ -272,13 +253,6 @@ impl Call {
         verdict.fix == Fix::Success
     }
 
-    pub(crate) fn bytes_to_check(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
-        match &self.rules.provider().profile().envelope {
-            Some(envelope) if self.terms.is_wrapped && !envelope.leaves_the_body(headers) => length,
-            _ => self.tuning().checks.bytes_read(headers, start, length),
-        }
-    }
-
     /// The verdict that gives back, unsent, the try that was let through. It counts as no try.
     pub(crate) fn withdraw(&mut self, now: Time) -> Verdict {
         self.is_withdrawn = true;
@@ -373,16 +347,6 @@ impl Call {
         self.phase = Phase::Ended(Reason::Success);
     }
 
-    /// The name of its route.
-    pub(crate) fn route(&self) -> &str {
-        &self.route
-    }
-
-    /// The park that would hold this call back now, if any.
-    pub(crate) fn parked_by(&self, records: &mut Records<'_>, now: Time) -> Option<Cause> {
-        records.check_parks(&self.ask(), now).err().map(|park| park.cause)
-    }
-
     /// Whether the request can go by another route with no risk of being paid for, or done, twice.
     pub(crate) fn may_be_sent_again(&self) -> bool {
         self.tries.iter().all(|Try { verdict, .. }| {
@@ -458,13 +422,13 @@ impl Call {
     }
 
     pub(crate) fn ask(&self) -> Ask<'_> {
-        let Options { patience, requeues, repeats, .. } = self.options;
         let is_retry = !self.tries.is_empty() && !self.is_owed_a_try;
-        let needs_budget = is_retry || repeats && self.tuning().metered;
+        let needs_budget = is_retry || self.options.repeats && self.tuning().metered;
         Ask {
             overall: self.rules.overall(),
             tuning: self.tuning(),
             terms: &self.terms,
+            options: &self.options,
             through_api: self.rules.provider().is_api(),
             needs_budget,
             earns_budget: !needs_budget && self.tries.iter().all(|each| each.verdict.is_void()),
@@ -474,10 +438,6 @@ impl Call {
             limited: self.limited,
             failing_since: self.failing_since,
             sample: self.park.sample,
-            patience,
-            requeues,
-            has_retries: self.options.retries > 0,
-            is_its_own_trouble: self.options.is_its_own_trouble,
             doubts_blocks: self.doubts_blocks(),
             has_met_pace: self.block == BlockDoubt::Pace,
             tests_pace: self.block == BlockDoubt::Testing,

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rand::Rng;
 
-use super::{BlockDoubt, Call, Options};
-use crate::admission::{Block, Permit, Records};
+use super::{BlockDoubt, Call};
+use crate::admission::{Block, Options, Permit, Records};
 use crate::policy::{RetryAfter, Tuning, uniform};
 use crate::types::{Charge, Fault, Fix, Reason, Signal, Time, Verdict};
 

@@ -59,7 +59,7 @@ impl Forecast<'_> {
 
     /// A try that is known to be charged ends the call, so only uncertain ones add up.
     fn most_credits(&self) -> u64 {
-        let price = self.call.terms().price.most;
+        let price = self.call.terms.price.most;
         let paid = if self.call.resends_uncertain() { self.tries() } else { 1 };
         let affordable = self.rules.max_credits().and_then(|cap| cap.checked_div(price));
         price.saturating_mul(paid.min(affordable.unwrap_or(u64::MAX)))
@@ -96,7 +96,7 @@ impl Forecast<'_> {
 
 impl fmt::Display for Forecast<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (provider, method) = (self.rules.provider(), &self.call.terms().method);
+        let (provider, method) = (self.rules.provider(), &self.call.terms.method);
         let tries = count(self.tries(), "try", "tries");
         // A method is a token, so it cannot end the comment.
         writeln!(f, "One {method} call with provider {provider}: at most {tries}")?;
@@ -108,7 +108,7 @@ impl fmt::Display for Forecast<'_> {
         }
         if provider.is_api() {
             let credits = |credits| count(credits, "credit", "credits");
-            let (most, price) = (self.most_credits(), self.call.terms().price.most);
+            let (most, price) = (self.most_credits(), self.call.terms.price.most);
             writeln!(f, "Worst case in cost: {}, at up to {} a try", credits(most), credits(price))
         } else {
             let answer = show_size(self.rules.max_answer_bytes());

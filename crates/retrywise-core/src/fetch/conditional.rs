@@ -21,7 +21,7 @@ impl Fetch {
     /// another page, with the same date.
     pub fn old_page(&self) -> Option<&Arc<OldPage>> {
         let is_its_route = |old_page: &&Arc<OldPage>| match &old_page.route {
-            Some(route) => route == self.call.route(),
+            Some(route) => route == self.route(),
             None => self.router.is_none(),
         };
         let may_ask = !self.call.rules().provider().is_api()
@@ -36,7 +36,7 @@ impl Fetch {
         let is_stray = verdict.fix == Fix::Success
             && verdict.status == Some(304)
             && !self.sent_validators_to(outcome.final_url.unwrap_or(self.request.url()))
-            && !self.call.terms().wanted_statuses.contains(&304)
+            && !self.call.terms.wanted_statuses.contains(&304)
             && !(rules.preset() == Preset::Sdk && rules.provider().is_api());
         if !is_stray {
             return verdict;

@@ -81,7 +81,7 @@ impl Candidate {
         to.check(&translated, call.rules().caps_credits())?;
         let call =
             call.with_the_same_options(rules, &translated, route.map(|route| route.name.clone()));
-        let key = super::key(call.route());
+        let key = super::key(&call.route);
         Ok(Self { account, request: translated, call, key, price: 0.0, route: route.cloned() })
     }
 }
@@ -140,7 +140,7 @@ fn translate(
 /// Credits compare only within an account, so money is used if every account has a price.
 fn priced(mut all: Vec<Candidate>, rules: &Rules) -> Vec<Candidate> {
     for Candidate { call, price, .. } in &mut all {
-        let cost = Cost::new(call.terms().price.most, 0, USUAL_PAGE_BYTES);
+        let cost = Cost::new(call.terms.price.most, 0, USUAL_PAGE_BYTES);
         let money = || call.rules().tariff().of(cost).unwrap_or_default().roughly();
         *price = if rules.has_prices() { money() } else { cost.credits as f64 };
     }

@@ -33,7 +33,7 @@ struct Rung {
 /// from, and so needs no evidence.
 pub(super) fn bad_page(call: &Call) -> Option<BadPage> {
     let last = &call.tries().last()?.verdict;
-    last.is_a_paid_bad_page().then(|| bad_page_of(last, key(call.route())))
+    last.is_a_paid_bad_page().then(|| bad_page_of(last, key(&call.route)))
 }
 
 pub(super) fn bad_page_of(verdict: &Verdict, route: u32) -> BadPage {

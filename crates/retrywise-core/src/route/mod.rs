@@ -127,7 +127,7 @@ impl Router {
     /// Rules out the routes that have been paid for already, unless that would leave none.
     pub(crate) fn rule_out(&mut self, is_bought: impl Fn(&str) -> bool) {
         let bought =
-            self.all().filter(|(_, route)| is_bought(route.call.route())).map(|(at, _)| 1 << at);
+            self.all().filter(|(_, route)| is_bought(&route.call.route)).map(|(at, _)| 1 << at);
         let bought: u64 = bought.sum();
         if (bought.count_ones() as usize) < self.candidates.len() {
             self.spent |= bought;
@@ -299,7 +299,7 @@ impl Router {
             Some(Trouble::Route) => {
                 self.failed.push((at, last.is_some_and(|verdict| verdict.charge == Charge::Yes)));
                 (self.spent, self.parked, self.floor) = (self.spent | 1 << at, 0, at);
-                self.is_its_own_trouble |= records[account].gives_pages(call.terms().tier);
+                self.is_its_own_trouble |= records[account].gives_pages(call.terms.tier);
                 if last.is_some_and(Verdict::is_a_paid_bad_page) {
                     self.spent |= self.twins_of(at);
                 }
@@ -393,7 +393,7 @@ impl Router {
         let learned = records[0].host.learned.as_ref();
         let heeds_host_parks = !(self.is_its_own_trouble
             || learned.is_some_and(|learned| learned.bad_pages.is_failing_on_every_route()));
-        let park = call.parked_by(&mut records[*account], now);
+        let park = records[*account].check_parks(&call.ask(), now).err().map(|park| park.cause);
         match park.filter(|&park| heeds_host_parks || park == Cause::ProviderParked) {
             _ if !records[*account].account.is_usable(now) => Standing::Unusable,
             Some(Cause::ProviderParked) => Standing::ProviderParked,

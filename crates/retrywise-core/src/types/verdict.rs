@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::Deserialize;
+use strum::IntoStaticStr;
 
 use crate::types::{Cost, Failure, Shape};
 
@@ -12,7 +13,8 @@ pub(crate) const MISSING_SELECTOR: &str = "missing_selector";
 pub(crate) const REDIRECTED_HOME: &str = "redirected_home";
 
 /// Can another try fix it? These three are all the answers, so a match needs no wildcard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Fix {
     /// There is nothing to fix.
     Success,
@@ -23,8 +25,9 @@ pub enum Fix {
 }
 
 /// Was it charged? These three are all the answers, so a match needs no wildcard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Charge {
     /// It was free.
     No,
@@ -35,8 +38,9 @@ pub enum Charge {
 }
 
 /// Whose problem is it?
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Fault {
     /// No one's: a success, or a page that does not exist.
@@ -355,34 +359,20 @@ impl fmt::Display for Verdict {
 impl Fix {
     /// The stable name.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Success => "success",
-            Self::Transient => "transient",
-            Self::Permanent => "permanent",
-        }
+        self.into()
     }
 }
 
 impl Charge {
     /// The stable name.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::No => "no",
-            Self::Maybe => "maybe",
-            Self::Yes => "yes",
-        }
+        self.into()
     }
 }
 
 impl Fault {
     /// The stable name.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Nobody => "nobody",
-            Self::Request => "request",
-            Self::Host => "host",
-            Self::Account => "account",
-            Self::Provider => "provider",
-        }
+        self.into()
     }
 }

@@ -1,6 +1,6 @@
-//! What a call's fetch, run or caller has chosen for it.
+//! What a call's fetch, run or caller has chosen for it. The call and the gate both read this.
 
-use crate::admission::Patience;
+use super::Patience;
 
 /// What a caller may choose for one call, besides its policy.
 #[derive(Clone, Copy, Debug, Default)]
@@ -16,7 +16,8 @@ pub(crate) struct Options {
     pub(crate) keeps_late: bool,
     /// Its fetch has another route to take, or another account where this one's has failed.
     pub(crate) yields: bool,
-    /// Its fetch climbs from a route that gives pages, so the trouble is this URL's own.
+    /// Its fetch climbs from a route that gives pages, so the trouble is this URL's own. The
+    /// host's breaker neither holds it back nor counts it.
     pub(crate) is_its_own_trouble: bool,
     /// Its fetch has had a free block on the route before, and that has stood.
     pub(crate) is_blocked: bool,
