@@ -7,27 +7,24 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use pyo3::prelude::*;
 use retrywise_cache::Cache;
-use retrywise_core::{
-    Cost, Fetch as CoreFetch, Patience, Request, RequestError, Rules, Scope, Time, parse_duration,
-};
+use retrywise_core::{Cost, Request, RequestError, Rules, Scope, Time};
 
 use crate::accounts::Accounts;
-use crate::fetch::Fetch;
 use crate::policy::Policy;
 use crate::{bad_policy, bad_request};
 
 /// A Python callable that wakes one waiting fetch.
 pub(crate) type Waker = Arc<Py<PyAny>>;
 
-#[pyclass(frozen, module = "retrywise._core")]
+/// Python's `Executor` extends it.
+#[pyclass(frozen, subclass, module = "retrywise._core")]
 pub(crate) struct Engine {
     pub(crate) rules: Rules,
     /// For what is no page, such as a robots.txt.
-    unchecked: Rules,
+    pub(crate) unchecked: Rules,
     pub(crate) accounts: Accounts,
     pub(crate) scope: Scope,
     started: (Instant, Time),
-    pub(crate) patience: Patience,
     shared: Mutex<Shared>,
 }
 
@@ -74,7 +71,6 @@ impl Engine {
         policy: &Policy,
         key: Option<&str>,
         base_url: Option<&str>,
-        patience: Option<&str>,
     ) -> PyResult<Self> {
         let rules = policy.rules(provider)?;
         if !rules.provider().is_api() {
@@ -83,24 +79,13 @@ impl Engine {
         let unchecked = policy.unchecked().rules(provider)?;
         let accounts = Accounts::new(&rules, key, base_url)?;
         let now = Time::at(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
-        let length = patience.map_or(Ok(Patience::DEFAULT), parse_duration);
-        let length = length.map_err(|error| bad_policy(format!("patience: {error}")))?;
-        let patience = Patience::new(length, now);
         let shared = Mutex::new(Shared {
             engine: retrywise_core::Engine::new(&rules),
             cache: Cache::of(&rules),
             process: process::id(),
         });
         let scope = Scope::of(accounts.connections.iter().map(|(endpoint, _)| endpoint));
-        Ok(Self {
-            rules,
-            unchecked,
-            accounts,
-            scope,
-            started: (Instant::now(), now),
-            patience,
-            shared,
-        })
+        Ok(Self { rules, unchecked, accounts, scope, started: (Instant::now(), now), shared })
     }
 
     /// Where the key of each provider file goes, the first time that this process uses it.
@@ -154,11 +139,11 @@ impl Engine {
         self.rules.max_answer_bytes()
     }
 
-    fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+    fn redact_bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         self.accounts.redact(text)
     }
 
-    fn blank(&self, message: String) -> String {
+    fn blank_text(&self, message: String) -> String {
         self.accounts.blank(message)
     }
 
@@ -173,7 +158,7 @@ impl Engine {
     }
 
     /// Credits, uncertain credits, bytes, slots held, slots allowed, fetches in the queue, and money.
-    fn usage(&self) -> (u64, u64, u64, u32, u32, usize, Option<String>) {
+    fn counts(&self) -> (u64, u64, u64, u32, u32, usize, Option<String>) {
         let engine = &mut self.lock().engine;
         let usage = engine.usage(self.now());
         let Cost { credits, credits_uncertain, bytes, .. } = usage.spent;
@@ -185,44 +170,20 @@ impl Engine {
     fn params(&self, target: Target) -> PyResult<Vec<(String, String)>> {
         Ok(target.into_request(&self.rules, false).map_err(bad_request)?.params().to_vec())
     }
-
-    /// `bought` names the routes that an earlier run has paid for this request.
-    #[expect(clippy::too_many_arguments, reason = "they are the keywords of `Executor.fetch`")]
-    fn fetch(
-        this: Py<Self>,
-        target: Target,
-        retries: Option<u32>,
-        fallback: bool,
-        strict: bool,
-        patient: bool,
-        is_a_page: bool,
-        way: Way,
-    ) -> PyResult<Fetch> {
-        let rules = if is_a_page { &this.get().rules } else { &this.get().unchecked };
-        let request = target.into_request(rules, strict).map_err(bad_request)?;
-        let start = if strict { CoreFetch::new } else { CoreFetch::relayed };
-        let fetch = start(rules, request.clone()).map_err(bad_request)?;
-        let Way(bought, first_url, follows_refreshes) = way;
-        let fetch = retries.into_iter().fold(fetch, CoreFetch::with_retries);
-        let fetch = if follows_refreshes { fetch.following_refreshes() } else { fetch };
-        let fetch = first_url.as_deref().into_iter().fold(fetch, CoreFetch::redirected_from);
-        let fetch = if patient { fetch.with_patience(this.get().patience) } else { fetch };
-        let fetch = fetch.resumed(|route| bought.iter().any(|it| it == route), None);
-        Ok(Fetch::new(this, fetch.with_fallback(fallback), request))
-    }
 }
-
-/// The routes that an earlier run paid for, the URL whose redirects led to this request, and whether
-/// the caller follows a `<meta>` refresh.
-#[derive(FromPyObject)]
-struct Way(Vec<String>, Option<String>, bool);
 
 /// The method, URL, parameters, headers and Extract mode.
 #[derive(FromPyObject)]
-struct Target(String, String, Vec<(String, String)>, Vec<(String, Vec<u8>)>, Option<String>);
+pub(crate) struct Target(
+    String,
+    String,
+    Vec<(String, String)>,
+    Vec<(String, Vec<u8>)>,
+    Option<String>,
+);
 
 impl Target {
-    fn into_request(self, rules: &Rules, strict: bool) -> Result<Request, RequestError> {
+    pub(crate) fn into_request(self, rules: &Rules, strict: bool) -> Result<Request, RequestError> {
         let Self(method, url, params, headers, extract) = self;
         let mut request = Request::get(url)?;
         request.set_method(&method)?;

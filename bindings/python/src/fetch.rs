@@ -2,6 +2,7 @@
 
 use std::process;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -12,18 +13,22 @@ use rand::rngs::SysRng;
 use retrywise_cache::{Cache, Visit};
 use retrywise_core::binding::{self, header_map, header_pairs};
 use retrywise_core::{
-    Action, Cause, Charge, Cookies, Cost, Endpoint, Failure, Fix, Halt, Hold, Identity, News, Page,
-    Request, Scheduler, Time, Wire,
+    Action, Charge, Cookies, Cost, Endpoint, Failure, Fetch as CoreFetch, Fix, Hold, Identity,
+    Page, Request, Scheduler, Time, Wire,
 };
 
-use crate::engine::{Engine, Waker};
+use crate::bad_request;
+use crate::engine::{Engine, Target, Waker};
 use crate::linked::Linked;
 
-/// Dropping it gives back whatever it holds.
-#[pyclass(module = "retrywise._core")]
+/// A fetch that has left the queue is not woken when its host has a slot again.
+const SLOT_POLL: Duration = Duration::from_millis(100);
+
+/// Python's `Fetch` extends it. Dropping it gives back whatever it holds.
+#[pyclass(subclass, module = "retrywise._core")]
 pub(crate) struct Fetch {
     engine: Py<Engine>,
-    pub(crate) inner: retrywise_core::Fetch,
+    pub(crate) inner: CoreFetch,
     /// As the user wrote it, before any route.
     asked: Request,
     process: u32,
@@ -40,23 +45,6 @@ pub(crate) struct Fetch {
 }
 
 impl Fetch {
-    pub(crate) fn new(engine: Py<Engine>, inner: retrywise_core::Fetch, asked: Request) -> Self {
-        let (process, replaces_answer, is_scheduled) = (process::id(), true, false);
-        let (left_at, waker, visit) = Default::default();
-        Self {
-            engine,
-            inner,
-            asked,
-            process,
-            replaces_answer,
-            is_scheduled,
-            left_at,
-            waker,
-            visit,
-            linked: None,
-        }
-    }
-
     fn step(&mut self, action: Action) -> Step {
         match action {
             Action::Wait(hold) if self.is_scheduled && Scheduler::leaves(&hold) => {
@@ -83,13 +71,6 @@ impl Fetch {
         }
     }
 
-    fn in_a_run(&self) -> (Option<Halt>, Option<News>) {
-        let (engine, mut fetch) = (self.engine.get(), self.inner.clone());
-        let mut scheduler = Scheduler::of_one(&engine.rules, &mut fetch, engine.now());
-        let (_, news) = scheduler.take_back(0, &mut fetch, None, engine.now());
-        (scheduler.halt(), news)
-    }
-
     fn release(&mut self) -> Option<Waker> {
         let holds = self.inner.waiter().is_taken() || self.inner.is_in_flight();
         // In a forked child, what the fetch holds is the parent's.
@@ -104,14 +85,37 @@ impl Fetch {
 /// Each method that can free another fetch returns its waker, for the caller to call.
 #[pymethods]
 impl Fetch {
-    #[getter]
-    fn host(&self) -> &str {
-        self.inner.request().host()
-    }
-
-    #[getter]
-    fn tier(&self) -> u8 {
-        self.inner.terms().tier
+    #[new]
+    fn new(
+        engine: Py<Engine>,
+        target: Target,
+        retries: Option<u32>,
+        fallback: bool,
+        strict: bool,
+        is_a_page: bool,
+        way: Way,
+    ) -> PyResult<Self> {
+        let rules = if is_a_page { &engine.get().rules } else { &engine.get().unchecked };
+        let asked = target.into_request(rules, strict).map_err(bad_request)?;
+        let start = if strict { CoreFetch::new } else { CoreFetch::relayed };
+        let fetch = start(rules, asked.clone()).map_err(bad_request)?;
+        let Way(bought, first_url, follows_refreshes) = way;
+        let fetch = retries.into_iter().fold(fetch, CoreFetch::with_retries);
+        let fetch = if follows_refreshes { fetch.following_refreshes() } else { fetch };
+        let fetch = first_url.as_deref().into_iter().fold(fetch, CoreFetch::redirected_from);
+        let fetch = fetch.resumed(|route| bought.iter().any(|paid| paid == route), None);
+        Ok(Self {
+            engine,
+            inner: fetch.with_fallback(fallback),
+            asked,
+            process: process::id(),
+            replaces_answer: true,
+            is_scheduled: false,
+            left_at: None,
+            waker: None,
+            visit: Visit::default(),
+            linked: None,
+        })
     }
 
     #[getter]
@@ -119,21 +123,17 @@ impl Fetch {
         self.inner.tries().count()
     }
 
+    /// Whether the connection of the last try should carry no other.
     #[getter]
     fn retires_connection(&self) -> bool {
         self.inner.tries().next_back().is_some_and(|last| last.verdict.retires_connection())
     }
 
-    /// Whether the account that it ended on is a site's own, so that a crawl's other hosts go on.
+    /// If it has left at a wait: in how many seconds to ask again, where no scheduler says.
     #[getter]
-    fn stops_only_its_host(&self) -> bool {
-        self.in_a_run().1 == Some(News::HostAccount)
-    }
-
-    /// Whether it ended on the spend cap, or on the last account that worked.
-    #[getter]
-    fn stops_the_crawl(&self) -> bool {
-        self.in_a_run().0.is_some()
+    fn time_away(&self) -> Option<f64> {
+        let away = |hold: Hold| if hold.stays_in_queue() { SLOT_POLL } else { hold.time_away() };
+        self.left_at.map(|hold| away(hold).as_secs_f64())
     }
 
     /// Whether its last try brought a bad or a missing page.
@@ -157,11 +157,13 @@ impl Fetch {
         paid.map(|it| &*it.route).collect()
     }
 
+    /// Whether the next try goes through an API, and not to the site itself.
     #[getter]
     fn is_api(&self) -> bool {
         self.connection().0.provider().is_api()
     }
 
+    /// The proxy of the next try's account, if that is a direct one and has any.
     #[getter]
     fn proxy(&self) -> Option<&str> {
         self.connection().1.as_deref().map(str::trim)
@@ -178,10 +180,13 @@ impl Fetch {
         scope.iter().fold(self.asked.identity(), within).0
     }
 
+    /// Where the next try goes. It may hold a key, and it changes with the route.
+    #[getter]
     fn url(&self) -> String {
         self.wire().url
     }
 
+    #[getter]
     fn headers(&self) -> Vec<(String, Vec<u8>)> {
         let headers = self.wire().headers;
         headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect()
@@ -206,13 +211,14 @@ impl Fetch {
         self.connection().0.provider().is_plain()
     }
 
+    /// Whether the answer is the envelope itself, which is no page but may be paid for.
     #[getter]
     fn got_an_unreadable_envelope(&self) -> bool {
         let failure = self.inner.tries().next_back().and_then(|last| last.verdict.failure);
         self.is_downloading() || failure == Some(Failure::UnreadableEnvelope)
     }
 
-    fn final_url(&self, headers: Vec<(String, String)>) -> Option<String> {
+    fn reported_url(&self, headers: Vec<(String, String)>) -> Option<String> {
         self.connection().0.provider().final_url(&header_map(headers)).map(str::to_owned)
     }
 
@@ -273,16 +279,6 @@ impl Fetch {
         let (step, freed) =
             engine.lock().engine.next(&mut self.inner, || waker.clone(), engine.now());
         (self.step(step), freed.map(|it| it.clone_ref(py)))
-    }
-
-    /// The pause, the park or the far turn that a new, patient fetch of this request would wait for.
-    fn peek(&self) -> Step {
-        let engine = self.engine.get();
-        let fetch = retrywise_core::Fetch::relayed(&engine.rules, self.asked.clone()).ok();
-        fetch
-            .map(|fetch| fetch.with_patience(engine.patience))
-            .and_then(|fetch| engine.lock().engine.peek(fetch, engine.now()))
-            .map_or(Step(None, None), |it| Action::Wait(it).into())
     }
 
     /// Ends the try in flight. If the policy's checks pass, `reject` may name a rule that does not.
@@ -351,7 +347,7 @@ impl Fetch {
     }
 
     /// The report as JSON and in words, and whether its reason is transient.
-    fn report(&self) -> PyResult<(String, String, bool)> {
+    fn report_json(&self) -> PyResult<(String, String, bool)> {
         let report = self.inner.report();
         let json = serde_json::to_string(&report);
         let json = json.map_err(|error| PyValueError::new_err(error.to_string()))?;
@@ -375,6 +371,11 @@ impl Drop for Fetch {
     }
 }
 
+/// The routes that an earlier run paid for, the URL whose redirects led to this request, and whether
+/// the caller follows a `<meta>` refresh.
+#[derive(FromPyObject)]
+struct Way(Vec<String>, Option<String>, bool);
+
 /// The failure, status, headers, body if it was read, bytes on the wire, and where redirects led.
 #[derive(FromPyObject)]
 struct Seen<'py>(
@@ -391,34 +392,18 @@ type Hit<'py> = (u16, Vec<(String, String)>, Bound<'py, PyBytes>, Option<String>
 
 /// An action, as the fields of Python's `Attempt` or `Wait`, or as neither.
 #[derive(IntoPyObject)]
-struct Step(Option<(f64, bool)>, Option<(Option<f64>, bool, bool, bool, bool)>);
+struct Step(Option<(f64, bool)>, Option<(Option<f64>,)>);
 
 impl Step {
-    /// A moment's wait in the queue, which no crawler leaves.
-    const ASK_AGAIN: Self = Self(None, Some((Some(0.001), false, true, false, false)));
+    /// A moment's wait, at which no fetch leaves.
+    const ASK_AGAIN: Self = Self(None, Some((Some(0.001),)));
 }
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
         match action {
             Action::Send(it) => Self(Some((it.timeout.as_secs_f64(), it.new_connection)), None),
-            Action::Wait(hold @ Hold { cause, wait, .. }) => {
-                let is_queued = hold.stays_in_queue();
-                // A crawler takes this for its time away. Anyone else only asks once more.
-                let wait = wait.map(|wait| if is_queued { wait } else { hold.time_away() });
-                let (seconds, is_backoff) =
-                    (wait.map(|it| it.as_secs_f64()), cause == Cause::Backoff);
-                Self(
-                    None,
-                    Some((
-                        seconds,
-                        is_backoff,
-                        is_queued,
-                        cause.is_about_the_host(),
-                        cause.is_pace(),
-                    )),
-                )
-            }
+            Action::Wait(hold) => Self(None, Some((hold.wait.map(|wait| wait.as_secs_f64()),))),
             Action::Stop(_) => Self(None, None),
         }
     }

@@ -2,14 +2,14 @@
 //! the waiting, and Python's own HTTP libraries do the sending.
 
 mod accounts;
-mod domains;
 mod engine;
 mod fetch;
+mod frontier;
 mod linked;
+mod lists;
 mod orphans;
 mod policy;
 mod schedule;
-mod secrets;
 
 use std::fmt::Display;
 
@@ -30,11 +30,12 @@ fn bad_request(error: impl Display) -> PyErr {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_POLICY_BYTES", retrywise_core::Policy::MAX_FILE_BYTES)?;
-    module.add_function(wrap_pyfunction!(secrets::is_secret_header, module)?)?;
-    module.add_function(wrap_pyfunction!(domains::is_public_suffix, module)?)?;
+    module.add_function(wrap_pyfunction!(lists::is_secret_header, module)?)?;
+    module.add_function(wrap_pyfunction!(lists::is_public_suffix, module)?)?;
     module.add_class::<policy::Policy>()?;
     module.add_class::<engine::Engine>()?;
     module.add_class::<fetch::Fetch>()?;
+    module.add_class::<frontier::Frontier>()?;
     module.add_class::<schedule::Schedule>()?;
     module.add_class::<orphans::Orphans>()
 }

@@ -1,6 +1,7 @@
 //! The core's batch, which lends each fetch to its Python object for a turn.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use retrywise_core::{Input, Task, parse_duration};
@@ -8,6 +9,11 @@ use retrywise_core::{Input, Task, parse_duration};
 use crate::bad_policy;
 use crate::engine::Engine;
 use crate::fetch::Fetch;
+
+pub(crate) fn patience_of(text: Option<&str>) -> PyResult<Option<Duration>> {
+    let length = text.map(parse_duration).transpose();
+    length.map_err(|error| bad_policy(format!("patience: {error}")))
+}
 
 #[pyclass(module = "retrywise._core")]
 pub(crate) struct Schedule {
@@ -20,8 +26,7 @@ pub(crate) struct Schedule {
 impl Schedule {
     #[new]
     fn new(engine: Py<Engine>, passes: Option<u32>, patience: Option<&str>) -> PyResult<Self> {
-        let patience = patience.map(parse_duration).transpose();
-        let patience = patience.map_err(|error| bad_policy(format!("patience: {error}")))?;
+        let patience = patience_of(patience)?;
         let (rules, now) = (&engine.get().rules, engine.get().now());
         let inner = retrywise_core::Batch::new(rules, passes, patience, now);
         Ok(Self { engine, inner, fetches: HashMap::new() })

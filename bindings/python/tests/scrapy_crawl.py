@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
 from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
 from scrapy.crawler import AsyncCrawlerProcess, CrawlerProcess
 from scrapy.downloadermiddlewares import cookies
@@ -35,6 +35,9 @@ class Recorder(Spider):
 
     async def start(self) -> AsyncIterator[Request]:
         for each in self.plan["requests"]:
+            if self.settings["LAZY_START"] and self.crawler.engine.needs_backout():
+                await self.crawler.signals.wait_for(signals.scheduler_empty)
+            self.crawler.stats.inc_value("started")
             yield Request(**({"url": each} if isinstance(each, str) else each), errback=self.failed)
 
     def parse(self, response: Response, **_: Any) -> Any:

@@ -103,6 +103,19 @@ def exits(*statuses: int) -> Line:
     return lambda seen: Reply(statuses[min(seen.connection, len(statuses) - 1)], delay=0.1)
 
 
+PACED = {"paced.test": {"rate": "10/s"}}
+FORTY_HOSTS = [
+    *(f"https://h{host}.test/{n}" for host in range(39) for n in range(3)),
+    *(f"https://paced.test/{n}" for n in range(30)),
+]
+"""With `PACED`, the host that would end last is listed last."""
+
+
+def paced_turns(api: "Server") -> list[int]:
+    """The places of the paced host's tries among all."""
+    return [place for place, seen in enumerate(api.seen) if "paced" in seen.query["url"]]
+
+
 def shell_unless_rendered(seen: Seen) -> Reply:
     return Reply(body=b"hats" if "js_render" in seen.query else b"shell")
 

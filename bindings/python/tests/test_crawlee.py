@@ -30,14 +30,16 @@ from crawlee.http_clients import HttpClient, ImpitHttpClient
 from crawlee.proxy_configuration import ProxyConfiguration, ProxyInfo
 from crawlee.sessions import Session
 from crawlee.statistics import Statistics
-from crawlee.storage_clients import MemoryStorageClient
+from crawlee.storage_clients import FileSystemStorageClient, MemoryStorageClient
 from retrywise import CallFailed, InvalidRequest, Policy
 from retrywise.crawlee import RetrywiseHttpClient
 from servers import (
     BINARY,
+    FORTY_HOSTS,
     KEY,
     OWN_PROXY,
     OXYLABS,
+    PACED,
     SPARE_KEY,
     Outage,
     Reply,
@@ -46,6 +48,7 @@ from servers import (
     Server,
     accounts,
     exits,
+    paced_turns,
     problem,
     scrapfly_link,
     shell_unless_rendered,
@@ -140,8 +143,9 @@ def test_crawlee_adds_no_try_and_each_failure_has_our_reason(serve: Serve) -> No
         "401": (problem(401, "AUTH003"), "account", 1),
     }
     api = serve(lambda seen: endings[seen.query["url"].removeprefix(PAGE)][0])
-    result = crawl(zenrows(api.url), [PAGE + name for name in endings])
-    assert result.reasons == [reason for _, reason, _ in endings.values()]
+    for name, (_, reason, _) in endings.items():
+        assert crawl(zenrows(api.url), [PAGE + name]).reasons == [reason]
+        service_locator.storage_instance_manager.clear_cache()
     sent = Counter(seen.query["url"] for seen in api.seen)
     assert sent == {PAGE + name: tries for name, (_, _, tries) in endings.items()}
 
@@ -370,6 +374,54 @@ def test_a_paced_host_keeps_its_rate_and_holds_up_no_other(serve: Serve) -> None
     assert other.seen[-1].at < slow.seen[12].at
 
 
+def test_a_paced_host_listed_last_is_started_early(serve: Serve) -> None:
+    api = serve(Reply(delay=0.05))
+    result = crawl(zenrows(api.url, Policy(hosts=PACED)), FORTY_HOSTS, at_once=5)
+    assert len(result.pages) == len(api.seen) == len(FORTY_HOSTS)
+    assert paced_turns(api)[0] < 40
+
+
+@pytest.mark.parametrize("storage", [MemoryStorageClient, FileSystemStorageClient])
+def test_the_forefront_goes_before_what_was_read_ahead(serve: Serve, storage: Any) -> None:
+    site = serve(200)
+
+    async def run() -> None:
+        one = ConcurrencySettings(1, 1, desired_concurrency=1)
+        crawler = HttpCrawler(
+            http_client=direct(), concurrency_settings=one, storage_client=storage()
+        )
+
+        @crawler.router.default_handler
+        async def on_page(context: HttpCrawlingContext) -> None:
+            if context.request.url.endswith("/2"):
+                queue = await crawler.get_request_manager()
+                await queue.add_request(f"{site.url}urgent", forefront=True)
+
+        await crawler.run([f"{site.url}{n}" for n in range(5)])
+
+    asyncio.run(run())
+    assert [seen.path[1:] for seen in site.seen] == ["0", "1", "2", "urgent", "3", "4"]
+
+
+def test_a_crawl_with_a_limit_is_not_read_ahead_past_it(serve: Serve) -> None:
+    api = serve(200)
+    crawl(zenrows(api.url, Policy(hosts=PACED)), FORTY_HOSTS, max_requests_per_crawl=10)
+    assert len(api.seen) == 10
+    assert {seen.query["url"] for seen in api.seen} < set(FORTY_HOSTS[:16])
+
+
+def test_the_spend_cap_stops_the_crawler_and_its_stored_queue_resumes(
+    serve: Serve, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("CRAWLEE_PURGE_ON_START", "0")
+    api, urls = serve(200), [f"{PAGE}/{n}" for n in range(30)]
+    first = crawl(zenrows(api.url, Policy(max_credits=10)), urls)
+    assert (len(first.pages), first.reasons) == (10, ["spend_cap"])
+    service_locator.storage_instance_manager.clear_cache()
+    assert len(crawl(zenrows(api.url), urls).pages) == 19
+    assert [seen.query["url"] for seen in api.seen] == urls[:10] + urls[11:]
+
+
 def test_ctrl_c_ends_the_waits_and_the_crawl_resumes(serve: Serve) -> None:
     def interrupt(_: Seen) -> Reply:
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -548,7 +600,7 @@ def test_a_resumed_crawl_buys_no_route_again(serve: Serve) -> None:
     async def stop_during_the_wait() -> Request | None:
         crawler = HttpCrawler(http_client=(client := zenrows(api.url, policy)))
         running = asyncio.create_task(crawler.run([request]))
-        await until(lambda: any(queue._held for queue in client._queues.values()))
+        await until(lambda: len(api.seen) == 2 and not client.usage().in_flight)
         crawler.stop()
         await running
         return await (await crawler.get_request_manager()).fetch_next_request()

@@ -17,9 +17,11 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 from servers import (
     BINARY,
+    FORTY_HOSTS,
     KEY,
     OWN_PROXY,
     OXYLABS,
+    PACED,
     SPARE_KEY,
     Outage,
     Reply,
@@ -28,6 +30,7 @@ from servers import (
     Server,
     accounts,
     exits,
+    paced_turns,
     problem,
     scrapfly_link,
     shell_unless_rendered,
@@ -669,6 +672,67 @@ def test_a_paced_host_keeps_its_rate_and_holds_up_no_other(tmp_path: Path, serve
     assert len(crawl(tmp_path, urls, CONCURRENT_REQUESTS=2, RETRYWISE_POLICY=policy).pages) == 40
     assert slow.seen[-1].at - slow.seen[0].at > 3.6
     assert other.seen[-1].at < slow.seen[12].at
+
+
+with_and_without_a_jobdir = pytest.mark.parametrize(
+    "queue", [{}, {"JOBDIR": "job"}], ids=["memory", "jobdir"]
+)
+
+
+@with_and_without_a_jobdir
+def test_a_paced_host_listed_last_is_started_early(
+    tmp_path: Path, serve: Serve, queue: dict[str, str]
+) -> None:
+    api = serve(Reply(delay=0.05))
+    seen = crawl(tmp_path, FORTY_HOSTS, **through(api), **queue, RETRYWISE_POLICY={"hosts": PACED})
+    assert len(seen.pages) == len(api.seen) == len(FORTY_HOSTS)
+    assert paced_turns(api)[0] < 60
+    assert seen.stats["scheduler/dequeued"] == len(FORTY_HOSTS)
+
+
+@with_and_without_a_jobdir
+def test_requests_go_by_scrapys_priorities(
+    tmp_path: Path, serve: Serve, queue: dict[str, str]
+) -> None:
+    site, priorities = serve(200), [0, 3, -2, 7, 1, 5]
+    requests = [{"url": f"{site.url}{each}", "priority": each} for each in priorities]
+    crawl(tmp_path, requests, **queue, CONCURRENT_REQUESTS=1)
+    # The first leaves before the spider has yielded the others.
+    assert [int(seen.path[1:]) for seen in site.seen] == [0, 7, 5, 3, 1, -2]
+
+
+@with_and_without_a_jobdir
+def test_links_are_followed_depth_first_and_before_start_requests(
+    tmp_path: Path, serve: Serve, queue: dict[str, str]
+) -> None:
+    def page(seen: Seen) -> Reply:
+        links = b"".join(b'<a class="next" href="/%s">' % name for name in (b"a", b"b", b"c"))
+        body = links if seen.path == "/0" else b"page"
+        return Reply(body=body, headers={"Content-Type": "text/html"}, delay=0.2)
+
+    site = serve(page)
+    crawl(tmp_path, [f"{site.url}{n}" for n in range(4)], **queue, CONCURRENT_REQUESTS=1)
+    # The second start request leaves while the first one's links are still being read.
+    assert "".join(seen.path[1:] for seen in site.seen).replace("1", "") == "0cba23"
+
+
+def test_lazy_start_requests_stay_lazy(tmp_path: Path, serve: Serve) -> None:
+    api, urls = serve(Reply(delay=0.1)), [f"{PAGE}/{n}" for n in range(2000)]
+    settings = {"LAZY_START": True, "RETRYWISE_POLICY": {"concurrency": 4}, **through(api)}
+    seen = crawl(tmp_path, urls, **settings, CLOSESPIDER_PAGECOUNT=30)
+    assert 30 <= len(seen.pages) <= seen.stats["started"] < 100
+
+
+def test_a_host_that_gives_only_bad_pages_is_closed_and_the_rest_go_on(
+    tmp_path: Path, serve: Serve
+) -> None:
+    api = serve(lambda seen: Reply(body=b"shell" if "bad" in seen.query["url"] else b"hats"))
+    urls = [f"https://{host}.test/{n}" for host in ("bad", "good") for n in range(100)]
+    policy = {"expect_text": "hats", "breaker": {"enabled": False}}
+    seen = crawl(tmp_path, urls, **through(api), RETRYWISE_POLICY=policy)
+    assert (len(seen.pages), len(seen.errors), seen.closed) == (100, 100, "retrywise_gave_up")
+    assert len(seen.set_aside) == seen.reasons["skipped"] == 200 - len(api.seen) > 60
+    assert "Nothing more is sent to bad.test" in seen.log
 
 
 def test_a_page_comes_out_of_its_envelope_or_is_an_error(tmp_path: Path, serve: Serve) -> None:

@@ -53,6 +53,7 @@
 //! | To | See |
 //! |---|---|
 //! | Run many requests, with passes and patience | [`Scheduler`], or [`Batch`] if they are in memory |
+//! | Order a crawling framework's requests | [`Crawl`] |
 //! | Use a cache | [`Fetch::query`] and [`Query`] |
 //! | Take a page out of an API's JSON envelope | [`Fetch::read`] and [`Fetch::download`] |
 //! | Keep a paid page whose caller has left | [`Orphans`] |
@@ -76,8 +77,8 @@ mod schedule;
 mod types;
 
 pub use self::admission::{
-    Account, Checkpoint, Host, Learned, Ledger, Link, LostSpend, Member, Patience, Records, Usage,
-    WaitQueue, Waiter,
+    Account, Checkpoint, Host, Learned, Ledger, Link, LostSpend, Member, Records, Usage, WaitQueue,
+    Waiter,
 };
 pub use self::cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored};
 pub use self::classify::{Unwrapped, binding};
@@ -90,8 +91,8 @@ pub use self::profile::{
 };
 pub use self::route::Lesson;
 pub use self::schedule::{
-    Batch, Ending, Fate, Halt, Input, News, Outlook, Past, Priority, Scheduler, SetAside, Task,
-    Wait,
+    Batch, Crawl, CrawlTask, Ending, Fate, Halt, Input, News, Outlook, Past, Priority, Rank,
+    Scheduler, SetAside, Task, Wait,
 };
 pub use self::types::{
     Action, Attempt, Cause, Charge, Cost, Failure, Fault, Fix, Hold, Identity, Money, MoneyError,

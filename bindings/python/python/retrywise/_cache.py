@@ -29,30 +29,30 @@ class Sender(NamedTuple):
 
 
 class Visit:
-    def __init__(self, native: _core.Fetch, page_rules: PageRules) -> None:
-        self._native, self._page_rules = native, page_rules
+    def __init__(self, page_rules: PageRules) -> None:
+        self._page_rules = page_rules
         self.has_missed = False
         self.sender = Sender()
 
-    def look(self) -> Hit | float | None:
+    def look(self, fetch: _core.Fetch) -> Hit | float | None:
         """The page that has ended the fetch, the seconds to wait for another caller, or a miss."""
         while not self.has_missed:
-            found, seconds = self._native.look(*self.sender)
-            self._warn()
+            found, seconds = fetch.look(*self.sender)
+            self._warn(fetch)
             if found is None:
                 self.has_missed = seconds is None
                 return seconds
             hit = Hit(*found)
-            page = Page(self._native.target, hit.status, dict(hit.headers), hit.body)
+            page = Page(fetch.target, hit.status, dict(hit.headers), hit.body)
             if first_to_reject(self._page_rules, page) is None:
-                self._native.serve()
+                fetch.serve()
                 return hit
         return None
 
-    def finish(self, answer: Hit | None) -> None:
-        self._native.finish(answer)
-        self._warn()
+    def finish(self, fetch: _core.Fetch, answer: Hit | None) -> None:
+        fetch.finish(answer)
+        self._warn(fetch)
 
-    def _warn(self) -> None:
-        if problem := self._native.cache_problem():
+    def _warn(self, fetch: _core.Fetch) -> None:
+        if problem := fetch.cache_problem():
             logger.warning("%s", problem)

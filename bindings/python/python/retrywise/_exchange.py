@@ -172,7 +172,7 @@ class Exchange:
         elif not isinstance(body, str | bytes | bytearray | memoryview | None):
             body = b"".join(map(_as_bytes, body))
         wrapped.body = _as_bytes(body or b"")
-        if json := self.fetch.json(wrapped.body, content_type):
+        if json := self.fetch.json(wrapped.body, content_type and _as_bytes(content_type)):
             wrapped.method, wrapped.body = "POST", json
         for name in ("Accept", "Content-Length", "Transfer-Encoding"):
             wrapped.headers.pop(name, None)

@@ -31,7 +31,7 @@ from . import _core
 from ._cache import Hit, Sender, Visit
 from ._fork import close_before_fork
 from ._page_rules import Page, PageRules, first_to_reject, logger
-from ._policy import Duration, Policy, as_policy, as_text, param_text
+from ._policy import Policy, as_policy, param_text
 from ._report import Report, Try, Usage
 
 _Answer = TypeVar("_Answer")
@@ -51,21 +51,16 @@ class Attempt(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Ask again after `seconds`, or when woken. All but a backoff and the queue hold a host."""
+    """Ask again after `seconds`, or when woken."""
 
     seconds: float | None
-    is_backoff: bool
-    is_queued: bool
-    is_about_the_host: bool
-    is_pace: bool = False
 
 
 class Sleeper(Protocol):
     def wake(self) -> None:
         """Ends the sleep, or the next. It is called from another fetch's step, on its thread."""
 
-    async def sleep(self, wait: Wait) -> bool:
-        """False has the fetch leave instead. It may be run again later."""
+    async def sleep(self, wait: Wait) -> None: ...
 
 
 class AsyncioSleeper:
@@ -81,7 +76,7 @@ class AsyncioSleeper:
         with suppress(RuntimeError):  # The loop has closed, which is no fault of the waker.
             self._loop.call_soon_threadsafe(self._woken.set)
 
-    async def sleep(self, wait: Wait) -> bool:
+    async def sleep(self, wait: Wait) -> None:
         timer = None if wait.seconds is None else self._loop.call_later(wait.seconds, self.wake)
         try:
             await self._woken.wait()
@@ -89,40 +84,35 @@ class AsyncioSleeper:
             if timer:
                 timer.cancel()
         self._woken.clear()
-        return True
 
 
-class Executor:
+class Executor(_core.Engine):
     """What one client's fetches share: slots, budget, breakers and spend. Safe across threads.
 
-    With no `key`, an API's key comes from its environment variable. `patience` is how long patient
-    fetches wait for a pause or a park, and is a run's unless given.
+    With no `key`, an API's key comes from its environment variable.
     """
 
-    def __init__(
-        self,
+    provider: str
+    base_url: str | None
+    _page_rules: PageRules
+
+    def __new__(
+        cls,
         provider: str | os.PathLike[str] = "direct",
         policy: Policy | str | None = None,
         *,
         key: str | None = None,
         base_url: str | None = None,
-        patience: Duration | None = None,
-    ) -> None:
-        length = None if patience is None else as_text(patience)
+    ) -> Executor:
         policy, provider = as_policy(policy), os.fspath(provider)
-        self._native = _core.Engine(provider, policy._native, key, base_url, length)
-        for line in self._native.announcements(bool(key)):
+        self = super().__new__(cls, provider, policy._native, key, base_url)
+        for line in self.announcements(bool(key)):
             logger.warning("%s", line)
+        self.provider, self.base_url = provider, base_url or self.default_base_url
         self._page_rules = policy._page_rules
-        self.has_accounts = self._native.has_accounts
-        self.provider = provider
-        self.is_api = self._native.is_api
-        self.base_url = base_url or self._native.default_base_url
-        self.retries = self._native.retries
-        self.max_answer_bytes = self._native.max_answer_bytes
-        self._has_a_cache = self._native.has_a_cache
-        if self._has_a_cache:
+        if self.has_a_cache:
             close_before_fork(self)
+        return self
 
     def fetch(
         self,
@@ -135,7 +125,6 @@ class Executor:
         extract: str | None = None,
         fallback: bool = False,
         strict: bool = True,
-        patient: bool = False,
         is_a_page: bool = True,
         bought: Iterable[str] = (),
         first_url: str | None = None,
@@ -150,124 +139,65 @@ class Executor:
         """
         target = _target(method, url, params, headers, extract)
         way = [*bought], first_url, follows_refreshes
-        native = self._native.fetch(target, retries, fallback, strict, patient, is_a_page, way)
-        return Fetch(native, self._page_rules if is_a_page else {}, self._has_a_cache)
+        fetch = Fetch(self, target, retries, fallback, strict, is_a_page, way)
+        fetch._page_rules = self._page_rules if is_a_page else {}
+        fetch._visit = Visit(fetch._page_rules) if self.has_a_cache else None
+        return fetch
 
     def extraction(self, params: Mapping[str, object], mode: str) -> dict[str, str]:
         """The parameters, with those that an Extract mode implies. The URL has no say in that."""
-        return dict(self._native.params(_target("GET", "https://example.com/", params, (), mode)))
+        return dict(self.params(_target("GET", "https://example.com/", params, (), mode)))
 
     def redact(self, text: AnyStr) -> AnyStr:
         """The text with every account's key blanked out."""
         if isinstance(text, bytes):
-            return self._native.redact(text)
-        return self._native.redact(text.encode(errors="backslashreplace")).decode()
+            return self.redact_bytes(text)
+        return self.redact_bytes(text.encode(errors="backslashreplace")).decode()
 
     def blank(self, message: object) -> str:
         """A message without the keys, and without the secrets of any URL in it."""
-        return self._native.blank(str(message).encode(errors="backslashreplace").decode())
+        return self.blank_text(str(message).encode(errors="backslashreplace").decode())
 
     def unwrap(self, url: str) -> tuple[str, dict[str, str]]:
         """The target and the parameters in one of the API's own URLs."""
         pairs = parse_qsl(urlsplit(url).query, keep_blank_values=True)
         # That is how `urlencode` writes a bool.
         params = {name: it.lower() if it in ("True", "False") else it for name, it in pairs}
-        params.pop(self._native.key_param or "", None)
+        params.pop(self.key_param or "", None)
         return params.pop("url", ""), params
 
     def usage(self) -> Usage:
-        usage = self._native.usage()
+        usage = self.counts()
         return Usage(*usage[:-1], _money(usage[-1]))
 
-    def _close_cache(self) -> None:
-        self._native.close_cache()
 
+class Fetch(_core.Fetch):
+    """Getting one page, from the first try to the report. `Executor.fetch` makes it."""
 
-class Fetch:
-    """Getting one page, from the first try to the report."""
-
-    def __init__(self, native: _core.Fetch, page_rules: PageRules, has_a_cache: bool) -> None:
-        self._native, self._page_rules = native, page_rules
-        self._visit = Visit(native, page_rules) if has_a_cache else None
-        self.hit: Hit | None = None
-        """The page, if it came from the cache."""
-        self.unwrapped: Hit | None = None
-        """What the caller gets in place of the last try's answer, if that was an envelope."""
-        self._is_cancelled = False
-        self._sleeper: Sleeper | None = None
-        self.sending: Future[Any] | None = None
-        """A try on another thread. That cannot be stopped, so it keeps its slot until it ends."""
-        self.answer: Any = None
-        """What `keep` has kept. It is here, since a crawl keeps only the fetch between tries."""
-        self.holds_a_rejected_page = False
-
-    @property
-    def url(self) -> str:
-        """Where the next try goes. It may hold a key, and it changes with the route."""
-        return self._native.url()
-
-    @property
-    def headers(self) -> list[tuple[str, bytes]]:
-        return self._native.headers()
-
-    def json(self, body: bytes, content_type: Text | None) -> bytes | None:
-        """What the next try POSTs in place of this body, if its API takes the request as JSON."""
-        return self._native.json(body, None if content_type is None else _bytes(content_type))
-
-    @property
-    def is_downloading(self) -> bool:
-        """Whether the try goes on with a GET of `url`, with no body, for the page itself."""
-        return self._native.is_downloading
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether the next try's request and page travel as they are, with nothing around them."""
-        return self._native.is_plain
-
-    @property
-    def got_an_unreadable_envelope(self) -> bool:
-        """Whether `unwrapped` is the envelope itself, which is no page but may be paid for."""
-        return self._native.got_an_unreadable_envelope
-
-    @property
-    def is_api(self) -> bool:
-        """Whether the next try goes through an API, and not to the site itself."""
-        return self._native.is_api
-
-    @property
-    def proxy(self) -> str | None:
-        """The proxy of the next try's account, if that is a direct one and has any."""
-        return self._native.proxy
+    hit: Hit | None = None
+    """The page, if it came from the cache."""
+    unwrapped: Hit | None = None
+    """What the caller gets in place of the last try's answer, if that was an envelope."""
+    sending: Future[Any] | None = None
+    """A try on another thread. That cannot be stopped, so it keeps its slot until it ends."""
+    answer: Any = None
+    """What `keep` has kept. It is here, since a crawl keeps only the fetch between tries."""
+    holds_a_rejected_page = False
+    _page_rules: PageRules
+    _visit: Visit | None
+    _sleeper: Sleeper | None = None
+    is_cancelled = False
 
     @property
     def needs_the_body(self) -> bool:
         """Whether the user has a page check, so that no page can be handed over unread."""
-        return bool(self._page_rules) or self._native.checks_whole_pages
-
-    @property
-    def bought(self) -> list[str]:
-        """The routes that it has paid for."""
-        return self._native.bought
-
-    @property
-    def host(self) -> str:
-        return self._native.host
-
-    @property
-    def tries(self) -> int:
-        """How many tries have ended."""
-        return self._native.tries
-
-    @property
-    def retires_connection(self) -> bool:
-        """Whether the connection of the last try should carry no other."""
-        return self._native.retires_connection
+        return bool(self._page_rules) or self.checks_whole_pages
 
     def run(self, send: Callable[[Attempt], Wait | None]) -> None:
         """Does as the core says until the fetch is over."""
         woken = threading.Event()
         try:
-            step = None if self._is_cancelled else self._next(woken.set)
+            step = self._next(woken.set)
             while step:
                 if isinstance(step, Attempt):
                     step = send(step)
@@ -275,27 +205,23 @@ class Fetch:
                 seconds = LONGEST_BLOCK if step.seconds is None else step.seconds
                 woken.wait(min(seconds, LONGEST_BLOCK))
                 woken.clear()
-                leaves = self._is_cancelled and not self.is_downloading
-                step = None if leaves else self._next(woken.set)
+                step = self._next(woken.set)
         finally:
             self._leave()
 
     async def run_async(
         self, send: Callable[[Attempt], Awaitable[Wait | None]], sleeper: Sleeper | None = None
-    ) -> Wait | None:
-        """`run` on an event loop, asyncio's by default. Gives the wait that it left at, if any."""
+    ) -> None:
+        """`run` on an event loop, asyncio's by default."""
         self._sleeper = sleeper = sleeper or AsyncioSleeper()
         try:
-            step = None if self._is_cancelled else self._next(sleeper.wake)
+            step = self._next(sleeper.wake)
             while step:
                 if isinstance(step, Attempt):
                     step = await send(step)
                     continue
-                stays = await sleeper.sleep(step) and not self._is_cancelled
-                if not (stays or self.is_downloading):
-                    return step
+                await sleeper.sleep(step)
                 step = self._next(sleeper.wake)
-            return None
         finally:
             self._leave()
 
@@ -310,7 +236,7 @@ class Fetch:
 
     def cancel(self) -> None:
         """Has it start no further try. One in flight may be paid for, and so goes on."""
-        self._is_cancelled = True
+        self.is_cancelled = True
         if self._sleeper:
             self._sleeper.wake()
 
@@ -330,17 +256,17 @@ class Fetch:
         """
         pairs, reject = _decoded(headers), None
         if self._page_rules:
-            reject = partial(self._reject, self._native.target, (status, pairs, body or b"", None))
+            reject = partial(self._reject, self.target, (status, pairs, body or b"", None))
         wait = self._settle((None, status, pairs, body, wire_bytes, redirected_to), reject)
         if self._visit and not wait:
             url = redirected_to or self.final_url(pairs)
-            self._visit.finish(self.unwrapped or Hit(status, pairs, body or b"", url))
+            self._visit.finish(self, self.unwrapped or Hit(status, pairs, body or b"", url))
         return wait
 
     def keep(self, answer: _Answer) -> _Answer:
         """Of the whole answer just settled and an earlier one, gives the one for the caller."""
-        if self.answer is None or self._native.replaces_answer:
-            self.answer, self.holds_a_rejected_page = answer, self._native.got_a_rejected_page
+        if self.answer is None or self.replaces_answer:
+            self.answer, self.holds_a_rejected_page = answer, self.got_a_rejected_page
         return cast(_Answer, self.answer)
 
     def failed(
@@ -352,20 +278,15 @@ class Fetch:
         """
         wait = self._settle((failure, status, _decoded(headers), None, wire_bytes, None))
         if self._visit and not wait:
-            self._visit.finish(None)
+            self._visit.finish(self, None)
         return wait
-
-    def peek(self) -> Wait | None:
-        """The pause, park or far turn that a new, patient fetch of this request would wait for."""
-        _, wait = self._native.peek()
-        return Wait(*wait) if wait else None
 
     def final_url(self, headers: Headers) -> str | None:
         """The target's URL after redirects, where an answer's headers report it."""
-        return self._native.final_url(_decoded(headers))
+        return self.reported_url(_decoded(headers))
 
     def report(self) -> Report:
-        text, message, transient = self._native.report()
+        text, message, transient = self.report_json()
         fields = json.loads(text)
         for each in (fields, *fields["tries"]):
             each["cost"] = _money(each["cost"])
@@ -373,12 +294,14 @@ class Fetch:
         return Report(**fields, transient=transient, message=message)
 
     def _next(self, wake: Callable[[], object]) -> Attempt | Wait | None:
-        found = self._visit.look() if self._visit and not self.is_downloading else None
+        if self.is_cancelled and not self.is_downloading:
+            return None
+        found = self._visit.look(self) if self._visit and not self.is_downloading else None
         if isinstance(found, Hit):
             self.hit = found
         elif found is not None:
-            return Wait(found, is_backoff=False, is_queued=True, is_about_the_host=False)
-        (attempt, wait), freed = self._native.next(wake)
+            return Wait(found)
+        (attempt, wait), freed = self.next(wake)
         if freed:
             freed()
         return Attempt(*attempt) if attempt else Wait(*wait) if wait else None
@@ -389,7 +312,7 @@ class Fetch:
         return first_to_reject(self._page_rules, page)
 
     def _settle(self, seen: Any, reject: Callable[[Any], str | None] | None = None) -> Wait | None:
-        (_, wait), freed, unwrapped = self._native.settle(seen, reject)
+        (_, wait), freed, unwrapped = self.settle(seen, reject)
         self.unwrapped = Hit(*unwrapped) if unwrapped else None
         if freed:
             freed()
@@ -401,7 +324,7 @@ class Fetch:
             self._visit.has_missed = False
         if self.sending and not self.sending.done():
             self.sending.add_done_callback(self._leave)
-        elif freed := self._native.leave():
+        elif freed := self.leave():
             freed()
 
 

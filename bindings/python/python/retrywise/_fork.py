@@ -4,31 +4,29 @@ import os
 from typing import Protocol
 from weakref import WeakSet
 
+from ._core import Engine
+
 
 class Inherited(Protocol):
     def _renew(self) -> None: ...
 
 
-class CacheHolder(Protocol):
-    def _close_cache(self) -> None: ...
-
-
 _inherited: WeakSet[Inherited] = WeakSet()
-_cache_holders: WeakSet[CacheHolder] = WeakSet()
+_cache_holders: WeakSet[Engine] = WeakSet()
 
 
 def renew_after_fork(holder: Inherited) -> None:
     _inherited.add(holder)
 
 
-def close_before_fork(holder: CacheHolder) -> None:
+def close_before_fork(holder: Engine) -> None:
     """A child would take itself to hold the locks of its parent's open SQLite files."""
     _cache_holders.add(holder)
 
 
 def _close_all() -> None:
     for holder in list(_cache_holders):
-        holder._close_cache()
+        holder.close_cache()
 
 
 def _renew_all() -> None:

@@ -62,7 +62,7 @@ class Many:
         if passes is not None and not 1 <= passes < 1 << 32:
             raise PolicyError(f"passes must be a number from 1, not {passes}")
         length = None if patience is None else as_text(patience)
-        self._schedule = _core.Schedule(executor._native, passes, length)
+        self._schedule = _core.Schedule(executor, passes, length)
         self._threads, self._begin = threads, begin
         self._is_listed = isinstance(urls, Collection)
         self._calls: dict[int, tuple[str, SplitCall]] = {}
@@ -126,7 +126,7 @@ class Many:
                 turn = self._threads.submit(copy_context().run, self._calls[key][1].take_a_turn)
                 turn.add_done_callback(partial(self._came_back, key, wake))
             elif seconds is not None or self._running or self._input != "ended":
-                return Wait(seconds, is_backoff=False, is_queued=False, is_about_the_host=False)
+                return Wait(seconds)
             elif self._input_error:  # Only now, so that it costs no page that was paid for.
                 raise self._input_error
             else:
@@ -148,7 +148,7 @@ class Many:
         except ValueError as error:
             self._refused.append(Result(url, error=error))
         else:
-            self._calls[self._schedule.add(call.exchange.fetch._native)] = url, call
+            self._calls[self._schedule.add(call.exchange.fetch)] = url, call
 
     def _came_back(self, key: int, wake: Callable[[], object], _: Future[None]) -> None:
         self._returned.append(key)

@@ -23,11 +23,11 @@ class Orphans(Generic[_Page]):
         self, fetch: Fetch, scope: list[bytes], work: Callable[[], Coroutine[Any, Any, _Page]]
     ) -> _Page:
         """`work` runs the fetch. `scope` is whatever shapes the answer besides the request."""
-        identity = fetch._native.identity(scope)
+        identity = fetch.identity(scope)
         while True:
             joined: Future[None] = Future()
             with self._lock:
-                page: _Page | None = self._native.claim(identity, joined, fetch._native)
+                page: _Page | None = self._native.claim(identity, joined, fetch)
             if page is None:
                 break
             if not isinstance(page, Future):
@@ -52,6 +52,6 @@ class Orphans(Generic[_Page]):
     def _finish(self, orphan: object, fetch: Fetch, task: asyncio.Task[_Page]) -> None:
         page = None if task.cancelled() or task.exception() else task.result()
         with self._lock:
-            joined = self._native.finish(orphan, fetch._native, page, len(page or ()))
+            joined = self._native.finish(orphan, fetch, page, len(page or ()))
         if joined and joined.set_running_or_notify_cancel():
             joined.set_result(None)

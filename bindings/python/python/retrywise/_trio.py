@@ -16,8 +16,7 @@ class TrioSleeper:
         with suppress(trio.RunFinishedError):
             self._token.run_sync_soon(lambda: self._woken.set())
 
-    async def sleep(self, wait: Wait) -> bool:
+    async def sleep(self, wait: Wait) -> None:
         with trio.move_on_after(math.inf if wait.seconds is None else wait.seconds):
             await self._woken.wait()
         self._woken = trio.Event()
-        return True

@@ -136,8 +136,9 @@ class ZenRowsClient:
         patience: Duration | None = None,
         **kwargs: Any,
     ) -> Generator[Result, None, None]:
-        """Fetches each URL once, taking them lazily, and yields a result for each as it ends.
+        """Fetches each URL once, and yields a result for each as it ends.
 
+        A collection is read ahead, and any other iterable only as slots come free.
         A free, transient failure gets up to `passes` calls (6), and a parked or paused host is
         waited for as long as `patience` (5 minutes). Once this is closed nothing more is sent.
         """
@@ -269,7 +270,7 @@ class ZenRowsClient:
         if account not in self._adapters:
             base_url = None if self.api_url == _API_URL else self.api_url
             executor = Executor("zenrows", self._policy, key=self.apikey, base_url=base_url)
-            if executor._native.has_a_direct_account:
+            if executor.has_a_direct_account:
                 raise PolicyError(
                     "ZenRowsClient sends only to APIs, and so can take no direct account; leave "
                     "it out of the policy, or use Scrapy, Crawlee or the command line"

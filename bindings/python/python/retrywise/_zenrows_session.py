@@ -75,7 +75,7 @@ class ApiAdapter(_Adapter):
             return instead()
         if _path(request.url) == _path(self._executor.base_url):
             return super().send(request, *args, **kwargs)
-        if self._executor._native.is_offline:
+        if self._executor.is_offline:
             raise requests.ConnectionError("nothing was sent: the policy is offline")
         kwargs["timeout"] = kwargs.get("timeout") or _OTHER_ROUTES_TIMEOUT
         return HTTPAdapter.send(self, request, *args, **kwargs)

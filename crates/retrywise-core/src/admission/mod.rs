@@ -44,7 +44,7 @@ pub use self::member::{Link, LostSpend, Member};
 pub(crate) use self::options::Options;
 use self::pace::{DomainPace, Pace};
 pub(crate) use self::park::Outlook;
-pub use self::patience::Patience;
+pub(crate) use self::patience::Patience;
 use self::pause::Pause;
 use self::rate_limit::RateLimit;
 pub use self::recovery::Checkpoint;

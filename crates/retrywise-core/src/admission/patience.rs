@@ -6,7 +6,7 @@ use crate::types::Time;
 
 /// How long a run or a crawl waits for a host or the provider that is parked or paused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patience {
+pub(crate) struct Patience {
     /// The start of the run. A fleet may have parked a host long before.
     from: Time,
     pub(super) length: Duration,
@@ -14,10 +14,10 @@ pub struct Patience {
 
 impl Patience {
     /// How long a run waits, unless told otherwise.
-    pub const DEFAULT: Duration = Duration::from_secs(300);
+    pub(crate) const DEFAULT: Duration = Duration::from_secs(300);
 
     /// For a run that starts now.
-    pub fn new(length: Duration, now: Time) -> Self {
+    pub(crate) fn new(length: Duration, now: Time) -> Self {
         Self { from: now, length }
     }
 

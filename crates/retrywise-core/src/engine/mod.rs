@@ -11,7 +11,7 @@ pub use self::queues::{Position, Queues};
 use crate::admission::{Ledger, Records, Usage};
 use crate::fetch::Fetch;
 use crate::policy::Rules;
-use crate::types::{Action, Cost, Hold, Money, Time, Turn, Verdict};
+use crate::types::{Action, Cost, Money, Time, Verdict};
 
 /// All that one process's [`Fetch`]es share: each account's records, and its queue for a slot.
 ///
@@ -46,17 +46,6 @@ impl<W: Clone> Engine<W> {
         let action = fetch.next(&mut self.records(fetch, now), &position.turns, now);
         let woken = self.queues.follow(fetch, &position, action, waker);
         (self.queues.in_turn(fetch, action, now), woken)
-    }
-
-    /// The pause, the park or the far turn that a new fetch would wait for. It takes nothing, so a
-    /// driver with many requests for one host can ask once for them all.
-    pub fn peek(&mut self, mut fetch: Fetch, now: Time) -> Option<Hold> {
-        let turns = vec![Turn::Behind; self.ledgers.len()];
-        let action = fetch.next(&mut self.records(&fetch, now), &turns, now);
-        match self.queues.in_turn(&mut fetch, action, now) {
-            Action::Wait(hold) if !hold.stays_in_queue() => Some(hold),
-            _ => None,
-        }
     }
 
     /// [`Fetch::settle`]. It frees a slot, and so may return a fetch to wake.

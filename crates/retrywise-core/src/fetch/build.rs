@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Fetch, Stage};
-use crate::admission::{Link, Patience, Waiter};
+use crate::admission::{Link, Waiter};
 use crate::cache::Asked;
 use crate::call::Call;
 use crate::classify::PageUrl;
@@ -94,12 +94,6 @@ impl Fetch {
     #[must_use]
     pub fn with_retries(self, retries: u32) -> Self {
         self.with_calls(|call| call.options.retries = retries)
-    }
-
-    /// Has it wait for a park or a pause as a run would, unless the policy fails fast.
-    #[must_use]
-    pub fn with_patience(self, patience: Patience) -> Self {
-        self.with_calls(|call| call.set_patience(patience))
     }
 
     /// Whether a refused extraction falls back to the provider's simpler one.

@@ -106,6 +106,7 @@ impl Passes {
             Reason::Permanent | Reason::BadPage => Some(Ending::Rejected),
             Reason::MaybeCharged => Some(Ending::Uncertain),
             Reason::Account | Reason::SpendCap => Some(Ending::Pending),
+            _ if !call.options.requeues => Some(Ending::Exhausted),
             _ if met_a_full_plan(call) || call.is_probe() && passes > 1 => None,
             _ => (failures.passes + 1 >= passes).then_some(Ending::Exhausted),
         }

@@ -1,6 +1,6 @@
 //! The waiting requests of one host at one price tier: whether one may go now, and which.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::effort::Effort;
@@ -16,6 +16,8 @@ pub(super) const HEAD_START: Duration = Duration::from_millis(10);
 const LATELY: Duration = Duration::from_secs(60);
 /// A host that gives a page in 20 tries fails this many in a row about once in 700 times.
 const FLAKY_PROBES: u64 = 128;
+/// A draw from ranked requests walks to the one drawn, and so is among the first this many.
+const RANKED_DRAW: usize = 10_000;
 
 /// Stands for a host, and the price tier whose breaker its requests are under.
 pub(super) type QueueKey = u64;
@@ -29,6 +31,17 @@ pub enum Priority {
     New,
     /// It has an old page, and so can wait.
     Refresh,
+    /// After those, in a crawling framework's own order.
+    Ranked(Rank),
+}
+
+/// A request's place in a crawling framework's order. The greatest goes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    /// Among all requests. Only a host that would make the run end late goes before its turn.
+    pub priority: i64,
+    /// Among its host's requests of that priority.
+    pub order: i64,
 }
 
 /// The parts of a queue, in the order in which they are served.
@@ -62,11 +75,14 @@ pub(super) enum Health {
 pub(super) struct HostQueue {
     pub(super) host: Box<str>,
     lines: [VecDeque<u64>; 3],
+    ranked: BTreeSet<(Rank, u64)>,
     pub(super) running: u32,
     /// How many of its requests wait for timers of their own, and when the last of those ends.
     pub(super) resting: u32,
     pub(super) rested_by: Time,
     pub(super) limits: HostLimits,
+    /// The most that the driver itself sends it at once.
+    pub(super) drivers_slots: Option<u32>,
     /// When its rate allows another try.
     pub(super) next_turn: Time,
     pub(super) effort: Effort,
@@ -89,7 +105,13 @@ impl HostQueue {
     }
 
     pub(super) fn waiting(&self) -> usize {
-        self.lines.iter().map(VecDeque::len).sum()
+        self.lines.iter().map(VecDeque::len).sum::<usize>() + self.ranked.len()
+    }
+
+    /// That of its next request.
+    pub(super) fn priority(&self) -> i64 {
+        let next = self.ranked.last().filter(|_| self.lines.iter().all(VecDeque::is_empty));
+        next.map_or(i64::MAX, |(rank, _)| rank.priority)
     }
 
     pub(super) fn unfinished(&self) -> usize {
@@ -101,6 +123,7 @@ impl HostQueue {
             Priority::Sitemap => self.line(Line::New).push_front(id),
             Priority::New => self.line(Line::New).push_back(id),
             Priority::Refresh => self.line(Line::Refresh).push_back(id),
+            Priority::Ranked(rank) => self.ranked.extend([(rank, id)]),
         }
     }
 
@@ -119,7 +142,8 @@ impl HostQueue {
     }
 
     pub(super) fn drain(&mut self) -> Vec<u64> {
-        self.lines.iter_mut().flat_map(std::mem::take).collect()
+        let ranked = std::mem::take(&mut self.ranked).into_iter().rev().map(|(_, id)| id);
+        self.lines.iter_mut().flat_map(std::mem::take).chain(ranked).collect()
     }
 
     /// Whether it would send, were it not for its limits.
@@ -145,7 +169,7 @@ impl HostQueue {
 
     /// The seconds that its limits make its requests take, and the limit that makes them longest.
     pub(super) fn least_time(&self, effort: Effort) -> Option<(f64, Cause)> {
-        let HostLimits { interval, slots, .. } = self.limits;
+        let (interval, slots) = (self.limits.interval, self.slots());
         let by_rate =
             interval.map(|gap| (gap.as_secs_f64() * effort.tries_per_request(), Cause::HostPaced));
         let by_slots = slots.map(|slots| (effort.per_request() / f64::from(slots), Cause::Share));
@@ -167,7 +191,7 @@ impl HostQueue {
         let Some(interval) = self.limits.interval.filter(|_| self.has_a_slot()) else { return 0 };
         let turn = self.next_turn.since(now).as_secs_f64();
         let at_its_rate = (effort.per_try() / interval.as_secs_f64()).ceil() as usize;
-        let wanted = at_its_rate.min(self.limits.slots.unwrap_or(u32::MAX) as usize);
+        let wanted = at_its_rate.min(self.slots().unwrap_or(u32::MAX) as usize);
         let lacking = if turn < others { wanted.saturating_sub(self.running as usize) } else { 0 };
         lacking.max(usize::from(turn < 2.0 * freed))
     }
@@ -180,14 +204,19 @@ impl HostQueue {
             true => [Line::Refresh, Line::New, Line::Later],
             false => [Line::New, Line::Refresh, Line::Later],
         };
-        let line = order.into_iter().find(|&line| !self.lines[line as usize].is_empty())?;
+        let line = order.into_iter().find(|&line| !self.lines[line as usize].is_empty());
         let role = match self.samples {
             1.. => Role::Sample,
             0 if self.is_suspect => Role::SpotCheck,
             0 => Role::Ordinary,
         };
         self.samples = self.samples.saturating_sub(1);
-        let at = if is_drawn { draw as usize % self.line(line).len() } else { 0 };
+        let place = |among: usize| if is_drawn { draw as usize % among.max(1) } else { 0 };
+        let Some(line) = line else {
+            let next = *self.ranked.iter().rev().nth(place(self.ranked.len().min(RANKED_DRAW)))?;
+            return self.ranked.take(&next).map(|(_, id)| (id, Line::New, role));
+        };
+        let at = place(self.line(line).len());
         Some((self.line(line).swap_remove_front(at)?, line, role))
     }
 
@@ -267,7 +296,11 @@ impl HostQueue {
     }
 
     fn has_a_slot(&self) -> bool {
-        self.limits.slots.is_none_or(|slots| self.running < slots)
+        self.slots().is_none_or(|slots| self.running < slots)
+    }
+
+    fn slots(&self) -> Option<u32> {
+        self.limits.slots.into_iter().chain(self.drivers_slots).min()
     }
 
     fn line(&mut self, line: Line) -> &mut VecDeque<u64> {

@@ -7,6 +7,8 @@
 //! 2. A quarter of the slots go round the hosts in turn, so that no host holds up the others, and
 //!    each one's latency and limits are found early.
 //! 3. The other slots go to the host with the most work left for each slot that it holds.
+//!
+//! The last two choose among the hosts whose next request has the highest priority.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -53,11 +55,11 @@ enum Claim {
     None,
 }
 
-/// The greatest goes first: whether it is within its share, the microseconds until it would end
-/// with one more slot, and how long ago it was served.
-type ByWork = (bool, u64, Reverse<u64>, QueueKey);
-/// The least goes first: how many it has running, and when it was last served.
-type InTurn = (u32, u64, QueueKey);
+/// The greatest goes first: its priority, whether it is within its share, the microseconds until it
+/// would end with one more slot, and how long ago it was served.
+type ByWork = (i64, bool, u64, Reverse<u64>, QueueKey);
+/// The least goes first: its priority, how many it has running, and when it was last served.
+type InTurn = (Reverse<i64>, u32, u64, QueueKey);
 
 /// A queue, and where it stands among the others.
 #[derive(Debug)]
@@ -71,7 +73,7 @@ struct Ranked {
 #[derive(Clone, Copy, Debug, Default)]
 struct Place {
     /// If it is ready: the start of its [`ByWork`], and how many it has running.
-    ready: Option<(bool, u64, u32)>,
+    ready: Option<(i64, bool, u64, u32)>,
     /// The microseconds that its limits make it take, if it has any and would send.
     limited: Option<u64>,
     alarm: Option<Time>,
@@ -199,13 +201,14 @@ impl Hosts {
 
     /// The host to serve if no critical one claims the slot, and whether it goes in turn.
     fn choose(&mut self) -> Option<(QueueKey, bool)> {
-        while self.by_work.len() < OPEN_HOSTS.max(self.slots)
-            && let Some(&(.., key)) = self.unopened.last()
+        while let Some(&(priority, .., key)) = self.unopened.last()
+            && (self.by_work.len() < OPEN_HOSTS.max(self.slots)
+                || self.by_work.last().is_some_and(|&(highest, ..)| priority > highest))
         {
             self.rerank(key, |ranked| ranked.is_open = true);
         }
         let is_in_turn = self.running_in_turn < self.slots.div_ceil(IN_TURN);
-        let key = if is_in_turn { self.in_turn.first()?.2 } else { self.by_work.last()?.3 };
+        let key = if is_in_turn { self.in_turn.first()?.3 } else { self.by_work.last()?.4 };
         Some((key, is_in_turn))
     }
 
@@ -239,13 +242,9 @@ impl Hosts {
         self.pop(key, false, true)
     }
 
-    /// Starts a request whose backoff is over.
-    pub(super) fn retry(&mut self, id: u64, key: QueueKey) -> Pick {
-        let now = self.now;
-        let is_a_probe = self.edit(key, |queue| {
-            queue.resting -= 1;
-            queue.went(now)
-        });
+    /// Starts a request that is not in its queue, such as one whose backoff is over.
+    pub(super) fn start(&mut self, id: u64, key: QueueKey, now: Time) -> Pick {
+        let is_a_probe = self.edit(key, |queue| queue.went(now));
         Pick { id, key, line: Line::New, role: Role::Ordinary, is_a_probe, is_in_turn: false }
     }
 
@@ -327,7 +326,7 @@ impl Hosts {
         Place {
             ready: queue
                 .is_ready(self.now)
-                .then(|| (is_within_its_share, micros(ends), queue.running)),
+                .then(|| (queue.priority(), is_within_its_share, micros(ends), queue.running)),
             limited: least.filter(|_| queue.is_willing()).map(micros),
             alarm: queue.alarm(self.now),
             load,
@@ -340,11 +339,19 @@ impl Hosts {
             let _ = if enters { order.insert(entry) } else { order.remove(&entry) };
         }
         let Place { ready, limited, alarm, load } = ranked.place;
-        if let Some((is_within_its_share, ends, running)) = ready {
+        if let Some((priority, is_within_its_share, ends, running)) = ready {
             let order = if ranked.is_open { &mut self.by_work } else { &mut self.unopened };
-            set(order, (is_within_its_share, ends, Reverse(ranked.last_served), key), enters);
+            set(
+                order,
+                (priority, is_within_its_share, ends, Reverse(ranked.last_served), key),
+                enters,
+            );
             if ranked.is_open {
-                set(&mut self.in_turn, (running, ranked.last_served, key), enters);
+                set(
+                    &mut self.in_turn,
+                    (Reverse(priority), running, ranked.last_served, key),
+                    enters,
+                );
             }
         }
         limited.inspect(|&least| set(&mut self.limited, (least, key), enters));

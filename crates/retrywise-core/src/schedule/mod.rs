@@ -11,8 +11,10 @@
 //! | `streaks` | Spot checks of a host that may have turned bad |
 //! | `outlook` | The time left, and what the run waits for |
 //! | `batch` | A scheduler together with its requests, for `fetch_many` |
+//! | `crawl` | A scheduler whose requests are Scrapy's or Crawlee's |
 
 mod batch;
+mod crawl;
 mod effort;
 mod endings;
 mod held;
@@ -28,10 +30,11 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 
 pub use self::batch::{Batch, Input, Task};
+pub use self::crawl::{Crawl, CrawlTask};
 use self::endings::{Closure, Failures, Halts, Passes};
 pub use self::endings::{Ending, Halt, SetAside};
 use self::held::Held;
-pub use self::host_queue::Priority;
+pub use self::host_queue::{Priority, Rank};
 use self::host_queue::{QueueKey, Role};
 use self::hosts::{Hosts, Pick};
 pub use self::outlook::{Outlook, Wait};
@@ -157,7 +160,10 @@ impl Scheduler {
         let has_to_wait = |key| self.takes_new_requests() && !self.hosts.spares_a_slot(key, free);
         let is_due = self.retries.front().is_some_and(|&(_, key)| !has_to_wait(key));
         let pick = match is_due.then(|| self.retries.pop_front()).flatten() {
-            Some((id, key)) => self.hosts.retry(id, key),
+            Some((id, key)) => {
+                self.hosts.edit(key, |queue| queue.resting -= 1);
+                self.hosts.start(id, key, now)
+            }
             None if !self.takes_new_requests() => return None,
             None if self.provider.is_parked() => self.hosts.pick_a_probe()?,
             None => self.hosts.pick(free)?,

@@ -10,6 +10,7 @@ mod endings;
 mod envelopes;
 mod fetch;
 mod fleet;
+mod frameworks;
 mod identity;
 mod input;
 mod interleavings;

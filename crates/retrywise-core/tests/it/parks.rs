@@ -51,12 +51,20 @@ fn the_first_call_after_the_wait_finds_a_host_that_is_back() {
     assert_eq!(run(&mut rig, &[status(200)]), (Success, 1, 1));
 }
 
+/// A fetch as a crawl would have it run.
+fn patient(rig: &Rig) -> Fetch {
+    let (mut crawl, mut fetch) = (Crawl::new(&rig.rules, None, rig.now), rig.call("a"));
+    crawl.start(0, &fetch, rig.now);
+    crawl.prepare(0, &mut fetch);
+    fetch
+}
+
 #[test]
 fn strict_and_a_wait_of_zero_fail_fast() {
     for policy in ["preset='strict'", "breaker.wait='0s'"] {
         let mut rig = parked(Rig::direct(policy), 1, &status(503));
         assert_eq!(run(&mut rig, &[status(200)]), (Parked, 0, 0));
-        let call = rig.call("a").with_patience(Patience::new(secs(300), rig.now));
+        let call = patient(&rig);
         assert_eq!(ending(&mut rig, call, &[status(200)]), (Parked, 0, 0));
     }
 }
@@ -138,7 +146,6 @@ fn a_call_that_has_probed_lets_another_go_first() {
 
 #[test]
 fn a_patient_call_waits_for_any_park_past_its_time_limit_and_then_stops() {
-    let patient = |rig: &Rig| rig.call("a").with_patience(Patience::new(secs(300), rig.now));
     let mut rig = parked(Rig::direct("time_limit=10"), 0, &status(503));
     let (mut recovering, call) = (rig.clone(), patient(&rig));
     let replies = [vec![status(503); 7], vec![status(200)]].concat();

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import partial
 from ssl import SSLContext
 from typing import Any
 
@@ -17,7 +18,8 @@ from crawlee.sessions import Session
 from crawlee.statistics import Statistics
 
 from .._errors import CallFailed, InvalidRequest, NotSent
-from .._executor import AsyncioSleeper, Executor, Fetch, Wait
+from .._executor import Executor, Fetch
+from .._frontier import Frontier
 from .._orphans import Orphans
 from .._policy import Duration, Policy
 from .._report import Usage
@@ -32,8 +34,6 @@ _REPORT = "retrywise"
 _BOUGHT = "_retrywise_bought"
 # Crawlee starts its timer a moment before it tells us how long is left.
 _TIMER_SLACK = 0.25
-# A backoff this short is not worth a trip through the crawler's queue, which is polled.
-_SHORT_BACKOFF = 1.0
 
 
 class RetrywiseHttpClient(HttpClient):
@@ -67,9 +67,9 @@ class RetrywiseHttpClient(HttpClient):
         persist_cookies_per_session: bool = True,
     ) -> None:
         super().__init__(persist_cookies_per_session=persist_cookies_per_session)
-        self._executor = Executor(
-            provider, policy, key=api_key, base_url=base_url, patience=patience
-        )
+        self._executor = Executor(provider, policy, key=api_key, base_url=base_url)
+        self._new_frontier = partial(Frontier[Request], self._executor, patience, self._new_fetch)
+        self._new_frontier()  # So that a bad `patience` is refused now.
         self._params = dict(params or {})
         self._headers = HttpHeaders(dict(headers or {}))
         self._pass_statuses = frozenset(pass_statuses)
@@ -93,19 +93,17 @@ class RetrywiseHttpClient(HttpClient):
     ) -> HttpCrawlingResult:
         """Gets the page, or raises `CallFailed`. The policy's limits apply, and not `timeout`."""
         request.no_retry = True  # Stops both Crawlee's retries and its session rotations.
-        crawler = calling_crawler()
-        queue = self._queues.get(crawler)
-        fetch = (queue and queue.take_retry(request)) or self._new_fetch(request, bool(crawler))
+        queue = self._queue()
+        fetch = queue.fetch_for(request) if queue else self._new_fetch(request)
         message = self._message(request.method, request.url, request.payload, session, proxy_info)
-        running = self._run(fetch, message, _LeavingSleeper() if crawler else None)
+        running = self._run(fetch, message)
         exchange = await (running if timeout is None else _outlast(running, timeout))
-        if crawler and exchange.wait:
-            if crawler not in self._queues:
-                self._queues[crawler] = HoldingQueue(crawler, self._new_fetch)
-            if bought := exchange.fetch.bought:
-                request.user_data[_BOUGHT] = [*_bought(request), *bought]
-            self._queues[crawler].expect(request, exchange.fetch, exchange.wait)
+        if fetch.time_away is not None:
+            if fetch.bought:
+                request.user_data[_BOUGHT] = [*dict.fromkeys(_bought(request) + fetch.bought)]
             raise RequestThrottledError("The policy has it wait.")
+        if queue:
+            queue.end(request)
 
         report, answer = exchange.fetch.report(), exchange.answer
         if _BOUGHT in request.user_data:
@@ -150,26 +148,9 @@ class RetrywiseHttpClient(HttpClient):
         return exchange.answer
 
     @asynccontextmanager
-    async def stream(
-        self,
-        url: str,
-        *,
-        method: str = "GET",
-        headers: HttpHeaders | dict[str, str] | None = None,
-        payload: bytes | None = None,
-        session: Session | None = None,
-        proxy_info: ProxyInfo | None = None,
-        timeout: timedelta | None = None,
-    ) -> AsyncIterator[HttpResponse]:
+    async def stream(self, url: str, **options: Any) -> AsyncIterator[HttpResponse]:
         """As `send_request`. The body is read first, since a cut one decides the try's verdict."""
-        yield await self.send_request(
-            url,
-            method=method,
-            headers=headers,
-            payload=payload,
-            session=session,
-            proxy_info=proxy_info,
-        )
+        yield await self.send_request(url, **options)
 
     async def cleanup(self) -> None:
         """Lets the tries in flight finish, then closes the connections."""
@@ -182,6 +163,12 @@ class RetrywiseHttpClient(HttpClient):
             await self._orphans.join()
         finally:
             await self._wire.close()
+
+    def _queue(self) -> HoldingQueue | None:
+        """The calling crawler's. It is put in place by the first request that comes to us."""
+        if (crawler := calling_crawler()) and crawler not in self._queues:
+            self._queues[crawler] = HoldingQueue(crawler, self._executor, self._new_frontier())
+        return self._queues.get(crawler)
 
     def _message(
         self,
@@ -196,41 +183,26 @@ class RetrywiseHttpClient(HttpClient):
             return Message(method, url, body)
         return Message(method, url, body, session, proxy_info.url if proxy_info else None)
 
-    def _new_fetch(self, request: Request, patient: bool = True) -> Fetch:
+    def _new_fetch(self, request: Request) -> Fetch:
         own = request.user_data.get(_PARAMS) or {}
         if not isinstance(own, Mapping):
             raise InvalidRequest(f"{_PARAMS} must be a dict, like {{'js_render': True}}")
         params, headers = {**self._params, **own}, self._with_defaults(request.headers)
         return self._executor.fetch(
-            request.method,
-            request.url,
-            params=params,
-            headers=headers,
-            patient=patient,
-            bought=_bought(request),
+            request.method, request.url, params=params, headers=headers, bought=_bought(request)
         )
 
     def _with_defaults(self, headers: Mapping[str, str]) -> Mapping[str, str]:
         return self._headers | HttpHeaders(dict(headers))
 
-    async def _run(
-        self, fetch: Fetch, message: Message, sleeper: AsyncioSleeper | None = None
-    ) -> Exchange:
+    async def _run(self, fetch: Fetch, message: Message) -> Exchange:
         async def work() -> Exchange:
             exchange = Exchange(self._wire, fetch, message)
-            await exchange.run(sleeper)
+            await exchange.run()
             return exchange
 
         session = message.session.id if message.session else ""
         return await self._orphans.run(fetch, [message.body or b"", session.encode()], work)
-
-
-class _LeavingSleeper(AsyncioSleeper):
-    """Leaves whatever wait would hold one of the crawler's tasks for long."""
-
-    async def sleep(self, wait: Wait) -> bool:
-        is_short = wait.is_backoff and (wait.seconds or 0) <= _SHORT_BACKOFF
-        return (wait.is_queued or is_short) and await super().sleep(wait)
 
 
 async def _outlast(running: Coroutine[Any, Any, Exchange], timeout: timedelta) -> Exchange:

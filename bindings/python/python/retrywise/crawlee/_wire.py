@@ -16,7 +16,7 @@ from .._cache import Sender
 from .._coding import TooLarge
 from .._core import is_public_suffix
 from .._diagnose import head_size
-from .._executor import Attempt, Executor, Fetch, Sleeper, Wait
+from .._executor import Attempt, Executor, Fetch, Wait
 from .._httpx import (
     UNPOOLED,
     AnswerTooLarge,
@@ -111,8 +111,6 @@ class Exchange:
     message: Message
     answer: Answer | None = None
     undecoded: Answer | None = None
-    wait: Wait | None = None
-    """The wait that the fetch left at, if it is not over."""
     head: httpx.Response | None = None
     redirected: bool = False
     wire_bytes: int = 0
@@ -128,13 +126,14 @@ class Exchange:
     def _keeps_cookies(self) -> bool:
         return self.message.session is not None and self.wire.store_cookies
 
-    async def run(self, sleeper: Sleeper | None) -> None:
-        message = self.message
+    async def run(self) -> None:
+        # A fetch that comes back from a wait may end with no further try.
+        message, self.answer = self.message, self.fetch.answer
         jar = message.session.cookies if message.session else None
         if message.body or (jar and jar.get_cookie_string(message.url)):
             self.fetch.bypass_cache()
         self.fetch.sent_by(Sender(message.proxy, self._keeps_cookies))
-        self.wait = await self.fetch.run_async(self._send, sleeper)
+        await self.fetch.run_async(self._send)
         if hit := self.fetch.hit:
             url, headers = hit.final_url or message.url, HttpHeaders(dict(hit.headers))
             self.answer = Answer(url, "HTTP/1.1", hit.status, headers, hit.body)

@@ -1,7 +1,8 @@
 """The policy as a Scrapy add-on: `ADDONS = {"retrywise.scrapy.Addon": 1000}`.
 
 A download handler passes the gate just before each send, and is the only part that sees the API's
-URL. A middleware hands a request that must wait to the scheduler, which holds it until it is due.
+URL. A middleware hands a request that must wait back to the scheduler, which asks the core for
+the next.
 """
 
 from .._versions import require

@@ -20,7 +20,7 @@ class Api:
     def __init__(self, executor: Executor, settings: BaseSettings) -> None:
         self._executor = executor
         self._params = settings.getdict("RETRYWISE_PARAMS")
-        addresses = executor.base_url, executor._native.default_base_url
+        addresses = executor.base_url, executor.default_base_url
         self._own_hosts = {urlsplit(it or "").netloc for it in addresses}
         stock = {**default_settings.DEFAULT_REQUEST_HEADERS, "User-Agent": settings["USER_AGENT"]}
         self._stock_headers = {(to_bytes(k), to_bytes(v)) for k, v in stock.items() if v}

@@ -1,10 +1,9 @@
-"""What the add-on's parts share: the executor, the fetches between two tries, and the stats."""
+"""What the add-on's parts share: the executor, the frontier, and the stats."""
 
 from __future__ import annotations
 
 import logging
 import time
-from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,7 +15,8 @@ from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import deferred_from_coro
 
 from .._errors import CallFailed, InvalidRequest
-from .._executor import Fetch, Wait
+from .._executor import Fetch
+from .._frontier import Entry, Frontier
 from .._redirects import first_url, next_hop
 from .._report import Report
 from ._api import Api, header_pairs
@@ -56,10 +56,12 @@ class Crawl:
         self.api = Api(self.executor, crawler.settings) if self.executor.is_api else None
         self.halted = False
         self._given_up = 0
-        self._stopped_hosts: dict[str, Report] = {}
+        patience = crawler.settings.get("RETRYWISE_PATIENCE")
+        self.frontier = Frontier(self.executor, patience, self._new_fetch)
+        self.running: dict[Request, Entry[Request]] = {}
         self._failed = FailedFile(crawler)
-        self._waiting: WeakKeyDictionary[Request, tuple[Fetch, Wait]] = WeakKeyDictionary()
-        self._retries: WeakKeyDictionary[Request, tuple[Fetch, Wait]] = WeakKeyDictionary()
+        # The copies that are on their way out of the downloader, to wait.
+        self._leaving: WeakKeyDictionary[Request, Entry[Request]] = WeakKeyDictionary()
         crawler.signals.connect(self._idle, signals.spider_idle)
         crawler.signals.connect(self._failed.close, signals.spider_closed)
         crawler.signals.connect(self._reached_downloader, signals.request_reached_downloader)
@@ -84,27 +86,54 @@ class Crawl:
         is_stopping = getattr(engine, "_stopping", False)
         return self.halted or is_stopping or bool(engine._slot and engine._slot.closing)
 
+    def hand_out(self, entry: Entry[Request]) -> Request:
+        if entry.request in self.running:  # The spider has yielded one object twice.
+            entry.request = entry.request.copy()
+        self.running[entry.request] = entry
+        return entry.request
+
+    def forget_the_dropped(self) -> None:
+        """Any middleware may answer, drop or replace a request, and no signal tells of all that."""
+        assert self._crawler.engine
+        for request in self.running.keys() - self._crawler.engine.downloader.active:
+            self.frontier.forget(self.running.pop(request))
+
     def fetch_for(self, request: Request) -> Fetch:
         """The fetch that this request is a retry of, or else a new one."""
-        if (waiting := self._waiting.pop(request, None)) and waiting[0].tries:
-            return waiting[0]
         try:
-            return self.new_fetch(request)
+            if request not in self.running:  # `engine.download` has brought it past the scheduler.
+                earlier = self._leaving.pop(request, None)
+                fetch = earlier.fetch if earlier else None
+                self.running[request] = self.frontier.start(request, fetch)
+            return self.frontier.prepare(self.running[request])
         except InvalidRequest as error:
             self.count("retrywise/invalid")
             logger.error("Cannot send %s: %s", self.shown(request), error)
             raise
 
-    def hold(self, request: Request, fetch: Fetch, wait: Wait) -> Request:
-        """Marks a request for the scheduler, which keeps it until the wait is over."""
-        request.meta[DUE] = time.time() + (0 if wait.is_queued else wait.seconds or 0)
-        self._waiting[request] = fetch, wait
-        return request
+    def is_refused_unsent(self, request: Request) -> bool:
+        entry = self.running.get(request)
+        return bool(entry and not entry.fetch and self.frontier.core.is_refused(entry.id))
 
-    def wait_of(self, request: Request) -> tuple[Fetch, Wait] | None:
-        return self._waiting.get(request)
+    def hold(self, request: Request) -> Request:
+        """A copy for the scheduler, which keeps it until its wait is over."""
+        entry, copy = self.running[request], request.copy()
+        assert entry.fetch
+        copy.meta[DUE] = time.time() + (entry.fetch.time_away or 0)
+        self._leaving[copy] = entry
+        return copy
 
-    def settled(self, request: Request, fetch: Fetch, wait: Wait | None) -> None:
+    def came_back(self, copy: Request) -> bool:
+        """Takes back a request that has left the downloader to wait, and says if this is one."""
+        if (entry := self._leaving.pop(copy, None)) is None:
+            return False
+        del self.running[entry.request]
+        entry.request = copy
+        if not self.is_closing:
+            self.frontier.take_back(entry)
+        return True
+
+    def settled(self, request: Request, fetch: Fetch) -> None:
         """Counts the try that just ended, and notes the retry or the fetch's end."""
         report = fetch.report()
         last = report.tries[-1]
@@ -115,36 +144,22 @@ class Crawl:
         if last.cost is not None:
             self.count("retrywise/cost", last.cost)
         self.count(f"retrywise/route/{last.route}")
-        if wait is None:
-            if fetch._native.stops_only_its_host:
-                message = (
-                    f"nothing was sent, since {fetch.host} refused an earlier request: {report}"
-                )
-                unsent = replace(report, tries=(), bytes=0, message=message)
-                self._stopped_hosts[fetch.host] = unsent
-            self.end(request, fetch, report)
-        else:
-            self._retries[request] = fetch, wait
-            if bought := fetch.bought:
-                request.meta[_BOUGHT] = sorted({*request.meta.get(_BOUGHT, ()), *bought})
+        if fetch.time_away is None:
+            self.end(request, fetch)
+        elif bought := fetch.bought:
+            request.meta[_BOUGHT] = sorted({*request.meta.get(_BOUGHT, ()), *bought})
 
     def will_retry(self, request: Request) -> bool:
-        return request in self._retries
+        """Whether the policy chose to retry this request's last try."""
+        return request in self.running and self.running[request].has_left
 
-    def take_retry(self, request: Request) -> tuple[Fetch, Wait] | None:
-        """The fetch and its wait, if the policy chose to retry this request's last try."""
-        return self._retries.pop(request, None)
-
-    def refusal_for(self, fetch: Fetch) -> Report | None:
-        """Why nothing more goes to this fetch's host, if that is so."""
-        return self._stopped_hosts.get(fetch.host)
-
-    def end(self, request: Request, fetch: Fetch, report: Report) -> None:
-        request.meta[REPORT] = report
+    def end(self, request: Request, fetch: Fetch) -> Report:
+        self.frontier.take_back(self.running.pop(request))
+        report = request.meta[REPORT] = fetch.report()
         request.meta.pop(_BOUGHT, None)
         self.count(f"retrywise/reason/{report.reason}")
         if report.reason == "success":
-            return
+            return report
         if report.transient and report.tries and not request.meta.get("dont_retry"):
             self.count("retry/max_reached")
         self._given_up += report.reason != "permanent" and not _is_for_robots(request)
@@ -153,11 +168,12 @@ class Crawl:
         )
         if report.reason != "maybe_charged" and not report.credits + report.credits_uncertain:
             self.set_aside(request, report.reason)
-        if fetch._native.stops_the_crawl and not self.halted:
-            self.halted = True
+        if (halt := self.frontier.core.halt) and not self.halted:
+            self.halted, (name, why) = True, halt
+            logger.error("The crawl stops: %s", why)
             assert self._crawler.engine
-            closing = self._crawler.engine.close_spider_async(reason=f"retrywise_{report.reason}")
-            deferred_from_coro(closing)
+            deferred_from_coro(self._crawler.engine.close_spider_async(reason=f"retrywise_{name}"))
+        return report
 
     def set_aside(self, request: Request, reason: str) -> None:
         if _is_for_robots(request):
@@ -166,7 +182,7 @@ class Crawl:
         # In a direct crawl, scrapy-zenrows may have put its key there.
         if (key := self._settings.get("ZENROWS_API_KEY")) and f"={key}" in url:
             url = self.executor.blank(url)
-        is_credential = self.executor._native.is_credential
+        is_credential = self.executor.is_credential
         params = {name: value for name, value in params.items() if not is_credential(name)}
         self._failed.add(request, url, params, self._headers(request), reason)
 
@@ -182,7 +198,9 @@ class Crawl:
             raise CloseSpider("retrywise_gave_up")
 
     def _is_a_retry(self, request: Request) -> bool:
-        return request in self._waiting and self._waiting[request][0].tries > 0
+        entry = self.running.get(request) or self._leaving.get(request)
+        fetch = entry and entry.fetch
+        return bool(fetch and fetch.tries)
 
     def _reached_downloader(self, request: Request) -> None:
         if self._is_a_retry(request):
@@ -198,7 +216,7 @@ class Crawl:
             slot.queue.clear()
             slot.queue.extend(retries_first)
 
-    def new_fetch(self, request: Request) -> Fetch:
+    def _new_fetch(self, request: Request) -> Fetch:
         url, params = self._target(request)
         extract = params.pop("extract", None)
         return self.executor.fetch(
@@ -209,7 +227,6 @@ class Crawl:
             retries=self._retries_left(request),
             extract=extract,
             fallback=extract is not None,
-            patient=True,
             is_a_page=not _is_for_robots(request),
             bought=request.meta.get(_BOUGHT, ()),
             strict=self.api is not None,

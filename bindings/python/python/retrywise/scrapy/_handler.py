@@ -37,15 +37,9 @@ _HIDDEN_HANDLER = "_retrywise_download_handler"
 LONGEST_SLEEP = 0.5
 """A wait in the downloader looks this often whether the spider is closing."""
 
-_NO_WAIT = Wait(0, is_backoff=True, is_queued=False, is_about_the_host=False)
-
 
 class MustWait(Exception):
     """The request leaves the downloader unsent."""
-
-    def __init__(self, fetch: Fetch, wait: Wait) -> None:
-        super().__init__()
-        self.fetch, self.wait = fetch, wait
 
 
 def hide_chosen_handler(request: Request) -> None:
@@ -91,25 +85,24 @@ class _Handler:
             nonlocal result
             result, wait = await self._try(request, fetch, attempt, chosen)
             if not fetch.is_downloading:
-                crawl.settled(request, fetch, wait)
+                crawl.settled(request, fetch)
             return wait
 
         # A retry has its first try's fetch, but may have gained cookies since.
         if request.body or "Cookie" in request.headers:
             fetch.bypass_cache()
         fetch.sent_by(self._sender(request))
-        if refusal := crawl.refusal_for(fetch):
-            crawl.end(request, fetch, refusal)
-            raise Refused(refusal)
-        wait = _NO_WAIT if crawl.halted else await fetch.run_async(send, _ReactorSleeper(crawl))
+        if crawl.halted:
+            fetch.cancel()
+        await fetch.run_async(send, _ReactorSleeper(crawl, fetch))
         if fetch.hit:
             crawl.count("retrywise/cached")
-            crawl.end(request, fetch, fetch.report())
+            crawl.end(request, fetch)
             return self._recalled(request, fetch, fetch.hit)
         if result is None:
-            if wait:
-                raise MustWait(fetch, wait)
-            crawl.end(request, fetch, report := fetch.report())
+            if fetch.is_cancelled or fetch.time_away is not None:
+                raise MustWait
+            report = crawl.end(request, fetch)
             # An answer may stand only after a wait, for a test of its host.
             has_an_answer = report.reason in ("permanent", "bad_page") and fetch.answer
             result = fetch.answer[0] if has_an_answer else Refused(report)
@@ -207,7 +200,7 @@ class _Handler:
         if fetch.retires_connection:
             drop_idle(inner, wire)
         kept, _ = fetch.keep((response, page))
-        return response if wait else kept, wait
+        return kept if fetch.time_away is None else response, wait
 
     def _recalled(self, request: Request, fetch: Fetch, hit: Hit) -> Response:
         response = response_of(hit, request.url).replace(flags=["cached"])
@@ -252,29 +245,25 @@ class HttpsHandler(_Handler):
 
 
 class _ReactorSleeper:
-    """Sleeps on any reactor, but only for a slot, which is what a download slot's queue is for.
+    """Sleeps on any reactor, and cancels the fetch when the spider closes."""
 
-    Were those to leave too, the engine would fill their places with the whole frontier.
-    """
-
-    def __init__(self, crawl: Crawl) -> None:
-        self._crawl = crawl
+    def __init__(self, crawl: Crawl, fetch: Fetch) -> None:
+        self._crawl, self._fetch = crawl, fetch
         self._woken: Deferred[None] = Deferred()
 
     def wake(self) -> None:
         # The step of the fetch that calls this must finish first.
         call_later(0, self._fire)
 
-    async def sleep(self, wait: Wait) -> bool:
-        if not wait.is_queued:
-            return False
+    async def sleep(self, wait: Wait) -> None:
         timer = call_later(min(wait.seconds or LONGEST_SLEEP, LONGEST_SLEEP), self._fire)
         try:
             await maybe_deferred_to_future(self._woken)
         finally:
             timer.cancel()
         self._woken = Deferred()
-        return not self._crawl.is_closing
+        if self._crawl.is_closing:
+            self._fetch.cancel()
 
     def _fire(self) -> None:
         if not self._woken.called:

@@ -15,7 +15,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.python import global_object_name
 from scrapy.utils.response import response_status_message
 
-from ._crawl import DUE, NOT_HTTP, REPORT, Crawl
+from ._crawl import DUE, NOT_HTTP, REPORT, Crawl, Refused
 from ._handler import LONGEST_SLEEP, MustWait, hide_chosen_handler, restore_chosen_handler
 from ._settings import logger
 
@@ -49,19 +49,19 @@ class RetryMiddleware:
         return self._retry(request, global_object_name(type(exception)))
 
     def _retry(self, request: Request, why: str) -> Request | None:
-        if (chosen := self._crawl.take_retry(request)) is None:
+        if not self._crawl.will_retry(request):
             return None
-        fetch, wait = chosen
-        retry = request.copy()
+        retry, fetch = self._crawl.hold(request), self._crawl.running[request].fetch
+        assert fetch
         if retry.meta.pop(_KEPT_FROM_CACHE, False):
             del retry.meta["dont_cache"]
         # A try with no wait after it is followed by a fallback, which is not a retry.
-        if fetch.report().tries[-1].wait is not None:
+        if (wait := fetch.report().tries[-1].wait) is not None:
             retry.meta["retry_times"] = request.meta.get("retry_times", 0) + 1
             self._crawl.count("retry/count")
             self._crawl.count(f"retry/reason_count/{why}")
-            logger.debug("Retrying %s in %.2f s: %s", self._crawl.shown(request), wait.seconds, why)
-        return self._crawl.hold(retry, fetch, wait)
+            logger.debug("Retrying %s in %.2f s: %s", self._crawl.shown(request), wait, why)
+        return retry
 
 
 class HoldMiddleware:
@@ -81,6 +81,9 @@ class HoldMiddleware:
             request.meta[NOT_HTTP] = True
         else:
             hide_chosen_handler(request)
+        # Here, since in its download slot it would sit out Scrapy's delay for nothing.
+        if self._crawl.is_refused_unsent(request):
+            raise Refused(self._crawl.end(request, self._crawl.fetch_for(request)))
         # Only `engine.download`, as for robots.txt and media, brings this past the scheduler.
         if (due := request.meta.pop(DUE, None)) is None:
             return
@@ -111,4 +114,4 @@ class HoldMiddleware:
         if not isinstance(exception, MustWait):
             return None
         self._crawl.count("retrywise/held")
-        return self._crawl.hold(request.copy(), exception.fetch, exception.wait)
+        return self._crawl.hold(request)

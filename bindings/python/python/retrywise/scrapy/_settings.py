@@ -35,8 +35,7 @@ def executor_from(settings: BaseSettings) -> Executor:
     variable = policy._native.key_variable(os.fspath(provider))
     key = settings.get("RETRYWISE_API_KEY") or (variable and settings.get(variable))
     base_url = None if provider == "direct" else base_url
-    patience = settings.get("RETRYWISE_PATIENCE")
-    return Executor(provider, policy, key=key, base_url=base_url, patience=patience)
+    return Executor(provider, policy, key=key, base_url=base_url)
 
 
 def _own_policy(value: Policy | Mapping[str, Any] | str | os.PathLike[str] | None) -> Policy:
