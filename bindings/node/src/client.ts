@@ -59,7 +59,7 @@ export class Client {
     return this.#account.call("GET", url, params, options);
   }
 
-  /** Fetches each URL once, taking them lazily, and yields a result for each as it ends. */
+  /** Fetches each URL once, and yields each result as it ends. An array or set is read ahead. */
   fetchMany(urls: Urls, params?: Params, options?: ManyOptions): Results {
     return this.#account.many(urls, params, options);
   }

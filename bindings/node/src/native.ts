@@ -97,9 +97,11 @@ export interface Fetch {
   summary(): { json: string; message: string };
 }
 
+type Task = { action: "read" | "run" | "report" | "wait"; id: number; ms: number };
+
 export interface Schedule {
   add(fetch: Fetch): number;
-  next(mayRead: boolean, isListed: boolean): { action: "read" | "run" | "report" | "wait"; id: number; ms: number };
+  next(mayRead: boolean, isListed: boolean): Task;
   load(fetch: Fetch): void;
   takeBack(id: number, fetch: Fetch): void;
 }

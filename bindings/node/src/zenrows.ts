@@ -78,7 +78,7 @@ export class ZenRows {
     return this.fetch(url, config, options);
   }
 
-  /** Fetches each URL once, taking them lazily, and yields a result for each as it ends. */
+  /** Fetches each URL once, and yields each result as it ends. An array or set is read ahead. */
   fetchMany(urls: Urls, config?: ZenRowsConfig, options?: ManyOptions): Results {
     const [params, uncheckedParams] = split(config);
     return this.#account.many(urls, params, options, { uncheckedParams });

@@ -54,6 +54,22 @@ test("a dead host is given up on while the other goes on", async (t) => {
   assert.ok(api.seen.length < 200);
 });
 
+test("a paced host listed last is started first, unless the input is lazy", async (t) => {
+  const of = (host, length) => Array.from({ length }, (_, n) => `https://${host}.test/${n}`);
+  const others = Array.from({ length: 39 }, (_, host) => of(`h${host}`, 3));
+  const urls = [...others.flat(), ...of("paced", 30)];
+  const firstTurn = async (input) => {
+    const api = await serve(t, (response) => setTimeout(() => response.end("page"), 50));
+    const policy = { concurrency: 4, hosts: { "paced.test": { rate: "10/s" } } };
+    const client = new Client("zenrows", KEY, { baseURL: api.url, policy });
+    const results = await all(client.fetchMany(input));
+    assert.equal(results.filter(({ ok }) => ok).length, urls.length);
+    return api.seen.findIndex(({ params }) => params.url.includes("paced"));
+  };
+  const [array, set, lazy] = await Promise.all([urls, new Set(urls), urls.values()].map(firstTurn));
+  assert.ok(array < 20 && set < 20 && lazy > 110, `${[array, set, lazy]}`);
+});
+
 test("an endless input is read lazily, and closed when the loop is left", async (t) => {
   const api = await serve(t, (response) => setTimeout(() => response.end("page"), 20));
   const client = clientOf(api, { concurrency: 2 });

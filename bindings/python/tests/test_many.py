@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 import requests
 from retrywise import InvalidRequest, Policy, PolicyError, ZenRowsClient
-from servers import KEY, Reply, accounts, problem
+from servers import FORTY_HOSTS, KEY, PACED, Reply, accounts, paced_turns, problem
 
 PAGE = "https://shop.test/page"
 QUICK = Policy(base="4ms", floor="1ms")
@@ -73,6 +73,14 @@ def test_a_dead_host_is_given_up_on_while_the_other_goes_on(serve, many):
     assert (len(results), {it.url for it in results if it.ok}) == (200, set(urls[100:]))
     assert results[-1].report.reason == "parked"
     assert len(api.seen) < 200
+
+
+@pytest.mark.parametrize("kind", [list, tuple, iter])
+def test_a_paced_host_listed_last_is_started_first_unless_the_input_is_lazy(serve, many, kind):
+    api = serve(Reply(delay=0.05))
+    results = many(client_of(api, hosts=PACED, concurrency=4), kind(FORTY_HOSTS))
+    assert [result.ok for result in results] == [True] * len(FORTY_HOSTS)
+    assert paced_turns(api)[0] > 110 if kind is iter else paced_turns(api)[0] < 20
 
 
 def test_past_the_spend_cap_the_rest_end_unsent(serve, many):
