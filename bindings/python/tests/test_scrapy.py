@@ -219,7 +219,9 @@ def test_scrapys_retry_knobs_and_stats_keep_working(tmp_path: Path, serve: Serve
         {"url": f"{site.url}never", "meta": {"dont_retry": True}},
         {"url": f"{site.url}more", "meta": {"max_retry_times": 4}},
     ]
-    seen = crawl(tmp_path, requests, RETRY_TIMES=1)
+    # With a breaker, a site that fails from the start is waited for, and its probes are no retries.
+    policy = {**QUICK, "breaker": {"enabled": False}}
+    seen = crawl(tmp_path, requests, RETRY_TIMES=1, RETRYWISE_POLICY=policy)
     assert Counter(it.path for it in site.seen) == {"/plain": 2, "/never": 1, "/more": 5}
     assert seen.stats["retry/count"] == 5
     assert seen.stats["retry/reason_count/503 Service Unavailable"] == 5
