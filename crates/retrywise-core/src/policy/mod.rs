@@ -36,7 +36,7 @@ pub(crate) use self::tuning::{
 };
 use self::value::Value;
 use crate::profile::Provider;
-use crate::types::{Request, show_duration, show_size};
+use crate::types::{Money, Request, show_duration, show_size};
 
 /// The longest key, host or value.
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -101,6 +101,11 @@ impl Policy {
         self.with("retries", retries.to_string())
     }
 
+    /// The longest wait before a retry.
+    pub fn max_wait(self, max_wait: Duration) -> Self {
+        self.with("max_wait", show_duration(max_wait))
+    }
+
     /// No retry starts later than this after the first try began.
     pub fn time_limit(self, time_limit: Duration) -> Self {
         self.with("time_limit", show_duration(time_limit))
@@ -114,6 +119,11 @@ impl Policy {
     /// The most tries in flight at once.
     pub fn concurrency(self, concurrency: u32) -> Self {
         self.with("concurrency", concurrency.to_string())
+    }
+
+    /// At most this many tries for each host in this time, evenly spaced, retries included.
+    pub fn rate(self, tries: u32, per: Duration) -> Self {
+        self.with("rate", format!("{tries}/{}", show_duration(per)))
     }
 
     /// The spend cap in credits, counting those that may have been charged.
@@ -131,9 +141,35 @@ impl Policy {
         self.with("escalate", escalate.to_string())
     }
 
+    /// The money that 1,000 credits cost, for accounts that have no price of their own.
+    pub fn price_per_1000(self, price: Money) -> Self {
+        self.with("price_per_1000", price.exact())
+    }
+
+    /// The spend cap in money, over all accounts. Each needs a price.
+    pub fn max_cost(self, max_cost: Money) -> Self {
+        self.with("max_cost", max_cost.exact())
+    }
+
     /// Keeps checked pages in this folder, and answers from it at no cost.
     pub fn cache(self, dir: impl AsRef<Path>) -> Self {
         self.with("cache.dir", dir.as_ref().display().to_string())
+    }
+
+    /// URLs that differ only in these query parameters are one page. `utm_*` names all that start so.
+    pub fn ignore_params(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let names: Vec<String> = names.into_iter().map(Into::into).collect();
+        self.with("ignore_params", names.join(","))
+    }
+
+    /// A page in the cache that is older than this is fetched again.
+    pub fn max_age(self, max_age: Duration) -> Self {
+        self.with("max_age", show_duration(max_age))
+    }
+
+    /// Sends nothing, and so needs no key. What the cache lacks ends with `Reason::Offline`.
+    pub fn offline(self, offline: bool) -> Self {
+        self.with("offline", offline.to_string())
     }
 
     /// A page that lacks any of these texts is a bad page.

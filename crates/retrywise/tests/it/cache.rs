@@ -18,7 +18,7 @@ async fn a_hit_needs_no_key_and_no_room_under_the_cap() {
     assert!(hit.report().cached_at().is_some() && hit.tries().is_empty());
 
     let offline = ZenRowsClient::builder().api_key("").base_url(api.base_url());
-    let offline = offline.policy(policy.set("offline", true).unwrap()).build().unwrap();
+    let offline = offline.policy(policy.offline(true)).build().unwrap();
     assert!(offline.fetch(PAGE).await.unwrap().report().cached());
     let miss = offline.fetch(PAGE).js_render(true).await.unwrap_err();
     assert_eq!((miss.reason(), api.seen().len()), (Some(Reason::Offline), 1));

@@ -32,7 +32,7 @@ async fn pay_per_success_caps_it_at_30_seconds_or_at_max_wait() {
         assert_eq!(wait, ms(30_000), "{asked}");
     }
     let api = failing_once(asking(503, &["120"]));
-    let result = soon(zenrows(&api, policy(&[("max_wait", "300ms")])).fetch(PAGE)).await;
+    let result = soon(zenrows(&api, Policy::default().max_wait(ms(300))).fetch(PAGE)).await;
     assert_eq!((ending(&result), waits(&result)), ((Reason::Success, 2), vec![ms(300)]));
     assert!(api.gaps()[0] >= ms(300));
 }

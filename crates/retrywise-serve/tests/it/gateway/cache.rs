@@ -39,8 +39,7 @@ fn headers_for_the_target_tell_pages_apart_and_cookies_keep_them_out() {
 fn offline_it_sends_nothing_on_any_route() {
     let (api, dir) = (pages(), tempdir().unwrap());
     Running::with(&api, quick().cache(dir.path()), |_| {}).get(&page("a"));
-    let gateway =
-        Running::with(&api, quick().cache(dir.path()).set("offline", true).unwrap(), |_| {});
+    let gateway = Running::with(&api, quick().cache(dir.path()).offline(true), |_| {});
     gateway.get(&page("a")).is(200, "page");
     gateway.get(&page("b")).problem(412, "offline").ended("offline", 0);
     gateway.get(&format!("/v1/usage?apikey={KEY}")).problem(412, "offline");

@@ -46,7 +46,7 @@ fn hanging() -> Server {
 }
 
 fn quick() -> Policy {
-    Policy::default().set("max_wait", "5ms").unwrap()
+    Policy::default().max_wait(Duration::from_millis(5))
 }
 
 fn upstream(api: &Server, policy: Policy) -> ClientBuilder {

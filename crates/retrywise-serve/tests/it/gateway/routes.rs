@@ -9,7 +9,7 @@ use super::{KEY, Running, page, quick, settings};
 #[test]
 fn it_climbs_with_the_callers_key_and_says_the_route_and_the_cost() {
     let api = Server::script([Reply::problem(422, "RESP001"), Reply::ok("page")]);
-    let policy = quick().escalate(true).set("price_per_1000", 2).unwrap();
+    let policy = quick().escalate(true).price_per_1000("2".parse().unwrap());
     let gateway = Running::with(&api, policy, |_| {});
     let answer = gateway.ask(&page("a")).until_closed().to_ascii_lowercase();
     assert!(answer.contains("retrywise-route: js\r") && answer.contains("retrywise-cost: 0.01\r"));
