@@ -1,7 +1,7 @@
 //! The files under `pages/` and `kept/`: their names, and getting them safely to disk.
 //!
-//! A page is written under `pages/.new/`, and takes its own name only once it is durable and on
-//! record. So a reader of `pages/` meets only whole pages, and a refresh cannot cost an old one.
+//! A page that would replace another, or that no durable try accounts for, is staged: it is written
+//! under `pages/.new/`, and takes its own name only once it is durable and on record.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -53,14 +53,18 @@ const MEDIA_TYPES: [(&str, &str); 9] = [
 pub(crate) struct Body {
     /// The name that it is to have, from the job's folder.
     pub(crate) file: String,
+    /// Where it is written.
+    pub(crate) written: String,
     /// It repeats a key, so only its owner may read its file.
     pub(crate) is_private: bool,
     answer: Answer,
 }
 
 impl Body {
-    pub(crate) fn page(id: i64, request: &Request, answer: Answer) -> Self {
-        Self { file: page_name(id, request, extension_for(&answer)), is_private: false, answer }
+    pub(crate) fn page(id: i64, request: &Request, answer: Answer, is_staged: bool) -> Self {
+        let file = page_name(id, request, extension_for(&answer));
+        let written = if is_staged { staged(&file) } else { file.clone() };
+        Self { file, written, is_private: false, answer }
     }
 
     /// For a body that cannot pass for the page, and is this row of the table `pages`.
@@ -68,7 +72,8 @@ impl Body {
         // The label describes the decoded bytes, and these may not be.
         let is_encoded = answer.headers().contains_key(CONTENT_ENCODING);
         let extension = if is_encoded { "bin" } else { extension_for(&answer) };
-        Self { file: kept_name(id, row, request.url(), extension), is_private: false, answer }
+        let file = kept_name(id, row, request.url(), extension);
+        Self { written: file.clone(), file, is_private: false, answer }
     }
 
     /// Where redirects ended, if that is known.
@@ -102,7 +107,7 @@ impl Body {
 
     /// Saves the whole file or none of it. It is durable only after [`put_in_place`].
     pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
-        let path = folder.join(staged(&self.file));
+        let path = folder.join(&self.written);
         match self.answer.spooled() {
             Some(spooled) => create(&path, || self.move_in(spooled, &path)),
             None if self.is_private => {
@@ -120,7 +125,7 @@ impl Body {
             file.write_all(&self.read()?)?;
             file.set_len(self.size())
         };
-        let path = folder.join(staged(&self.file));
+        let path = folder.join(&self.written);
         let filled = fill().map_err(Error::writing(&path));
         let saved = filled.and_then(|()| create(&path, || self.move_in(reserved, &path)));
         saved.inspect_err(|_| drop(fs::remove_file(reserved)))
@@ -192,15 +197,15 @@ pub(crate) fn unverified(file: &str) -> String {
     format!("{}{UNVERIFIED}", file.replacen(STAGING, PAGES, 1))
 }
 
-/// Makes the bodies that are to have these names durable, and gives them those.
-pub(crate) fn put_in_place(folder: &Path, files: &[String]) -> Result<(), Error> {
-    let written: Vec<_> = files.iter().map(|file| staged(file)).collect();
-    sync(folder, written.iter().map(String::as_str))?;
-    for (written, file) in written.iter().zip(files).filter(|(written, file)| written != file) {
+/// Makes bodies durable where they were written, and gives them their names, which come second.
+pub(crate) fn put_in_place(folder: &Path, files: &[(String, String)]) -> Result<(), Error> {
+    sync(folder, files.iter().map(|(written, _)| written.as_str()))?;
+    let staged = || files.iter().filter(|(written, file)| written != file);
+    for (written, file) in staged() {
         let (from, to) = (folder.join(written), folder.join(file));
         create(&to, || move_file(&from, &to))?;
     }
-    sync_folders(folder, files.iter().map(String::as_str));
+    sync_folders(folder, staged().map(|(_, file)| file.as_str()));
     Ok(())
 }
 

@@ -70,7 +70,12 @@ fn a_kill_leaves_only_the_tries_that_left_uncertain_and_at_their_own_price() {
     assert_eq!(job.status(&["--json"]).json()["in_flight"], 1);
     assert_eq!(job.run(&api, &["--dry-run", "--json"]).exits(0).json()["pending"], 2);
 
+    let cut_short = job.path("job/pages/000/1-shop-test-1.html");
+    fs::create_dir_all(cut_short.parent().unwrap())
+        .and_then(|()| fs::write(&cut_short, "<p"))
+        .unwrap();
     let summary = job.run(&api, &["--json", "--escalate"]).exits(1).json();
+    assert!(!cut_short.exists() && cut_short.with_extension("html.unverified").exists());
     assert_eq!([&summary["uncertain"], &summary["credits_uncertain"]], [1, 1]);
     assert!(bought_once(&api).iter().eq(["https://shop.test/2", "https://shop.test/3"]));
 }

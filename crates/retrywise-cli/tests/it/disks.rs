@@ -42,9 +42,7 @@ fn a_full_disk_stops_the_run_and_loses_nothing() {
     let (job, api) = (Job::of(1), Server::start(page));
     job.run(&api, &[]).exits(0);
     job.list(20);
-    let staged = job.path("job/pages/.new/000");
-    fs::create_dir_all(&staged).unwrap();
-    std::os::unix::fs::symlink("/dev/full", staged.join("2-shop-test-2.html")).unwrap();
+    std::os::unix::fs::symlink("/dev/full", job.path("job/pages/000/2-shop-test-2.html")).unwrap();
     job.run(&api, &[]).exits(3).says("the disk is full").hides("is listed");
     job.run(&api, &[]).exits(0);
     assert_eq!([job.count("done"), bought_once(&api).len()], [20, 20]);

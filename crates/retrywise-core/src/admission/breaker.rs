@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::park::{Outlook, Park, Sign};
+use super::park::{Park, ParkState, Sign};
 use super::{Ask, Block, Permit, is_default};
 use crate::policy::{BreakerTuning, Ratio};
 use crate::profile::HostKey;
@@ -119,7 +119,7 @@ impl HostBreaker {
         let end = self.wait_ends(ask).filter(|_| !ask.failed_before(self.history.last_up));
         let is_flaky = self.history.is_flaky() && park.symptom.is_transient;
         let block = park.block(Cause::HostParked, end, ask, now);
-        Some(Block { park: block.park.map(|outlook| Outlook { is_flaky, ..outlook }), ..block })
+        Some(Block { park: block.park.map(|state| ParkState { is_flaky, ..state }), ..block })
     }
 
     /// A park is worth waiting out if the host is not known to be dead, and may recover by itself.

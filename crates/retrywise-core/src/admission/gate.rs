@@ -160,7 +160,7 @@ impl Records<'_> {
             Cause::ProviderParked => &mut self.account.breaker.park,
             _ => &mut self.host.breaker(tier).park,
         };
-        let one_in = block.park.and_then(|outlook| outlook.sample);
+        let one_in = block.park.and_then(|state| state.sample);
         park.as_mut().zip(one_in).is_some_and(|(park, one_in)| park.draw_sample(one_in))
     }
 

@@ -43,7 +43,7 @@ pub use self::ledger::Ledger;
 pub use self::member::{Link, LostSpend, Member};
 pub(crate) use self::options::Options;
 use self::pace::{DomainPace, Pace};
-pub(crate) use self::park::Outlook;
+pub(crate) use self::park::ParkState;
 pub(crate) use self::patience::Patience;
 use self::pause::Pause;
 use self::rate_limit::RateLimit;
@@ -280,7 +280,7 @@ pub(crate) struct Block {
     pub(crate) since: Time,
     /// Patience has run out, and a last try has failed.
     pub(crate) given_up: bool,
-    pub(crate) park: Option<Outlook>,
+    pub(crate) park: Option<ParkState>,
     /// Between two tries, under a rate.
     pub(crate) gap: Option<Duration>,
 }

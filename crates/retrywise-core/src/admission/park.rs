@@ -53,7 +53,7 @@ impl Symptom {
 
 /// What a call needs to know of a park in order to wait for it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Outlook {
+pub(crate) struct ParkState {
     /// Until then the park is worth waiting out. None if it never was, for this call.
     pub(crate) waited_until: Option<Time>,
     pub(crate) symptom: Symptom,
@@ -103,7 +103,7 @@ impl Park {
         let due = if given_up { self.next_probe } else { self.next_probe.min(end) };
         let until = Probe::awaited(self.probe, now).unwrap_or(due + Probe::DEFERENCE * ask.probes);
         let sample = ask.tuning.breaker.sample.filter(|_| self.symptom.is_free(ask.tuning.metered));
-        let park = Some(Outlook { waited_until, symptom: self.symptom, sample, is_flaky: false });
+        let park = Some(ParkState { waited_until, symptom: self.symptom, sample, is_flaky: false });
         Block { given_up, park, ..Block::new(cause, self.since, until) }
     }
 

@@ -62,10 +62,10 @@ impl Call {
     }
 
     pub(super) fn park_deadline(&mut self, block: &Block, now: Time) -> Time {
-        let Some(outlook) = block.park else { return now };
+        let Some(state) = block.park else { return now };
         let (retries, tuning) =
             (self.retries_made..self.options.retries, self.rules.tuning(self.scope));
-        let deadline = self.park.deadline(block, outlook, retries, tuning, now);
+        let deadline = self.park.deadline(block, state, retries, tuning, now);
         if self.options.patience.is_none() {
             return deadline.min(self.deadline);
         }

@@ -158,9 +158,10 @@ impl Run {
         }
 
         let (id, is_private) = (self.writer.next_page(), self.client.has_key_in(&answer));
+        let is_staged = old_page.is_some() || !sent.is_some_and(|sent| sent.is_durable);
         let mut body = match code {
             Some(_) => Body::kept(request.id, id, fetch.request(), answer),
-            None => Body::page(request.id, fetch.request(), answer),
+            None => Body::page(request.id, fetch.request(), answer, is_staged),
         };
         body.is_private = is_private;
         if is_private {
@@ -202,7 +203,7 @@ impl Run {
         if !has_its_file {
             let (is_saved, error) = self.writer.save(&body);
             match is_saved {
-                true => self.syncer.add_file(body.file.clone()),
+                true => self.syncer.add_file(body),
                 false => outcome.unwritten = body.read().ok(),
             }
             error.into_iter().for_each(|error| self.stop(Stopped::Failed(error)));

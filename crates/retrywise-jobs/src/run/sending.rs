@@ -48,6 +48,8 @@ pub(super) struct Sent {
     pub(super) id: i64,
     pub(super) route: i64,
     pub(super) variant: String,
+    /// Its row would outlast a power cut.
+    pub(super) is_durable: bool,
 }
 
 impl Sending {
@@ -157,20 +159,20 @@ impl Run {
         let routes = intents.iter().map(|intent| self.writer.route(intent.account, &intent.route));
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
         // A try that would be sent again anyway is not worth a wait for the disk.
-        let (mut granted, mut replies, mut must_last) = (Vec::new(), Vec::new(), false);
+        let (mut granted, mut replies) = (Vec::new(), Vec::new());
         for (Intent { request, most_credits: most, variant, reply, .. }, route) in
             intents.into_iter().zip(routes)
         {
             let Some(running) = self.sending.running.get(&request) else { continue };
             let (id, lane) = (self.writer.next_try(), running.request.lane);
-            must_last |= !running.request.is_repeatable || most > 0;
+            let is_durable = !running.request.is_repeatable || most > 0;
             self.writer.push(Change::Intent { id, request, lane, route, most });
-            granted.push((request, Sent { id, route, variant }));
+            granted.push((request, Sent { id, route, variant, is_durable }));
             replies.push(reply);
         }
         let gap = self.scheduler.usual_try().unwrap_or_default() / GAP_SHARE;
         self.sending.next_grant = Instant::now() + gap.min(LONGEST_GAP);
-        self.commit(must_last)?;
+        self.commit(granted.iter().any(|(_, sent)| sent.is_durable))?;
         self.sending.in_flight += granted.len();
         for (request, sent) in granted {
             self.sending.running.entry(request).and_modify(|running| running.sent = Some(sent));

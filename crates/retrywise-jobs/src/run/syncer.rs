@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Message;
-use crate::files;
+use crate::files::{self, Body};
 use crate::folder::Folder;
 
 /// How often a busy run's pages are made durable, which is when they become `done`.
@@ -22,8 +22,8 @@ pub(super) struct Round {
 }
 
 pub(super) struct Syncer {
-    /// The names that the next round's files are to have,
-    files: Vec<String>,
+    /// Where the next round's files are written, with the names that they are to have,
+    files: Vec<(String, String)>,
     /// and the requests that it is to tell of.
     ended: Vec<i64>,
     running: Option<Round>,
@@ -35,8 +35,8 @@ impl Syncer {
         Self { files: Vec::new(), ended: Vec::new(), running: None, started: Instant::now() }
     }
 
-    pub(super) fn add_file(&mut self, file: String) {
-        self.files.push(file);
+    pub(super) fn add_file(&mut self, body: Body) {
+        self.files.push((body.written, body.file));
     }
 
     pub(super) fn add_ended(&mut self, requests: impl IntoIterator<Item = i64>) {

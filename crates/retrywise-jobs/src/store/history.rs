@@ -59,6 +59,7 @@ pub(super) fn stored_claims(db: &Connection) -> rusqlite::Result<i64> {
 pub(super) fn is_behind(db: &Connection, folder: &Path) -> rusqlite::Result<bool> {
     let mut was_sent = db.prepare(
         "SELECT 1 FROM requests WHERE id = ?1 AND (state != 'pending' OR route IS NOT NULL
+             OR EXISTS (SELECT 1 FROM tries WHERE request = ?1)
              OR EXISTS (SELECT 1 FROM pages WHERE request = ?1))",
     )?;
     for (id, _) in files::on_disk(folder) {

@@ -1,6 +1,6 @@
 //! Settles what a run left open, whether it ended, was killed, or lost its disk or its power.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::{fs, io};
 
@@ -66,8 +66,9 @@ fn write_the_stranded(db: &Connection, folder: &Path) -> rusqlite::Result<Result
     for (id, file) in waiting.collect::<Result<Vec<_>, _>>()? {
         let select = "SELECT body FROM stranded WHERE page = ?";
         let body: Vec<u8> = db.query_row(select, [id], |row| row.get(0))?;
-        let written = files::write(&folder.join(files::staged(&file)), &body);
-        match written.and_then(|()| files::put_in_place(folder, &[file])) {
+        let staged = files::staged(&file);
+        let written = files::write(&folder.join(&staged), &body);
+        match written.and_then(|()| files::put_in_place(folder, &[(staged, file)])) {
             Ok(()) => drop(db.execute("DELETE FROM stranded WHERE page = ?", [id])?),
             Err(error) => outcome = Err(error),
         }
@@ -129,14 +130,16 @@ pub(super) fn end_open_tries(
     )?;
     let open: Vec<(i64, i64)> =
         update.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let mut pageless = HashSet::new();
+    let mut on_record = HashMap::new();
     for &(request, route) in &open {
         doubt(db, request, route, setup, recovered)?;
-        pageless.extend(Page::on_disk(db, request)?.is_empty().then_some(request));
+        on_record.insert(request, Page::on_disk(db, request)?);
     }
-    // Earlier formats wrote a page in its place, where a crash could cut it short.
-    let files = files::on_disk(&setup.folder).take_while(|_| !pageless.is_empty());
-    let mut cut_short = files.filter(|(request, _)| pageless.contains(request));
+    // A page that has no row yet may have been cut short.
+    let files = files::on_disk(&setup.folder).take_while(|_| !open.is_empty());
+    let mut cut_short = files.filter(|(request, file)| {
+        on_record.get(request).is_some_and(|bodies| bodies.iter().all(|body| body.file != *file))
+    });
     cut_short.try_for_each(|(_, file)| moves::list(db, &file, Some(&files::unverified(&file))))
 }
 
