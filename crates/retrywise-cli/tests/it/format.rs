@@ -8,7 +8,7 @@ use std::process::Command;
 use retrywise_testkit::Server;
 use serde_json::{Value, json};
 
-use crate::harness::{KEY, Run, URL, against, retrywise};
+use crate::harness::{KEY, Run, URL, against, retrywise, wait_until};
 use crate::job::{Job, bought_once, files_under, page};
 
 const KILLED: [&str; 2] = ["0.1.0/job-killed", "0.2.0/job-killed"];
@@ -75,6 +75,34 @@ fn looking_at_it_leaves_it_in_its_own_format() {
     assert_eq!(job.status(&["--json"]).json(), status);
     assert_eq!(job.store().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
     assert!(api.seen().is_empty());
+}
+
+#[test]
+fn a_kill_in_the_middle_of_a_migration_leaves_the_old_format_whole() {
+    for (name, format) in [("job-v1", 1), (ROUTED, 2)] {
+        let (job, api) = (copy_of(name), Server::start(page));
+        let before = job.status(&["--json"]).json();
+        let resume = || {
+            let mut run = against(&api, &["run", "--out=job", "--max-credits=1"]);
+            if format == 1 {
+                run.args(["--js-render", "-H", "Accept-Language: de"]);
+            }
+            run.current_dir(job.path("")).start()
+        };
+        // While this reads, the migration can begin and cannot commit.
+        let reader = job.store();
+        reader.execute_batch("BEGIN; SELECT count(*) FROM requests").unwrap();
+        let migrating = resume();
+        wait_until(|| job.path("job/job.sqlite-journal").exists());
+        drop((migrating, reader));
+        let version = || job.store().pragma_query_value(None, "user_version", |row| row.get(0));
+        assert_eq!((job.status(&["--json"]).json(), version()), (before.clone(), Ok(format)));
+
+        resume().finish().exits(3);
+        let after = job.status(&["--json"]).json();
+        assert_eq!((version(), api.seen().len()), (Ok(3), 0));
+        assert_eq!([&after["done"], &after["credits"]], [&before["done"], &before["credits"]]);
+    }
 }
 
 #[test]
