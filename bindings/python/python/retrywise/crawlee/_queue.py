@@ -100,11 +100,9 @@ class HoldingQueue(ThrottlingRequestManager[Any]):
         return not self._held and await super().is_finished()
 
     async def fetch_next_request(self) -> Request | None:
-        if await self.is_empty():
+        if await self.is_empty() or (entry := self._ready) is None:
             return None
-        entry, self._ready = self._ready, None
-        assert entry
-        self._running[entry.request.unique_key] = entry
+        self._running[entry.request.unique_key], self._ready = entry, None
         return entry.request
 
     async def reclaim_request(

@@ -199,8 +199,7 @@ class Crawl:
 
     def _is_a_retry(self, request: Request) -> bool:
         entry = self.running.get(request) or self._leaving.get(request)
-        fetch = entry and entry.fetch
-        return bool(fetch and fetch.tries)
+        return bool(entry and entry.fetch and entry.fetch.tries)
 
     def _reached_downloader(self, request: Request) -> None:
         if self._is_a_retry(request):
