@@ -69,6 +69,12 @@ pub enum Error {
          sandbox its own --out"
     )]
     RealPages,
+    #[error(
+        "this job was last run with page checks, and this run has none, so bad pages would pass. \
+         Give the job's flags again, as `retrywise status` shows them; to drop its checks, name its \
+         input too"
+    )]
+    ChecksLeftOut,
     #[error("the job has closed")]
     Closed,
     #[error(

@@ -164,7 +164,6 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     let mut text = totals(status, price);
     let results = folder.map(|folder| folder.join("results.jsonl")).filter(|file| file.is_file());
     if status.running {
-        text += "\nThe job is running.";
         text += &waits::all(&status.outlook, status.provider.as_deref().unwrap_or_default());
     } else if let Some(results) = results {
         text += &format!("\nEach request is listed, with its file, in {}.", results.display());
@@ -185,9 +184,9 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     }
     if status.in_flight > 0 && !status.running {
         text += &format!(
-            "\nThe last run was cut off, so {} of the pending may have been sent. The next run \
+            "\nThe last run was cut off, with {} in flight. The next run \
              settles them, and adds them to the bill.",
-            show::number(status.in_flight)
+            show::count(status.in_flight, "try", "tries")
         );
     }
     for (purpose, command) in next_steps(status) {

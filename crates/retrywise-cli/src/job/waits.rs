@@ -18,10 +18,9 @@ pub(super) fn longest(outlook: &Outlook, provider: &str) -> Option<String> {
 
 /// The time left and each wait, as lines for `status`.
 pub(super) fn all(outlook: &Outlook, provider: &str) -> String {
-    let mut text = outlook
-        .seconds_left
-        .map(|left| format!(" About {} left.", seconds(left)))
-        .unwrap_or_default();
+    let left = outlook.seconds_left.map(|left| format!(", in about {}", seconds(left)));
+    let requests = show::count(outlook.requests_left, "request", "requests");
+    let mut text = format!("\nThe job is running: {requests} to go{}.", left.unwrap_or_default());
     for wait in &outlook.waiting_for {
         let left = wait.seconds_left.map(|left| format!(", in about {}", seconds(left)));
         text += &format!(

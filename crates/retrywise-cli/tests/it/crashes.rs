@@ -56,7 +56,7 @@ fn a_kill_near_the_cap_leaves_no_more_uncertain_than_the_cap_could_buy() {
     let running = job.command(&hung, &flags).start();
     wait_until(|| hung.seen().len() == 3);
     drop(running);
-    assert!(job.status(&[]).text().contains("of the pending may have been sent"));
+    assert!(job.status(&[]).text().contains("with 3 tries in flight"));
     job.run(&hung, &flags).exits(3);
     assert_eq!(job.count("uncertain"), 3);
 }

@@ -86,6 +86,8 @@ fn a_kill_in_the_middle_of_a_migration_leaves_the_old_format_whole() {
             let mut run = against(&api, &["run", "--out=job", "--max-credits=1"]);
             if format == 1 {
                 run.args(["--js-render", "-H", "Accept-Language: de"]);
+            } else {
+                run.arg("--expect-selector=p");
             }
             run.current_dir(job.path("")).start()
         };

@@ -387,6 +387,9 @@ fn what_is_no_sitemap_does_not_replace_one() {
         assert_eq!(run(&["--max-age", "20h", "--dry-run", "--json"]).json()["pending"], 1);
         run(&DAILY).exits(1).says("its old copy was read").says("1 unchanged");
     }
+    let sent = api.seen().len();
+    run(&DAILY).exits(1);
+    assert_eq!(api.seen().len(), sent + 1);
 }
 
 #[test]

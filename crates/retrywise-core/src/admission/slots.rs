@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Patience, Permit};
+use super::{Block, Patience, Permit, is_default};
 use crate::policy::Tuning;
 use crate::types::{Cause, Fault, Fix, Signal, Time, Verdict};
 
 /// The bound where neither the user nor the provider gives one.
 const UNREPORTED_LIMIT: u32 = 16;
-/// After a refusal, slots are added one at a time for this long,
+/// After a refusal, slots are added in steps for this long,
 const CAUTION: Duration = Duration::from_secs(30);
 /// this far apart,
 const STEP: Duration = Duration::from_secs(1);
 /// or further, up to this, while nothing gets through at all.
 const LONGEST_STEP: Duration = Duration::from_secs(5);
+/// A step adds one slot, and this share of those reported free. Other processes see the same ones.
+const SHARE_OF_THE_FREE: u32 = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Slots {
@@ -24,6 +26,9 @@ pub(super) struct Slots {
     plan_limit: Option<u32>,
     /// The last answer said that no slot was free.
     plan_full: bool,
+    /// How many it said were.
+    #[serde(default, skip_serializing_if = "is_default")]
+    free: u32,
     cautious_until: Time,
     next_step: Time,
     /// The start of an unbroken run of refusals, and when its latest try was sent.
@@ -68,7 +73,8 @@ impl Slots {
     /// Notes a try that has just been let through, making `in_flight` in all.
     pub(super) fn taken(&mut self, in_flight: u32, tuning: &Tuning, now: Time) {
         if in_flight > self.allowed(tuning) {
-            (self.window, self.next_step) = (Some(in_flight), now + STEP);
+            let more = std::mem::take(&mut self.free).saturating_sub(1) / SHARE_OF_THE_FREE;
+            (self.window, self.next_step) = (Some(in_flight.saturating_add(more)), now + STEP);
         }
     }
 
@@ -93,7 +99,7 @@ impl Slots {
         if verdict.signal == Signal::Concurrency {
             let since = self.refused.map_or(now, |(since, _)| since);
             self.refused = Some((since, permit.sent));
-            self.window = Some(allowed.min(in_flight));
+            (self.window, self.free) = (Some(allowed.min(in_flight)), 0);
             self.cautious_until = now + CAUTION;
             self.next_step = now + (now.since(since) / 8).clamp(STEP, LONGEST_STEP);
             return;
@@ -102,15 +108,14 @@ impl Slots {
             return;
         }
         self.refused = None;
-        self.plan_full = plan.remaining == Some(0);
+        (self.plan_full, self.free) = (plan.remaining == Some(0), plan.remaining.unwrap_or(0));
         let key_works = verdict.fix == Fix::Success
             || verdict.is_bad_page()
             || plan.remaining.is_some() && verdict.fault != Fault::Account;
         if key_works && !self.plan_full && now >= self.cautious_until {
             // The free slots were counted before our latest tries arrived, so they are not
             // added to those in flight: that would overshoot a plan that is shared.
-            let free = plan.remaining.unwrap_or(0);
-            self.window = Some(allowed.max(free).saturating_add(1).min(self.limit(tuning)));
+            self.window = Some(allowed.max(self.free).saturating_add(1).min(self.limit(tuning)));
         }
     }
 }

@@ -167,15 +167,14 @@ impl HostQueue {
         self.last_answer.is_some_and(|at| now.since(at) <= LATELY)
     }
 
-    /// The seconds that its limits make its requests take, and the limit that makes them longest.
-    pub(super) fn least_time(&self, effort: Effort) -> Option<(f64, Cause)> {
-        let (interval, slots) = (self.limits.interval, self.slots());
-        let by_rate =
-            interval.map(|gap| (gap.as_secs_f64() * effort.tries_per_request(), Cause::HostPaced));
-        let by_slots = slots.map(|slots| (effort.per_request() / f64::from(slots), Cause::Share));
-        let (each, cause) =
-            by_rate.into_iter().chain(by_slots).max_by(|a, b| a.0.total_cmp(&b.0))?;
-        Some((each * self.unfinished() as f64, cause))
+    /// The seconds that its limits make it take, and the limit that makes them longest. Its rate is
+    /// for this many `paced` requests.
+    pub(super) fn least_time(&self, paced: usize, effort: Effort) -> Option<(f64, Cause)> {
+        let tries = paced as f64 * effort.tries_per_request();
+        let work = self.unfinished() as f64 * effort.per_request();
+        let by_rate = self.limits.interval.map(|gap| (gap.as_secs_f64() * tries, Cause::HostPaced));
+        let by_slots = self.slots().map(|slots| (work / f64::from(slots), Cause::Share));
+        by_rate.into_iter().chain(by_slots).max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
     /// How many free slots it needs for the turns that its rate is about to give it. A turn that
@@ -183,6 +182,7 @@ impl HostQueue {
     /// how long it takes for any slot to come free.
     pub(super) fn slots_to_keep(
         &self,
+        running: usize,
         effort: Effort,
         others: f64,
         freed: f64,
@@ -192,7 +192,7 @@ impl HostQueue {
         let turn = self.next_turn.since(now).as_secs_f64();
         let at_its_rate = (effort.per_try() / interval.as_secs_f64()).ceil() as usize;
         let wanted = at_its_rate.min(self.slots().unwrap_or(u32::MAX) as usize);
-        let lacking = if turn < others { wanted.saturating_sub(self.running as usize) } else { 0 };
+        let lacking = if turn < others { wanted.saturating_sub(running) } else { 0 };
         lacking.max(usize::from(turn < 2.0 * freed))
     }
 

@@ -22,7 +22,7 @@ use super::host_queue::{HEAD_START, HostQueue, Line, QueueKey, Role};
 use crate::fetch::HostLimits;
 use crate::policy::Rules;
 use crate::profile::HostKey;
-use crate::types::Time;
+use crate::types::{Cause, Time};
 
 /// One slot in this many goes round the hosts in turn.
 const IN_TURN: usize = 4;
@@ -90,6 +90,16 @@ struct Load {
     untried: usize,
 }
 
+/// The queues that share one domain's rate.
+#[derive(Debug, Default)]
+struct Domain {
+    /// The one that went last, and the latest turn given out.
+    leader: QueueKey,
+    booked: Time,
+    unfinished: usize,
+    running: usize,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Hosts {
     all: HashMap<QueueKey, Box<Ranked>>,
@@ -100,8 +110,7 @@ pub(super) struct Hosts {
     unopened: BTreeSet<ByWork>,
     limited: BTreeSet<(u64, QueueKey)>,
     alarms: BTreeSet<(Time, QueueKey)>,
-    /// For each domain with a rate: its queue that went last, and the latest turn given out.
-    domains: HashMap<HostKey, (QueueKey, Time)>,
+    domains: HashMap<HostKey, Domain>,
     load: Load,
     /// Of all hosts together, which stands for that of one that has not been tried.
     effort: Effort,
@@ -177,7 +186,11 @@ impl Hosts {
                 return Claim::Now(key);
             }
             let freed = others / self.slots.max(1) as f64;
-            kept += queue.slots_to_keep(self.effort_of(queue), others, freed, self.now);
+            let (domain, effort) = (self.domain_of(queue), self.effort_of(queue));
+            let running = domain.map_or(queue.running as usize, |domain| domain.running);
+            if domain.is_none_or(|domain| domain.leader == key) {
+                kept += queue.slots_to_keep(running, effort, others, freed, self.now);
+            }
             if kept >= free {
                 return Claim::Soon;
             }
@@ -220,7 +233,7 @@ impl Hosts {
         else {
             return true;
         };
-        let (leader, booked) = self.domains.entry(domain).or_insert((key, self.now));
+        let Domain { leader, booked, .. } = self.domains.entry(domain).or_default();
         let mut turn = self.all.get(leader).map_or(self.now, |leader| leader.queue.next_turn);
         let is_due = turn <= self.now + HEAD_START;
         if is_due {
@@ -283,6 +296,16 @@ impl Hosts {
         if queue.effort.is_known() { queue.effort } else { self.effort }
     }
 
+    /// The seconds that a queue's limits make it take, with all others under its domain's rate.
+    pub(super) fn least_time(&self, queue: &HostQueue) -> Option<(f64, Cause)> {
+        let paced = self.domain_of(queue).map_or(queue.unfinished(), |domain| domain.unfinished);
+        queue.least_time(paced, self.effort_of(queue))
+    }
+
+    fn domain_of(&self, queue: &HostQueue) -> Option<&Domain> {
+        self.domains.get(&queue.limits.domain?)
+    }
+
     /// The critical hosts, the one that would end last first.
     fn critical(&self) -> impl Iterator<Item = QueueKey> {
         let for_all = micros(self.time_for_all());
@@ -304,7 +327,13 @@ impl Hosts {
     fn rerank<T>(&mut self, key: QueueKey, change: impl FnOnce(&mut Ranked) -> T) -> T {
         let mut ranked = self.all.remove(&key).expect("only idle queues are forgotten");
         self.list(key, &ranked, false);
+        let before = (ranked.queue.unfinished(), ranked.queue.running as usize);
         let result = change(&mut ranked);
+        if let Some(domain) = ranked.queue.limits.domain {
+            let Domain { unfinished, running, .. } = self.domains.entry(domain).or_default();
+            *unfinished = (*unfinished + ranked.queue.unfinished()).saturating_sub(before.0);
+            *running = (*running + ranked.queue.running as usize).saturating_sub(before.1);
+        }
         ranked.place = self.place_of(&ranked.queue);
         self.list(key, &ranked, true);
         self.all.insert(key, ranked);
@@ -314,7 +343,7 @@ impl Hosts {
     fn place_of(&self, queue: &HostQueue) -> Place {
         let (effort, requests) = (self.effort_of(queue), queue.unfinished());
         let work = effort.per_request() * requests as f64;
-        let least = queue.least_time(effort).map(|(seconds, _)| seconds);
+        let least = self.least_time(queue).map(|(seconds, _)| seconds);
         let ends = (work / f64::from(queue.running + 1)).max(least.unwrap_or(0.0));
         let is_within_its_share = queue.has_answered_lately(self.now)
             || (queue.running as usize) < (self.slots / SMALL_SHARE).max(1);

@@ -21,6 +21,8 @@ const NEARLY_ALL: f64 = 0.9;
 pub struct Outlook {
     /// None before the first answer, and while a park or an unread sitemap leaves it open.
     pub seconds_left: Option<u64>,
+    /// The requests that are still to end.
+    pub requests_left: u64,
     /// What keeps the run from ending sooner, the longest first.
     pub waiting_for: Vec<Wait>,
     /// How many more hosts are waited for.
@@ -32,7 +34,7 @@ pub struct Outlook {
 impl Outlook {
     /// Leaves only what still holds once its run has ended.
     pub fn end(&mut self) {
-        (self.seconds_left, self.waiting_for, self.other_waits) = (None, Vec::new(), 0);
+        *self = Self { stopped_hosts: std::mem::take(&mut self.stopped_hosts), ..Self::default() };
     }
 }
 
@@ -72,8 +74,10 @@ impl Scheduler {
         let busy = || self.hosts.queues().filter(|queue| queue.unfinished() > 0);
         let mut limited = HashMap::<&str, f64>::new();
         for queue in busy() {
-            if let Some((seconds, _)) = queue.least_time(self.hosts.effort_of(queue)) {
-                *limited.entry(&queue.host).or_default() += seconds * scale;
+            if let Some((seconds, _)) = self.hosts.least_time(queue) {
+                let sum = limited.entry(&queue.host).or_default();
+                // A domain's time has them all already.
+                *sum = seconds * scale + if queue.limits.domain.is_some() { 0.0 } else { *sum };
             }
         }
         let waits = busy().filter_map(|queue| {
@@ -107,6 +111,7 @@ impl Scheduler {
         });
         Outlook {
             seconds_left: whole(left).filter(|_| self.hosts.effort().is_known()),
+            requests_left: requests,
             waiting_for: provider.into_iter().chain(hosts).collect(),
             other_waits: waits.len().saturating_sub(LISTED),
             stopped_hosts: self.turned.clone(),
@@ -134,7 +139,7 @@ impl Scheduler {
         let cause = match trouble.filter(|_| queue.held.is_parked() || queue.held.until.is_some()) {
             Some(cause) => cause,
             None if rest > own => Cause::Backoff,
-            None => queue.least_time(self.hosts.effort_of(queue))?.1,
+            None => self.hosts.least_time(queue)?.1,
         };
         Some((cause, own.max(rest))).filter(|&(_, seconds)| seconds >= NEARLY_ALL * for_all)
     }

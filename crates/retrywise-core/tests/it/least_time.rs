@@ -286,3 +286,17 @@ fn a_domains_shared_rate_holds_up_no_other_host() {
         assert!(other <= secs(12) && (secs(49)..secs(57)).contains(&shop), "{other:?} {shop:?}");
     }
 }
+
+#[test]
+fn subdomains_that_share_a_rate_are_not_left_for_the_end() {
+    let policy = "concurrency = 10; start_slots = 10; hosts.'chain.test'.rate = '4/s'";
+    let hosts = |name: &'static str, pages| {
+        (0..8).flat_map(move |number| {
+            urls(&format!("h{number}.{name}.test"), pages).collect::<Vec<_>>()
+        })
+    };
+    let list = hosts("shop", 80).chain(hosts("chain", 20));
+    let seen = drive_input(policy, list, true, |_, _| status(200).after(ms(500)));
+    assert_eq!(seen.count(Reason::Success), 800);
+    assert!(seen.last_from("") <= secs(44), "{:?}", seen.last_from(""));
+}

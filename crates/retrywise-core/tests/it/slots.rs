@@ -45,6 +45,24 @@ fn a_concurrency_429_drops_to_the_tries_in_flight_then_adds_one_a_second() {
 }
 
 #[test]
+fn after_a_burst_of_429s_a_plan_that_reports_room_is_soon_used_again() {
+    let mut rig = Rig::zenrows("");
+    for refused in &mut rig.fill("a", Alone) {
+        let _ = rig.settle(refused, &problem(429, "AUTH006").plan(50, 0));
+    }
+    let slots = [(); 8].map(|()| {
+        rig.pass(secs(1));
+        let mut served = rig.fill("a", Alone);
+        let reply = status(200).plan(50, 50 - served.len());
+        served
+            .iter_mut()
+            .for_each(|call| assert_eq!(rig.settle(call, &reply), Err(Reason::Success)));
+        served.len()
+    });
+    assert_eq!(slots, [1, 14, 23, 30, 35, 39, 42, 44]);
+}
+
+#[test]
 fn a_shared_plan_is_used_with_few_refusals() {
     let (mut rig, free) = (Rig::zenrows(""), 8);
     let (mut pages, mut refusals) = (0, 0);

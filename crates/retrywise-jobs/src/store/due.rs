@@ -150,11 +150,9 @@ impl Named {
     /// Whether a sitemap's answer was something else, such as a maintenance page. All of its pages
     /// hang on it, so each run asks again.
     fn is_junk(&self, copy: Option<&Page>, setup: &Setup) -> bool {
-        match copy {
-            Some(copy) => File::open(setup.folder.join(&copy.file))
-                .is_ok_and(|file| !begins_as_a_sitemap(file)),
-            None => self.reason.as_deref() == Some(Reason::BadPage.name()),
-        }
+        let open = |copy: &Page| File::open(setup.folder.join(&copy.file)).ok();
+        self.reason.as_deref() == Some(Reason::BadPage.name())
+            || copy.and_then(open).is_some_and(|file| !begins_as_a_sitemap(file))
     }
 }
 

@@ -22,6 +22,13 @@ pub struct Rechecked {
 
 pub(super) fn recheck(db: &Connection, setup: &Setup) -> Result<Rechecked, Error> {
     let mut rechecked = Rechecked::default();
+    // With no input a run takes up where the last left off, and would take bad pages for good ones.
+    let has_checks = setup.rules.has_own_checks();
+    let had_checks: bool = db.query_row("SELECT has_checks FROM job", [], |row| row.get(0))?;
+    if had_checks && !has_checks && setup.plan.sources.is_empty() {
+        return Err(Error::ChecksLeftOut);
+    }
+    db.execute("UPDATE job SET has_checks = ?", [has_checks])?;
     let digest = setup.rules.checks_digest().map(u64::cast_signed);
     if db.execute("UPDATE job SET checks = ?1 WHERE checks IS NOT ?1", [digest])? == 0 {
         return Ok(rechecked);

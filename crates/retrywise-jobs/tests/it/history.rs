@@ -186,3 +186,12 @@ async fn a_run_with_no_input_keeps_the_invalid_lines() {
     let total = rig.run_plan(Plan::default()).await.status.total;
     assert_eq!((total.requests, total.invalid), (2, 1));
 }
+
+#[tokio::test]
+async fn a_run_with_no_input_does_not_drop_the_job_s_checks() {
+    let rig = Rig::new(&urls("shop", 1), page).set(&[("expect_text", r#"["price"]"#)]);
+    rig.run().await;
+    let rig = rig.set(&[("expect_text", "[]")]);
+    assert!(matches!(rig.open(Plan::default()), Err(Error::ChecksLeftOut)));
+    assert_eq!(rig.run().await.status.total.done, 1);
+}

@@ -201,6 +201,11 @@ impl Rules {
         has_any.then(|| xxh3_64(text.as_bytes()))
     }
 
+    /// Whether the user has given any host a check of their own.
+    pub fn has_own_checks(&self) -> bool {
+        self.overall().checks.has_rules() || self.hosts().any(|(_, host)| host.checks.has_rules())
+    }
+
     /// Today's verdict on a stored successful answer. `earlier` is the rule that it broke.
     pub fn check_again(
         &self,

@@ -155,9 +155,10 @@ INSERT INTO stranded
 SELECT (SELECT max(id) FROM bodies WHERE request = old_stranded.request AND role = 1) AS page, body
 FROM old_stranded WHERE page IS NOT NULL;
 
-INSERT INTO job (options, command, address, is_sandbox, missing_ok, checks, claims, synced, told)
+INSERT INTO job (options, command, address, is_sandbox, missing_ok, checks, has_checks, claims, synced, told)
 SELECT options, command, address, iif(address = '' AND EXISTS (SELECT 1 FROM pages), 0, NULL),
-    missing_ok, checks, claims - (SELECT coalesce(max(id), 0) FROM tries),
+    missing_ok, checks, coalesce(command GLOB '* --expect-*' OR command GLOB '* --reject-text*', 0),
+    claims - (SELECT coalesce(max(id), 0) FROM tries),
     (SELECT count(*) FROM bodies WHERE NOT is_unsynced),
     (SELECT count(*) FROM bodies WHERE NOT is_unsynced)
 FROM old_job;
