@@ -1,14 +1,9 @@
 //! The core's `Engine` and `Fetch`, for Node. `src/native.ts` declares what this exports.
-//!
-//! Nothing here waits or does I/O, and an engine stays on the thread that made it, so there is no
-//! lock.
 
-pub mod accounts;
-pub mod cache;
 pub mod engine;
 pub mod fetch;
 pub mod input;
-pub mod reading;
+pub mod judge;
 mod schedule;
 pub mod zstd;
 

@@ -1,17 +1,15 @@
 /** Turns the arguments of an API client into calls. */
 
 import { type Body, contentOf, headersOf, isStream } from "./body.js";
-import type { CallOptions, ClientConfig, ManyOptions, Params, Provider, Urls } from "./client.js";
+import type { CallOptions, ClientConfig, Params, Provider } from "./client.js";
 import { type Call, Executor } from "./executor.js";
-import { fetchMany } from "./many.js";
 import { type Address, addon, checked, type Pairs, type RequestParts } from "./native.js";
 import { pairsOf, textOf } from "./params.js";
 import { layersOf, type Settings } from "./policy.js";
-import type { ReportedResponse, Results } from "./report.js";
+import type { ReportedResponse } from "./report.js";
 
-export type Extras = Pick<RequestParts, "extract" | "fallback" | "uncheckedParams"> & {
-  body?: Body;
-};
+type Extras = Pick<RequestParts, "extract" | "fallback"> & { body?: Body };
+type Send = (url: string, init: RequestInit) => Promise<Response>;
 
 /** One key at one API, or the policy's accounts. */
 export class Account {
@@ -19,14 +17,17 @@ export class Account {
   /** The first account at the client's own provider. */
   readonly address: Address | undefined;
   readonly key: string;
-  readonly #fetch: (url: string, init: RequestInit) => Promise<Response>;
+  readonly #fetch: Send;
+  readonly #unchecked: string[];
 
+  /** The parameters named in `unchecked` go even where the provider's profile would refuse them. */
   constructor(
     provider: Provider,
     apiKey: string | undefined,
     { baseURL, ...options }: ClientConfig,
     defaults: Settings = {},
-    send: (url: string, init: RequestInit) => Promise<Response> = (url, init) => fetch(url, init),
+    send: Send = (url, init) => fetch(url, init),
+    unchecked: string[] = [],
   ) {
     const keyVariable = checked(() => addon.keyVariable(provider));
     const key = apiKey ?? process.env[keyVariable];
@@ -34,8 +35,8 @@ export class Account {
       throw new TypeError("the API key is not a string; give it before the options");
     }
     const layers = layersOf(defaults, options);
-    const access = { key, baseUrl: baseURL?.toString(), environment: pairsOf(process.env) };
-    const engine = checked(() => new addon.Engine(provider, layers, access));
+    const [baseUrl, environment] = [baseURL?.toString(), pairsOf(process.env)];
+    const engine = checked(() => new addon.Engine(provider, layers, key, baseUrl, environment));
     const addresses = engine.addresses();
     if (addresses.map((it) => new URL(it.baseUrl)).some((url) => url.username || url.password)) {
       throw new TypeError("fetch refuses a baseURL with a user name or password; leave them out");
@@ -47,15 +48,11 @@ export class Account {
     this.executor = new Executor(engine, options);
     this.key = key ?? "";
     this.#fetch = send;
+    this.#unchecked = unchecked;
   }
 
   async call(...args: Parameters<Account["prepare"]>): Promise<ReportedResponse> {
     return this.executor.run(await this.prepare(...args));
-  }
-
-  many(urls: Urls, params?: Params, options?: ManyOptions, extras?: Extras): Results {
-    const callOf = (url: string) => this.prepare("GET", url, params, options, extras);
-    return fetchMany(this.executor, urls, callOf, options);
   }
 
   async prepare(
@@ -79,13 +76,15 @@ export class Account {
       duplex: "half",
     };
     const names = ["Content-Type", ...pairs.map(([name]) => name)];
+    const all = pairsOf(params ?? {});
     return {
       request: {
         ...content,
         ...extras,
         method,
         url: String(target),
-        params: pairsOf(params ?? {}),
+        params: all.filter(([name]) => !this.#unchecked.includes(name)),
+        uncheckedParams: all.filter(([name]) => this.#unchecked.includes(name)),
       },
       send: (signal, wire, viaApi) => {
         const { url, headers, json, isDownload } = wire();

@@ -1,6 +1,7 @@
 /** A client for any scraping API. */
 
 import { Account, encode } from "./account.js";
+import { fetchMany } from "./many.js";
 import type { PolicyOptions } from "./policy.js";
 import type { ReportedResponse, Results, Usage } from "./report.js";
 
@@ -45,34 +46,44 @@ export interface ManyOptions extends CallOptions {
   patience?: number | string;
 }
 
-/** Calls that go through one client share its slots, budget, breakers and spend cap. */
-export class Client {
+/** The calls that every client has. `P` is the type of its parameters. */
+export abstract class BaseClient<P extends Params> {
   readonly #account: Account;
 
-  /** The key's default is the provider's variable, and the policy's is `pay-per-success`. */
-  constructor(provider: Provider, apiKey?: string, config: ClientConfig = {}) {
-    this.#account = new Account(provider, apiKey, config);
+  /** @internal */
+  constructor(account: Account) {
+    this.#account = account;
   }
 
   /** Fetches a page. Every status resolves; only a call with no answer rejects. */
-  fetch(url: string | URL, params?: Params, options?: CallOptions): Promise<ReportedResponse> {
+  fetch(url: string | URL, params?: P, options?: CallOptions): Promise<ReportedResponse> {
     return this.#account.call("GET", url, params, options);
   }
 
   /** Fetches each URL once, and yields each result as it ends. An array or set is read ahead. */
-  fetchMany(urls: Urls, params?: Params, options?: ManyOptions): Results {
-    return this.#account.many(urls, params, options);
+  fetchMany(urls: Urls, params?: P, options?: ManyOptions): Results {
+    const fixed = { ...params };
+    const callOf = (url: string) => this.#account.prepare("GET", url, fixed, options);
+    return fetchMany(this.#account.executor, urls, callOf, options);
   }
 
-  async post(url: string | URL, params?: Params, options?: BodyOptions): Promise<ReportedResponse> {
+  async post(url: string | URL, params?: P, options?: BodyOptions): Promise<ReportedResponse> {
     return this.#account.call("POST", url, params, options, { body: encode(options?.data) });
   }
 
-  async put(url: string | URL, params?: Params, options?: BodyOptions): Promise<ReportedResponse> {
+  async put(url: string | URL, params?: P, options?: BodyOptions): Promise<ReportedResponse> {
     return this.#account.call("PUT", url, params, options, { body: encode(options?.data) });
   }
 
   usage(): Usage {
     return this.#account.executor.usage();
+  }
+}
+
+/** Its calls share their slots, budget, breakers and spend cap. */
+export class Client extends BaseClient<Params> {
+  /** The key's default is the provider's variable, and the policy's is `pay-per-success`. */
+  constructor(provider: Provider, apiKey?: string, config: ClientConfig = {}) {
+    super(new Account(provider, apiKey, config));
   }
 }

@@ -5,8 +5,8 @@ import { checksOf, examine, type Finding, type PageCheck } from "./checks.js";
 import { retire } from "./connections.js";
 import { scrubbed } from "./diagnose.js";
 import { type Hooks, hooksOf, type WaitCause } from "./hooks.js";
-import type { Judged, Outcome, Page, Schedule, Step, Wake, Wire } from "./native.js";
-import { addon, checked, type Engine, type Fetch, type RequestParts } from "./native.js";
+import type { Judged, Outcome, Page, Step, Wake, Wire } from "./native.js";
+import { checked, type Engine, type Fetch, type RequestParts } from "./native.js";
 import type { PolicyOptions } from "./policy.js";
 import {
   type Report,
@@ -18,9 +18,6 @@ import {
 import { type Received, respond } from "./response.js";
 import { type Exchange, exchange } from "./transport.js";
 import { onAbort, Waker } from "./waiting.js";
-
-/** The core never finds one of this size slow to judge, so it is not asked. */
-const SMALL_PAGE = 4096;
 
 export interface Call {
   request: RequestParts;
@@ -50,7 +47,7 @@ export interface Run {
 }
 
 export class Executor {
-  readonly #engine: Engine;
+  readonly engine: Engine;
   readonly #hasCache: boolean;
   readonly #hooks: Hooks;
   readonly #checks: [string, PageCheck][];
@@ -58,28 +55,24 @@ export class Executor {
   #lastId = 0;
 
   constructor(engine: Engine, options: PolicyOptions) {
-    this.#engine = engine;
+    this.engine = engine;
     this.#hasCache = engine.hasCache;
     this.#hooks = hooksOf(options);
     this.#checks = checksOf(options.rejectIf);
   }
 
-  get isOffline(): boolean {
-    return this.#engine.isOffline;
-  }
-
   usage(): Usage {
-    return this.#engine.usage();
+    return JSON.parse(this.engine.usage());
   }
 
   /** An error that is safe to show. */
   scrubbed(error: unknown, fetch?: Fetch): Error {
-    return scrubbed(error, (message) => this.#engine.blank(fetch?.blank(message) ?? message));
+    return scrubbed(error, (message) => this.engine.blank(fetch?.blank(message) ?? message));
   }
 
   /** An API may repeat the key in an error's body, or in a redirect's `Location`. */
   withoutKey(text: string): string {
-    const redacted = this.#engine.redact(Buffer.from(text));
+    const redacted = this.engine.redact(Buffer.from(text));
     return redacted ? Buffer.from(redacted).toString() : text;
   }
 
@@ -89,15 +82,11 @@ export class Executor {
     return this.outcome(run);
   }
 
-  schedule(passes?: number, patience?: string): Schedule {
-    return checked(() => new addon.Schedule(this.#engine, passes, patience));
-  }
-
   /** Checks a call, and starts its fetch. */
   open(call: Call): Run {
     this.#lastId = (this.#lastId + 1) >>> 0;
     const id = this.#lastId;
-    return { id, call, fetch: checked(() => this.#engine.fetch(id, call.request)), finding: {} };
+    return { id, call, fetch: checked(() => this.engine.fetch(id, call.request)), finding: {} };
   }
 
   /** Has a fetch start no further try. One in flight may be paid for, and so goes on. */
@@ -154,14 +143,14 @@ export class Executor {
       stopListening();
       this.#wakers.delete(id);
       this.#wake(fetch.leave());
-      const problem = this.#hasCache && this.#engine.cacheProblem();
+      const problem = this.#hasCache && this.engine.cacheProblem();
       if (problem) process.emitWarning(problem, "RetrywiseWarning");
     }
   }
 
   /** The answer of a fetch that is over; or it throws why there is none. */
   outcome({ call, fetch, last, answer, finding, isCancelled }: Run): ReportedResponse {
-    const { json, message } = fetch.summary();
+    const [json, message] = fetch.summary();
     const report: Report = JSON.parse(json);
     const response = answer && respond(answer, report);
     if (isCancelled) throw aborted(call.signal?.reason, report, response);
@@ -178,7 +167,7 @@ export class Executor {
   async #look(run: Run, waker: Waker): Promise<void> {
     const { call, fetch } = run;
     while (!(call.signal?.aborted || run.isCancelled)) {
-      const { page, ms } = fetch.look(call.proxy);
+      const [page, ms] = fetch.look(call.proxy);
       if (page) {
         const answer = recalled(page, call.request.url, fetch.viaApi());
         const finding = await examine(this.#checks, () => respond(answer));
@@ -186,38 +175,27 @@ export class Executor {
         Object.assign(run, { answer, finding, last: undefined });
         return fetch.serve();
       }
-      if (ms === undefined) return;
+      if (ms === null) return;
       await waker.sleep(ms);
     }
   }
 
   #send(fetch: Fetch, { send, signal }: Call, timeoutMs: number): Promise<Exchange> {
     const viaApi = fetch.viaApi();
-    const { maxAnswerBytes } = this.#engine;
+    const { maxAnswerBytes } = this.engine;
     const limits = { timeoutMs, maxAnswerBytes, signal, mayResend: !viaApi };
     return exchange((stop) => send(stop, () => fetch.wire(), viaApi), limits);
   }
 
   /** Has a try judged, with the page that its envelope links to, if it does. */
   async #judge({ fetch, call }: Run, result: Exchange, waker: Waker): Promise<Judged> {
-    const outcome = outcomeOf(result);
-    if ((outcome.body?.length ?? 0) > SMALL_PAGE) await fetch.readAhead(outcome);
-    const judged = fetch.judge(outcome);
-    if (!judged.isLinked) return judged;
-    while (!(outcome.download || call.signal?.aborted)) {
-      const step = fetch.downloadStep();
-      if (step?.action === "wait") {
-        await waker.sleep(step.ms);
-      } else if (step?.action === "send") {
-        const got = outcomeOf(await this.#send(fetch, call, step.ms));
-        outcome.bytes += got.bytes;
-        if (fetch.downloaded(got)) outcome.download = got.body;
-      } else {
-        break;
-      }
+    let judged = await fetch.judge(outcomeOf(result));
+    while (judged.isLinked && !call.signal?.aborted) {
+      const { action, ms } = fetch.step();
+      if (action === "wait") await waker.sleep(ms);
+      else judged = await fetch.judge(outcomeOf(await this.#send(fetch, call, ms)));
     }
-    await fetch.readAhead(outcome);
-    return fetch.judge(outcome);
+    return judged;
   }
 
   #settle(fetch: Fetch, { request }: Call, result: Exchange, rejectedBy?: string): Step {
@@ -244,7 +222,7 @@ export class Executor {
       url: request.url,
       statusText: this.withoutKey(answer.statusText),
       headers: answer.headers.map(([name, value]) => [name, this.withoutKey(value)]),
-      body: isPage ? answer.body : (this.#engine.redact(answer.body) ?? answer.body),
+      body: isPage ? answer.body : (this.engine.redact(answer.body) ?? answer.body),
     };
   }
 }

@@ -2,6 +2,7 @@
 
 import type { ManyOptions, Urls } from "./client.js";
 import type { Call, Executor, Run } from "./executor.js";
+import { addon, checked } from "./native.js";
 import { type Result, type Results, RetrywiseError } from "./report.js";
 import { onAbort, Waker } from "./waiting.js";
 
@@ -18,7 +19,7 @@ export async function* fetchMany(
   if (passes !== undefined && !(passes >>> 0 === passes && passes > 0)) {
     throw new TypeError(`option passes: ${passes} is not a whole number from 1`);
   }
-  const schedule = executor.schedule(passes, patience?.toString());
+  const schedule = checked(() => new addon.Schedule(executor.engine, passes, patience?.toString()));
   const source = inTurn(urls);
   const isListed = Array.isArray(urls) || urls instanceof Set;
   const waker = new Waker();
@@ -53,7 +54,7 @@ export async function* fetchMany(
       run.thrown = { error };
     });
     running.delete(run);
-    schedule.takeBack(id, run.fetch);
+    schedule.takeBack(id);
     waker.wake();
   };
 
@@ -63,9 +64,8 @@ export async function* fetchMany(
       yield* refused.splice(0);
       signal?.throwIfAborted();
       const mayRead = input.state === "open" && refused.length === 0;
-      const { action, id, ms } = schedule.next(mayRead, isListed);
+      const [action, id, ms] = schedule.next(mayRead, isListed);
       const run = runs.get(id);
-      if (run) schedule.load(run.fetch);
       if (run && action === "run") {
         void takeATurn(id, run);
       } else if (run) {

@@ -3,23 +3,19 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { WaitCause } from "./hooks.js";
-import type { Failure, Usage } from "./report.js";
+import type { Failure } from "./report.js";
 
 /** A failure as the core reads it: a proxy's refusal carries its status. */
 export type FailureName = Failure | `proxy-refused-${number}`;
 
 export type Pairs = [string, string][];
 
-export interface Setting {
-  host?: string;
-  key: string;
-  value: string;
-}
+export type Setting = [host: string | null, key: string, value: string];
 
 export interface Layer {
   source: string;
-  toml?: Uint8Array;
-  folder?: string;
+  toml?: string;
+  path?: string;
   settings: Setting[];
 }
 
@@ -43,8 +39,6 @@ export interface Outcome {
   redirected: boolean;
   finalUrl?: string;
   bytes: number;
-  /** The page that the answer, an envelope, links to. */
-  download?: Uint8Array;
 }
 
 /** The id of a fetch to wake. */
@@ -82,34 +76,24 @@ export interface Judged {
 export interface Fetch {
   wire(): Wire;
   viaApi(): boolean;
-  look(proxy?: string): { page?: Page; ms?: number };
+  look(proxy?: string): [page: Page | null, ms: number | null];
   serve(): void;
   finish(answer?: Page): void;
   step(): Step;
-  readAhead(outcome: Outcome): Promise<void> | null;
-  judge(outcome: Outcome): Judged;
-  downloadStep(): Step | null;
-  downloaded(outcome: Outcome): boolean;
+  judge(outcome: Outcome): Judged | Promise<Judged>;
   settle(rejectedBy?: string): Step;
   leave(): Wake;
   blank(message: string): string;
   lastTry(): string;
-  summary(): { json: string; message: string };
+  summary(): [json: string, message: string];
 }
 
-type Task = { action: "read" | "run" | "report" | "wait"; id: number; ms: number };
+type Task = [action: "read" | "run" | "report" | "wait", id: number, ms: number];
 
 export interface Schedule {
   add(fetch: Fetch): number;
   next(mayRead: boolean, isListed: boolean): Task;
-  load(fetch: Fetch): void;
-  takeBack(id: number, fetch: Fetch): void;
-}
-
-export interface Access {
-  key?: string;
-  baseUrl?: string;
-  environment: Pairs;
+  takeBack(id: number): void;
 }
 
 export interface Address {
@@ -126,16 +110,21 @@ export interface Engine {
   fetch(id: number, request: RequestParts): Fetch;
   addresses(): Address[];
   announcements(hasItsOwnKey: boolean): string[];
-  usage(): Usage;
+  usage(): string;
   redact(text: Uint8Array): Uint8Array | null;
   blank(message: string): string;
 }
 
 interface Addon {
-  Engine: new (provider: string, layers: Layer[], access?: Access) => Engine;
+  Engine: new (
+    provider: string,
+    layers: Layer[],
+    key?: string,
+    baseUrl?: string,
+    env?: Pairs,
+  ) => Engine;
   Schedule: new (engine: Engine, passes?: number, patience?: string) => Schedule;
   keyVariable(provider: string): string;
-  MAX_POLICY_BYTES: number;
   unzstd(encoded: Uint8Array, maxBytes: number): Uint8Array;
 }
 

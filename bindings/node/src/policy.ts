@@ -1,11 +1,10 @@
 /** Turns options into layers of settings. The core reads and checks every value. */
 
-import { closeSync, openSync, readSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { PageChecks } from "./checks.js";
 import type { Hooks } from "./hooks.js";
-import { addon, type Layer, type Setting } from "./native.js";
+import type { Layer, Setting } from "./native.js";
 import { pairsOf } from "./params.js";
 
 export type Preset = "sdk" | "pay-per-success" | "standard" | "strict";
@@ -66,20 +65,18 @@ function layerOf(policy: Policy): Layer {
     return layerOf({ preset: policy });
   }
   if (typeof policy === "string" && policy.includes("\n")) {
-    return { source: "policy", toml: Buffer.from(policy), settings: [] };
+    return { source: "policy", toml: policy, settings: [] };
   }
   if (typeof policy === "string" || policy instanceof URL) {
-    const source = `policy file ${policy}`;
-    const toml = readBytes(policy, source);
-    const folder = dirname(policy instanceof URL ? fileURLToPath(policy) : resolve(policy));
-    return { source, toml, folder, settings: [] };
+    const path = policy instanceof URL ? fileURLToPath(policy) : resolve(policy);
+    return { source: `policy file ${policy}`, path, settings: [] };
   }
   const { hosts = {}, accounts, routes, ...overall } = table(policy, "policy");
   if (accounts || routes) {
     throw new TypeError("accounts and routes go in a policy file; give its path or its text");
   }
   const ofHosts = Object.entries(table(hosts, "policy.hosts")).flatMap(([host, settings]) =>
-    flatten(table(settings, `policy.hosts["${host}"]`)).map((setting) => ({ ...setting, host })),
+    flatten(table(settings, `policy.hosts["${host}"]`), host),
   );
   return { source: "policy", settings: [...flatten(overall), ...ofHosts] };
 }
@@ -93,11 +90,11 @@ function table(value: unknown, name: string): Settings {
   throw new TypeError(`${name} is not an object of settings; write it like { retries: 2 }`);
 }
 
-function flatten(settings: Settings, prefix = ""): Setting[] {
-  return Object.entries(settings).flatMap(([name, value]) => {
+function flatten(settings: Settings, host: string | null = null, prefix = ""): Setting[] {
+  return Object.entries(settings).flatMap(([name, value]): Setting[] => {
     if (value === undefined) return [];
-    if (isTable(value) && name !== "params") return flatten(value, `${prefix}${name}.`);
-    return [{ key: prefix + name, value: written(value) }];
+    if (isTable(value) && name !== "params") return flatten(value, host, `${prefix}${name}.`);
+    return [[host, prefix + name, written(value)]];
   });
 }
 
@@ -108,22 +105,4 @@ function written(value: Settings[string]): string {
   if (!isTable(value)) return String(value);
   const pairs = pairsOf(value).map((pair) => pair.map((it) => JSON.stringify(it)).join(" = "));
   return `{ ${pairs.join(", ")} }`;
-}
-
-/** Stops one byte past the core's limit, which is enough for the core to refuse the file. */
-function readBytes(path: string | URL, source: string): Uint8Array {
-  const bytes = Buffer.allocUnsafe(addon.MAX_POLICY_BYTES + 1);
-  let file: number | undefined;
-  try {
-    file = openSync(path, "r");
-    for (let length = 0; ; ) {
-      const read = readSync(file, bytes, length, bytes.length - length, null);
-      if (read === 0) return bytes.subarray(0, length);
-      length += read;
-    }
-  } catch (cause) {
-    throw new TypeError(`${source}: ${(cause as Error).message}`, { cause });
-  } finally {
-    if (file !== undefined) closeSync(file);
-  }
 }

@@ -55,7 +55,7 @@ export async function askOfPreparation(
   body?: string,
 ): Promise<PreparedDomainStatus> {
   if (!address) throw new TypeError("the policy has no account at ZenRows; add one");
-  if (executor.isOffline) throw new TypeError("nothing was sent: the policy is offline");
+  if (executor.engine.isOffline) throw new TypeError("nothing was sent: the policy is offline");
   const url = `${address.baseUrl.replace(/\/$/, "")}/extract/prepared-domains${path}`;
   const response = await fetch(url, {
     method: body ? "POST" : "GET",

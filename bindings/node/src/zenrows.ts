@@ -1,11 +1,12 @@
 /** A stand-in for the official `zenrows` client. */
 
-import { Account, type Extras, encode } from "./account.js";
-import type { BodyOptions, CallOptions, ClientConfig, ManyOptions, Urls } from "./client.js";
-import type { Pairs } from "./native.js";
-import { pairsOf } from "./params.js";
+import { Account } from "./account.js";
+import { BaseClient, type CallOptions, type ClientConfig } from "./client.js";
 import { askOfPreparation, type PreparedDomainStatus } from "./preparation.js";
-import type { ReportedResponse, Results, Usage } from "./report.js";
+import type { ReportedResponse } from "./report.js";
+
+/** The official client's own example sends these two without `js_render`, so they go unchecked. */
+const UNCHECKED = ["wait", "wait_for"];
 
 /** The API's parameters. A list of plain values is joined by commas, and any other object is JSON. */
 export interface ZenRowsConfig {
@@ -38,7 +39,7 @@ export interface ExtractConfig extends ZenRowsConfig {
 }
 
 /** Calls that go through one client share its slots, budget, breakers and spend cap. */
-export class ZenRows {
+export class ZenRows extends BaseClient<ZenRowsConfig> {
   readonly #account: Account;
   readonly #config: ClientConfig;
 
@@ -46,7 +47,9 @@ export class ZenRows {
   constructor(apiKey?: string, clientConfig: ClientConfig = {}) {
     const defaults = { preset: "sdk", concurrency: 5 };
     const send = (url: string, init: RequestInit) => this.fetchWithRetry(url, init);
-    this.#account = new Account("zenrows", apiKey, clientConfig, defaults, send);
+    const account = new Account("zenrows", apiKey, clientConfig, defaults, send, UNCHECKED);
+    super(account);
+    this.#account = account;
     this.#config = clientConfig;
   }
 
@@ -64,24 +67,9 @@ export class ZenRows {
     return fetch(input, init);
   }
 
-  /** Fetches a page. Every status resolves; only a call with no answer rejects. */
-  fetch(
-    url: string | URL,
-    config?: ZenRowsConfig,
-    options?: CallOptions,
-  ): Promise<ReportedResponse> {
-    return this.#call("GET", url, config, options);
-  }
-
   /** The older name of {@link fetch}. */
   get(url: string | URL, config?: ZenRowsConfig, options?: CallOptions): Promise<ReportedResponse> {
     return this.fetch(url, config, options);
-  }
-
-  /** Fetches each URL once, and yields each result as it ends. An array or set is read ahead. */
-  fetchMany(urls: Urls, config?: ZenRowsConfig, options?: ManyOptions): Results {
-    const [params, uncheckedParams] = split(config);
-    return this.#account.many(urls, params, options, { uncheckedParams });
   }
 
   /** The page's data as JSON. `report.fell_back` says whether it came from Autoparse. */
@@ -97,24 +85,8 @@ export class ZenRows {
       ...params
     } = config ?? {};
     return adaptiveStealth
-      ? this.#call("GET", url, params, options, { extract, fallback })
-      : this.#call("GET", url, { ...params, extract }, options, { fallback });
-  }
-
-  async post(
-    url: string | URL,
-    config?: ZenRowsConfig,
-    options?: BodyOptions,
-  ): Promise<ReportedResponse> {
-    return this.#call("POST", url, config, options, { body: encode(options?.data) });
-  }
-
-  async put(
-    url: string | URL,
-    config?: ZenRowsConfig,
-    options?: BodyOptions,
-  ): Promise<ReportedResponse> {
-    return this.#call("PUT", url, config, options, { body: encode(options?.data) });
+      ? this.#account.call("GET", url, params, options, { extract, fallback })
+      : this.#account.call("GET", url, { ...params, extract }, options, { fallback });
   }
 
   /** Asks for a domain to be made ready for Extract. It is free, and is sent once. */
@@ -126,21 +98,6 @@ export class ZenRows {
   async preparedDomainStatus(domain: string): Promise<PreparedDomainStatus> {
     return askOfPreparation(this.#account, `/${encodeURIComponent(named(domain))}`);
   }
-
-  usage(): Usage {
-    return this.#account.executor.usage();
-  }
-
-  async #call(
-    method: string,
-    url: string | URL,
-    config: ZenRowsConfig | undefined,
-    options: CallOptions | undefined,
-    extras?: Extras,
-  ): Promise<ReportedResponse> {
-    const [params, uncheckedParams] = split(config);
-    return this.#account.call(method, url, params, options, { ...extras, uncheckedParams });
-  }
 }
 
 /** Whether Extract knew the kind of page and found nothing on it. The body is left unread. */
@@ -151,12 +108,6 @@ export async function isNoDataExtracted(response: Response): Promise<boolean> {
     .json()
     .catch(() => null);
   return String((problem as { code?: unknown } | null)?.code).toLowerCase() === "no_data_extracted";
-}
-
-/** The official client's own example sends these two without `js_render`, so they go unchecked. */
-function split(config: ZenRowsConfig | undefined): [ZenRowsConfig, Pairs] {
-  const { wait, wait_for, ...params } = config ?? {};
-  return [params, pairsOf({ wait, wait_for })];
 }
 
 /** Dots alone would be a path of their own. */

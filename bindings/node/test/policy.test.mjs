@@ -69,7 +69,7 @@ test("a bad option is a TypeError that names it", (t) => {
     [{ policy: { expect_selector: ["a >"] } }, /not a CSS selector/],
     [{ rejectIf: () => true }, /functions by name/],
     [{ policy: 3 }, /policy is not an object/],
-    [{ policy: "missing.toml" }, /policy file missing.toml: ENOENT/],
+    [{ policy: "missing.toml" }, /policy file missing.toml: .*os error 2/],
     [{ policy: fileOf(t, "\nretrys = 1") }, /policy.toml: line 2/],
   ];
   for (const [options, message] of mistakes) {

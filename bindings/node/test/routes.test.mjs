@@ -97,7 +97,7 @@ test("what cannot be honoured is refused, unsent", async (t) => {
   const policy = accounts(api, api);
   const proxied = '[accounts.own]\nprovider = "direct"\nproxy_variable = "SOME_PROXY"';
   const mistakes = [
-    [{ policy, baseURL: api.url }, /leave out baseURL/],
+    [{ policy, baseURL: api.url }, /leave out the base URL/],
     [{ policy: policy.replace("SPARE_KEY", "UNSET_KEY") }, /line 7: .* needs UNSET_KEY/],
     [{ policy: proxied }, /"own" has a proxy/],
     [{ policy: { max_cost: 1 }, baseURL: api.url }, /max_cost needs a price/],

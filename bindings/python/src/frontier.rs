@@ -22,7 +22,8 @@ impl Frontier {
 
     #[new]
     fn new(engine: Py<Engine>, patience: Option<&str>) -> PyResult<Self> {
-        let crawl = Crawl::new(&engine.get().rules, patience_of(patience)?, engine.get().now());
+        let client = &engine.get().client;
+        let crawl = Crawl::new(&client.rules, patience_of(patience)?, client.now());
         Ok(Self { engine, crawl })
     }
 
@@ -30,18 +31,22 @@ impl Frontier {
     fn add(&mut self, id: u64, fetch: Option<&Fetch>, rank: (i64, i64), host: (Option<u32>, f64)) {
         let ((priority, order), (slots, wait)) = (rank, host);
         if let (Some(fetch), Ok(wait)) = (fetch, Duration::try_from_secs_f64(wait)) {
-            self.crawl.hold_host(&fetch.inner, fetch.now() + wait);
+            self.crawl.hold_host(&fetch.inner.core, fetch.now() + wait);
         }
-        self.crawl.add(id, fetch.map(|fetch| &fetch.inner), Rank { priority, order }, slots);
+        self.crawl.add(id, fetch.map(|fetch| &fetch.inner.core), Rank { priority, order }, slots);
     }
 
     fn start(&mut self, id: u64, fetch: &Fetch) {
-        self.crawl.start(id, &fetch.inner, fetch.now());
+        self.crawl.start(id, &fetch.inner.core, fetch.now());
     }
 
     /// `read`; `run`, with an id; or `wait`, with the most seconds.
     fn next(&mut self, slots: u32, may_read: bool, is_listed: bool) -> (&str, u64, Option<f64>) {
-        match self.crawl.next(slots, Input::new(may_read, is_listed), self.engine.get().now()) {
+        match self.crawl.next(
+            slots,
+            Input::new(may_read, is_listed),
+            self.engine.get().client.now(),
+        ) {
             CrawlTask::Read => ("read", 0, None),
             CrawlTask::Run(id) => ("run", id, None),
             CrawlTask::Wait(wait) => ("wait", 0, wait.map(|wait| wait.as_secs_f64())),
@@ -53,26 +58,26 @@ impl Frontier {
     }
 
     fn prepare(&mut self, id: u64, fetch: &mut Fetch) {
-        (fetch.is_scheduled, fetch.left_at) = (true, None);
-        self.crawl.prepare(id, &mut fetch.inner);
+        (fetch.inner.is_scheduled, fetch.inner.left_at) = (true, None);
+        self.crawl.prepare(id, &mut fetch.inner.core);
     }
 
     /// Returns whether the fetch must be kept for its request's next turn, and any news in words.
     fn take_back(&mut self, id: u64, fetch: &mut Fetch) -> (bool, Option<String>) {
-        let (hold, now) = (fetch.left_at.take(), fetch.now());
-        let (fate, news) = self.crawl.take_back(id, &mut fetch.inner, hold, now);
+        let (hold, now) = (fetch.inner.left_at.take(), fetch.now());
+        let (fate, news) = self.crawl.take_back(id, &mut fetch.inner.core, hold, now);
         let why = match news {
             Some(News::HostTurned) => Some("it gives only bad pages"),
             Some(News::DomainRefused) => Some("the provider refuses it"),
             Some(News::HostAccount) => Some("it has refused a login"),
             _ => None,
         };
-        let host = fetch.inner.request().host();
+        let host = fetch.inner.core.request().host();
         (fate == Fate::Waits, why.map(|why| format!("Nothing more is sent to {host}: {why}")))
     }
 
     fn forget(&mut self, id: u64) {
-        self.crawl.forget(id, self.engine.get().now());
+        self.crawl.forget(id, self.engine.get().client.now());
     }
 
     #[getter]

@@ -1,11 +1,9 @@
 //! The core's engine as a Python extension. It opens no socket and never waits: `_executor.py` does
 //! the waiting, and Python's own HTTP libraries do the sending.
 
-mod accounts;
 mod engine;
 mod fetch;
 mod frontier;
-mod linked;
 mod lists;
 mod orphans;
 mod policy;

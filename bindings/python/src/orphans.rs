@@ -54,8 +54,8 @@ impl Orphans {
         page: Option<Py<PyAny>>,
         bytes: u64,
     ) -> Option<Py<PyAny>> {
-        let is_over = fetch.inner.reason().is_some();
-        if let Some(page) = page.filter(|_| is_over && fetch.inner.is_worth_keeping()) {
+        let is_over = fetch.inner.core.reason().is_some();
+        if let Some(page) = page.filter(|_| is_over && fetch.inner.core.is_worth_keeping()) {
             self.0.keep(id.0, page, bytes, fetch.now());
         }
         self.0.finish(id.0)

@@ -1,10 +1,10 @@
 //! The policy, with every value as the text that a policy file would hold.
 
-use std::fs::File;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use retrywise_core::{Preset, Provider, Rules};
+use retrywise_binding::Setting;
+use retrywise_core::{Preset, Rules};
 
 use crate::bad_policy;
 
@@ -13,8 +13,7 @@ pub(crate) struct Policy(retrywise_core::Policy);
 
 impl Policy {
     pub(crate) fn rules(&self, provider: &str) -> PyResult<Rules> {
-        let provider = Provider::find(provider, |path| File::open(path)).map_err(bad_policy)?;
-        Rules::new(provider, &self.0).map_err(bad_policy)
+        retrywise_binding::rules(provider, &self.0).map_err(bad_policy)
     }
 
     /// The same without the user's page checks, for any host.
@@ -35,21 +34,9 @@ impl Policy {
 
 #[pymethods]
 impl Policy {
-    /// The provider files that it names are read from `folder` on.
     #[new]
-    fn new(
-        toml: &[u8],
-        folder: PathBuf,
-        settings: Vec<(Option<String>, String, String)>,
-    ) -> PyResult<Self> {
-        let file = retrywise_core::Policy::from_bytes(toml)
-            .and_then(|file| file.with_provider_files(&folder, |path| File::open(path)))
-            .map_err(bad_policy)?;
-        let policy = settings.into_iter().try_fold(file, |policy, (host, key, value)| match host {
-            Some(host) => policy.set_for_host(&host, &key, value),
-            None => policy.set(&key, value),
-        });
-        policy.map(Self).map_err(bad_policy)
+    fn new(toml: &[u8], folder: PathBuf, settings: Vec<Setting>) -> PyResult<Self> {
+        retrywise_binding::policy(toml, &folder, settings).map(Self).map_err(bad_policy)
     }
 
     fn over(&self, lower: &Self) -> Self {

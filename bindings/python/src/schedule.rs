@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use retrywise_core::{Input, Task, parse_duration};
+use retrywise_core::{Batch, Input, Task, parse_duration};
 
 use crate::bad_policy;
 use crate::engine::Engine;
@@ -18,7 +18,7 @@ pub(crate) fn patience_of(text: Option<&str>) -> PyResult<Option<Duration>> {
 #[pyclass(module = "retrywise._core")]
 pub(crate) struct Schedule {
     engine: Py<Engine>,
-    inner: retrywise_core::Batch,
+    inner: Batch,
     fetches: HashMap<u64, Py<Fetch>>,
 }
 
@@ -26,15 +26,14 @@ pub(crate) struct Schedule {
 impl Schedule {
     #[new]
     fn new(engine: Py<Engine>, passes: Option<u32>, patience: Option<&str>) -> PyResult<Self> {
-        let patience = patience_of(patience)?;
-        let (rules, now) = (&engine.get().rules, engine.get().now());
-        let inner = retrywise_core::Batch::new(rules, passes, patience, now);
+        let client = &engine.get().client;
+        let inner = Batch::new(&client.rules, passes, patience_of(patience)?, client.now());
         Ok(Self { engine, inner, fetches: HashMap::new() })
     }
 
     fn add(&mut self, fetch: Bound<'_, Fetch>) -> u64 {
-        fetch.borrow_mut().is_scheduled = true;
-        let id = self.inner.add(fetch.borrow().inner.clone());
+        fetch.borrow_mut().inner.is_scheduled = true;
+        let id = self.inner.add(fetch.borrow().inner.core.clone());
         self.fetches.insert(id, fetch.unbind());
         id
     }
@@ -45,17 +44,17 @@ impl Schedule {
         py: Python<'_>,
         may_read: bool,
         is_listed: bool,
-    ) -> (&'static str, u64, Option<f64>) {
-        let (engine, now) = (self.engine.get(), self.engine.get().now());
-        let slots = engine.lock().engine.usage(now).slots;
-        match self.inner.next(slots, Input::new(may_read, is_listed), now) {
+    ) -> (&str, u64, Option<f64>) {
+        let client = &self.engine.get().client;
+        match self.inner.next(client.usage().0.slots, Input::new(may_read, is_listed), client.now())
+        {
             Task::Read => ("read", 0, None),
             Task::Run(id, fetch) => {
-                self.fetches[&id].borrow_mut(py).inner = *fetch;
+                self.fetches[&id].borrow_mut(py).inner.core = *fetch;
                 ("run", id, None)
             }
             Task::Report(id, fetch) => {
-                self.fetches[&id].borrow_mut(py).inner = *fetch;
+                self.fetches[&id].borrow_mut(py).inner.core = *fetch;
                 self.fetches.remove(&id);
                 ("report", id, None)
             }
@@ -64,7 +63,8 @@ impl Schedule {
     }
 
     fn take_back(&mut self, py: Python<'_>, id: u64) {
-        let (mut fetch, now) = (self.fetches[&id].borrow_mut(py), self.engine.get().now());
-        self.inner.take_back(id, fetch.inner.clone().into(), fetch.left_at.take(), now);
+        let fetch = &mut self.fetches[&id].borrow_mut(py).inner;
+        let (hold, now) = (fetch.left_at.take(), fetch.client.now());
+        self.inner.take_back(id, fetch.core.clone().into(), hold, now);
     }
 }

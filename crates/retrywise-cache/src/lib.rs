@@ -11,7 +11,6 @@
 mod entry;
 mod flights;
 mod store;
-mod visit;
 
 use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -22,7 +21,6 @@ use retrywise_core::{Fetch, Rules, Scope, Time};
 
 pub use self::entry::{Entry, Look};
 pub use self::store::{Error, Saved, Stats, Store};
-pub use self::visit::Visit;
 
 /// One client's handle on a cache. Clones share its connection.
 #[derive(Clone)]

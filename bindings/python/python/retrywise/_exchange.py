@@ -67,9 +67,8 @@ class Exchange:
         if request.body or settings.get("stream") or settings.get("cert"):
             self.fetch.bypass_cache()
         if not executor.is_api:
-            self.fetch.sent_by(
-                Sender(select_proxy(url, settings.get("proxies")), keeps_cookies=True)
-            )
+            proxy = select_proxy(url, settings.get("proxies"))
+            self.fetch.sender = Sender(proxy, keeps_cookies=True)
         self._received = 0
         self._response: Response | None = None
         self._error: exceptions.RequestException | None = None

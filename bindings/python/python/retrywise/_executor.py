@@ -23,12 +23,11 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from decimal import Decimal
-from functools import partial
 from typing import Any, AnyStr, NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import parse_qsl, urlsplit
 
 from . import _core
-from ._cache import Hit, Sender, Visit
+from ._cache import Hit, Sender
 from ._fork import close_before_fork
 from ._page_rules import Page, PageRules, first_to_reject, logger
 from ._policy import Policy, as_policy, param_text
@@ -141,7 +140,7 @@ class Executor(_core.Engine):
         way = [*bought], first_url, follows_refreshes
         fetch = Fetch(self, target, retries, fallback, strict, is_a_page, way)
         fetch._page_rules = self._page_rules if is_a_page else {}
-        fetch._visit = Visit(fetch._page_rules) if self.has_a_cache else None
+        fetch._uses_cache = self.has_a_cache
         return fetch
 
     def extraction(self, params: Mapping[str, object], mode: str) -> dict[str, str]:
@@ -183,8 +182,11 @@ class Fetch(_core.Fetch):
     answer: Any = None
     """What `keep` has kept. It is here, since a crawl keeps only the fetch between tries."""
     holds_a_rejected_page = False
+    sender = Sender()
+    """Set it before the fetch is run, to tell the cache of a proxy or a cookie jar."""
     _page_rules: PageRules
-    _visit: Visit | None
+    _uses_cache: bool
+    _has_missed = False
     _sleeper: Sleeper | None = None
     is_cancelled = False
 
@@ -227,12 +229,7 @@ class Fetch(_core.Fetch):
 
     def bypass_cache(self) -> None:
         """For what the core cannot see: a body, a session's cookies, or a page that is not read."""
-        self._visit = None
-
-    def sent_by(self, sender: Sender) -> None:
-        """Tells the cache of a proxy or a cookie jar, before the fetch is run."""
-        if self._visit:
-            self._visit.sender = sender
+        self._uses_cache = False
 
     def cancel(self) -> None:
         """Has it start no further try. One in flight may be paid for, and so goes on."""
@@ -254,13 +251,12 @@ class Fetch(_core.Fetch):
         Give the body decoded, or None if it goes to the caller unread. If this sets `unwrapped`,
         hand that on in place of the answer.
         """
-        pairs, reject = _decoded(headers), None
-        if self._page_rules:
-            reject = partial(self._reject, self.target, (status, pairs, body or b"", None))
-        wait = self._settle((None, status, pairs, body, wire_bytes, redirected_to), reject)
-        if self._visit and not wait:
+        pairs = _decoded(headers)
+        answer = Hit(status, pairs, body or b"", None)
+        wait = self._settle((None, status, pairs, body, wire_bytes, redirected_to), answer)
+        if self._uses_cache and not wait:
             url = redirected_to or self.final_url(pairs)
-            self._visit.finish(self, self.unwrapped or Hit(status, pairs, body or b"", url))
+            self._finish(self.unwrapped or answer._replace(final_url=url))
         return wait
 
     def keep(self, answer: _Answer) -> _Answer:
@@ -277,8 +273,8 @@ class Fetch(_core.Fetch):
         Give the status and the headers if they came first. Returns as `answered` does.
         """
         wait = self._settle((failure, status, _decoded(headers), None, wire_bytes, None))
-        if self._visit and not wait:
-            self._visit.finish(self, None)
+        if self._uses_cache and not wait:
+            self._finish(None)
         return wait
 
     def final_url(self, headers: Headers) -> str | None:
@@ -296,36 +292,57 @@ class Fetch(_core.Fetch):
     def _next(self, wake: Callable[[], object]) -> Attempt | Wait | None:
         if self.is_cancelled and not self.is_downloading:
             return None
-        found = self._visit.look(self) if self._visit and not self.is_downloading else None
-        if isinstance(found, Hit):
-            self.hit = found
-        elif found is not None:
-            return Wait(found)
-        (attempt, wait), freed = self.next(wake)
-        if freed:
-            freed()
-        return Attempt(*attempt) if attempt else Wait(*wait) if wait else None
+        while self._uses_cache and not (self._has_missed or self.is_downloading):
+            found, seconds = self.look(*self.sender)
+            self._warn()
+            if seconds is not None:  # Another caller is fetching the page.
+                return Wait(seconds)
+            self._has_missed = found is None
+            if found and self._rejected_by(hit := Hit(*found)) is None:
+                self.serve()
+                self.hit = hit
+                break
+        return _followed(self.next(wake))
 
-    def _reject(self, url: str, answer: _core._Hit, unwrapped: _core._Hit | None) -> str | None:
-        status, pairs, body, _ = unwrapped or answer
-        page = Page(url, status, {k.lower(): v for k, v in pairs}, body)
+    def _rejected_by(self, answer: Hit) -> str | None:
+        if not self._page_rules:
+            return None
+        headers = {name.lower(): value for name, value in answer.headers}
+        page = Page(self.target, answer.status, headers, answer.body)
         return first_to_reject(self._page_rules, page)
 
-    def _settle(self, seen: Any, reject: Callable[[Any], str | None] | None = None) -> Wait | None:
-        (_, wait), freed, unwrapped = self.settle(seen, reject)
+    def _settle(self, seen: _core._Seen, answer: Hit | None = None) -> Wait | None:
+        is_page, unwrapped = self.judge(seen)
         self.unwrapped = Hit(*unwrapped) if unwrapped else None
-        if freed:
-            freed()
-        return Wait(*wait) if wait else None
+        if self.is_downloading:
+            return Wait(0.001)  # The try goes on, so its loop must ask again.
+        page = self.unwrapped or answer
+        step = _followed(self.settle(self._rejected_by(page) if is_page and page else None))
+        return step if isinstance(step, Wait) else None
+
+    def _finish(self, answer: Hit | None) -> None:
+        self.finish(answer)
+        self._warn()
+
+    def _warn(self) -> None:
+        if problem := self.cache_problem():
+            logger.warning("%s", problem)
 
     def _leave(self, _: object = None) -> None:
         """Gives back whatever the fetch holds. A try in flight counts as maybe charged."""
-        if self._visit:
-            self._visit.has_missed = False
+        self._has_missed = False
         if self.sending and not self.sending.done():
             self.sending.add_done_callback(self._leave)
         elif freed := self.leave():
             freed()
+
+
+def _followed(step: _core._Step) -> Attempt | Wait | None:
+    """Wakes the fetch that a step has freed, and gives what to do next."""
+    attempt, wait, freed = step
+    if freed:
+        freed()
+    return Attempt(*attempt) if attempt else Wait(*wait) if wait else None
 
 
 def _target(

@@ -29,6 +29,7 @@ from ._zenrows_session import ApiAdapter, ApiSession, SplitCall, fetch_options, 
 
 _Result = TypeVar("_Result")
 Params = Mapping[str, Any] | None
+_Arguments = dict[str, Any]
 
 # The policy limits the tries in flight. Threads and connections are made only as those need them.
 _MOST_AT_ONCE = 1024
@@ -47,12 +48,7 @@ class _Default(int):
     """An argument's default. A policy wins over it, but not over the same number when given."""
 
 
-class _DefaultSeconds(float):
-    """Likewise."""
-
-
-_RETRIES, _CONCURRENCY = _Default(2), _Default(5)
-_MAX_WAIT, _TIME_LIMIT = _DefaultSeconds(30), _DefaultSeconds(90)
+_RETRIES, _CONCURRENCY, _MAX_WAIT, _TIME_LIMIT = map(_Default, (2, 5, 30, 90))
 
 
 class ZenRowsClient:
@@ -86,7 +82,7 @@ class ZenRowsClient:
             "max_wait": retry_max_wait,
             "time_limit": retry_budget,
         }
-        given = {k: v for k, v in named.items() if not isinstance(v, _Default | _DefaultSeconds)}
+        given = {k: v for k, v in named.items() if not isinstance(v, _Default)}
         self._policy = Policy(**given).over(as_policy(policy)).over(Policy("sdk"))
         if self._policy._native.is_sdk("zenrows"):
             self._policy = self._policy.over(Policy(concurrency=_CONCURRENCY))
@@ -118,7 +114,7 @@ class ZenRowsClient:
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
     ) -> Response:
         """Fetches a page. `params` are the API's, `headers` the target's, `kwargs` requests'."""
-        return self._send("GET", url, params, headers, **kwargs)
+        return self._send("GET", self._arguments(url, params, headers, **kwargs))
 
     def get(
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
@@ -152,7 +148,7 @@ class ZenRowsClient:
         data: Any = None,
         **kwargs: Any,
     ) -> Response:
-        return self._send("POST", url, params, headers, data=data, **kwargs)
+        return self._send("POST", self._arguments(url, params, headers, data=data, **kwargs))
 
     def put(
         self,
@@ -162,7 +158,7 @@ class ZenRowsClient:
         data: Any = None,
         **kwargs: Any,
     ) -> Response:
-        return self._send("PUT", url, params, headers, data=data, **kwargs)
+        return self._send("PUT", self._arguments(url, params, headers, data=data, **kwargs))
 
     def extract(
         self,
@@ -176,12 +172,13 @@ class ZenRowsClient:
     ) -> Response:
         """Fetches a page through Extract. Where Extract refuses it, Autoparse stands in."""
         params = self._extraction(params, mode, adaptive_stealth)
-        return self._send("GET", url, params, headers, fallback_to_autoparse, **kwargs)
+        arguments = self._arguments(url, params, headers, **kwargs)
+        return self._send("GET", arguments, fallback_to_autoparse)
 
     async def fetch_async(
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
     ) -> Response:
-        return await self._send_async("GET", url, params, headers, **kwargs)
+        return await self._send_async("GET", self._arguments(url, params, headers, **kwargs))
 
     async def get_async(
         self, url: str, params: Params = None, headers: Params = None, **kwargs: Any
@@ -209,7 +206,9 @@ class ZenRowsClient:
         data: Any = None,
         **kwargs: Any,
     ) -> Response:
-        return await self._send_async("POST", url, params, headers, data=data, **kwargs)
+        return await self._send_async(
+            "POST", self._arguments(url, params, headers, data=data, **kwargs)
+        )
 
     async def put_async(
         self,
@@ -219,7 +218,9 @@ class ZenRowsClient:
         data: Any = None,
         **kwargs: Any,
     ) -> Response:
-        return await self._send_async("PUT", url, params, headers, data=data, **kwargs)
+        return await self._send_async(
+            "PUT", self._arguments(url, params, headers, data=data, **kwargs)
+        )
 
     async def extract_async(
         self,
@@ -232,7 +233,8 @@ class ZenRowsClient:
         **kwargs: Any,
     ) -> Response:
         params = self._extraction(params, mode, adaptive_stealth)
-        return await self._send_async("GET", url, params, headers, fallback_to_autoparse, **kwargs)
+        arguments = self._arguments(url, params, headers, **kwargs)
+        return await self._send_async("GET", arguments, fallback_to_autoparse)
 
     def prepare_domain(self, domain: str, example_urls: Iterable[str]) -> dict[str, Any]:
         """Has Extract prepare a domain, which takes minutes. Raises `PreparedDomainError`."""
@@ -294,7 +296,7 @@ class ZenRowsClient:
             **{k: v for k, v in params.items() if v is not None},
         }
 
-    def _arguments(self, url: str, params: Params, headers: Params) -> dict[str, Any]:
+    def _arguments(self, url: str, params: Params, headers: Params, **kwargs: Any) -> _Arguments:
         """For `Session.request`, as the official client gives them."""
         self._mount()
         query = {
@@ -306,19 +308,9 @@ class ZenRowsClient:
             query.setdefault("custom_headers", True)
         own = {"User-Agent": self.requests_session.headers.get("User-Agent")}
         sent = {**_NO_DEFAULT_HEADERS, **headers} if headers else own
-        return {"params": query, "headers": sent, "data": None}
+        return {"params": query, "headers": sent, "data": None, **kwargs}
 
-    def _send(
-        self,
-        method: str,
-        url: str,
-        params: Params,
-        headers: Params,
-        fallback: bool = False,
-        /,
-        **kwargs: Any,
-    ) -> Response:
-        arguments = self._arguments(url, params, headers) | kwargs
+    def _send(self, method: str, arguments: _Arguments, fallback: bool = False) -> Response:
         token = fetch_options.set({"fallback": fallback, "retries": self._retries})
         try:
             return self.requests_session.request(method, self.api_url, **arguments)
@@ -326,20 +318,12 @@ class ZenRowsClient:
             fetch_options.reset(token)
 
     async def _send_async(
-        self,
-        method: str,
-        url: str,
-        params: Params,
-        headers: Params,
-        fallback: bool = False,
-        /,
-        **kwargs: Any,
+        self, method: str, arguments: _Arguments, fallback: bool = False
     ) -> Response:
         started = time.monotonic()
         if is_intercepted(self.requests_session):
-            send = partial(self._send, method, url, params, headers, fallback, **kwargs)
-            return await self._on_a_thread(send)
-        call = self._split(method, params, headers, fallback, kwargs, url)
+            return await self._on_a_thread(partial(self._send, method, arguments, fallback))
+        call = self._split(method, arguments, fallback)
         work, body = partial(call.exchange.send_tries, self.executor), call.request.body or b""
         if isinstance(body, str | bytes) and not call.settings["stream"]:
             scope = repr((self.apikey, self.api_url, call.request.headers, body)).encode()
@@ -350,16 +334,7 @@ class ZenRowsClient:
         response.elapsed = timedelta(seconds=time.monotonic() - started)
         return response
 
-    def _split(
-        self,
-        method: str,
-        params: Params,
-        headers: Params,
-        fallback: bool,
-        kwargs: dict[str, Any],
-        url: str,
-    ) -> SplitCall:
-        arguments = self._arguments(url, params, headers) | kwargs
+    def _split(self, method: str, arguments: _Arguments, fallback: bool = False) -> SplitCall:
         arguments.update(method=method, url=self.api_url)
         options = {"fallback": fallback, "retries": self._retries}
         return SplitCall(self.requests_session, self._adapter, arguments, options)
@@ -373,8 +348,10 @@ class ZenRowsClient:
         patience: Duration | None,
         kwargs: dict[str, Any],
     ) -> Many:
+        def begin(url: str) -> SplitCall:
+            return self._split("GET", self._arguments(url, params, headers, **kwargs))
+
         self._mount()
-        begin = partial(self._split, "GET", params, headers, False, kwargs)
         return Many(self._adapter._executor, self.executor, begin, urls, passes, patience)
 
     def _ask_about(self, domain: str, example_urls: list[str] | None) -> dict[str, Any]:

@@ -84,7 +84,7 @@ class _Transport(Generic[_Inner]):
         has_a_body = not isinstance(request.stream, httpx.ByteStream) or any(request.stream)
         if self._stream or has_a_body or has_a_login:
             exchange.fetch.bypass_cache()
-        exchange.fetch.sent_by(self._sender._replace(proxy=ambient or self._sender.proxy))
+        exchange.fetch.sender = self._sender._replace(proxy=ambient or self._sender.proxy)
         return exchange
 
     def _renew(self) -> None:

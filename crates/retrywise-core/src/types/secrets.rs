@@ -242,7 +242,7 @@ impl Secrets {
     }
 
     /// Adds all that another knows.
-    pub(crate) fn extend(&mut self, other: &Self) {
+    pub fn extend(&mut self, other: &Self) {
         self.0.extend(other.0.iter().cloned());
     }
 

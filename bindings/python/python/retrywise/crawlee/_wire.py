@@ -132,7 +132,7 @@ class Exchange:
         jar = message.session.cookies if message.session else None
         if message.body or (jar and jar.get_cookie_string(message.url)):
             self.fetch.bypass_cache()
-        self.fetch.sent_by(Sender(message.proxy, self._keeps_cookies))
+        self.fetch.sender = Sender(message.proxy, self._keeps_cookies)
         await self.fetch.run_async(self._send)
         if hit := self.fetch.hit:
             url, headers = hit.final_url or message.url, HttpHeaders(dict(hit.headers))

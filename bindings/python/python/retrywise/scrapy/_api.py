@@ -48,9 +48,7 @@ class Api:
         return [it for it in headers if it not in self._stock_headers and it[0] != b"Referer"]
 
     def request(self, target: Request, fetch: Fetch) -> Request:
-        headers = Headers({"Accept-Encoding": "gzip"})
-        for name, value in fetch.headers:
-            headers.appendlist(name, value)
+        headers = Headers([("Accept-Encoding", "gzip"), *fetch.headers])
         if credentials := target.headers.get("Proxy-Authorization"):
             headers["Proxy-Authorization"] = credentials
         method, body = target.method, target.body
@@ -63,9 +61,8 @@ class Api:
         return wire
 
     def response(self, target: Request, fetch: Fetch, answer: Response) -> Response:
-        headers = Headers()
-        for name, value in header_pairs(answer.headers):
-            headers.appendlist(name, self._executor.redact(value))
+        pairs = header_pairs(answer.headers)
+        headers = Headers([(name, self._executor.redact(value)) for name, value in pairs])
         headers.setlist("Set-Cookie", _target_cookies(headers))
         if not headers.getlist("Set-Cookie"):
             del headers["Set-Cookie"]
@@ -111,9 +108,7 @@ class Api:
 
 
 def response_of(page: Hit, asked: str) -> Response:
-    url, headers = page.final_url or asked, Headers()
-    for name, value in page.headers:
-        headers.appendlist(name, value)
+    url, headers = page.final_url or asked, Headers(page.headers)
     kind = responsetypes.from_args(headers=headers, url=url, body=page.body)
     return kind(url, status=page.status, headers=headers, body=page.body)
 

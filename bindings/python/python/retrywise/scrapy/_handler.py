@@ -91,7 +91,7 @@ class _Handler:
         # A retry has its first try's fetch, but may have gained cookies since.
         if request.body or "Cookie" in request.headers:
             fetch.bypass_cache()
-        fetch.sent_by(self._sender(request))
+        fetch.sender = self._sender(request)
         if crawl.halted:
             fetch.cancel()
         await fetch.run_async(send, _ReactorSleeper(crawl, fetch))
