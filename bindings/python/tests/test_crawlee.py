@@ -157,14 +157,14 @@ def test_a_bug_in_the_handler_does_not_buy_the_page_again(serve: Serve) -> None:
 
 
 def test_handlers_see_the_target_and_the_report(serve: Serve) -> None:
-    api = serve(503, Reply(headers={"Zr-Final-Url": PAGE + "/moved"}), 200)
+    api = serve(200, 503, Reply(headers={"Zr-Final-Url": PAGE + "/moved"}))
     own = Request.from_url(PAGE, user_data={"retrywise_params": {"premium_proxy": True}})
-    result = crawl(zenrows(api.url, params={"js_render": True}), [own, PAGE + "2"])
-    moved, plain = (page.request for page in result.pages)
+    result = crawl(zenrows(api.url, params={"js_render": True}), [PAGE + "2", own])
+    plain, moved = (page.request for page in result.pages)
     assert (moved.url, moved.loaded_url, plain.loaded_url) == (PAGE, PAGE + "/moved", PAGE + "2")
     report: Any = moved.user_data["retrywise"]
     assert (report["reason"], report["credits"], len(report["tries"])) == ("success", 25, 2)
-    assert api.seen[2].query == {"apikey": KEY, "url": PAGE + "2", "js_render": "true"}
+    assert api.seen[0].query == {"apikey": KEY, "url": PAGE + "2", "js_render": "true"}
 
 
 def test_a_post_is_resent_whole(serve: Serve) -> None:
