@@ -685,7 +685,8 @@ with_and_without_a_jobdir = pytest.mark.parametrize(
 def test_a_paced_host_listed_last_is_started_early(
     tmp_path: Path, serve: Serve, queue: dict[str, str]
 ) -> None:
-    api = serve(Reply(delay=0.05))
+    # Scrapy reads on through the start requests only once the slots are full.
+    api = serve(Reply(delay=0.3))
     seen = crawl(tmp_path, FORTY_HOSTS, **through(api), **queue, RETRYWISE_POLICY={"hosts": PACED})
     assert len(seen.pages) == len(api.seen) == len(FORTY_HOSTS)
     assert paced_turns(api)[0] < 60
