@@ -112,6 +112,8 @@ pub(super) struct Hosts {
     alarms: BTreeSet<(Time, QueueKey)>,
     domains: HashMap<HostKey, Domain>,
     load: Load,
+    /// How many queues have unfinished requests.
+    pub(super) busy: usize,
     /// Of all hosts together, which stands for that of one that has not been tried.
     effort: Effort,
     running_in_turn: usize,
@@ -329,6 +331,8 @@ impl Hosts {
         self.list(key, &ranked, false);
         let before = (ranked.queue.unfinished(), ranked.queue.running as usize);
         let result = change(&mut ranked);
+        self.busy =
+            self.busy + usize::from(ranked.queue.unfinished() > 0) - usize::from(before.0 > 0);
         if let Some(domain) = ranked.queue.limits.domain {
             let Domain { unfinished, running, .. } = self.domains.entry(domain).or_default();
             *unfinished = (*unfinished + ranked.queue.unfinished()).saturating_sub(before.0);

@@ -251,6 +251,11 @@ impl Scheduler {
         self.hosts.unfinished()
     }
 
+    /// How many hosts they are for, counting each price tier apart.
+    pub fn busy_hosts(&self) -> usize {
+        self.hosts.busy
+    }
+
     /// How many the driver is running.
     pub fn running(&self) -> usize {
         self.running.len()

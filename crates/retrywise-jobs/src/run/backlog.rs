@@ -1,17 +1,28 @@
+//! What is due, and is held back from the scheduler.
+//!
+//! The scheduler's memory grows with its hosts, so of a very wide list it is given those with the most
+//! work first, and others as these end.
+//!
 //! Under a cap, a refresh takes the oldest pages first, whatever their host.
 //!
 //! The scheduler orders requests by time alone. So it is given only as many of the oldest pages as
 //! the cap is expected to pay for, and more when those have ended and some of the cap is left.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, VecDeque};
 
-use retrywise_core::{Cost, Money, Priority, Rules, Usage};
+use retrywise_core::{Cost, Money, Rules, Usage};
 
 use crate::store::Due;
+
+/// The scheduler is given no more while this many of its hosts have work.
+pub(super) const MOST_HOSTS: usize = 10_000;
 
 /// The requests that are due, and that the scheduler has not been given yet.
 #[derive(Default)]
 pub(super) struct Backlog {
+    /// The lane and the id of each new request.
+    new: VecDeque<(u32, u32)>,
     /// The next is last, if they are sorted.
     refreshes: Vec<Due>,
     is_sorted: bool,
@@ -25,16 +36,32 @@ pub(super) struct Backlog {
 
 impl Backlog {
     pub(super) fn len(&self) -> usize {
-        self.refreshes.len()
+        self.new.len() + self.refreshes.len()
     }
 
-    /// Keeps the refreshes, and returns the rest, which go at once.
+    /// Returns the sitemaps, which go at once, and keeps the rest.
     pub(super) fn take_in(&mut self, mut due: Vec<Due>) -> Vec<Due> {
-        let before = self.len();
-        self.refreshes.extend(due.extract_if(.., |due| due.priority == Priority::Refresh));
-        self.is_sorted &= self.len() == before;
-        self.promised += due.iter().map(expected).sum();
-        due
+        let is_a_refresh = |due: &Due| due.is_a_refresh && !due.is_sitemap;
+        self.promised += due.iter().filter(|due| !is_a_refresh(due)).map(expected).sum();
+        let sitemaps = due.extract_if(.., |due| due.is_sitemap).collect();
+        let new = due.extract_if(.., |due| !is_a_refresh(due));
+        let mut new: Vec<_> = new.map(|due| (due.lane, due.id as u32)).collect();
+        let mut sizes = HashMap::<u32, u32>::new();
+        new.iter().for_each(|&(lane, _)| *sizes.entry(lane).or_default() += 1);
+        if sizes.len() > MOST_HOSTS {
+            new.sort_unstable_by_key(|&(lane, id)| (Reverse(sizes[&lane]), lane, id));
+        }
+        self.new.extend(new);
+        if !due.is_empty() {
+            due.append(&mut self.refreshes);
+            (self.refreshes, self.is_sorted) = (due, false);
+        }
+        sitemaps
+    }
+
+    /// The lane and the id of the next new request.
+    pub(super) fn pop_new(&mut self) -> Option<(u32, i64)> {
+        self.new.pop_front().map(|(lane, id)| (lane, id.into()))
     }
 
     pub(super) fn begin(&mut self, usage: &Usage) {
@@ -82,13 +109,13 @@ impl Backlog {
         self.promised = promised;
         let oldest = self.refreshes.pop();
         if self.refreshes.is_empty() {
-            self.clear();
+            self.refreshes = Vec::new();
         }
         oldest
     }
 
     pub(super) fn clear(&mut self) {
-        self.refreshes = Vec::new();
+        (self.new, self.refreshes) = Default::default();
     }
 }
 

@@ -21,12 +21,12 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use retrywise::Client;
-use retrywise_core::Scheduler;
+use retrywise_core::{Priority, Scheduler};
 use rusqlite::Connection;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use self::backlog::Backlog;
+use self::backlog::{Backlog, MOST_HOSTS};
 use self::missing::Missing;
 use self::progress::Reporter;
 use self::results::Findings;
@@ -38,7 +38,7 @@ use crate::events::{Event, Finished, Interrupt, Refreshed, Stopped};
 use crate::files;
 use crate::folder::Folder;
 use crate::row::Row;
-use crate::store::{self, Change, Due, Intake, Setup, Writer};
+use crate::store::{self, Change, Intake, Setup, Writer};
 
 /// A result waits this long for the next intent, so that one commit takes both.
 const LINGER: Duration = Duration::from_millis(2);
@@ -288,14 +288,17 @@ impl Run {
         }
         let Self { backlog, scheduler, intake, setup: Setup { rules, .. }, .. } = self;
         let db = self.writer.db.unchecked_transaction()?;
-        let schedule = |scheduler: &mut Scheduler, due: Due| {
-            let lane = store::lane(&db, due.lane.into());
-            lane.map(|(host, tier)| {
-                scheduler.add(due.id.cast_unsigned(), &host, tier, due.priority)
-            })
+        let schedule = |scheduler: &mut Scheduler, lane: u32, id: i64, priority| {
+            let lane = store::lane(&db, lane.into());
+            lane.map(|(host, tier)| scheduler.add(id.cast_unsigned(), &host, tier, priority))
         };
-        for due in backlog.take_in(std::mem::take(&mut intake.due)) {
-            schedule(scheduler, due)?;
+        for sitemap in backlog.take_in(std::mem::take(&mut intake.due)) {
+            schedule(scheduler, sitemap.lane, sitemap.id, Priority::Sitemap)?;
+        }
+        while scheduler.busy_hosts() < MOST_HOSTS
+            && let Some((lane, id)) = backlog.pop_new()
+        {
+            schedule(scheduler, lane, id, Priority::New)?;
         }
         let has_a_cap =
             rules.max_credits().or(rules.max_bytes()).is_some() || rules.max_cost().is_some();
@@ -305,8 +308,10 @@ impl Run {
         }
         // Nothing more is bought then, though the cache may be asked.
         let is_over = scheduler.halt().is_some() || scheduler.has_stopped();
-        while let Some(due) = backlog.pop(rules, is_over || scheduler.unfinished() == 0) {
-            schedule(scheduler, due)?;
+        while scheduler.busy_hosts() < MOST_HOSTS
+            && let Some(due) = backlog.pop(rules, is_over || scheduler.unfinished() == 0)
+        {
+            schedule(scheduler, due.lane, due.id, Priority::Refresh)?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use retrywise_core::{Failure, Priority, Reason, Rules};
+use retrywise_core::{Failure, Reason, Rules};
 use rusqlite::Connection;
 
 use super::pages::Page;
@@ -14,7 +14,7 @@ use crate::state::State;
 /// What `--resend` calls the pages whose files are gone.
 const LOST: &str = "lost";
 
-/// A request that is to be fetched.
+/// A request that is to be fetched. It is small, as there may be millions.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Due {
     pub(crate) id: i64,
@@ -24,7 +24,7 @@ pub(crate) struct Due {
     /// What it is expected to cost: as much as its last page, or else the most that it can.
     pub(crate) credits: u32,
     pub(crate) bytes: u32,
-    pub(crate) priority: Priority,
+    pub(crate) is_sitemap: bool,
     pub(crate) is_a_refresh: bool,
 }
 
@@ -117,9 +117,8 @@ impl Named {
         let since = self.ended.filter(|_| self.state == State::Exhausted).unwrap_or(since);
         let last_try = page.and_then(|page| page.try_id);
         let (credits, bytes) = select.query_row((self.price.0, last_try), |row| row.try_into())?;
-        let priority = if self.is_sitemap { Priority::Sitemap } else { Priority::Refresh };
         let (credits, bytes) = (narrow(credits), narrow(bytes));
-        Ok(Some(Due { since, credits, bytes, priority, is_a_refresh: true, ..self.as_new() }))
+        Ok(Some(Due { since, credits, bytes, is_a_refresh: true, ..self.as_new() }))
     }
 
     fn as_new(&self) -> Due {
@@ -129,7 +128,7 @@ impl Named {
             lane: self.lane,
             credits: narrow(self.price.1),
             bytes: 0,
-            priority: if self.is_sitemap { Priority::Sitemap } else { Priority::New },
+            is_sitemap: self.is_sitemap,
             is_a_refresh: false,
         }
     }

@@ -189,3 +189,12 @@ async fn a_run_keeps_to_its_rates() {
         assert!(began.elapsed() >= ms(1000), "{key} = {rate}");
     }
 }
+
+#[tokio::test]
+async fn of_a_very_wide_list_the_largest_host_starts_first() {
+    let narrow = (0..10_050).map(|number| urls(&format!("host{number}"), 1));
+    let rig = Rig::new(&(narrow.collect::<String>() + &urls("large", 50)), page);
+    let rig = rig.set(&[("max_credits", "20")]);
+    assert_eq!(rig.run().await.status.total.pending, 10_100 - 20);
+    assert!(!rig.sent_to("large").is_empty());
+}
