@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
 from peers.job import RETRIES, Job
-from rig import KEY, RETRYWISE, Sandbox, Usage, measure
+from rig import KEY, RETRYWISE, Sandbox, Usage, measure, scratch_folder
 
 OURS, ZENROWS, CURL = "`retrywise run`", "`zenrows`", "`curl --parallel`"
 PATIENCE = 10
@@ -62,12 +61,12 @@ class Result:
 
 def fetch(client: str, api: Sandbox, urls: int, concurrency: int, timeout: float = 60) -> Result:
     """Runs a client over that many of the sandbox's URLs."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "out")
-        folder.mkdir()
-        job = Job(api.urls(urls), api.base_url, KEY, concurrency, timeout, str(folder))
-        usage = measure(CLIENTS[client](job, Path(scratch, "input.txt")))
-        saved = sum(1 for _ in folder.rglob("*.html"))
+    scratch = scratch_folder()
+    folder = scratch / "out"
+    folder.mkdir()
+    job = Job(api.urls(urls), api.base_url, KEY, concurrency, timeout, str(folder))
+    usage = measure(CLIENTS[client](job, scratch / "input.txt"))
+    saved = sum(1 for _ in folder.rglob("*.html"))
     # Ours and curl use their exit codes to say that some URLs failed, which is no fault here.
     if (usage.exit_code and client not in (OURS, CURL)) or not api.bill()["tries"]:
         raise SystemExit(f"{client} did not do the job:\n{usage.stderr}")

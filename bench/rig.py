@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -67,6 +69,13 @@ def measure(command: Sequence[object]) -> Usage:
             stderr=stderr.read(),
             exit_code=process.returncode,
         )
+
+
+def scratch_folder() -> Path:
+    """It lasts until the end. Just after many files are deleted, ext4 makes new ones slowly."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return Path(folder)
 
 
 def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:

@@ -5,23 +5,22 @@ from __future__ import annotations
 import json
 import os
 import statistics
-import tempfile
-from pathlib import Path
 
-from rig import RETRYWISE, Usage, arguments, measure, sandbox, table
+from rig import RETRYWISE, Usage, arguments, measure, sandbox, scratch_folder, table
 
 CPU_HOSTS = 100
 
 
 def run_job(urls: int, hosts: int, routes_and_cache: bool = False) -> Usage:
     """The sandbox has 100 slots, and answers at once."""
-    with tempfile.TemporaryDirectory() as scratch, sandbox(slots=100, latency="0") as api:
-        listing = Path(scratch, "urls.txt")
+    scratch = scratch_folder()
+    with sandbox(slots=100, latency="0") as api:
+        listing = scratch / "urls.txt"
         with listing.open("w") as file:
             file.writelines(f"https://shop{i % hosts}.test/item/{i}\n" for i in range(urls))
-        command = [RETRYWISE, "run", listing, "--out", Path(scratch, "job"), "--json", "--quiet"]
+        command = [RETRYWISE, "run", listing, "--out", scratch / "job", "--json", "--quiet"]
         if routes_and_cache:
-            command += ["--escalate", "--cache", Path(scratch, "cache")]
+            command += ["--escalate", "--cache", scratch / "cache"]
         # What the last job left to the disk must not be billed to this one.
         os.sync()
         usage = measure([*command, "--base-url", api.base_url])

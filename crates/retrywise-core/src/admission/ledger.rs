@@ -36,6 +36,11 @@ impl Ledger {
         Records { account: &mut self.account, host: self.hosts.entry(host).or_default() }
     }
 
+    /// Lowers the bound that `limits.hosts` sets.
+    pub fn remember_at_most(&mut self, hosts: usize) {
+        self.max_hosts = self.max_hosts.min(hosts);
+    }
+
     /// How many hosts are remembered.
     pub fn hosts(&self) -> usize {
         self.hosts.len()

@@ -82,6 +82,11 @@ impl<W: Clone> Engine<W> {
         self.ledgers[account].account().spent_before(cost, paid, tariff);
     }
 
+    /// Lowers `limits.hosts`, for a driver that stores what is learned of its hosts itself.
+    pub fn remember_at_most(&mut self, hosts: usize) {
+        self.ledgers.iter_mut().for_each(|ledger| ledger.remember_at_most(hosts));
+    }
+
     /// Each account at a glance.
     pub fn usages(&mut self, now: Time) -> impl Iterator<Item = Usage> {
         let accounts = self.ledgers.iter_mut().zip(self.rules.accounts());

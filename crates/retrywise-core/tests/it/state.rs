@@ -19,6 +19,18 @@ fn idle_hosts_are_forgotten_first_and_spend_never() {
 }
 
 #[test]
+fn a_driver_can_lower_the_bound_and_not_raise_it() {
+    for (drivers, bound) in [(20, 20), (500, 100)] {
+        let mut rig = Rig::zenrows("limits.hosts=100");
+        rig.ledger.remember_at_most(drivers);
+        for n in 0..300 {
+            rig.repeat(1, &format!("h{n}"), &status(200));
+        }
+        assert!((bound * 4 / 5..=bound).contains(&rig.ledger.hosts()));
+    }
+}
+
+#[test]
 fn the_bound_holds_when_every_host_is_paused() {
     for bound in [1, 30] {
         let mut rig = Rig::direct(&format!("limits.hosts={bound}; breaker.enabled=false"));

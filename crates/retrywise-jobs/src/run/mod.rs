@@ -119,6 +119,8 @@ impl Run {
     ) -> Result<Self, Error> {
         let Setup { client, rules, plan, .. } = &setup;
         let client = client.spooling_to(folder.path());
+        // The routes learned for a host whose work is over are in the store.
+        client.executor().remember_at_most(2 * MOST_HOSTS);
         let mut scheduler =
             Scheduler::new(rules, plan.passes, plan.patience, client.executor().now());
         store::hosts_with_pages(&db, |host| scheduler.gave_a_page(host))?;

@@ -77,6 +77,10 @@ impl Backend for Memory {
         self.lock().engine.spent_before(account, cost, paid);
     }
 
+    fn remember_at_most(&self, hosts: usize) {
+        self.lock().engine.remember_at_most(hosts);
+    }
+
     fn now(&self) -> Time {
         self.started.0 + self.started.1.elapsed()
     }

@@ -43,6 +43,9 @@ pub(crate) trait Backend: Debug + Send + Sync {
     /// Has the cap count what a job spent before this process.
     fn spent_before(&self, account: usize, cost: Cost, paid: Money);
 
+    /// Bounds the hosts' records, if they are in this process's memory.
+    fn remember_at_most(&self, _hosts: usize) {}
+
     /// The time on the records' own clock.
     fn now(&self) -> Time;
 

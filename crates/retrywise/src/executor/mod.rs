@@ -139,6 +139,11 @@ impl Executor {
         self.0.backend.spent_before(account, cost, paid);
     }
 
+    /// Lowers `limits.hosts`.
+    pub fn remember_at_most(&self, hosts: usize) {
+        self.0.backend.remember_at_most(hosts);
+    }
+
     /// The bytes that this process has put on the wire, both ways.
     pub fn bytes(&self) -> u64 {
         self.0.meters.iter().map(Meter::total).sum()
