@@ -60,7 +60,7 @@ impl<'a> Cells<'a> {
             let is_new = |param: &&str| !text.is_empty() && !has_param(&line.entry, param);
             match (role.param.filter(is_new), role.option.filter(is_new), &mut line.entry) {
                 (Some(param), _, Ok(entry)) => match value(param, text) {
-                    Ok(value) => entry.fields.own.params.push((param.to_owned(), value.to_owned())),
+                    Ok(value) => entry.parts.own.params.push((param.to_owned(), value.to_owned())),
                     Err(problem) => line.entry = Err(BadLine::new(&entry.url, problem)),
                 },
                 (None, Some(option), Ok(_)) => drop(self.unused.insert(option)),
@@ -105,7 +105,7 @@ impl<'a> Cells<'a> {
 }
 
 fn has_param(entry: &Result<Entry, BadLine>, name: &str) -> bool {
-    entry.as_ref().is_ok_and(|entry| entry.fields.own.params.iter().any(|param| param.0 == name))
+    entry.as_ref().is_ok_and(|entry| entry.parts.own.params.iter().any(|param| param.0 == name))
 }
 
 /// A cell as the API wants it. Spreadsheets write `TRUE`, and data frames `500.0`. A switch that

@@ -12,7 +12,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{BadLine, Entry, Line, Options, Problem, address};
-use crate::{Defaults, Fields, RowFields};
+use crate::{Defaults, Parts, RowParts};
 
 /// The most parameters, and the most headers, of one row.
 const MAX_PAIRS: usize = 1000;
@@ -95,22 +95,22 @@ impl<'a> Object<'a> {
             self.field("job_defaults", "as failed.jsonl has it", defaults)?.map(Box::new);
         let is_sitemap =
             self.get("sitemap").is_some_and(|value| value.get() == "true") && self.is_from_a_job();
-        let fields = RowFields { own: self.fields()?, defaults, is_sitemap };
-        Ok(Entry { fields, ..Entry::bare(url) })
+        let parts = RowParts { own: self.parts()?, defaults, is_sitemap };
+        Ok(Entry { parts, ..Entry::bare(url) })
     }
 
-    fn fields(&self) -> Result<Fields, Problem> {
+    fn parts(&self) -> Result<Parts, Problem> {
         let valid_headers = "an object of valid header names and values";
-        let fields = Fields {
+        let parts = Parts {
             method: self.field("method", "an HTTP method such as \"POST\"", method)?,
             params: self.field("params", "an object", pairs)?.unwrap_or_default(),
             headers: self.field("headers", valid_headers, headers)?.unwrap_or_default(),
             body: self.body()?,
         };
-        let counts = [("params", fields.params.len()), ("headers", fields.headers.len())];
+        let counts = [("params", parts.params.len()), ("headers", parts.headers.len())];
         match counts.into_iter().find(|&(_, count)| count > MAX_PAIRS) {
             Some((field, _)) => Err(Problem::TooMany { field, limit: MAX_PAIRS }),
-            None => Ok(fields),
+            None => Ok(parts),
         }
     }
 
@@ -169,7 +169,7 @@ fn headers(value: &RawValue) -> Option<Vec<(String, String)>> {
 fn defaults(value: &RawValue) -> Option<Defaults> {
     let object: Object<'_> = serde_json::from_str(value.get()).ok()?;
     let provider = string(object.get("provider")?)?.to_ascii_lowercase();
-    Some(Defaults { provider, fields: object.fields().ok()?, profile: None })
+    Some(Defaults { provider, parts: object.parts().ok()?, profile: None })
 }
 
 impl<'de> Deserialize<'de> for Object<'de> {

@@ -31,13 +31,13 @@ mod cells;
 mod columns;
 mod delimited;
 mod error;
-mod fields;
 mod format;
 mod json;
 mod lines;
 mod list;
 mod notes;
 mod options;
+mod parts;
 mod signature;
 mod sitemap;
 mod stream;
@@ -55,9 +55,9 @@ use retrywise_core::secrets::blank_url;
 use url::Url;
 
 pub use error::{BadLine, InputError, Problem, excerpt};
-pub use fields::{Defaults, Fields, RowFields};
 pub use notes::Note;
 pub use options::{Delimiter, Format, Options};
+pub use parts::{Defaults, Parts, RowParts};
 pub use xlsx::Limit;
 
 use cells::Cells;
@@ -118,7 +118,7 @@ pub struct Entry {
     /// An http or https URL, trimmed but not normalised.
     pub url: String,
     /// The rest, in the order written, with any method in upper case.
-    pub fields: RowFields,
+    pub parts: RowParts,
     /// A sitemap lists it as a page, and its name hints that it may be another sitemap.
     pub may_be_sitemap: bool,
 }
@@ -128,7 +128,7 @@ impl std::fmt::Debug for Entry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Entry")
             .field("url", &excerpt(&self.url))
-            .field("method", &self.fields.own.method)
+            .field("method", &self.parts.own.method)
             .finish_non_exhaustive()
     }
 }
@@ -275,7 +275,7 @@ impl Line {
 
 impl Entry {
     fn sitemap(url: impl Into<String>) -> Self {
-        Self { fields: RowFields { is_sitemap: true, ..RowFields::default() }, ..Self::bare(url) }
+        Self { parts: RowParts { is_sitemap: true, ..RowParts::default() }, ..Self::bare(url) }
     }
 
     fn bare(url: impl Into<String>) -> Self {

@@ -16,7 +16,7 @@ mod state;
 mod store;
 
 pub use retrywise_core::{Cause, Outlook, Wait};
-pub use retrywise_input::{Fields, Source};
+pub use retrywise_input::{Parts, Source};
 
 pub use self::error::Error;
 pub use self::events::{Event, Finished, Interrupt, Progress, Refreshed, Stopped};

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use retrywise_core::Identity;
-use retrywise_input::{Fields, Options, Source};
+use retrywise_input::{Options, Parts, Source};
 
 /// What a job is to fetch, and how. The default takes up all that its folder has pending.
 #[derive(Clone)]
@@ -14,7 +14,7 @@ pub struct Plan {
     /// How to read them.
     pub input: Options,
     /// What every request has, unless its row says otherwise.
-    pub defaults: Fields,
+    pub defaults: Parts,
     /// This machine's share of the input.
     pub shard: Shard,
     /// How many fetches a request may get while its failures are free: 6, or 1 with no retries.
@@ -39,7 +39,7 @@ impl Default for Plan {
         Self {
             sources: Vec::new(),
             input: Options::default(),
-            defaults: Fields::default(),
+            defaults: Parts::default(),
             shard: Shard::default(),
             passes: None,
             patience: None,

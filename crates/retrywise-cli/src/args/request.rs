@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use retrywise::Provider;
-use retrywise_input::Fields;
+use retrywise_input::Parts;
 
 use crate::job::command::Secret;
 use crate::secrets::{self, BLANK};
@@ -81,10 +81,10 @@ struct ZenRowsArgs {
 
 impl RequestArgs {
     /// Reads the flags, and any file that they name up to `max_body` bytes.
-    pub(crate) fn read(&self, provider: Provider, max_body: u64) -> Result<Fields> {
+    pub(crate) fn read(&self, provider: Provider, max_body: u64) -> Result<Parts> {
         self.zenrows.check(provider)?;
         let implied = (!self.data.is_empty()).then(|| "POST".to_owned());
-        Ok(Fields {
+        Ok(Parts {
             method: self.method.clone().or(implied),
             params: self.params()?,
             headers: self.headers()?,

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::anyhow;
 use retrywise::{Answer, Client, Error, Failed, Fix, Report, RequestBuilder};
-use retrywise_input::Fields;
+use retrywise_input::Parts;
 
 use self::destination::Destination;
 use self::json::Record;
@@ -58,7 +58,7 @@ impl CallArgs {
             client = client.on_retry(narrate::retry);
         }
         let client = client.build()?;
-        let fields = self.request.read(rules.provider(), rules.max_body_bytes())?;
+        let parts = self.request.read(rules.provider(), rules.max_body_bytes())?;
         if self.url() != self.url.trim() && Path::new(&self.url).is_file() {
             Err(anyhow!(
                 "{0} is a file; for a list of URLs, type `retrywise run {0} --out job`",
@@ -67,7 +67,7 @@ impl CallArgs {
         }
         let destination = Destination::check(self.output.as_deref())?;
         let request =
-            adjust(request(&client, self.url(), fields).fallback(self.request.falls_back()));
+            adjust(request(&client, self.url(), parts).fallback(self.request.falls_back()));
 
         announce_proxy(&client, self.quiet);
         let mut interrupts = Interrupts::listen()?;
@@ -162,15 +162,15 @@ fn bytes_on_failures(report: &Report) -> u64 {
     verdicts.filter(|it| it.fix != Fix::Success).map(|it| it.cost.bytes).sum()
 }
 
-fn request(client: &Client, url: String, fields: Fields) -> RequestBuilder {
-    let mut request = client.get(url).body(fields.body.unwrap_or_default());
-    if let Some(method) = fields.method {
+fn request(client: &Client, url: String, parts: Parts) -> RequestBuilder {
+    let mut request = client.get(url).body(parts.body.unwrap_or_default());
+    if let Some(method) = parts.method {
         request = request.method(method);
     }
-    for (name, value) in fields.params {
+    for (name, value) in parts.params {
         request = request.param(name, value);
     }
-    for (name, value) in fields.headers {
+    for (name, value) in parts.headers {
         request = request.header(name, value);
     }
     request

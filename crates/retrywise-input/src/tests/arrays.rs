@@ -17,7 +17,7 @@ fn indenting_an_array_changes_no_request() {
     let compact = r#"[{"url":"https://a.test/","body":{"q":["a \" b\\",1]}}]"#;
     let indented = compact.replace("\":", "\": ").replace(',', ",\n  ");
     assert_eq!(lines("-", &indented), lines("-", compact));
-    let body = lines("-", indented).remove(0).entry.unwrap().fields.own.body;
+    let body = lines("-", indented).remove(0).entry.unwrap().parts.own.body;
     assert_eq!(body.unwrap(), br#"{"q":["a \" b\\",1]}"#);
 }
 

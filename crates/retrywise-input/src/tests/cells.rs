@@ -13,7 +13,7 @@ fn params(text: &str, names: &[&str]) -> Vec<String> {
     let options = Options { param_columns, ..Options::default() };
     let (read, _) = try_read("-", text.as_bytes(), &options).unwrap();
     let describe = |line: Line| match line.entry {
-        Ok(entry) => show(&entry.fields.own.params),
+        Ok(entry) => show(&entry.parts.own.params),
         Err(bad) => bad.to_string(),
     };
     read.into_iter().map(describe).collect()

@@ -35,7 +35,7 @@ fn summary(lines: &[Line]) -> Vec<String> {
     let describe = |line: &Line| {
         let id = line.ids.iter().map(|id| format!(" [{id}]")).collect::<String>();
         match &line.entry {
-            Ok(entry) if entry.fields.is_sitemap => {
+            Ok(entry) if entry.parts.is_sitemap => {
                 format!("{} sitemap {}", line.number, entry.url)
             }
             Ok(entry) => format!("{}{id} {}", line.number, entry.url),

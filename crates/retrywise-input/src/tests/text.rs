@@ -223,13 +223,13 @@ fn json_lines_carry_whole_requests() {
         "3 https://a.test/bare",
     ];
     assert_eq!(summary(&read), expected);
-    let first = &read[0].entry.as_ref().unwrap().fields.own;
+    let first = &read[0].entry.as_ref().unwrap().parts.own;
     let params: Vec<_> = first.params.iter().map(|(k, v)| format!("{k}={v}")).collect();
     assert_eq!(params, ["wait=1.50", "js_render=true", r#"js_instructions=[{"z":1,"a":2}]"#]);
     assert_eq!(first.method.as_deref(), Some("POST"));
     assert_eq!(first.headers, [("Cookie".to_owned(), "a=b".to_owned())]);
     assert_eq!(first.body.as_deref(), Some(&br#"{"q":1}"#[..]));
-    assert_eq!(read[1].entry.as_ref().unwrap().fields.own.body, Some(vec![0, 255]));
+    assert_eq!(read[1].entry.as_ref().unwrap().parts.own.body, Some(vec![0, 255]));
 }
 
 #[test]

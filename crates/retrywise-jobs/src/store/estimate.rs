@@ -5,7 +5,7 @@ use retrywise_core::{Cost, Fetch, Money, Tariff};
 use rusqlite::Connection;
 
 use super::due::Named;
-use super::fields::FieldsColumn;
+use super::parts::PartsColumn;
 use super::{Setup, StoredRequest};
 use crate::error::Error;
 
@@ -65,11 +65,11 @@ impl Estimate {
             self.most.add(Bound::new(most, rules.tariff().per_1000));
             return Ok(most);
         }
-        let mut select = db.prepare_cached("SELECT url, fields FROM requests WHERE id = ?")?;
-        let (url, FieldsColumn(fields)): (String, _) =
+        let mut select = db.prepare_cached("SELECT url, parts FROM requests WHERE id = ?")?;
+        let (url, PartsColumn(parts)): (String, _) =
             select.query_row([named.id], |row| row.try_into())?;
         let fetch =
-            fields.request(&url, &setup.defaults).and_then(|request| Fetch::new(rules, request));
+            parts.request(&url, &setup.defaults).and_then(|request| Fetch::new(rules, request));
         let fetch = fetch
             .map_err(|why| Error::NoRoute { url: blank_url(&url), problem: why.to_string() })?;
         for (place, offer) in fetch.offers().iter().enumerate() {

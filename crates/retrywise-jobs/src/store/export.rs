@@ -7,13 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use retrywise_core::Provider;
 use retrywise_core::secrets::blank_url;
-use retrywise_input::{Defaults, Fields, RowFields};
+use retrywise_input::{Defaults, Parts, RowParts};
 use rusqlite::Connection;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::bill::Amount;
-use super::fields::FieldsColumn;
+use super::parts::PartsColumn;
 use crate::error::Error;
 use crate::folder::{FAILED, Folder, RESULTS};
 use crate::row::{RefreshFailure, Row};
@@ -30,7 +30,7 @@ const ROWS: &str = "
         iif(page > told AND body.changed IS NOT NULL, EXISTS (
             SELECT 1 FROM pages WHERE request = listing.id AND id > told AND changed
         ), body.changed),
-        may_be_paid OR is_excused OR NOT is_listed AS is_withheld, fields
+        may_be_paid OR is_excused OR NOT is_listed AS is_withheld, parts
     FROM job, listing LEFT JOIN lanes ON lanes.id = lane LEFT JOIN inputs ON inputs.id = input
         LEFT JOIN cells ON cells.request = listing.id
         LEFT JOIN (SELECT id, file FROM pages) AS kept ON kept.id = kept
@@ -68,7 +68,7 @@ struct Failed<'a> {
     code: Option<&'a str>,
 }
 
-/// [`Fields`], as a row of input has them.
+/// [`Parts`], as a row of input has them.
 #[derive(Serialize)]
 struct Written<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,10 +98,9 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
         if matches!(row.state, State::Rejected | State::Exhausted)
             && !stored.get::<_, bool>("is_withheld")?
         {
-            let (url, FieldsColumn(fields)): (String, _) =
-                (stored.get("url")?, stored.get("fields")?);
-            let inherited = without_secrets(fields.inherited(job).into_owned(), job);
-            failed.push(&Failed::new(&url, &row, &fields, &inherited, &job.provider))?;
+            let (url, PartsColumn(parts)): (String, _) = (stored.get("url")?, stored.get("parts")?);
+            let inherited = without_secrets(parts.inherited(job).into_owned(), job);
+            failed.push(&Failed::new(&url, &row, &parts, &inherited, &job.provider))?;
         }
         Ok(())
     })?;
@@ -192,29 +191,29 @@ fn read(db: &Connection, folder: &Path, stored: &rusqlite::Row<'_>) -> Result<Ro
 }
 
 /// These are given again with the command.
-fn without_secrets(mut fields: Fields, job: &Defaults) -> Fields {
-    fields.headers.retain(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+fn without_secrets(mut parts: Parts, job: &Defaults) -> Parts {
+    parts.headers.retain(|(name, _)| name.eq_ignore_ascii_case("content-type"));
     let provider = job.profile.unwrap_or(Provider::DIRECT);
-    fields.params.retain(|(name, _)| !provider.is_credential(name));
-    fields
+    parts.params.retain(|(name, _)| !provider.is_credential(name));
+    parts
 }
 
 impl<'a> Failed<'a> {
     fn new(
         url: &'a str,
         row: &'a Row,
-        fields: &'a RowFields,
-        inherited: &'a Fields,
+        parts: &'a RowParts,
+        inherited: &'a Parts,
         provider: &'a str,
     ) -> Self {
-        let inherited = Some(inherited).filter(|&fields| *fields != Fields::default());
+        let inherited = Some(inherited).filter(|&parts| *parts != Parts::default());
         Self {
             url,
             ids: &row.ids,
-            sitemap: fields.is_sitemap,
+            sitemap: parts.is_sitemap,
             columns: Some(&*row.columns).filter(|it| it.get() != NO_COLUMNS),
-            own: Written::new(&fields.own, None),
-            job_defaults: inherited.map(|fields| Written::new(fields, Some(provider))),
+            own: Written::new(&parts.own, None),
+            job_defaults: inherited.map(|parts| Written::new(parts, Some(provider))),
             state: row.state,
             reason: row.reason.as_deref(),
             status: row.status,
@@ -224,8 +223,8 @@ impl<'a> Failed<'a> {
 }
 
 impl<'a> Written<'a> {
-    fn new(fields: &'a Fields, provider: Option<&'a str>) -> Self {
-        let Fields { method, params, headers, body } = fields;
+    fn new(parts: &'a Parts, provider: Option<&'a str>) -> Self {
+        let Parts { method, params, headers, body } = parts;
         let params = params.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
         let body = body.as_ref().map(|body| {
             str::from_utf8(body)

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use retrywise_core::{Fetch, Request};
-use retrywise_input::{self as input, BadLine, Entry, InputError, Line, Note, RowFields};
+use retrywise_input::{self as input, BadLine, Entry, InputError, Line, Note, RowParts};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
-use super::fields::FieldsColumn;
+use super::parts::PartsColumn;
 use super::sitemaps::Listing;
 use super::spellings::Spelling;
 use super::{Intake, Setup};
@@ -92,9 +92,9 @@ impl<'a> Loader<'a> {
         let is_ours = match &entry {
             _ if self.listing.is_unshared => true,
             // Any sitemap may list pages of this share.
-            Ok(Entry { url, fields, .. }) => {
-                let body = fields.own.body.as_deref().unwrap_or_default();
-                fields.is_sitemap || self.setup.plan.shard.owns(&[url.as_bytes(), body])
+            Ok(Entry { url, parts, .. }) => {
+                let body = parts.own.body.as_deref().unwrap_or_default();
+                parts.is_sitemap || self.setup.plan.shard.owns(&[url.as_bytes(), body])
             }
             Err(_) => self.setup.plan.shard.owns(&[&number.to_le_bytes()]),
         };
@@ -104,9 +104,9 @@ impl<'a> Loader<'a> {
         }
         let columns = as_object(&columns)?;
         let (text, problem) = match entry {
-            Ok(Entry { url, fields, may_be_sitemap }) => match self.request(&url, &fields)? {
+            Ok(Entry { url, parts, may_be_sitemap }) => match self.request(&url, &parts)? {
                 Ok(request) => {
-                    let id = self.add_request(number, &ids, columns, &request, &fields)?;
+                    let id = self.add_request(number, &ids, columns, &request, &parts)?;
                     if may_be_sitemap {
                         self.intake.sitemaps.suspect(id, self.listing);
                     }
@@ -126,9 +126,9 @@ impl<'a> Loader<'a> {
     pub(super) fn request(
         &self,
         url: &str,
-        fields: &RowFields,
+        parts: &RowParts,
     ) -> rusqlite::Result<Result<Request, String>> {
-        let request = match fields.request(url, &self.setup.defaults) {
+        let request = match parts.request(url, &self.setup.defaults) {
             Ok(request) => request,
             Err(error) => return Ok(Err(error.to_string())),
         };
@@ -145,15 +145,15 @@ impl<'a> Loader<'a> {
         ids: &[String],
         columns: Option<String>,
         request: &Request,
-        fields: &RowFields,
+        parts: &RowParts,
     ) -> rusqlite::Result<i64> {
         let spelling = Spelling::of(request, &self.setup.rules);
         let stored = match spelling.find(self.db)? {
             Some(stored) => stored,
             None => {
-                self.intake.loaded.added += u64::from(!fields.is_sitemap);
+                self.intake.loaded.added += u64::from(!parts.is_sitemap);
                 let mut insert = self.db.prepare_cached(
-                    "INSERT INTO requests (identity, lane, input, line, url, fields, is_sitemap, state)
+                    "INSERT INTO requests (identity, lane, input, line, url, parts, is_sitemap, state)
                      VALUES (?, ?, ?, ?, ?, ?, ?, 'pending')",
                 )?;
                 let (lane, url) = (self.lane(request)?, request.url());
@@ -163,14 +163,14 @@ impl<'a> Loader<'a> {
                     self.input,
                     line,
                     url,
-                    FieldsColumn::json(fields)?,
-                    fields.is_sitemap
+                    PartsColumn::json(parts)?,
+                    parts.is_sitemap
                 ])?;
                 spelling.list(self.db, id, spelling.as_written)?;
                 id
             }
         };
-        match (self.intake.name(stored), fields.is_sitemap) {
+        match (self.intake.name(stored), parts.is_sitemap) {
             (true, true) => self.intake.sitemaps.name(stored, self.listing),
             (true, false) => {
                 self.intake.loaded.requests += 1;

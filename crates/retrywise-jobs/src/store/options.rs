@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use retrywise_core::secrets::BLANK;
 use retrywise_core::{Identity, Provider};
-use retrywise_input::Fields;
+use retrywise_input::Parts;
 use serde::{Deserialize, Serialize};
 
 /// Headers, the body and some parameters may hold secrets, so only their digests are kept.
@@ -19,7 +19,7 @@ pub(super) struct Options {
 }
 
 impl Options {
-    pub(super) fn new(provider: Provider, defaults: &Fields) -> Self {
+    pub(super) fn new(provider: Provider, defaults: &Parts) -> Self {
         let mut headers = BTreeMap::<_, Vec<_>>::new();
         for (name, value) in &defaults.headers {
             headers.entry(name.to_ascii_lowercase()).or_default().push(digest(value.as_bytes()));
@@ -104,7 +104,7 @@ mod tests {
 
     fn with_key(value: &str) -> Options {
         let params = vec![("key".to_owned(), value.to_owned())];
-        Options::new(Provider::ZENROWS, &Fields { params, ..Fields::default() })
+        Options::new(Provider::ZENROWS, &Parts { params, ..Parts::default() })
     }
 
     #[test]

@@ -5,8 +5,8 @@
 use retrywise_core::{Reason, Request, Verdict};
 use rusqlite::{Connection, params};
 
-use super::fields::FieldsColumn;
 use super::pages::Page;
+use super::parts::PartsColumn;
 use super::{Setup, moves};
 use crate::error::Error;
 use crate::files;
@@ -35,13 +35,13 @@ pub(super) fn recheck(db: &Connection, setup: &Setup) -> Result<Rechecked, Error
     }
     // No check brings back a page that its site has said is not there.
     let mut select = db.prepare(
-        "SELECT id, url, fields, page FROM requests
+        "SELECT id, url, parts, page FROM requests
          WHERE NOT is_sitemap AND (page IS NOT NULL OR coalesce(status, 0) NOT IN (404, 410))
              AND EXISTS (SELECT 1 FROM pages WHERE request = requests.id)",
     )?;
     for row in select.query_map([], |row| row.try_into())? {
-        let (id, url, FieldsColumn(fields), page): (_, String, _, _) = row?;
-        if let Ok(request) = fields.request(&url, &setup.defaults) {
+        let (id, url, PartsColumn(parts), page): (_, String, _, _) = row?;
+        if let Ok(request) = parts.request(&url, &setup.defaults) {
             Judged { db, setup, request, page }.recheck(id, &mut rechecked)?;
         }
     }

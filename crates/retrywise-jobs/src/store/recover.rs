@@ -7,8 +7,8 @@ use std::{fs, io};
 use retrywise_core::Reason;
 use rusqlite::{Connection, params};
 
-use super::fields::FieldsColumn;
 use super::pages::Page;
+use super::parts::PartsColumn;
 use super::{Setup, moves, now_millis, unsent};
 use crate::error::Error;
 use crate::files;
@@ -152,10 +152,10 @@ fn doubt(
     recovered: &mut Recovered,
 ) -> rusqlite::Result<()> {
     let update =
-        "UPDATE requests SET route = ? WHERE id = ? RETURNING url, fields, page IS NOT NULL";
-    let (url, FieldsColumn(fields), has_a_page): (String, _, bool) =
+        "UPDATE requests SET route = ? WHERE id = ? RETURNING url, parts, page IS NOT NULL";
+    let (url, PartsColumn(parts), has_a_page): (String, _, bool) =
         db.query_row(update, [route, id], |row| row.try_into())?;
-    let request = fields.request(&url, &setup.defaults);
+    let request = parts.request(&url, &setup.defaults);
     if request.is_ok_and(|request| setup.rules.resends_uncertain(&request)) {
         return Ok(());
     }

@@ -5,11 +5,11 @@ use std::path::Path;
 use retrywise_core::{
     Fetch, Learned, OldPage, Past, Reason, Request, RequestError, Rules, Verdict,
 };
-use retrywise_input::RowFields;
+use retrywise_input::RowParts;
 use rusqlite::{Connection, params};
 
-use super::fields::FieldsColumn;
 use super::pages::Page;
+use super::parts::PartsColumn;
 use super::{Setup, due};
 use crate::error::Error;
 use crate::state::State;
@@ -32,7 +32,7 @@ pub(crate) struct StoredRequest {
 /// A row of `requests`, and what has been learned of its host.
 struct Columns {
     url: String,
-    fields: RowFields,
+    parts: RowParts,
     lane: i64,
     state: State,
     reason: Option<String>,
@@ -46,7 +46,7 @@ struct Columns {
 impl Columns {
     fn read(db: &Connection, id: i64) -> rusqlite::Result<Self> {
         let mut select = db.prepare_cached(
-            "SELECT url, fields, lane, state, reason, ended IS NULL, page, route IS NOT NULL, freed,
+            "SELECT url, parts, lane, state, reason, ended IS NULL, page, route IS NOT NULL, freed,
                  (SELECT record FROM lanes JOIN learned USING (host) WHERE lanes.id = lane)
              FROM requests WHERE id = ?",
         )?;
@@ -54,7 +54,7 @@ impl Columns {
             let learned: Option<String> = row.get(9)?;
             Ok(Self {
                 url: row.get(0)?,
-                fields: row.get::<_, FieldsColumn>(1)?.0,
+                parts: row.get::<_, PartsColumn>(1)?.0,
                 lane: row.get(2)?,
                 state: row.get(3)?,
                 reason: row.get(4)?,
@@ -73,21 +73,11 @@ impl StoredRequest {
     /// Reads a request, and makes its fetch.
     pub(crate) fn read(db: &Connection, id: i64, setup: &Setup) -> Result<(Self, Fetch), Error> {
         let Setup { rules, folder, .. } = setup;
-        let Columns {
-            url,
-            fields,
-            lane,
-            state,
-            reason,
-            is_unended,
-            page,
-            was_sent,
-            freed,
-            learned,
-        } = Columns::read(db, id)?;
+        let Columns { url, parts, lane, state, reason, is_unended, page, was_sent, freed, learned } =
+            Columns::read(db, id)?;
         // It was a usable request when it was loaded.
         let damaged = |problem: RequestError| Error::Damaged(problem.to_string());
-        let request = fields.request(&url, &setup.defaults).map_err(damaged)?;
+        let request = parts.request(&url, &setup.defaults).map_err(damaged)?;
 
         let bodies = if was_sent { Page::on_disk(db, id)? } else { Vec::new() };
         let kept = bodies.first().filter(|newest| newest.code.is_some());
@@ -109,7 +99,7 @@ impl StoredRequest {
         let stored = Self {
             id,
             lane,
-            is_sitemap: fields.is_sitemap,
+            is_sitemap: parts.is_sitemap,
             is_a_refresh: state != State::Pending,
             is_repeatable: rules.resends_uncertain(&request),
             past,

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use retrywise::Client;
 use rusqlite::{Connection, params};
 
-use super::fields::FieldsColumn;
 use super::load::remove;
 use super::loader::Loader;
 use super::options::Options;
+use super::parts::PartsColumn;
 use super::request::fetch_of;
 use super::{Intake, Setup, spellings};
 use crate::error::Error;
@@ -18,18 +18,18 @@ use crate::error::Error;
 /// are part of its request, so each that is on disk is held against one request that has it.
 pub(super) fn check_variants(db: &Connection, setup: &Setup) -> Result<(), Error> {
     let mut select = db.prepare(
-        "SELECT host, variant, url, fields, min(requests.id)
+        "SELECT host, variant, url, parts, min(requests.id)
          FROM requests JOIN pages ON pages.id = page JOIN lanes ON lanes.id = lane
          WHERE variant IS NOT NULL AND NOT is_sitemap GROUP BY host, variant",
     )?;
     let mut rows = select
-        .query_map([], |row| <(String, String, String, FieldsColumn)>::try_from(row))?
+        .query_map([], |row| <(String, String, String, PartsColumn)>::try_from(row))?
         .peekable();
     // For each variant of one host's pages, those that the policy would fetch in its place.
     let mut offers = BTreeMap::<String, BTreeSet<String>>::new();
     while let Some(row) = rows.next() {
-        let (host, variant, url, FieldsColumn(fields)) = row?;
-        let fetch = fields
+        let (host, variant, url, PartsColumn(parts)) = row?;
+        let fetch = parts
             .request(&url, &setup.defaults)
             .and_then(|request| fetch_of(&setup.rules, request));
         offers.insert(variant, fetch.iter().flat_map(|fetch| fetch.variants()).collect());
@@ -104,7 +104,7 @@ pub(super) fn adopt_options(db: &Connection, setup: &Setup) -> Result<(), Error>
 fn start_over(db: &Connection, setup: &Setup) -> rusqlite::Result<()> {
     db.execute_batch(
         "CREATE TEMP TABLE earlier AS
-             SELECT input, requests.line, ids.id, url, fields, columns
+             SELECT input, requests.line, ids.id, url, parts, columns
              FROM requests LEFT JOIN ids ON ids.request = requests.id
                  LEFT JOIN cells ON cells.request = requests.id
              WHERE NOT is_sitemap ORDER BY requests.id, ids.line",
@@ -120,7 +120,7 @@ fn start_over(db: &Connection, setup: &Setup) -> rusqlite::Result<()> {
     let mut loader = Loader::new(db, setup, &mut intake);
     let mut select = db.prepare("SELECT * FROM earlier")?;
     for row in select.query_map([], |row| row.try_into())? {
-        let (input, line, id, url, FieldsColumn(fields), columns): (
+        let (input, line, id, url, PartsColumn(parts), columns): (
             _,
             _,
             Option<String>,
@@ -130,8 +130,8 @@ fn start_over(db: &Connection, setup: &Setup) -> rusqlite::Result<()> {
         ) = row?;
         loader.input = input;
         // One that the new options make invalid is reported when the input brings it again.
-        if let Ok(request) = loader.request(&url, &fields)? {
-            loader.add_request(line, id.as_slice(), columns, &request, &fields)?;
+        if let Ok(request) = loader.request(&url, &parts)? {
+            loader.add_request(line, id.as_slice(), columns, &request, &parts)?;
         }
     }
     db.execute_batch("DROP TABLE earlier")

@@ -11,7 +11,7 @@ use std::ops::ControlFlow;
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
 use retrywise_core::Provider;
 use retrywise_core::secrets::{BLANK, blank_url, is_secret_header};
-use retrywise_input::{self as input, BadLine, Fields, InputError, Line, Note, Problem};
+use retrywise_input::{self as input, BadLine, InputError, Line, Note, Parts, Problem};
 use url::Url;
 
 use super::loader::Loader;
@@ -180,7 +180,7 @@ impl Limits {
     fn vet(&self, line: &mut Line) {
         let Ok(entry) = &line.entry else { return };
         let problem = match Site::of(&entry.url) {
-            _ if entry.fields.is_sitemap && !self.may_name_sitemaps => Problem::EndlessSitemaps,
+            _ if entry.parts.is_sitemap && !self.may_name_sitemaps => Problem::EndlessSitemaps,
             site if site == self.site => return,
             Some(Site::Domain(_)) if !self.sends_secrets => return,
             _ => Problem::OtherSite,
@@ -209,7 +209,7 @@ impl Site {
     }
 }
 
-fn has_secrets(Fields { headers, params, .. }: &Fields, provider: Provider) -> bool {
+fn has_secrets(Parts { headers, params, .. }: &Parts, provider: Provider) -> bool {
     headers.iter().any(|(name, _)| is_secret_header(name))
         || params.iter().any(|(name, _)| provider.is_secret_param(name))
 }

@@ -7,7 +7,7 @@ use retrywise_core::{Identity, Request, Rules};
 use retrywise_input::Defaults;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::fields::FieldsColumn;
+use super::parts::PartsColumn;
 
 /// A request's identity as it is written, and as a page.
 #[derive(Clone, Copy)]
@@ -69,10 +69,10 @@ pub(super) fn list_all(
 ) -> rusqlite::Result<()> {
     reset(db)?;
     let mut select =
-        db.prepare("SELECT id, identity, url, fields FROM requests WHERE identity IS NOT NULL")?;
+        db.prepare("SELECT id, identity, url, parts FROM requests WHERE identity IS NOT NULL")?;
     for row in select.query_map([], |row| row.try_into())? {
-        let (id, stored, url, FieldsColumn(fields)): (i64, _, String, _) = row?;
-        if let Ok(request) = fields.request(&url, defaults) {
+        let (id, stored, url, PartsColumn(parts)): (i64, _, String, _) = row?;
+        if let Ok(request) = parts.request(&url, defaults) {
             Spelling::of(&request, rules).list(db, id, Identity(stored))?;
         }
     }

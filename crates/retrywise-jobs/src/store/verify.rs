@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
-use super::fields::FieldsColumn;
 use super::migrate::FORMATS;
+use super::parts::PartsColumn;
 use crate::error::Error;
 use crate::state::State;
 
@@ -39,9 +39,9 @@ pub(super) fn values(db: &Connection) -> Result<(), Error> {
         let id: i64 = row.get(0)?;
         return Err(Error::Damaged(format!("request {id} has impossible values")));
     }
-    let mut select = db.prepare("SELECT state, fields FROM requests")?;
+    let mut select = db.prepare("SELECT state, parts FROM requests")?;
     select
-        .query_map([], |row| <(State, FieldsColumn)>::try_from(row))?
+        .query_map([], |row| <(State, PartsColumn)>::try_from(row))?
         .try_for_each(|it| it.map(drop))?;
     ["job", "lanes", "requests", "pages", "ids"]
         .into_iter()

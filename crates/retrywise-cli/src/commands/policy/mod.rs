@@ -50,8 +50,8 @@ pub(crate) struct CallFlags {
 impl CallFlags {
     fn read(&self, url: &str) -> Result<(Rules, Request)> {
         let (_, rules) = self.provider.resolve(self.policy.read()?)?;
-        let fields = self.request.read(rules.provider(), rules.max_body_bytes())?;
-        let request = rules.as_sent(fields.request(url)?)?;
+        let parts = self.request.read(rules.provider(), rules.max_body_bytes())?;
+        let request = rules.as_sent(parts.request(url)?)?;
         Ok((rules, request))
     }
 }

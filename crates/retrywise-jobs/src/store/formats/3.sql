@@ -24,7 +24,7 @@ CREATE TABLE requests (
     input       INTEGER,
     line        INTEGER NOT NULL,
     url         TEXT NOT NULL,
-    fields      TEXT,                       -- JSON: the row's method, params, headers and body
+    parts       TEXT,                       -- JSON: the row's method, params, headers and body
     is_sitemap  INTEGER NOT NULL DEFAULT 0,
     is_listed   INTEGER NOT NULL DEFAULT 1, -- the last run's input named it
     state       TEXT NOT NULL,              -- beside a `page`, a failure is that of a refresh

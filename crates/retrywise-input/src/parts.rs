@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// What a request has besides its URL: a row's own, or a job's for every row.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Fields {
+pub struct Parts {
     /// The method.
     pub method: Option<String>,
     /// The provider's parameters. Of two with the same name, the later counts.
@@ -21,7 +21,7 @@ pub struct Fields {
     pub body: Option<Vec<u8>>,
 }
 
-impl Fields {
+impl Parts {
     /// The request for this URL.
     pub fn request(self, url: &str) -> Result<Request, RequestError> {
         let mut request = Request::get(url)?;
@@ -38,7 +38,7 @@ impl Fields {
         Ok(request)
     }
 
-    /// These fields, and those of `under` that they do not replace.
+    /// These parts, and those of `under` that they do not replace.
     fn over(&self, under: &Self) -> Self {
         let is_replaced =
             |name: &str| self.headers.iter().any(|own| own.0.eq_ignore_ascii_case(name));
@@ -57,9 +57,9 @@ impl Fields {
 pub struct Defaults {
     /// Whose parameters these are.
     pub provider: String,
-    /// The fields.
+    /// What every row has.
     #[serde(flatten)]
-    pub fields: Fields,
+    pub parts: Parts,
     /// That provider itself, unless these are an earlier job's. A file is not found by its name.
     #[serde(skip)]
     pub profile: Option<Provider>,
@@ -67,21 +67,17 @@ pub struct Defaults {
 
 impl Defaults {
     /// For a job with this provider.
-    pub fn new(provider: Provider, fields: &Fields) -> Self {
-        Self {
-            provider: provider.name().to_owned(),
-            fields: fields.clone(),
-            profile: Some(provider),
-        }
+    pub fn new(provider: Provider, parts: &Parts) -> Self {
+        Self { provider: provider.name().to_owned(), parts: parts.clone(), profile: Some(provider) }
     }
 }
 
 /// What a row says of its request, besides its URL.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RowFields {
+pub struct RowParts {
     /// These win over the job's defaults.
     #[serde(flatten)]
-    pub own: Fields,
+    pub own: Parts,
     /// Those of the job whose `failed.jsonl` the row is from. This job's win over them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub defaults: Option<Box<Defaults>>,
@@ -90,17 +86,17 @@ pub struct RowFields {
     pub is_sitemap: bool,
 }
 
-impl RowFields {
+impl RowParts {
     /// The row's request, with what it takes from the job's defaults.
     pub fn request(&self, url: &str, job: &Defaults) -> Result<Request, RequestError> {
-        let Fields { method, params, headers, body } = self.own.over(&self.inherited(job));
+        let Parts { method, params, headers, body } = self.own.over(&self.inherited(job));
         // The job's stored options make no difference between GET and no method, so nor may this.
         let has_a_body = self.own.body.as_ref().is_some_and(|body| !body.is_empty());
         let implies_post = has_a_body
             && self.own.method.is_none()
             && method.as_ref().is_none_or(|method| method.eq_ignore_ascii_case("GET"));
         let method = implies_post.then(|| "POST".to_owned()).or(method);
-        let request = Fields { method, params, headers, body }.request(url)?;
+        let request = Parts { method, params, headers, body }.request(url)?;
         Ok(match job.profile.filter(|_| self.is_sitemap) {
             Some(provider) => provider.for_sitemap(request),
             _ => request,
@@ -108,17 +104,17 @@ impl RowFields {
     }
 
     /// What the row has from this job's defaults and from an earlier one's.
-    pub fn inherited<'a>(&self, job: &'a Defaults) -> Cow<'a, Fields> {
-        let Some(earlier) = &self.defaults else { return Cow::Borrowed(&job.fields) };
-        let mut fields = earlier.fields.clone();
+    pub fn inherited<'a>(&self, job: &'a Defaults) -> Cow<'a, Parts> {
+        let Some(earlier) = &self.defaults else { return Cow::Borrowed(&job.parts) };
+        let mut parts = earlier.parts.clone();
         // One provider would ignore another's parameters, or take them for something else.
         let provider = job.profile.filter(|_| earlier.provider == job.provider);
-        fields.params.retain(|old| {
+        parts.params.retain(|old| {
             provider.is_some_and(|provider| {
-                !job.fields.params.iter().any(|new| provider.excludes([old, new]))
+                !job.parts.params.iter().any(|new| provider.excludes([old, new]))
             })
         });
-        Cow::Owned(job.fields.over(&fields))
+        Cow::Owned(job.parts.over(&parts))
     }
 }
 
