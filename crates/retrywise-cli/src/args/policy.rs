@@ -88,6 +88,10 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Cache")]
     max_age: Option<String>,
 
+    /// In a job, buy again just enough pages for this share of its rows to be right, such as 99%
+    #[arg(long, value_name = "SHARE", allow_hyphen_values = true, help_heading = "Cache")]
+    keep_fresh: Option<String>,
+
     /// URLs that differ only in this query parameter are one page, such as ref or 'utm_*'. May be repeated
     #[arg(long, value_name = "NAME", help_heading = "Cache")]
     ignore_param: Vec<String>,
@@ -134,6 +138,7 @@ impl PolicyArgs {
             ("price_per_1000", &self.price_per_1000),
             ("escalate", &self.escalate.then(|| true.to_string())),
             ("max_age", &self.max_age),
+            ("keep_fresh", &self.keep_fresh),
             (
                 "ignore_params",
                 &(!self.ignore_param.is_empty()).then(|| self.ignore_param.join(",")),

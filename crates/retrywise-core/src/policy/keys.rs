@@ -92,6 +92,8 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "ignore_params" => ignore_params,
         "query parameters that do not make another page, such as utm_*";
     PerHost "max_age" => max_age, "an older page is fetched again";
+    Overall "keep_fresh" => keep_fresh if some_share_if_set,
+        "a job buys again just enough pages for this share of its rows to be right";
     Overall "offline" => offline, "send nothing, and answer from the cache alone";
     Overall "cache.dir" => cache_dir, "the folder that keeps pages for later requests";
     Overall "cache.max_size" => cache_max_size, "beyond this, the oldest pages are dropped";
@@ -145,6 +147,10 @@ fn some_if_set(count: Option<u32>) -> Result<Option<u32>, String> {
 
 fn some_share(ratio: Ratio) -> Result<Ratio, String> {
     require(ratio.0 > 0, ratio, "above 0%")
+}
+
+fn some_share_if_set(ratio: Option<Ratio>) -> Result<Option<Ratio>, String> {
+    ratio.map(some_share).transpose()
 }
 
 fn fits_a_window(tries: u32) -> Result<u32, String> {

@@ -10,6 +10,7 @@ use http::header::AUTHORIZATION;
 use super::hosts::HostNames;
 use super::keys::{KEYS, Key};
 use super::routing::Routing;
+use super::tuning::Ratio;
 use super::value::Value;
 use super::{Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tuning, refuse};
 use crate::profile::{Endpoint, EndpointError, HostKey, Provider};
@@ -193,6 +194,11 @@ impl Rules {
     /// Whether any host's pages can be too old.
     pub fn has_a_max_age(&self) -> bool {
         self.0.hosts.iter().chain([self.overall()]).any(|tuning| tuning.max_age.is_some())
+    }
+
+    /// The share of a job's rows that are to be right after each run, from 0 to 1.
+    pub fn keep_fresh(&self) -> Option<f64> {
+        self.overall().keep_fresh.map(|Ratio(share)| f64::from(share) / f64::from(Ratio::WHOLE))
     }
 
     /// Whether nothing may be sent.

@@ -156,6 +156,7 @@ pub(crate) struct Tuning {
     pub(crate) period: Option<Duration>,
     pub(crate) ignore_params: Vec<ParamName>,
     pub(crate) max_age: Option<Duration>,
+    pub(crate) keep_fresh: Option<Ratio>,
     pub(crate) offline: bool,
     pub(crate) cache_dir: Option<String>,
     pub(crate) cache_max_size: Option<Size>,

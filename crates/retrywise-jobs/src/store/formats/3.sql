@@ -98,6 +98,16 @@ CREATE TABLE pages (
 ) STRICT;
 CREATE INDEX pages_by_request ON pages (request);
 
+-- The history of the job's table: one row each time that a request's row has changed.
+CREATE TABLE changes (
+    id      INTEGER PRIMARY KEY,
+    request INTEGER NOT NULL,
+    since   INTEGER,                        -- the time of the answer before; null for a new page
+    at      INTEGER NOT NULL,               -- that of the answer which showed the change
+    kind    TEXT NOT NULL,                  -- new, changed, missing or back
+    fields  TEXT                            -- JSON: the old and the new value of each that differs
+) STRICT;
+
 -- Paid bodies whose files could not be written. The next run writes them out.
 CREATE TABLE stranded (
     page INTEGER PRIMARY KEY,
