@@ -31,6 +31,7 @@ async def test_the_tools_have_the_official_arguments(scripted, mode):
     assert set(tools["scrape"]["properties"]) - SHARED == {
         *("response_type", "autoparse", "outputs", "js_instructions", "mode_auto"),
         *("screenshot", "screenshot_fullpage", "screenshot_selector"),
+        *("fields", "schema"),
     }
     assert set(tools["extract"]["properties"]) - SHARED == {
         *("mode", "include_html", "mode_auto", "fallback_autoparse")

@@ -15,6 +15,7 @@ export { ZenRowsPreparedDomainError } from "./preparation.js";
 export type {
   Cost,
   Failure,
+  Fields,
   Reason,
   Report,
   ReportedResponse,

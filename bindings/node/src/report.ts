@@ -61,6 +61,9 @@ export interface Try extends Cost {
   readonly wait: number | null;
 }
 
+/** A page's values by name, in the policy's order. */
+export type Fields = Readonly<Record<string, string | readonly string[] | null>>;
+
 export interface Report extends Cost {
   readonly reason: Reason;
   /** Whether the site has no such page: a 404 or 410, a `missing` rule, or a redirect home. */
@@ -76,6 +79,8 @@ export interface Report extends Cost {
   readonly cached: boolean;
   /** When such a page was first fetched, in RFC 3339. */
   readonly cached_at: string | null;
+  /** The policy's fields, read from the page. `null` if it has none, or no good page came. */
+  readonly fields: Fields | null;
 }
 
 /** What a client has spent, and what it is doing now. */

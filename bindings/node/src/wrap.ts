@@ -24,6 +24,7 @@ const NOTHING_SENT: Report = Object.freeze({
   fell_back: false,
   cached: false,
   cached_at: null,
+  fields: null,
   tries: Object.freeze([]),
 });
 

@@ -16,7 +16,7 @@ impl Policy {
         retrywise_binding::rules(provider, &self.0).map_err(bad_policy)
     }
 
-    /// The same without the user's page checks, for any host.
+    /// The same without the user's page checks and fields, for any host.
     pub(crate) fn unchecked(&self) -> Self {
         let none = Vec::<String>::new;
         let policy = retrywise_core::Policy::default();
@@ -27,7 +27,7 @@ impl Policy {
                 .reject_text(none())
                 .missing_text(none())
                 .missing_selector(none())
-                .over(self.0.clone()),
+                .over(self.0.clone().without_fields()),
         )
     }
 }

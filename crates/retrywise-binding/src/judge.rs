@@ -68,7 +68,7 @@ impl<W: Clone> Fetch<W> {
             self.linked = Some(Linked { download, envelope, wire_bytes });
         }
         self.linked.take_if(|linked| matches!(linked.download.next(now), Action::Stop(_)));
-        self.client.secrets.redact_code(&mut verdict);
+        self.client.secrets.redact_verdict(&mut verdict);
         unwrapped.iter_mut().for_each(|unwrapped| unwrapped.redact(&self.client.secrets));
         Ok((self.verdict.insert(verdict).fix == Fix::Success, unwrapped))
     }

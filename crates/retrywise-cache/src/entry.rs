@@ -100,7 +100,8 @@ impl Entry {
             }
             self.seen.push((key, fetched_at));
             let stored = self.cache.with_store(|store| store.get(key))?;
-            if let Some(stored) = stored.filter(|page| self.query.accepts(key, page, self.asked_at))
+            if let Some(stored) =
+                stored.and_then(|page| self.query.accept(key, page, self.asked_at))
             {
                 return Some(stored);
             }

@@ -15,6 +15,7 @@ use http::HeaderMap;
 use rand::Rng;
 use smallvec::SmallVec;
 
+use self::cached::Hit;
 pub use self::download::Download;
 pub(crate) use self::host_limits::HostLimits;
 use crate::admission::{Committed, Link, Records, Waiter};
@@ -25,8 +26,8 @@ use crate::profile::{HostKey, Terms};
 use crate::route::{Choice, Lesson, Next, Router};
 use crate::types::secrets::Secrets;
 use crate::types::{
-    Action, Charge, Failure, Fix, Hold, OldPage, Outcome, Reason, Report, Request, Tariff, Time,
-    Try, Turn, Verdict,
+    Action, Charge, Failure, Fields, Fix, Hold, OldPage, Outcome, Reason, Report, Request, Tariff,
+    Time, Try, Turn, Verdict,
 };
 
 /// One page under the policy. A driver makes it with [`new`](Self::new), and does as it says, most
@@ -65,8 +66,8 @@ pub struct Fetch {
     links: SmallVec<[Link; 1]>,
     /// None if its page is not for the cache.
     asked: Option<Arc<Asked>>,
-    /// When the page that the cache had for it was fetched, and whether by a fallback.
-    hit: Option<(Time, bool)>,
+    /// The page that the cache had for it.
+    hit: Option<Hit>,
     /// When its first try left.
     began: Option<Time>,
     /// The call that sent its last try went out to test a park.
@@ -207,7 +208,12 @@ impl Fetch {
 
     /// Whether the present call is a fallback.
     pub fn fell_back(&self) -> bool {
-        self.hit.map_or(self.stage == Stage::FallingBack, |(_, fell_back)| fell_back)
+        self.hit.as_ref().map_or(self.stage == Stage::FallingBack, |hit| hit.fell_back)
+    }
+
+    /// The fields of the good page that it ended with. None if its host has none, and for a 304.
+    pub fn fields(&self) -> Option<&Fields> {
+        self.hit.as_ref().map_or(self.call.page_fields(), |hit| hit.fields.as_ref())
     }
 
     /// What it has taught about its host, once it is over and if it had routes.
@@ -273,6 +279,9 @@ impl Fetch {
         if verdict.code.is_some() {
             self.secrets().redact_code(&mut verdict);
         }
+        if let Some(fields) = &mut verdict.fields {
+            *fields = self.call.rules().provider().key_in(&self.request).redact_fields(fields);
+        }
         (self.refuse_a_stray_304(outcome, verdict), unwrapped)
     }
 
@@ -281,7 +290,7 @@ impl Fetch {
         // The page in an envelope is not known until that is opened.
         const LARGE_ENVELOPE: usize = 64 << 10;
         self.terms().is_wrapped && body.len() > LARGE_ENVELOPE
-            || self.call.tuning().checks.are_slow_for(headers, body)
+            || self.call.tuning().checks.are_slow_for(headers, body, self.call.wanted())
     }
 
     /// For a body of which only the start is in memory: how many of its bytes the outcome must
@@ -291,7 +300,7 @@ impl Fetch {
             Some(envelope) if self.terms().is_wrapped && !envelope.leaves_the_body(headers) => {
                 length
             }
-            _ => self.call.tuning().checks.bytes_read(headers, start, length),
+            _ => self.call.tuning().checks.bytes_read(headers, start, length, self.call.wanted()),
         }
     }
 
@@ -350,7 +359,8 @@ impl Fetch {
     pub fn report(&self) -> Report {
         let mut report = self.call.report();
         report.tries = self.earlier.iter().cloned().chain(report.tries).collect();
-        Report { fell_back: self.fell_back(), cached_at: self.hit.map(|(at, _)| at), ..report }
+        let cached_at = self.hit.as_ref().map(|hit| hit.fetched_at);
+        Report { fell_back: self.fell_back(), cached_at, fields: self.fields().cloned(), ..report }
     }
 
     /// Tells the call what it cannot see in its own account's records.

@@ -95,9 +95,10 @@ pub use self::schedule::{
     Scheduler, SetAside, Task, Wait,
 };
 pub use self::types::{
-    Action, Attempt, Cause, Charge, Cost, Failure, Fault, Fix, Hold, Identity, Money, MoneyError,
-    OldPage, Outcome, Price, Reason, Report, Request, RequestError, Tariff, Time, Try, Turn,
-    UnitError, Validators, Verdict, parse_duration, parse_size, secrets, show_duration, show_size,
+    Action, Attempt, Cause, Charge, Cost, Failure, Fault, FieldValue, Fields, Fix, Hold, Identity,
+    Money, MoneyError, OldPage, Outcome, Price, Reason, Report, Request, RequestError, Tariff,
+    Time, Try, Turn, UnitError, Validators, Verdict, parse_duration, parse_size, secrets,
+    show_duration, show_size,
 };
 
 /// The header with which the sandbox marks its answers, so that no job takes them for real pages.

@@ -75,9 +75,9 @@ pub use bytes::Bytes;
 #[doc(no_inline)]
 pub use http::{self, HeaderMap, StatusCode};
 pub use retrywise_core::{
-    Charge, Cost, EndpointError, Failure, Fault, Fix, Money, MoneyError, Policy, PolicyError,
-    Preset, Provider, ProviderError, Reason, Report, RequestError, Try, UnknownProvider, Usage,
-    Verdict,
+    Charge, Cost, EndpointError, Failure, Fault, FieldValue, Fields, Fix, Money, MoneyError,
+    Policy, PolicyError, Preset, Provider, ProviderError, Reason, Report, RequestError, Try,
+    UnknownProvider, Usage, Verdict,
 };
 #[doc(no_inline)]
 pub use serde_json::{self, json};

@@ -6,11 +6,12 @@ from ._many import Result
 from ._page_rules import Page
 from ._policy import Policy
 from ._prepared_domains import PreparedDomainError
-from ._report import Reason, Report, Try, Usage, report_of
+from ._report import FieldValue, Reason, Report, Try, Usage, report_of
 from ._zenrows import ZenRowsClient, is_no_data_extracted
 
 __all__ = [
     "CallFailed",
+    "FieldValue",
     "InvalidRequest",
     "NotSent",
     "Page",

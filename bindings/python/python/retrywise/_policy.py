@@ -25,6 +25,7 @@ class Policy:
     ...        hosts={"fragile.example": {"retries": 0}})
 
     A duration is seconds, a `timedelta`, or text such as `"500ms"`. `None` lifts a limit.
+    `schema="product"` and `fields={"title": "h1"}` fill each report's `fields`.
     `reject_if` has page checks of your own by name: each takes a `Page`, and says if it is bad.
     """
 

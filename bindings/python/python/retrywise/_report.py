@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
+FieldValue = str | list[str] | None
+
 Reason = Literal[
     "success",
     "permanent",
@@ -72,6 +74,8 @@ class Report:
     """When such a page was first fetched, in RFC 3339."""
     missing: bool = False
     """Whether the site has no such page: a 404 or 410, a `missing_` rule, or a redirect home."""
+    fields: dict[str, FieldValue] | None = field(default=None, hash=False)
+    """The policy's fields, read from the page. `None` if it has none, or no good page came."""
 
     def __str__(self) -> str:
         return self.message

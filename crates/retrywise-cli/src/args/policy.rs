@@ -68,6 +68,14 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "CSS", help_heading = "Page checks")]
     missing_selector: Vec<String>,
 
+    /// Read sku, name, price, currency and availability from each page's structured data
+    #[arg(long, value_name = "NAME", value_parser = ["product", "none"], help_heading = "Fields")]
+    schema: Option<String>,
+
+    /// Read a field from each page, such as title=h1 or 'next=a.next::attr(href)'. May be repeated
+    #[arg(long, value_name = "NAME=SOURCE", help_heading = "Fields")]
+    field: Vec<String>,
+
     /// The spend cap in money, over all accounts. It needs a price
     #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true, help_heading = "Spending")]
     max_cost: Option<String>,
@@ -137,6 +145,7 @@ impl PolicyArgs {
             ("max_cost", &self.max_cost),
             ("price_per_1000", &self.price_per_1000),
             ("escalate", &self.escalate.then(|| true.to_string())),
+            ("schema", &self.schema),
             ("max_age", &self.max_age),
             ("keep_fresh", &self.keep_fresh),
             (
@@ -147,6 +156,7 @@ impl PolicyArgs {
         ];
         let mut given = flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
         let typed = self.cache.iter().fold(self.checks(), Policy::cache);
+        let typed = self.field.iter().try_fold(typed, |policy, pair| add_field(policy, pair))?;
         Ok(given.try_fold(typed, |policy, (key, value)| policy.set(key, value))?)
     }
 
@@ -169,6 +179,14 @@ impl PolicyArgs {
         }
         policy
     }
+}
+
+fn add_field(policy: Policy, pair: &str) -> Result<Policy> {
+    // A selector with no name may have a `=` of its own.
+    let parts = pair.split_once('=').filter(|(name, _)| !name.contains('['));
+    let (name, source) =
+        parts.with_context(|| format!("--field {pair:?} has no name; write it like title=h1"))?;
+    Ok(policy.field(name.trim(), source))
 }
 
 fn assign(policy: Policy, pair: &str) -> Result<Policy> {

@@ -130,8 +130,11 @@ impl CallArgs {
         };
         narrate::fallback(page.report());
         let record = || Record::new(&self.url(), page.report(), Some(&page), price);
+        let fields = page.report().fields();
         if self.json && destination.is_stdout() {
             console::print_json(&record())?;
+        } else if let Some(fields) = fields.filter(|_| destination.is_stdout()) {
+            console::print_json(fields)?;
         } else {
             let written = destination.write(page.bytes());
             if self.json {
@@ -140,6 +143,8 @@ impl CallArgs {
                 } else {
                     record()
                 })?;
+            } else if let Some(fields) = fields {
+                console::print_json(fields)?;
             }
             written.or_exit(Exit::Failed)?;
         }

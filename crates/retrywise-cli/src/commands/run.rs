@@ -170,7 +170,9 @@ fn check_selectors(rules: &Rules, params: &[(String, String)]) -> anyhow::Result
     let mut request = Request::get("https://example.com/")?;
     params.iter().for_each(|(name, value)| request.set_param(name, value));
     match rules.as_sent(request) {
-        Err(refusal @ RequestError::NotHtml { .. }) => Err(refusal.into()),
+        Err(refusal @ (RequestError::NotHtml { .. } | RequestError::UnreadableField { .. })) => {
+            Err(refusal.into())
+        }
         _ => Ok(()),
     }
 }

@@ -140,7 +140,11 @@ impl Serve {
         ];
         let mut given = flags.into_iter().filter_map(|(key, value)| Some((key, value?)));
         let flags = given.try_fold(Policy::default(), |all, (key, value)| all.set(key, value))?;
-        let mut client = gateway::client(self.provider, flags.over(self.policy.read()?))?;
+        let policy = flags.over(self.policy.read()?);
+        if policy != policy.clone().without_fields() {
+            console::warn("the gateway hands on pages whole, so it ignores fields and schema");
+        }
+        let mut client = gateway::client(self.provider, policy)?;
         if let Some(url) = &self.base_url {
             client = client.base_url(url);
         }

@@ -4,6 +4,7 @@ mod cache;
 mod calls;
 mod crashes;
 mod disks;
+mod fields;
 mod fleet;
 mod fleet_failover;
 mod fleet_format;

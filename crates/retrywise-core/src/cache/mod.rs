@@ -18,7 +18,7 @@ pub use self::scope::Scope;
 use crate::classify::TRANSFER_HEADERS;
 
 use crate::types::secrets::{Secrets, blank_url, is_secret_header};
-use crate::types::{Cost, Identity, Money, Outcome, Reason, Report, Time};
+use crate::types::{Cost, Fields, Identity, Money, Outcome, Reason, Report, Time};
 
 /// The largest body that is stored. A hit is read into memory whole.
 pub const MAX_CACHED_BYTES: usize = 32 << 20;
@@ -51,6 +51,8 @@ pub struct Stored {
     pub cost: Cost,
     /// The same in money, if there was a price.
     pub money: Option<Money>,
+    /// The fields of the query that has accepted it. They are not stored.
+    pub fields: Option<Fields>,
 }
 
 /// What one fetch asks of the cache.
@@ -98,17 +100,19 @@ impl Query {
         self.keys.iter().map(|&(key, _)| key)
     }
 
-    /// Whether the page under one of its keys answers a fetch that was asked for at this time: it
-    /// is young enough, is no other client's alone, and passes today's checks.
-    pub fn accepts(&self, key: Identity, stored: &Stored, asked_at: Time) -> bool {
+    /// The page under one of its keys, with its fields, if it answers a fetch that was asked for at
+    /// this time: it is young enough, is no other client's alone, and passes today's checks.
+    pub fn accept(&self, key: Identity, stored: Stored, asked_at: Time) -> Option<Stored> {
         let (page, call) = (&stored.page, &self.asked.call);
         let (tuning, age) = (call.tuning(), asked_at.since(stored.fetched_at));
-        tuning.max_age.is_none_or(|most| age <= most)
+        let may_be_served = tuning.max_age.is_none_or(|most| age <= most)
             && (self.may_fall_back || !stored.fell_back)
             && !(stored.set_cookies && self.keeps_cookies())
             && page.body.len() as u64 <= tuning.limits.answer.0
-            && self.is_fit(key, page)
-            && call.accepts(self.outcome(page), asked_at)
+            && self.is_fit(key, page);
+        let verdict = may_be_served.then(|| call.accept(self.outcome(page), asked_at))??;
+        let fields = verdict.fields.map(|fields| self.secrets.redact_fields(&fields));
+        Some(Stored { fields, ..stored })
     }
 
     /// What to store of the answer that a fetch ended with, if anything, and under which key.
@@ -130,6 +134,7 @@ impl Query {
             fell_back: report.fell_back(),
             cost: report.cost(),
             money: report.money(),
+            fields: None,
         });
         Some((key, stored?))
     }

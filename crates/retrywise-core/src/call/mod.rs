@@ -7,6 +7,7 @@ mod refused;
 mod retry;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand::Rng;
@@ -15,12 +16,12 @@ use smallvec::SmallVec;
 use self::doubted_block::BlockDoubt;
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Options, Patience, Permit, Records, Refusal};
-use crate::classify::{PageUrl, Unwrapped, limit_headers};
+use crate::classify::{FieldReader, PageUrl, Unwrapped, limit_headers};
 use crate::policy::{Rules, Tuning};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
-    Action, Attempt, Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request,
-    Seen, Time, Try, Turn, Verdict,
+    Action, Attempt, Cause, Charge, Cost, Failure, Fields, Fix, Hold, Outcome, Reason, Report,
+    Request, Seen, Time, Try, Turn, Verdict,
 };
 
 /// A request's tries on one route. Its fetch asks [`next`](Self::next), and after each
@@ -31,6 +32,8 @@ pub(crate) struct Call {
     scope: Option<usize>,
     pub(crate) terms: Terms,
     url: Option<PageUrl>,
+    /// None if nothing is read from its page.
+    pub(crate) fields: Option<Arc<FieldReader>>,
     pub(crate) options: Options,
     /// The name of its route.
     pub(crate) route: Cow<'static, str>,
@@ -73,6 +76,7 @@ impl Call {
         Self {
             route: provider.tier_name(request).into(),
             url: PageUrl::of(request),
+            fields: FieldReader::new(&rules.tuning(scope).fields, request).map(Arc::new),
             ..Self::on_terms(rules.clone(), scope, provider.terms(request))
         }
     }
@@ -86,6 +90,7 @@ impl Call {
             scope,
             terms,
             url: None,
+            fields: None,
             link: Link::default(),
             phase: Phase::New,
             deadline: Time::NEVER,
@@ -127,6 +132,7 @@ impl Call {
             options: Options { retries, ..self.options },
             route: route.unwrap_or(new.route),
             url: self.url.clone(),
+            fields: self.fields.clone(),
             park: ParkWait { sample: self.park.sample, ..ParkWait::default() },
             ..new
         }
@@ -238,19 +244,19 @@ impl Call {
         (checks.amend(page, self.wanted(), verdict), unwrapped)
     }
 
-    /// Whether a stored answer, which has no envelope around it, would be a success today.
-    pub(crate) fn accepts(&self, stored: Outcome<'_>, now: Time) -> bool {
+    /// Today's verdict on a stored answer, which has no envelope around it, if that is a success.
+    pub(crate) fn accept(&self, stored: Outcome<'_>, now: Time) -> Option<Verdict> {
         let verdict = match stored.seen {
             // Earlier releases stored the page alone, whatever else had been asked for.
             Seen::Answer { headers, .. } if self.terms.lacks_its_outputs(headers) => {
-                return false;
+                return None;
             }
             Seen::Answer { status: ..300, .. } if self.terms.is_wrapped => {
                 self.tuning().checks.amend(stored, self.wanted(), Verdict::success())
             }
             _ => self.judge(stored, now),
         };
-        verdict.fix == Fix::Success
+        (verdict.fix == Fix::Success).then_some(verdict)
     }
 
     /// The verdict that gives back, unsent, the try that was let through. It counts as no try.
@@ -334,7 +340,14 @@ impl Call {
         let retry_after = self.retry_after.filter(|_| reason.is_transient());
         let cut_off = self.link.cut_off_since.is_some();
         let (tries, fell_back, cached_at) = (self.tries.clone(), false, None);
-        Report { reason, tries, retry_after, fell_back, cached_at, cut_off }
+        let fields = self.page_fields().cloned();
+        Report { reason, tries, retry_after, fell_back, cached_at, fields, cut_off }
+    }
+
+    /// The fields of the good page that it ended with.
+    pub(crate) fn page_fields(&self) -> Option<&Fields> {
+        let last = self.tries.last().filter(|_| self.reason() == Some(Reason::Success));
+        last?.verdict.fields.as_ref()
     }
 
     /// Whether the policy would send this request again, not knowing what became of a try.

@@ -8,8 +8,8 @@ use super::{Fetch, Stage};
 use crate::admission::{Link, Waiter};
 use crate::cache::Asked;
 use crate::call::Call;
-use crate::classify::PageUrl;
-use crate::policy::Rules;
+use crate::classify::{FieldReader, PageUrl};
+use crate::policy::{Policy, Rules};
 use crate::profile::Terms;
 use crate::route::{Candidate, Router};
 use crate::types::{Request, RequestError};
@@ -102,6 +102,22 @@ impl Fetch {
         Self { may_fall_back, ..self }
     }
 
+    /// Reads this policy's fields and schema too, over those of its host. Its other settings are ignored.
+    ///
+    /// # Errors
+    ///
+    /// If a source is bad, or cannot be read from what the request asks for.
+    pub fn with_fields(mut self, more: &Policy) -> Result<Self, RequestError> {
+        let set = more.fields_over(&self.call.tuning().fields);
+        let set = set.map_err(|error| RequestError::Params(error.to_string()))?;
+        let reader = FieldReader::new(&set, &self.request).map(Arc::new);
+        if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
+            asked.call.fields.clone_from(&reader);
+        }
+        self.change_calls(|call| call.fields.clone_from(&reader));
+        self.call.check_selectors(&self.request).map(|()| self)
+    }
+
     /// For a driver whose HTTP library follows redirects with a fetch for each: the URL of the GET
     /// that led to this one.
     #[must_use]
@@ -148,9 +164,10 @@ impl Rules {
         Ok(if fetch.call.rules().provider() == self.provider() { fetch.request } else { request })
     }
 
-    /// Whether the checks for this request have a selector, and so need its page as HTML.
+    /// Whether this request's host has a selector or a field, and so needs its page as it is.
     pub fn needs_html(&self, request: &Request) -> bool {
-        self.tuning(self.scope_of(request.host())).checks.selector_setting().is_some()
+        let tuning = self.tuning(self.scope_of(request.host()));
+        tuning.checks.selector_setting().is_some() || !tuning.fields.is_empty()
     }
 
     /// Whether the policy would send this request again, not knowing what became of a try through

@@ -6,7 +6,15 @@ use http::HeaderMap;
 
 use super::Fetch;
 use crate::cache::{Query, Scope, Stored};
-use crate::types::{Identity, Validators};
+use crate::types::{Fields, Identity, Time, Validators};
+
+/// What a fetch keeps of a page that came from the cache.
+#[derive(Clone, Debug)]
+pub(super) struct Hit {
+    pub(super) fetched_at: Time,
+    pub(super) fell_back: bool,
+    pub(super) fields: Option<Fields>,
+}
 
 impl Fetch {
     /// Keeps it away from the cache, for a driver that knows what the request does not show: a
@@ -49,7 +57,8 @@ impl Fetch {
 
     /// Ends it with a page that its [`query`](Self::query) accepts. It must hold no slot.
     pub fn serve(&mut self, stored: &Stored) {
-        self.hit = Some((stored.fetched_at, stored.fell_back));
+        let Stored { fetched_at, fell_back, .. } = *stored;
+        self.hit = Some(Hit { fetched_at, fell_back, fields: stored.fields.clone() });
         self.call.end_with_a_page();
     }
 }

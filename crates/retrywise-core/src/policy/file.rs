@@ -59,13 +59,24 @@ impl Reader<'_> {
         host: Option<&str>,
         prefix: &str,
     ) -> Result<(), PolicyError> {
-        for (key, value) in table {
+        let mut entries: Vec<_> = table.iter().collect();
+        if prefix == "fields." {
+            // A table has no order, and these become columns.
+            entries.sort_by_key(|(key, _)| key.span().start);
+        }
+        for (key, value) in entries {
             let name = format!("{prefix}{}", key.get_ref());
             let line = Some(self.line_at(key.span().start));
             match value.get_ref() {
                 _ if name == "hosts" && host.is_none() => self.hosts(value)?,
                 _ if name == "accounts" && host.is_none() => self.accounts(value)?,
                 _ if name == "routes" && host.is_none() => self.routes(value)?,
+                source if prefix == "fields." && source.as_str().is_none() => {
+                    return refuse(
+                        line,
+                        format!("{name}: give one source in quotes, such as \"h1\""),
+                    );
+                }
                 DeValue::Table(inner) if name != "params" && name.len() <= MAX_TEXT_BYTES => {
                     self.table(inner, host, &format!("{name}."))?
                 }
@@ -147,7 +158,7 @@ impl Reader<'_> {
 
 /// Whether settings lie under this name, as they do under `budget`.
 fn is_group(name: &str) -> bool {
-    name == "params"
+    matches!(name, "params" | "fields")
         || KEYS
             .iter()
             .any(|key| key.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')))

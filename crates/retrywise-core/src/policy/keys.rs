@@ -27,8 +27,8 @@ macro_rules! keys {
             reach: Reach::$reach,
             help: $help,
             set: |tuning, text| {
-                tuning.$($field).+ = Value::read(text.trim())$(.and_then($check))??;
-                Ok(())
+                let value = Value::read(text.trim())$(.and_then($check))??;
+                Value::lay_over(value, &mut tuning.$($field).+)
             },
             toml: |tuning| tuning.$($field).+.toml(),
         }),+]
@@ -54,6 +54,8 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "missing_selector" => checks.missing_selector,
         "a page that matches any of these CSS selectors is missing";
     PerHost "bad_page_retries" => bad_page_retries, "how often a bad page is bought again";
+    PerHost "schema" => fields.schema, "product reads sku, name, price, currency and availability";
+    PerHost "fields" => fields.own, "what else to read from each page, as name = source";
     PerHost "base" => backoff.base, "the ceiling of the first wait";
     PerHost "multiplier" => backoff.multiplier if grows, "how the ceiling grows";
     PerHost "floor" => backoff.floor, "the shortest wait";

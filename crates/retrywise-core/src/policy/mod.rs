@@ -2,6 +2,7 @@
 
 mod backoff;
 mod checks;
+mod fields;
 mod file;
 mod hosts;
 mod identity;
@@ -11,6 +12,7 @@ mod providers;
 mod rate;
 mod routing;
 mod rules;
+mod schema;
 mod text;
 mod tuning;
 mod value;
@@ -23,6 +25,8 @@ pub(crate) use self::backoff::uniform;
 pub use self::backoff::{Backoff, Jitter};
 use self::checks::list_of_texts;
 pub(crate) use self::checks::{Checks, Phrase, Selector};
+use self::fields::one_field;
+pub(crate) use self::fields::{FieldSet, Source};
 use self::keys::Reach;
 pub(crate) use self::options::{RequestOptions, quoted};
 use self::rate::Rate;
@@ -30,6 +34,7 @@ pub use self::routing::NamedAccount;
 pub(crate) use self::routing::Route;
 use self::routing::Section;
 pub use self::rules::Rules;
+pub(crate) use self::schema::{Decimals, Marks, PRODUCT, Places, Schema, Stock};
 pub use self::tuning::Preset;
 pub(crate) use self::tuning::{
     BreakerTuning, BudgetTuning, Ratio, RetryAfter, Size, Statuses, Tuning,
@@ -197,6 +202,34 @@ impl Policy {
         self.with("missing_selector", list_of_texts(selectors))
     }
 
+    /// Reads a field from each good page, into [`Report::fields`](crate::types::Report::fields).
+    /// Its source is a CSS selector, `a::attr(href)`, `all:li`, `markdown:article`,
+    /// `ld:Product.brand.name`, or JSONPath such as `$.items[0].name`.
+    pub fn field(self, name: impl AsRef<str>, source: impl AsRef<str>) -> Self {
+        self.with("fields", one_field(name.as_ref(), source.as_ref()))
+    }
+
+    /// Reads a built-in set of fields. `product` gives `sku`, `name`, `price`, `currency` and
+    /// `availability` from a page's structured data.
+    pub fn schema(self, name: impl Into<String>) -> Self {
+        self.with("schema", name.into())
+    }
+
+    /// The same policy, for a driver that reads no fields.
+    #[doc(hidden)]
+    pub fn without_fields(mut self) -> Self {
+        self.settings.retain(|setting| !setting.is_about_fields());
+        self
+    }
+
+    /// Lays this policy's overall fields and schema over a host's.
+    pub(crate) fn fields_over(&self, host: &FieldSet) -> Result<FieldSet, PolicyError> {
+        let mut tuning = Tuning { fields: host.clone(), ..Tuning::default() };
+        let mut settings = self.settings.iter().filter(|setting| setting.is_about_fields());
+        settings.try_for_each(|setting| setting.apply(&mut tuning))?;
+        Ok(tuning.fields)
+    }
+
     /// Sets any value, by the name and in the form that a policy file uses.
     /// Quotes and a list's brackets may be left out. Without them, a page check's text or
     /// selector is one item, commas and all.
@@ -255,6 +288,10 @@ impl Policy {
             self.preset = Some(preset?);
             return host.map_or(Ok(()), |_| refuse(line, overall_only()));
         }
+        let (name, value) = match name.strip_prefix("fields.") {
+            Some(field) => ("fields", one_field(field, &value)),
+            None => (name, value),
+        };
         let Some(key) = keys::find(if name == "cache" { "cache.dir" } else { name }) else {
             let nearest = keys::nearest(name);
             let problem = format!("there is no setting {name:?}; the nearest is {nearest:?}");
@@ -272,6 +309,10 @@ impl Policy {
 }
 
 impl Setting {
+    fn is_about_fields(&self) -> bool {
+        matches!(self.key, "fields" | "schema")
+    }
+
     fn apply(&self, tuning: &mut Tuning) -> Result<(), PolicyError> {
         let set = keys::find(self.key).map_or(Ok(()), |key| (key.set)(tuning, &self.value));
         set.or_else(|why| refuse(self.line, format!("{}: {why}", self.key)))

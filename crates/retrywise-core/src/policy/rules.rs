@@ -251,8 +251,7 @@ impl Rules {
         self.0.routing.write_toml(&mut text);
         for (at, host) in self.0.names.all().iter().enumerate().rev() {
             let tuning = self.tuning(Some(at));
-            let parent =
-                self.tuning(self.0.names.covering(host).filter(|&other| other != at).min());
+            let parent = self.inherited(host);
             let _ = writeln!(text, "\n[hosts.{host:?}]");
             text += &notes(Some(at));
             // A domain's own rate is shared, even where it equals the one that it would inherit.
@@ -277,6 +276,12 @@ impl Rules {
 
     pub(crate) fn hosts(&self) -> impl Iterator<Item = (&str, &Tuning)> {
         self.0.names.all().iter().map(AsRef::as_ref).zip(&self.0.hosts)
+    }
+
+    /// What would hold for one of the policy's hosts, if it had no settings of its own.
+    pub(crate) fn inherited(&self, host: &str) -> &Tuning {
+        let own = self.0.names.position(host);
+        self.tuning(self.0.names.covering(host).filter(|&other| Some(other) != own).min())
     }
 
     pub(crate) fn scope_of(&self, host: &str) -> Option<usize> {

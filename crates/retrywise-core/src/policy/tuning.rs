@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 
+use super::fields::FieldSet;
 use super::identity::ParamName;
 use crate::policy::{Backoff, Checks, Jitter, Rate, RequestOptions};
 use crate::profile::{HostKey, Provider};
@@ -126,6 +127,7 @@ pub(crate) struct Tuning {
     pub(crate) statuses: Statuses,
     pub(crate) checks: Checks,
     pub(crate) bad_page_retries: u32,
+    pub(crate) fields: FieldSet,
     pub(crate) backoff: Backoff,
     pub(crate) retry_after: RetryAfter,
     /// No setting: it is off only under `sdk`, since the vendor's SDK reads none.

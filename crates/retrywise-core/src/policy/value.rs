@@ -17,6 +17,12 @@ pub(super) trait Value: Debug + Sized {
     /// Reads the value, or says what is wrong and what would do.
     fn read(text: &str) -> Result<Self, String>;
 
+    /// Puts it in force, over the value of a lower layer or an earlier setting.
+    fn lay_over(self, lower: &mut Self) -> Result<(), String> {
+        *lower = self;
+        Ok(())
+    }
+
     /// As a policy file has it. Rust writes numbers and booleans as TOML does.
     fn toml(&self) -> String {
         format!("{self:?}")

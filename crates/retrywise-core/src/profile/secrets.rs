@@ -1,5 +1,7 @@
 //! Which of a provider's own parameters are secret.
 
+use http::header::AUTHORIZATION;
+
 use super::Provider;
 use super::schema::SecretParams;
 use crate::types::Request;
@@ -33,6 +35,15 @@ impl Provider {
             secrets.add_with_parts(value);
         }
         secrets
+    }
+
+    /// The API key, where a caller has put that in the request itself. Unlike the other secrets,
+    /// such as each cookie's value, it is never a word that a page has by chance.
+    pub(crate) fn key_in(self, request: &Request) -> Secrets {
+        let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let in_header = header.and_then(|value| value.rsplit(' ').next());
+        let in_query = self.key_param().and_then(|name| request.param(name));
+        in_query.into_iter().chain(in_header).collect()
     }
 
     /// Whether a request in this provider's words may be for a page that is one user's alone.

@@ -3,6 +3,7 @@
 mod action;
 mod cost;
 mod failure;
+mod fields;
 mod identity;
 mod money;
 mod outcome;
@@ -20,6 +21,7 @@ mod verdict;
 pub use self::action::{Action, Attempt, Cause, Hold, Turn};
 pub use self::cost::{Cost, Price};
 pub use self::failure::Failure;
+pub use self::fields::{FieldValue, Fields};
 pub use self::identity::Identity;
 pub use self::money::{Money, MoneyError, Tariff};
 pub use self::outcome::Outcome;

@@ -8,7 +8,7 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 use smallvec::SmallVec;
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::types::{Cost, Failure, Money, Time, Verdict};
+use crate::types::{Cost, Failure, Fields, Money, Time, Verdict};
 
 /// Why a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr)]
@@ -125,6 +125,7 @@ pub struct Report {
     pub(crate) retry_after: Option<Duration>,
     pub(crate) fell_back: bool,
     pub(crate) cached_at: Option<Time>,
+    pub(crate) fields: Option<Fields>,
     /// The call ended while its fleet's store was away.
     pub(crate) cut_off: bool,
 }
@@ -148,6 +149,11 @@ impl Report {
     /// Whether the site has no such page. The reason is then [`Reason::Permanent`].
     pub fn missing(&self) -> bool {
         self.reason == Reason::Permanent && self.verdict().is_some_and(Verdict::is_missing)
+    }
+
+    /// The policy's fields, read from the page. None if its host has none, or no good page came.
+    pub fn fields(&self) -> Option<&Fields> {
+        self.fields.as_ref()
     }
 
     /// What all the tries cost.
@@ -219,7 +225,7 @@ impl fmt::Display for Report {
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let cost = self.cost();
-        let mut fields = serializer.serialize_struct("Report", 12)?;
+        let mut fields = serializer.serialize_struct("Report", 13)?;
         fields.serialize_field("reason", self.reason.name())?;
         fields.serialize_field("missing", &self.missing())?;
         fields.serialize_field("credits", &cost.credits)?;
@@ -231,6 +237,7 @@ impl Serialize for Report {
         fields.serialize_field("fell_back", &self.fell_back)?;
         fields.serialize_field("cached", &self.cached())?;
         fields.serialize_field("cached_at", &self.cached_at.and_then(Time::rfc_3339))?;
+        fields.serialize_field("fields", &self.fields)?;
         fields.serialize_field("tries", self.tries())?;
         fields.end()
     }

@@ -44,6 +44,19 @@ pub enum RequestError {
         /// The parameter that asks for Markdown, JSON or the like.
         conversion: String,
     },
+    /// A field cannot be read from what the request asks for.
+    #[error(
+        "the field {field:?} needs {needs}, which does not come with {conversion}; leave one of them out"
+    )]
+    #[non_exhaustive]
+    UnreadableField {
+        /// Its name.
+        field: String,
+        /// `HTML` or `JSON`.
+        needs: &'static str,
+        /// The parameter that asks for Markdown, JSON or the like.
+        conversion: String,
+    },
     /// The URL or the body is over its limit.
     #[error("the {part} is over the limit of {}; raise limits.{part} to send it", show_size(*limit))]
     #[non_exhaustive]

@@ -11,7 +11,7 @@ use http::header::PROXY_AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 
-use super::{Request, Verdict};
+use super::{Fields, Request, Verdict};
 
 /// Stands where a secret stood.
 pub const BLANK: &str = "***";
@@ -253,6 +253,24 @@ impl Secrets {
     /// Drops an error code that repeats a known value, since codes are shown, logged and stored.
     pub fn redact_code(&self, verdict: &mut Verdict) {
         verdict.code.take_if(|code| self.0.iter().any(|value| code.contains(value)));
+    }
+
+    /// Blanks the known values in all that a verdict has taken from its answer.
+    pub fn redact_verdict(&self, verdict: &mut Verdict) {
+        self.redact_code(verdict);
+        verdict.fields = verdict.fields.as_ref().map(|fields| self.redact_fields(fields));
+    }
+
+    /// A page's fields without the known values. Unlike the page, they go into tables and reports.
+    pub fn redact_fields(&self, fields: &Fields) -> Fields {
+        let blank = |text: &str| {
+            self.0.iter().fold(text.to_owned(), |text, secret| {
+                // Markdown puts a backslash before a `_` or a `*`.
+                let is_escaped = text.contains('\\') && text.replace('\\', "").contains(secret);
+                if is_escaped { text.replace('\\', "") } else { text }.replace(secret, BLANK)
+            })
+        };
+        fields.iter().map(|(name, value)| (name, value.map(blank))).collect()
     }
 
     /// The bytes with a `*` for each byte of a known value, so that a `Content-Length` stays true.

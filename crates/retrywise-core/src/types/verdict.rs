@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use strum::IntoStaticStr;
 
-use crate::types::{Cost, Failure, Shape};
+use crate::types::{Cost, Failure, Fields, Shape};
 
 pub(crate) const MISSING_TEXT: &str = "missing_text";
 pub(crate) const MISSING_SELECTOR: &str = "missing_selector";
@@ -117,6 +117,8 @@ pub struct Verdict {
     pub(crate) redirected: bool,
     /// It went to the site itself, where there are no credits to charge.
     pub(crate) is_direct: bool,
+    /// What was read from its page. They count only while it is a success.
+    pub(crate) fields: Option<Fields>,
 }
 
 impl Verdict {
@@ -244,6 +246,7 @@ impl Verdict {
             plan: Plan::default(),
             redirected: false,
             is_direct: false,
+            fields: None,
         }
     }
 

@@ -78,7 +78,7 @@ fn store(request: Request, page: Page) -> Option<Stored> {
 
 fn accepts(toml: &str, stored: &Stored, age: u64) -> bool {
     let query = query(toml);
-    query.accepts(query.key(), stored, Time::at(Duration::from_secs(age)))
+    query.accept(query.key(), stored.clone(), Time::at(Duration::from_secs(age))).is_some()
 }
 
 #[test]

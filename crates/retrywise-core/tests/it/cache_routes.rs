@@ -108,7 +108,7 @@ fn a_client_is_served_no_page_that_its_cookies_would_change() {
         let page = [page(200, &[header], "page")];
         let stored = buy(&rules(Provider::DIRECT, ""), request(&[]), &scope, &page);
         let query = direct(|scope| scope.with_cookies(cookies));
-        stored.is_some_and(|(key, stored)| query.accepts(key, &stored, Time::default()))
+        stored.is_some_and(|(key, stored)| query.accept(key, stored, Time::default()).is_some())
     };
     for (header, expected) in [
         (("vary", "Accept-Encoding"), [true, true, true]),

@@ -98,7 +98,8 @@ pub fn client(provider: Provider, policy: Policy) -> Result<ClientBuilder, Setup
     let holds_keys = policy.providers().next().is_some();
     // A burst of tries with a wrong key would get this machine's address banned.
     let cautious = Policy::default().set("start_slots", 1)?;
-    let client = Client::builder(provider).policy(policy.over(cautious));
+    // The API's protocol has no place for fields.
+    let client = Client::builder(provider).policy(policy.without_fields().over(cautious));
     Ok(if holds_keys { client } else { client.api_key("never sent") })
 }
 

@@ -12,7 +12,7 @@ mod spend;
 
 use std::num::NonZeroUsize;
 
-use retrywise::{Client, Failed, Policy, PolicyError, Provider, Reason, Response};
+use retrywise::{Client, Failed, Policy, PolicyError, Provider, Reason, RequestBuilder, Response};
 use retrywise_core::{Failure, Rules};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
@@ -111,9 +111,13 @@ impl Server {
     ) -> Result<CallToolResult, NoPage> {
         let scrape: Scrape = read(arguments)?;
         let params = scrape.params(dialect::prefers_markdown(self.rules(), &scrape.url))?;
-        let page = self.get(&scrape.url, &params, false, context).await?;
-        let body = self.client.redact(page.bytes());
-        let part = self.pager.first_part(content::page(&body, page.headers(), &scrape.url));
+        let request = scrape.add_fields(params.request(&self.client, &scrape.url)?)?;
+        let page = self.get(request.fallback(false), &scrape.url, &params, context).await?;
+        let body = content::page(&self.client.redact(page.bytes()), page.headers(), &scrape.url);
+        let part = match page.report().fields() {
+            Some(fields) => self.pager.fields_of(body, fields),
+            None => self.pager.first_part(body),
+        };
         Ok(result::success(part, page.report(), self.rules()))
     }
 
@@ -124,7 +128,8 @@ impl Server {
     ) -> Result<CallToolResult, NoPage> {
         let extract: Extract = read(arguments)?;
         let params = extract.params()?;
-        let page = self.get(&extract.url, &params, extract.may_fall_back(), context).await?;
+        let request = params.request(&self.client, &extract.url)?.fallback(extract.may_fall_back());
+        let page = self.get(request, &extract.url, &params, context).await?;
         let body = self.client.redact(page.bytes());
         let part = extract.first_part(&body, page.report().fell_back(), &self.pager);
         Ok(result::success(part, page.report(), self.rules()))
@@ -136,12 +141,11 @@ impl Server {
 
     async fn get(
         &self,
+        request: RequestBuilder,
         url: &str,
         params: &Params,
-        may_fall_back: bool,
         context: &RequestContext<RoleServer>,
     ) -> Result<Response, NoPage> {
-        let request = params.request(&self.client, url)?.fallback(may_fall_back);
         match progress::follow(request, context).await {
             Ok(page) => {
                 self.by_route.add(page.report());

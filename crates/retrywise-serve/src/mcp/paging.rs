@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use retrywise::Fields;
 use rmcp::model::{ContentBlock, ResourceContents, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -101,6 +102,19 @@ impl Pager {
     pub(super) fn first_part(&self, page: Document) -> Part {
         let (block, end) = self.block(&page, 0).expect("every page has a start");
         Part { block, rest: self.keep_rest(page, end) }
+    }
+
+    /// A page's fields as JSON. The page is kept too, for an agent whose selector has missed.
+    pub(super) fn fields_of(&self, page: Document, fields: &Fields) -> Part {
+        let page = self.keep_rest(page, 0).map(|Rest { cursor, .. }| {
+            let note = format!(
+                "To read the page itself, which is free, call {NAME} with cursor \"{cursor}\"."
+            );
+            Rest { cursor, note }
+        });
+        let json = serde_json::to_string(fields).expect("fields are only text");
+        let Part { block, rest } = self.first_part(Document::Text(json));
+        Part { block, rest: rest.or(page) }
     }
 
     /// Keeps a page of which the first `shown` bytes have been shown, unless that is all of it.

@@ -11,6 +11,8 @@ use super::paging::{NAME as READ_MORE, Part, Rest};
 const REPORT: &str = "retrywise/report";
 /// The key in `_meta` of the cursor for the next part.
 const CURSOR: &str = "retrywise/cursor";
+/// Larger fields are only in the content, which comes in parts that fit in a message.
+const LARGEST_REPORTED_FIELDS: usize = 256 << 10;
 /// The most characters of an API's own explanation that are passed on.
 const LONGEST_EXPLANATION: usize = 500;
 
@@ -28,7 +30,11 @@ pub(super) enum NoPage {
 }
 
 pub(super) fn success(part: Part, report: &Report, rules: &Rules) -> CallToolResult {
-    with_part(part, bill(report, rules), json!(report))
+    let mut json = json!(report);
+    if json["fields"].to_string().len() > LARGEST_REPORTED_FIELDS {
+        json["fields"] = Value::Null;
+    }
+    with_part(part, bill(report, rules), json)
 }
 
 /// A later part of a page.

@@ -1,5 +1,8 @@
 //! The `scrape` tool. The comments on its arguments are what the agent reads.
 
+use std::collections::BTreeMap;
+
+use retrywise::RequestBuilder;
 use rmcp::model::{Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,9 +15,9 @@ pub(super) const NAME: &str = "scrape";
 
 const DESCRIPTION: &str = "Get one web page as Markdown, text, HTML, a PDF or a screenshot. Each \
     page costs credits, and the result says how many. The URL alone is usually enough: js_render \
-    and premium_proxy fix a dearer tier.";
+    and premium_proxy fix a dearer tier. With fields or schema it gives only those values, as JSON.";
 
-/// The arguments of ZenRows' own `scrape` tool, and its `extract` tool's `mode_auto`.
+/// The arguments of ZenRows' own `scrape` tool, its `extract` tool's `mode_auto`, and our fields.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Scrape {
@@ -29,7 +32,7 @@ pub(super) struct Scrape {
     mode_auto: Option<bool>,
     /// The two-letter code of the country to fetch from, such as US.
     proxy_country: Option<String>,
-    /// The page's format. Ignored with autoparse, css_extractor, outputs or a screenshot.
+    /// The page's format. Ignored with fields, schema, autoparse, css_extractor, outputs or a screenshot.
     #[schemars(extend("default" = "markdown"))]
     response_type: Option<Format>,
     /// Return the page's main data as JSON.
@@ -51,6 +54,20 @@ pub(super) struct Scrape {
     screenshot_fullpage: Option<bool>,
     /// Return an image of the element with this CSS selector.
     screenshot_selector: Option<String>,
+    /// Return only these values, at no extra cost. An object of names to sources: a CSS selector
+    /// for its text, "a::attr(href)", "all:li" for a list, "markdown:article",
+    /// "ld:Product.brand.name" for JSON-LD, or JSONPath such as "$.items[0].name".
+    fields: Option<TextOr<Selectors>>,
+    /// product returns sku, name, price, currency and availability, from the page's structured data.
+    schema: Option<Schema>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+enum Schema {
+    Product,
+    None,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -82,6 +99,26 @@ impl Scrape {
         Tool::new(NAME, DESCRIPTION, schema::of::<Self>()).annotate(hints.open_world(true))
     }
 
+    /// Has the request read the call's own fields.
+    pub(super) fn add_fields(&self, mut request: RequestBuilder) -> Result<RequestBuilder, NoPage> {
+        const FORM: &str = r#"fields: give an object of names to sources, such as {"title":"h1"}"#;
+        let fields = schema::text(self.fields.as_ref()).unwrap_or("{}");
+        let fields: BTreeMap<String, String> =
+            serde_json::from_str(fields).map_err(|_| NoPage::Arguments(FORM.into()))?;
+        for (name, source) in fields {
+            request = request.field(name, source);
+        }
+        Ok(match self.schema {
+            Some(Schema::Product) => request.schema("product"),
+            Some(Schema::None) => request.schema("none"),
+            None => request,
+        })
+    }
+
+    fn has_fields(&self) -> bool {
+        schema::text(self.fields.as_ref()).is_some() || matches!(self.schema, Some(Schema::Product))
+    }
+
     pub(super) fn params(&self, prefers_markdown: bool) -> Result<Params, NoPage> {
         let mut params = Params::default();
         params.country(self.proxy_country.as_deref());
@@ -100,7 +137,7 @@ impl Scrape {
 
         let is_a_page = !params.has_any(&["autoparse", "css_extractor", "outputs", "screenshot"]);
         let usual = prefers_markdown.then_some(Format::Markdown);
-        let format = self.response_type.or(usual).filter(|_| is_a_page);
+        let format = self.response_type.or(usual).filter(|_| is_a_page && !self.has_fields());
         params.text("response_type", format.and_then(Format::param));
 
         let tier = Tier {

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 
 use bytes::Bytes;
-use retrywise_core::{Fetch, Hold, Reason, Request, RequestError};
+use retrywise_core::{Fetch, Hold, Policy, Reason, Request, RequestError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
@@ -39,6 +39,8 @@ struct Parts {
     params: BTreeMap<String, Option<String>>,
     extract: Option<String>,
     fall_back: bool,
+    /// Has the fields of this request alone, if there are any.
+    fields: Option<Box<Policy>>,
     watch: Watch,
 }
 
@@ -46,7 +48,8 @@ impl<P, M> RequestBuilder<P, M> {
     pub(super) fn new(client: Client, url: String, mode: M) -> Self {
         let watch = Watch { on_retry: client.inner.on_retry.clone(), ..Watch::default() };
         let (request, params) = (Request::get(url), BTreeMap::new());
-        let parts = Parts { client, request, params, extract: None, fall_back: true, watch };
+        let parts =
+            Parts { client, request, params, extract: None, fall_back: true, fields: None, watch };
         Self { parts, provider: PhantomData, mode }
     }
 
@@ -88,6 +91,16 @@ impl<P, M> RequestBuilder<P, M> {
         self
     }
 
+    /// Reads a field from this page, besides the policy's. See [`Policy::field`].
+    pub fn field(self, name: impl AsRef<str>, source: impl AsRef<str>) -> Self {
+        self.edit_fields(|fields| fields.field(name, source))
+    }
+
+    /// Reads a built-in set of fields from this page. See [`Policy::schema`].
+    pub fn schema(self, name: impl Into<String>) -> Self {
+        self.edit_fields(|fields| fields.schema(name))
+    }
+
     /// Has the call say what it waits for. Once cancelled it sends nothing more: a wait ends at
     /// once, and a try in flight finishes.
     #[doc(hidden)]
@@ -103,6 +116,11 @@ impl<P, M> RequestBuilder<P, M> {
 
     pub(crate) fn refuse(self, problem: String) -> Self {
         self.edit(|_| Err(RequestError::Params(problem)))
+    }
+
+    fn edit_fields(mut self, edit: impl FnOnce(Policy) -> Policy) -> Self {
+        self.parts.fields = Some(edit(*self.parts.fields.unwrap_or_default()).into());
+        self
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Request) -> Result<(), RequestError>) -> Self {
@@ -164,7 +182,7 @@ impl Parts {
     }
 
     fn fetch(self) -> Result<Fetch, Error> {
-        let Self { client, request, params, extract, fall_back, .. } = self;
+        let Self { client, request, params, extract, fall_back, fields, .. } = self;
         let mut request = request?;
         for (name, value) in &params {
             value.iter().for_each(|value| request.set_param(name, value));
@@ -176,7 +194,8 @@ impl Parts {
             let implied = extracting.params().iter().filter(|(name, _)| !params.contains_key(name));
             implied.for_each(|(name, value)| request.set_param(name, value));
         }
-        Ok(Fetch::new(client.executor().rules(), request)?.with_fallback(fall_back))
+        let fetch = Fetch::new(client.executor().rules(), request)?.with_fallback(fall_back);
+        Ok(fields.as_deref().into_iter().try_fold(fetch, Fetch::with_fields)?)
     }
 }
 

@@ -78,7 +78,7 @@ impl Client {
             unwrapped.redact(endpoint.secrets());
             replace(answer, unwrapped, spool.as_deref());
         }
-        endpoint.secrets().redact_code(&mut verdict);
+        endpoint.secrets().redact_verdict(&mut verdict);
         if let Ok(answer) = &result {
             let page = || Answer { provider: endpoint.provider(), received: answer.clone() };
             verdict = self.inner.page_rules.amend(verdict, page);

@@ -28,6 +28,7 @@ pub(super) struct Content<'a> {
     source: OnceCell<Cow<'a, str>>,
     unescaped: OnceCell<Option<String>>,
     tree: OnceCell<Tree>,
+    metadata: OnceCell<Tree>,
     shown: OnceCell<Shown>,
     texts: OnceCell<[String; 2]>,
 }
@@ -87,6 +88,11 @@ impl<'a> Content<'a> {
 
     pub(super) fn tree(&self) -> &Tree {
         self.tree.get_or_init(|| Tree::parse(self.readable()))
+    }
+
+    /// The few elements in which it describes itself, for a small part of the whole tree's cost.
+    pub(super) fn metadata(&self) -> &Tree {
+        self.metadata.get_or_init(|| Tree::parse_metadata(self.source()))
     }
 
     pub(super) fn shown(&self) -> &Shown {

@@ -1,7 +1,9 @@
 //! Page checks: whether an answer is the page that was asked for, a missing page or a bad one.
 
 mod content;
+mod fields;
 mod hollow;
+mod items;
 mod markers;
 mod redirect;
 mod rules;
@@ -14,6 +16,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::content::Content;
+pub(crate) use self::fields::FieldReader;
 pub(crate) use self::redirect::PageUrl;
 use self::redirect::Redirect;
 use self::rules::Finding;
@@ -64,6 +67,8 @@ pub(crate) struct Wanted<'a> {
     /// A successful answer is a page, to which the user's own rules apply.
     pub(crate) is_a_page: bool,
     pub(crate) url: Option<&'a PageUrl>,
+    /// What to read from a good page, while its tree is at hand.
+    pub(crate) fields: Option<&'a FieldReader>,
 }
 
 /// What the checks hold against an answer.
@@ -85,10 +90,14 @@ impl Checks {
         let within = outputs::page_within(headers, body);
         let (headers, body) =
             within.as_ref().map_or((headers, body), |(headers, page)| (headers, page));
-        let outcome = Outcome { seen: Seen::Answer { status, headers, body }, ..outcome };
+        let page = Outcome { seen: Seen::Answer { status, headers, body }, ..outcome };
         let content = Content::new(headers, body);
-        match self.objection(outcome, &content, wanted, &verdict) {
-            None => Verdict { shape: Shape::of_size(body.len()), ..verdict },
+        match self.objection(page, &content, wanted, &verdict) {
+            None => {
+                let reader = wanted.fields.filter(|_| verdict.fix == Fix::Success);
+                let fields = reader.and_then(|reader| reader.read(outcome, &content));
+                Verdict { shape: Shape::of_size(body.len()), fields, ..verdict }
+            }
             Some(Objection::Missing(Finding { code, words })) => verdict.into_missing(code, words),
             Some(Objection::UsersRule(Finding { code, words })) => Verdict {
                 finding: Some(words.into()),
@@ -153,11 +162,20 @@ impl Checks {
             .or_else(|| self.broken_by(content).map(Objection::UsersRule))
     }
 
-    /// How many bytes the checks read of a body that has this start and this length.
-    pub(crate) fn bytes_read(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
+    /// How many bytes the checks and the fields read of a body that has this start and this length.
+    pub(crate) fn bytes_read(
+        &self,
+        headers: &HeaderMap,
+        start: &[u8],
+        length: usize,
+        wanted: Wanted<'_>,
+    ) -> usize {
         if !Content::new(headers, start).is_text() {
             start.len()
-        } else if self.has_rules() || self.detect_blocks && length <= LARGEST_BLOCK_PAGE {
+        } else if self.has_rules()
+            || wanted.fields.is_some()
+            || self.detect_blocks && length <= LARGEST_BLOCK_PAGE
+        {
             length
         } else {
             0
@@ -165,12 +183,17 @@ impl Checks {
     }
 
     /// Whether checking this body may take a parse that is too long for an event loop.
-    pub(crate) fn are_slow_for(&self, headers: &HeaderMap, body: &[u8]) -> bool {
+    pub(crate) fn are_slow_for(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        wanted: Wanted<'_>,
+    ) -> bool {
         let content = Content::new(headers, body);
         let is_suspect = || content.may_be_hollow() || SIGNATURES.has_a_marker(&content);
         body.len() > SMALL_PAGE
             && content.is_text()
-            && (self.has_rules() || self.detect_blocks && is_suspect())
+            && (self.has_rules() || wanted.fields.is_some() || self.detect_blocks && is_suspect())
     }
 }
 
@@ -226,7 +249,8 @@ impl Rules {
             Some(code) => Verdict { is_built_in: true, ..success.reject(code) },
             None => {
                 let url = PageUrl::of(request);
-                let wanted = Wanted { is_a_page: request.expects_a_page(), url: url.as_ref() };
+                let wanted =
+                    Wanted { is_a_page: request.expects_a_page(), url: url.as_ref(), fields: None };
                 checks.amend(stored, wanted, success)
             }
         }

@@ -4,11 +4,10 @@ use dom_query::{NodeRef, local_name};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::content::Content;
+use super::fields::Listing;
+use super::items::Items;
+use crate::policy::PRODUCT;
 use crate::types::{Product, Shape};
-
-/// The values of schema.org's `availability` and OpenGraph's, in lower case and with letters only.
-const SOLD_OUT: [&str; 3] = ["outofstock", "soldout", "discontinued"];
-const FOR_SALE: [&str; 4] = ["instock", "limitedavailability", "preorder", "backorder"];
 
 impl Content<'_> {
     pub(super) fn shape(&self) -> Shape {
@@ -28,25 +27,10 @@ impl Content<'_> {
         }
     }
 
-    /// A product with variants is sold out only if they all are.
     fn product(&self) -> Product {
-        let mut said: String = self.tree().nodes().filter_map(availability).collect();
-        said.retain(|letter| letter.is_ascii_alphabetic());
-        said.make_ascii_lowercase();
-        let says = |words: &[&str]| words.iter().any(|word| said.contains(word));
-        if says(&SOLD_OUT) && !says(&FOR_SALE) { Product::SoldOut } else { Product::ForSale }
-    }
-}
-
-/// Structured data that may say whether a product can be had.
-fn availability(node: NodeRef<'_>) -> Option<String> {
-    let has = |name, word| node.attr(name).is_some_and(|value| value.contains(word));
-    if has("type", "ld+json") {
-        Some(node.text().into())
-    } else if has("itemprop", "availability") || has("property", ":availability") {
-        node.attr("content").or(node.attr("href")).map(String::from)
-    } else {
-        None
+        let json_ld = Items::of_json_ld(self.tree());
+        let listing = Listing::read(&PRODUCT, self, self.tree(), &json_ld, None);
+        if listing.is_sold_out(&PRODUCT) { Product::SoldOut } else { Product::ForSale }
     }
 }
 

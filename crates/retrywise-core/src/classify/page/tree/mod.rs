@@ -2,12 +2,13 @@
 
 mod parse;
 mod select;
+mod skim;
 mod text;
 
 use dom_query::NodeRef;
 use encoding_rs::Encoding;
 
-pub(crate) use self::text::{Shown, collapse};
+pub(crate) use self::text::{Shown, TextReader, collapse, unescape};
 
 /// Chrome nests no deeper either.
 const MOST_DEPTH: usize = 512;

@@ -210,7 +210,7 @@ fn end_tag(name: LocalName) -> Tag {
 }
 
 /// The attributes and the length of the tag at the start of `html`, as the tokenizer would read it.
-fn measure_tag(html: &[u8]) -> (usize, usize) {
+pub(super) fn measure_tag(html: &[u8]) -> (usize, usize) {
     let until = |from: usize, ends: &dyn Fn(u8) -> bool| {
         (from..html.len()).find(|&at| ends(html[at])).unwrap_or(html.len())
     };

@@ -37,6 +37,17 @@ impl Tree {
         }
         self.is_whole.then_some(false)
     }
+
+    /// The elements that match, in document order, as far as the limits allow.
+    pub(crate) fn select(&self, selector: &Matcher) -> impl Iterator<Item = NodeRef<'_>> {
+        let (steps_left, mut caches) = (Cell::new(self.most_steps), SelectorCaches::default());
+        let judged = self.nodes().filter(NodeRef::is_element).map_while(move |node| {
+            let element = Metered { node, steps_left: &steps_left, descent: 0 };
+            let matches = selector.match_element_with_caches(&element, &mut caches);
+            (steps_left.get() > 0).then_some(matches.then_some(node))
+        });
+        judged.flatten()
+    }
 }
 
 #[derive(Clone, Debug)]
