@@ -9,6 +9,7 @@ mod help;
 mod interrupt;
 mod job;
 mod open_files;
+mod output;
 mod price;
 #[cfg(test)]
 mod reference;

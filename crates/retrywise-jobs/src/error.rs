@@ -75,6 +75,18 @@ pub enum Error {
          input too"
     )]
     ChecksLeftOut,
+    #[error(
+        "this job has the fields {0}, and this run has none, so its table would be lost. Give the \
+         job's --field, --schema or --policy again, as `retrywise status` shows them"
+    )]
+    FieldsLeftOut(String),
+    #[error(
+        "the job's table has more than {0} columns, as its input's rows do not share their keys; \
+         read results.jsonl instead"
+    )]
+    TooManyColumns(usize),
+    #[error("cannot write the export: {0}")]
+    Export(io::Error),
     #[error("the job has closed")]
     Closed,
     #[error(
@@ -82,9 +94,7 @@ pub enum Error {
          reason, code or status as results.jsonl has it"
     )]
     UnknownResend(String),
-    #[error(
-        "cannot read {path} to check it: {cause}; put that right and run the same command again"
-    )]
+    #[error("cannot read {path}: {cause}; put that right and run the same command again")]
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("the disk is full, or nearly; free some space and run the same command again")]
     DiskFull,
@@ -102,7 +112,11 @@ impl Error {
     pub fn is_usage(&self) -> bool {
         !matches!(
             self,
-            Self::DiskFull | Self::Write { .. } | Self::Unreadable { .. } | Self::Store(_)
+            Self::DiskFull
+                | Self::Write { .. }
+                | Self::Unreadable { .. }
+                | Self::Store(_)
+                | Self::Export(_)
         )
     }
 

@@ -4,7 +4,7 @@ use retrywise_core::{Cost, Halt, Outlook, Try, Verdict};
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::store::{Loaded, Status, Tally};
+use crate::store::{Loaded, Rereading, Status, Tally, VanishedField};
 
 /// How to stop a run early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,8 @@ pub struct Finished {
     pub stopped: Option<Stopped>,
     /// What became of the requests that had come due again.
     pub refreshed: Refreshed,
+    /// The fields that hosts no longer give, the most widely missed first.
+    pub vanished_fields: Vec<VanishedField>,
     /// The job as it now stands, without its hosts.
     pub status: Status,
 }
@@ -56,7 +58,7 @@ pub struct Finished {
 /// What became of the requests that a run set out to refresh.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Refreshed {
-    /// They came with other bytes, or came back.
+    /// They came with another value in a field, or came back. With no fields, any byte counts.
     pub changed: u64,
     /// They came as they were.
     pub unchanged: u64,
@@ -76,6 +78,8 @@ pub enum Event<'a> {
     Progress(Progress<'a>),
     /// The sitemaps that could be had are read, so this is all that the input holds.
     Loaded(&'a Loaded),
+    /// The pages on disk are being read again for new fields, before anything is sent.
+    Rereading(Rereading),
     /// A try for this host failed, and is to be retried.
     Retry(&'a str, &'a Try),
     /// A try for this host has passed its timeout. It may be paid for, so it is still listened to.

@@ -74,15 +74,8 @@ impl Folder {
         written.map(drop).map_err(Error::writing(&pages))
     }
 
-    /// The bytes free on the folder's disk. Where the system does not tell, they have no end.
     pub(crate) fn free_bytes(&self) -> u64 {
-        #[cfg(unix)]
-        if let Ok(disk) = rustix::fs::statvfs(&self.path)
-            && disk.f_blocks > 0
-        {
-            return disk.f_bavail.saturating_mul(disk.f_frsize);
-        }
-        u64::MAX
+        free_bytes(&self.path)
     }
 
     /// Whether the folder is on a network file system, where the system tells.
@@ -134,6 +127,18 @@ impl Folder {
             }
         }
     }
+}
+
+/// The bytes free on a folder's disk. Where the system does not tell, they have no end.
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub(crate) fn free_bytes(folder: &Path) -> u64 {
+    #[cfg(unix)]
+    if let Ok(disk) = rustix::fs::statvfs(folder)
+        && disk.f_blocks > 0
+    {
+        return disk.f_bavail.saturating_mul(disk.f_frsize);
+    }
+    u64::MAX
 }
 
 /// A JSON Lines file on its way to replacing another. If it is dropped, the other stays.

@@ -5,6 +5,7 @@
 
 mod error;
 mod events;
+mod export;
 mod files;
 mod folder;
 mod job;
@@ -15,11 +16,12 @@ mod run;
 mod state;
 mod store;
 
-pub use retrywise_core::{Cause, Outlook, Wait};
+pub use retrywise_core::{Cause, FieldValue, Fields, Outlook, Wait};
 pub use retrywise_input::{Parts, Source};
 
 pub use self::error::Error;
 pub use self::events::{Event, Finished, Interrupt, Progress, Refreshed, Stopped};
+pub use self::export::{Export, Exported, Format};
 pub use self::files::make_private;
 pub use self::job::{Job, JobHandle};
 pub use self::plan::{Plan, Shard};
@@ -27,6 +29,6 @@ pub use self::report::{Report, Wording};
 pub use self::row::{RefreshFailure, Row};
 pub use self::state::State;
 pub use self::store::{
-    Bound, Estimate, HostTally, Loaded, Rechecked, RouteTally, Saving, SetAside, Snapshot, Spent,
-    Status, Tally,
+    Bound, Estimate, HostTally, Loaded, Rechecked, Rereading, RouteTally, Saving, SetAside,
+    Snapshot, Spent, Status, Tally, VanishedField,
 };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use retrywise_core::Money;
+use retrywise_core::{Fields, Money};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -62,10 +62,14 @@ pub struct Row {
     pub fetched_at: Option<String>,
     /// Whether its body came from the cache.
     pub cached: bool,
-    /// Whether its last refresh brought another page. None if there was none, or it failed.
+    /// Whether its last refresh changed it: in a field, or in its bytes if it has no fields, or by
+    /// finding it missing or back. None if there was none, or it failed. Under `keep_fresh`, only
+    /// a refresh in the last run counts.
     pub changed: Option<bool>,
     /// How its last refresh failed, if it did. It then keeps its old page.
     pub refresh_failure: Option<RefreshFailure>,
+    /// The values that were read from its page, if the job has fields.
+    pub fields: Option<Fields>,
     pub(crate) columns: Box<RawValue>,
     #[serde(skip)]
     pub(crate) folder: PathBuf,

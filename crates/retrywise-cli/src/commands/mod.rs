@@ -3,6 +3,7 @@
 mod cache;
 mod completions;
 mod demo;
+mod export;
 mod extract;
 mod mcp;
 mod policy;
@@ -27,6 +28,8 @@ pub(crate) enum Command {
     Run(Box<run::Run>),
     /// Show a job's state and its bill by host, also while it runs
     Status(status::Status),
+    /// Write a job's table of fields, or what has changed in it, as CSV, JSON Lines or a workbook
+    Export(export::Export),
     /// Write a job's outcomes and bill as one HTML page, also while it runs
     Report(report::Report),
     /// Serve the gateway: any HTTP client gets the policy by changing its base URL
@@ -63,6 +66,7 @@ impl Command {
             Self::Extract(command) => command.run().await,
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run(),
+            Self::Export(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Cache(command) => command.run(),
             Self::Mcp(command) => command.run().await,

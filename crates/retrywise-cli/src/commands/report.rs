@@ -1,16 +1,15 @@
 //! `retrywise report`
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::{self, Path, PathBuf};
+use std::io;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
-use atomic_write_file::AtomicWriteFile;
+use anyhow::Context;
 use retrywise_jobs::{Status, Wording};
 
 use crate::args::PriceArgs;
 use crate::exit::{Exit, OrExit, Result};
 use crate::job::{self, summary};
+use crate::output::{self, Output};
 use crate::{console, secrets, show};
 
 #[derive(clap::Args)]
@@ -32,17 +31,12 @@ impl Report {
         self.prices.check(report.status())?;
         let page = report.html(&self);
         let path = self.output.unwrap_or_else(|| self.folder.join("report.html"));
-        if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        if output::is_stdout(&path) {
             console::print(page)?;
             return Ok(Exit::Success);
         }
-        // Replacing a link would leave its file stale.
-        let target = path.canonicalize().or_else(|_| path::absolute(&path))?;
-        if target.file_name().is_some_and(|it| it.to_string_lossy().starts_with("job.sqlite")) {
-            Err(anyhow!("{} is a job's state; give -o another name", path.display()))?;
-        }
-        let written = write(&target, page.as_bytes());
-        written
+        output::check(&path, &self.folder)?;
+        write(&path, page.as_bytes())
             .with_context(|| format!("cannot write {}; name another file with -o", path.display()))
             .or_exit(Exit::Failed)?;
         console::print_text(&format!("{}\n", path.display()))?;
@@ -70,11 +64,7 @@ impl Wording for Report {
 }
 
 fn write(path: &Path, page: &[u8]) -> io::Result<()> {
-    // A device or a pipe cannot be replaced.
-    if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
-        return fs::write(path, page);
-    }
-    let mut file = AtomicWriteFile::open(path)?;
-    file.write_all(page)?;
-    file.commit()
+    let mut output = Output::open(path)?;
+    output.file().write_all(page)?;
+    output.finish()
 }

@@ -110,6 +110,13 @@ fn about_the_input(loaded: &Loaded, quiet: bool) {
             show::number(failed)
         ));
     }
+    if !loaded.dropped_fields.is_empty() {
+        console::warn(format_args!(
+            "this run lacks the job's fields {}, which leave its table. Give them again to have \
+             them read from the pages on disk, free",
+            loaded.dropped_fields.join(", ")
+        ));
+    }
     if let Some(address) = &loaded.other_address {
         console::warn(format_args!(
             "this job's first pages came from {}, and this run's address is another. If either \

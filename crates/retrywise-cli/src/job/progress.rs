@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use retrywise::{Cost, Provider};
-use retrywise_jobs::{Event, Progress, Wait};
+use retrywise_jobs::{Event, Progress, Rereading, Wait};
 
 use super::waits;
 use crate::{console, show};
@@ -74,6 +74,7 @@ impl Display {
             Event::Loaded(loaded) => {
                 self.screen.bar.suspend(|| super::opening::input(loaded, self.screen.quiet));
             }
+            Event::Rereading(rereading) => self.rereading(rereading),
             Event::Retry(host, failed) => {
                 let earlier = self.retries;
                 self.retries = earlier.saturating_add(1);
@@ -124,6 +125,28 @@ impl Display {
         }
     }
 
+    fn rereading(&mut self, rereading: Rereading) {
+        let Rereading { pages, read, lost, .. } = rereading;
+        if !rereading.is_over() {
+            let (done, all) = (show::number(read + lost), show::number(pages));
+            let line = format!("{done}/{all} pages on disk read again, for the new fields");
+            return self.draw(read + lost, pages, line, false);
+        }
+        self.began = Instant::now();
+        if read > 0 {
+            let read = show::count(read, "page on disk was", "pages on disk were");
+            self.screen
+                .say(format_args!("note: the fields have changed, so {read} read again, free."));
+        }
+        if lost > 0 {
+            self.screen.warn(format_args!(
+                "the new fields cannot be read from {} that the folder has lost. The old values \
+                 stand until a refresh, or --resend lost",
+                show::count(lost, "page", "pages")
+            ));
+        }
+    }
+
     fn progress(&mut self, progress: &Progress<'_>) {
         let Progress { pages, set_aside, left, in_flight, tally, outlook, .. } = *progress;
         let (ended, total) = (pages + set_aside, pages + set_aside + left);
@@ -145,9 +168,13 @@ impl Display {
         parts.extend(tally.cost_per_page().map(|cost| format!("{cost} a page")));
         parts.push(format!("{:.1}/s", ended as f64 / self.began.elapsed().as_secs_f64()));
 
-        let (line, bar) = (parts.join(", "), &self.screen.bar);
         let is_stuck = |wait: &Wait| wait.seconds_so_far >= 1 || wait.seconds_left.is_none();
         let is_idle = in_flight == 0 && outlook.waiting_for.iter().any(is_stuck);
+        self.draw(ended, total, parts.join(", "), is_idle);
+    }
+
+    fn draw(&mut self, ended: u64, total: u64, line: String, is_idle: bool) {
+        let bar = &self.screen.bar;
         if !bar.is_hidden() {
             bar.set_length(total);
             bar.set_position(ended);

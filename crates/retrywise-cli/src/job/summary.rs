@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retrywise::{Cost, Failure, Money, Reason};
-use retrywise_jobs::{Refreshed, Saving, SetAside, State, Status};
+use retrywise_jobs::{Refreshed, Saving, SetAside, State, Status, VanishedField};
 
 use super::waits;
 use crate::price::{Bill, PricePerGb};
@@ -45,6 +45,26 @@ pub(crate) fn fallbacks(status: &Status) {
             "{} fell back from Extract to Autoparse; results.jsonl marks them with fell_back",
             show::count(status.fell_back, "page", "pages")
         ));
+    }
+}
+
+/// Warns of the fields that hosts no longer give.
+pub(crate) fn vanished_fields(vanished: &[VanishedField], folder: &Path) {
+    const TOLD: usize = 10;
+    for VanishedField { host, field, pages, lacking, file, .. } in vanished.iter().take(TOLD) {
+        console::warn(format_args!(
+            "{host} nearly always had the field {field}, but {} of its {} pages in this run lack \
+             it, such as {}. If the site was redesigned, give the field a new source; the pages \
+             are then read again, free",
+            show::number(*lacking),
+            show::number(*pages),
+            folder.join(file).display()
+        ));
+    }
+    if vanished.len() > TOLD {
+        let more =
+            show::count((vanished.len() - TOLD) as u64, "more field has", "more fields have");
+        console::warn(format_args!("and {more} gone from their hosts"));
     }
 }
 

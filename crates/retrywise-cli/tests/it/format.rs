@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{KEY, Run, URL, against, retrywise, wait_until};
 use crate::job::{Job, bought_once, files_under, page};
+use crate::table::exported;
 
 const KILLED: [&str; 2] = ["0.1.0/job-killed", "0.2.0/job-killed"];
 const STRANDED: [&str; 2] = ["0.1.0/job-stranded", "0.2.0/job-stranded"];
@@ -75,6 +76,19 @@ fn looking_at_it_leaves_it_in_its_own_format() {
     assert_eq!(job.status(&["--json"]).json(), status);
     assert_eq!(job.store().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
     assert!(api.seen().is_empty());
+}
+
+#[test]
+fn it_can_be_exported_with_the_changes_that_it_knew_of() {
+    for (name, pages, changed) in [("job-v1", 2, 0), (ROUTED, 16, 1)] {
+        let job = copy_of(name);
+        let count = |rows: Value, value: Value| {
+            rows.as_array().unwrap().iter().filter(|row| row[0] == value).count()
+        };
+        assert!(count(exported(&job, &[], &["missing"]), json!(false)) >= pages, "{name}");
+        let changes = |kind| count(exported(&job, &["--changes"], &["change"]), json!(kind));
+        assert_eq!((changes("new"), changes("changed")), (pages, changed), "{name}");
+    }
 }
 
 #[test]

@@ -55,7 +55,8 @@ impl Job {
     /// Moves all that the job has recorded a day into the past.
     pub(crate) fn a_day_passes(&self) {
         let update = "UPDATE pages SET at = at - 86400000; UPDATE tries SET at = at - 86400000;
-                      UPDATE requests SET ended = ended - 86400000";
+                      UPDATE requests SET ended = ended - 86400000;
+                      UPDATE changes SET at = at - 86400000, since = since - 86400000";
         self.store().execute_batch(update).unwrap();
     }
 

@@ -29,6 +29,7 @@ mod serve_command;
 mod shops;
 mod simulate;
 mod sitemaps;
+mod table;
 mod text;
 mod usage;
 mod vendors;

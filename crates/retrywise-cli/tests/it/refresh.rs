@@ -99,7 +99,7 @@ fn a_refresh_says_what_changed_and_a_failed_one_keeps_the_old_page() {
     let rows = rows(&job);
     let column = |name| rows.iter().map(|row| row[name].clone()).collect::<Value>();
     assert_eq!(column("state"), json!(["done", "done", "rejected", "done"]));
-    assert_eq!(column("changed"), json!([false, true, null, null]));
+    assert_eq!(column("changed"), json!([false, true, true, null]));
     assert_eq!(text_of(&job, &rows[1]), r#"{"price": 2}"#);
     assert_eq!(text_of(&job, &rows[3]), "<p>https://shop.test/4</p>");
     assert!(rows[0]["fetched_at"].as_str() > rows[3]["fetched_at"].as_str());
@@ -156,7 +156,7 @@ fn a_kill_in_a_refresh_loses_no_page_and_buys_none_twice() {
     job.a_day_passes();
     let running = job.command(&api, &["--max-age", "20h", "-c1"]).start();
     let refreshed = || {
-        let count = "SELECT count(*) FROM pages WHERE changed IS NOT NULL";
+        let count = "SELECT count(*) FROM requests WHERE changed IS NOT NULL";
         job.store().query_row(count, [], |row| row.get::<_, u32>(0)).unwrap()
     };
     wait_until(|| api.seen().len() == 43 && refreshed() == 2);

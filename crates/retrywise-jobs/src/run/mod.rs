@@ -38,7 +38,7 @@ use crate::events::{Event, Finished, Interrupt, Refreshed, Stopped};
 use crate::files;
 use crate::folder::Folder;
 use crate::row::Row;
-use crate::store::{self, Change, Intake, Setup, Writer};
+use crate::store::{self, Change, Intake, Rereading, Setup, Writer};
 
 /// A result waits this long for the next intent, so that one commit takes both.
 const LINGER: Duration = Duration::from_millis(2);
@@ -73,6 +73,9 @@ pub(crate) struct Run {
     folder: Arc<Folder>,
     client: Client,
     intake: Intake,
+    rereading: Rereading,
+    /// The last page of the earlier runs.
+    last_old_page: i64,
     backlog: Backlog,
     scheduler: Scheduler,
     sending: Sending,
@@ -124,7 +127,10 @@ impl Run {
         let mut scheduler =
             Scheduler::new(rules, plan.passes, plan.patience, client.executor().now());
         store::hosts_with_pages(&db, |host| scheduler.gave_a_page(host))?;
+        let writer = Writer::new(db, folder.clone(), rules)?;
         Ok(Self {
+            rereading: Rereading::begin(&writer.db, &setup)?,
+            last_old_page: writer.last_page,
             sending: Sending::new(&client),
             findings: Findings {
                 refreshed: Refreshed { failed: cut_off, ..Refreshed::default() },
@@ -132,8 +138,8 @@ impl Run {
                 doubts_its_address: intake.has_moved && intake.is_sandbox.is_some(),
                 ..Findings::default()
             },
-            reporter: Reporter::new(store::tally(&db)?, &client),
-            writer: Writer::new(db, folder.clone(), rules)?,
+            reporter: Reporter::new(store::tally(&writer.db)?, &client),
+            writer,
             missing: Missing::default(),
             changed_at: None,
             syncer: Syncer::new(),
@@ -214,6 +220,13 @@ impl Run {
 
     /// Does all that can be done without waiting.
     fn advance(&mut self) -> Result<(), Error> {
+        if self.is_rereading() {
+            self.rereading.step(&self.writer.db, &self.setup)?;
+            self.reporter.tell(Event::Rereading(self.rereading));
+            if self.is_rereading() {
+                return Ok(());
+            }
+        }
         self.set_aside();
         if self.stopped.is_none() && self.sending.runtime.is_some() {
             if self.has_unfetched_sitemaps() {
@@ -245,6 +258,10 @@ impl Run {
         self.hand_over_rows()
     }
 
+    fn is_rereading(&self) -> bool {
+        !self.rereading.is_over() && self.stopped.is_none() && self.sending.runtime.is_some()
+    }
+
     /// Whether sitemaps have been left pending, as at a cap. Their old copies then stand.
     fn has_unfetched_sitemaps(&self) -> bool {
         let is_idle = self.scheduler.unfinished() + self.intake.due.len() == 0
@@ -254,7 +271,7 @@ impl Run {
     }
 
     fn time_to_sleep(&self) -> Duration {
-        if self.has_unfetched_sitemaps() {
+        if self.is_rereading() || self.has_unfetched_sitemaps() {
             return Duration::ZERO;
         }
         let now = self.client.executor().now();
@@ -384,6 +401,7 @@ impl Run {
             None => {
                 self.scheduler.unfinished() + self.backlog.len() + self.intake.due.len() > 0
                     || self.intake.awaits_sitemaps()
+                    || !self.rereading.is_over()
             }
         };
         !has_requests && !self.syncer.is_running() && (!self.syncer.has_work() || self.has_failed())
@@ -396,14 +414,16 @@ impl Run {
         let (db, written) = writer.finish();
         folder.sweep();
         let settled = store::recover(&db, &setup).and_then(|(_, written)| written);
+        let mut vanished_fields = Vec::new();
         let settled = settled.and_then(|()| {
+            vanished_fields = store::vanished_fields(&db, &setup, self.last_old_page)?;
             intake.mark_the_unlisted(&db, &setup)?;
             store::tidy(&db, &setup)
         });
         files::remove_empty_staging(folder.path());
         // That leaves its space to the results.
         store::empty_the_log(&db);
-        let exported = store::export(&db, &folder, &setup.defaults);
+        let exported = store::write_results(&db, &folder, &setup.defaults);
         let failure = written.and(settled).and(exported).err().map(Stopped::Failed);
         let stopped =
             stopped.filter(|stopped| matches!(stopped, Stopped::Failed(_)) || failure.is_none());
@@ -415,6 +435,7 @@ impl Run {
                 left: intake.refreshes - findings.refreshes_ended,
                 ..findings.refreshed
             },
+            vanished_fields,
             status,
         })
     }

@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::events::{Event, Refreshed, Stopped};
 use crate::files::Body;
 use crate::state::State;
-use crate::store::{self, Change, Ended, Outcome, Page, StoredRequest};
+use crate::store::{self, Change, Comparison, Ended, Outcome, Page, StoredRequest};
 
 /// The code of a sitemap's answer that has no entries, where its old copy has.
 const NOT_A_SITEMAP: &str = "not_a_sitemap";
@@ -60,6 +60,7 @@ impl Run {
             is_sitemap: request.is_sitemap,
             tried: tried.map(|(sent, tried)| (sent.id, sent.route, tried.verdict.clone())),
             body: None,
+            comparison: Comparison::default(),
             unwritten: None,
             ended: self.ended(fate, fetch),
             reason: fetch.reason(),
@@ -78,9 +79,9 @@ impl Run {
             .lessons
             .extend(fetch.lesson().map(|lesson| (fetch.request().host().to_owned(), lesson)));
         self.heed(news, fetch, &request);
-        if let Some(ended) = &outcome.ended {
+        if let Some(state) = outcome.ended.as_ref().map(|ended| ended.state) {
             let try_id = sent.as_ref().map(|sent| sent.id);
-            self.count_an_ending(ended.state, &request, fetch, try_id, outcome.body.as_ref());
+            self.count_an_ending(state, &request, fetch, try_id, &mut outcome.comparison);
         }
         if sent.is_some() || matches!(fate, Fate::Ended(_)) {
             self.writer.push(Change::Outcome(outcome.into()));
@@ -177,7 +178,6 @@ impl Run {
             status: Some(body.status()),
             code: code.map(str::to_owned),
             is_unusable,
-            changed: request.is_a_refresh.then_some(true),
             variant: Some(sent.map_or_else(|| fetch.variant(), |sent| sent.variant.clone())),
             fell_back: fetch.fell_back(),
             file: body.file.clone(),
@@ -186,17 +186,19 @@ impl Run {
             content_type: body.content_type().map(str::to_owned),
             final_url: body.final_url(),
             validators: body.validators(),
+            fields: fetch.fields().filter(|_| code.is_none()).cloned(),
+            read_with: self.setup.fields_digest.filter(|_| code.is_none()),
         };
         let same = old_page
             .filter(|(old, _)| code.is_none() && (is_not_modified || old.checksum == new.checksum));
         let (page, has_its_file) = match same {
             Some((old, _)) if is_not_modified => {
                 let Page { id, try_id, route, at, variant, .. } = new;
-                (Page { id, try_id, route, at, variant, changed: Some(false), ..old.clone() }, true)
+                (Page { id, try_id, route, at, variant, ..old.clone() }, true)
             }
             Some((old, is_intact)) => {
                 let has_its_file = *is_intact && old.file == new.file;
-                (Page { changed: Some(false), ..new }, has_its_file)
+                (new, has_its_file)
             }
             None => (new, false),
         };
@@ -207,6 +209,9 @@ impl Run {
                 false => outcome.unwritten = body.read().ok(),
             }
             error.into_iter().for_each(|error| self.stop(Stopped::Failed(error)));
+        }
+        if code.is_none() && !request.is_sitemap {
+            outcome.comparison = Comparison::of(request.shown.as_ref(), &page);
         }
         outcome.body = Some(page);
     }
@@ -243,7 +248,7 @@ impl Run {
         request: &StoredRequest,
         fetch: &Fetch,
         try_id: Option<i64>,
-        body: Option<&Page>,
+        comparison: &mut Comparison,
     ) {
         if !request.is_sitemap {
             self.reporter.add_an_ending(state, request.old_page.is_some());
@@ -265,11 +270,18 @@ impl Run {
         match state {
             _ if !request.is_a_refresh => {}
             State::Done if request.is_sitemap => {}
-            State::Done if body.is_some_and(|page| page.changed == Some(false)) => {
-                refreshed.unchanged += 1
+            State::Done => {
+                // A first page is a change of a row that had ended without one.
+                comparison.changed = comparison.changed.or(request.shown.is_none().then_some(true));
+                match comparison.changed {
+                    Some(true) => refreshed.changed += 1,
+                    _ => refreshed.unchanged += 1,
+                }
             }
-            State::Done => refreshed.changed += 1,
-            _ if is_missing => refreshed.missing += 1,
+            _ if is_missing => {
+                comparison.changed = Some(false);
+                refreshed.missing += 1;
+            }
             _ => refreshed.failed += 1,
         }
     }

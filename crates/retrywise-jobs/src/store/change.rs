@@ -1,10 +1,11 @@
-//! What a run writes to the store, and the SQL that does it. A page takes four statements: its try's
-//! intent, its try's end, its body and its request.
+//! What a run writes to the store, and the SQL that does it. A page takes five statements: its try's
+//! intent, its try's end, its body, its request and any change that it shows.
 
 use bytes::Bytes;
 use retrywise_core::{Charge, Cost, Fix, Lesson, Reason, SetAside, Verdict};
 use rusqlite::{Connection, params};
 
+use super::changes::Comparison;
 use super::pages::Page;
 use super::{now_millis, routes};
 use crate::state::State;
@@ -44,6 +45,8 @@ pub(crate) struct Outcome {
     pub(crate) tried: Option<(i64, i64, Verdict)>,
     /// Its page, or a body that was paid for and is not the page.
     pub(crate) body: Option<Page>,
+    /// What it means for the request's row, if it is a good page.
+    pub(crate) comparison: Comparison,
     /// That body, if its file could not be written.
     pub(crate) unwritten: Option<Bytes>,
     /// None if it is to be run again, or is left for another run.
@@ -118,6 +121,7 @@ impl Outcome {
         }
         if let Some(body) = &self.body {
             body.insert(db)?;
+            self.comparison.record(db, body)?;
             if let Some(bytes) = &self.unwritten {
                 db.execute("INSERT INTO stranded VALUES (?, ?)", params![body.id, &bytes[..]])?;
             }
@@ -131,7 +135,8 @@ impl Outcome {
             "UPDATE requests SET state = coalesce(?1, state), reason = ?2, ended = ?3,
                  status = iif(?4, ?5, status), code = iif(?4, ?6, code),
                  may_be_paid = iif(?4, ?7, may_be_paid), route = coalesce(?8, route),
-                 page = coalesce(?9, page), freed = coalesce(?10, freed)
+                 page = coalesce(?9, page), freed = coalesce(?10, freed),
+                 changed = ?12
              WHERE id = ?11 AND (?1 IS NOT NULL OR state = 'pending')",
         )?;
         let (last, ended) = (self.last.as_ref(), self.ended.as_ref());
@@ -147,13 +152,14 @@ impl Outcome {
             self.body.as_ref().filter(|body| body.code.is_none()).map(|page| page.id),
             ended.and_then(|ended| ended.freed),
             self.request,
+            self.comparison.changed,
         ];
         update.execute(values).map(drop)
     }
 
     /// Gives up a body that there is no room for. It is lost, but what it cost is not.
     pub(super) fn drop_the_body(&mut self) {
-        self.unwritten = None;
+        (self.unwritten, self.comparison) = (None, Comparison::default());
         if self.body.take().is_some_and(|body| body.code.is_none()) {
             self.ended = Some(Ended { state: State::Uncertain, freed: None });
             self.reason = Some(Reason::MaybeCharged);

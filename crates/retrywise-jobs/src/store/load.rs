@@ -13,7 +13,7 @@ use super::due::{self, Due, Named};
 use super::loader::{Loader, Seen};
 use super::recheck::{Rechecked, recheck};
 use super::sitemaps::{self, Listing, Sitemaps};
-use super::{Estimate, history, recover, sameness, spellings};
+use super::{Estimate, fields, history, recover, sameness, spellings};
 use crate::error::Error;
 use crate::plan::Plan;
 
@@ -24,6 +24,8 @@ pub(crate) struct Setup {
     pub(crate) client: Client,
     pub(crate) rules: Rules,
     pub(crate) defaults: Defaults,
+    /// That of the rules, as the store has it.
+    pub(crate) fields_digest: Option<i64>,
     pub(crate) is_a_dry_run: bool,
 }
 
@@ -31,7 +33,16 @@ impl Setup {
     pub(crate) fn new(folder: &Path, client: &Client, plan: Plan) -> Self {
         let (client, rules) = (client.clone(), client.executor().rules().clone());
         let defaults = Defaults::new(rules.provider(), &plan.defaults);
-        Self { folder: folder.to_owned(), plan, client, rules, defaults, is_a_dry_run: false }
+        let fields_digest = rules.fields_digest().map(u64::cast_signed);
+        Self {
+            folder: folder.to_owned(),
+            plan,
+            client,
+            rules,
+            defaults,
+            fields_digest,
+            is_a_dry_run: false,
+        }
     }
 }
 
@@ -59,6 +70,8 @@ pub struct Loaded {
     pub unread_sitemaps: u64,
     /// Bodies on disk that this run's checks judge otherwise than the last run's.
     pub rechecked: Rechecked,
+    /// The last run's fields that this run does not have.
+    pub dropped_fields: Vec<String>,
     /// Requests that have come due again.
     pub too_old: u64,
     /// What is to be sent, without the sitemaps that have been fetched since the job was opened.
@@ -218,6 +231,11 @@ impl Intake {
         spellings::find_repeats(db)?;
         remove(db, "id IN (SELECT id FROM repeats)")?;
         db.execute("UPDATE job SET missing_ok = ?, outlook = NULL", [plan.missing_ok])?;
+        self.loaded.dropped_fields = fields::adopt(db, setup)?;
+        // Most rows are then not fetched in a run, and their last refreshes are old news.
+        if rules.keep_fresh().is_some() {
+            db.execute("UPDATE requests SET changed = NULL WHERE changed IS NOT NULL", [])?;
+        }
         due::check_words(db, &plan.resend)?;
         match plan.sources.is_empty() {
             true => self.name_the_stored(db)?,
@@ -308,6 +326,7 @@ pub(super) fn remove(db: &Connection, condition: &str) -> rusqlite::Result<()> {
          DELETE FROM ids WHERE request IN removed;
          DELETE FROM cells WHERE request IN removed;
          DELETE FROM pages WHERE request IN removed;
+         DELETE FROM changes WHERE request IN removed;
          DELETE FROM past_tries WHERE request IN removed;
          UPDATE tries SET request = NULL WHERE request IN removed;
          DELETE FROM requests WHERE id IN removed;

@@ -5,9 +5,11 @@ use std::{fs, io};
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
-use retrywise_core::{Outcome, Request, Rules, Validators, Verdict};
+use retrywise_core::{Fields, Outcome, Request, Rules, Validators, Verdict};
 use rusqlite::{Connection, params};
 
+use super::Setup;
+use super::json::{self, Json};
 use crate::error::Error;
 use crate::files;
 
@@ -24,7 +26,6 @@ pub(crate) struct Page {
     pub(crate) status: Option<u16>,
     pub(crate) code: Option<String>,
     pub(crate) is_unusable: bool,
-    pub(crate) changed: Option<bool>,
     pub(crate) variant: Option<String>,
     pub(crate) fell_back: bool,
     pub(crate) file: String,
@@ -33,6 +34,8 @@ pub(crate) struct Page {
     pub(crate) content_type: Option<String>,
     pub(crate) final_url: Option<String>,
     pub(crate) validators: Validators,
+    pub(crate) fields: Option<Fields>,
+    pub(crate) read_with: Option<i64>,
 }
 
 impl Page {
@@ -59,7 +62,7 @@ impl Page {
         select.query_map([], Self::from_row)?.try_for_each(|page| each(page?))
     }
 
-    fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+    pub(super) fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get(0)?,
             request: row.get(1)?,
@@ -69,21 +72,22 @@ impl Page {
             status: row.get(5)?,
             code: row.get(6)?,
             is_unusable: row.get(7)?,
-            changed: row.get(8)?,
-            variant: row.get(9)?,
-            fell_back: row.get(10)?,
-            file: row.get(11)?,
-            checksum: row.get(12)?,
-            size: row.get(13)?,
-            content_type: row.get(14)?,
-            final_url: row.get(15)?,
-            validators: Validators { etag: row.get(16)?, last_modified: row.get(17)? },
+            variant: row.get(8)?,
+            fell_back: row.get(9)?,
+            file: row.get::<_, Option<String>>(10)?.unwrap_or_default(),
+            checksum: row.get(11)?,
+            size: row.get(12)?,
+            content_type: row.get(13)?,
+            final_url: row.get(14)?,
+            validators: Validators { etag: row.get(15)?, last_modified: row.get(16)? },
+            fields: json::optional(row, 18)?,
+            read_with: row.get(19)?,
         })
     }
 
     pub(super) fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
-        let insert =
-            "INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)";
+        let insert = "INSERT INTO pages
+                      VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)";
         let values = params![
             self.id,
             self.request,
@@ -93,7 +97,6 @@ impl Page {
             self.status,
             self.code,
             self.is_unusable,
-            self.changed,
             self.variant,
             self.fell_back,
             self.file,
@@ -103,8 +106,16 @@ impl Page {
             self.final_url,
             self.validators.etag,
             self.validators.last_modified,
+            self.fields.as_ref().map(Json),
+            self.read_with,
         ];
         db.prepare_cached(insert)?.execute(values).map(drop)
+    }
+
+    pub(super) fn update_fields(&self, db: &Connection) -> rusqlite::Result<()> {
+        let mut update =
+            db.prepare_cached("UPDATE pages SET fields = ?, read_with = ? WHERE id = ?")?;
+        update.execute(params![self.fields.as_ref().map(Json), self.read_with, self.id]).map(drop)
     }
 
     /// Its size, if its file is as it was saved. Only a page of format 1 has to be read for that.
@@ -132,9 +143,34 @@ impl Page {
         rules: &Rules,
         request: &Request,
     ) -> Result<Option<(Verdict, bool)>, Error> {
-        let Some(status @ 200..300) = self.status.filter(|_| !self.is_unusable) else {
+        if self.is_unusable || !matches!(self.status, Some(200..300)) {
             return Ok(None);
-        };
+        }
+        self.with_its_answer(folder, |answer, is_whole| {
+            (rules.check_again(request, answer, self.code.as_deref()), is_whole)
+        })
+    }
+
+    /// Gives it the fields of today's definitions, unless its file is gone or altered.
+    pub(super) fn read_again(&mut self, setup: &Setup, request: &Request) -> Result<(), Error> {
+        if self.read_with == setup.fields_digest || self.file.is_empty() {
+            return Ok(());
+        }
+        let read = self.with_its_answer(&setup.folder, |answer, is_whole| {
+            is_whole.then(|| setup.rules.read_fields(request, answer))
+        })?;
+        if let Some(fields) = read.flatten() {
+            (self.fields, self.read_with) = (fields, setup.fields_digest);
+        }
+        Ok(())
+    }
+
+    /// Calls `read` with the answer that its file holds, if any, and with whether that is whole.
+    fn with_its_answer<T>(
+        &self,
+        folder: &Path,
+        read: impl FnOnce(Outcome<'_>, bool) -> T,
+    ) -> Result<Option<T>, Error> {
         let path = folder.join(&self.file);
         let body = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -143,9 +179,8 @@ impl Page {
         let label =
             self.content_type.as_deref().and_then(|label| HeaderValue::try_from(label).ok());
         let headers = HeaderMap::from_iter(label.map(|label| (CONTENT_TYPE, label)));
-        let answer =
-            Outcome::answer(status, &headers, &body).redirected_to(self.final_url.as_deref());
-        let verdict = rules.check_again(request, answer, self.code.as_deref());
-        Ok(Some((verdict, self.checksum == Some(files::checksum_of(&body)))))
+        let answer = Outcome::answer(self.status.unwrap_or(200), &headers, &body)
+            .redirected_to(self.final_url.as_deref());
+        Ok(Some(read(answer, self.checksum == Some(files::checksum_of(&body)))))
     }
 }

@@ -5,6 +5,7 @@
 use retrywise_core::{Reason, Request, Verdict};
 use rusqlite::{Connection, params};
 
+use super::changes::{self, Comparison, Shown};
 use super::pages::Page;
 use super::parts::PartsColumn;
 use super::{Setup, moves};
@@ -63,8 +64,7 @@ impl Judged<'_> {
         let withdrawn: Option<i64> =
             self.db.prepare_cached(select)?.query_row([id], |row| row.get(0))?;
         bodies.retain(|body| Some(body.id) > withdrawn);
-        let old_page = bodies.iter().find(|body| Some(body.id) == self.page);
-        let mut has_its_page = old_page.is_some();
+        let mut has_its_page = bodies.iter().any(|body| Some(body.id) == self.page);
         for (place, body) in bodies.iter().enumerate() {
             let is_its_page = Some(body.id) == self.page;
             let judged = body.judge(&self.setup.folder, &self.setup.rules, &self.request)?;
@@ -77,7 +77,7 @@ impl Judged<'_> {
                 (None, false) if !is_whole => {}
                 (None, false) => {
                     rechecked.passed += 1;
-                    return Ok(self.accept(body, old_page.filter(|_| has_its_page))?);
+                    return self.accept(body.clone());
                 }
                 (Some(_), true) => {
                     (rechecked.failed, has_its_page) = (rechecked.failed + 1, false);
@@ -96,26 +96,44 @@ impl Judged<'_> {
         Ok(())
     }
 
-    fn accept(&self, body: &Page, old_page: Option<&Page>) -> rusqlite::Result<()> {
+    fn accept(&self, mut body: Page) -> Result<(), Error> {
+        let changed = self.compare(&mut body)?;
         let file = files::page_name(body.request, &self.request, files::extension_of(&body.file));
         moves::list(self.db, &body.file, Some(&file))?;
-        let changed = old_page.map(|old| old.checksum != body.checksum).or(body.changed);
-        let update =
-            "UPDATE pages SET code = NULL, unseated = NULL, file = ?, changed = ? WHERE id = ?";
-        self.db.prepare_cached(update)?.execute(params![file, changed, body.id])?;
+        let update = "UPDATE pages SET code = NULL, unseated = NULL, file = ? WHERE id = ?";
+        self.db.prepare_cached(update)?.execute(params![file, body.id])?;
         let update = "UPDATE tries SET verdict = 'page' WHERE id = ?";
         self.db.prepare_cached(update)?.execute([body.try_id])?;
         let mut update = self.db.prepare_cached(
             "UPDATE requests SET state = 'done', reason = 'success', status = ?, code = NULL,
-                 may_be_paid = 0, page = ?, freed = (SELECT coalesce(max(id), 0) FROM tries)
+                 may_be_paid = 0, page = ?, freed = (SELECT coalesce(max(id), 0) FROM tries),
+                 changed = coalesce(?, changed)
              WHERE id = ?",
         )?;
-        update.execute(params![body.status, body.id, body.request]).map(drop)
+        Ok(update.execute(params![body.status, body.id, changed, body.request]).map(drop)?)
+    }
+
+    /// Reads the fields of a body that is to be the page, and records any change that it shows.
+    fn compare(&self, body: &mut Page) -> Result<Option<bool>, Error> {
+        body.read_again(self.setup, &self.request)?;
+        body.update_fields(self.db)?;
+        changes::take_back(self.db, body, "kind = 'missing'")?;
+        let mut shown = Shown::of(self.db, body.request)?;
+        match &mut shown {
+            // The history has told of it, or of a later page.
+            Some(shown) if shown.page.id >= body.id => return Ok(None),
+            Some(shown) => shown.page.read_again(self.setup, &self.request)?,
+            None => {}
+        }
+        let comparison = Comparison::of(shown.as_ref(), body);
+        comparison.record(self.db, body)?;
+        Ok(comparison.changed)
     }
 
     /// A run with routes need not buy the same page again before it climbs.
     fn reject(&self, page: &Page, verdict: &Verdict) -> rusqlite::Result<()> {
         unseat(self.db, page, self.request.url(), "check")?;
+        changes::rejected(self.db, page, verdict.is_missing())?;
         let update = "UPDATE tries SET verdict = 'bad_page', is_bought = 1 WHERE id = ?";
         self.db.prepare_cached(update)?.execute([page.try_id])?;
         let mut update = self.db.prepare_cached(

@@ -9,7 +9,7 @@ use rusqlite::{Connection, params};
 
 use super::pages::Page;
 use super::parts::PartsColumn;
-use super::{Setup, moves, now_millis, unsent};
+use super::{Setup, changes, moves, now_millis, unsent};
 use crate::error::Error;
 use crate::files;
 
@@ -110,9 +110,10 @@ fn give_up(
         moves::list(db, &page.file, Some(&files::unverified(&page.file)))?;
     }
     db.execute("DELETE FROM pages WHERE id = ?", [page.id])?;
+    changes::take_back(db, page, "true")?;
     db.execute("UPDATE tries SET verdict = 'failure' WHERE id = ?", [page.try_id])?;
     let update = "UPDATE requests SET page = ?1, state = iif(?1 IS NULL, 'pending', 'done'),
-                      reason = NULL, status = NULL WHERE id = ?2";
+                      reason = NULL, status = NULL, changed = NULL WHERE id = ?2";
     db.execute(update, params![older.map(|older| older.id), page.request])?;
     // One from the cache cost nothing.
     page.route.map_or(Ok(()), |route| doubt(db, page.request, route, setup, recovered))

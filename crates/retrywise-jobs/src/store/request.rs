@@ -8,6 +8,7 @@ use retrywise_core::{
 use retrywise_input::RowParts;
 use rusqlite::{Connection, params};
 
+use super::changes::Shown;
 use super::pages::Page;
 use super::parts::PartsColumn;
 use super::{Setup, due};
@@ -25,6 +26,8 @@ pub(crate) struct StoredRequest {
     pub(crate) past: Past,
     /// Its good page, and whether the file of that is as it was saved.
     pub(crate) old_page: Option<(Page, bool)>,
+    /// What its row last showed. A sitemap has no row.
+    pub(crate) shown: Option<Shown>,
     /// The last body that this run has paid for and that was not its page.
     pub(crate) kept_file: Option<String>,
 }
@@ -104,6 +107,7 @@ impl StoredRequest {
             is_repeatable: rules.resends_uncertain(&request),
             past,
             old_page,
+            shown: Shown::of(db, id)?,
             kept_file: None,
         };
         let fetch = fetch_of(rules, request)

@@ -8,9 +8,9 @@ use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
 
 use super::bill::Amount;
-use super::export;
 use super::options::Options;
 use super::pages::Page;
+use super::results;
 use super::routes::{self, RouteTally, Saving};
 use crate::error::Error;
 use crate::folder::Folder;
@@ -140,7 +140,7 @@ impl Status {
 /// A job at one moment, running or not. Its parts agree while a run writes.
 #[derive(Debug)]
 pub struct Snapshot {
-    db: Connection,
+    pub(crate) db: Connection,
     folder: PathBuf,
     running: bool,
 }
@@ -160,7 +160,7 @@ impl Snapshot {
 
     /// Calls `each` with every row, in the input's order.
     pub fn rows(&self, mut each: impl FnMut(Row)) -> Result<(), Error> {
-        export::each_row(&self.db, &self.folder, None, |row, _| {
+        results::each_row(&self.db, &self.folder, None, |row, _| {
             each(row);
             Ok(())
         })

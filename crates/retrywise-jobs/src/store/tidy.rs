@@ -5,7 +5,7 @@ use std::path::Path;
 use rusqlite::Connection;
 
 use super::pages::Page;
-use super::{Setup, bill, now_millis, recheck};
+use super::{Setup, bill, changes, now_millis, recheck};
 use crate::error::Error;
 
 const DAY_MILLIS: i64 = 24 * 3600 * 1000;
@@ -20,7 +20,9 @@ pub(crate) fn withdraw(db: &Connection, folder: &Path, requests: &[i64]) -> Resu
         let mut select = db.prepare("SELECT page, url FROM requests WHERE id = ?")?;
         for &id in requests {
             if let (Some(page), url) = select.query_row([id], |row| <(_, String)>::try_from(row))? {
-                recheck::unseat(db, &Page::get(db, page)?, &url, "missing")?;
+                let page = Page::get(db, page)?;
+                recheck::unseat(db, &page, &url, "missing")?;
+                changes::went_missing(db, &page)?;
             }
         }
         Ok(())
@@ -36,7 +38,6 @@ pub(crate) fn tidy(db: &Connection, Setup { folder, rules, .. }: &Setup) -> Resu
 }
 
 /// A good page replaces all older bodies, and a bad one those of its route that were never the page.
-/// Only a version that was the first or a change keeps its row.
 fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
     db.execute_batch(
         "CREATE TEMP TABLE replaced AS
@@ -44,15 +45,13 @@ fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
                  EXISTS (SELECT 1 FROM pages AS new WHERE new.request = old.request
                          AND new.id > old.id AND new.file = old.file) AS is_overwritten
              FROM pages AS old JOIN requests ON requests.id = old.request
-             WHERE old.file IS NOT NULL AND old.id IS NOT page AND NOT EXISTS (SELECT 1 FROM stranded)
+             WHERE old.id IS NOT page AND NOT EXISTS (SELECT 1 FROM stranded)
                  AND (old.id < page OR EXISTS (
                      SELECT 1 FROM pages AS new WHERE new.request = old.request AND new.id > old.id
                          AND (new.code IS NULL
                              OR old.code IS NOT NULL AND old.unseated IS NULL AND new.route IS old.route)));
-         INSERT INTO moves SELECT file, NULL FROM replaced WHERE NOT is_overwritten;
-         DELETE FROM pages WHERE id IN (SELECT id FROM replaced) AND (code IS NOT NULL OR changed = 0);
-         UPDATE pages SET file = NULL, try = NULL, content_type = NULL, final_url = NULL, etag = NULL,
-             last_modified = NULL WHERE id IN (SELECT id FROM replaced);
+         INSERT INTO moves SELECT file, NULL FROM replaced WHERE file IS NOT NULL AND NOT is_overwritten;
+         DELETE FROM pages WHERE id IN (SELECT id FROM replaced);
          DROP TABLE replaced",
     )
 }

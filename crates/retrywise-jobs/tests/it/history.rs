@@ -27,8 +27,7 @@ async fn nightly_refreshes_keep_a_row_for_each_change_and_each_day_and_the_whole
         rig.days_pass(1);
     }
     assert!(rig.results().iter().all(|row| row["credits"] == NIGHTS && row["tries"] == NIGHTS));
-    // Each page's first and latest, the two changes, and the bad page's latest.
-    assert_eq!(count(&rig, "pages"), 9 * 2 + 2 + 1);
+    assert_eq!((count(&rig, "pages"), count(&rig, "changes")), (10, 9 + 2));
     assert!(count(&rig, "tries") <= 9 * 10 + 2 * NIGHTS, "{}", count(&rig, "tries"));
     let files = |folder| fs::read_dir(rig.out().join(folder).join("000")).unwrap().count();
     assert_eq!((files("pages"), files("kept")), (9, 1));

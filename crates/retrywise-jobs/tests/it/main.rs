@@ -1,6 +1,7 @@
 //! Whole jobs, run against loopback servers.
 
 mod api;
+mod changes;
 mod history;
 mod hosts;
 mod money;

@@ -39,7 +39,7 @@ async fn a_result_says_what_happened_and_where_the_page_is() {
         "status": 200, "code": null, "missing": false, "listed": true, "tries": 2, "credits": 1, "credits_uncertain": 0,
         "bytes": done["bytes"], "file": done["file"], "kept_file": null, "fell_back": false,
         "route": "basic", "cached": false, "changed": null, "refresh_failure": null,
-        "cost": null, "host": "shop.test", "input": done["input"], "columns": {},
+        "cost": null, "host": "shop.test", "input": done["input"], "columns": {}, "fields": null,
         "final_url": "https://shop.test/a", "content_type": null, "fetched_at": done["fetched_at"],
     });
     assert_eq!(done, &expected);

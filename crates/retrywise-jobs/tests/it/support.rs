@@ -141,7 +141,8 @@ impl Rig {
         let millis = days * 86_400_000;
         let update = format!(
             "UPDATE pages SET at = at - {millis}; UPDATE tries SET at = at - {millis};
-             UPDATE requests SET ended = ended - {millis}"
+             UPDATE requests SET ended = ended - {millis};
+             UPDATE changes SET at = at - {millis}, since = since - {millis}"
         );
         self.store().execute_batch(&update).unwrap();
     }

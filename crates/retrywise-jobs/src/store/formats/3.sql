@@ -12,7 +12,8 @@ CREATE TABLE job (
     has_checks INTEGER NOT NULL DEFAULT 0,  -- some of those were the user's own
     claims     INTEGER NOT NULL DEFAULT 0,  -- with the last id in `tries`, the count in job.claims
     synced     INTEGER NOT NULL DEFAULT 0,  -- the files of `pages` up to this id are durable
-    told       INTEGER NOT NULL DEFAULT 0,  -- results.jsonl has told of the changes up to this id
+    told       INTEGER NOT NULL DEFAULT 0,  -- results.jsonl has told of `changes` up to this id
+    fields     TEXT,                        -- JSON: the names of the last run's fields
     outlook    TEXT                         -- JSON: the time left, and what the run waits for
 ) STRICT;
 
@@ -35,6 +36,7 @@ CREATE TABLE requests (
     may_be_paid INTEGER NOT NULL DEFAULT 0, -- its last try may have bought the page that we lack
     ended       INTEGER,
     page        INTEGER,                    -- its good page, if it has one
+    changed     INTEGER,                    -- whether its last refresh changed its row
     freed       INTEGER NOT NULL DEFAULT 0  -- it may take again the routes of its tries up to this id
 ) STRICT;
 
@@ -74,7 +76,7 @@ CREATE TABLE past_tries (
     PRIMARY KEY (request, route)
 ) STRICT, WITHOUT ROWID;
 
--- One row for each body that is kept, and for each version that a page has had.
+-- One row for each body that is kept.
 CREATE TABLE pages (
     id            INTEGER PRIMARY KEY,
     request       INTEGER NOT NULL,
@@ -84,17 +86,18 @@ CREATE TABLE pages (
     status        INTEGER,
     code          TEXT,                     -- the check that it fails; null for a good page
     is_unusable   INTEGER NOT NULL DEFAULT 0,  -- no check could pass it: it is undecodable, say
-    changed       INTEGER,                  -- whether it differs from the last; null for the first
     variant       TEXT,                     -- the country and format asked for; null if not known
     fell_back     INTEGER NOT NULL DEFAULT 0,
-    file          TEXT,                     -- null once a newer body has taken its place
+    file          TEXT,                     -- null once it is lost, and to be bought again
     checksum      INTEGER,                  -- XXH3
     size          INTEGER,
     content_type  TEXT,
     final_url     TEXT,                     -- without secrets
     etag          TEXT,
     last_modified TEXT,
-    unseated      TEXT                      -- if it was the page and is not: by a check, or as missing
+    unseated      TEXT,                     -- if it was the page and is not: by a check, or as missing
+    fields        TEXT,                     -- JSON: a good page's values
+    read_with     INTEGER                   -- a digest of those fields' definitions
 ) STRICT;
 CREATE INDEX pages_by_request ON pages (request);
 
@@ -102,11 +105,13 @@ CREATE INDEX pages_by_request ON pages (request);
 CREATE TABLE changes (
     id      INTEGER PRIMARY KEY,
     request INTEGER NOT NULL,
+    page    INTEGER,                        -- the body that showed it, whose row may be gone
     since   INTEGER,                        -- the time of the answer before; null for a new page
     at      INTEGER NOT NULL,               -- that of the answer which showed the change
     kind    TEXT NOT NULL,                  -- new, changed, missing or back
-    fields  TEXT                            -- JSON: the old and the new value of each that differs
+    fields  TEXT                            -- JSON: [name, old, new] for each that differs
 ) STRICT;
+CREATE INDEX changes_by_request ON changes (request);
 
 -- Paid bodies whose files could not be written. The next run writes them out.
 CREATE TABLE stranded (

@@ -126,8 +126,8 @@ FROM old_job, old_requests JOIN lanes ON lanes.id = lane WHERE state = 'claimed'
 INSERT INTO pages
 SELECT bodies.id, bodies.request, laid.id,
     iif(cached, NULL, coalesce(routes.id, (SELECT id FROM routes WHERE (account, name) = ('', '')))),
-    coalesce(fetched, 0), status, code, is_unusable, changed, NULL, fell_back, file, checksum, size,
-    content_type, final_url, etag, last_modified, NULL
+    coalesce(fetched, 0), status, code, is_unusable, NULL, fell_back, file, checksum, size,
+    content_type, final_url, etag, last_modified, NULL, NULL, NULL
 FROM bodies LEFT JOIN laid ON body = bodies.id
     LEFT JOIN routes ON (routes.account, name) = (bodies.account, bodies.route)
 ORDER BY bodies.id;
@@ -142,7 +142,8 @@ SELECT old.id, identity, lane, input, line, url, fields, is_sitemap, 1,
     iif(is_stale, refresh_failure ->> 'code', code),
     coalesce(routes.id,
         (SELECT id FROM routes WHERE (account, name) = ('', '') AND state = 'claimed')),
-    maybe_bought, ended, page, 0
+    maybe_bought, ended, page,
+    (SELECT changed FROM bodies WHERE request = old.id AND bodies.id = page), 0
 FROM (
     SELECT *,
         state = 'done' AND refresh_failure IS NOT NULL AND file NOT LIKE 'pages/.new/%' AS is_stale,
@@ -150,6 +151,23 @@ FROM (
     FROM old_requests
 ) AS old LEFT JOIN routes ON (routes.account, name) = (old.account, old.route)
 ORDER BY old.id;
+
+-- Format 2 knew only of a page's last refresh. The times of the earlier ones are those of their tries.
+INSERT INTO changes (request, page, at, kind)
+SELECT request, iif(changed IS NULL, id, NULL), iif(changed IS NULL, fetched, min(fetched, coalesce(
+    (SELECT min(at) FROM tries WHERE request = first.request AND verdict = 'page'), fetched))), 'new'
+FROM (
+    SELECT request, min(bodies.id) AS id, changed, coalesce(fetched, 0) AS fetched
+    FROM bodies WHERE code IS NULL AND request IN (SELECT id FROM requests WHERE NOT is_sitemap)
+    GROUP BY request
+) AS first;
+
+INSERT INTO changes (request, page, since, at, kind)
+SELECT request, page, coalesce(
+        (SELECT max(at) FROM pages AS old WHERE request = new.request AND id < page AND code IS NULL),
+        (SELECT at FROM changes WHERE request = new.request)),
+    at, 'changed'
+FROM requests JOIN pages AS new ON new.id = page WHERE changed AND NOT is_sitemap ORDER BY page;
 
 INSERT INTO stranded
 SELECT (SELECT max(id) FROM bodies WHERE request = old_stranded.request AND role = 1) AS page, body
@@ -160,7 +178,8 @@ SELECT options, command, address, iif(address = '' AND EXISTS (SELECT 1 FROM pag
     missing_ok, checks, coalesce(command GLOB '* --expect-*' OR command GLOB '* --reject-text*', 0),
     claims - (SELECT coalesce(max(id), 0) FROM tries),
     (SELECT count(*) FROM bodies WHERE NOT is_unsynced),
-    (SELECT count(*) FROM bodies WHERE NOT is_unsynced)
+    (SELECT coalesce(max(changes.id), 0) FROM changes JOIN bodies ON bodies.id = page
+     WHERE NOT is_unsynced)
 FROM old_job;
 
 DROP TABLE bodies;

@@ -13,6 +13,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::bill::Amount;
+use super::json;
 use super::parts::PartsColumn;
 use crate::error::Error;
 use crate::folder::{FAILED, Folder, RESULTS};
@@ -27,9 +28,9 @@ const ROWS: &str = "
         listing.code, is_missing, is_listed, page IS NOT NULL, ended, columns,
         nullif(routes.name, ''), body.file, body.status, body.at, body.route IS NULL, fell_back,
         final_url, content_type, kept.file,
-        iif(page > told AND body.changed IS NOT NULL, EXISTS (
-            SELECT 1 FROM pages WHERE request = listing.id AND id > told AND changed
-        ), body.changed),
+        iif(EXISTS (SELECT 1 FROM changes WHERE request = listing.id AND id > told AND kind != 'new'),
+            1, iif(state = 'done' OR is_missing AND page IS NULL, changed, NULL)),
+        iif(shown = 'done', body.fields, NULL),
         may_be_paid OR is_excused OR NOT is_listed AS is_withheld, parts
     FROM job, listing LEFT JOIN lanes ON lanes.id = lane LEFT JOIN inputs ON inputs.id = input
         LEFT JOIN cells ON cells.request = listing.id
@@ -91,7 +92,7 @@ enum Body<'a> {
     Binary(String),
 }
 
-pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result<(), Error> {
+pub(crate) fn write_results(db: &Connection, folder: &Folder, job: &Defaults) -> Result<(), Error> {
     let (mut results, mut failed) = (folder.replace(RESULTS)?, folder.replace_privately(FAILED)?);
     each_row(db, folder.path(), None, |row, stored| {
         results.push(&row)?;
@@ -106,7 +107,7 @@ pub(crate) fn export(db: &Connection, folder: &Folder, job: &Defaults) -> Result
     })?;
     results.finish()?;
     failed.finish()?;
-    Ok(db.execute_batch("UPDATE job SET told = synced")?)
+    Ok(db.execute_batch("UPDATE job SET told = (SELECT coalesce(max(id), 0) FROM changes)")?)
 }
 
 /// Calls `each` with one request's row, or with every row, and with the columns that it is made of.
@@ -180,7 +181,8 @@ fn read(db: &Connection, folder: &Path, stored: &rusqlite::Row<'_>) -> Result<Ro
         // Always with milliseconds, as a data frame takes its format from the first row.
         fetched_at: fetched_at.map(|time| format!("{time:.3}")),
         cached: body.is_some() && stored.get(19)?,
-        changed: if has_a_page && refresh_failure.is_none() { stored.get(24)? } else { None },
+        changed: stored.get(24)?,
+        fields: json::optional(stored, 25)?,
         refresh_failure,
         columns: RawValue::from_string(columns)
             .map_err(|error| Error::Damaged(error.to_string()))?,

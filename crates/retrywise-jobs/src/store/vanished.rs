@@ -1,0 +1,66 @@
+//! Finds the fields that a redesign has taken away.
+
+use rusqlite::{Connection, params};
+
+use super::Setup;
+
+/// A host nearly always had a field if this share of its pages did,
+const NEARLY_ALWAYS: f64 = 0.9;
+/// and there were this many of them.
+const FEWEST_BEFORE: u32 = 3;
+/// Fewer pages without it may just have sold out, unless they are all that the host has.
+const FEWEST_LACKING: u32 = 5;
+
+/// Each field of each page that was read with the digest ?2.
+const VALUES: &str = "
+    SELECT host, key AS field, file, coalesce(value, '') IN ('', '[]') AS lacks
+    FROM pages CROSS JOIN requests ON requests.id = request CROSS JOIN lanes ON lanes.id = lane
+        CROSS JOIN json_each(pages.fields)
+    WHERE read_with = ?2 AND pages.code IS NULL";
+
+/// A field that a host's pages nearly always had, and that most of those in this run lack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VanishedField {
+    /// The host.
+    pub host: String,
+    /// The field's name.
+    pub field: String,
+    /// How many pages this run has got from the host,
+    pub pages: u64,
+    /// and how many of them lack the field.
+    pub lacking: u64,
+    /// One of those, from the job's folder.
+    pub file: String,
+}
+
+/// Compares the pages after `last_old_page` with the others, which must not have been tidied away.
+pub(crate) fn vanished_fields(
+    db: &Connection,
+    setup: &Setup,
+    last_old_page: i64,
+) -> rusqlite::Result<Vec<VanishedField>> {
+    if last_old_page == 0 || setup.fields_digest.is_none() {
+        return Ok(Vec::new());
+    }
+    let mut select = db.prepare(&format!(
+        "WITH scarce AS MATERIALIZED (
+             SELECT host, field, count(*) AS pages, sum(lacks) AS lacking,
+                 min(file) FILTER (WHERE lacks) AS file
+             FROM ({VALUES} AND pages.id > ?1) GROUP BY host, field HAVING 2 * lacking > pages
+         ), before AS (
+             SELECT host, field, count(*) AS old_pages, avg(NOT lacks) AS share
+             FROM ({VALUES} AND pages.id <= ?1 AND host IN (SELECT host FROM scarce))
+             WHERE (host, field) IN (SELECT host, field FROM scarce) GROUP BY host, field
+         )
+         SELECT host, field, pages, lacking, file FROM scarce JOIN before USING (host, field)
+         WHERE share >= {NEARLY_ALWAYS} AND old_pages >= {FEWEST_BEFORE}
+             AND lacking >= min(old_pages, {FEWEST_LACKING})
+         ORDER BY lacking DESC, host, field"
+    ))?;
+    let vanished = select.query_map(params![last_old_page, setup.fields_digest], |row| {
+        let (host, field, pages, lacking, file) = row.try_into()?;
+        Ok(VanishedField { host, field, pages, lacking, file })
+    })?;
+    vanished.collect()
+}
