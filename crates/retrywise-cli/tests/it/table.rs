@@ -7,7 +7,7 @@ use calamine::{Data, Reader, Xlsx};
 use retrywise_testkit::{Reply, Seen, Server};
 use serde_json::{Value, json};
 
-use crate::harness::{Run, against, retrywise};
+use crate::harness::{KEY, Run, against, retrywise, wait_until};
 use crate::job::Job;
 
 const NIGHTLY: [&str; 4] = ["--field=name=h1", "--field=price=b", "--max-age=20h", "--missing-ok"];
@@ -123,6 +123,15 @@ fn new_fields_are_read_from_the_disk_and_are_no_change() {
 }
 
 #[test]
+fn reading_again_goes_on_where_it_was_cut_off_and_shows_no_key() {
+    let (job, api) = (Job::of(3), Server::start(|seen: &Seen| product(seen, KEY)));
+    job.run(&api, &NIGHTLY).exits(0);
+    job.store().execute("UPDATE pages SET read_with = 1, fields = '{}' WHERE id > 1", []).unwrap();
+    job.run(&api, &NIGHTLY).exits(0).says("2 pages on disk were read again");
+    assert_eq!(exported(&job, &[], &["price"]), json!([["***"], ["***"], ["***"]]));
+}
+
+#[test]
 fn a_kept_body_that_passes_a_new_check_has_its_fields_compared() {
     let api = Server::start(|seen: &Seen| product(seen, &seen.nth.to_string()));
     let (job, checked) = (Job::of(1), [&NIGHTLY[..], &["--expect-text=visit 0"]].concat());
@@ -209,7 +218,7 @@ fn an_export_that_is_refused_replaces_nothing() {
 fn an_export_works_while_the_job_runs_and_ends_quietly_when_its_reader_leaves() {
     let (job, api) = (Job::of(5000), Server::start(|_: &Seen| Reply::hang()));
     let _running = job.command(&api, &NIGHTLY).start();
-    crate::harness::wait_until(|| !api.seen().is_empty());
+    wait_until(|| !api.seen().is_empty());
     assert_eq!(export(&job, &[]).run().exits(0).text().lines().count(), 5001);
     let mut exporting = export(&job, &[]).start();
     drop(exporting.child().stdout.take());

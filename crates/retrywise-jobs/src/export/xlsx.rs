@@ -54,7 +54,8 @@ fn check_room(bytes: u64) -> io::Result<()> {
         return Ok(());
     }
     let (megabytes, temporary) = (bytes.div_ceil(1_000_000), temporary.display());
-    let advice = format!("it needs {megabytes} MB in {temporary}; set TMPDIR to a folder with room");
+    let advice =
+        format!("it needs {megabytes} MB in {temporary}; set TMPDIR to a folder with room");
     Err(io::Error::new(io::ErrorKind::StorageFull, advice))
 }
 

@@ -160,7 +160,8 @@ impl Page {
             is_whole.then(|| setup.rules.read_fields(request, answer))
         })?;
         if let Some(fields) = read.flatten() {
-            (self.fields, self.read_with) = (fields, setup.fields_digest);
+            self.fields = fields.map(|fields| setup.client.redact_fields(fields));
+            self.read_with = setup.fields_digest;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
 
-use retrywise_core::{Cookies, Endpoint, Fetch, Identity, Provider, Try, Usage};
+use retrywise_core::{Cookies, Endpoint, Fetch, Fields, Identity, Provider, Try, Usage};
 
 pub use self::builder::ClientBuilder;
 pub use self::many::FetchMany;
@@ -183,6 +183,12 @@ impl Client {
             let redacted = endpoint.redact(&bytes);
             if let Cow::Owned(redacted) = redacted { redacted.into() } else { bytes }
         })
+    }
+
+    /// A stored page's fields with this client's keys blanked out, as a fetch gives them.
+    pub fn redact_fields(&self, fields: Fields) -> Fields {
+        let endpoints = self.inner.accounts.iter().map(|account| &account.endpoint);
+        endpoints.fold(fields, |fields, endpoint| endpoint.secrets().redact_fields(&fields))
     }
 
     /// Whether a body repeats one of this client's keys. It blocks if the body is spooled.
