@@ -54,6 +54,7 @@
 //! |---|---|
 //! | Run many requests, with passes and patience | [`Scheduler`], or [`Batch`] if they are in memory |
 //! | Order a crawling framework's requests | [`Crawl`] |
+//! | Choose the pages of a table to buy again | [`refresh::Planner`] |
 //! | Use a cache | [`Fetch::query`] and [`Query`] |
 //! | Take a page out of an API's JSON envelope | [`Fetch::read`] and [`Fetch::download`] |
 //! | Keep a paid page whose caller has left | [`Orphans`] |
@@ -72,6 +73,7 @@ mod explain;
 mod fetch;
 mod policy;
 mod profile;
+pub mod refresh;
 mod route;
 mod schedule;
 mod types;

@@ -16,6 +16,7 @@ const MODULES: &[&str] = &[
     "fetch",
     "engine",
     "schedule",
+    "refresh",
     "explain",
 ];
 

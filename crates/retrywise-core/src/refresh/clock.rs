@@ -1,0 +1,117 @@
+//! A site's own time. On a day when all its pages are rebuilt it runs 40 times as fast as ours, and
+//! on a quiet one it nearly stands still. A page's rate is counted in that time.
+
+use std::array;
+
+use serde::{Deserialize, Serialize};
+
+use super::rates::{dot, posterior};
+use super::{DAY, HISTORY, days};
+use crate::types::Time;
+
+/// The days of a site's clock that may pass in one of ours.
+pub(super) const PACES: [f32; 12] =
+    [0.03, 0.12, 0.3, 0.55, 0.8, 1.1, 1.6, 2.5, 4.5, 10.0, 30.0, 120.0];
+
+/// A weight for each of the paces.
+pub(super) type Paces = [f32; PACES.len()];
+
+/// Of a site about which nothing is known.
+const UNKNOWN: Paces = [0.08, 0.08, 0.12, 0.17, 0.2, 0.17, 0.1, 0.045, 0.02, 0.008, 0.004, 0.003];
+/// How much of tonight's pace is expected from the site's recent nights, and from the same weekday.
+/// The rest stays open.
+const BY_RECENT_NIGHTS: f32 = 0.35;
+const BY_WEEKDAY: f32 = 0.5;
+/// The weight of the latest night in each of those.
+const LATEST_NIGHT: f32 = 0.05;
+const LATEST_WEEK: f32 = 0.2;
+/// More are merged, for runs that are hours apart.
+const MOST_STRETCHES: usize = 256;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Clock {
+    /// Our time at the start of some nights, each with the days that the site's clock has gained on
+    /// ours by then.
+    readings: Vec<(Time, f32)>,
+    /// The paces that it has had on any night, and on each weekday. Offers come and go by the week.
+    usual: Vec<Paces>,
+}
+
+impl Clock {
+    /// Forgets what is too old to matter, or is from a future that our own clock has stepped back from.
+    pub(super) fn keep_up_to(&mut self, now: Time) {
+        self.readings.retain(|&(at, _)| at <= now && now.since(at) <= HISTORY);
+    }
+
+    /// The site's days from one moment to a later one.
+    pub(super) fn days_between(&self, from: Time, to: Time) -> f32 {
+        let gained = if from < to { self.gained_by(to) - self.gained_by(from) } else { 0.0 };
+        (days(to.since(from)) + gained).max(0.0)
+    }
+
+    /// What tonight's pace is expected to be, before any page has been fetched.
+    pub(super) fn expected(&self, now: Time) -> Paces {
+        let usual = |place: usize| self.usual.get(place).unwrap_or(&UNKNOWN);
+        let (recent, weekly) = (usual(0), usual(weekday(now)));
+        let open = 1.0 - BY_RECENT_NIGHTS - BY_WEEKDAY;
+        array::from_fn(|j| {
+            open * UNKNOWN[j] + BY_RECENT_NIGHTS * recent[j] + BY_WEEKDAY * weekly[j]
+        })
+    }
+
+    /// Its days in each stretch of this length that it remembers, the latest first. There is at
+    /// least one.
+    pub(super) fn past_nights(&self, length: f32, now: Time) -> impl Iterator<Item = f32> {
+        let remembered = self.readings.first().map_or(0.0, |&(first, _)| days(now.since(first)));
+        let ago = move |nights: u32| now.earlier_by(DAY.mul_f32(length * nights as f32));
+        let nights = 0..((remembered / length).round() as u32).max(1);
+        nights.map(move |night| self.days_between(ago(night + 1), ago(night)))
+    }
+
+    /// Takes in a night, and what its fetches have shown of its pace.
+    pub(super) fn add_night(&mut self, from: Time, to: Time, paces: &Paces) {
+        self.usual.resize(8, UNKNOWN);
+        for (place, weight) in [(0, LATEST_NIGHT), (weekday(to), LATEST_WEEK)] {
+            let usual = &mut self.usual[place];
+            *usual = array::from_fn(|j| usual[j] + weight * (paces[j] - usual[j]));
+        }
+        let before = self.gained_by(from);
+        self.readings.retain(|&(at, _)| at < from);
+        let gained = (typical(paces) - 1.0) * days(to.since(from));
+        self.readings.extend([(from, before), (to, before + gained)]);
+        while self.readings.len() > MOST_STRETCHES {
+            let span = |&at: &usize| self.readings[at + 1].0.since(self.readings[at - 1].0);
+            let closest = (1..self.readings.len() - 1).min_by_key(span).unwrap_or(1);
+            self.readings.remove(closest);
+        }
+    }
+
+    fn gained_by(&self, moment: Time) -> f32 {
+        let (earlier, later) =
+            self.readings.split_at(self.readings.partition_point(|&(at, _)| at <= moment));
+        match (earlier.last(), later.first()) {
+            (Some(&(from, before)), Some(&(to, after))) => {
+                before + (after - before) * days(moment.since(from)) / days(to.since(from))
+            }
+            (Some(&(_, gained)), None) | (None, Some(&(_, gained))) => gained,
+            (None, None) => 0.0,
+        }
+    }
+}
+
+/// The paces that are likely, given the logarithm of how well each explains tonight's fetches.
+pub(super) fn given(expected: &Paces, log_likelihood: &Paces) -> Paces {
+    let best = log_likelihood.iter().copied().fold(f32::MIN, f32::max);
+    posterior(expected, &log_likelihood.map(|log| (log - best).exp()))
+}
+
+/// One pace to stand for them all. A plain mean would be ruled by a small chance of the fastest.
+fn typical(paces: &Paces) -> f32 {
+    dot(paces, &PACES.map(f32::sqrt)).powi(2)
+}
+
+/// From 1 to 7.
+fn weekday(moment: Time) -> usize {
+    (moment.periods(DAY) % 7) as usize + 1
+}

@@ -1,0 +1,122 @@
+//! What a target would cost a night in the long run, if the pages go on as they have.
+//!
+//! Some of the rows are taken through the planner's own rule for many nights, at the paces that
+//! their sites have had. Nothing is drawn at random: a row is only its chance of being stale.
+
+use std::array;
+
+use serde::{Deserialize, Serialize};
+
+use super::rates::{Belief, RATES, dot};
+use super::row::{NightLength, Row, Site};
+use super::sample;
+use crate::types::Time;
+
+/// This many rows stand for all.
+const ENOUGH_ROWS: usize = 600;
+/// The rows start out fresh, so the first nights are cheaper than the rest and are not counted.
+const FIRST_NIGHTS: usize = 42;
+const COUNTED_NIGHTS: usize = 98;
+
+/// What one target would take each night.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    /// The share of the rows that are to be right.
+    pub target: f64,
+    /// The fetches,
+    pub fetches: f64,
+    /// and their price.
+    pub price: f64,
+}
+
+#[derive(Clone)]
+struct Replayed<'a> {
+    row: &'a Row,
+    /// The share of its changes that its sitemap announces. Each of those is fetched at once.
+    announced: f32,
+    /// For each of its site's past nights, the hazard of each rate and its chance of a change.
+    nights: &'a [(Belief, Belief)],
+    /// The same two since its last fetch.
+    hazard: Belief,
+    changed: Belief,
+    stale: f32,
+    worth: f32,
+}
+
+pub(super) struct Curve<'a> {
+    pub(super) rows: &'a [Row],
+    pub(super) sites: &'a [Site],
+    pub(super) night: NightLength,
+    pub(super) now: Time,
+    pub(super) correction: f64,
+}
+
+impl Curve<'_> {
+    pub(super) fn points(&self, targets: &[f64]) -> Vec<Point> {
+        let step = self.rows.len().div_ceil(ENOUGH_ROWS).max(1);
+        let chosen: Vec<_> = self.rows.iter().step_by(step).collect();
+        let by_site = chosen.chunk_by(|one, other| one.site() == other.site());
+        let nights: Vec<_> = by_site.clone().map(|rows| self.nights_of(rows[0])).collect();
+        let replayed = by_site.zip(&nights).flat_map(|(rows, nights)| {
+            rows.iter().map(move |&row| Replayed {
+                row,
+                announced: row.share_announced(&self.sites[row.site()]),
+                nights,
+                hazard: Belief::default(),
+                changed: Belief::default(),
+                stale: 0.0,
+                worth: 0.0,
+            })
+        });
+        let replayed: Vec<_> = replayed.collect();
+        targets.iter().map(|&target| self.replay(replayed.clone(), target)).collect()
+    }
+
+    fn nights_of(&self, row: &Row) -> Vec<(Belief, Belief)> {
+        let clock = &self.sites[row.site()].memory.clock;
+        let lengths = clock.past_nights(self.night.days, self.now).take(COUNTED_NIGHTS);
+        let hazards = lengths.map(|days| RATES.map(|rate| rate * days));
+        hazards.map(|hazard| (hazard, hazard.map(|hazard| -(-hazard).exp_m1()))).collect()
+    }
+
+    fn replay(&self, mut rows: Vec<Replayed<'_>>, target: f64) -> Point {
+        let pages = self.rows.len();
+        let sampled = sample::size(pages, self.night.days) as f64 / pages.max(1) as f64;
+        let (mut fetches, mut price) = (0.0, 0.0);
+        for night in 0..FIRST_NIGHTS + COUNTED_NIGHTS {
+            rows.iter_mut().for_each(|row| row.age(night, &self.night));
+            rows.sort_by(|one, other| one.worth.total_cmp(&other.worth));
+            let mut allowed = (1.0 - target) * rows.len() as f64 / self.correction;
+            for row in &mut rows {
+                allowed -= f64::from(row.stale);
+                let is_bought = allowed <= 0.0;
+                let anyway = f64::from(row.announced * row.chance_on(night)).max(sampled);
+                let share = if is_bought { 1.0 } else { anyway };
+                if night >= FIRST_NIGHTS {
+                    (fetches, price) = (fetches + share, price + share * f64::from(row.row.price));
+                }
+                if is_bought {
+                    (row.hazard, row.changed) = Default::default();
+                }
+            }
+        }
+        let scale = pages as f64 / (rows.len().max(1) * COUNTED_NIGHTS) as f64;
+        Point { target, fetches: fetches * scale, price: price * scale }
+    }
+}
+
+impl Replayed<'_> {
+    fn age(&mut self, night: usize, length: &NightLength) {
+        let (hazard, changed) = &self.nights[night % self.nights.len()];
+        self.hazard = array::from_fn(|k| self.hazard[k] + hazard[k]);
+        self.changed = array::from_fn(|k| self.changed[k] + (1.0 - self.changed[k]) * changed[k]);
+        let (chance, worth) = self.row.chance_and_worth(&self.hazard, &self.changed, length);
+        let hidden = 1.0 - self.announced;
+        (self.stale, self.worth) = (chance * hidden, worth * hidden / self.row.price);
+    }
+
+    fn chance_on(&self, night: usize) -> f32 {
+        let (_, changed) = &self.nights[night % self.nights.len()];
+        dot(&self.row.rates, changed)
+    }
+}

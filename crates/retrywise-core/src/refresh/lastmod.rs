@@ -1,0 +1,88 @@
+//! How far a site's sitemap is believed: as far as it has proved right.
+//!
+//! It can be wrong in two ways, which are counted apart. It may move a page's `lastmod` when nothing
+//! has changed, and it may leave one standing when something has.
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::Time;
+
+/// A move that raises the odds of a change by less than this may be chance.
+const TELLING: f32 = 10.0;
+/// Evidence is kept only up to these amounts, so that a site which starts to lie is soon found out.
+const MOST_MOVES: f32 = 30.0;
+const MOST_EXPECTED: f32 = 100.0;
+/// Before any evidence, a sitemap is taken to have hidden the first of these out of the second.
+const HIDDEN_AT_FIRST: (f32, f32) = (0.4, 1.0);
+
+/// What a page's sitemap says, against what it said when the page was last fetched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lastmod {
+    /// Nothing, on one of the two occasions.
+    Unknown,
+    /// The same, in a copy of the sitemap from this time.
+    Same(Time),
+    /// Something else.
+    Moved,
+}
+
+/// What fetches have shown of one site's sitemap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Trust {
+    /// Moves that were changes and moves that were not, each counted by how much of a surprise it was.
+    true_moves: f32,
+    false_moves: f32,
+    /// The changes behind a `lastmod` that stood, and how many such pages would have had anyway.
+    hidden: f32,
+    expected: f32,
+}
+
+impl Trust {
+    /// Takes in a page whose `lastmod` had moved, and which had this chance of a change without that.
+    pub(super) fn add_moved(&mut self, chance: f32, has_changed: bool) {
+        match has_changed {
+            true => self.true_moves += 1.0 - chance,
+            false => self.false_moves += chance,
+        }
+    }
+
+    /// The same for one whose `lastmod` had stood.
+    pub(super) fn add_same(&mut self, chance: f32, has_changed: bool) {
+        self.hidden += f32::from(has_changed);
+        self.expected += chance;
+    }
+
+    /// Tonight's evidence on top of this. What happens tonight can put the past in doubt: most pages
+    /// moving at once, or each change that the sitemap has hidden.
+    pub(super) fn and(self, tonight: Self, share_moved: f32) -> Self {
+        let moves =
+            (MOST_MOVES / (self.true_moves + self.false_moves)).min(1.0) * (1.0 - share_moved);
+        let same = (MOST_EXPECTED / self.expected).min(1.0) * 0.5_f32.powf(tonight.hidden);
+        Self {
+            true_moves: moves * self.true_moves + tonight.true_moves,
+            false_moves: moves * self.false_moves + tonight.false_moves,
+            hidden: same * self.hidden + tonight.hidden,
+            expected: same * self.expected + tonight.expected,
+        }
+    }
+
+    /// How many times a move raises the odds of a change. The rarer moves are, the more they may say.
+    pub(super) fn odds_if_moved(&self, share_moved: f32) -> f32 {
+        ((self.true_moves + 1.0) / (self.false_moves + share_moved.max(0.02))).max(1.0)
+    }
+
+    pub(super) fn believes_moves(&self, share_moved: f32) -> bool {
+        self.odds_if_moved(share_moved) >= TELLING
+    }
+
+    /// The share of a page's changes that leave its `lastmod` standing.
+    pub(super) fn share_hidden(&self) -> f32 {
+        ((self.hidden + HIDDEN_AT_FIRST.0) / (self.expected + HIDDEN_AT_FIRST.1)).min(1.0)
+    }
+
+    /// The share of a page's changes that are fetched on their own night, because a move tells of them.
+    pub(super) fn share_announced(&self) -> f32 {
+        if self.believes_moves(1.0) { 1.0 - self.share_hidden() } else { 0.0 }
+    }
+}

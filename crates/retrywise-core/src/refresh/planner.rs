@@ -1,0 +1,296 @@
+//! The waves of a night. Each is chosen with what the waves before it have shown, so a quiet day
+//! costs little, and a day on which a whole site changes is noticed at once.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use super::curve::{Curve, Point};
+use super::rates::{self, Belief};
+use super::row::{NightLength, Row, Site, State};
+use super::{Freshness, Memory, Night, SiteMemory, Watched, days};
+use crate::types::Time;
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// A page that was seen this lately is not bought again, and a target that was met this lately stands.
+const JUST_NOW: Duration = Duration::from_secs(30 * 60);
+/// A page whose paid answer was of no use waits as long as it has gone without a good one, within this.
+const AFTER_A_FAILURE: Range<Duration> = HOUR.saturating_mul(20)..HOUR.saturating_mul(7 * 24 - 4);
+/// A wave is as large as all before it together, and at least this large.
+const SMALLEST_WAVE: usize = 20;
+/// A site's clock is remembered if it has this many pages, and is among this many large sites.
+const LEAST_FOR_A_CLOCK: u32 = 20;
+const MOST_CLOCKS: usize = 2000;
+
+/// Plans one night. A driver:
+///
+/// 1. [`add`](Self::add)s every page that has had an answer;
+/// 2. fetches each [wave](Self::next_wave), and says what it [`saw`](Self::saw), until one is empty;
+/// 3. reads the table's [`freshness`](Self::freshness), and keeps the [`memory`](Self::memory).
+pub struct Planner {
+    target: f64,
+    /// From the start of the last run to the start of this one.
+    night: Range<Time>,
+    length: NightLength,
+    now: Time,
+    memory: Memory,
+    hosts: BTreeMap<String, u32>,
+    sites: Vec<Site>,
+    /// In the order of their places, once they are fitted.
+    rows: Vec<Row>,
+    is_fitted: bool,
+    /// The places of the rows that are being fetched, by their ids.
+    out: HashMap<u32, u32>,
+    /// None until the first wave.
+    sample: Option<Vec<usize>>,
+    bought: usize,
+}
+
+/// An open row, as it stands against the others.
+struct Ranked {
+    at: u32,
+    stale: f32,
+    worth: f32,
+}
+
+impl Planner {
+    /// For a run that `began` then, and is to leave this share of the pages right. What it has
+    /// fetched between then and `now` is fresh.
+    pub fn new(target: f64, memory: Memory, began: Time, now: Time) -> Self {
+        let last = memory.last_night.map(|night| night.began).filter(|&last| last < began);
+        let night =
+            last.unwrap_or(began.earlier_by(24 * HOUR)).min(began.earlier_by(JUST_NOW))..began;
+        Self {
+            target,
+            length: NightLength::new(days(night.end.since(night.start))),
+            night,
+            now,
+            memory,
+            hosts: BTreeMap::new(),
+            sites: Vec::new(),
+            rows: Vec::new(),
+            is_fitted: false,
+            out: HashMap::new(),
+            sample: None,
+            bought: 0,
+        }
+    }
+
+    /// Takes in a page. All of them come before the first wave.
+    pub fn add(&mut self, page: &Watched<'_>) {
+        let site = self.hosts.get(page.host).copied().unwrap_or_else(|| {
+            let mut memory = self.memory.sites.remove(page.host).unwrap_or_default();
+            memory.clock.keep_up_to(self.night.end);
+            self.hosts.insert(page.host.to_owned(), self.sites.len() as u32);
+            self.sites.push(Site::new(memory));
+            self.sites.len() as u32 - 1
+        });
+        let mut row = Row::new(page, site, &self.sites[site as usize].memory, &self.night);
+        let has_rested = |failed: Time| {
+            let Range { start, end } = AFTER_A_FAILURE;
+            let rest = failed.since(page.last_seen).clamp(start, end);
+            self.night.end.since(failed).max(failed.since(self.now)) >= rest
+        };
+        row.state = match page.failed {
+            Some(failed) if has_rested(failed) => State::Due,
+            Some(_) => State::Failed,
+            None if self.is_just_now(page.last_seen) => State::Fresh,
+            None => State::Open,
+        };
+        self.sites[site as usize].pages += 1;
+        self.sites[site as usize].moved += u32::from(row.has_moved);
+        self.rows.push(row);
+    }
+
+    /// The ids of the pages to fetch next, the most worthwhile first, whose prices come to no more
+    /// than `budget`. The night is over when there are none, and none is still being fetched.
+    pub fn next_wave(&mut self, budget: f64) -> Vec<u32> {
+        self.learn();
+        let mut left = budget - self.out.values().map(|&at| self.price(at as usize)).sum::<f64>();
+        let mut wave = Vec::new();
+        if self.sample.is_none() {
+            let days = self.length.days;
+            let sample = match self.was_met_just_now() {
+                true => Vec::new(),
+                false => self.memory.samples.draw(&self.rows, days, left),
+            };
+            let due = (0..self.rows.len()).filter(|&at| self.rows[at].state == State::Due);
+            wave.extend(
+                sample.iter().copied().chain(due).filter(|&at| self.affords(at, &mut left)),
+            );
+            self.sample = Some(sample);
+        }
+        if wave.is_empty() {
+            let wanted = self.wanted().into_iter().filter(|&at| self.affords(at, &mut left));
+            wave.extend(wanted.take(self.bought.max(SMALLEST_WAVE)));
+        }
+        self.bought += wave.len();
+        for &at in &wave {
+            self.rows[at].state = State::Fresh;
+            self.out.insert(self.rows[at].id, at as u32);
+        }
+        wave.into_iter().map(|at| self.rows[at].id).collect()
+    }
+
+    /// Takes in whether a page of a wave had changed, or with none that it could not be had.
+    pub fn saw(&mut self, id: u32, has_changed: Option<bool>) {
+        if let Some(at) = self.out.remove(&id) {
+            let seen = has_changed.map(|has_changed| State::Seen { has_changed });
+            self.rows[at as usize].state = seen.unwrap_or(State::Failed);
+        }
+    }
+
+    /// Takes back the pages of its waves that were never fetched, as when a run is stopped.
+    pub fn recall(&mut self) {
+        self.out.drain().for_each(|(_, at)| self.rows[at as usize].state = State::Open);
+    }
+
+    /// How right the table is now. The pages that could not be had count too.
+    pub fn freshness(&mut self) -> Freshness {
+        self.learn();
+        let unseen =
+            self.rows.iter().filter(|row| !matches!(row.state, State::Fresh | State::Seen { .. }));
+        let stale =
+            unseen.map(|row| f64::from(row.prospect(&self.sites[row.site()], &self.length).stale));
+        let stale = stale.sum::<f64>() * self.memory.samples.correction();
+        let wanted = self.wanted();
+        Freshness {
+            pages: self.rows.len() as u64,
+            share: (1.0 - stale / self.rows.len().max(1) as f64).max(0.0),
+            fetches_to_target: wanted.len() as u64,
+            price_to_target: wanted.into_iter().map(|at| self.price(at)).sum(),
+        }
+    }
+
+    /// What each of these targets would cost a night in the long run, with runs as far apart as the
+    /// last two, or a day apart if those were close together.
+    pub fn curve(&mut self, targets: &[f64]) -> Vec<Point> {
+        self.learn();
+        let night = NightLength::new(
+            Some(self.length.days).filter(|&own| own >= days(HOUR)).unwrap_or(1.0),
+        );
+        let (rows, sites, correction) = (&self.rows, &self.sites, self.memory.samples.correction());
+        Curve { rows, sites, night, now: self.night.start, correction }.points(targets)
+    }
+
+    /// What to give the next night's planner, for a run that has `ended` then.
+    pub fn memory(mut self, ended: Time) -> Memory {
+        self.learn();
+        let (is_a_repeat, met) =
+            (self.was_met_just_now(), self.wanted().is_empty().then_some(self.target));
+        if !is_a_repeat {
+            self.check_against_the_sample();
+            self.learn();
+            self.memory.last_night = Some(Night { began: self.night.end, ended, met });
+        }
+        let least = LEAST_FOR_A_CLOCK.max((self.rows.len() / MOST_CLOCKS) as u32);
+        // Hosts that have left the table are forgotten.
+        self.memory.sites.clear();
+        for (host, site) in self.hosts {
+            let Site { memory, paces, trust, pages, .. } = &mut self.sites[site as usize];
+            if !is_a_repeat {
+                memory.trust = *trust;
+                if *pages >= least {
+                    memory.clock.add_night(self.night.start, self.night.end, paces);
+                }
+            }
+            if *memory != SiteMemory::default() {
+                self.memory.sites.insert(host, std::mem::take(memory));
+            }
+        }
+        self.memory
+    }
+
+    /// Brings the beliefs up to date with what has been seen.
+    fn learn(&mut self) {
+        if !std::mem::replace(&mut self.is_fitted, true) {
+            self.rows.sort_unstable_by_key(|row| (row.place, row.id));
+            fit_section(&mut self.rows, &rates::UNKNOWN, 0);
+        }
+        for rows in self.rows.chunk_by(|one, other| one.site() == other.site()) {
+            self.sites[rows[0].site()].learn(rows, &self.length, self.night.end);
+        }
+    }
+
+    /// The open rows, the most worthwhile first.
+    fn ranked(&self) -> Vec<Ranked> {
+        let open = self.rows.iter().enumerate().filter(|(_, row)| row.state == State::Open);
+        let ranked = open.map(|(at, row)| {
+            let prospect = row.prospect(&self.sites[row.site()], &self.length);
+            Ranked { at: at as u32, stale: prospect.stale, worth: prospect.worth }
+        });
+        let mut ranked: Vec<_> = ranked.collect();
+        ranked.sort_unstable_by(|one, other| other.worth.total_cmp(&one.worth));
+        ranked
+    }
+
+    /// The places of the rows that would meet the target, by today's beliefs.
+    fn wanted(&self) -> Vec<usize> {
+        if self.was_met_just_now() {
+            return Vec::new();
+        }
+        let mut ranked = self.ranked();
+        let mut allowed =
+            (1.0 - self.target) * self.rows.len() as f64 / self.memory.samples.correction();
+        while let Some(least) = ranked.pop_if(|least| f64::from(least.stale) < allowed) {
+            allowed -= f64::from(least.stale);
+        }
+        ranked.into_iter().map(|row| row.at as usize).collect()
+    }
+
+    fn check_against_the_sample(&mut self) {
+        let best_left = self.ranked().first().map_or(0.0, |best| best.worth);
+        // What is expected of the sample must not rest on the sample itself.
+        let sample = self.sample.take().unwrap_or_default().into_iter();
+        let sample: Vec<_> = sample
+            .map(|at| (at, std::mem::replace(&mut self.rows[at].state, State::Fresh)))
+            .collect();
+        self.learn();
+        let (mut expected, mut found) = (0.0, 0.0);
+        for (at, state) in sample {
+            let row = &mut self.rows[at];
+            let prospect = row.prospect(&self.sites[row.site()], &self.length);
+            row.state = state;
+            if let State::Seen { has_changed } = state
+                && prospect.worth <= best_left
+            {
+                (expected, found) = (expected + prospect.stale, found + f32::from(has_changed));
+            }
+        }
+        self.memory.samples.add_night(expected, found);
+    }
+
+    fn was_met_just_now(&self) -> bool {
+        let last = self.memory.last_night;
+        last.is_some_and(|night| night.met >= Some(self.target) && self.is_just_now(night.ended))
+    }
+
+    fn is_just_now(&self, moment: Time) -> bool {
+        (self.night.end.earlier_by(JUST_NOW)..=self.now + JUST_NOW).contains(&moment)
+    }
+
+    fn price(&self, at: usize) -> f64 {
+        self.rows[at].price.into()
+    }
+
+    fn affords(&self, at: usize, left: &mut f64) -> bool {
+        let affords = self.price(at) <= *left;
+        *left -= if affords { self.price(at) } else { 0.0 };
+        affords
+    }
+}
+
+/// Turns these rows' likelihoods into beliefs. They share the first `depth` parts of their places.
+fn fit_section(rows: &mut [Row], around: &Belief, depth: usize) {
+    let mix = rates::fit(rows.iter().map(|row| &row.rates), around);
+    let (first, last) = (rows.first().map(|row| row.place), rows.last().map(|row| row.place));
+    let differs = |&part: &usize| first.map(|place| place[part]) != last.map(|place| place[part]);
+    match (depth..3).find(differs) {
+        Some(part) => rows
+            .chunk_by_mut(|one, other| one.place[part] == other.place[part])
+            .for_each(|section| fit_section(section, &mix, part + 1)),
+        None => rows.iter_mut().for_each(|row| row.rates = rates::posterior(&mix, &row.rates)),
+    }
+}

@@ -1,0 +1,246 @@
+//! One page tonight: its chance of being stale, and what a fetch of it is worth.
+
+use std::array;
+use std::ops::Range;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::clock::{self, PACES, Paces};
+use super::lastmod::{Lastmod, Trust};
+use super::rates::{Belief, Evidence, RATES, dot};
+use super::{HISTORY, SiteMemory, Watched, days};
+use crate::types::Time;
+
+/// A change that a sitemap has announced is taken to last for this many nights.
+const ANNOUNCED_LASTS: f32 = 10.0;
+/// Taken off the worth of each change, which leans a little further towards pages that stay right.
+const LEANING: f32 = 0.3;
+
+/// A page in a few bytes, as there may be millions.
+pub(super) struct Row {
+    pub(super) id: u32,
+    /// Its site, its first folder and its second.
+    pub(super) place: [u32; 3],
+    pub(super) price: f32,
+    /// The likelihood of each rate, until its section has been fitted; then the belief in each.
+    pub(super) rates: Belief,
+    /// Since it was seen: its site's days before tonight's stretch, and its share of that stretch.
+    unseen_days: f32,
+    unseen_tonight: f32,
+    /// The share of all that time for which its `lastmod` has stood.
+    vouched: f32,
+    pub(super) has_moved: bool,
+    pub(super) state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Open,
+    /// It goes in the first wave, whatever it is worth.
+    Due,
+    /// It is being fetched, or was just now.
+    Fresh,
+    Seen {
+        has_changed: bool,
+    },
+    /// It cannot be had tonight, and so is no part of the target.
+    Failed,
+}
+
+/// A site, and what is believed of it so far tonight.
+pub(super) struct Site {
+    pub(super) memory: SiteMemory,
+    pub(super) pages: u32,
+    pub(super) moved: u32,
+    pub(super) paces: Paces,
+    pub(super) trust: Trust,
+    /// For each rate, the hazard of tonight's stretch.
+    hazard: Belief,
+}
+
+/// What a row comes to.
+#[derive(Clone, Copy)]
+pub(super) struct Prospect {
+    /// Its chance of being stale.
+    pub(super) stale: f32,
+    /// The nights of a wrong row that a fetch would save, for each unit of its price.
+    pub(super) worth: f32,
+}
+
+impl Row {
+    /// `night` is the stretch of time from the last run to this one.
+    pub(super) fn new(
+        page: &Watched<'_>,
+        site: u32,
+        memory: &SiteMemory,
+        night: &Range<Time>,
+    ) -> Self {
+        let (SiteMemory { clock, trust }, now) = (memory, night.end);
+        let age = |moment: Time| clock.days_between(moment.max(now.earlier_by(HISTORY)), now);
+        // After our clock has stepped back, a time in the future counts as that far in the past.
+        let seen = page.last_seen.min(now.earlier_by(page.last_seen.since(now)));
+        let vouched_until = match page.lastmod {
+            Lastmod::Same(until) => until.clamp(seen, now),
+            Lastmod::Unknown | Lastmod::Moved => seen,
+        };
+
+        let mut evidence = Evidence::default();
+        evidence.add_quiet(age(page.first_seen.min(seen)), age(seen), 1.0);
+        evidence.add_quiet(age(seen), age(vouched_until), 1.0 - trust.share_hidden());
+        let (dated, one_night) = (trust.share_announced(), days(now.since(night.start)));
+        for &(before, after) in page.changes.iter().filter(|&&(_, after)| after <= now) {
+            let (from, to) = (age(before), age(after));
+            evidence.add_change(from - dated * (from - to - one_night).max(0.0), to);
+        }
+
+        let share = |part: Range<Time>, whole: Range<Time>| {
+            days(part.end.since(part.start)) / days(whole.end.since(whole.start)).max(1e-9)
+        };
+        let path = page.url.split(['?', '#']).next().unwrap_or_default();
+        let folders =
+            path.trim_end_matches('/').rsplit_once('/').map_or("", |(folders, _)| folders);
+        let folder =
+            |depth: usize| xxh3_64(folders.split('/').nth(2 + depth).unwrap_or("").as_bytes());
+        Self {
+            id: page.id,
+            place: [site, folder(1) as u32, folder(2) as u32],
+            price: page.price,
+            rates: evidence.likelihood(),
+            unseen_days: clock.days_between(seen, night.start),
+            unseen_tonight: share(seen.max(night.start)..now, night.clone()),
+            vouched: share(seen..vouched_until, seen..now),
+            has_moved: page.lastmod == Lastmod::Moved,
+            state: State::Open,
+        }
+    }
+
+    pub(super) fn site(&self) -> usize {
+        self.place[0] as usize
+    }
+
+    pub(super) fn is_vouched_for(&self) -> bool {
+        self.vouched > 0.5
+    }
+
+    /// The share of its changes that its sitemap can be trusted to announce.
+    pub(super) fn share_announced(&self, site: &Site) -> f32 {
+        if self.has_moved || self.is_vouched_for() { site.trust.share_announced() } else { 0.0 }
+    }
+
+    pub(super) fn prospect(&self, site: &Site, night: &NightLength) -> Prospect {
+        let hazard: Belief =
+            array::from_fn(|k| RATES[k] * self.unseen_days + site.hazard[k] * self.unseen_tonight);
+        let changed = hazard.map(|hazard| -(-hazard).exp_m1());
+        let (chance, worth) = self.chance_and_worth(&hazard, &changed, night);
+        let stale = self.told_by_its_sitemap(chance, site);
+        let is_announced = self.has_moved && site.trust.believes_moves(site.share_moved());
+        let worth = worth * stale / chance.max(1e-12)
+            + if is_announced { (stale - chance) * ANNOUNCED_LASTS } else { 0.0 };
+        Prospect { stale, worth: worth / self.price }
+    }
+
+    /// From each rate's hazard since it was seen, and the chance of a change that this gives.
+    ///
+    /// The worth is the page's Whittle index: a fetch now is set against one a night later, so a page
+    /// that will soon change again is worth little, however surely it is stale.
+    pub(super) fn chance_and_worth(
+        &self,
+        hazard: &Belief,
+        changed: &Belief,
+        night: &NightLength,
+    ) -> (f32, f32) {
+        let (mut chance, mut worth) = (0.0, 0.0);
+        for (k, belief) in self.rates.into_iter().enumerate() {
+            let nights = hazard[k] / (RATES[k] * night.days);
+            let index = changed[k] * night.lifetimes[k] - nights * (1.0 - changed[k]);
+            (chance, worth) =
+                (chance + belief * changed[k], worth + belief * (index - LEANING * changed[k]));
+        }
+        (chance, worth)
+    }
+
+    /// Its chance of having changed, by its rates alone, at each pace that tonight may have had.
+    fn chances(&self, night: &NightLength) -> Paces {
+        let before = RATES.map(|rate| -(-rate * self.unseen_days).exp_m1());
+        let still_right: Belief = array::from_fn(|k| self.rates[k] * (1.0 - before[k]));
+        let before = dot(&self.rates, &before);
+        night.changed.map(|changed| before + self.unseen_tonight * dot(&still_right, &changed))
+    }
+
+    fn told_by_its_sitemap(&self, chance: f32, site: &Site) -> f32 {
+        if self.has_moved {
+            let odds = site.trust.odds_if_moved(site.share_moved());
+            return odds * chance / (1.0 + (odds - 1.0) * chance);
+        }
+        chance * (1.0 - self.vouched * (1.0 - site.trust.share_hidden()))
+    }
+}
+
+/// The time from the last run to this one, which is also the guess for the time to the next.
+pub(super) struct NightLength {
+    pub(super) days: f32,
+    /// For each rate, the nights for which a page that is fetched stays right.
+    lifetimes: Belief,
+    /// For each pace, each rate's chance of a change within the night.
+    changed: [Belief; PACES.len()],
+}
+
+impl NightLength {
+    pub(super) fn new(days: f32) -> Self {
+        let changed = |pace: f32| RATES.map(|rate| -(-rate * pace * days).exp_m1());
+        Self { days, lifetimes: changed(1.0).map(f32::recip), changed: PACES.map(changed) }
+    }
+}
+
+impl Site {
+    /// This many fetches show its pace well enough, and more would only cost time.
+    const ENOUGH_LOOKS: usize = 2000;
+
+    pub(super) fn new(memory: SiteMemory) -> Self {
+        let (paces, trust, hazard) = (Paces::default(), memory.trust, Belief::default());
+        Self { memory, pages: 0, moved: 0, paces, trust, hazard }
+    }
+
+    pub(super) fn share_moved(&self) -> f32 {
+        self.moved as f32 / self.pages.max(1) as f32
+    }
+
+    /// Works out its pace tonight, and its trust, from those of its rows that have been fetched.
+    pub(super) fn learn(&mut self, rows: &[Row], night: &NightLength, now: Time) {
+        let looks = rows.iter().filter_map(|row| match row.state {
+            State::Seen { has_changed } => Some((row, has_changed)),
+            _ => None,
+        });
+        let step = looks.clone().count().div_ceil(Self::ENOUGH_LOOKS).max(1);
+        let looks: Vec<_> = looks
+            .step_by(step)
+            .map(|(row, has_changed)| (row, has_changed, row.chances(night)))
+            .collect();
+        let expected = self.memory.clock.expected(now);
+
+        // A surprise is put down to the sitemap first, and what is left of it to the pace.
+        let mut tonight = Trust::default();
+        for (row, has_changed, chances) in &looks {
+            let chance = dot(chances, &expected);
+            if row.has_moved {
+                tonight.add_moved(chance, *has_changed);
+            } else if row.is_vouched_for() {
+                tonight.add_same(chance, *has_changed);
+            }
+        }
+        self.trust = self.memory.trust.and(tonight, self.share_moved());
+
+        let mut log_likelihood = Paces::default();
+        for (row, has_changed, chances) in &looks {
+            for (sum, &chance) in log_likelihood.iter_mut().zip(chances) {
+                let stale = row.told_by_its_sitemap(chance, self);
+                *sum += if *has_changed { stale } else { 1.0 - stale }.max(1e-6).ln();
+            }
+        }
+        self.paces = clock::given(&expected, &log_likelihood);
+        self.hazard = array::from_fn(|k| {
+            let changed = dot(&self.paces, &night.changed.map(|changed| changed[k]));
+            -(-changed.min(0.999_999)).ln_1p()
+        });
+    }
+}
