@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::bill::Meter;
 use crate::dice::Dice;
 use crate::model::RATE_WINDOW;
+use crate::shop::Shop;
 use crate::{Answer, Bill, Model, Problem, Target, Tier};
 
 /// What the limited host serves in any second.
@@ -187,6 +188,11 @@ impl Account {
     pub(crate) fn next_day(&mut self) -> u32 {
         self.model.day = self.model.day.saturating_add(1);
         self.model.day
+    }
+
+    /// The shops as they are today.
+    pub(crate) fn shop(&self) -> Shop {
+        self.model.shop()
     }
 
     pub(crate) fn slots_held(&self) -> u32 {

@@ -161,6 +161,10 @@ impl Model {
         xxh3_64_with_seed(url.as_bytes(), self.seed)
     }
 
+    pub(crate) fn shop(&self) -> Shop {
+        Shop { seed: self.seed, day: self.day }
+    }
+
     /// What guards this URL.
     pub(crate) fn guard(&self, Target { url, host, .. }: Target<'_>) -> Guard {
         let path = || url.split('/').skip(3);
@@ -252,8 +256,7 @@ impl Model {
         // These belong to the page, so every try rolls the same.
         let slow = dice.percentile("slow", 0) < slow_percent;
         let is_at_a_shop = self.scenario == Scenario::Shops && junk.is_none();
-        let shop = Shop { seed: self.seed, day: self.day };
-        let content = is_at_a_shop.then(|| shop.content(target.url)).flatten();
+        let content = is_at_a_shop.then(|| self.shop().content(target.url)).flatten();
         let missing = if is_at_a_shop {
             content.is_none()
         } else {

@@ -69,7 +69,7 @@ pub enum Scenario {
     FlakyTiers,
     /// tiers, restart and limited-host at once; its 429s have Retry-After
     BadDay,
-    /// Shops of three tiers, with sold-out and withdrawn products
+    /// Shops of three tiers, whose products change, sell out and are withdrawn
     Shops,
 }
 

@@ -20,7 +20,7 @@ use crate::exit::{Exit, Result};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// See a whole run beside a plain retry loop. It needs no key and no network
+    /// See a whole run beside a plain retry loop, and a month of nights. It needs no key and no network
     Demo,
     /// Fetch one page, and print its exact bytes
     Fetch(CallArgs),

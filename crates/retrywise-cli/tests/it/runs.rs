@@ -163,7 +163,7 @@ fn the_demo_needs_no_key_and_charges_nothing_twice() {
 
     let figures = |client| -> Vec<f64> {
         let row = table.lines().find_map(|row| row.strip_prefix(client)).unwrap();
-        row.replace(',', "").split_whitespace().map(|it| it.parse().unwrap()).collect()
+        row.replace([',', '%'], "").split_whitespace().map(|it| it.parse().unwrap()).collect()
     };
     let (least, ours) = (figures("knowing each URL's tier"), figures("retrywise --escalate"));
     assert!(ours[..2] == least[..2] && ours[3] <= 1.1, "{table}");
@@ -171,6 +171,11 @@ fn the_demo_needs_no_key_and_charges_nothing_twice() {
         (figures("plain loop, cheapest tier"), figures("plain loop, dearest tier"));
     assert!(cheapest[1] < cheapest[0] && cheapest[1] < least[1] / 2.0, "{table}");
     assert!(dearest[0] > least[1] && dearest[1..3] == [least[1], 2000.0 * 25.0], "{table}");
+
+    let (everything, ours) =
+        (figures("everything, every night"), figures("retrywise --keep-fresh"));
+    let rotation = figures("a rotation, on our credits");
+    assert!(ours[0] < everything[0] / 2.0 && ours[1] < rotation[1] / 2.0, "{table}");
 }
 
 #[test]

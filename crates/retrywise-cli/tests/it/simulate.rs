@@ -42,6 +42,28 @@ fn routes_are_billed_beside_the_least_possible() {
 }
 
 #[test]
+fn nights_are_replayed_from_a_world_or_from_a_file() {
+    let seeded =
+        rows(&["nights", "weekly-offers", "--pages=100", "--nights=5", "--keep-fresh=100%"]);
+    assert_eq!([&seeded[1]["credits"], &seeded[1]["wrong_rows"]], [100.0, 0.0]);
+
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("changes.csv").to_str().unwrap().to_owned();
+    fs::write(&path, "url,at\nhttps://a.test/,2026-03-01\nhttps://a.test/,2026-03-05").unwrap();
+    let recorded = rows(&["nights", "--history", &path, "--max-credits=0"]);
+    assert_eq!([&recorded[0]["credits"], &recorded[1]["wrong_rows"]], [1.0, 0.25]);
+
+    for (flag, words) in [
+        ("--history=nowhere.csv", "cannot replay nowhere.csv"),
+        ("--keep-fresh=101%", "keep_fresh"),
+        ("--nights=0", "nights must be from 1"),
+        ("--pages=1000000", "use fewer"),
+    ] {
+        retrywise(&["simulate", "nights", flag]).run().exits(2).prints("").says(words);
+    }
+}
+
+#[test]
 fn an_impossible_setup_is_bad_usage() {
     let cases = [
         (["--clients", "0"], "clients must be from 1"),

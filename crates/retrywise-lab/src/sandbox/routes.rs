@@ -13,7 +13,7 @@ use super::api::zenrows;
 use super::reply::{self, Page, Receipt, Reply};
 use super::request::{Call, Query};
 use super::state::State;
-use crate::Problem;
+use crate::{Problem, Scenario};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 const DEFAULT_URLS: usize = 100;
@@ -31,8 +31,11 @@ pub(super) async fn respond(state: &Arc<State>, request: Request<Incoming>) -> R
         (&Method::POST, "/next-day") => {
             Ok(reply::json(&json!({ "day": state.account().next_day() })))
         }
-        (&Method::GET, "/urls") => urls(state, &query),
-        (_, USAGE_PATH | "/bill" | "/reset" | "/next-day" | "/urls") => Err(Problem::BAD_METHOD),
+        (&Method::GET, "/urls") => urls(state, &query).map(|urls| list(&urls)),
+        (&Method::GET, "/truth") => truth(state, &query),
+        (_, USAGE_PATH | "/bill" | "/reset" | "/next-day" | "/urls" | "/truth") => {
+            Err(Problem::BAD_METHOD)
+        }
         _ => Err(Problem::NO_SUCH_ROUTE),
     }
     .unwrap_or_else(zenrows::problem)
@@ -93,11 +96,22 @@ fn reset(state: &State) -> Reply {
     reply::json(&state.bill())
 }
 
-fn urls(state: &State, query: &Query<'_>) -> Result<Reply, Problem> {
+fn urls(state: &State, query: &Query<'_>) -> Result<Vec<String>, Problem> {
     let count = (query.get("count").map_or(Ok(DEFAULT_URLS), str::parse).ok())
         .filter(|&count| count <= MAX_URLS)
         .ok_or(Problem::bad_request("count must be a whole number, at most 1000000"))?;
-    let lines: String =
-        state.model.scenario().urls(count).into_iter().map(|url| url + "\n").collect();
-    Ok(reply::with_type("text/plain; charset=utf-8", lines))
+    Ok(state.model.scenario().urls(count))
+}
+
+fn list(urls: &[String]) -> Reply {
+    let lines: String = urls.iter().flat_map(|url| [url, "\n"]).collect();
+    reply::with_type("text/plain; charset=utf-8", lines)
+}
+
+fn truth(state: &State, query: &Query<'_>) -> Result<Reply, Problem> {
+    if state.model.scenario() != Scenario::Shops {
+        return Err(Problem::bad_request("Only the scenario shops has products"));
+    }
+    let shop = state.account().shop();
+    Ok(reply::with_type("text/csv; charset=utf-8", shop.truth(&urls(state, query)?)))
 }

@@ -1,26 +1,29 @@
 //! A shop's pages as text.
 
-use serde_json::json;
+use jiff::SignedDuration;
+use jiff::civil::{Date, date};
+use serde_json::{Value, json};
 
-use super::{Content, Shop};
+use super::{CURRENCY, Content, Dates, Habits, Markup, Shop, availability, dollars, name};
 use crate::PAGE_TEXT;
 use crate::page::escape;
 
-const COLOURS: [&str; 5] = ["Red", "Green", "Blue", "Black", "White"];
-const GOODS: [&str; 7] = ["kettle", "lamp", "rucksack", "teapot", "blanket", "stool", "umbrella"];
+/// The date that sitemaps give for day 0.
+const FIRST_DAY: Date = date(2026, 1, 1);
 
 impl Content {
     /// The body, for the shop at `origin`. `noise` makes it differ from every other answer's.
     pub(crate) fn body(self, origin: &str, noise: u64) -> String {
         match self {
-            Self::Product { sku, cents } => product(sku, Some(cents), noise),
-            Self::SoldOut { sku } => product(sku, None, noise),
+            Self::Product { sku, cents } => product(Habits::at(origin).markup, sku, cents, noise),
             Self::Notice => {
-                layout("Sorry", "", "<p>This product is no longer available.</p>", noise)
+                let notice = "<h1>Sorry</h1>\n<p>This product is no longer available.</p>";
+                layout("Sorry", "", notice, noise)
             }
             // It has prices, so only its URL tells it from a product.
             Self::Home | Self::Redirect => {
-                let offer = "<p>Today's offer: a kettle for <span class=\"price\">$9.99</span></p>";
+                let offer = "<h1>Welcome</h1>\n\
+                    <p>Today's offer: a kettle for <span class=\"price\">$9.99</span></p>";
                 layout("Welcome", "", offer, noise)
             }
             Self::Sitemap(shop) => sitemap(shop, origin),
@@ -28,54 +31,107 @@ impl Content {
     }
 }
 
-fn product(sku: u32, cents: Option<u32>, noise: u64) -> String {
-    let number = sku as usize;
-    let name = format!("{} {}", COLOURS[number % COLOURS.len()], GOODS[number % GOODS.len()]);
-    let (offer, for_sale) = match cents.map(|cents| format!("{}.{:02}", cents / 100, cents % 100)) {
-        Some(price) => (
-            json!({
-                "@type": "Offer",
-                "price": price,
-                "priceCurrency": "USD",
-                "availability": "https://schema.org/InStock",
-            }),
-            format!("<p class=\"price\">${price}</p><button>Add to basket</button>"),
-        ),
-        None => (
-            json!({ "@type": "Offer", "availability": "https://schema.org/OutOfStock" }),
-            "<p class=\"sold-out\">Sold out</p>".to_owned(),
-        ),
+fn product(markup: Markup, sku: u32, cents: Option<u32>, noise: u64) -> String {
+    let for_sale = match cents.map(dollars) {
+        Some(price) => format!("<p class=\"price\">${price:.2}</p><button>Add to basket</button>"),
+        None => "<p class=\"sold-out\">Sold out</p>".to_owned(),
     };
-    let data = json!({
-        "@context": "https://schema.org",
-        "@type": "Product",
-        "sku": format!("{sku:06}"),
-        "name": name,
-        "offers": offer,
-    });
-    let head = format!("<script type=\"application/ld+json\">{data}</script>");
-    let main = format!(
-        "{for_sale}\n<p class=\"description\">Made to last, and sent within two days. \
-         You can return it for any reason within a month.</p>"
+    let name = name(sku);
+    let mut main = format!(
+        "<h1>{name}</h1>\n{for_sale}\n<p class=\"description\">Made to last, and sent within two \
+         days. You can return it for any reason within a month.</p>"
     );
+    let script = |data: Value| format!("<script type=\"application/ld+json\">{data}</script>");
+    let head = match markup {
+        Markup::JsonLd => {
+            let mut data = json_ld(sku, cents, |price| format!("{price:.2}").into());
+            data["@context"] = "https://schema.org".into();
+            script(data)
+        }
+        Markup::JsonLdGraph => {
+            let site = json!({ "@type": "WebSite", "name": "The shop" });
+            let graph = [site, json_ld(sku, cents, Value::from)];
+            script(json!({ "@context": "https://schema.org", "@graph": graph }))
+        }
+        Markup::Microdata => {
+            main = microdata(sku, cents, &main);
+            String::new()
+        }
+        Markup::OpenGraph => open_graph(sku, cents),
+    };
     layout(&name, &head, &main, noise)
 }
 
+/// Some shops write a price as text, and some as a number.
+fn json_ld(sku: u32, cents: Option<u32>, write_price: fn(f64) -> Value) -> Value {
+    let availability = format!("https://schema.org/{}", availability(cents));
+    let mut offer = json!({ "@type": "Offer", "availability": availability });
+    if let Some(cents) = cents {
+        offer["price"] = write_price(dollars(cents));
+        offer["priceCurrency"] = CURRENCY.into();
+    }
+    json!({ "@type": "Product", "sku": format!("{sku:06}"), "name": name(sku), "offers": offer })
+}
+
+fn microdata(sku: u32, cents: Option<u32>, main: &str) -> String {
+    let price = cents.map(dollars).map_or_else(String::new, |price| {
+        format!(
+            "<meta itemprop=\"price\" content=\"{price:.2}\">\
+             <meta itemprop=\"priceCurrency\" content=\"{CURRENCY}\">"
+        )
+    });
+    let (name, availability) = (name(sku), availability(cents));
+    format!(
+        "<div itemscope itemtype=\"https://schema.org/Product\">\n\
+         <meta itemprop=\"name\" content=\"{name}\">{main}\n\
+         <p>Item <span itemprop=\"sku\">{sku:06}</span></p>\n\
+         <div itemprop=\"offers\" itemscope itemtype=\"https://schema.org/Offer\">{price}\
+         <link itemprop=\"availability\" href=\"https://schema.org/{availability}\"></div>\n</div>"
+    )
+}
+
+fn open_graph(sku: u32, cents: Option<u32>) -> String {
+    let mut tags = vec![
+        ("og:type", "product".to_owned()),
+        ("og:title", name(sku)),
+        ("product:retailer_item_id", format!("{sku:06}")),
+        ("product:availability", if cents.is_some() { "in stock" } else { "out of stock" }.into()),
+    ];
+    if let Some(price) = cents.map(dollars) {
+        tags.push(("product:price:amount", format!("{price:.2}")));
+        tags.push(("product:price:currency", CURRENCY.into()));
+    }
+    let tag =
+        |(property, content)| format!("\n<meta property=\"{property}\" content=\"{content}\">");
+    tags.into_iter().map(tag).collect()
+}
+
 fn layout(title: &str, head: &str, main: &str, noise: u64) -> String {
-    let shoppers = 2 + noise % 98;
+    let (shoppers, tip, tip_dollars) = (2 + noise % 98, name(noise as u32), 5 + noise % 89);
     format!(
         "<!doctype html>\n<html lang=\"en\">\n\
          <head><meta charset=\"utf-8\"><title>{title}</title>\n\
          <meta name=\"csrf-token\" content=\"{noise:016x}\">{head}</head>\n\
          <body>\n<header><nav><a href=\"/\">Home</a> <a href=\"/sitemap.xml\">All products</a></nav>\
-         </header>\n<main><h1>{title}</h1>\n{main}</main>\n\
-         <aside>{shoppers} people are shopping now.</aside>\n\
+         </header>\n<main>{main}</main>\n\
+         <aside>{shoppers} people are shopping now. You may also like: {tip}, ${tip_dollars}.99</aside>\n\
          <footer>The sandbox's {PAGE_TEXT} for a shop.</footer>\n</body>\n</html>\n"
     )
 }
 
 fn sitemap(shop: Shop, origin: &str) -> String {
-    let entry = |url: String| format!("<url><loc>{}</loc></url>\n", escape(&url));
+    let entry = |url: String| {
+        let day = match Habits::at(origin).sitemap {
+            Some(Dates::Honest) => Some(shop.product(&url).last_edited(shop.day)),
+            Some(Dates::AlwaysToday) => Some(shop.day),
+            Some(Dates::Omitted) | None => None,
+        };
+        let lastmod = day.map_or_else(String::new, |day| {
+            let date = FIRST_DAY.saturating_add(SignedDuration::from_hours(24 * i64::from(day)));
+            format!("<lastmod>{date}</lastmod>")
+        });
+        format!("<url><loc>{}</loc>{lastmod}</url>\n", escape(&url))
+    };
     let entries: String = shop.listed(origin).map(entry).collect();
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\

@@ -13,6 +13,8 @@ use crate::{Model, Scenario};
 const MAX_CLIENTS: u32 = 100_000;
 /// The provider's books remember every URL.
 const MAX_CALLS: f64 = 5e6;
+/// The planner looks at every page on every night.
+pub(super) const MAX_PAGE_NIGHTS: u64 = 20_000_000;
 
 /// A scenario, a plan and its traffic. Every policy is given the same calls at the same moments.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +53,11 @@ pub enum SetupError {
          use fewer clients, a shorter duration or a longer pace"
     )]
     TooManyCalls(f64),
+    /// There are too many pages for so many nights.
+    #[error(
+        "the pages times the nights come to {0}, and the limit is {MAX_PAGE_NIGHTS}; use fewer of either"
+    )]
+    TooManyNights(u64),
     /// A policy cannot be used.
     #[error(transparent)]
     Policy(#[from] PolicyError),

@@ -12,9 +12,12 @@ pub(crate) async fn start(api: Api, scenario: Scenario) -> Sandbox {
     Sandbox::start(api, Model::new(scenario).latency(Duration::ZERO), None, ANY_PORT).await.unwrap()
 }
 
+pub(crate) fn client() -> Client {
+    Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+}
+
 pub(crate) fn post(url: &str, body: &Value) -> RequestBuilder {
-    let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    client.post(url).header("content-type", "application/json").body(body.to_string())
+    client().post(url).header("content-type", "application/json").body(body.to_string())
 }
 
 /// The least that each API takes.

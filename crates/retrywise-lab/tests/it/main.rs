@@ -3,6 +3,7 @@
 mod account;
 mod apis;
 mod model;
+mod nights;
 mod plain_loop;
 mod routes;
 mod sandbox;

@@ -1,5 +1,6 @@
 //! `retrywise demo`
 
+mod nights;
 mod shops;
 
 use std::net::Ipv4Addr;
@@ -26,7 +27,8 @@ pub(super) async fn run() -> Result<Exit> {
     let (for_plain, for_ours) = (start(scenario).await?, start(scenario).await?);
     console::say(format_args!(
         "Fetching {URLS} URLs from a local stand-in for a paid API. {}.\n\
-         A plain retry loop and `retrywise run` each get their own copy, {} slots and a timeout of {}.\n",
+         A plain retry loop and `retrywise run` each get their own copy, {} slots and a timeout of {}.\n\
+         The figures are the stand-in's own bill.\n",
         scenario.description(),
         scenario.slots(),
         show::duration(TIMEOUT),
@@ -53,10 +55,8 @@ pub(super) async fn run() -> Result<Exit> {
     if shops::compare().await? == Exit::Interrupted {
         return Ok(Exit::Interrupted);
     }
-    console::say(format_args!(
-        "The figures are the stand-in's own bill. For real pages, set ZENROWS_API_KEY and type\n  {}",
-        shops::RECIPE,
-    ));
+    nights::compare()?;
+    console::say("For real pages, set ZENROWS_API_KEY and type one of the commands above.");
     Ok(Exit::Success)
 }
 

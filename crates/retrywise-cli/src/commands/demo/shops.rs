@@ -10,8 +10,7 @@ use super::run_a_job;
 use crate::exit::{Exit, OrExit, Result};
 use crate::{console, show};
 
-pub(super) const RECIPE: &str =
-    "retrywise run urls.csv --out shop --escalate --expect-selector .price";
+const RECIPE: &str = "retrywise run urls.csv --out shop --escalate --expect-selector .price";
 
 const SCENARIO: Scenario = Scenario::Shops;
 const URLS: usize = 2000;

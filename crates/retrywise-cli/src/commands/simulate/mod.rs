@@ -1,6 +1,7 @@
 //! `retrywise simulate`
 
 mod contention;
+mod nights;
 mod routes;
 mod rows;
 
@@ -79,6 +80,8 @@ pub(crate) struct Simulate {
 enum Model {
     /// Run the model of AWS's "Exponential Backoff and Jitter" on our backoff
     Contention(contention::Contention),
+    /// Compare what --keep-fresh pays night after night with fetching everything, and with a rotation
+    Nights(nights::Nights),
     /// Compare what --escalate pays for a list of URLs with other ways to choose a tier
     Routes(routes::Routes),
 }
@@ -87,6 +90,7 @@ impl Simulate {
     pub(super) fn run(self) -> Result<Exit> {
         match &self.model {
             Some(Model::Contention(model)) => return model.run(),
+            Some(Model::Nights(model)) => return model.run(),
             Some(Model::Routes(model)) => return model.run(),
             None => {}
         }
