@@ -16,8 +16,6 @@ const LONGEST_NAME: usize = 100;
 const LONGEST_SOURCE: usize = 500;
 /// The JSONPath parser's time doubles, and more, with each bracket inside another.
 const DEEPEST_BRACKETS: i32 = 5;
-/// The columns that `export` writes beside the fields.
-const RESERVED: [&str; 5] = ["url", "ids", "missing", "stale", "fetched_at"];
 
 /// All that is read from one host's pages. Clones are cheap.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -150,9 +148,7 @@ fn check_name(name: &str) -> Result<(), String> {
         false => !letter.is_control() && letter != char::REPLACEMENT_CHARACTER,
     };
     let starts_well = name.starts_with(|first: char| first.is_alphanumeric() || first == '_');
-    if RESERVED.iter().any(|column| column.eq_ignore_ascii_case(name)) {
-        Err(format!("export has a column of this name; choose another, such as \"page_{name}\""))
-    } else if !starts_well || name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
+    if !starts_well || name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
         Err(format!("a name has up to {LONGEST_NAME} bytes of letters, digits and _; rename it"))
     } else {
         Ok(())

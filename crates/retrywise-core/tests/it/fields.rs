@@ -208,7 +208,6 @@ fn a_bad_field_is_refused_by_name_with_the_fix() {
         ("title", "$.items[", "like \"$.items[0].name\""),
         ("title", "$[?((((((((((((((((((((@", "may nest 5 brackets"),
         ("title", "all:markdown:p", "leave all: out"),
-        ("URL", "h1", "export has a column of this name"),
         ("=1+1", "h1", "rename it"),
     ] {
         let message = refusal(Policy::default().field(name, source));

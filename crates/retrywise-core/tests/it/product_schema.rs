@@ -157,6 +157,9 @@ fn sloppy_json_is_mended() {
         "/*<![CDATA[*/ {\"@type\": \"product\", // the product\n \"name\": \"A 7\" hat\n\\'s\",
         \"offers\": [{\"price\": \"5\",},],}; /*]]>*/";
     assert_eq!(row(&script(sloppy)), "|A 7\" hat 's|5||");
+    let holed = r#"{"@type": "Product", "name": "\u00e9\ud83d\ude00 C:\users\ud83d", "sku": ,
+        "offers": [, {"price": 5,, "priceCurrency": }]}"#;
+    assert_eq!(row(&script(holed)), "|é😀 C:users|5||");
     assert_eq!(row(&(script("{\"a\": ") + &script(product("Hat", offer(5, ""))))), "|Hat|5|EUR|");
 }
 

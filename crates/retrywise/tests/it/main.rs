@@ -5,6 +5,7 @@ mod blocking;
 mod cache;
 mod conformance;
 mod extract;
+mod fields;
 mod fleet;
 mod many;
 mod middleware;
