@@ -7,7 +7,7 @@ use std::array;
 
 use serde::{Deserialize, Serialize};
 
-use super::rates::{Belief, RATES, dot};
+use super::rates::{Belief, RATES};
 use super::row::{NightLength, Row, Site};
 use super::sample;
 use crate::types::Time;
@@ -32,8 +32,12 @@ pub struct Point {
 #[derive(Clone)]
 struct Replayed<'a> {
     row: &'a Row,
-    /// The share of its changes that its sitemap announces. Each of those is fetched at once.
+    /// The share of its changes that move its `lastmod`, and the chance that a night without one
+    /// leaves that standing.
     announced: f32,
+    stands: f32,
+    /// The chance that its sitemap still vouches for it if it has not changed, which saves a fetch.
+    vouched: f32,
     /// For each of its site's past nights, the hazard of each rate and its chance of a change.
     nights: &'a [(Belief, Belief)],
     /// The same two since its last fetch.
@@ -41,6 +45,8 @@ struct Replayed<'a> {
     changed: Belief,
     stale: f32,
     worth: f32,
+    /// The share of a fetch that it takes, on average, to make it fresh.
+    fetches: f32,
 }
 
 pub(super) struct Curve<'a> {
@@ -58,14 +64,20 @@ impl Curve<'_> {
         let by_site = chosen.chunk_by(|one, other| one.site() == other.site());
         let nights: Vec<_> = by_site.clone().map(|rows| self.nights_of(rows[0])).collect();
         let replayed = by_site.zip(&nights).flat_map(|(rows, nights)| {
+            let site = &self.sites[rows[0].site()];
+            let stands = 1.0 - site.memory.strays.chance_in(self.night.days);
+            let announced = 1.0 - site.trust.share_hidden();
             rows.iter().map(move |&row| Replayed {
                 row,
-                announced: row.share_announced(&self.sites[row.site()]),
+                announced: if row.has_moved || row.is_vouched_for() { announced } else { 0.0 },
+                stands,
+                vouched: 1.0,
                 nights,
                 hazard: Belief::default(),
                 changed: Belief::default(),
                 stale: 0.0,
                 worth: 0.0,
+                fetches: 0.0,
             })
         });
         let replayed: Vec<_> = replayed.collect();
@@ -81,6 +93,10 @@ impl Curve<'_> {
 
     fn replay(&self, mut rows: Vec<Replayed<'_>>, target: f64) -> Point {
         let pages = self.rows.len();
+        if target >= 1.0 {
+            let price = self.rows.iter().map(|row| f64::from(row.price)).sum();
+            return Point { target, fetches: pages as f64, price };
+        }
         let sampled = sample::size(pages, self.night.days) as f64 / pages.max(1) as f64;
         let (mut fetches, mut price) = (0.0, 0.0);
         for night in 0..FIRST_NIGHTS + COUNTED_NIGHTS {
@@ -90,13 +106,14 @@ impl Curve<'_> {
             for row in &mut rows {
                 allowed -= f64::from(row.stale);
                 let is_bought = allowed <= 0.0;
-                let anyway = f64::from(row.announced * row.chance_on(night)).max(sampled);
-                let share = if is_bought { 1.0 } else { anyway };
+                let chosen = if is_bought { f64::from(row.fetches) } else { 0.0 };
+                let share = chosen + (1.0 - chosen) * sampled;
                 if night >= FIRST_NIGHTS {
                     (fetches, price) = (fetches + share, price + share * f64::from(row.row.price));
                 }
                 if is_bought {
                     (row.hazard, row.changed) = Default::default();
+                    row.vouched = 1.0;
                 }
             }
         }
@@ -111,12 +128,8 @@ impl Replayed<'_> {
         self.hazard = array::from_fn(|k| self.hazard[k] + hazard[k]);
         self.changed = array::from_fn(|k| self.changed[k] + (1.0 - self.changed[k]) * changed[k]);
         let (chance, worth) = self.row.chance_and_worth(&self.hazard, &self.changed, length);
-        let hidden = 1.0 - self.announced;
-        (self.stale, self.worth) = (chance * hidden, worth * hidden / self.row.price);
-    }
-
-    fn chance_on(&self, night: usize) -> f32 {
-        let (_, changed) = &self.nights[night % self.nights.len()];
-        dot(&self.row.rates, changed)
+        self.vouched *= self.stands;
+        self.fetches = 1.0 - (1.0 - chance) * self.announced * self.vouched;
+        (self.stale, self.worth) = (chance, self.row.for_its_price(worth / self.fetches));
     }
 }

@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::row::{Row, State};
 use crate::types::Time;
 
 /// A move that raises the odds of a change by less than this may be chance.
@@ -14,6 +15,8 @@ const MOST_MOVES: f32 = 30.0;
 const MOST_EXPECTED: f32 = 100.0;
 /// Before any evidence, a sitemap is taken to have hidden the first of these out of the second.
 const HIDDEN_AT_FIRST: (f32, f32) = (0.4, 1.0);
+/// Stray moves that are this many days old count for about a third.
+const STRAYS_FADE_IN: f32 = 7.0;
 
 /// What a page's sitemap says, against what it said when the page was last fetched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,5 +87,36 @@ impl Trust {
     /// The share of a page's changes that are fetched on their own night, because a move tells of them.
     pub(super) fn share_announced(&self) -> f32 {
         if self.believes_moves(1.0) { 1.0 - self.share_hidden() } else { 0.0 }
+    }
+}
+
+/// How often a site moves a `lastmod` for no reason. Each such move may cost a fetch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Strays {
+    /// The pages that had moved, and that the last night did not fetch.
+    left: u32,
+    /// Recent moves that were not known to be changes, and the days of pages in which they came.
+    moves: f32,
+    page_days: f32,
+}
+
+impl Strays {
+    /// Takes in a night of this length, and what became of the site's rows that had moved.
+    pub(super) fn add_night(&mut self, rows: &[Row], days: f32) {
+        let moved = rows.iter().filter(|row| row.has_moved);
+        let count = |state| moved.clone().filter(|row| row.state == state).count() as u32;
+        let (changes, left) = (count(State::Seen { has_changed: true }), count(State::Open));
+        let new = (moved.count() as u32).saturating_sub(self.left + changes);
+        let watched = (rows.len() as u32).saturating_sub(self.left + changes);
+        let kept = (-days / STRAYS_FADE_IN).exp();
+        self.moves = kept * self.moves + new as f32;
+        self.page_days = kept * self.page_days + watched as f32 * days;
+        self.left = left;
+    }
+
+    /// The chance that a page has one in this many days.
+    pub(super) fn chance_in(&self, days: f32) -> f32 {
+        (days * self.moves / self.page_days.max(f32::MIN_POSITIVE)).min(1.0)
     }
 }

@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 use self::clock::Clock;
 pub use self::curve::Point;
 pub use self::lastmod::Lastmod;
-use self::lastmod::Trust;
+use self::lastmod::{Strays, Trust};
 pub use self::planner::Planner;
 use self::sample::Samples;
 use crate::types::Time;
@@ -69,6 +69,8 @@ pub struct Watched<'a> {
 #[serde(default)]
 pub struct Memory {
     last_night: Option<Night>,
+    /// The time to which our clock last stepped back.
+    set_back_to: Option<Time>,
     samples: Samples,
     sites: BTreeMap<String, SiteMemory>,
 }
@@ -86,6 +88,7 @@ struct Night {
 struct SiteMemory {
     clock: Clock,
     trust: Trust,
+    strays: Strays,
 }
 
 /// How right a table is thought to be.

@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 use super::curve::{Curve, Point};
 use super::rates::{self, Belief};
 use super::row::{NightLength, Row, Site, State};
+use super::sample::OF_THE_BUDGET;
 use super::{Freshness, Memory, Night, SiteMemory, Watched, days};
 use crate::types::Time;
 
@@ -58,13 +59,16 @@ struct Ranked {
 impl Planner {
     /// For a run that `began` then, and is to leave this share of the pages right. What it has
     /// fetched between then and `now` is fresh.
-    pub fn new(target: f64, memory: Memory, began: Time, now: Time) -> Self {
+    pub fn new(target: f64, mut memory: Memory, began: Time, now: Time) -> Self {
+        if memory.last_night.is_some_and(|night| night.began > began + JUST_NOW) {
+            memory.set_back_to = Some(began);
+        }
         let last = memory.last_night.map(|night| night.began).filter(|&last| last < began);
         let night =
             last.unwrap_or(began.earlier_by(24 * HOUR)).min(began.earlier_by(JUST_NOW))..began;
         Self {
             target,
-            length: NightLength::new(days(night.end.since(night.start))),
+            length: NightLength::new(days(night.end.since(night.start).max(JUST_NOW))),
             night,
             now,
             memory,
@@ -87,7 +91,8 @@ impl Planner {
             self.sites.push(Site::new(memory));
             self.sites.len() as u32 - 1
         });
-        let mut row = Row::new(page, site, &self.sites[site as usize].memory, &self.night);
+        let memory = &self.sites[site as usize].memory;
+        let mut row = Row::new(page, site, memory, &self.night, self.memory.set_back_to);
         let has_rested = |failed: Time| {
             let Range { start, end } = AFTER_A_FAILURE;
             let rest = failed.since(page.last_seen).clamp(start, end);
@@ -116,14 +121,19 @@ impl Planner {
                 true => Vec::new(),
                 false => self.memory.samples.draw(&self.rows, days, left),
             };
-            let due = (0..self.rows.len()).filter(|&at| self.rows[at].state == State::Due);
-            wave.extend(
-                sample.iter().copied().chain(due).filter(|&at| self.affords(at, &mut left)),
-            );
+            for &at in &sample {
+                self.rows[at].state = State::Fresh;
+                left -= self.price(at);
+            }
+            // Pages that keep failing must not take all of a budget. The rest of them come last.
+            let mut share = OF_THE_BUDGET * left;
+            let due = self.due().filter(|&at| self.affords(at, &mut share));
+            wave.extend(sample.iter().copied().chain(due));
             self.sample = Some(sample);
         }
         if wave.is_empty() {
-            let wanted = self.wanted().into_iter().filter(|&at| self.affords(at, &mut left));
+            let wanted = self.wanted().into_iter().chain(self.due());
+            let wanted = wanted.filter(|&at| self.affords(at, &mut left));
             wave.extend(wanted.take(self.bought.max(SMALLEST_WAVE)));
         }
         self.bought += wave.len();
@@ -184,6 +194,11 @@ impl Planner {
             self.check_against_the_sample();
             self.learn();
             self.memory.last_night = Some(Night { began: self.night.end, ended, met });
+            for rows in self.rows.chunk_by(|one, other| one.site() == other.site()) {
+                if rows.iter().any(|row| row.has_moved || row.is_vouched_for()) {
+                    self.sites[rows[0].site()].memory.strays.add_night(rows, self.length.days);
+                }
+            }
         }
         let least = LEAST_FOR_A_CLOCK.max((self.rows.len() / MOST_CLOCKS) as u32);
         // Hosts that have left the table are forgotten.
@@ -238,6 +253,11 @@ impl Planner {
             allowed -= f64::from(least.stale);
         }
         ranked.into_iter().map(|row| row.at as usize).collect()
+    }
+
+    /// The places of the rows that have failed, and rested since.
+    fn due(&self) -> impl Iterator<Item = usize> {
+        (0..self.rows.len()).filter(|&at| self.rows[at].state == State::Due)
     }
 
     fn check_against_the_sample(&mut self) {

@@ -15,6 +15,8 @@ use crate::types::Time;
 const ANNOUNCED_LASTS: f32 = 10.0;
 /// Taken off the worth of each change, which leans a little further towards pages that stay right.
 const LEANING: f32 = 0.3;
+/// Free pages rank as if they cost this, which keeps them in order among themselves.
+const LEAST_PRICE: f32 = 1e-6;
 
 /// A page in a few bytes, as there may be millions.
 pub(super) struct Row {
@@ -36,7 +38,7 @@ pub(super) struct Row {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Open,
-    /// It goes in the first wave, whatever it is worth.
+    /// It has failed and rested since, and goes again whatever it is worth.
     Due,
     /// It is being fetched, or was just now.
     Fresh,
@@ -68,27 +70,34 @@ pub(super) struct Prospect {
 }
 
 impl Row {
-    /// `night` is the stretch of time from the last run to this one.
+    /// `night` is the stretch of time from the last run to this one. `set_back_to` is the time to
+    /// which our clock last stepped back.
     pub(super) fn new(
         page: &Watched<'_>,
         site: u32,
         memory: &SiteMemory,
         night: &Range<Time>,
+        set_back_to: Option<Time>,
     ) -> Self {
-        let (SiteMemory { clock, trust }, now) = (memory, night.end);
+        let (SiteMemory { clock, trust, .. }, now) = (memory, night.end);
         let age = |moment: Time| clock.days_between(moment.max(now.earlier_by(HISTORY)), now);
         // After our clock has stepped back, a time in the future counts as that far in the past.
         let seen = page.last_seen.min(now.earlier_by(page.last_seen.since(now)));
+        // A page that was first seen in the future has been watched since that step.
+        let first = set_back_to.filter(|_| page.first_seen > seen).unwrap_or(page.first_seen);
         let vouched_until = match page.lastmod {
             Lastmod::Same(until) => until.clamp(seen, now),
             Lastmod::Unknown | Lastmod::Moved => seen,
         };
 
         let mut evidence = Evidence::default();
-        evidence.add_quiet(age(page.first_seen.min(seen)), age(seen), 1.0);
+        evidence.add_quiet(age(first.min(seen)), age(seen), 1.0);
         evidence.add_quiet(age(seen), age(vouched_until), 1.0 - trust.share_hidden());
         let (dated, one_night) = (trust.share_announced(), days(now.since(night.start)));
-        for &(before, after) in page.changes.iter().filter(|&&(_, after)| after <= now) {
+        let watched = first.max(now.earlier_by(HISTORY))..=now;
+        let counts =
+            |&&(before, after): &&(Time, Time)| before <= after && watched.contains(&after);
+        for &(before, after) in page.changes.iter().filter(counts) {
             let (from, to) = (age(before), age(after));
             evidence.add_change(from - dated * (from - to - one_night).max(0.0), to);
         }
@@ -122,11 +131,6 @@ impl Row {
         self.vouched > 0.5
     }
 
-    /// The share of its changes that its sitemap can be trusted to announce.
-    pub(super) fn share_announced(&self, site: &Site) -> f32 {
-        if self.has_moved || self.is_vouched_for() { site.trust.share_announced() } else { 0.0 }
-    }
-
     pub(super) fn prospect(&self, site: &Site, night: &NightLength) -> Prospect {
         let hazard: Belief =
             array::from_fn(|k| RATES[k] * self.unseen_days + site.hazard[k] * self.unseen_tonight);
@@ -136,7 +140,11 @@ impl Row {
         let is_announced = self.has_moved && site.trust.believes_moves(site.share_moved());
         let worth = worth * stale / chance.max(1e-12)
             + if is_announced { (stale - chance) * ANNOUNCED_LASTS } else { 0.0 };
-        Prospect { stale, worth: worth / self.price }
+        Prospect { stale, worth: self.for_its_price(worth) }
+    }
+
+    pub(super) fn for_its_price(&self, worth: f32) -> f32 {
+        worth / self.price.max(LEAST_PRICE)
     }
 
     /// From each rate's hazard since it was seen, and the chance of a change that this gives.

@@ -13,7 +13,7 @@ const SHARE: f32 = 0.01;
 /// and at least this many, unless that is over a twentieth of them.
 const LEAST: f32 = 20.0;
 /// Under a cap it takes at most this share of what is left.
-const OF_THE_BUDGET: f64 = 0.25;
+pub(super) const OF_THE_BUDGET: f64 = 0.25;
 /// Before any sample, the model is taken to have foretold the second of these out of the first.
 const AT_FIRST: (f32, f32) = (7.0, 6.0);
 /// A night's sample counts for this much of the one after it.
@@ -39,7 +39,11 @@ impl Samples {
     /// The places of tonight's sample among the rows.
     pub(super) fn draw(&mut self, rows: &[Row], days: f32, budget: f64) -> Vec<usize> {
         let turn = |row: &Row| xxh3_64(&row.id.to_le_bytes()) as u32;
-        let open = rows.iter().enumerate().filter(|(_, row)| row.state == State::Open);
+        // One that the whole budget cannot buy would hold up all those behind it.
+        let can_go = |row: &Row| {
+            matches!(row.state, State::Open | State::Due) && f64::from(row.price) <= budget
+        };
+        let open = rows.iter().enumerate().filter(|(_, row)| can_go(row));
         let mut order: Vec<_> =
             open.map(|(at, row)| (turn(row).wrapping_sub(self.next), at as u32)).collect();
         order.sort_unstable();

@@ -33,6 +33,7 @@ mod profiles;
 mod provider_files;
 mod providers;
 mod rate_limits;
+mod refresh;
 mod rig;
 mod routes;
 mod schedule;
