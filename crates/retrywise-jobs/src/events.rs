@@ -45,7 +45,8 @@ pub enum Stopped {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finished {
-    /// Why it stopped early, if it did.
+    /// Why it stopped early, if it did. Under `keep_fresh`, a cap is no such reason once every new
+    /// URL has been fetched.
     pub stopped: Option<Stopped>,
     /// What became of the requests that had come due again.
     pub refreshed: Refreshed,

@@ -16,6 +16,7 @@ mod run;
 mod state;
 mod store;
 
+pub use retrywise_core::refresh::Point;
 pub use retrywise_core::{Cause, FieldValue, Fields, Outlook, Wait};
 pub use retrywise_input::{Parts, Source};
 
@@ -29,6 +30,6 @@ pub use self::report::{Report, Wording};
 pub use self::row::{RefreshFailure, Row};
 pub use self::state::State;
 pub use self::store::{
-    Bound, Estimate, HostTally, Loaded, Rechecked, Rereading, RouteTally, Saving, SetAside,
-    Snapshot, Spent, Status, Tally, VanishedField,
+    Bound, Estimate, Freshness, HostTally, Loaded, Rechecked, Rereading, RouteTally, Saving,
+    SetAside, Snapshot, Spent, Status, Tally, Unit, VanishedField,
 };

@@ -101,6 +101,7 @@ impl Run {
         let finished = job::run(job, client.provider(), Interrupts::listen()?, self.quiet).await?;
 
         summary::fallbacks(&finished.status);
+        job::fresh::warn(&finished, &rules);
         summary::vanished_fields(&finished.vanished_fields, out);
         if let Some(lost) = summary::lost(&finished.status).filter(|_| self.quiet) {
             console::warn(lost);

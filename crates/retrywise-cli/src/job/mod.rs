@@ -1,6 +1,7 @@
 //! What the commands about a bulk job share.
 
 pub(crate) mod command;
+pub(crate) mod fresh;
 pub(crate) mod opening;
 mod progress;
 pub(crate) mod stopped;

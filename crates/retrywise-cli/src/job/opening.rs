@@ -27,6 +27,7 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
             "most_credits": most.credits,
             "least_cost": least.cost,
             "most_cost": most.cost,
+            "freshness": loaded.freshness,
         }))?;
         return Ok(Exit::Success);
     }
@@ -46,7 +47,11 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
         cost += &format!("; the cache has {} of them", show::number(cached));
     }
     let pending = show::number(pending);
-    console::print(format!("{}\nA run would fetch {pending}{cost}.\n", contents(loaded)))?;
+    let then = and_then(loaded);
+    console::print(format!("{}\nA run would fetch {pending}{cost}{then}.\n", contents(loaded)))?;
+    if let Some(freshness) = &loaded.freshness {
+        console::print(super::fresh::forecast(freshness))?;
+    }
     let (spent, money_spent) = loaded.spent_in_all();
     let credits = rules.max_credits().map(|it| it.saturating_sub(spent.credits_at_most()));
     let credits = credits.filter(|&left| left < most.credits);
@@ -82,8 +87,13 @@ pub(super) fn input(loaded: &Loaded, quiet: bool) {
     about_the_input(loaded, quiet);
     if !quiet {
         let pending = show::number(loaded.estimate.pending);
-        console::say(format_args!("{} {pending} to fetch.", contents(loaded)));
+        console::say(format_args!("{} {pending} to fetch{}.", contents(loaded), and_then(loaded)));
     }
+}
+
+fn and_then(loaded: &Loaded) -> &'static str {
+    let has_old_rows = loaded.is_kept_fresh && loaded.added < loaded.requests;
+    if has_old_rows { ", and then what it takes to keep the table fresh" } else { "" }
 }
 
 fn about_the_input(loaded: &Loaded, quiet: bool) {

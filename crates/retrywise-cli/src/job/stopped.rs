@@ -16,7 +16,14 @@ pub(crate) fn explain(
     folder: &Path,
 ) -> Exit {
     let total = &status.total;
-    let is_unfinished = total.pending + refreshed.left > 0;
+    // What a cap keeps the planner from refreshing is no unfinished work, and a host that has
+    // turned always leaves some.
+    let left = match (rules.keep_fresh(), stopped) {
+        (Some(_), None) if !rules.is_offline() => 0,
+        (Some(_), Some(Stopped::BadPages { .. })) => refreshed.left.max(1),
+        _ => refreshed.left,
+    };
+    let is_unfinished = total.pending + left > 0;
     match stopped {
         Some(Stopped::Interrupted) => return Exit::Interrupted,
         Some(Stopped::Failed(error)) => {
@@ -88,7 +95,7 @@ pub(crate) fn explain(
             "the cache has no page that is young enough and passes the checks for {}. Leave out --offline to fetch the rest.",
             show::count(total.pending + refreshed.left, "request", "requests")
         )),
-        _ if refreshed.failed + refreshed.left > 0 => return Exit::Failed,
+        _ if refreshed.failed + left > 0 => return Exit::Failed,
         _ if total.done + status.missing + total.unlisted == total.requests => {
             return Exit::Success;
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use retrywise::{Cost, Failure, Money, Reason};
 use retrywise_jobs::{Refreshed, Saving, SetAside, State, Status, VanishedField};
 
-use super::waits;
+use super::{fresh, waits};
 use crate::price::{Bill, PricePerGb};
 use crate::{console, show};
 
@@ -68,7 +68,7 @@ pub(crate) fn vanished_fields(vanished: &[VanishedField], folder: &Path) {
     }
 }
 
-/// What became of the pages that were too old, if any were.
+/// What became of the pages that were due again, if any were.
 pub(crate) fn refreshes(refreshed: &Refreshed) -> Option<String> {
     let parts = [
         (refreshed.changed, "changed"),
@@ -80,7 +80,7 @@ pub(crate) fn refreshes(refreshed: &Refreshed) -> Option<String> {
     let parts = parts.iter().filter(|(count, _)| *count > 0);
     let parts: Vec<_> =
         parts.map(|(count, how)| format!("{} {how}", show::number(*count))).collect();
-    (!parts.is_empty()).then(|| format!("Of the pages that were too old: {}.", parts.join(", ")))
+    (!parts.is_empty()).then(|| format!("Of the pages that were due again: {}.", parts.join(", ")))
 }
 
 /// People move pages out of the folder, so this is said and nothing more.
@@ -152,6 +152,7 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
         lines.push("`retrywise fetch URL` says why a TLS handshake fails, and what to do.".into());
     }
     lines.extend(lost(status));
+    lines.extend(status.freshness.as_ref().filter(|_| !status.running).map(fresh::summary));
     lines.join("\n")
 }
 

@@ -7,7 +7,7 @@ use http::{HeaderMap, Method};
 use crate::call::Call;
 use crate::profile::{Neutral, Provider};
 use crate::route::Candidate;
-use crate::types::{Identity, Request};
+use crate::types::{Identity, Request, Time};
 
 /// All that a fetch's keys are made of, besides its client's scope.
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub(crate) struct Asked {
     pub(super) ways: Vec<Way>,
     /// In a gateway, whose request it is.
     pub(crate) caller: Option<Identity>,
+    /// No page from before this answers it.
+    pub(crate) since: Time,
 }
 
 /// The request as one route sends it.
@@ -56,7 +58,7 @@ impl Asked {
             host.params.0.iter().for_each(|(name, value)| read_option(name, value));
         }
         request.params().iter().for_each(|(name, value)| read_option(name, value));
-        Some(Self { call: call.clone(), options, ways, caller: None })
+        Some(Self { call: call.clone(), options, ways, caller: None, since: Time::default() })
     }
 
     /// Takes the headers with which its caller has addressed the API itself. The key, and headers

@@ -106,6 +106,7 @@ impl Query {
         let (page, call) = (&stored.page, &self.asked.call);
         let (tuning, age) = (call.tuning(), asked_at.since(stored.fetched_at));
         let may_be_served = tuning.max_age.is_none_or(|most| age <= most)
+            && stored.fetched_at >= self.asked.since
             && (self.may_fall_back || !stored.fell_back)
             && !(stored.set_cookies && self.keeps_cookies())
             && page.body.len() as u64 <= tuning.limits.answer.0

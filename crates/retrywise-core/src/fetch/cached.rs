@@ -43,6 +43,15 @@ impl Fetch {
         self
     }
 
+    /// Has it take from the cache only a page that came at this time or later.
+    #[must_use]
+    pub fn cached_since(mut self, since: Time) -> Self {
+        if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
+            asked.since = since;
+        }
+        self
+    }
+
     /// The same for two new fetches only if they are for the same page.
     pub(crate) fn identity(&self) -> Identity {
         let whole_policy = self.router.as_ref().map(|router| &router.rules);

@@ -172,6 +172,11 @@ impl Policy {
         self.with("max_age", show_duration(max_age))
     }
 
+    /// Has a job buy again just enough pages for this share of its rows to be right, such as 0.99.
+    pub fn keep_fresh(self, share: f64) -> Self {
+        self.with("keep_fresh", format!("{share:.6}"))
+    }
+
     /// Sends nothing, and so needs no key. What the cache lacks ends with `Reason::Offline`.
     pub fn offline(self, offline: bool) -> Self {
         self.with("offline", offline.to_string())

@@ -39,6 +39,11 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Changes that are older than this say nothing of a page any more.
 pub const HISTORY: Duration = DAY.saturating_mul(240);
 
+/// A sitemap, or a page in the cache, that is younger than this stands for one fetched now.
+pub const CURRENT_FOR: Duration = Duration::from_secs(3600);
+/// A route that has given a bad page is not paid for that page again for this long.
+pub const BAD_PAGE_STANDS: Duration = Duration::from_secs(12 * 3600);
+
 /// A page of the table, and all that has been seen of it.
 #[derive(Clone, Copy, Debug)]
 pub struct Watched<'a> {
@@ -50,6 +55,8 @@ pub struct Watched<'a> {
     pub url: &'a str,
     /// What a fetch of it costs, in the unit of the budget.
     pub price: f32,
+    /// Whether it is missing. A site's missing pages are a section of their own.
+    pub is_missing: bool,
     /// When its first answer came.
     pub first_seen: Time,
     /// When its page last came, or an answer that it is missing.

@@ -112,7 +112,11 @@ impl Row {
             |depth: usize| xxh3_64(folders.split('/').nth(2 + depth).unwrap_or("").as_bytes());
         Self {
             id: page.id,
-            place: [site, folder(1) as u32, folder(2) as u32],
+            place: if page.is_missing {
+                [site, 0, 0]
+            } else {
+                [site, folder(1) as u32, folder(2) as u32]
+            },
             price: page.price,
             rates: evidence.likelihood(),
             unseen_days: clock.days_between(seen, night.start),

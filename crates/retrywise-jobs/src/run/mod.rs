@@ -7,8 +7,11 @@
 //! 2. The gate lets a try through. Its intent is committed, and only then does it leave (`sending`).
 //! 3. The task comes back, and its try, its body and its ending are stored (`results`).
 //! 4. The `syncer` makes its page durable. Then it is `done`, and a sitemap is read.
+//!
+//! Under `keep_fresh`, the planner's waves then go round it too (`fresh`).
 
 mod backlog;
+mod fresh;
 mod missing;
 mod progress;
 mod results;
@@ -27,6 +30,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use self::backlog::{Backlog, MOST_HOSTS};
+use self::fresh::Upkeep;
 use self::missing::Missing;
 use self::progress::Reporter;
 use self::results::Findings;
@@ -85,6 +89,7 @@ pub(crate) struct Run {
     syncer: Syncer,
     findings: Findings,
     missing: Missing,
+    upkeep: Upkeep,
     reporter: Reporter,
     caller: Caller,
     /// Why nothing more is sent.
@@ -141,6 +146,7 @@ impl Run {
             reporter: Reporter::new(store::tally(&writer.db)?, &client),
             writer,
             missing: Missing::default(),
+            upkeep: Upkeep::new(rules),
             changed_at: None,
             syncer: Syncer::new(),
             caller: Caller::default(),
@@ -232,6 +238,9 @@ impl Run {
             if self.has_unfetched_sitemaps() {
                 self.read_sitemaps(&self.intake.unread_sitemaps())?;
             }
+            if self.wants_a_wave() {
+                self.plan_a_wave()?;
+            }
             self.schedule_what_is_due()?;
             self.set_aside();
             self.start_requests()?;
@@ -271,7 +280,7 @@ impl Run {
     }
 
     fn time_to_sleep(&self) -> Duration {
-        if self.is_rereading() || self.has_unfetched_sitemaps() {
+        if self.is_rereading() || self.has_unfetched_sitemaps() || self.wants_a_wave() {
             return Duration::ZERO;
         }
         let now = self.client.executor().now();
@@ -402,6 +411,7 @@ impl Run {
                 self.scheduler.unfinished() + self.backlog.len() + self.intake.due.len() > 0
                     || self.intake.awaits_sitemaps()
                     || !self.rereading.is_over()
+                    || !self.upkeep.is_over()
             }
         };
         !has_requests && !self.syncer.is_running() && (!self.syncer.has_work() || self.has_failed())
@@ -409,7 +419,9 @@ impl Run {
 
     fn finish(mut self) -> Result<Finished, Error> {
         self.report_the_end();
-        let Self { setup, folder, writer, intake, findings, stopped, scheduler, .. } = self;
+        let Self {
+            setup, folder, writer, intake, mut findings, upkeep, stopped, scheduler, ..
+        } = self;
         drop(scheduler);
         let (db, written) = writer.finish();
         folder.sweep();
@@ -418,6 +430,9 @@ impl Run {
         let settled = settled.and_then(|()| {
             vanished_fields = store::vanished_fields(&db, &setup, self.last_old_page)?;
             intake.mark_the_unlisted(&db, &setup)?;
+            let is_cut_short = stopped.is_some()
+                || findings.halted.as_ref().is_some_and(|halted| !fresh::is_at_a_cap(halted));
+            upkeep.end(&db, &setup, &intake, is_cut_short)?;
             store::tidy(&db, &setup)
         });
         files::remove_empty_staging(folder.path());
@@ -429,7 +444,12 @@ impl Run {
             stopped.filter(|stopped| matches!(stopped, Stopped::Failed(_)) || failure.is_none());
         let status = store::status(&db, folder.path(), false);
         store::close(&db);
-        status.map(|status| Finished {
+        let status = status?;
+        // A table that is kept fresh is meant to take all that its cap allows.
+        if setup.rules.keep_fresh().is_some() && status.total.pending == 0 {
+            findings.halted.take_if(|halted| fresh::is_at_a_cap(halted));
+        }
+        Ok(Finished {
             stopped: stopped.or(failure).or(findings.halted).or(findings.closed_host),
             refreshed: Refreshed {
                 left: intake.refreshes - findings.refreshes_ended,

@@ -140,7 +140,7 @@ impl Run {
     fn look_ahead(&mut self) -> Outlook {
         let ended = self.reporter.pages + self.reporter.set_aside;
         let affordable = self.backlog.affordable(&self.setup.rules, &self.client.usage(), ended);
-        let to_go = affordable.min((self.scheduler.unfinished() + self.backlog.len()) as u64);
+        let to_go = affordable.min(self.requests_left());
         let mut outlook = self.scheduler.outlook(to_go, self.client.executor().now());
         if self.sending.in_flight > 0
             || !self.sending.is_running()
@@ -161,13 +161,17 @@ impl Run {
         outlook
     }
 
+    fn requests_left(&self) -> u64 {
+        (self.scheduler.unfinished() + self.backlog.len()) as u64 + self.upkeep.ahead
+    }
+
     fn tell_of_progress(&mut self) {
+        let left = self.requests_left();
         let Reporter { listener: Some(listener), tally, pages, set_aside, outlook, .. } =
             &mut self.reporter
         else {
             return;
         };
-        let left = (self.scheduler.unfinished() + self.backlog.len()) as u64;
         let (pages, set_aside, in_flight) = (*pages, *set_aside, self.sending.in_flight);
         listener(Event::Progress(Progress { pages, set_aside, left, in_flight, tally, outlook }));
     }

@@ -83,6 +83,9 @@ impl Run {
             let try_id = sent.as_ref().map(|sent| sent.id);
             self.count_an_ending(state, &request, fetch, try_id, &mut outcome.comparison);
         }
+        if fate == Fate::Ended(Ending::Pending) {
+            self.leave_unfetched(id);
+        }
         if sent.is_some() || matches!(fate, Fate::Ended(_)) {
             self.writer.push(Change::Outcome(outcome.into()));
         }
@@ -97,8 +100,10 @@ impl Run {
             let ids = unsent.ids.iter().map(|id| id.cast_signed());
             ids.clone().for_each(|id| drop(self.sending.waiting.remove(&id)));
             if unsent.ending == Ending::Pending {
+                ids.for_each(|id| self.leave_unfetched(id));
                 continue;
             }
+            ids.clone().for_each(|id| self.upkeep.saw(id, None));
             let refreshes =
                 ids.clone().filter(|&id| store::has_ended(&self.writer.db, id)).count() as u64;
             self.findings.refreshed.failed += refreshes;
@@ -106,6 +111,13 @@ impl Run {
             self.reporter.set_aside += unsent.ids.len() as u64;
             self.syncer.add_ended(ids);
             self.writer.push(Change::SetAside(unsent));
+        }
+    }
+
+    /// While the run goes on, the planner must know that this one is not to be had.
+    fn leave_unfetched(&mut self, id: i64) {
+        if self.scheduler.halt().is_none() && self.stopped.is_none() {
+            self.upkeep.saw(id, None);
         }
     }
 
@@ -257,6 +269,11 @@ impl Run {
             && !request.is_sitemap
             && fetch.reason() == Some(Reason::Permanent)
             && fetch.tries().next_back().is_some_and(|last| last.verdict.is_missing());
+        let has_changed = match state {
+            State::Done => Some(comparison.changed.unwrap_or(request.shown.is_none())),
+            _ => is_missing.then_some(request.old_page.is_some()),
+        };
+        self.upkeep.saw(request.id, has_changed);
         let Findings { refreshed, refreshes_ended, .. } = &mut self.findings;
         *refreshes_ended += u64::from(request.is_a_refresh);
         let host = fetch.request().host();

@@ -4,14 +4,13 @@
 //! `cost(per_1000, per_gb, credits, bytes)` multiplies them.
 
 use std::ops::Add;
-use std::time::Duration;
 
 use retrywise_core::{Cost, Money, Rules, Tariff, Time};
 use rusqlite::functions::{Aggregate, Context, FunctionFlags};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::now_millis;
+use super::{now_millis, time_of};
 
 /// What earlier runs have spent of the cap.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,7 +68,7 @@ pub(super) fn dearest(rules: &Rules, price: fn(Tariff) -> Option<Money>) -> usiz
 
 /// When the cap's period began, or 0 if it has none.
 pub(super) fn period_start(rules: &Rules) -> i64 {
-    let now = Time::at(Duration::from_millis(now_millis().unsigned_abs()));
+    let now = time_of(now_millis());
     rules.period_start(now).map_or(0, |start| start.since(Time::default()).as_millis() as i64)
 }
 

@@ -136,10 +136,12 @@ impl Outcome {
                  status = iif(?4, ?5, status), code = iif(?4, ?6, code),
                  may_be_paid = iif(?4, ?7, may_be_paid), route = coalesce(?8, route),
                  page = coalesce(?9, page), freed = coalesce(?10, freed),
-                 changed = ?12
+                 changed = ?12, seen_lastmod = iif(?13, lastmod, seen_lastmod),
+                 first_seen = coalesce(first_seen, iif(?1 != 'exhausted', ?3, NULL))
              WHERE id = ?11 AND (?1 IS NOT NULL OR state = 'pending')",
         )?;
         let (last, ended) = (self.last.as_ref(), self.ended.as_ref());
+        let is_missing = last.is_some_and(Verdict::is_missing);
         let values = params![
             ended.map(|ended| ended.state),
             self.reason.map(Reason::name),
@@ -153,6 +155,7 @@ impl Outcome {
             ended.and_then(|ended| ended.freed),
             self.request,
             self.comparison.changed,
+            ended.is_some_and(|ended| ended.state == State::Done || is_missing),
         ];
         update.execute(values).map(drop)
     }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 
+use retrywise_core::refresh::CURRENT_FOR;
 use retrywise_core::{Failure, Reason, Rules};
 use rusqlite::Connection;
 
@@ -18,7 +19,7 @@ const LOST: &str = "lost";
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Due {
     pub(crate) id: i64,
-    /// When its age counts from, in a refresh.
+    /// Refreshes go in the order of this: when its age counts from, or its turn in a wave.
     pub(crate) since: i64,
     pub(crate) lane: u32,
     /// What it is expected to cost: as much as its last page, or else the most that it can.
@@ -82,6 +83,10 @@ impl Named {
         if self.state == State::Pending {
             return Ok(Some(self.as_new()));
         }
+        let is_kept_fresh = rules.keep_fresh().is_some() && !rules.is_offline();
+        if is_kept_fresh && self.state == State::Exhausted && self.page.is_none() {
+            return self.as_a_refresh(db, 0).map(Some);
+        }
         if words.is_empty() && !rules.has_a_max_age() && !self.is_sitemap {
             return Ok(None);
         }
@@ -101,24 +106,28 @@ impl Named {
             _ => self.ended,
         };
         let since = since.unwrap_or(0);
+        // Our clock may have stepped back since.
+        let is_an_old_sitemap =
+            self.is_sitemap && setup.began.abs_diff(since) >= CURRENT_FOR.as_millis() as u64;
         // A dry run cannot fetch a sitemap, and counts the pages of the old one.
         let is_due = !(self.is_sitemap && setup.is_a_dry_run)
             && (since < too_old_before(rules, &self.host)
                 || is_named
+                || is_kept_fresh && is_an_old_sitemap
                 || self.is_sitemap && !rules.is_offline() && self.is_junk(page.as_ref(), setup));
-        if !is_due {
-            return Ok(None);
-        }
-        let mut select = db.prepare_cached(
-            "SELECT coalesce(max(credits + credits_uncertain), ?), coalesce(max(bytes), 0)
-             FROM tries WHERE id = ?",
-        )?;
         // One that keeps failing for free takes its turn, and is not for ever the oldest.
         let since = self.ended.filter(|_| self.state == State::Exhausted).unwrap_or(since);
-        let last_try = page.and_then(|page| page.try_id);
-        let (credits, bytes) = select.query_row((self.price.0, last_try), |row| row.try_into())?;
+        is_due.then(|| self.as_a_refresh(db, since)).transpose()
+    }
+
+    pub(super) fn as_a_refresh(&self, db: &Connection, since: i64) -> rusqlite::Result<Due> {
+        let mut select = db.prepare_cached(
+            "SELECT coalesce(max(credits + credits_uncertain), ?), coalesce(max(bytes), 0)
+             FROM tries WHERE id = (SELECT try FROM pages WHERE id = ?)",
+        )?;
+        let (credits, bytes) = select.query_row((self.price.0, self.page), |row| row.try_into())?;
         let (credits, bytes) = (narrow(credits), narrow(bytes));
-        Ok(Some(Due { since, credits, bytes, is_a_refresh: true, ..self.as_new() }))
+        Ok(Due { since, credits, bytes, is_a_refresh: true, ..self.as_new() })
     }
 
     fn as_new(&self) -> Due {

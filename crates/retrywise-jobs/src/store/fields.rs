@@ -29,6 +29,10 @@ const STEP: Duration = Duration::from_millis(500);
 pub(super) fn adopt(db: &Connection, setup: &Setup) -> Result<Vec<String>, Error> {
     let names: Vec<String> = setup.rules.field_names().into_iter().map(Into::into).collect();
     let mut dropped = self::names(db)?;
+    // How often other fields changed says nothing of these.
+    if dropped != names && !dropped.iter().any(|old| names.contains(old)) {
+        db.execute("UPDATE requests SET first_seen = NULL WHERE first_seen IS NOT NULL", [])?;
+    }
     dropped.retain(|old| !names.contains(old));
     let has_pages = db.prepare("SELECT 1 FROM pages WHERE fields IS NOT NULL")?.exists([])?;
     if has_pages && names.is_empty() && !setup.is_a_dry_run {

@@ -10,10 +10,11 @@ use rusqlite::Connection;
 
 use super::bill::{self, Spent};
 use super::due::{self, Due, Named};
+use super::lastmod::Lastmods;
 use super::loader::{Loader, Seen};
 use super::recheck::{Rechecked, recheck};
 use super::sitemaps::{self, Listing, Sitemaps};
-use super::{Estimate, fields, history, recover, sameness, spellings};
+use super::{Estimate, Freshness, Watch, fields, history, recover, sameness, spellings};
 use crate::error::Error;
 use crate::plan::Plan;
 
@@ -27,6 +28,8 @@ pub(crate) struct Setup {
     /// That of the rules, as the store has it.
     pub(crate) fields_digest: Option<i64>,
     pub(crate) is_a_dry_run: bool,
+    /// When the run began.
+    pub(crate) began: i64,
 }
 
 impl Setup {
@@ -42,6 +45,7 @@ impl Setup {
             defaults,
             fields_digest,
             is_a_dry_run: false,
+            began: super::now_millis(),
         }
     }
 }
@@ -76,6 +80,10 @@ pub struct Loaded {
     pub too_old: u64,
     /// What is to be sent, without the sitemaps that have been fetched since the job was opened.
     pub estimate: Estimate,
+    /// Whether the planner will choose more, under `keep_fresh`.
+    pub is_kept_fresh: bool,
+    /// In a dry run under `keep_fresh`: how right the table is, if no sitemap has changed.
+    pub freshness: Option<Freshness>,
     /// What earlier runs have spent of the cap, through each account.
     pub spent: Vec<Spent>,
     /// Where the job's first pages came from, if this run would send its tries elsewhere, and it is
@@ -108,6 +116,9 @@ pub(crate) struct Intake {
     /// This run sends its tries to another address than the job's first pages came from.
     pub(crate) has_moved: bool,
     pub(super) seen: Seen,
+    /// Those that have come due in this run. None does twice.
+    taken: Seen,
+    pub(super) lastmods: Lastmods,
     /// Those that are named and not sorted out yet.
     named: VecDeque<i64>,
     pub(super) sitemaps: Sitemaps,
@@ -123,7 +134,12 @@ impl Intake {
             let _rolled_back = db.unchecked_transaction()?;
             recover::end_open_tries(db, setup, &mut Default::default())?;
             intake.read(db, setup)?;
-            return intake.sort_out(db, setup).map(|()| intake);
+            intake.sort_out(db, setup)?;
+            intake.lastmods.bring_up_to(setup.began);
+            let watch =
+                setup.rules.keep_fresh().map(|target| Watch::read(db, setup, &intake, target));
+            intake.loaded.freshness = watch.transpose()?.map(|mut watch| watch.freshness());
+            return Ok(intake);
         }
         super::transact(db, &setup.folder, || intake.read(db, setup))?;
         // Only now, as it looks at files that new checks may have moved.
@@ -155,7 +171,7 @@ impl Intake {
             // The ids of rows that were rolled back will be given to others.
             named.iter().for_each(|&id| self.seen.remove(id));
             self.named.clear();
-            self.due.truncate(due);
+            self.due.drain(due..).for_each(|due| self.taken.remove(due.id));
         }
         added.map(|()| (self.loaded.added - before, std::mem::take(&mut self.invalid)))
     }
@@ -178,6 +194,20 @@ impl Intake {
             self.sort_out(db, setup)
         })?;
         Ok(())
+    }
+
+    /// Makes these requests due, in this order. Returns those that already have been.
+    pub(crate) fn refresh(&mut self, db: &Connection, ids: &[u32]) -> rusqlite::Result<Vec<i64>> {
+        let (_reading, mut taken) = (db.unchecked_transaction()?, Vec::new());
+        for (turn, id) in (0..).zip(ids.iter().map(|&id| i64::from(id))) {
+            if !self.taken.insert(id) {
+                taken.push(id);
+                continue;
+            }
+            self.due.push(Named::read(db, id)?.as_a_refresh(db, turn)?);
+            self.refreshes += 1;
+        }
+        Ok(taken)
     }
 
     /// Whether the input may yet name more.
@@ -230,10 +260,14 @@ impl Intake {
         spellings::list_all(db, rules, &setup.defaults)?;
         spellings::find_repeats(db)?;
         remove(db, "id IN (SELECT id FROM repeats)")?;
-        db.execute("UPDATE job SET missing_ok = ?, outlook = NULL", [plan.missing_ok])?;
+        db.execute(
+            "UPDATE job SET missing_ok = ?, outlook = NULL, freshness = NULL",
+            [plan.missing_ok],
+        )?;
         self.loaded.dropped_fields = fields::adopt(db, setup)?;
         // Most rows are then not fetched in a run, and their last refreshes are old news.
-        if rules.keep_fresh().is_some() {
+        self.loaded.is_kept_fresh = rules.keep_fresh().is_some();
+        if self.loaded.is_kept_fresh {
             db.execute("UPDATE requests SET changed = NULL WHERE changed IS NOT NULL", [])?;
         }
         due::check_words(db, &plan.resend)?;
@@ -272,20 +306,42 @@ impl Intake {
     fn sort_out(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
         while let Some(id) = self.named.pop_front() {
             let named = Named::read(db, id)?;
-            let Some(mut due) = named.due(db, setup)? else {
-                sitemaps::read(&mut Loader::new(db, setup, self), id)?;
-                continue;
-            };
-            let most = self.loaded.estimate.add(db, &named, setup)?;
-            if !due.is_a_refresh {
-                due.credits = due::narrow(most);
+            match named.due(db, setup)? {
+                Some(due) => self.take(db, setup, &named, due)?,
+                None => sitemaps::read(&mut Loader::new(db, setup, self), id)?,
             }
-            self.refreshes += u64::from(due.is_a_refresh);
-            self.loaded.too_old += u64::from(due.is_a_refresh && !named.is_sitemap);
-            self.due.push(due);
         }
         self.named.shrink_to_fit();
         self.loaded.unread_sitemaps = self.sitemaps.unread();
+        if setup.rules.keep_fresh().is_some()
+            && !setup.rules.is_offline()
+            && !self.awaits_sitemaps()
+        {
+            for id in self.lastmods.take_dropped(db, &self.seen)? {
+                let named = Named::read(db, id)?;
+                self.take(db, setup, &named, named.as_a_refresh(db, 0)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        db: &Connection,
+        setup: &Setup,
+        named: &Named,
+        mut due: Due,
+    ) -> Result<(), Error> {
+        if !self.taken.insert(due.id) {
+            return Ok(());
+        }
+        let most = self.loaded.estimate.add(db, named, setup)?;
+        if !due.is_a_refresh {
+            due.credits = due::narrow(most);
+        }
+        self.refreshes += u64::from(due.is_a_refresh);
+        self.loaded.too_old += u64::from(due.is_a_refresh && !named.is_sitemap);
+        self.due.push(due);
         Ok(())
     }
 }

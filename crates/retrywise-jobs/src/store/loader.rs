@@ -7,6 +7,7 @@ use retrywise_input::{self as input, BadLine, Entry, InputError, Line, Note, Row
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
+use super::lastmod::Source;
 use super::parts::PartsColumn;
 use super::sitemaps::Listing;
 use super::spellings::Spelling;
@@ -48,11 +49,13 @@ pub(super) struct Loader<'a> {
     name: Option<String>,
     /// How fetched sitemaps lead to its rows.
     pub(super) listing: Listing,
+    pub(super) source: Source,
 }
 
 impl<'a> Loader<'a> {
     pub(super) fn new(db: &'a Connection, setup: &'a Setup, intake: &'a mut Intake) -> Self {
-        Self { db, setup, intake, input: None, name: None, listing: Listing::default() }
+        let source = Source { sitemap: None, at: setup.began };
+        Self { db, setup, intake, input: None, name: None, listing: Listing::default(), source }
     }
 
     /// The rows that follow are this input's.
@@ -102,11 +105,19 @@ impl<'a> Loader<'a> {
             self.intake.loaded.other_shards += 1;
             return Ok(());
         }
-        let columns = as_object(&columns)?;
+        let lastmod = columns.iter().find(|(name, text)| name == "lastmod" && !text.is_empty());
+        let (lastmod, columns) = (lastmod.map(|(_, text)| text.as_str()), as_object(&columns)?);
         let (text, problem) = match entry {
             Ok(Entry { url, parts, may_be_sitemap }) => match self.request(&url, &parts)? {
                 Ok(request) => {
                     let id = self.add_request(number, &ids, columns, &request, &parts)?;
+                    self.intake.lastmods.note(
+                        self.db,
+                        id,
+                        lastmod,
+                        self.source,
+                        self.setup.began,
+                    )?;
                     if may_be_sitemap {
                         self.intake.sitemaps.suspect(id, self.listing);
                     }

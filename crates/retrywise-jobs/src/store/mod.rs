@@ -11,10 +11,12 @@ mod estimate;
 mod fields;
 mod history;
 pub(crate) mod json;
+mod lastmod;
 mod load;
 mod loader;
 mod migrate;
 mod moves;
+mod nights;
 mod options;
 mod pages;
 mod parts;
@@ -33,12 +35,13 @@ mod tidy;
 mod unsent;
 mod vanished;
 mod verify;
+mod watched;
 mod writer;
 
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use retrywise_core::Tariff;
+use retrywise_core::{Tariff, Time};
 use rusqlite::{Connection, OpenFlags, Transaction};
 
 pub use self::bill::Spent;
@@ -51,6 +54,7 @@ pub(crate) use self::fields::names as field_names;
 pub use self::load::Loaded;
 pub(crate) use self::load::{Intake, Setup};
 use self::migrate::FORMATS;
+pub(crate) use self::nights::end_the_night;
 pub(crate) use self::pages::Page;
 pub use self::recheck::Rechecked;
 pub(crate) use self::recover::recover;
@@ -63,6 +67,8 @@ pub(crate) use self::status::{status, tally};
 pub(crate) use self::tidy::{tidy, withdraw};
 pub use self::vanished::VanishedField;
 pub(crate) use self::vanished::vanished_fields;
+pub(crate) use self::watched::Watch;
+pub use self::watched::{Freshness, Unit};
 pub(crate) use self::writer::Writer;
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
@@ -197,6 +203,11 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
 
 pub(crate) fn now_millis() -> i64 {
     millis(SystemTime::now())
+}
+
+/// One of the store's times, for the core.
+fn time_of(millis: i64) -> Time {
+    Time::at(Duration::from_millis(millis.try_into().unwrap_or(0)))
 }
 
 pub(crate) fn millis(time: SystemTime) -> i64 {

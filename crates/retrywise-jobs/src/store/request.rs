@@ -1,7 +1,9 @@
 //! What the store knows of a request that is about to be fetched.
 
 use std::path::Path;
+use std::time::Duration;
 
+use retrywise_core::refresh::{BAD_PAGE_STANDS, CURRENT_FOR};
 use retrywise_core::{
     Fetch, Learned, OldPage, Past, Reason, Request, RequestError, Rules, Verdict,
 };
@@ -9,9 +11,10 @@ use retrywise_input::RowParts;
 use rusqlite::{Connection, params};
 
 use super::changes::Shown;
+use super::lastmod::DROPPED;
 use super::pages::Page;
 use super::parts::PartsColumn;
-use super::{Setup, due};
+use super::{Setup, due, now_millis, time_of};
 use crate::error::Error;
 use crate::state::State;
 
@@ -39,7 +42,8 @@ struct Columns {
     lane: i64,
     state: State,
     reason: Option<String>,
-    is_unended: bool,
+    ended: Option<i64>,
+    is_dropped: bool,
     page: Option<i64>,
     was_sent: bool,
     freed: i64,
@@ -49,11 +53,12 @@ struct Columns {
 impl Columns {
     fn read(db: &Connection, id: i64) -> rusqlite::Result<Self> {
         let mut select = db.prepare_cached(
-            "SELECT url, parts, lane, state, reason, ended IS NULL, page, route IS NOT NULL, freed,
-                 (SELECT record FROM lanes JOIN learned USING (host) WHERE lanes.id = lane)
-             FROM requests WHERE id = ?",
+            "SELECT url, parts, lane, state, reason, ended, page, route IS NOT NULL, freed,
+                 (SELECT record FROM lanes JOIN learned USING (host) WHERE lanes.id = lane),
+                 lastmod IS ?2
+             FROM requests WHERE id = ?1",
         )?;
-        select.query_row([id], |row| {
+        select.query_row([id, DROPPED], |row| {
             let learned: Option<String> = row.get(9)?;
             Ok(Self {
                 url: row.get(0)?,
@@ -61,7 +66,8 @@ impl Columns {
                 lane: row.get(2)?,
                 state: row.get(3)?,
                 reason: row.get(4)?,
-                is_unended: row.get(5)?,
+                ended: row.get(5)?,
+                is_dropped: row.get(10)?,
                 page: row.get(6)?,
                 was_sent: row.get(7)?,
                 freed: row.get(8)?,
@@ -76,16 +82,30 @@ impl StoredRequest {
     /// Reads a request, and makes its fetch.
     pub(crate) fn read(db: &Connection, id: i64, setup: &Setup) -> Result<(Self, Fetch), Error> {
         let Setup { rules, folder, .. } = setup;
-        let Columns { url, parts, lane, state, reason, is_unended, page, was_sent, freed, learned } =
-            Columns::read(db, id)?;
+        let Columns {
+            url,
+            parts,
+            lane,
+            state,
+            reason,
+            ended,
+            is_dropped,
+            page,
+            was_sent,
+            freed,
+            learned,
+        } = Columns::read(db, id)?;
         // It was a usable request when it was loaded.
         let damaged = |problem: RequestError| Error::Damaged(problem.to_string());
         let request = parts.request(&url, &setup.defaults).map_err(damaged)?;
 
         let bodies = if was_sent { Page::on_disk(db, id)? } else { Vec::new() };
         let kept = bodies.first().filter(|newest| newest.code.is_some());
-        let bought =
-            if was_sent { bought_routes(db, id, freed, &request, rules)? } else { Vec::new() };
+        let is_kept_fresh = rules.keep_fresh().is_some() && state != State::Pending;
+        let ago = |age: Duration| now_millis() - age.as_millis() as i64;
+        let too_old = due::too_old_before(rules, request.host());
+        let too_old = if is_kept_fresh { too_old.max(ago(BAD_PAGE_STANDS)) } else { too_old };
+        let bought = if was_sent { bought_routes(db, id, freed, too_old)? } else { Vec::new() };
         let bad_page = kept
             .filter(|_| !bought.is_empty())
             .and_then(|kept| bad_page(kept, folder, rules, &request));
@@ -93,10 +113,14 @@ impl StoredRequest {
             let is_intact = page.size_if_intact(folder).is_ok_and(|size| size.is_some());
             (page, is_intact)
         });
+        let was_bad = reason.as_deref() == Some(Reason::BadPage.name());
         let past = match state {
+            // These come due together, so a streak of them says nothing of their host.
+            _ if is_kept_fresh && was_bad => Past::BadPage,
+            _ if is_kept_fresh && is_dropped => Past::Nothing,
             _ if page.is_some() => Past::Page,
-            State::Pending if is_unended && kept.is_some() => Past::Resent,
-            _ if reason.as_deref() == Some(Reason::BadPage.name()) => Past::BadPage,
+            State::Pending if ended.is_none() && kept.is_some() => Past::Resent,
+            _ if was_bad => Past::BadPage,
             _ => Past::Nothing,
         };
         let stored = Self {
@@ -110,8 +134,10 @@ impl StoredRequest {
             shown: Shown::of(db, id)?,
             kept_file: None,
         };
+        let unseen_from = (ended.unwrap_or(0) + 1).max(ago(CURRENT_FOR));
         let fetch = fetch_of(rules, request)
             .map_err(damaged)?
+            .cached_since(time_of(if is_kept_fresh { unseen_from } else { 0 }))
             .unless_unchanged(stored.to_revalidate(db, url)?)
             .with_fallback(setup.plan.fall_back)
             .resumed(|route| bought.iter().any(|bought| bought == route), learned)
@@ -149,13 +175,11 @@ fn bought_routes(
     db: &Connection,
     id: i64,
     freed: i64,
-    request: &Request,
-    rules: &Rules,
+    since: i64,
 ) -> rusqlite::Result<Vec<String>> {
     let mut select = db.prepare_cached(
         "SELECT name FROM bill WHERE request = ? AND id > ? AND is_bought AND at >= ?",
     )?;
-    let since = due::too_old_before(rules, request.host());
     select.query_map(params![id, freed, since], |row| row.get(0))?.collect()
 }
 

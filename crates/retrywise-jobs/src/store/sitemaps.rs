@@ -14,6 +14,7 @@ use retrywise_core::secrets::{BLANK, blank_url, is_secret_header};
 use retrywise_input::{self as input, BadLine, InputError, Line, Note, Parts, Problem};
 use url::Url;
 
+use super::lastmod::Source;
 use super::loader::Loader;
 use super::pages::Page;
 use crate::error::Error;
@@ -85,7 +86,7 @@ pub(super) fn read(loader: &mut Loader<'_>, id: i64) -> Result<(), Error> {
         return Ok(());
     }
     let has_failed = named.is_some() && State::SET_ASIDE.contains(&state);
-    Stored { listing, url, body, has_failed }.read(loader)
+    Stored { id, listing, url, body, has_failed }.read(loader)
 }
 
 /// Whether a body may take the place of a sitemap's old copy. A maintenance page would take all of
@@ -121,6 +122,7 @@ pub(super) fn begins_as_a_sitemap(file: File) -> bool {
 }
 
 struct Stored {
+    id: i64,
     listing: Listing,
     url: String,
     body: Option<Page>,
@@ -136,9 +138,10 @@ impl Stored {
             let has_room = loader.intake.loaded.notes.len() < MAX_NOTES;
             loader.intake.loaded.notes.extend(has_room.then(|| (Some(name.clone()), note)));
         }
-        let Some(Page { file, final_url, .. }) = &self.body else { return Ok(()) };
+        let Some(Page { file, final_url, at, .. }) = &self.body else { return Ok(()) };
         loader.start(&name, false)?;
         loader.listing = self.listing;
+        loader.source = Source { sitemap: Some(self.id), at: *at };
         let path = loader.setup.folder.join(file);
         let body = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -162,7 +165,8 @@ impl Stored {
             .add_all(|each| input::read_sitemap(body, base, each), |line| limits.vet(line))?;
         loader.intake.loaded.notes.truncate(notes);
         match read {
-            Ok(()) | Err(InputError::Empty) => {}
+            Ok(()) => drop(loader.intake.lastmods.whole.insert(self.id)),
+            Err(InputError::Empty) => {}
             Err(error) => drop(loader.add_invalid(1, &name, &format!("{error} (see {file})"))?),
         }
         Ok(())

@@ -10,8 +10,8 @@ use serde::{Serialize, Serializer};
 use super::bill::Amount;
 use super::options::Options;
 use super::pages::Page;
-use super::results;
 use super::routes::{self, RouteTally, Saving};
+use super::{Freshness, json, results};
 use crate::error::Error;
 use crate::folder::Folder;
 use crate::row::Row;
@@ -86,7 +86,7 @@ pub struct SetAside {
 }
 
 /// A job's state and its bill.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Status {
     /// Whether a process is running it now.
     pub running: bool,
@@ -122,6 +122,8 @@ pub struct Status {
     pub routes: Vec<RouteTally>,
     /// What the choice among them has saved.
     pub saved: Option<Saving>,
+    /// How right the last run left its table, if that run was to keep it fresh.
+    pub freshness: Option<Freshness>,
 }
 
 impl Status {
@@ -283,6 +285,7 @@ pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<St
         set_aside: set_aside(db)?,
         saved: Saving::of(db, &routes, &total)?,
         routes,
+        freshness: db.query_row("SELECT freshness FROM job", [], |row| json::optional(row, 0))?,
     })
 }
 

@@ -14,7 +14,11 @@ CREATE TABLE job (
     synced     INTEGER NOT NULL DEFAULT 0,  -- the files of `pages` up to this id are durable
     told       INTEGER NOT NULL DEFAULT 0,  -- results.jsonl has told of `changes` up to this id
     fields     TEXT,                        -- JSON: the names of the last run's fields
-    outlook    TEXT                         -- JSON: the time left, and what the run waits for
+    outlook    TEXT,                        -- JSON: the time left, and what the run waits for
+    planner    TEXT,                        -- JSON: what the planner of refreshes has learned
+    freshness  TEXT,                        -- JSON: how right the last run left the table
+    night_try    INTEGER NOT NULL DEFAULT 0,  -- `nights` counts `tries` up to this id,
+    night_change INTEGER NOT NULL DEFAULT 0   -- and `changes` up to this one
 ) STRICT;
 
 -- One row for each distinct request or invalid line: what it is, and how its last fetch ended.
@@ -37,7 +41,11 @@ CREATE TABLE requests (
     ended       INTEGER,
     page        INTEGER,                    -- its good page, if it has one
     changed     INTEGER,                    -- whether its last refresh changed its row
-    freed       INTEGER NOT NULL DEFAULT 0  -- it may take again the routes of its tries up to this id
+    freed       INTEGER NOT NULL DEFAULT 0, -- it may take again the routes of its tries up to this id
+    first_seen  INTEGER,                    -- since when `changes` has all changes of its fields
+    sitemap     INTEGER,                    -- the fetched sitemap that last named it
+    lastmod     INTEGER,                    -- a digest of its date there; 1 for none, 0 once it is dropped
+    seen_lastmod INTEGER                    -- what that was when its page was last seen
 ) STRICT;
 
 -- A route at one price, so that a try keeps what it cost. Prices are exact decimals.
@@ -112,6 +120,17 @@ CREATE TABLE changes (
     fields  TEXT                            -- JSON: [name, old, new] for each that differs
 ) STRICT;
 CREATE INDEX changes_by_request ON changes (request);
+
+-- One row for each run that sent anything.
+CREATE TABLE nights (
+    id      INTEGER PRIMARY KEY,
+    at      INTEGER NOT NULL,               -- when it began
+    credits INTEGER NOT NULL,               -- certain or not
+    bytes   INTEGER NOT NULL,
+    fetched INTEGER NOT NULL,               -- pages, and answers that a page is missing
+    changes INTEGER NOT NULL,               -- rows that changed, went missing or came back
+    fresh   REAL                            -- the share of the rows that it left right, if it knew
+) STRICT;
 
 -- Paid bodies whose files could not be written. The next run writes them out.
 CREATE TABLE stranded (

@@ -143,7 +143,8 @@ SELECT old.id, identity, lane, input, line, url, fields, is_sitemap, 1,
     coalesce(routes.id,
         (SELECT id FROM routes WHERE (account, name) = ('', '') AND state = 'claimed')),
     maybe_bought, ended, page,
-    (SELECT changed FROM bodies WHERE request = old.id AND bodies.id = page), 0
+    (SELECT changed FROM bodies WHERE request = old.id AND bodies.id = page), 0,
+    NULL, NULL, NULL, NULL
 FROM (
     SELECT *,
         state = 'done' AND refresh_failure IS NOT NULL AND file NOT LIKE 'pages/.new/%' AS is_stale,
@@ -181,6 +182,10 @@ SELECT options, command, address, iif(address = '' AND EXISTS (SELECT 1 FROM pag
     (SELECT coalesce(max(changes.id), 0) FROM changes JOIN bodies ON bodies.id = page
      WHERE NOT is_unsynced)
 FROM old_job;
+
+-- It did not tell one run from another.
+UPDATE job SET night_try = (SELECT coalesce(max(id), 0) FROM tries),
+    night_change = (SELECT coalesce(max(id), 0) FROM changes);
 
 DROP TABLE bodies;
 DROP TABLE parts;

@@ -78,6 +78,7 @@ impl Past {
             host: &page.host,
             url: &page.url,
             price: page.credits as f32,
+            is_missing: false,
             first_seen: time_of(page.first_night),
             last_seen: self.last_seen,
             failed: None,

@@ -1,0 +1,86 @@
+//! How fresh a job's table is, and what that costs.
+
+use retrywise_core::{Money, Rules};
+use retrywise_jobs::{Finished, Freshness, Point, Unit};
+
+use crate::{console, show};
+
+/// A table that has been watched for fewer days has shown little of how it changes.
+const DAYS_TO_KNOW: u64 = 7;
+
+/// How the last run left the table, and what its target would have taken.
+pub(super) fn summary(freshness: &Freshness) -> String {
+    let mut text = format!("The table is about {} fresh.", percent_at_most(freshness.share));
+    if freshness.fetches_to_target > 0 {
+        text +=
+            &format!(" {} would have taken {}.", percent(freshness.target), to_target(freshness));
+    }
+    text
+}
+
+/// What a run would buy for the target, and what each target costs in the long run.
+pub(super) fn forecast(freshness: &Freshness) -> String {
+    if freshness.pages == 0 {
+        return "What it costs to keep the table fresh is learned from its first nights.\n".into();
+    }
+    let mut text = format!(
+        "The table is about {} fresh, if no sitemap has changed.",
+        percent_at_most(freshness.share)
+    );
+    if freshness.fetches_to_target > 0 {
+        text += &format!(" {} would take {}.", percent(freshness.target), to_target(freshness));
+    }
+    let row = |point: &Point| {
+        let fetches = show::number(point.fetches.round() as u64);
+        vec![percent(point.target), fetches, price(point.price, freshness.unit)]
+    };
+    let heading = ["fresh", "fetches a night", "cost a night"];
+    text += &format!("\n\n{}", show::table(&heading, freshness.curve.iter().map(row)));
+    if freshness.days_watched < DAYS_TO_KNOW {
+        text += "These are rough until the job has watched its pages for a week.\n";
+    }
+    text
+}
+
+/// Warns of what would make every later night go wrong in silence.
+pub(crate) fn warn(Finished { status, refreshed, stopped, .. }: &Finished, rules: &Rules) {
+    let Some(freshness) = &status.freshness else { return };
+    if rules.field_names().is_empty() && refreshed.changed > 2 * refreshed.unchanged + 10 {
+        console::warn(
+            "with no fields, any other byte is a change, and most pages had one. Name what \
+             matters with --field or --schema, and only that is kept fresh",
+        );
+    }
+    let renews = rules.period_start(Default::default()).is_some();
+    if freshness.fetches_to_target > 0 && stopped.is_none() && !renews && !rules.is_offline() {
+        console::warn(
+            "the cap covers all of the job's runs and is spent, so the table will go stale. Raise \
+             it, or give each night its own with --set spend.period=1d",
+        );
+    }
+}
+
+fn to_target(freshness: &Freshness) -> String {
+    format!(
+        "about {}, for {}",
+        show::count(freshness.fetches_to_target, "more fetch", "more fetches"),
+        price(freshness.price_to_target, freshness.unit)
+    )
+}
+
+fn price(amount: f64, unit: Unit) -> String {
+    match unit {
+        Unit::Credits => show::count(amount.round() as u64, "credit", "credits"),
+        Unit::Bytes => show::bytes(amount.round() as u64),
+        Unit::Money => format!("{amount:.6}").parse::<Money>().unwrap_or_default().to_string(),
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", (share * 1e6).round() / 1e4)
+}
+
+/// Rounded down, so that only a table with no doubtful row is said to be 100% fresh.
+fn percent_at_most(share: f64) -> String {
+    format!("{:.1}%", (share * 1000.0).floor() / 10.0)
+}

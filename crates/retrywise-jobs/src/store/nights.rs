@@ -1,0 +1,32 @@
+//! What each run has cost and found. Old tries are summed up by month, so this is kept apart.
+
+use rusqlite::{Connection, params};
+
+use super::json::Json;
+use super::{Freshness, Setup};
+use crate::error::Error;
+
+/// Adds a row for all that has been bought since the last one, if anything has. So a run that was
+/// killed is part of the one that resumes it.
+pub(crate) fn end_the_night(
+    db: &Connection,
+    setup: &Setup,
+    freshness: Option<&Freshness>,
+) -> Result<(), Error> {
+    super::transact(db, &setup.folder, || {
+        db.execute(
+            "INSERT INTO nights (at, credits, bytes, fetched, changes, fresh)
+             SELECT ?, sum(spent), sum(bytes), sum(count * (verdict IN ('page', 'missing'))),
+                 (SELECT count(*) FROM changes
+                  WHERE id > (SELECT night_change FROM job) AND kind != 'new'), ?
+             FROM bill WHERE id > (SELECT night_try FROM job) HAVING sum(count) > 0",
+            params![setup.began, freshness.map(|freshness| freshness.share)],
+        )?;
+        db.execute(
+            "UPDATE job SET freshness = ?, night_try = (SELECT coalesce(max(id), 0) FROM tries),
+                 night_change = (SELECT coalesce(max(id), 0) FROM changes)",
+            [freshness.map(Json)],
+        )?;
+        Ok(())
+    })
+}
