@@ -52,6 +52,7 @@ fn plan_a_night(bencher: Bencher<'_, '_>, hosts: u32) {
                 host: &host,
                 url: &format!("https://{host}/{}/{}/{id}", id % 13, id % 101),
                 price: 1.0,
+                is_missing: false,
                 first_seen: time_of(first),
                 last_seen: time_of(last),
                 failed: None,

@@ -99,6 +99,7 @@ impl Table {
                 host: "shop.test",
                 url: &page.url,
                 price,
+                is_missing: false,
                 first_seen,
                 last_seen,
                 failed,
