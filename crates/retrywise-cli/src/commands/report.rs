@@ -4,11 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use retrywise_jobs::{Status, Wording};
+use retrywise_jobs::{Status, Unit, Wording};
 
 use crate::args::PriceArgs;
 use crate::exit::{Exit, OrExit, Result};
-use crate::job::{self, summary};
+use crate::job::{self, fresh, summary};
 use crate::output::{self, Output};
 use crate::{console, secrets, show};
 
@@ -51,6 +51,18 @@ impl Wording for Report {
 
     fn bytes(&self, bytes: u64) -> String {
         show::bytes(bytes)
+    }
+
+    fn price(&self, amount: f64, unit: Unit) -> String {
+        fresh::price(amount, unit)
+    }
+
+    fn target(&self, target: f64) -> String {
+        fresh::percent(target)
+    }
+
+    fn share(&self, share: f64) -> String {
+        fresh::percent_at_most(share)
     }
 
     fn foreign(&self, text: &str) -> String {

@@ -5,9 +5,6 @@ use retrywise_jobs::{Finished, Freshness, Point, Unit};
 
 use crate::{console, show};
 
-/// A table that has been watched for fewer days has shown little of how it changes.
-const DAYS_TO_KNOW: u64 = 7;
-
 /// How the last run left the table, and what its target would have taken.
 pub(super) fn summary(freshness: &Freshness) -> String {
     let mut text = format!("The table is about {} fresh.", percent_at_most(freshness.share));
@@ -36,7 +33,7 @@ pub(super) fn forecast(freshness: &Freshness) -> String {
     };
     let heading = ["fresh", "fetches a night", "cost a night"];
     text += &format!("\n\n{}", show::table(&heading, freshness.curve.iter().map(row)));
-    if freshness.days_watched < DAYS_TO_KNOW {
+    if freshness.is_rough() {
         text += "These are rough until the job has watched its pages for a week.\n";
     }
     text
@@ -68,7 +65,7 @@ fn to_target(freshness: &Freshness) -> String {
     )
 }
 
-fn price(amount: f64, unit: Unit) -> String {
+pub(crate) fn price(amount: f64, unit: Unit) -> String {
     match unit {
         Unit::Credits => show::count(amount.round() as u64, "credit", "credits"),
         Unit::Bytes => show::bytes(amount.round() as u64),
@@ -76,11 +73,11 @@ fn price(amount: f64, unit: Unit) -> String {
     }
 }
 
-fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{}%", (share * 1e6).round() / 1e4)
 }
 
 /// Rounded down, so that only a table with no doubtful row is said to be 100% fresh.
-fn percent_at_most(share: f64) -> String {
+pub(crate) fn percent_at_most(share: f64) -> String {
     format!("{:.1}%", (share * 1000.0).floor() / 10.0)
 }

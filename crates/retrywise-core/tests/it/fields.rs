@@ -247,11 +247,8 @@ fn a_hosts_fields_add_to_the_overall_ones_and_keep_their_order() {
     let (own, other) = (read_at(URL, &policy, page), read_at("https://a.test/", &policy, page));
     assert_eq!((&own["z"], &own["price"]), (&json!("2"), &json!("3")));
     assert_eq!(other, json!({"z": "1", "b": null, "a": null}));
-    let shown = from_toml(&rules.to_toml());
-    assert_eq!(
-        (shown.field_names(), shown.fields_digest()),
-        (rules.field_names(), rules.fields_digest())
-    );
+    assert_eq!(from_toml(&rules.to_toml()).field_names(), rules.field_names());
+    assert_eq!(read_at(URL, &Policy::from_toml(&rules.to_toml()).unwrap(), page), own);
 }
 
 #[test]
@@ -286,7 +283,8 @@ fn only_a_good_page_has_fields() {
     for reply in [status(200).body("<h1>Oops"), status(404).body("<h1>Gone"), status(304)] {
         assert_eq!(fields(request("a"), reply), Value::Null);
     }
-    assert_eq!(fields(request("a HEAD"), status(200)), Value::Null);
+    let direct = Rules::new(Provider::DIRECT, &Policy::default().field("title", "h1")).unwrap();
+    assert_eq!(fetched(&direct, request("a HEAD"), status(200).outcome()).fields(), None);
 }
 
 #[test]

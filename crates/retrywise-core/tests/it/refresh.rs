@@ -165,12 +165,8 @@ fn pages_bought(runs: &[Run]) -> HashSet<u32> {
 fn assert_are_fresh(runs: &[Run], most_pages: f64) {
     let (fresh, said) = (mean(runs, |run| run.fresh), mean(runs, |run| run.said.share));
     let spent = mean(runs, |run| run.spent);
-    println!(
-        "DBG {fresh} {said} {spent} {:?}",
-        runs.iter().map(|r| (r.spent as u32, (r.fresh * 100.) as u32)).collect::<Vec<_>>()
-    );
-    //assert!(fresh >= 0.935 && (said - fresh).abs() <= 0.02, "{fresh} fresh, said to be {said}");
-    //assert!(spent <= most_pages, "{spent} pages a run");
+    assert!(fresh >= 0.935 && (said - fresh).abs() <= 0.02, "{fresh} fresh, said to be {said}");
+    assert!(spent <= most_pages, "{spent} pages a run");
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod address;
 mod bill;
 mod causes;
+mod nights;
 mod plot;
 mod routes;
 mod timeline;
@@ -18,9 +19,10 @@ use self::timeline::{Timeline, Zooms};
 use crate::error::Error;
 use crate::folder::Folder;
 use crate::store::report::{self as query, Example, Unit};
-use crate::store::{self, HostTally, Status};
+use crate::store::{self, HostTally, Night, Status};
 
 const HOSTS: u32 = 50;
+const NIGHTS: u32 = 400;
 const CAUSES: usize = 20;
 const EXAMPLES_OF_A_CAUSE: usize = 3;
 const INVALID_LINES: u32 = 5;
@@ -33,6 +35,12 @@ pub trait Wording {
     fn number(&self, number: u64) -> String;
     /// A size, with its unit.
     fn bytes(&self, bytes: u64) -> String;
+    /// What some fetches cost.
+    fn price(&self, amount: f64, unit: store::Unit) -> String;
+    /// The share of the rows that are to be right.
+    fn target(&self, target: f64) -> String;
+    /// The share of them that are thought to be.
+    fn share(&self, share: f64) -> String;
     /// A user's or a server's text as one short line, without secrets.
     fn foreign(&self, text: &str) -> String;
     /// What can be done next, and the command that does it.
@@ -45,6 +53,8 @@ pub struct Report {
     status: Status,
     unit: Unit,
     timeline: Timeline,
+    /// The newest first.
+    nights: Vec<Night>,
     hosts: Vec<HostTally>,
     host_count: u64,
     /// For each of the commonest causes in the status.
@@ -71,6 +81,7 @@ impl Report {
             examples: query::examples(&db, causes, EXAMPLES_OF_A_CAUSE)?,
             invalid_lines: query::invalid_lines(&db, INVALID_LINES)?,
             timeline: zooms.finest(),
+            nights: store::last_nights(&db, NIGHTS)?,
             status,
             unit,
             hosts,
@@ -100,6 +111,8 @@ impl Report {
                     (self.heading(words))
                     main {
                         (bill::totals(self, words))
+                        (nights::section(self, words))
+                        (nights::curve(self, words))
                         (plot::section(self, words))
                         (causes::section(self, words))
                         (self.next_steps(words))

@@ -99,7 +99,11 @@ fn figure(Freshness { curve, target, unit, .. }: &Freshness, words: &dyn Wording
     let (Some(lowest), Some(all)) = (curve.first(), curve.last()) else { return html! {} };
     let place = |point: &Point| {
         let x = (point.target - lowest.target) / (all.target - lowest.target);
-        format!("{:.1} {:.1}", 100.0 * x, 100.0 - 100.0 * point.price / all.price)
+        format!(
+            "{:.1} {:.1}",
+            100.0 * x,
+            100.0 - 100.0 * point.price / all.price.max(f64::MIN_POSITIVE)
+        )
     };
     html! {
         figure.plot {

@@ -6,6 +6,28 @@ use super::json::Json;
 use super::{Freshness, Setup};
 use crate::error::Error;
 
+/// A run that bought something.
+pub(crate) struct Night {
+    pub(crate) at: i64,
+    pub(crate) credits: u64,
+    pub(crate) bytes: u64,
+    pub(crate) fetched: u64,
+    pub(crate) changes: u64,
+    pub(crate) fresh: Option<f64>,
+}
+
+/// The newest first.
+pub(crate) fn last_nights(db: &Connection, limit: u32) -> rusqlite::Result<Vec<Night>> {
+    let mut select = db.prepare(
+        "SELECT at, credits, bytes, fetched, changes, fresh FROM nights ORDER BY id DESC LIMIT ?",
+    )?;
+    let nights = select.query_map([limit], |row| {
+        let (at, credits, bytes, fetched, changes, fresh) = row.try_into()?;
+        Ok(Night { at, credits, bytes, fetched, changes, fresh })
+    })?;
+    nights.collect()
+}
+
 /// Adds a row for all that has been bought since the last one, if anything has. So a run that was
 /// killed is part of the one that resumes it.
 pub(crate) fn end_the_night(

@@ -13,8 +13,6 @@ use crate::state::State;
 
 /// The targets whose costs are always worked out, beside the job's own.
 const TARGETS: [f64; 4] = [0.9, 0.95, 0.99, 1.0];
-/// A fetch that is free still takes time, and its worth must be finite.
-const LEAST_PRICE: f64 = 1e-9;
 const DAY_MILLIS: i64 = 24 * 3600 * 1000;
 
 /// Each row that has had an answer, with the last try of it that cost anything.
@@ -49,6 +47,13 @@ pub struct Freshness {
     pub price_to_target: f64,
     /// What 90%, 95%, 99%, 100% and the target would each take a night, the lowest first.
     pub curve: Vec<Point>,
+}
+
+impl Freshness {
+    /// Whether the job is too young to have shown much of how its pages change.
+    pub fn is_rough(&self) -> bool {
+        self.days_watched < 7
+    }
 }
 
 /// What the fetches of a job are compared in.
@@ -163,7 +168,7 @@ impl Watch {
                 id: id as u32,
                 host: row.get_ref(1)?.as_str()?,
                 url: row.get_ref(2)?.as_str()?,
-                price: price[unit as usize].max(LEAST_PRICE) as f32,
+                price: price[unit as usize] as f32,
                 is_missing,
                 first_seen,
                 last_seen: time_of(last_seen),

@@ -24,7 +24,8 @@ struct Shop {
 
 impl Shop {
     fn new(products: usize, has_a_sitemap: bool, settings: &[(&str, &str)]) -> Self {
-        let catalogue = Arc::new(Mutex::new(Catalogue::from_iter((0..products).map(|n| (n, (1, 0))))));
+        let catalogue =
+            Arc::new(Mutex::new(Catalogue::from_iter((0..products).map(|n| (n, (1, 0))))));
         let served = catalogue.clone();
         let rig = Rig::new(&urls("shop", products), move |seen| {
             let catalogue = served.lock().unwrap();
@@ -48,7 +49,7 @@ impl Shop {
         let (before, mut plan) = (self.rig.sent(), self.rig.plan());
         plan.missing_ok = true;
         if self.has_a_sitemap {
-            plan.sources = vec![Source::from_arg(SITEMAP)];
+            plan.sources = vec![Source::Sitemap(SITEMAP.into())];
         }
         let finished = self.rig.run_plan(plan).await;
         let sent = self.rig.server.seen().split_off(before);

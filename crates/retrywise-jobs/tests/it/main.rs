@@ -2,6 +2,7 @@
 
 mod api;
 mod changes;
+mod fresh;
 mod history;
 mod hosts;
 mod money;

@@ -34,6 +34,16 @@ pub(crate) fn halt(finished: &Finished) -> Option<Halt> {
     if let Some(Stopped::Halted(halt, _)) = finished.stopped { Some(halt) } else { None }
 }
 
+/// Only a time is so large a number.
+fn set_back(value: &mut Value, micros: u64) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| set_back(item, micros)),
+        Value::Object(items) => items.values_mut().for_each(|item| set_back(item, micros)),
+        _ if value.as_u64() > Some(1 << 50) => *value = (value.as_u64().unwrap() - micros).into(),
+        _ => {}
+    }
+}
+
 pub(crate) struct Rig {
     pub(crate) server: Server,
     pub(crate) provider: Provider,
@@ -141,10 +151,17 @@ impl Rig {
         let millis = days * 86_400_000;
         let update = format!(
             "UPDATE pages SET at = at - {millis}; UPDATE tries SET at = at - {millis};
-             UPDATE requests SET ended = ended - {millis};
+             UPDATE requests SET ended = ended - {millis}, first_seen = first_seen - {millis};
              UPDATE changes SET at = at - {millis}, since = since - {millis}"
         );
-        self.store().execute_batch(&update).unwrap();
+        let store = self.store();
+        store.execute_batch(&update).unwrap();
+        let memory = store.query_row("SELECT planner FROM job", [], |row| row.get(0)).unwrap();
+        if let Some::<String>(memory) = memory {
+            let mut memory: Value = memory.parse().unwrap();
+            set_back(&mut memory, millis * 1000);
+            store.execute("UPDATE job SET planner = ?", [memory.to_string()]).unwrap();
+        }
     }
 
     pub(crate) fn store(&self) -> rusqlite::Connection {
