@@ -4,7 +4,7 @@ use retrywise_core::{Cost, Halt, Outlook, Try, Verdict};
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::store::{Loaded, Rereading, Status, Tally, VanishedField};
+use crate::store::{Loaded, Rereading, RunBill, Status, Tally, VanishedField};
 
 /// How to stop a run early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,8 @@ pub struct Finished {
     /// Why it stopped early, if it did. Under `keep_fresh`, a cap is no such reason once every new
     /// URL has been fetched.
     pub stopped: Option<Stopped>,
+    /// Its own part of the job's bill.
+    pub this_run: RunBill,
     /// What became of the requests that had come due again.
     pub refreshed: Refreshed,
     /// The fields that hosts no longer give, the most widely missed first.

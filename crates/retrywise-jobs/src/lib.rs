@@ -30,6 +30,6 @@ pub use self::report::{Report, Wording};
 pub use self::row::{RefreshFailure, Row};
 pub use self::state::State;
 pub use self::store::{
-    Bound, Estimate, Freshness, HostTally, Loaded, Rechecked, Rereading, RouteTally, Saving,
-    SetAside, Snapshot, Spent, Status, Tally, Unit, VanishedField,
+    Bound, Estimate, Freshness, HostTally, Loaded, Rechecked, Rereading, RouteTally, RunBill,
+    Saving, SetAside, Snapshot, Spent, Status, Tally, Unit, VanishedField,
 };

@@ -112,6 +112,9 @@ impl Run {
             _ => {}
         }
         if !self.quiet {
+            summary::this_run(finished.this_run, &finished.status)
+                .into_iter()
+                .for_each(console::say);
             // A disk that failed may have left the results as they were.
             let listed = !matches!(finished.stopped, Some(Stopped::Failed(_)));
             console::say(summary::closing(&finished.status, listed.then_some(out), price));
@@ -124,6 +127,7 @@ impl Run {
             let no_hosts = Vec::<HostTally>::new();
             let mut summary = summary::Priced::new(&finished.status, no_hosts, price);
             summary.refreshed = Some(finished.refreshed);
+            summary.this_run = Some(finished.this_run);
             console::print_json(&summary)?;
         }
         Ok(exit)

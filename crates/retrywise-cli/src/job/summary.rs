@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retrywise::{Cost, Failure, Money, Reason};
-use retrywise_jobs::{Refreshed, Saving, SetAside, State, Status, VanishedField};
+use retrywise_jobs::{Refreshed, RunBill, Saving, SetAside, State, Status, VanishedField};
 
 use super::{fresh, waits};
 use crate::price::{Bill, PricePerGb};
@@ -21,6 +21,8 @@ pub(crate) struct Priced<'a, H> {
     /// Only a run has these.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) refreshed: Option<Refreshed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) this_run: Option<RunBill>,
     #[serde(flatten)]
     bill: Option<Bill>,
 }
@@ -33,6 +35,7 @@ impl<'a, H> Priced<'a, H> {
             hosts,
             cost_per_page: total.cost_per_page(),
             refreshed: None,
+            this_run: None,
             bill: price.map(|price| price.bill(total.bytes_on_failures)),
         }
     }
@@ -81,6 +84,17 @@ pub(crate) fn refreshes(refreshed: &Refreshed) -> Option<String> {
     let parts: Vec<_> =
         parts.map(|(count, how)| format!("{} {how}", show::number(*count))).collect();
     (!parts.is_empty()).then(|| format!("Of the pages that were due again: {}.", parts.join(", ")))
+}
+
+/// The totals are of all the job's runs, so a later run says its own part.
+pub(crate) fn this_run(own: RunBill, status: &Status) -> Option<String> {
+    let credits = status.total.credits + status.total.credits_uncertain;
+    let bill = match credits {
+        0 if own.bytes < status.total.bytes => show::bytes(own.bytes),
+        _ if own.credits < credits => show::count(own.credits, "credit", "credits"),
+        _ => return None,
+    };
+    Some(format!("This run took {bill}. The totals are of all the job's runs."))
 }
 
 /// People move pages out of the folder, so this is said and nothing more.

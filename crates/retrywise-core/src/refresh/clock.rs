@@ -1,23 +1,32 @@
 //! A site's own time. On a day when all its pages are rebuilt it runs 40 times as fast as ours, and
 //! on a quiet one it nearly stands still. A page's rate is counted in that time.
+//!
+//! No pace changes a page that never changes, so a night may instead bring a shock, which all share.
 
 use std::array;
 
 use serde::{Deserialize, Serialize};
 
-use super::rates::{dot, posterior};
+use super::rates::{Span, chance, dot, posterior};
 use super::{DAY, HISTORY, days};
 use crate::types::Time;
 
-/// The days of a site's clock that may pass in one of ours.
-pub(super) const PACES: [f32; 12] =
-    [0.03, 0.12, 0.3, 0.55, 0.8, 1.1, 1.6, 2.5, 4.5, 10.0, 30.0, 120.0];
+/// The kinds of night: the days of a site's clock that pass in one of ours, and the night's shock.
+#[rustfmt::skip]
+pub(super) const PACES: [(f32, f32); 16] = [
+    (0.03, 0.0), (0.12, 0.0), (0.3, 0.0), (0.55, 0.0), (0.8, 0.0), (1.1, 0.0), (1.6, 0.0), (2.5, 0.0),
+    (4.5, 0.0), (10.0, 0.0), (30.0, 0.0), (120.0, 0.0), (1.0, 0.1), (1.0, 0.35), (1.0, 1.0), (1.0, 5.0),
+];
 
 /// A weight for each of the paces.
 pub(super) type Paces = [f32; PACES.len()];
 
 /// Of a site about which nothing is known.
-const UNKNOWN: Paces = [0.08, 0.08, 0.12, 0.17, 0.2, 0.17, 0.1, 0.045, 0.02, 0.008, 0.004, 0.003];
+#[rustfmt::skip]
+const UNKNOWN: Paces = [
+    0.08, 0.08, 0.12, 0.17, 0.2, 0.17, 0.1, 0.045,
+    0.02, 0.008, 0.004, 0.001, 0.001, 0.0005, 0.0002, 0.0003,
+];
 /// How much of tonight's pace is expected from the site's recent nights, and from the same weekday.
 /// The rest stays open.
 const BY_RECENT_NIGHTS: f32 = 0.35;
@@ -32,8 +41,8 @@ const MOST_STRETCHES: usize = 256;
 #[serde(default)]
 pub(super) struct Clock {
     /// Our time at the start of some nights, each with the days that the site's clock has gained on
-    /// ours by then.
-    readings: Vec<(Time, f32)>,
+    /// ours by then, and the sum of its shocks.
+    readings: Vec<(Time, Span)>,
     /// The paces that it has had on any night, and on each weekday. Offers come and go by the week.
     usual: Vec<Paces>,
 }
@@ -44,10 +53,16 @@ impl Clock {
         self.readings.retain(|&(at, _)| at <= now && now.since(at) <= HISTORY);
     }
 
-    /// The site's days from one moment to a later one.
-    pub(super) fn days_between(&self, from: Time, to: Time) -> f32 {
-        let gained = if from < to { self.gained_by(to) - self.gained_by(from) } else { 0.0 };
-        (days(to.since(from)) + gained).max(0.0)
+    /// From one moment to a later one.
+    pub(super) fn between(&self, from: Time, to: Time) -> Span {
+        if from >= to {
+            return Span::default();
+        }
+        let (before, after) = (self.gained_by(from), self.gained_by(to));
+        Span {
+            days: (days(to.since(from)) + after.days - before.days).max(0.0),
+            shock: (after.shock - before.shock).max(0.0),
+        }
     }
 
     /// What tonight's pace is expected to be, before any page has been fetched.
@@ -60,13 +75,13 @@ impl Clock {
         })
     }
 
-    /// Its days in each stretch of this length that it remembers, the latest first. There is at
+    /// Each stretch of this length that it remembers, the latest first. There is at
     /// least one.
-    pub(super) fn past_nights(&self, length: f32, now: Time) -> impl Iterator<Item = f32> {
+    pub(super) fn past_nights(&self, length: f32, now: Time) -> impl Iterator<Item = Span> {
         let remembered = self.readings.first().map_or(0.0, |&(first, _)| days(now.since(first)));
         let ago = move |nights: u32| now.earlier_by(DAY.mul_f32(length * nights as f32));
         let nights = 0..((remembered / length).round() as u32).max(1);
-        nights.map(move |night| self.days_between(ago(night + 1), ago(night)))
+        nights.map(move |night| self.between(ago(night + 1), ago(night)))
     }
 
     /// Takes in a night, and what its fetches have shown of its pace.
@@ -78,8 +93,10 @@ impl Clock {
         }
         let before = self.gained_by(from);
         self.readings.retain(|&(at, _)| at < from);
-        let gained = (typical(paces) - 1.0) * days(to.since(from));
-        self.readings.extend([(from, before), (to, before + gained)]);
+        let (pace, shock) = typical(paces);
+        let gained = (pace - 1.0) * days(to.since(from));
+        let after = Span { days: before.days + gained, shock: before.shock + shock };
+        self.readings.extend([(from, before), (to, after)]);
         while self.readings.len() > MOST_STRETCHES {
             let span = |&at: &usize| self.readings[at + 1].0.since(self.readings[at - 1].0);
             let closest = (1..self.readings.len() - 1).min_by_key(span).unwrap_or(1);
@@ -87,15 +104,19 @@ impl Clock {
         }
     }
 
-    fn gained_by(&self, moment: Time) -> f32 {
+    fn gained_by(&self, moment: Time) -> Span {
         let (earlier, later) =
             self.readings.split_at(self.readings.partition_point(|&(at, _)| at <= moment));
         match (earlier.last(), later.first()) {
             (Some(&(from, before)), Some(&(to, after))) => {
-                before + (after - before) * days(moment.since(from)) / days(to.since(from))
+                let share = days(moment.since(from)) / days(to.since(from));
+                Span {
+                    days: before.days + share * (after.days - before.days),
+                    shock: before.shock + share * (after.shock - before.shock),
+                }
             }
             (Some(&(_, gained)), None) | (None, Some(&(_, gained))) => gained,
-            (None, None) => 0.0,
+            (None, None) => Span::default(),
         }
     }
 }
@@ -107,8 +128,9 @@ pub(super) fn given(expected: &Paces, log_likelihood: &Paces) -> Paces {
 }
 
 /// One pace to stand for them all. A plain mean would be ruled by a small chance of the fastest.
-fn typical(paces: &Paces) -> f32 {
-    dot(paces, &PACES.map(f32::sqrt)).powi(2)
+pub(super) fn typical(paces: &Paces) -> (f32, f32) {
+    let shocked = dot(paces, &PACES.map(|(_, shock)| chance(shock)));
+    (dot(paces, &PACES.map(|(pace, _)| pace.sqrt())).powi(2), -(-shocked).ln_1p())
 }
 
 /// From 1 to 7.

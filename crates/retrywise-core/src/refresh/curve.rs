@@ -7,7 +7,7 @@ use std::array;
 
 use serde::{Deserialize, Serialize};
 
-use super::rates::{Belief, RATES};
+use super::rates::Belief;
 use super::row::{NightLength, Row, Site};
 use super::sample;
 use crate::types::Time;
@@ -86,9 +86,8 @@ impl Curve<'_> {
 
     fn nights_of(&self, row: &Row) -> Vec<(Belief, Belief)> {
         let clock = &self.sites[row.site()].memory.clock;
-        let lengths = clock.past_nights(self.night.days, self.now).take(COUNTED_NIGHTS);
-        let hazards = lengths.map(|days| RATES.map(|rate| rate * days));
-        hazards.map(|hazard| (hazard, hazard.map(|hazard| -(-hazard).exp_m1()))).collect()
+        let nights = clock.past_nights(self.night.days, self.now).take(COUNTED_NIGHTS);
+        nights.map(|night| (night.hazard(), night.changed())).collect()
     }
 
     fn replay(&self, mut rows: Vec<Replayed<'_>>, target: f64) -> Point {

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 use super::curve::{Curve, Point};
 use super::rates::{self, Belief};
-use super::row::{NightLength, Row, Site, State};
+use super::row::{NightLength, Prospect, Row, Site, State};
 use super::sample::OF_THE_BUDGET;
 use super::{Freshness, Memory, Night, SiteMemory, Watched, days};
 use crate::types::Time;
@@ -162,9 +162,8 @@ impl Planner {
         self.learn();
         let unseen =
             self.rows.iter().filter(|row| !matches!(row.state, State::Fresh | State::Seen { .. }));
-        let stale =
-            unseen.map(|row| f64::from(row.prospect(&self.sites[row.site()], &self.length).stale));
-        let stale = stale.sum::<f64>() * self.memory.samples.correction();
+        let correction = self.memory.samples.correction();
+        let stale: f64 = unseen.map(|row| self.prospect(row).corrected(correction)).sum();
         let wanted = self.wanted();
         Freshness {
             pages: self.rows.len() as u64,
@@ -232,9 +231,14 @@ impl Planner {
     /// The open rows, the most worthwhile first.
     fn ranked(&self) -> Vec<Ranked> {
         let open = self.rows.iter().enumerate().filter(|(_, row)| row.state == State::Open);
+        let correction = self.memory.samples.correction();
         let ranked = open.map(|(at, row)| {
-            let prospect = row.prospect(&self.sites[row.site()], &self.length);
-            Ranked { at: at as u32, stale: prospect.stale, worth: prospect.worth }
+            let prospect = self.prospect(row);
+            Ranked {
+                at: at as u32,
+                stale: prospect.corrected(correction) as f32,
+                worth: prospect.worth,
+            }
         });
         let mut ranked: Vec<_> = ranked.collect();
         ranked.sort_unstable_by(|one, other| other.worth.total_cmp(&one.worth));
@@ -247,8 +251,7 @@ impl Planner {
             return Vec::new();
         }
         let mut ranked = self.ranked();
-        let mut allowed =
-            (1.0 - self.target) * self.rows.len() as f64 / self.memory.samples.correction();
+        let mut allowed = (1.0 - self.target) * self.rows.len() as f64;
         while let Some(least) = ranked.pop_if(|least| f64::from(least.stale) < allowed) {
             allowed -= f64::from(least.stale);
         }
@@ -270,9 +273,8 @@ impl Planner {
         self.learn();
         let (mut expected, mut found) = (0.0, 0.0);
         for (at, state) in sample {
-            let row = &mut self.rows[at];
-            let prospect = row.prospect(&self.sites[row.site()], &self.length);
-            row.state = state;
+            let prospect = self.prospect(&self.rows[at]);
+            self.rows[at].state = state;
             if let State::Seen { has_changed } = state
                 && prospect.worth <= best_left
             {
@@ -289,6 +291,10 @@ impl Planner {
 
     fn is_just_now(&self, moment: Time) -> bool {
         (self.night.end.earlier_by(JUST_NOW)..=self.now + JUST_NOW).contains(&moment)
+    }
+
+    fn prospect(&self, row: &Row) -> Prospect {
+        row.prospect(&self.sites[row.site()], &self.length)
     }
 
     fn price(&self, at: usize) -> f64 {

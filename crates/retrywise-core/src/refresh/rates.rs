@@ -2,6 +2,8 @@
 
 use std::array;
 
+use serde::{Deserialize, Serialize};
+
 /// Changes for each day of a site's clock.
 pub(super) const RATES: [f32; 10] =
     [0.00005, 0.0007, 0.003, 0.008, 0.02, 0.05, 0.12, 0.3, 0.8, 2.0];
@@ -20,6 +22,32 @@ const SURROUNDINGS: f32 = 10.0;
 const OPEN_MIND: f32 = 0.02;
 const FITTING_ROUNDS: usize = 6;
 
+/// What a site has gone through from one moment to another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Span {
+    /// Days of its own clock.
+    pub(super) days: f32,
+    /// The hazard that all its pages shared, however slow, as when every price was raised.
+    pub(super) shock: f32,
+}
+
+impl Span {
+    /// For each rate.
+    pub(super) fn hazard(self) -> Belief {
+        RATES.map(|rate| rate * self.days + self.shock)
+    }
+
+    /// Each rate's chance of a change.
+    pub(super) fn changed(self) -> Belief {
+        self.hazard().map(chance)
+    }
+}
+
+/// Of at least one change, under this hazard.
+pub(super) fn chance(hazard: f32) -> f32 {
+    -(-hazard).exp_m1()
+}
+
 /// What has been seen of one page. Its times are ages, in days of its site's clock.
 #[derive(Default)]
 pub(super) struct Evidence {
@@ -34,11 +62,11 @@ impl Evidence {
     }
 
     /// Turns a stretch that was counted as quiet into one with at least one change.
-    pub(super) fn add_change(&mut self, from: f32, to: f32) {
+    pub(super) fn add_change(&mut self, from: f32, to: f32, shock: f32) {
         self.add_quiet(from, to, -1.0);
-        let (length, weight) = ((from - to).max(1e-3), faded(to));
-        for (sum, rate) in self.log_likelihood.iter_mut().zip(RATES) {
-            *sum += weight * (-(-rate * length).exp_m1()).ln();
+        let (span, weight) = (Span { days: (from - to).max(1e-3), shock }, faded(to));
+        for (sum, changed) in self.log_likelihood.iter_mut().zip(span.changed()) {
+            *sum += weight * changed.ln();
         }
     }
 

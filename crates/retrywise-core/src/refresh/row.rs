@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::clock::{self, PACES, Paces};
 use super::lastmod::{Lastmod, Trust};
-use super::rates::{Belief, Evidence, RATES, dot};
+use super::rates::{Belief, Evidence, RATES, Span, chance, dot};
 use super::{HISTORY, SiteMemory, Watched, days};
 use crate::types::Time;
 
@@ -26,8 +26,8 @@ pub(super) struct Row {
     pub(super) price: f32,
     /// The likelihood of each rate, until its section has been fitted; then the belief in each.
     pub(super) rates: Belief,
-    /// Since it was seen: its site's days before tonight's stretch, and its share of that stretch.
-    unseen_days: f32,
+    /// Since it was seen: what its site went through before tonight's stretch, and its share of that stretch.
+    unseen: Span,
     unseen_tonight: f32,
     /// The share of all that time for which its `lastmod` has stood.
     vouched: f32,
@@ -58,6 +58,7 @@ pub(super) struct Site {
     pub(super) trust: Trust,
     /// For each rate, the hazard of tonight's stretch.
     hazard: Belief,
+    shock: f32,
 }
 
 /// What a row comes to.
@@ -67,6 +68,16 @@ pub(super) struct Prospect {
     pub(super) stale: f32,
     /// The nights of a wrong row that a fetch would save, for each unit of its price.
     pub(super) worth: f32,
+    /// The share of that chance that comes of shocks.
+    by_shocks: f32,
+}
+
+impl Prospect {
+    /// Its chance of being stale, with the samples' correction. They tell of the rates, not of shocks.
+    pub(super) fn corrected(self, correction: f64) -> f64 {
+        let correction = correction + (1.0 - correction) * f64::from(self.by_shocks);
+        f64::from(self.stale) * correction
+    }
 }
 
 impl Row {
@@ -80,7 +91,7 @@ impl Row {
         set_back_to: Option<Time>,
     ) -> Self {
         let (SiteMemory { clock, trust, .. }, now) = (memory, night.end);
-        let age = |moment: Time| clock.days_between(moment.max(now.earlier_by(HISTORY)), now);
+        let age = |moment: Time| clock.between(moment.max(now.earlier_by(HISTORY)), now).days;
         // After our clock has stepped back, a time in the future counts as that far in the past.
         let seen = page.last_seen.min(now.earlier_by(page.last_seen.since(now)));
         // A page that was first seen in the future has been watched since that step.
@@ -99,7 +110,11 @@ impl Row {
             |&&(before, after): &&(Time, Time)| before <= after && watched.contains(&after);
         for &(before, after) in page.changes.iter().filter(counts) {
             let (from, to) = (age(before), age(after));
-            evidence.add_change(from - dated * (from - to - one_night).max(0.0), to);
+            evidence.add_change(
+                from - dated * (from - to - one_night).max(0.0),
+                to,
+                clock.between(before, after).shock,
+            );
         }
 
         let share = |part: Range<Time>, whole: Range<Time>| {
@@ -119,7 +134,7 @@ impl Row {
             },
             price: page.price,
             rates: evidence.likelihood(),
-            unseen_days: clock.days_between(seen, night.start),
+            unseen: clock.between(seen, night.start),
             unseen_tonight: share(seen.max(night.start)..now, night.clone()),
             vouched: share(seen..vouched_until, seen..now),
             has_moved: page.lastmod == Lastmod::Moved,
@@ -136,15 +151,17 @@ impl Row {
     }
 
     pub(super) fn prospect(&self, site: &Site, night: &NightLength) -> Prospect {
-        let hazard: Belief =
-            array::from_fn(|k| RATES[k] * self.unseen_days + site.hazard[k] * self.unseen_tonight);
-        let changed = hazard.map(|hazard| -(-hazard).exp_m1());
+        let before = self.unseen.hazard();
+        let hazard: Belief = array::from_fn(|k| before[k] + site.hazard[k] * self.unseen_tonight);
+        let changed = hazard.map(chance);
+        let shocked = chance(self.unseen.shock + site.shock * self.unseen_tonight);
         let (chance, worth) = self.chance_and_worth(&hazard, &changed, night);
         let stale = self.told_by_its_sitemap(chance, site);
         let is_announced = self.has_moved && site.trust.believes_moves(site.share_moved());
         let worth = worth * stale / chance.max(1e-12)
             + if is_announced { (stale - chance) * ANNOUNCED_LASTS } else { 0.0 };
-        Prospect { stale, worth: self.for_its_price(worth) }
+        let by_shocks = (shocked / chance.max(1e-12)).min(1.0);
+        Prospect { stale, worth: self.for_its_price(worth), by_shocks }
     }
 
     pub(super) fn for_its_price(&self, worth: f32) -> f32 {
@@ -173,7 +190,7 @@ impl Row {
 
     /// Its chance of having changed, by its rates alone, at each pace that tonight may have had.
     fn chances(&self, night: &NightLength) -> Paces {
-        let before = RATES.map(|rate| -(-rate * self.unseen_days).exp_m1());
+        let before = self.unseen.changed();
         let still_right: Belief = array::from_fn(|k| self.rates[k] * (1.0 - before[k]));
         let before = dot(&self.rates, &before);
         night.changed.map(|changed| before + self.unseen_tonight * dot(&still_right, &changed))
@@ -199,8 +216,8 @@ pub(super) struct NightLength {
 
 impl NightLength {
     pub(super) fn new(days: f32) -> Self {
-        let changed = |pace: f32| RATES.map(|rate| -(-rate * pace * days).exp_m1());
-        Self { days, lifetimes: changed(1.0).map(f32::recip), changed: PACES.map(changed) }
+        let changed = |(pace, shock): (f32, f32)| Span { days: pace * days, shock }.changed();
+        Self { days, lifetimes: changed((1.0, 0.0)).map(f32::recip), changed: PACES.map(changed) }
     }
 }
 
@@ -210,7 +227,7 @@ impl Site {
 
     pub(super) fn new(memory: SiteMemory) -> Self {
         let (paces, trust, hazard) = (Paces::default(), memory.trust, Belief::default());
-        Self { memory, pages: 0, moved: 0, paces, trust, hazard }
+        Self { memory, pages: 0, moved: 0, paces, trust, hazard, shock: 0.0 }
     }
 
     pub(super) fn share_moved(&self) -> f32 {
@@ -250,6 +267,7 @@ impl Site {
             }
         }
         self.paces = clock::given(&expected, &log_likelihood);
+        (_, self.shock) = clock::typical(&self.paces);
         self.hazard = array::from_fn(|k| {
             let changed = dot(&self.paces, &night.changed.map(|changed| changed[k]));
             -(-changed.min(0.999_999)).ln_1p()

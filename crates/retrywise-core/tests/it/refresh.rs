@@ -171,9 +171,10 @@ fn assert_are_fresh(runs: &[Run], most_pages: f64) {
 
 #[test]
 fn runs_may_be_hours_or_weeks_apart() {
-    for (apart, count, most_pages) in [(HOUR * 3, 80, 15.0), (DAY, 30, 60.0), (DAY * 21, 12, 130.0)]
+    for (apart, count, most_pages) in
+        [(HOUR * 3, 60, 50.0), (DAY, 24, 200.0), (DAY * 21, 24, 400.0)]
     {
-        let runs = Table::new(300, &MIXED).runs(count, apart, 0.95, NO_CAP);
+        let runs = Table::new(1000, &MIXED).runs(count, apart, 0.95, NO_CAP);
         assert_are_fresh(&runs[count / 2..], most_pages);
     }
 }
@@ -184,6 +185,29 @@ fn a_table_that_was_left_for_years_is_brought_up_to_date_in_one_run() {
     table.runs(10, DAY, 0.95, NO_CAP);
     let run = table.wait(DAY * 1000).run(0.95, NO_CAP);
     assert!(run.fresh >= 0.93, "{run:?}");
+}
+
+#[test]
+fn a_day_on_which_a_quiet_site_changes_is_noticed_at_once_and_teaches_no_rate() {
+    for (rates, every) in [(&MIXED[..], 1), (&MIXED, 3), (&[0.0], 1), (&[0.0], 3)] {
+        let mut table = Table::new(600, rates);
+        let before = mean(&table.runs(30, DAY, 0.98, NO_CAP)[20..], |run| run.spent);
+        table.pages.iter_mut().step_by(every).for_each(|page| page.is_stale = true);
+        let runs = table.runs(6, DAY, 0.98, NO_CAP);
+        assert!(runs[0].fresh >= 0.96, "{}", runs[0].fresh);
+        assert!(mean(&runs[1..], |run| run.spent) <= 1.2 * before + 10.0);
+    }
+}
+
+#[test]
+fn under_a_cap_such_a_day_is_made_up_for_and_its_share_is_honest() {
+    for rates in [&MIXED[..], &[0.0]] {
+        let mut table = Table::new(600, rates);
+        table.runs(30, DAY, 0.98, 200.0);
+        table.pages.iter_mut().for_each(|page| page.is_stale = true);
+        let runs = table.runs(4, DAY, 0.98, 200.0);
+        assert!(runs.iter().all(|run| run.said.share <= run.fresh + 0.03) && runs[3].fresh >= 0.96);
+    }
 }
 
 #[test]
@@ -302,7 +326,7 @@ fn under_a_cap_pages_that_keep_failing_do_not_crowd_out_the_rest() {
     for page in &mut table.pages[..200] {
         (page.is_broken, page.failed) = (true, Some(table.now));
     }
-    let runs = table.runs(40, DAY, 0.999, 24.0);
+    let runs = table.runs(60, DAY, 0.999, 24.0);
     let good_pages = |run: &Run| run.bought.iter().filter(|&&id| id >= 200).count() as f64;
     assert!(mean(&runs, good_pages) >= 12.0);
     assert_eq!(pages_bought(&runs).iter().filter(|&&id| id < 200).count(), 200);
@@ -352,25 +376,4 @@ fn the_curve_rises_and_is_near_what_the_nights_go_on_to_cost() {
 #[test]
 fn a_memory_with_no_fields_is_a_new_one() {
     assert_eq!(serde_json::from_str::<Memory>("{}").unwrap(), Memory::default());
-}
-
-#[test]
-fn zz() {
-    for d in [3, 7, 21] {
-        for t in [0.95, 0.99] {
-            let mut tb = Table::new(3000, &MIXED);
-            let r = tb.runs(24, DAY * d, t, NO_CAP);
-            println!(
-                "{d} {t} {:?} {}",
-                r.chunks(4)
-                    .map(|c| format!(
-                        "{:.1}/{:.0}",
-                        100. * mean(c, |r| r.fresh),
-                        mean(c, |r| r.spent)
-                    ))
-                    .collect::<Vec<_>>(),
-                &serde_json::to_string(&tb.memory).unwrap()[90..190]
-            );
-        }
-    }
 }

@@ -9,7 +9,7 @@ use rusqlite::Connection;
 use super::Run;
 use crate::error::Error;
 use crate::events::Stopped;
-use crate::store::{self, Freshness, Intake, Setup, Watch};
+use crate::store::{self, Freshness, Intake, RunBill, Setup, Watch};
 
 /// The next wave does not wait for the last twentieth of this one.
 const STRAGGLERS: usize = 20;
@@ -51,7 +51,7 @@ impl Upkeep {
         setup: &Setup,
         intake: &Intake,
         is_cut_short: bool,
-    ) -> Result<(), Error> {
+    ) -> Result<RunBill, Error> {
         let target = self.target.filter(|_| !is_cut_short && !intake.awaits_sitemaps());
         let read = || target.map(|target| Watch::read(db, setup, intake, target));
         let mut watch = self.watch.map(Ok).or_else(read).transpose()?;

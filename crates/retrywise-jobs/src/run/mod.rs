@@ -426,13 +426,13 @@ impl Run {
         let (db, written) = writer.finish();
         folder.sweep();
         let settled = store::recover(&db, &setup).and_then(|(_, written)| written);
-        let mut vanished_fields = Vec::new();
+        let (mut vanished_fields, mut this_run) = Default::default();
         let settled = settled.and_then(|()| {
             vanished_fields = store::vanished_fields(&db, &setup, self.last_old_page)?;
             intake.mark_the_unlisted(&db, &setup)?;
             let is_cut_short = stopped.is_some()
                 || findings.halted.as_ref().is_some_and(|halted| !fresh::is_at_a_cap(halted));
-            upkeep.end(&db, &setup, &intake, is_cut_short)?;
+            this_run = upkeep.end(&db, &setup, &intake, is_cut_short)?;
             store::tidy(&db, &setup)
         });
         files::remove_empty_staging(folder.path());
@@ -451,6 +451,7 @@ impl Run {
         }
         Ok(Finished {
             stopped: stopped.or(failure).or(findings.halted).or(findings.closed_host),
+            this_run,
             refreshed: Refreshed {
                 left: intake.refreshes - findings.refreshes_ended,
                 ..findings.refreshed

@@ -54,6 +54,7 @@ pub(crate) use self::fields::names as field_names;
 pub use self::load::Loaded;
 pub(crate) use self::load::{Intake, Setup};
 use self::migrate::FORMATS;
+pub use self::nights::RunBill;
 pub(crate) use self::nights::{Night, end_the_night, last_nights};
 pub(crate) use self::pages::Page;
 pub use self::recheck::Rechecked;

@@ -1,6 +1,7 @@
 //! What each run has cost and found. Old tries are summed up by month, so this is kept apart.
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
 
 use super::json::Json;
 use super::{Freshness, Setup};
@@ -28,27 +29,39 @@ pub(crate) fn last_nights(db: &Connection, limit: u32) -> rusqlite::Result<Vec<N
     nights.collect()
 }
 
-/// Adds a row for all that has been bought since the last one, if anything has. So a run that was
-/// killed is part of the one that resumes it.
+/// What a run has bought. One that was killed is part of the one that resumes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RunBill {
+    /// Certain or not.
+    pub credits: u64,
+    /// On the wire.
+    pub bytes: u64,
+}
+
+/// Adds a row for all that has been bought since the last one, if anything has.
 pub(crate) fn end_the_night(
     db: &Connection,
     setup: &Setup,
     freshness: Option<&Freshness>,
-) -> Result<(), Error> {
+) -> Result<RunBill, Error> {
     super::transact(db, &setup.folder, || {
-        db.execute(
+        let bill = db.query_row(
             "INSERT INTO nights (at, credits, bytes, fetched, changes, fresh)
              SELECT ?, sum(spent), sum(bytes), sum(count * (verdict IN ('page', 'missing'))),
                  (SELECT count(*) FROM changes
                   WHERE id > (SELECT night_change FROM job) AND kind != 'new'), ?
-             FROM bill WHERE id > (SELECT night_try FROM job) HAVING sum(count) > 0",
+             FROM bill WHERE id > (SELECT night_try FROM job) HAVING sum(count) > 0
+             RETURNING credits, bytes",
             params![setup.began, freshness.map(|freshness| freshness.share)],
-        )?;
+            |row| Ok(RunBill { credits: row.get(0)?, bytes: row.get(1)? }),
+        );
+        let bill = bill.optional()?.unwrap_or_default();
         db.execute(
             "UPDATE job SET freshness = ?, night_try = (SELECT coalesce(max(id), 0) FROM tries),
                  night_change = (SELECT coalesce(max(id), 0) FROM changes)",
             [freshness.map(Json)],
         )?;
-        Ok(())
+        Ok(bill)
     })
 }

@@ -20,7 +20,7 @@ const ROWS: &str = "
     SELECT listing.id, host, url, state, is_missing AND page IS NULL, first_seen, ended, pages.at,
         lastmod, seen_lastmod, coalesce(tries.credits + credits_uncertain, least),
         coalesce(tries.bytes, size, 0), tries.route
-    FROM listing CROSS JOIN lanes ON lanes.id = lane LEFT JOIN pages ON pages.id = page
+    FROM listing CROSS JOIN lanes ON lanes.id = listing.lane LEFT JOIN pages ON pages.id = page
         LEFT JOIN tries ON tries.id = coalesce(pages.try, (
             SELECT max(id) FROM tries WHERE request = listing.id AND verdict != 'failure'))
     WHERE NOT is_sitemap AND state NOT IN ('pending', 'invalid')

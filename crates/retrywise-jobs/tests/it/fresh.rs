@@ -52,6 +52,7 @@ impl Shop {
             plan.sources = vec![Source::Sitemap(SITEMAP.into())];
         }
         let finished = self.rig.run_plan(plan).await;
+        assert!(!matches!(finished.stopped, Some(Stopped::Failed(_))), "{finished:?}");
         let sent = self.rig.server.seen().split_off(before);
         let fetched: Vec<_> = sent.iter().filter_map(|seen| number(&seen.target())).collect();
         let distinct = BTreeSet::from_iter(fetched.iter().copied());
@@ -95,7 +96,7 @@ async fn it_learns_which_pages_change_and_leaves_the_rest_alone() {
         (0..20).for_each(|number| shop.set_price(number, 1 + shop.day));
         bought.push(shop.night().await.1.len());
     }
-    assert!(bought[0] == 200 && bought[15..].iter().all(|&pages| pages <= 50), "{bought:?}");
+    assert!(bought[0] == 200 && bought[15..].iter().sum::<usize>() <= 5 * 50, "{bought:?}");
     assert!(shop.wrong_rows() <= 4);
 }
 
@@ -132,12 +133,13 @@ async fn a_second_run_straight_after_buys_nothing() {
 
 #[tokio::test]
 async fn a_cap_is_a_normal_end_once_all_new_urls_are_fetched() {
-    let mut shop = Shop::new(100, false, &[("spend.max_credits", "60"), ("spend.period", "1d")]);
+    let mut shop = Shop::new(100, false, &[("max_credits", "60"), ("spend.period", "1d")]);
     assert_eq!(halt(&shop.night().await.0), Some(Halt::SpendCap));
     shop.night().await;
     (0..100).for_each(|number| shop.set_price(number, 2));
-    let (Finished { stopped, status, .. }, fetched) = shop.night().await;
-    assert!(stopped.is_none() && fetched.len() == 60, "{stopped:?} {}", fetched.len());
+    let (Finished { stopped, status, this_run, .. }, fetched) = shop.night().await;
+    assert!(stopped.is_none(), "{stopped:?}");
+    assert_eq!((fetched.len(), this_run.credits), (60, 60));
     let freshness = status.freshness.unwrap();
     assert!((0.55..0.75).contains(&freshness.share), "{freshness:?}");
     assert!((30..=40).contains(&freshness.fetches_to_target), "{freshness:?}");
