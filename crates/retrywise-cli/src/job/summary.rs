@@ -76,7 +76,7 @@ pub(crate) fn refreshes(refreshed: &Refreshed) -> Option<String> {
     let parts = [
         (refreshed.changed, "changed"),
         (refreshed.unchanged, "unchanged"),
-        (refreshed.missing, "gone from their sites"),
+        (refreshed.missing, "missing"),
         (refreshed.failed, "not to be had"),
         (refreshed.left, "left for the next run"),
     ];

@@ -34,6 +34,25 @@ fn mixed_job() -> Job {
 }
 
 #[test]
+fn a_job_that_is_kept_fresh_shows_its_nights_and_its_curve() {
+    let api = Server::start(|seen| Reply::ok(format!("<b>{}</b>", seen.nth)));
+    let (job, flags) = (Job::of(10), ["--field", "price=b", "--keep-fresh", "97%"]);
+    job.run(&api, &flags).exits(0).says("about 100.0% fresh");
+    assert!(!html(&job).contains("The nights"));
+    job.a_day_passes();
+    job.store().execute("UPDATE job SET planner = NULL", []).unwrap();
+    let forecast = job.run(&api, &[&flags[..], &["--dry-run"]].concat()).exits(0).text();
+    assert_shows(&forecast, "97% would take about");
+
+    job.run(&api, &flags).exits(0).says("This run took 10 credits");
+    let html = html(&job);
+    assert_shows(&html, "<td>10</td><td>10</td><td>10</td><td>100.0%</td>");
+    assert_shows(&html, "<td>10</td><td>10</td><td>0</td><td>100.0%</td>");
+    assert_shows(&html, "97%, this job's target");
+    assert_shows(&html, "100%</th><td>10</td><td>10 credits</td>");
+}
+
+#[test]
 fn the_figures_are_those_of_status() {
     let job = mixed_job();
     let (html, status) = (html(&job), job.status(&["--json"]).json());

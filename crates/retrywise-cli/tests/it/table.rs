@@ -58,7 +58,7 @@ fn a_change_is_a_change_of_a_field() {
     let job = Job::of(4);
     job.run(&api, &NIGHTLY).exits(0);
     job.a_day_passes();
-    job.run(&api, &NIGHTLY).says("1 changed, 1 unchanged, 1 gone from their sites");
+    job.run(&api, &NIGHTLY).says("1 changed, 1 unchanged, 1 missing");
     let fields = |price| json!({"name": "Café", "price": price});
     assert_eq!(
         columns(&job, "job/results.jsonl", &["changed", "fields"]),
