@@ -93,9 +93,7 @@ fn a_refresh_says_what_changed_and_a_failed_one_keeps_the_old_page() {
     assert_eq!((api.seen().len(), &rows(&job)[0]["changed"]), (4, &Value::Null));
 
     job.a_day_passes();
-    job.run(&api, &DAILY)
-        .exits(1)
-        .says("1 changed, 1 unchanged, 1 missing, 1 not to be had");
+    job.run(&api, &DAILY).exits(1).says("1 changed, 1 unchanged, 1 missing, 1 not to be had");
     let rows = rows(&job);
     let column = |name| rows.iter().map(|row| row[name].clone()).collect::<Value>();
     assert_eq!(column("state"), json!(["done", "done", "rejected", "done"]));

@@ -29,7 +29,7 @@ impl Shop {
         let served = catalogue.clone();
         let rig = Rig::new(&urls("shop", products), move |seen| {
             let catalogue = served.lock().unwrap();
-            let Some(number) = number(&seen.target()) else { return sitemap(&catalogue) };
+            let Some(number) = number(seen.target()) else { return sitemap(&catalogue) };
             match catalogue.get(&number) {
                 Some((0, _)) => Reply::ok("<h1>Oops</h1>"),
                 Some((price, _)) => Reply::ok(format!("<b>{price}</b> for visitor {}", seen.nth)),
@@ -54,7 +54,7 @@ impl Shop {
         let finished = self.rig.run_plan(plan).await;
         assert!(!matches!(finished.stopped, Some(Stopped::Failed(_))), "{finished:?}");
         let sent = self.rig.server.seen().split_off(before);
-        let fetched: Vec<_> = sent.iter().filter_map(|seen| number(&seen.target())).collect();
+        let fetched: Vec<_> = sent.iter().filter_map(|seen| number(seen.target())).collect();
         let distinct = BTreeSet::from_iter(fetched.iter().copied());
         assert_eq!(distinct.len(), fetched.len(), "a page was bought twice in a night");
         (finished, distinct)
