@@ -71,13 +71,13 @@ pub enum Error {
     RealPages,
     #[error(
         "this job was last run with page checks, and this run has none, so bad pages would pass. \
-         Give the job's flags again, as `retrywise status` shows them; to drop its checks, name its \
+         Give the job's flags again, as `retrywise status --json` shows them; to drop its checks, name its \
          input too"
     )]
     ChecksLeftOut,
     #[error(
         "this job has the fields {0}, and this run has none, so its table would be lost. Give the \
-         job's --field, --schema or --policy again, as `retrywise status` shows them"
+         job's --field, --schema or --policy again, as `retrywise status --json` shows them"
     )]
     FieldsLeftOut(String),
     #[error(

@@ -54,7 +54,7 @@ impl Export {
             None => job.export(what, Format::Csv, io::stdout()),
         };
         match written {
-            Ok(exported) => path.into_iter().for_each(|path| tell(exported, path)),
+            Ok(exported) => tell(exported),
             // A reader that has left, as `head` does, is not an error.
             Err(Error::Export(cause)) if cause.kind() == ErrorKind::BrokenPipe => {}
             Err(Error::Export(cause)) => {
@@ -67,12 +67,16 @@ impl Export {
     }
 }
 
-fn tell(Exported { sheets, cut, .. }: Exported, path: &Path) {
-    if sheets > 1 {
+fn tell(Exported { sheets, cut, outdated, .. }: Exported) {
+    if outdated > 0 {
         console::warn(format_args!(
-            "the rows do not fit in one sheet, so {} has {sheets} sheets",
-            path.display()
+            "{} not been read again since the fields were changed. A run does that free, if the \
+             page is still in the folder",
+            show::count(outdated, "row has", "rows have")
         ));
+    }
+    if sheets > 1 {
+        console::warn(format_args!("the rows do not fit in one sheet, so there are {sheets}"));
     }
     if cut > 0 {
         console::warn(format_args!(

@@ -314,3 +314,13 @@ fn fields_keep_their_order_in_json() {
     assert_eq!(fields.get("z").and_then(FieldValue::as_str), Some("1"));
     assert_eq!(serde_json::to_string(&fields).unwrap(), text);
 }
+
+#[test]
+fn json_ld_loses_the_escapes_of_html() {
+    let page =
+        json_ld(r#"{"@type": "A", "b": "L&#8217;été", "c": "https://a.test/?a&amp;b&copy=1"}"#);
+    assert_eq!(
+        [value("ld:A.b", &page), value("ld:A.c", &page)],
+        ["L’été", "https://a.test/?a&b&copy=1"]
+    );
+}

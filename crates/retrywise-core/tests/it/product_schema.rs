@@ -201,3 +201,48 @@ proptest! {
         prop_assert!(price.is_empty() || price.parse::<f64>().unwrap().to_string() == price, "{row}");
     }
 }
+
+#[test]
+fn the_offer_that_the_url_names_counts_whatever_else_the_url_has() {
+    let variant = |number: u32, stock| {
+        let mut offer = offer(10 * number, stock);
+        offer["url"] = format!("/products/hat?variant={number}").into();
+        offer["sku"] = format!("V{number}").into();
+        offer
+    };
+    let mut hat = product("Hat", json!([variant(1, "InStock"), variant(2, "OutOfStock")]));
+    hat["sku"] = "V1".into();
+    for path in ["products/hat?variant=2", "sale/products/hat?utm_source=x&variant=2"] {
+        let row = row_at(&format!("https://shop.test/{path}"), &script(&hat));
+        assert_eq!(row, "V2|Hat|20|EUR|OutOfStock");
+    }
+    assert_eq!(row_at("https://shop.test/products/hat", &script(&hat)), "V1|Hat|10|EUR|InStock");
+}
+
+#[test]
+fn a_price_by_the_unit_in_bulk_or_before_tax_is_a_last_resort() {
+    for (mark, value) in [
+        ("referenceQuantity", json!({"value": 100, "unitCode": "GRM"})),
+        ("eligibleQuantity", json!({"minValue": 50})),
+        ("valueAddedTaxIncluded", json!(false)),
+    ] {
+        let (other, plain) = (json!({"price": 2, mark: value}), json!({"price": 9}));
+        assert_eq!(with_offers(json!([other, plain])), "|Hat|9||");
+        assert_eq!(with_offers(json!({"priceSpecification": [other, plain]})), "|Hat|9||");
+        assert_eq!(with_offers(json!({"priceSpecification": other})), "|Hat|2||");
+    }
+}
+
+#[test]
+fn cents_in_an_element_of_their_own_are_not_taken_for_more_digits() {
+    let page = |price| format!("<p itemscope itemtype=Product><b itemprop=price>{price}</b>");
+    assert_eq!(row(&page("19<sup>99</sup> €")), "||||");
+    assert_eq!(row(&page("19,<sup>99</sup> €")), "||19.99||");
+}
+
+#[test]
+fn a_lone_product_that_has_another_page_is_not_this_ones() {
+    let mut cushion = product("Cushion", offer(9, "InStock"));
+    cushion["url"] = "/cushion".into();
+    assert_eq!(row(&format!("<h1>Hat</h1>{}", script(cushion))), "||||");
+}

@@ -33,9 +33,10 @@ fn write_row(cells: &[Cell<'_>], to: &mut impl Write) -> io::Result<()> {
     to.write_all(b"\n")
 }
 
-/// A spreadsheet may also end a cell at a semicolon or a tab.
+/// A spreadsheet may also end a cell at a semicolon or a tab, and takes `Jan 5` for a date.
 fn is_only_words(text: &str) -> bool {
     text.starts_with(char::is_alphabetic)
+        && (text.contains("://") || !text.contains(char::is_numeric))
         && !text.bytes().any(|byte| matches!(byte, b'"' | b',' | b';' | ..b' '))
 }
 
@@ -53,6 +54,7 @@ mod tests {
         let cases = [
             ("Café au lait", "Café au lait"),
             ("-5.50", "-5.50"),
+            ("Jan 5", r#""Jan 5""#),
             ("007", r#""007""#),
             ("+4930123", r#""+4930123""#),
             ("a \"b\"\nc", "\"a \"\"b\"\"\nc\""),

@@ -18,7 +18,7 @@ use self::cell::Cell;
 use self::changes::Changes;
 use self::rows::Rows;
 use crate::error::Error;
-use crate::store::Snapshot;
+use crate::store::{self, Snapshot};
 
 const BUFFER_BYTES: usize = 64 * 1024;
 
@@ -70,6 +70,8 @@ pub struct Exported {
     pub sheets: u64,
     /// The texts that were cut to fit a workbook's cells.
     pub cut: u64,
+    /// The rows of a table whose pages have not been read again since its fields were changed.
+    pub outdated: u64,
 }
 
 impl Snapshot {
@@ -98,7 +100,8 @@ impl Snapshot {
             Export::Table => &Rows::of(&self.db)?,
             Export::Changes { since } => &Changes { db: &self.db, since },
         };
-        write(table, format, &mut to)
+        let outdated = if what == Export::Table { store::outdated_rows(&self.db)? } else { 0 };
+        Ok(Exported { outdated, ..write(table, format, &mut to)? })
     }
 }
 

@@ -135,7 +135,7 @@ mod tests {
         for text in ["a", "b", &"😀".repeat(20_000)] {
             book.add_row(&[Cell::Text(text)], 2).unwrap();
         }
-        assert_eq!(book.written, Exported { rows: 3, sheets: 2, cut: 1 });
+        assert_eq!(book.written, Exported { rows: 3, sheets: 2, cut: 1, outdated: 0 });
         let saved = Cursor::new(book.workbook.save_to_buffer().unwrap());
         let sheets = Xlsx::new(saved).unwrap().worksheets().into_iter();
         let texts = sheets.map(|(_, sheet)| sheet.rows().map(|row| row[0].to_string()).collect());

@@ -228,7 +228,7 @@ impl Run {
     fn advance(&mut self) -> Result<(), Error> {
         if self.is_rereading() {
             self.rereading.step(&self.writer.db, &self.setup)?;
-            self.reporter.tell(Event::Rereading(self.rereading));
+            self.reporter.tell_of_rereading(self.rereading);
             if self.is_rereading() {
                 return Ok(());
             }

@@ -9,7 +9,7 @@ use retrywise_core::{Cause, Outlook, Try, Wait};
 use super::{Listener, Run};
 use crate::events::{Event, Progress};
 use crate::state::State;
-use crate::store::{self, Change, Tally};
+use crate::store::{self, Change, Rereading, Tally};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 /// A shorter wait for another process's slot is only the two taking turns.
@@ -57,6 +57,11 @@ impl Reporter {
         if let Some(listener) = &mut self.listener {
             listener(event);
         }
+    }
+
+    pub(super) fn tell_of_rereading(&mut self, rereading: Rereading) {
+        self.last_busy = Instant::now();
+        self.tell(Event::Rereading(rereading));
     }
 
     pub(super) fn add_to_the_bill(&mut self, Try { verdict, money, .. }: &Try) {

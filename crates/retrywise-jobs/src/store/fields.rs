@@ -38,7 +38,10 @@ pub(super) fn adopt(db: &Connection, setup: &Setup) -> Result<Vec<String>, Error
     if has_pages && names.is_empty() && !setup.is_a_dry_run {
         return Err(Error::FieldsLeftOut(dropped.join(", ")));
     }
-    db.execute("UPDATE job SET fields = ?", [Json(&names)])?;
+    db.execute(
+        "UPDATE job SET fields = ?, read_with = ?",
+        params![Json(&names), setup.fields_digest],
+    )?;
     Ok(if has_pages { dropped } else { Vec::new() })
 }
 
@@ -46,6 +49,13 @@ pub(super) fn adopt(db: &Connection, setup: &Setup) -> Result<Vec<String>, Error
 pub(crate) fn names(db: &Connection) -> rusqlite::Result<Vec<String>> {
     db.query_row("SELECT fields FROM job", [], |row| json::optional(row, 0))
         .map(Option::unwrap_or_default)
+}
+
+/// How many rows show values that were not read with the last run's definitions.
+pub(crate) fn outdated_rows(db: &Connection) -> rusqlite::Result<u64> {
+    let count = "SELECT count(*) FROM requests CROSS JOIN pages ON pages.id = page
+         WHERE NOT is_sitemap AND pages.read_with IS NOT (SELECT read_with FROM job)";
+    db.query_row(count, [], |row| row.get(0))
 }
 
 /// How far a run has come in reading its pages again, since the fields' definitions have changed.

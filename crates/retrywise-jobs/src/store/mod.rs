@@ -50,7 +50,7 @@ pub(crate) use self::changes::{Comparison, Difference};
 pub(crate) use self::due::Due;
 pub use self::estimate::{Bound, Estimate};
 pub use self::fields::Rereading;
-pub(crate) use self::fields::names as field_names;
+pub(crate) use self::fields::{names as field_names, outdated_rows};
 pub use self::load::Loaded;
 pub(crate) use self::load::{Intake, Setup};
 use self::migrate::FORMATS;

@@ -14,6 +14,7 @@ CREATE TABLE job (
     synced     INTEGER NOT NULL DEFAULT 0,  -- the files of `pages` up to this id are durable
     told       INTEGER NOT NULL DEFAULT 0,  -- results.jsonl has told of `changes` up to this id
     fields     TEXT,                        -- JSON: the names of the last run's fields
+    read_with  INTEGER,                     -- and the digest of their definitions
     outlook    TEXT,                        -- JSON: the time left, and what the run waits for
     planner    TEXT,                        -- JSON: what the planner of refreshes has learned
     freshness  TEXT,                        -- JSON: how right the last run left the table

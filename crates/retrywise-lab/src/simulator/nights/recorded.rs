@@ -23,7 +23,7 @@ pub enum HistoryError {
     Csv(#[from] csv::Error),
     /// The header lacks a column.
     #[error(
-        "it has no `{0}` column; a history is CSV with `url` and `at`, as `export --changes` writes"
+        "it has no `{0}` column; a history has `url` and `at` in its first line, between commas, as `export --changes` writes"
     )]
     Column(&'static str),
     /// A row's time cannot be read.

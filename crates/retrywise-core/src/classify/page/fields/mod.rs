@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(super) use self::product::Listing;
 use super::content::Content;
 use super::items::Items;
+use super::tree::unescape;
 use crate::classify::outputs;
 use crate::policy::{FieldSet, Rules, Source};
 use crate::types::secrets::blank_url;
@@ -79,7 +80,7 @@ impl FieldReader {
                 Source::JsonLd { type_name, path } => {
                     let texts = subject::texts_at(&json_ld, type_name, path, page, url.as_ref());
                     let is_a_list = field.is_a_list || texts.len() > 1;
-                    first_or_all(texts.into_iter().map(str::to_owned), is_a_list)
+                    first_or_all(texts.into_iter().map(plain), is_a_list)
                 }
             }
         };
@@ -92,6 +93,15 @@ impl FieldReader {
         let mut url = redirected.or_else(|| Url::parse(&self.url).ok())?;
         url.set_username("").and(url.set_password(None)).ok()?;
         Some(url)
+    }
+}
+
+/// JSON-LD often keeps the escapes of the HTML that it was made from. A URL's `&copy=1` is none.
+fn plain(text: &str) -> String {
+    if Url::parse(text).is_ok_and(|url| url.has_host()) {
+        text.replace("&amp;", "&")
+    } else {
+        unescape(text).into()
     }
 }
 

@@ -12,7 +12,7 @@ use super::subject::{Subject, keep_best};
 use crate::classify::page::content::Content;
 use crate::classify::page::items::{Item, Items, MICRODATA, RDFA, Value, term};
 use crate::classify::page::tree::{Tree, collapse, unescape};
-use crate::policy::{Places, Schema, Stock};
+use crate::policy::{Marks, Places, Schema, Stock};
 
 const LONGEST_NAME: usize = 4 << 10;
 
@@ -94,14 +94,16 @@ impl Schema {
         let products = subject.choose(self.candidates(items), has_a_price, may_assume);
         let mut offers: Vec<_> =
             products.iter().flat_map(|&product| self.offers(product)).collect();
-        keep_best(&mut offers, |offer| {
-            subject.closeness(offer.item).max(subject.closeness(offer.product)) == 2
-        });
+        let as_a_variant = |item| subject.closeness(item).saturating_sub(1);
+        let best =
+            keep_best(&mut offers, |offer| (as_a_variant(offer.item), as_a_variant(offer.product)));
         // An offer's sku may be one variant's, so it counts only if all of them have the same.
         let sku_of = |item| self.text(item, &self.sku);
-        let sku = sole(offers.iter().filter_map(|offer| sku_of(offer.product)))
+        let of_offers = sole(offers.iter().filter_map(|offer| sku_of(offer.item)));
+        let sku = (of_offers.clone().filter(|_| best >= Some((1, 0))))
+            .or_else(|| sole(offers.iter().filter_map(|offer| sku_of(offer.product))))
             .or_else(|| sole(products.iter().copied().filter_map(sku_of)))
-            .or_else(|| sole(offers.iter().filter_map(|offer| sku_of(offer.item))));
+            .or(of_offers);
         let names = products.iter().filter_map(|&product| self.text(product, &self.title));
         let name = names.min_by(|one, other| (one.len(), one).cmp(&(other.len(), other)));
         let listing = Listing { sku, name, ..self.best_offer(offers) };
@@ -193,10 +195,14 @@ impl Schema {
         places: &Places,
         read: impl Fn(Value<'a>) -> Option<T>,
     ) -> Vec<T> {
-        let at = |path: &String| {
-            item.at_unless(path, &self.skip).into_iter().filter_map(&read).collect()
+        let without = |marks: &[&Marks]| {
+            let at =
+                |path: &String| item.at_unless(path, marks).into_iter().filter_map(&read).collect();
+            places.paths.iter().map(at).find(|values: &Vec<T>| !values.is_empty())
         };
-        places.paths.iter().map(at).find(|values: &Vec<T>| !values.is_empty()).unwrap_or_default()
+        without(&[&self.skip, &self.last_resort])
+            .or_else(|| without(&[&self.skip]))
+            .unwrap_or_default()
     }
 
     /// JSON-LD often keeps the escapes of the HTML that it was made from.

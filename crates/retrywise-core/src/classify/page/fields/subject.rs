@@ -14,6 +14,7 @@ use crate::policy::PRODUCT;
 const MOST_HEADINGS: usize = 8;
 const LONGEST_HEADING: usize = 1000;
 const LONGEST_URL: usize = 4 << 10;
+const MOST_PARAMETERS: usize = 16;
 
 /// What a page says of itself.
 pub(super) struct Subject {
@@ -65,15 +66,23 @@ impl Subject {
             }
             return candidates;
         }
+        candidates.retain(|&item| !self.is_elsewhere(item));
         let names: HashSet<_> = candidates.iter().filter_map(|item| item.text("name")).collect();
         let is_one_thing = candidates.len() == 1 || names.len() == 1;
         keep_best(&mut candidates, |&item| (item.text("name").is_some(), is_preferred(item)));
         if is_one_thing && (may_assume || names.is_empty()) { candidates } else { Vec::new() }
     }
 
-    /// 2 if the item names the very URL that was asked for, such as one variant's; 1 if it names
-    /// the page in another way; and otherwise 0.
-    pub(super) fn closeness(&self, item: Item<'_>) -> u8 {
+    /// Whether it gives another path of this site as its own.
+    fn is_elsewhere(&self, item: Item<'_>) -> bool {
+        let Some(own) = self.urls.first() else { return false };
+        let url = item.text("url").and_then(|link| join(Some(own), link));
+        url.is_some_and(|url| url.host() == own.host() && !path(own).ends_with(path(&url)))
+    }
+
+    /// 0 if the item does not name the page. Otherwise 1, and one more for each of the query's
+    /// parameters that it names, as a variant does.
+    pub(super) fn closeness(&self, item: Item<'_>) -> usize {
         let links = ["url", "@id", "mainEntityOfPage", "offers.url"];
         let links = links.into_iter().flat_map(|path| item.at(path)).filter_map(Value::link);
         // `#product` is relative to whatever page it is on.
@@ -82,15 +91,20 @@ impl Subject {
         urls.map(|url| self.closeness_of(&url)).max().unwrap_or(0)
     }
 
-    fn closeness_of(&self, url: &Url) -> u8 {
-        fn path(url: &Url) -> &str {
-            url[Position::BeforePath..Position::AfterPath].trim_end_matches('/')
-        }
+    fn closeness_of(&self, url: &Url) -> usize {
+        // The URL that was asked for may have more, such as a tracking parameter or a collection.
+        let is_a_variant_of = |asked: &Url| {
+            let is_asked = |pair| asked.query_pairs().any(|other| other == pair);
+            path(asked).ends_with(path(url)) && url.query_pairs().all(is_asked)
+        };
+        let pairs = url.query_pairs().count();
         let is_at = |own: &Url| path(own) == path(url) && own.query() == url.query();
         // A variant adds to the query, unless a script such as `item.php` is told the product by it.
         let is_below = |own: &Url| path(own) == path(url) && own.query().is_none();
         match &self.urls[..] {
-            [asked, ..] if is_at(asked) && url.query().is_some() => 2,
+            [asked, ..] if (1..=MOST_PARAMETERS).contains(&pairs) && is_a_variant_of(asked) => {
+                1 + pairs
+            }
             urls => urls.iter().any(|own| is_at(own) || is_below(own)).into(),
         }
     }
@@ -128,6 +142,10 @@ pub(super) fn keep_best<T, R: Ord + Copy>(all: &mut Vec<T>, rank: impl Fn(&T) ->
     let (best, mut each) = (ranks.iter().max().copied(), ranks.iter());
     all.retain(|_| each.next().copied() == best);
     best
+}
+
+fn path(url: &Url) -> &str {
+    url[Position::BeforePath..Position::AfterPath].trim_end_matches('/')
 }
 
 fn join(base: Option<&Url>, link: &str) -> Option<Url> {

@@ -106,7 +106,7 @@ impl Reader<'_> {
                         *known = known.take().or(parent);
                         Stored::Item(inner)
                     }
-                    None => Stored::Text(self.value(node)),
+                    None => Stored::Text(self.value(node, name)),
                 };
                 self.items.spend(STEPS_PER_VALUE + names.len());
                 self.items.set(item, name, value);
@@ -115,7 +115,7 @@ impl Reader<'_> {
     }
 
     /// By the microdata standard, except that `content` counts on any element, as it does for Google.
-    fn value(&self, element: NodeRef<'_>) -> String {
+    fn value(&self, element: NodeRef<'_>, name: &str) -> String {
         let attribute = match element.node_name().as_deref() {
             Some("a" | "area" | "link") => "href",
             Some("audio" | "embed" | "iframe" | "img" | "source" | "track" | "video") => "src",
@@ -125,8 +125,18 @@ impl Reader<'_> {
         };
         let given = element.attr("content").or_else(|| element.attr(attribute));
         let given = given.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-        let text = given.or_else(|| self.texts.text(element)).unwrap_or_default();
+        let is_a_guess = || name.ends_with("rice") && splits_a_number(element);
+        let shown = || self.texts.text(element).filter(|_| !is_a_guess());
+        let text = given.or_else(shown).unwrap_or_default();
         self.items.spend(text.len() / 4);
         cut(text, LONGEST_VALUE)
     }
+}
+
+/// As in `19<sup>99</sup>`, whose text is a hundred times its price.
+fn splits_a_number(element: NodeRef<'_>) -> bool {
+    let texts: Vec<_> =
+        element.descendants_it().filter(NodeRef::is_text).map(|node| node.text()).collect();
+    let is_digit = |mark: char| mark.is_ascii_digit();
+    texts.windows(2).any(|pair| pair[0].ends_with(is_digit) && pair[1].starts_with(is_digit))
 }

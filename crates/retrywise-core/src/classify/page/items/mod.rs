@@ -93,17 +93,19 @@ impl Items {
 impl<'a> Item<'a> {
     /// The values at a path such as `brand.name`. A number in it picks one of several, from 0.
     pub(super) fn at(self, path: &str) -> Vec<Value<'a>> {
-        self.at_unless(path, &Marks::new())
+        self.at_unless(path, &[])
     }
 
     /// The same, without entering the items that have any of these marks.
-    pub(super) fn at_unless(self, path: &str, skip: &Marks) -> Vec<Value<'a>> {
+    pub(super) fn at_unless(self, path: &str, skip: &[&Marks]) -> Vec<Value<'a>> {
         path.split('.').fold(vec![Value::Item(self)], |values, step| match step.parse::<usize>() {
             Ok(position) => values.get(position).copied().into_iter().collect(),
             Err(_) => {
                 let mut seen = HashSet::new();
                 let items = values.into_iter().filter_map(Value::item);
-                let items = items.filter(|&item| seen.insert(item.index) && !item.has_any(skip));
+                let items = items.filter(|&item| {
+                    seen.insert(item.index) && !skip.iter().any(|marks| item.has_any(marks))
+                });
                 items.flat_map(|item| item.get(step)).collect()
             }
         })
