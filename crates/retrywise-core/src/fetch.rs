@@ -57,6 +57,8 @@ pub struct Fetch {
     may_fall_back: bool,
     /// In a refresh, the copy of the page that the driver has.
     old_page: Option<Arc<OldPage>>,
+    /// An answer in which no field is found is a bad page.
+    needs_fields: bool,
     /// Its caller has sent the API validators that the request does not show.
     relays_validators: bool,
     /// The tries of the calls before the present one.
@@ -282,6 +284,8 @@ impl Fetch {
         if let Some(fields) = &mut verdict.fields {
             *fields = self.call.rules().provider().key_in(&self.request).redact_fields(fields);
         }
+        let verdict =
+            if self.needs_fields { crate::classify::insist_on_fields(verdict) } else { verdict };
         (self.refuse_a_stray_304(outcome, verdict), unwrapped)
     }
 

@@ -7,10 +7,19 @@ use crate::{console, show};
 
 /// How the last run left the table, and what its target would have taken.
 pub(super) fn summary(freshness: &Freshness) -> String {
-    let mut text = format!("The table is about {} fresh.", percent_at_most(freshness.share));
+    let mut text =
+        format!("The last run left the table about {} fresh.", percent_at_most(freshness.share));
     if freshness.fetches_to_target > 0 {
         text +=
             &format!(" {} would have taken {}.", percent(freshness.target), to_target(freshness));
+    } else if freshness.share + 0.005 < freshness.target {
+        text += " Rows whose refresh failed hold it down. They go again in 1 to 7 days, or with --resend.";
+    }
+    if freshness.left_out > 0 {
+        let pages = show::count(freshness.left_out, "page", "pages");
+        text += &format!(
+            "\nThat is without {pages} that the input no longer names; export marks those stale."
+        );
     }
     text
 }
@@ -47,6 +56,12 @@ pub(crate) fn warn(Finished { status, refreshed, stopped, .. }: &Finished, rules
             "with no fields, any other byte is a change, and most pages had one. Name what \
              matters with --field or --schema, and only that is kept fresh",
         );
+    }
+    if freshness.overdue > 0 && !rules.is_offline() {
+        let rows = show::count(freshness.overdue, "row", "rows");
+        console::warn(format_args!(
+            "the cap has left {rows} older than --max-age; raise one of the two"
+        ));
     }
     let renews = rules.period_start(Default::default()).is_some();
     if freshness.fetches_to_target > 0 && stopped.is_none() && !renews && !rules.is_offline() {

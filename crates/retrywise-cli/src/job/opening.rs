@@ -48,7 +48,11 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
     }
     let pending = show::number(pending);
     let then = and_then(loaded);
-    console::print(format!("{}\nA run would fetch {pending}{cost}{then}.\n", contents(loaded)))?;
+    let what = match loaded.estimate.pending {
+        0 if !then.is_empty() => "only what it takes to keep the table fresh".to_owned(),
+        _ => format!("{pending}{cost}{then}"),
+    };
+    console::print(format!("{}\nA run would fetch {what}.\n", contents(loaded)))?;
     if let Some(freshness) = &loaded.freshness {
         console::print(super::fresh::forecast(freshness))?;
     }

@@ -115,6 +115,8 @@ fn new_fields_are_read_from_the_disk_and_are_no_change() {
     let ran = job.run(&api, &NIGHTLY).exits(0).says("lacks the job's fields visit");
     ran.says("1 page on disk was read again").says("cannot be read from 1 page");
     assert_eq!((api.seen().len(), exported(&job, &[], &["price"])), (2, json!([["9"], ["Café"]])));
+    let export = retrywise(&["export", "job"]).current_dir(job.path("")).run();
+    export.exits(0).says("1 row has not been read again");
 
     job.a_day_passes();
     job.run(&api, &NIGHTLY).exits(0);

@@ -12,4 +12,4 @@ mod retry_after;
 
 pub(crate) use self::envelope::TRANSFER_HEADERS;
 pub use self::envelope::Unwrapped;
-pub(crate) use self::page::{FieldReader, PageUrl, Wanted};
+pub(crate) use self::page::{FieldReader, PageUrl, Wanted, insist_on_fields};

@@ -1,4 +1,5 @@
-//! Conditional requests: which tries may carry an old page's validators, and what a 304 means.
+//! A fetch of a page that its driver has: which tries may carry its validators, what a 304 means,
+//! and what may not take its place.
 
 use std::sync::Arc;
 
@@ -6,9 +7,20 @@ use http::Method;
 
 use super::Fetch;
 use crate::policy::Preset;
-use crate::types::{Fault, Fix, OldPage, Outcome, Validators, Verdict};
+use crate::types::{Fault, Fields, Fix, OldPage, Outcome, Validators, Verdict};
+
+/// A product that sells out may lose its price and its stock, but not this many fields and all else.
+const SURE_FIELDS: usize = 3;
 
 impl Fetch {
+    /// For a driver whose old page had these fields. If those were several, an answer with none at
+    /// all is a bad page.
+    #[must_use]
+    pub fn replacing(self, old: Option<&Fields>) -> Self {
+        let had_several = old.is_some_and(|fields| fields.found() >= SURE_FIELDS);
+        Self { needs_fields: had_several && self.call.tuning().checks.detect_blocks, ..self }
+    }
+
     /// For a driver that has the page already. A site that is asked directly may then answer 304,
     /// which is a success with no body. An API would charge for the try all the same.
     #[must_use]

@@ -9,7 +9,8 @@
 //! | `rates` | How often a page changes, by its own past and its section's |
 //! | `clock` | A site's own time, which runs fast on a day when much of it changes |
 //! | `lastmod` | How far a site's sitemap is believed |
-//! | `row` | What those three make of one page: its chance of being stale, and what a fetch is worth |
+//! | `section` | A night on which one section of a site changes |
+//! | `row` | What those four make of one page: its chance of being stale, and what a fetch is worth |
 //! | `sample` | The random pages that keep the estimate honest, and leave no page unseen |
 //! | `planner` | The waves of a night |
 //! | `curve` | What other targets would cost |
@@ -21,6 +22,7 @@ mod planner;
 mod rates;
 mod row;
 mod sample;
+mod section;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -61,8 +63,8 @@ pub struct Watched<'a> {
     pub first_seen: Time,
     /// When its page last came, or an answer that it is missing.
     pub last_seen: Time,
-    /// When an answer since then was paid for and was neither, if one was.
-    pub failed: Option<Time>,
+    /// The times of the first and the last of its failures since then, if it has had any.
+    pub failed: Option<(Time, Time)>,
     /// For each change that was found, the times of the answers before and after it.
     pub changes: &'a [(Time, Time)],
     /// What its sitemap says.

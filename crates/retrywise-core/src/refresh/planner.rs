@@ -11,13 +11,13 @@ use super::curve::{Curve, Point};
 use super::rates::{self, Belief};
 use super::row::{NightLength, Prospect, Row, Site, State};
 use super::sample::OF_THE_BUDGET;
-use super::{Freshness, Memory, Night, SiteMemory, Watched, days};
+use super::{Freshness, Memory, Night, SiteMemory, Watched, days, section};
 use crate::types::Time;
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// A page that was seen this lately is not bought again, and a target that was met this lately stands.
 const JUST_NOW: Duration = Duration::from_secs(30 * 60);
-/// A page whose paid answer was of no use waits as long as it has gone without a good one, within this.
+/// A page whose paid answer was of no use waits as long as it has been failing, within this.
 const AFTER_A_FAILURE: Range<Duration> = HOUR.saturating_mul(20)..HOUR.saturating_mul(7 * 24 - 4);
 /// A wave is as large as all before it together, and at least this large.
 const SMALLEST_WAVE: usize = 20;
@@ -93,9 +93,9 @@ impl Planner {
         });
         let memory = &self.sites[site as usize].memory;
         let mut row = Row::new(page, site, memory, &self.night, self.memory.set_back_to);
-        let has_rested = |failed: Time| {
+        let has_rested = |(first, failed): (Time, Time)| {
             let Range { start, end } = AFTER_A_FAILURE;
-            let rest = failed.since(page.last_seen).clamp(start, end);
+            let rest = failed.since(first).clamp(start, end);
             self.night.end.since(failed).max(failed.since(self.now)) >= rest
         };
         row.state = match page.failed {
@@ -150,6 +150,12 @@ impl Planner {
             let seen = has_changed.map(|has_changed| State::Seen { has_changed });
             self.rows[at as usize].state = seen.unwrap_or(State::Failed);
         }
+    }
+
+    /// Whether a page of a wave is in a section that has changed tonight, unlike the rest of its site.
+    /// What it shows then says nothing of its host.
+    pub fn has_its_section_changed(&self, id: u32) -> bool {
+        self.out.get(&id).is_some_and(|&at| self.rows[at as usize].with_its_section > 0.5)
     }
 
     /// Takes back the pages of its waves that were never fetched, as when a run is stopped.
@@ -223,8 +229,10 @@ impl Planner {
             self.rows.sort_unstable_by_key(|row| (row.place, row.id));
             fit_section(&mut self.rows, &rates::UNKNOWN, 0);
         }
-        for rows in self.rows.chunk_by(|one, other| one.site() == other.site()) {
-            self.sites[rows[0].site()].learn(rows, &self.length, self.night.end);
+        for rows in self.rows.chunk_by_mut(|one, other| one.site() == other.site()) {
+            let site = &mut self.sites[rows[0].site()];
+            site.learn(rows, &self.length, self.night.end);
+            section::learn(rows, site, &self.length);
         }
     }
 

@@ -11,7 +11,7 @@ use super::rates::{Belief, Evidence, RATES, Span, chance, dot};
 use super::{HISTORY, SiteMemory, Watched, days};
 use crate::types::Time;
 
-/// A change that a sitemap has announced is taken to last for this many nights.
+/// A change that its sitemap or its section has announced is taken to last for this many nights.
 const ANNOUNCED_LASTS: f32 = 10.0;
 /// Taken off the worth of each change, which leans a little further towards pages that stay right.
 const LEANING: f32 = 0.3;
@@ -32,6 +32,8 @@ pub(super) struct Row {
     /// The share of all that time for which its `lastmod` has stood.
     vouched: f32,
     pub(super) has_moved: bool,
+    /// The chance that it has changed tonight along with its section.
+    pub(super) with_its_section: f32,
     pub(super) state: State,
 }
 
@@ -138,6 +140,7 @@ impl Row {
             unseen_tonight: share(seen.max(night.start)..now, night.clone()),
             vouched: share(seen..vouched_until, seen..now),
             has_moved: page.lastmod == Lastmod::Moved,
+            with_its_section: 0.0,
             state: State::Open,
         }
     }
@@ -161,7 +164,12 @@ impl Row {
         let worth = worth * stale / chance.max(1e-12)
             + if is_announced { (stale - chance) * ANNOUNCED_LASTS } else { 0.0 };
         let by_shocks = (shocked / chance.max(1e-12)).min(1.0);
-        Prospect { stale, worth: self.for_its_price(worth), by_shocks }
+        let more = (1.0 - stale) * self.with_its_section * self.unseen_tonight;
+        Prospect {
+            stale: stale + more,
+            worth: self.for_its_price(worth + more * ANNOUNCED_LASTS),
+            by_shocks: (stale * by_shocks + more) / (stale + more).max(1e-12),
+        }
     }
 
     pub(super) fn for_its_price(&self, worth: f32) -> f32 {

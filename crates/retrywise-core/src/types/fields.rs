@@ -33,6 +33,16 @@ impl Fields {
     pub fn get(&self, name: &str) -> Option<&FieldValue> {
         self.iter().find_map(|(known, value)| (known == name).then_some(value))
     }
+
+    /// How many of them the page has.
+    pub(crate) fn found(&self) -> usize {
+        let is_found = |value: &FieldValue| match value {
+            FieldValue::Null => false,
+            FieldValue::Text(text) => !text.is_empty(),
+            FieldValue::List(items) => !items.is_empty(),
+        };
+        self.iter().filter(|(_, value)| is_found(value)).count()
+    }
 }
 
 impl FieldValue {

@@ -25,7 +25,7 @@ struct Page {
     has_moved: bool,
     first_seen: Time,
     last_seen: Time,
-    failed: Option<Time>,
+    failed: Option<(Time, Time)>,
     changes: Vec<(Time, Time)>,
 }
 
@@ -142,7 +142,7 @@ impl Table {
 
 impl Page {
     fn fetch(&mut self, now: Time) -> Option<bool> {
-        self.failed = self.is_broken.then_some(now);
+        self.failed = self.is_broken.then_some((self.failed.map_or(now, |(first, _)| first), now));
         if self.is_broken {
             return None;
         }
@@ -196,6 +196,21 @@ fn a_day_on_which_a_quiet_site_changes_is_noticed_at_once_and_teaches_no_rate() 
         let runs = table.runs(6, DAY, 0.98, NO_CAP);
         assert!(runs[0].fresh >= 0.96, "{}", runs[0].fresh);
         assert!(mean(&runs[1..], |run| run.spent) <= 1.2 * before + 10.0);
+    }
+}
+
+#[test]
+fn a_sale_in_one_section_is_noticed_even_if_the_sitemap_hides_it() {
+    for (strays, nights) in [(None, 20), (Some(0.0), 20), (Some(0.0), 21), (Some(0.0), 22)] {
+        let mut table = Table::new(1000, &MIXED);
+        table.strays = strays;
+        for (number, page) in table.pages.iter_mut().enumerate() {
+            page.url = format!("https://shop.test/shop/{}/{number}", number / 250);
+        }
+        table.runs(nights, DAY, 0.99, NO_CAP);
+        table.pages[..250].iter_mut().for_each(|page| page.is_stale = true);
+        let run = table.wait(DAY).run(0.99, NO_CAP);
+        assert!(run.fresh >= 0.97, "{} for {}", run.fresh, run.spent);
     }
 }
 
@@ -312,7 +327,7 @@ fn a_page_that_fails_rests_for_longer_each_time_and_comes_back() {
     table.pages[3].is_broken = true;
     let runs = table.runs(30, DAY, 1.0, NO_CAP);
     let nights = (1..).zip(&runs).filter(|(_, run)| run.bought.contains(&3));
-    assert_eq!(nights.map(|(night, _)| night).collect::<Vec<_>>(), [1, 2, 4, 8, 15, 22, 29]);
+    assert_eq!(nights.map(|(night, _)| night).collect::<Vec<_>>(), [1, 2, 3, 5, 9, 16, 23, 30]);
     assert!(runs.iter().all(|run| run.said.share < 1.0 && run.said.fetches_to_target == 0));
 
     table.pages[3].is_broken = false;
@@ -324,7 +339,7 @@ fn a_page_that_fails_rests_for_longer_each_time_and_comes_back() {
 fn under_a_cap_pages_that_keep_failing_do_not_crowd_out_the_rest() {
     let mut table = Table::new(300, &MIXED);
     for page in &mut table.pages[..200] {
-        (page.is_broken, page.failed) = (true, Some(table.now));
+        (page.is_broken, page.failed) = (true, Some((table.now, table.now)));
     }
     let runs = table.runs(60, DAY, 0.999, 24.0);
     let good_pages = |run: &Run| run.bought.iter().filter(|&&id| id >= 200).count() as f64;

@@ -18,13 +18,14 @@ const LAST_COLUMNS: [&str; 3] = ["missing", "stale", "fetched_at"];
 const MOST_COLUMNS: usize = 16_384;
 
 /// A withdrawn page stays missing when a later refresh fails. A request that has left the input
-/// without an answer has no row.
+/// without an answer has no row, and one that has left a table that is kept fresh is stale.
 const ROWS: &str = "
     SELECT listing.id, url, columns, pages.fields,
         page IS NULL AND (is_missing OR (
             SELECT kind = 'missing' FROM changes WHERE request = listing.id ORDER BY id DESC
         )) IS TRUE AS is_gone,
-        iif(page IS NULL, NOT is_missing, state != 'done') AS has_failed,
+        iif(page IS NULL, NOT is_missing, state != 'done' OR NOT is_listed
+            AND pages.at < (SELECT coalesce(max(at), 0) FROM nights WHERE fresh IS NOT NULL)),
         strftime('%FT%H:%M:%fZ', coalesce(pages.at, iif(is_missing, ended, NULL)) / 1000.0, 'unixepoch')
     FROM listing LEFT JOIN pages ON pages.id = page LEFT JOIN cells ON cells.request = listing.id
     WHERE NOT is_sitemap AND state != 'invalid' AND (is_listed OR page IS NOT NULL OR is_gone)
@@ -73,9 +74,9 @@ impl Table for Rows<'_> {
             let url = blank_url(&row.get::<_, String>(1)?);
             let inputs: InputCells = json::optional(row, 2)?.unwrap_or_default();
             let fields: Option<Fields> = json::optional(row, 3)?;
-            let (is_missing, has_failed, fetched_at): (bool, bool, Option<String>) =
+            let (is_missing, is_behind, fetched_at): (bool, bool, Option<String>) =
                 (row.get(4)?, row.get(5)?, row.get(6)?);
-            let is_stale = has_failed && (is_missing || fetched_at.is_some());
+            let is_stale = is_behind && (is_missing || fetched_at.is_some());
 
             let input = |name| Cell::from(inputs.get(name).map(String::as_str));
             let field = |name: &String| fields.as_ref()?.get(name).map(Cell::from);

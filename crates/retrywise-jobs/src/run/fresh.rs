@@ -3,13 +3,13 @@
 //! It begins once the sitemaps are read and all that was due anyway has ended. Each of its waves then
 //! becomes due in turn, and it is told what each page showed.
 
-use retrywise_core::{Halt, Rules};
+use retrywise_core::{Halt, Past, Rules};
 use rusqlite::Connection;
 
 use super::Run;
 use crate::error::Error;
 use crate::events::Stopped;
-use crate::store::{self, Freshness, Intake, RunBill, Setup, Watch};
+use crate::store::{self, Freshness, Intake, RunBill, Setup, StoredRequest, Watch};
 
 /// The next wave does not wait for the last twentieth of this one.
 const STRAGGLERS: usize = 20;
@@ -40,6 +40,19 @@ impl Upkeep {
     pub(super) fn saw(&mut self, id: i64, has_changed: Option<bool>) {
         if let Some(watch) = &mut self.watch {
             watch.planner.saw(id as u32, has_changed);
+        }
+    }
+
+    /// A whole category that is withdrawn is no sign of a broken host.
+    pub(super) fn past_of(&self, request: &StoredRequest) -> Past {
+        let planner = self.watch.as_ref().map(|watch| &watch.planner);
+        match request.past {
+            Past::Page
+                if planner.is_some_and(|it| it.has_its_section_changed(request.id as u32)) =>
+            {
+                Past::Nothing
+            }
+            past => past,
         }
     }
 

@@ -61,8 +61,16 @@ impl Lastmods {
     }
 
     /// What the planner is told of a page, from its `lastmod` today and at its last fetch.
-    pub(super) fn of(&self, id: i64, today: Option<i64>, seen: Option<i64>) -> Lastmod {
+    pub(super) fn of(
+        &self,
+        id: i64,
+        today: Option<i64>,
+        seen: Option<i64>,
+        is_missing: bool,
+    ) -> Lastmod {
         match (self.as_of(id), today, seen) {
+            // It had only been left out by mistake.
+            (.., Some(DROPPED)) if !is_missing => Lastmod::Unknown,
             (Some(_), Some(today), Some(seen)) if today != seen => Lastmod::Moved,
             (Some(at), Some(today), Some(_)) if today != UNDATED => Lastmod::Same(time_of(at)),
             _ => Lastmod::Unknown,

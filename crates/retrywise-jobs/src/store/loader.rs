@@ -7,6 +7,7 @@ use retrywise_input::{self as input, BadLine, Entry, InputError, Line, Note, Row
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
+use super::json::Json;
 use super::lastmod::Source;
 use super::parts::PartsColumn;
 use super::sitemaps::Listing;
@@ -186,6 +187,7 @@ impl<'a> Loader<'a> {
             (true, false) => {
                 self.intake.loaded.requests += 1;
                 self.set_columns(stored, columns)?;
+                self.drop_corrected_ids(stored, ids)?;
             }
             (false, is_sitemap) => self.intake.loaded.duplicates += u64::from(!is_sitemap),
         }
@@ -217,6 +219,18 @@ impl<'a> Loader<'a> {
         let upsert = "INSERT INTO cells VALUES (?1, ?2)
                       ON CONFLICT DO UPDATE SET columns = ?2 WHERE columns != ?2";
         self.db.prepare_cached(upsert)?.execute(params![request, columns]).map(drop)
+    }
+
+    /// Ids from different inputs add up. An input that is read again replaces its own.
+    fn drop_corrected_ids(&self, request: i64, ids: &[String]) -> rusqlite::Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let mut delete = self.db.prepare_cached(
+            "DELETE FROM ids WHERE request = ?1 AND id NOT IN (SELECT value FROM json_each(?3))
+                 AND (SELECT input FROM requests WHERE id = ?1) = ?2",
+        )?;
+        delete.execute(params![request, self.input, Json(ids)]).map(drop)
     }
 
     fn add_ids(&self, request: i64, ids: &[String], line: u64) -> rusqlite::Result<()> {

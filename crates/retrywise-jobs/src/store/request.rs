@@ -134,10 +134,14 @@ impl StoredRequest {
             shown: Shown::of(db, id)?,
             kept_file: None,
         };
+        let wants_it_current = is_kept_fresh || rules.keep_fresh().is_some() && !rules.is_offline();
         let unseen_from = (ended.unwrap_or(0) + 1).max(ago(CURRENT_FOR));
+        let old_page = stored.old_page.as_ref().map(|(page, _)| page);
+        let old_fields = old_page.filter(|page| page.read_with == setup.fields_digest);
         let fetch = fetch_of(rules, request)
             .map_err(damaged)?
-            .cached_since(time_of(if is_kept_fresh { unseen_from } else { 0 }))
+            .cached_since(time_of(if wants_it_current { unseen_from } else { 0 }))
+            .replacing(old_fields.and_then(|page| page.fields.as_ref()))
             .unless_unchanged(stored.to_revalidate(db, url)?)
             .with_fallback(setup.plan.fall_back)
             .resumed(|route| bought.iter().any(|bought| bought == route), learned)

@@ -7,6 +7,7 @@ use retrywise_core::{Cost, Money, Rules, Tariff, Time};
 use rusqlite::{Connection, params_from_iter};
 use serde::{Deserialize, Serialize};
 
+use super::due::too_old_before;
 use super::json::Json;
 use super::{Intake, Setup, now_millis, time_of};
 use crate::state::State;
@@ -37,6 +38,10 @@ pub struct Freshness {
     pub share: f64,
     /// The rows that those are shares of: all that have had an answer.
     pub pages: u64,
+    /// The pages that the input no longer names, and that are therefore not kept fresh.
+    pub left_out: u64,
+    /// The rows that are older than `max_age` and have not been fetched, as at a cap.
+    pub overdue: u64,
     /// For how long the job has watched its oldest row. The first days' figures are guesses.
     pub days_watched: u64,
     /// That of the prices here.
@@ -94,6 +99,8 @@ pub(crate) struct Watch {
     /// What it would cost to fetch every page.
     sweep: Amounts,
     days_watched: u64,
+    overdue: u64,
+    left_out: u64,
 }
 
 /// A change of one row.
@@ -114,7 +121,15 @@ impl Watch {
     ) -> rusqlite::Result<Self> {
         let (now, unit, tariffs) = (now_millis(), Unit::of(&setup.rules), tariffs(db, setup)?);
         let planner = Planner::new(target, memory(db)?, time_of(setup.began), time_of(now));
-        let mut watch = Self { planner, target, unit, sweep: Amounts::default(), days_watched: 0 };
+        let mut watch = Self {
+            planner,
+            target,
+            unit,
+            sweep: Amounts::default(),
+            days_watched: 0,
+            overdue: 0,
+            left_out: 0,
+        };
 
         let names = setup.rules.field_names();
         let mut select_changes = db.prepare(&changes_of_fields(names.len(), now))?;
@@ -125,11 +140,16 @@ impl Watch {
         })?;
         let (mut found, mut changes) = (found.peekable(), Vec::new());
 
+        let mut first_failure = db.prepare(
+            "SELECT coalesce(min(at), ?3) FROM tries
+             WHERE request = ?1 AND at > ?2 AND verdict NOT IN ('page', 'missing')",
+        )?;
         let mut select = db.prepare(ROWS)?;
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
             let id = row.get(0)?;
             if !intake.seen.contains(id) {
+                watch.left_out += u64::from(row.get::<_, Option<i64>>(7)?.is_some());
                 continue;
             }
             let (state, is_missing): (State, bool) = (row.get(3)?, row.get(4)?);
@@ -154,27 +174,34 @@ impl Watch {
                 first_seen = changes.remove(0).1;
             }
 
-            // A failure that was free is no reason to wait, once this run is over.
-            let has_failed = match state {
-                State::Done => false,
-                State::Exhausted => ended >= setup.began,
-                _ => !is_missing,
+            let failed = match state {
+                State::Done => None,
+                _ if is_missing => None,
+                // A failure that was free is no reason to wait, once this run is over.
+                State::Exhausted if ended < setup.began => Some((0, 0)),
+                _ => Some((
+                    first_failure.query_row([id, last_seen, ended], |row| row.get(0))?,
+                    ended,
+                )),
             };
+            let host = row.get_ref(1)?.as_str()?;
+            let too_old = too_old_before(&setup.rules, host).min(setup.began);
+            watch.overdue += u64::from(last_seen < too_old && failed.is_none());
             let cost = Cost::new(row.get(10)?, 0, row.get(11)?);
             let tariff = row.get::<_, Option<i64>>(12)?.and_then(|route| tariffs.get(&route));
             let price = amounts(cost, tariff.copied().unwrap_or(setup.rules.tariff()).of(cost));
             watch.sweep = std::array::from_fn(|unit| watch.sweep[unit] + price[unit]);
             watch.planner.add(&Watched {
                 id: id as u32,
-                host: row.get_ref(1)?.as_str()?,
+                host,
                 url: row.get_ref(2)?.as_str()?,
                 price: price[unit as usize] as f32,
                 is_missing,
                 first_seen,
                 last_seen: time_of(last_seen),
-                failed: has_failed.then(|| time_of(ended)),
+                failed: failed.map(|(first, last)| (time_of(first), time_of(last))),
                 changes: &changes,
-                lastmod: intake.lastmods.of(id, row.get(8)?, row.get(9)?),
+                lastmod: intake.lastmods.of(id, row.get(8)?, row.get(9)?, is_missing),
             });
         }
         Ok(watch)
@@ -202,6 +229,8 @@ impl Watch {
             target: self.target,
             share: now.share,
             pages: now.pages,
+            left_out: self.left_out,
+            overdue: self.overdue,
             days_watched: self.days_watched,
             unit: self.unit,
             fetches_to_target: now.fetches_to_target,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use retrywise_core::Halt;
 use retrywise_input::Source;
-use retrywise_jobs::{Finished, Stopped};
+use retrywise_jobs::{Export, Finished, Format, Snapshot, Stopped};
 use retrywise_testkit::Reply;
 
 use crate::support::{Rig, halt, urls};
@@ -155,15 +155,53 @@ async fn no_page_goes_unseen_for_longer_than_max_age() {
 }
 
 #[tokio::test]
-async fn a_host_that_turns_bad_keeps_its_rows_and_is_not_bought_out() {
-    let mut shop = Shop::new(300, false, &[("expect_selector", r#"["b"]"#)]);
+async fn a_maintenance_page_takes_no_rows_fields_and_is_not_bought_out() {
+    let mut shop = Shop::new(300, false, &[("fields.name", "b"), ("fields.sku", "b")]);
     shop.night().await;
     (0..300).for_each(|number| shop.set_price(number, 0));
     let (finished, fetched) = shop.night().await;
     assert!(matches!(finished.stopped, Some(Stopped::BadPages { .. })), "{finished:?}");
     assert!(fetched.len() < 80, "{}", fetched.len());
     (0..300).for_each(|number| shop.set_price(number, 1));
+    shop.rig = shop.rig.set(&[("reject_text", "another check")]);
+    assert!(shop.night().await.0.stopped.is_none());
     assert_eq!(shop.wrong_rows(), 0);
+    let changes = "SELECT count(*) FROM changes WHERE kind != 'new'";
+    assert_eq!(shop.rig.store().query_row(changes, [], |row| row.get(0)), Ok(0));
+}
+
+#[tokio::test]
+async fn a_withdrawn_category_is_no_broken_host() {
+    let mut shop = Shop::new(400, false, &[]);
+    let url = |number| format!("https://shop.test/{}/{number}\n", number / 100);
+    shop.rig.write_input(&(0..400).map(url).collect::<String>());
+    for _ in 0..8 {
+        shop.night().await;
+    }
+    shop.catalogue.lock().unwrap().retain(|&number, _| number >= 100);
+    let (finished, _) = shop.night().await;
+    assert!(finished.stopped.is_none() && shop.wrong_rows() <= 10, "{finished:?}");
+}
+
+#[tokio::test]
+async fn a_page_that_has_left_the_input_is_stale_and_no_part_of_the_share() {
+    let mut shop = Shop::new(3, false, &[("keep_fresh", "100%")]);
+    shop.night().await;
+    shop.rig.write_input(&urls("shop", 2));
+    let freshness = shop.run().await.0.status.freshness.unwrap();
+    assert_eq!((freshness.pages, freshness.left_out), (2, 1));
+    let (job, mut csv) = (Snapshot::of(&shop.rig.out(), Default::default()).unwrap(), Vec::new());
+    job.export(Export::Table, Format::Csv, &mut csv).unwrap();
+    let csv = String::from_utf8(csv).unwrap();
+    assert!(csv.lines().map(|row| row.contains("false,true")).eq([false, false, false, true]));
+}
+
+#[tokio::test]
+async fn rows_that_a_cap_leaves_older_than_max_age_are_counted() {
+    let mut shop = Shop::new(30, false, &[("max_age", "20h"), ("spend.period", "1d")]);
+    shop.night().await;
+    shop.rig = shop.rig.set(&[("max_credits", "10")]);
+    assert_eq!(shop.night().await.0.status.freshness.unwrap().overdue, 20);
 }
 
 #[tokio::test]

@@ -227,3 +227,15 @@ async fn a_fallback_is_kept_through_a_park() {
     plan.defaults.params.push(("extract".into(), "auto".into()));
     assert_eq!(rig.run_plan(plan).await.status.total.done, 10);
 }
+
+#[tokio::test]
+async fn an_input_that_is_read_again_corrects_its_ids() {
+    let rig = Rig::new("url,id\nhttps://shop.test/1,a\nhttps://shop.test/2,b\n", page);
+    rig.run().await;
+    rig.write_input(
+        "url,id\nhttps://shop.test/1,b\nhttps://shop.test/2,a\nhttps://shop.test/2,c\n",
+    );
+    rig.run().await;
+    let ids: Vec<_> = rig.results().iter().map(|row| row["ids"].clone()).collect();
+    assert_eq!(ids, [json!(["b"]), json!(["a", "c"])]);
+}

@@ -23,7 +23,7 @@ use self::rules::Finding;
 use self::signatures::{LARGEST_BLOCK_PAGE, SIGNATURES};
 use super::outputs;
 use crate::policy::{Checks, Rules};
-use crate::types::{Fault, Fix, Outcome, REDIRECTED_HOME, Request, Seen, Shape, Verdict};
+use crate::types::{Fault, Fields, Fix, Outcome, REDIRECTED_HOME, Request, Seen, Shape, Verdict};
 
 /// A smaller page is checked in about the time that it takes to hand it to another thread.
 const SMALL_PAGE: usize = 4 << 10;
@@ -59,7 +59,25 @@ const CONSENT_WALL: Bad = Bad {
     meaning: "the site redirected to its consent page",
     advice: "Send its consent cookie, or use a proxy in another country.",
 };
-const BUILT_IN: [Bad; 5] = [EMPTY, JS_SHELL, REFRESH_STUB, LOGIN_WALL, CONSENT_WALL];
+const NO_FIELDS: Bad = Bad {
+    code: "no_fields",
+    meaning: "the page has none of the fields that it had",
+    advice: "After a redesign, give the fields new sources. If it is withdrawn, use missing_text.",
+};
+const BUILT_IN: [Bad; 6] = [EMPTY, JS_SHELL, REFRESH_STUB, LOGIN_WALL, CONSENT_WALL, NO_FIELDS];
+
+/// A refresh with no field at all is a maintenance page, a wall or a redesign.
+pub(crate) fn insist_on_fields(verdict: Verdict) -> Verdict {
+    match verdict.fields.as_ref().map(Fields::found) {
+        Some(0) => without_fields(verdict),
+        _ => verdict,
+    }
+}
+
+fn without_fields(verdict: Verdict) -> Verdict {
+    let Bad { code, meaning, advice } = NO_FIELDS;
+    Verdict { fields: None, ..verdict.into_bad_page(code.to_owned(), meaning, advice) }
+}
 
 /// What the checks need to know of the request.
 #[derive(Clone, Copy)]
@@ -251,7 +269,9 @@ impl Rules {
                 let url = PageUrl::of(request);
                 let wanted =
                     Wanted { is_a_page: request.expects_a_page(), url: url.as_ref(), fields: None };
-                checks.amend(stored, wanted, success)
+                let verdict = checks.amend(stored, wanted, success);
+                let had_none = checks.detect_blocks && earlier == Some(NO_FIELDS.code);
+                if had_none && verdict.code.is_none() { without_fields(verdict) } else { verdict }
             }
         }
     }
