@@ -175,7 +175,8 @@ fn open_checked(folder: &Folder, accept_loss: bool) -> Result<Connection, Error>
     let copy = FORMATS.upgraded_copy(&db)?;
     let latest = copy.as_ref().unwrap_or(&db);
     verify::values(latest)?;
-    if !accept_loss && history::is_behind(latest, folder.path())? {
+    // One lock of the store, and not one for each page on disk.
+    if !accept_loss && history::is_behind(&*latest.unchecked_transaction()?, folder.path())? {
         return Err(Error::Behind);
     }
     Ok(db)
