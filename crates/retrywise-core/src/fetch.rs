@@ -21,7 +21,7 @@ pub(crate) use self::host_limits::HostLimits;
 use crate::admission::{Committed, Link, Records, Waiter};
 use crate::cache::Asked;
 use crate::call::Call;
-use crate::classify::Unwrapped;
+use crate::classify::{Unwrapped, insist_on_fields};
 use crate::profile::{HostKey, Terms};
 use crate::route::{Choice, Lesson, Next, Router};
 use crate::types::secrets::Secrets;
@@ -57,8 +57,7 @@ pub struct Fetch {
     may_fall_back: bool,
     /// In a refresh, the copy of the page that the driver has.
     old_page: Option<Arc<OldPage>>,
-    /// An answer in which no field is found is a bad page.
-    needs_fields: bool,
+    old_fields: Option<Fields>,
     /// Its caller has sent the API validators that the request does not show.
     relays_validators: bool,
     /// The tries of the calls before the present one.
@@ -284,8 +283,7 @@ impl Fetch {
         if let Some(fields) = &mut verdict.fields {
             *fields = self.call.rules().provider().key_in(&self.request).redact_fields(fields);
         }
-        let verdict =
-            if self.needs_fields { crate::classify::insist_on_fields(verdict) } else { verdict };
+        let verdict = insist_on_fields(verdict, self.old_fields.as_ref());
         (self.refuse_a_stray_304(outcome, verdict), unwrapped)
     }
 

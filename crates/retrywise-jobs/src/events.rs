@@ -54,6 +54,8 @@ pub struct Finished {
     pub refreshed: Refreshed,
     /// The fields that hosts no longer give, the most widely missed first.
     pub vanished_fields: Vec<VanishedField>,
+    /// The fields that no page has, if this run is the first with their sources.
+    pub unfound_fields: Vec<String>,
     /// The job as it now stands, without its hosts.
     pub status: Status,
 }

@@ -102,6 +102,7 @@ impl Run {
 
         summary::fallbacks(&finished.status);
         job::fresh::warn(&finished, &rules);
+        summary::unfound_fields(&finished.unfound_fields);
         summary::vanished_fields(&finished.vanished_fields, out);
         if let Some(lost) = summary::lost(&finished.status).filter(|_| self.quiet) {
             console::warn(lost);

@@ -51,6 +51,16 @@ pub(crate) fn fallbacks(status: &Status) {
     }
 }
 
+pub(crate) fn unfound_fields(names: &[String]) {
+    if !names.is_empty() {
+        console::warn(format_args!(
+            "no page has a value for {}. Give a field another source with --field, and the pages \
+             are read again, free",
+            names.join(", ")
+        ));
+    }
+}
+
 /// Warns of the fields that hosts no longer give.
 pub(crate) fn vanished_fields(vanished: &[VanishedField], folder: &Path) {
     const TOLD: usize = 10;

@@ -61,6 +61,9 @@ struct History {
     /// The size of the last one.
     #[serde(skip_serializing_if = "is_default")]
     page_size: u32,
+    /// They have all been sitemaps or the like, which a site may guard less than its pages.
+    #[serde(skip_serializing_if = "is_default")]
+    gave_only_files: bool,
     /// When a call first ran out of retries with no park to explain it.
     first_lost: Option<Time>,
     /// Its latest try failed in a cold start, and so does not show that the host is dead.
@@ -69,7 +72,7 @@ struct History {
 }
 
 impl History {
-    fn answer(&mut self, verdict: &Verdict, permit: &Permit) {
+    fn answer(&mut self, verdict: &Verdict, permit: &Permit, is_a_page: bool) {
         (self.answered, self.run_since) = (self.answered + 1, None);
         // One long outage must not leave a host unparkable for long.
         self.failed += std::mem::take(&mut self.run).min(HISTORY);
@@ -78,7 +81,9 @@ impl History {
         }
         self.last_up = self.last_up.max(permit.sent);
         if verdict.fix == Fix::Success {
-            (self.gave_a_page, self.page_size) = (true, verdict.shape.size);
+            self.gave_only_files = !is_a_page && (self.gave_only_files || !self.gave_a_page);
+            self.gave_a_page = true;
+            self.page_size = if is_a_page { verdict.shape.size } else { self.page_size };
         }
     }
 
@@ -103,7 +108,7 @@ impl History {
 
 impl HostBreaker {
     pub(super) fn gives_pages(&self) -> bool {
-        self.history.gave_a_page && self.park.is_none()
+        self.history.gave_a_page && !self.history.gave_only_files && self.park.is_none()
     }
 
     /// Whether a bad page leaves the host's health alone. One that looks like the host's good
@@ -141,7 +146,7 @@ impl HostBreaker {
             _ => Sign::Unclear,
         };
         if sign == Sign::Up {
-            self.history.answer(verdict, permit);
+            self.history.answer(verdict, permit, ask.terms.expects_a_page);
         }
         // When the wait ends other URLs come, and those deserve a quick look again.
         let restart =

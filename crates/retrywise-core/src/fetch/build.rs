@@ -79,7 +79,7 @@ impl Fetch {
             stage: Stage::Calling,
             may_fall_back: false,
             old_page: None,
-            needs_fields: false,
+            old_fields: None,
             relays_validators: false,
             earlier: Vec::new(),
             links: SmallVec::new(),

@@ -9,16 +9,12 @@ use super::Fetch;
 use crate::policy::Preset;
 use crate::types::{Fault, Fields, Fix, OldPage, Outcome, Validators, Verdict};
 
-/// A product that sells out may lose its price and its stock, but not this many fields and all else.
-const SURE_FIELDS: usize = 3;
-
 impl Fetch {
-    /// For a driver whose old page had these fields. If those were several, an answer with none at
-    /// all is a bad page.
+    /// For a driver whose old page had these fields. An answer that has lost them is a bad page.
     #[must_use]
     pub fn replacing(self, old: Option<&Fields>) -> Self {
-        let had_several = old.is_some_and(|fields| fields.found() >= SURE_FIELDS);
-        Self { needs_fields: had_several && self.call.tuning().checks.detect_blocks, ..self }
+        let old_fields = old.filter(|_| self.call.tuning().checks.detect_blocks).cloned();
+        Self { old_fields, ..self }
     }
 
     /// For a driver that has the page already. A site that is asked directly may then answer 304,

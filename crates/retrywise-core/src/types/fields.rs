@@ -34,14 +34,13 @@ impl Fields {
         self.iter().find_map(|(known, value)| (known == name).then_some(value))
     }
 
-    /// How many of them the page has.
-    pub(crate) fn found(&self) -> usize {
-        let is_found = |value: &FieldValue| match value {
-            FieldValue::Null => false,
-            FieldValue::Text(text) => !text.is_empty(),
-            FieldValue::List(items) => !items.is_empty(),
-        };
-        self.iter().filter(|(_, value)| is_found(value)).count()
+    /// Whether these can hardly be from the same page as the old ones: several values are gone, and
+    /// none is left. A product that sells out may lose its price and its stock, but keeps its name.
+    pub(crate) fn have_lost_all_of(&self, old: &Self) -> bool {
+        const SEVERAL: usize = 3;
+        let had = || old.iter().filter(|(_, value)| !value.is_empty());
+        let gone = had().filter(|(name, _)| self.get(name).is_none_or(FieldValue::is_empty));
+        gone.count() >= SEVERAL && had().all(|(name, value)| self.get(name) != Some(value))
     }
 }
 
@@ -49,6 +48,14 @@ impl FieldValue {
     /// The text, unless this is null or a list.
     pub fn as_str(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Null => true,
+            Self::Text(text) => text.is_empty(),
+            Self::List(items) => items.is_empty(),
+        }
     }
 
     /// The same kind of value, with each of its texts changed.

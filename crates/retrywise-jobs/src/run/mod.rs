@@ -426,9 +426,12 @@ impl Run {
         let (db, written) = writer.finish();
         folder.sweep();
         let settled = store::recover(&db, &setup).and_then(|(_, written)| written);
-        let (mut vanished_fields, mut this_run) = Default::default();
+        let (mut vanished_fields, mut unfound_fields, mut this_run) = Default::default();
         let settled = settled.and_then(|()| {
             vanished_fields = store::vanished_fields(&db, &setup, self.last_old_page)?;
+            if self.last_old_page == 0 || self.rereading.read > 0 {
+                unfound_fields = store::unfound_fields(&db, &setup)?;
+            }
             intake.mark_the_unlisted(&db, &setup)?;
             let is_cut_short = stopped.is_some()
                 || findings.halted.as_ref().is_some_and(|halted| !fresh::is_at_a_cap(halted));
@@ -457,6 +460,7 @@ impl Run {
                 ..findings.refreshed
             },
             vanished_fields,
+            unfound_fields,
             status,
         })
     }

@@ -111,7 +111,7 @@ impl Named {
             self.is_sitemap && setup.began.abs_diff(since) >= CURRENT_FOR.as_millis() as u64;
         // A dry run cannot fetch a sitemap, and counts the pages of the old one.
         let is_due = !(self.is_sitemap && setup.is_a_dry_run)
-            && (since < too_old_before(rules, &self.host)
+            && (since < too_old_before(rules, &self.host, now_millis())
                 || is_named
                 || is_kept_fresh && is_an_old_sitemap
                 || self.is_sitemap && !rules.is_offline() && self.is_junk(page.as_ref(), setup));
@@ -169,9 +169,9 @@ pub(super) fn narrow(number: u64) -> u32 {
 }
 
 /// An answer of this host's from before this time is too old. With no `max_age`, none is.
-pub(super) fn too_old_before(rules: &Rules, host: &str) -> i64 {
+pub(super) fn too_old_before(rules: &Rules, host: &str, now: i64) -> i64 {
     let max_age = rules.max_age(host).map(|age| i64::try_from(age.as_millis()).unwrap_or(i64::MAX));
-    max_age.map_or(0, |age| now_millis().saturating_sub(age))
+    max_age.map_or(0, |age| now.saturating_sub(age))
 }
 
 /// Refuses a word of `--resend` that is probably misspelt. A command that runs every day must not

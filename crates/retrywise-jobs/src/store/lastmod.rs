@@ -5,12 +5,12 @@
 
 use std::collections::HashSet;
 
-use retrywise_core::refresh::Lastmod;
+use retrywise_core::refresh::{BAD_PAGE_STANDS, Lastmod};
 use rusqlite::{Connection, params};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::loader::Seen;
-use super::time_of;
+use super::{now_millis, time_of};
 
 /// In place of a digest: the page has left its sitemap,
 pub(super) const DROPPED: i64 = 0;
@@ -83,8 +83,8 @@ impl Lastmods {
         self.as_of.iter_mut().filter(|at| **at > 0).for_each(|at| *at = now);
     }
 
-    /// The pages that today's sitemaps have dropped, and that have not been looked at since. A
-    /// sitemap that the input no longer leads to, or that could not be read, has dropped nothing.
+    /// The pages that today's sitemaps have dropped, and that have not been seen since. One whose
+    /// paid answer was of no use waits as long as it has been failing. A sitemap that the input no longer leads to, or that could not be read, has dropped nothing.
     pub(super) fn take_dropped(
         &mut self,
         db: &Connection,
@@ -105,10 +105,17 @@ impl Lastmods {
         let mut select = db.prepare(
             "SELECT id, sitemap FROM requests
              WHERE sitemap IS NOT NULL AND NOT is_sitemap AND page IS NOT NULL
-                 AND state IN ('done', 'exhausted') AND seen_lastmod IS NOT ?",
+                 AND CASE state WHEN 'done' THEN seen_lastmod IS NOT ?1 WHEN 'exhausted' THEN true
+                     ELSE ?2 - ended >= max(?3, coalesce((
+                         SELECT ended - min(at) FROM tries WHERE request = requests.id
+                             AND at > (SELECT at FROM pages WHERE id = page)), 0)) END",
         )?;
         let mut dropped = Vec::new();
-        for row in select.query_map([DROPPED], |row| row.try_into())? {
+        for row in select
+            .query_map([DROPPED, now_millis(), BAD_PAGE_STANDS.as_millis() as i64], |row| {
+                row.try_into()
+            })?
+        {
             let (id, sitemap) = row?;
             dropped.extend((self.as_of(id).is_none() && speaking.contains(&sitemap)).then_some(id));
         }

@@ -67,7 +67,7 @@ pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
 pub(crate) use self::status::{status, tally};
 pub(crate) use self::tidy::{tidy, withdraw};
 pub use self::vanished::VanishedField;
-pub(crate) use self::vanished::vanished_fields;
+pub(crate) use self::vanished::{unfound_fields, vanished_fields};
 pub(crate) use self::watched::Watch;
 pub use self::watched::{Freshness, Unit};
 pub(crate) use self::writer::Writer;

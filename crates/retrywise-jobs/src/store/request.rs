@@ -103,7 +103,7 @@ impl StoredRequest {
         let kept = bodies.first().filter(|newest| newest.code.is_some());
         let is_kept_fresh = rules.keep_fresh().is_some() && state != State::Pending;
         let ago = |age: Duration| now_millis() - age.as_millis() as i64;
-        let too_old = due::too_old_before(rules, request.host());
+        let too_old = due::too_old_before(rules, request.host(), now_millis());
         let too_old = if is_kept_fresh { too_old.max(ago(BAD_PAGE_STANDS)) } else { too_old };
         let bought = if was_sent { bought_routes(db, id, freed, too_old)? } else { Vec::new() };
         let bad_page = kept

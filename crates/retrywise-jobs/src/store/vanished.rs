@@ -1,4 +1,4 @@
-//! Finds the fields that a redesign has taken away.
+//! Finds the fields that a redesign has taken away, or that a wrong source has never found.
 
 use rusqlite::{Connection, params};
 
@@ -32,6 +32,21 @@ pub struct VanishedField {
     pub lacking: u64,
     /// One of those, from the job's folder.
     pub file: String,
+}
+
+/// The fields that none of the job's pages has, if enough pages were asked for them.
+pub(crate) fn unfound_fields(db: &Connection, setup: &Setup) -> rusqlite::Result<Vec<String>> {
+    let values = format!("FROM ({VALUES}) WHERE field = ?1");
+    let mut select = db.prepare(&format!(
+        "SELECT 1 WHERE NOT EXISTS (SELECT 1 {values} AND NOT lacks)
+             AND (SELECT count(*) {values}) >= {FEWEST_LACKING}"
+    ))?;
+    let mut unfound = Vec::new();
+    for name in setup.rules.field_names() {
+        let is_unfound = select.exists(params![name, setup.fields_digest])?;
+        unfound.extend(is_unfound.then(|| name.to_owned()));
+    }
+    Ok(unfound)
 }
 
 /// Compares the pages after `last_old_page` with the others, which must not have been tidied away.

@@ -185,7 +185,7 @@ impl Watch {
                 )),
             };
             let host = row.get_ref(1)?.as_str()?;
-            let too_old = too_old_before(&setup.rules, host).min(setup.began);
+            let too_old = too_old_before(&setup.rules, host, setup.began);
             watch.overdue += u64::from(last_seen < too_old && failed.is_none());
             let cost = Cost::new(row.get(10)?, 0, row.get(11)?);
             let tariff = row.get::<_, Option<i64>>(12)?.and_then(|route| tariffs.get(&route));

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use retrywise_core::Halt;
 use retrywise_input::Source;
-use retrywise_jobs::{Export, Finished, Format, Snapshot, Stopped};
-use retrywise_testkit::Reply;
+use retrywise_jobs::{Export, Finished, Format, Plan, Snapshot, Stopped};
+use retrywise_testkit::{Reply, Seen};
 
 use crate::support::{Rig, halt, urls};
 
@@ -118,6 +118,42 @@ async fn a_sitemap_tells_of_changed_dropped_and_new_pages() {
 }
 
 #[tokio::test]
+async fn a_dropped_page_whose_last_look_fails_is_looked_at_again() {
+    let mut shop = Shop::new(30, true, &[]);
+    shop.night().await;
+    shop.catalogue.lock().unwrap().remove(&7);
+    // As a kill leaves it.
+    let cut_off = "UPDATE requests SET state = 'uncertain' WHERE url LIKE '%/7'";
+    shop.rig.store().execute(cut_off, []).unwrap();
+    assert_eq!((shop.night().await.0.refreshed.missing, shop.wrong_rows()), (1, 0));
+}
+
+#[tokio::test]
+async fn a_field_that_no_page_has_is_told_of_once() {
+    let mut shop = Shop::new(10, false, &[("fields.name", "h7")]);
+    assert_eq!(shop.night().await.0.unfound_fields, ["name"]);
+    assert!(shop.night().await.0.unfound_fields.is_empty());
+    shop.rig = shop.rig.set(&[("fields.name", "b"), ("fields.price", "bb")]);
+    assert_eq!(shop.night().await.0.unfound_fields, ["price"]);
+}
+
+#[tokio::test]
+async fn a_sitemap_that_needs_no_proxy_does_not_make_its_pages_blocks_look_like_pace() {
+    let rig = Rig::new("", |seen| match number(seen.target()) {
+        None => sitemap(&(0..40).map(|number| (number, (1, 0))).collect()),
+        Some(_) if seen.param("premium_proxy").is_some() => Reply::ok("A page"),
+        Some(_) => Reply::problem(422, "RESP001"),
+    });
+    let rig = rig.set(&[("escalate", "true")]);
+    let plan = Plan { sources: vec![Source::Sitemap(SITEMAP.into())], ..rig.plan() };
+    assert_eq!(rig.run_plan(plan).await.status.total.done, 40);
+    let is_plain = |seen: &&Seen| seen.param("premium_proxy").or(seen.param("js_render")).is_none();
+    let plain: Vec<_> =
+        rig.server.seen().iter().filter(is_plain).map(|it| it.target().to_owned()).collect();
+    assert_eq!(BTreeSet::from_iter(&plain).len(), plain.len(), "a block was sent again");
+}
+
+#[tokio::test]
 async fn a_second_run_straight_after_buys_nothing() {
     let mut shop = Shop::new(100, true, &[]);
     for _ in 0..3 {
@@ -156,7 +192,11 @@ async fn no_page_goes_unseen_for_longer_than_max_age() {
 
 #[tokio::test]
 async fn a_maintenance_page_takes_no_rows_fields_and_is_not_bought_out() {
-    let mut shop = Shop::new(300, false, &[("fields.name", "b"), ("fields.sku", "b")]);
+    let mut shop = Shop::new(
+        300,
+        false,
+        &[("fields.name", "b"), ("fields.sku", "b"), ("fields.title", "b, h1")],
+    );
     shop.night().await;
     (0..300).for_each(|number| shop.set_price(number, 0));
     let (finished, fetched) = shop.night().await;

@@ -61,15 +61,15 @@ const CONSENT_WALL: Bad = Bad {
 };
 const NO_FIELDS: Bad = Bad {
     code: "no_fields",
-    meaning: "the page has none of the fields that it had",
+    meaning: "the page has lost the fields that it had",
     advice: "After a redesign, give the fields new sources. If it is withdrawn, use missing_text.",
 };
 const BUILT_IN: [Bad; 6] = [EMPTY, JS_SHELL, REFRESH_STUB, LOGIN_WALL, CONSENT_WALL, NO_FIELDS];
 
-/// A refresh with no field at all is a maintenance page, a wall or a redesign.
-pub(crate) fn insist_on_fields(verdict: Verdict) -> Verdict {
-    match verdict.fields.as_ref().map(Fields::found) {
-        Some(0) => without_fields(verdict),
+/// A refresh that has lost its old page's fields is a maintenance page, a wall or a redesign.
+pub(crate) fn insist_on_fields(verdict: Verdict, old: Option<&Fields>) -> Verdict {
+    match verdict.fields.as_ref().zip(old) {
+        Some((new, old)) if new.have_lost_all_of(old) => without_fields(verdict),
         _ => verdict,
     }
 }
