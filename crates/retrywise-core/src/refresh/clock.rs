@@ -1,4 +1,4 @@
-//! A site's own time. On a day when all its pages are rebuilt it runs 40 times as fast as ours, and
+//! A site's own time. On a day when all its pages are rebuilt it runs many times as fast as ours, and
 //! on a quiet one it nearly stands still. A page's rate is counted in that time.
 //!
 //! No pace changes a page that never changes, so a night may instead bring a shock, which all share.
@@ -7,7 +7,7 @@ use std::array;
 
 use serde::{Deserialize, Serialize};
 
-use super::rates::{Span, chance, dot, posterior};
+use super::rates::{Span, chance, dot};
 use super::{DAY, HISTORY, days};
 use crate::types::Time;
 
@@ -119,12 +119,6 @@ impl Clock {
             (None, None) => Span::default(),
         }
     }
-}
-
-/// The paces that are likely, given the logarithm of how well each explains tonight's fetches.
-pub(super) fn given(expected: &Paces, log_likelihood: &Paces) -> Paces {
-    let best = log_likelihood.iter().copied().fold(f32::MIN, f32::max);
-    posterior(expected, &log_likelihood.map(|log| (log - best).exp()))
 }
 
 /// One pace to stand for them all. A plain mean would be ruled by a small chance of the fastest.

@@ -72,10 +72,7 @@ impl Evidence {
 
     /// How well each rate explains it, the best being 1.
     pub(super) fn likelihood(&self) -> Belief {
-        let logs: Belief =
-            array::from_fn(|k| self.log_likelihood[k] - RATES[k] * self.quiet_days.max(0.0));
-        let best = logs.into_iter().fold(f32::MIN, f32::max);
-        logs.map(|log| (log - best).exp())
+        from_logs(array::from_fn(|k| self.log_likelihood[k] - RATES[k] * self.quiet_days.max(0.0)))
     }
 }
 
@@ -96,6 +93,12 @@ pub(super) fn fit<'a>(pages: impl Iterator<Item = &'a Belief> + Clone, around: &
         mix = array::from_fn(|k| (1.0 - OPEN_MIND) * counts[k] + OPEN_MIND * UNKNOWN[k]);
     }
     mix
+}
+
+/// Likelihoods from their logarithms, the best being 1.
+pub(super) fn from_logs<const N: usize>(logs: [f32; N]) -> [f32; N] {
+    let best = logs.into_iter().fold(f32::MIN, f32::max);
+    logs.map(|log| (log - best).exp())
 }
 
 pub(super) fn posterior<const N: usize>(prior: &[f32; N], likelihood: &[f32; N]) -> [f32; N] {

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::clock::{self, PACES, Paces};
 use super::lastmod::{Lastmod, Trust};
-use super::rates::{Belief, Evidence, RATES, Span, chance, dot};
+use super::rates::{Belief, Evidence, RATES, Span, chance, dot, from_logs, posterior};
 use super::{HISTORY, SiteMemory, Watched, days};
 use crate::types::Time;
 
@@ -274,7 +274,7 @@ impl Site {
                 *sum += if *has_changed { stale } else { 1.0 - stale }.max(1e-6).ln();
             }
         }
-        self.paces = clock::given(&expected, &log_likelihood);
+        self.paces = posterior(&expected, &from_logs(log_likelihood));
         (_, self.shock) = clock::typical(&self.paces);
         self.hazard = array::from_fn(|k| {
             let changed = dot(&self.paces, &night.changed.map(|changed| changed[k]));

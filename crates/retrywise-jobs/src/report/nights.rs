@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use retrywise_core::refresh::Point;
 
 use super::bill::bar;
+use super::timeline::in_utc;
 use super::{Report, Wording};
 use crate::store::report::Unit;
 use crate::store::{Freshness, Night};
@@ -38,7 +39,7 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
                         @for night in nights {
                             @let (amount, in_words) = spent(night);
                             tr {
-                                th scope="row" { (moment(night.at)) (bar(amount as f64 / dearest as f64, 0.0)) }
+                                th scope="row" { (in_utc(night.at, "%-d %b %Y, %R")) (bar(amount as f64 / dearest as f64, 0.0)) }
                                 td { (in_words) }
                                 td { (words.number(night.fetched)) }
                                 td { (words.number(night.changes)) }
@@ -118,9 +119,4 @@ fn figure(Freshness { curve, target, unit, .. }: &Freshness, words: &dyn Wording
             div.times { span { (words.target(lowest.target)) } span { (words.target(all.target)) } }
         }
     }
-}
-
-fn moment(at: i64) -> String {
-    let time = jiff::Timestamp::from_millisecond(at).unwrap_or(jiff::Timestamp::MAX);
-    time.strftime("%-d %b %Y, %R").to_string()
 }

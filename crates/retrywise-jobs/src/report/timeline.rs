@@ -91,9 +91,13 @@ impl Timeline {
     /// The date and time in UTC, as finely as the columns need.
     pub(super) fn moment(&self, at: i64) -> String {
         let format = if self.step < SECOND { "%-d %b %Y, %T%.3f" } else { "%-d %b %Y, %T" };
-        let time = jiff::Timestamp::from_millisecond(at).unwrap_or(jiff::Timestamp::MAX);
-        time.strftime(format).to_string()
+        in_utc(at, format)
     }
+}
+
+pub(super) fn in_utc(at: i64, format: &str) -> String {
+    let time = jiff::Timestamp::from_millisecond(at).unwrap_or(jiff::Timestamp::MAX);
+    time.strftime(format).to_string()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 //! It begins once the sitemaps are read and all that was due anyway has ended. Each of its waves then
 //! becomes due in turn, and it is told what each page showed.
 
-use retrywise_core::{Halt, Past, Rules};
+use retrywise_core::{Halt, Past};
 use rusqlite::Connection;
 
 use super::Run;
@@ -26,9 +26,8 @@ pub(super) struct Upkeep {
 }
 
 impl Upkeep {
-    pub(super) fn new(rules: &Rules) -> Self {
-        let target = rules.keep_fresh();
-        let is_over = target.is_none() || rules.is_offline();
+    pub(super) fn new(setup: &Setup) -> Self {
+        let (target, is_over) = (setup.rules.keep_fresh(), !setup.buys_freshness());
         Self { target, watch: None, low_water: 0, is_over, ahead: 0 }
     }
 
@@ -72,7 +71,7 @@ impl Upkeep {
             watch.planner.recall();
             watch.freshness()
         });
-        if let Some(watch) = watch.filter(|_| !is_cut_short && !setup.rules.is_offline()) {
+        if let Some(watch) = watch.filter(|_| !is_cut_short && setup.buys_freshness()) {
             watch.remember(db)?;
         }
         store::end_the_night(db, setup, freshness.as_ref())
@@ -82,15 +81,14 @@ impl Upkeep {
 impl Run {
     /// Whether [`plan_a_wave`](Self::plan_a_wave) has something to do.
     pub(super) fn wants_a_wave(&self) -> bool {
-        let unended = self.scheduler.unfinished() + self.backlog.len() + self.intake.due.len();
         let has_begun = self.upkeep.watch.is_some();
         !self.upkeep.is_over
             && self.stopped.is_none()
             && self.sending.runtime.is_some()
-            && unended <= self.upkeep.low_water
+            && self.unended() <= self.upkeep.low_water
             && !self.intake.awaits_sitemaps()
             // A page that is not yet durable may turn out to be a sitemap.
-            && (has_begun || !self.syncer.has_work() && !self.syncer.is_running())
+            && (has_begun || self.syncer.is_idle())
     }
 
     pub(super) fn plan_a_wave(&mut self) -> Result<(), Error> {

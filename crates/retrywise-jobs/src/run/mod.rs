@@ -146,7 +146,7 @@ impl Run {
             reporter: Reporter::new(store::tally(&writer.db)?, &client),
             writer,
             missing: Missing::default(),
-            upkeep: Upkeep::new(rules),
+            upkeep: Upkeep::new(&setup),
             changed_at: None,
             syncer: Syncer::new(),
             caller: Caller::default(),
@@ -273,10 +273,14 @@ impl Run {
 
     /// Whether sitemaps have been left pending, as at a cap. Their old copies then stand.
     fn has_unfetched_sitemaps(&self) -> bool {
-        let is_idle = self.scheduler.unfinished() + self.intake.due.len() == 0
-            && !self.syncer.has_work()
-            && !self.syncer.is_running();
+        let is_idle =
+            self.scheduler.unfinished() + self.intake.due.len() == 0 && self.syncer.is_idle();
         is_idle && self.stopped.is_none() && self.intake.awaits_sitemaps()
+    }
+
+    /// The requests that have come due, and have yet to end.
+    fn unended(&self) -> usize {
+        self.scheduler.unfinished() + self.backlog.len() + self.intake.due.len()
     }
 
     fn time_to_sleep(&self) -> Duration {
@@ -408,7 +412,7 @@ impl Run {
         let has_requests = match self.stopped {
             Some(_) => self.sending.is_running(),
             None => {
-                self.scheduler.unfinished() + self.backlog.len() + self.intake.due.len() > 0
+                self.unended() > 0
                     || self.intake.awaits_sitemaps()
                     || !self.rereading.is_over()
                     || !self.upkeep.is_over()

@@ -47,6 +47,10 @@ impl Syncer {
         self.running.is_some()
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        !self.has_work() && !self.is_running()
+    }
+
     pub(super) fn has_work(&self) -> bool {
         !self.files.is_empty() || !self.ended.is_empty()
     }

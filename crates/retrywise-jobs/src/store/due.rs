@@ -83,7 +83,7 @@ impl Named {
         if self.state == State::Pending {
             return Ok(Some(self.as_new()));
         }
-        let is_kept_fresh = rules.keep_fresh().is_some() && !rules.is_offline();
+        let is_kept_fresh = setup.buys_freshness();
         if is_kept_fresh && self.state == State::Exhausted && self.page.is_none() {
             return self.as_a_refresh(db, 0).map(Some);
         }

@@ -84,7 +84,8 @@ impl Lastmods {
     }
 
     /// The pages that today's sitemaps have dropped, and that have not been seen since. One whose
-    /// paid answer was of no use waits as long as it has been failing. A sitemap that the input no longer leads to, or that could not be read, has dropped nothing.
+    /// paid answer was of no use waits as long as it has been failing. A sitemap that the input
+    /// no longer leads to, or that could not be read, has dropped nothing.
     pub(super) fn take_dropped(
         &mut self,
         db: &Connection,

@@ -48,6 +48,11 @@ impl Setup {
             began: super::now_millis(),
         }
     }
+
+    /// Whether this run buys pages to keep the table fresh. Offline, it only says how fresh that is.
+    pub(crate) fn buys_freshness(&self) -> bool {
+        self.rules.keep_fresh().is_some() && !self.rules.is_offline()
+    }
 }
 
 /// What the input held, and what the job has left to do.
@@ -313,10 +318,7 @@ impl Intake {
         }
         self.named.shrink_to_fit();
         self.loaded.unread_sitemaps = self.sitemaps.unread();
-        if setup.rules.keep_fresh().is_some()
-            && !setup.rules.is_offline()
-            && !self.awaits_sitemaps()
-        {
+        if setup.buys_freshness() && !self.awaits_sitemaps() {
             for id in self.lastmods.take_dropped(db, &self.seen)? {
                 let named = Named::read(db, id)?;
                 self.take(db, setup, &named, named.as_a_refresh(db, 0)?)?;

@@ -160,7 +160,8 @@ impl<'a> Loader<'a> {
         parts: &RowParts,
     ) -> rusqlite::Result<i64> {
         let spelling = Spelling::of(request, &self.setup.rules);
-        let stored = match spelling.find(self.db)? {
+        let known = spelling.find(self.db)?;
+        let stored = match known {
             Some(stored) => stored,
             None => {
                 self.intake.loaded.added += u64::from(!parts.is_sitemap);
@@ -187,7 +188,9 @@ impl<'a> Loader<'a> {
             (true, false) => {
                 self.intake.loaded.requests += 1;
                 self.set_columns(stored, columns)?;
-                self.drop_corrected_ids(stored, ids)?;
+                if known.is_some() && !ids.is_empty() {
+                    self.drop_corrected_ids(stored, ids)?;
+                }
             }
             (false, is_sitemap) => self.intake.loaded.duplicates += u64::from(!is_sitemap),
         }
@@ -223,9 +226,6 @@ impl<'a> Loader<'a> {
 
     /// Ids from different inputs add up. An input that is read again replaces its own.
     fn drop_corrected_ids(&self, request: i64, ids: &[String]) -> rusqlite::Result<()> {
-        if ids.is_empty() {
-            return Ok(());
-        }
         let mut delete = self.db.prepare_cached(
             "DELETE FROM ids WHERE request = ?1 AND id NOT IN (SELECT value FROM json_each(?3))
                  AND (SELECT input FROM requests WHERE id = ?1) = ?2",

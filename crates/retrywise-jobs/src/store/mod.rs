@@ -78,6 +78,7 @@ use crate::folder::{Folder, STORE};
 const CACHE_KIB: i64 = 32 * 1024;
 /// A run needs the memory for its hosts.
 const RUN_CACHE_KIB: i64 = 4 * 1024;
+const DAY_MILLIS: i64 = 24 * 3600 * 1000;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// More than a run has, so that none is compiled twice.
 const CACHED_STATEMENTS: usize = 64;

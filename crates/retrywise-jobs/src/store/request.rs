@@ -102,8 +102,9 @@ impl StoredRequest {
         let bodies = if was_sent { Page::on_disk(db, id)? } else { Vec::new() };
         let kept = bodies.first().filter(|newest| newest.code.is_some());
         let is_kept_fresh = rules.keep_fresh().is_some() && state != State::Pending;
-        let ago = |age: Duration| now_millis() - age.as_millis() as i64;
-        let too_old = due::too_old_before(rules, request.host(), now_millis());
+        let now = now_millis();
+        let ago = |age: Duration| now - age.as_millis() as i64;
+        let too_old = due::too_old_before(rules, request.host(), now);
         let too_old = if is_kept_fresh { too_old.max(ago(BAD_PAGE_STANDS)) } else { too_old };
         let bought = if was_sent { bought_routes(db, id, freed, too_old)? } else { Vec::new() };
         let bad_page = kept
@@ -134,7 +135,7 @@ impl StoredRequest {
             shown: Shown::of(db, id)?,
             kept_file: None,
         };
-        let wants_it_current = is_kept_fresh || rules.keep_fresh().is_some() && !rules.is_offline();
+        let wants_it_current = is_kept_fresh || setup.buys_freshness();
         let unseen_from = (ended.unwrap_or(0) + 1).max(ago(CURRENT_FOR));
         let old_page = stored.old_page.as_ref().map(|(page, _)| page);
         let old_fields = old_page.filter(|page| page.read_with == setup.fields_digest);

@@ -5,10 +5,9 @@ use std::path::Path;
 use rusqlite::Connection;
 
 use super::pages::Page;
-use super::{Setup, bill, changes, now_millis, recheck};
+use super::{DAY_MILLIS, Setup, bill, changes, now_millis, recheck};
 use crate::error::Error;
 
-const DAY_MILLIS: i64 = 24 * 3600 * 1000;
 /// A try keeps a row of its own for this long.
 const DAYS_IN_FULL: i64 = 7;
 /// A day keeps rows of its own for this long, which is more than any month.

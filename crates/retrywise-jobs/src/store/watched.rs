@@ -9,12 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::due::too_old_before;
 use super::json::Json;
-use super::{Intake, Setup, now_millis, time_of};
+use super::{DAY_MILLIS, Intake, Setup, now_millis, time_of};
 use crate::state::State;
 
 /// The targets whose costs are always worked out, beside the job's own.
 const TARGETS: [f64; 4] = [0.9, 0.95, 0.99, 1.0];
-const DAY_MILLIS: i64 = 24 * 3600 * 1000;
 
 /// Each row that has had an answer, with the last try of it that cost anything.
 const ROWS: &str = "
