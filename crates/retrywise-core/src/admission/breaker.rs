@@ -73,9 +73,14 @@ struct History {
 
 impl History {
     fn answer(&mut self, verdict: &Verdict, permit: &Permit, is_a_page: bool) {
-        (self.answered, self.run_since) = (self.answered + 1, None);
-        // One long outage must not leave a host unparkable for long.
-        self.failed += std::mem::take(&mut self.run).min(HISTORY);
+        // Pages are slower than errors, so a sound host's last ones come after its outage has begun.
+        let is_late = self.is_sound() && self.run_since.is_some_and(|since| permit.sent < since);
+        self.answered += 1;
+        if !is_late {
+            // One long outage must not leave a host unparkable for long.
+            self.failed += std::mem::take(&mut self.run).min(HISTORY);
+            self.run_since = None;
+        }
         if self.answered >= HISTORY {
             (self.answered, self.failed) = (self.answered / 2, self.failed / 2);
         }

@@ -43,6 +43,8 @@ struct World {
     hosts: usize,
     callers: usize,
     latency: Duration,
+    /// A page takes up to this much longer than a failure.
+    slowness: Duration,
     /// Each with its host, or none for all.
     troubles: Vec<(Trouble, Option<usize>)>,
 }
@@ -83,7 +85,7 @@ impl World {
         };
         let troubles = (0..=seed % 2).map(|_| trouble()).collect();
         let (callers, latency) = (rng.random_range(1..=20), ms(rng.random_range(20..500)));
-        Self { seed, urls, hosts, callers, latency, troubles }
+        Self { seed, urls, hosts, callers, latency, slowness: Duration::ZERO, troubles }
     }
 
     /// Depends on the URL, its try and the time alone, so that every policy meets the same world.
@@ -118,6 +120,7 @@ impl World {
             (url, Fetch::new(&rules, request(&format!("h{}", url % self.hosts))).unwrap())
         });
         let mut callers: Vec<_> = list.by_ref().take(self.callers).map(|it| (it, 0)).collect();
+        let (mut statuses, mut chance) = (vec![0; callers.len()], crate::rig::rng(self.seed));
         // Each alarm names its caller and its step; one for an earlier step is out of date.
         let mut alarms: BinaryHeap<_> =
             (0..callers.len()).map(|id| Reverse((ms(0), id, 0))).collect();
@@ -128,14 +131,17 @@ impl World {
             }
             (*steps, score.time) = (step + 1, at);
             let (action, woken) = if fetch.is_in_flight() {
-                let reply =
-                    status(self.status(*url, fetch.tries().count(), at - self.latency, block));
+                let reply = status(statuses[id]);
                 engine.settle(fetch, fetch.judge(reply.outcome(), now), &mut rng, now)
             } else {
                 engine.next(fetch, || id, now)
             };
             let wait = match action {
-                Action::Send(_) => Some(self.latency),
+                Action::Send(_) => {
+                    statuses[id] = self.status(*url, fetch.tries().count(), at, block);
+                    let slowness = if statuses[id] == 200 { self.slowness } else { ms(0) };
+                    Some(self.latency + slowness.mul_f64(chance.random()))
+                }
                 Action::Wait(hold) => hold.wait,
                 Action::Stop(reason) => {
                     let paid = fetch.tries().filter(|it| it.verdict.charge != Charge::No);
@@ -179,6 +185,7 @@ impl World {
             hosts,
             callers,
             latency: ms(50),
+            slowness: Duration::ZERO,
             troubles: vec![(trouble, host)],
         }
     }
@@ -206,6 +213,19 @@ fn an_outage_in_the_middle_of_a_crawl_costs_no_page_or_one_for_a_lone_caller() {
             let (ours, plain) = World::with(outage, None, 1, callers).compare(provider);
             assert_eq!(ours.pages, if callers == 1 { 599 } else { 600 }, "{provider} {callers}");
             assert!(plain.pages < ours.pages && ours.time < plain.time + secs(8), "{ours:?}");
+        }
+    }
+}
+
+#[test]
+fn pages_that_were_on_their_way_when_an_outage_began_do_not_hide_it() {
+    let outage = Trouble::Outage { from: secs(3), lasts: secs(8) };
+    for provider in [Provider::ZENROWS, Provider::DIRECT] {
+        for (seed, callers) in (0..30).zip([4, 8, 20].into_iter().cycle()) {
+            let slowness = ms(50 << (seed % 5));
+            let world = World { seed, slowness, ..World::with(outage, None, 1, callers) };
+            let rig = Rig::new(provider, &format!("concurrency={callers}"));
+            assert_eq!(world.crawl(rig).pages, 600, "{provider} {world:?}");
         }
     }
 }
