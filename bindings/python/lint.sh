@@ -7,4 +7,4 @@ source scripts/venv.sh
 use_venv python-test
 ruff format --check bindings/python
 ruff check bindings/python
-mypy --strict --cache-dir target/mypy bindings/python/python/retrywise bindings/python/build_backend.py
+mypy --strict --cache-dir target/mypy bindings/python/python/retrywise

@@ -13,14 +13,13 @@ git --git-dir "$snapshot/.git" --work-tree . add --all
 git -C "$snapshot" -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false \
     commit --quiet --message snapshot
 
-# This leaves the binary in target/debug too, where the tests find the sandbox.
 use_venv python-test
 rm -rf target/python-wheel
-CARGO_TARGET_DIR=$PWD/target pip wheel --quiet --no-deps --config-settings profile=dev \
+CARGO_TARGET_DIR=$PWD/target pip wheel --quiet --no-deps --config-settings build-args=--profile=dev \
     --no-build-isolation --check-build-dependencies \
     --wheel-dir target/python-wheel "git+file://$snapshot#subdirectory=bindings/python"
 wheel=$(echo "$PWD"/target/python-wheel/*.whl)
-cargo build --locked -p retrywise-testkit --bins
+cargo build --locked -p retrywise-cli -p retrywise-testkit --bins
 
 # install EXTRAS. Every build has one version, so pip is told to replace it. The second command has
 # no index, and so fails if the package needs something that is not locked.

@@ -8,7 +8,7 @@ import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -88,14 +88,15 @@ class Job:
         flags = (f"--nodes={nodes}", f"--base-url={self.base_url}", f"--max-credits={cap}")
         return self.stack.enter_context(running(sys.executable, *paths, *flags))
 
-    def a_busy_run(self) -> psutil.Process:
-        """A `retrywise run` that has bought pages and has more to buy."""
+    def a_busy_worker(self) -> psutil.Process:
+        """One whose job has bought pages, and has more to buy."""
         wait_until(lambda: any(self.folder.glob("job/shard-*/pages/**/*.*")))
         page = next(self.folder.glob("job/shard-*/pages/**/*.*"))
-        shard = self.folder.joinpath(*page.relative_to(self.folder).parts[:2])
-        everyone = psutil.process_iter(["cmdline"])
-        (run,) = (it for it in everyone if f"--out={shard}" in (it.info["cmdline"] or []))
-        return run
+        store = self.folder.joinpath(*page.relative_to(self.folder).parts[:2], "job.sqlite")
+        everyone = psutil.process_iter(["open_files"])
+        files = ((it, [file.path for file in it.info["open_files"] or []]) for it in everyone)
+        (worker,) = (it for it, paths in files if str(store) in paths)
+        return worker
 
 
 def finish(driver: "subprocess.Popen[str]") -> list[Any]:
@@ -105,23 +106,13 @@ def finish(driver: "subprocess.Popen[str]") -> list[Any]:
     return summaries
 
 
-@pytest.mark.parametrize("run_dies_too", [False, True])
-def test_a_killed_workers_task_is_retried_and_buys_no_page_again(
-    tmp_path: Path, run_dies_too: bool
-) -> None:
+def test_a_killed_workers_task_is_retried_and_buys_no_page_again(tmp_path: Path) -> None:
     with ExitStack() as stack:
         job = Job(tmp_path, stack)
         driver = job.start(CAP)
-        run = job.a_busy_run()
-        worker = run.parent()
-        assert worker
+        worker = job.a_busy_worker()
         assert worker.cmdline()[0].startswith("ray::run_shard")
-        if run_dies_too:
-            run.suspend()
         worker.kill()
-        if run_dies_too:
-            with suppress(psutil.NoSuchProcess):
-                run.kill()
 
         summaries, bill = finish(driver), job.bill()
         done, uncertain = (sum(it[state] for it in summaries) for state in ("done", "uncertain"))

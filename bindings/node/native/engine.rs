@@ -9,10 +9,10 @@ use napi::Result;
 use napi::bindgen_prelude::{Buffer, Uint8Array};
 use napi_derive::napi;
 use retrywise_binding::Client;
-use retrywise_core::{Money, NamedAccount, Policy, Provider, Usage};
+use retrywise_core::{Money, NamedAccount, Provider, Usage};
 
 use crate::fetch::Fetch;
-use crate::input::{Layer, RequestParts};
+use crate::input::{Layer, RequestParts, policy_of};
 use crate::invalid;
 
 /// An account at an API.
@@ -40,7 +40,7 @@ pub struct Engine(pub(crate) Arc<Client<u32>>);
 
 #[napi]
 impl Engine {
-    /// Checks the settings. A later layer wins over an earlier one. `environment` is `process.env`,
+    /// Checks the settings. `environment` is `process.env`,
     /// which in a worker is not the process's.
     #[napi(constructor, catch_unwind)]
     pub fn new(
@@ -50,12 +50,7 @@ impl Engine {
         base_url: Option<String>,
         environment: Option<Vec<(String, String)>>,
     ) -> Result<Self> {
-        let mut policy = Policy::default();
-        for layer in layers {
-            let source = layer.source.clone();
-            let upper = layer.policy().map_err(|error| invalid(format!("{source}: {error}")))?;
-            policy = upper.over(policy);
-        }
+        let policy = policy_of(layers)?;
         let rules = retrywise_binding::rules(&provider, &policy).map_err(invalid)?;
         let has_a_proxy = |account: &&NamedAccount| {
             !account.rules().provider().is_api() && account.variables().next().is_some()
@@ -81,6 +76,7 @@ impl Engine {
         let core = parts.fetch(&self.0.rules).map_err(invalid)?;
         Ok(Fetch {
             id,
+            identity: core.page_identity(),
             inner: Arc::new(retrywise_binding::Fetch::new(self.0.clone(), core).into()),
         })
     }

@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{AsyncTask, Uint8Array};
 use napi::{Either, Result};
 use napi_derive::napi;
 use retrywise_core::binding::{header_map, header_pairs};
-use retrywise_core::{Action, Cookies, Verdict};
+use retrywise_core::{Action, Cookies, Engine, Identity, Verdict};
 
 use crate::invalid;
 use crate::judge::{Judged, Judging, Outcome};
@@ -57,11 +57,29 @@ pub struct Page {
     pub final_url: Option<String>,
 }
 
+impl Page {
+    pub(crate) fn of(page: &retrywise_core::Page) -> Self {
+        Self {
+            status: page.status.as_u16(),
+            headers: header_pairs(&page.headers),
+            body: page.body.to_vec().into(),
+            final_url: page.final_url.clone(),
+        }
+    }
+
+    pub(crate) fn into_core(self) -> Option<retrywise_core::Page> {
+        let Self { status, headers, body, final_url } = self;
+        let (status, body) = (status.try_into().ok()?, body.to_vec().into());
+        Some(retrywise_core::Page { status, headers: header_map(headers), body, final_url })
+    }
+}
+
 /// One page under the policy.
 #[napi]
 #[derive(Clone)]
 pub struct Fetch {
     pub(crate) id: u32,
+    pub(crate) identity: Identity,
     /// A schedule holds it too, and so does the thread that judges a large page.
     pub(crate) inner: Arc<Mutex<retrywise_binding::Fetch<u32>>>,
 }
@@ -115,6 +133,12 @@ impl Fetch {
         self.lock().connection().0.provider().is_api()
     }
 
+    /// Whether its try in flight is to outlive its caller.
+    #[napi(catch_unwind)]
+    pub fn is_being_billed(&self) -> bool {
+        self.lock().core.is_being_billed()
+    }
+
     /// A page from the cache to serve, how long until it should look again, or for a miss neither.
     /// `proxy` is that of a wrapped `fetch`.
     #[napi(catch_unwind)]
@@ -123,13 +147,7 @@ impl Fetch {
         let is_a_client = fetch.client.rules.provider().is_api();
         let cookies = if is_a_client { Cookies::Given } else { Cookies::Hidden };
         let (page, wait) = fetch.look(proxy.as_deref(), cookies);
-        let page = page.map(|page| Page {
-            status: page.status.as_u16(),
-            headers: header_pairs(&page.headers),
-            body: page.body.to_vec().into(),
-            final_url: page.final_url.clone(),
-        });
-        (page, wait.map(millis))
+        (page.map(Page::of), wait.map(millis))
     }
 
     /// Ends the fetch with the page that the cache has found.
@@ -141,11 +159,7 @@ impl Fetch {
     /// Tells the cache that the fetch is over, with its answer if that may be stored.
     #[napi(catch_unwind)]
     pub fn finish(&self, answer: Option<Page>) {
-        self.lock().finish(|| {
-            let Page { status, headers, body, final_url } = answer?;
-            let (status, body) = (status.try_into().ok()?, body.to_vec().into());
-            Some(retrywise_core::Page { status, headers: header_map(headers), body, final_url })
-        });
+        self.lock().finish(|| answer?.into_core());
     }
 
     /// Asks the policy.
@@ -193,7 +207,14 @@ impl Fetch {
     /// The report that every front end shows, as JSON and in words.
     #[napi(catch_unwind)]
     pub fn summary(&self) -> Result<(String, String)> {
-        let report = self.lock().core.report();
+        let fetch = self.lock();
+        let mut report = fetch.core.report();
+        if fetch.core.is_in_flight() {
+            // Its caller is leaving, and is told how that would end. The real fetch goes on.
+            let mut left = fetch.core.clone();
+            Engine::<()>::new(&fetch.client.rules).leave(&mut left, fetch.client.now());
+            report = left.report();
+        }
         Ok((serde_json::to_string(&report).map_err(invalid)?, report.to_string()))
     }
 }

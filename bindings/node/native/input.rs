@@ -22,8 +22,17 @@ pub struct Layer {
     pub settings: Vec<Setting>,
 }
 
+/// A later layer wins over an earlier one.
+pub(crate) fn policy_of(layers: Vec<Layer>) -> napi::Result<Policy> {
+    layers.into_iter().try_fold(Policy::default(), |lower, layer| {
+        let source = layer.source.clone();
+        let upper = layer.policy().map_err(|error| crate::invalid(format!("{source}: {error}")))?;
+        Ok(upper.over(lower))
+    })
+}
+
 impl Layer {
-    pub(crate) fn policy(self) -> Checked<Policy> {
+    fn policy(self) -> Checked<Policy> {
         let (mut toml, mut folder) = (self.toml.unwrap_or_default().into_bytes(), None);
         if let Some(path) = &self.path {
             // One byte past the limit is enough for the core to refuse the file.

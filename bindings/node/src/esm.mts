@@ -3,6 +3,9 @@ export type * from "./index.js";
 export {
   Client,
   isNoDataExtracted,
+  Job,
+  JobError,
+  JobStopped,
   RetrywiseError,
   wrapFetch,
   ZenRows,

@@ -6,7 +6,7 @@ import { retire } from "./connections.js";
 import { scrubbed } from "./diagnose.js";
 import { type Hooks, hooksOf, type WaitCause } from "./hooks.js";
 import type { Judged, Outcome, Page, Step, Wake, Wire } from "./native.js";
-import { checked, type Engine, type Fetch, type RequestParts } from "./native.js";
+import { addon, checked, type Engine, type Fetch, type RequestParts } from "./native.js";
 import type { PolicyOptions } from "./policy.js";
 import {
   type Report,
@@ -42,6 +42,8 @@ export interface Run {
   finding: Finding;
   waitsFor?: WaitCause;
   isCancelled?: boolean;
+  /** While it is being driven. */
+  driving?: Promise<void>;
   /** By a hook, in `fetchMany`. */
   thrown?: { error: unknown };
 }
@@ -52,6 +54,8 @@ export class Executor {
   readonly #hooks: Hooks;
   readonly #checks: [string, PageCheck][];
   readonly #wakers = new Map<number, Waker>();
+  readonly #orphans = new addon.Orphans();
+  #hasHadOrphans = false;
   #lastId = 0;
 
   constructor(engine: Engine, options: PolicyOptions) {
@@ -78,7 +82,14 @@ export class Executor {
 
   async run(call: Call): Promise<ReportedResponse> {
     const run = this.open(call);
-    await this.drive(run);
+    await new Promise<void>((resolve, reject) => {
+      const stopListening = onAbort(call.signal, () => {
+        if (!run.fetch.isBeingBilled()) return;
+        this.leave(run);
+        resolve();
+      });
+      this.drive(run).finally(stopListening).then(resolve, reject);
+    });
     return this.outcome(run);
   }
 
@@ -89,14 +100,31 @@ export class Executor {
     return { id, call, fetch: checked(() => this.engine.fetch(id, call.request)), finding: {} };
   }
 
-  /** Has a fetch start no further try. One in flight may be paid for, and so goes on. */
-  cancel(run: Run): void {
+  /** Has a fetch start no further try, and keeps any paid page for the next identical request. */
+  leave(run: Run): void {
+    const { call, fetch, driving } = run;
     run.isCancelled = true;
     this.#wake(run.id);
+    if (call.request.streamed || !(driving || run.answer)) return;
+    const orphan = this.#orphans.adopt(fetch);
+    this.#hasHadOrphans = true;
+    const finish = () => {
+      const isWhole = run.answer && !(run.last?.failure || run.finding.thrown);
+      this.#orphans.finish(orphan, fetch, run.answer && isWhole ? pageOf(run.answer) : undefined);
+    };
+    if (driving) driving.then(finish, finish);
+    else finish();
   }
 
-  /** Does as the core says, until the fetch is over, is cancelled or goes back to its schedule. */
-  async drive(run: Run): Promise<void> {
+  /** Does as the core says, until the fetch is over, is left or goes back to its schedule. */
+  drive(run: Run): Promise<void> {
+    run.driving = this.#drive(run).finally(() => {
+      run.driving = undefined;
+    });
+    return run.driving;
+  }
+
+  async #drive(run: Run): Promise<void> {
     const { id, call, fetch } = run;
     const { request, signal } = call;
     const waker = new Waker();
@@ -106,6 +134,7 @@ export class Executor {
     const next = () => (signal?.aborted || run.isCancelled ? undefined : fetch.step());
     let step: Step | undefined;
     try {
+      if (this.#hasHadOrphans && !request.streamed && (await this.#claim(run, waker))) return;
       if (this.#hasCache && !call.bypassesCache) await this.#look(run, waker);
       for (step = next(); step; ) {
         this.#wake(step.wake);
@@ -163,6 +192,18 @@ export class Executor {
     throw new RetrywiseError(message, { report, response, cause });
   }
 
+  /** Whether an earlier caller has left its page, which may still be on its way. */
+  async #claim(run: Run, waker: Waker): Promise<boolean> {
+    const { call, fetch } = run;
+    while (!(call.signal?.aborted || run.isCancelled)) {
+      const [page, ms] = this.#orphans.claim(fetch);
+      if (page) run.answer = recalled(page, call.request.url, fetch.viaApi());
+      if (ms === null) return page !== null;
+      await waker.sleep(ms);
+    }
+    return false;
+  }
+
   /** Does as the cache says. With a page that passes the user's checks, the fetch is over. */
   async #look(run: Run, waker: Waker): Promise<void> {
     const { call, fetch } = run;
@@ -183,14 +224,15 @@ export class Executor {
   #send(fetch: Fetch, { send, signal }: Call, timeoutMs: number): Promise<Exchange> {
     const viaApi = fetch.viaApi();
     const { maxAnswerBytes } = this.engine;
-    const limits = { timeoutMs, maxAnswerBytes, signal, mayResend: !viaApi };
+    const outlivesItsCaller = fetch.isBeingBilled();
+    const limits = { timeoutMs, maxAnswerBytes, signal, mayResend: !viaApi, outlivesItsCaller };
     return exchange((stop) => send(stop, () => fetch.wire(), viaApi), limits);
   }
 
   /** Has a try judged, with the page that its envelope links to, if it does. */
   async #judge({ fetch, call }: Run, result: Exchange, waker: Waker): Promise<Judged> {
     let judged = await fetch.judge(outcomeOf(result));
-    while (judged.isLinked && !call.signal?.aborted) {
+    while (judged.isLinked) {
       const { action, ms } = fetch.step();
       if (action === "wait") await waker.sleep(ms);
       else judged = await fetch.judge(outcomeOf(await this.#send(fetch, call, ms)));

@@ -1,10 +1,13 @@
 /** Drives the core's `Batch`, which says what goes next and when it is all over. */
 
+import { setImmediate } from "node:timers/promises";
 import type { ManyOptions, Urls } from "./client.js";
 import type { Call, Executor, Run } from "./executor.js";
 import { addon, checked } from "./native.js";
 import { type Result, type Results, RetrywiseError } from "./report.js";
 import { onAbort, Waker } from "./waiting.js";
+
+const LONGEST_TURN_MS = 10;
 
 /** `callOf` makes a URL's call. */
 export async function* fetchMany(
@@ -24,7 +27,6 @@ export async function* fetchMany(
   const isListed = Array.isArray(urls) || urls instanceof Set;
   const waker = new Waker();
   const runs = new Map<number, Run>();
-  const running = new Set<Run>();
   const refused: Result[] = [];
   const input: { state: "open" | "reading" | "ended"; failure?: { error: unknown } } = {
     state: "open",
@@ -49,18 +51,21 @@ export async function* fetchMany(
   };
 
   const takeATurn = async (id: number, run: Run): Promise<void> => {
-    running.add(run);
     await executor.drive(run).catch((error: unknown) => {
       run.thrown = { error };
     });
-    running.delete(run);
     schedule.takeBack(id);
     waker.wake();
   };
 
   const stopListening = onAbort(signal, () => waker.wake());
   try {
-    for (;;) {
+    for (let turnAt = performance.now(); ; ) {
+      // Results that need no try, as past a cap, would never let the event loop turn.
+      if (performance.now() > turnAt + LONGEST_TURN_MS) {
+        await setImmediate();
+        turnAt = performance.now();
+      }
       yield* refused.splice(0);
       signal?.throwIfAborted();
       const mayRead = input.state === "open" && refused.length === 0;
@@ -82,7 +87,7 @@ export async function* fetchMany(
     }
   } finally {
     stopListening();
-    for (const run of running) executor.cancel(run);
+    for (const run of runs.values()) executor.leave(run);
     source.return().catch(() => {});
   }
   // Only now, so that it costs no page that was paid for.

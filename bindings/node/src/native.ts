@@ -76,6 +76,7 @@ export interface Judged {
 export interface Fetch {
   wire(): Wire;
   viaApi(): boolean;
+  isBeingBilled(): boolean;
   look(proxy?: string): [page: Page | null, ms: number | null];
   serve(): void;
   finish(answer?: Page): void;
@@ -86,6 +87,12 @@ export interface Fetch {
   blank(message: string): string;
   lastTry(): string;
   summary(): [json: string, message: string];
+}
+
+export interface Orphans {
+  claim(fetch: Fetch): [page: Page | null, ms: number | null];
+  adopt(fetch: Fetch): object;
+  finish(orphan: object, fetch: Fetch, answer?: Page): void;
 }
 
 type Task = [action: "read" | "run" | "report" | "wait", id: number, ms: number];
@@ -115,7 +122,35 @@ export interface Engine {
   blank(message: string): string;
 }
 
+export interface Input {
+  objects?: string[];
+  file?: string;
+  sitemap?: string;
+  urlColumn?: string;
+  idColumn?: string;
+  paramColumns?: string[];
+}
+
+export interface NativeRun {
+  readyRow(): string | null;
+  leave(): void;
+}
+
+export interface NativeJob {
+  add(input: Input): Promise<number>;
+  run(): NativeRun;
+  nextRow(run: NativeRun): Promise<string | null>;
+  rows(): Promise<string[]>;
+  status(): Promise<string>;
+  close(): Promise<void>;
+  settled(): Promise<void>;
+  closeNow(): void;
+  takeWarnings(): string[];
+}
+
 interface Addon {
+  Job: new (folder: string, layers: Layer[], options: string) => NativeJob;
+  command(words: string[]): number;
   Engine: new (
     provider: string,
     layers: Layer[],
@@ -123,6 +158,7 @@ interface Addon {
     baseUrl?: string,
     env?: Pairs,
   ) => Engine;
+  Orphans: new () => Orphans;
   Schedule: new (engine: Engine, passes?: number, patience?: string) => Schedule;
   keyVariable(provider: string): string;
   unzstd(encoded: Uint8Array, maxBytes: number): Uint8Array;

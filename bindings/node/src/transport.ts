@@ -35,12 +35,14 @@ export interface Limits {
   signal: AbortSignal | undefined;
   /** Whether `fetch` may send the request again by itself, as it does after a 421. */
   mayResend: boolean;
+  /** An abort does not end it, but only lets the process exit without it. */
+  outlivesItsCaller: boolean;
 }
 
 /** Never rejects, and ends on time even if `send` ignores its signal. */
 export async function exchange(
   send: (signal: AbortSignal) => Promise<Response>,
-  { timeoutMs, maxAnswerBytes, signal, mayResend }: Limits,
+  { timeoutMs, maxAnswerBytes, signal, mayResend, outlivesItsCaller }: Limits,
 ): Promise<Exchange> {
   const controller = new AbortController();
   let head: Head | undefined;
@@ -90,7 +92,11 @@ export async function exchange(
   }
 
   const cancelTimer = after(timeoutMs, () => interrupt({ ...head, failure: timedOut(lastHop()) }));
-  const stopListening = onAbort(signal, () => interrupt({ failure: "cancelled" }));
+  const stopListening = onAbort(signal, () => {
+    if (!outlivesItsCaller) return interrupt({ failure: "cancelled" });
+    cancelTimer.unref();
+    lastHop()?.socket?.unref();
+  });
   const ending = await Promise.race([interrupted, complete()]);
   cancelTimer();
   stopListening();

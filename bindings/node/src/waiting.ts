@@ -6,7 +6,7 @@ type Remove = () => void;
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
 /** `setTimeout` for any length of time. */
-export function after(ms: number, action: () => void): Remove {
+export function after(ms: number, action: () => void): Remove & { unref(): void } {
   let timer: NodeJS.Timeout;
   const arm = (left: number): void => {
     timer =
@@ -15,7 +15,7 @@ export function after(ms: number, action: () => void): Remove {
         : setTimeout(action, Math.ceil(left));
   };
   arm(ms);
-  return () => clearTimeout(timer);
+  return Object.assign(() => clearTimeout(timer), { unref: () => void timer.unref() });
 }
 
 const actionsOf = new WeakMap<AbortSignal, Set<() => void>>();

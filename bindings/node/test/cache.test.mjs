@@ -11,7 +11,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { wrapFetch, ZenRows } from "retrywise";
 import { ProxyAgent, fetch as undiciFetch } from "undici";
-import { clientOf, failureOf, hang, KEY, PAGE, serve } from "./support.mjs";
+import { clientOf, failureOf, KEY, PAGE, serve } from "./support.mjs";
 
 const BINARY = fileURLToPath(new URL("../../../target/debug/retrywise", import.meta.url));
 
@@ -45,7 +45,8 @@ test("callers who ask at once buy the page once", async (t) => {
 });
 
 test("an abort ends a wait for another caller, and frees those who wait for it", async (t) => {
-  const [api, cache] = [await serve(t, hang, 200), folder(t)];
+  const late = (response) => setTimeout(() => response.socket.resetAndDestroy(), 500);
+  const [api, cache] = [await serve(t, late, 200), folder(t)];
   const client = clientOf(api, { policy: { cache } });
   const aborts = [new AbortController(), new AbortController()];
   const [first, second] = aborts.map(({ signal }) => failureOf(client.fetch(PAGE, {}, { signal })));

@@ -41,7 +41,7 @@ test("usage has the spend, the slots and the queue", async (t) => {
   assert.deepEqual(client.usage(), { ...spent, in_flight: 1, slots: 1, waiting: 2 });
   controller.abort();
   await Promise.allSettled(calls);
-  assert.deepEqual([client.usage().credits_uncertain, client.usage().waiting], [1, 0]);
+  assert.deepEqual([client.usage().in_flight, client.usage().waiting], [1, 0]);
   assert.equal(wrapFetch(fetch, { concurrency: 7 }).usage().slots, 7);
 });
 

@@ -120,3 +120,28 @@ test("an abort ends it at once, and bad arguments are refused", async (t) => {
   await assert.rejects(all(client.fetchMany([PAGE], {}, { patience: "soon" })), /option patience/);
   assert.equal(api.seen.length, 1);
 });
+
+test("the pages of a loop that was left go to the next requests", async (t) => {
+  const api = await serve(t, (response) => setTimeout(() => response.end("page"), 50));
+  const client = clientOf(api, { concurrency: 10 });
+  const left = new Set(Array.from({ length: 60 }, (_, n) => `${PAGE}${n}`));
+  for await (const { url } of client.fetchMany([...left])) {
+    if (left.delete(url) && left.size === 45) break;
+  }
+  const [first, ...rest] = left;
+  assert.equal(await (await client.fetch(first)).text(), "page");
+  const pages = (await all(client.fetchMany(rest))).map(({ response }) => response.text());
+  assert.deepEqual([await Promise.all(pages), api.seen.length], [rest.map(() => "page"), 60]);
+});
+
+test("past a cap the event loop still turns", async (t) => {
+  const client = clientOf(await serve(t, 200), { policy: { max_credits: 0 } });
+  let hasTurned = false;
+  function* untilItTurns() {
+    for (let n = 0; !hasTurned && n < 1e6; n += 1) {
+      if (n === 100) setImmediate(() => (hasTurned = true));
+      yield `${PAGE}${n}`;
+    }
+  }
+  assert.ok((await all(client.fetchMany(untilItTurns()))).length < 1e6);
+});

@@ -30,4 +30,16 @@ test("the tarball works elsewhere, typed, by import and by require", async (t) =
   await run(join(root, "node_modules/.bin/tsc"), ...flags);
   assert.equal(await run(process.execPath, "imports.mjs"), "success\n");
   assert.equal(await run(process.execPath, "requires.cjs"), "success\n");
+
+  const crawler = `
+    import { Job, type Row } from "retrywise";
+    const job = new Job("job", { apiKey: "${KEY}", baseURL: "${api.url}" });
+    const show = async (row: Row) => console.log(await row.text());
+    await job.add("${PAGE}");
+    for await (const row of job.run()) await show(row);`;
+  writeFileSync(join(cwd, "crawls.mts"), crawler);
+  await run(join(root, "node_modules/.bin/tsc"), "--strict", "--module", "node16", "crawls.mts");
+  assert.equal(await run(process.execPath, "crawls.mjs"), "page\n");
+  const status = await run("node_modules/.bin/retrywise", "status", "job", "--json");
+  assert.equal(JSON.parse(status).done, 1);
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { clientOf, failureOf, hang, PAGE, serve, story } from "./support.mjs";
+import { clientOf, failureOf, PAGE, serve, story } from "./support.mjs";
 
 const comeBackIn = (seconds) => ({ status: 503, headers: { "retry-after": `${seconds}` } });
 
@@ -35,20 +35,23 @@ test("a wait holds no slot, may pass 2^31 ms, and ends on an abort", async (t) =
   assert.equal(warned.mock.callCount(), 0);
 });
 
-test("an abort frees a slot and a place in line", async (t) => {
-  const api = await serve(t, hang, 200);
+test("an abort frees a place in line, and leaves its page to the next caller", async (t) => {
+  let answer;
+  const api = await serve(t, (response) => (answer = () => response.end("first")), 200);
   const client = clientOf(api, { concurrency: 1 });
   const controller = new AbortController();
   const { signal } = controller;
   const aborted = Array.from({ length: 20 }, () => failureOf(client.fetch(PAGE, {}, { signal })));
-  const last = client.fetch(PAGE);
   await api.nextRequest();
   assert.equal(getEventListeners(signal, "abort").length, 1);
   controller.abort();
   const [inFlight, ...inLine] = await Promise.all(aborted);
   assert.deepEqual(story(inFlight), ["maybe_charged", "cancelled"]);
   assert.ok(inLine.every(({ report }) => report.tries.length === 0));
-  assert.deepEqual([story(await last), api.seen.length], [["success", 200], 2]);
+  const again = client.fetch(PAGE);
+  answer();
+  assert.deepEqual([await (await again).text(), api.seen.length], ["first", 1]);
+  assert.deepEqual([story(await client.fetch(PAGE)), api.seen.length], [["success", 200], 2]);
   assert.equal(getEventListeners(signal, "abort").length, 0);
 });
 

@@ -1,14 +1,9 @@
 //! Tries whose callers have left, and the pages that they brought.
 
-use std::time::Duration;
-
 use pyo3::prelude::*;
 use retrywise_core::{Claim, Identity};
 
 use crate::fetch::Fetch;
-
-const KEEP_FOR: Duration = Duration::from_secs(600);
-const MAX_BYTES: u64 = 256 << 20;
 
 /// Holds Python's pages, and a future for each caller who waits for one.
 #[pyclass(module = "retrywise._core")]
@@ -21,7 +16,7 @@ pub(crate) struct OrphanId(retrywise_core::OrphanId);
 impl Orphans {
     #[new]
     fn new() -> Self {
-        Self(retrywise_core::Orphans::new(KEEP_FOR, MAX_BYTES))
+        Self(retrywise_core::Orphans::default())
     }
 
     /// A page; or `joined`, if that now waits for a try in flight; or nothing.

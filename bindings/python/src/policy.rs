@@ -9,7 +9,7 @@ use retrywise_core::{Preset, Rules};
 use crate::bad_policy;
 
 #[pyclass(frozen, module = "retrywise._core")]
-pub(crate) struct Policy(retrywise_core::Policy);
+pub(crate) struct Policy(pub(crate) retrywise_core::Policy);
 
 impl Policy {
     pub(crate) fn rules(&self, provider: &str) -> PyResult<Rules> {
@@ -27,6 +27,7 @@ impl Policy {
                 .reject_text(none())
                 .missing_text(none())
                 .missing_selector(none())
+                .follow(none())
                 .over(self.0.clone().without_fields()),
         )
     }

@@ -62,8 +62,10 @@ impl Schedule {
         }
     }
 
-    fn take_back(&mut self, py: Python<'_>, id: u64) {
-        let fetch = &mut self.fetches[&id].borrow_mut(py).inner;
+    /// `fetch` is the one that was added, or one that an earlier caller left for it.
+    fn take_back(&mut self, id: u64, fetch: Bound<'_, Fetch>) {
+        self.fetches.insert(id, fetch.clone().unbind());
+        let fetch = &mut fetch.borrow_mut().inner;
         let (hold, now) = (fetch.left_at.take(), fetch.client.now());
         self.inner.take_back(id, fetch.core.clone().into(), hold, now);
     }

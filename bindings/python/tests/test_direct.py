@@ -253,3 +253,8 @@ def test_a_streamed_page_is_not_taken_for_an_empty_one(serve):
     site = serve(Reply(headers={"Content-Type": "text/html"}))
     with session_with(QUICK).get(site.url, stream=True) as response:
         assert report_of(response).reason == "success"
+
+
+def test_httpxs_own_default_timeout_gives_way_to_the_policys(serve):
+    site = serve(Reply(delay=1))
+    assert failures(with_httpx, site.url, Policy(timeout=0.1, retries=0)) == ["read-timeout"]

@@ -162,3 +162,13 @@ def test_bad_arguments_are_refused_at_once(serve):
     for name, value in ("passes", 0), ("patience", "soon"):
         with pytest.raises(PolicyError, match=name):
             client.fetch_many([PAGE], **{name: value})
+
+
+def test_the_pages_of_a_loop_that_was_left_go_to_the_next_requests(serve, many):
+    api = serve(Reply(delay=0.05))
+    client, urls = client_of(api, concurrency=10), [f"{PAGE}/{n}" for n in range(60)]
+    got = {result.url for result in many(client, urls, most=15)}
+    first, *rest = [url for url in urls if url not in got]
+    assert client.fetch(first).text == "page"
+    assert [result.response.text for result in many(client, rest)] == ["page"] * 44
+    assert len(api.seen) == 60

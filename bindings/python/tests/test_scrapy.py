@@ -337,8 +337,10 @@ def test_the_spend_cap_closes_the_spider_and_loses_nothing(
     first = crawl(tmp_path, urls, **settings, RETRYWISE_POLICY={"max_credits": 10})
     assert first.closed == "retrywise_spend_cap"
     assert api.bill()["credits"] == len(first.pages) == 10
+    assert "Cannot crawl" not in first.log
     second = crawl(tmp_path, urls, **settings)
-    assert sorted(it["url"] for it in first.pages + second.pages + second.set_aside) == sorted(urls)
+    assert sorted(it["url"] for it in first.pages + second.pages) == sorted(urls)
+    assert second.set_aside == []
     assert api.bill()["double_charged"] == 0
 
 
@@ -772,3 +774,14 @@ def test_the_provider_may_be_a_file(tmp_path: Path, sandbox: StartSandbox) -> No
     crawled = crawl(tmp_path, [PAGE], OXYLABS_LOGIN=f"me:{KEY}", **settings)
     assert [it["body"][:9].lower() for it in crawled.pages] == ["<!doctype"]
     assert "the provider file for oxylabs sends" in crawled.log
+
+
+def test_requests_that_differ_only_in_their_parameters_are_not_duplicates(
+    tmp_path: Path, serve: Serve
+) -> None:
+    api, countries = serve(200), ["us", "de", "us"]
+    params = [{"premium_proxy": True, "proxy_country": country} for country in countries]
+    requests = [{"url": PAGE, "meta": {"retrywise_params": each}} for each in params]
+    for _ in range(2):
+        assert len(crawl(tmp_path, requests, **through(api), HTTPCACHE_ENABLED=True).pages) == 2
+    assert sorted(seen.query["proxy_country"] for seen in api.seen) == ["de", "us"]

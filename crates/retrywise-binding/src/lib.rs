@@ -1,14 +1,20 @@
 //! The core and the cache, for a driver in another language. Such a driver calls in once for each
 //! step, and does the sending and the waiting itself. `W` is whatever wakes one of its fetches.
+//!
+//! A durable [`job`] and the [`command`] do their own sending.
 
 mod client;
 mod fetch;
+pub mod job;
 mod judge;
 
 use std::fs::File;
 use std::path::Path;
 
 use retrywise_core::{Policy, Provider, Rules};
+
+pub use retrywise_cli::main as command;
+pub use retrywise_jobs::{Options, Source};
 
 pub use self::client::Client;
 pub use self::fetch::Fetch;

@@ -1,7 +1,5 @@
 //! How a command ends.
 
-use std::process::ExitCode;
-
 use crate::console;
 
 /// The exit codes.
@@ -26,12 +24,6 @@ impl Exit {
         ];
         let lines = meanings.map(|(exit, meaning)| format!("  {:<3}  {meaning}", exit as u8));
         format!("Exit codes:\n{}", lines.join("\n"))
-    }
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
     }
 }
 

@@ -8,7 +8,7 @@ use std::{env, fs};
 use clap::{Arg, Command, CommandFactory};
 use retrywise_core::{Policy, Provider, Rules};
 
-const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p retrywise-cli --bins reference";
+const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p retrywise-cli --lib reference";
 
 #[test]
 fn the_list_of_commands_is_current() {

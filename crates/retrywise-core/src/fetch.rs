@@ -26,8 +26,8 @@ use crate::profile::{HostKey, Terms};
 use crate::route::{Choice, Lesson, Next, Router};
 use crate::types::secrets::Secrets;
 use crate::types::{
-    Action, Charge, Failure, Fields, Fix, Hold, OldPage, Outcome, Reason, Report, Request, Tariff,
-    Time, Try, Turn, Verdict,
+    Action, Charge, Failure, Fields, Fix, Hold, Identity, Links, OldPage, Outcome, Reason, Report,
+    Request, Tariff, Time, Try, Turn, Verdict,
 };
 
 /// One page under the policy. A driver makes it with [`new`](Self::new), and does as it says, most
@@ -214,12 +214,41 @@ impl Fetch {
 
     /// The fields of the good page that it ended with. None if its host has none, and for a 304.
     pub fn fields(&self) -> Option<&Fields> {
-        self.hit.as_ref().map_or(self.call.page_fields(), |hit| hit.fields.as_ref())
+        match &self.hit {
+            Some(hit) => hit.fields.as_ref(),
+            None => self.call.good_page()?.fields.as_ref(),
+        }
+    }
+
+    /// The links to follow from that page. None if its host has no selector for them, and for a 304.
+    pub fn page_links(&self) -> Option<&Links> {
+        match &self.hit {
+            Some(hit) => hit.links.as_ref(),
+            None => self.call.good_page()?.links.as_ref(),
+        }
+    }
+
+    /// Whether a driver that follows redirects must refuse one that leaves the [`Site`](crate::types::Site).
+    pub fn stays_on_its_site(&self) -> bool {
+        self.call.options.stays_on_its_site
     }
 
     /// What it has taught about its host, once it is over and if it had routes.
     pub fn lesson(&self) -> Option<Lesson> {
         self.router.as_ref().filter(|router| router.is_over)?.lesson()
+    }
+
+    /// The same for two new fetches only if one's result would do for the other's caller.
+    pub fn page_identity(&self) -> Identity {
+        let fields = self.call.fields.as_ref().map(|reader| reader.set.describe());
+        let identity = self.identity().within(&[self.may_fall_back.into()]);
+        fields.map_or(identity, |fields| identity.within(fields.as_bytes()))
+    }
+
+    /// Whether its try in flight costs the same if it is cut off, and so should outlive its caller.
+    /// A site's own bytes stop with the connection.
+    pub fn is_being_billed(&self) -> bool {
+        self.is_in_flight() && self.call.rules().provider().is_api()
     }
 
     /// Whether its last try is worth keeping for a caller who has left. After a free failure, or
@@ -368,7 +397,7 @@ impl Fetch {
     /// Tells the call what it cannot see in its own account's records.
     fn prepare(&mut self, records: &mut [Records<'_>], now: Time) {
         self.call.link = self.links.get(self.account).copied().unwrap_or_default();
-        if records.len() > 1 && self.call.tuning().rate.is_some() {
+        if records.len() > 1 && self.call.ask().least_gap().is_some() {
             Records::share_pace(records, &self.call.ask(), now);
         }
         if let Some(router) = &self.router {

@@ -83,7 +83,7 @@ pub use self::admission::{
     Waiter,
 };
 pub use self::cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored};
-pub use self::classify::{Unwrapped, binding};
+pub use self::classify::{Robots, Unwrapped, binding};
 pub use self::engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues};
 pub use self::explain::Explanation;
 pub use self::fetch::{Download, Fetch, Offer};
@@ -98,8 +98,8 @@ pub use self::schedule::{
 };
 pub use self::types::{
     Action, Attempt, Cause, Charge, Cost, Failure, Fault, FieldValue, Fields, Fix, Hold, Identity,
-    Money, MoneyError, OldPage, Outcome, Price, Reason, Report, Request, RequestError, Tariff,
-    Time, Try, Turn, UnitError, Validators, Verdict, parse_duration, parse_size, secrets,
+    Links, Money, MoneyError, OldPage, Outcome, Price, Reason, Report, Request, RequestError, Site,
+    Tariff, Time, Try, Turn, UnitError, Validators, Verdict, parse_duration, parse_size, secrets,
     show_duration, show_size,
 };
 

@@ -80,6 +80,10 @@ pub enum Source {
     Stdin,
     /// The URL of a sitemap. It reads as an index with that one entry.
     Sitemap(String),
+    /// URLs that a program gives.
+    Urls(Vec<String>),
+    /// Rows that a program gives, each a JSON object as in JSON Lines.
+    Objects(Vec<String>),
 }
 
 impl Source {
@@ -93,7 +97,7 @@ impl Source {
     pub fn name(&self) -> String {
         match self {
             Self::File(path) => path.display().to_string(),
-            Self::Stdin => "-".to_owned(),
+            Self::Stdin | Self::Urls(_) | Self::Objects(_) => "-".to_owned(),
             Self::Sitemap(url) => blank_url(url),
         }
     }
@@ -149,6 +153,14 @@ pub fn read(
             let address = address::check(url).map_err(InputError::SitemapUrl)?;
             let _ = each(Line::bare(1, Ok(Entry::sitemap(address.url))));
             Ok(Vec::new())
+        }
+        Source::Urls(rows) | Source::Objects(rows) => {
+            let mut sink = Sink::new(&mut each, options);
+            let _ = (1..).zip(rows).try_for_each(|(number, row)| match source {
+                Source::Urls(_) => sink.push(Line::bare(number, Ok(Entry::bare(row.trim())))),
+                _ => sink.push(json::parse(number, row, options)),
+            });
+            sink.finish()
         }
         Source::Stdin => read_stream(io::stdin().lock(), None, options, &mut each),
         Source::File(path) => {
@@ -262,12 +274,6 @@ impl<'a> Sink<'a> {
 }
 
 impl Line {
-    /// The row for a URL that a program gives, checked as a list's line is.
-    pub fn of_url(number: u64, url: &str) -> Self {
-        let checked = address::check(url.trim()).map(|address| Entry::bare(address.url));
-        Self::bare(number, checked.map_err(|problem| BadLine::new(url, problem)))
-    }
-
     fn bare(number: u64, entry: Result<Entry, BadLine>) -> Self {
         Self { number, ids: Vec::new(), columns: Vec::new(), entry }
     }

@@ -103,6 +103,17 @@ impl RowParts {
         })
     }
 
+    /// For a link on the page of this row, which is at `url`: a GET with its parameters and headers.
+    #[must_use]
+    pub fn for_a_link(mut self, url: &str, job: &Defaults) -> Self {
+        (self.own.method, self.own.body) = (None, None);
+        let is_a_get = |request: Request| request.method() == "GET" && request.body().is_empty();
+        if !self.request(url, job).is_ok_and(is_a_get) {
+            (self.own.method, self.own.body) = (Some("GET".to_owned()), Some(Vec::new()));
+        }
+        self
+    }
+
     /// What the row has from this job's defaults and from an earlier one's.
     pub fn inherited<'a>(&self, job: &'a Defaults) -> Cow<'a, Parts> {
         let Some(earlier) = &self.defaults else { return Cow::Borrowed(&job.parts) };

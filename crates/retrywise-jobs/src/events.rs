@@ -37,6 +37,10 @@ pub enum Stopped {
     FleetCap(Cost),
     /// The fleet's server is away for this reason, so a spend cap cannot be kept.
     FleetAway(String),
+    /// Links have added as many URLs as `max_urls` allows, and there are more.
+    MaxUrls,
+    /// This robots.txt could not be had, so the links to its site were not followed.
+    NoRobots(String),
     /// The disk failed, or the job refused what the run brought.
     Failed(Error),
 }
@@ -56,8 +60,22 @@ pub struct Finished {
     pub vanished_fields: Vec<VanishedField>,
     /// The fields that no page has, if this run is the first with their sources.
     pub unfound_fields: Vec<String>,
+    /// What its links have come to, if it follows any.
+    pub followed: Option<Followed>,
     /// The job as it now stands, without its hosts.
     pub status: Status,
+}
+
+/// What a job's links have come to.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Followed {
+    /// The URLs that they have added to its input.
+    pub urls: u64,
+    /// Whether any page had a link to follow.
+    pub has_links: bool,
+    /// One of the links that a robots.txt forbids.
+    pub forbidden: Option<String>,
 }
 
 /// What became of the requests that a run set out to refresh.

@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use retrywise::Client;
 use retrywise_core::Tariff;
+use retrywise_input::{Options, Source};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -16,7 +17,7 @@ use crate::folder::{Folder, STORE};
 use crate::plan::Plan;
 use crate::row::Row;
 use crate::run::{Message, Run};
-use crate::store::{self, Intake, Loaded, Setup, Snapshot, Status};
+use crate::store::{self, Intake, Loaded, Receipt, Receipts, Setup, Snapshot, Status};
 
 /// A list of requests and their pages, in a folder that outlives any process.
 ///
@@ -51,6 +52,9 @@ pub struct Job {
     rows: VecDeque<Row>,
     /// The rows that have been asked for, if that was cancelled.
     asked: Option<oneshot::Receiver<Vec<Row>>>,
+    /// Of the row that was given last. It counts once the next is asked for.
+    in_hand: Option<Receipt>,
+    receipts: Receipts,
 }
 
 /// Adds to a job, or interrupts it, from another task.
@@ -75,6 +79,7 @@ impl Job {
         let setup = Setup::new(path, client, plan);
         // What the last run listed and did not get to.
         store::transact(&db, path, || Ok(()))?;
+        store::take_in_receipts(&db, path)?;
         let (recovered, written) = store::recover(&db, &setup)?;
         // No more pages are bought while one that is paid for cannot be written.
         written?;
@@ -92,6 +97,8 @@ impl Job {
             idle_thread: Some(thread::spawn(move || run.serve())),
             rows: VecDeque::new(),
             asked: None,
+            in_hand: None,
+            receipts: Receipts::new(path),
         })
     }
 
@@ -140,17 +147,22 @@ impl Job {
 
     /// The next row that ends, once its page is durable. The job sends from the first call on.
     ///
+    /// A row counts as handed over when the next is asked for. Those of earlier runs that never were
+    /// come first, from disk, so a program that has crashed gets what it had not finished with.
+    ///
     /// It gives none when nothing is left to do, or the run has stopped; more can be added after
-    /// that. Rows that had ended in earlier runs are in the [`snapshot`](Self::snapshot). It is safe
-    /// to cancel.
+    /// that. It is safe to cancel.
     pub async fn next(&mut self) -> Option<Row> {
+        if let Some(receipt) = self.in_hand.take() {
+            self.receipts.add(receipt);
+        }
         if self.rows.is_empty() {
             self.start_sending();
             let asked = self.asked.get_or_insert_with(|| self.handle.ask(Message::Rows));
             self.rows = asked.await.unwrap_or_default().into();
             self.asked = None;
         }
-        self.rows.pop_front()
+        self.rows.pop_front().inspect(|row| self.in_hand = Some(row.receipt))
     }
 
     /// The job's counts and its bill.
@@ -214,8 +226,22 @@ impl JobHandle {
     ///
     /// If the disk fails, or the job is closed. None of them has then been added.
     pub async fn add(&self, urls: impl IntoIterator<Item: Into<String>>) -> Result<u64, Error> {
-        let urls = urls.into_iter().map(Into::into).collect();
-        self.ask(|reply| Message::Add(urls, reply)).await.map_err(|_| Error::Closed)?
+        let urls = Source::Urls(urls.into_iter().map(Into::into).collect());
+        self.add_from(urls, Options::default()).await
+    }
+
+    /// The same for any input, such as a file or a sitemap. The work begins at once.
+    ///
+    /// # Errors
+    ///
+    /// As [`add`](Self::add), and if the input cannot be read.
+    pub fn add_from(
+        &self,
+        source: Source,
+        options: Options,
+    ) -> impl Future<Output = Result<u64, Error>> + use<> {
+        let added = self.ask(|reply| Message::Add(source, options.into(), reply));
+        async { added.await.map_err(|_| Error::Closed)? }
     }
 
     /// Stops the job's run early.

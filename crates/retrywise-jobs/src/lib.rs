@@ -18,10 +18,10 @@ mod store;
 
 pub use retrywise_core::refresh::Point;
 pub use retrywise_core::{Cause, FieldValue, Fields, Outlook, Wait};
-pub use retrywise_input::{Parts, Source};
+pub use retrywise_input::{Options, Parts, Source};
 
 pub use self::error::Error;
-pub use self::events::{Event, Finished, Interrupt, Progress, Refreshed, Stopped};
+pub use self::events::{Event, Finished, Followed, Interrupt, Progress, Refreshed, Stopped};
 pub use self::export::{Export, Exported, Format};
 pub use self::files::make_private;
 pub use self::job::{Job, JobHandle};

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use retrywise_core::Identity;
+use retrywise_core::{Identity, Request, RequestError, Rules};
 use retrywise_input::{Options, Parts, Source};
 
 /// What a job is to fetch, and how. The default takes up all that its folder has pending.
@@ -56,6 +56,19 @@ impl Plan {
     /// All of this input, as plain GETs.
     pub fn new(source: Source) -> Self {
         Self { sources: vec![source], ..Self::default() }
+    }
+
+    /// Refuses the whole job, and not each of its rows, if it asks for what its selectors and its
+    /// fields cannot read.
+    pub fn check(&self, rules: &Rules) -> Result<(), RequestError> {
+        let mut request = Request::get("https://example.com/")?;
+        self.defaults.params.iter().for_each(|(name, value)| request.set_param(name, value));
+        match rules.as_sent(request) {
+            Err(why @ (RequestError::NotHtml { .. } | RequestError::UnreadableField { .. })) => {
+                Err(why)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

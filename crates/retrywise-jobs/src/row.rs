@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::state::State;
+use crate::store::Receipt;
 
 /// What became of one distinct request, or of one invalid line.
 #[derive(Clone, Debug, Serialize)]
@@ -70,7 +71,13 @@ pub struct Row {
     pub refresh_failure: Option<RefreshFailure>,
     /// The values that were read from its page, if the job has fields.
     pub fields: Option<Fields>,
+    /// How many links lead to it from the input.
+    pub depth: u32,
+    /// The URL of the page that links to it, if no input names it.
+    pub parent: Option<String>,
     pub(crate) columns: Box<RawValue>,
+    #[serde(skip)]
+    pub(crate) receipt: Receipt,
     #[serde(skip)]
     pub(crate) folder: PathBuf,
 }

@@ -1,7 +1,7 @@
 //! The cache for async callers: its blocking work goes to a thread of its own.
 
 use std::sync::{Arc, LazyLock, mpsc};
-use std::{fs, thread};
+use std::{fmt, fs, thread};
 
 use retrywise_cache::Look;
 use retrywise_core::{Cookies, Endpoint, Fetch, MAX_CACHED_BYTES, Page, Report, Rules, Scope};
@@ -33,7 +33,7 @@ struct Shared {
     store: retrywise_cache::Cache,
     looks: Semaphore,
     jobs: LazyLock<mpsc::Sender<Job>>,
-    warn: fn(&str),
+    warn: Warn,
 }
 
 /// One thread, so that one spooled page at a time is in memory. In a pool, the allocator would
@@ -47,8 +47,20 @@ fn start_thread() -> mpsc::Sender<Job> {
     jobs
 }
 
-pub(crate) fn log(problem: &str) {
-    tracing::warn!("{problem}");
+/// Tells a client's user of a problem that does not stop it. The default is the log.
+#[derive(Clone)]
+pub(crate) struct Warn(pub(crate) Arc<dyn Fn(&str) + Send + Sync>);
+
+impl Default for Warn {
+    fn default() -> Self {
+        Self(Arc::new(|problem| tracing::warn!("{problem}")))
+    }
+}
+
+impl fmt::Debug for Warn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Warn")
+    }
 }
 
 impl Cache {
@@ -56,7 +68,7 @@ impl Cache {
     pub(crate) fn new<'a>(
         rules: &Rules,
         endpoints: impl IntoIterator<Item = &'a Endpoint>,
-        warn: fn(&str),
+        warn: Warn,
     ) -> Option<Self> {
         let (store, looks) = (retrywise_cache::Cache::of(rules)?, Semaphore::new(LOOKS_AT_ONCE));
         let shared = Arc::new(Shared { store, looks, jobs: LazyLock::new(start_thread), warn });
@@ -100,7 +112,7 @@ impl Shared {
         let (reply, done) = oneshot::channel();
         self.jobs.send(Box::new(move || drop(reply.send(work())))).ok()?;
         let done = done.await.ok();
-        self.store.take_problem().inspect(|problem| (self.warn)(problem));
+        self.store.take_problem().inspect(|problem| (self.warn.0)(problem));
         done
     }
 }

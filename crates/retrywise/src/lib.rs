@@ -64,6 +64,7 @@ pub mod marker;
 #[cfg(feature = "middleware")]
 mod middleware;
 pub mod operation;
+mod orphans;
 mod page_rules;
 mod policy_file;
 mod response;
@@ -103,6 +104,7 @@ pub mod internal {
     pub use crate::backend::Sharing;
     pub use crate::cache::{Cache, Fresh};
     pub use crate::executor::{Executor, Fetched, Observer, Sender, Sent, Ticket};
+    pub use crate::orphans::Orphans;
 }
 
 #[cfg(all(doctest, feature = "blocking"))]

@@ -67,7 +67,7 @@ impl RetryMiddleware {
     /// with your key and a `url` parameter, whose host they then count against.
     pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
         let executor = Executor::new(Rules::new(provider, policy)?)?;
-        let cache = Cache::new(executor.rules(), [], cache::log);
+        let cache = Cache::new(executor.rules(), [], cache::Warn::default());
         Ok(Self { executor, page_rules: PageRules::default(), cache })
     }
 

@@ -33,3 +33,11 @@ class CallFailed(RetrywiseError):
 
 class NotSent(CallFailed):
     """A call that the policy ended before its first try, so nothing was charged."""
+
+
+class JobError(RetrywiseError):
+    """A job's folder or input that cannot be used."""
+
+
+class JobStopped(JobError):
+    """A run that has left work for another, as at a spend cap. Nothing is lost."""

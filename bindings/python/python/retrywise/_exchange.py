@@ -77,6 +77,14 @@ class Exchange:
         """The size of the answer in hand."""
         return len(getattr(self._response, "_content", None) or b"")
 
+    @property
+    def scope(self) -> list[bytes] | None:
+        """What shapes its answer besides its fetch. None if no other caller could take that."""
+        body = self._request.body or b""
+        if not isinstance(body, str | bytes) or self._settings.get("stream"):
+            return None
+        return [repr((self._request.headers, body)).encode()]
+
     def run(self) -> Response:
         """Sends the tries, and gives the `result`."""
         self.fetch.run(self._try)

@@ -66,7 +66,7 @@ class Many:
         self._threads, self._begin = threads, begin
         self._is_listed = isinstance(urls, Collection)
         self._calls: dict[int, tuple[str, SplitCall]] = {}
-        self._running: set[int] = set()
+        self._running: dict[int, Future[None]] = {}
         self._returned: deque[int] = deque()
         self._refused: deque[Result] = deque()
         self._input: Literal["open", "reading", "ended"] = "open"
@@ -114,16 +114,16 @@ class Many:
         """Starts what the schedule says, until that needs the caller. None is the end."""
         while not self._refused:
             while self._returned:
-                self._running.remove(key := self._returned.popleft())
-                self._schedule.take_back(key)
+                del self._running[key := self._returned.popleft()]
+                self._schedule.take_back(key, self._calls[key][1].exchange.fetch)
             task, key, seconds = self._schedule.next(self._input == "open", self._is_listed)
             if task == "read":
                 return "read"
             if task == "report":
                 return _result(*self._calls.pop(key))
             if task == "run":
-                self._running.add(key)
                 turn = self._threads.submit(copy_context().run, self._calls[key][1].take_a_turn)
+                self._running[key] = turn
                 turn.add_done_callback(partial(self._came_back, key, wake))
             elif seconds is not None or self._running or self._input != "ended":
                 return Wait(seconds)
@@ -155,8 +155,8 @@ class Many:
         wake()
 
     def _cancel(self) -> None:
-        for key in self._running:
-            self._calls[key][1].exchange.fetch.cancel()
+        for key, (_, call) in self._calls.items():
+            call.leave(self._running.get(key))
 
 
 def _result(url: str, call: SplitCall) -> Result:

@@ -18,11 +18,9 @@ from urllib3.util import SKIP_HEADER
 from . import _prepared_domains
 from ._core import __version__
 from ._errors import PolicyError
-from ._exchange import Exchange
 from ._executor import Executor
 from ._fork import renew_after_fork
 from ._many import Many, Result
-from ._orphans import Orphans
 from ._policy import Duration, Policy, as_policy, param_text
 from ._report import Usage
 from ._zenrows_session import ApiAdapter, ApiSession, SplitCall, fetch_options, is_intercepted
@@ -284,7 +282,6 @@ class ZenRowsClient:
 
     def _renew(self) -> None:
         self.executor = ThreadPoolExecutor(_MOST_AT_ONCE, "retrywise")
-        self._orphans: Orphans[Exchange] = Orphans()
 
     def _extraction(self, params: Params, mode: str, stealth: bool) -> dict[str, Any]:
         params = {**dict(params or {}), "extract": mode}
@@ -324,10 +321,9 @@ class ZenRowsClient:
         if is_intercepted(self.requests_session):
             return await self._on_a_thread(partial(self._send, method, arguments, fallback))
         call = self._split(method, arguments, fallback)
-        work, body = partial(call.exchange.send_tries, self.executor), call.request.body or b""
-        if isinstance(body, str | bytes) and not call.settings["stream"]:
-            scope = repr((self.apikey, self.api_url, call.request.headers, body)).encode()
-            call.exchange = await self._orphans.run(call.exchange.fetch, [scope], work)
+        work = partial(call.exchange.send_tries, self.executor)
+        if scope := call.exchange.scope:
+            call.exchange = await self._adapter.orphans.run(call.exchange.fetch, scope, work)
         else:
             await work()
         response = call.finish()

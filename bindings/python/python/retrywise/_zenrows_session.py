@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +14,8 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import SKIP_HEADER
 
 from ._exchange import Exchange
+from ._executor import Executor
+from ._orphans import Orphans
 from .requests import _Adapter
 
 fetch_options: ContextVar[Mapping[str, Any]] = ContextVar("fetch_options")
@@ -70,6 +73,23 @@ def is_intercepted(session: Session) -> bool:
 
 
 class ApiAdapter(_Adapter):
+    def __init__(self, executor: Executor, pool_connections: int, pool_maxsize: int) -> None:
+        super().__init__(executor, pool_connections, pool_maxsize)
+        self.orphans: Orphans[Exchange] = Orphans()
+
+    def left_for(self, exchange: Exchange) -> Exchange | None:
+        """An identical exchange that has ended, and whose caller has left."""
+        scope = self.orphans.has_had_any and exchange.scope
+        return self.orphans.claim(exchange.fetch, scope) if scope else None
+
+    def _run(self, exchange: Exchange) -> Response:
+        left = self.left_for(exchange)
+        return exchange.run() if left is None else left.result()
+
+    def _renew(self) -> None:
+        super()._renew()
+        self.orphans = Orphans()
+
     def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
         if instead := _instead.get(None) or vars(request).pop("_instead", None):
             return instead()
@@ -109,7 +129,7 @@ class SplitCall:
         arguments: dict[str, Any],
         options: Mapping[str, Any],
     ) -> None:
-        self._session, self._arguments = session, arguments
+        self._session, self._adapter, self._arguments = session, adapter, arguments
         self.request, self.settings = ApiSession.prepare(session, **arguments)
         context = copy_context()
         context.run(fetch_options.set, options)
@@ -123,10 +143,23 @@ class SplitCall:
         try:
             if self._is_intercepted:
                 copy_context().run(self._pass_through_the_session)
+            elif (left := self._adapter.left_for(self.exchange)) is not None:
+                self.exchange = left
             else:
                 self.exchange.fetch.run(self.exchange._try)
         except Exception as error:
             self._outcome = error
+
+    def leave(self, turn: Future[None] | None) -> None:
+        """Its caller has left, perhaps in the middle of a turn. Any paid page is kept."""
+        fetch = self.exchange.fetch
+        if not ((turn or fetch.tries) and (scope := self.exchange.scope)):
+            return fetch.cancel()
+        finish = self._adapter.orphans.adopt(fetch, scope)
+        if turn:
+            turn.add_done_callback(lambda _: finish(self.exchange.fetch, self.exchange))
+        else:
+            finish(fetch, self.exchange)
 
     def finish(self) -> Response:
         """Nothing is left to send, but the session still runs its hooks and keeps its cookies."""

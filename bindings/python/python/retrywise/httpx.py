@@ -34,6 +34,8 @@ __all__ = ["AnswerTooLarge", "AsyncRetryTransport", "RequestNotSent", "RetryTran
 _Inner = TypeVar("_Inner")
 _WEB = ("http", "https")
 _PHASES = ("connect", "read", "write", "pool")
+# Every client has these unless it is told otherwise, and they would cut each slow page short.
+_STOCK_TIMEOUTS = httpx.Timeout(5.0).as_dict()
 
 
 class RequestNotSent(NotSent, httpx.TransportError):
@@ -183,7 +185,8 @@ class _Exchange:
     ) -> None:
         self._request, self._via_proxy = request, via_proxy
         self._limit = executor.max_answer_bytes
-        self._timeouts = request.extensions.get("timeout", {})
+        timeouts = request.extensions.get("timeout", {})
+        self._timeouts = {} if timeouts == _STOCK_TIMEOUTS else timeouts
         self._response: httpx.Response | None = None
         self._error: httpx.RequestError | None = None
         retries = None if isinstance(request.stream, httpx.ByteStream) else 0

@@ -43,7 +43,7 @@ class _Adapter(HTTPAdapter):
     ) -> Response:
         settings = {"stream": stream, "timeout": timeout, "verify": verify, "cert": cert}
         url, first = request.url or "", _first_url(request)
-        response = self._exchange(request, {**settings, "proxies": proxies}).run()
+        response = self._run(self._exchange(request, {**settings, "proxies": proxies}))
         if not self._executor.is_api:
             location = response.headers.get("Location")
             last_hop.set(next_hop(first, url, response.status_code, location))
@@ -58,6 +58,9 @@ class _Adapter(HTTPAdapter):
         url, headers = request.url or "", request.headers
         terms = {"headers": headers, "first_url": _first_url(request)}
         return Exchange(self._executor, self._send_once, request, settings, url, **terms)
+
+    def _run(self, exchange: Exchange) -> Response:
+        return exchange.run()
 
     def _send_once(self, request: PreparedRequest, **settings: Any) -> Response:
         return super().send(request, **settings)

@@ -81,6 +81,7 @@ pub(crate) fn read(key: Identity, row: &Row<'_>) -> Option<Stored> {
         cost: Cost::new(count("credits")?, count("credits_uncertain")?, count("bytes")?),
         money: text("cost")?.and_then(|amount| amount.parse().ok()),
         fields: None,
+        links: None,
     };
     (row.get::<_, i64>("checksum").ok()? == checksum(key, &stored, headers)).then_some(stored)
 }

@@ -64,25 +64,34 @@ impl RecoveryArgs {
         folder: &Path,
         own_bill: Option<Cost>,
     ) -> exit::Result<()> {
-        let is_api = client.provider().is_api();
-        let cost = |amount| if is_api { Cost::new(amount, 0, 0) } else { Cost::new(0, 0, amount) };
-        let words = |cost: Cost| if is_api { show::credits(cost) } else { show::bytes(cost.bytes) };
-        let stated = self.fleet_spent.map(cost);
-        let Err(error) = fleet.resume(&folder.join(CHECKPOINT_FILE), own_bill, stated) else {
-            return Ok(());
-        };
-        let advice = "Nothing was sent. Look up what the account has spent, and run this again with \
-                      --fleet-spent AMOUNT; 0 starts the count afresh.";
-        let message = match error {
-            ResumeError::Lost(LostSpend { seen, shown }) => anyhow!(
-                "{error}, so the cap cannot be kept. This job last saw {}, others may have spent \
-                 more since, and the server has {}. {advice}",
-                words(seen),
-                words(shown),
-            ),
-            ResumeError::File(..) => anyhow!("{error}. {advice}"),
-            ResumeError::Server(_) => anyhow!(error),
-        };
-        Err(exit::Error::new(Exit::Resumable, message))
+        let refusal = lost_count(fleet, client, folder, own_bill, self.fleet_spent);
+        refusal.map_or(Ok(()), |why| Err(exit::Error::new(Exit::Resumable, anyhow!(why))))
     }
+}
+
+/// Why a job may not resume in its fleet, if the count has lost what the job saw of it. `stated`
+/// raises the count: in credits, or with no API in bytes.
+pub fn lost_count(
+    fleet: &Fleet,
+    client: &Client,
+    folder: &Path,
+    own_bill: Option<Cost>,
+    stated: Option<u64>,
+) -> Option<String> {
+    let is_api = client.provider().is_api();
+    let cost = |amount| if is_api { Cost::new(amount, 0, 0) } else { Cost::new(0, 0, amount) };
+    let words = |cost: Cost| if is_api { show::credits(cost) } else { show::bytes(cost.bytes) };
+    let error = fleet.resume(&folder.join(CHECKPOINT_FILE), own_bill, stated.map(cost)).err()?;
+    let advice = "Nothing was sent. Look up what the account has spent, and run this again with \
+                  --fleet-spent AMOUNT; 0 starts the count afresh.";
+    Some(match error {
+        ResumeError::Lost(LostSpend { seen, shown }) => format!(
+            "{error}, so the cap cannot be kept. This job last saw {}, others may have spent more \
+             since, and the server has {}. {advice}",
+            words(seen),
+            words(shown),
+        ),
+        ResumeError::File(..) => format!("{error}. {advice}"),
+        ResumeError::Server(_) => format!("{:#}", anyhow!(error)),
+    })
 }

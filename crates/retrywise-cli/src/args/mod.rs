@@ -5,25 +5,25 @@
 
 mod fleet;
 mod input;
+mod links;
 mod policy;
 mod prices;
 mod provider;
 mod request;
 
-use std::env;
 use std::path::Path;
 use std::str::FromStr;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, CommandFactory};
 
+pub use self::fleet::lost_count;
 pub(crate) use self::fleet::{FleetArgs, RecoveryArgs};
 pub(crate) use self::input::InputArgs;
+pub(crate) use self::links::LinkArgs;
 pub(crate) use self::policy::PolicyArgs;
 pub(crate) use self::prices::PriceArgs;
-pub(crate) use self::provider::{
-    NameOrFile, ProviderArgs, announce_proxy, dialect, warn_of_short_timeout,
-};
+pub(crate) use self::provider::{NameOrFile, ProviderArgs, announce_proxy, warn_of_short_timeout};
 pub(crate) use self::request::RequestArgs;
 use crate::exit::Exit;
 use crate::{console, secrets};
@@ -47,8 +47,9 @@ pub(crate) fn explain(mut error: clap::Error) -> Exit {
         && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
         && may_be_secret(word)
     {
-        let place = env::args_os().rposition(|each| each == word.as_str());
-        let place = place.map_or("the word".to_owned(), |at| format!("word {at} after retrywise"));
+        let place = crate::arguments().iter().rposition(|each| each == word.as_str());
+        let place =
+            place.map_or("the word".to_owned(), |at| format!("word {} after retrywise", at + 1));
         let tip = format!(
             "{place} is hidden in case it is a secret; put quotes around a value with spaces"
         );
@@ -70,7 +71,7 @@ fn may_be_secret(word: &str) -> bool {
 fn command_takes_secrets() -> bool {
     const FLAGS: [&str; 5] = ["base-url", "fleet", "header", "param", "proxy"];
     let mut command = &crate::Cli::command();
-    for word in env::args_os().skip(1) {
+    for word in crate::arguments() {
         command = command.find_subcommand(word).unwrap_or(command);
     }
     command.get_arguments().filter_map(Arg::get_long).any(|flag| FLAGS.contains(&flag))

@@ -44,13 +44,13 @@ impl ProviderArgs {
         let price =
             self.price_per_gb.map(|price| Policy::default().set("price_per_gb", price.amount()));
         let policy = price.transpose()?.unwrap_or_default().over(policy);
-        let rules = Rules::new(dialect(self.provider, &policy), &policy)?;
+        let rules = Rules::new(policy.dialect(self.provider), &policy)?;
         Ok((policy, rules))
     }
 
     /// A client for these flags and this policy.
     pub(crate) fn client(&self, policy: Policy) -> Result<ClientBuilder> {
-        let is_offline = Rules::new(dialect(self.provider, &policy), &policy)?.is_offline();
+        let is_offline = Rules::new(policy.dialect(self.provider), &policy)?.is_offline();
         let needs_its_key = policy.providers().next().is_none() && !is_offline;
         let client = self.client_without_a_key(policy)?;
         if needs_its_key {
@@ -60,7 +60,7 @@ impl ProviderArgs {
     }
 
     pub(crate) fn client_without_a_key(&self, policy: Policy) -> Result<ClientBuilder> {
-        let provider = dialect(self.provider, &policy);
+        let provider = policy.dialect(self.provider);
         let has_a_direct_account = policy.providers().any(|provider| !provider.is_api());
         ensure!(
             self.proxy.is_none() || !provider.is_api(),
@@ -100,12 +100,6 @@ impl ProviderArgs {
             _ => Ok(()),
         }
     }
-}
-
-/// The provider in whose words requests are written: the one given, unless the policy's accounts
-/// are all another's.
-pub(crate) fn dialect(given: Provider, policy: &Policy) -> Provider {
-    policy.providers().find(|&it| it == given).or(policy.providers().next()).unwrap_or(given)
 }
 
 /// Reads a built-in provider's name, or a provider file.

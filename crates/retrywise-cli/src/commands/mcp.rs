@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use retrywise::{Client, ClientBuilder, Provider};
 use retrywise_serve::mcp::{Server, default_policy};
 
-use crate::args::{NameOrFile, PolicyArgs, dialect, warn_of_short_timeout};
+use crate::args::{NameOrFile, PolicyArgs, warn_of_short_timeout};
 use crate::console;
 use crate::exit::{Exit, OrExit, Result};
 
@@ -31,7 +31,7 @@ pub(crate) struct Mcp {
 impl Mcp {
     pub(super) async fn run(self) -> Result<Exit> {
         let policy = self.policy.read()?.over(default_policy()?);
-        let provider = dialect(self.provider, &policy);
+        let provider = policy.dialect(self.provider);
         let client =
             self.base_url.into_iter().fold(Client::builder(provider), ClientBuilder::base_url);
         let client = client.policy(policy).on_warning(|it| console::warn(it)).build()?;

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use anyhow::ensure;
-use retrywise_core::{Request, RequestError, Rules, parse_duration};
+use retrywise_core::{Rules, parse_duration};
 use retrywise_jobs::{HostTally, Job, Plan, Shard, Stopped};
 
 use crate::args::{
-    FleetArgs, InputArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs, announce_proxy,
-    at_least_one, warn_of_short_timeout,
+    FleetArgs, InputArgs, LinkArgs, PolicyArgs, ProviderArgs, RecoveryArgs, RequestArgs,
+    announce_proxy, at_least_one, warn_of_short_timeout,
 };
 use crate::console;
 use crate::exit::{Exit, Result};
 use crate::interrupt::Interrupts;
 use crate::job::command::Secret;
-use crate::job::{self, opening, stopped, summary};
+use crate::job::{self, opening, stopped, summary, warnings};
 use crate::secrets::BLANK;
 
 #[derive(clap::Args)]
@@ -59,6 +59,8 @@ pub(crate) struct Run {
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
+    links: LinkArgs,
+    #[command(flatten)]
     request: RequestArgs,
     #[command(flatten)]
     provider: ProviderArgs,
@@ -73,11 +75,12 @@ pub(crate) struct Run {
 impl Run {
     pub(super) async fn run(self) -> Result<Exit> {
         self.check_paths()?;
-        let mut policy = self.policy.read()?;
+        let mut policy = self.links.policy()?.over(self.policy.read()?);
         if let Some(concurrency) = self.concurrency {
             policy = retrywise::Policy::default().concurrency(concurrency).over(policy);
         }
         let (policy, rules) = self.provider.resolve(policy)?;
+        self.links.check(&rules)?;
         let plan = self.plan(&rules)?;
         if !rules.keeps_late() {
             warn_of_short_timeout(&rules);
@@ -100,10 +103,7 @@ impl Run {
         let price = self.provider.price_per_gb;
         let finished = job::run(job, client.provider(), Interrupts::listen()?, self.quiet).await?;
 
-        summary::fallbacks(&finished.status);
-        job::fresh::warn(&finished, &rules);
-        summary::unfound_fields(&finished.unfound_fields);
-        summary::vanished_fields(&finished.vanished_fields, out);
+        warnings::at_the_end(&finished, &rules, out).into_iter().for_each(console::warn);
         if let Some(lost) = summary::lost(&finished.status).filter(|_| self.quiet) {
             console::warn(lost);
         }
@@ -113,6 +113,7 @@ impl Run {
             _ => {}
         }
         if !self.quiet {
+            finished.followed.iter().map(summary::links).for_each(console::say);
             summary::this_run(finished.this_run, &finished.status)
                 .into_iter()
                 .for_each(console::say);
@@ -147,7 +148,6 @@ impl Run {
 
     fn plan(&self, rules: &Rules) -> Result<Plan> {
         let defaults = self.request.read(rules.provider(), rules.max_body_bytes())?;
-        check_selectors(rules, &defaults.params)?;
         let secrets = self.request.secrets(rules.provider());
         let secrets = secrets.chain(self.policy.secrets(rules.provider()));
         let secrets = secrets.chain(self.input.secrets()).chain(self.provider.secrets());
@@ -156,7 +156,7 @@ impl Run {
         if secrets.iter().any(Secret::is_blank) {
             Err(anyhow!("{BLANK} stands for a value that is not stored; put yours in its place"))?;
         }
-        Ok(Plan {
+        let plan = Plan {
             sources: self.input.sources()?,
             input: self.input.options(),
             defaults,
@@ -168,18 +168,8 @@ impl Run {
             passes: self.passes,
             patience: self.patience,
             fall_back: self.request.falls_back(),
-        })
-    }
-}
-
-/// Refuses the whole run, and not each of its rows, if its flags ask for what is not HTML.
-fn check_selectors(rules: &Rules, params: &[(String, String)]) -> anyhow::Result<()> {
-    let mut request = Request::get("https://example.com/")?;
-    params.iter().for_each(|(name, value)| request.set_param(name, value));
-    match rules.as_sent(request) {
-        Err(refusal @ (RequestError::NotHtml { .. } | RequestError::UnreadableField { .. })) => {
-            Err(refusal.into())
-        }
-        _ => Ok(()),
+        };
+        plan.check(rules)?;
+        Ok(plan)
     }
 }

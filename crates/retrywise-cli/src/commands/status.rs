@@ -66,6 +66,7 @@ impl Status {
         }
         let closing = summary::closing(&status, Some(&self.folder), price);
         console::print_text(&format!("{text}\n{closing}\n"))?;
+        job::warnings::unknown_links(&status).into_iter().for_each(console::warn);
         Ok(Exit::Success)
     }
 }

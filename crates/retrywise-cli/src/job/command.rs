@@ -1,6 +1,5 @@
 //! The command that is running, in a form that is safe to store and to paste again.
 
-use std::env;
 use std::ffi::OsString;
 
 use retrywise_core::secrets::{blank_address, blank_url};
@@ -53,7 +52,7 @@ impl<'a> Secret<'a> {
 
 /// This process's command, without the flags that hold for one run, and with its secrets blanked.
 pub(crate) fn this_one(secrets: &[Secret<'_>]) -> String {
-    repeatable(env::args_os().skip(1), secrets)
+    repeatable(crate::arguments().iter().cloned(), secrets)
 }
 
 fn repeatable(mut arguments: impl Iterator<Item = OsString>, secrets: &[Secret<'_>]) -> String {

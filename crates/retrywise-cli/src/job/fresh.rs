@@ -3,7 +3,7 @@
 use retrywise_core::{Money, Rules};
 use retrywise_jobs::{Finished, Freshness, Point, Unit};
 
-use crate::{console, show};
+use crate::show;
 
 /// How the last run left the table, and what its target would have taken.
 pub(super) fn summary(freshness: &Freshness) -> String {
@@ -48,28 +48,35 @@ pub(super) fn forecast(freshness: &Freshness) -> String {
     text
 }
 
-/// Warns of what would make every later night go wrong in silence.
-pub(crate) fn warn(Finished { status, refreshed, stopped, .. }: &Finished, rules: &Rules) {
-    let Some(freshness) = &status.freshness else { return };
+/// What would make every later night go wrong in silence.
+pub(super) fn warnings(finished: &Finished, rules: &Rules) -> Vec<String> {
+    let Finished { status, refreshed, stopped, .. } = finished;
+    let mut warnings = Vec::new();
+    let Some(freshness) = &status.freshness else { return warnings };
     if rules.field_names().is_empty() && refreshed.changed > 2 * refreshed.unchanged + 10 {
-        console::warn(
+        warnings.push(
             "with no fields, any other byte is a change, and most pages had one. Name what \
-             matters with --field or --schema, and only that is kept fresh",
+             matters with --field or --schema, and only that is kept fresh"
+                .to_owned(),
         );
     }
-    if freshness.overdue > 0 && !rules.is_offline() {
+    // Only a cap ends such a run early and gives no reason.
+    if stopped.is_some() || rules.is_offline() {
+        return warnings;
+    }
+    if freshness.overdue > 0 {
         let rows = show::count(freshness.overdue, "row", "rows");
-        console::warn(format_args!(
-            "the cap has left {rows} older than --max-age; raise one of the two"
-        ));
+        warnings
+            .push(format!("the cap has left {rows} older than --max-age; raise one of the two"));
     }
-    let renews = rules.period_start(Default::default()).is_some();
-    if freshness.fetches_to_target > 0 && stopped.is_none() && !renews && !rules.is_offline() {
-        console::warn(
+    if freshness.fetches_to_target > 0 && rules.period_start(Default::default()).is_none() {
+        warnings.push(
             "the cap covers all of the job's runs and is spent, so the table will go stale. Raise \
-             it, or give each night its own with --set spend.period=1d",
+             it, or give each night its own with --set spend.period=1d"
+                .to_owned(),
         );
     }
+    warnings
 }
 
 fn to_target(freshness: &Freshness) -> String {

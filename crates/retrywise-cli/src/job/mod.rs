@@ -3,10 +3,11 @@
 pub(crate) mod command;
 pub(crate) mod fresh;
 pub(crate) mod opening;
-mod progress;
+pub(crate) mod progress;
 pub(crate) mod stopped;
 pub(crate) mod summary;
 mod waits;
+pub(crate) mod warnings;
 
 use std::pin::pin;
 

@@ -3,6 +3,7 @@
 use retrywise_core::Rules;
 use retrywise_jobs::{Estimate, Loaded, Rechecked};
 
+use super::warnings;
 use crate::exit::{Exit, Result};
 use crate::{console, show};
 
@@ -14,10 +15,16 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
             show::count(loaded.unread_sitemaps, "sitemap", "sitemaps")
         ));
     }
+    if rules.links_digest().is_some() {
+        console::warn(
+            "a dry run follows only the links of the pages on disk, so there may be more",
+        );
+    }
     let Estimate { pending, cached, least, most, .. } = loaded.estimate;
     if json {
         console::print_json(&serde_json::json!({
             "requests": loaded.requests,
+            "found": loaded.found,
             "duplicates": loaded.duplicates,
             "invalid": loaded.invalid,
             "unread_sitemaps": loaded.unread_sitemaps,
@@ -68,16 +75,7 @@ pub(crate) fn dry_run(loaded: &Loaded, rules: &Rules, json: bool) -> Result<Exit
 }
 
 pub(crate) fn announce(loaded: &Loaded, quiet: bool) {
-    if loaded.is_remote {
-        console::warn(
-            "the job's folder is on a network file system, and job.sqlite needs a local disk: a \
-             crash, or a look at it from another machine, could damage it. Choose a local --out",
-        );
-    }
-    if loaded.interrupted > 0 {
-        let lost = show::count(loaded.interrupted, "request", "requests");
-        console::warn(format_args!("the last run was cut off, which left {lost} uncertain"));
-    }
+    warnings::at_the_start(loaded).into_iter().for_each(console::warn);
     if loaded.unread_sitemaps == 0 {
         input(loaded, quiet);
     } else if !quiet {
@@ -101,16 +99,8 @@ fn and_then(loaded: &Loaded) -> &'static str {
 }
 
 fn about_the_input(loaded: &Loaded, quiet: bool) {
-    for (input, note) in &loaded.notes {
-        let text =
-            input.as_ref().map_or_else(|| note.to_string(), |name| format!("{name}: {note}"));
-        let text = show::foreign(&text);
-        if note.is_warning() {
-            console::warn(text);
-        } else if !quiet {
-            console::say(format_args!("note: {text}"));
-        }
-    }
+    let notes = loaded.notes.iter().filter(|(_, note)| !note.is_warning() && !quiet);
+    notes.for_each(|note| console::say(format_args!("note: {}", warnings::note(note))));
     if loaded.too_old > 0 && !quiet {
         let pages = show::count(loaded.too_old, "page", "pages");
         console::say(format_args!("note: {pages} due to be fetched again."));
@@ -124,27 +114,8 @@ fn about_the_input(loaded: &Loaded, quiet: bool) {
             show::number(failed)
         ));
     }
-    if !loaded.dropped_fields.is_empty() {
-        console::warn(format_args!(
-            "this run lacks the job's fields {}, which leave its table. Give them again to have \
-             them read from the pages on disk, free",
-            loaded.dropped_fields.join(", ")
-        ));
-    }
-    if let Some(address) = &loaded.other_address {
-        console::warn(format_args!(
-            "this job's first pages came from {}, and this run's address is another. If either \
-             is a sandbox, its pages are made up: give the real job its own --out",
-            if address.is_empty() { "the provider's own address" } else { address },
-        ));
-    }
-    for example in &loaded.invalid_examples {
-        console::warn(show::foreign(example));
-    }
-    let unshown = loaded.invalid - loaded.invalid_examples.len() as u64;
-    if unshown > 0 {
-        console::warn(format_args!("and {} more invalid", show::count(unshown, "line", "lines")));
-    }
+    warnings::about_the_settings(loaded).into_iter().for_each(console::warn);
+    warnings::about_the_input(loaded).into_iter().for_each(console::warn);
 }
 
 fn contents(loaded: &Loaded) -> String {
@@ -160,5 +131,9 @@ fn contents(loaded: &Loaded) -> String {
         0 => String::new(),
         count => format!(", with its {},", show::count(count, "sitemap", "sitemaps")),
     };
-    format!("The input{from} has {}.", parts.join(", "))
+    let found = match loaded.found {
+        0 => String::new(),
+        count => format!(" Its links lead to {} more.", show::number(count)),
+    };
+    format!("The input{from} has {}.{found}", parts.join(", "))
 }

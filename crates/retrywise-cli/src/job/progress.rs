@@ -8,6 +8,7 @@ use retrywise::{Cost, Provider};
 use retrywise_jobs::{Event, Progress, Rereading, Wait};
 
 use super::waits;
+use super::warnings::WhileRunning;
 use crate::{console, show};
 
 const LOG_EVERY: Duration = Duration::from_secs(10);
@@ -22,7 +23,7 @@ pub(super) struct Display {
     was_idle: bool,
     retries: u32,
     late: u32,
-    has_told_of_a_key: bool,
+    warnings: WhileRunning,
 }
 
 /// Writes lines above the bar.
@@ -58,7 +59,7 @@ impl Display {
             was_idle: false,
             retries: 0,
             late: 0,
-            has_told_of_a_key: false,
+            warnings: WhileRunning::default(),
         }
     }
 
@@ -106,23 +107,10 @@ impl Display {
                 self.screen
                     .say(format_args!("{host}: {verdict}. Its other URLs are set aside, unsent."));
             }
-            Event::Turned(host, verdict) => {
-                self.screen
-                    .warn(format_args!("no more is bought from {host}, which gives {verdict}."));
-            }
-            Event::KeyInPage(url) if !std::mem::replace(&mut self.has_told_of_a_key, true) => {
-                self.screen.warn(format_args!(
-                    "the page of {url} repeats your API key. Only you can read its file, and that \
-                     of any other such page; take the key out before you share them."
-                ));
-            }
-            Event::FleetAway(cause) => self.screen.warn(format_args!(
-                "the fleet's server is away ({cause}). Until it is back, a run with a spend cap \
-                 sends nothing, and one without keeps two slots."
-            )),
             Event::FleetBack => self.screen.say("The fleet's server is back."),
             _ => {}
         }
+        self.warnings.warning(event).into_iter().for_each(|warning| self.screen.warn(warning));
     }
 
     fn rereading(&mut self, rereading: Rereading) {
@@ -138,39 +126,15 @@ impl Display {
             self.screen
                 .say(format_args!("note: the fields have changed, so {read} read again, free."));
         }
-        if lost > 0 {
-            self.screen.warn(format_args!(
-                "the new fields cannot be read from {} that the folder has lost. The old values \
-                 stand until a refresh, or --resend lost",
-                show::count(lost, "page", "pages")
-            ));
-        }
     }
 
     fn progress(&mut self, progress: &Progress<'_>) {
-        let Progress { pages, set_aside, left, in_flight, tally, outlook, .. } = *progress;
+        let Progress { pages, set_aside, left, in_flight, outlook, .. } = *progress;
         let (ended, total) = (pages + set_aside, pages + set_aside + left);
-        let mut parts = vec![format!("{}/{} pages", show::number(pages), show::number(total))];
-        parts.extend(outlook.seconds_left.map(|left| format!("{} left", waits::seconds(left))));
-        // Early, so that a narrow terminal does not cut it off.
-        parts.extend(waits::longest(outlook, self.provider.name()));
-        if set_aside > 0 {
-            parts.push(format!("{} set aside", show::number(set_aside)));
-        }
-        if self.late > 0 {
-            parts.push(format!("{} late", show::number(self.late.into())));
-        }
-        parts.push(match self.provider.is_api() || tally.credits > 0 {
-            true => show::credits(Cost::new(tally.credits, tally.credits_uncertain, 0)),
-            false => show::bytes(tally.bytes),
-        });
-        parts.extend(tally.cost.map(|cost| format!("cost {cost}")));
-        parts.extend(tally.cost_per_page().map(|cost| format!("{cost} a page")));
-        parts.push(format!("{:.1}/s", ended as f64 / self.began.elapsed().as_secs_f64()));
-
         let is_stuck = |wait: &Wait| wait.seconds_so_far >= 1 || wait.seconds_left.is_none();
         let is_idle = in_flight == 0 && outlook.waiting_for.iter().any(is_stuck);
-        self.draw(ended, total, parts.join(", "), is_idle);
+        let line = line(progress, self.provider, self.late, self.began.elapsed());
+        self.draw(ended, total, line, is_idle);
     }
 
     fn draw(&mut self, ended: u64, total: u64, line: String, is_idle: bool) {
@@ -184,4 +148,28 @@ impl Display {
             self.screen.say(line);
         }
     }
+}
+
+/// How a run stands, in one line. `late` is how many of its tries have passed their timeout.
+pub fn line(progress: &Progress<'_>, provider: Provider, late: u32, elapsed: Duration) -> String {
+    let Progress { pages, set_aside, left, tally, outlook, .. } = *progress;
+    let (ended, total) = (pages + set_aside, pages + set_aside + left);
+    let mut parts = vec![format!("{}/{} pages", show::number(pages), show::number(total))];
+    parts.extend(outlook.seconds_left.map(|left| format!("{} left", waits::seconds(left))));
+    // Early, so that a narrow terminal does not cut it off.
+    parts.extend(waits::longest(outlook, provider.name()));
+    if set_aside > 0 {
+        parts.push(format!("{} set aside", show::number(set_aside)));
+    }
+    if late > 0 {
+        parts.push(format!("{} late", show::number(late.into())));
+    }
+    parts.push(match provider.is_api() || tally.credits > 0 {
+        true => show::credits(Cost::new(tally.credits, tally.credits_uncertain, 0)),
+        false => show::bytes(tally.bytes),
+    });
+    parts.extend(tally.cost.map(|cost| format!("cost {cost}")));
+    parts.extend(tally.cost_per_page().map(|cost| format!("{cost} a page")));
+    parts.push(format!("{:.1}/s", ended as f64 / elapsed.as_secs_f64()));
+    parts.join(", ")
 }

@@ -10,26 +10,47 @@ use crate::exit::Exit;
 use crate::{console, show};
 
 /// Says why a run stopped early, if it did, and gives the exit code.
-pub(crate) fn explain(
-    Finished { stopped, refreshed, status, .. }: &Finished,
-    rules: &Rules,
-    folder: &Path,
-) -> Exit {
-    let total = &status.total;
+pub(crate) fn explain(finished: &Finished, rules: &Rules, folder: &Path) -> Exit {
+    let Finished { stopped, refreshed, status, .. } = finished;
+    let (why, total) = (why(finished, rules, folder), &status.total);
+    why.iter().for_each(console::error);
+    match stopped {
+        Some(Stopped::Interrupted) => Exit::Interrupted,
+        Some(Stopped::Failed(error)) if error.is_usage() => Exit::Usage,
+        _ if why.is_some() => Exit::Resumable,
+        _ if refreshed.failed + refreshes_left(finished, rules) > 0 => Exit::Failed,
+        _ if total.done + status.missing + total.unlisted == total.requests => Exit::Success,
+        _ => Exit::Failed,
+    }
+}
+
+fn refreshes_left(Finished { stopped, refreshed, .. }: &Finished, rules: &Rules) -> u64 {
     // What a cap keeps the planner from refreshing is no unfinished work, and a host that has
     // turned always leaves some.
-    let left = match (rules.keep_fresh(), stopped) {
+    match (rules.keep_fresh(), stopped) {
         (Some(_), None) if !rules.is_offline() => 0,
         (Some(_), Some(Stopped::BadPages { .. })) => refreshed.left.max(1),
         _ => refreshed.left,
-    };
-    let is_unfinished = total.pending + left > 0;
-    match stopped {
-        Some(Stopped::Interrupted) => return Exit::Interrupted,
-        Some(Stopped::Failed(error)) => {
-            console::error(error);
-            return if error.is_usage() { Exit::Usage } else { Exit::Resumable };
-        }
+    }
+}
+
+/// Why a run has left work for another, unless that was its user's wish.
+pub fn why(finished: &Finished, rules: &Rules, folder: &Path) -> Option<String> {
+    let Finished { stopped, refreshed, status, .. } = finished;
+    let total = &status.total;
+    let is_unfinished = total.pending + refreshes_left(finished, rules) > 0;
+    Some(match stopped {
+        Some(Stopped::Interrupted) => return None,
+        Some(Stopped::Failed(error)) => error.to_string(),
+        Some(Stopped::MaxUrls) => format!(
+            "stopped: links have added {} URLs, and there are more. Raise --max-urls to go on, or \
+             narrow --follow if these are not the pages that you want.",
+            show::number(rules.max_urls().unwrap_or_default())
+        ),
+        Some(Stopped::NoRobots(address)) if !(is_unfinished && rules.is_offline()) => format!(
+            "stopped: {address} could not be had, so no link to that site was followed. Its row \
+             says why. Run again to try once more, or give --ignore-robots."
+        ),
         Some(Stopped::Halted(halt, last)) if is_unfinished => {
             let why = match halt {
                 Halt::SpendCap if rules.max_bytes().is_some_and(|cap| total.bytes >= cap) => {
@@ -59,13 +80,10 @@ pub(crate) fn explain(
             stopped_after(
                 &format!("{why}{renewal}"),
                 last.as_ref().filter(|_| *halt != Halt::SpendCap),
-            );
+            )
         }
         Some(Stopped::Host(host, last)) if is_unfinished => {
-            stopped_after(
-                &format!("there is a problem with the account at {host}."),
-                last.as_ref(),
-            );
+            stopped_after(&format!("there is a problem with the account at {host}."), last.as_ref())
         }
         Some(Stopped::BadPages { host, last, kept_file }) if is_unfinished => {
             let how = if last.is_missing() { "missing" } else { "bad" };
@@ -82,31 +100,24 @@ pub(crate) fn explain(
                  bought.{}",
                 kept.unwrap_or_default()
             );
-            stopped_after(&why, Some(last));
+            stopped_after(&why, Some(last))
         }
-        Some(Stopped::FleetCap(spent)) if is_unfinished => {
-            console::error(at_the_fleets_cap(*spent, rules));
-        }
-        Some(Stopped::FleetAway(cause)) if is_unfinished => console::error(format_args!(
+        Some(Stopped::FleetCap(spent)) if is_unfinished => at_the_fleets_cap(*spent, rules),
+        Some(Stopped::FleetAway(cause)) if is_unfinished => format!(
             "stopped: the fleet's server is away ({cause}), and the spend cap cannot be kept \
              without it. Resume when it is back."
-        )),
-        _ if is_unfinished && rules.is_offline() => console::error(format_args!(
+        ),
+        _ if is_unfinished && rules.is_offline() => format!(
             "the cache has no page that is young enough and passes the checks for {}. Leave out --offline to fetch the rest.",
             show::count(total.pending + refreshed.left, "request", "requests")
-        )),
-        _ if refreshed.failed + left > 0 => return Exit::Failed,
-        _ if total.done + status.missing + total.unlisted == total.requests => {
-            return Exit::Success;
-        }
-        _ => return Exit::Failed,
-    }
-    Exit::Resumable
+        ),
+        _ => return None,
+    })
 }
 
-fn stopped_after(why: &str, last: Option<&Verdict>) {
+fn stopped_after(why: &str, last: Option<&Verdict>) -> String {
     let last = last.map(|it| format!(" The last: {it}. {}", it.advice.unwrap_or_default()));
-    console::error(format!("stopped: {why}{}", last.unwrap_or_default()).trim_end());
+    format!("stopped: {why}{}", last.unwrap_or_default()).trim_end().to_owned()
 }
 
 fn at_the_fleets_cap(spent: Cost, rules: &Rules) -> String {

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use retrywise::{Cost, Failure, Money, Reason};
-use retrywise_jobs::{Refreshed, RunBill, Saving, SetAside, State, Status, VanishedField};
+use retrywise_jobs::{Followed, Refreshed, RunBill, Saving, SetAside, State, Status};
 
 use super::{fresh, waits};
 use crate::price::{Bill, PricePerGb};
-use crate::{console, show};
+use crate::show;
 
 const CAUSES_SHOWN: usize = 8;
 
@@ -41,46 +41,6 @@ impl<'a, H> Priced<'a, H> {
     }
 }
 
-/// Autoparse's pages have another shape than Extract's, which whatever reads them must know.
-pub(crate) fn fallbacks(status: &Status) {
-    if status.fell_back > 0 {
-        console::warn(format_args!(
-            "{} fell back from Extract to Autoparse; results.jsonl marks them with fell_back",
-            show::count(status.fell_back, "page", "pages")
-        ));
-    }
-}
-
-pub(crate) fn unfound_fields(names: &[String]) {
-    if !names.is_empty() {
-        console::warn(format_args!(
-            "no page has a value for {}. Give a field another source with --field, and the pages \
-             are read again, free",
-            names.join(", ")
-        ));
-    }
-}
-
-/// Warns of the fields that hosts no longer give.
-pub(crate) fn vanished_fields(vanished: &[VanishedField], folder: &Path) {
-    const TOLD: usize = 10;
-    for VanishedField { host, field, pages, lacking, file, .. } in vanished.iter().take(TOLD) {
-        console::warn(format_args!(
-            "{host} nearly always had the field {field}, but {} of its {} pages in this run lack \
-             it, such as {}. If the site was redesigned, give the field a new source; the pages \
-             are then read again, free",
-            show::number(*lacking),
-            show::number(*pages),
-            folder.join(file).display()
-        ));
-    }
-    if vanished.len() > TOLD {
-        let more =
-            show::count((vanished.len() - TOLD) as u64, "more field has", "more fields have");
-        console::warn(format_args!("and {more} gone from their hosts"));
-    }
-}
-
 /// What became of the pages that were due again, if any were.
 pub(crate) fn refreshes(refreshed: &Refreshed) -> Option<String> {
     let parts = [
@@ -94,6 +54,12 @@ pub(crate) fn refreshes(refreshed: &Refreshed) -> Option<String> {
     let parts: Vec<_> =
         parts.map(|(count, how)| format!("{} {how}", show::number(*count))).collect();
     (!parts.is_empty()).then(|| format!("Of the pages that were due again: {}.", parts.join(", ")))
+}
+
+pub(crate) fn links(Followed { urls, forbidden, .. }: &Followed) -> String {
+    let forbidden = forbidden.as_deref().map(show::foreign);
+    let forbidden = forbidden.map(|url| format!(" robots.txt forbids others, such as {url}"));
+    format!("Links lead to {}.{}", show::count(*urls, "URL", "URLs"), forbidden.unwrap_or_default())
 }
 
 /// The totals are of all the job's runs, so a later run says its own part.

@@ -69,6 +69,11 @@ impl Committed {
 }
 
 impl Ask<'_> {
+    /// The time between two of its host's tries that the policy or the site has set.
+    pub(crate) fn least_gap(&self) -> Option<Duration> {
+        self.tuning.rate.map(|rate| rate.gap).max(self.options.crawl_delay)
+    }
+
     /// Whether the call was failing already when a try that was answered left. If so its failures
     /// speak of its URL, and not of an outage.
     pub(super) fn failed_before(&self, last_up: Time) -> bool {

@@ -1,5 +1,7 @@
 //! What a call's fetch, run or caller has chosen for it. The call and the gate both read this.
 
+use std::time::Duration;
+
 use super::Patience;
 
 /// What a caller may choose for one call, besides its policy.
@@ -27,4 +29,8 @@ pub(crate) struct Options {
     pub(crate) is_a_spot_check: bool,
     /// Its fetch climbs from a bad page even if that kind has stopped climbing.
     pub(crate) insists: bool,
+    /// The least time between two tries that its host's robots.txt asks for.
+    pub(crate) crawl_delay: Option<Duration>,
+    /// No redirect may take it to another site.
+    pub(crate) stays_on_its_site: bool,
 }

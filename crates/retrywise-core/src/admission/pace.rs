@@ -107,8 +107,8 @@ impl Records<'_> {
 
     /// By when the next try should have had its turn, if any rate is in force.
     pub(crate) fn next_turn(&self, ask: &Ask<'_>) -> Option<Time> {
-        let own = match ask.tuning.rate {
-            Some(rate) => self.host_pace(ask).due(Some(rate.gap)),
+        let own = match ask.least_gap() {
+            Some(_) => self.host_pace(ask).due(self.host_gap(ask)),
             None => self.host.rate_limit.next_page_by().filter(|_| ask.tuning.learn_rate),
         };
         own.max(self.account.pace.due(account_gap(ask)))
@@ -134,7 +134,7 @@ impl Records<'_> {
 
     fn host_gap(&self, ask: &Ask<'_>) -> Option<Duration> {
         let learned = || self.learned_gap().filter(|_| ask.tuning.learn_rate);
-        ask.tuning.rate.map(|rate| rate.gap).or_else(learned)
+        ask.tuning.rate.map(|rate| rate.gap).or_else(learned).max(ask.options.crawl_delay)
     }
 
     fn host_pace(&self, ask: &Ask<'_>) -> Pace {

@@ -18,7 +18,7 @@ pub use self::scope::Scope;
 use crate::classify::TRANSFER_HEADERS;
 
 use crate::types::secrets::{Secrets, blank_url, is_secret_header};
-use crate::types::{Cost, Fields, Identity, Money, Outcome, Reason, Report, Time};
+use crate::types::{Cost, Fields, Identity, Links, Money, Outcome, Reason, Report, Time};
 
 /// The largest body that is stored. A hit is read into memory whole.
 pub const MAX_CACHED_BYTES: usize = 32 << 20;
@@ -51,8 +51,10 @@ pub struct Stored {
     pub cost: Cost,
     /// The same in money, if there was a price.
     pub money: Option<Money>,
-    /// The fields of the query that has accepted it. They are not stored.
+    /// The fields of the query that has accepted it. They are not stored,
     pub fields: Option<Fields>,
+    /// and nor are its links.
+    pub links: Option<Links>,
 }
 
 /// What one fetch asks of the cache.
@@ -113,7 +115,7 @@ impl Query {
             && self.is_fit(key, page);
         let verdict = may_be_served.then(|| call.accept(self.outcome(page), asked_at))??;
         let fields = verdict.fields.map(|fields| self.secrets.redact_fields(&fields));
-        Some(Stored { fields, ..stored })
+        Some(Stored { fields, links: verdict.links, ..stored })
     }
 
     /// What to store of the answer that a fetch ended with, if anything, and under which key.
@@ -136,6 +138,7 @@ impl Query {
             cost: report.cost(),
             money: report.money(),
             fields: None,
+            links: None,
         });
         Some((key, stored?))
     }

@@ -34,7 +34,8 @@ impl Call {
     pub(crate) fn is_junk(&self, page: Outcome<'_>) -> bool {
         let checks = Checks { detect_blocks: true, ..Checks::default() };
         let success = Verdict { is_direct: !self.rules.provider().is_api(), ..Verdict::success() };
-        checks.amend(page, Wanted { fields: None, ..self.wanted() }, success).fix != Fix::Success
+        checks.amend(page, Wanted { fields: None, links: None, ..self.wanted() }, success).fix
+            != Fix::Success
     }
 
     pub(crate) fn wanted(&self) -> Wanted<'_> {
@@ -42,6 +43,7 @@ impl Call {
             is_a_page: self.terms.expects_a_page,
             url: self.url.as_ref(),
             fields: self.fields.as_deref(),
+            links: self.links.as_deref(),
         }
     }
 }

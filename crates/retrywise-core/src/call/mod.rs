@@ -16,12 +16,12 @@ use smallvec::SmallVec;
 use self::doubted_block::BlockDoubt;
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Options, Patience, Permit, Records, Refusal};
-use crate::classify::{FieldReader, PageUrl, Unwrapped, limit_headers};
+use crate::classify::{FieldReader, LinkReader, PageUrl, Unwrapped, limit_headers};
 use crate::policy::{Rules, Tuning};
 use crate::profile::{HostKey, Terms};
 use crate::types::{
-    Action, Attempt, Cause, Charge, Cost, Failure, Fields, Fix, Hold, Outcome, Reason, Report,
-    Request, Seen, Time, Try, Turn, Verdict,
+    Action, Attempt, Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request,
+    Seen, Time, Try, Turn, Verdict,
 };
 
 /// A request's tries on one route. Its fetch asks [`next`](Self::next), and after each
@@ -34,6 +34,7 @@ pub(crate) struct Call {
     url: Option<PageUrl>,
     /// None if nothing is read from its page.
     pub(crate) fields: Option<Arc<FieldReader>>,
+    links: Option<Arc<LinkReader>>,
     pub(crate) options: Options,
     /// The name of its route.
     pub(crate) route: Cow<'static, str>,
@@ -77,6 +78,7 @@ impl Call {
             route: provider.tier_name(request).into(),
             url: PageUrl::of(request),
             fields: FieldReader::new(&rules.tuning(scope).fields, request).map(Arc::new),
+            links: LinkReader::new(&rules.tuning(scope).checks.follow, request).map(Arc::new),
             ..Self::on_terms(rules.clone(), scope, provider.terms(request))
         }
     }
@@ -91,6 +93,7 @@ impl Call {
             terms,
             url: None,
             fields: None,
+            links: None,
             link: Link::default(),
             phase: Phase::New,
             deadline: Time::NEVER,
@@ -133,6 +136,7 @@ impl Call {
             route: route.unwrap_or(new.route),
             url: self.url.clone(),
             fields: self.fields.clone(),
+            links: self.links.clone(),
             park: ParkWait { sample: self.park.sample, ..ParkWait::default() },
             ..new
         }
@@ -340,14 +344,14 @@ impl Call {
         let retry_after = self.retry_after.filter(|_| reason.is_transient());
         let cut_off = self.link.cut_off_since.is_some();
         let (tries, fell_back, cached_at) = (self.tries.clone(), false, None);
-        let fields = self.page_fields().cloned();
+        let fields = self.good_page().and_then(|page| page.fields.clone());
         Report { reason, tries, retry_after, fell_back, cached_at, fields, cut_off }
     }
 
-    /// The fields of the good page that it ended with.
-    pub(crate) fn page_fields(&self) -> Option<&Fields> {
+    /// The verdict on the good page that it ended with.
+    pub(crate) fn good_page(&self) -> Option<&Verdict> {
         let last = self.tries.last().filter(|_| self.reason() == Some(Reason::Success));
-        last?.verdict.fields.as_ref()
+        last.map(|last| &last.verdict)
     }
 
     /// Whether the policy would send this request again, not knowing what became of a try.

@@ -9,7 +9,9 @@ pub(crate) mod limit_headers;
 mod outputs;
 mod page;
 mod retry_after;
+mod robots;
 
 pub(crate) use self::envelope::TRANSFER_HEADERS;
 pub use self::envelope::Unwrapped;
-pub(crate) use self::page::{FieldReader, PageUrl, Wanted, insist_on_fields};
+pub(crate) use self::page::{FieldReader, LinkReader, PageUrl, Wanted, insist_on_fields};
+pub use self::robots::Robots;

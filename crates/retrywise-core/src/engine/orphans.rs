@@ -54,6 +54,13 @@ pub struct Kept {
     pub lost: u64,
 }
 
+impl<P, W> Default for Orphans<P, W> {
+    /// Keeps each page for 10 minutes, and 256 MiB in all.
+    fn default() -> Self {
+        Self::new(Duration::from_secs(600), 256 << 20)
+    }
+}
+
 impl<P, W> Orphans<P, W> {
     /// Keeps each page this long, and drops the oldest beyond `max_bytes`.
     pub fn new(keep_for: Duration, max_bytes: u64) -> Self {

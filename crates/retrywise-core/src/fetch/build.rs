@@ -1,6 +1,7 @@
 //! From a request to a fetch, and the options that a driver may give it before its first step.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -101,6 +102,17 @@ impl Fetch {
     #[must_use]
     pub fn with_fallback(self, may_fall_back: bool) -> Self {
         Self { may_fall_back, ..self }
+    }
+
+    /// For a URL that a site has named, and not the user: no redirect may take it off that site.
+    #[must_use]
+    pub fn within_its_site(self) -> Self {
+        self.with_calls(|call| call.options.stays_on_its_site = true)
+    }
+
+    /// Keeps its host's tries this far apart at least, as the host's robots.txt asks.
+    pub fn set_crawl_delay(&mut self, delay: Duration) {
+        self.change_calls(|call| call.options.crawl_delay = Some(delay));
     }
 
     /// Reads this policy's fields and schema too, over those of its host. Its other settings are ignored.

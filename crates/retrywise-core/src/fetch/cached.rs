@@ -6,7 +6,7 @@ use http::HeaderMap;
 
 use super::Fetch;
 use crate::cache::{Query, Scope, Stored};
-use crate::types::{Fields, Identity, Time, Validators};
+use crate::types::{Fields, Identity, Links, Time, Validators};
 
 /// What a fetch keeps of a page that came from the cache.
 #[derive(Clone, Debug)]
@@ -14,6 +14,7 @@ pub(super) struct Hit {
     pub(super) fetched_at: Time,
     pub(super) fell_back: bool,
     pub(super) fields: Option<Fields>,
+    pub(super) links: Option<Links>,
 }
 
 impl Fetch {
@@ -67,7 +68,8 @@ impl Fetch {
     /// Ends it with a page that its [`query`](Self::query) accepts. It must hold no slot.
     pub fn serve(&mut self, stored: &Stored) {
         let Stored { fetched_at, fell_back, .. } = *stored;
-        self.hit = Some(Hit { fetched_at, fell_back, fields: stored.fields.clone() });
+        let (fields, links) = (stored.fields.clone(), stored.links.clone());
+        self.hit = Some(Hit { fetched_at, fell_back, fields, links });
         self.call.end_with_a_page();
     }
 }

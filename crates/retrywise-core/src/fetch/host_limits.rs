@@ -31,6 +31,6 @@ impl Fetch {
         let tuning = self.call.tuning();
         let learned = self.learned_gap.filter(|_| tuning.learn_rate);
         let set = HostLimits::of(tuning);
-        HostLimits { interval: set.interval.or(learned), ..set }
+        HostLimits { interval: set.interval.or(learned).max(self.call.options.crawl_delay), ..set }
     }
 }

@@ -16,6 +16,8 @@ pub(crate) struct Checks {
     pub(crate) reject_text: Vec<Phrase>,
     pub(crate) missing_text: Vec<Phrase>,
     pub(crate) missing_selector: Vec<Selector>,
+    /// The links that a job follows. A page that has any is a list, and is spared `expect_*`.
+    pub(crate) follow: Vec<Selector>,
 }
 
 impl Checks {
@@ -28,27 +30,30 @@ impl Checks {
         let settings = [
             ("expect_selector", &self.expect_selector),
             ("missing_selector", &self.missing_selector),
+            ("follow", &self.follow),
         ];
         settings.into_iter().find(|(_, selectors)| !selectors.is_empty()).map(|(name, _)| name)
     }
 
     /// All the values, in a form that stays the same from release to release.
     pub(crate) fn describe(&self) -> String {
-        [
+        let is_excusing = !(self.expect_text.is_empty() && self.expect_selector.is_empty());
+        let follow = (is_excusing && !self.follow.is_empty()).then(|| self.follow.toml());
+        let values = [
             self.detect_blocks.toml(),
             self.expect_text.toml(),
             self.expect_selector.toml(),
             self.reject_text.toml(),
             self.missing_text.toml(),
             self.missing_selector.toml(),
-        ]
-        .join(" ")
+        ];
+        values.into_iter().chain(follow).collect::<Vec<_>>().join(" ")
     }
 }
 
 /// Whether this setting is a list whose items may hold commas.
 pub(super) fn is_list_of_texts(key: &str) -> bool {
-    ["expect_text", "expect_selector", "reject_text", "missing_text", "missing_selector"]
+    ["expect_text", "expect_selector", "reject_text", "missing_text", "missing_selector", "follow"]
         .contains(&key)
 }
 

@@ -56,6 +56,10 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "bad_page_retries" => bad_page_retries, "how often a bad page is bought again";
     PerHost "schema" => fields.schema, "product reads sku, name, price, currency and availability";
     PerHost "fields" => fields.own, "what else to read from each page, as name = source";
+    PerHost "follow" => checks.follow, "a job adds the links that these CSS selectors match";
+    Overall "max_depth" => max_depth, "the most links that lead from a job's input to a page";
+    Overall "max_urls" => max_urls, "the most URLs that links may add to a job";
+    PerHost "ignore_robots" => ignore_robots, "follow links without asking robots.txt";
     PerHost "base" => backoff.base, "the ceiling of the first wait";
     PerHost "multiplier" => backoff.multiplier if grows, "how the ceiling grows";
     PerHost "floor" => backoff.floor, "the shortest wait";

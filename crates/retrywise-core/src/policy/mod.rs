@@ -207,6 +207,18 @@ impl Policy {
         self.with("missing_selector", list_of_texts(selectors))
     }
 
+    /// The provider in whose words requests are written: the one given, unless the accounts are all
+    /// another's.
+    #[doc(hidden)]
+    pub fn dialect(&self, given: Provider) -> Provider {
+        self.providers().find(|&known| known == given).or(self.providers().next()).unwrap_or(given)
+    }
+
+    /// Has a job follow the links that these CSS selectors match, within each page's own site.
+    pub fn follow(self, selectors: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("follow", list_of_texts(selectors))
+    }
+
     /// Reads a field from each good page, into [`Report::fields`](crate::types::Report::fields).
     /// Its source is a CSS selector, `a::attr(href)`, `all:li`, `markdown:article`,
     /// `ld:Product.brand.name`, or JSONPath such as `$.items[0].name`.

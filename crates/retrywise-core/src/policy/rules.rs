@@ -201,6 +201,21 @@ impl Rules {
         self.overall().keep_fresh.map(|Ratio(share)| f64::from(share) / f64::from(Ratio::WHOLE))
     }
 
+    /// The most links that may lead from a job's input to a page.
+    pub fn max_depth(&self) -> Option<u32> {
+        self.overall().max_depth
+    }
+
+    /// The most URLs that links may add to a job.
+    pub fn max_urls(&self) -> Option<u64> {
+        self.overall().max_urls
+    }
+
+    /// Whether links to this host are followed without asking its robots.txt.
+    pub fn ignores_robots(&self, host: &str) -> bool {
+        self.tuning(self.scope_of(host)).ignore_robots
+    }
+
     /// Whether nothing may be sent.
     pub fn is_offline(&self) -> bool {
         self.overall().offline

@@ -128,6 +128,9 @@ pub(crate) struct Tuning {
     pub(crate) checks: Checks,
     pub(crate) bad_page_retries: u32,
     pub(crate) fields: FieldSet,
+    pub(crate) max_depth: Option<u32>,
+    pub(crate) max_urls: Option<u64>,
+    pub(crate) ignore_robots: bool,
     pub(crate) backoff: Backoff,
     pub(crate) retry_after: RetryAfter,
     /// No setting: it is off only under `sdk`, since the vendor's SDK reads none.
@@ -244,6 +247,7 @@ impl Tuning {
             retries: 2,
             retry_methods: vec![Method::GET, Method::POST, Method::PUT],
             checks: Checks { detect_blocks: true, ..Checks::default() },
+            max_urls: Some(10_000),
             backoff: Backoff {
                 floor: Duration::from_millis(250),
                 ..Backoff::new(seconds(1), seconds(30), Jitter::Full)

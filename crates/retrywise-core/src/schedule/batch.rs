@@ -71,8 +71,10 @@ struct Entry {
 }
 
 impl Batch {
-    /// The most requests that it holds at once.
-    pub const MOST_HELD: usize = 10_000;
+    /// A collection is read this far ahead.
+    pub const READ_AHEAD: usize = 10_000;
+    /// For a slot that no request in hand can take, any input is read until it holds this many.
+    pub const MOST_HELD: usize = 100_000;
 
     /// As [`Scheduler::new`].
     pub fn new(rules: &Rules, passes: Option<u32>, patience: Option<Duration>, now: Time) -> Self {
@@ -123,7 +125,7 @@ impl Batch {
         }
         match self.ended.pop_front() {
             Some((id, fetch)) => Task::Report(id, fetch),
-            None if may_read && input == Input::Listed => Task::Read,
+            None if input == Input::Listed && self.entries.len() < Self::READ_AHEAD => Task::Read,
             None => Task::Wait(self.scheduler.alarm().map(|at| at.since(now))),
         }
     }
@@ -139,6 +141,11 @@ impl Batch {
                 self.ended.push_back((id, fetch));
             }
         }
+    }
+
+    /// The requests that have ended and have not been reported, for a driver whose caller has left.
+    pub fn into_unreported(self) -> impl Iterator<Item = (u64, Box<Fetch>)> {
+        self.ended.into_iter()
     }
 
     fn is_a_duplicate(&mut self, identity: Identity) -> bool {

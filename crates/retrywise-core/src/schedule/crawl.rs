@@ -41,7 +41,7 @@ pub struct Crawl {
 
 impl Crawl {
     /// A queue is read past the requests that must wait, until this many are held.
-    pub const MOST_HELD: usize = 100_000;
+    pub const MOST_HELD: usize = Batch::MOST_HELD;
 
     /// For a crawl that starts now.
     pub fn new(rules: &Rules, patience: Option<Duration>, now: Time) -> Self {
@@ -116,7 +116,7 @@ impl Crawl {
 
     /// Whether it takes more from a queue that may be read ahead, even with no slot free.
     pub fn reads_ahead(&self) -> bool {
-        self.held() < Batch::MOST_HELD
+        self.held() < Batch::READ_AHEAD
     }
 
     /// Whether another request could go now, unless its own host holds it back.

@@ -6,6 +6,9 @@ use std::sync::Arc;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// A page's links to follow: whole URLs, each once. Clones are cheap.
+pub type Links = Arc<[String]>;
+
 /// One page's values by name, in the policy's order. In JSON it is one object. Clones are cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fields(Arc<[(String, FieldValue)]>);
@@ -32,6 +35,11 @@ impl Fields {
     /// None if there is no field of this name, as opposed to a page that lacks it.
     pub fn get(&self, name: &str) -> Option<&FieldValue> {
         self.iter().find_map(|(known, value)| (known == name).then_some(value))
+    }
+
+    /// Whether none has a value.
+    pub fn are_blank(&self) -> bool {
+        self.iter().all(|(_, value)| value.is_empty())
     }
 
     /// Whether these can hardly be from the same page as the old ones: several values are gone, and

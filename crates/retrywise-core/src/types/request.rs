@@ -39,7 +39,7 @@ pub enum RequestError {
     )]
     #[non_exhaustive]
     NotHtml {
-        /// `expect_selector` or `missing_selector`.
+        /// `expect_selector`, `missing_selector` or `follow`.
         setting: &'static str,
         /// The parameter that asks for Markdown, JSON or the like.
         conversion: String,

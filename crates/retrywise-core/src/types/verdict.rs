@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use strum::IntoStaticStr;
 
-use crate::types::{Cost, Failure, Fields, Shape};
+use crate::types::{Cost, Failure, Fields, Links, Shape};
 
 pub(crate) const MISSING_TEXT: &str = "missing_text";
 pub(crate) const MISSING_SELECTOR: &str = "missing_selector";
@@ -119,6 +119,7 @@ pub struct Verdict {
     pub(crate) is_direct: bool,
     /// What was read from its page. They count only while it is a success.
     pub(crate) fields: Option<Fields>,
+    pub(crate) links: Option<Links>,
 }
 
 impl Verdict {
@@ -247,6 +248,7 @@ impl Verdict {
             redirected: false,
             is_direct: false,
             fields: None,
+            links: None,
         }
     }
 

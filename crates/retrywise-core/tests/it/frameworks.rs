@@ -135,7 +135,7 @@ fn a_higher_priority_goes_before_any_number_of_other_hosts() {
 fn a_queue_is_read_for_free_slots_or_ahead_and_never_without_bound() {
     let fill = |input, host_slots| Framework::new(Rig::direct("")).fill(input, host_slots);
     assert_eq!(fill(Input::Lazy, None), (5, 5));
-    assert_eq!(fill(Input::Listed, None), (Batch::MOST_HELD, 5));
+    assert_eq!(fill(Input::Listed, None), (Batch::READ_AHEAD, 5));
     assert_eq!(fill(Input::Lazy, Some(1)), (Crawl::MOST_HELD, 1));
 }
 

@@ -18,6 +18,7 @@ mod interleavings;
 mod layout;
 mod least_time;
 mod limit_headers;
+mod links;
 mod no_regret;
 mod no_regret_routes;
 mod pace;

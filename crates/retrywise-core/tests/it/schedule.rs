@@ -252,6 +252,13 @@ fn no_more_than_the_limit_is_held_behind_a_dead_host() {
 }
 
 #[test]
+fn a_long_stretch_of_a_dead_host_does_not_hold_up_the_hosts_after_it() {
+    let list = urls("dead", Batch::READ_AHEAD + 500).chain(urls("quick", 550));
+    let seen = drive("", list, |request, _| page_unless(request.host().starts_with("dead")));
+    assert!(seen.last_from("quick") < secs(45), "{:?}", seen.last_from("quick"));
+}
+
+#[test]
 fn a_plan_that_stays_full_is_not_hammered() {
     for policy in ["", "preset = 'sdk'"] {
         let seen = drive(policy, urls("a", 50), |_, _| problem(429, "AUTH006").after(ms(10)));

@@ -8,6 +8,7 @@
 //! 3. The task comes back, and its try, its body and its ending are stored (`results`).
 //! 4. The `syncer` makes its page durable. Then it is `done`, and a sitemap is read.
 //!
+//! A page's links are followed as soon as it is stored, and become due like any other requests.
 //! Under `keep_fresh`, the planner's waves then go round it too (`fresh`).
 
 mod backlog;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 
 use retrywise::Client;
 use retrywise_core::{Priority, Scheduler};
+use retrywise_input::{Options, Source};
 use rusqlite::Connection;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -56,7 +58,7 @@ pub(crate) enum Message {
     Listen(Listener),
     /// Tries may be sent, as tasks of this runtime.
     SendOn(Handle),
-    Add(Vec<String>, oneshot::Sender<Result<u64, Error>>),
+    Add(Source, Box<Options>, oneshot::Sender<Result<u64, Error>>),
     /// Asks for rows that have ended. There are none only when nothing is left to do.
     Rows(oneshot::Sender<Vec<Row>>),
     /// Asks for the run's end, once nothing is left to do.
@@ -190,7 +192,7 @@ impl Run {
         match message {
             Message::Listen(listener) => self.reporter.listener = Some(listener),
             Message::SendOn(runtime) => self.begin_to_send(runtime),
-            Message::Add(urls, reply) => drop(reply.send(self.add(urls))),
+            Message::Add(source, options, reply) => drop(reply.send(self.add(&source, &options))),
             Message::Rows(reply) => self.caller.wants_rows = Some(reply),
             Message::Finish(reply) => self.caller.wants_the_end = Some(reply),
             Message::Close => {
@@ -234,6 +236,10 @@ impl Run {
             }
         }
         self.set_aside();
+        if self.intake.crawl.has_work() && !self.has_failed() {
+            self.commit(false)?;
+            self.intake.follow_links(&self.writer.db, &self.setup)?;
+        }
         if self.stopped.is_none() && self.sending.runtime.is_some() {
             if self.has_unfetched_sitemaps() {
                 self.read_sitemaps(&self.intake.unread_sitemaps())?;
@@ -247,8 +253,7 @@ impl Run {
         }
         self.grant_intents()?;
         self.report_progress();
-        let is_awaited = self.scheduler.running() == 0 || self.intake.awaits_sitemaps();
-        if self.syncer.is_due(is_awaited) && !self.has_failed() {
+        if self.syncer.is_due(self.is_held_up_by_the_syncer()) && !self.has_failed() {
             // A page must not take its place before its row is durable.
             self.save_progress();
             self.commit(true)?;
@@ -265,6 +270,16 @@ impl Run {
             self.settle_the_missing()?;
         }
         self.hand_over_rows()
+    }
+
+    /// Whether more work hangs on the pages that are not yet durable. A program may add some for
+    /// each row that it is given.
+    fn is_held_up_by_the_syncer(&self) -> bool {
+        let has_run_dry = self.unended() == self.scheduler.running();
+        self.scheduler.running() == 0
+            || self.intake.awaits_sitemaps()
+            || self.intake.crawl.awaits_robots()
+            || has_run_dry && self.caller.wants_rows.is_some()
     }
 
     fn is_rereading(&self) -> bool {
@@ -305,8 +320,10 @@ impl Run {
         self.writer.commit(is_durable)
     }
 
-    fn add(&mut self, urls: Vec<String>) -> Result<u64, Error> {
-        let (added, invalid) = self.intake.add(&self.writer.db, &self.setup, urls)?;
+    fn add(&mut self, source: &Source, options: &Options) -> Result<u64, Error> {
+        // Any links that are waiting are followed with it, and must be found in the store.
+        self.commit(false)?;
+        let (added, invalid) = self.intake.add(&self.writer.db, &self.setup, source, options)?;
         self.caller.tell_of(invalid);
         Ok(added)
     }
@@ -374,11 +391,11 @@ impl Run {
         if self.caller.wants_rows.is_none() {
             return Ok(());
         }
-        let mut rows = Vec::new();
+        let (mut rows, db) = (Vec::new(), self.writer.db.unchecked_transaction()?);
         while rows.len() < ROWS_AT_ONCE
-            && let Some(id) = self.caller.ended.pop_front()
+            && let Some(id) = self.intake.next_unhanded().or_else(|| self.caller.ended.pop_front())
         {
-            store::each_row(&self.writer.db, self.folder.path(), Some(id), |row, _| {
+            store::each_row(&db, self.folder.path(), Some(id), |row, _| {
                 rows.push(row);
                 Ok(())
             })?;
@@ -437,6 +454,7 @@ impl Run {
                 unfound_fields = store::unfound_fields(&db, &setup)?;
             }
             intake.mark_the_unlisted(&db, &setup)?;
+            store::take_in_receipts(&db, folder.path())?;
             let is_cut_short = stopped.is_some()
                 || findings.halted.as_ref().is_some_and(|halted| !fresh::is_at_a_cap(halted));
             this_run = upkeep.end(&db, &setup, &intake, is_cut_short)?;
@@ -456,8 +474,14 @@ impl Run {
         if setup.rules.keep_fresh().is_some() && status.total.pending == 0 {
             findings.halted.take_if(|halted| fresh::is_at_a_cap(halted));
         }
+        let unfollowed = intake.crawl.unfinished();
         Ok(Finished {
-            stopped: stopped.or(failure).or(findings.halted).or(findings.closed_host),
+            stopped: stopped
+                .or(failure)
+                .or(findings.halted)
+                .or(findings.closed_host)
+                .or(unfollowed),
+            followed: setup.follows_links().then_some(intake.crawl.followed),
             this_run,
             refreshed: Refreshed {
                 left: intake.refreshes - findings.refreshes_ended,

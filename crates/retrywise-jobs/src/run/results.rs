@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::events::{Event, Refreshed, Stopped};
 use crate::files::Body;
 use crate::state::State;
-use crate::store::{self, Change, Comparison, Ended, Outcome, Page, StoredRequest};
+use crate::store::{self, Change, Comparison, Ended, Outcome, Page, PageLinks, StoredRequest};
 
 /// The code of a sitemap's answer that has no entries, where its old copy has.
 const NOT_A_SITEMAP: &str = "not_a_sitemap";
@@ -61,6 +61,7 @@ impl Run {
             tried: tried.map(|(sent, tried)| (sent.id, sent.route, tried.verdict.clone())),
             body: None,
             comparison: Comparison::default(),
+            links: None,
             unwritten: None,
             ended: self.ended(fate, fetch),
             reason: fetch.reason(),
@@ -162,6 +163,7 @@ impl Run {
             outcome.leave_pending(self.findings.is_sandbox == Some(false));
         } else if is_done
             && request.is_sitemap
+            && !request.is_robots
             && old_page.is_some()
             && !is_not_modified
             && !has_entries(&answer)
@@ -224,6 +226,11 @@ impl Run {
         }
         if code.is_none() && !request.is_sitemap {
             outcome.comparison = Comparison::of(request.shown.as_ref(), &page);
+            let (urls, read_with) = (fetch.page_links().cloned(), self.setup.links_digest);
+            if urls.as_ref().is_some_and(|urls| !urls.is_empty()) {
+                self.intake.crawl.revisit(request.id);
+            }
+            outcome.links = urls.map(|urls| PageLinks { urls, read_with });
         }
         outcome.body = Some(page);
     }
@@ -285,7 +292,7 @@ impl Run {
         }
         self.syncer.add_ended([request.id]);
         match state {
-            _ if !request.is_a_refresh => {}
+            _ if !request.is_a_refresh || request.is_robots => {}
             State::Done if request.is_sitemap => {}
             State::Done => {
                 // A first page is a change of a row that had ended without one.

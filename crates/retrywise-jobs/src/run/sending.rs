@@ -120,7 +120,7 @@ impl Run {
     }
 
     fn tasks_for(&mut self, ids: Vec<i64>) -> Result<Vec<impl Future<Output = ()> + use<>>, Error> {
-        let Self { writer, sending, scheduler, setup, client, messages, upkeep, .. } = self;
+        let Self { writer, sending, scheduler, setup, client, messages, upkeep, intake, .. } = self;
         // One lock of the store for all their reads.
         let db = writer.db.unchecked_transaction()?;
         let read = |id| StoredRequest::read(&db, id, setup);
@@ -132,7 +132,11 @@ impl Run {
         let tasks = tickets.into_iter().map(|(request, mut ticket)| {
             let id = request.id;
             scheduler.prepare(id.cast_unsigned(), ticket.fetch_mut(), upkeep.past_of(&request));
-            let client = if request.is_sitemap { &sending.for_sitemaps } else { &*client };
+            if let Some(delay) = intake.crawl.crawl_delay(ticket.fetch().request().host()) {
+                ticket.fetch_mut().set_crawl_delay(delay);
+            }
+            let is_a_sitemap = request.is_sitemap && !request.is_robots;
+            let client = if is_a_sitemap { &sending.for_sitemaps } else { &*client };
             let task = Task::new(id, messages.clone(), sending.cancellation.clone());
             sending.running.insert(id, Running { request, sent: None });
             task.run(ticket, client.clone())

@@ -6,6 +6,7 @@ use retrywise_core::{Charge, Cost, Fix, Lesson, Reason, SetAside, Verdict};
 use rusqlite::{Connection, params};
 
 use super::changes::Comparison;
+use super::links::PageLinks;
 use super::pages::Page;
 use super::{now_millis, routes};
 use crate::state::State;
@@ -47,6 +48,8 @@ pub(crate) struct Outcome {
     pub(crate) body: Option<Page>,
     /// What it means for the request's row, if it is a good page.
     pub(crate) comparison: Comparison,
+    /// The links to follow from it.
+    pub(crate) links: Option<PageLinks>,
     /// That body, if its file could not be written.
     pub(crate) unwritten: Option<Bytes>,
     /// None if it is to be run again, or is left for another run.
@@ -122,6 +125,7 @@ impl Outcome {
         if let Some(body) = &self.body {
             body.insert(db)?;
             self.comparison.record(db, body)?;
+            self.links.iter().try_for_each(|links| links.save(db, body))?;
             if let Some(bytes) = &self.unwritten {
                 db.execute("INSERT INTO stranded VALUES (?, ?)", params![body.id, &bytes[..]])?;
             }

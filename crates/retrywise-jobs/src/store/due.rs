@@ -36,6 +36,9 @@ pub(super) struct Named {
     /// The least and the most credits that a try of its lane can cost.
     pub(super) price: (u64, u64),
     pub(super) is_sitemap: bool,
+    /// It has ended, and no program has finished with its row since.
+    pub(super) is_unhanded: bool,
+    is_robots: bool,
     host: String,
     is_listed: bool,
     state: State,
@@ -51,7 +54,7 @@ impl Named {
     pub(super) fn read(db: &Connection, id: i64) -> rusqlite::Result<Self> {
         let mut select = db.prepare_cached(
             "SELECT lane, least, most, is_sitemap, host, is_listed, state, reason, status, code,
-                 ended, page
+                 ended, page, is_robots, NOT is_sitemap AND handed IS NOT coalesce(ended, 0)
              FROM requests JOIN lanes ON lanes.id = lane WHERE requests.id = ?",
         )?;
         let named = select.query_row([id], |row| {
@@ -68,6 +71,8 @@ impl Named {
                 code: row.get(9)?,
                 ended: row.get(10)?,
                 page: row.get(11)?,
+                is_robots: row.get(12)?,
+                is_unhanded: row.get(13)?,
             })
         })?;
         if !named.is_listed {
@@ -114,7 +119,10 @@ impl Named {
             && (since < too_old_before(rules, &self.host, now_millis())
                 || is_named
                 || is_kept_fresh && is_an_old_sitemap
-                || self.is_sitemap && !rules.is_offline() && self.is_junk(page.as_ref(), setup));
+                || self.is_sitemap
+                    && !self.is_robots
+                    && !rules.is_offline()
+                    && self.is_junk(page.as_ref(), setup));
         // One that keeps failing for free takes its turn, and is not for ever the oldest.
         let since = self.ended.filter(|_| self.state == State::Exhausted).unwrap_or(since);
         is_due.then(|| self.as_a_refresh(db, since)).transpose()

@@ -21,7 +21,7 @@ const OUTDATED: &str = "
     FROM pages CROSS JOIN requests ON requests.id = request
     WHERE pages.id > ?1 AND read_with IS NOT ?2 AND file IS NOT NULL AND NOT is_sitemap
         AND (pages.code IS NULL OR unseated IS NOT NULL)";
-const PAGES_IN_A_STEP: u32 = 1000;
+pub(super) const PAGES_IN_A_STEP: u32 = 1000;
 /// No more pages are begun after this long, so that an interrupt is soon heard.
 const STEP: Duration = Duration::from_millis(500);
 
@@ -120,7 +120,10 @@ impl Rereading {
 }
 
 /// The results, in no order, for as many of the first items as there is time for in a step.
-fn on_every_core<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub(super) fn on_every_core<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
     let (next, began) = (AtomicUsize::new(0), Instant::now());
     let work_until_the_end = || {
         let mut results = Vec::new();

@@ -1,14 +1,16 @@
 //! Brings input into the store, and finds what is to be fetched.
 
 use std::collections::VecDeque;
+use std::iter;
 use std::path::{Path, PathBuf};
 
 use retrywise::Client;
 use retrywise_core::{Cost, Money, Rules};
-use retrywise_input::{self as input, Defaults, InputError, Line, Note};
+use retrywise_input::{self as input, Defaults, InputError, Note, Source};
 use rusqlite::Connection;
 
 use super::bill::{self, Spent};
+use super::crawl::{self, Crawl};
 use super::due::{self, Due, Named};
 use super::lastmod::Lastmods;
 use super::loader::{Loader, Seen};
@@ -27,6 +29,8 @@ pub(crate) struct Setup {
     pub(crate) defaults: Defaults,
     /// That of the rules, as the store has it.
     pub(crate) fields_digest: Option<i64>,
+    /// The same for the selectors of the links to follow, if there are any.
+    pub(crate) links_digest: Option<i64>,
     pub(crate) is_a_dry_run: bool,
     /// When the run began.
     pub(crate) began: i64,
@@ -39,6 +43,7 @@ impl Setup {
         let fields_digest = rules.fields_digest().map(u64::cast_signed);
         Self {
             folder: folder.to_owned(),
+            links_digest: rules.links_digest().map(u64::cast_signed),
             plan,
             client,
             rules,
@@ -47,6 +52,10 @@ impl Setup {
             is_a_dry_run: false,
             began: super::now_millis(),
         }
+    }
+
+    pub(crate) fn follows_links(&self) -> bool {
+        self.links_digest.is_some()
     }
 
     /// Whether this run buys pages to keep the table fresh. Offline, it only says how fresh that is.
@@ -65,6 +74,8 @@ pub struct Loaded {
     pub requests: u64,
     /// How many of them the job had not seen before.
     pub added: u64,
+    /// The further requests that the links of the pages on disk lead to.
+    pub found: u64,
     /// Lines that repeat an earlier one.
     pub duplicates: u64,
     /// Lines that are not usable.
@@ -129,6 +140,9 @@ pub(crate) struct Intake {
     pub(super) sitemaps: Sitemaps,
     /// The invalid lines of what was last added.
     pub(super) invalid: Vec<i64>,
+    pub(crate) crawl: Crawl,
+    /// Those that had ended before this run, and that no program has finished with.
+    unhanded: VecDeque<u32>,
 }
 
 impl Intake {
@@ -153,48 +167,70 @@ impl Intake {
         intake.mark_the_unlisted(db, setup).map(|()| intake)
     }
 
-    /// Adds URLs to a job that is open. Returns how many are new to it, and the invalid lines.
+    /// Adds an input to a job that is open. Returns how many are new to it, and the invalid lines.
     pub(crate) fn add(
         &mut self,
         db: &Connection,
         setup: &Setup,
-        urls: Vec<String>,
+        source: &Source,
+        options: &input::Options,
     ) -> Result<(u64, Vec<i64>), Error> {
         let (before, due) = (self.loaded.added, self.due.len());
+        let last =
+            db.query_row("SELECT coalesce(max(id), 0) FROM requests", [], |row| row.get(0))?;
+        let options = input::Options { provider: setup.rules.provider(), ..options.clone() };
         let mut named = Vec::new();
         self.invalid.clear();
         let added = super::transact(db, &setup.folder, || {
             let mut loader = Loader::new(db, setup, self);
-            let added = (1..)
-                .zip(urls)
-                .try_for_each(|(number, url)| loader.add(Line::of_url(number, &url)));
+            if !matches!(source, Source::Urls(_) | Source::Objects(_)) {
+                loader.start(&source.name(), false)?;
+            }
+            let read = loader.add_all(|each| input::read(source, &options, each), |_| {});
             named.extend(&self.named);
-            added?;
-            self.sort_out(db, setup)
+            match read? {
+                Ok(()) | Err(InputError::Empty) => self.sort_out(db, setup),
+                Err(cause) => Err(cause.into()),
+            }
         });
         if added.is_err() {
             // The ids of rows that were rolled back will be given to others.
             named.iter().for_each(|&id| self.seen.remove(id));
+            self.seen.truncate(last);
+            self.sitemaps.named.retain(|&id, _| self.seen.contains(id));
             self.named.clear();
             self.due.drain(due..).for_each(|due| self.taken.remove(due.id));
         }
         added.map(|()| (self.loaded.added - before, std::mem::take(&mut self.invalid)))
     }
 
-    /// Adds the entries of the sitemaps among these requests, which have just ended.
+    /// Follows the links of the pages that have been committed since this was last called.
+    pub(crate) fn follow_links(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
+        super::transact_lightly(db, || self.sort_out(db, setup))
+    }
+
+    /// The next row that ended in an earlier run, is not due again, and has yet to be handed over.
+    pub(crate) fn next_unhanded(&mut self) -> Option<i64> {
+        iter::from_fn(|| self.unhanded.pop_front().map(i64::from))
+            .find(|&id| !self.taken.contains(id))
+    }
+
+    /// Reads the sitemaps and the robots.txt files among these requests, which have just ended.
     pub(crate) fn read_sitemaps(
         &mut self,
         db: &Connection,
         setup: &Setup,
         ended: &[i64],
     ) -> Result<(), Error> {
-        if !ended.iter().any(|&id| self.sitemaps.has(id)) {
+        if !ended.iter().any(|&id| self.sitemaps.has(id) || self.crawl.robots.is_awaited(id)) {
             return Ok(());
         }
         super::transact(db, &setup.folder, || {
             for &id in ended {
                 self.loaded.estimate.pending -= u64::from(self.sitemaps.is_named(id));
                 sitemaps::read(&mut Loader::new(db, setup, self), id)?;
+                let waited = self.crawl.robots.read(db, setup, id)?;
+                waited.into_iter().for_each(|page| self.crawl.revisit(page));
             }
             self.sort_out(db, setup)
         })?;
@@ -277,7 +313,7 @@ impl Intake {
         }
         due::check_words(db, &plan.resend)?;
         match plan.sources.is_empty() {
-            true => self.name_the_stored(db)?,
+            true => self.name_the_stored(db, setup)?,
             false => read_sources(&mut Loader::new(db, setup, self))?,
         }
         if plan.accept_loss && !setup.folder.as_os_str().is_empty() {
@@ -289,14 +325,19 @@ impl Intake {
         }
         // Before anything is found to be due, so that a page which passes now is not bought again.
         self.loaded.rechecked = recheck(db, setup)?;
+        self.crawl = Crawl::begin(db, setup)?;
         self.loaded.spent = bill::spent(db, rules)?;
         Ok(())
     }
 
-    /// With no input, a run has the last run's, and all that is pending.
-    fn name_the_stored(&mut self, db: &Connection) -> rusqlite::Result<()> {
-        let select = "SELECT id, is_sitemap FROM requests WHERE state = 'pending' OR is_listed AND state != 'invalid'";
-        for row in db.prepare(select)?.query_map([], |row| row.try_into())? {
+    /// With no input, a run has the last run's, and all that is pending. It follows links anew.
+    fn name_the_stored(&mut self, db: &Connection, setup: &Setup) -> rusqlite::Result<()> {
+        let mut select = db.prepare(
+            "SELECT id, is_sitemap FROM requests
+             WHERE (state = 'pending' OR is_listed AND state != 'invalid')
+                 AND NOT is_robots AND NOT (? AND parent IS NOT NULL)",
+        )?;
+        for row in select.query_map([setup.follows_links()], |row| row.try_into())? {
             let (id, is_sitemap): (_, bool) = row?;
             self.name(id);
             self.loaded.requests += u64::from(!is_sitemap);
@@ -307,16 +348,17 @@ impl Intake {
         Ok(())
     }
 
-    /// Finds which of the named requests are due. A sitemap that is not is read, and names more.
+    /// Finds which of the named requests are due. Stored sitemaps and links name more.
     fn sort_out(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
-        while let Some(id) = self.named.pop_front() {
-            let named = Named::read(db, id)?;
-            match named.due(db, setup)? {
-                Some(due) => self.take(db, setup, &named, due)?,
-                None => sitemaps::read(&mut Loader::new(db, setup, self), id)?,
+        while self.sort_out_the_next(db, setup)? {}
+        self.named.shrink_to_fit();
+        if !self.due.is_empty() {
+            for id in std::mem::take(&mut self.crawl.robots.outdated) {
+                let named = Named::read(db, id)?;
+                self.take(db, setup, &named, named.as_a_refresh(db, 0)?)?;
             }
         }
-        self.named.shrink_to_fit();
+        self.loaded.found = self.crawl.followed.urls;
         self.loaded.unread_sitemaps = self.sitemaps.unread();
         if setup.buys_freshness() && !self.awaits_sitemaps() {
             for id in self.lastmods.take_dropped(db, &self.seen)? {
@@ -327,7 +369,24 @@ impl Intake {
         Ok(())
     }
 
-    fn take(
+    /// Returns false when there is nothing left to do.
+    fn sort_out_the_next(&mut self, db: &Connection, setup: &Setup) -> Result<bool, Error> {
+        let Some(id) = self.named.pop_front() else {
+            return crawl::visit_next(&mut Loader::new(db, setup, self));
+        };
+        let named = Named::read(db, id)?;
+        match named.due(db, setup)? {
+            Some(due) => self.take(db, setup, &named, due)?,
+            None => {
+                self.unhanded.extend(named.is_unhanded.then_some(id as u32));
+                sitemaps::read(&mut Loader::new(db, setup, self), id)?;
+            }
+        }
+        self.crawl.reach(id);
+        Ok(true)
+    }
+
+    pub(super) fn take(
         &mut self,
         db: &Connection,
         setup: &Setup,
@@ -384,6 +443,7 @@ pub(super) fn remove(db: &Connection, condition: &str) -> rusqlite::Result<()> {
          DELETE FROM ids WHERE request IN removed;
          DELETE FROM cells WHERE request IN removed;
          DELETE FROM pages WHERE request IN removed;
+         DELETE FROM links WHERE request IN removed;
          DELETE FROM changes WHERE request IN removed;
          DELETE FROM past_tries WHERE request IN removed;
          UPDATE tries SET request = NULL WHERE request IN removed;

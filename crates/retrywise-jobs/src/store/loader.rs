@@ -30,6 +30,12 @@ impl Seen {
         self.0[request as usize / 64] &= !(1 << (request % 64));
     }
 
+    /// Removes every request after this one.
+    pub(super) fn truncate(&mut self, last: i64) {
+        let end = 64 * self.0.len() as i64;
+        (last + 1..end).for_each(|request| self.remove(request));
+    }
+
     /// Returns whether it is new to the set.
     pub(super) fn insert(&mut self, request: i64) -> bool {
         let (word, bit) = (request as usize / 64, 1 << (request % 64));
@@ -159,42 +165,66 @@ impl<'a> Loader<'a> {
         request: &Request,
         parts: &RowParts,
     ) -> rusqlite::Result<i64> {
-        let spelling = Spelling::of(request, &self.setup.rules);
-        let known = spelling.find(self.db)?;
-        let stored = match known {
-            Some(stored) => stored,
-            None => {
-                self.intake.loaded.added += u64::from(!parts.is_sitemap);
-                let mut insert = self.db.prepare_cached(
-                    "INSERT INTO requests (identity, lane, input, line, url, parts, is_sitemap, state)
-                     VALUES (?, ?, ?, ?, ?, ?, ?, 'pending')",
-                )?;
-                let (lane, url) = (self.lane(request)?, request.url());
-                let id = insert.insert(params![
-                    spelling.as_written.0,
-                    lane,
-                    self.input,
-                    line,
-                    url,
-                    PartsColumn::json(parts)?,
-                    parts.is_sitemap
-                ])?;
-                spelling.list(self.db, id, spelling.as_written)?;
-                id
-            }
-        };
+        let (stored, is_new) = self.find_or_insert(line, request, parts)?;
+        self.intake.loaded.added += u64::from(is_new && !parts.is_sitemap);
+        if !is_new && (self.setup.follows_links() || parts.is_sitemap) {
+            self.take_from_the_crawl(stored)?;
+        }
         match (self.intake.name(stored), parts.is_sitemap) {
             (true, true) => self.intake.sitemaps.name(stored, self.listing),
             (true, false) => {
                 self.intake.loaded.requests += 1;
                 self.set_columns(stored, columns)?;
-                if known.is_some() && !ids.is_empty() {
+                if !is_new && !ids.is_empty() {
                     self.drop_corrected_ids(stored, ids)?;
                 }
             }
             (false, is_sitemap) => self.intake.loaded.duplicates += u64::from(!is_sitemap),
         }
         self.add_ids(stored, ids, line).map(|()| stored)
+    }
+
+    /// The id of a request, and whether the job did not have it.
+    pub(super) fn find_or_insert(
+        &self,
+        line: u64,
+        request: &Request,
+        parts: &RowParts,
+    ) -> rusqlite::Result<(i64, bool)> {
+        let spelling = Spelling::of(request, &self.setup.rules);
+        if let Some(known) = spelling.find(self.db)? {
+            return Ok((known, false));
+        }
+        let mut insert = self.db.prepare_cached(
+            "INSERT INTO requests (identity, lane, input, line, url, parts, is_sitemap, state)
+             VALUES (?, ?, ?, ?, ?, ?, ?, 'pending')",
+        )?;
+        let id = insert.insert(params![
+            spelling.as_written.0,
+            self.lane(request)?,
+            self.input,
+            line,
+            request.url(),
+            PartsColumn::json(parts)?,
+            parts.is_sitemap
+        ])?;
+        spelling.list(self.db, id, spelling.as_written).map(|()| (id, true))
+    }
+
+    /// If links have led to this request, it is from now on the input's own, and is named afresh.
+    fn take_from_the_crawl(&mut self, id: i64) -> rusqlite::Result<()> {
+        let mut update = self.db.prepare_cached(
+            "UPDATE requests SET parent = NULL, depth = 0, is_robots = 0
+             WHERE id = ? AND (parent IS NOT NULL OR is_robots) RETURNING is_sitemap",
+        )?;
+        let was_robots: Option<bool> = update.query_row([id], |row| row.get(0)).optional()?;
+        if let Some(was_robots) = was_robots.filter(|_| self.intake.seen.contains(id)) {
+            self.intake.seen.remove(id);
+            let found = &mut self.intake.crawl.followed.urls;
+            *found = found.saturating_sub((!was_robots).into());
+            self.intake.crawl.revisit(id);
+        }
+        Ok(())
     }
 
     pub(super) fn add_invalid(

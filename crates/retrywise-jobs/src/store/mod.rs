@@ -6,12 +6,15 @@
 mod bill;
 mod change;
 mod changes;
+mod crawl;
 mod due;
 mod estimate;
 mod fields;
+mod handed;
 mod history;
 pub(crate) mod json;
 mod lastmod;
+mod links;
 mod load;
 mod loader;
 mod migrate;
@@ -25,6 +28,7 @@ mod recover;
 pub(crate) mod report;
 mod request;
 mod results;
+mod robots;
 mod room;
 mod routes;
 mod sameness;
@@ -51,6 +55,8 @@ pub(crate) use self::due::Due;
 pub use self::estimate::{Bound, Estimate};
 pub use self::fields::Rereading;
 pub(crate) use self::fields::{names as field_names, outdated_rows};
+pub(crate) use self::handed::{Receipt, Receipts, take_in_receipts};
+pub(crate) use self::links::PageLinks;
 pub use self::load::Loaded;
 pub(crate) use self::load::{Intake, Setup};
 use self::migrate::FORMATS;
@@ -125,6 +131,16 @@ pub(crate) fn transact<T>(
     let result = change()?;
     transaction.commit()?;
     moves::move_files(db, folder).map(|()| result)
+}
+
+/// Makes changes all at once that the next run would make again, should a power cut lose them.
+fn transact_lightly(
+    db: &Connection,
+    change: impl FnOnce() -> Result<(), Error>,
+) -> Result<(), Error> {
+    let transaction = begin(db, false)?;
+    change()?;
+    Ok(transaction.commit()?)
 }
 
 /// A transaction that outlives a kill and, if it is to be durable, a power cut.

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
-use retrywise_core::{Fields, Outcome, Request, Rules, Validators, Verdict};
+use retrywise_core::{Fields, Links, Outcome, Request, Rules, Validators, Verdict};
 use rusqlite::{Connection, params};
 
 use super::Setup;
@@ -164,6 +164,14 @@ impl Page {
             self.read_with = setup.fields_digest;
         }
         Ok(())
+    }
+
+    /// Its links by today's selectors, unless its file is gone or altered.
+    pub(super) fn links(&self, setup: &Setup, request: &Request) -> Result<Option<Links>, Error> {
+        let read = self.with_its_answer(&setup.folder, |answer, is_whole| {
+            is_whole.then(|| setup.rules.read_links(request, answer).unwrap_or_default())
+        })?;
+        Ok(read.flatten())
     }
 
     /// Calls `read` with the answer that its file holds, if any, and with whether that is whole.

@@ -23,10 +23,10 @@ pub struct Rechecked {
 
 pub(super) fn recheck(db: &Connection, setup: &Setup) -> Result<Rechecked, Error> {
     let mut rechecked = Rechecked::default();
-    // With no input a run takes up where the last left off, and would take bad pages for good ones.
+    // With no input a command takes up where the last left off, and would take bad pages for good ones.
     let has_checks = setup.rules.has_own_checks();
     let had_checks: bool = db.query_row("SELECT has_checks FROM job", [], |row| row.get(0))?;
-    if had_checks && !has_checks && setup.plan.sources.is_empty() {
+    if had_checks && !has_checks && setup.plan.sources.is_empty() && setup.plan.command.is_some() {
         return Err(Error::ChecksLeftOut);
     }
     db.execute("UPDATE job SET has_checks = ?", [has_checks])?;
@@ -107,7 +107,7 @@ impl Judged<'_> {
         let mut update = self.db.prepare_cached(
             "UPDATE requests SET state = 'done', reason = 'success', status = ?, code = NULL,
                  may_be_paid = 0, page = ?, freed = (SELECT coalesce(max(id), 0) FROM tries),
-                 changed = coalesce(?, changed)
+                 changed = coalesce(?, changed), handed = NULL
              WHERE id = ?",
         )?;
         Ok(update.execute(params![body.status, body.id, changed, body.request]).map(drop)?)
@@ -138,7 +138,7 @@ impl Judged<'_> {
         self.db.prepare_cached(update)?.execute([page.try_id])?;
         let mut update = self.db.prepare_cached(
             "UPDATE requests SET state = 'rejected', reason = 'bad_page', status = ?, route = ?,
-                 ended = ?, freed = min(freed, coalesce(? - 1, freed)) WHERE id = ?",
+                 ended = ?, freed = min(freed, coalesce(? - 1, freed)), handed = NULL WHERE id = ?",
         )?;
         update.execute(params![page.status, page.route, page.at, page.try_id, page.request])?;
         self.rename_the_fault(page, verdict)

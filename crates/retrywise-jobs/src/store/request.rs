@@ -22,6 +22,8 @@ pub(crate) struct StoredRequest {
     pub(crate) id: i64,
     pub(crate) lane: i64,
     pub(crate) is_sitemap: bool,
+    /// It is a sitemap only in name, and is read for its rules.
+    pub(crate) is_robots: bool,
     /// It had ended, and has come due again.
     pub(crate) is_a_refresh: bool,
     /// A try of it whose end is not known would be sent again unasked.
@@ -48,6 +50,8 @@ struct Columns {
     was_sent: bool,
     freed: i64,
     learned: Option<Learned>,
+    is_robots: bool,
+    is_a_link: bool,
 }
 
 impl Columns {
@@ -55,7 +59,7 @@ impl Columns {
         let mut select = db.prepare_cached(
             "SELECT url, parts, lane, state, reason, ended, page, route IS NOT NULL, freed,
                  (SELECT record FROM lanes JOIN learned USING (host) WHERE lanes.id = lane),
-                 lastmod IS ?2
+                 lastmod IS ?2, is_robots, parent IS NOT NULL
              FROM requests WHERE id = ?1",
         )?;
         select.query_row([id, DROPPED], |row| {
@@ -68,6 +72,8 @@ impl Columns {
                 reason: row.get(4)?,
                 ended: row.get(5)?,
                 is_dropped: row.get(10)?,
+                is_robots: row.get(11)?,
+                is_a_link: row.get(12)?,
                 page: row.get(6)?,
                 was_sent: row.get(7)?,
                 freed: row.get(8)?,
@@ -94,6 +100,8 @@ impl StoredRequest {
             was_sent,
             freed,
             learned,
+            is_robots,
+            is_a_link,
         } = Columns::read(db, id)?;
         // It was a usable request when it was loaded.
         let damaged = |problem: RequestError| Error::Damaged(problem.to_string());
@@ -128,6 +136,7 @@ impl StoredRequest {
             id,
             lane,
             is_sitemap: parts.is_sitemap,
+            is_robots,
             is_a_refresh: state != State::Pending,
             is_repeatable: rules.resends_uncertain(&request),
             past,
@@ -147,7 +156,7 @@ impl StoredRequest {
             .with_fallback(setup.plan.fall_back)
             .resumed(|route| bought.iter().any(|bought| bought == route), learned)
             .after_a_bad_page(bad_page.as_ref());
-        Ok((stored, fetch))
+        Ok((stored, if is_a_link || is_robots { fetch.within_its_site() } else { fetch }))
     }
 
     /// Has validators only if a 304 would leave the job with a page.

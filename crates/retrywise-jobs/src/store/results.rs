@@ -13,6 +13,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::bill::Amount;
+use super::handed::Receipt;
 use super::json;
 use super::parts::PartsColumn;
 use crate::error::Error;
@@ -31,7 +32,8 @@ const ROWS: &str = "
         iif(EXISTS (SELECT 1 FROM changes WHERE request = listing.id AND id > told AND kind != 'new'),
             1, iif(state = 'done' OR is_missing AND page IS NULL, changed, NULL)),
         iif(shown = 'done', body.fields, NULL),
-        may_be_paid OR is_excused OR NOT is_listed AS is_withheld, parts
+        depth, (SELECT url FROM requests WHERE id = listing.parent),
+        may_be_paid OR is_excused OR is_robots OR NOT is_listed AS is_withheld, parts
     FROM job, listing LEFT JOIN lanes ON lanes.id = lane LEFT JOIN inputs ON inputs.id = input
         LEFT JOIN cells ON cells.request = listing.id
         LEFT JOIN (SELECT id, file FROM pages) AS kept ON kept.id = kept
@@ -183,6 +185,9 @@ fn read(db: &Connection, folder: &Path, stored: &rusqlite::Row<'_>) -> Result<Ro
         cached: body.is_some() && stored.get(19)?,
         changed: stored.get(24)?,
         fields: json::optional(stored, 25)?,
+        depth: stored.get(26)?,
+        parent: stored.get::<_, Option<String>>(27)?.map(|url| blank_url(&url)),
+        receipt: Receipt([id, stored.get::<_, Option<i64>>(13)?.unwrap_or(0)]),
         refresh_failure,
         columns: RawValue::from_string(columns)
             .map_err(|error| Error::Damaged(error.to_string()))?,

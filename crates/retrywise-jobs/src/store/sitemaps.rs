@@ -8,9 +8,8 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::ops::ControlFlow;
 
-use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
-use retrywise_core::Provider;
 use retrywise_core::secrets::{BLANK, blank_url, is_secret_header};
+use retrywise_core::{Provider, Site};
 use retrywise_input::{self as input, BadLine, InputError, Line, Note, Parts, Problem};
 use url::Url;
 
@@ -152,7 +151,7 @@ impl Stored {
         };
         loader.intake.loaded.sitemaps += 1;
         let limits = Limits {
-            site: Site::of(&self.url),
+            site: site_of(&self.url),
             sends_secrets: has_secrets(&loader.setup.plan.defaults, loader.setup.rules.provider()),
             may_name_sitemaps: self.listing.depth < MAX_DEPTH
                 && loader.intake.loaded.sitemaps + loader.intake.sitemaps.unread() < MAX_SITEMAPS,
@@ -183,7 +182,7 @@ struct Limits {
 impl Limits {
     fn vet(&self, line: &mut Line) {
         let Ok(entry) = &line.entry else { return };
-        let problem = match Site::of(&entry.url) {
+        let problem = match site_of(&entry.url) {
             _ if entry.parts.is_sitemap && !self.may_name_sitemaps => Problem::EndlessSitemaps,
             site if site == self.site => return,
             Some(Site::Domain(_)) if !self.sends_secrets => return,
@@ -193,24 +192,8 @@ impl Limits {
     }
 }
 
-#[derive(PartialEq)]
-enum Site {
-    /// As it is registered, without `www` or the like.
-    Domain(String),
-    /// An IP address, or a name such as `localhost`.
-    Machine(String),
-}
-
-impl Site {
-    fn of(url: &str) -> Option<Self> {
-        let url = Url::parse(url).ok()?;
-        let name = url.domain().map(|it| it.trim_end_matches('.'));
-        let name = name.filter(|it| !it.ends_with(".localhost"));
-        Some(match name.and_then(|it| DEFAULT_PROVIDER.effective_tld_plus_one(it).ok()) {
-            Some(domain) => Self::Domain(domain.to_owned()),
-            None => Self::Machine(url.host_str()?.to_owned()),
-        })
-    }
+fn site_of(url: &str) -> Option<Site> {
+    Site::of(&Url::parse(url).ok()?)
 }
 
 fn has_secrets(Parts { headers, params, .. }: &Parts, provider: Provider) -> bool {

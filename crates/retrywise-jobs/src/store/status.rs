@@ -116,6 +116,8 @@ pub struct Status {
     pub missing: u64,
     /// How many sitemaps it has fetched. They are on the bill, but not among the requests.
     pub sitemaps: u64,
+    /// In a job that follows links: how many pages could not be had, so that their links are unknown.
+    pub unfollowed: u64,
     /// The causes for which requests were set aside, the commonest first.
     pub set_aside: Vec<SetAside>,
     /// The routes that were tried, the cheapest page first.
@@ -255,12 +257,14 @@ pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<St
         "SELECT (SELECT count(*) FROM tries WHERE verdict IS NULL),
             count(*) FILTER (WHERE counted = 'done' AND fell_back), count(kept),
             count(*) FILTER (WHERE counted = 'rejected' AND is_excused),
-            count(*) FILTER (WHERE counted = 'sitemap'),
+            count(*) FILTER (WHERE counted = 'sitemap' AND NOT is_robots),
             count(*) FILTER (WHERE counted = 'done' AND pages.route IS NULL),
-            count(*) FILTER (WHERE page IS NOT NULL AND state != 'done')
+            count(*) FILTER (WHERE page IS NOT NULL AND state != 'done' AND NOT is_robots),
+            count(*) FILTER (WHERE counted IN ('rejected', 'exhausted', 'uncertain')
+                AND NOT (is_missing OR is_sitemap) AND (SELECT follows FROM job) IS NOT NULL)
         FROM {COUNTED} LEFT JOIN pages ON pages.id = page"
     );
-    let (in_flight, fell_back, kept, missing, sitemaps, cached, stale) =
+    let (in_flight, fell_back, kept, missing, sitemaps, cached, stale, unfollowed) =
         db.query_row(&counts, [], |row| row.try_into())?;
     let mut lost = 0;
     Page::each_current(db, "id <= (SELECT synced FROM job)", |page| {
@@ -281,6 +285,7 @@ pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<St
         stale,
         missing,
         sitemaps,
+        unfollowed,
         lost,
         set_aside: set_aside(db)?,
         saved: Saving::of(db, &routes, &total)?,

@@ -11,12 +11,13 @@ const FEWEST_BEFORE: u32 = 3;
 /// Fewer pages without it may just have sold out, unless they are all that the host has.
 const FEWEST_LACKING: u32 = 5;
 
-/// Each field of each page that was read with the digest ?2.
+/// Each field of each page that was read with the digest ?2. A page that only leads to others lacks none.
 const VALUES: &str = "
     SELECT host, key AS field, file, coalesce(value, '') IN ('', '[]') AS lacks
     FROM pages CROSS JOIN requests ON requests.id = request CROSS JOIN lanes ON lanes.id = lane
         CROSS JOIN json_each(pages.fields)
-    WHERE read_with = ?2 AND pages.code IS NULL";
+    WHERE read_with = ?2 AND pages.code IS NULL
+        AND (NOT lacks OR NOT EXISTS (SELECT 1 FROM links WHERE request = requests.id AND urls IS NOT NULL))";
 
 /// A field that a host's pages nearly always had, and that most of those in this run lack.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,10 +1,12 @@
 -- What is derived from the tables. These are made for each connection, and are no part of the format.
 
 -- Each request as its user sees it. `shown` is its state there, and `counted` where the totals put
--- it. The codes are `Verdict::MISSING_CODES`.
+-- it. The codes are `Verdict::MISSING_CODES`, and the statuses those of `Robots::after_a_refusal`.
 CREATE TEMP VIEW listing AS
 SELECT *,
     CASE WHEN shown = 'done' THEN iif(is_sitemap, 'sitemap', 'done')
+         WHEN is_robots AND (NOT is_listed OR state = 'rejected' AND status IN (401, 403, 404, 410))
+             THEN 'sitemap'
          WHEN is_listed THEN shown ELSE 'unlisted' END AS counted,
     is_missing AND (SELECT missing_ok FROM job) AS is_excused,
     -- Of a missing page, the body to show is its last good one.

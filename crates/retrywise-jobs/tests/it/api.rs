@@ -103,3 +103,26 @@ async fn a_snapshot_that_is_held_keeps_its_moment_and_does_not_fail_the_run() {
     assert!(finished.stopped.is_none(), "{:?}", finished.stopped);
     assert_eq!((rig.results().len(), snapshot.status().unwrap().total.pending), (3, 3));
 }
+
+#[tokio::test]
+async fn a_row_is_given_again_until_the_next_has_been_asked_for() {
+    let rig = Rig::new(&urls("shop", 5), page);
+    rig.run().await;
+    let mut given = Vec::new();
+    for count in [3, 1, 9, 9] {
+        let mut job = rig.open(Plan::default()).unwrap();
+        for _ in 0..count {
+            given.extend(job.next().await.and_then(|row| row.url.chars().last()));
+        }
+        job.close().await.unwrap();
+    }
+    assert_eq!((String::from_iter(given), rig.sent()), ("0122234".to_owned(), 5));
+
+    let rig = rig.set(&[("max_age", "1d")]);
+    rig.days_pass(2);
+    let (mut job, mut changed) = (rig.open(Plan::default()).unwrap(), Vec::new());
+    while let Some(row) = job.next().await {
+        changed.push(row.changed);
+    }
+    assert_eq!(changed, [Some(false); 5]);
+}

@@ -191,6 +191,7 @@ async fn a_run_with_no_input_does_not_drop_the_job_s_checks() {
     let rig = Rig::new(&urls("shop", 1), page).set(&[("expect_text", r#"["price"]"#)]);
     rig.run().await;
     let rig = rig.set(&[("expect_text", "[]")]);
-    assert!(matches!(rig.open(Plan::default()), Err(Error::ChecksLeftOut)));
+    let command = Plan { command: Some("retrywise run".to_owned()), ..Plan::default() };
+    assert!(matches!(rig.open(command), Err(Error::ChecksLeftOut)));
     assert_eq!(rig.run().await.status.total.done, 1);
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod changes;
+mod follow;
 mod fresh;
 mod history;
 mod hosts;

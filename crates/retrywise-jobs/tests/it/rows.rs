@@ -41,6 +41,7 @@ async fn a_result_says_what_happened_and_where_the_page_is() {
         "route": "basic", "cached": false, "changed": null, "refresh_failure": null,
         "cost": null, "host": "shop.test", "input": done["input"], "columns": {}, "fields": null,
         "final_url": "https://shop.test/a", "content_type": null, "fetched_at": done["fetched_at"],
+        "depth": 0, "parent": null,
     });
     assert_eq!(done, &expected);
     assert!(done["bytes"].as_u64() > Some(0));

@@ -27,6 +27,8 @@ impl Content {
                 layout("Welcome", "", offer, noise)
             }
             Self::Sitemap(shop) => sitemap(shop, origin),
+            Self::List(shop, number) => layout("Products", "", &list(shop, origin, number), noise),
+            Self::Robots => "User-agent: *\nDisallow: /basket\n".to_owned(),
         }
     }
 }
@@ -116,6 +118,22 @@ fn layout(title: &str, head: &str, main: &str, noise: u64) -> String {
          </header>\n<main>{main}</main>\n\
          <aside>{shoppers} people are shopping now. You may also like: {tip}, ${tip_dollars}.99</aside>\n\
          <footer>The sandbox's {PAGE_TEXT} for a shop.</footer>\n</body>\n</html>\n"
+    )
+}
+
+fn list(shop: Shop, origin: &str, number: usize) -> String {
+    const PER_PAGE: usize = 20;
+    let card = |url: String| {
+        let path = url.strip_prefix(origin).unwrap_or_default();
+        format!("<li><a class=\"card\" href=\"{path}?utm_source=list{number}\">See it</a></li>\n")
+    };
+    let mut urls = shop.listed(origin).skip((number - 1) * PER_PAGE);
+    let cards: String = urls.by_ref().take(PER_PAGE).map(card).collect();
+    let next =
+        urls.next().map(|_| format!("<a rel=\"next\" href=\"/list/{}\">Next</a>", number + 1));
+    format!(
+        "<h1>Products</h1>\n<ul>{cards}</ul>\n<a class=\"card\" href=\"/basket\">Your basket</a>\n{}",
+        next.unwrap_or_default()
     )
 }
 

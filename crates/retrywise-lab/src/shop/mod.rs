@@ -34,6 +34,9 @@ pub(crate) enum Content {
     Redirect,
     Home,
     Sitemap(Shop),
+    /// A page of the catalogue, numbered from 1.
+    List(Shop, usize),
+    Robots,
 }
 
 /// The ways in which one shop differs from the next.
@@ -77,11 +80,18 @@ impl Habits {
 }
 
 impl Shop {
-    /// None is a 404. Any path but the home page's and the sitemap's is a product.
+    /// None is a 404. Any other path is a product.
     pub(crate) fn content(self, url: &str) -> Option<Content> {
         match url.splitn(4, '/').nth(3).unwrap_or_default() {
             "" => Some(Content::Home),
             "sitemap.xml" => Habits::at(url).sitemap.map(|_| Content::Sitemap(self)),
+            "robots.txt" => Some(Content::Robots),
+            path if path.starts_with("list/") => {
+                let number = path["list/".len()..].parse().ok();
+                number
+                    .filter(|number| (1..=CATALOGUE).contains(number))
+                    .map(|number| Content::List(self, number))
+            }
             _ => self.product(url).on(self.day),
         }
     }
@@ -122,6 +132,7 @@ impl Content {
     pub(crate) fn media_type(self) -> &'static str {
         match self {
             Self::Sitemap(_) => "application/xml",
+            Self::Robots => "text/plain",
             _ => "text/html; charset=utf-8",
         }
     }

@@ -171,11 +171,19 @@ impl Call {
         let finish = async move {
             let (ticket, fetched) = running.await;
             let reply = ticket.fetch().is_worth_keeping().then(|| self.end(&ticket, fetched));
-            self.shared.orphans.finish(id, reply);
+            self.shared.orphans.finish(id, reply, packed);
         };
         shared.metrics.orphaned.inc();
         shared.tasks.spawn_on(finish, runtime);
     }
+}
+
+/// A reply that is to be kept, and its size.
+fn packed(reply: Reply) -> (Reply, usize) {
+    let headers = reply.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
+    let bytes = reply.body().len() + headers.sum::<usize>();
+    // The body may be a slice of a connection's much larger buffer.
+    (reply.map(|body| body.to_vec().into()), bytes)
 }
 
 impl Sender for &Call {

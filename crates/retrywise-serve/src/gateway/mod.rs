@@ -2,7 +2,7 @@
 //!
 //! A request is accepted by `server`, let in by `guard`, and read by `routes` and `scrape`. Then
 //! `call` makes its tries with the client that `keys` holds for its key, each once there is `room`
-//! for its answer, and `delivery` writes the page. If the caller leaves meanwhile, `orphans` keeps
+//! for its answer, and `delivery` writes the page. If the caller leaves meanwhile, `Orphans` keeps
 //! it. No retry rule is here: the gate decides.
 
 mod allowance;
@@ -14,7 +14,6 @@ mod heap;
 mod keys;
 mod log;
 mod metrics;
-mod orphans;
 mod problem;
 mod room;
 mod routes;
@@ -25,6 +24,7 @@ mod settings;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use retrywise::Client;
+use retrywise::internal::Orphans;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -34,7 +34,6 @@ pub use self::guard::Token;
 use self::keys::Keys;
 pub use self::log::{LogLevel, log_to_stderr};
 use self::metrics::Metrics;
-use self::orphans::Orphans;
 use self::room::Room;
 pub use self::server::Gateway;
 pub use self::settings::{Limits, Settings, SetupError, client};
@@ -54,7 +53,7 @@ struct Shared {
     limits: Limits,
     guard: Guard,
     keys: Keys,
-    orphans: Orphans,
+    orphans: Orphans<Reply>,
     callers: Arc<Allowance>,
     bodies: Arc<Allowance>,
     room: Room,

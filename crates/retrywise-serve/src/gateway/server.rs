@@ -56,7 +56,7 @@ impl Gateway {
             base_path: settings::base_path(&upstream)?,
             guard: Guard::new(settings)?,
             keys: Keys::new(limits.keys),
-            orphans: Orphans::new(&limits),
+            orphans: Orphans::new(limits.keep_for, limits.kept_bytes),
             callers: Allowance::new(limits.waiting),
             room: Room::new(bodies.clone()),
             bodies,

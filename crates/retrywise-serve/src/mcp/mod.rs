@@ -146,7 +146,8 @@ impl Server {
         params: &Params,
         context: &RequestContext<RoleServer>,
     ) -> Result<Response, NoPage> {
-        match progress::follow(request, context).await {
+        let cancelled = || NoPage::Arguments("the call was cancelled".to_owned());
+        match progress::follow(request, context).await.ok_or_else(cancelled)? {
             Ok(page) => {
                 self.by_route.add(page.report());
                 Ok(page)

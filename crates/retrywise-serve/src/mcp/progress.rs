@@ -13,13 +13,13 @@ use tokio::time::timeout;
 /// Some hosts restart their timeout on progress, which keeps a slow page that is being paid for.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
-/// Makes the call. If it is cancelled, a try in flight still ends, and is counted at its true cost.
+/// Makes the call, unless it is cancelled. The client then keeps its page for the host's next try.
 pub(super) async fn follow(
     request: RequestBuilder,
     context: &RequestContext<RoleServer>,
-) -> Result<Response, Error> {
+) -> Option<Result<Response, Error>> {
     let (sender, waits) = watch::channel(None);
-    let call = request.watch(sender, context.ct.clone()).send();
+    let call = context.ct.run_until_cancelled(request.watch(sender).send());
     tokio::join!(call, context.ct.run_until_cancelled(narrate(waits, context))).0
 }
 

@@ -9,7 +9,7 @@ use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
 
 use super::{Client, ClientOf, Inner, OnRetry, Upstream};
 use crate::backend::{InProcess, Store};
-use crate::cache::{self, Cache};
+use crate::cache::{Cache, Warn};
 use crate::error::Error;
 use crate::executor::Executor;
 use crate::marker::Mode;
@@ -32,7 +32,7 @@ pub struct ClientBuilder<C = Client> {
     settings: Settings,
     on_retry: Option<OnRetry>,
     page_rules: PageRules,
-    warn: fn(&str),
+    warn: Warn,
     makes: PhantomData<fn() -> C>,
 }
 
@@ -50,7 +50,7 @@ impl<C> ClientBuilder<C> {
             settings: Settings::default(),
             on_retry: None,
             page_rules: PageRules::default(),
-            warn: cache::log,
+            warn: Warn::default(),
             makes: PhantomData,
         }
     }
@@ -124,8 +124,8 @@ impl<C> ClientBuilder<C> {
     /// Tells this, in place of the log, of a cache that cannot be used and of where a provider
     /// file sends its key.
     #[doc(hidden)]
-    pub fn on_warning(self, warn: fn(&str)) -> Self {
-        Self { warn, ..self }
+    pub fn on_warning(self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { warn: Warn(Arc::new(warn)), ..self }
     }
 
     fn inner(self) -> Result<Inner, Error> {
@@ -133,12 +133,13 @@ impl<C> ClientBuilder<C> {
         let connections = self.connections(&rules)?;
         let endpoints = connections.iter().map(|(endpoint, _)| endpoint);
         let announcements = rules.announcements(endpoints, self.api_key.is_some());
-        announcements.iter().for_each(|line| (self.warn)(line));
+        announcements.iter().for_each(|line| (self.warn.0)(line));
         let secrets = connections.iter().map(|(endpoint, proxy)| {
             let proxy = proxy.as_ref().filter(|_| !endpoint.provider().is_api());
             proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into())
         });
-        let cache = Cache::new(&rules, connections.iter().map(|(endpoint, _)| endpoint), self.warn);
+        let cache =
+            Cache::new(&rules, connections.iter().map(|(endpoint, _)| endpoint), self.warn.clone());
         let executor = Executor::in_store(rules, &*self.store, &secrets.collect::<Vec<_>>())?;
         let accounts = connections.into_iter().enumerate().map(|(account, (endpoint, proxy))| {
             let transport = Transport::new(Settings {
@@ -166,6 +167,7 @@ impl<C> ClientBuilder<C> {
             on_retry: self.on_retry,
             page_rules: self.page_rules,
             cache,
+            orphans: Arc::default(),
         })
     }
 

@@ -9,12 +9,14 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_core::Stream;
-use retrywise_core::{Batch, Fetch, Hold, Input, Scheduler, Task};
+use retrywise_core::{Batch, Fetch, Hold, Identity, Input, Scheduler, Task};
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::call::Orphan;
 use super::request::{result_of, span_of};
 use super::watch::Watch;
 use super::{Client, RequestBuilder};
@@ -27,14 +29,14 @@ type Edit<P> = Box<dyn FnMut(RequestBuilder<P>) -> RequestBuilder<P> + Send>;
 
 /// The [`Stream`] that `fetch_many` returns: each URL with its result, in the order in which they end.
 ///
-/// It holds 10,000 URLs at most. An iterator of a known length is read that far ahead, so that a
+/// It holds 100,000 URLs at most. An iterator of a known length is read 10,000 ahead, so that a
 /// slow host at its end is begun in time; any other is read as slots come free. A free, transient
 /// failure is tried again in a later pass, and a parked or paused host is waited for while the
 /// others go on. A URL that came before is not sent, and ends as
 /// [`Duplicate`](crate::Reason::Duplicate).
 ///
-/// Once it is dropped nothing more is sent. Tries in flight finish, so that the client's
-/// [`usage`](Client::usage) stays true, but their pages are lost: to keep them, end the iterator.
+/// Once it is dropped nothing more is sent. Tries in flight finish, and each page that it has not
+/// given goes to the client's next identical request within 10 minutes.
 ///
 /// ```no_run
 /// # async fn example(client: retrywise::ZenRowsClient, urls: Vec<String>) {
@@ -57,10 +59,17 @@ pub struct FetchMany<I, P = AnyProvider> {
     patience: Option<Duration>,
     /// Made at the first poll, from which patience counts.
     batch: Option<Batch>,
-    /// Each request's URL, and what its tries have brought.
-    held: HashMap<u64, (String, Fetched<Answer>)>,
+    held: HashMap<u64, Held>,
     running: Running,
     alarm: Option<Pin<Box<Sleep>>>,
+}
+
+/// A request that has yet to be reported.
+struct Held {
+    url: String,
+    identity: Identity,
+    /// What its tries have brought. None while it runs.
+    fetched: Option<Fetched<Answer>>,
 }
 
 impl<I: Iterator<Item: Into<String>>, P> FetchMany<I, P> {
@@ -72,20 +81,23 @@ impl<I: Iterator<Item: Into<String>>, P> FetchMany<I, P> {
 
     /// Gives each request its parameters and headers.
     pub fn each(
-        self,
+        mut self,
         edit: impl FnMut(RequestBuilder<P>) -> RequestBuilder<P> + Send + 'static,
     ) -> Self {
-        Self { edit: Box::new(edit), ..self }
+        self.edit = Box::new(edit);
+        self
     }
 
     /// How many calls a URL gets, each with the policy's retries: 6, or 1 if retries are off.
-    pub fn passes(self, passes: u32) -> Self {
-        Self { passes: Some(passes), ..self }
+    pub fn passes(mut self, passes: u32) -> Self {
+        self.passes = Some(passes);
+        self
     }
 
     /// How long a parked or paused host or provider is waited for: 5 minutes by default.
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience: Some(patience), ..self }
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.patience = Some(patience);
+        self
     }
 
     /// The next result, or none when every URL has had one. Safe to cancel.
@@ -106,7 +118,7 @@ impl<I: Iterator<Item: Into<String>>, P> Stream for FetchMany<I, P> {
         });
         loop {
             while let Some(Returned { id, fetch, fetched, hold }) = running.returned(context) {
-                held.entry(id).and_modify(|request| request.1 = fetched);
+                held.entry(id).and_modify(|request| request.fetched = Some(fetched));
                 batch.take_back(id, fetch, hold, executor.now());
             }
             let length = urls.as_ref().map(I::size_hint);
@@ -120,17 +132,25 @@ impl<I: Iterator<Item: Into<String>>, P> Stream for FetchMany<I, P> {
                     };
                     match edit(RequestBuilder::new(client.clone(), url.clone(), Async)).into_fetch()
                     {
-                        Ok(fetch) => held.insert(batch.add(fetch), (url, Fetched::default())),
+                        Ok(fetch) => {
+                            let (identity, fetched) =
+                                (fetch.page_identity(), Some(Fetched::default()));
+                            held.insert(batch.add(fetch), Held { url, identity, fetched })
+                        }
                         Err(refusal) => return Poll::Ready(Some((url, Err(refusal)))),
                     };
                 }
                 Task::Run(id, fetch) => {
-                    let earlier = held.get_mut(&id).map(|request| std::mem::take(&mut request.1));
-                    running.spawn(client.clone(), id, *fetch, earlier.unwrap_or_default());
+                    let Some(Held { identity, fetched, .. }) = held.get_mut(&id) else { continue };
+                    let earlier = fetched.take().unwrap_or_default();
+                    running.spawn(client.clone(), (id, *identity), *fetch, earlier);
                 }
                 Task::Report(id, fetch) => {
-                    let (url, fetched) = held.remove(&id).unwrap_or_default();
-                    return Poll::Ready(Some((url, result_of(&fetch, fetched))));
+                    let Some(Held { url, fetched, .. }) = held.remove(&id) else { continue };
+                    return Poll::Ready(Some((
+                        url,
+                        result_of(&fetch, fetched.unwrap_or_default()),
+                    )));
                 }
                 Task::Wait(None) if running.tasks.is_empty() => return Poll::Ready(None),
                 Task::Wait(wait) => {
@@ -142,6 +162,30 @@ impl<I: Iterator<Item: Into<String>>, P> Stream for FetchMany<I, P> {
                 }
             }
         }
+    }
+}
+
+impl<I, P> Drop for FetchMany<I, P> {
+    fn drop(&mut self) {
+        self.running.cancellation.cancel();
+        let adopt = |request: &Held| Orphan::adopt(&self.client, request.identity);
+        let running = self.held.iter().filter(|(_, request)| request.fetched.is_none());
+        let mut orphans: HashMap<_, _> = running.map(|(&id, held)| (id, adopt(held))).collect();
+        for (id, fetch) in self.batch.take().into_iter().flat_map(Batch::into_unreported) {
+            if let Some(request) = self.held.remove(&id) {
+                adopt(&request).end((fetch, request.fetched.unwrap_or_default()));
+            }
+        }
+        let mut tasks = std::mem::take(&mut self.running.tasks);
+        let Some(runtime) = &self.running.runtime else { return };
+        runtime.spawn(async move {
+            while let Some(joined) = tasks.join_next().await {
+                let Ok(Returned { id, fetch, fetched, .. }) = joined else { continue };
+                if let Some(orphan) = orphans.remove(&id) {
+                    orphan.end((fetch, fetched));
+                }
+            }
+        });
     }
 }
 
@@ -158,6 +202,8 @@ impl<I, P> fmt::Debug for FetchMany<I, P> {
 #[derive(Default)]
 struct Running {
     tasks: JoinSet<Returned>,
+    /// That of the tasks.
+    runtime: Option<Handle>,
     cancellation: CancellationToken,
 }
 
@@ -169,16 +215,29 @@ struct Returned {
 }
 
 impl Running {
-    fn spawn(&mut self, client: Client, id: u64, fetch: Fetch, earlier: Fetched<Answer>) {
-        let (span, cancellation) = (span_of(&fetch), Some(self.cancellation.clone()));
-        let watch = Watch { on_retry: client.inner.on_retry.clone(), waits: None, cancellation };
+    fn spawn(
+        &mut self,
+        client: Client,
+        (id, identity): (u64, Identity),
+        fetch: Fetch,
+        earlier: Fetched<Answer>,
+    ) {
+        let (span, cancellation) = (span_of(&fetch), self.cancellation.clone());
+        let watch =
+            Watch { on_retry: client.inner.on_retry.clone(), cancellation, ..Watch::default() };
         let work = async move {
+            let claim =
+                watch.cancellation.run_until_cancelled(client.inner.orphans.claim(|| identity));
+            if let Some(Some((fetch, fetched))) = claim.await {
+                return Returned { id, fetch, fetched, hold: None };
+            }
             let (mut ticket, mut turn) =
                 (client.executor().enter(fetch), Turn { watch, hold: None });
             let fetched = ticket.resume(earlier, &mut &client, &mut turn).await;
             Returned { id, fetch: ticket.fetch().clone().into(), fetched, hold: turn.hold }
         };
-        self.tasks.spawn(work.instrument(span));
+        self.tasks
+            .spawn_on(work.instrument(span), self.runtime.get_or_insert_with(Handle::current));
     }
 
     /// A fetch that has come back. If there is none, the context is woken when there is.
@@ -186,13 +245,6 @@ impl Running {
         let Poll::Ready(Some(joined)) = self.tasks.poll_join_next(context) else { return None };
         // A panic is one of the user's callbacks', and so the caller's.
         joined.map_err(|error| error.try_into_panic().map(std::panic::resume_unwind)).ok()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.cancellation.cancel();
-        self.tasks.detach_all();
     }
 }
 

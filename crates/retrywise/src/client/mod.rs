@@ -1,6 +1,7 @@
 //! The async client.
 
 mod builder;
+mod call;
 mod many;
 mod relay;
 mod request;
@@ -24,6 +25,7 @@ use crate::backend::Store;
 use crate::cache::{Cache, Entry};
 use crate::executor::Executor;
 use crate::marker::{AnyProvider, Async, Mode};
+use crate::orphans::Orphans;
 use crate::page_rules::PageRules;
 use crate::response::Answer;
 use crate::transport::Transport;
@@ -37,8 +39,8 @@ pub type Client = ClientOf<AnyProvider, Async>;
 /// block: see [`marker`](crate::marker).
 ///
 /// Clones are cheap, and share the slots, the budget, the breakers and the spend cap. Make one
-/// client for each key, and clone it. Dropping a call's future cancels it; if a try was in flight
-/// it counts as maybe charged.
+/// client for each key, and clone it. Dropping a call's future cancels it. A try that is in flight
+/// through an API goes on, and its page goes to the next identical request within 10 minutes.
 #[derive(Clone)]
 pub struct ClientOf<P, M> {
     inner: Arc<Inner>,
@@ -59,6 +61,7 @@ struct Inner {
     /// Where a big page goes while it arrives, if not to memory.
     spool: Option<Arc<Path>>,
     cache: Option<Cache>,
+    orphans: Arc<Orphans<call::Ended>>,
 }
 
 /// Where one account's tries go, and how.
@@ -154,6 +157,7 @@ impl Client {
             cache: cache.as_ref().map(|cache| cache.at(&endpoint, Cookies::Given)),
             accounts: vec![Upstream { endpoint, transport: transport.clone() }],
             is_guest: true,
+            orphans: Arc::default(),
             ..Inner::clone(&self.inner)
         }))
     }

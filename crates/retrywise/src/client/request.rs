@@ -8,11 +8,9 @@ use std::pin::Pin;
 use bytes::Bytes;
 use retrywise_core::{Fetch, Hold, Policy, Reason, Request, RequestError};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, Span};
+use tracing::Span;
 
 use super::Client;
-use super::watch::Watch;
 use crate::error::{Error, Failed};
 use crate::executor::Fetched;
 use crate::marker::{AnyProvider, Async};
@@ -41,15 +39,21 @@ struct Parts {
     fall_back: bool,
     /// Has the fields of this request alone, if there are any.
     fields: Option<Box<Policy>>,
-    watch: Watch,
+    waits: Option<watch::Sender<Option<Hold>>>,
 }
 
 impl<P, M> RequestBuilder<P, M> {
     pub(super) fn new(client: Client, url: String, mode: M) -> Self {
-        let watch = Watch { on_retry: client.inner.on_retry.clone(), ..Watch::default() };
         let (request, params) = (Request::get(url), BTreeMap::new());
-        let parts =
-            Parts { client, request, params, extract: None, fall_back: true, fields: None, watch };
+        let parts = Parts {
+            client,
+            request,
+            params,
+            extract: None,
+            fall_back: true,
+            fields: None,
+            waits: None,
+        };
         Self { parts, provider: PhantomData, mode }
     }
 
@@ -101,11 +105,10 @@ impl<P, M> RequestBuilder<P, M> {
         self.edit_fields(|fields| fields.schema(name))
     }
 
-    /// Has the call say what it waits for. Once cancelled it sends nothing more: a wait ends at
-    /// once, and a try in flight finishes.
+    /// Has the call say what it waits for.
     #[doc(hidden)]
-    pub fn watch(mut self, waits: watch::Sender<Option<Hold>>, cancel: CancellationToken) -> Self {
-        (self.parts.watch.waits, self.parts.watch.cancellation) = (Some(waits), Some(cancel));
+    pub fn watch(mut self, waits: watch::Sender<Option<Hold>>) -> Self {
+        self.parts.waits = Some(waits);
         self
     }
 
@@ -174,11 +177,9 @@ impl<P, M: fmt::Debug> fmt::Debug for RequestBuilder<P, M> {
 
 impl Parts {
     async fn send(mut self) -> Result<Response, Error> {
-        let (client, mut watch) = (self.client.clone(), std::mem::take(&mut self.watch));
-        let mut ticket = client.executor().enter(self.fetch()?);
-        let span = span_of(ticket.fetch());
-        let fetched = ticket.run(&mut &client, &mut watch).instrument(span).await;
-        result_of(ticket.fetch(), fetched)
+        let (client, waits) = (self.client.clone(), self.waits.take());
+        let (fetch, fetched) = client.call(self.fetch()?, waits).await;
+        result_of(&fetch, fetched)
     }
 
     fn fetch(self) -> Result<Fetch, Error> {

@@ -28,7 +28,9 @@ impl Sender for &Client {
     async fn send(&mut self, ticket: &Ticket, attempt: Attempt) -> Option<Sent<Answer>> {
         let outgoing = self.account(ticket).outgoing(ticket.fetch().request(), attempt);
         let (spool, old_page) = (self.inner.spool.clone(), ticket.fetch().old_page().cloned());
-        Some(self.exchange(ticket, Outgoing { spool, old_page, ..outgoing }).await)
+        let stays_on_its_site = ticket.fetch().stays_on_its_site();
+        let outgoing = Outgoing { spool, old_page, stays_on_its_site, ..outgoing };
+        Some(self.exchange(ticket, outgoing).await)
     }
 
     fn cache(&self) -> Option<&Cache> {

@@ -24,6 +24,8 @@ pub(crate) struct Outgoing {
     pub(crate) is_normalised: bool,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
+    /// A redirect to another site is a failure.
+    pub(crate) stays_on_its_site: bool,
     /// For the whole try: connecting, every redirect, and the body.
     pub(crate) timeout: Duration,
     /// Ask for a compressed answer, unless `headers` has `Accept-Encoding` or `Range`.

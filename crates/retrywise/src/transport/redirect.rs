@@ -6,7 +6,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::{CONTROLS, percent_encode};
-use retrywise_core::Failure;
+use retrywise_core::{Failure, Site};
 
 use super::Broken;
 use super::request::Request;
@@ -42,6 +42,10 @@ pub(super) fn retarget(
     // Servers send raw UTF-8 and Latin-1 here, and expect the same bytes back.
     let location = percent_encode(location.as_bytes(), CONTROLS).to_string();
     let url = target.url().join(&location).map_err(|why| format!("bad Location: {why}"))?;
+
+    if outgoing.stays_on_its_site && !Site::has_both(target.url(), &url) {
+        return Err("a link that was followed redirects to another site".to_owned());
+    }
 
     let becomes_get = match status.as_u16() {
         301 | 302 => outgoing.method == Method::POST,

@@ -36,10 +36,10 @@ async fn callers_who_ask_at_once_buy_the_page_once() {
 #[tokio::test]
 async fn no_one_waits_for_a_caller_who_has_left() {
     let (api, dir) = (Server::script([Reply::hang(), Reply::ok("page")]), tempdir().unwrap());
-    let client = zenrows(&api, quick().cache(dir.path()));
-    let first = tokio::spawn(client.fetch(PAGE).send());
+    let client = direct(quick().cache(dir.path()));
+    let first = tokio::spawn(client.get(api.url()).send());
     until(|| api.seen().len() == 1).await;
-    let second = tokio::spawn(client.fetch(PAGE).send());
+    let second = tokio::spawn(client.get(api.url()).send());
     first.abort();
     assert_eq!(soon(second).await.unwrap().unwrap().text(), "page");
 }

@@ -280,9 +280,9 @@ async fn a_call_cancelled_before_it_is_sent_costs_nothing() {
 }
 
 #[tokio::test]
-async fn a_client_that_leaves_gives_back_its_slot_and_its_try_is_maybe_charged() {
+async fn a_client_that_leaves_gives_back_its_slot_once_its_try_has_ended() {
     let Some(redis) = Redis::start() else { return };
-    let api = failing_once(Reply::hang());
+    let api = failing_once(Reply::reset().delay(ms(300)));
     let [leaver, stayer] = pair(&redis, &api, quick().concurrency(1));
     let mut stuck = JoinSet::from_iter([leaver.fetch(PAGE).send()]);
     until(|| api.seen().len() == 1).await;

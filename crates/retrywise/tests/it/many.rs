@@ -60,3 +60,14 @@ async fn an_endless_input_is_read_lazily_and_dropping_the_stream_stops_it() {
     assert!(read.get() <= 16 && api.seen().len() <= read.get());
     assert_eq!((spent.credits, spent.credits_uncertain), (api.seen().len() as u64, 0));
 }
+
+#[tokio::test]
+async fn the_pages_of_a_stream_that_was_dropped_go_to_the_next_requests() {
+    let api = Server::script([Reply::ok("page").delay(ms(50))]);
+    let client = zenrows(&api, quick().concurrency(10));
+    let first: Vec<_> = client.fetch_many((0..60).map(page)).take(15).collect().await;
+    let rest = (0..60).map(page).filter(|url| first.iter().all(|(given, _)| given != url));
+    let rest: Vec<_> = soon(client.fetch_many(rest).collect()).await;
+    assert_eq!(rest.iter().filter(|(_, page)| page.is_ok()).count(), 45);
+    assert_eq!(api.seen().len(), 60);
+}

@@ -18,18 +18,30 @@ fn targets(api: &Server) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn cancelling_a_try_frees_its_slot_and_counts_it_as_maybe_charged() {
-    let api = failing_once(Reply::hang());
-    let client = zenrows(&api, quick().concurrency(1));
-    let stuck = tokio::spawn(client.fetch(PAGE).send());
+async fn the_page_of_a_cancelled_call_goes_to_the_next_identical_one() {
+    let api = failing_once(Reply::ok("first").delay(ms(300)));
+    let client = zenrows(&api, quick());
+    let left = tokio::spawn(client.fetch(PAGE).send());
     until(|| api.seen().len() == 1).await;
-    let mut next = client.fetch(PAGE).into_future();
+    left.abort();
+    left.await.unwrap_err();
+    assert_ne!(soon(client.fetch(PAGE).field("title", "h1").send()).await.unwrap().text(), "first");
+    assert_eq!(soon(client.fetch(PAGE).send()).await.unwrap().text(), "first");
+    assert_ne!(soon(client.fetch(PAGE).send()).await.unwrap().text(), "first");
+    assert_eq!((client.usage().spent.credits, client.usage().spent.credits_uncertain), (3, 0));
+}
+
+#[tokio::test]
+async fn cancelling_a_try_to_a_site_frees_its_slot() {
+    let site = failing_once(Reply::hang());
+    let client = direct(quick().concurrency(1));
+    let stuck = tokio::spawn(client.get(site.url()).send());
+    until(|| site.seen().len() == 1).await;
+    let mut next = client.get(site.url()).into_future();
     assert!(goes_on(&mut next));
-    assert_eq!((client.usage().in_flight, client.usage().reserved), (1, 1));
     stuck.abort();
     soon(next).await.unwrap();
-    let usage = client.usage();
-    assert_eq!((usage.in_flight, usage.spent.credits, usage.spent.credits_uncertain), (0, 1, 1));
+    assert_eq!(client.usage().in_flight, 0);
 }
 
 #[tokio::test]

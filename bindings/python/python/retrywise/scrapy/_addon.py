@@ -4,6 +4,7 @@ from scrapy.downloadermiddlewares.retry import RetryMiddleware as StockRetryMidd
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings
 
 from ._crawl import Crawl
+from ._fingerprint import INNER_FINGERPRINTER, Fingerprinter
 from ._handler import INNER_HANDLERS, HttpHandler, HttpsHandler
 from ._middleware import HoldMiddleware, RetryMiddleware
 from ._scheduler import INNER_SCHEDULER, WaitingScheduler
@@ -22,6 +23,10 @@ class Addon:
 
         settings.set(INNER_SCHEDULER, settings["SCHEDULER"], "addon")
         _replace(settings, "SCHEDULER", WaitingScheduler)
+
+        fingerprinter = "REQUEST_FINGERPRINTER_CLASS"
+        settings.set(INNER_FINGERPRINTER, settings[fingerprinter], "addon")
+        _replace(settings, fingerprinter, Fingerprinter)
 
         # Only the project's own: with no reactor, Scrapy changes its defaults after this.
         settings.set(INNER_HANDLERS, dict(settings["DOWNLOAD_HANDLERS"]), "addon")

@@ -32,6 +32,7 @@ NOT_HTTP = "_retrywise_not_http"
 _BOUGHT = "_retrywise_bought"
 # The redirect that this request follows, if any.
 _HOP = "_retrywise_hop"
+_HALTS = ("spend_cap", "account", "skipped")
 
 
 class BadPage(CallFailed, IgnoreRequest):
@@ -55,6 +56,8 @@ class Crawl:
         self.executor = executor_from(crawler.settings)
         self.api = Api(self.executor, crawler.settings) if self.executor.is_api else None
         self.halted = False
+        # Only the halt has ended these, so they go back in the JOBDIR's queue.
+        self.halted_requests: list[Request] = []
         self._given_up = 0
         patience = crawler.settings.get("RETRYWISE_PATIENCE")
         self.frontier = Frontier(self.executor, patience, self._new_fetch)
@@ -166,9 +169,13 @@ class Crawl:
         logger.log(
             self._log_level(request, report), "Gave up on %s: %s", self.shown(request), report
         )
-        if report.reason != "maybe_charged" and not report.credits + report.credits_uncertain:
+        halt = self.frontier.core.halt
+        is_free = report.reason != "maybe_charged" and not report.credits + report.credits_uncertain
+        if is_free and halt and report.reason in _HALTS and self._settings["JOBDIR"]:
+            self.halted_requests += [] if _is_for_robots(request) else [request]
+        elif is_free:
             self.set_aside(request, report.reason)
-        if (halt := self.frontier.core.halt) and not self.halted:
+        if halt and not self.halted:
             self.halted, (name, why) = True, halt
             logger.error("The crawl stops: %s", why)
             assert self._crawler.engine

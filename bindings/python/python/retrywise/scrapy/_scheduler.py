@@ -15,7 +15,7 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
 from .._frontier import READ_AT_ONCE, Entry
-from ._crawl import DUE, Crawl
+from ._crawl import DUE, REPORT, Crawl
 
 INNER_SCHEDULER = "_RETRYWISE_INNER_SCHEDULER"
 
@@ -58,7 +58,10 @@ class WaitingScheduler(BaseScheduler):
     def close(self, reason: str) -> Deferred[None] | None:
         self._wake_in(None)
         self._crawl.forget_the_dropped()
-        self._put_away([entry.request for entry in self._frontier.entries.values()])
+        for request in self._crawl.halted_requests:
+            del request.meta[REPORT]
+        waiting = [entry.request for entry in self._frontier.entries.values()]
+        self._put_away([*self._crawl.halted_requests, *waiting])
         return self._inner.close(reason) if hasattr(self._inner, "close") else None
 
     def has_pending_requests(self) -> bool:
@@ -74,6 +77,9 @@ class WaitingScheduler(BaseScheduler):
         return is_taken
 
     def next_request(self) -> Request | None:
+        # The engine would drop a request that it takes while the spider closes.
+        if self._crawl.halted:
+            return None
         entry, self._ready = self._peek(), None
         if entry is None:
             return None

@@ -4,6 +4,7 @@ mod content;
 mod fields;
 mod hollow;
 mod items;
+mod links;
 mod markers;
 mod redirect;
 mod rules;
@@ -11,12 +12,15 @@ mod shape;
 mod signatures;
 mod tree;
 
+use std::cell::LazyCell;
+
 use http::HeaderMap;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::content::Content;
 pub(crate) use self::fields::FieldReader;
+pub(crate) use self::links::LinkReader;
 pub(crate) use self::redirect::PageUrl;
 use self::redirect::Redirect;
 use self::rules::Finding;
@@ -76,7 +80,7 @@ pub(crate) fn insist_on_fields(verdict: Verdict, old: Option<&Fields>) -> Verdic
 
 fn without_fields(verdict: Verdict) -> Verdict {
     let Bad { code, meaning, advice } = NO_FIELDS;
-    Verdict { fields: None, ..verdict.into_bad_page(code.to_owned(), meaning, advice) }
+    Verdict { fields: None, links: None, ..verdict.into_bad_page(code.to_owned(), meaning, advice) }
 }
 
 /// What the checks need to know of the request.
@@ -87,6 +91,7 @@ pub(crate) struct Wanted<'a> {
     pub(crate) url: Option<&'a PageUrl>,
     /// What to read from a good page, while its tree is at hand.
     pub(crate) fields: Option<&'a FieldReader>,
+    pub(crate) links: Option<&'a LinkReader>,
 }
 
 /// What the checks hold against an answer.
@@ -110,11 +115,15 @@ impl Checks {
             within.as_ref().map_or((headers, body), |(headers, page)| (headers, page));
         let page = Outcome { seen: Seen::Answer { status, headers, body }, ..outcome };
         let content = Content::new(headers, body);
-        match self.objection(page, &content, wanted, &verdict) {
+        let links = LazyCell::new(|| wanted.links?.read(outcome, &content));
+        let is_a_list = || links.as_ref().is_some_and(|links| !links.is_empty());
+        match self.objection(page, &content, wanted, &verdict, is_a_list) {
             None => {
-                let reader = wanted.fields.filter(|_| verdict.fix == Fix::Success);
+                let is_good = verdict.fix == Fix::Success;
+                let reader = wanted.fields.filter(|_| is_good);
                 let fields = reader.and_then(|reader| reader.read(outcome, &content));
-                Verdict { shape: Shape::of_size(body.len()), fields, ..verdict }
+                let links = if is_good { (*links).clone() } else { None };
+                Verdict { shape: Shape::of_size(body.len()), fields, links, ..verdict }
             }
             Some(Objection::Missing(Finding { code, words })) => verdict.into_missing(code, words),
             Some(Objection::UsersRule(Finding { code, words })) => Verdict {
@@ -137,6 +146,7 @@ impl Checks {
         content: &Content<'_>,
         wanted: Wanted<'_>,
         verdict: &Verdict,
+        is_a_list: impl Fn() -> bool,
     ) -> Option<Objection> {
         let Seen::Answer { status, headers, .. } = outcome.seen else { return None };
         let is_success = verdict.fix == Fix::Success;
@@ -177,7 +187,7 @@ impl Checks {
         };
         (self.shows_missing(content).map(Objection::Missing))
             .or_else(|| hollow().map(Objection::BuiltIn))
-            .or_else(|| self.broken_by(content).map(Objection::UsersRule))
+            .or_else(|| self.broken_by(content, is_a_list).map(Objection::UsersRule))
     }
 
     /// How many bytes the checks and the fields read of a body that has this start and this length.
@@ -267,8 +277,13 @@ impl Rules {
             Some(code) => Verdict { is_built_in: true, ..success.reject(code) },
             None => {
                 let url = PageUrl::of(request);
-                let wanted =
-                    Wanted { is_a_page: request.expects_a_page(), url: url.as_ref(), fields: None };
+                let links = LinkReader::new(&checks.follow, request);
+                let wanted = Wanted {
+                    is_a_page: request.expects_a_page(),
+                    url: url.as_ref(),
+                    fields: None,
+                    links: links.as_ref(),
+                };
                 let verdict = checks.amend(stored, wanted, success);
                 let had_none = checks.detect_blocks && earlier == Some(NO_FIELDS.code);
                 if had_none && verdict.code.is_none() { without_fields(verdict) } else { verdict }

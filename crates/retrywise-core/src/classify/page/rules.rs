@@ -32,15 +32,25 @@ impl Checks {
         found(MISSING_SELECTOR, format!("the page is missing, as it matches {text:?}"))
     }
 
-    /// The first rule that this page breaks.
-    pub(super) fn broken_by(&self, content: &Content<'_>) -> Option<Finding> {
-        let found = |code, words| Some(Finding { code, words });
+    /// The first rule that this page breaks. A page that leads to others, as a list of products does,
+    /// need not have what is expected of those.
+    pub(super) fn broken_by(
+        &self,
+        content: &Content<'_>,
+        is_a_list: impl Fn() -> bool,
+    ) -> Option<Finding> {
         if !content.is_text() {
             return None;
         }
         if let Some(Phrase(text)) = self.reject_text.iter().find(|text| content.has(text)) {
-            return found(REJECT_TEXT, format!("the page has {text:?}"));
+            return Some(Finding { code: REJECT_TEXT, words: format!("the page has {text:?}") });
         }
+        self.lacking_from(content).filter(|_| !is_a_list())
+    }
+
+    /// The first thing that is expected, and that this page lacks.
+    fn lacking_from(&self, content: &Content<'_>) -> Option<Finding> {
+        let found = |code, words| Some(Finding { code, words });
         if let Some(Phrase(text)) = self.expect_text.iter().find(|text| !content.has(text)) {
             return found(EXPECT_TEXT, format!("the page lacks {text:?}"));
         }

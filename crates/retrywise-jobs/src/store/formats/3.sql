@@ -15,6 +15,7 @@ CREATE TABLE job (
     told       INTEGER NOT NULL DEFAULT 0,  -- results.jsonl has told of `changes` up to this id
     fields     TEXT,                        -- JSON: the names of the last run's fields
     read_with  INTEGER,                     -- and the digest of their definitions
+    follows    INTEGER,                     -- a digest of the selectors whose links the last run followed
     outlook    TEXT,                        -- JSON: the time left, and what the run waits for
     planner    TEXT,                        -- JSON: what the planner of refreshes has learned
     freshness  TEXT,                        -- JSON: how right the last run left the table
@@ -46,7 +47,20 @@ CREATE TABLE requests (
     first_seen  INTEGER,                    -- since when `changes` has all changes of its fields
     sitemap     INTEGER,                    -- the fetched sitemap that last named it
     lastmod     INTEGER,                    -- a digest of its date there; 1 for none, 0 once it is dropped
-    seen_lastmod INTEGER                    -- what that was when its page was last seen
+    seen_lastmod INTEGER,                   -- what that was when its page was last seen
+    parent      INTEGER,                    -- the request whose page links to it, if no input names it
+    depth       INTEGER NOT NULL DEFAULT 0, -- how many links lead to it from the input
+    is_robots   INTEGER NOT NULL DEFAULT 0, -- a sitemap that is only a robots.txt, read for its rules
+    handed      INTEGER                     -- its `ended` when a program last finished with its row
+) STRICT;
+CREATE INDEX requests_by_parent ON requests (parent) WHERE parent IS NOT NULL;
+
+-- The links to follow from each request's newest good page.
+CREATE TABLE links (
+    request   INTEGER PRIMARY KEY,
+    checksum  INTEGER,                      -- of the page that they were read from
+    read_with INTEGER,                      -- a digest of the selectors
+    urls      TEXT                          -- JSON; null if there are none
 ) STRICT;
 
 -- A route at one price, so that a try keeps what it cost. Prices are exact decimals.

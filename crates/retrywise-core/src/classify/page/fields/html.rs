@@ -57,7 +57,7 @@ fn make_whole(element: NodeRef<'_>, attribute: &str, base: Option<&Url>) -> usiz
 }
 
 /// What the page's links are relative to: its `<base>`, or its own URL.
-pub(super) fn base_url(tree: &Tree, page_url: Option<&Url>) -> Option<Url> {
+pub(crate) fn base_url(tree: &Tree, page_url: Option<&Url>) -> Option<Url> {
     let named =
         tree.nodes().filter(|node| node.has_name("base")).find_map(|base| base.attr("href"));
     let named = named.and_then(|href| Url::options().base_url(page_url).parse(&href).ok());

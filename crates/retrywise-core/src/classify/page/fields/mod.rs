@@ -12,6 +12,7 @@ use std::collections::HashSet;
 use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(super) use self::html::base_url;
 pub(super) use self::product::Listing;
 use super::content::Content;
 use super::items::Items;
@@ -49,7 +50,7 @@ impl FieldReader {
             return None;
         }
         let url = LazyCell::new(|| self.page_url(answer.final_url));
-        let base = LazyCell::new(|| html::base_url(page.tree(), url.as_ref()));
+        let base = LazyCell::new(|| base_url(page.tree(), url.as_ref()));
         let json = LazyCell::new(|| json::parse(&Content::new(headers, body)));
         let json_ld = LazyCell::new(|| Items::of_json_ld(page.metadata()));
         let is_document = page.is_document();

@@ -1,0 +1,214 @@
+//! Follows links: from each page that today's input leads to, to the rows that it links to.
+//!
+//! A page's links are stored with it, and every run walks them from its input. So a crash loses no
+//! link, and a new selector, limit or robots.txt holds for the pages on disk too.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use retrywise_core::Fields;
+use retrywise_core::refresh::CURRENT_FOR;
+use retrywise_core::secrets::blank_url;
+use retrywise_input::RowParts;
+use rusqlite::{Connection, params};
+use url::Url;
+
+use super::due::Named;
+use super::loader::Loader;
+use super::parts::PartsColumn;
+use super::robots::{self, RobotsFiles, Ruling};
+use super::spellings::Spelling;
+use super::{Setup, json, links};
+use crate::error::Error;
+use crate::events::{Followed, Stopped};
+
+#[derive(Default)]
+pub(crate) struct Crawl {
+    /// Pages whose links are to name the rows that the job has.
+    to_walk: VecDeque<i64>,
+    /// Pages whose links may add rows. They wait for the others, so that a job at `max_urls` has
+    /// the same rows in every run.
+    to_grow: VecDeque<i64>,
+    pub(super) robots: RobotsFiles,
+    /// A later request has no page yet when it is first named.
+    last_old_request: i64,
+    most_pages_have_links: bool,
+    is_full: bool,
+    pub(crate) followed: Followed,
+}
+
+/// A page whose links are being followed.
+struct Parent {
+    id: i64,
+    depth: u32,
+    /// What its links are fetched with.
+    parts: RowParts,
+    links: Vec<String>,
+    fields: Option<Fields>,
+    fetched_at: i64,
+}
+
+impl Crawl {
+    pub(super) fn begin(db: &Connection, setup: &Setup) -> Result<Self, Error> {
+        links::adopt(db, setup)?;
+        if !setup.follows_links() {
+            return Ok(Self::default());
+        }
+        let last = "SELECT coalesce(max(id), 0) FROM requests";
+        Ok(Self {
+            last_old_request: db.query_row(last, [], |row| row.get(0))?,
+            most_pages_have_links: links::are_on_most_pages(db)?,
+            ..Self::default()
+        })
+    }
+
+    /// Notes that today's input leads to this request.
+    pub(super) fn reach(&mut self, request: i64) {
+        self.to_walk.extend((request <= self.last_old_request).then_some(request));
+    }
+
+    /// Notes that this request's links are to be looked at again, as after it has had a page.
+    pub(crate) fn revisit(&mut self, request: i64) {
+        self.to_grow.push_back(request);
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        !(self.to_walk.is_empty() && self.to_grow.is_empty())
+    }
+
+    pub(crate) fn awaits_robots(&self) -> bool {
+        self.robots.awaits_any()
+    }
+
+    pub(crate) fn crawl_delay(&self, host: &str) -> Option<Duration> {
+        self.robots.crawl_delay(host)
+    }
+
+    /// Why some links were not followed, if a later run could follow them.
+    pub(crate) fn unfinished(&self) -> Option<Stopped> {
+        let unknown = self.robots.first_unknown().map(Stopped::NoRobots);
+        unknown.or(self.is_full.then_some(Stopped::MaxUrls))
+    }
+
+    /// Whether a page is one of those on which new rows appear. Where nearly all have links, those
+    /// are the first pages, and those with no data of their own.
+    fn is_a_list(&self, page: &Parent) -> bool {
+        let stands_out = page.depth == 0 || page.fields.as_ref().is_some_and(Fields::are_blank);
+        !page.links.is_empty() && (stands_out || !self.most_pages_have_links)
+    }
+}
+
+/// Follows the links of the next page, and says whether there was one.
+pub(super) fn visit_next(loader: &mut Loader<'_>) -> Result<bool, Error> {
+    let (db, setup, crawl) = (loader.db, loader.setup, &mut loader.intake.crawl);
+    let may_add = crawl.to_walk.is_empty();
+    let Some(id) = crawl.to_walk.pop_front().or_else(|| crawl.to_grow.pop_front()) else {
+        return Ok(false);
+    };
+    let parent = Parent::read(db, setup, id)?;
+    crawl.followed.has_links |= !parent.links.is_empty();
+    if setup.rules.max_depth().is_some_and(|most| parent.depth >= most) {
+        return Ok(true);
+    }
+    let is_old = setup.began - parent.fetched_at >= CURRENT_FOR.as_millis() as i64;
+    if setup.buys_freshness() && is_old && crawl.is_a_list(&parent) {
+        let named = Named::read(db, id)?;
+        loader.intake.take(db, setup, &named, named.as_a_refresh(db, 0)?)?;
+    }
+
+    let mut has_new_links = false;
+    for link in parent.links.iter().chain(&parent.earlier_finds(loader)?) {
+        has_new_links |= !parent.follow(loader, link, may_add)?;
+    }
+    loader.intake.crawl.to_grow.extend(has_new_links.then_some(id));
+    Ok(true)
+}
+
+impl Parent {
+    fn read(db: &Connection, setup: &Setup, id: i64) -> rusqlite::Result<Self> {
+        let mut select = db.prepare_cached(
+            "SELECT url, parts, depth, iif(links.read_with = ?2 AND page IS NOT NULL, urls, NULL),
+                 fields, coalesce(at, 0)
+             FROM requests LEFT JOIN pages ON pages.id = page
+                 LEFT JOIN links ON links.request = requests.id
+             WHERE requests.id = ?1",
+        )?;
+        select.query_row(params![id, setup.links_digest], |row| {
+            let (url, PartsColumn(parts)): (String, _) = (row.get(0)?, row.get(1)?);
+            Ok(Self {
+                id,
+                depth: row.get(2)?,
+                parts: parts.for_a_link(&url, &setup.defaults),
+                links: json::optional(row, 3)?.unwrap_or_default(),
+                fields: json::optional(row, 4)?,
+                fetched_at: row.get(5)?,
+            })
+        })
+    }
+
+    /// The pages that it once led to. A product that has left its list is watched until it is missing.
+    fn earlier_finds(&self, loader: &Loader<'_>) -> rusqlite::Result<Vec<String>> {
+        let mut select = loader.db.prepare_cached(
+            "SELECT url FROM requests WHERE parent = ? AND is_listed AND page IS NOT NULL",
+        )?;
+        select.query_map([self.id], |row| row.get(0))?.collect()
+    }
+
+    /// Names the row of a link. Returns false if it needs a new row, and may not have one yet.
+    fn follow(&self, loader: &mut Loader<'_>, link: &str, may_add: bool) -> Result<bool, Error> {
+        let (db, Setup { rules, defaults, client, .. }) = (loader.db, loader.setup);
+        let (Ok(url), Ok(request)) = (Url::parse(link), self.parts.request(link, defaults)) else {
+            return Ok(true);
+        };
+        let known = Spelling::of(&request, rules).find(db)?;
+        if let Some(id) = known.filter(|&id| loader.intake.seen.contains(id)) {
+            if self.shortens_the_way_to(db, id)? {
+                loader.intake.crawl.revisit(id);
+            }
+            return Ok(true);
+        }
+        if matches!(client.redact(link.as_bytes()), Cow::Owned(_)) {
+            return Ok(true);
+        }
+        let ruling = match rules.ignores_robots(request.host()) {
+            true => Ruling::Allowed,
+            false => robots::ask(loader, &url, &self.parts, self.id)?,
+        };
+        let crawl = &mut loader.intake.crawl;
+        match ruling {
+            Ruling::Unknown => {}
+            Ruling::Forbidden => {
+                crawl.followed.forbidden.get_or_insert_with(|| blank_url(link));
+            }
+            Ruling::Allowed if rules.max_urls().is_some_and(|most| crawl.followed.urls >= most) => {
+                crawl.is_full = true;
+            }
+            Ruling::Allowed if known.is_none() && !may_add => return Ok(false),
+            Ruling::Allowed => self.name(loader, link)?,
+        }
+        Ok(true)
+    }
+
+    fn name(&self, loader: &mut Loader<'_>, link: &str) -> rusqlite::Result<()> {
+        let Ok(request) = loader.request(link, &self.parts)? else { return Ok(()) };
+        let (id, _) = loader.find_or_insert(0, &request, &self.parts)?;
+        let select = "SELECT parent, depth FROM requests WHERE id = ?";
+        let (parent, depth): (Option<i64>, u32) =
+            loader.db.prepare_cached(select)?.query_row([id], |row| row.try_into())?;
+        // Of several pages that link to it, the one that first did stays its parent.
+        if depth != self.depth + 1 || !parent.is_some_and(|old| loader.intake.seen.contains(old)) {
+            let update = "UPDATE requests SET parent = ?, depth = ? WHERE id = ?";
+            loader.db.prepare_cached(update)?.execute(params![self.id, self.depth + 1, id])?;
+        }
+        loader.intake.name(id);
+        loader.intake.crawl.followed.urls += 1;
+        Ok(())
+    }
+
+    /// Pages end in no order, so a row may first be found the long way round.
+    fn shortens_the_way_to(&self, db: &Connection, id: i64) -> rusqlite::Result<bool> {
+        let update = "UPDATE requests SET parent = ?1, depth = ?2 WHERE id = ?3 AND depth > ?2";
+        Ok(db.prepare_cached(update)?.execute(params![self.id, self.depth + 1, id])? > 0)
+    }
+}
