@@ -112,6 +112,25 @@ async def test_a_cancelled_try_ends_and_counts_at_its_true_cost(scripted, status
     assert len(api.seen) == 1
 
 
+@pytest.mark.parametrize("has_arrived", [False, True])
+async def test_a_cancelled_calls_page_goes_to_the_next_identical_call(scripted, has_arrived):
+    answer = threading.Event()
+    api = scripted(Reply(200, b"paid for once", until=answer))
+    async with host(api.url, "--max-credits", "100", *SHORT_WAITS) as client:
+        call = asyncio.create_task(client.call_tool("scrape", {"url": URL}))
+        await until(lambda: api.seen)
+        await cancel(client, call)
+        if has_arrived:
+            answer.set()
+            while (await spend(client))["credits_reserved"]:
+                await asyncio.sleep(0.01)
+        again = asyncio.create_task(client.call_tool("scrape", {"url": URL}))
+        await spend(client)
+        answer.set()
+        assert "paid for once" in texts(await again)[0]
+    assert len(api.seen) == 1
+
+
 async def test_the_cap_stops_a_runaway_agent(sandbox):
     api = sandbox("healthy")
     async with host(api.url, "--max-credits", "22") as client:

@@ -36,15 +36,14 @@ jobs:
       - name: Build and try the wheel
         run: pipx run --spec 'cibuildwheel>=3,<4' cibuildwheel bindings/python --output-dir out
 
-      # The wheel's binary is the one that was tried, and on Linux it runs on an older glibc.
-      - name: Pack the binary
+      - name: Build and pack the binary
         env:
           NAME: retrywise-${{ matrix.platform }}
         run: |
-          pipx run wheel unpack out/*.whl --dest unpacked
+          cargo install --locked --profile dist --path crates/retrywise-cli --root built
+          built/bin/retrywise --version
           mkdir "$NAME"
-          cp unpacked/*/*.data/scripts/retrywise* LICENSE-* README.md "$NAME"
-          chmod +x "$NAME"/retrywise*
+          cp built/bin/retrywise* LICENSE-* README.md "$NAME"
           tar -czf "out/$NAME.tar.gz" "$NAME"
 
       - name: Build and load the Node addon

@@ -27,7 +27,7 @@ def run_shard(rows: bytes, out: Path, shard: int, count: int, **options: Any) ->
             job.add(Path(listing.name))
         try:
             for _row in job.run():
-                pass  # Your own work goes here. A retried task gets the rows that it had not finished.
+                pass  # Your work goes here. A retried task gets the rows that it had not finished.
         except JobStopped as why:
             return {"shard": shard, "exit_code": 3, "stopped": str(why), **job.status()}
         status = job.status()

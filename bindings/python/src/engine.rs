@@ -112,6 +112,14 @@ impl Engine {
         (credits, credits_uncertain, bytes, usage.in_flight, usage.slots, waiting, money)
     }
 
+    fn spend_record(&self) -> String {
+        self.client.spend_record()
+    }
+
+    fn carry_over(&self, record: &[u8]) -> PyResult<()> {
+        self.client.carry_over(record).map_err(bad_policy)
+    }
+
     /// The target's parameters with those that its Extract mode implies, before any route's.
     fn params(&self, target: Target) -> PyResult<Vec<(String, String)>> {
         Ok(target.into_request(&self.client.rules, false).map_err(bad_request)?.params().to_vec())

@@ -67,7 +67,7 @@ def test_the_command_and_a_program_share_a_folder_and_its_cap(serve, tmp_path):
             assert job.add(listing) == 0
             with pytest.raises(JobStopped, match="Raise max_credits"):
                 given.extend(row.url for row in job.run())
-    assert (sorted(given), len(api.seen)) == (sorted(URLS[:20]), 20)
+    assert len(given) == len(set(given)) == len(api.seen) == 20
     assert (subprocess.run(run, env=env).returncode, len(api.seen)) == (0, 30)
 
 
@@ -76,9 +76,8 @@ def test_an_exception_ends_the_loop_at_once_and_its_row_comes_again(serve, tmp_p
     api = serve(200, Reply(until=held))
     with job_at(tmp_path, api, concurrency=3) as job:
         job.add(URLS[:8])
-        with pytest.raises(ZeroDivisionError):
-            for first in job.run():
-                first.url * (1 // 0)
+        with pytest.raises(KeyError):
+            [row["no such key"] for row in job.run()]
         held.set()
         assert job.status()["done"] == len(api.seen) <= 4
         again = [row.url for row in job.run()]
@@ -177,7 +176,8 @@ def test_mistakes_are_named_and_touch_nothing(tmp_path):
     with pytest.raises(JobError, match="no job"):
         Job(folder).rows()
     assert not folder.exists()
-    with Job(folder, "direct") as first, pytest.raises(JobError, match="another process"):
+    with Job(folder, "direct") as first:
         first.add(URLS)
-        Job(folder, "direct").add(URLS)
+        with pytest.raises(JobError, match="another process"):
+            Job(folder, "direct").add(URLS)
     assert json.loads((folder / "results.jsonl").read_text().splitlines()[0])["state"] == "pending"

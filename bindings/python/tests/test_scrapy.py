@@ -338,10 +338,31 @@ def test_the_spend_cap_closes_the_spider_and_loses_nothing(
     assert first.closed == "retrywise_spend_cap"
     assert api.bill()["credits"] == len(first.pages) == 10
     assert "Cannot crawl" not in first.log
-    second = crawl(tmp_path, urls, **settings)
-    assert sorted(it["url"] for it in first.pages + second.pages) == sorted(urls)
-    assert second.set_aside == []
+    second = crawl(tmp_path, urls, **settings, RETRYWISE_POLICY={"max_credits": 15})
+    assert (second.closed, api.bill()["credits"]) == ("retrywise_spend_cap", 15)
+    third = crawl(tmp_path, urls, **settings)
+    assert sorted(it["url"] for it in first.pages + second.pages + third.pages) == sorted(urls)
+    assert third.set_aside == []
     assert api.bill()["double_charged"] == 0
+
+
+@pytest.mark.parametrize(
+    ("policy", "credits"),
+    [
+        ({"max_credits": 10}, 3),
+        ({"max_credits": 10, "spend.period": "1d"}, 10),
+        ({"max_cost": "0.02", "price_per_1000": "1"}, 6),
+    ],
+)
+def test_a_jobdir_of_format_1_counts_against_the_cap(tmp_path, sandbox, policy, credits):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job/spend.json").write_text(
+        '{"format":1,"at":1700000000000000,"accounts":'
+        '{"gone":{"credits":5,"credits_uncertain":2,"bytes":900,"money":"0.014"}}}'
+    )
+    api = sandbox("healthy", "--latency", "10ms")
+    crawl(tmp_path, api.urls(20), **through(api), JOBDIR="job", RETRYWISE_POLICY=policy)
+    assert api.bill()["credits"] == credits
 
 
 def test_retrywise_run_accepts_what_was_set_aside(tmp_path: Path, serve: Serve) -> None:

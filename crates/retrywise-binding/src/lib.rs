@@ -7,6 +7,7 @@ mod client;
 mod fetch;
 pub mod job;
 mod judge;
+mod spend;
 
 use std::fs::File;
 use std::path::Path;

@@ -29,7 +29,7 @@ def close(job: _core.Job, owner: int) -> None:
 
 @contextmanager
 def closed_at_sigterm(job: _core.Job) -> Iterator[None]:
-    """Has SIGTERM close the job before it ends the process, unless the program handles that itself."""
+    """Has SIGTERM close the job before it ends the process, unless the program has a handler."""
     entry = job, os.getpid()
     _running.append(entry)
     _replace_handler(signal.SIG_DFL, _close_all_and_end)

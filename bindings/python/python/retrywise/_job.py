@@ -143,7 +143,7 @@ class Job(_BaseJob):
         """Fetches all that is due, and yields each row as it ends.
 
         A row counts as handed over when the next is asked for; any that never was comes again.
-        Raises `JobStopped` if work is left, as at a cap. Leaving the loop keeps the pages in flight.
+        Raises `JobStopped` if work is left, as at a cap. Leaving it keeps the pages in flight.
         """
         with self._running() as run:
             while row := run.ready_row() or self._wait(self._native.next_row(run)):
