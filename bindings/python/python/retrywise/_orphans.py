@@ -70,8 +70,8 @@ class Orphans(Generic[_Page]):
             # One that has been adopted itself would wait for its own end.
             if fetch.is_cancelled or not self.has_had_any:
                 return None
-            found: _Page | Future[None] | None
-            found = self._native.claim(fetch.identity(scope), Future(), fetch)
+            identity = fetch.identity(scope)
+            found: _Page | Future[None] | None = self._native.claim(identity, Future(), fetch)
             return found
 
 
