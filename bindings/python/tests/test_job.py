@@ -54,6 +54,14 @@ def test_a_data_frame_goes_in_and_comes_out(serve, tmp_path):
     assert (list(table.credits), table.input_state[0], "size" in table) == ([1, 1, 5], "WA", False)
 
 
+def test_an_inputs_value_never_stands_for_the_field_of_a_row_with_no_page(serve, tmp_path):
+    with job_at(tmp_path, serve(404, echo()), fields={"title": "h1"}, concurrency=1) as job:
+        job.add({"url": url, "title": "mine"} for url in URLS[:2])
+        list(job.run())
+        titles = [(row.title, row.input_title) for row in job.rows()]
+    assert titles == [(None, "mine"), (URLS[1], "mine")]
+
+
 def test_the_command_and_a_program_share_a_folder_and_its_cap(serve, tmp_path):
     api, listing, folder = serve(echo()), tmp_path / "urls.txt", tmp_path / "job"
     listing.write_text("\n".join(URLS))

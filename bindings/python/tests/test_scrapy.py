@@ -338,6 +338,7 @@ def test_the_spend_cap_closes_the_spider_and_loses_nothing(
     assert first.closed == "retrywise_spend_cap"
     assert api.bill()["credits"] == len(first.pages) == 10
     assert "Cannot crawl" not in first.log
+    assert "Gave up" not in first.log
     second = crawl(tmp_path, urls, **settings, RETRYWISE_POLICY={"max_credits": 15})
     assert (second.closed, api.bill()["credits"]) == ("retrywise_spend_cap", 15)
     third = crawl(tmp_path, urls, **settings)

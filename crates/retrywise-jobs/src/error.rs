@@ -76,6 +76,11 @@ pub enum Error {
     )]
     ChecksLeftOut,
     #[error(
+        "this job was last run with --follow, and this run follows no link. Give the job's flags \
+         again, as `retrywise status --json` shows them; to stop following, name its input too"
+    )]
+    LinksLeftOut,
+    #[error(
         "this job has the fields {0}, and this run has none, so its table would be lost. Give the \
          job's --field, --schema or --policy again, as `retrywise status --json` shows them"
     )]

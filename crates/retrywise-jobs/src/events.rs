@@ -2,6 +2,7 @@
 
 use retrywise_core::{Cost, Halt, Outlook, Try, Verdict};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 use crate::error::Error;
 use crate::store::{Loaded, Rereading, RunBill, Status, Tally, VanishedField};
@@ -72,8 +73,11 @@ pub struct Finished {
 pub struct Followed {
     /// The URLs that they have added to its input.
     pub urls: u64,
-    /// Whether any page had a link to follow.
-    pub has_links: bool,
+    /// Each selector that gives no link on some of the input's hosts, and those hosts.
+    pub unmatched: BTreeMap<String, Vec<String>>,
+    /// How many pages were spared `expect_*` for their links, though they were listed with pages
+    /// that pass, and the URL of one.
+    pub doubtful: Option<(u64, String)>,
     /// One of the links that a robots.txt forbids.
     pub forbidden: Option<String>,
 }

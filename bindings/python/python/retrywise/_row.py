@@ -64,11 +64,16 @@ class Row(dict[str, Any]):
 def table(folder: Path, arrays: Iterable[str]) -> list[Row]:
     """Rows in which each field and each input column is also a key, as a data frame wants them."""
     rows = [Row(folder, values) for array in arrays for values in json.loads(array)]
-    own = set(rows[0]) if rows else set()
-    for row in rows:
-        for prefix, values in (("field_", row.fields or {}), ("input_", row.columns)):
-            for name, value in values.items():
-                row[prefix + name if name in own or name in row else name] = value
+    # A key must mean the same in every row, though a row with no page has no fields.
+    taken = set(rows[0]) if rows else set()
+    for prefix, part in (("field_", "fields"), ("input_", "columns")):
+        for name in dict.fromkeys(name for row in rows for name in row[part] or ()):
+            key = name
+            while key in taken:
+                key = prefix + key
+            taken.add(key)
+            for row in rows:
+                row[key] = (row[part] or {}).get(name)
     return rows
 
 

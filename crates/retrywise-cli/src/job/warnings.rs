@@ -4,7 +4,7 @@ use std::path::Path;
 
 use retrywise_core::Rules;
 use retrywise_input::Note;
-use retrywise_jobs::{Event, Finished, Loaded, Status, VanishedField};
+use retrywise_jobs::{Event, Finished, Followed, Loaded, Status, VanishedField};
 
 use super::fresh;
 use crate::show;
@@ -39,7 +39,12 @@ pub fn about_the_settings(loaded: &Loaded) -> Vec<String> {
             if address.is_empty() { "the provider's own address" } else { address },
         )
     });
-    fields.into_iter().chain(address).collect()
+    let links = loaded.drops_links.then(|| {
+        "the job's last run followed links, and this one does not, so its lists are checked like \
+         any page. Give --follow again to have them read from disk, free"
+            .to_owned()
+    });
+    fields.into_iter().chain(links).chain(address).collect()
 }
 
 /// The choices in reading the input that may buy the wrong pages, and the first invalid lines.
@@ -96,7 +101,10 @@ pub fn at_the_end(finished: &Finished, rules: &Rules, folder: &Path) -> Vec<Stri
     let warnings = fallbacks(&finished.status).into_iter().chain(fresh::warnings(finished, rules));
     let warnings = warnings.chain(unfound_fields(&finished.unfound_fields));
     let warnings = warnings.chain(vanished_fields(&finished.vanished_fields, folder));
-    warnings.chain(no_links(finished)).chain(unknown_links(&finished.status)).collect()
+    warnings
+        .chain(finished.followed.iter().flat_map(selectors))
+        .chain(unknown_links(&finished.status))
+        .collect()
 }
 
 /// Autoparse's pages have another shape than Extract's, which whatever reads them must know.
@@ -124,12 +132,26 @@ pub(crate) fn unknown_links(status: &Status) -> Option<String> {
     })
 }
 
-fn no_links(Finished { followed, status, .. }: &Finished) -> Option<String> {
-    followed.as_ref().filter(|followed| !followed.has_links && status.total.done > 0).map(|_| {
-        "--follow matches no link that stays on its page's site. Give another selector, and the \
-         pages on disk are read again, free"
-            .to_owned()
-    })
+fn selectors(Followed { unmatched, doubtful, .. }: &Followed) -> Vec<String> {
+    let too_little = unmatched.iter().map(|(selector, hosts)| {
+        let hosts = match hosts.len() as u64 - 1 {
+            0 => hosts[0].clone(),
+            more => format!("{} and {}", hosts[0], show::count(more, "more host", "more hosts")),
+        };
+        format!(
+            "--follow {selector:?} matches no link on {hosts}, or none that stays on the site. If \
+             it should, give another selector, and the pages on disk are read again, free"
+        )
+    });
+    let too_much = doubtful.iter().map(|(count, url)| {
+        format!(
+            "{} taken for lists, such as {url}, may be bad pages: what you expect is not there, \
+             and pages listed with them have it. If so, narrow --follow until it matches nothing \
+             on them, and they are checked again",
+            show::count(*count, "page that was", "pages that were")
+        )
+    });
+    too_little.chain(too_much).collect()
 }
 
 fn unfound_fields(names: &[String]) -> Option<String> {

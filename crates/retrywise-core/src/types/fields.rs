@@ -6,9 +6,6 @@ use std::sync::Arc;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// A page's links to follow: whole URLs, each once. Clones are cheap.
-pub type Links = Arc<[String]>;
-
 /// One page's values by name, in the policy's order. In JSON it is one object. Clones are cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fields(Arc<[(String, FieldValue)]>);

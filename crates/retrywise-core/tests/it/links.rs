@@ -6,7 +6,11 @@ use retrywise_core::*;
 fn links_of(request: &Request, selector: &str, body: &str) -> Vec<String> {
     let rules = Rules::new(Provider::ZENROWS, &Policy::default().follow([selector])).unwrap();
     let headers = HeaderMap::new();
-    rules.read_links(request, Outcome::answer(200, &headers, body.as_bytes())).unwrap().to_vec()
+    rules
+        .read_links(request, Outcome::answer(200, &headers, body.as_bytes()))
+        .unwrap()
+        .urls
+        .to_vec()
 }
 
 fn followed(request: &Request, href: &str) -> Option<String> {

@@ -12,7 +12,8 @@ use crate::store::{self, Difference, json};
 
 const CHANGES: &str = "
     SELECT url, strftime('%FT%H:%M:%fZ', at / 1000.0, 'unixepoch'), kind, fields
-    FROM changes CROSS JOIN requests ON requests.id = request WHERE at >= ? ORDER BY at, changes.id";
+    FROM changes CROSS JOIN requests ON requests.id = request
+    WHERE at >= ? AND request NOT IN byways ORDER BY at, changes.id";
 
 pub(super) struct Changes<'a> {
     pub(super) db: &'a Connection,

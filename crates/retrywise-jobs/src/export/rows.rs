@@ -18,8 +18,7 @@ const LAST_COLUMNS: [&str; 3] = ["missing", "stale", "fetched_at"];
 const MOST_COLUMNS: usize = 16_384;
 
 /// A withdrawn page stays missing when a later refresh fails. A request that has left the input
-/// without an answer has no row, and one that has left a table that is kept fresh is stale. A page
-/// that has links to follow and no value of its own is only a way to the rows.
+/// without an answer has no row, and one that has left a table that is kept fresh is stale.
 const ROWS: &str = "
     SELECT listing.id, url, columns, pages.fields,
         page IS NULL AND (is_missing OR (
@@ -30,9 +29,7 @@ const ROWS: &str = "
         strftime('%FT%H:%M:%fZ', coalesce(pages.at, iif(is_missing, ended, NULL)) / 1000.0, 'unixepoch')
     FROM listing LEFT JOIN pages ON pages.id = page LEFT JOIN cells ON cells.request = listing.id
     WHERE NOT is_sitemap AND state != 'invalid' AND (is_listed OR page IS NOT NULL OR is_gone)
-        AND NOT (pages.fields IS NOT NULL
-            AND EXISTS (SELECT 1 FROM links WHERE request = listing.id AND urls IS NOT NULL)
-            AND NOT EXISTS (SELECT 1 FROM json_each(pages.fields) WHERE coalesce(value, '') NOT IN ('', '[]')))
+        AND listing.id NOT IN byways
     ORDER BY listing.id";
 
 /// The other cells of a row of input, in their order.

@@ -441,7 +441,15 @@ impl Run {
     fn finish(mut self) -> Result<Finished, Error> {
         self.report_the_end();
         let Self {
-            setup, folder, writer, intake, mut findings, upkeep, stopped, scheduler, ..
+            setup,
+            folder,
+            writer,
+            mut intake,
+            mut findings,
+            upkeep,
+            stopped,
+            scheduler,
+            ..
         } = self;
         drop(scheduler);
         let (db, written) = writer.finish();
@@ -454,6 +462,9 @@ impl Run {
                 unfound_fields = store::unfound_fields(&db, &setup)?;
             }
             intake.mark_the_unlisted(&db, &setup)?;
+            if setup.follows_links() {
+                store::review_links(&db, &setup, &mut intake.crawl.followed)?;
+            }
             store::take_in_receipts(&db, folder.path())?;
             let is_cut_short = stopped.is_some()
                 || findings.halted.as_ref().is_some_and(|halted| !fresh::is_at_a_cap(halted));

@@ -226,11 +226,11 @@ impl Run {
         }
         if code.is_none() && !request.is_sitemap {
             outcome.comparison = Comparison::of(request.shown.as_ref(), &page);
-            let (urls, read_with) = (fetch.page_links().cloned(), self.setup.links_digest);
-            if urls.as_ref().is_some_and(|urls| !urls.is_empty()) {
+            let (links, read_with) = (fetch.page_links().cloned(), self.setup.links_digest);
+            if links.as_ref().is_some_and(|links| !links.urls.is_empty()) {
                 self.intake.crawl.revisit(request.id);
             }
-            outcome.links = urls.map(|urls| PageLinks { urls, read_with });
+            outcome.links = links.map(|links| PageLinks { links, read_with });
         }
         outcome.body = Some(page);
     }

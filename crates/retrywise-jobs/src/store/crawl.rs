@@ -107,7 +107,6 @@ pub(super) fn visit_next(loader: &mut Loader<'_>) -> Result<bool, Error> {
         return Ok(false);
     };
     let parent = Parent::read(db, setup, id)?;
-    crawl.followed.has_links |= !parent.links.is_empty();
     if setup.rules.max_depth().is_some_and(|most| parent.depth >= most) {
         return Ok(true);
     }

@@ -1,26 +1,41 @@
 //! Keeps each page's links, so that every run can find the job's rows again without parsing.
 
+use std::collections::{BTreeMap, HashSet};
+
 use retrywise_core::Links;
+use retrywise_core::secrets::blank_url;
 use rusqlite::{Connection, params};
 
 use super::Setup;
 use super::fields::{PAGES_IN_A_STEP, on_every_core};
-use super::json::Json;
+use super::json::{self, Json};
 use super::pages::Page;
 use super::parts::PartsColumn;
 use crate::error::Error;
+use crate::events::Followed;
 
 /// The links of a good page, and the digest of the selectors that found them.
 pub(crate) struct PageLinks {
-    pub(crate) urls: Links,
+    pub(crate) links: Links,
     pub(crate) read_with: Option<i64>,
 }
 
 impl PageLinks {
     pub(super) fn save(&self, db: &Connection, page: &Page) -> rusqlite::Result<()> {
-        let urls = (!self.urls.is_empty()).then_some(Json(&*self.urls));
-        let mut upsert = db.prepare_cached("INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?)")?;
-        upsert.execute(params![page.request, page.checksum, self.read_with, urls]).map(drop)
+        let Self { links: Links { urls, selectors, is_spared, .. }, read_with } = self;
+        let [urls, selectors] = [urls, selectors].map(|it| (!it.is_empty()).then_some(Json(&**it)));
+        let values = params![page.request, page.checksum, read_with, urls, selectors, is_spared];
+        let upsert = "INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?, ?, ?)";
+        db.prepare_cached(upsert)?.execute(values).map(drop)
+    }
+}
+
+/// Whether the last run followed links, and this one does not.
+pub(super) fn are_dropped(db: &Connection, setup: &Setup) -> Result<bool, Error> {
+    let did_follow = db.query_row("SELECT follows IS NOT NULL FROM job", [], |row| row.get(0))?;
+    match did_follow && !setup.follows_links() {
+        true if setup.takes_up_the_last_command() => Err(Error::LinksLeftOut),
+        are_dropped => Ok(are_dropped),
     }
 }
 
@@ -59,8 +74,8 @@ pub(super) fn adopt(db: &Connection, setup: &Setup) -> Result<(), Error> {
         });
         for (page, links) in read {
             last_request = last_request.max(page.request);
-            if let Some(urls) = links?.flatten() {
-                PageLinks { urls, read_with: digest }.save(db, &page)?;
+            if let Some(links) = links?.flatten() {
+                PageLinks { links, read_with: digest }.save(db, &page)?;
             }
         }
     }
@@ -69,4 +84,36 @@ pub(super) fn adopt(db: &Connection, setup: &Setup) -> Result<(), Error> {
 /// Whether most pages have links to follow, as when each product names related ones.
 pub(super) fn are_on_most_pages(db: &Connection) -> rusqlite::Result<bool> {
     db.query_row("SELECT 2 * count(urls) > count(*) FROM links", [], |row| row.get(0))
+}
+
+/// Looks for signs that the selectors match too little, or too much.
+pub(crate) fn review(
+    db: &Connection,
+    setup: &Setup,
+    followed: &mut Followed,
+) -> rusqlite::Result<()> {
+    let mut select = db.prepare(
+        "SELECT host, selectors, max(parent IS NULL)
+         FROM links CROSS JOIN requests ON requests.id = request CROSS JOIN lanes ON lanes.id = lane
+         WHERE read_with = ? AND is_listed AND page IS NOT NULL GROUP BY host, selectors",
+    )?;
+    let mut hosts = BTreeMap::<String, (HashSet<String>, bool)>::new();
+    let mut rows = select.query([setup.links_digest])?;
+    while let Some(row) = rows.next()? {
+        let (matched, is_in_the_input) = hosts.entry(row.get(0)?).or_default();
+        matched.extend(json::optional::<Vec<String>>(row, 1)?.unwrap_or_default());
+        *is_in_the_input |= row.get::<_, bool>(2)?;
+    }
+    for (host, (matched, _)) in hosts.iter().filter(|(_, (_, is_in_the_input))| *is_in_the_input) {
+        for selector in setup.rules.follows(host).filter(|&css| !matched.contains(css)) {
+            followed.unmatched.entry(selector.to_owned()).or_default().push(host.clone());
+        }
+    }
+    if db.prepare("SELECT 1 FROM links WHERE is_spared")?.exists([])? {
+        let select =
+            "SELECT count(*), min(url) FROM list_like WHERE is_spared AND is_listed_with_rows";
+        let (count, url): (_, Option<String>) = db.query_row(select, [], |row| row.try_into())?;
+        followed.doubtful = url.map(|url| (count, blank_url(&url)));
+    }
+    Ok(())
 }

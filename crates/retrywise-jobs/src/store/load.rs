@@ -54,6 +54,11 @@ impl Setup {
         }
     }
 
+    /// A command with no input is meant to go on as the last did, and may have lost some flags.
+    pub(super) fn takes_up_the_last_command(&self) -> bool {
+        self.plan.sources.is_empty() && self.plan.command.is_some()
+    }
+
     pub(crate) fn follows_links(&self) -> bool {
         self.links_digest.is_some()
     }
@@ -92,6 +97,8 @@ pub struct Loaded {
     pub rechecked: Rechecked,
     /// The last run's fields that this run does not have.
     pub dropped_fields: Vec<String>,
+    /// Whether the last run followed links, and this one does not.
+    pub drops_links: bool,
     /// Requests that have come due again.
     pub too_old: u64,
     /// What is to be sent, without the sitemaps that have been fetched since the job was opened.
@@ -153,7 +160,7 @@ impl Intake {
             let _rolled_back = db.unchecked_transaction()?;
             recover::end_open_tries(db, setup, &mut Default::default())?;
             intake.read(db, setup)?;
-            intake.sort_out(db, setup)?;
+            intake.begin(db, setup)?;
             intake.lastmods.bring_up_to(setup.began);
             let watch =
                 setup.rules.keep_fresh().map(|target| Watch::read(db, setup, &intake, target));
@@ -162,7 +169,7 @@ impl Intake {
         }
         super::transact(db, &setup.folder, || intake.read(db, setup))?;
         // Only now, as it looks at files that new checks may have moved.
-        super::transact(db, &setup.folder, || intake.sort_out(db, setup))?;
+        super::transact(db, &setup.folder, || intake.begin(db, setup))?;
         super::shrink_cache(db)?;
         intake.mark_the_unlisted(db, setup).map(|()| intake)
     }
@@ -306,6 +313,7 @@ impl Intake {
             [plan.missing_ok],
         )?;
         self.loaded.dropped_fields = fields::adopt(db, setup)?;
+        self.loaded.drops_links = super::links::are_dropped(db, setup)?;
         // Most rows are then not fetched in a run, and their last refreshes are old news.
         self.loaded.is_kept_fresh = rules.keep_fresh().is_some();
         if self.loaded.is_kept_fresh {
@@ -325,7 +333,6 @@ impl Intake {
         }
         // Before anything is found to be due, so that a page which passes now is not bought again.
         self.loaded.rechecked = recheck(db, setup)?;
-        self.crawl = Crawl::begin(db, setup)?;
         self.loaded.spent = bill::spent(db, rules)?;
         Ok(())
     }
@@ -346,6 +353,11 @@ impl Intake {
             }
         }
         Ok(())
+    }
+
+    fn begin(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
+        self.crawl = Crawl::begin(db, setup)?;
+        self.sort_out(db, setup)
     }
 
     /// Finds which of the named requests are due. Stored sitemaps and links name more.

@@ -56,7 +56,7 @@ pub use self::estimate::{Bound, Estimate};
 pub use self::fields::Rereading;
 pub(crate) use self::fields::{names as field_names, outdated_rows};
 pub(crate) use self::handed::{Receipt, Receipts, take_in_receipts};
-pub(crate) use self::links::PageLinks;
+pub(crate) use self::links::{PageLinks, review as review_links};
 pub use self::load::Loaded;
 pub(crate) use self::load::{Intake, Setup};
 use self::migrate::FORMATS;

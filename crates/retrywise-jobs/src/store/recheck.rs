@@ -23,10 +23,9 @@ pub struct Rechecked {
 
 pub(super) fn recheck(db: &Connection, setup: &Setup) -> Result<Rechecked, Error> {
     let mut rechecked = Rechecked::default();
-    // With no input a command takes up where the last left off, and would take bad pages for good ones.
     let has_checks = setup.rules.has_own_checks();
     let had_checks: bool = db.query_row("SELECT has_checks FROM job", [], |row| row.get(0))?;
-    if had_checks && !has_checks && setup.plan.sources.is_empty() && setup.plan.command.is_some() {
+    if had_checks && !has_checks && setup.takes_up_the_last_command() {
         return Err(Error::ChecksLeftOut);
     }
     db.execute("UPDATE job SET has_checks = ?", [has_checks])?;
@@ -34,6 +33,8 @@ pub(super) fn recheck(db: &Connection, setup: &Setup) -> Result<Rechecked, Error
     if db.execute("UPDATE job SET checks = ?1 WHERE checks IS NOT ?1", [digest])? == 0 {
         return Ok(rechecked);
     }
+    // Whether a page is spared for its links depends on the checks, so the links are read again.
+    db.execute("UPDATE links SET checksum = NULL WHERE urls IS NOT NULL", [])?;
     // No check brings back a page that its site has said is not there.
     let mut select = db.prepare(
         "SELECT id, url, parts, page FROM requests

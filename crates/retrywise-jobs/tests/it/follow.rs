@@ -1,11 +1,11 @@
 //! A job that follows its pages' links.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use retrywise::Provider;
-use retrywise_jobs::{Interrupt, Job, Plan, Stopped};
+use retrywise_jobs::{Error, Export, Format, Interrupt, Job, Plan, Snapshot, Stopped};
 use retrywise_testkit::{Reply, Seen};
 
 use crate::support::{Rig, ms};
@@ -92,7 +92,7 @@ async fn depth_is_that_of_the_shortest_way_whichever_page_comes_first() {
 #[tokio::test]
 async fn a_new_selector_reads_the_pages_on_disk_and_drops_what_the_old_one_found() {
     let rig = Rig::new(START, |seen| shop(0..7, seen)).set(&[("follow", "a.nothing")]);
-    assert!(!rig.run().await.followed.unwrap().has_links);
+    assert_eq!(rig.run().await.followed.unwrap().unmatched["a.nothing"], ["shop.test"]);
     let rig = rig.set(&[FOLLOW]);
     assert_eq!(Job::dry_run(Some(&rig.out()), &rig.client(), rig.plan()).unwrap().found, 0);
     assert_eq!((rig.run().await.status.total.done, rig.sent()), (9, 10));
@@ -210,4 +210,61 @@ async fn no_link_redirects_the_job_off_its_site() {
     rig.write_input(&rig.server.base_url());
     let total = rig.set(&[FOLLOW]).run().await.status.total;
     assert_eq!((total.done, total.rejected, elsewhere.seen().len()), (1, 1, 0));
+}
+
+#[tokio::test]
+async fn a_list_that_was_rejected_is_followed_by_the_first_run_that_can() {
+    let rig = Rig::new(START, |seen| shop(0..7, seen)).set(&[("expect_selector", ".price")]);
+    assert_eq!(rig.run().await.status.total.rejected, 1);
+    let rig = rig.set(&[FOLLOW]);
+    assert_eq!((rig.run().await.status.total.done, rig.sent()), (9, 10));
+}
+
+#[tokio::test]
+async fn a_command_with_no_input_does_not_stop_following() {
+    let rig = Rig::new(START, |seen| shop(0..2, seen)).set(&[FOLLOW]);
+    rig.run().await;
+    let rig = rig.set(&[("follow", "[]")]);
+    let command = Plan { command: Some("retrywise run".to_owned()), ..Plan::default() };
+    assert!(matches!(rig.open(command), Err(Error::LinksLeftOut)));
+    assert!(Job::dry_run(Some(&rig.out()), &rig.client(), rig.plan()).unwrap().drops_links);
+}
+
+#[tokio::test]
+async fn a_selector_that_finds_nothing_on_one_host_is_named_with_it() {
+    let rig = Rig::new(&format!("{START}https://other.test/list/0"), |seen| {
+        match seen.target().contains("other.test") {
+            true => html(&link("next", 1)),
+            false => shop(0..7, seen),
+        }
+    });
+    let unmatched = rig.set(&[FOLLOW]).run().await.followed.unwrap().unmatched;
+    assert_eq!(Vec::from_iter(unmatched), [("a.card".into(), vec!["other.test".into()])]);
+}
+
+#[tokio::test]
+async fn the_table_has_every_product_once_and_no_list() {
+    for field in ["{price = '.price'}", "{title = 'h1'}"] {
+        let rig = Rig::new(START, |seen| match seen.target().rsplit_once("test/").unwrap().1 {
+            "item/1" => html(&link("card", "/old/2")),
+            "old/2" => {
+                html("<b class=price>2</b>").header("Zr-Final-Url", "https://shop.test/item/2")
+            }
+            _ => shop(0..7, seen),
+        });
+        let rig = rig.set(&[FOLLOW, ("fields", field)]);
+        rig.run().await;
+        let rig = rig.set(&[("expect_selector", ".price")]);
+        let doubtful = rig.run().await.followed.unwrap().doubtful;
+        assert_eq!(doubtful, Some((1, "https://shop.test/item/1".into())));
+        let job = Snapshot::of(&rig.out(), Default::default()).unwrap();
+        for what in [Export::Table, Export::Changes { since: None }] {
+            let mut csv = Vec::new();
+            job.export(what, Format::Csv, &mut csv).unwrap();
+            let rows = str::from_utf8(&csv).unwrap().lines().skip(1);
+            let urls =
+                BTreeSet::from_iter(rows.map(|row| row.split(',').next().unwrap().to_owned()));
+            assert_eq!(urls, (0..7).map(|id| format!("https://shop.test/item/{id}")).collect());
+        }
+    }
 }

@@ -63,7 +63,7 @@ class Api:
     def response(self, target: Request, fetch: Fetch, answer: Response) -> Response:
         pairs = header_pairs(answer.headers)
         headers = Headers([(name, self._executor.redact(value)) for name, value in pairs])
-        headers.setlist("Set-Cookie", _target_cookies(headers))
+        headers["Set-Cookie"] = _target_cookies(headers)
         if not headers.getlist("Set-Cookie"):
             del headers["Set-Cookie"]
         body = answer.body

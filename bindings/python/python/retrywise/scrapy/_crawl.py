@@ -174,15 +174,15 @@ class Crawl:
         if report.transient and report.tries and not request.meta.get("dont_retry"):
             self.count("retry/max_reached")
         self._given_up += report.reason != "permanent" and not _is_for_robots(request)
-        logger.log(
-            self._log_level(request, report), "Gave up on %s: %s", self.shown(request), report
-        )
         halt = self.frontier.core.halt
         is_free = report.reason != "maybe_charged" and not report.credits + report.credits_uncertain
         if is_free and halt and report.reason in _HALTS and self._settings["JOBDIR"]:
             self.halted_requests += [] if _is_for_robots(request) else [request]
-        elif is_free:
-            self.set_aside(request, report.reason)
+        else:
+            level = self._log_level(request, report)
+            logger.log(level, "Gave up on %s: %s", self.shown(request), report)
+            if is_free:
+                self.set_aside(request, report.reason)
         if halt and not self.halted:
             self.halted, (name, why) = True, halt
             logger.error("The crawl stops: %s", why)

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::content::Content;
 use super::fields::base_url;
 use crate::classify::outputs;
-use crate::policy::{Rules, Selector};
+use crate::policy::{Checks, Rules, Selector};
 use crate::types::secrets::{BLANK, blank_url, is_secret_header};
 use crate::types::{Links, Outcome, Request, Seen, Site};
 
@@ -69,23 +69,33 @@ impl LinkReader {
     }
 
     /// None if the answer has no page to read, as a 304 has not.
-    pub(super) fn read(&self, answer: Outcome<'_>, page: &Content<'_>) -> Option<Links> {
+    pub(super) fn read(
+        &self,
+        answer: Outcome<'_>,
+        page: &Content<'_>,
+        checks: &Checks,
+    ) -> Option<Links> {
         let Seen::Answer { status: 200..=203, .. } = answer.seen else { return None };
         if answer.is_unread || !page.is_document() {
             return Some(Links::default());
         }
         let here = Url::parse(&blank_url(answer.final_url.unwrap_or(self.url.as_str()))).ok();
         let base = base_url(page.tree(), here.as_ref());
-        let elements = self.selectors.iter().flat_map(|css| page.tree().select(&css.matcher));
-        let links = elements.filter_map(|element| self.link(&href(element)?, base.as_ref()));
-
         let itself = here.and_then(|here| self.link(here.as_str(), None));
         let (mut seen, mut bytes) = (HashSet::<String>::from_iter(itself), 0);
-        let within_the_limit = links.take_while(|link| {
-            bytes += link.len();
-            bytes <= MOST_BYTES
-        });
-        Some(within_the_limit.filter(|link| seen.insert(link.clone())).collect())
+        let (mut urls, mut selectors) = (Vec::new(), Vec::new());
+        for css in &self.selectors {
+            let (elements, bytes_before) = (page.tree().select(&css.matcher), bytes);
+            let links = elements.filter_map(|element| self.link(&href(element)?, base.as_ref()));
+            let within_the_limit = links.take_while(|link| {
+                bytes += link.len();
+                bytes <= MOST_BYTES
+            });
+            urls.extend(within_the_limit.filter(|link| seen.insert(link.clone())));
+            selectors.extend((bytes > bytes_before).then(|| css.text.to_string()));
+        }
+        let is_spared = !urls.is_empty() && checks.lacking_from(page).is_some();
+        Some(Links { urls: urls.into(), selectors: selectors.into(), is_spared })
     }
 
     /// The URL to ask for, if this link may be followed.
@@ -146,14 +156,19 @@ impl Rules {
         (!lines.is_empty()).then(|| xxh3_64(format!("{RULES_VERSION}{lines}").as_bytes()))
     }
 
+    /// The selectors of the links to follow from this host's pages.
+    pub fn follows(&self, host: &str) -> impl Iterator<Item = &str> {
+        self.tuning(self.scope_of(host)).checks.follow.iter().map(|css| &*css.text)
+    }
+
     /// The links of a stored good page, as its fetch would read them today.
     pub fn read_links(&self, request: &Request, stored: Outcome<'_>) -> Option<Links> {
-        let selectors = &self.tuning(self.scope_of(request.host())).checks.follow;
-        let reader = LinkReader::new(selectors, request)?;
+        let checks = &self.tuning(self.scope_of(request.host())).checks;
+        let reader = LinkReader::new(&checks.follow, request)?;
         let Seen::Answer { headers, body, .. } = stored.seen else { return None };
         let within = outputs::page_within(headers, body);
         let (headers, body) =
             within.as_ref().map_or((headers, body), |(headers, page)| (headers, page));
-        reader.read(stored, &Content::new(headers, body))
+        reader.read(stored, &Content::new(headers, body), checks)
     }
 }

@@ -115,8 +115,8 @@ impl Checks {
             within.as_ref().map_or((headers, body), |(headers, page)| (headers, page));
         let page = Outcome { seen: Seen::Answer { status, headers, body }, ..outcome };
         let content = Content::new(headers, body);
-        let links = LazyCell::new(|| wanted.links?.read(outcome, &content));
-        let is_a_list = || links.as_ref().is_some_and(|links| !links.is_empty());
+        let links = LazyCell::new(|| wanted.links?.read(outcome, &content, self));
+        let is_a_list = || links.as_ref().is_some_and(|links| !links.urls.is_empty());
         match self.objection(page, &content, wanted, &verdict, is_a_list) {
             None => {
                 let is_good = verdict.fix == Fix::Success;

@@ -49,7 +49,7 @@ impl Checks {
     }
 
     /// The first thing that is expected, and that this page lacks.
-    fn lacking_from(&self, content: &Content<'_>) -> Option<Finding> {
+    pub(super) fn lacking_from(&self, content: &Content<'_>) -> Option<Finding> {
         let found = |code, words| Some(Finding { code, words });
         if let Some(Phrase(text)) = self.expect_text.iter().find(|text| !content.has(text)) {
             return found(EXPECT_TEXT, format!("the page lacks {text:?}"));

@@ -60,7 +60,9 @@ CREATE TABLE links (
     request   INTEGER PRIMARY KEY,
     checksum  INTEGER,                      -- of the page that they were read from
     read_with INTEGER,                      -- a digest of the selectors
-    urls      TEXT                          -- JSON; null if there are none
+    urls      TEXT,                         -- JSON; null if there are none
+    selectors TEXT,                         -- the same for those that gave any
+    is_spared INTEGER NOT NULL              -- the page lacks what is expected, and is good for its links
 ) STRICT;
 
 -- A route at one price, so that a try keeps what it cost. Prices are exact decimals.
