@@ -58,8 +58,9 @@ def test_an_inputs_value_never_stands_for_the_field_of_a_row_with_no_page(serve,
     with job_at(tmp_path, serve(404, echo()), fields={"title": "h1"}, concurrency=1) as job:
         job.add({"url": url, "title": "mine"} for url in URLS[:2])
         list(job.run())
-        titles = [(row.title, row.input_title) for row in job.rows()]
-    assert titles == [(None, "mine"), (URLS[1], "mine")]
+        done, rejected = sorted(job.rows(), key=lambda row: row.state)
+    assert (done.title, done.input_title) == (done.url, "mine")
+    assert (rejected.title, rejected.input_title) == (None, "mine")
 
 
 def test_the_command_and_a_program_share_a_folder_and_its_cap(serve, tmp_path):
