@@ -75,8 +75,8 @@ pub struct Followed {
     pub urls: u64,
     /// Each selector that gives no link on some of the input's hosts, and those hosts.
     pub unmatched: BTreeMap<String, Vec<String>>,
-    /// How many pages were spared `expect_*` for their links, though they were listed with pages
-    /// that pass, and the URL of one.
+    /// How many pages were spared `expect_*` for their links, though their selector also finds
+    /// pages that pass, and the URL of one.
     pub doubtful: Option<(u64, String)>,
     /// One of the links that a robots.txt forbids.
     pub forbidden: Option<String>,

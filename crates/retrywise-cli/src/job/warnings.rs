@@ -145,10 +145,10 @@ fn selectors(Followed { unmatched, doubtful, .. }: &Followed) -> Vec<String> {
     });
     let too_much = doubtful.iter().map(|(count, url)| {
         format!(
-            "{} taken for lists, such as {url}, may be bad pages: what you expect is not there, \
-             and pages listed with them have it. If so, narrow --follow until it matches nothing \
-             on them, and they are checked again",
-            show::count(*count, "page that was", "pages that were")
+            "only links have let {} pass your checks, such as {url}. If that is no list, narrow \
+             --follow until it matches nothing there, and it is checked again. If it is, give lists \
+             a selector of their own",
+            show::count(*count, "page", "pages")
         )
     });
     too_little.chain(too_much).collect()

@@ -1,5 +1,6 @@
 //! The settings of the page checks, and how their values are read.
 
+use cssparser::{ParseError, Parser};
 use dom_query::Matcher;
 
 use super::value::Value;
@@ -25,6 +26,11 @@ impl Checks {
         *self != Self { detect_blocks: self.detect_blocks, ..Self::default() }
     }
 
+    /// Whether the user has said what a good page has.
+    pub(crate) fn expect_anything(&self) -> bool {
+        !(self.expect_text.is_empty() && self.expect_selector.is_empty())
+    }
+
     /// The name of a setting that has a selector, if any has.
     pub(crate) fn selector_setting(&self) -> Option<&'static str> {
         let settings = [
@@ -37,8 +43,8 @@ impl Checks {
 
     /// All the values, in a form that stays the same from release to release.
     pub(crate) fn describe(&self) -> String {
-        let is_excusing = !(self.expect_text.is_empty() && self.expect_selector.is_empty());
-        let follow = (is_excusing && !self.follow.is_empty()).then(|| self.follow.toml());
+        let follow =
+            (self.expect_anything() && !self.follow.is_empty()).then(|| self.follow.toml());
         let values = [
             self.detect_blocks.toml(),
             self.expect_text.toml(),
@@ -89,6 +95,15 @@ impl Value for Phrase {
 pub(crate) struct Selector {
     pub(crate) text: String,
     pub(crate) matcher: Matcher,
+    /// Those between its commas, if it has several.
+    parts: Vec<Self>,
+}
+
+impl Selector {
+    /// Each selector of a list such as `a.card, a.next`, or else itself.
+    pub(crate) fn each(&self) -> &[Self] {
+        if self.parts.is_empty() { std::slice::from_ref(self) } else { &self.parts }
+    }
 }
 
 impl PartialEq for Selector {
@@ -105,12 +120,25 @@ impl Value for Selector {
             return Err(format!("a selector may have {LONGEST_SELECTOR} bytes; shorten it"));
         }
         let matcher = Matcher::new(text).map_err(|_| why_no_selector(text))?;
-        Ok(Self { text: text.to_owned(), matcher })
+        let parts = match &*between_commas(text) {
+            [_] => Vec::new(),
+            parts => parts.iter().map(|part| Self::read(part)).collect::<Result<_, _>>()?,
+        };
+        Ok(Self { text: text.to_owned(), matcher, parts })
     }
 
     fn toml(&self) -> String {
         toml::Value::from(self.text.as_str()).to_string()
     }
+}
+
+fn between_commas(text: &str) -> Vec<&str> {
+    let parts = Parser::new(text).parse_comma_separated(|part| {
+        let start = part.position();
+        while part.next().is_ok() {}
+        Ok::<_, ParseError<()>>(part.slice_from(start).trim())
+    });
+    parts.unwrap_or_default()
 }
 
 fn why_no_selector(text: &str) -> String {

@@ -6,10 +6,15 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Links {
-    /// Whole URLs, each once.
-    pub urls: Arc<[String]>,
-    /// The selectors that gave any.
-    pub selectors: Arc<[String]>,
+    /// Each selector that matches any, with the whole URLs that it is the first to give.
+    pub by_selector: Arc<[(String, Vec<String>)]>,
     /// The page lacks what `expect_*` asks for, and is good only because it has links.
     pub is_spared: bool,
+}
+
+impl Links {
+    /// Whether there is nothing to follow.
+    pub fn is_empty(&self) -> bool {
+        self.by_selector.iter().all(|(_, urls)| urls.is_empty())
+    }
 }

@@ -6,11 +6,8 @@ use retrywise_core::*;
 fn links_of(request: &Request, selector: &str, body: &str) -> Vec<String> {
     let rules = Rules::new(Provider::ZENROWS, &Policy::default().follow([selector])).unwrap();
     let headers = HeaderMap::new();
-    rules
-        .read_links(request, Outcome::answer(200, &headers, body.as_bytes()))
-        .unwrap()
-        .urls
-        .to_vec()
+    let links = rules.read_links(request, Outcome::answer(200, &headers, body.as_bytes())).unwrap();
+    links.by_selector.iter().flat_map(|(_, urls)| urls.clone()).collect()
 }
 
 fn followed(request: &Request, href: &str) -> Option<String> {
@@ -78,4 +75,12 @@ fn a_page_with_links_is_spared_what_is_expected_but_not_what_is_rejected() {
     assert_eq!(code("<a class=card href=/1>Hat</a>"), None);
     assert_eq!(code("<a class=card href=//ads.test>Hat</a>").as_deref(), Some("expect_text"));
     assert_eq!(code("<a class=card href=/1>Denied</a>").as_deref(), Some("reject_text"));
+}
+
+#[test]
+fn a_list_of_selectors_is_split_only_at_its_own_commas() {
+    let policy = Policy::default().follow([r#":is(a, area).card , a[title="a, b"]"#, "a.next"]);
+    let rules = Rules::new(Provider::ZENROWS, &policy).unwrap();
+    let expected = [":is(a, area).card", r#"a[title="a, b"]"#, "a.next"];
+    assert_eq!(Vec::from_iter(rules.follows("shop.test")), expected);
 }

@@ -13,7 +13,7 @@ use crate::store::{self, Difference, json};
 const CHANGES: &str = "
     SELECT url, strftime('%FT%H:%M:%fZ', at / 1000.0, 'unixepoch'), kind, fields
     FROM changes CROSS JOIN requests ON requests.id = request
-    WHERE at >= ? AND request NOT IN byways ORDER BY at, changes.id";
+    WHERE at >= ? AND request NOT IN lists ORDER BY at, changes.id";
 
 pub(super) struct Changes<'a> {
     pub(super) db: &'a Connection,

@@ -29,7 +29,7 @@ const ROWS: &str = "
         strftime('%FT%H:%M:%fZ', coalesce(pages.at, iif(is_missing, ended, NULL)) / 1000.0, 'unixepoch')
     FROM listing LEFT JOIN pages ON pages.id = page LEFT JOIN cells ON cells.request = listing.id
     WHERE NOT is_sitemap AND state != 'invalid' AND (is_listed OR page IS NOT NULL OR is_gone)
-        AND listing.id NOT IN byways
+        AND listing.id NOT IN lists AND listing.id NOT IN detours
     ORDER BY listing.id";
 
 /// The other cells of a row of input, in their order.

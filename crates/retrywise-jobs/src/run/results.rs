@@ -227,7 +227,7 @@ impl Run {
         if code.is_none() && !request.is_sitemap {
             outcome.comparison = Comparison::of(request.shown.as_ref(), &page);
             let (links, read_with) = (fetch.page_links().cloned(), self.setup.links_digest);
-            if links.as_ref().is_some_and(|links| !links.urls.is_empty()) {
+            if links.as_ref().is_some_and(|links| !links.is_empty()) {
                 self.intake.crawl.revisit(request.id);
             }
             outcome.links = links.map(|links| PageLinks { links, read_with });

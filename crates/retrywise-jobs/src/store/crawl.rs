@@ -44,7 +44,8 @@ struct Parent {
     depth: u32,
     /// What its links are fetched with.
     parts: RowParts,
-    links: Vec<String>,
+    /// Each selector, and the URLs that it gives.
+    links: Vec<(String, Vec<String>)>,
     fields: Option<Fields>,
     fetched_at: i64,
 }
@@ -117,8 +118,10 @@ pub(super) fn visit_next(loader: &mut Loader<'_>) -> Result<bool, Error> {
     }
 
     let mut has_new_links = false;
-    for link in parent.links.iter().chain(&parent.earlier_finds(loader)?) {
-        has_new_links |= !parent.follow(loader, link, may_add)?;
+    for (selector, urls) in parent.links.iter().chain(&parent.earlier_finds(loader)?) {
+        for link in urls {
+            has_new_links |= !parent.follow(loader, link, selector, may_add)?;
+        }
     }
     loader.intake.crawl.to_grow.extend(has_new_links.then_some(id));
     Ok(true)
@@ -147,15 +150,21 @@ impl Parent {
     }
 
     /// The pages that it once led to. A product that has left its list is watched until it is missing.
-    fn earlier_finds(&self, loader: &Loader<'_>) -> rusqlite::Result<Vec<String>> {
+    fn earlier_finds(&self, loader: &Loader<'_>) -> rusqlite::Result<Vec<(String, Vec<String>)>> {
         let mut select = loader.db.prepare_cached(
-            "SELECT url FROM requests WHERE parent = ? AND is_listed AND page IS NOT NULL",
+            "SELECT coalesce(found_by, ''), url FROM requests WHERE parent = ? AND is_listed AND page IS NOT NULL",
         )?;
-        select.query_map([self.id], |row| row.get(0))?.collect()
+        select.query_map([self.id], |row| Ok((row.get(0)?, vec![row.get(1)?])))?.collect()
     }
 
     /// Names the row of a link. Returns false if it needs a new row, and may not have one yet.
-    fn follow(&self, loader: &mut Loader<'_>, link: &str, may_add: bool) -> Result<bool, Error> {
+    fn follow(
+        &self,
+        loader: &mut Loader<'_>,
+        link: &str,
+        selector: &str,
+        may_add: bool,
+    ) -> Result<bool, Error> {
         let (db, Setup { rules, defaults, client, .. }) = (loader.db, loader.setup);
         let (Ok(url), Ok(request)) = (Url::parse(link), self.parts.request(link, defaults)) else {
             return Ok(true);
@@ -184,21 +193,23 @@ impl Parent {
                 crawl.is_full = true;
             }
             Ruling::Allowed if known.is_none() && !may_add => return Ok(false),
-            Ruling::Allowed => self.name(loader, link)?,
+            Ruling::Allowed => self.name(loader, link, selector)?,
         }
         Ok(true)
     }
 
-    fn name(&self, loader: &mut Loader<'_>, link: &str) -> rusqlite::Result<()> {
+    fn name(&self, loader: &mut Loader<'_>, link: &str, selector: &str) -> rusqlite::Result<()> {
         let Ok(request) = loader.request(link, &self.parts)? else { return Ok(()) };
         let (id, _) = loader.find_or_insert(0, &request, &self.parts)?;
-        let select = "SELECT parent, depth FROM requests WHERE id = ?";
-        let (parent, depth): (Option<i64>, u32) =
+        let select = "SELECT parent, depth, found_by FROM requests WHERE id = ?";
+        let (parent, depth, found_by): (Option<i64>, u32, Option<String>) =
             loader.db.prepare_cached(select)?.query_row([id], |row| row.try_into())?;
         // Of several pages that link to it, the one that first did stays its parent.
-        if depth != self.depth + 1 || !parent.is_some_and(|old| loader.intake.seen.contains(old)) {
-            let update = "UPDATE requests SET parent = ?, depth = ? WHERE id = ?";
-            loader.db.prepare_cached(update)?.execute(params![self.id, self.depth + 1, id])?;
+        let is_as_before = depth == self.depth + 1 && found_by.as_deref() == Some(selector);
+        if !(is_as_before && parent.is_some_and(|old| loader.intake.seen.contains(old))) {
+            let update = "UPDATE requests SET parent = ?, depth = ?, found_by = ? WHERE id = ?";
+            let values = params![self.id, self.depth + 1, selector, id];
+            loader.db.prepare_cached(update)?.execute(values)?;
         }
         loader.intake.name(id);
         loader.intake.crawl.followed.urls += 1;

@@ -8,7 +8,7 @@ use rusqlite::{Connection, params};
 
 use super::Setup;
 use super::fields::{PAGES_IN_A_STEP, on_every_core};
-use super::json::{self, Json};
+use super::json::Json;
 use super::pages::Page;
 use super::parts::PartsColumn;
 use crate::error::Error;
@@ -22,10 +22,10 @@ pub(crate) struct PageLinks {
 
 impl PageLinks {
     pub(super) fn save(&self, db: &Connection, page: &Page) -> rusqlite::Result<()> {
-        let Self { links: Links { urls, selectors, is_spared, .. }, read_with } = self;
-        let [urls, selectors] = [urls, selectors].map(|it| (!it.is_empty()).then_some(Json(&**it)));
-        let values = params![page.request, page.checksum, read_with, urls, selectors, is_spared];
-        let upsert = "INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?, ?, ?)";
+        let Self { links, read_with } = self;
+        let urls = (!links.is_empty()).then_some(Json(&*links.by_selector));
+        let values = params![page.request, page.checksum, read_with, urls, links.is_spared];
+        let upsert = "INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?, ?)";
         db.prepare_cached(upsert)?.execute(values).map(drop)
     }
 }
@@ -93,15 +93,16 @@ pub(crate) fn review(
     followed: &mut Followed,
 ) -> rusqlite::Result<()> {
     let mut select = db.prepare(
-        "SELECT host, selectors, max(parent IS NULL)
+        "SELECT host, value ->> 0 AS selector, max(requests.parent IS NULL)
          FROM links CROSS JOIN requests ON requests.id = request CROSS JOIN lanes ON lanes.id = lane
-         WHERE read_with = ? AND is_listed AND page IS NOT NULL GROUP BY host, selectors",
+             LEFT JOIN json_each(urls)
+         WHERE read_with = ? AND is_listed AND page IS NOT NULL GROUP BY host, selector",
     )?;
     let mut hosts = BTreeMap::<String, (HashSet<String>, bool)>::new();
     let mut rows = select.query([setup.links_digest])?;
     while let Some(row) = rows.next()? {
         let (matched, is_in_the_input) = hosts.entry(row.get(0)?).or_default();
-        matched.extend(json::optional::<Vec<String>>(row, 1)?.unwrap_or_default());
+        matched.extend(row.get::<_, Option<String>>(1)?);
         *is_in_the_input |= row.get::<_, bool>(2)?;
     }
     for (host, (matched, _)) in hosts.iter().filter(|(_, (_, is_in_the_input))| *is_in_the_input) {
@@ -110,8 +111,7 @@ pub(crate) fn review(
         }
     }
     if db.prepare("SELECT 1 FROM links WHERE is_spared")?.exists([])? {
-        let select =
-            "SELECT count(*), min(url) FROM list_like WHERE is_spared AND is_listed_with_rows";
+        let select = "SELECT count(*), min(url) FROM page_roles WHERE is_spared AND is_among_rows";
         let (count, url): (_, Option<String>) = db.query_row(select, [], |row| row.try_into())?;
         followed.doubtful = url.map(|url| (count, blank_url(&url)));
     }

@@ -214,7 +214,7 @@ impl<'a> Loader<'a> {
     /// If links have led to this request, it is from now on the input's own, and is named afresh.
     fn take_from_the_crawl(&mut self, id: i64) -> rusqlite::Result<()> {
         let mut update = self.db.prepare_cached(
-            "UPDATE requests SET parent = NULL, depth = 0, is_robots = 0
+            "UPDATE requests SET parent = NULL, found_by = NULL, depth = 0, is_robots = 0
              WHERE id = ? AND (parent IS NOT NULL OR is_robots) RETURNING is_sitemap",
         )?;
         let was_robots: Option<bool> = update.query_row([id], |row| row.get(0)).optional()?;

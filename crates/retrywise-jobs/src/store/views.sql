@@ -32,31 +32,32 @@ SELECT tries.*, account, name, per_1000, per_gb, credits + credits_uncertain AS 
     verdict IN ('page', 'sitemap') AS is_fruitful
 FROM tries JOIN routes ON routes.id = route WHERE verdict IS NOT NULL;
 
--- The pages that have links, and that lack either what is expected or every field. Such a page is a
--- list, unless it has the look of the site's other pages. Its `place` is its URL's folder, or all of
--- the path if there is a query.
-CREATE TEMP VIEW list_like AS
-WITH page_kinds AS (
-    SELECT requests.id, url, parent, is_spared, urls IS NOT NULL AS has_links,
-        fields IS NOT NULL AS has_fields,
-        fields IS NOT NULL AND NOT EXISTS (
+-- What each request is to a job that has followed links. A page is a row if it has a value and needed
+-- no sparing. The pages that one selector finds on a host are taken to be of one kind.
+CREATE TEMP VIEW page_roles AS
+WITH each_page AS NOT MATERIALIZED (
+    SELECT requests.id, url, lane, coalesce(found_by, '') AS found_by,
+        is_spared IS TRUE AS is_spared, urls IS NOT NULL AS has_links,
+        page IS NOT NULL AND is_spared IS NOT TRUE AND (fields IS NULL OR EXISTS (
             SELECT 1 FROM json_each(fields) WHERE coalesce(value, '') NOT IN ('', '[]')
-        ) AS is_blank,
-        iif(instr(url, '?'), substr(url, 1, instr(url, '?')),
-            rtrim(rtrim(url, '/'), replace(url, '/', ''))) AS place
-    FROM links CROSS JOIN requests ON requests.id = links.request CROSS JOIN pages ON pages.id = page
-), with_neighbours AS (
-    SELECT *, max(NOT (is_spared OR is_blank)) OVER (PARTITION BY place) AS is_beside_rows,
-        max(NOT (is_spared OR is_blank)) OVER (PARTITION BY place, parent) AS is_listed_with_rows
-    FROM page_kinds
+        )) AS is_a_row
+    FROM (SELECT 1 FROM links LIMIT 1) CROSS JOIN requests
+        LEFT JOIN pages ON pages.id = page LEFT JOIN links ON links.request = pages.request
+    WHERE NOT is_sitemap
+), kinds AS MATERIALIZED (
+    SELECT lane, found_by, max(is_a_row) AS is_among_rows, max(has_links) AS is_among_links,
+        max(max(is_a_row)) OVER (PARTITION BY lane) AS has_rows_on_its_host
+    FROM each_page GROUP BY lane, found_by
 )
-SELECT * FROM with_neighbours WHERE has_links AND (is_spared OR is_blank);
+SELECT * FROM each_page CROSS JOIN kinds USING (lane, found_by);
 
--- The requests that are only a way to the table's rows: lists, and links that redirect to another
--- row. A page that has values needs less to stay in the table than one that has none.
-CREATE TEMP VIEW byways AS
-SELECT id FROM list_like WHERE has_fields AND NOT iif(is_blank, is_listed_with_rows, is_beside_rows)
-UNION ALL
+-- The requests that are only a way to a host's rows. Of the input's own, only those with links are.
+CREATE TEMP VIEW lists AS
+SELECT id FROM page_roles
+WHERE has_rows_on_its_host AND is_among_links AND NOT is_among_rows AND (has_links OR found_by != '');
+
+-- The links that redirect to another of the job's pages.
+CREATE TEMP VIEW detours AS
 SELECT requests.id FROM requests CROSS JOIN pages ON pages.id = page
 WHERE parent IS NOT NULL AND final_url != url AND final_url IN (
     SELECT url FROM requests CROSS JOIN pages ON pages.id = page WHERE coalesce(final_url, url) = url

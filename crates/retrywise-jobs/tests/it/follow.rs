@@ -242,29 +242,58 @@ async fn a_selector_that_finds_nothing_on_one_host_is_named_with_it() {
     assert_eq!(Vec::from_iter(unmatched), [("a.card".into(), vec!["other.test".into()])]);
 }
 
+/// The numbers of the products in an export. It fails on any other URL.
+fn exported(rig: &Rig, what: Export) -> BTreeSet<usize> {
+    let (job, mut csv) = (Snapshot::of(&rig.out(), Default::default()).unwrap(), Vec::new());
+    job.export(what, Format::Csv, &mut csv).unwrap();
+    let urls =
+        str::from_utf8(&csv).unwrap().lines().skip(1).filter_map(|row| row.split(',').next());
+    urls.map(|url| url.trim_start_matches("https://shop.test/item/").parse().expect(url)).collect()
+}
+
 #[tokio::test]
 async fn the_table_has_every_product_once_and_no_list() {
     for field in ["{price = '.price'}", "{title = 'h1'}"] {
         let rig = Rig::new(START, |seen| match seen.target().rsplit_once("test/").unwrap().1 {
-            "item/1" => html(&link("card", "/old/2")),
-            "old/2" => {
+            // Sold out, and one of them is known only as a related product.
+            "item/1" => html(&(link("card", 7) + &link("card", 99))),
+            "item/7" => html(&(link("card", 1) + &link("next", "/list/gone"))),
+            "item/99" => {
                 html("<b class=price>2</b>").header("Zr-Final-Url", "https://shop.test/item/2")
             }
+            "list/gone" => Reply::status(404),
             _ => shop(0..7, seen),
         });
-        let rig = rig.set(&[FOLLOW, ("fields", field)]);
+        let rig = rig.set(&[("follow", r#"["a.card, a.next"]"#), ("fields", field)]);
         rig.run().await;
         let rig = rig.set(&[("expect_selector", ".price")]);
         let doubtful = rig.run().await.followed.unwrap().doubtful;
-        assert_eq!(doubtful, Some((1, "https://shop.test/item/1".into())));
-        let job = Snapshot::of(&rig.out(), Default::default()).unwrap();
-        for what in [Export::Table, Export::Changes { since: None }] {
-            let mut csv = Vec::new();
-            job.export(what, Format::Csv, &mut csv).unwrap();
-            let rows = str::from_utf8(&csv).unwrap().lines().skip(1);
-            let urls =
-                BTreeSet::from_iter(rows.map(|row| row.split(',').next().unwrap().to_owned()));
-            assert_eq!(urls, (0..7).map(|id| format!("https://shop.test/item/{id}")).collect());
-        }
+        assert_eq!(doubtful, Some((2, "https://shop.test/item/1".into())));
+        assert_eq!(exported(&rig, Export::Table), (0..8).collect());
+        assert_eq!(exported(&rig, Export::Changes { since: None }), (0..8).chain([99]).collect());
     }
+}
+
+#[tokio::test]
+async fn a_host_with_no_value_at_all_keeps_its_empty_rows() {
+    let rig = Rig::new("https://shop.test/item/0", |_| html(&(link("card", 1) + &link("card", 2))));
+    let rig = rig.set(&[FOLLOW, ("fields", "{price = '.price'}")]);
+    rig.run().await;
+    assert_eq!(exported(&rig, Export::Table), (0..3).collect());
+}
+
+#[tokio::test]
+async fn a_product_that_sells_out_and_passes_the_users_check_loses_its_old_values() {
+    let asked = AtomicUsize::new(0);
+    let rig =
+        Rig::new("https://shop.test/item/0", move |_| match asked.fetch_add(1, Ordering::SeqCst) {
+            0 => html("<b class=price>7</b>"),
+            _ => html("<i class=sold>Sold out</i>"),
+        });
+    let fields = ("fields", "{price = '.price', sku = 'b', name = 'b'}");
+    let rig = rig.set(&[fields, ("expect_selector", ".price, .sold"), ("max_age", "1d")]);
+    rig.run().await;
+    rig.days_pass(2);
+    assert_eq!(rig.run().await.refreshed.failed, 0);
+    assert!(rig.results()[0]["fields"]["price"].is_null());
 }

@@ -83,19 +83,19 @@ impl LinkReader {
         let base = base_url(page.tree(), here.as_ref());
         let itself = here.and_then(|here| self.link(here.as_str(), None));
         let (mut seen, mut bytes) = (HashSet::<String>::from_iter(itself), 0);
-        let (mut urls, mut selectors) = (Vec::new(), Vec::new());
-        for css in &self.selectors {
+        let mut by_selector = Vec::new();
+        for css in self.selectors.iter().flat_map(Selector::each) {
             let (elements, bytes_before) = (page.tree().select(&css.matcher), bytes);
             let links = elements.filter_map(|element| self.link(&href(element)?, base.as_ref()));
             let within_the_limit = links.take_while(|link| {
                 bytes += link.len();
                 bytes <= MOST_BYTES
             });
-            urls.extend(within_the_limit.filter(|link| seen.insert(link.clone())));
-            selectors.extend((bytes > bytes_before).then(|| css.text.to_string()));
+            let urls = within_the_limit.filter(|link| seen.insert(link.clone())).collect();
+            by_selector.extend((bytes > bytes_before).then(|| (css.text.clone(), urls)));
         }
-        let is_spared = !urls.is_empty() && checks.lacking_from(page).is_some();
-        Some(Links { urls: urls.into(), selectors: selectors.into(), is_spared })
+        let links = Links { by_selector: by_selector.into(), is_spared: false };
+        Some(Links { is_spared: !links.is_empty() && checks.lacking_from(page).is_some(), ..links })
     }
 
     /// The URL to ask for, if this link may be followed.
@@ -158,7 +158,8 @@ impl Rules {
 
     /// The selectors of the links to follow from this host's pages.
     pub fn follows(&self, host: &str) -> impl Iterator<Item = &str> {
-        self.tuning(self.scope_of(host)).checks.follow.iter().map(|css| &*css.text)
+        let selectors = self.tuning(self.scope_of(host)).checks.follow.iter();
+        selectors.flat_map(Selector::each).map(|css| &*css.text)
     }
 
     /// The links of a stored good page, as its fetch would read them today.

@@ -116,7 +116,7 @@ impl Checks {
         let page = Outcome { seen: Seen::Answer { status, headers, body }, ..outcome };
         let content = Content::new(headers, body);
         let links = LazyCell::new(|| wanted.links?.read(outcome, &content, self));
-        let is_a_list = || links.as_ref().is_some_and(|links| !links.urls.is_empty());
+        let is_a_list = || links.as_ref().is_some_and(|links| !links.is_empty());
         match self.objection(page, &content, wanted, &verdict, is_a_list) {
             None => {
                 let is_good = verdict.fix == Fix::Success;
@@ -285,7 +285,8 @@ impl Rules {
                     links: links.as_ref(),
                 };
                 let verdict = checks.amend(stored, wanted, success);
-                let had_none = checks.detect_blocks && earlier == Some(NO_FIELDS.code);
+                let insists = checks.detect_blocks && !checks.expect_anything();
+                let had_none = insists && earlier == Some(NO_FIELDS.code);
                 if had_none && verdict.code.is_none() { without_fields(verdict) } else { verdict }
             }
         }

@@ -55,7 +55,7 @@ impl Checks {
             return found(EXPECT_TEXT, format!("the page lacks {text:?}"));
         }
         let mut selectors = self.expect_selector.iter().filter(|_| content.is_document());
-        selectors.find_map(|Selector { text, matcher }| match content.tree().has(matcher) {
+        selectors.find_map(|Selector { text, matcher, .. }| match content.tree().has(matcher) {
             Some(true) => None,
             Some(false) => found(EXPECT_SELECTOR, format!("nothing on the page matches {text:?}")),
             None => found(

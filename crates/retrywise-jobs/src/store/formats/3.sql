@@ -51,7 +51,8 @@ CREATE TABLE requests (
     parent      INTEGER,                    -- the request whose page links to it, if no input names it
     depth       INTEGER NOT NULL DEFAULT 0, -- how many links lead to it from the input
     is_robots   INTEGER NOT NULL DEFAULT 0, -- a sitemap that is only a robots.txt, read for its rules
-    handed      INTEGER                     -- its `ended` when a program last finished with its row
+    handed      INTEGER,                    -- its `ended` when a program last finished with its row
+    found_by    TEXT                        -- the selector that matches its link on its parent's page
 ) STRICT;
 CREATE INDEX requests_by_parent ON requests (parent) WHERE parent IS NOT NULL;
 
@@ -60,8 +61,7 @@ CREATE TABLE links (
     request   INTEGER PRIMARY KEY,
     checksum  INTEGER,                      -- of the page that they were read from
     read_with INTEGER,                      -- a digest of the selectors
-    urls      TEXT,                         -- JSON; null if there are none
-    selectors TEXT,                         -- the same for those that gave any
+    urls      TEXT,                         -- JSON pairs of a selector and its URLs; null if there are none
     is_spared INTEGER NOT NULL              -- the page lacks what is expected, and is good for its links
 ) STRICT;
 

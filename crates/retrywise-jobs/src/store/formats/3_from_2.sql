@@ -144,7 +144,7 @@ SELECT old.id, identity, lane, input, line, url, fields, is_sitemap, 1,
         (SELECT id FROM routes WHERE (account, name) = ('', '') AND state = 'claimed')),
     maybe_bought, ended, page,
     (SELECT changed FROM bodies WHERE request = old.id AND bodies.id = page), 0,
-    NULL, NULL, NULL, NULL, NULL, 0, 0, NULL
+    NULL, NULL, NULL, NULL, NULL, 0, 0, NULL, NULL
 FROM (
     SELECT *,
         state = 'done' AND refresh_failure IS NOT NULL AND file NOT LIKE 'pages/.new/%' AS is_stale,
