@@ -312,9 +312,7 @@ impl Fetch {
         if let Some(fields) = &mut verdict.fields {
             *fields = self.call.rules().provider().key_in(&self.request).redact_fields(fields);
         }
-        // The user's own check says better than the old fields do whether this is the page.
-        let old = self.old_fields.as_ref().filter(|_| !self.call.tuning().checks.expect_anything());
-        let verdict = insist_on_fields(verdict, old);
+        let verdict = insist_on_fields(verdict, self.old_fields.as_ref());
         (self.refuse_a_stray_304(outcome, verdict), unwrapped)
     }
 

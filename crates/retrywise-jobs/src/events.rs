@@ -1,8 +1,9 @@
 //! What a run tells its user, and what its user can tell it.
 
+use std::collections::BTreeMap;
+
 use retrywise_core::{Cost, Halt, Outlook, Try, Verdict};
 use serde::Serialize;
-use std::collections::BTreeMap;
 
 use crate::error::Error;
 use crate::store::{Loaded, Rereading, RunBill, Status, Tally, VanishedField};

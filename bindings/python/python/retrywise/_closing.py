@@ -20,8 +20,7 @@ def close(job: _core.Job, owner: int) -> None:
         return
     closing = job.close()
     try:
-        while not closing.wait(LONGEST_WAIT):
-            pass
+        _wait_for(closing)
     except KeyboardInterrupt:
         job.abandon()
         raise
@@ -41,6 +40,11 @@ def closed_at_sigterm(job: _core.Job) -> Iterator[None]:
             _replace_handler(_close_all_and_end, signal.SIG_DFL)
 
 
+def _wait_for(work: _core.Work) -> None:
+    while not work.wait(LONGEST_WAIT):
+        pass
+
+
 def _replace_handler(old: object, new: "signal._HANDLER") -> None:
     is_on_the_main_thread = threading.current_thread() is threading.main_thread()
     if is_on_the_main_thread and signal.getsignal(signal.SIGTERM) is old:
@@ -52,6 +56,5 @@ def _close_all_and_end(number: int, _: object) -> None:
     own = [job for job, owner in _running if owner == os.getpid()]
     with suppress(KeyboardInterrupt):
         for closing in [job.close() for job in own]:
-            while not closing.wait(LONGEST_WAIT):
-                pass
+            _wait_for(closing)
     signal.raise_signal(number)

@@ -13,7 +13,7 @@ impl Fetch {
     /// For a driver whose old page had these fields. An answer that has lost them is a bad page.
     #[must_use]
     pub fn replacing(self, old: Option<&Fields>) -> Self {
-        let old_fields = old.filter(|_| self.call.tuning().checks.detect_blocks).cloned();
+        let old_fields = old.filter(|_| self.call.tuning().checks.insist_on_fields()).cloned();
         Self { old_fields, ..self }
     }
 

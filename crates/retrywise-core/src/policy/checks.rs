@@ -27,8 +27,13 @@ impl Checks {
     }
 
     /// Whether the user has said what a good page has.
-    pub(crate) fn expect_anything(&self) -> bool {
+    fn expect_anything(&self) -> bool {
         !(self.expect_text.is_empty() && self.expect_selector.is_empty())
+    }
+
+    /// Whether a refresh that has lost its fields is a bad page. The user's own check knows better.
+    pub(crate) fn insist_on_fields(&self) -> bool {
+        self.detect_blocks && !self.expect_anything()
     }
 
     /// The name of a setting that has a selector, if any has.

@@ -14,7 +14,7 @@ use retrywise_input::RowParts;
 use rusqlite::{Connection, params};
 use url::Url;
 
-use super::due::Named;
+use super::load::last_request;
 use super::loader::Loader;
 use super::parts::PartsColumn;
 use super::robots::{self, RobotsFiles, Ruling};
@@ -56,9 +56,8 @@ impl Crawl {
         if !setup.follows_links() {
             return Ok(Self::default());
         }
-        let last = "SELECT coalesce(max(id), 0) FROM requests";
         Ok(Self {
-            last_old_request: db.query_row(last, [], |row| row.get(0))?,
+            last_old_request: last_request(db)?,
             most_pages_have_links: links::are_on_most_pages(db)?,
             ..Self::default()
         })
@@ -113,8 +112,7 @@ pub(super) fn visit_next(loader: &mut Loader<'_>) -> Result<bool, Error> {
     }
     let is_old = setup.began - parent.fetched_at >= CURRENT_FOR.as_millis() as i64;
     if setup.buys_freshness() && is_old && crawl.is_a_list(&parent) {
-        let named = Named::read(db, id)?;
-        loader.intake.take(db, setup, &named, named.as_a_refresh(db, 0)?)?;
+        loader.intake.take_again(db, setup, id)?;
     }
 
     let mut has_new_links = false;

@@ -183,8 +183,7 @@ impl Intake {
         options: &input::Options,
     ) -> Result<(u64, Vec<i64>), Error> {
         let (before, due) = (self.loaded.added, self.due.len());
-        let last =
-            db.query_row("SELECT coalesce(max(id), 0) FROM requests", [], |row| row.get(0))?;
+        let last = last_request(db)?;
         let options = input::Options { provider: setup.rules.provider(), ..options.clone() };
         let mut named = Vec::new();
         self.invalid.clear();
@@ -366,16 +365,14 @@ impl Intake {
         self.named.shrink_to_fit();
         if !self.due.is_empty() {
             for id in std::mem::take(&mut self.crawl.robots.outdated) {
-                let named = Named::read(db, id)?;
-                self.take(db, setup, &named, named.as_a_refresh(db, 0)?)?;
+                self.take_again(db, setup, id)?;
             }
         }
         self.loaded.found = self.crawl.followed.urls;
         self.loaded.unread_sitemaps = self.sitemaps.unread();
         if setup.buys_freshness() && !self.awaits_sitemaps() {
             for id in self.lastmods.take_dropped(db, &self.seen)? {
-                let named = Named::read(db, id)?;
-                self.take(db, setup, &named, named.as_a_refresh(db, 0)?)?;
+                self.take_again(db, setup, id)?;
             }
         }
         Ok(())
@@ -396,6 +393,17 @@ impl Intake {
         }
         self.crawl.reach(id);
         Ok(true)
+    }
+
+    /// Makes a request that has ended due again.
+    pub(super) fn take_again(
+        &mut self,
+        db: &Connection,
+        setup: &Setup,
+        id: i64,
+    ) -> Result<(), Error> {
+        let named = Named::read(db, id)?;
+        self.take(db, setup, &named, named.as_a_refresh(db, 0)?)
     }
 
     pub(super) fn take(
@@ -446,6 +454,10 @@ fn read_sources(loader: &mut Loader<'_>) -> Result<(), Error> {
     };
     let unknown = options.param_columns.iter().find(|name| !is_taken(name));
     unknown.map_or(Ok(()), |name| Err(Error::UnknownParamColumn(name.clone())))
+}
+
+pub(super) fn last_request(db: &Connection) -> rusqlite::Result<i64> {
+    db.query_row("SELECT coalesce(max(id), 0) FROM requests", [], |row| row.get(0))
 }
 
 /// Deletes the requests that meet a condition. Their tries stay on the bill.

@@ -285,8 +285,7 @@ impl Rules {
                     links: links.as_ref(),
                 };
                 let verdict = checks.amend(stored, wanted, success);
-                let insists = checks.detect_blocks && !checks.expect_anything();
-                let had_none = insists && earlier == Some(NO_FIELDS.code);
+                let had_none = checks.insist_on_fields() && earlier == Some(NO_FIELDS.code);
                 if had_none && verdict.code.is_none() { without_fields(verdict) } else { verdict }
             }
         }

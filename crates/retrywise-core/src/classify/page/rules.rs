@@ -45,7 +45,7 @@ impl Checks {
         if let Some(Phrase(text)) = self.reject_text.iter().find(|text| content.has(text)) {
             return Some(Finding { code: REJECT_TEXT, words: format!("the page has {text:?}") });
         }
-        self.lacking_from(content).filter(|_| !is_a_list())
+        if is_a_list() { None } else { self.lacking_from(content) }
     }
 
     /// The first thing that is expected, and that this page lacks.
