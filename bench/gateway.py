@@ -93,8 +93,17 @@ def main() -> None:
     with nginx(1, FIXED_PAGE) as api:
         pool = f"keepalive {CONNECTIONS}; keepalive_requests 1000000000;"
         upstream = f"upstream api {{ server {urlsplit(api).netloc}; {pool} }}"
-        with nginx(CORES, PROXY_PASS, upstream) as proxy, gateway(api) as ours:
-            routes = {"`retrywise serve`": ours.base_url, NGINX: proxy, "No proxy": api}
+        with (
+            nginx(CORES, PROXY_PASS, upstream) as proxy,
+            gateway(api) as ours,
+            gateway(api, "--max-credits", "1000000000") as capped,
+        ):
+            routes = {
+                "`retrywise serve`": ours.base_url,
+                "The same with a cap, in a ledger": capped.base_url,
+                NGINX: proxy,
+                "No proxy": api,
+            }
             runs = {name: partial(requests_a_second, name, url) for name, url in routes.items()}
             for warm_up in runs.values():
                 warm_up(1)

@@ -25,6 +25,8 @@ KEY = "benchmark"
 # No proxy may come between a client and the sandbox.
 ENV = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
 ENV["ZENROWS_API_KEY"] = KEY
+STATE = tempfile.TemporaryDirectory()
+ENV["XDG_STATE_HOME"] = STATE.name
 ENV["PYTHONPATH"] = str(ROOT / "bench")
 
 

@@ -167,6 +167,7 @@ class Rig(ExitStack):
     def start(self, binary: Path, *arguments: str) -> Process:
         # The user's proxies, keys and fleet stay out.
         env = {"PATH": os.environ["PATH"], "ZENROWS_API_KEY": KEY, "SPARE_KEY": KEY[::-1]}
+        env["XDG_STATE_HOME"] = str(self.dir / "state")
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         return self.enter_context(running(binary, *arguments, cwd=self.dir, env=env, **pipes))
 

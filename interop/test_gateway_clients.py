@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import subprocess
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -77,7 +78,8 @@ def fetch(request):
 def gateway(cleanup):
     def start(api, *flags):
         command = [BINARY, "serve", "--listen", "127.0.0.1:0", "--base-url", api.url, *flags]
-        process = subprocess.Popen(command, env={}, stdout=subprocess.PIPE, text=True)
+        state = {"XDG_STATE_HOME": cleanup.enter_context(tempfile.TemporaryDirectory())}
+        process = subprocess.Popen(command, env=state, stdout=subprocess.PIPE, text=True)
         cleanup.enter_context(process)
         cleanup.callback(process.kill)
         return process.stdout.readline().strip()

@@ -139,6 +139,13 @@ class TestScrapfly:
         assert all("stand-in" in page.content for page in pages)
         assert ([page.cost for page in pages], api.bill()["credits"]) == ([6, 25, 30, 1], 62)
 
+    def test_its_own_count(self, start):
+        api = start("healthy")
+        self.get(api, URL, render_js=True)
+        account = scrapfly.ScrapflyClient(KEY, host=api.url.removesuffix("/scrape")).account()
+        usage = account["subscription"]["usage"]["scrape"]
+        assert (usage["current"], usage["remaining"]) == (6, usage["limit"] - 6)
+
     def test_a_spent_quota(self, start):
         api = start("out-of-credit")
         self.get(api, URL, render_js=True, proxy_pool="public_residential_pool")
@@ -177,6 +184,13 @@ class TestFirecrawl:
         assert "stand-in" in got.raw_html
         assert (about.url, about.status_code, about.credits_used) == (URL, 200, 1)
         assert about.content_type.startswith("text/html")
+
+    def test_its_own_count(self, start):
+        api = start("healthy")
+        self.get(api, URL)
+        usage = Firecrawl(KEY, api_url=api.url.removesuffix("/v2/scrape")).get_credit_usage()
+        assert usage.remaining_credits == usage.plan_credits - 1
+        assert usage.billing_period_start < usage.billing_period_end
 
     def test_a_binary_page_by_hand_since_the_client_lacks_the_format(self, start):
         fields = {"url": IMAGE, "formats": ["rawBase64"]}

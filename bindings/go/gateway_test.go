@@ -63,7 +63,7 @@ func TestAGatewayClimbsTiersAndThenServesFromItsCache(t *testing.T) {
 }
 
 func TestAGatewaysOwnAnswers(t *testing.T) {
-	client := newClient(t, WithGateway(serve(t, newAPI(t, raw("")).url, "--max-credits", "9")))
+	client := newClient(t, WithGateway(serve(t, newAPI(t, raw("")).url, "--max-credits", "9", "--ledger", filepath.Join(t.TempDir(), "ledger"))))
 	params := url.Values{"js_render": {"true"}}
 
 	_, err := client.Fetch(ctx, target, params)

@@ -215,6 +215,6 @@ impl Fetch {
             Engine::<()>::new(&fetch.client.rules).leave(&mut left, fetch.client.now());
             report = left.report();
         }
-        Ok((serde_json::to_string(&report).map_err(invalid)?, report.to_string()))
+        Ok((serde_json::to_string(&report).map_err(invalid)?, fetch.in_words(&report)))
     }
 }

@@ -61,9 +61,8 @@ impl Engine {
         self.client.rules.is_offline()
     }
 
-    /// Until its next use.
-    fn close_cache(&self) {
-        self.client.cache().inspect(|cache| cache.close());
+    fn prepare_to_fork(&self) -> PyResult<()> {
+        self.client.prepare_to_fork().map_err(bad_policy)
     }
 
     #[getter]
@@ -110,14 +109,6 @@ impl Engine {
         let Cost { credits, credits_uncertain, bytes, .. } = usage.spent;
         let money = usage.money.map(|money| money.exact());
         (credits, credits_uncertain, bytes, usage.in_flight, usage.slots, waiting, money)
-    }
-
-    fn spend_record(&self) -> String {
-        self.client.spend_record()
-    }
-
-    fn carry_over(&self, record: &[u8]) -> PyResult<()> {
-        self.client.carry_over(record).map_err(bad_policy)
     }
 
     /// The target's parameters with those that its Extract mode implies, before any route's.

@@ -270,7 +270,7 @@ impl Fetch {
         let report = self.inner.core.report();
         let json = serde_json::to_string(&report);
         let json = json.map_err(|error| PyValueError::new_err(error.to_string()))?;
-        Ok((json, report.to_string(), report.reason().is_transient()))
+        Ok((json, self.inner.in_words(&report), report.reason().is_transient()))
     }
 }
 

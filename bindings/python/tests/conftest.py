@@ -7,7 +7,8 @@ from servers import SPARE_KEY, ClosedPort, Line, Sandbox, Server
 
 
 @pytest.fixture(autouse=True)
-def _own_environment(monkeypatch: pytest.MonkeyPatch) -> None:
+def _own_environment(monkeypatch, tmp_path_factory) -> None:
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     for name in list(os.environ):
         if name.upper().endswith("_PROXY") or name.startswith("ZENROWS_"):
             monkeypatch.delenv(name)

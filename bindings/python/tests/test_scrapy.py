@@ -347,25 +347,6 @@ def test_the_spend_cap_closes_the_spider_and_loses_nothing(
     assert api.bill()["double_charged"] == 0
 
 
-@pytest.mark.parametrize(
-    ("policy", "credits"),
-    [
-        ({"max_credits": 10}, 3),
-        ({"max_credits": 10, "spend.period": "1d"}, 10),
-        ({"max_cost": "0.02", "price_per_1000": "1"}, 6),
-    ],
-)
-def test_a_jobdir_of_format_1_counts_against_the_cap(tmp_path, sandbox, policy, credits):
-    (tmp_path / "job").mkdir()
-    (tmp_path / "job/spend.json").write_text(
-        '{"format":1,"at":1700000000000000,"accounts":'
-        '{"gone":{"credits":5,"credits_uncertain":2,"bytes":900,"money":"0.014"}}}'
-    )
-    api = sandbox("healthy", "--latency", "10ms")
-    crawl(tmp_path, api.urls(20), **through(api), JOBDIR="job", RETRYWISE_POLICY=policy)
-    assert api.bill()["credits"] == credits
-
-
 def test_retrywise_run_accepts_what_was_set_aside(tmp_path: Path, serve: Serve) -> None:
     api = serve(problem(422, "RESP001"), 200)
     headers = {"X-Shop": "7", "Authorization": "Bearer hush"}

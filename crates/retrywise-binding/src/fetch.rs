@@ -4,18 +4,16 @@ use std::process;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rand::rand_core::UnwrapErr;
-use rand::rngs::SysRng;
 use retrywise_cache::{Entry, Look};
 use retrywise_core::{
-    Action, Cookies, Cost, Endpoint, Hold, Page, Scheduler, Stored, Verdict, Wire,
+    Action, Cookies, Endpoint, Hold, Page, Reason, Report, Scheduler, Stored, Verdict, Wire,
 };
 
 use crate::judge::Linked;
 use crate::{Checked, Client};
 
 /// Each method that can free another fetch returns its waker, for the driver to call.
-pub struct Fetch<W> {
+pub struct Fetch<W: Clone> {
     /// Whose it is.
     pub client: Arc<Client<W>>,
     /// A schedule puts its own copy here for each turn.
@@ -106,7 +104,7 @@ impl<W: Clone> Fetch<W> {
             return (linked.download.next(self.client.now()), None);
         }
         let (action, freed) =
-            self.client.lock().engine.next(&mut self.core, waker, self.client.now());
+            self.client.lock().records.next(&mut self.core, waker, self.client.now());
         (self.noted(action), freed)
     }
 
@@ -116,18 +114,23 @@ impl<W: Clone> Fetch<W> {
         let verdict = self.verdict.take().ok_or("no try has been judged")?;
         let verdict = rejected_by.into_iter().fold(verdict, |verdict, rule| verdict.reject(rule));
         (self.replaces_answer, self.linked) = (self.core.replaces_answer(&verdict), None);
-        let (action, freed) = {
-            let engine = &mut self.client.lock().engine;
-            engine.spend(self.core.account(), Cost::new(0, 0, verdict.cost.bytes));
-            // The system's generator has no state for forked workers to share.
-            engine.settle(&mut self.core, verdict, &mut UnwrapErr(SysRng), self.client.now())
-        };
+        let (action, freed) =
+            self.client.lock().records.settle(&mut self.core, verdict, self.client.now());
         Ok((self.noted(action), freed))
     }
 
     /// The verdict on the last try that has ended.
     pub fn last(&self) -> Option<&Verdict> {
         self.core.tries().next_back().map(|last| &last.verdict)
+    }
+
+    /// One of its reports in words, with how a ledger's count stands if that has ended it.
+    pub fn in_words(&self, report: &Report) -> String {
+        let shared = (report.reason() == Reason::SpendCap).then(|| self.client.lock());
+        match shared.as_ref().and_then(|shared| shared.records.ledger()) {
+            Some(ledger) => format!("{report} [{}]", ledger.explain_the_cap(&self.client.rules)),
+            None => report.to_string(),
+        }
     }
 
     /// Gives back whatever it holds.
@@ -138,7 +141,7 @@ impl<W: Clone> Fetch<W> {
         if !holds || self.process != process::id() {
             return None;
         }
-        self.client.lock().engine.leave(&mut self.core, self.client.now())
+        self.client.lock().records.leave(&mut self.core, self.client.now())
     }
 
     fn noted(&mut self, action: Action) -> Action {

@@ -7,7 +7,7 @@ mod client;
 mod fetch;
 pub mod job;
 mod judge;
-mod spend;
+mod records;
 
 use std::fs::File;
 use std::path::Path;

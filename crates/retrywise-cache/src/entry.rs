@@ -40,6 +40,8 @@ pub struct Entry {
 
 enum Role {
     New,
+    /// It is first in its own process, and another process may be fetching the page.
+    Contending(Lead),
     Leading(Lead),
     Following(Flight),
     /// The fetch that it waited for left no page. Were all who waited to take turns now, the last
@@ -55,15 +57,9 @@ impl Entry {
     /// Says what to do now.
     pub fn look(&mut self) -> Look {
         loop {
-            if let Role::Following(flight) = &self.role {
+            if self.must_wait() {
                 let waited = now().since(self.asked_at);
-                self.role = match flight.ending() {
-                    None if waited < LONGEST_WAIT => {
-                        return Look::Wait((waited / GAP_SHARE).clamp(SHORTEST_GAP, LONGEST_GAP));
-                    }
-                    Some(Ending::Left) => Role::New,
-                    None | Some(Ending::Finished) => Role::Alone,
-                };
+                return Look::Wait((waited / GAP_SHARE).clamp(SHORTEST_GAP, LONGEST_GAP));
             }
             if let Some(stored) = self.find() {
                 return Look::Found(stored.into());
@@ -71,8 +67,26 @@ impl Entry {
             let Role::New = self.role else { return Look::Miss };
             // Even with the lead it looks once more: the last to have it may have just finished.
             let lead = Lead::take(&self.cache.0.dir, self.query.key());
-            self.role = lead.map_or_else(Role::Following, Role::Leading);
+            self.role = lead.map_or_else(Role::Following, Role::Contending);
         }
+    }
+
+    /// Moves on from waiting for another caller, if it can.
+    fn must_wait(&mut self) -> bool {
+        let has_patience = now().since(self.asked_at) < LONGEST_WAIT;
+        self.role = match std::mem::replace(&mut self.role, Role::New) {
+            Role::Following(flight) => match flight.ending() {
+                None if has_patience => Role::Following(flight),
+                Some(Ending::Left) => Role::New,
+                None | Some(Ending::Finished) => Role::Alone,
+            },
+            Role::Contending(mut lead) => {
+                let must_wait = !lead.lock(&self.cache.0.dir, self.query.key()) && has_patience;
+                if must_wait { Role::Contending(lead) } else { Role::Leading(lead) }
+            }
+            role => role,
+        };
+        matches!(self.role, Role::Following(_) | Role::Contending(_))
     }
 
     /// Ends it as a hit, which has saved what this page cost.

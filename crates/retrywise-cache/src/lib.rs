@@ -1,7 +1,7 @@
 //! The page cache that every front end of retrywise shares: a folder with one SQLite file.
 //!
 //! The core says which requests share a page and which pages are good. This crate keeps them, and
-//! has callers in one process wait for a page that another is fetching. Its calls block for the
+//! has callers wait for a page that another is fetching. Its calls block for the
 //! disk, but never sleep for a page and never fail: a cache that cannot be used has only misses.
 //! It serves retrywise's own drivers, and may change in any release. A driver:
 //!

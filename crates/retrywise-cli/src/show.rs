@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{DecimalBytes, HumanCount};
-use retrywise::Cost;
+use retrywise_core::{Cost, Time};
 
 /// `12,345`
 pub(crate) fn number(number: u64) -> String {
@@ -35,6 +35,17 @@ pub(crate) fn duration(duration: Duration) -> String {
     }
 }
 
+/// `2027-01-31`, by UTC.
+pub(crate) fn day(time: Time) -> String {
+    time.rfc_3339().map_or("9999-12-31".to_owned(), |text| text[..10].to_owned())
+}
+
+/// `2027-01-31 14:00 UTC`
+pub(crate) fn moment(time: Time) -> String {
+    time.rfc_3339()
+        .map_or("never".to_owned(), |text| format!("{} {} UTC", &text[..10], &text[11..16]))
+}
+
 /// `5 credits`, `5 credits and perhaps 25 more`
 pub(crate) fn credits(cost: Cost) -> String {
     let certain = count(cost.credits, "credit", "credits");
@@ -48,11 +59,11 @@ pub(crate) fn credits(cost: Cost) -> String {
 pub(crate) fn table(heading: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let heading = heading.iter().map(|&cell| cell.to_owned()).collect();
     let rows: Vec<Vec<String>> = [heading].into_iter().chain(rows).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
     let cell = |(column, text): (usize, &String)| match column {
-        0 => format!("{text:<0$}", width(0)),
-        _ => format!("  {text:>0$}", width(column)),
+        0 => format!("{text:<0$}", widths[0]),
+        _ => format!("  {text:>0$}", widths[column]),
     };
     rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<String>() + "\n").collect()
 }

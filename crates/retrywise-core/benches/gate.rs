@@ -1,4 +1,4 @@
-//! One admit and one settle, with 20 tries in flight, and 100 or 100,000 hosts in the ledger.
+//! One admit and one settle, with 20 tries in flight, and 100 or 100,000 hosts in the table.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use divan::{AllocProfiler, Bencher};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use retrywise_core::{
-    Action, Fetch, Ledger, Policy, Provider, Request, Rules, Time, Turn, Verdict,
+    Action, Fetch, Policy, Provider, RecordTable, Request, Rules, Time, Turn, Verdict,
 };
 
 #[global_allocator]
@@ -19,7 +19,7 @@ fn main() {
 }
 
 struct Bench {
-    ledger: Ledger,
+    table: RecordTable,
     rng: Xoshiro256PlusPlus,
     now: Time,
 }
@@ -27,16 +27,13 @@ struct Bench {
 impl Bench {
     fn admit(&mut self, fetch: &mut Fetch) {
         self.now = self.now + Duration::from_micros(1);
-        let step = fetch.next(
-            &mut [self.ledger.records(fetch.host(), self.now)],
-            &[Turn::Alone],
-            self.now,
-        );
+        let step =
+            fetch.next(&mut [self.table.records(fetch.host(), self.now)], &[Turn::Alone], self.now);
         assert!(matches!(step, Action::Send(_)));
     }
 
     fn settle(&mut self, fetch: &mut Fetch) {
-        let records = self.ledger.records(fetch.host(), self.now);
+        let records = self.table.records(fetch.host(), self.now);
         let _ =
             fetch.settle(&mut [records], Verdict::success().charged(1), &mut self.rng, self.now);
     }
@@ -52,7 +49,8 @@ fn admit_and_settle(bencher: Bencher<'_, '_>, hosts: usize) {
     let start = |request: &Request| Fetch::new(&rules, request.clone()).unwrap();
 
     let rng = Xoshiro256PlusPlus::seed_from_u64(1);
-    let mut bench = Bench { ledger: Ledger::new(&rules), rng: rng.clone(), now: Time::default() };
+    let mut bench =
+        Bench { table: RecordTable::new(&rules), rng: rng.clone(), now: Time::default() };
     for mut fetch in requests.iter().map(start) {
         bench.admit(&mut fetch);
         bench.settle(&mut fetch);

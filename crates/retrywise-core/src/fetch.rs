@@ -1,5 +1,6 @@
 //! Getting one page: a call on each route that it takes, any fallback, and one report for all.
 
+mod billed;
 mod build;
 mod cached;
 mod conditional;
@@ -15,6 +16,7 @@ use http::HeaderMap;
 use rand::Rng;
 use smallvec::SmallVec;
 
+pub use self::billed::Billed;
 use self::cached::Hit;
 pub use self::download::Download;
 pub(crate) use self::host_limits::HostLimits;
@@ -267,8 +269,8 @@ impl Fetch {
     }
 
     fn next_action(&mut self, records: &mut [Records<'_>], turns: &[Turn], now: Time) -> Action {
-        if self.hit.is_some() {
-            return Action::Stop(Reason::Success);
+        if let Some(reason) = self.hit.as_ref().and(self.call.reason()) {
+            return Action::Stop(reason);
         }
         let queued_at = self.waiter.is_taken().then_some(self.account);
         loop {
@@ -350,6 +352,12 @@ impl Fetch {
     /// that it took, and the fetch may ask again.
     pub fn withdraw(&mut self, now: Time) -> Verdict {
         self.call.withdraw(now)
+    }
+
+    /// The verdict to [`settle`](Self::settle) with, for a try that was dropped when its
+    /// [`bytes_left`](crate::types::Attempt::bytes_left) ran out.
+    pub fn cut_short(&mut self, now: Time) -> Verdict {
+        self.call.cut_short(now)
     }
 
     /// Ends the try in flight, and says to wait before the next or to stop.

@@ -79,17 +79,20 @@ mod schedule;
 mod types;
 
 pub use self::admission::{
-    Account, Checkpoint, Host, Learned, Ledger, Link, LostSpend, Member, Records, Usage, WaitQueue,
-    Waiter,
+    Account, Amounts, Cap, Checkpoint, Count, Host, Learned, Link, LostSpend, Member, RecordTable,
+    Records, Spent, Usage, WaitQueue, Waiter,
 };
 pub use self::cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored};
 pub use self::classify::{Robots, Unwrapped, binding};
 pub use self::engine::{Claim, Engine, Kept, OrphanId, Orphans, Position, Queues};
 pub use self::explain::Explanation;
-pub use self::fetch::{Download, Fetch, Offer};
-pub use self::policy::{Backoff, Jitter, NamedAccount, Policy, PolicyError, Preset, Rules};
+pub use self::fetch::{Billed, Download, Fetch, Offer};
+pub use self::policy::{
+    Backoff, Jitter, LedgerSetting, NamedAccount, Policy, PolicyError, Preset, Rules,
+};
 pub use self::profile::{
-    Endpoint, EndpointError, HostKey, Provider, ProviderError, Terms, UnknownProvider, Wire,
+    Balance, Endpoint, EndpointError, HostKey, Provider, ProviderError, Terms, UnknownProvider,
+    Wire,
 };
 pub use self::route::Lesson;
 pub use self::schedule::{
@@ -97,10 +100,10 @@ pub use self::schedule::{
     Scheduler, SetAside, Task, Wait,
 };
 pub use self::types::{
-    Action, Attempt, Cause, Charge, Cost, Failure, Fault, FieldValue, Fields, Fix, Hold, Identity,
-    Links, Money, MoneyError, OldPage, Outcome, Price, Reason, Report, Request, RequestError, Site,
-    Tariff, Time, Try, Turn, UnitError, Validators, Verdict, parse_duration, parse_size, secrets,
-    show_duration, show_size,
+    Action, Attempt, BillLine, Cause, Charge, Cost, Failure, Fault, FieldValue, Fields, Fix, Hold,
+    Identity, Links, Money, MoneyError, OldPage, Outcome, Period, Price, Reason, Report, Request,
+    RequestError, Site, Tariff, Time, Try, Turn, UnitError, Validators, Verdict, parse_duration,
+    parse_size, secrets, show_duration, show_size,
 };
 
 /// The header with which the sandbox marks its answers, so that no job takes them for real pages.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use retrywise_core::{Cost, Halt, Outlook, Try, Verdict};
+use retrywise_core::{Halt, Outlook, Try, Verdict};
 use serde::Serialize;
 
 use crate::error::Error;
@@ -35,10 +35,16 @@ pub enum Stopped {
         /// Its body, from the job's folder.
         kept_file: Option<String>,
     },
-    /// The fleet has spent this much, and another try could pass the account's cap.
-    FleetCap(Cost),
-    /// The fleet's server is away for this reason, so a spend cap cannot be kept.
-    FleetAway(String),
+    /// Another try could pass a cap that is not the job's alone: one in a fleet or a ledger, or an
+    /// account's own.
+    Cap {
+        /// How each cap stands, in words.
+        counts: String,
+        /// Whether a fleet keeps them.
+        is_a_fleets: bool,
+    },
+    /// The fleet's server or the ledger cannot be used, as these words say, so a cap cannot be kept.
+    StoreAway(String),
     /// Links have added as many URLs as `max_urls` allows, and there are more.
     MaxUrls,
     /// This robots.txt could not be had, so the links to its site were not followed.
@@ -122,10 +128,10 @@ pub enum Event<'a> {
     DomainRefused(&'a str, &'a Verdict),
     /// The page of this URL repeats an API key.
     KeyInPage(&'a str),
-    /// The fleet's server has gone away, for this reason.
-    FleetAway(&'a str),
-    /// The fleet's server is back.
-    FleetBack,
+    /// The fleet's server or the ledger cannot be used, as these words say.
+    StoreAway(&'a str),
+    /// It is back.
+    StoreBack,
 }
 
 /// How a run stands.

@@ -163,3 +163,10 @@ impl Replacement {
         file.and_then(AtomicWriteFile::commit).map_err(Error::writing(&self.target))
     }
 }
+
+/// What tells a job's tries from others on a ledger's bill. It is never 0.
+#[doc(hidden)]
+pub fn mark_of(folder: &Path) -> i64 {
+    let whole = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    xxhash_rust::xxh3::xxh3_64(whole.as_os_str().as_encoded_bytes()).cast_signed() | 1
+}

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::error::Error;
 use crate::events::{Event, Finished, Interrupt};
-use crate::folder::{Folder, STORE};
+use crate::folder::{Folder, STORE, mark_of};
 use crate::plan::Plan;
 use crate::row::Row;
 use crate::run::{Message, Run};
@@ -73,6 +73,7 @@ impl Job {
     pub fn open(folder: impl AsRef<Path>, client: &Client, plan: Plan) -> Result<Self, Error> {
         let path = folder.as_ref();
         let folder = Folder::take(path)?;
+        client.executor().belong_to_a_job(mark_of(path));
         folder.sweep();
         let db = store::open(&folder, plan.accept_loss)?;
         folder.check_pages_writable()?;
@@ -108,6 +109,7 @@ impl Job {
     ///
     /// As `open`.
     pub fn dry_run(folder: Option<&Path>, client: &Client, plan: Plan) -> Result<Loaded, Error> {
+        client.executor().belong_to_a_job(folder.map_or(0, mark_of));
         let existing = folder.filter(|folder| folder.join(STORE).exists());
         let held = existing.map(Folder::take).transpose()?;
         let db = store::open_to_try(held.as_ref(), plan.accept_loss)?;

@@ -17,13 +17,14 @@ mod state;
 mod store;
 
 pub use retrywise_core::refresh::Point;
-pub use retrywise_core::{Cause, FieldValue, Fields, Outlook, Wait};
+pub use retrywise_core::{BillLine, Cause, FieldValue, Fields, Outlook, Spent, Wait};
 pub use retrywise_input::{Options, Parts, Source};
 
 pub use self::error::Error;
 pub use self::events::{Event, Finished, Followed, Interrupt, Progress, Refreshed, Stopped};
 pub use self::export::{Export, Exported, Format};
 pub use self::files::make_private;
+pub use self::folder::mark_of;
 pub use self::job::{Job, JobHandle};
 pub use self::plan::{Plan, Shard};
 pub use self::report::{Report, Wording};
@@ -31,5 +32,5 @@ pub use self::row::{RefreshFailure, Row};
 pub use self::state::State;
 pub use self::store::{
     Bound, Estimate, Freshness, HostTally, Loaded, Rechecked, Rereading, RouteTally, RunBill,
-    Saving, SetAside, Snapshot, Spent, Status, Tally, Unit, VanishedField,
+    Saving, SetAside, Snapshot, Status, Tally, Unit, VanishedField,
 };

@@ -101,7 +101,7 @@ pub use self::zenrows::ZenRowsClient;
 pub mod internal {
     #[cfg(feature = "fleet")]
     pub use crate::backend::ResumeError;
-    pub use crate::backend::Sharing;
+    pub use crate::backend::{Book, BookError, Entry, Ledger, Membership, Operation, Sharing};
     pub use crate::cache::{Cache, Fresh};
     pub use crate::executor::{Executor, Fetched, Observer, Sender, Sent, Ticket};
     pub use crate::orphans::Orphans;

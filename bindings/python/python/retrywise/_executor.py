@@ -109,8 +109,7 @@ class Executor(_core.Engine):
             logger.warning("%s", line)
         self.provider, self.base_url = provider, base_url or self.default_base_url
         self._page_rules = policy._page_rules
-        if self.has_a_cache:
-            close_before_fork(self)
+        close_before_fork(self)
         return self
 
     def fetch(

@@ -12,7 +12,7 @@ class Inherited(Protocol):
 
 
 _inherited: WeakSet[Inherited] = WeakSet()
-_cache_holders: WeakSet[Engine] = WeakSet()
+_engines: WeakSet[Engine] = WeakSet()
 
 
 def renew_after_fork(holder: Inherited) -> None:
@@ -20,13 +20,16 @@ def renew_after_fork(holder: Inherited) -> None:
 
 
 def close_before_fork(holder: Engine) -> None:
-    """A child would take itself to hold the locks of its parent's open SQLite files."""
-    _cache_holders.add(holder)
+    """A child would take itself to hold the locks of its parent's open SQLite files.
+
+    It would also have a cap of its own, unless that moves to a ledger.
+    """
+    _engines.add(holder)
 
 
 def _close_all() -> None:
-    for holder in list(_cache_holders):
-        holder.close_cache()
+    for holder in list(_engines):
+        holder.prepare_to_fork()
 
 
 def _renew_all() -> None:

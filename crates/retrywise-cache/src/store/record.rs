@@ -82,6 +82,7 @@ pub(crate) fn read(key: Identity, row: &Row<'_>) -> Option<Stored> {
         money: text("cost")?.and_then(|amount| amount.parse().ok()),
         fields: None,
         links: None,
+        missing: None,
     };
     (row.get::<_, i64>("checksum").ok()? == checksum(key, &stored, headers)).then_some(stored)
 }

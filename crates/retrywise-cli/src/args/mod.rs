@@ -13,9 +13,14 @@ mod request;
 
 use std::path::Path;
 use std::str::FromStr;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, CommandFactory};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use retrywise_core::parse_duration;
 
 pub use self::fleet::lost_count;
 pub(crate) use self::fleet::{FleetArgs, RecoveryArgs};
@@ -34,6 +39,17 @@ pub(crate) fn at_least_one<T: FromStr + Default + PartialEq>(
 ) -> Result<T, &'static str> {
     let count = text.parse().ok().filter(|count| *count != T::default());
     count.ok_or("give a whole number, 1 or more")
+}
+
+/// A date or a time, in UTC unless it says otherwise, or how long ago that was.
+pub(crate) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
+    let in_utc = |_| text.parse::<DateTime>().and_then(|time| Offset::UTC.to_timestamp(time));
+    let ago = |duration| SystemTime::now().checked_sub(duration).unwrap_or(UNIX_EPOCH);
+    let time = text.parse::<Timestamp>().or_else(in_utc).and_then(SystemTime::try_from);
+    time.or_else(|_| parse_duration(text).map(ago)).map_err(|_| {
+        "give a duration such as 1d or 36h, a date such as 2027-01-31, or a time such as \
+         2027-01-31T02:00+01:00"
+    })
 }
 
 /// Prints the help, the version or the mistake that ended parsing.

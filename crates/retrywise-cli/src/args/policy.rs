@@ -80,6 +80,11 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true, help_heading = "Spending")]
     max_cost: Option<String>,
 
+    /// Keep the caps' count in this file, with other processes; or none [default: one in your state
+    /// folder, for a gateway's cap and for a cap with a spend.period outside a job]
+    #[arg(long, value_name = "FILE", help_heading = "Spending")]
+    ledger: Option<String>,
+
     /// Show credits as money, at this price for 1,000
     #[arg(long, value_name = "PRICE", allow_negative_numbers = true, help_heading = "Spending")]
     price_per_1000: Option<String>,
@@ -143,6 +148,7 @@ impl PolicyArgs {
             ("max_credits", &self.max_credits),
             ("max_bytes", &self.max_bytes),
             ("max_cost", &self.max_cost),
+            ("ledger", &self.ledger),
             ("price_per_1000", &self.price_per_1000),
             ("escalate", &self.escalate.then(|| true.to_string())),
             ("schema", &self.schema),

@@ -66,6 +66,7 @@ impl CallArgs {
             ))?;
         }
         let destination = Destination::check(self.output.as_deref())?;
+        client.executor().check_store()?;
         let request =
             adjust(request(&client, self.url(), parts).fallback(self.request.falls_back()));
 
@@ -167,7 +168,7 @@ fn bytes_on_failures(report: &Report) -> u64 {
     verdicts.filter(|it| it.fix != Fix::Success).map(|it| it.cost.bytes).sum()
 }
 
-fn request(client: &Client, url: String, parts: Parts) -> RequestBuilder {
+pub(crate) fn request(client: &Client, url: String, parts: Parts) -> RequestBuilder {
     let mut request = client.get(url).body(parts.body.unwrap_or_default());
     if let Some(method) = parts.method {
         request = request.method(method);

@@ -2,15 +2,13 @@
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use anyhow::{Context, anyhow};
-use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
-use retrywise_core::{Tariff, parse_duration};
+use retrywise_core::Tariff;
 use retrywise_jobs::{Error, Exported, Format, Snapshot};
 
+use crate::args::parse_time;
 use crate::exit::{self, Exit, Result};
 use crate::output::{self, Output};
 use crate::{console, job, show};
@@ -27,7 +25,7 @@ pub(crate) struct Export {
     #[arg(long)]
     changes: bool,
     /// Only the changes in this last while, such as 1d, or from this date or time on, in UTC
-    #[arg(long, value_name = "DURATION|DATE", requires = "changes", value_parser = parse_since)]
+    #[arg(long, value_name = "DURATION|DATE", requires = "changes", value_parser = parse_time)]
     since: Option<SystemTime>,
 }
 
@@ -99,14 +97,4 @@ impl Write for Terminal {
     fn flush(&mut self) -> io::Result<()> {
         io::stdout().flush()
     }
-}
-
-fn parse_since(text: &str) -> std::result::Result<SystemTime, &'static str> {
-    let in_utc = |_| text.parse::<DateTime>().and_then(|time| Offset::UTC.to_timestamp(time));
-    let ago = |duration| SystemTime::now().checked_sub(duration).unwrap_or(UNIX_EPOCH);
-    let time = text.parse::<Timestamp>().or_else(in_utc).and_then(SystemTime::try_from);
-    time.or_else(|_| parse_duration(text).map(ago)).map_err(|_| {
-        "give a duration such as 1d or 36h, a date such as 2027-01-31, or a time such as \
-         2027-01-31T02:00+01:00"
-    })
 }

@@ -35,6 +35,7 @@ impl Mcp {
         let client =
             self.base_url.into_iter().fold(Client::builder(provider), ClientBuilder::base_url);
         let client = client.policy(policy).on_warning(|it| console::warn(it)).build()?;
+        client.executor().check_store()?;
         warn_of_short_timeout(client.executor().rules());
         Server::new(client, self.max_chars)?.run().await.or_exit(Exit::Failed)?;
         Ok(Exit::Success)

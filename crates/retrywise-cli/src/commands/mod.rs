@@ -1,10 +1,12 @@
 //! The commands, one to a file.
 
+mod account;
 mod cache;
 mod completions;
 mod demo;
 mod export;
 mod extract;
+mod ledger;
 mod mcp;
 mod policy;
 mod provider;
@@ -13,6 +15,7 @@ mod run;
 mod sandbox;
 mod serve;
 mod simulate;
+mod spend;
 mod status;
 
 use crate::call::CallArgs;
@@ -32,6 +35,12 @@ pub(crate) enum Command {
     Export(export::Export),
     /// Write a job's outcomes and bill as one HTML page, also while it runs
     Report(report::Report),
+    /// Sum what jobs and ledgers have spent, by host, route, account, day or month
+    Spend(spend::Spend),
+    /// Show the counts that a ledger holds caps against, or correct one
+    Ledger(ledger::LedgerCommand),
+    /// Ask the vendor what is left of the plan and how long that lasts, or check our count against its own
+    Account(Box<account::Account>),
     /// Serve the gateway: any HTTP client gets the policy by changing its base URL
     Serve(serve::Serve),
     /// Serve the tools scrape, extract and spend to an agent, over MCP on stdin and stdout
@@ -68,6 +77,9 @@ impl Command {
             Self::Status(command) => command.run(),
             Self::Export(command) => command.run(),
             Self::Report(command) => command.run(),
+            Self::Account(command) => command.run().await,
+            Self::Spend(command) => command.run(),
+            Self::Ledger(command) => command.run(),
             Self::Cache(command) => command.run(),
             Self::Mcp(command) => command.run().await,
             Self::Serve(command) => command.run().await,

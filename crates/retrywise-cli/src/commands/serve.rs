@@ -149,6 +149,7 @@ impl Serve {
             client = client.base_url(url);
         }
         let (client, _) = self.fleet.join(client)?;
+        client.executor().check_store()?;
         warn_of_short_timeout(client.executor().rules());
         Ok(client)
     }

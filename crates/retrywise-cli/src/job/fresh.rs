@@ -69,7 +69,7 @@ pub(super) fn warnings(finished: &Finished, rules: &Rules) -> Vec<String> {
         warnings
             .push(format!("the cap has left {rows} older than --max-age; raise one of the two"));
     }
-    if freshness.fetches_to_target > 0 && rules.period_start(Default::default()).is_none() {
+    if freshness.fetches_to_target > 0 && !rules.has_a_cap_with_a_period() {
         warnings.push(
             "the cap covers all of the job's runs and is spent, so the table will go stale. Raise \
              it, or give each night its own with --set spend.period=1d"

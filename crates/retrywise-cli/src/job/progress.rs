@@ -107,7 +107,7 @@ impl Display {
                 self.screen
                     .say(format_args!("{host}: {verdict}. Its other URLs are set aside, unsent."));
             }
-            Event::FleetBack => self.screen.say("The fleet's server is back."),
+            Event::StoreBack => self.screen.say("The ledger or the fleet's server is back."),
             _ => {}
         }
         self.warnings.warning(event).into_iter().for_each(|warning| self.screen.warn(warning));

@@ -2,12 +2,19 @@
 
 use std::path::Path;
 
-use retrywise::{Cost, Verdict};
-use retrywise_core::{Halt, Rules, Time};
+use retrywise::Verdict;
+use retrywise_core::{Halt, LedgerSetting, Rules};
 use retrywise_jobs::{Finished, Stopped};
 
 use crate::exit::Exit;
 use crate::{console, show};
+
+const FLEETS_CAP: &str = "In a fleet the cap is the account's, and counts all its jobs together. \
+    Raise it to go on. The count starts afresh when spend.period ends, if the policy sets one, or \
+    if the fleet's keys are deleted while all its processes are stopped, and jobs resume with \
+    --fleet-spent 0.";
+const LEDGERS_CAP: &str = "A ledger counts all that the account has spent through it. Raise the cap \
+    to go on, or correct the count with `retrywise ledger set`.";
 
 /// Says why a run stopped early, if it did, and gives the exit code.
 pub(crate) fn explain(finished: &Finished, rules: &Rules, folder: &Path) -> Exit {
@@ -51,22 +58,9 @@ pub fn why(finished: &Finished, rules: &Rules, folder: &Path) -> Option<String> 
             "stopped: {address} could not be had, so no link to that site was followed. Its row \
              says why. Run again to try once more, or give --ignore-robots."
         ),
+        Some(Stopped::Halted(Halt::SpendCap, _)) if is_unfinished => at_the_jobs_cap(rules),
         Some(Stopped::Halted(halt, last)) if is_unfinished => {
             let why = match halt {
-                Halt::SpendCap if rules.max_bytes().is_some_and(|cap| total.bytes >= cap) => {
-                    "the job has reached its cap in bytes. Raise --max-bytes to go on."
-                }
-                Halt::SpendCap if rules.max_cost().is_some() => match rules.max_credits() {
-                    None => {
-                        "another try could pass the job's spend cap. Raise --max-cost to go on."
-                    }
-                    Some(_) => {
-                        "another try could pass --max-cost or --max-credits. Raise it to go on."
-                    }
-                },
-                Halt::SpendCap => {
-                    "another try could pass the job's spend cap. Raise --max-credits to go on."
-                }
                 Halt::BadRequests => "one request after another was refused as bad.",
                 Halt::Uncertain => "one try after another may have been charged and gave no page.",
                 Halt::TooLarge => {
@@ -74,13 +68,7 @@ pub fn why(finished: &Finished, rules: &Rules, folder: &Path) -> Option<String> 
                 }
                 _ => "there is a problem with the account.",
             };
-            let has_a_period =
-                *halt == Halt::SpendCap && rules.period_start(Time::default()).is_some();
-            let renewal = if has_a_period { " The next spend.period starts afresh." } else { "" };
-            stopped_after(
-                &format!("{why}{renewal}"),
-                last.as_ref().filter(|_| *halt != Halt::SpendCap),
-            )
+            stopped_after(why, last.as_ref())
         }
         Some(Stopped::Host(host, last)) if is_unfinished => {
             stopped_after(&format!("there is a problem with the account at {host}."), last.as_ref())
@@ -102,10 +90,16 @@ pub fn why(finished: &Finished, rules: &Rules, folder: &Path) -> Option<String> 
             );
             stopped_after(&why, Some(last))
         }
-        Some(Stopped::FleetCap(spent)) if is_unfinished => at_the_fleets_cap(*spent, rules),
-        Some(Stopped::FleetAway(cause)) if is_unfinished => format!(
-            "stopped: the fleet's server is away ({cause}), and the spend cap cannot be kept \
-             without it. Resume when it is back."
+        Some(Stopped::Cap { counts, is_a_fleets }) if is_unfinished => {
+            let to_go_on = match (*is_a_fleets, rules.ledger()) {
+                (true, _) => FLEETS_CAP,
+                (false, LedgerSetting::File(_)) => LEDGERS_CAP,
+                (false, _) => "Raise the cap to go on.",
+            };
+            format!("stopped: another try could pass a spend cap: {counts}. {to_go_on}")
+        }
+        Some(Stopped::StoreAway(why)) if is_unfinished => format!(
+            "stopped: {why}. The spend cap cannot be kept without it, so resume when it is back."
         ),
         _ if is_unfinished && rules.is_offline() => format!(
             "the cache has no page that is young enough and passes the checks for {}. Leave out --offline to fetch the rest.",
@@ -120,19 +114,15 @@ fn stopped_after(why: &str, last: Option<&Verdict>) -> String {
     format!("stopped: {why}{}", last.unwrap_or_default()).trim_end().to_owned()
 }
 
-fn at_the_fleets_cap(spent: Cost, rules: &Rules) -> String {
-    let (spent, flag) = if rules.max_bytes().is_some_and(|cap| spent.bytes >= cap) {
-        (show::bytes(spent.bytes), "--max-bytes")
-    } else {
-        (
-            show::credits(spent),
-            if rules.max_cost().is_some() { "--max-cost" } else { "--max-credits" },
-        )
-    };
-    format!(
-        "stopped: another try could pass the spend cap. In a fleet the cap is the account's, and \
-         all its jobs together have spent {spent}. Raise {flag} to go on. The count starts afresh \
-         when spend.period ends, if the policy sets one, or if the fleet's keys are deleted while \
-         all its processes are stopped, and jobs resume with --fleet-spent 0."
-    )
+fn at_the_jobs_cap(rules: &Rules) -> String {
+    let caps = [
+        rules.max_cost().map(|_| "--max-cost"),
+        rules.max_credits().map(|_| "--max-credits"),
+        rules.max_bytes().map(|_| "--max-bytes"),
+    ];
+    let flags = caps.into_iter().flatten().collect::<Vec<_>>().join(" or ");
+    let renewal =
+        rules.period().map(|period| show::moment(period.around(retrywise_cache::now()).end));
+    let renewal = renewal.map(|at| format!(" It starts afresh on {at}.")).unwrap_or_default();
+    format!("stopped: another try could pass the job's spend cap. Raise {flags} to go on.{renewal}")
 }

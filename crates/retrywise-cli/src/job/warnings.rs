@@ -82,8 +82,8 @@ impl WhileRunning {
                      of any other such page; take the key out before you share them."
                 )
             }
-            Event::FleetAway(cause) => format!(
-                "the fleet's server is away ({cause}). Until it is back, a run with a spend cap \
+            Event::StoreAway(why) => format!(
+                "{why}. Until it is back, a run with a spend cap \
                  sends nothing, and one without keeps two slots."
             ),
             Event::Rereading(rereading) if rereading.is_over() && rereading.lost > 0 => format!(

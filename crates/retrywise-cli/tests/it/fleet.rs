@@ -32,7 +32,7 @@ fn four_shards_under_one_cap_never_pass_it_cause_no_429_and_buy_nothing_twice() 
     let stopped: Vec<Ran> = run_all("120").into_iter().filter(|ran| ran.code != Some(0)).collect();
     assert!(!stopped.is_empty());
     for ran in stopped {
-        ran.exits(3).says("the cap is the account's").says("have spent 120 credits");
+        ran.exits(3).says("the cap is the account's").says("120 of max_credits = 120 is spent");
     }
     assert_eq!(api.bill().total.credits, 120);
 
@@ -85,7 +85,7 @@ fn a_run_goes_on_through_a_restart_and_keeps_its_cap() {
     wait_until(|| api.seen().len() >= 4);
     redis.restart();
     let ran = running.finish().exits(3).says("server is away").says("server is back");
-    ran.says("Raise --max-credits");
+    ran.says("Raise it to go on");
     assert_eq!([job.count("done"), bought_once(&api).len()], [40, 40]);
 }
 
@@ -128,7 +128,7 @@ fn jobs_that_shared_a_lost_count_send_nothing_until_the_user_states_it() {
     fs::write(jobs[1].path("job/fleet.json"), "{").unwrap();
     refused().says("fleet.json cannot be read");
     assert_eq!(api.seen().len(), 10);
-    jobs[1].run(&api, &flags).exits(3).says("have spent 15 credits");
+    jobs[1].run(&api, &flags).exits(3).says("15 of max_credits = 15 is spent");
     assert_eq!(api.seen().len(), 15);
 }
 

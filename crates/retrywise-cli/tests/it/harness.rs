@@ -1,19 +1,27 @@
 //! Runs the binary.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use retrywise_testkit::Server;
+use tempfile::TempDir;
 
 pub(crate) const KEY: &str = "key-0123456789abcdef";
 pub(crate) const URL: &str = "https://shop.test/a?b=1";
 
+/// The state folder of this test's processes.
+pub(crate) fn state_home() -> PathBuf {
+    thread_local!(static FOLDER: TempDir = TempDir::new().unwrap());
+    FOLDER.with(|folder| folder.path().to_owned())
+}
+
 /// The binary with these arguments, a test key, no stdin, and its output captured.
 pub(crate) fn retrywise(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_retrywise"));
-    command.args(args).env("ZENROWS_API_KEY", KEY);
+    command.args(args).env("ZENROWS_API_KEY", KEY).env("XDG_STATE_HOME", state_home());
     for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
         command.env_remove(name).env_remove(name.to_uppercase());
     }

@@ -13,6 +13,8 @@ mod harness;
 mod inputs;
 mod job;
 mod kept;
+mod ledger;
+mod money;
 mod output;
 mod page_checks;
 mod policy;

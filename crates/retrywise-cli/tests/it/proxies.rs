@@ -100,7 +100,7 @@ fn max_bytes_stops_a_run_and_holds_over_resumes() {
     for scheme in SCHEMES {
         let rig = Rig::new(&proxy, scheme, page);
         let capped = |cap| rig.run(PASSWORD, &["-c", "1", "--max-bytes", cap]).run();
-        for (cap, pages) in [("55kB", 3), ("55kB", 3), ("100kB", 5)] {
+        for (cap, pages) in [("55kB", 2), ("55kB", 2), ("100kB", 4)] {
             let summary = capped(cap).exits(3).says("Raise --max-bytes").json();
             rig.agrees_with_the_relay(&summary);
             assert_eq!(summary["done"], pages);

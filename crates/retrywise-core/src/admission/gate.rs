@@ -5,10 +5,10 @@ use std::time::Duration;
 use rand::Rng;
 
 use super::pause::Pause;
-use super::{Account, Block, Link, Options, Records};
-use crate::policy::{BudgetTuning, Size, Tuning};
+use super::{Account, Block, Committed, Link, Options, Records};
+use crate::policy::{BudgetTuning, Tuning};
 use crate::profile::Terms;
-use crate::types::{Cause, Cost, Failure, Fault, Fix, Money, Tariff, Time, Turn, Verdict};
+use crate::types::{Cause, Cost, Failure, Fault, Fix, Tariff, Time, Turn, Verdict};
 
 /// A lease outlives its try's timeout by this much, so that a live try can still settle.
 const LEASE_MARGIN: Duration = Duration::from_secs(10);
@@ -53,21 +53,6 @@ pub(crate) struct Ask<'a> {
     pub(crate) elsewhere: Committed,
 }
 
-/// What some accounts have spent and reserved.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Committed {
-    pub(crate) cost: Cost,
-    pub(crate) money: Money,
-    pub(crate) has_reserved: bool,
-}
-
-impl Committed {
-    pub(crate) fn and(self, other: Self) -> Self {
-        let has_reserved = self.has_reserved || other.has_reserved;
-        Self { cost: self.cost + other.cost, money: self.money + other.money, has_reserved }
-    }
-}
-
 impl Ask<'_> {
     /// The time between two of its host's tries that the policy or the site has set.
     pub(crate) fn least_gap(&self) -> Option<Duration> {
@@ -89,12 +74,18 @@ pub(crate) struct Permit {
     pub(crate) is_probe: bool,
     /// The learned gap that it had to wait for.
     pub(crate) gap: Option<Duration>,
+    /// The most that it is expected to cost.
+    pub(crate) reserved: Cost,
+    /// How many more bytes would reach a cap.
+    pub(crate) bytes_left: Option<u64>,
 }
 
 pub(crate) enum Refusal {
     Blocked(Block),
     Budget,
     SpendCap,
+    /// The account is at a cap of its own, so another may still be used.
+    AccountsCap,
 }
 
 impl From<Block> for Refusal {
@@ -111,7 +102,7 @@ impl Records<'_> {
         turn: Turn,
         now: Time,
     ) -> Result<Permit, Refusal> {
-        self.account.catch_up(ask.overall.period, now);
+        self.account.catch_up(ask.overall, now);
         self.check_parks(ask, now)?;
         self.check_pauses(ask, now)?;
         self.check_pace_test(ask, now)?;
@@ -211,60 +202,6 @@ impl Records<'_> {
                 || self.account.budget.allows(all.ratio, all.overall_reserve, all.window, now))
     }
 
-    fn check_spend(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), Refusal> {
-        let most = self.worst_case(ask);
-        let (spent, leases) = (self.account.spent, &self.account.leases);
-        // Cut off from its fleet, a process cannot know what is left under the cap.
-        if let Some(since) = ask.link.cut_off_since.filter(|_| ask.overall.has_a_cap()) {
-            let waiting = Block::new(Cause::Spend, since, since + ask.link.grace());
-            return Err(if now < waiting.until { waiting.into() } else { Refusal::SpendCap });
-        }
-        if let Some((since, until)) =
-            self.account.recovering(now).filter(|_| ask.overall.has_a_cap())
-        {
-            return Err(Block::new(Cause::Spend, since, until).into());
-        }
-        let Ask { overall, elsewhere, tariff, .. } = *ask;
-        if overall.max_bytes.is_some_and(|Size(cap)| (spent + elsewhere.cost).bytes >= cap) {
-            return Err(Refusal::SpendCap);
-        }
-        // Bytes cannot be reserved, but a try costs at least one.
-        let more = Cost::new(most, leases.reserved(), 1);
-        let worst = spent + more;
-        let money = || self.account.money_with(more, tariff).unwrap_or_default() + elsewhere.money;
-        if overall.max_credits.is_none_or(|cap| (worst + elsewhere.cost).credits_at_most() <= cap)
-            && overall.max_cost.is_none_or(|cap| money() <= cap)
-        {
-            return Ok(());
-        }
-        // A try in flight may yet turn out free, and leave room for this one. Nothing wakes this
-        // account's queue when another's does.
-        match (elsewhere.has_reserved, leases.reserved_by_the_living() > 0) {
-            (true, _) => Err(Block::new(Cause::Spend, now, now + Link::POLL).into()),
-            (false, true) => Err(Block::new(Cause::Spend, now, leases.next_expiry()).into()),
-            (false, false) => Err(Refusal::SpendCap),
-        }
-    }
-
-    /// Some vendors charge more for some sites or parameters than their profiles say.
-    fn worst_case(&mut self, ask: &Ask<'_>) -> u64 {
-        let surcharge = self.account.surcharge.on_any_host().unwrap_or(0);
-        let most = ask.terms.price.most.saturating_add(surcharge);
-        most.max(self.host.breaker(ask.terms.tier).dearest)
-    }
-
-    /// Learns from a bill. The tries in flight may cost as much, and were reserved for less.
-    fn note_bill(&mut self, terms: &Terms, credits: u64) {
-        let Account { surcharge, leases, .. } = self.account;
-        let excess = credits.saturating_sub(terms.price.most);
-        surcharge.note(terms.host, excess);
-        if excess > 0 {
-            let dearest = &mut self.host.breaker(terms.tier).dearest;
-            *dearest = credits.max(*dearest);
-            leases.raise(credits, surcharge.on_any_host().is_none().then_some(terms.host));
-        }
-    }
-
     fn check_turn(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
         self.check_host_pace(ask, now)?;
         if turn == Turn::Behind {
@@ -317,7 +254,8 @@ impl Records<'_> {
     }
 
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
-        let most = self.worst_case(ask);
+        let reserved = self.worst_case(ask);
+        let bytes_left = ask.caps_bytes().then(|| self.bytes_left(ask, now)).flatten();
         let gap = self.gap_in_use(now);
         self.take_turn(ask, now);
         let expires = now + ask.timeout + LEASE_MARGIN;
@@ -325,7 +263,7 @@ impl Records<'_> {
         // The pace holds the others back, so they need not wait for the first try after a pause.
         let is_paced = self.gap_while_closed(ask).is_some();
         let Self { account, host } = self;
-        let lease = account.leases.take(ask, most, expires, now);
+        let lease = account.leases.take(ask, reserved.credits_at_most(), expires, now);
         account.slots.taken(account.leases.len(), ask.overall, now);
         host.last_try = now;
         if ask.needs_budget {
@@ -347,7 +285,7 @@ impl Records<'_> {
                 park.send_probe(lease, expires);
             }
         }
-        Permit { lease, sent: now, is_probe, gap }
+        Permit { lease, sent: now, is_probe, gap, reserved, bytes_left }
     }
 
     /// Gives back what a try held, and learns from its verdict. `asked_wait` is its
@@ -406,20 +344,18 @@ impl Records<'_> {
         // A rate limit is for the pause and the pace to deal with, and shows nothing of health.
         let is_limited =
             !permit.is_probe && (ask.has_met_pace || self.has_met_a_rate_limit(ask, verdict, now));
-        if ask.through_api && verdict.cost.credits > 0 && verdict.cost.credits_uncertain == 0 {
-            self.note_bill(ask.terms, verdict.cost.credits);
-        }
+        self.note_cost(ask, verdict);
         let spares_the_host = is_limited
             || self.doubts(ask, verdict)
             || ask.options.is_its_own_trouble && verdict.fault != Fault::Nobody;
         self.count_free_block(ask, permit, verdict, now);
         let Self { account, host } = self;
         let was_live = account.leases.end(permit.lease);
-        account.catch_up(ask.overall.period, now);
+        account.catch_up(ask.overall, now);
         if !was_live {
             return false;
         }
-        account.spent += Cost { bytes: 0, ..verdict.cost };
+        account.spend(Cost { bytes: 0, ..verdict.cost });
         if ask.through_api && verdict.failure == Some(Failure::ReadTimeout) {
             // The API works on, in one of the plan's slots. A caller's own timeout may be shorter.
             let timeout = ask.tuning.timeout.min(now.since(permit.sent));

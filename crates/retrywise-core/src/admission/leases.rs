@@ -90,14 +90,13 @@ impl Leases {
         true
     }
 
-    /// Ends the leases that have expired, and returns the credits that they held.
-    pub(super) fn expire(&mut self, now: Time) -> u64 {
-        if now < self.next_expiry {
-            return 0;
+    /// Ends the leases that have expired. Returns false if none can have.
+    pub(super) fn expire(&mut self, now: Time) -> bool {
+        let is_due = now >= self.next_expiry;
+        if is_due {
+            self.retain(|lease| now < lease.expires);
         }
-        let held = self.reserved;
-        self.retain(|lease| now < lease.expires);
-        held.saturating_sub(self.reserved)
+        is_due
     }
 
     pub(super) fn keep_only(&mut self, member: u32) {
@@ -183,6 +182,11 @@ impl Leases {
     /// The slots that are held.
     pub(super) fn len(&self) -> u32 {
         (self.out.len() as u32).saturating_sub(self.lapsed)
+    }
+
+    /// How many there are, with those that have lapsed.
+    pub(super) fn all(&self) -> u64 {
+        self.out.len() as u64
     }
 
     /// Whether this host holds at least `count` slots.

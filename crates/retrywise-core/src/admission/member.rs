@@ -1,4 +1,4 @@
-//! One process's part in a fleet that keeps its records in a shared store.
+//! One process's part in records that a store keeps for many: a fleet's server, or a ledger.
 //!
 //! The store can be away, and can come back without its latest writes or with none. So a member
 //! remembers its own leases and the account as it last saw it, and puts back what is missing each
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::leases::{Leases, RENEW_EVERY};
 use super::recovery::excess;
-use super::{Account, Checkpoint, Host, Ledger, Records, Usage};
+use super::{Account, Checkpoint, Count, Host, RecordTable, Records, Spent, Usage};
 use crate::policy::Rules;
 use crate::profile::HostKey;
 use crate::types::{Cost, Time};
@@ -72,7 +72,7 @@ pub struct Member {
     link: Link,
     /// The records as last committed, with only this member's leases. The account's spend is what
     /// the store has not heard of yet.
-    own: Ledger,
+    own: RecordTable,
     /// The account as last committed.
     seen: Usage,
     checkpoint: Checkpoint,
@@ -80,8 +80,12 @@ pub struct Member {
     seen_at: Time,
     /// How long its tries have taken lately.
     usual: Option<Duration>,
-    /// What the account must have spent, until the store has been told.
-    floor: Cost,
+    seen_other_counts: Vec<Count>,
+    /// What the account must have spent, under the caps over all accounts and under its own, until
+    /// the store has been told.
+    floors: Option<[Cost; 2]>,
+    /// Whether the last reconciling has told it.
+    has_raised: bool,
 }
 
 impl Member {
@@ -94,13 +98,15 @@ impl Member {
         Self {
             rules: rules.clone(),
             link: Link { member: id.max(1), ..Link::default() },
-            own: Ledger::new(rules),
+            own: RecordTable::new(rules),
             seen: Account::default().usage(rules, Time::default()),
             checkpoint: Checkpoint::default(),
             seen_leases: Leases::default(),
             seen_at: Time::default(),
             usual: None,
-            floor: Cost::default(),
+            seen_other_counts: Vec::new(),
+            floors: None,
+            has_raised: false,
         }
     }
 
@@ -127,8 +133,8 @@ impl Member {
     }
 
     /// Notes what a job spent before this process. A store that shows less has forgotten some.
-    pub fn spent_at_least(&mut self, cost: Cost) {
-        self.floor = cost;
+    pub fn spent_at_least(&mut self, bills: [Spent; 2]) {
+        (self.floors, self.has_raised) = (Some(bills.map(|bill| bill.cost)), false);
     }
 
     /// Checks the store against the `last` that a job saw of it. A member that ran up to a loss
@@ -147,14 +153,14 @@ impl Member {
             cost.credits_at_most() > 0 || cost.bytes > 0 && !self.rules.provider().is_api()
         };
         if let Some(stated) = stated {
-            let credits = stated.credits.saturating_sub(shared.spent.credits_uncertain);
-            shared.raise_to(Cost { credits, ..stated });
+            let credits = stated.credits.saturating_sub(shared.count.spent.credits_uncertain);
+            shared.count.raise_to(Cost { credits, ..stated });
             shared.continue_from(last);
         } else if matters(last.spent) && shared.has_lost(last, now) {
             if own_bill.is_some_and(|bill| !matters(excess(last.spent, bill))) {
                 shared.recover(self.link.member, last, &Leases::default(), now);
             } else if self.rules.overall().has_a_cap() {
-                return Err(LostSpend { seen: last.spent, shown: shared.spent });
+                return Err(LostSpend { seen: last.spent, shown: shared.count.spent });
             }
         }
         Ok(())
@@ -181,7 +187,7 @@ impl Member {
     /// figure for the time before could overwrite it.
     pub fn remind(&mut self, shared: &mut Account, now: Time) {
         self.restore(shared, now);
-        let unheard = self.own.account().spent.credits_at_most();
+        let unheard = self.unheard().credits_at_most();
         if unheard > 0 {
             shared.leases.reserve(self.link.member, unheard, now + RECONCILES_WITHIN, now);
         }
@@ -190,7 +196,7 @@ impl Member {
     /// Brings the store's account in line with all that this member knows.
     pub fn reconcile(&mut self, shared: &mut Account, now: Time) {
         self.restore(shared, now);
-        shared.spent += self.own.account().spent;
+        shared.spend(self.unheard());
         // Not while reminding: after an outage, no one has renewed anything.
         if shared.leases.lapse(now) && self.rules.provider().is_api() {
             shared.slots.start_again(shared.leases.len(), self.rules.overall());
@@ -198,17 +204,28 @@ impl Member {
     }
 
     fn restore(&mut self, shared: &mut Account, now: Time) {
-        let (member, period) = (self.link.member, self.rules.overall().period);
+        let (member, tuning) = (self.link.member, self.rules.overall());
         // Before our own leases hide that the store has lost any.
-        shared.start_period(period, now);
+        shared.start_periods(tuning, now);
+        if shared.corrected_at <= self.checkpoint.corrected_at {
+            shared.put_back_other_counts(&self.seen_other_counts, now);
+        }
         shared.recover(member, &self.checkpoint, &self.seen_leases, now);
         // Before any expire, so that a try that was settled in an outage does not count twice.
         shared.leases.align(member, &self.own.account().leases, now);
-        shared.catch_up(period, now);
+        shared.catch_up(tuning, now);
         // A site stops when the connection closes.
         let usual = self.usual.filter(|_| self.rules.provider().is_api()).unwrap_or_default();
         shared.leases.renew(member, usual.saturating_mul(WORKED_ON), now);
-        shared.raise_to(self.floor);
+        for (caps, floor) in tuning.both_caps().into_iter().zip(self.floors.into_iter().flatten()) {
+            shared.count_for(caps, now).raise_to(floor);
+        }
+        self.has_raised = true;
+    }
+
+    /// What it has spent that the store has not heard of.
+    fn unheard(&mut self) -> Cost {
+        self.own.account().count.spent
     }
 
     /// Notes the records that the store has accepted.
@@ -219,18 +236,20 @@ impl Member {
         now: Time,
     ) {
         self.link.cut_off_since = None;
-        // The floor may have been set after this account was reconciled.
-        if excess(self.floor, account.spent) == Cost::default() {
-            self.floor = Cost::default();
-        }
+        // The floors may have been set after this account was reconciled.
+        self.floors.take_if(|_| self.has_raised);
         for sent in self.own.account().leases.ended_in(&account.leases) {
             let (took, usual) = (now.since(sent), self.usual.unwrap_or(now.since(sent)));
             self.usual = Some(usual - usual / SMOOTHING + took / SMOOTHING);
         }
-        (self.seen, self.seen_at) = (account.at_a_glance(&self.rules), now);
+        (self.seen, self.seen_at) = (account.at_a_glance(&self.rules, now), now);
         (self.checkpoint, self.seen_leases) = (Checkpoint::of(&account), account.leases.clone());
         account.leases.keep_only(self.link.member);
-        *self.own.account() = Account { spent: Cost::default(), recovery: None, ..account };
+        self.seen_other_counts.clone_from(&account.other_counts);
+        account
+            .counts_mut()
+            .for_each(|count| (count.spent, count.recovery) = (Cost::default(), None));
+        *self.own.account() = account;
         for (key, host) in hosts {
             *self.own.records(key, now).host = host;
         }
@@ -238,12 +257,18 @@ impl Member {
 
     /// The account as this member last saw it.
     pub fn usage(&mut self) -> Usage {
-        let own = self.own.account().at_a_glance(&self.rules);
-        let spent = self.seen.spent + own.spent;
-        let money = self.rules.tariff().of(spent);
+        let alone = self.own.account().at_a_glance(&self.rules, self.seen_at);
+        let (spent, cost) = (self.seen.spent + alone.spent, self.seen.own.cost + alone.spent);
+        let tariff = self.rules.tariff();
+        let (money, own) = (
+            tariff.of(spent),
+            Spent { cost, money: tariff.of(cost).unwrap_or_default(), page_bytes: None },
+        );
         match self.link.cut_off_since {
-            Some(_) => Usage { spent, money, slots: own.slots.min(Link::LOCAL_SHARE), ..own },
-            None => Usage { spent, money, ..self.seen },
+            Some(_) => {
+                Usage { spent, money, own, slots: alone.slots.min(Link::LOCAL_SHARE), ..alone }
+            }
+            None => Usage { spent, money, own, ..self.seen },
         }
     }
 }

@@ -1,17 +1,17 @@
 //! The gate that every try passes, and what it reads: one record for the account and one for each
 //! target host.
 //!
-//! The records are plain data. [`Ledger`] keeps them in memory; a fleet keeps them in a store,
+//! The records are plain data. [`RecordTable`] keeps them in memory; a fleet or a ledger keeps them in a store,
 //! runs the same functions on what it read, and writes them back if nothing changed meanwhile.
 
 mod bad_pages;
 mod breaker;
 mod budget;
+mod count;
 mod free_blocks;
 mod gate;
 mod learned;
 mod leases;
-mod ledger;
 mod member;
 mod options;
 mod pace;
@@ -21,7 +21,9 @@ mod pause;
 mod rate_limit;
 mod recovery;
 mod slots;
+mod spend;
 mod surcharge;
+mod table;
 mod turns;
 mod wait_queue;
 
@@ -33,13 +35,13 @@ use smallvec::SmallVec;
 pub(crate) use self::bad_pages::{Advice, BadPage, BadPages, Finding};
 use self::breaker::{HostBreaker, ProviderBreaker};
 use self::budget::Budget;
+pub use self::count::{Count, Spent};
 use self::free_blocks::FreeBlocks;
 pub(crate) use self::free_blocks::Ruling;
-pub(crate) use self::gate::{Ask, Committed, Permit, Refusal};
+pub(crate) use self::gate::{Ask, Permit, Refusal};
 pub use self::learned::Learned;
 pub(crate) use self::learned::{RouteRecord, Sections};
 use self::leases::Leases;
-pub use self::ledger::Ledger;
 pub use self::member::{Link, LostSpend, Member};
 pub(crate) use self::options::Options;
 use self::pace::{DomainPace, Pace};
@@ -48,14 +50,16 @@ pub(crate) use self::patience::Patience;
 use self::pause::Pause;
 use self::rate_limit::RateLimit;
 pub use self::recovery::Checkpoint;
-use self::recovery::Recovery;
 use self::slots::Slots;
+pub(crate) use self::spend::Committed;
+pub use self::spend::{Amounts, Cap};
 use self::surcharge::Surcharge;
+pub use self::table::RecordTable;
 use self::turns::Turns;
 pub use self::wait_queue::{WaitQueue, Waiter};
-use crate::policy::Rules;
+use crate::policy::{Rules, Tuning};
 use crate::profile::Provider;
-use crate::types::{Cause, Cost, Money, Tariff, Time};
+use crate::types::{Cause, Cost, Money, Time};
 
 /// How long before an account that has failed is asked again. Credit may have been added.
 const SET_ASIDE_FOR: Duration = Duration::from_secs(60);
@@ -69,9 +73,17 @@ pub struct Account {
     budget: Budget,
     pause: Option<Box<Pause>>,
     breaker: ProviderBreaker,
-    /// The end of the `spend.period` that `spent` belongs to.
-    period_ends: Option<Time>,
-    spent: Cost,
+    /// That of the caps over all accounts, of whichever process looked last.
+    #[serde(flatten)]
+    count: Count,
+    #[serde(default, skip_serializing_if = "is_default")]
+    other_counts: Vec<Count>,
+    /// When a user last set a count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    corrected_at: Option<Time>,
+    /// What a try is expected to carry. It is learned only under a cap that counts bytes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    page_bytes: Option<u64>,
     /// Its key or its credit has failed, so fetches that have another account take that until then.
     #[serde(default, skip_serializing_if = "is_default")]
     set_aside_until: Time,
@@ -79,22 +91,11 @@ pub struct Account {
     #[serde(default, skip_serializing_if = "is_default")]
     counted_since: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
-    recovery: Option<Box<Recovery>>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pace: Pace,
     #[serde(default, skip_serializing_if = "is_default")]
     domains: Vec<DomainPace>,
     #[serde(default, skip_serializing_if = "is_default")]
     surcharge: Surcharge,
-    #[serde(skip)]
-    earlier: EarlierBill,
-}
-
-/// What a job paid for its part of an account's `spent`, and what today's prices make of that part.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct EarlierBill {
-    paid: Money,
-    repriced: Money,
 }
 
 /// What the calls to one target host share. A pause or a park is rare, and is boxed so that
@@ -157,6 +158,8 @@ pub struct Usage {
     pub parked: bool,
     /// What `spent` comes to in money, if there is a price.
     pub money: Option<Money>,
+    /// What the account's own caps have counted.
+    pub(crate) own: Spent,
 }
 
 /// Several accounts at a glance. They are parked only if all are.
@@ -169,49 +172,25 @@ impl std::iter::Sum for Usage {
             slots: one.slots.saturating_add(other.slots),
             parked: one.parked && other.parked,
             money: one.money.into_iter().chain(other.money).reduce(std::ops::Add::add),
+            own: Spent::default(),
         };
         accounts.reduce(both).unwrap_or_default()
     }
 }
 
 impl Account {
-    /// Counts spending that no try's verdict brings in: bytes as they pass, which is the only way
-    /// that `max_bytes` sees them, or what a job spent before this process.
-    pub fn spend(&mut self, cost: Cost) {
-        self.spent += cost;
-    }
-
-    pub(crate) fn spent_before(&mut self, cost: Cost, paid: Money, tariff: Tariff) {
-        self.spend(cost);
-        self.earlier.paid = self.earlier.paid + paid;
-        self.earlier.repriced = self.earlier.repriced + tariff.of(cost).unwrap_or_default();
-    }
-
-    /// The money for what is spent and this much more, if there is a price.
-    fn money_with(&self, more: Cost, tariff: Tariff) -> Option<Money> {
-        let EarlierBill { paid, repriced } = self.earlier;
-        Some((tariff.of(self.spent + more)? + paid).saturating_sub(repriced))
-    }
-
     /// The account at a glance.
     pub fn usage(&mut self, rules: &Rules, now: Time) -> Usage {
-        self.catch_up(rules.overall().period, now);
-        self.at_a_glance(rules)
+        self.catch_up(rules.overall(), now);
+        self.at_a_glance(rules, now)
     }
 
     /// Whether forgetting this record would forget spending.
     pub fn has_spent(&self, provider: Provider) -> bool {
+        let spent: Cost =
+            self.other_counts.iter().chain([&self.count]).map(|count| count.spent).sum();
         // Even a key that an API refuses has cost bytes.
-        self.spent.credits_at_most() > 0 || self.spent.bytes > 0 && !provider.is_api()
-    }
-
-    /// What a spend cap counts of this account: what is spent, and what is reserved.
-    pub(crate) fn committed(&mut self, rules: &Rules, now: Time) -> Committed {
-        self.catch_up(rules.overall().period, now);
-        let reserved = Cost::new(0, self.leases.reserved(), 0);
-        let cost = self.spent + reserved;
-        let money = self.money_with(reserved, rules.tariff()).unwrap_or_default();
-        Committed { cost, money, has_reserved: self.leases.reserved_by_the_living() > 0 }
+        spent.credits_at_most() > 0 || spent.bytes > 0 && !provider.is_api()
     }
 
     pub(crate) fn set_aside(&mut self, now: Time) {
@@ -222,35 +201,27 @@ impl Account {
         now >= self.set_aside_until
     }
 
-    fn at_a_glance(&self, rules: &Rules) -> Usage {
+    fn at_a_glance(&mut self, rules: &Rules, now: Time) -> Usage {
+        let (tuning, tariff) = (rules.overall(), rules.tariff());
         let reserved = self.leases.reserved_by_the_living();
+        let of_the_dead = Cost::new(0, self.leases.reserved().saturating_sub(reserved), 0);
+        let own = self.count_for(&tuning.own_caps, now);
+        let money = own.money_with(of_the_dead, tariff).unwrap_or_default();
         Usage {
-            spent: self.spent + Cost::new(0, self.leases.reserved().saturating_sub(reserved), 0),
+            own: Spent { cost: own.spent + of_the_dead, money, page_bytes: None },
+            spent: self.count.spent + of_the_dead,
             reserved,
             in_flight: self.leases.len(),
-            slots: self.slots.allowed(rules.overall()),
+            slots: self.slots.allowed(tuning),
             parked: self.breaker.park.is_some(),
-            money: self.money_with(Cost::default(), rules.tariff()),
+            money: self.count.money_with(of_the_dead, tariff),
         }
     }
 
     /// Applies what time alone changes.
-    fn catch_up(&mut self, period: Option<Duration>, now: Time) {
-        self.start_period(period, now);
-        // Whoever held an expired lease may have sent its try.
-        self.spent += Cost::new(0, self.leases.expire(now), 0);
-    }
-
-    fn start_period(&mut self, period: Option<Duration>, now: Time) {
-        if let Some(period) = period {
-            if self.period_ends.take_if(|&mut end| now >= end).is_some() {
-                (self.spent, self.recovery) = (Cost::default(), None);
-                self.earlier = EarlierBill::default();
-            }
-            // What was counted before this period was known, or under a longer one, belongs to it.
-            let end = now.start_of(period) + period;
-            self.period_ends = Some(self.period_ends.map_or(end, |stored| stored.min(end)));
-        }
+    fn catch_up(&mut self, tuning: &Tuning, now: Time) {
+        self.start_periods(tuning, now);
+        self.expire_leases(now);
     }
 }
 

@@ -14,16 +14,19 @@ pub struct Checkpoint {
     period_ends: Option<Time>,
     counted_since: Option<Time>,
     recovered_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) corrected_at: Option<Time>,
     last_lease: u64,
 }
 
 impl Checkpoint {
     pub(super) fn of(account: &Account) -> Self {
         Self {
-            spent: account.spent,
-            period_ends: account.period_ends,
+            spent: account.count.spent,
+            period_ends: account.count.period_ends,
             counted_since: account.counted_since,
-            recovered_at: account.recovery.as_ref().map(|recovery| recovery.at),
+            recovered_at: account.count.recovery.as_ref().map(|recovery| recovery.at),
+            corrected_at: account.corrected_at,
             last_lease: account.leases.last_id(),
         }
     }
@@ -47,7 +50,7 @@ pub(super) struct Recovery {
 impl Account {
     /// The start of a recovery that members may not all have joined yet, and when they will have.
     pub(super) fn recovering(&self, now: Time) -> Option<(Time, Time)> {
-        let at = self.recovery.as_ref()?.at;
+        let at = self.count.recovery.as_ref()?.at;
         Some((at, at + Member::REJOIN_AFTER)).filter(|&(_, until)| now < until)
     }
 
@@ -55,7 +58,7 @@ impl Account {
     pub(super) fn has_lost(&self, seen: &Checkpoint, now: Time) -> bool {
         // Within a period spend only grows.
         self.is_in_period_of(seen, now)
-            && (self.began_after(seen) || excess(seen.spent, self.spent) != Cost::default())
+            && (self.began_after(seen) || excess(seen.spent, self.count.spent) != Cost::default())
     }
 
     /// Puts back what the store has lost of a member's checkpoint, and of the leases that were out.
@@ -67,15 +70,15 @@ impl Account {
             // A member that joined the new record has seen nothing that was lost.
             let joined_since = seen.counted_since > self.counted_since;
             let awaits_us = !joined_since
-                && self.recovery.as_ref().is_some_and(|recovery| {
+                && self.count.recovery.as_ref().is_some_and(|recovery| {
                     seen.recovered_at < Some(recovery.at) && !recovery.reported.contains(&member)
                 });
             if awaits_us {
                 self.report(member, seen, out);
             } else if self.has_lost(seen, now) || self.leases.last_id() < seen.last_lease {
                 // A new record holds only later spend, and an old copy only earlier.
-                let base = if self.began_after(seen) { Cost::default() } else { self.spent };
-                self.recovery = Some(Recovery { at: now, base, reported: Vec::new() }.into());
+                let base = if self.began_after(seen) { Cost::default() } else { self.count.spent };
+                self.count.recovery = Some(Recovery { at: now, base, reported: Vec::new() }.into());
                 self.report(member, seen, out);
             }
         }
@@ -85,15 +88,12 @@ impl Account {
     /// Makes this the count that was seen, and no longer a new one.
     pub(super) fn continue_from(&mut self, seen: &Checkpoint) {
         self.counted_since = self.counted_since.into_iter().chain(seen.counted_since).min();
+        self.corrected_at = self.corrected_at.max(seen.corrected_at);
         self.leases.skip_to(seen.last_lease);
     }
 
-    pub(super) fn raise_to(&mut self, floor: Cost) {
-        self.spent += excess(floor, self.spent);
-    }
-
     fn report(&mut self, member: u32, seen: &Checkpoint, out: &Leases) {
-        let Some(recovery) = &mut self.recovery else { return };
+        let Some(recovery) = &mut self.count.recovery else { return };
         recovery.reported.push(member);
         if seen.spent.credits_at_most() >= recovery.base.credits_at_most() {
             // A member that lives takes away those that it has settled. A dead one's count as spent.
@@ -101,12 +101,13 @@ impl Account {
         }
         let missing = excess(seen.spent, recovery.base);
         recovery.base += missing;
-        self.spent += missing;
+        self.count.spent += missing;
     }
 
     fn is_in_period_of(&self, seen: &Checkpoint, now: Time) -> bool {
-        seen.period_ends.is_none_or(|end| now < end)
-            && (self.period_ends.is_none() || self.period_ends == seen.period_ends)
+        self.corrected_at <= seen.corrected_at
+            && seen.period_ends.is_none_or(|end| now < end)
+            && (self.count.period_ends.is_none() || self.count.period_ends == seen.period_ends)
     }
 
     fn began_after(&self, seen: &Checkpoint) -> bool {

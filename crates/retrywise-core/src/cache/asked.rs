@@ -22,6 +22,8 @@ pub(crate) struct Asked {
     pub(crate) caller: Option<Identity>,
     /// No page from before this answers it.
     pub(crate) since: Time,
+    /// Nor does an answer from before this that its page is missing.
+    pub(crate) missing_since: Time,
 }
 
 /// The request as one route sends it.
@@ -58,7 +60,14 @@ impl Asked {
             host.params.0.iter().for_each(|(name, value)| read_option(name, value));
         }
         request.params().iter().for_each(|(name, value)| read_option(name, value));
-        Some(Self { call: call.clone(), options, ways, caller: None, since: Time::default() })
+        Some(Self {
+            call: call.clone(),
+            options,
+            ways,
+            caller: None,
+            since: Time::default(),
+            missing_since: Time::default(),
+        })
     }
 
     /// Takes the headers with which its caller has addressed the API itself. The key, and headers

@@ -6,6 +6,7 @@ mod key;
 mod scope;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -18,10 +19,16 @@ pub use self::scope::Scope;
 use crate::classify::TRANSFER_HEADERS;
 
 use crate::types::secrets::{Secrets, blank_url, is_secret_header};
-use crate::types::{Cost, Fields, Identity, Links, Money, Outcome, Reason, Report, Time};
+use crate::types::{
+    Charge, Cost, Fields, Fix, Identity, Links, Money, Outcome, Reason, Report, Time, Verdict,
+};
 
 /// The largest body that is stored. A hit is read into memory whole.
 pub const MAX_CACHED_BYTES: usize = 32 << 20;
+
+/// How long a missing page is taken to stay missing, with no `max_age`. A site's bad hour must not
+/// hide its pages for good.
+const MISSING_FOR: Duration = Duration::from_secs(12 * 3600);
 
 /// A whole answer, with its body decoded.
 #[derive(Clone, PartialEq, Eq)]
@@ -55,6 +62,8 @@ pub struct Stored {
     pub fields: Option<Fields>,
     /// and nor are its links.
     pub links: Option<Links>,
+    /// That query's verdict, if it is that the page is missing.
+    pub missing: Option<Verdict>,
 }
 
 /// What one fetch asks of the cache.
@@ -86,6 +95,7 @@ impl Query {
             let may_be_hidden = !way.provider.is_api() || is_exposed && is_hidden;
             keys.extend(of_way.legacy().into_iter().map(|key| (for_caller(key), may_be_hidden)));
         }
+        keys.extend(own_keys.iter().map(|&key| (missing_key(key), true)));
         keys.sort_unstable();
         keys.dedup();
         let (asked, secrets) = (asked.clone(), scope.secrets.clone());
@@ -107,13 +117,23 @@ impl Query {
     pub fn accept(&self, key: Identity, stored: Stored, asked_at: Time) -> Option<Stored> {
         let (page, call) = (&stored.page, &self.asked.call);
         let (tuning, age) = (call.tuning(), asked_at.since(stored.fetched_at));
-        let may_be_served = tuning.max_age.is_none_or(|most| age <= most)
+        let was_missing = self.own_keys.iter().any(|&own| missing_key(own) == key);
+        let max_age = tuning.max_age.or(was_missing.then_some(MISSING_FOR));
+        let may_be_served = max_age.is_none_or(|most| age <= most)
             && stored.fetched_at >= self.asked.since
             && (self.may_fall_back || !stored.fell_back)
             && !(stored.set_cookies && self.keeps_cookies())
             && page.body.len() as u64 <= tuning.limits.answer.0
-            && self.is_fit(key, page);
-        let verdict = may_be_served.then(|| call.accept(self.outcome(page), asked_at))??;
+            && match was_missing {
+                true => stored.fetched_at >= self.asked.missing_since && !self.is_personal(page),
+                false => self.is_fit(key, page),
+            };
+        let verdict = may_be_served.then(|| call.judge_stored(self.outcome(page), asked_at))??;
+        if was_missing {
+            return verdict.is_missing().then(|| Stored { missing: Some(verdict), ..stored });
+        } else if verdict.fix != Fix::Success {
+            return None;
+        }
         let fields = verdict.fields.map(|fields| self.secrets.redact_fields(&fields));
         Some(Stored { fields, links: verdict.links, ..stored })
     }
@@ -124,11 +144,15 @@ impl Query {
         let ways = &self.asked.ways;
         let taken = if ways.len() == 1 { 0 } else { ways.iter().position(is_taken)? };
         let (key, provider) = (self.own_keys[taken], ways[taken].provider);
-        let may_be_stored = report.reason() == Reason::Success
+        let is_paid = report.verdict().is_some_and(|verdict| verdict.charge == Charge::Yes);
+        let (key, is_worth_storing) = match report.missing() {
+            true => (missing_key(key), is_paid && !self.is_personal(&page)),
+            false => (key, report.reason() == Reason::Success && self.is_fit(key, &page)),
+        };
+        let may_be_stored = is_worth_storing
             && !report.cached()
             && page.body.len() <= MAX_CACHED_BYTES
-            && !self.secrets.occur_in(&page.body)
-            && self.is_fit(key, &page);
+            && !self.secrets.occur_in(&page.body);
         let has_the_targets_headers = !provider.is_api() || provider.profile().envelope.is_some();
         let stored = may_be_stored.then(|| Stored {
             set_cookies: cookies::sets_cookies(&page.headers, has_the_targets_headers),
@@ -139,19 +163,27 @@ impl Query {
             money: report.money(),
             fields: None,
             links: None,
+            missing: None,
         });
         Some((key, stored?))
     }
 
     /// Whether a page belongs in a cache, under any preset. What is stored outlives its caller.
     fn is_fit(&self, key: Identity, page: &Page) -> bool {
-        let (Page { status, headers, body, .. }, call) = (page, &self.asked.call);
-        let is_personal =
-            || cookies::may_be_personal(headers, self.asked.ways[0].request.headers());
+        let (Page { status, body, .. }, call) = (page, &self.asked.call);
         matches!(status.as_u16(), 200 | 203)
             && !body.trim_ascii().is_empty()
-            && !(self.keys.contains(&(key, true)) && is_personal())
+            && !(self.keys.contains(&(key, true)) && self.may_be_personal(page))
             && (call.tuning().checks.detect_blocks || !call.is_junk(self.outcome(page)))
+    }
+
+    fn may_be_personal(&self, page: &Page) -> bool {
+        cookies::may_be_personal(&page.headers, self.asked.ways[0].request.headers())
+    }
+
+    /// Whether the site may have said that a page is missing to a login that the request does not show.
+    fn is_personal(&self, page: &Page) -> bool {
+        self.cookies == Cookies::Hidden && self.keeps_cookies() && self.may_be_personal(page)
     }
 
     fn outcome<'a>(&self, Page { status, headers, body, final_url }: &'a Page) -> Outcome<'a> {
@@ -189,4 +221,9 @@ impl Query {
             && !is_secret_header(header)
             && !rules.accounts().chain([rules]).any(|account| account.provider().bills_in(header))
     }
+}
+
+/// An answer that a page is missing is kept beside the page, and so never pushes that out.
+fn missing_key(key: Identity) -> Identity {
+    key.within(b"missing")
 }

@@ -17,8 +17,8 @@ use self::doubted_block::BlockDoubt;
 use self::park_wait::ParkWait;
 use crate::admission::{Ask, Committed, Link, Options, Patience, Permit, Records, Refusal};
 use crate::classify::{FieldReader, LinkReader, PageUrl, Unwrapped, limit_headers};
-use crate::policy::{Rules, Tuning};
-use crate::profile::{HostKey, Terms};
+use crate::policy::{Rules, Statuses, Tuning};
+use crate::profile::{HostKey, Provider, Terms};
 use crate::types::{
     Action, Attempt, Cause, Charge, Cost, Failure, Fix, Hold, Outcome, Reason, Report, Request,
     Seen, Time, Try, Turn, Verdict,
@@ -58,6 +58,10 @@ pub(crate) struct Call {
     is_held_back: bool,
     /// The try in flight was never sent.
     is_withdrawn: bool,
+    /// The try in flight was dropped at a cap in bytes.
+    is_cut_short: bool,
+    /// It has ended at a cap that is its account's own.
+    pub(crate) is_at_its_accounts_cap: bool,
     park: ParkWait,
     block: BlockDoubt,
     retry_after: Option<Duration>,
@@ -105,6 +109,8 @@ impl Call {
             limited: 0,
             is_held_back: false,
             is_withdrawn: false,
+            is_cut_short: false,
+            is_at_its_accounts_cap: false,
             park: ParkWait::default(),
             block: BlockDoubt::None,
             retry_after: None,
@@ -208,7 +214,7 @@ impl Call {
                     self.failing_since = None;
                 }
                 (self.phase, self.is_held_back) = (Phase::InFlight(permit), false);
-                Action::Send(self.attempt())
+                Action::Send(self.attempt(&permit))
             }
             Err(Refusal::Blocked(block)) if block.cause.is_park() && !self.fails_fast() => {
                 self.wait_out(block, records, turn, now)
@@ -216,6 +222,10 @@ impl Call {
             Err(Refusal::Blocked(block)) => self.blocked(block, now),
             Err(Refusal::Budget) => self.skip_a_retry(records, turn, now),
             Err(Refusal::SpendCap) => self.stop(Reason::SpendCap),
+            Err(Refusal::AccountsCap) => {
+                self.is_at_its_accounts_cap = true;
+                self.stop(Reason::SpendCap)
+            }
         }
     }
 
@@ -248,19 +258,24 @@ impl Call {
         (checks.amend(page, self.wanted(), verdict), unwrapped)
     }
 
-    /// Today's verdict on a stored answer, which has no envelope around it, if that is a success.
-    pub(crate) fn accept(&self, stored: Outcome<'_>, now: Time) -> Option<Verdict> {
-        let verdict = match stored.seen {
+    /// Today's verdict on a stored answer, which has no envelope around it.
+    pub(crate) fn judge_stored(&self, stored: Outcome<'_>, now: Time) -> Option<Verdict> {
+        match stored.seen {
             // Earlier releases stored the page alone, whatever else had been asked for.
-            Seen::Answer { headers, .. } if self.terms.lacks_its_outputs(headers) => {
-                return None;
+            Seen::Answer { status: ..300, headers, .. }
+                if self.terms.lacks_its_outputs(headers) =>
+            {
+                None
             }
             Seen::Answer { status: ..300, .. } if self.terms.is_wrapped => {
-                self.tuning().checks.amend(stored, self.wanted(), Verdict::success())
+                Some(self.tuning().checks.amend(stored, self.wanted(), Verdict::success()))
             }
-            _ => self.judge(stored, now),
-        };
-        (verdict.fix == Fix::Success).then_some(verdict)
+            // Only a site's own 404 is stored, whatever the API's would mean.
+            Seen::Answer { status: 404 | 410, .. } => {
+                Some(Provider::DIRECT.judge(stored, &self.terms, &Statuses::default(), now).0)
+            }
+            _ => Some(self.judge(stored, now)),
+        }
     }
 
     /// The verdict that gives back, unsent, the try that was let through. It counts as no try.
@@ -268,6 +283,19 @@ impl Call {
         self.is_withdrawn = true;
         let cancelled = self.judge(Outcome::failure(Failure::Cancelled, None), now);
         Verdict { cost: Cost::default(), ..cancelled }
+    }
+
+    /// The verdict on a try that was dropped at a cap. The gate then decides whether another follows.
+    pub(crate) fn cut_short(&mut self, now: Time) -> Verdict {
+        self.is_cut_short = true;
+        let cancelled = self.judge(Outcome::failure(Failure::Cancelled, None), now);
+        Verdict { meaning: "the answer was cut short at the spend cap", ..cancelled }
+    }
+
+    /// When the try in flight left, and the most that it is expected to cost.
+    pub(crate) fn reservation(&self) -> Option<(Time, Cost)> {
+        let Phase::InFlight(permit) = self.phase else { return None };
+        Some((permit.sent, permit.reserved))
     }
 
     /// Ends the try in flight. Returns the wait before the retry, or why there is none.
@@ -285,8 +313,12 @@ impl Call {
             Phase::Waiting { not_before } => return Ok(not_before.since(now)),
             Phase::New => return Ok(Duration::ZERO),
         };
-        if std::mem::take(&mut self.is_withdrawn) {
+        let is_cut_short = std::mem::take(&mut self.is_cut_short);
+        if std::mem::take(&mut self.is_withdrawn) || is_cut_short {
             records.release(&self.ask(), &permit, &verdict, now);
+            if is_cut_short {
+                self.record(verdict, &permit, None, now);
+            }
             if self.tries.is_empty() {
                 self.deadline = now.deadline(self.tuning().queue_timeout);
             }
@@ -364,6 +396,14 @@ impl Call {
         self.phase = Phase::Ended(Reason::Success);
     }
 
+    /// Ends it with a stored answer that its page is missing. That is its one try, and is free.
+    pub(crate) fn end_as_missing(&mut self, verdict: &Verdict) {
+        let verdict = Verdict { cost: Cost::default(), charge: Charge::No, ..verdict.clone() };
+        let (route, took) = (self.route.clone(), Duration::ZERO);
+        self.tries.push(Try { verdict, took, wait: None, route, money: None });
+        self.phase = Phase::Ended(Reason::Permanent);
+    }
+
     /// Whether the request can go by another route with no risk of being paid for, or done, twice.
     pub(crate) fn may_be_sent_again(&self) -> bool {
         self.tries.iter().all(|Try { verdict, .. }| {
@@ -395,12 +435,16 @@ impl Call {
         self.rules.overall().budget.refund && !self.options.requeues
     }
 
-    fn attempt(&self) -> Attempt {
+    fn attempt(&self, permit: &Permit) -> Attempt {
         let timeout = self.timeout();
         Attempt {
             timeout,
             late_after: Some(self.tuning().timeout).filter(|&usual| usual < timeout),
             new_connection: self.tries.last().is_some_and(|last| last.verdict.retires_connection()),
+            // An API charges for a page whether or not it is read.
+            bytes_left: permit
+                .bytes_left
+                .filter(|_| !self.rules.provider().is_api() && self.is_repeatable()),
         }
     }
 

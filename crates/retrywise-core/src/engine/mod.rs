@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 
 pub use self::orphans::{Claim, Kept, OrphanId, Orphans};
 pub use self::queues::{Position, Queues};
-use crate::admission::{Ledger, Records, Usage};
+use crate::admission::{RecordTable, Records, Spent, Usage};
 use crate::fetch::Fetch;
 use crate::policy::Rules;
-use crate::types::{Action, Cost, Money, Time, Verdict};
+use crate::types::{Action, Cost, Time, Verdict};
 
 /// All that one process's [`Fetch`]es share: each account's records, and its queue for a slot.
 ///
@@ -24,15 +24,15 @@ use crate::types::{Action, Cost, Money, Time, Verdict};
 #[derive(Debug)]
 pub struct Engine<W> {
     rules: Rules,
-    ledgers: Vec<Ledger>,
+    tables: Vec<RecordTable>,
     queues: Queues<W>,
 }
 
 impl<W: Clone> Engine<W> {
     /// For accounts that have done nothing yet.
     pub fn new(rules: &Rules) -> Self {
-        let ledgers = rules.accounts().map(Ledger::new).collect();
-        Self { rules: rules.clone(), ledgers, queues: Queues::new(rules) }
+        let tables = rules.accounts().map(RecordTable::new).collect();
+        Self { rules: rules.clone(), tables, queues: Queues::new(rules) }
     }
 
     /// [`Fetch::next`], in its turn. `waker` is used if the fetch has to join the queue.
@@ -70,27 +70,25 @@ impl<W: Clone> Engine<W> {
         self.queues.freed(fetch.account())
     }
 
-    /// Counts an account's spending that no verdict brings in: bytes as they pass, or an earlier
-    /// process's.
+    /// Counts an account's spending that no verdict brings in: bytes as they pass.
     pub fn spend(&mut self, account: usize, cost: Cost) {
-        self.ledgers[account].account().spend(cost);
+        self.tables[account].account().spend(cost);
     }
 
-    /// The same for what a job has spent before, for which it `paid` the prices of the time.
-    pub fn spent_before(&mut self, account: usize, cost: Cost, paid: Money) {
-        let tariff = self.rules.of_account(account).tariff();
-        self.ledgers[account].account().spent_before(cost, paid, tariff);
+    /// Counts what a job has spent before, since each time of [`Rules::counted_from`].
+    pub fn spent_before(&mut self, account: usize, bills: [Spent; 2], now: Time) {
+        self.tables[account].account().spent_before(self.rules.of_account(account), bills, now);
     }
 
     /// Lowers `limits.hosts`, for a driver that stores what is learned of its hosts itself.
     pub fn remember_at_most(&mut self, hosts: usize) {
-        self.ledgers.iter_mut().for_each(|ledger| ledger.remember_at_most(hosts));
+        self.tables.iter_mut().for_each(|table| table.remember_at_most(hosts));
     }
 
     /// Each account at a glance.
     pub fn usages(&mut self, now: Time) -> impl Iterator<Item = Usage> {
-        let accounts = self.ledgers.iter_mut().zip(self.rules.accounts());
-        accounts.map(move |(ledger, rules)| ledger.account().usage(rules, now))
+        let accounts = self.tables.iter_mut().zip(self.rules.accounts());
+        accounts.map(move |(table, rules)| table.account().usage(rules, now))
     }
 
     /// All of them together.
@@ -104,6 +102,6 @@ impl<W: Clone> Engine<W> {
     }
 
     fn records(&mut self, fetch: &Fetch, now: Time) -> SmallVec<[Records<'_>; 2]> {
-        self.ledgers.iter_mut().map(|ledger| ledger.records(fetch.host(), now)).collect()
+        self.tables.iter_mut().map(|table| table.records(fetch.host(), now)).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand::TryRng;
 
-use crate::admission::Ledger;
+use crate::admission::RecordTable;
 use crate::call::Call;
 use crate::fetch::Fetch;
 use crate::policy::Rules;
@@ -72,30 +72,30 @@ type Held = Option<(Cause, Option<Duration>)>;
 
 impl Rehearsal<'_> {
     fn first_try(&self, mut draw: Draw) -> (Result<Duration, Reason>, Held) {
-        let (mut call, mut ledger) = (self.fetch.call().clone(), Ledger::new(self.rules));
+        let (mut call, mut table) = (self.fetch.call().clone(), RecordTable::new(self.rules));
         let (host, now) = (call.host(), self.now);
         // A call that the gate refuses gives its reason again when it is settled.
-        let _ = call.next(ledger.records(host, now), Turn::Alone, now);
-        let decision = call.settle(ledger.records(host, now), self.verdict.clone(), &mut draw, now);
+        let _ = call.next(table.records(host, now), Turn::Alone, now);
+        let decision = call.settle(table.records(host, now), self.verdict.clone(), &mut draw, now);
 
         // A bulk run's call waits out any hold, where another might stop without naming it.
         let mut other = self.fetch.clone();
         Scheduler::of_one(self.rules, &mut other, now);
-        match other.next(&mut [ledger.records(host, now)], &[Turn::Alone], now) {
+        match other.next(&mut [table.records(host, now)], &[Turn::Alone], now) {
             Action::Wait(hold) => (decision, Some((hold.cause, hold.wait))),
             Action::Send(_) | Action::Stop(_) => (decision, None),
         }
     }
 
     fn in_bulk(&self) -> (Fate, Option<News>, Option<Halt>) {
-        let (mut fetch, mut ledger) = (self.fetch.clone(), Ledger::new(self.rules));
+        let (mut fetch, mut table) = (self.fetch.clone(), RecordTable::new(self.rules));
         let mut scheduler = Scheduler::of_one(self.rules, &mut fetch, self.now);
         let (host, mut now, mut draw) = (fetch.host(), self.now, Draw::LOWEST);
         for _ in 0..MOST_STEPS {
-            match fetch.next(&mut [ledger.records(host, now)], &[Turn::Alone], now) {
+            match fetch.next(&mut [table.records(host, now)], &[Turn::Alone], now) {
                 Action::Send(_) => {
                     let verdict = self.verdict.clone();
-                    let _ = fetch.settle(&mut [ledger.records(host, now)], verdict, &mut draw, now);
+                    let _ = fetch.settle(&mut [table.records(host, now)], verdict, &mut draw, now);
                 }
                 Action::Wait(hold) => now = now + hold.wait.unwrap_or_default(),
                 Action::Stop(_) => break,

@@ -53,6 +53,15 @@ impl Fetch {
         self
     }
 
+    /// The same for an answer that its page is missing.
+    #[must_use]
+    pub fn missing_since(mut self, since: Time) -> Self {
+        if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
+            asked.missing_since = since;
+        }
+        self
+    }
+
     /// The same for two new fetches only if they are for the same page.
     pub(crate) fn identity(&self) -> Identity {
         let whole_policy = self.router.as_ref().map(|router| &router.rules);
@@ -70,6 +79,9 @@ impl Fetch {
         let Stored { fetched_at, fell_back, .. } = *stored;
         let (fields, links) = (stored.fields.clone(), stored.links.clone());
         self.hit = Some(Hit { fetched_at, fell_back, fields, links });
-        self.call.end_with_a_page();
+        match &stored.missing {
+            Some(verdict) => self.call.end_as_missing(verdict),
+            None => self.call.end_with_a_page(),
+        }
     }
 }

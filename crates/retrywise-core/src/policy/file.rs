@@ -1,7 +1,7 @@
 //! Reads a policy from TOML.
 
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 
 use super::checks::{is_list_of_texts, list_of_texts};
 use super::keys::KEYS;
@@ -133,10 +133,19 @@ impl Reader<'_> {
         at: usize,
         form: &str,
     ) -> Result<Section, PolicyError> {
-        let entries = self.as_table(value, form)?.iter().map(|(key, value)| {
-            (key.get_ref().to_string(), as_text(value.get_ref()), self.line_at(key.span().start))
-        });
-        Ok(Section { line: self.line_at(at), entries: entries.collect(), ..Section::default() })
+        let entry =
+            |prefix: &str, (key, value): (&Spanned<DeString<'_>>, &Spanned<DeValue<'_>>)| {
+                let line = self.line_at(key.span().start);
+                (format!("{prefix}{}", key.get_ref()), as_text(value.get_ref()), line)
+            };
+        let mut entries = Vec::new();
+        for (key, value) in self.as_table(value, form)? {
+            match value.get_ref().as_table().filter(|_| key.get_ref() == "spend") {
+                Some(spend) => entries.extend(spend.iter().map(|pair| entry("spend.", pair))),
+                None => entries.push(entry("", (key, value))),
+            }
+        }
+        Ok(Section { line: self.line_at(at), entries, ..Section::default() })
     }
 
     fn as_table<'v, 'i>(

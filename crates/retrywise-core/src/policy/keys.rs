@@ -82,9 +82,9 @@ pub(super) const KEYS: &[Key] = keys! {
     PerHost "wait_for_rate" => wait_for_rate,
         "waiting for a rate counts towards neither time_limit nor queue_timeout";
     PerHost "metered" => metered, "failures cost money, so a bulk run's later pass needs the budget";
-    Overall "max_credits" => max_credits, "the spend cap in credits";
-    Overall "max_bytes" => max_bytes, "the spend cap in bytes on the wire";
-    Overall "max_cost" => max_cost, "the spend cap in money, over all accounts";
+    Overall "max_credits" => caps.credits, "the spend cap in credits";
+    Overall "max_bytes" => caps.bytes, "the spend cap in bytes on the wire";
+    Overall "max_cost" => caps.cost, "the spend cap in money, over all accounts";
     Overall "price_per_1000" => tariff.per_1000, "the money that 1,000 credits cost";
     Overall "price_per_gb" => tariff.per_gb, "the money that 10^9 bytes cost, with direct";
     Overall "escalate" => escalate, "whether a fetch may climb the provider's tiers";
@@ -103,7 +103,9 @@ pub(super) const KEYS: &[Key] = keys! {
     Overall "offline" => offline, "send nothing, and answer from the cache alone";
     Overall "cache.dir" => cache_dir, "the folder that keeps pages for later requests";
     Overall "cache.max_size" => cache_max_size, "beyond this, the oldest pages are dropped";
-    Overall "spend.period" => period if lasts_if_set, "the caps start afresh this often, by UTC";
+    Overall "spend.period" => caps.period, "the caps start afresh this often, by UTC: month, or such as 1d";
+    Overall "spend.renews_on" => caps.renews_on if is_a_day, "the day on which a month starts";
+    Overall "ledger" => ledger, "the file that keeps the caps' count, or auto, or none";
     PerHost "budget.enabled" => budget.enabled, "whether retries are rationed";
     PerHost "budget.ratio" => budget.ratio, "retries as a share of first tries";
     PerHost "budget.reserve" => budget.reserve, "retries on top of the ratio, for each host";
@@ -139,8 +141,8 @@ fn lasts(duration: Duration) -> Result<Duration, String> {
     require(!duration.is_zero(), duration, "longer than 0")
 }
 
-fn lasts_if_set(duration: Option<Duration>) -> Result<Option<Duration>, String> {
-    duration.map(lasts).transpose()
+fn is_a_day(day: u32) -> Result<u32, String> {
+    require((1..=31).contains(&day), day, "from 1 to 31")
 }
 
 fn some(count: u32) -> Result<u32, String> {

@@ -1,6 +1,7 @@
 //! The policy as the user gives it: a preset, and the settings laid over it.
 
 mod backoff;
+mod caps;
 mod checks;
 mod fields;
 mod file;
@@ -23,6 +24,8 @@ use std::time::Duration;
 
 pub(crate) use self::backoff::uniform;
 pub use self::backoff::{Backoff, Jitter};
+pub(crate) use self::caps::Caps;
+pub use self::caps::LedgerSetting;
 use self::checks::list_of_texts;
 pub(crate) use self::checks::{Checks, Phrase, Selector};
 use self::fields::one_field;

@@ -10,12 +10,14 @@ use crate::types::secrets::blank_address;
 
 impl Policy {
     /// Reads the provider files that its accounts name, from this folder on. The caller opens them.
+    /// Its ledger is found from there too.
     #[doc(hidden)]
     pub fn with_provider_files<R: Read>(
         mut self,
         folder: &Path,
         open: impl Fn(&Path) -> io::Result<R>,
     ) -> Result<Self, PolicyError> {
+        self.anchor_ledger(folder);
         for Section { entries, file, .. } in &mut self.accounts {
             let mut named = entries.iter_mut().filter(|(key, ..)| key == "provider");
             let Some((_, given, line)) = named.find(|(_, given, _)| Provider::is_a_path(given))
@@ -86,14 +88,9 @@ impl Rules {
         lines
     }
 
-    /// Whether the worst case of each try is reserved.
-    pub(crate) fn caps_credits(&self) -> bool {
-        self.max_credits().is_some() || self.max_cost().is_some()
-    }
-
     /// Refuses a spend cap over an account whose worst case only its user can know.
     pub(super) fn check_worst_cases(&self) -> Result<(), PolicyError> {
-        let accounts = self.accounts().enumerate().filter(|_| self.caps_credits());
+        let accounts = self.accounts().enumerate().filter(|(_, account)| account.caps_credits());
         for (at, rules) in
             accounts.filter(|(_, account)| account.provider().profile().price_depends_on_site)
         {

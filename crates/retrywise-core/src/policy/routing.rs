@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::keys::KEYS;
 use super::options::{RequestOptions, quoted};
-use super::{Policy, PolicyError, Preset, Rules, Setting, Tuning, refuse};
+use super::{Caps, Policy, PolicyError, Preset, Rules, Setting, Tuning, refuse};
 use crate::profile::{Endpoint, EndpointError, Provider, TIERS};
 use crate::types::{Request, Tariff};
 
@@ -15,7 +15,7 @@ const MAX_ACCOUNTS: usize = MAX_ROUTES / TIERS.len();
 /// Offline, a proxy need not be set. Its account must still not pass for one that has none.
 const UNKNOWN_PROXY: &str = "http://unknown.invalid";
 const ADDRESS_KEYS: [&str; 4] = ["provider", "key_variable", "base_url", "proxy_variable"];
-/// The settings that an account may have of its own.
+/// The settings that an account may have of its own, besides caps.
 const ACCOUNT_KEYS: [&str; 4] = ["price_per_1000", "price_per_gb", "concurrency", "account_rate"];
 
 /// An `[accounts.NAME]` or a `[[routes]]` as the file has it.
@@ -90,7 +90,7 @@ impl NamedAccount {
         let provider = section.provider()?;
         let foreign: &[_] = match provider.is_api() {
             true => &["proxy_variable", "price_per_gb"],
-            false => &["key_variable", "base_url", "price_per_1000"],
+            false => &["key_variable", "base_url", "price_per_1000", "max_credits"],
         };
         if let Some((key, (_, at))) = foreign.iter().find_map(|key| Some((key, section.get(key)?)))
         {
@@ -112,8 +112,17 @@ impl NamedAccount {
             settings: policy.settings.clone(),
             ..Policy::default()
         };
-        own.settings.extend(section.settings(&ADDRESS_KEYS, |key| ACCOUNT_KEYS.contains(&key))?);
-        Ok(Self { section: section.clone(), rules: Rules::unrouted(provider, &own)? })
+        let is_allowed = |key: &str| ACCOUNT_KEYS.contains(&key) || Caps::KEYS.contains(&key);
+        let settings = section.settings(&ADDRESS_KEYS, is_allowed)?.into_iter();
+        let (caps, others): (Vec<_>, _) =
+            settings.partition(|setting| Caps::KEYS.contains(&setting.key));
+        own.settings.extend(others);
+        let account =
+            Self { section: section.clone(), rules: Rules::unrouted(provider, &own, &caps)? };
+        if account.rules.overall().own_caps.cost.is_some() && account.lacks_a_price() {
+            return refuse(section.line, account.needs_a_price());
+        }
+        Ok(account)
     }
 
     /// Its name in the file.
@@ -174,6 +183,10 @@ impl NamedAccount {
 
     pub(super) fn value(&self, key: &str) -> Option<&str> {
         self.section.get(key).map(|(value, _)| value)
+    }
+
+    fn needs_a_price(&self) -> String {
+        format!("{} for the account {:?}", self.rules.needs_a_price(), self.name())
     }
 
     /// A site that is reached with no proxy costs nothing.
@@ -340,6 +353,11 @@ impl Rules {
         &self.routing().routes
     }
 
+    fn needs_a_price(&self) -> String {
+        let price = if self.provider().is_api() { "price_per_1000" } else { "price_per_gb" };
+        format!("max_cost needs a price; set {price}")
+    }
+
     /// Refuses settings that the accounts and routes cannot honour.
     pub(super) fn check_routing(&self, policy: &Policy) -> Result<(), PolicyError> {
         let given = |key| {
@@ -361,11 +379,8 @@ impl Rules {
         self.check_worst_cases()?;
         if self.max_cost().is_some() && !self.has_prices() {
             let unpriced = self.named_accounts().iter().find(|account| account.lacks_a_price());
-            let rules = unpriced.map_or(self, NamedAccount::rules);
-            let price = if rules.provider().is_api() { "price_per_1000" } else { "price_per_gb" };
-            let whose = unpriced.map(|account| format!(" for the account {:?}", account.name()));
             let problem =
-                format!("max_cost needs a price; set {price}{}", whose.unwrap_or_default());
+                unpriced.map_or_else(|| self.needs_a_price(), NamedAccount::needs_a_price);
             let line = unpriced
                 .map(|account| account.section.line)
                 .or_else(|| given("max_cost").next()?.line);

@@ -12,9 +12,9 @@ use super::keys::{KEYS, Key};
 use super::routing::Routing;
 use super::tuning::Ratio;
 use super::value::Value;
-use super::{Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tuning, refuse};
+use super::{Caps, Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tuning, refuse};
 use crate::profile::{Endpoint, EndpointError, HostKey, Provider};
-use crate::types::{Money, Request, RequestError, Tariff, Time, show_size};
+use crate::types::{Request, RequestError, Tariff, show_size};
 
 /// Each host has its own copy of what it inherits, so a long list counts once for every host.
 const MAX_BYTES_IN_FORCE: usize = 32 << 20;
@@ -93,9 +93,20 @@ impl Rules {
         Ok(rules)
     }
 
-    /// For one of a policy's accounts.
-    pub(super) fn unrouted(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
-        Resolved::new(provider, policy).map(|resolved| Self(resolved.into()))
+    /// For one of a policy's accounts, with the settings for its own caps.
+    pub(super) fn unrouted(
+        provider: Provider,
+        policy: &Policy,
+        own_caps: &[Setting],
+    ) -> Result<Self, PolicyError> {
+        let mut resolved = Resolved::new(provider, policy)?;
+        let mut own = Tuning { caps: resolved.overall.own_caps, ..Tuning::default() };
+        own_caps.iter().try_for_each(|setting| setting.apply(&mut own))?;
+        if let Some(day) = own_caps.iter().find(|setting| setting.key == "spend.renews_on") {
+            own.caps.check().or_else(|why| refuse(day.line, why))?;
+        }
+        resolved.overall.own_caps = own.caps;
+        Ok(Self(resolved.into()))
     }
 
     /// Whether a request may be sent in another form than it was written in.
@@ -149,31 +160,11 @@ impl Rules {
         self.overall().keep_late && self.0.hosts.iter().all(|tuning| tuning.keep_late)
     }
 
-    /// The spend cap in credits.
-    pub fn max_credits(&self) -> Option<u64> {
-        self.overall().max_credits
-    }
-
-    /// The spend cap in bytes.
-    pub fn max_bytes(&self) -> Option<u64> {
-        self.overall().max_bytes.map(|Size(bytes)| bytes)
-    }
-
-    /// The spend cap in money.
-    pub fn max_cost(&self) -> Option<Money> {
-        self.overall().max_cost
-    }
-
     /// What this provider's credits or bytes cost.
     pub fn tariff(&self) -> Tariff {
         let (Tariff { per_1000, per_gb }, is_api) =
             (self.overall().tariff, self.provider().is_api());
         Tariff { per_1000: per_1000.filter(|_| is_api), per_gb: per_gb.filter(|_| !is_api) }
-    }
-
-    /// When the `spend.period` that `now` lies in began, if there is one.
-    pub fn period_start(&self, now: Time) -> Option<Time> {
-        self.overall().period.map(|period| now.start_of(period))
     }
 
     /// The cache's folder, if there is a cache.
@@ -314,6 +305,10 @@ fn resolve(
     settings.iter().try_for_each(|setting| setting.apply(&mut tuning))?;
     let last = |key: &str| settings.iter().rfind(|setting| setting.key == key);
     let line_of = |key| last(key).and_then(|setting| setting.line);
+
+    tuning.caps.check().or_else(|why| refuse(line_of("spend.renews_on"), why))?;
+    // An account's own caps have the same period, unless it gives them another.
+    tuning.own_caps = Caps { credits: None, bytes: None, cost: None, ..tuning.caps };
 
     let rate_domain = last("rate").and_then(|setting| setting.host.as_deref());
     tuning.rate_domain = tuning.rate.and(rate_domain).map(HostKey::of);

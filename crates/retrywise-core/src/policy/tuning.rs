@@ -6,9 +6,9 @@ use http::Method;
 
 use super::fields::FieldSet;
 use super::identity::ParamName;
-use crate::policy::{Backoff, Checks, Jitter, Rate, RequestOptions};
+use crate::policy::{Backoff, Caps, Checks, Jitter, LedgerSetting, Rate, RequestOptions};
 use crate::profile::{HostKey, Provider};
-use crate::types::{Money, Tariff};
+use crate::types::Tariff;
 
 /// A whole policy to start from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,14 +151,15 @@ pub(crate) struct Tuning {
     pub(crate) learn_rate: bool,
     pub(crate) wait_for_rate: bool,
     pub(crate) metered: bool,
-    pub(crate) max_credits: Option<u64>,
-    pub(crate) max_bytes: Option<Size>,
-    pub(crate) max_cost: Option<Money>,
+    /// Over all accounts.
+    pub(crate) caps: Caps,
+    /// Those of the one account that these values are for.
+    pub(crate) own_caps: Caps,
+    pub(crate) ledger: LedgerSetting,
     pub(crate) tariff: Tariff,
     pub(crate) escalate: bool,
     pub(crate) route: Option<String>,
     pub(crate) options: RequestOptions,
-    pub(crate) period: Option<Duration>,
     pub(crate) ignore_params: Vec<ParamName>,
     pub(crate) max_age: Option<Duration>,
     pub(crate) keep_fresh: Option<Ratio>,
@@ -206,7 +207,18 @@ impl Tuning {
     }
 
     pub(crate) fn has_a_cap(&self) -> bool {
-        self.max_credits.is_some() || self.max_bytes.is_some() || self.max_cost.is_some()
+        self.caps.are_set() || self.own_caps.are_set()
+    }
+
+    /// Whether a cap counts bytes, or money at a price for them.
+    pub(crate) fn caps_bytes(&self, tariff: Tariff) -> bool {
+        let counts_bytes =
+            |caps: &Caps| caps.bytes.is_some() || caps.cost.and(tariff.per_gb).is_some();
+        self.both_caps().into_iter().any(counts_bytes)
+    }
+
+    pub(crate) fn both_caps(&self) -> [&Caps; 2] {
+        [&self.caps, &self.own_caps]
     }
 
     pub(crate) fn learns_a_rate(&self) -> bool {

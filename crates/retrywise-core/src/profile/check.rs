@@ -34,6 +34,22 @@ pub(super) fn mistake(profile: &Profile) -> Option<Mistake> {
             "limits",
             "write the least and then the most, like [0, 15000]",
         ),
+        (
+            profile.usage.as_ref().is_some_and(|usage| !usage.has_a_count()),
+            "usage",
+            "say where the count is, with left, used, money_left or money_used",
+        ),
+        (
+            profile.usage.as_ref().is_some_and(|usage| {
+                usage
+                    .key
+                    .as_ref()
+                    .or(api.as_ref().map(|api| &api.key))
+                    .is_some_and(|key| matches!(key, Key::Field(_)))
+            }),
+            "usage",
+            "the count is asked for with a GET, which has no fields; give a key such as \"bearer\"",
+        ),
         (tiers.len() > MAX_TIERS, &last_tier, "there are more than 32 tiers; merge some"),
         (
             tiers.last().is_none_or(|tier| !tier.when.is_empty()),

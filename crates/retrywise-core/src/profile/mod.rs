@@ -14,6 +14,7 @@ mod options;
 pub(crate) mod schema;
 mod secrets;
 mod terms;
+mod usage;
 pub(crate) mod values;
 mod wire;
 
@@ -31,6 +32,7 @@ pub use self::file::ProviderError;
 pub(crate) use self::options::{Neutral, TIERS};
 use self::schema::{Api, Profile, Reporting};
 pub use self::terms::{HostKey, Terms};
+pub use self::usage::Balance;
 pub use self::wire::{Endpoint, EndpointError, Wire};
 use crate::types::{Identity, Reason, Report, Request, RequestError};
 

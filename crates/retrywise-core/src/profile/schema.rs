@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::matcher::RequestMatcher;
+use super::usage::UsageApi;
 use super::values::{Credits, Header, Length, List, Method, Path, Phrase, Setting, Statuses};
 use crate::types::{Charge, Fault, Signal};
 
@@ -46,6 +47,7 @@ pub(crate) struct Profile {
     pub(crate) rows: Vec<Row>,
     pub(crate) passthrough: Option<Passthrough>,
     pub(crate) extract: Option<Extract>,
+    pub(crate) usage: Option<UsageApi>,
 }
 
 impl Profile {

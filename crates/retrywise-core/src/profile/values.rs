@@ -157,9 +157,32 @@ impl Path {
         self.0.get(depth).is_some_and(|step| step == name || step == "*")
     }
 
+    /// Every value that it leads to.
+    pub(super) fn find_in<'a>(&self, document: &'a Value) -> Vec<&'a Value> {
+        self.0.iter().fold(vec![document], |values, step| {
+            values.into_iter().flat_map(|value| children(value, step)).collect()
+        })
+    }
+
+    /// Whether its first `*` is over a list with no items.
+    pub(super) fn has_an_empty_list_in(&self, document: &Value) -> bool {
+        let to_the_list = Self(self.0.iter().take_while(|step| *step != "*").cloned().collect());
+        to_the_list.find_in(document).iter().any(|list| list.as_array().is_some_and(Vec::is_empty))
+    }
+
     /// Its last step.
     pub(crate) fn name(&self) -> &str {
         self.0.last().map_or("", String::as_str)
+    }
+}
+
+fn children<'a>(value: &'a Value, step: &str) -> Vec<&'a Value> {
+    match (value, step) {
+        (Value::Array(items), "*") => items.iter().collect(),
+        (Value::Object(members), "*") => members.values().collect(),
+        _ => {
+            value.get(step).or_else(|| value.get(step.parse::<usize>().ok()?)).into_iter().collect()
+        }
     }
 }
 

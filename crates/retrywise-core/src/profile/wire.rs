@@ -83,19 +83,9 @@ impl Endpoint {
         let key_in_a_query = form_urlencoded::byte_serialize(key.as_bytes()).collect();
         let mut secrets = Secrets::from_iter([&key]);
         secrets.add_address(base_url.as_str());
-        let key_header = match &api.key {
-            Key::Query(_) | Key::Field(_) => None,
-            Key::Header(name) => Some((name.as_str(), key.clone())),
-            Key::Bearer => Some(("authorization", format!("Bearer {key}"))),
-            Key::Basic => {
-                let (user, password) = key.split_once(':').unwrap_or((&key, ""));
-                let login = BASE64_STANDARD.encode(format!("{user}:{password}"));
-                [password, login.trim_end_matches('=')].iter().for_each(|part| secrets.add(part));
-                Some(("authorization", format!("Basic {login}")))
-            }
-        };
-        let bad_key = EndpointError::BadKey(&api.key_variable);
-        let key_header = key_header.map(|(name, value)| sensitive(name, value).ok_or(bad_key));
+        let key_header = key_header(&api.key, &key, &mut secrets);
+        let key_header =
+            key_header.map(|header| header.ok_or(EndpointError::BadKey(&api.key_variable)));
         let key_header = key_header.transpose()?;
         Ok(Self { provider, base_url: base_url.into(), key, key_in_a_query, key_header, secrets })
     }
@@ -117,7 +107,11 @@ impl Endpoint {
 
     /// What tells this account from any other: the key, and the address unless it is the API's own.
     /// A sandbox's credits are not the real account's, nor are a gateway's callers' slots its own.
-    pub fn account_secret(&self) -> String {
+    /// With no API, it is the URL of the account's `proxy`.
+    pub fn account_secret(&self, proxy: Option<&str>) -> String {
+        if let Some(url) = proxy.filter(|_| !self.provider.is_api()) {
+            return url.trim().to_owned();
+        }
         // A file can take any name, so only a built-in provider has an address of its own.
         let built_in = self.provider.name().parse().ok();
         match self.origin_unless_that_of(built_in) {
@@ -223,6 +217,51 @@ impl Endpoint {
         Some(Wire { url: url.into(), headers: self.with_key(HeaderMap::new()), json: None })
     }
 
+    /// The GET for the vendor's own count, with the secrets in it. `read` reads an environment
+    /// variable. With another base URL than the API's own, it goes nowhere but there.
+    pub fn for_the_count(
+        &self,
+        read: impl Fn(&str) -> Option<String>,
+    ) -> Result<(Wire, Secrets), String> {
+        let known = self.provider.profile().usage.as_ref().zip(self.provider.api());
+        let (usage, api) = known.ok_or("no address is known for the vendor's count")?;
+        let read = |variable: &str| {
+            let value = read(variable).map(|value| value.trim().to_owned());
+            value
+                .filter(|value| !value.is_empty())
+                .ok_or(format!("asking {} needs {variable}; set it", self.provider))
+        };
+        let key = usage.key_variable.as_deref().map_or_else(|| Ok(self.key.clone()), read)?;
+        let unusable = |_| "the url under [usage] is not usable; write it like \"/account\"";
+        let base = Url::parse(&self.base_url).map_err(unusable)?;
+        let mut url = base.join(&usage.url).map_err(unusable)?;
+        if url.origin() != base.origin() && self.other_address().is_some() {
+            let (path, query) = (url.path().to_owned(), url.query().map(str::to_owned));
+            url = base;
+            url.set_path(&path);
+            url.set_query(query.as_deref());
+        }
+        for (param, variable) in &usage.variables {
+            url.query_pairs_mut().append_pair(param, &read(variable)?);
+        }
+        let (way, mut secrets) = (usage.key.as_ref().unwrap_or(&api.key), self.secrets.clone());
+        secrets.add(&key);
+        if let Key::Query(param) = way {
+            url.query_pairs_mut().append_pair(param, &key);
+        }
+        let header = key_header(way, &key, &mut secrets);
+        let header =
+            header.map(|header| header.ok_or("the key has a character that HTTP does not allow"));
+        Ok((
+            Wire {
+                url: url.into(),
+                headers: header.transpose()?.into_iter().collect(),
+                json: None,
+            },
+            secrets,
+        ))
+    }
+
     fn with_key(&self, mut headers: HeaderMap) -> HeaderMap {
         if let Some((name, value)) = &self.key_header {
             // Only a full map refuses it, and the API then answers that the key is missing.
@@ -248,6 +287,25 @@ impl Request {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.append_pair("url", self.url()).extend_pairs(self.params()).finish()
     }
+}
+
+/// None if the key travels in another way, and `Some(None)` if HTTP does not allow it.
+fn key_header(
+    way: &Key,
+    key: &str,
+    secrets: &mut Secrets,
+) -> Option<Option<(HeaderName, HeaderValue)>> {
+    Some(match way {
+        Key::Query(_) | Key::Field(_) => return None,
+        Key::Header(name) => sensitive(name.as_str(), key.to_owned()),
+        Key::Bearer => sensitive("authorization", format!("Bearer {key}")),
+        Key::Basic => {
+            let (user, password) = key.split_once(':').unwrap_or((key, ""));
+            let login = BASE64_STANDARD.encode(format!("{user}:{password}"));
+            [password, login.trim_end_matches('=')].iter().for_each(|part| secrets.add(part));
+            sensitive("authorization", format!("Basic {login}"))
+        }
+    })
 }
 
 pub(super) fn parse_base_url(text: &str) -> Result<Url, EndpointError> {

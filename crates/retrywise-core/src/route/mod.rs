@@ -424,6 +424,10 @@ fn trouble(call: &Call, is_an_outage: bool) -> Option<Trouble> {
         let trouble = if is_an_outage { Trouble::Outage } else { Trouble::Park };
         return call.may_be_sent_again().then_some(trouble);
     }
+    if reason == Reason::SpendCap {
+        return (call.is_at_its_accounts_cap && call.may_be_sent_again())
+            .then_some(Trouble::Account);
+    }
     let last = last.filter(|_| call.may_be_sent_again())?;
     // A site's own server error is no block, and another address would get the same.
     let is_a_site_error =

@@ -1,6 +1,7 @@
 //! Plain values that every other module speaks in.
 
 mod action;
+mod bill;
 mod cost;
 mod failure;
 mod fields;
@@ -8,6 +9,7 @@ mod identity;
 mod links;
 mod money;
 mod outcome;
+mod period;
 mod report;
 mod request;
 pub mod secrets;
@@ -21,6 +23,7 @@ mod validators;
 mod verdict;
 
 pub use self::action::{Action, Attempt, Cause, Hold, Turn};
+pub use self::bill::BillLine;
 pub use self::cost::{Cost, Price};
 pub use self::failure::Failure;
 pub use self::fields::{FieldValue, Fields};
@@ -29,6 +32,7 @@ pub use self::links::Links;
 pub use self::money::{Money, MoneyError, Tariff};
 pub use self::outcome::Outcome;
 pub(crate) use self::outcome::Seen;
+pub use self::period::Period;
 pub use self::report::{Reason, Report, Try};
 pub use self::request::{Request, RequestError};
 pub(crate) use self::shape::{Product, Shape};

@@ -126,7 +126,7 @@ pub struct Report {
     pub(crate) fell_back: bool,
     pub(crate) cached_at: Option<Time>,
     pub(crate) fields: Option<Fields>,
-    /// The call ended while its fleet's store was away.
+    /// The call ended while the store of its count was away.
     pub(crate) cut_off: bool,
 }
 
@@ -196,7 +196,7 @@ impl Report {
         let about_the_try = self.verdict().and_then(|verdict| verdict.advice);
         match self.reason {
             Reason::SpendCap if self.cut_off => {
-                Some("The cap cannot be checked until the fleet's server is back.")
+                Some("The cap cannot be checked until its ledger or the fleet's server is back.")
             }
             Reason::SpendCap => self.reason.advice(),
             _ => about_the_try.or(self.reason.advice()),
@@ -209,6 +209,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let why = self.reason.meaning();
         match (self.verdict(), self.tries.len()) {
+            _ if self.cached() && self.missing() => {
+                return f.write_str("the page does not exist, by an answer in the cache");
+            }
             _ if self.cached() => return f.write_str("the page came from the cache"),
             (None, _) => write!(f, "nothing was sent or charged: {why}.")?,
             (Some(verdict), _) if self.reason == Reason::Success => return write!(f, "{verdict}"),

@@ -31,9 +31,12 @@ impl Time {
     }
 
     /// To the second, as in `2025-01-31T12:00:00Z`. None past the year 9999.
-    pub(crate) fn rfc_3339(self) -> Option<String> {
-        let seconds = self.since(Self::default()).as_secs().try_into().ok()?;
-        jiff::Timestamp::from_second(seconds).ok().map(|time| time.to_string())
+    pub fn rfc_3339(self) -> Option<String> {
+        self.timestamp().map(|time| time.to_string())
+    }
+
+    pub(crate) fn timestamp(self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_second(self.since(Self::default()).as_secs().try_into().ok()?).ok()
     }
 
     /// The number of whole periods since the epoch.

@@ -170,7 +170,6 @@ fn only_a_whole_good_page_is_stored() {
     let is_stored = |params, page| store(request(params), page).is_some();
     assert!(is_stored(&[], page(200, &[], "page")));
     assert!(!is_stored(&[("allowed_status_codes", "404")], page(404, &[], "gone")));
-    assert!(!is_stored(&[], page(404, &[], "gone")));
     assert!(!is_stored(&[], page(206, &[], "pa")));
     assert!(!is_stored(&[], page(200, &[], "<script>window._cf_chl_opt = {}</script>")));
     assert!(!is_stored(&[], page(200, &[], &format!("your key is {KEY}"))));
@@ -194,7 +193,8 @@ fn no_preset_stores_or_serves_junk() {
             let stored = buy(&rules(ZENROWS, toml), request(&[]), &at(None), slice::from_ref(page));
             let from_an_earlier_release = Stored { page: page.clone(), ..good.clone() };
             assert!(
-                stored.is_none() && !accepts(toml, &from_an_earlier_release, 0),
+                stored.is_none_or(|(key, _)| key != query(toml).key())
+                    && !accepts(toml, &from_an_earlier_release, 0),
                 "{toml} {nth}"
             );
         }
@@ -243,4 +243,24 @@ fn offline_nothing_is_sent_and_a_hit_takes_nothing() {
     let fields = ["cached", "cached_at", "credits", "tries"].map(|name| report[name].to_string());
     assert_eq!(fields, ["true", "\"1970-01-01T00:00:00Z\"", "0", "[]"]);
     assert!(rules.endpoint(None, None).is_ok());
+}
+
+#[test]
+fn a_paid_answer_that_a_page_is_missing_is_served_for_half_a_day() {
+    let gone = page(404, &[], "gone");
+    let (key, stored) =
+        buy(&rules(ZENROWS, ""), request(&[]), &at(None), slice::from_ref(&gone)).unwrap();
+    assert_ne!(key, query("").key(), "it would push out the page");
+    let accepted = |toml, hours: u64| {
+        query(toml).accept(key, stored.clone(), Time::at(Duration::from_secs(hours * 3600)))
+    };
+    assert!(accepted("", 13).is_none() && accepted("max_age = '1h'", 2).is_none());
+    assert!(accepted("max_age = '7d'", 100).is_some());
+
+    let mut fetch = fetch(&rules(ZENROWS, ""), request(&[]));
+    fetch.serve(&accepted("", 12).unwrap());
+    let report = fetch.report();
+    assert!(report.missing() && report.cached() && report.cost().credits_at_most() == 0);
+    let free = buy(&rules(Provider::DIRECT, ""), request(&[]), &Scope::default(), &[gone]);
+    assert!(free.is_none());
 }

@@ -4,7 +4,7 @@ use retrywise_core::*;
 
 use crate::rig::*;
 
-/// The rig's ledger is the store.
+/// The rig's table is the store.
 struct Fleet {
     store: Rig,
     members: [Member; 3],
@@ -30,7 +30,7 @@ impl Fleet {
             *call = call.clone().linked([link]);
             return step(call, records, now);
         }
-        let Records { account, host } = self.store.ledger.records(key, now);
+        let Records { account, host } = self.store.table.records(key, now);
         member.reconcile(account, now);
         *call = call.clone().linked([member.linked()]);
         let result = step(call, Records { account, host }, now);
@@ -81,12 +81,12 @@ impl Fleet {
     ) -> Result<(), LostSpend> {
         let [own_bill, stated] = [own_bill, stated].map(|it| it.map(|it| Cost::new(it, 0, 0)));
         self.members[0] = Member::new(&self.store.rules, 9);
-        self.members[0].resume(self.store.ledger.account(), &last, own_bill, stated, self.store.now)
+        self.members[0].resume(self.store.table.account(), &last, own_bill, stated, self.store.now)
     }
 
     /// Loses the data, with no member cut off.
     fn flush(&mut self) {
-        self.store.ledger = Ledger::new(&self.store.rules);
+        self.store.table = RecordTable::new(&self.store.rules);
         self.store.pass(ms(1));
     }
 
@@ -97,7 +97,7 @@ impl Fleet {
     fn come_back(&mut self) {
         self.away_since = None;
         for member in &mut self.members {
-            member.remind(self.store.ledger.account(), self.store.now);
+            member.remind(self.store.table.account(), self.store.now);
         }
         self.store.pass(Member::REJOIN_AFTER);
     }
@@ -202,14 +202,14 @@ fn the_count_comes_right_whoever_notices_a_loss_first_and_whatever_is_settled_me
     {
         let mut fleet = Fleet::new("max_credits=20");
         assert_eq!(fleet.buy(0, 2), 2);
-        let snapshot = fleet.store.ledger.clone();
+        let snapshot = fleet.store.table.clone();
         assert_eq!(fleet.buy(0, 3), 3);
         let mut flying = [fleet.try_send(0), None];
         assert_eq!(fleet.buy(1, 4), 4);
         flying[1] = fleet.try_send(1);
         fleet.flush();
         if !is_flushed {
-            fleet.store.ledger = snapshot;
+            fleet.store.table = snapshot;
         }
         for member in order {
             fleet.succeed(member, flying[member].take().unwrap());
@@ -341,8 +341,29 @@ fn the_records_of_format_1_still_load() {
 
     let mut rig = Rig::zenrows("spend.period='1d'");
     rig.pass(secs(1_800_000_002));
-    let Records { account, host } = rig.ledger.records(HostKey::of("a"), rig.now);
+    let Records { account, host } = rig.table.records(HostKey::of("a"), rig.now);
     (*account, *host) = records;
     assert_eq!((rig.usage().spent.credits, rig.usage().in_flight), (3, 1));
     assert_eq!(rig.run("a", &[status(200)]).reason(), Reason::Parked);
+}
+
+#[test]
+fn a_count_that_its_user_has_lowered_is_not_put_back() {
+    let mut fleet = Fleet::new("max_credits=10; spend.period='1d'");
+    assert_eq!([fleet.buy(0, 6), fleet.buy(1, 99)], [6, 4]);
+    fleet.store.pass(ms(1));
+    fleet.store.table.account().correct(0, Cost::new(3, 0, 0), fleet.store.now);
+    assert_eq!([fleet.buy(0, 2), fleet.buy(1, 99)], [2, 5]);
+}
+
+#[test]
+fn the_count_of_an_absent_members_period_is_put_back_too() {
+    let mut fleet = Fleet::new("max_credits=10; spend.period='1d'");
+    assert_eq!(fleet.buy(0, 8), 8);
+    fleet.store.pass(secs(86_400));
+    assert_eq!(fleet.buy(0, 1), 1);
+    fleet.come_back_empty();
+    fleet.store.rules = Rig::zenrows("max_credits=12").rules;
+    fleet.members[2] = Member::new(&fleet.store.rules, 3);
+    assert_eq!(fleet.buy(2, 99), 3);
 }

@@ -20,7 +20,7 @@ fn secrets_are_absent_from_debug_output_and_reports() {
     let report = rig.finish(&mut call, &[fails(Failure::Refused)]);
     let errors = (Request::get("ftp://me:CANARY@a/"), request.add_header("cookie", b"CANARY\n"));
     let json = serde_json::to_string(&report).unwrap();
-    let state = (&request, request.headers(), &endpoint, &call, &rig.ledger, errors);
+    let state = (&request, request.headers(), &endpoint, &call, &rig.table, errors);
     assert!(!format!("{state:?} {report} {json}").contains("CANARY"));
     assert_eq!(&*endpoint.redact(b"bad key CANARY-KEY"), b"bad key **********");
 }
@@ -82,7 +82,7 @@ let _ = rig.settle_as(&mut call, verdict);
             prop_assert_eq!(Rules::new(Provider::ZENROWS, &reread)?.to_toml(), rules.to_toml());
             // `limits.url` may be shorter than any URL.
             let Ok(mut fetch) = Fetch::verbatim(&rules, request("a")) else { return Ok(()) };
-            let mut rig = Rig { ledger: Ledger::new(&rules), rules, ..Rig::zenrows("") };
+            let mut rig = Rig { table: RecordTable::new(&rules), rules, ..Rig::zenrows("") };
             let replies = [status(503), status(503).retry_after(5), status(200)];
             let report = rig.finish(&mut fetch, &replies);
             prop_assert!(report.tries().len() <= 3 || report.tries()[2].verdict.is_bad_page());

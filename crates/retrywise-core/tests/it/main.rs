@@ -4,6 +4,7 @@ mod breaker;
 mod budget;
 mod cache;
 mod cache_routes;
+mod caps;
 mod climbing;
 mod crawl;
 mod endings;

@@ -161,7 +161,7 @@ fn only_a_run_listens_to_a_late_try_and_only_where_tries_are_charged() {
         if in_a_run {
             Scheduler::of_one(&rig.rules, &mut call, rig.now);
         }
-        let records = rig.ledger.records(call.host(), rig.now);
+        let records = rig.table.records(call.host(), rig.now);
         match call.next(&mut [records], &[Turn::Alone], rig.now) {
             Action::Send(attempt) => (attempt.late_after, attempt.timeout),
             other => panic!("{other:?}"),

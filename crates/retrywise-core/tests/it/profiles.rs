@@ -221,7 +221,7 @@ fn a_key_is_blanked_as_written_and_as_a_query_has_it() {
 
 #[test]
 fn another_address_is_another_account() {
-    let at = |url| Endpoint::new(Provider::ZENROWS, Some("key"), url).unwrap().account_secret();
+    let at = |url| Endpoint::new(Provider::ZENROWS, Some("key"), url).unwrap().account_secret(None);
     assert_eq!([at(None), at(Provider::ZENROWS.base_url())], ["key", "key"]);
     assert_ne!(at(None), at(Some("http://127.0.0.1:1/v1/")));
     assert_ne!(at(Some("http://127.0.0.1:2/v1/")), at(Some("http://127.0.0.1:1/v1/")));

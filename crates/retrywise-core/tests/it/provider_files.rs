@@ -122,7 +122,7 @@ fn a_namesake_gets_no_key_account_or_page_that_is_not_its_own() {
     assert!([amended, moved, converting].iter().all(|&it| it != Provider::ZENROWS));
 
     let endpoint = |provider| Endpoint::new(provider, Some("key"), None).unwrap();
-    let account = |provider| endpoint(provider).account_secret();
+    let account = |provider| endpoint(provider).account_secret(None);
     assert_eq!(account(amended), account(Provider::ZENROWS));
     assert_ne!(account(moved), account(Provider::ZENROWS));
 

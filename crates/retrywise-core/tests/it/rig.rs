@@ -110,7 +110,7 @@ impl Reply {
 #[derive(Clone)]
 pub(crate) struct Rig {
     pub(crate) rules: Rules,
-    pub(crate) ledger: Ledger,
+    pub(crate) table: RecordTable,
     pub(crate) rng: Xoshiro256PlusPlus,
     pub(crate) now: Time,
 }
@@ -128,7 +128,7 @@ impl Rig {
     pub(crate) fn new(provider: Provider, policy: &str) -> Self {
         let policy = Policy::from_toml(&policy.replace(';', "\n")).unwrap();
         let rules = Rules::new(provider, &policy).unwrap();
-        Self { ledger: Ledger::new(&rules), rules, rng: rng(1), now: Time::default() }
+        Self { table: RecordTable::new(&rules), rules, rng: rng(1), now: Time::default() }
     }
 
     pub(crate) fn pass(&mut self, time: Duration) {
@@ -140,7 +140,7 @@ impl Rig {
     }
 
     pub(crate) fn usage(&mut self) -> Usage {
-        self.ledger.account().usage(&self.rules, self.now)
+        self.table.account().usage(&self.rules, self.now)
     }
 
     pub(crate) fn fetch(&self, request: Request) -> Fetch {
@@ -152,7 +152,7 @@ impl Rig {
     }
 
     pub(crate) fn next(&mut self, call: &mut Fetch, turn: Turn) -> Action {
-        call.next(&mut [self.ledger.records(call.host(), self.now)], &[turn], self.now)
+        call.next(&mut [self.table.records(call.host(), self.now)], &[turn], self.now)
     }
 
     /// A new call with its first try in flight, if the gate lets it through now.
@@ -191,7 +191,7 @@ impl Rig {
         call: &mut Fetch,
         verdict: Verdict,
     ) -> Result<Duration, Reason> {
-        let records = &mut [self.ledger.records(call.host(), self.now)];
+        let records = &mut [self.table.records(call.host(), self.now)];
         match call.settle(records, verdict, &mut self.rng, self.now) {
             Action::Wait(hold) => Ok(hold.wait.unwrap()),
             Action::Stop(reason) => Err(reason),
@@ -200,7 +200,7 @@ impl Rig {
     }
 
     pub(crate) fn abandon(&mut self, call: &mut Fetch) -> Reason {
-        call.abandon(&mut [self.ledger.records(call.host(), self.now)], self.now)
+        call.abandon(&mut [self.table.records(call.host(), self.now)], self.now)
     }
 
     /// Drives a call to its end, or until a bulk run would give up. The last reply repeats.

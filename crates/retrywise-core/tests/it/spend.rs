@@ -43,9 +43,9 @@ fn a_cancelled_try_frees_its_slot_and_counts_as_spent() {
 #[test]
 fn max_bytes_stops_the_next_try_and_keeps_those_in_flight() {
     let mut rig = Rig::direct("max_bytes='1kB'");
-    rig.ledger.account().spend(Cost::new(0, 0, 999));
+    rig.table.account().spend(Cost::new(0, 0, 999));
     let mut call = rig.send("a");
-    rig.ledger.account().spend(Cost::new(0, 0, 1));
+    rig.table.account().spend(Cost::new(0, 0, 1));
     assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
     assert_eq!(rig.settle(&mut call, &status(200)), Err(Success));
 }
@@ -92,7 +92,7 @@ fn bytes_alone_are_worth_remembering_only_where_they_are_billed() {
 fn what_a_job_spent_before_counts_in_the_first_period() {
     let mut rig = Rig::zenrows("max_credits=2; spend.period='1d'");
     rig.pass(secs(1000 * 86_400));
-    rig.ledger.account().spend(Cost::new(1, 1, 0));
+    rig.table.account().spend(Cost::new(1, 1, 0));
     assert_eq!(summary(&rig.run("a", &[status(200)])), (SpendCap, 0, 0, 0));
 }
 

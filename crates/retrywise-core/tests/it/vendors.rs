@@ -235,7 +235,7 @@ fn an_envelopes_headers_are_bounded() {
 /// A try in flight, whose envelope has this link, and its download if there may be one.
 fn linked(link: &str) -> (Fetch, String, Option<Download>) {
     let (mut rig, mut fetch) = (Rig::new(SCRAPFLY, ""), start(SCRAPFLY, "", &[]).unwrap());
-    let records = rig.ledger.records(fetch.host(), rig.now);
+    let records = rig.table.records(fetch.host(), rig.now);
     assert!(matches!(fetch.next(&mut [records], &[Turn::Alone], rig.now), Action::Send(_)));
     let envelope = scrapfly(json!({ "format": "clob", "content": link }));
     let (verdict, kept) = answer(&fetch, envelope.clone());

@@ -120,5 +120,5 @@ impl Run {
 
 /// Whether a run has stopped at a spend cap, its own or its fleet's.
 pub(super) fn is_at_a_cap(halted: &Stopped) -> bool {
-    matches!(halted, Stopped::Halted(Halt::SpendCap, _) | Stopped::FleetCap(_))
+    matches!(halted, Stopped::Halted(Halt::SpendCap, _) | Stopped::Cap { .. })
 }

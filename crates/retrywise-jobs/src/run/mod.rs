@@ -220,7 +220,7 @@ impl Run {
     fn begin_to_send(&mut self, runtime: Handle) {
         // Not before now, as a fleet's count is first held against the job's bill.
         for (account, spent) in self.intake.loaded.spent.iter().enumerate() {
-            self.client.executor().spent_before(account, spent.cost, spent.money);
+            self.client.executor().spent_before(account, *spent);
         }
         self.backlog.begin(&self.client.usage());
         self.sending.runtime = Some(runtime);
@@ -349,10 +349,8 @@ impl Run {
         {
             schedule(scheduler, lane, id, Priority::New)?;
         }
-        let has_a_cap =
-            rules.max_credits().or(rules.max_bytes()).is_some() || rules.max_cost().is_some();
         // An unread sitemap may name pages that are older still.
-        if has_a_cap && intake.awaits_sitemaps() {
+        if rules.has_a_cap() && intake.awaits_sitemaps() {
             return Ok(());
         }
         // Nothing more is bought then, though the cache may be asked.

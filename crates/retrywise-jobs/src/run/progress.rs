@@ -188,7 +188,7 @@ impl Run {
         };
         if std::mem::replace(&mut self.reporter.fleet_is_away, outage.is_some()) != outage.is_some()
         {
-            self.reporter.tell(outage.as_deref().map_or(Event::FleetBack, Event::FleetAway));
+            self.reporter.tell(outage.as_deref().map_or(Event::StoreBack, Event::StoreAway));
         }
     }
 }

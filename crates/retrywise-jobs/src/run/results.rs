@@ -6,7 +6,7 @@ use std::fs::File;
 use retrywise::Answer;
 use retrywise::internal::Sharing;
 use retrywise_core::{
-    Cost, Ending, Fate, Fetch, Fix, Halt, Lesson, News, Reason, SANDBOX_HEADER, Try, Verdict,
+    Cap, Cost, Ending, Fate, Fetch, Fix, Halt, Lesson, News, Reason, SANDBOX_HEADER, Try, Verdict,
 };
 
 use super::Run;
@@ -341,10 +341,18 @@ impl Run {
         let Some(halt) = self.scheduler.halt().filter(|_| self.findings.halted.is_none()) else {
             return;
         };
-        self.findings.halted = Some(match (halt, self.client.executor().sharing(), bad_page) {
+        let executor = self.client.executor();
+        let caps = executor.caps();
+        self.findings.halted = Some(match (halt, executor.sharing(), bad_page) {
             (Halt::BadPages, _, Some(bad_page)) => bad_pages(None, bad_page),
-            (Halt::SpendCap, Sharing::Shared, _) => Stopped::FleetCap(self.client.usage().spent),
-            (Halt::SpendCap, Sharing::CutOff(cause), _) => Stopped::FleetAway(cause),
+            (Halt::SpendCap, Sharing::Shared, _) => Stopped::Cap {
+                counts: executor.explain_the_cap().unwrap_or_default(),
+                is_a_fleets: executor.ledger().is_none(),
+            },
+            (Halt::SpendCap, Sharing::CutOff(cause), _) => Stopped::StoreAway(cause),
+            (Halt::SpendCap, ..) if caps.iter().any(|cap| cap.account.is_some()) => {
+                Stopped::Cap { counts: Cap::list(&caps), is_a_fleets: false }
+            }
             _ => Stopped::Halted(halt, last.cloned()),
         });
         // Otherwise the scheduler goes on, for the pages that the cache has.

@@ -164,12 +164,11 @@ impl Run {
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
         // A try that would be sent again anyway is not worth a wait for the disk.
         let (mut granted, mut replies) = (Vec::new(), Vec::new());
-        for (Intent { request, most_credits: most, variant, reply, .. }, route) in
-            intents.into_iter().zip(routes)
+        for (Intent { request, most, variant, reply, .. }, route) in intents.into_iter().zip(routes)
         {
             let Some(running) = self.sending.running.get(&request) else { continue };
             let (id, lane) = (self.writer.next_try(), running.request.lane);
-            let is_durable = !running.request.is_repeatable || most > 0;
+            let is_durable = !running.request.is_repeatable || most.credits_at_most() > 0;
             self.writer.push(Change::Intent { id, request, lane, route, most });
             granted.push((request, Sent { id, route, variant, is_durable }));
             replies.push(reply);

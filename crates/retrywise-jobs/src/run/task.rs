@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 
 use retrywise::internal::{Observer, Ticket};
 use retrywise::{Answer, Client};
-use retrywise_core::{Fetch, Hold, Scheduler};
+use retrywise_core::{Cost, Fetch, Hold, Scheduler};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +18,8 @@ pub(crate) struct Intent {
     pub(super) account: usize,
     pub(super) route: String,
     pub(super) variant: String,
-    pub(super) most_credits: u64,
+    /// The most that it is expected to cost.
+    pub(super) most: Cost,
     /// Gives it leave to go, or else the wait at which it is to come back, if any.
     pub(super) reply: oneshot::Sender<Result<(), Option<Hold>>>,
 }
@@ -85,7 +86,7 @@ impl Observer for Task {
             account: fetch.account(),
             route: fetch.route().to_owned(),
             variant: fetch.variant(),
-            most_credits: fetch.terms().price.most,
+            most: fetch.in_flight().map(|billed| billed.cost).unwrap_or_default(),
             reply,
         }));
         leave.await.unwrap_or(Err(None)).map_err(|hold| self.hold = hold).is_ok()

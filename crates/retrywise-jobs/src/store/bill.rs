@@ -3,23 +3,15 @@
 //! SQLite has no exact decimals, so the store holds counts and prices, and the SQL aggregate
 //! `cost(per_1000, per_gb, credits, bytes)` multiplies them.
 
+use std::collections::BTreeSet;
 use std::ops::Add;
 
-use retrywise_core::{Cost, Money, Rules, Tariff, Time};
+use retrywise_core::{BillLine, Cost, Money, Rules, Spent, Tariff, Time};
 use rusqlite::functions::{Aggregate, Context, FunctionFlags};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{now_millis, time_of};
-
-/// What earlier runs have spent of the cap.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Spent {
-    /// In credits and bytes.
-    pub cost: Cost,
-    /// In money, at the prices of the time.
-    pub money: Money,
-}
+use super::{DAY_MILLIS, now_millis, time_of};
 
 /// Takes in today's prices. They hold for new tries, and for earlier ones that had none. An account
 /// that these rules leave unpriced keeps its last.
@@ -66,44 +58,88 @@ pub(super) fn dearest(rules: &Rules, price: fn(Tariff) -> Option<Money>) -> usiz
     prices.max_by_key(|&(_, price)| price).map_or(0, |(account, _)| account)
 }
 
-/// When the cap's period began, or 0 if it has none.
-pub(super) fn period_start(rules: &Rules) -> i64 {
+/// When each period began that a cap counts over.
+pub(super) fn period_starts(rules: &Rules) -> BTreeSet<i64> {
     let now = time_of(now_millis());
-    rules.period_start(now).map_or(0, |start| start.since(Time::default()).as_millis() as i64)
+    rules.accounts().flat_map(|account| account.counted_from(now)).map(millis_of).collect()
 }
 
-/// What the job has spent through each of the rules' accounts: all of its bill, or the part in this
-/// `spend.period`. What belongs to none of them is put on the dearest.
-pub(super) fn spent(db: &Connection, rules: &Rules) -> rusqlite::Result<Vec<Spent>> {
-    let mut spent = vec![Spent::default(); rules.accounts().count()];
-    let tariffs: Vec<_> = rules.accounts().map(Rules::tariff).collect();
+/// What the job has spent through each of the rules' accounts, in the period of the caps over all
+/// and in that of the account's own. What belongs to none of them is put on the dearest.
+pub(super) fn spent(db: &Connection, rules: &Rules) -> rusqlite::Result<Vec<[Spent; 2]>> {
+    let (now, accounts) = (time_of(now_millis()), rules.accounts().collect::<Vec<_>>());
+    let latest = "SELECT max(bytes / count) FROM (
+                      SELECT * FROM tries WHERE verdict = 'page' ORDER BY id DESC LIMIT 8)";
+    let page_bytes = db.query_row(latest, [], |row| row.get(0))?;
+    let mut spent = vec![[Spent { page_bytes, ..Spent::default() }; 2]; accounts.len()];
     let mut select = db.prepare(
         "SELECT account, per_1000, per_gb, sum(credits), sum(credits_uncertain), sum(bytes)
          FROM tries JOIN routes ON routes.id = route WHERE at >= ? GROUP BY route",
     )?;
-    for row in select.query_map([period_start(rules)], |row| row.try_into())? {
-        let (name, Amount(per_1000), Amount(per_gb), credits, uncertain, bytes): (
-            String,
-            _,
-            _,
-            _,
-            _,
-            _,
-        ) = row?;
-        let cost = Cost::new(credits, uncertain, bytes);
-        let account = rules.account_names().position(|known| known == name).unwrap_or_else(|| {
-            dearest(
-                rules,
-                if cost.credits_at_most() > 0 { |all| all.per_1000 } else { |all| all.per_gb },
-            )
-        });
-        let today = tariffs[account];
-        let then =
-            Tariff { per_1000: per_1000.or(today.per_1000), per_gb: per_gb.or(today.per_gb) };
-        spent[account].cost += cost;
-        spent[account].money = spent[account].money + then.of(cost).unwrap_or_default();
+    for since in period_starts(rules) {
+        let mut rows = select.query([since])?;
+        while let Some(row) = rows.next()? {
+            let (name, (tariff, cost)) = (row.get::<_, String>(0)?, priced(row, 1)?);
+            let price: fn(Tariff) -> _ =
+                if cost.credits_at_most() > 0 { |all| all.per_1000 } else { |all| all.per_gb };
+            let known = rules.account_names().position(|known| known == name);
+            let account = known.unwrap_or_else(|| dearest(rules, price));
+            let today = accounts[account].tariff();
+            let then = Tariff {
+                per_1000: tariff.per_1000.or(today.per_1000),
+                per_gb: tariff.per_gb.or(today.per_gb),
+            };
+            let counts = spent[account].iter_mut().zip(accounts[account].counted_from(now));
+            for (sum, _) in counts.filter(|&(_, from)| millis_of(from) == since) {
+                sum.cost += cost;
+                sum.money = sum.money + then.of(cost).unwrap_or_default();
+            }
+        }
     }
     Ok(spent)
+}
+
+/// Gives the whole bill, with the tries in flight at the most that they can cost.
+pub(super) fn each_line(
+    db: &Connection,
+    mut take: impl FnMut(BillLine<'_>),
+) -> rusqlite::Result<()> {
+    let mut select = db.prepare(&format!(
+        "SELECT at, is_a_month, account, coalesce(host, ''), name, count, per_1000, per_gb,
+             credits, credits_uncertain, bytes
+         FROM (SELECT at, lane, route, sum(count) AS count, sum(credits) AS credits,
+                   sum(credits_uncertain) AS credits_uncertain, sum(bytes) AS bytes,
+                   request IS NULL AND count > 0 AND at < (SELECT summed_until FROM job) AS is_a_month
+               FROM tries GROUP BY at / {DAY_MILLIS}, lane, route, is_a_month)
+             JOIN routes ON routes.id = route LEFT JOIN lanes ON lanes.id = lane"
+    ))?;
+    let mut rows = select.query([])?;
+    while let Some(row) = rows.next()? {
+        let text = |column| Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_str()?);
+        let (tariff, cost) = priced(row, 6)?;
+        take(BillLine {
+            day: time_of(row.get(0)?),
+            is_a_month: row.get(1)?,
+            account: text(2)?,
+            host: text(3)?,
+            route: text(4)?,
+            tries: row.get(5)?,
+            cost,
+            money: tariff.of(cost),
+        });
+    }
+    Ok(())
+}
+
+/// Two prices and the three parts of a cost, from this column on.
+fn priced(row: &Row<'_>, first: usize) -> rusqlite::Result<(Tariff, Cost)> {
+    let (Amount(per_1000), Amount(per_gb)) = (row.get(first)?, row.get(first + 1)?);
+    let cost = Cost::new(row.get(first + 2)?, row.get(first + 3)?, row.get(first + 4)?);
+    Ok((Tariff { per_1000, per_gb }, cost))
+}
+
+fn millis_of(time: Time) -> i64 {
+    time.since(Time::default()).as_millis() as i64
 }
 
 /// Defines `cost` on this connection, with any prices that are given in place of the stored ones.

@@ -21,7 +21,7 @@ pub(crate) enum Change {
         request: i64,
         lane: i64,
         route: i64,
-        most: u64,
+        most: Cost,
     },
     Outcome(Box<Outcome>),
     SetAside(SetAside),
@@ -72,9 +72,17 @@ impl Change {
         };
         match self {
             Self::Intent { id, request, lane, route, most } => execute(
-                "INSERT INTO tries (id, request, lane, route, at, credits_uncertain)
-                 VALUES (?, ?, ?, ?, ?, ?)",
-                params![id, request, lane, route, now_millis(), most.min(&MOST_PER_TRY)],
+                "INSERT INTO tries (id, request, lane, route, at, credits_uncertain, bytes)
+                 VALUES (?, ?, ?, ?, ?, ?, ?)",
+                params![
+                    id,
+                    request,
+                    lane,
+                    route,
+                    now_millis(),
+                    most.credits_at_most().min(MOST_PER_TRY),
+                    most.bytes
+                ],
             ),
             Self::Outcome(outcome) => outcome.apply(db),
             Self::SetAside(unsent) => {

@@ -5,11 +5,11 @@ use std::iter;
 use std::path::{Path, PathBuf};
 
 use retrywise::Client;
-use retrywise_core::{Cost, Money, Rules};
+use retrywise_core::{Cost, Money, Rules, Spent};
 use retrywise_input::{self as input, Defaults, InputError, Note, Source};
 use rusqlite::Connection;
 
-use super::bill::{self, Spent};
+use super::bill;
 use super::crawl::{self, Crawl};
 use super::due::{self, Due, Named};
 use super::lastmod::Lastmods;
@@ -107,8 +107,8 @@ pub struct Loaded {
     pub is_kept_fresh: bool,
     /// In a dry run under `keep_fresh`: how right the table is, if no sitemap has changed.
     pub freshness: Option<Freshness>,
-    /// What earlier runs have spent of the cap, through each account.
-    pub spent: Vec<Spent>,
+    /// What earlier runs have spent through each account: of the caps over all, and of its own.
+    pub spent: Vec<[Spent; 2]>,
     /// Where the job's first pages came from, if this run would send its tries elsewhere, and it is
     /// not known whether those pages are the sandbox's.
     pub other_address: Option<String>,
@@ -121,7 +121,7 @@ pub struct Loaded {
 impl Loaded {
     /// What earlier runs have spent of the cap, through all accounts.
     pub fn spent_in_all(&self) -> (Cost, Money) {
-        let accounts = self.spent.iter();
+        let accounts = self.spent.iter().map(|[overall, _]| overall);
         (accounts.clone().map(|spent| spent.cost).sum(), accounts.map(|spent| spent.money).sum())
     }
 }

@@ -48,7 +48,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use retrywise_core::{Tariff, Time};
 use rusqlite::{Connection, OpenFlags, Transaction};
 
-pub use self::bill::Spent;
 pub(crate) use self::change::{Change, Ended, Outcome, code_of};
 pub(crate) use self::changes::{Comparison, Difference};
 pub(crate) use self::due::Due;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use retrywise_core::refresh::{BAD_PAGE_STANDS, CURRENT_FOR};
 use retrywise_core::{
-    Fetch, Learned, OldPage, Past, Reason, Request, RequestError, Rules, Verdict,
+    Fetch, Learned, OldPage, Past, Reason, Request, RequestError, Rules, Time, Verdict,
 };
 use retrywise_input::RowParts;
 use rusqlite::{Connection, params};
@@ -151,6 +151,12 @@ impl StoredRequest {
         let fetch = fetch_of(rules, request)
             .map_err(damaged)?
             .cached_since(time_of(if wants_it_current { unseen_from } else { 0 }))
+            // The job has seen any older answer, and is asking whether that still holds.
+            .missing_since(if setup.plan.resend.is_empty() {
+                time_of(ended.map_or(0, |at| at + 1))
+            } else {
+                Time::NEVER
+            })
             .replacing(old_fields.and_then(|page| page.fields.as_ref()))
             .unless_unchanged(stored.to_revalidate(db, url)?)
             .with_fallback(setup.plan.fall_back)

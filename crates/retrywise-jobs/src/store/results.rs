@@ -182,7 +182,7 @@ fn read(db: &Connection, folder: &Path, stored: &rusqlite::Row<'_>) -> Result<Ro
         content_type: stored.get(22)?,
         // Always with milliseconds, as a data frame takes its format from the first row.
         fetched_at: fetched_at.map(|time| format!("{time:.3}")),
-        cached: body.is_some() && stored.get(19)?,
+        cached: if body.is_some() { stored.get(19)? } else { tries == 0 && stored.get(10)? },
         changed: stored.get(24)?,
         fields: json::optional(stored, 25)?,
         depth: stored.get(26)?,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use retrywise_core::{Money, Outlook, Tariff};
+use retrywise_core::{BillLine, Money, Outlook, Tariff};
 use rusqlite::Connection;
 use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
@@ -168,6 +168,11 @@ impl Snapshot {
             each(row);
             Ok(())
         })
+    }
+
+    /// Calls `each` with every line of its bill.
+    pub fn bill(&self, each: impl FnMut(BillLine<'_>)) -> Result<(), Error> {
+        Ok(super::bill::each_line(&self.db, each)?)
     }
 
     /// The first hosts: those with most missing, and then the dearest.

@@ -1,5 +1,6 @@
 //! Keeps a folder in proportion to its pages and their changes, however often it is refreshed.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use rusqlite::Connection;
@@ -10,8 +11,8 @@ use crate::error::Error;
 
 /// A try keeps a row of its own for this long.
 const DAYS_IN_FULL: i64 = 7;
-/// A day keeps rows of its own for this long, which is more than any month.
-const DAYS_APART: i64 = 40;
+/// A day keeps rows of its own for this long, so that the whole of a plan's last month can be told.
+const DAYS_APART: i64 = 63;
 
 /// Takes their pages from these requests, which a refresh has found missing. Each keeps that body.
 pub(crate) fn withdraw(db: &Connection, folder: &Path, requests: &[i64]) -> Result<(), Error> {
@@ -32,7 +33,7 @@ pub(crate) fn withdraw(db: &Connection, folder: &Path, requests: &[i64]) -> Resu
 pub(crate) fn tidy(db: &Connection, Setup { folder, rules, .. }: &Setup) -> Result<(), Error> {
     super::transact(db, folder, || {
         drop_replaced_bodies(db)?;
-        Ok(sum_up_old_tries(db, bill::period_start(rules))?)
+        Ok(sum_up_old_tries(db, &bill::period_starts(rules))?)
     })
 }
 
@@ -55,10 +56,11 @@ fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
     )
 }
 
-/// Leaves one row for each day or month, host, route and verdict, and none across the start of the
+/// Leaves one row for each day or month, host, route and verdict, and none across the start of a
 /// cap's period. The tries of the bodies on disk stay, as other checks may yet judge those otherwise,
 /// and so does the last that has used up a route.
-fn sum_up_old_tries(db: &Connection, period_start: i64) -> rusqlite::Result<()> {
+fn sum_up_old_tries(db: &Connection, period_starts: &BTreeSet<i64>) -> rusqlite::Result<()> {
+    let periods: String = period_starts.iter().map(|start| format!("at < {start}, ")).collect();
     let days_ago = |days| (now_millis() / DAY_MILLIS - days) * DAY_MILLIS;
     let (by_day, by_month) = (days_ago(DAYS_IN_FULL), days_ago(DAYS_APART));
     db.execute_batch(&format!(
@@ -72,7 +74,7 @@ fn sum_up_old_tries(db: &Connection, period_start: i64) -> rusqlite::Result<()> 
          INSERT INTO tries
              SELECT max(id), NULL, lane, route, max(at), verdict, 0, sum(count), sum(credits),
                  sum(credits_uncertain), sum(bytes)
-             FROM old GROUP BY lane, route, verdict, at < {period_start},
+             FROM old GROUP BY lane, route, verdict, {periods}
                  strftime(iif(at < {by_month}, '%Y-%m', '%F'), at / 1000, 'unixepoch');
          INSERT INTO past_tries
              SELECT request, route, sum(count), sum(credits), sum(credits_uncertain), sum(bytes)
@@ -80,6 +82,7 @@ fn sum_up_old_tries(db: &Connection, period_start: i64) -> rusqlite::Result<()> 
              ON CONFLICT DO UPDATE SET count = count + excluded.count,
                  credits = credits + excluded.credits, bytes = bytes + excluded.bytes,
                  credits_uncertain = credits_uncertain + excluded.credits_uncertain;
+         UPDATE job SET summed_until = max(summed_until, {by_month});
          DROP TABLE old"
     ))
 }

@@ -93,7 +93,7 @@ async fn old_days_are_summed_up_by_month() {
         rig.run().await;
         rig.days_pass(1);
     }
-    rig.days_pass(60);
+    rig.days_pass(90);
     assert_eq!(rig.run().await.status.total.credits, 11);
     assert!(count(&rig, "tries") <= 3 && rig.results()[0]["tries"] == 11);
 }

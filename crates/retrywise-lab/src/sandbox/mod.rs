@@ -5,6 +5,7 @@ mod reply;
 mod request;
 mod routes;
 mod state;
+mod usage;
 
 use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 

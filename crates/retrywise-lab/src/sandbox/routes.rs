@@ -13,19 +13,20 @@ use super::api::zenrows;
 use super::reply::{self, Page, Receipt, Reply};
 use super::request::{Call, Query};
 use super::state::State;
+use super::usage;
 use crate::{Problem, Scenario};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 const DEFAULT_URLS: usize = 100;
 const MAX_URLS: usize = 1_000_000;
-const USAGE_PATH: &str = "/v1/subscriptions/self/details";
 
 pub(super) async fn respond(state: &Arc<State>, request: Request<Incoming>) -> Reply {
     let (head, body) = request.into_parts();
     let query = Query::of(&head);
     match (&head.method, head.uri.path()) {
         (_, path) if state.api.is_at(path) => Ok(fetch(state, &head, query, body).await),
-        (&Method::GET, USAGE_PATH) => zenrows::check_key(&head, &query).map(|()| usage(state)),
+        (&Method::GET, path) if usage::PATHS.contains(&path) => usage::respond(state, &head, query),
+        (_, path) if usage::PATHS.contains(&path) => Err(Problem::BAD_METHOD),
         (&Method::GET, "/bill") => Ok(reply::json(&state.bill())),
         (&Method::POST, "/reset") => Ok(reset(state)),
         (&Method::POST, "/next-day") => {
@@ -33,9 +34,7 @@ pub(super) async fn respond(state: &Arc<State>, request: Request<Incoming>) -> R
         }
         (&Method::GET, "/urls") => urls(state, &query).map(|urls| list(&urls)),
         (&Method::GET, "/truth") => truth(state, &query),
-        (_, USAGE_PATH | "/bill" | "/reset" | "/next-day" | "/urls" | "/truth") => {
-            Err(Problem::BAD_METHOD)
-        }
+        (_, "/bill" | "/reset" | "/next-day" | "/urls" | "/truth") => Err(Problem::BAD_METHOD),
         _ => Err(Problem::NO_SUCH_ROUTE),
     }
     .unwrap_or_else(zenrows::problem)
@@ -68,27 +67,6 @@ async fn read_body(body: Incoming) -> Result<Bytes, Problem> {
         Err(error) if error.is::<LengthLimitError>() => Err(Problem::BODY_TOO_LARGE),
         Err(_) => Err(Problem::bad_request("The request body was cut short")),
     }
-}
-
-fn usage(state: &State) -> Reply {
-    let (credits, slots_held) = {
-        let account = state.account();
-        (account.credits_charged(), account.slots_held())
-    };
-    let limit = state.model.scenario().credit_limit();
-    reply::json(&json!({
-        "status": "ACTIVE",
-        "usage": zenrows::dollars(credits),
-        "usage_credits": credits,
-        "usage_percent": limit.map_or(0, |limit| credits * 100 / limit),
-        "credit_limit": limit,
-        "top_ups": [],
-        "plan": {
-            "name": "Sandbox",
-            "unit_cost": zenrows::dollars(1),
-            "products": { "api": { "concurrency": { "limit": state.slots, "usage": slots_held } } },
-        },
-    }))
 }
 
 fn reset(state: &State) -> Reply {

@@ -13,7 +13,7 @@ use http::{HeaderName, HeaderValue};
 use retrywise::internal::{Cache, Fetched, Fresh, Observer, Sender, Sent, Sharing, Ticket};
 use retrywise::{Charge, Fault, Fix, Money, Reason, Report};
 use retrywise_core::secrets::Secrets;
-use retrywise_core::{Attempt, Fetch, Hold, Identity, Page};
+use retrywise_core::{Attempt, Cap, Fetch, Hold, Identity, Page};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -143,13 +143,19 @@ impl Call {
     /// What to say where the provider's answer cannot speak for us.
     fn problem(&self, reason: Option<Reason>, report: &Report, cause: Option<String>) -> Problem {
         let was_free = report.tries().iter().all(|each| each.verdict.charge == Charge::No);
-        let is_cut_off = matches!(self.account.client.executor().sharing(), Sharing::CutOff(_));
+        let executor = self.account.client.executor();
+        let is_cut_off = matches!(executor.sharing(), Sharing::CutOff(_));
+        let away = if executor.ledger().is_some() { Code::LEDGER_AWAY } else { Code::FLEET_AWAY };
         let code = match reason {
             _ if !was_free => Code::MAYBE_CHARGED,
             None if self.cancellation.is_cancelled() => return Code::DRAINING.into(),
             None => return Code::TOO_MANY_BYTES.into(),
-            Some(Reason::SpendCap) if is_cut_off => return Code::FLEET_AWAY.into(),
-            Some(Reason::SpendCap) => Code::SPEND_CAP,
+            Some(Reason::SpendCap) if is_cut_off => return away.into(),
+            // The cause would show callers where the operator's files are.
+            Some(Reason::SpendCap) => {
+                return Code::SPEND_CAP
+                    .because(format!("{report} [{}]", Cap::list(&executor.caps())));
+            }
             Some(Reason::Offline) => Code::OFFLINE,
             Some(Reason::Parked) => Code::PARKED,
             Some(Reason::QueueTimeout) => Code::QUEUE_TIMEOUT,

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use retrywise::Client;
+use retrywise::internal::Sharing;
 use sha2::{Digest as _, Sha256};
 
 use super::problem::{Code, Problem};
@@ -32,12 +33,16 @@ impl Tenant {
 
     /// Whether forgetting it would reset a spend cap, or free slots that the provider still holds.
     fn must_be_remembered(&self) -> bool {
-        let (rules, usage) = (self.client.executor().rules(), self.client.usage());
+        let (executor, usage) = (self.client.executor(), self.client.usage());
+        let (rules, is_counted_here) = (
+            executor.rules(),
+            executor.sharing() != Sharing::Shared || executor.ledger().is_none(),
+        );
         // Even a made-up key costs bytes, and must not hold its place for that.
         let spent_bytes = self.works() && usage.spent.bytes > 0;
-        usage.in_flight > 0
-            || rules.max_credits().is_some() && usage.spent.credits_at_most() > 0
-            || rules.max_bytes().is_some() && spent_bytes
+        let has_spent =
+            usage.spent.credits_at_most() > 0 || rules.max_bytes().is_some() && spent_bytes;
+        usage.in_flight > 0 || is_counted_here && rules.has_a_cap() && has_spent
     }
 }
 
@@ -60,6 +65,16 @@ impl Keys {
 
     pub(super) fn count(&self) -> u64 {
         lock(&self.table).accounts.len() as u64
+    }
+
+    /// The clients of the keys that the provider has accepted or charged.
+    pub(super) fn in_use(&self) -> Vec<Client> {
+        let table = lock(&self.table);
+        let tenants = table.accounts.values().map(|(tenant, _)| tenant);
+        let is_in_use = |tenant: &&Arc<Tenant>| {
+            tenant.works() || tenant.client.usage().spent.credits_at_most() > 0
+        };
+        tenants.filter(is_in_use).map(|tenant| tenant.client.clone()).collect()
     }
 
     /// The key's account, which cannot be evicted while it is held.

@@ -1,5 +1,5 @@
-//! What `/metrics` shows. Every label's value is a constant or a route's name, so none
-//! can hold a host or a key.
+//! What `/metrics` shows. Every label's value is a constant, or the name of a route or an account, so
+//! none can hold a host or a key.
 
 use std::borrow::Cow;
 use std::sync::atomic::AtomicU64;
@@ -8,14 +8,16 @@ use std::time::Duration;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use retrywise::internal::Sharing;
+use retrywise::internal::{Book, Sharing};
 use retrywise::{Fix, Try};
+use retrywise_core::Time;
 
 use super::Shared;
 use super::problem::Code;
+use super::settings::holds_keys;
 
 type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABELS], Counter>;
 
@@ -95,10 +97,19 @@ impl Metrics {
         ] {
             all.register(name, help, ConstCounter::new(total));
         }
-        let sharing = shared.upstream.executor().sharing();
+        register_caps(&mut all, shared);
+        let (executor, sharing) =
+            (shared.upstream.executor(), shared.upstream.executor().sharing());
         let fleet = (sharing != Sharing::Alone).then(|| {
             let is_connected = sharing == Sharing::Shared;
-            ("fleet_connected", "Whether the fleet's server answers", is_connected.into())
+            match executor.ledger() {
+                Some(_) => {
+                    ("ledger_usable", "Whether the ledger can be written", is_connected.into())
+                }
+                None => {
+                    ("fleet_connected", "Whether the fleet's server answers", is_connected.into())
+                }
+            }
         });
         let gauges = [
             ("callers", "Callers waiting for an answer", shared.callers.used()),
@@ -114,4 +125,30 @@ impl Metrics {
         encode(&mut text, &all).expect("a string takes any text");
         text
     }
+}
+
+/// A caller's key is named as `retrywise ledger` names it. With keys of its own, the gateway's caps
+/// over all of them are those of the account `all`.
+fn register_caps(all: &mut Registry, shared: &Shared) {
+    type ByCap = Family<[(&'static str, String); 2], Gauge<f64, AtomicU64>>;
+    let [size, left, renews] = [(); 3].map(|()| ByCap::default());
+    let holds_keys = holds_keys(&shared.upstream);
+    let clients = if holds_keys { vec![shared.upstream.clone()] } else { shared.keys.in_use() };
+    for client in clients {
+        let executor = client.executor();
+        let tag = executor.tags().next().filter(|_| !holds_keys);
+        let whose = tag.map_or("all".to_owned(), |tag| Book::name(client.provider().name(), &tag));
+        for cap in executor.caps() {
+            let account = cap.account.map_or_else(|| whose.clone(), str::to_owned);
+            let labels = [("account", account), ("cap", cap.amounts.setting().to_owned())];
+            let (whole, rest) = cap.amounts.roughly();
+            size.get_or_create(&labels).set(whole);
+            left.get_or_create(&labels).set(rest);
+            let seconds = cap.renews.map(|at| at.since(Time::default()).as_secs_f64());
+            seconds.map(|seconds| renews.get_or_create(&labels).set(seconds));
+        }
+    }
+    all.register("cap", "Each spend cap, in its own unit", size);
+    all.register("cap_left", "What is left of it", left);
+    all.register("cap_renews_timestamp_seconds", "When it starts afresh", renews);
 }

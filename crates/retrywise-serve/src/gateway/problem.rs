@@ -40,6 +40,7 @@ impl Code {
     pub(super) const PARKED: Self = Self::new(503, "parked", "The host or the provider is parked after repeated failures");
     pub(super) const QUEUE_TIMEOUT: Self = Self::new(503, "queue_timeout", "No try could start in time");
     pub(super) const FLEET_AWAY: Self = Self::new(503, "fleet_away", "The fleet's server is away, so the spend cap cannot be checked; nothing was charged, so send it again when the server is back");
+    pub(super) const LEDGER_AWAY: Self = Self::new(503, "ledger_away", "The gateway's ledger cannot be used, so the spend cap cannot be checked; nothing was charged, and the gateway's log says what to do");
     pub(super) const SPEND_CAP: Self = Self::new(402, "spend_cap", "The gateway's spend cap allows no further try");
     pub(super) const OFFLINE: Self = Self::new(412, "offline", "The gateway is offline, and answers from its cache alone; start it without --offline");
     pub(super) const MAYBE_CHARGED: Self = Self::new(424, "maybe_charged", "The request was sent and no whole answer came; sending it again may pay for it twice");

@@ -49,6 +49,9 @@ impl Gateway {
         if settings::holds_keys(&upstream) && settings.token.is_none() {
             return Err(SetupError::KeysWithoutToken);
         }
+        if let Some(file) = upstream.executor().ledger() {
+            tracing::info!(ledger = %file.display(), "counting spend");
+        }
         let mut limits = settings.limits;
         limits.request_timeout = limits.request_timeout.min(LONGEST_TIMEOUT);
         let bodies = Allowance::new(limits.held_bytes);

@@ -99,7 +99,8 @@ pub fn client(provider: Provider, policy: Policy) -> Result<ClientBuilder, Setup
     // A burst of tries with a wrong key would get this machine's address banned.
     let cautious = Policy::default().set("start_slots", 1)?;
     // The API's protocol has no place for fields.
-    let client = Client::builder(provider).policy(policy.without_fields().over(cautious));
+    let client =
+        Client::builder(provider).policy(policy.without_fields().over(cautious)).for_a_server();
     Ok(if holds_keys { client } else { client.api_key("never sent") })
 }
 

@@ -3,10 +3,10 @@
 use std::future::ready;
 use std::sync::{Mutex, MutexGuard};
 
-use retrywise_core::{Cost, Engine, Fetch, Money, Rules, Time, Usage, Verdict};
+use retrywise_core::{Cost, Engine, Fetch, Rules, Spent, Time, Usage, Verdict};
 use tokio::time::Instant;
 
-use super::{Backend, Opened, Sharing, Stepping, Store, Waker, lock, wake};
+use super::{Backend, Opened, Stepping, Store, Waker, lock, wake};
 use crate::transport::Meter;
 
 /// The store in which each account starts afresh.
@@ -73,8 +73,8 @@ impl Backend for Memory {
         wake(self.lock().engine.leave(fetch, self.now()));
     }
 
-    fn spent_before(&self, account: usize, cost: Cost, paid: Money) {
-        self.lock().engine.spent_before(account, cost, paid);
+    fn spent_before(&self, account: usize, bills: [Spent; 2]) {
+        self.lock().engine.spent_before(account, bills, self.now());
     }
 
     fn remember_at_most(&self, hosts: usize) {
@@ -89,7 +89,7 @@ impl Backend for Memory {
         self.lock().engine.usage(self.now())
     }
 
-    fn sharing(&self) -> Sharing {
-        Sharing::Alone
+    fn usages(&self) -> Vec<Usage> {
+        self.lock().engine.usages(self.now()).collect()
     }
 }

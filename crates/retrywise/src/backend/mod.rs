@@ -1,19 +1,24 @@
-//! Where an account's records live: in this process, or in Redis.
+//! Where an account's records live: in this process, in a ledger, or in Redis.
 
+mod ledger;
 mod memory;
 #[cfg(feature = "fleet")]
 mod redis;
+mod shared;
 
 use std::fmt::Debug;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use retrywise_core::{Action, Cost, Fetch, Money, Rules, Time, Usage, Verdict};
+use retrywise_core::{Action, Fetch, Rules, Spent, Time, Usage, Verdict};
 use tokio::sync::Notify;
 
+pub use self::ledger::{Book, BookError, Entry, Ledger};
 pub(crate) use self::memory::{InProcess, Memory};
 #[cfg(feature = "fleet")]
 pub use self::redis::{Fleet, ResumeError};
+pub use self::shared::{Membership, Operation};
+use crate::cache::Warn;
 use crate::error::Error;
 use crate::transport::Meter;
 
@@ -28,6 +33,11 @@ pub(crate) trait Store: Send + Sync {
     /// The accounts of these rules, in their order. Each has a secret that tells it from any other,
     /// an API key or a proxy's URL, and a meter whose count goes towards the cap.
     fn open(&self, rules: &Rules, secrets: &[String], meters: &[Meter]) -> Opened;
+
+    /// Whether it is there only for want of a job, which would keep the count itself.
+    fn is_unasked(&self) -> bool {
+        false
+    }
 }
 
 /// The records and wait queues of one policy's accounts. The steps are those of the core's `Engine`, and each
@@ -41,7 +51,10 @@ pub(crate) trait Backend: Debug + Send + Sync {
     fn leave(&self, fetch: &mut Fetch);
 
     /// Has the cap count what a job spent before this process.
-    fn spent_before(&self, account: usize, cost: Cost, paid: Money);
+    fn spent_before(&self, account: usize, bills: [Spent; 2]);
+
+    /// Marks the tries on a ledger's bill as those of this job, which has them on its own too.
+    fn bill_to(&self, _job: i64) {}
 
     /// Bounds the hosts' records, if they are in this process's memory.
     fn remember_at_most(&self, _hosts: usize) {}
@@ -51,7 +64,13 @@ pub(crate) trait Backend: Debug + Send + Sync {
 
     fn usage(&self) -> Usage;
 
-    fn sharing(&self) -> Sharing;
+    /// That of each account.
+    fn usages(&self) -> Vec<Usage>;
+
+    /// None if the records are this process's own.
+    fn membership(&self) -> Option<&Membership> {
+        None
+    }
 }
 
 /// Whether an account's records are shared with other processes.
@@ -59,10 +78,19 @@ pub(crate) trait Backend: Debug + Send + Sync {
 pub enum Sharing {
     /// They are this process's own.
     Alone,
-    /// They are a fleet's, so the spend is the whole account's.
+    /// They are a fleet's or a ledger's, so the spend is the whole account's.
     Shared,
-    /// The fleet's server is away, for this reason. A spend cap lets nothing through meanwhile.
+    /// Their store cannot be used, as these words say. A spend cap lets nothing through meanwhile.
     CutOff(String),
+}
+
+/// The ledger that these rules call for, or else memory.
+pub(crate) fn store_for(rules: &Rules, is_a_server: bool, Warn(warn): &Warn) -> Arc<dyn Store> {
+    let warn = warn.clone();
+    match Ledger::of(rules, is_a_server, move |words| warn(words)) {
+        Some(ledger) => Arc::new(ledger),
+        None => Arc::new(InProcess),
+    }
 }
 
 fn wake(waker: Option<Waker>) {

@@ -8,7 +8,7 @@ use std::{env, fmt, io};
 use retrywise_core::{Endpoint, Policy, Provider, Rules, Try};
 
 use super::{Client, ClientOf, Inner, OnRetry, Upstream};
-use crate::backend::{InProcess, Store};
+use crate::backend::{self, InProcess, Store};
 use crate::cache::{Cache, Warn};
 use crate::error::Error;
 use crate::executor::Executor;
@@ -28,7 +28,8 @@ pub struct ClientBuilder<C = Client> {
     proxy: Option<String>,
     proxy_from_env: bool,
     is_for_a_dry_run: bool,
-    store: Arc<dyn Store>,
+    is_for_a_server: bool,
+    fleet: Option<Arc<dyn Store>>,
     settings: Settings,
     on_retry: Option<OnRetry>,
     page_rules: PageRules,
@@ -46,7 +47,8 @@ impl<C> ClientBuilder<C> {
             proxy: None,
             proxy_from_env: false,
             is_for_a_dry_run: false,
-            store: Arc::new(InProcess),
+            is_for_a_server: false,
+            fleet: None,
             settings: Settings::default(),
             on_retry: None,
             page_rules: PageRules::default(),
@@ -86,7 +88,7 @@ impl<C> ClientBuilder<C> {
     /// clients that have this key.
     #[cfg(feature = "fleet")]
     pub fn fleet(self, fleet: crate::Fleet) -> Self {
-        Self { store: Arc::new(fleet), ..self }
+        Self { fleet: Some(Arc::new(fleet)), ..self }
     }
 
     /// Trusts this certificate, in DER, besides the system's roots.
@@ -121,11 +123,17 @@ impl<C> ClientBuilder<C> {
         self
     }
 
-    /// Tells this, in place of the log, of a cache that cannot be used and of where a provider
-    /// file sends its key.
+    /// Tells this, in place of the log, of a cache that cannot be used, of a new ledger, and of
+    /// where a provider file sends its key.
     #[doc(hidden)]
     pub fn on_warning(self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { warn: Warn(Arc::new(warn)), ..self }
+    }
+
+    /// Has any cap outlive this process, as a server may be started again at any time.
+    #[doc(hidden)]
+    pub fn for_a_server(self) -> Self {
+        Self { is_for_a_server: true, ..self }
     }
 
     fn inner(self) -> Result<Inner, Error> {
@@ -134,13 +142,19 @@ impl<C> ClientBuilder<C> {
         let endpoints = connections.iter().map(|(endpoint, _)| endpoint);
         let announcements = rules.announcements(endpoints, self.api_key.is_some());
         announcements.iter().for_each(|line| (self.warn.0)(line));
-        let secrets = connections.iter().map(|(endpoint, proxy)| {
-            let proxy = proxy.as_ref().filter(|_| !endpoint.provider().is_api());
-            proxy.map_or_else(|| endpoint.account_secret(), |url| url.trim().into())
-        });
+        let secrets =
+            connections.iter().map(|(endpoint, proxy)| endpoint.account_secret(proxy.as_deref()));
         let cache =
             Cache::new(&rules, connections.iter().map(|(endpoint, _)| endpoint), self.warn.clone());
-        let executor = Executor::in_store(rules, &*self.store, &secrets.collect::<Vec<_>>())?;
+        let store = match self.fleet {
+            Some(fleet) => fleet,
+            None if self.is_for_a_dry_run => Arc::new(InProcess),
+            None => backend::store_for(&rules, self.is_for_a_server, &self.warn),
+        };
+        let executor = Executor::in_store(rules, store.clone(), secrets.collect())?;
+        if !store.is_unasked() && executor.ledger().is_some() {
+            executor.check_store()?;
+        }
         let accounts = connections.into_iter().enumerate().map(|(account, (endpoint, proxy))| {
             let transport = Transport::new(Settings {
                 follow_redirects: !endpoint.provider().is_api(),
@@ -162,7 +176,6 @@ impl<C> ClientBuilder<C> {
             accounts,
             spool: None,
             executor,
-            store: self.store,
             is_guest: false,
             on_retry: self.on_retry,
             page_rules: self.page_rules,
@@ -194,7 +207,7 @@ impl<C> ClientBuilder<C> {
 }
 
 impl<P, M: Mode> ClientBuilder<ClientOf<P, M>> {
-    /// Checks the settings and makes the client. It does no I/O.
+    /// Checks the settings and makes the client. It does no I/O, except to open a ledger that the policy names.
     pub fn build(self) -> Result<ClientOf<P, M>, Error> {
         Ok(ClientOf { inner: self.inner()?.into(), provider: PhantomData, mode: M::start()? })
     }

@@ -21,7 +21,6 @@ use retrywise_core::{Cookies, Endpoint, Fetch, Fields, Identity, Provider, Try, 
 pub use self::builder::ClientBuilder;
 pub use self::many::FetchMany;
 pub use self::request::RequestBuilder;
-use crate::backend::Store;
 use crate::cache::{Cache, Entry};
 use crate::executor::Executor;
 use crate::marker::{AnyProvider, Async, Mode};
@@ -51,7 +50,6 @@ pub struct ClientOf<P, M> {
 #[derive(Clone)]
 struct Inner {
     executor: Executor,
-    store: Arc<dyn Store>,
     /// In the order of the rules' accounts.
     accounts: Vec<Upstream>,
     /// The transports are another client's, and so their bytes go to another meter.
@@ -148,12 +146,11 @@ impl Client {
     /// A client for another key, with state of its own and this one's connections. It is for a
     /// policy with no `[accounts]`.
     pub fn for_key(&self, key: &str) -> Result<Self, crate::Error> {
-        let Inner { executor, store, accounts, cache, .. } = &*self.inner;
+        let Inner { executor, accounts, cache, .. } = &*self.inner;
         let Upstream { endpoint, transport } = &accounts[0];
         let endpoint = Endpoint::new(self.provider(), Some(key), Some(endpoint.base_url()))?;
-        let secrets = [endpoint.account_secret()];
         Ok(Self::of(Inner {
-            executor: Executor::in_store(executor.rules().clone(), &**store, &secrets)?,
+            executor: executor.for_account(endpoint.account_secret(None))?,
             cache: cache.as_ref().map(|cache| cache.at(&endpoint, Cookies::Given)),
             accounts: vec![Upstream { endpoint, transport: transport.clone() }],
             is_guest: true,

@@ -2,18 +2,23 @@
 //! what the policy's routes do.
 
 use std::borrow::Cow;
+use std::env;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, Method, Response};
-use retrywise_core::Attempt;
+use http::{HeaderMap, Method, Response, StatusCode};
+use retrywise_core::{Attempt, Provider, Wire};
+use url::Url;
 
-use super::Client;
 use super::send::outgoing;
+use super::{Client, Upstream};
 use crate::cache::Cache;
 use crate::executor::{Sent, Ticket};
-use crate::transport::{Answer, Outgoing};
+use crate::transport::{Answer, Broken, Outgoing};
+
+const COUNT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[doc(hidden)]
 impl Client {
@@ -81,6 +86,39 @@ impl Client {
             account.redact_answer(&mut answer);
             Ok(self.response(answer))
         })
+    }
+
+    /// Asks an account's vendor for its own count, past the gate. `announce` is first told where
+    /// the key goes, if a user's file says so.
+    pub async fn ask_the_vendor(
+        &self,
+        account: usize,
+        announce: impl FnOnce(String),
+    ) -> Result<(StatusCode, Bytes), String> {
+        let Upstream { endpoint, transport } = &self.inner.accounts[account];
+        let (Wire { url, headers, .. }, secrets) =
+            endpoint.for_the_count(|variable| env::var(variable).ok())?;
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin().ascii_serialization());
+        if !Provider::ALL.contains(&endpoint.provider())
+            && origin(&url) != origin(endpoint.base_url())
+        {
+            announce(format!(
+                "the provider file asks {} for the count, with a key",
+                origin(&url).unwrap_or_default()
+            ));
+        }
+        let get = Outgoing {
+            url,
+            headers,
+            timeout: COUNT_TIMEOUT,
+            is_normalised: true,
+            ..Outgoing::default()
+        };
+        let answer = transport.send(get).await.result;
+        let unreached = |broken: Broken| {
+            format!("the vendor could not be asked: {}", secrets.blank(&broken.detail))
+        };
+        answer.map(|answer| (answer.status, answer.body)).map_err(unreached)
     }
 
     /// A gateway's caller may hold only its token, so even a page must not hand it the key.

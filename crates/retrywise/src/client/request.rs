@@ -142,7 +142,9 @@ impl<P> RequestBuilder<P, Async> {
         self.parts.send().await
     }
 
-    pub(super) fn into_fetch(self) -> Result<Fetch, Error> {
+    /// The fetch that it would make.
+    #[doc(hidden)]
+    pub fn into_fetch(self) -> Result<Fetch, Error> {
         self.parts.fetch()
     }
 }

@@ -3,17 +3,19 @@
 
 mod ticket;
 
+use std::fmt;
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use retrywise_core::{
-    Attempt, Cost, Fetch, Hold, Money, Page, PolicyError, Rules, Time, Usage, Verdict,
+    Attempt, Cap, Fetch, Hold, Page, PolicyError, Rules, Spent, Time, Usage, Verdict,
 };
 use tokio_util::sync::CancellationToken;
 
 pub use self::ticket::{Fetched, Ticket};
-use crate::backend::{Backend, Memory, Sharing, Store};
-use crate::cache::{Cache, Fresh};
+use crate::backend::{self, Backend, Book, Membership, Memory, Sharing, Store};
+use crate::cache::{Cache, Fresh, Warn};
 use crate::error::Error;
 use crate::transport::Meter;
 
@@ -83,29 +85,69 @@ impl Observer for () {}
 #[derive(Clone, Debug)]
 pub struct Executor(Arc<Inner>);
 
-#[derive(Debug)]
 struct Inner {
     rules: Rules,
     meters: Vec<Meter>,
-    backend: Box<dyn Backend>,
+    /// A store that no one has asked for is opened at its first use, as a job would not use it.
+    backend: OnceLock<Box<dyn Backend>>,
+    store: Arc<dyn Store>,
+    secrets: Vec<String>,
 }
 
 impl Executor {
     /// For a caller that sends its tries itself, and so can take no route but its own.
     pub(crate) fn new(rules: Rules) -> Result<Self, PolicyError> {
         rules.require_no_routes()?;
-        let meters = vec![Meter::default()];
-        Ok(Self(Arc::new(Inner { backend: Box::new(Memory::new(&rules, &meters)), rules, meters })))
+        // Its requests bring their own keys, so it is one account whatever those are.
+        let secrets = vec![String::new()];
+        let store = backend::store_for(&rules, false, &Warn::default());
+        Ok(Self::unopened(rules, store, secrets))
     }
 
     /// For the accounts that these secrets belong to.
     pub(crate) fn in_store(
         rules: Rules,
-        store: &dyn Store,
-        secrets: &[String],
+        store: Arc<dyn Store>,
+        secrets: Vec<String>,
     ) -> Result<Self, Error> {
-        let meters: Vec<_> = secrets.iter().map(|_| Meter::default()).collect();
-        Ok(Self(Arc::new(Inner { backend: store.open(&rules, secrets, &meters)?, rules, meters })))
+        let executor = Self::unopened(rules, store, secrets);
+        if !executor.0.store.is_unasked() {
+            let _ = executor.0.backend.set(executor.open()?);
+        }
+        Ok(executor)
+    }
+
+    /// The same rules and store, for another account.
+    pub(crate) fn for_account(&self, secret: String) -> Result<Self, Error> {
+        Self::in_store(self.0.rules.clone(), self.0.store.clone(), vec![secret])
+    }
+
+    fn unopened(rules: Rules, store: Arc<dyn Store>, secrets: Vec<String>) -> Self {
+        let meters = secrets.iter().map(|_| Meter::default()).collect();
+        Self(Arc::new(Inner { rules, meters, backend: OnceLock::new(), store, secrets }))
+    }
+
+    fn open(&self) -> Result<Box<dyn Backend>, Error> {
+        self.0.store.open(&self.0.rules, &self.0.secrets, &self.0.meters)
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        &**self.0.backend.get_or_init(|| self.open().expect("only a fleet refuses, and at once"))
+    }
+
+    /// Opens the store now, and says why if it cannot be used.
+    pub fn check_store(&self) -> Result<(), Error> {
+        self.backend().membership().inspect(|membership| membership.refresh());
+        match self.sharing() {
+            Sharing::CutOff(why) => Err(Error::Setup(why)),
+            Sharing::Alone | Sharing::Shared => Ok(()),
+        }
+    }
+
+    /// Has its count be that of the job with this mark, unless a ledger or a fleet was asked for.
+    pub fn belong_to_a_job(&self, mark: i64) {
+        let Inner { rules, meters, backend, .. } = &*self.0;
+        backend.get_or_init(|| Box::new(Memory::new(rules, meters))).bill_to(mark);
     }
 
     /// Takes in a fetch. Nothing happens until its ticket is run.
@@ -120,28 +162,48 @@ impl Executor {
 
     /// The time on the records' clock.
     pub fn now(&self) -> Time {
-        self.0.backend.now()
+        self.backend().now()
     }
 
     /// The accounts at a glance.
     pub fn usage(&self) -> Usage {
-        self.0.backend.usage()
+        self.backend().usage()
     }
 
-    /// Whether the records are a fleet's.
+    /// Every cap, and how much of it is used.
+    pub fn caps(&self) -> Vec<Cap<'_>> {
+        self.0.rules.caps(&self.backend().usages(), self.now())
+    }
+
+    /// Whether the records are shared with other processes.
     pub fn sharing(&self) -> Sharing {
-        self.0.backend.sharing()
+        self.backend().membership().map_or(Sharing::Alone, Membership::sharing)
     }
 
-    /// Has the cap count what a job spent through an account before this process, and what
-    /// it `paid` for that at the prices of the time.
-    pub fn spent_before(&self, account: usize, cost: Cost, paid: Money) {
-        self.0.backend.spent_before(account, cost, paid);
+    /// The ledger that keeps the records, if one does.
+    pub fn ledger(&self) -> Option<&Path> {
+        self.backend().membership()?.ledger()
+    }
+
+    /// What tells each account from any other in a ledger, and gives nothing away.
+    pub fn tags(&self) -> impl Iterator<Item = String> {
+        let accounts = self.0.rules.accounts().zip(&self.0.secrets);
+        accounts.map(|(rules, secret)| Book::tag(rules.provider(), secret))
+    }
+
+    /// For a call that a cap has ended: how the count stands and where, if not in this process alone.
+    pub fn explain_the_cap(&self) -> Option<String> {
+        Some(self.backend().membership()?.explain_the_cap(&self.0.rules))
+    }
+
+    /// Has the caps count what a job spent through an account before this process.
+    pub fn spent_before(&self, account: usize, bills: [Spent; 2]) {
+        self.backend().spent_before(account, bills);
     }
 
     /// Lowers `limits.hosts`.
     pub fn remember_at_most(&self, hosts: usize) {
-        self.0.backend.remember_at_most(hosts);
+        self.backend().remember_at_most(hosts);
     }
 
     /// The bytes that this process has put on the wire, both ways.
@@ -156,5 +218,13 @@ impl Executor {
     /// Bytes added here count towards the spend cap.
     pub(crate) fn meter(&self, account: usize) -> &Meter {
         &self.0.meters[account]
+    }
+}
+
+/// Leaves out the secrets.
+impl fmt::Debug for Inner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Executor");
+        fields.field("rules", &self.rules).field("backend", &self.backend).finish_non_exhaustive()
     }
 }

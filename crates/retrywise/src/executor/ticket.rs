@@ -3,11 +3,11 @@
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use retrywise_core::{Action, Fetch, Hold, Outcome, Reason, Try, Verdict};
+use retrywise_core::{Action, Attempt, Fetch, Hold, Outcome, Reason, Try, Verdict};
 use tokio_util::sync::CancellationToken;
 use tracing::field::{debug, display};
 
-use super::{Executor, Observer, Sender};
+use super::{Executor, Observer, Sender, Sent};
 use crate::backend::Waker;
 use crate::cache::{Entry, Found};
 
@@ -95,7 +95,7 @@ impl Ticket {
         match unless(observer.cancellation(), looking).await {
             Some(Found::Hit(answer)) => {
                 tracing::debug!("served from the cache");
-                Fetched { reason: Some(Reason::Success), answer: Some(answer), detail: None }
+                Fetched { reason: self.fetch.reason(), answer: Some(answer), detail: None }
             }
             Some(Found::Miss(entry)) => {
                 let fetched = self.make_tries(earlier, sender, observer).await;
@@ -121,15 +121,12 @@ impl Ticket {
             next = match action {
                 Action::Send(_) if !observer.may_send(&self.fetch).await => {
                     let unsent = self.fetch.withdraw(self.executor.now());
-                    let _ = self.executor.0.backend.settle(&mut self.fetch, unsent).await;
+                    let _ = self.executor.backend().settle(&mut self.fetch, unsent).await;
                     None
                 }
                 Action::Send(attempt) => {
                     observer.sending(&self.fetch);
-                    let sent = {
-                        let sending = pin!(sender.send(self, attempt));
-                        noting_lateness(sending, attempt.late_after, observer).await
-                    };
+                    let sent = self.send(attempt, sender, observer).await;
                     let Some((verdict, result)) = sent else { break };
                     let replaces = fetched.answer.is_none() || self.fetch.replaces_answer(&verdict);
                     match result {
@@ -148,12 +145,36 @@ impl Ticket {
                 Action::Stop(reason) => {
                     self.log_end(self.fetch.latest_tries().len(), reason);
                     fetched.reason = Some(reason);
+                    if reason == Reason::SpendCap && fetched.answer.is_none() {
+                        fetched.detail = self.executor.explain_the_cap().or(fetched.detail);
+                    }
                     None
                 }
             };
         }
         self.leave();
         fetched
+    }
+
+    /// Sends one try, and drops it if a cap in bytes is reached meanwhile.
+    async fn send<S: Sender>(
+        &mut self,
+        attempt: Attempt,
+        sender: &mut S,
+        observer: &mut impl Observer,
+    ) -> Option<Sent<S::Answer>> {
+        {
+            let sending = pin!(sender.send(self, attempt));
+            let sending = noting_lateness(sending, attempt.late_after, observer);
+            let meter = self.executor.meter(self.fetch.account());
+            tokio::select! {
+                biased;
+                sent = sending => return sent,
+                () = meter.passes(attempt.bytes_left) => {}
+            }
+        }
+        let verdict = self.fetch.cut_short(self.executor.now());
+        Some((verdict, Err("a cap in bytes was reached".to_owned())))
     }
 
     /// Sits out the wait, if there is one, and asks what to do. Safe to cancel.
@@ -165,11 +186,11 @@ impl Ticket {
             Some(wait) => tokio::time::sleep(wait).await,
             None => {}
         }
-        self.executor.0.backend.next(&mut self.fetch, &self.waker).await
+        self.executor.backend().next(&mut self.fetch, &self.waker).await
     }
 
     async fn settle(&mut self, verdict: Verdict) -> Action {
-        let action = self.executor.0.backend.settle(&mut self.fetch, verdict).await;
+        let action = self.executor.backend().settle(&mut self.fetch, verdict).await;
         match (action, self.fetch.latest_tries()) {
             (Action::Wait(_), tries @ [.., Try { verdict, took, wait: Some(wait), .. }]) => {
                 tracing::info!(%verdict, tries = tries.len(), ?took, ?wait, "retrying");
@@ -195,7 +216,7 @@ impl Ticket {
 
     fn leave(&mut self) {
         if self.fetch.waiter().is_taken() || self.fetch.is_in_flight() {
-            self.executor.0.backend.leave(&mut self.fetch);
+            self.executor.backend().leave(&mut self.fetch);
         }
     }
 }

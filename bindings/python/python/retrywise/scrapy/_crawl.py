@@ -22,7 +22,6 @@ from .._report import Report
 from ._api import Api, header_pairs
 from ._failed import FailedFile
 from ._settings import executor_from, logger
-from ._spend import SpendFile
 
 # The time of day, so that it still means something when a JOBDIR is resumed.
 DUE = "_retrywise_due"
@@ -56,8 +55,6 @@ class Crawl:
         self._settings = crawler.settings
         self.executor = executor_from(crawler.settings)
         self.api = Api(self.executor, crawler.settings) if self.executor.is_api else None
-        jobdir = crawler.settings["JOBDIR"]
-        self._spend = SpendFile(self.executor, jobdir) if jobdir else None
         self.halted = False
         # Only the halt has ended these, so they go back in the JOBDIR's queue.
         self.halted_requests: list[Request] = []
@@ -70,7 +67,6 @@ class Crawl:
         self._leaving: WeakKeyDictionary[Request, Entry[Request]] = WeakKeyDictionary()
         crawler.signals.connect(self._idle, signals.spider_idle)
         crawler.signals.connect(self._failed.close, signals.spider_closed)
-        crawler.signals.connect(self.save_spend, signals.spider_closed)
         crawler.signals.connect(self._reached_downloader, signals.request_reached_downloader)
         logger.info("Requests go %s", f"through {self.executor.provider}" if self.api else "direct")
 
@@ -139,10 +135,6 @@ class Crawl:
         if not self.is_closing:
             self.frontier.take_back(entry)
         return True
-
-    def save_spend(self) -> None:
-        if self._spend:
-            self._spend.save()
 
     def settled(self, request: Request, fetch: Fetch) -> None:
         """Counts the try that just ended, and notes the retry or the fetch's end."""

@@ -83,7 +83,6 @@ class _Handler:
 
         async def send(attempt: Attempt) -> Wait | None:
             nonlocal result
-            crawl.save_spend()  # With this try, in case the process is killed.
             result, wait = await self._try(request, fetch, attempt, chosen)
             if not fetch.is_downloading:
                 crawl.settled(request, fetch)

@@ -60,6 +60,9 @@ def _scrapy_policy(settings: BaseSettings) -> Policy:
         said["timeout"] = timeout
     if concurrency := settings.getint("CONCURRENT_REQUESTS"):
         said["concurrency"] = concurrency
+    if jobdir := settings["JOBDIR"]:
+        # One cap covers the whole job, however often it is resumed.
+        said["ledger"] = os.path.abspath(os.path.join(jobdir, "ledger.sqlite"))
     return Policy(**said)
 
 

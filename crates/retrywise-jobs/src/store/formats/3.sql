@@ -19,6 +19,7 @@ CREATE TABLE job (
     outlook    TEXT,                        -- JSON: the time left, and what the run waits for
     planner    TEXT,                        -- JSON: what the planner of refreshes has learned
     freshness  TEXT,                        -- JSON: how right the last run left the table
+    summed_until INTEGER NOT NULL DEFAULT 0,  -- before this, `tries` may be summed up by month
     night_try    INTEGER NOT NULL DEFAULT 0,  -- `nights` counts `tries` up to this id,
     night_change INTEGER NOT NULL DEFAULT 0   -- and `changes` up to this one
 ) STRICT;

@@ -9,7 +9,8 @@ use super::{KEY, Running, pages, quick, settings};
 fn through(provider: Provider, api: &Server, policy: Policy, has_token: bool) -> Report {
     let mut settings = settings();
     settings.token = has_token.then(|| "0123456789abcdef".parse().unwrap());
-    let upstream = gateway::client(provider, policy).unwrap().base_url(api.base_url());
+    let upstream =
+        gateway::client(provider, super::in_memory(policy)).unwrap().base_url(api.base_url());
     let gateway = Running::start(upstream, &settings);
     let client = Client::builder(provider).api_key(KEY).base_url(&gateway.base_url);
     let call = client.policy(quick()).build().unwrap().get("https://shop.test/").send();

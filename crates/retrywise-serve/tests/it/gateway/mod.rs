@@ -50,7 +50,7 @@ fn quick() -> Policy {
 }
 
 fn upstream(api: &Server, policy: Policy) -> ClientBuilder {
-    gateway::client(Provider::ZENROWS, policy).unwrap().base_url(api.base_url())
+    gateway::client(Provider::ZENROWS, in_memory(policy)).unwrap().base_url(api.base_url())
 }
 
 fn settings() -> Settings {
@@ -191,4 +191,9 @@ impl Answer {
         assert_eq!(self.header("retrywise-tries"), Some(&*tries.to_string()));
         self
     }
+}
+
+/// Keeps a cap out of the user's state folder, unless the policy names a ledger.
+fn in_memory(policy: Policy) -> Policy {
+    policy.over(Policy::default().set("ledger", "none").unwrap())
 }

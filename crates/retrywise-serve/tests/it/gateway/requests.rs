@@ -101,7 +101,8 @@ fn one_keys_full_slots_hold_up_no_other() {
 #[test]
 fn scraperapis_key_and_parameters_are_read_from_its_headers_too() {
     let api = pages();
-    let client = gateway::client(Provider::SCRAPERAPI, quick().max_credits(30)).unwrap();
+    let client =
+        gateway::client(Provider::SCRAPERAPI, super::in_memory(quick().max_credits(30))).unwrap();
     let gateway = Running::start(client.base_url(api.base_url()), &settings());
     let key = format!("x-sapi-api_key: {KEY}");
     let get = |header| gateway.get_with("/?url=https://shop.test/", &[&key, header]);

@@ -42,7 +42,9 @@ fn it_fails_over_with_its_own_keys_and_never_passes_on_the_callers() {
     };
     let text = account("main", "zenrows", "CARGO_PKG_NAME", &main)
         + &account("spare", "scraperapi", "CARGO_PKG_VERSION", &spare);
-    let upstream = gateway::client(Provider::ZENROWS, Policy::from_toml(&text).unwrap()).unwrap();
+    let upstream =
+        gateway::client(Provider::ZENROWS, super::in_memory(Policy::from_toml(&text).unwrap()))
+            .unwrap();
     let (mut settings, token) = (settings(), "0123456789abcdef");
     settings.token = Some(token.parse().unwrap());
     let gateway = Running::start(upstream, &settings);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::{fs, io, slice, thread};
 
 use retrywise_core::{Checkpoint, Cost, LostSpend, Member};
@@ -9,10 +10,9 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::Fleet;
-use super::connection::{Connection, ServerError};
-use super::membership::Share;
-use super::worker::{shares, until_accepted};
+use super::connection::prefix;
 use crate::backend::lock;
+use crate::backend::shared::{Bill, Connection, Outage, Place, Share, until_accepted};
 
 const VERSION: u32 = 1;
 
@@ -30,8 +30,8 @@ pub enum ResumeError {
     Server(String),
 }
 
-impl From<ServerError> for ResumeError {
-    fn from(error: ServerError) -> Self {
+impl From<Outage> for ResumeError {
+    fn from(error: Outage) -> Self {
         Self::Server(error.to_string())
     }
 }
@@ -63,13 +63,13 @@ impl Contents {
 }
 
 /// One account's entry in the file.
-pub(super) struct CheckpointFile {
+struct CheckpointFile {
     path: PathBuf,
     saved: Option<Checkpoint>,
 }
 
 impl CheckpointFile {
-    pub(super) fn save(&mut self, account: &str, checkpoint: Checkpoint) -> io::Result<()> {
+    fn save(&mut self, account: &str, checkpoint: Checkpoint) -> io::Result<()> {
         if self.saved.replace(checkpoint) == Some(checkpoint) {
             return Ok(());
         }
@@ -99,19 +99,25 @@ impl Fleet {
             Err(error) if stated.is_none() => return Err(ResumeError::File(file.into(), error)),
             contents => contents.unwrap_or_default(),
         };
-        let (mut connection, _) = Connection::connect(&self.server)?;
-        let shares = shares(&self.status);
+        let (mut connection, _) = self.server.connect()?;
+        let shares = self.shared.shares();
         // A job knows its own bill only as a whole.
         let own_bill = own_bill.filter(|_| shares.len() == 1);
         for share in shares {
-            let last = contents.accounts.get(&share.keys.prefix()).copied().unwrap_or_default();
-            let mut resume = || resume(&mut connection, &share, &last, own_bill, stated);
+            let account = prefix(&share.keys.tag);
+            let last = contents.accounts.get(&account).copied().unwrap_or_default();
+            let mut resume = || resume(&mut *connection, &share, &last, own_bill, stated);
             if resume()?.is_err() {
                 // The server may have just come back, and members that run are about to remind it.
                 thread::sleep(Member::REJOIN_AFTER);
                 resume()?.map_err(ResumeError::Lost)?;
             }
-            *lock(&share.file) = Some(CheckpointFile { path: file.into(), saved: None });
+            let file = Mutex::new(CheckpointFile { path: file.into(), saved: None });
+            let _ = share.keep_checkpoint.set(Box::new(move |checkpoint| {
+                if let Err(cause) = lock(&file).save(&account, checkpoint) {
+                    tracing::warn!(%cause, "cannot note the fleet's count in the job's folder");
+                }
+            }));
             share.save_checkpoint();
         }
         Ok(())
@@ -119,19 +125,19 @@ impl Fleet {
 }
 
 fn resume(
-    connection: &mut Connection,
+    connection: &mut dyn Connection,
     share: &Share,
     last: &Checkpoint,
     own_bill: Option<Cost>,
     stated: Option<Cost>,
-) -> Result<Result<(), LostSpend>, ServerError> {
+) -> Result<Result<(), LostSpend>, Outage> {
     until_accepted(|| {
         let mut snapshot = connection.read(&share.keys, &[])?;
         let (now, account) = (snapshot.now, &mut snapshot.account.record);
         if let Err(lost) = share.member().resume(account, last, own_bill, stated, now) {
             return Ok(Some(Err(lost)));
         }
-        if !connection.commit(slice::from_ref(&snapshot))? {
+        if !connection.commit(slice::from_ref(&snapshot), &Bill::default())? {
             return Ok(None);
         }
         share.member().committed(snapshot.account.record, [], now);

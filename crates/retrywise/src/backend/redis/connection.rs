@@ -4,13 +4,13 @@
 use std::time::Duration;
 
 use redis::{Script, ServerErrorKind, cmd};
-use retrywise_core::{Account, Host, HostKey, Provider, Time};
+use retrywise_core::{HostKey, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
 
 use super::primary::Primary;
 use super::server::Server;
+use crate::backend::shared::{self, Bill, Keys, Outage, Read, Snapshot};
 
 /// Another format gets other keys, so that two releases never misread each other.
 const FORMAT: &str = "v1";
@@ -26,8 +26,6 @@ pub(super) enum ServerError {
     Redis(#[from] redis::RedisError),
     #[error("the key {0} holds something that is not ours")]
     Unreadable(String),
-    #[error("other processes always write first, so it may be too far away")]
-    Contended,
     #[error("no sentinel names a primary that can be used: {0}")]
     NoPrimary(String),
     #[error("another server has become the primary")]
@@ -46,48 +44,38 @@ fn in_words(error: &redis::RedisError) -> String {
     }
 }
 
-/// What the names of one account's keys have in common.
-pub(super) struct Keys {
-    provider: Provider,
-    tag: String,
-}
-
-impl Keys {
-    pub(super) fn new(provider: Provider, secret: &str) -> Self {
-        let hash = Sha256::digest(format!("{provider}\n{secret}"));
-        let tag: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        Self { provider, tag }
-    }
-
-    /// It also names the account in a job's folder, whatever the kind of server.
-    pub(super) fn prefix(&self) -> String {
-        format!("retrywise:{FORMAT}:{{{}}}", self.tag)
+impl From<ServerError> for Outage {
+    fn from(error: ServerError) -> Self {
+        Self(error.to_string())
     }
 }
 
-/// A record to change, and what it was when it was read.
-pub(super) struct Read<T> {
-    pub(super) record: T,
-    key: String,
-    revision: String,
-    original: T,
+/// What names an account in a job's folder, whatever the kind of server.
+pub(super) fn prefix(tag: &str) -> String {
+    format!("retrywise:{FORMAT}:{{{tag}}}")
 }
 
-impl<T: Clone + Default + PartialEq + Serialize + DeserializeOwned> Read<T> {
-    fn parse(key: String, value: Option<String>) -> Result<Self, ServerError> {
-        let parsed = value.map_or(Some((String::new(), T::default())), |value| {
-            let (revision, json) = value.split_at_checked(REVISION_LENGTH)?;
-            Some((revision.to_owned(), serde_json::from_str(json).ok()?))
-        });
-        let Some((revision, original)) = parsed else { return Err(ServerError::Unreadable(key)) };
-        Ok(Self { record: original.clone(), key, revision, original })
-    }
+/// A value is a revision, and then the record.
+fn parse<T>(key: String, value: Option<String>) -> Result<Read<T>, ServerError>
+where
+    T: Clone + Default + PartialEq + Serialize + DeserializeOwned,
+{
+    let parts =
+        value.as_deref().map(|value| value.split_at_checked(REVISION_LENGTH).unwrap_or_default());
+    let (revision, json) = parts.unzip();
+    let mut read = Read::parse(key.clone(), json).map_err(|_| ServerError::Unreadable(key))?;
+    read.revision = revision.unwrap_or_default().to_owned();
+    Ok(read)
+}
 
-    fn write(&self, keep: Option<Duration>) -> Write<'_> {
+impl<'a> Write<'a> {
+    fn of<T>(read: &'a Read<T>, keep: Option<Duration>) -> Self
+    where
+        T: Clone + Default + PartialEq + Serialize + DeserializeOwned,
+    {
         // A random revision cannot come round again after the server loses its data.
-        let json = (self.record != self.original).then(|| serde_json::to_string(&self.record).ok());
-        let value = json.flatten().map(|json| format!("{:016x}{json}", rand::random::<u64>()));
-        Write { key: &self.key, revision: &self.revision, value, keep }
+        let value = read.changed().map(|json| format!("{:016x}{json}", rand::random::<u64>()));
+        Self { key: &read.key, revision: &read.revision, value, keep }
     }
 }
 
@@ -96,14 +84,6 @@ struct Write<'a> {
     revision: &'a str,
     value: Option<String>,
     keep: Option<Duration>,
-}
-
-/// One account and some of its hosts, as they were at one moment.
-pub(super) struct Snapshot {
-    provider: Provider,
-    pub(super) now: Time,
-    pub(super) account: Read<Account>,
-    pub(super) hosts: Vec<Read<Host>>,
 }
 
 pub(super) struct Connection {
@@ -123,17 +103,17 @@ impl Connection {
         primary.query::<()>(cmd("PSETEX").arg(format!("{namespace}probe")).arg(1).arg(""))?;
         primary.confirm()?;
         let mut store = Self { primary, namespace, compare_and_set: Script::new(COMPARE_AND_SET) };
-        let now = store.time()?;
+        let now = store.clock()?;
         Ok((store, now))
     }
 
-    pub(super) fn time(&mut self) -> Result<Time, ServerError> {
+    fn clock(&mut self) -> Result<Time, ServerError> {
         Ok(time(self.primary.query(&cmd("TIME"))?))
     }
 
-    pub(super) fn read(
+    fn snapshot(
         &mut self,
-        Keys { provider, tag }: &Keys,
+        Keys { rules, tag, .. }: &Keys,
         hosts: &[HostKey],
     ) -> Result<Snapshot, ServerError> {
         let prefix = format!("{}{{{tag}}}", self.namespace);
@@ -144,22 +124,21 @@ impl Connection {
         // The time comes second, so that it is never earlier than one in the records.
         let (values, now): (Vec<Option<String>>, _) = self.primary.query_both(get, cmd("TIME"))?;
         let mut values = values.into_iter();
-        let account = Read::parse(account_key, values.next().flatten())?;
-        let hosts = host_keys.into_iter().zip(values).map(|(key, value)| Read::parse(key, value));
+        let account = parse(account_key, values.next().flatten())?;
+        let hosts = host_keys.into_iter().zip(values).map(|(key, value)| parse(key, value));
         Ok(Snapshot {
-            provider: *provider,
+            provider: rules.provider(),
             now: time(now),
             account,
             hosts: hosts.collect::<Result<_, _>>()?,
         })
     }
 
-    /// Writes what has changed. Returns false, having written nothing, if someone else has first.
-    pub(super) fn commit(&mut self, snapshots: &[Snapshot]) -> Result<bool, ServerError> {
+    fn compare_and_set(&mut self, snapshots: &[Snapshot]) -> Result<bool, ServerError> {
         let writes = snapshots.iter().flat_map(|Snapshot { provider, account, hosts, .. }| {
             let keep_account = (!account.record.has_spent(*provider)).then_some(KEEP_IDLE);
-            let hosts = hosts.iter().map(|host| host.write(Some(KEEP_IDLE)));
-            [account.write(keep_account)].into_iter().chain(hosts)
+            let hosts = hosts.iter().map(|host| Write::of(host, Some(KEEP_IDLE)));
+            [Write::of(account, keep_account)].into_iter().chain(hosts)
         });
         let writes: Vec<_> = writes.collect();
         if writes.iter().all(|write| write.value.is_none()) {
@@ -178,18 +157,34 @@ impl Connection {
     }
 }
 
+impl shared::Connection for Connection {
+    fn time(&mut self) -> Result<Time, Outage> {
+        Ok(self.clock()?)
+    }
+
+    fn read(&mut self, keys: &Keys, hosts: &[HostKey]) -> Result<Snapshot, Outage> {
+        Ok(self.snapshot(keys, hosts)?)
+    }
+
+    fn commit(&mut self, snapshots: &[Snapshot], _: &Bill) -> Result<bool, Outage> {
+        Ok(self.compare_and_set(snapshots)?)
+    }
+}
+
 fn time((seconds, micros): (u64, u64)) -> Time {
     Time::at(Duration::from_secs(seconds)) + Duration::from_micros(micros)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Keys, Provider};
+    use retrywise_core::Provider;
+
+    use super::{Keys, prefix};
 
     /// Another tag would lose every stored account's spend.
     #[test]
     fn an_accounts_tag_is_that_of_format_1() {
-        let keys = Keys::new(Provider::ZENROWS, "key-CANARY-0123456789");
-        assert_eq!(keys.prefix(), "retrywise:v1:{7dd2be568e9f498a8c6661014ba6efe3}");
+        let tag = Keys::tag(Provider::ZENROWS, "key-CANARY-0123456789");
+        assert_eq!(prefix(&tag), "retrywise:v1:{7dd2be568e9f498a8c6661014ba6efe3}");
     }
 }

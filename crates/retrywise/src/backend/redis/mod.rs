@@ -2,28 +2,23 @@
 
 mod checkpoints;
 mod connection;
-mod membership;
 mod primary;
 mod sentinels;
 mod server;
-mod worker;
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
-use retrywise_core::Time;
+use retrywise_core::{LedgerSetting, Rules};
 
 pub use self::checkpoints::ResumeError;
 use self::connection::Connection;
-use self::membership::Share;
 use self::server::Server;
-use self::worker::{Command, Worker};
-use super::lock;
+use super::shared::{Connected, Keys, Membership, Outage, Place, Queued, Shared};
+use super::{Opened, Store};
 use crate::error::Error;
-
-/// How long the last handle waits for the worker to give back what cancelled calls held.
-const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
+use crate::transport::Meter;
 
 /// A connection to the Redis or Valkey server through which processes share their state.
 ///
@@ -45,28 +40,7 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Fleet {
     server: Server,
-    commands: mpsc::Sender<Command>,
-    status: Arc<Mutex<Status>>,
-    /// Dropped after `commands`, whose end is what stops the worker.
-    _join: Arc<JoinOnDrop>,
-}
-
-/// Keeps a process from ending before the worker has. The channel closes with the worker's thread.
-struct JoinOnDrop(Mutex<mpsc::Receiver<()>>);
-
-impl Drop for JoinOnDrop {
-    fn drop(&mut self) {
-        let _ = lock(&self.0).recv_timeout(JOIN_TIMEOUT);
-    }
-}
-
-/// What the worker's thread and the clients tell each other.
-struct Status {
-    /// Why the server was lost, until it is back.
-    outage: Option<String>,
-    /// The server's time, and when it was read.
-    clock: (Time, Instant),
-    shares: Vec<Weak<Share>>,
+    shared: Shared,
 }
 
 impl Fleet {
@@ -78,40 +52,55 @@ impl Fleet {
     /// `redis+cluster://host1,host2`, which follow a failover.
     pub fn connect(url: &str) -> Result<Self, Error> {
         let server = Server::parse(url)?;
-        let (connection, now) = Connection::connect(&server).map_err(|cause| {
+        let connected = server.connect().map_err(|cause| {
             Error::Setup(format!(
                 "cannot use the fleet's server: {cause}; check its URL, and that it runs and takes writes"
             ))
         })?;
-        let status = Status { outage: None, clock: (now, Instant::now()), shares: Vec::new() };
-        let (status, (commands, inbox)) = (Arc::new(Mutex::new(status)), mpsc::channel());
-        let worker = Worker::new(server.clone(), connection, status.clone());
-        let thread = std::thread::Builder::new().name("retrywise-fleet".to_owned());
-        let (working, finished) = mpsc::channel();
-        thread
-            .spawn(move || {
-                worker.serve(&inbox);
-                drop(working);
-            })
-            .map_err(|error| Error::Setup(error.to_string()))?;
-        let _join = Arc::new(JoinOnDrop(Mutex::new(finished)));
-        Ok(Self { server, commands, status, _join })
+        Ok(Self { shared: Shared::start(Arc::new(server.clone()), Ok(connected)), server })
     }
 
     /// Whether state is being shared now. Each change is also a `tracing` event.
     pub fn is_connected(&self) -> bool {
-        lock(&self.status).outage.is_none()
+        self.shared.outage().is_none()
     }
 
     /// Why state is not being shared now, in words that hold no password.
     pub fn outage(&self) -> Option<String> {
-        lock(&self.status).outage.clone()
+        self.shared.outage().map(|outage| outage.0)
     }
 }
 
-impl Status {
-    fn now(&self) -> Time {
-        self.clock.0 + self.clock.1.elapsed()
+impl Store for Fleet {
+    fn open(&self, rules: &Rules, secrets: &[String], meters: &[Meter]) -> Opened {
+        let keys = Keys::of(rules, secrets);
+        let refuse = |problem: &str| Err(Error::Setup(problem.to_owned()));
+        if keys.iter().map(|keys| &keys.tag).collect::<BTreeSet<_>>().len() < keys.len() {
+            return refuse(
+                "two of the policy's accounts have the same key and address, and so are one \
+                 account to a fleet; give its routes one of them",
+            );
+        } else if let LedgerSetting::File(_) = rules.ledger() {
+            return refuse(
+                "a fleet's server keeps the count, in place of a ledger; leave one of them out",
+            );
+        }
+        Ok(Box::new(Queued::new(Membership::new(&self.shared, keys, meters), rules)))
+    }
+}
+
+impl Place for Server {
+    fn connect(&self) -> Connected {
+        let (connection, now) = Connection::connect(self)?;
+        Ok((Box::new(connection), now))
+    }
+
+    fn describe(&self, outage: &Outage) -> String {
+        format!("the fleet's server is away ({outage})")
+    }
+
+    fn fails_over(&self) -> bool {
+        Self::fails_over(self)
     }
 }
 

@@ -9,14 +9,14 @@ use crate::types::Time;
 
 /// The records of one account and its hosts, in bounded memory. Put it behind a lock to share it.
 #[derive(Clone, Debug)]
-pub struct Ledger {
+pub struct RecordTable {
     account: Account,
     /// Boxed, or the table's spare room and each doubling of it would outweigh the records.
     hosts: HashMap<HostKey, Box<Host>>,
     max_hosts: usize,
 }
 
-impl Ledger {
+impl RecordTable {
     /// An account that has done nothing yet.
     pub fn new(rules: &Rules) -> Self {
         let max_hosts = rules.overall().limits.hosts as usize;
