@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 from retrywise import Policy, PolicyError, ZenRowsClient
-from servers import BINARY, KEY, PAGE, problem
+from servers import BINARY, KEY, problem
 
+PAGE = "https://shop.test/item"
 MONTHLY = Policy(max_credits=3, spend={"period": "month"})
 
 

@@ -5,6 +5,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, mpsc};
 
+use rand::RngExt;
+use rand::rand_core::UnwrapErr;
+use rand::rngs::SysRng;
 use retrywise_core::{
     Action, Cap, Checkpoint, Fetch, Member, Queues, Reason, Rules, Spent, Time, Turn, Usage,
     Verdict,
@@ -70,7 +73,8 @@ impl Drop for Share {
 impl Membership {
     pub(in crate::backend) fn new(shared: &Shared, keys: Vec<Keys>, meters: &[Meter]) -> Self {
         let shares = keys.into_iter().zip(meters).map(|(keys, meter)| {
-            let member = Member::new(&keys.rules, rand::random());
+            // A thread's own generator would give every forked worker the same id.
+            let member = Member::new(&keys.rules, UnwrapErr(SysRng).random());
             Arc::new(Share {
                 keys,
                 member: member.failing_over(shared.place.fails_over()).into(),
