@@ -133,6 +133,12 @@ impl Fetch {
         self.lock().connection().0.provider().is_api()
     }
 
+    /// The most bytes that the answer to its try in flight may take on the wire.
+    #[napi(catch_unwind)]
+    pub fn max_wire_bytes(&self) -> f64 {
+        self.lock().core.max_wire_bytes() as f64
+    }
+
     /// Whether its try in flight is to outlive its caller.
     #[napi(catch_unwind)]
     pub fn is_being_billed(&self) -> bool {

@@ -225,7 +225,14 @@ export class Executor {
     const viaApi = fetch.viaApi();
     const { maxAnswerBytes } = this.engine;
     const outlivesItsCaller = fetch.isBeingBilled();
-    const limits = { timeoutMs, maxAnswerBytes, signal, mayResend: !viaApi, outlivesItsCaller };
+    const limits = {
+      timeoutMs,
+      maxAnswerBytes,
+      maxWireBytes: fetch.maxWireBytes(),
+      signal,
+      mayResend: !viaApi,
+      outlivesItsCaller,
+    };
     return exchange((stop) => send(stop, () => fetch.wire(), viaApi), limits);
   }
 

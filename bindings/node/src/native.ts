@@ -77,6 +77,7 @@ export interface Fetch {
   wire(): Wire;
   viaApi(): boolean;
   isBeingBilled(): boolean;
+  maxWireBytes(): number;
   look(proxy?: string): [page: Page | null, ms: number | null];
   serve(): void;
   finish(answer?: Page): void;

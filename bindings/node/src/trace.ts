@@ -71,6 +71,7 @@ export class Trace {
   constructor(
     readonly onHead: (head: Head) => void,
     readonly maxBytes: number,
+    readonly maxWireBytes: number,
     readonly onTooLarge: () => void,
   ) {}
 
@@ -158,7 +159,7 @@ function decodeFor(request: UndiciRequest, raw: unknown, { trace, hop }: Followe
   hop.hidden = headers.filter(isCoding);
   request.onData = (chunk) => {
     bytes += chunk.length;
-    if (bytes > trace.maxBytes) trace.onTooLarge();
+    if (bytes > trace.maxWireBytes) trace.onTooLarge();
     else chunks.push(chunk);
     return true;
   };

@@ -32,6 +32,8 @@ export type Exchange = Ending & {
 export interface Limits {
   timeoutMs: number;
   maxAnswerBytes: number;
+  /** The same before it is decoded, which a spend cap may lower. */
+  maxWireBytes: number;
   signal: AbortSignal | undefined;
   /** Whether `fetch` may send the request again by itself, as it does after a 421. */
   mayResend: boolean;
@@ -42,7 +44,7 @@ export interface Limits {
 /** Never rejects, and ends on time even if `send` ignores its signal. */
 export async function exchange(
   send: (signal: AbortSignal) => Promise<Response>,
-  { timeoutMs, maxAnswerBytes, signal, mayResend, outlivesItsCaller }: Limits,
+  { timeoutMs, maxAnswerBytes, maxWireBytes, signal, mayResend, outlivesItsCaller }: Limits,
 ): Promise<Exchange> {
   const controller = new AbortController();
   let head: Head | undefined;
@@ -65,6 +67,7 @@ export async function exchange(
       }
     },
     maxAnswerBytes,
+    maxWireBytes,
     () => interrupt({ ...lastHop()?.head, failure: "too-large" }),
   );
   const lastHop = () => trace.hops.at(-1);

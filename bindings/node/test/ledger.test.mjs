@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
+import { wrapFetch } from "retrywise";
 import { clientOf, failureOf, PAGE, serve } from "./support.mjs";
 
 function folder(t) {
@@ -36,4 +37,13 @@ test("a paid 404 comes from the cache", async (t) => {
   await client.fetch(PAGE);
   const { status, report } = await client.fetch(PAGE);
   assert.deepEqual([status, report.missing, report.cached, api.seen.length], [404, true, true, 1]);
+});
+
+test("a cap in bytes holds though the pages grow", async (t) => {
+  const site = await serve(t, { body: "small" }, { body: "x".repeat(3_000_000) });
+  const capped = wrapFetch(fetch, { policy: { max_bytes: "1MB" } });
+  await capped(site.url);
+  const errors = await Promise.all([1, 2, 3].map((nth) => failureOf(capped(`${site.url}?${nth}`))));
+  assert.deepEqual(new Set(errors.map((error) => error.report.reason)), new Set(["spend_cap"]));
+  assert.ok(capped.usage().bytes < 1_000_000);
 });

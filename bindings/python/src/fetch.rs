@@ -103,11 +103,17 @@ impl Fetch {
         self.inner.last().is_some_and(|verdict| verdict.is_bad_page() || verdict.is_missing())
     }
 
-    /// Whether the policy has a check that reads a page of any size.
     #[getter]
-    fn checks_whole_pages(&self) -> bool {
+    fn max_wire_bytes(&self) -> u64 {
+        self.inner.core.max_wire_bytes()
+    }
+
+    /// Whether the policy has a check that reads a page of any size, or a cap that counts its bytes.
+    #[getter]
+    fn reads_whole_pages(&self) -> bool {
         let size = usize::MAX;
         self.inner.core.bytes_to_check(&Default::default(), b"", size) == size
+            || self.inner.core.counts_bytes()
     }
 
     /// The routes that it has paid for.

@@ -8,8 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import requests
 from retrywise import Policy, PolicyError, ZenRowsClient
-from servers import BINARY, KEY, problem
+from retrywise.requests import RequestNotSent, RetryAdapter
+from servers import BINARY, KEY, Reply, problem
 
 PAGE = "https://shop.test/item"
 MONTHLY = Policy(max_credits=3, spend={"period": "month"})
@@ -75,3 +77,15 @@ def test_a_paid_404_comes_from_the_cache(serve, tmp_path):
     first, second = client.get(PAGE), client.get(PAGE)
     assert (second.status_code, second.content, len(api.seen)) == (404, first.content, 1)
     assert (second.report.missing, second.report.cached, second.report.credits) == (True, True, 0)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_cap_in_bytes_holds_though_the_pages_grow(serve, stream):
+    site = serve(200, Reply(body=b"x" * 3_000_000))
+    session, adapter = requests.Session(), RetryAdapter(policy=Policy(max_bytes="1MB"))
+    session.mount("http://", adapter)
+    session.get(site.url)
+    with pytest.raises(RequestNotSent) as raised:
+        session.get(site.url, stream=stream)
+    assert raised.value.report.reason == "spend_cap"
+    assert 50_000 < adapter.usage().bytes < 300_000

@@ -347,6 +347,13 @@ def test_the_spend_cap_closes_the_spider_and_loses_nothing(
     assert api.bill()["double_charged"] == 0
 
 
+def test_a_missing_page_from_the_cache_goes_to_the_errback_too(tmp_path, serve):
+    api = serve(Reply(headers={"Zr-Final-Url": "https://shop.test/"}))
+    settings = {**through(api), "RETRYWISE_POLICY": {"cache": "cache"}}
+    crawls = [crawl(tmp_path, ["https://shop.test/products/hat"], **settings) for _ in range(2)]
+    assert (len(api.seen), [seen.pages for seen in crawls]) == (1, [[], []])
+
+
 def test_retrywise_run_accepts_what_was_set_aside(tmp_path: Path, serve: Serve) -> None:
     api = serve(problem(422, "RESP001"), 200)
     headers = {"X-Shop": "7", "Authorization": "Bearer hush"}

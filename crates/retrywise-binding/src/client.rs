@@ -182,7 +182,7 @@ impl<W: Clone> Client<W> {
         let membership =
             match (&parents.family, parents.records.ledger().and_then(Membership::ledger)) {
                 (Some(family), _) => self.join_family(family),
-                (None, Some(file)) => self.join(&Ledger::at(file.to_owned(), |_| ()), &[]),
+                (None, Some(file)) => self.join(&Ledger::at(file.to_owned()), &[]),
                 (None, None) => {
                     let mut engine = Engine::new(&self.rules);
                     let usages = parents.records.usages(self.now()).into_iter().enumerate();
@@ -194,7 +194,7 @@ impl<W: Clone> Client<W> {
     }
 
     fn join_family(&self, Family { file, spent }: &Family) -> Membership {
-        self.join(&Ledger::at(file.clone(), |_| ()), spent)
+        self.join(&Ledger::at(file.clone()), spent)
     }
 
     /// Each account has `spent` at least this much.

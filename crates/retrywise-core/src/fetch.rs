@@ -354,10 +354,15 @@ impl Fetch {
         self.call.withdraw(now)
     }
 
-    /// The verdict to [`settle`](Self::settle) with, for a try that was dropped when its
-    /// [`bytes_left`](crate::types::Attempt::bytes_left) ran out.
-    pub fn cut_short(&mut self, now: Time) -> Verdict {
-        self.call.cut_short(now)
+    /// The most bytes that the answer to the try in flight may take on the wire. Beyond that, drop
+    /// it as [too large](Failure::TooLarge). Under a cap in bytes this is less than `limits.answer`.
+    pub fn max_wire_bytes(&self) -> u64 {
+        self.call.max_wire_bytes()
+    }
+
+    /// Whether a cap needs to know how many bytes its answer has.
+    pub fn counts_bytes(&self) -> bool {
+        self.call.ask().caps_bytes()
     }
 
     /// Ends the try in flight, and says to wait before the next or to stop.

@@ -165,7 +165,7 @@ impl Sender for Chain<'_, '_> {
         };
         let url = request.url().clone();
         let sent = request.body().and_then(reqwest::Body::as_bytes).map_or(0, <[u8]>::len);
-        let limit = self.executor.max_answer_bytes();
+        let limit = ticket.max_wire_bytes();
         let sending = self.next.clone().run(request, self.extensions);
         let received = foreign::receive(sending, &url, attempt.timeout, limit, &mut count).await;
         let result = received.map_err(|error| self.error = Some(error)).ok()?;

@@ -103,6 +103,8 @@ class Exchange:
             vars(self._response).update(report=report, __attrs__=pickled)
             if self._error is None:
                 return self._response
+        if report.reason == "spend_cap" and isinstance(self._error, AnswerTooLarge):
+            self._error = None
         error = self._error or RequestNotSent(report)
         error.report = report  # type: ignore[attr-defined]
         error.request, error.response = self._request, self._response
@@ -227,7 +229,7 @@ class Exchange:
             for chunk in response.iter_content(_CHUNK):
                 chunks.append(chunk)
                 self._received += len(chunk)
-                if self._received > self._executor.max_answer_bytes:
+                if self._received > self.fetch.max_wire_bytes:
                     raise TooLarge
                 if is_late:
                     raise exceptions.ReadTimeout("the answer did not end within the timeout")

@@ -191,8 +191,8 @@ class Fetch(_core.Fetch):
 
     @property
     def needs_the_body(self) -> bool:
-        """Whether the user has a page check, so that no page can be handed over unread."""
-        return bool(self._page_rules) or self.checks_whole_pages
+        """Whether a page check or a cap in bytes lets no page be handed over unread."""
+        return bool(self._page_rules) or self.reads_whole_pages
 
     def run(self, send: Callable[[Attempt], Wait | None]) -> None:
         """Does as the core says until the fetch is over."""
@@ -299,7 +299,7 @@ class Fetch(_core.Fetch):
             self._has_missed = found is None
             if found and self._rejected_by(hit := Hit(*found)) is None:
                 self.serve()
-                self.hit = hit
+                self.hit, self.holds_a_rejected_page = hit, self.got_a_rejected_page
                 break
         return _followed(self.next(wake))
 

@@ -222,7 +222,7 @@ class _Exchange:
 
     def take(self, chunk: bytes) -> None:
         self._body += chunk
-        if len(self._body) > self._limit:
+        if len(self._body) > self.fetch.max_wire_bytes:
             raise AnswerTooLarge(str(TooLarge()))
         if self._is_late:
             raise httpx.ReadTimeout("the answer did not end within the timeout")
@@ -281,6 +281,8 @@ class _Exchange:
             headers = [(name.encode(), value.encode()) for name, value in hit.headers]
             stream = httpx.ByteStream(hit.body)
             self._response = httpx.Response(hit.status, headers=headers, stream=stream)
+        if report.reason == "spend_cap" and isinstance(self._error, AnswerTooLarge):
+            self._error = None
         outcome = self._error or self._response or RequestNotSent(report)
         vars(outcome)["report"] = report
         if isinstance(outcome, Exception):

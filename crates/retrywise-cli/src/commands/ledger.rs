@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
-use retrywise::internal::{Book, Entry, Ledger};
-use retrywise_cache::{folder, now};
-use retrywise_core::{Cost, Count, LedgerSetting, Provider, Rules, Time, parse_size};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use retrywise::internal::{Book, Entry};
+use retrywise_cache::now;
+use retrywise_core::{Cost, Count, Period, Provider, Rules, Time, parse_size};
 use serde_json::{Value, json};
 
-use super::spend::ledger_at;
+use super::spend::{ledger_at, ledger_in, ledger_of};
 use crate::args::{PolicyArgs, ProviderArgs};
 use crate::exit::{self, Exit};
 use crate::{console, show};
@@ -19,6 +19,9 @@ pub(crate) struct LedgerCommand {
     /// The ledger [default: the one in your state folder]
     #[arg(value_name = "FILE")]
     file: Option<PathBuf>,
+    /// A policy file whose ledger it is
+    #[arg(long, value_name = "FILE", conflicts_with = "file")]
+    policy: Option<PathBuf>,
     /// Print a JSON array, with an object for each count
     #[arg(long)]
     json: bool,
@@ -39,12 +42,12 @@ enum Action {
 )]
 struct Set {
     /// What has been spent: credits, or with direct a size such as 2GB
-    #[arg(value_name = "AMOUNT", value_parser = parse_size)]
-    amount: u64,
+    #[arg(value_name = "AMOUNT")]
+    amount: String,
     /// The account, as `retrywise ledger` lists it or as the policy names it [default: that of your key]
     #[arg(long, value_name = "NAME")]
     account: Option<String>,
-    /// Which of the account's counts, if it has several: month, such as 1d, or none
+    /// Which of the account's counts, if it has several: as that list has it, such as month, 1d or none
     #[arg(long, value_name = "PERIOD")]
     period: Option<String>,
     #[command(flatten)]
@@ -64,9 +67,10 @@ impl LedgerCommand {
     }
 
     fn show(&self) -> Result<String> {
-        let path = self.file.as_deref().map_or_else(Ledger::default_path, |path| {
-            ledger_at(path).unwrap_or_else(|| path.to_owned())
-        });
+        let path = match &self.file {
+            Some(path) => ledger_at(path).unwrap_or_else(|| path.clone()),
+            None => ledger_in(self.policy.as_deref())?,
+        };
         let accounts = match self.file.is_none() && !path.exists() {
             true => Vec::new(),
             false => Book::open(&path)?.accounts()?,
@@ -92,8 +96,11 @@ impl LedgerCommand {
         let heading = ["account", "period", "credits", "in flight", "bytes", "starts afresh"];
         let rows = rows.into_iter().map(|(name, count, reserved)| {
             let renews = count.period_ends.map_or("never".to_owned(), show::moment);
-            let credits = [count.spent, reserved].map(|cost| show::number(cost.credits_at_most()));
-            let [spent, reserved] = credits;
+            let spent = show::number(count.spent.credits_at_most());
+            let reserved = match reserved.credits_at_most() {
+                0 if reserved.bytes > 0 => show::bytes(reserved.bytes),
+                credits => show::number(credits),
+            };
             vec![name, period_of(&count), spent, reserved, show::bytes(count.spent.bytes), renews]
         });
         Ok(format!("The ledger is {}.\n{}", path.display(), show::table(&heading, rows)))
@@ -103,10 +110,7 @@ impl LedgerCommand {
 impl Set {
     fn run(&self) -> Result<String> {
         let (policy, rules) = self.provider.resolve(self.policy.read()?)?;
-        let path = match rules.ledger() {
-            LedgerSetting::File(file) => ledger_at(&folder(file)).unwrap_or_else(|| folder(file)),
-            _ => Ledger::default_path(),
-        };
+        let path = ledger_of(&rules);
         let listed = if path.exists() { Book::open(&path)?.accounts()? } else { Vec::new() };
         let is_named =
             |entry: &&Entry| self.account == Some(Book::name(&entry.provider, &entry.tag));
@@ -124,6 +128,18 @@ impl Set {
         };
         let (name, is_in_bytes) =
             (Book::name(&provider, &tag), provider == Provider::DIRECT.name());
+        let amount = match is_in_bytes {
+            true => parse_size(&self.amount)?,
+            false => self.amount.replace(',', "").parse().ok().with_context(|| {
+                format!("{name} is counted in credits; give a whole number, such as 1200")
+            })?,
+        };
+        ensure!(
+            own_rules.is_none_or(Rules::has_a_cap) || listed.iter().any(|entry| entry.tag == tag),
+            "{} has no count for {name}; give the policy or the flags of its cap, such as \
+             --max-credits, --set spend.period=month and any --base-url",
+            path.display()
+        );
         let words = |cost: Cost| match is_in_bytes {
             true => show::bytes(cost.bytes),
             false => show::count(cost.credits_at_most(), "credit", "credits"),
@@ -131,8 +147,8 @@ impl Set {
         Book::make(&path)?.change((&tag, &provider), own_rules, |record, now| {
             let (place, count) = self.choose(&name, shown(record.counts(now)), own_rules)?;
             let spent = match is_in_bytes {
-                true => Cost::new(0, 0, self.amount),
-                false => Cost::new(self.amount, 0, count.spent.bytes),
+                true => Cost::new(0, 0, amount),
+                false => Cost::new(amount, 0, count.spent.bytes),
             };
             record.correct(place, spent, now);
             let span = count
@@ -174,7 +190,10 @@ impl Set {
         let periods: Vec<_> = counts.iter().map(|(_, count)| period_of(count)).collect();
         let capped: Vec<_> = rules.iter().flat_map(|rules| rules.capped_periods()).collect();
         counts.retain(|(_, count)| match &self.period {
-            Some(period) => *period == period_of(count),
+            Some(period) => {
+                [period_of(count), count.period.map(|own| own.to_string()).unwrap_or_default()]
+                    .contains(period)
+            }
             None => capped.is_empty() || capped.contains(&count.period),
         });
         counts.pop().filter(|_| counts.is_empty()).ok_or_else(|| {
@@ -193,7 +212,10 @@ fn shown<'a>(counts: impl Iterator<Item = &'a Count>) -> Vec<(usize, Count)> {
 }
 
 fn period_of(count: &Count) -> String {
-    count.period.map_or("none".to_owned(), |period| period.to_string())
+    match count.period {
+        Some(Period::Month(day @ 2..)) => format!("month:{day}"),
+        period => period.map_or("none".to_owned(), |period| period.to_string()),
+    }
 }
 
 fn as_json((account, count, reserved): &(String, Count, Cost)) -> Value {

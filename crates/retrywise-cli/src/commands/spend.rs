@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow, ensure};
 use retrywise::internal::{Book, Ledger};
-use retrywise_core::{BillLine, Cost, Money, Period, Tariff, Time};
+use retrywise::load_policy;
+use retrywise_core::{BillLine, Cost, LedgerSetting, Money, Period, Provider, Rules, Tariff, Time};
 use retrywise_jobs::Snapshot;
 use serde_json::{Map, Value, json};
 
@@ -23,6 +24,9 @@ pub(crate) struct Spend {
     /// Jobs' folders and ledgers [default: the ledger in your state folder]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// A policy file whose ledger to sum too
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
     /// What to sum by. Give several, such as month,host, to sum by each pair
     #[arg(long, value_name = "WHAT", value_delimiter = ',', default_value = "host")]
     by: Vec<By>,
@@ -106,8 +110,8 @@ impl Spend {
     }
 
     fn sources(&self) -> anyhow::Result<Vec<PathBuf>> {
-        let default = Ledger::default_path();
-        if !self.paths.is_empty() {
+        let default = ledger_in(self.policy.as_deref())?;
+        if !self.paths.is_empty() && self.policy.is_none() {
             return Ok(self.paths.clone());
         }
         ensure!(
@@ -115,7 +119,7 @@ impl Spend {
             "name a job's folder or a ledger; there is no ledger at {}",
             default.display()
         );
-        Ok(vec![default])
+        Ok(self.paths.iter().cloned().chain([default]).collect())
     }
 
     fn as_json(&self, (names, sum): &(Vec<String>, Sum)) -> Value {
@@ -220,11 +224,34 @@ pub(super) fn each_line(
                 take(line, Some(tag));
             }
         };
-        Book::open(&ledger)
-            .and_then(|book| book.bill(unless_counted))
-            .map_err(anyhow::Error::from)?;
+        let book = Book::open(&ledger)?;
+        book.bill(unless_counted)?;
+        if let unbilled @ 1.. = book.unbilled()? {
+            console::warn(format_args!(
+                "{} has counted {} with no site or day, which no sum has: they were stated, spent \
+                 by a job before it joined, or put back after the file was lost",
+                ledger.display(),
+                show::count(unbilled, "credit", "credits")
+            ));
+        }
     }
     Ok(())
+}
+
+/// The ledger that a policy file names, or else the one in the state folder.
+pub(super) fn ledger_in(policy: Option<&Path>) -> anyhow::Result<PathBuf> {
+    let policy = policy.map(load_policy).transpose()?.unwrap_or_default();
+    Ok(ledger_of(&Rules::new(policy.dialect(Provider::ZENROWS), &policy)?))
+}
+
+pub(super) fn ledger_of(rules: &Rules) -> PathBuf {
+    match rules.ledger() {
+        LedgerSetting::File(file) => {
+            let path = retrywise_cache::folder(file);
+            ledger_at(&path).unwrap_or(path)
+        }
+        LedgerSetting::Auto | LedgerSetting::Off => Ledger::default_path(),
+    }
 }
 
 /// None for a job's folder.

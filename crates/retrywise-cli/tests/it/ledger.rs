@@ -132,11 +132,21 @@ fn a_running_gateway_takes_up_a_correction_and_puts_back_a_deleted_count() {
 
     fs::remove_dir_all(state_home().join("retrywise")).unwrap();
     assert_eq!((gateway.buy_all(), &counts()[0]["credits"]), (0, &json!(4)));
+    retrywise(&["spend"]).run().exits(0).says("has counted 4 credits with no site or day");
 }
 
 #[test]
 fn a_count_can_be_stated_before_anything_is_bought() {
     let api = Server::start(page);
+    against(&api, &["ledger", "set", "2"])
+        .run()
+        .exits(2)
+        .says("give the policy or the flags of its cap");
+    against(&api, &["ledger", "set", "2GB"])
+        .args(MONTHLY)
+        .run()
+        .exits(2)
+        .says("counted in credits");
     against(&api, &["ledger", "set", "2"]).args(MONTHLY).run().exits(0).hides(KEY);
     fetch(&api, &MONTHLY).exits(0);
     fetch(&api, &MONTHLY).exits(1).says("3 of max_credits = 3 is spent");
@@ -149,6 +159,19 @@ fn a_count_can_be_stated_before_anything_is_bought() {
         .says("with --period: it has month and 36500d");
     against(&api, &["ledger", "set", "0", "--period=month"]).run().exits(0);
     assert_eq!([&counts()[0]["credits"], &counts()[1]["credits"]], [0, 2]);
+}
+
+#[test]
+fn a_stated_count_survives_a_new_day_of_renewal_and_a_new_key_is_announced() {
+    let api = Server::start(page);
+    against(&api, &["ledger", "set", "3"]).args(MONTHLY).run().exits(0);
+    fetch(&api, &[MONTHLY[0], MONTHLY[1], "--set=spend.renews_on=31"]).exits(1).hides("from 0");
+    let mut with_another_key = against(&api, &["fetch", URL, MONTHLY[0], MONTHLY[1]]);
+    with_another_key
+        .env("ZENROWS_API_KEY", "another-key")
+        .run()
+        .exits(0)
+        .says("has not seen this key");
 }
 
 #[test]
@@ -227,7 +250,7 @@ fn an_old_ledger_is_summed_up_and_keeps_its_totals() {
          INSERT INTO bill SELECT day - days, tag, account, 'shop' || (days % 5), route, job, per_1000, per_gb, 1, 1, 0, 10
              FROM bill, ago;
          INSERT INTO hosts VALUES ('idle', '{}', 0);
-         INSERT INTO accounts VALUES ('made up', 'zenrows', '{}', false, 0);
+         INSERT INTO accounts SELECT 'made up', provider, record, false, 0 FROM accounts;
          UPDATE upkeep SET tidied = 0",
     )
     .unwrap();

@@ -96,8 +96,8 @@ fn a_cap_in_bytes_holds_though_the_pages_grow() {
             .exits(3)
             .says("Raise --max-bytes")
             .json();
-        // Each try in flight may have read one more buffer.
-        let most = if small_pages == 0 { 12_000_000 } else { 12_000_000 + 16 * 500_000 };
+        // A try that is dropped has read up to one buffer.
+        let most = if small_pages == 0 { 12_000_000 } else { 12_000_000 + 500_000 };
         assert!(status["bytes"].as_u64().unwrap() <= most, "{status}");
         assert_eq!(status["done"].as_u64().unwrap() + status["pending"].as_u64().unwrap(), 80);
         assert!(status["done"].as_u64() >= Some(small_pages.max(2) as u64 - 1));

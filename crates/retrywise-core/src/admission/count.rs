@@ -28,6 +28,9 @@ pub struct Count {
     pub is_capped: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) recovery: Option<Box<Recovery>>,
+    /// The end and the spend of the span before, in case a clock was wrong to end it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    last_span: Option<(Time, Cost)>,
     #[serde(skip)]
     earlier: EarlierBill,
 }
@@ -69,15 +72,19 @@ impl Count {
     }
 
     fn renew(&mut self, now: Time) {
-        if self.period_ends.is_some_and(|end| now >= end) {
-            *self = Self { period: self.period, is_capped: self.is_capped, ..Self::default() };
-        }
-        // An end that is over a period away was set by a clock that has been put back since.
-        let is_due =
-            |period: &Period| self.period_ends.is_none_or(|end| end > now + period.longest());
-        if let Some(period) = self.period.filter(is_due) {
-            self.period_ends = Some(period.around(now).end);
-        }
+        let is_too_far = |end| self.period.is_some_and(|period| end > now + period.longest());
+        let (spent, last_span) = match self.period_ends {
+            Some(end) if now >= end => (Cost::default(), Some((end, self.spent))),
+            // A clock that was far ahead has been put right.
+            Some(end) if is_too_far(end) => {
+                let unended = self.last_span.filter(|&(end, _)| now < end);
+                (self.spent + unended.map(|(_, spent)| spent).unwrap_or_default(), None)
+            }
+            _ => return,
+        };
+        let (period, is_capped) = (self.period, self.is_capped);
+        let period_ends = period.map(|period| period.around(now).end);
+        *self = Self { period, period_ends, spent, is_capped, last_span, ..Self::default() };
     }
 }
 
@@ -113,7 +120,14 @@ impl Account {
     ) -> Result<(), E> {
         for caps in rules.overall().both_caps() {
             if self.place_of(caps, now).is_none() {
-                self.add_count(caps, spent_since(caps.counted_from(now))?, now);
+                let (since, is_a_month) =
+                    (caps.counted_from(now), |period| matches!(period, Some(Period::Month(_))));
+                // A figure that the user has stated for this month is on no bill.
+                let is_stated = self.corrected_at >= Some(since) && is_a_month(caps.period());
+                let month = self.counts_mut().find(|count| is_stated && is_a_month(count.period));
+                let stated = month.map(|month| month.spent).unwrap_or_default();
+                self.add_count(caps, spent_since(since)?, now);
+                self.count_for(caps, now).raise_to(stated);
             }
             self.count_for(caps, now).is_capped |= caps.are_set();
         }

@@ -76,8 +76,8 @@ pub(crate) struct Permit {
     pub(crate) gap: Option<Duration>,
     /// The most that it is expected to cost.
     pub(crate) reserved: Cost,
-    /// How many more bytes would reach a cap.
-    pub(crate) bytes_left: Option<u64>,
+    /// The most bytes that it may carry, under a cap that counts them.
+    pub(crate) allowance: Option<u64>,
 }
 
 pub(crate) enum Refusal {
@@ -255,7 +255,8 @@ impl Records<'_> {
 
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
         let reserved = self.worst_case(ask);
-        let bytes_left = ask.caps_bytes().then(|| self.bytes_left(ask, now)).flatten();
+        let allowance =
+            ask.caps_bytes().then(|| self.allow_bytes(ask, reserved.bytes, now)).flatten();
         let gap = self.gap_in_use(now);
         self.take_turn(ask, now);
         let expires = now + ask.timeout + LEASE_MARGIN;
@@ -285,7 +286,7 @@ impl Records<'_> {
                 park.send_probe(lease, expires);
             }
         }
-        Permit { lease, sent: now, is_probe, gap, reserved, bytes_left }
+        Permit { lease, sent: now, is_probe, gap, reserved, allowance }
     }
 
     /// Gives back what a try held, and learns from its verdict. `asked_wait` is its

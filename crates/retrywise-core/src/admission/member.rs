@@ -262,7 +262,7 @@ impl Member {
         let tariff = self.rules.tariff();
         let (money, own) = (
             tariff.of(spent),
-            Spent { cost, money: tariff.of(cost).unwrap_or_default(), page_bytes: None },
+            Spent { cost, money: tariff.of(cost).unwrap_or_default(), ..self.seen.own },
         );
         match self.link.cut_off_since {
             Some(_) => {

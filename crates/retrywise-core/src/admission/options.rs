@@ -33,4 +33,6 @@ pub(crate) struct Options {
     pub(crate) crawl_delay: Option<Duration>,
     /// No redirect may take it to another site.
     pub(crate) stays_on_its_site: bool,
+    /// What an earlier try has shown its page to take at least.
+    pub(crate) needs_bytes: u64,
 }

@@ -61,7 +61,7 @@ impl Account {
 }
 
 impl Ask<'_> {
-    pub(super) fn caps_bytes(&self) -> bool {
+    pub(crate) fn caps_bytes(&self) -> bool {
         self.overall.caps_bytes(self.tariff)
     }
 }
@@ -99,7 +99,15 @@ impl Records<'_> {
             if account.page_bytes.is_none() && ask.caps_bytes() { UNKNOWN_PAGE_BYTES } else { 0 };
         let guessed = Cost::new(0, 0, guess.saturating_mul(account.leases.len().into()));
         let more = account.reserved() + guessed + most;
+        let is_alone = account.leases.all() == 0;
         let count = account.count_for(caps, now);
+        // Or one page that was larger than the whole cap would keep all others out for good.
+        let is_first = is_alone && count.spent == Cost::default();
+        let more = if is_first {
+            Cost { bytes: more.bytes.min(ask.options.needs_bytes.max(1)), ..more }
+        } else {
+            more
+        };
         let worst = count.spent + more + elsewhere.cost;
         let money = || count.money_with(more, ask.tariff).unwrap_or_default() + elsewhere.money;
         if caps.credits.is_none_or(|cap| worst.credits_at_most() <= cap)
@@ -125,11 +133,27 @@ impl Records<'_> {
         let surcharge = self.account.surcharge.on_any_host().unwrap_or(0);
         let most = ask.terms.price.most.saturating_add(surcharge);
         let credits = most.max(self.host.breaker(ask.terms.tier).dearest);
-        Cost::new(0, credits, self.account.page_bytes.unwrap_or(0).max(ask.caps_bytes().into()))
+        let least = ask.options.needs_bytes.max(ask.caps_bytes().into());
+        Cost::new(0, credits, self.account.page_bytes.unwrap_or(0).max(least))
+    }
+
+    /// What a try has reserved, and one slot's share of what no try has. So all the tries in flight
+    /// can be larger than expected at once, in whichever process, and still fit.
+    pub(super) fn allow_bytes(&mut self, ask: &Ask<'_>, own: u64, now: Time) -> Option<u64> {
+        let left = self.bytes_left(ask, now)?;
+        let Account { page_bytes, leases, slots, .. } = self.account;
+        let others = page_bytes.unwrap_or(UNKNOWN_PAGE_BYTES).saturating_mul(leases.all());
+        let room = left.saturating_sub(others);
+        let own = page_bytes.map_or(UNKNOWN_PAGE_BYTES, |_| 0).max(own);
+        if ask.options.needs_bytes > 0 {
+            *page_bytes = (*page_bytes).max(Some(ask.options.needs_bytes));
+        }
+        let share = room.saturating_sub(own) / u64::from(slots.allowed(ask.overall).max(1));
+        Some((own + share).min(room).max(ask.options.needs_bytes))
     }
 
     /// How many more bytes would reach a cap.
-    pub(super) fn bytes_left(&mut self, ask: &Ask<'_>, now: Time) -> Option<u64> {
+    fn bytes_left(&mut self, ask: &Ask<'_>, now: Time) -> Option<u64> {
         let elsewhere = [ask.elsewhere, Committed::default()];
         let left =
             ask.overall.both_caps().into_iter().zip(elsewhere).flat_map(|(caps, elsewhere)| {
@@ -180,6 +204,8 @@ pub struct Cap<'a> {
     pub period: Option<Period>,
     /// When it next does.
     pub renews: Option<Time>,
+    /// What a try reserves of it, if it counts bytes.
+    pub page_bytes: Option<u64>,
 }
 
 /// A cap and what is spent of it, in the cap's own unit.
@@ -229,6 +255,7 @@ impl fmt::Display for Cap<'_> {
             Amounts::Money { cap, spent } => (cap.to_string(), spent.to_string()),
         };
         write!(f, "{spent} of {} = {cap} is spent", self.amounts.setting())?;
+        self.page_bytes.map_or(Ok(()), |bytes| write!(f, " (a page may take {bytes} bytes)"))?;
         self.account.map_or(Ok(()), |name| write!(f, " on the account {name:?}"))?;
         self.renews.and_then(Time::rfc_3339).map_or(Ok(()), |at| write!(f, ", until {at}"))
     }
@@ -237,6 +264,7 @@ impl fmt::Display for Cap<'_> {
 impl Rules {
     /// Every cap, given each account's usage.
     pub fn caps(&self, usages: &[Usage], now: Time) -> Vec<Cap<'_>> {
+        let page_bytes = usages.iter().filter_map(|usage| usage.own.page_bytes).max();
         let all: Usage = usages.iter().copied().sum();
         let own =
             self.account_names().zip(self.accounts()).zip(usages).map(|((name, rules), usage)| {
@@ -256,6 +284,7 @@ impl Rules {
                 amounts,
                 period,
                 renews,
+                page_bytes: page_bytes.filter(|_| !matches!(amounts, Amounts::Credits { .. })),
             })
         });
         each.collect()

@@ -10,6 +10,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::header::CONTENT_LENGTH;
 use rand::Rng;
 use smallvec::SmallVec;
 
@@ -58,8 +59,6 @@ pub(crate) struct Call {
     is_held_back: bool,
     /// The try in flight was never sent.
     is_withdrawn: bool,
-    /// The try in flight was dropped at a cap in bytes.
-    is_cut_short: bool,
     /// It has ended at a cap that is its account's own.
     pub(crate) is_at_its_accounts_cap: bool,
     park: ParkWait,
@@ -109,7 +108,6 @@ impl Call {
             limited: 0,
             is_held_back: false,
             is_withdrawn: false,
-            is_cut_short: false,
             is_at_its_accounts_cap: false,
             park: ParkWait::default(),
             block: BlockDoubt::None,
@@ -214,7 +212,7 @@ impl Call {
                     self.failing_since = None;
                 }
                 (self.phase, self.is_held_back) = (Phase::InFlight(permit), false);
-                Action::Send(self.attempt(&permit))
+                Action::Send(self.attempt())
             }
             Err(Refusal::Blocked(block)) if block.cause.is_park() && !self.fails_fast() => {
                 self.wait_out(block, records, turn, now)
@@ -236,6 +234,15 @@ impl Call {
 
     /// The same, with what the caller gets in place of the answer if that is an envelope.
     pub(crate) fn read(&self, outcome: Outcome<'_>, now: Time) -> (Verdict, Option<Unwrapped>) {
+        if let needs_bytes @ Some(_) = self.outgrown(outcome) {
+            // The gate decides whether there is room for it to be fetched again.
+            let cancelled = Outcome {
+                seen: Seen::Failure { failure: Failure::Cancelled, head: None },
+                ..outcome
+            };
+            let meaning = "the answer was larger than its share of the spend cap";
+            return (Verdict { needs_bytes, meaning, ..self.judge(cancelled, now) }, None);
+        }
         let Tuning { statuses, checks, .. } = self.tuning();
         let (verdict, unwrapped) = self.rules.provider().judge(outcome, &self.terms, statuses, now);
         let page = match (&unwrapped, outcome.seen) {
@@ -285,11 +292,27 @@ impl Call {
         Verdict { cost: Cost::default(), ..cancelled }
     }
 
-    /// The verdict on a try that was dropped at a cap. The gate then decides whether another follows.
-    pub(crate) fn cut_short(&mut self, now: Time) -> Verdict {
-        self.is_cut_short = true;
-        let cancelled = self.judge(Outcome::failure(Failure::Cancelled, None), now);
-        Verdict { meaning: "the answer was cut short at the spend cap", ..cancelled }
+    /// The most bytes that the answer to the try in flight may take on the wire.
+    pub(crate) fn max_wire_bytes(&self) -> u64 {
+        self.allowance().unwrap_or(u64::MAX).min(self.rules.max_answer_bytes())
+    }
+
+    /// An API charges for a page whether or not it is read, and a POST may have had its effect.
+    fn allowance(&self) -> Option<u64> {
+        let Phase::InFlight(permit) = self.phase else { return None };
+        permit.allowance.filter(|_| !self.rules.provider().is_api() && self.is_repeatable())
+    }
+
+    /// If the try was dropped for passing its allowance, the bytes that its page is expected to need.
+    fn outgrown(&self, outcome: Outcome<'_>) -> Option<u64> {
+        let Seen::Failure { failure: Failure::TooLarge, head } = outcome.seen else { return None };
+        let limit = self.rules.max_answer_bytes();
+        let allowance = self.allowance().filter(|&allowance| allowance < limit)?;
+        let length =
+            head.and_then(|(_, headers)| headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok());
+        let unknown = (outcome.wire_bytes > allowance)
+            .then(|| outcome.wire_bytes.saturating_mul(2).min(limit));
+        length.filter(|&length| length > allowance).or(unknown).filter(|&bytes| bytes <= limit)
     }
 
     /// When the try in flight left, and the most that it is expected to cost.
@@ -313,10 +336,10 @@ impl Call {
             Phase::Waiting { not_before } => return Ok(not_before.since(now)),
             Phase::New => return Ok(Duration::ZERO),
         };
-        let is_cut_short = std::mem::take(&mut self.is_cut_short);
-        if std::mem::take(&mut self.is_withdrawn) || is_cut_short {
+        if std::mem::take(&mut self.is_withdrawn) || verdict.needs_bytes.is_some() {
             records.release(&self.ask(), &permit, &verdict, now);
-            if is_cut_short {
+            if let Some(bytes) = verdict.needs_bytes {
+                self.options.needs_bytes = bytes;
                 self.record(verdict, &permit, None, now);
             }
             if self.tries.is_empty() {
@@ -435,16 +458,12 @@ impl Call {
         self.rules.overall().budget.refund && !self.options.requeues
     }
 
-    fn attempt(&self, permit: &Permit) -> Attempt {
+    fn attempt(&self) -> Attempt {
         let timeout = self.timeout();
         Attempt {
             timeout,
             late_after: Some(self.tuning().timeout).filter(|&usual| usual < timeout),
             new_connection: self.tries.last().is_some_and(|last| last.verdict.retires_connection()),
-            // An API charges for a page whether or not it is read.
-            bytes_left: permit
-                .bytes_left
-                .filter(|_| !self.rules.provider().is_api() && self.is_repeatable()),
         }
     }
 

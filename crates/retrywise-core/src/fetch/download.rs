@@ -52,7 +52,6 @@ impl Download {
                 Action::Wait(Hold { cause: Cause::Slot, ..Hold::backoff(at.since(now)) })
             }
             Some(_) => Action::Send(Attempt {
-                bytes_left: None,
                 timeout: self.deadline.since(now),
                 late_after: None,
                 new_connection: false,

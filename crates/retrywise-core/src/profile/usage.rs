@@ -109,7 +109,8 @@ impl Provider {
 
         let (left, used, limit) =
             (credits(&usage.left), credits(&usage.used), credits(&usage.limit));
-        let renews = time(&usage.renews);
+        // A period that is over says nothing of the next.
+        let renews = time(&usage.renews).filter(|&renews| renews > now);
         let window = usage.days.map(|days| now.earlier_by(DAY * days.into()));
         let balance = Balance {
             left: left.or_else(|| Some(limit?.saturating_sub(used?))),

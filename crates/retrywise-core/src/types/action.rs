@@ -26,9 +26,6 @@ pub struct Attempt {
     pub late_after: Option<Duration>,
     /// It should not go over a connection that is open already.
     pub new_connection: bool,
-    /// Once its account's tries have carried this many more bytes, a cap is reached. The driver
-    /// should then drop it, and settle it as [cut short](crate::fetch::Fetch::cut_short).
-    pub bytes_left: Option<u64>,
 }
 
 /// A wait, and what it is for.

@@ -112,6 +112,8 @@ pub struct Verdict {
     /// The check that found it a bad page is no rule of the user's.
     pub(crate) is_built_in: bool,
     pub(crate) shape: Shape,
+    /// It was dropped under a cap in bytes, and its page is expected to need this many.
+    pub(crate) needs_bytes: Option<u64>,
     pub(crate) signal: Signal,
     pub(crate) plan: Plan,
     pub(crate) redirected: bool,
@@ -243,6 +245,7 @@ impl Verdict {
             finding: None,
             is_built_in: false,
             shape: Shape::default(),
+            needs_bytes: None,
             signal: Signal::None,
             plan: Plan::default(),
             redirected: false,

@@ -111,23 +111,46 @@ fn a_cap_in_bytes_reserves_the_size_of_the_latest_pages() {
 }
 
 #[test]
-fn a_try_that_is_cut_short_at_the_cap_ends_its_call_there() {
-    let mut rig = Rig::direct("max_bytes='1kB'; retries=0");
-    rig.table.account().spend(Cost::new(0, 0, 400));
-    let mut call = rig.call("a");
-    let Action::Send(attempt) = rig.next(&mut call, Turn::Alone) else { panic!("there is room") };
-    assert_eq!(attempt.bytes_left, Some(600));
-    rig.table.account().spend(Cost::new(0, 0, 600));
-    let verdict = call.cut_short(rig.now);
-    assert!(rig.settle_as(&mut call, verdict).is_ok());
-    assert_eq!(rig.next(&mut call, Turn::Alone), Action::Stop(Reason::SpendCap));
+fn a_try_that_outgrows_its_share_of_a_cap_goes_again_only_if_its_page_fits() {
+    for (length, fits) in [(90_000, true), (200_000, false)] {
+        let mut rig = Rig::direct("max_bytes='101kB'; retries=0; concurrency=10");
+        let mut first = rig.send("a");
+        let mut verdict = first.judge(status(200).outcome(), rig.now);
+        verdict.cost.bytes = 1000;
+        rig.table.account().spend(verdict.cost);
+        assert_eq!(rig.settle_as(&mut first, verdict), Err(Reason::Success));
 
+        let mut call = rig.send("a");
+        assert_eq!(call.max_wire_bytes(), 1000 + 99_000 / 10);
+        let headers = [(http::header::CONTENT_LENGTH, length.into())].into_iter().collect();
+        let verdict =
+            call.judge(Outcome::failure(Failure::TooLarge, Some((200, &headers))), rig.now);
+        assert!(rig.settle_as(&mut call, verdict).is_ok());
+        match rig.next(&mut call, Turn::Alone) {
+            Action::Send(_) => assert!(fits && call.max_wire_bytes() >= 90_000),
+            action => assert!(!fits && action == Action::Stop(Reason::SpendCap)),
+        }
+        assert_eq!(
+            rig.try_send("b", Turn::Alone).is_some(),
+            !fits,
+            "a page that is refused keeps out no other"
+        );
+    }
     let mut api = Rig::zenrows("max_bytes='1kB'");
-    let action = api.next(&mut api.call("a"), Turn::Alone);
-    assert!(
-        matches!(action, Action::Send(Attempt { bytes_left: None, .. })),
-        "a paid page is read"
-    );
+    assert_eq!(api.send("a").max_wire_bytes(), 128 << 20, "a paid page is read");
+}
+
+#[test]
+fn a_clock_that_was_far_ahead_has_not_renewed_the_month() {
+    let mut rig = Rig::zenrows("max_credits=5; spend.period='month'");
+    rig.now = day("2027-01-02");
+    rig.repeat(3, "a", &status(200));
+    rig.now = day("2027-03-10");
+    rig.repeat(1, "a", &status(200));
+    rig.now = day("2027-01-03");
+    assert_eq!(buy_all(&mut rig), 1);
+    rig.now = day("2027-02-01");
+    assert_eq!(buy_all(&mut rig), 5);
 }
 
 #[test]

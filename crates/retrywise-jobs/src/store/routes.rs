@@ -108,20 +108,27 @@ impl Saving {
 /// For each of these routes, the pages of the hosts whose dearest needed route it is.
 fn pages_by_needed_route(db: &Connection, routes: &[&RouteTally]) -> rusqlite::Result<Vec<u64>> {
     let mut select = db.prepare(
-        "SELECT json_group_object(name, pages) FROM (
-             SELECT host, name, sum(count) AS pages FROM bill JOIN lanes ON lanes.id = lane
-             WHERE verdict = 'page' GROUP BY host, name
+        "SELECT json_group_object(name, pages), max(has_failed) FROM (
+             SELECT host, name, sum(count * (verdict = 'page')) AS pages,
+                 max(verdict IN ('bad_page', 'failure')) AS has_failed
+             FROM bill JOIN lanes ON lanes.id = lane
+             WHERE lane IS NOT NULL GROUP BY host, name
          ) GROUP BY host",
     )?;
     let mut by_route = vec![0; routes.len()];
-    for host in select.query_map([], |row| row.get::<_, String>(0))? {
-        let pages: HashMap<String, u64> = serde_json::from_str(&host?).unwrap_or_default();
+    for host in select.query_map([], |row| <(String, bool)>::try_from(row))? {
+        let (pages, has_failed) = host?;
+        let mut pages: HashMap<String, u64> = serde_json::from_str(&pages).unwrap_or_default();
+        pages.retain(|_, &mut pages| pages > 0);
         let of = |route: &&RouteTally| route.route.as_ref().and_then(|name| pages.get(name));
         let all: u64 = routes.iter().filter_map(of).sum();
         // A test of a climb may bring a page or two by a dearer route than the host needs.
         let is_needed = |route| of(route).is_some_and(|&own| own > 1 && own * STRAY > all);
         let cheapest = || routes.iter().position(|route| of(route).is_some());
-        if let Some(at) = routes.iter().rposition(is_needed).or_else(cheapest) {
+        // With no failure, a dearer route was taken only because an account was spent.
+        if let Some(at) =
+            routes.iter().rposition(is_needed).filter(|_| has_failed).or_else(cheapest)
+        {
             by_route[at] += all;
         }
     }

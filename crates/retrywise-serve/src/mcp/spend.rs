@@ -14,7 +14,7 @@ use super::result::{credits, money};
 
 pub(super) const NAME: &str = "spend";
 
-const DESCRIPTION: &str = "The credits and money that this server has spent, by route too, and \
+const DESCRIPTION: &str = "The credits and money that the caps have counted, this server's by route, and \
     what is left under the user's caps. It is free, and is not the account's balance.";
 
 pub(super) fn tool() -> Tool {
@@ -99,6 +99,7 @@ pub(super) fn result(client: &Client, by_route: &ByRoute) -> CallToolResult {
         "cost": usage.money,
         "max_cost": rules.max_cost(),
         "cost_left": left.money,
+        "caps": client.executor().caps().iter().map(ToString::to_string).collect::<Vec<_>>(),
         "routes": *by_route.lock(),
     }))
 }

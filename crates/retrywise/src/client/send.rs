@@ -29,7 +29,8 @@ impl Sender for &Client {
         let outgoing = self.account(ticket).outgoing(ticket.fetch().request(), attempt);
         let (spool, old_page) = (self.inner.spool.clone(), ticket.fetch().old_page().cloned());
         let stays_on_its_site = ticket.fetch().stays_on_its_site();
-        let outgoing = Outgoing { spool, old_page, stays_on_its_site, ..outgoing };
+        let max_wire_bytes = Some(ticket.max_wire_bytes());
+        let outgoing = Outgoing { spool, old_page, stays_on_its_site, max_wire_bytes, ..outgoing };
         Some(self.exchange(ticket, outgoing).await)
     }
 

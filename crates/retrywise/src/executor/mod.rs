@@ -14,7 +14,7 @@ use retrywise_core::{
 use tokio_util::sync::CancellationToken;
 
 pub use self::ticket::{Fetched, Ticket};
-use crate::backend::{self, Backend, Book, Membership, Memory, Sharing, Store};
+use crate::backend::{self, Backend, Ledger, Membership, Memory, Sharing, Store};
 use crate::cache::{Cache, Fresh, Warn};
 use crate::error::Error;
 use crate::transport::Meter;
@@ -187,8 +187,7 @@ impl Executor {
 
     /// What tells each account from any other in a ledger, and gives nothing away.
     pub fn tags(&self) -> impl Iterator<Item = String> {
-        let accounts = self.0.rules.accounts().zip(&self.0.secrets);
-        accounts.map(|(rules, secret)| Book::tag(rules.provider(), secret))
+        Ledger::tags(&self.0.rules, &self.0.secrets)
     }
 
     /// For a call that a cap has ended: how the count stands and where, if not in this process alone.

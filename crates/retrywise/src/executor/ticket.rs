@@ -3,11 +3,11 @@
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use retrywise_core::{Action, Attempt, Fetch, Hold, Outcome, Reason, Try, Verdict};
+use retrywise_core::{Action, Fetch, Hold, Outcome, Reason, Try, Verdict};
 use tokio_util::sync::CancellationToken;
 use tracing::field::{debug, display};
 
-use super::{Executor, Observer, Sender, Sent};
+use super::{Executor, Observer, Sender};
 use crate::backend::Waker;
 use crate::cache::{Entry, Found};
 
@@ -50,6 +50,10 @@ impl Ticket {
     /// The same, for a scheduler to prepare or end between two runs.
     pub fn fetch_mut(&mut self) -> &mut Fetch {
         &mut self.fetch
+    }
+
+    pub(crate) fn max_wire_bytes(&self) -> usize {
+        self.fetch.max_wire_bytes().try_into().unwrap_or(usize::MAX)
     }
 
     pub(crate) fn now(&self) -> retrywise_core::Time {
@@ -126,7 +130,10 @@ impl Ticket {
                 }
                 Action::Send(attempt) => {
                     observer.sending(&self.fetch);
-                    let sent = self.send(attempt, sender, observer).await;
+                    let sent = {
+                        let sending = pin!(sender.send(self, attempt));
+                        noting_lateness(sending, attempt.late_after, observer).await
+                    };
                     let Some((verdict, result)) = sent else { break };
                     let replaces = fetched.answer.is_none() || self.fetch.replaces_answer(&verdict);
                     match result {
@@ -154,27 +161,6 @@ impl Ticket {
         }
         self.leave();
         fetched
-    }
-
-    /// Sends one try, and drops it if a cap in bytes is reached meanwhile.
-    async fn send<S: Sender>(
-        &mut self,
-        attempt: Attempt,
-        sender: &mut S,
-        observer: &mut impl Observer,
-    ) -> Option<Sent<S::Answer>> {
-        {
-            let sending = pin!(sender.send(self, attempt));
-            let sending = noting_lateness(sending, attempt.late_after, observer);
-            let meter = self.executor.meter(self.fetch.account());
-            tokio::select! {
-                biased;
-                sent = sending => return sent,
-                () = meter.passes(attempt.bytes_left) => {}
-            }
-        }
-        let verdict = self.fetch.cut_short(self.executor.now());
-        Some((verdict, Err("a cap in bytes was reached".to_owned())))
     }
 
     /// Sits out the wait, if there is one, and asks what to do. Safe to cancel.

@@ -28,6 +28,8 @@ pub(crate) struct Outgoing {
     pub(crate) stays_on_its_site: bool,
     /// For the whole try: connecting, every redirect, and the body.
     pub(crate) timeout: Duration,
+    /// A lower limit than the transport's own, for the body before it is decoded.
+    pub(crate) max_wire_bytes: Option<usize>,
     /// Ask for a compressed answer, unless `headers` has `Accept-Encoding` or `Range`.
     pub(crate) compress: bool,
     /// Use no pooled connection, since many proxies pick the exit per connection.

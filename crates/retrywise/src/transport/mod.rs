@@ -198,7 +198,8 @@ impl Transport {
         let response = timeout_at(deadline, connection.send(request)).await;
         let (head, chunks) = response.map_err(|_| Broken::unanswered())??.into_parts();
         let (status, headers) = (head.status, head.headers);
-        let storage = self.storage(request, status);
+        let mut storage = self.storage(request, status);
+        storage.limit = storage.limit.min(request.outgoing.max_wire_bytes.unwrap_or(usize::MAX));
         if connection.is_forwarded() && refusal::is_the_proxys(status, &headers) {
             // A refusal's body is billed too, so it is read like any other.
             let _ = body::read((status, headers.clone()), chunks, storage, deadline).await;

@@ -254,7 +254,7 @@ class Exchange:
         async for chunk in head.stream:
             body += chunk
             self.wire_bytes += len(chunk)
-            if len(body) > self.wire.executor.max_answer_bytes:
+            if len(body) > self.fetch.max_wire_bytes:
                 raise AnswerTooLarge(str(TooLarge()))
         return head, bytes(body)
 

@@ -98,7 +98,7 @@ class _Handler:
         if fetch.hit:
             crawl.count("retrywise/cached")
             crawl.end(request, fetch)
-            return self._recalled(request, fetch, fetch.hit)
+            result, _ = fetch.answer = self._recalled(request, fetch, fetch.hit), fetch.hit.body
         if result is None:
             if fetch.is_cancelled or fetch.time_away is not None:
                 raise MustWait

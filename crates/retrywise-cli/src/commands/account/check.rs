@@ -101,6 +101,9 @@ pub(super) async fn run(args: &Account, url: &str, policy: Policy) -> Result<Exi
             break;
         }
     }
+    for unused in comparisons.iter().filter(|comparison| comparison.tries.is_empty()) {
+        console::warn(format_args!("no try went through {}, so that is not checked", unused.name));
+    }
     comparisons.retain(|comparison| !comparison.tries.is_empty());
     if comparisons.is_empty() {
         return Err(anyhow!("no try went through an account that has a count to ask for"))

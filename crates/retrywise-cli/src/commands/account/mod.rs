@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use retrywise::{Client, Policy};
 use retrywise_cache::now;
-use retrywise_core::{Balance, LedgerSetting, Rules, Time, parse_duration};
+use retrywise_core::{Balance, Rules, Time, parse_duration};
 use serde_json::{Value, json};
 
 use super::spend;
@@ -90,10 +90,7 @@ impl Account {
 
     /// Each account's credits a day over the last week, or since its first day in that week.
     fn recent_paces(&self, client: &Client, rules: &Rules) -> Result<Vec<f64>> {
-        let ledger = match rules.ledger() {
-            LedgerSetting::File(file) => retrywise_cache::folder(file),
-            _ => retrywise::internal::Ledger::default_path(),
-        };
+        let ledger = spend::ledger_of(rules);
         let paths = if self.paths.is_empty() {
             Vec::from_iter(ledger.exists().then_some(ledger))
         } else {

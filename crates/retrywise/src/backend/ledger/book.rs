@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use retrywise_core::{Account, BillLine, Cost, Provider, Rules, Tariff, Time};
+use retrywise_core::{Account, BillLine, Cost, Rules, Tariff, Time};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::connection::billed;
 use super::file::{self, Problem};
 use super::{SECONDS_IN_A_DAY, seconds};
-use crate::backend::shared::Keys;
 
 /// An open ledger.
 pub struct Book {
@@ -46,11 +45,6 @@ impl Book {
     pub fn make(path: &Path) -> Result<Self, BookError> {
         file::make(path).map_err(|problem| BookError { path: path.into(), problem })?;
         Self::open(path)
-    }
-
-    /// The tag of the account with this key and address, or this proxy.
-    pub fn tag(provider: Provider, secret: &str) -> String {
-        Keys::tag(provider, secret)
     }
 
     /// What users call an account, such as `zenrows-7dd2be56`.
@@ -117,6 +111,22 @@ impl Book {
             Ok(())
         };
         self.named(read())
+    }
+
+    /// The credits that it has counted and has on no bill: those of a lost file, or of a job's past.
+    pub fn unbilled(&self) -> Result<u64, BookError> {
+        let mut unbilled = 0;
+        for Entry { tag, mut record, .. } in self.accounts()? {
+            let mut counts = record.counts(retrywise_cache::now());
+            let counted = counts.find(|count| count.period_ends.is_none()).map(|all| all.spent);
+            let billed =
+                self.named(billed(&self.db, &tag, Time::default()).map_err(Problem::from))?;
+            unbilled += counted
+                .unwrap_or_default()
+                .credits_at_most()
+                .saturating_sub(billed.credits_at_most());
+        }
+        Ok(unbilled)
     }
 
     fn named<T>(&self, result: Result<T, Problem>) -> Result<T, BookError> {

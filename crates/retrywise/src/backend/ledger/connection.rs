@@ -6,8 +6,9 @@ use retrywise_core::{Cost, HostKey, Money, Time};
 use rusqlite::{OptionalExtension, params};
 
 use super::file::{self, Problem};
-use super::{day_of, seconds, tidy};
+use super::{Book, day_of, seconds, tidy};
 use crate::backend::shared::{self, Bill, Keys, Outage, Read, Snapshot};
+use crate::cache::Warn;
 
 pub(super) struct Connection {
     db: rusqlite::Connection,
@@ -15,16 +16,18 @@ pub(super) struct Connection {
     identity: Option<u64>,
     /// When to see whether the file needs tidying.
     next_upkeep: Time,
+    on_a_new_account: Option<Warn>,
 }
 
 impl Connection {
     /// It takes the lock once, so that a ledger which cannot be written fails here.
-    pub(super) fn open(path: PathBuf) -> Result<Self, Problem> {
+    pub(super) fn open(path: PathBuf, on_a_new_account: Option<Warn>) -> Result<Self, Problem> {
         let (db, identity) = (file::open(&path)?, file::identity(&path));
         if db.is_readonly(rusqlite::MAIN_DB)? {
             return Err(Problem::ReadOnly);
         }
-        let mut connection = Self { db, path, identity, next_upkeep: Time::default() };
+        let mut connection =
+            Self { db, path, identity, next_upkeep: Time::default(), on_a_new_account };
         connection.begin()?;
         connection.db.execute_batch("COMMIT")?;
         Ok(connection)
@@ -33,7 +36,7 @@ impl Connection {
     fn begin(&mut self) -> Result<(), Problem> {
         // Others would count in a new file. Members connect again, and put back what they have seen.
         if file::identity(&self.path) != self.identity {
-            return Err(Problem::Missing);
+            return Err(Problem::Replaced);
         }
         self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let now = retrywise_cache::now();
@@ -53,6 +56,9 @@ impl Connection {
             self.db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional()
         };
         let json = get("SELECT record FROM accounts WHERE tag = ?", &keys.tag)?;
+        if json.is_none() && keys.rules.has_a_cap() {
+            self.tell_of_a_new_account(keys)?;
+        }
         let mut account: Read<retrywise_core::Account> =
             Read::parse(keys.tag.clone(), json.as_deref())?;
         account
@@ -65,6 +71,24 @@ impl Connection {
         });
         let hosts = hosts.collect::<Result<_, Problem>>()?;
         Ok(Snapshot { provider: keys.rules.provider(), now, account, hosts })
+    }
+
+    /// A changed key or address is another account, which its user may not expect.
+    fn tell_of_a_new_account(&self, keys: &Keys) -> rusqlite::Result<()> {
+        let provider = keys.rules.provider().name();
+        let mut others =
+            self.db.prepare("SELECT 1 FROM accounts WHERE has_spent AND provider = ?")?;
+        if let Some(Warn(warn)) = &self.on_a_new_account
+            && others.exists([provider])?
+        {
+            warn(&format!(
+                "the ledger {} has not seen this key, address or proxy, so it counts {} from 0. If \
+                 that is an account that has spent already, state how much with `retrywise ledger set`",
+                self.path.display(),
+                Book::name(provider, &keys.tag)
+            ));
+        }
+        Ok(())
     }
 
     fn write(&mut self, snapshots: &[Snapshot], bill: &Bill) -> Result<(), Problem> {

@@ -19,7 +19,9 @@ const WAITS: i32 = 5000;
 /// Why a ledger cannot be used, as words to follow its name.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Problem {
-    #[error("is damaged. Restore it, or delete it and state the count with `retrywise ledger set`")]
+    #[error(
+        "is damaged. Restore it, or delete it and state the count with `retrywise ledger set AMOUNT` and the cap's own flags"
+    )]
     Damaged,
     #[error("is another program's database. Name another file")]
     Foreign,
@@ -27,7 +29,9 @@ pub(crate) enum Problem {
     Format(i32),
     #[error("is locked by another process. End that process, or wake it if it is suspended")]
     Locked,
-    #[error("cannot be written. Let this user write to it and its folder, or name another file")]
+    #[error(
+        "cannot be written. Let this user write to it, its folder and its -wal and -shm files, or name another file"
+    )]
     ReadOnly,
     #[error("is on a full disk. Free some room there")]
     Full,
@@ -35,6 +39,8 @@ pub(crate) enum Problem {
     Unmade(#[from] io::Error),
     #[error("has no place, as this user has no home folder. Name a file")]
     Homeless,
+    #[error("has been deleted or replaced, and its bill with it. The counts in use are put back")]
+    Replaced,
     #[error("does not exist. Check its name")]
     Missing,
     #[error("cannot be used: {0}. Check that its disk has room and can be written")]

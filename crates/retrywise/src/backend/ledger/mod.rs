@@ -31,12 +31,13 @@ pub struct Ledger {
 struct File {
     path: PathBuf,
     warn: Warn,
+    is_a_servers: bool,
 }
 
 impl Ledger {
     /// The ledger that these rules name. If they leave it open, there is one in the user's state
     /// folder for any cap that has a period, and for any cap at all of a `server`, which may be
-    /// started again at any time. `warn` is told when the file is made.
+    /// started again at any time. `warn` is told when a count starts from 0.
     pub fn of(
         rules: &Rules,
         is_a_server: bool,
@@ -48,12 +49,13 @@ impl Ledger {
             LedgerSetting::Auto if must_last => (Self::default_path(), true),
             LedgerSetting::Auto | LedgerSetting::Off => return None,
         };
-        Some(Self { is_unasked, ..Self::at(path, warn) })
+        let file = File { path, warn: Warn(Arc::new(warn)), is_a_servers: is_a_server };
+        Some(Self { file: file.into(), is_unasked, shared: OnceLock::new() })
     }
 
-    /// The ledger in this file.
-    pub fn at(path: PathBuf, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        let file = File { path, warn: Warn(Arc::new(warn)) };
+    /// The ledger in this file, for a process whose user knows of it.
+    pub fn at(path: PathBuf) -> Self {
+        let file = File { path, warn: Warn(Arc::new(|_| ())), is_a_servers: false };
         Self { file: file.into(), is_unasked: false, shared: OnceLock::new() }
     }
 
@@ -76,13 +78,25 @@ impl Ledger {
     fn membership(&self, rules: &Rules, secrets: &[String], meters: &[Meter]) -> Membership {
         let shared =
             self.shared.get_or_init(|| Shared::start(self.file.clone(), self.file.connect()));
-        let (mut keys, mut tags) = (Keys::of(rules, secrets), HashSet::new());
-        // Two accounts of one policy may differ only in their settings.
-        for keys in keys.iter_mut().filter(|keys| !tags.insert(keys.tag.clone())) {
-            keys.tag = Keys::tag(keys.rules.provider(), &format!("{}\n{}", keys.tag, keys.name));
-        }
-        Membership::new(shared, keys, meters)
+        Membership::new(shared, keys(rules, secrets), meters)
     }
+
+    /// What tells each of these accounts from any other in a ledger, and gives nothing away.
+    pub(crate) fn tags(rules: &Rules, secrets: &[String]) -> impl Iterator<Item = String> + use<> {
+        keys(rules, secrets).into_iter().map(|keys| keys.tag)
+    }
+}
+
+fn keys(rules: &Rules, secrets: &[String]) -> Vec<Keys> {
+    // An adapter's proxy comes with each request, and a proxy's URL may change with each session.
+    let is_any_proxy = !rules.provider().is_api() && rules.named_accounts().is_empty();
+    let mut keys = Keys::of(rules, if is_any_proxy { const { &[String::new()] } } else { secrets });
+    let mut tags = HashSet::new();
+    // Two accounts of one policy may differ only in their settings.
+    for keys in keys.iter_mut().filter(|keys| !tags.insert(keys.tag.clone())) {
+        keys.tag = Keys::tag(keys.rules.provider(), &format!("{}\n{}", keys.tag, keys.name));
+    }
+    keys
 }
 
 impl Store for Ledger {
@@ -98,13 +112,19 @@ impl Store for Ledger {
 impl Place for File {
     fn connect(&self) -> Connected {
         if file::make(&self.path)? {
+            let path = self.path.display();
             (self.warn.0)(&format!(
-                "started a ledger at {}, so that spend is counted from one process to the next. \
-                 `retrywise ledger` shows the count, and the setting ledger = \"none\" turns this off",
-                self.path.display()
+                "started a ledger at {path}, which counts spend from 0 and from one process to the \
+                 next. `retrywise ledger {path}` shows the count, `retrywise ledger set` corrects \
+                 it, and the setting ledger = \"none\" turns this off"
             ));
         }
-        Ok((Box::new(Connection::open(self.path.clone())?), retrywise_cache::now()))
+        // Any caller can show a server a new key.
+        let on_a_new_account = (!self.is_a_servers).then(|| self.warn.clone());
+        Ok((
+            Box::new(Connection::open(self.path.clone(), on_a_new_account)?),
+            retrywise_cache::now(),
+        ))
     }
 
     fn describe(&self, outage: &Outage) -> String {

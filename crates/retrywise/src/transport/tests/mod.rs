@@ -61,6 +61,7 @@ fn gzip(plain: &[u8]) -> Vec<u8> {
 
 fn get(url: impl Into<String>) -> Outgoing {
     Outgoing {
+        max_wire_bytes: None,
         stays_on_its_site: false,
         method: Method::GET,
         url: url.into(),
