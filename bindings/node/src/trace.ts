@@ -159,6 +159,7 @@ function decodeFor(request: UndiciRequest, raw: unknown, { trace, hop }: Followe
   hop.hidden = headers.filter(isCoding);
   request.onData = (chunk) => {
     bytes += chunk.length;
+    hop.bytes = Math.max(hop.bytes, bytes);
     if (bytes > trace.maxWireBytes) trace.onTooLarge();
     else chunks.push(chunk);
     return true;

@@ -81,7 +81,8 @@ export async function exchange(
       const chunks: Uint8Array[] = [];
       for await (const chunk of response.body ?? []) {
         received += chunk.length;
-        if (received > maxAnswerBytes) return { ...head, failure: "too-large" };
+        const limit = lastHop()?.hidden?.length ? maxAnswerBytes : maxWireBytes;
+        if (received > limit) return { ...head, failure: "too-large" };
         chunks.push(chunk);
       }
       const loss = lastHop()?.loss;

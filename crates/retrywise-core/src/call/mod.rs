@@ -1,5 +1,6 @@
 //! One request on one route, from its first try to its reason.
 
+mod allowance;
 mod checks;
 mod doubted_block;
 mod park_wait;
@@ -10,7 +11,6 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::CONTENT_LENGTH;
 use rand::Rng;
 use smallvec::SmallVec;
 
@@ -234,14 +234,8 @@ impl Call {
 
     /// The same, with what the caller gets in place of the answer if that is an envelope.
     pub(crate) fn read(&self, outcome: Outcome<'_>, now: Time) -> (Verdict, Option<Unwrapped>) {
-        if let needs_bytes @ Some(_) = self.outgrown(outcome) {
-            // The gate decides whether there is room for it to be fetched again.
-            let cancelled = Outcome {
-                seen: Seen::Failure { failure: Failure::Cancelled, head: None },
-                ..outcome
-            };
-            let meaning = "the answer was larger than its share of the spend cap";
-            return (Verdict { needs_bytes, meaning, ..self.judge(cancelled, now) }, None);
+        if let Some(verdict) = self.judge_if_outgrown(outcome, now) {
+            return (verdict, None);
         }
         let Tuning { statuses, checks, .. } = self.tuning();
         let (verdict, unwrapped) = self.rules.provider().judge(outcome, &self.terms, statuses, now);
@@ -290,29 +284,6 @@ impl Call {
         self.is_withdrawn = true;
         let cancelled = self.judge(Outcome::failure(Failure::Cancelled, None), now);
         Verdict { cost: Cost::default(), ..cancelled }
-    }
-
-    /// The most bytes that the answer to the try in flight may take on the wire.
-    pub(crate) fn max_wire_bytes(&self) -> u64 {
-        self.allowance().unwrap_or(u64::MAX).min(self.rules.max_answer_bytes())
-    }
-
-    /// An API charges for a page whether or not it is read, and a POST may have had its effect.
-    fn allowance(&self) -> Option<u64> {
-        let Phase::InFlight(permit) = self.phase else { return None };
-        permit.allowance.filter(|_| !self.rules.provider().is_api() && self.is_repeatable())
-    }
-
-    /// If the try was dropped for passing its allowance, the bytes that its page is expected to need.
-    fn outgrown(&self, outcome: Outcome<'_>) -> Option<u64> {
-        let Seen::Failure { failure: Failure::TooLarge, head } = outcome.seen else { return None };
-        let limit = self.rules.max_answer_bytes();
-        let allowance = self.allowance().filter(|&allowance| allowance < limit)?;
-        let length =
-            head.and_then(|(_, headers)| headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok());
-        let unknown = (outcome.wire_bytes > allowance)
-            .then(|| outcome.wire_bytes.saturating_mul(2).min(limit));
-        length.filter(|&length| length > allowance).or(unknown).filter(|&bytes| bytes <= limit)
     }
 
     /// When the try in flight left, and the most that it is expected to cost.

@@ -345,6 +345,7 @@ impl fmt::Display for Verdict {
         match self.failure {
             // Its meaning says what is wrong with the envelope.
             Some(Failure::UnreadableEnvelope) => f.write_str(self.meaning)?,
+            Some(_) if self.needs_bytes.is_some() => return f.write_str(self.meaning),
             Some(failure) => write!(f, "{failure}")?,
             None => f.write_str(self.finding.as_deref().unwrap_or(self.meaning))?,
         }

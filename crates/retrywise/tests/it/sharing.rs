@@ -169,3 +169,25 @@ async fn a_burst_of_429s_is_one_step_of_backoff() {
     assert!((ms(50_000)..=ms(100_000)).contains(&pause), "{pause:?}");
     assert_eq!(site.seen().len(), 8);
 }
+
+#[tokio::test]
+async fn clients_that_name_a_ledger_keep_one_cap_after_each_other() {
+    let (api, folder) = (Server::start(|_| Reply::ok("page")), tempfile::tempdir().unwrap());
+    let ledger = folder.path().join("ledger");
+    let policy = retrywise::Policy::default().max_credits(3).ledger(&ledger);
+    let start = || {
+        let client = retrywise::ZenRowsClient::builder().api_key("key").base_url(api.base_url());
+        client.policy(policy.clone()).build()
+    };
+    for _ in 0..3 {
+        start().unwrap().fetch("https://shop.test/").await.unwrap();
+    }
+    let client = start().unwrap();
+    let refusal = client.fetch("https://shop.test/").await.unwrap_err().to_string();
+    assert!(refusal.contains("3 of max_credits = 3 is spent"), "{refusal}");
+    assert_eq!((client.usage().spent.credits, api.seen().len()), (3, 3));
+
+    drop(client);
+    std::fs::write(&ledger, "torn".repeat(500)).unwrap();
+    assert!(start().unwrap_err().to_string().contains("is damaged"));
+}
