@@ -254,9 +254,7 @@ impl Records<'_> {
     }
 
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {
-        let reserved = self.worst_case(ask);
-        let allowance =
-            ask.caps_bytes().then(|| self.allow_bytes(ask, reserved.bytes, now)).flatten();
+        let (reserved, allowance) = self.reservation(ask, now);
         let gap = self.gap_in_use(now);
         self.take_turn(ask, now);
         let expires = now + ask.timeout + LEASE_MARGIN;
@@ -264,7 +262,7 @@ impl Records<'_> {
         // The pace holds the others back, so they need not wait for the first try after a pause.
         let is_paced = self.gap_while_closed(ask).is_some();
         let Self { account, host } = self;
-        let lease = account.leases.take(ask, reserved.credits_at_most(), expires, now);
+        let lease = account.leases.take(ask, reserved, expires, now);
         account.slots.taken(account.leases.len(), ask.overall, now);
         host.last_try = now;
         if ask.needs_budget {
@@ -360,7 +358,7 @@ impl Records<'_> {
         if ask.through_api && verdict.failure == Some(Failure::ReadTimeout) {
             // The API works on, in one of the plan's slots. A caller's own timeout may be shorter.
             let timeout = ask.tuning.timeout.min(now.since(permit.sent));
-            account.leases.take(ask, 0, now + timeout, now);
+            account.leases.take(ask, Cost::default(), now + timeout, now);
         }
         account.slots.settle(verdict, account.leases.len(), ask.overall, permit, now);
         if ask.overall.breaker.enabled && !is_limited {

@@ -1,4 +1,4 @@
-//! The tries in flight. Each holds a slot, and the credits that it could cost.
+//! The tries in flight. Each holds a slot, and what it could cost.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ask, is_default};
 use crate::profile::HostKey;
-use crate::types::Time;
+use crate::types::{Cost, Time};
 
 /// A member that has not renewed its leases for this long is taken for dead.
 const LAPSE: Duration = Duration::from_secs(5);
@@ -21,6 +21,9 @@ struct Lease {
     member: u32,
     host: HostKey,
     credits: u64,
+    /// Only under a cap that counts them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    bytes: u64,
     expires: Time,
     /// When it gives up its slot unless it is renewed. A process alone renews nothing.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -32,6 +35,10 @@ struct Lease {
 }
 
 impl Lease {
+    fn reserved(&self) -> Cost {
+        Cost::new(0, self.credits, self.bytes)
+    }
+
     fn sent(&self) -> Time {
         Time::at(Duration::from_micros(self.id))
     }
@@ -43,6 +50,8 @@ pub(super) struct Leases {
     out: VecDeque<Lease>,
     last_id: u64,
     reserved: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reserved_bytes: u64,
     /// No lease expires before this.
     next_expiry: Time,
     /// How many of them have lapsed.
@@ -51,21 +60,32 @@ pub(super) struct Leases {
 }
 
 impl Leases {
-    pub(super) fn take(&mut self, ask: &Ask<'_>, credits: u64, expires: Time, now: Time) -> u64 {
-        self.add(ask.link.member, ask.terms.host, credits, expires, now)
+    pub(super) fn take(&mut self, ask: &Ask<'_>, most: Cost, expires: Time, now: Time) -> u64 {
+        self.add(ask.link.member, ask.terms.host, most, expires, now)
     }
 
     /// Reserves credits that belong to no try in flight.
     pub(super) fn reserve(&mut self, member: u32, credits: u64, expires: Time, now: Time) {
-        self.add(member, HostKey::of(""), credits, expires, now);
+        self.add(member, HostKey::of(""), Cost::new(0, credits, 0), expires, now);
     }
 
-    fn add(&mut self, member: u32, host: HostKey, credits: u64, expires: Time, now: Time) -> u64 {
+    fn add(&mut self, member: u32, host: HostKey, most: Cost, expires: Time, now: Time) -> u64 {
         // Ids follow the clock, so they stay unique even if a fleet's store loses its data.
         self.last_id = self.last_id.saturating_add(1).max(now.as_micros());
         let (id, lapses) = (self.last_id, (member != 0).then(|| now + LAPSE));
-        self.out.push_back(Lease { id, member, host, credits, expires, lapses, has_lapsed: false });
+        let (credits, bytes) = (most.credits_at_most(), most.bytes);
+        self.out.push_back(Lease {
+            id,
+            member,
+            host,
+            credits,
+            bytes,
+            expires,
+            lapses,
+            has_lapsed: false,
+        });
         self.reserved = self.reserved.saturating_add(credits);
+        self.reserved_bytes = self.reserved_bytes.saturating_add(bytes);
         self.next_expiry = self.next_expiry.min(expires);
         self.last_id
     }
@@ -86,6 +106,7 @@ impl Leases {
             return false;
         };
         self.reserved = self.reserved.saturating_sub(lease.credits);
+        self.reserved_bytes = self.reserved_bytes.saturating_sub(lease.bytes);
         self.lapsed = self.lapsed.saturating_sub(lease.has_lapsed.into());
         true
     }
@@ -176,7 +197,8 @@ impl Leases {
     fn recount(&mut self) {
         self.lapsed = (self.out.len() - self.live().count()) as u32;
         self.next_expiry = self.out.iter().map(|lease| lease.expires).min().unwrap_or(Time::NEVER);
-        self.reserved = self.out.iter().fold(0, |sum, lease| lease.credits.saturating_add(sum));
+        let reserved: Cost = self.out.iter().map(Lease::reserved).sum();
+        (self.reserved, self.reserved_bytes) = (reserved.credits_uncertain, reserved.bytes);
     }
 
     /// The slots that are held.
@@ -184,25 +206,20 @@ impl Leases {
         (self.out.len() as u32).saturating_sub(self.lapsed)
     }
 
-    /// How many there are, with those that have lapsed.
-    pub(super) fn all(&self) -> u64 {
-        self.out.len() as u64
-    }
-
     /// Whether this host holds at least `count` slots.
     pub(super) fn host_holds(&self, host: HostKey, count: u32) -> bool {
         self.live().filter(|lease| lease.host == host).nth(count as usize - 1).is_some()
     }
 
-    pub(super) fn reserved(&self) -> u64 {
-        self.reserved
+    pub(super) fn reserved(&self) -> Cost {
+        Cost::new(0, self.reserved, self.reserved_bytes)
     }
 
     /// The part of what is reserved that a try's end may yet give back.
-    pub(super) fn reserved_by_the_living(&self) -> u64 {
+    pub(super) fn reserved_by_the_living(&self) -> Cost {
         match self.lapsed {
-            0 => self.reserved,
-            _ => self.live().fold(0, |sum, lease| lease.credits.saturating_add(sum)),
+            0 => self.reserved(),
+            _ => self.live().map(Lease::reserved).sum(),
         }
     }
 

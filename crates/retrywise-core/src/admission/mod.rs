@@ -203,17 +203,14 @@ impl Account {
 
     fn at_a_glance(&mut self, rules: &Rules, now: Time) -> Usage {
         let (tuning, tariff) = (rules.overall(), rules.tariff());
-        let reserved = self.leases.reserved_by_the_living();
-        let (page_bytes, dead) =
-            (self.page_bytes, self.leases.all() - u64::from(self.leases.len()));
-        let bytes = page_bytes.unwrap_or(0).saturating_mul(dead);
-        let of_the_dead = Cost::new(0, self.leases.reserved().saturating_sub(reserved), bytes);
+        let (reserved, page_bytes) = (self.leases.reserved_by_the_living(), self.page_bytes);
+        let of_the_dead = recovery::excess(self.leases.reserved(), reserved);
         let own = self.count_for(&tuning.own_caps, now);
         let money = own.money_with(of_the_dead, tariff).unwrap_or_default();
         Usage {
             own: Spent { cost: own.spent + of_the_dead, money, page_bytes },
             spent: self.count.spent + of_the_dead,
-            reserved,
+            reserved: reserved.credits_at_most(),
             in_flight: self.leases.len(),
             slots: self.slots.allowed(tuning),
             parked: self.breaker.park.is_some(),

@@ -50,13 +50,11 @@ impl Account {
 
     /// What the tries in flight may yet cost.
     pub fn reserved(&self) -> Cost {
-        let bytes = self.page_bytes.unwrap_or(0).saturating_mul(self.leases.all());
-        Cost::new(0, self.leases.reserved(), bytes)
+        self.leases.reserved()
     }
 
     fn may_get_some_back(&self) -> bool {
-        self.leases.reserved_by_the_living() > 0
-            || self.page_bytes.is_some() && self.leases.len() > 0
+        self.leases.reserved_by_the_living() != Cost::default()
     }
 }
 
@@ -95,19 +93,13 @@ impl Records<'_> {
     ) -> Result<(), Refusal> {
         let account = &mut *self.account;
         let has_reserved = account.may_get_some_back();
-        let guess =
-            if account.page_bytes.is_none() && ask.caps_bytes() { UNKNOWN_PAGE_BYTES } else { 0 };
-        let guessed = Cost::new(0, 0, guess.saturating_mul(account.leases.len().into()));
-        let more = account.reserved() + guessed + most;
-        let is_alone = account.leases.all() == 0;
+        let reserved = account.reserved();
         let count = account.count_for(caps, now);
         // Or one page that was larger than the whole cap would keep all others out for good.
-        let is_first = is_alone && count.spent == Cost::default();
-        let more = if is_first {
-            Cost { bytes: more.bytes.min(ask.options.needs_bytes.max(1)), ..more }
-        } else {
-            more
-        };
+        let is_first = count.spent + reserved == Cost::default();
+        let bytes =
+            if is_first { most.bytes.min(ask.options.needs_bytes.max(1)) } else { most.bytes };
+        let more = reserved + Cost { bytes, ..most };
         let worst = count.spent + more + elsewhere.cost;
         let money = || count.money_with(more, ask.tariff).unwrap_or_default() + elsewhere.money;
         if caps.credits.is_none_or(|cap| worst.credits_at_most() <= cap)
@@ -118,7 +110,7 @@ impl Records<'_> {
         }
         // A try in flight may yet turn out free, and leave room for this one. Nothing wakes this
         // account's queue when another's does.
-        match (elsewhere.has_reserved, has_reserved || guessed.bytes > 0) {
+        match (elsewhere.has_reserved, has_reserved) {
             (true, _) => Err(Block::new(Cause::Spend, now, now + Link::POLL).into()),
             (false, true) => {
                 Err(Block::new(Cause::Spend, now, account.leases.next_expiry()).into())
@@ -129,7 +121,7 @@ impl Records<'_> {
 
     /// Some vendors charge more for some sites or parameters than their profiles say. No one says
     /// how large a page is, so a try is taken to be as large as the largest of the latest.
-    pub(super) fn worst_case(&mut self, ask: &Ask<'_>) -> Cost {
+    fn worst_case(&mut self, ask: &Ask<'_>) -> Cost {
         let surcharge = self.account.surcharge.on_any_host().unwrap_or(0);
         let most = ask.terms.price.most.saturating_add(surcharge);
         let credits = most.max(self.host.breaker(ask.terms.tier).dearest);
@@ -137,19 +129,19 @@ impl Records<'_> {
         Cost::new(0, credits, self.account.page_bytes.unwrap_or(0).max(least))
     }
 
-    /// What a try has reserved, and one slot's share of what no try has. So all the tries in flight
-    /// can be larger than expected at once, in whichever process, and still fit.
-    pub(super) fn allow_bytes(&mut self, ask: &Ask<'_>, own: u64, now: Time) -> Option<u64> {
-        let left = self.bytes_left(ask, now)?;
-        let Account { page_bytes, leases, slots, .. } = self.account;
-        let others = page_bytes.unwrap_or(UNKNOWN_PAGE_BYTES).saturating_mul(leases.all());
-        let room = left.saturating_sub(others);
-        let own = page_bytes.map_or(UNKNOWN_PAGE_BYTES, |_| 0).max(own);
-        if ask.options.needs_bytes > 0 {
-            *page_bytes = (*page_bytes).max(Some(ask.options.needs_bytes));
-        }
-        let share = room.saturating_sub(own) / u64::from(slots.allowed(ask.overall).max(1));
-        Some((own + share).min(room).max(ask.options.needs_bytes))
+    /// What a try reserves, and the most bytes that it may carry: those, and one slot's share of what
+    /// no try has reserved. So all the tries in flight can be larger than expected, and still fit.
+    pub(super) fn reservation(&mut self, ask: &Ask<'_>, now: Time) -> (Cost, Option<u64>) {
+        let most = self.worst_case(ask);
+        let Some(left) = ask.caps_bytes().then(|| self.bytes_left(ask, now)).flatten() else {
+            return (most, None);
+        };
+        let Account { page_bytes, leases, slots, .. } = &*self.account;
+        let room = left.saturating_sub(leases.reserved().bytes);
+        let expected = page_bytes.unwrap_or(UNKNOWN_PAGE_BYTES).max(most.bytes);
+        let bytes = expected.min(room).max(ask.options.needs_bytes);
+        let share = room.saturating_sub(bytes) / u64::from(slots.allowed(ask.overall).max(1));
+        (Cost { bytes, ..most }, Some(bytes + share))
     }
 
     /// How many more bytes would reach a cap.

@@ -130,14 +130,36 @@ fn a_try_that_outgrows_its_share_of_a_cap_goes_again_only_if_its_page_fits() {
             Action::Send(_) => assert!(fits && call.max_wire_bytes() >= 90_000),
             action => assert!(!fits && action == Action::Stop(Reason::SpendCap)),
         }
-        assert_eq!(
-            rig.try_send("b", Turn::Alone).is_some(),
-            !fits,
-            "a page that is refused keeps out no other"
-        );
+        assert!(rig.try_send("b", Turn::Alone).is_some(), "it keeps out no small page");
     }
     let mut api = Rig::zenrows("max_bytes='1kB'");
     assert_eq!(api.send("a").max_wire_bytes(), 128 << 20, "a paid page is read");
+}
+
+#[test]
+fn small_pages_take_nothing_off_what_a_large_one_has_reserved() {
+    let mut rig = Rig::direct("max_bytes='5MB'");
+    let buy_a_small_page = |rig: &mut Rig| {
+        let mut call = rig.send("a");
+        let mut verdict = call.judge(status(200).outcome(), rig.now);
+        verdict.cost.bytes = 1000;
+        assert_eq!(rig.settle_as(&mut call, verdict), Err(Reason::Success));
+    };
+    buy_a_small_page(&mut rig);
+    let headers = [(http::header::CONTENT_LENGTH, 3_000_000.into())].into_iter().collect();
+    let [mut first, mut second] = [(); 2].map(|()| {
+        let mut call = rig.send("a");
+        let verdict =
+            call.judge(Outcome::failure(Failure::TooLarge, Some((200, &headers))), rig.now);
+        assert!(rig.settle_as(&mut call, verdict).is_ok());
+        call
+    });
+    assert!(matches!(rig.next(&mut first, Turn::Alone), Action::Send(_)));
+    (0..20).for_each(|_| buy_a_small_page(&mut rig));
+    assert!(matches!(
+        rig.next(&mut second, Turn::Alone),
+        Action::Wait(Hold { cause: Cause::Spend, .. })
+    ));
 }
 
 #[test]
