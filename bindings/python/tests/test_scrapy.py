@@ -347,6 +347,17 @@ def test_the_spend_cap_closes_the_spider_and_loses_nothing(
     assert api.bill()["double_charged"] == 0
 
 
+@pytest.mark.parametrize(("size", "pages"), [(6_000_000, 2), (12_000_000, 1)])
+@with_and_without_a_reactor
+def test_a_cap_in_bytes_holds_though_the_pages_grow(tmp_path, serve, mode, size, pages):
+    site = serve(200, Reply(body=b"x" * size))
+    settings = {"RETRYWISE_POLICY": {"max_bytes": "10MB"}, **mode}
+    seen = crawl(tmp_path, [f"{site.url}{nth}" for nth in range(3)], **settings)
+    assert (seen.closed, len(seen.pages)) == ("retrywise_spend_cap", pages)
+    assert len(seen.set_aside) == 3 - pages
+    assert seen.stats["retrywise/bytes"] <= 10_000_000
+
+
 def test_a_missing_page_from_the_cache_goes_to_the_errback_too(tmp_path, serve):
     api = serve(Reply(headers={"Zr-Final-Url": "https://shop.test/"}))
     settings = {**through(api), "RETRYWISE_POLICY": {"cache": "cache"}}

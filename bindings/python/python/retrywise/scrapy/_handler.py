@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from functools import cached_property
 from typing import ClassVar
 from urllib.request import getproxies
@@ -23,6 +24,7 @@ from .._coding import TooLarge, Undecodable, decode
 from .._errors import CallFailed
 from .._executor import Attempt, Fetch, Wait
 from .._proxies import proxy_for
+from ._allowance import Allowances, Outgrown
 from ._api import coding_of, header_pairs, response_of
 from ._connections import drop_idle, never_resend
 from ._crawl import NOT_HTTP, BadPage, Crawl, MissingPage, Refused
@@ -64,6 +66,7 @@ class _Handler:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._crawl = crawler, Crawl.of(crawler)
         self._inners: dict[str, DownloadHandlerProtocol] = {}
+        self._allowances = Allowances(crawler)
         self._ambient = getproxies() if crawler.settings.getbool("HTTPPROXY_ENABLED") else {}
         # Built now, so that a handler that cannot be shows before anything is sent.
         self._inner(self._crawl.executor.base_url or self.scheme)
@@ -170,8 +173,17 @@ class _Handler:
         inner, sent = chosen or self._inner(wire.url), len(wire.url) + _size(wire)
         if attempt.new_connection:
             drop_idle(inner, wire)
+        most = fetch.max_wire_bytes
+        is_capped = most < self._crawl.executor.max_answer_bytes
         try:
-            response = await self._download(inner, wire, attempt.timeout)
+            with self._allowances.hold(wire, most) if is_capped else nullcontext():
+                response = await self._download(inner, wire, attempt.timeout)
+        except Outgrown as error:
+            part = error.response
+            assert part
+            headers, size = header_pairs(part.headers), sent + _size(part)
+            wait = fetch.failed("too-large", status=part.status, headers=headers, wire_bytes=size)
+            return error, wait
         except Exception as error:
             name = failure_name(error, proxied=bool(wire.meta.get("proxy")))
             if api:
