@@ -34,6 +34,11 @@ pub(crate) trait Place: Send + Sync {
     fn ledger(&self) -> Option<&Path> {
         None
     }
+
+    /// What the log calls it.
+    fn name(&self) -> &'static str {
+        if self.ledger().is_some() { "ledger" } else { "fleet's server" }
+    }
 }
 
 /// One connection to a store. After any error it is dropped.

@@ -182,11 +182,9 @@ impl Worker {
         if let State::Closed = self.state {
             self.take(self.place.connect().map(|(connection, _)| connection));
         }
-        let keeps_a_bill = self.place.ledger().is_some();
         let since = match &mut self.state {
             State::Up(connection) => {
-                let bill = keeps_a_bill.then_some(&mut self.unbilled);
-                match transact(&mut **connection, shares, group, bill) {
+                match transact(&*self.place, &mut **connection, shares, group, &mut self.unbilled) {
                     Ok((now, results)) => {
                         self.heard(now);
                         return results;
@@ -204,7 +202,7 @@ impl Worker {
             let own = members.iter_mut().map(|member| member.own(command.fetch.host(), since, now));
             let (links, mut records): (Vec<_>, Vec<_>) = own.unzip();
             let stepped = command.run(&links, &mut records, now);
-            if keeps_a_bill {
+            if self.place.ledger().is_some() {
                 self.unbilled.follow(shares, &command.fetch, &stepped.0);
             }
             stepped
@@ -286,17 +284,11 @@ impl Worker {
                 // Idle members too hand in what they did meanwhile.
                 let shares = lock(&self.status).shares();
                 let hand_in = |share| {
-                    transact(
-                        &mut *connection,
-                        slice::from_ref(share),
-                        &[],
-                        Some(&mut self.unbilled),
-                    )
+                    let share = slice::from_ref(share);
+                    transact(&*self.place, &mut *connection, share, &[], &mut self.unbilled)
                 };
                 if shares.iter().map(hand_in).all(|handed_in| handed_in.is_ok()) {
-                    let name =
-                        if self.place.ledger().is_some() { "ledger" } else { "fleet's server" };
-                    tracing::info!("the {name} is back");
+                    tracing::info!("the {} is back", self.place.name());
                     lock(&self.status).outage = None;
                     State::Up(connection)
                 } else {
@@ -330,12 +322,13 @@ impl Worker {
     }
 }
 
-/// Runs the commands on the store's records. `unbilled` is given to a store that keeps a bill.
+/// Runs the commands on the store's records, and hands in what is `unbilled`.
 fn transact(
+    place: &dyn Place,
     connection: &mut dyn Connection,
     shares: &[Arc<Share>],
     group: &[Command],
-    mut unbilled: Option<&mut Bill>,
+    unbilled: &mut Bill,
 ) -> Result<(Time, Vec<Stepped>), Outage> {
     let mut hosts: Vec<_> = group.iter().map(|command| command.fetch.host()).collect();
     hosts.sort_unstable();
@@ -360,21 +353,23 @@ fn transact(
             command.run(&links, &mut records.collect::<Vec<_>>(), now)
         };
         let results: Vec<_> = group.iter().map(run).collect();
-        let mut bill = unbilled.as_deref().cloned().unwrap_or_default();
-        for (command, (stepped, _)) in group.iter().zip(&results).filter(|_| unbilled.is_some()) {
-            bill.follow(shares, &command.fetch, stepped);
+        let mut bill = unbilled.clone();
+        if place.ledger().is_some() {
+            for (command, (stepped, _)) in group.iter().zip(&results) {
+                bill.follow(shares, &command.fetch, stepped);
+            }
         }
         if !connection.commit(&snapshots, &bill)? {
             return Ok(None);
         }
-        unbilled.iter_mut().for_each(|handed_in| handed_in.0.clear());
+        unbilled.0.clear();
         for (share, snapshot) in shares.iter().zip(snapshots) {
             let records = snapshot.hosts.into_iter().map(|host| host.record);
             let mut member = share.member();
             let before = member.checkpoint();
             member.committed(snapshot.account.record, hosts.iter().copied().zip(records), now);
             if member.checkpoint().follows_a_loss(&before) {
-                let name = if unbilled.is_some() { "ledger" } else { "fleet's server" };
+                let name = place.name();
                 tracing::warn!("the {name} lost data; its members put back the spend they saw");
             }
         }
