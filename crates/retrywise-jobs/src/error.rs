@@ -81,6 +81,11 @@ pub enum Error {
     )]
     LinksLeftOut,
     #[error(
+        "this job was last run with a spend cap, and this run has none. Give the job's flags again, \
+         as `retrywise status --json` shows them; to drop its cap, name its input too"
+    )]
+    CapLeftOut,
+    #[error(
         "this job has the fields {0}, and this run has none, so its table would be lost. Give the \
          job's --field, --schema or --policy again, as `retrywise status --json` shows them"
     )]

@@ -11,7 +11,21 @@ use rusqlite::functions::{Aggregate, Context, FunctionFlags};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{DAY_MILLIS, now_millis, time_of};
+use super::{DAY_MILLIS, Setup, now_millis, time_of};
+use crate::error::Error;
+
+/// Notes whether this run has a cap. One that only goes on from the last may not drop it.
+pub(super) fn adopt_cap(db: &Connection, setup: &Setup) -> Result<(), Error> {
+    // Offline, nothing can be spent.
+    if setup.rules.is_offline() {
+        return Ok(());
+    }
+    let had_a_cap = db.query_row("SELECT has_a_cap FROM job", [], |row| row.get(0))?;
+    if had_a_cap && !setup.rules.has_a_cap() && setup.takes_up_the_last_command() {
+        return Err(Error::CapLeftOut);
+    }
+    Ok(db.execute("UPDATE job SET has_a_cap = ?", [setup.rules.has_a_cap()]).map(drop)?)
+}
 
 /// Takes in today's prices. They hold for new tries, and for earlier ones that had none. An account
 /// that these rules leave unpriced keeps its last.

@@ -304,6 +304,7 @@ impl Intake {
         sameness::check_variants(db, setup)?;
         sameness::adopt_addresses(db, &setup.client, self)?;
         bill::adopt_prices(db, rules)?;
+        bill::adopt_cap(db, setup)?;
         spellings::list_all(db, rules, &setup.defaults)?;
         spellings::find_repeats(db)?;
         remove(db, "id IN (SELECT id FROM repeats)")?;

@@ -195,3 +195,18 @@ async fn a_run_with_no_input_does_not_drop_the_job_s_checks() {
     assert!(matches!(rig.open(command), Err(Error::ChecksLeftOut)));
     assert_eq!(rig.run().await.status.total.done, 1);
 }
+
+#[tokio::test]
+async fn a_run_with_no_input_does_not_drop_the_job_s_cap() {
+    let command = || Plan { command: Some("retrywise run".to_owned()), ..Plan::default() };
+    let rig = Rig::new(&urls("shop", 4), page).set(&[("max_credits", "1")]);
+    rig.run().await;
+    let rig = rig.set(&[("max_credits", "2")]);
+    assert_eq!(rig.run_plan(command()).await.status.total.done, 2);
+
+    let rig = rig.set(&[("max_credits", "none")]);
+    assert!(matches!(rig.open(command()), Err(Error::CapLeftOut)));
+    assert_eq!(rig.server.seen().len(), 2);
+    assert_eq!(rig.run().await.status.total.done, 4);
+    assert!(rig.open(command()).is_ok());
+}

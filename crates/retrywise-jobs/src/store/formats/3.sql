@@ -10,6 +10,7 @@ CREATE TABLE job (
     missing_ok INTEGER NOT NULL DEFAULT 0,  -- the last run took a missing page for an answer
     checks     INTEGER,                     -- a digest of the checks that last judged its bodies
     has_checks INTEGER NOT NULL DEFAULT 0,  -- some of those were the user's own
+    has_a_cap  INTEGER NOT NULL DEFAULT 0,  -- the last run had a spend cap
     claims     INTEGER NOT NULL DEFAULT 0,  -- with the last id in `tries`, the count in job.claims
     synced     INTEGER NOT NULL DEFAULT 0,  -- the files of `pages` up to this id are durable
     told       INTEGER NOT NULL DEFAULT 0,  -- results.jsonl has told of `changes` up to this id
