@@ -151,7 +151,7 @@ impl<W: Clone> Client<W> {
                     .folder
                     .insert(TempDir::with_prefix("retrywise-")?)
                     .path()
-                    .join("ledger.sqlite"),
+                    .join(Ledger::FILE_NAME),
             };
             let family = shared.family.insert(Family { file, spent: spent.collect() });
             if is_alone {

@@ -100,10 +100,10 @@ pub use self::schedule::{
     Scheduler, SetAside, Task, Wait,
 };
 pub use self::types::{
-    Action, Attempt, BillLine, Cause, Charge, Cost, Failure, Fault, FieldValue, Fields, Fix, Hold,
-    Identity, Links, Money, MoneyError, OldPage, Outcome, Period, Price, Reason, Report, Request,
-    RequestError, Site, Tariff, Time, Try, Turn, UnitError, Validators, Verdict, parse_duration,
-    parse_size, secrets, show_duration, show_size,
+    Action, Attempt, BillLine, Cause, Charge, Cost, DAY, Failure, Fault, FieldValue, Fields, Fix,
+    Hold, Identity, Links, Money, MoneyError, OldPage, Outcome, Period, Price, Reason, Report,
+    Request, RequestError, Site, Tariff, Time, Try, Turn, UnitError, Validators, Verdict,
+    parse_duration, parse_size, parse_timestamp, secrets, show_duration, show_size,
 };
 
 /// The header with which the sandbox marks its answers, so that no job takes them for real pages.

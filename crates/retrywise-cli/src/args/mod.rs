@@ -17,16 +17,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, CommandFactory};
-use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
-use retrywise_core::parse_duration;
+use retrywise_core::{parse_duration, parse_timestamp};
 
 pub use self::fleet::lost_count;
 pub(crate) use self::fleet::{FleetArgs, RecoveryArgs};
 pub(crate) use self::input::InputArgs;
 pub(crate) use self::links::LinkArgs;
-pub(crate) use self::policy::PolicyArgs;
+pub(crate) use self::policy::{PolicyArgs, rules_in};
 pub(crate) use self::prices::PriceArgs;
 pub(crate) use self::provider::{NameOrFile, ProviderArgs, announce_proxy, warn_of_short_timeout};
 pub(crate) use self::request::RequestArgs;
@@ -43,13 +40,12 @@ pub(crate) fn at_least_one<T: FromStr + Default + PartialEq>(
 
 /// A date or a time, in UTC unless it says otherwise, or how long ago that was.
 pub(crate) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
-    let in_utc = |_| text.parse::<DateTime>().and_then(|time| Offset::UTC.to_timestamp(time));
     let ago = |duration| SystemTime::now().checked_sub(duration).unwrap_or(UNIX_EPOCH);
-    let time = text.parse::<Timestamp>().or_else(in_utc).and_then(SystemTime::try_from);
-    time.or_else(|_| parse_duration(text).map(ago)).map_err(|_| {
+    let time = parse_timestamp(text).and_then(|time| time.try_into().ok());
+    time.or_else(|| parse_duration(text).ok().map(ago)).ok_or(
         "give a duration such as 1d or 36h, a date such as 2027-01-31, or a time such as \
-         2027-01-31T02:00+01:00"
-    })
+         2027-01-31T02:00+01:00",
+    )
 }
 
 /// Prints the help, the version or the mistake that ended parsing.

@@ -1,10 +1,11 @@
 //! The policy: a file, and the flags that lie over it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use retrywise::{Policy, Preset, Provider, load_policy};
+use retrywise_core::Rules;
 
 use crate::job::command::Secret;
 
@@ -207,4 +208,10 @@ fn assign(policy: Policy, pair: &str) -> Result<Policy> {
         }
         None => policy.set(key, value)?,
     })
+}
+
+/// The rules of a policy file, or the defaults, for a command that only looks at where things are kept.
+pub(crate) fn rules_in(file: Option<&Path>) -> Result<Rules> {
+    let policy = file.map(load_policy).transpose()?.unwrap_or_default();
+    Ok(Rules::new(policy.dialect(Provider::ZENROWS), &policy)?)
 }

@@ -59,6 +59,11 @@ impl ProviderArgs {
         Ok(client)
     }
 
+    /// For a command that needs the accounts' keys and buys nothing, so that it makes no ledger.
+    pub(crate) fn client_without_a_ledger(&self, policy: Policy) -> Result<Client> {
+        Ok(self.client(Policy::default().set("ledger", "none")?.over(policy))?.build()?)
+    }
+
     pub(crate) fn client_without_a_key(&self, policy: Policy) -> Result<ClientBuilder> {
         let provider = policy.dialect(self.provider);
         let has_a_direct_account = policy.providers().any(|provider| !provider.is_api());

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use retrywise::{Provider, load_policy};
 use retrywise_cache::{Stats, Store, folder, now};
-use retrywise_core::{Rules, Time, parse_duration, parse_size};
+use retrywise_core::{Time, parse_duration, parse_size};
 use serde_json::{Value, json};
 
+use crate::args::rules_in;
 use crate::exit::{Exit, OrExit, Result};
 use crate::{console, show};
 
@@ -73,8 +73,7 @@ impl Cache {
 impl Which {
     /// The cache, and its size limit in the policy file.
     fn open(&self) -> Result<(Store, Option<u64>)> {
-        let policy = self.policy.as_deref().map(load_policy).transpose()?.unwrap_or_default();
-        let rules = Rules::new(policy.dialect(Provider::ZENROWS), &policy)?;
+        let rules = rules_in(self.policy.as_deref())?;
         let dir = self.dir.as_deref().or(self.cache.as_deref()).or(rules.cache_dir());
         let dir = dir.context("the policy file has no cache.dir; name the cache's folder")?;
         Ok((Store::existing(&folder(dir))?, rules.cache_max_size()))

@@ -8,8 +8,8 @@ use retrywise_cache::now;
 use retrywise_core::{Cost, Count, Period, Provider, Rules, Time, parse_size};
 use serde_json::{Value, json};
 
-use super::spend::{ledger_at, ledger_in, ledger_of};
-use crate::args::{PolicyArgs, ProviderArgs};
+use super::spend::{ledger_at, ledger_of};
+use crate::args::{PolicyArgs, ProviderArgs, rules_in};
 use crate::exit::{self, Exit};
 use crate::{console, show};
 
@@ -69,7 +69,7 @@ impl LedgerCommand {
     fn show(&self) -> Result<String> {
         let path = match &self.file {
             Some(path) => ledger_at(path).unwrap_or_else(|| path.clone()),
-            None => ledger_in(self.policy.as_deref())?,
+            None => ledger_of(&rules_in(self.policy.as_deref())?),
         };
         let accounts = match self.file.is_none() && !path.exists() {
             true => Vec::new(),
@@ -118,10 +118,7 @@ impl Set {
             Some(entry) => (entry.tag.clone(), entry.provider.clone(), None),
             None => {
                 let (place, own) = self.account_in(&rules)?;
-                let client = self
-                    .provider
-                    .client(retrywise::Policy::default().set("ledger", "none")?.over(policy))?
-                    .build()?;
+                let client = self.provider.client_without_a_ledger(policy)?;
                 let tag = client.executor().tags().nth(place).unwrap_or_default();
                 (tag, own.provider().name().to_owned(), Some(own))
             }

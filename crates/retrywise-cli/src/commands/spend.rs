@@ -2,22 +2,17 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, anyhow, ensure};
 use retrywise::internal::{Book, Ledger};
-use retrywise::load_policy;
-use retrywise_core::{BillLine, Cost, LedgerSetting, Money, Period, Provider, Rules, Tariff, Time};
+use retrywise_core::{BillLine, Cost, DAY, LedgerSetting, Money, Period, Rules, Tariff, Time};
 use retrywise_jobs::Snapshot;
 use serde_json::{Map, Value, json};
 
-use crate::args::parse_time;
+use crate::args::{parse_time, rules_in};
 use crate::exit::{Exit, Result};
 use crate::{console, job, show};
-
-pub(super) const DAY: Period = Period::Every(Duration::from_secs(86_400));
-/// The name under which Scrapy keeps a ledger in its `JOBDIR`, and we do in the state folder.
-const LEDGER_IN_A_FOLDER: &str = "ledger.sqlite";
 
 #[derive(clap::Args)]
 pub(crate) struct Spend {
@@ -110,7 +105,7 @@ impl Spend {
     }
 
     fn sources(&self) -> anyhow::Result<Vec<PathBuf>> {
-        let default = ledger_in(self.policy.as_deref())?;
+        let default = ledger_of(&rules_in(self.policy.as_deref())?);
         if !self.paths.is_empty() && self.policy.is_none() {
             return Ok(self.paths.clone());
         }
@@ -238,12 +233,7 @@ pub(super) fn each_line(
     Ok(())
 }
 
-/// The ledger that a policy file names, or else the one in the state folder.
-pub(super) fn ledger_in(policy: Option<&Path>) -> anyhow::Result<PathBuf> {
-    let policy = policy.map(load_policy).transpose()?.unwrap_or_default();
-    Ok(ledger_of(&Rules::new(policy.dialect(Provider::ZENROWS), &policy)?))
-}
-
+/// The ledger that these rules name, or else the one in the state folder.
 pub(super) fn ledger_of(rules: &Rules) -> PathBuf {
     match rules.ledger() {
         LedgerSetting::File(file) => {
@@ -256,7 +246,7 @@ pub(super) fn ledger_of(rules: &Rules) -> PathBuf {
 
 /// None for a job's folder.
 pub(super) fn ledger_at(path: &Path) -> Option<PathBuf> {
-    let inside = path.join(LEDGER_IN_A_FOLDER);
+    let inside = path.join(Ledger::FILE_NAME);
     match path.is_dir() {
         true => (inside.exists() && !path.join("job.sqlite").exists()).then_some(inside),
         false => Some(path.to_owned()),
@@ -268,6 +258,6 @@ fn parse_day(text: &str) -> std::result::Result<Time, &'static str> {
     const FORM: &str = "give a date such as 2027-01-31, or a number of days such as 30d";
     let time = parse_time(text).map_err(|_| FORM)?;
     let time = Time::at(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
-    let day = DAY.around(time).start;
+    let day = Period::Every(DAY).around(time).start;
     if day == time || text.ends_with('d') { Ok(day) } else { Err(FORM) }
 }

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,9 +10,7 @@ use serde_json::Value;
 use super::Provider;
 use super::schema::Key;
 use super::values::Path;
-use crate::types::{Money, Period, Time};
-
-const DAY: Duration = Duration::from_secs(86_400);
+use crate::types::{DAY, Money, Period, Time, parse_timestamp};
 
 /// The `[usage]` table of a provider file.
 #[derive(Deserialize)]
@@ -160,11 +156,8 @@ fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|number| number.is_finite())
 }
 
-/// A time with no offset is taken for UTC.
 fn time(value: &Value) -> Option<Time> {
-    let text = value.as_str()?;
-    let in_utc = |_| text.parse::<DateTime>().and_then(|time| Offset::UTC.to_timestamp(time));
-    let seconds = text.parse::<Timestamp>().or_else(in_utc).ok()?.as_second();
+    let seconds = parse_timestamp(value.as_str()?)?.as_second();
     Some(Time::at(Duration::from_secs(seconds.try_into().ok()?)))
 }
 

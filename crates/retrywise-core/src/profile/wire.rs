@@ -83,10 +83,8 @@ impl Endpoint {
         let key_in_a_query = form_urlencoded::byte_serialize(key.as_bytes()).collect();
         let mut secrets = Secrets::from_iter([&key]);
         secrets.add_address(base_url.as_str());
-        let key_header = key_header(&api.key, &key, &mut secrets);
-        let key_header =
-            key_header.map(|header| header.ok_or(EndpointError::BadKey(&api.key_variable)));
-        let key_header = key_header.transpose()?;
+        let bad_key = EndpointError::BadKey(&api.key_variable);
+        let key_header = key_header(&api.key, &key, &mut secrets, bad_key)?;
         Ok(Self { provider, base_url: base_url.into(), key, key_in_a_query, key_header, secrets })
     }
 
@@ -249,17 +247,9 @@ impl Endpoint {
         if let Key::Query(param) = way {
             url.query_pairs_mut().append_pair(param, &key);
         }
-        let header = key_header(way, &key, &mut secrets);
-        let header =
-            header.map(|header| header.ok_or("the key has a character that HTTP does not allow"));
-        Ok((
-            Wire {
-                url: url.into(),
-                headers: header.transpose()?.into_iter().collect(),
-                json: None,
-            },
-            secrets,
-        ))
+        let bad_key = "the key has a character that HTTP does not allow";
+        let headers = key_header(way, &key, &mut secrets, bad_key)?.into_iter().collect();
+        Ok((Wire { url: url.into(), headers, json: None }, secrets))
     }
 
     fn with_key(&self, mut headers: HeaderMap) -> HeaderMap {
@@ -289,14 +279,15 @@ impl Request {
     }
 }
 
-/// None if the key travels in another way, and `Some(None)` if HTTP does not allow it.
-fn key_header(
+/// None if the key travels in another way. Fails with `bad_key` if HTTP does not allow it.
+fn key_header<E>(
     way: &Key,
     key: &str,
     secrets: &mut Secrets,
-) -> Option<Option<(HeaderName, HeaderValue)>> {
-    Some(match way {
-        Key::Query(_) | Key::Field(_) => return None,
+    bad_key: E,
+) -> Result<Option<(HeaderName, HeaderValue)>, E> {
+    let header = match way {
+        Key::Query(_) | Key::Field(_) => return Ok(None),
         Key::Header(name) => sensitive(name.as_str(), key.to_owned()),
         Key::Bearer => sensitive("authorization", format!("Bearer {key}")),
         Key::Basic => {
@@ -305,7 +296,8 @@ fn key_header(
             [password, login.trim_end_matches('=')].iter().for_each(|part| secrets.add(part));
             sensitive("authorization", format!("Basic {login}"))
         }
-    })
+    };
+    header.map(Some).ok_or(bad_key)
 }
 
 pub(super) fn parse_base_url(text: &str) -> Result<Url, EndpointError> {

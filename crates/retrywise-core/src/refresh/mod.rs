@@ -35,9 +35,8 @@ pub use self::lastmod::Lastmod;
 use self::lastmod::{Strays, Trust};
 pub use self::planner::Planner;
 use self::sample::Samples;
-use crate::types::Time;
+use crate::types::{DAY, Time};
 
-const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Changes that are older than this say nothing of a page any more.
 pub const HISTORY: Duration = DAY.saturating_mul(240);
 

@@ -9,9 +9,7 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
-use super::{Time, show_duration};
-
-const DAY: Duration = Duration::from_secs(86_400);
+use super::{DAY, Time, show_duration};
 
 /// How often a cap starts afresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

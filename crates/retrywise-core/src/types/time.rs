@@ -3,7 +3,13 @@
 use std::ops::Add;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
+
+/// By UTC, every day is this long.
+pub const DAY: Duration = Duration::from_secs(86_400);
 
 /// A moment, in microseconds since the Unix epoch. Its arithmetic saturates.
 #[derive(
@@ -35,8 +41,13 @@ impl Time {
         self.timestamp().map(|time| time.to_string())
     }
 
-    pub(crate) fn timestamp(self) -> Option<jiff::Timestamp> {
-        jiff::Timestamp::from_second(self.since(Self::default()).as_secs().try_into().ok()?).ok()
+    pub(crate) fn timestamp(self) -> Option<Timestamp> {
+        Timestamp::from_second(self.since(Self::default()).as_secs().try_into().ok()?).ok()
+    }
+
+    /// The number of whole days since the epoch.
+    pub fn day(self) -> u64 {
+        self.periods(DAY)
     }
 
     /// The number of whole periods since the epoch.
@@ -65,6 +76,12 @@ impl Add<Duration> for Time {
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(micros(duration)))
     }
+}
+
+/// Reads a date or a time. One with no offset is taken for UTC.
+pub fn parse_timestamp(text: &str) -> Option<Timestamp> {
+    let in_utc = |_| text.parse::<DateTime>().and_then(|time| Offset::UTC.to_timestamp(time));
+    text.parse().or_else(in_utc).ok()
 }
 
 pub(crate) fn micros(duration: Duration) -> u64 {

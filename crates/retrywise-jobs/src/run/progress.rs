@@ -24,7 +24,7 @@ pub(super) struct Reporter {
     next: Instant,
     /// When a try of this run's own last ended or was in flight.
     last_busy: Instant,
-    fleet_is_away: bool,
+    store_is_away: bool,
     /// The client's bytes that are on the bill, or were not this run's.
     bytes_counted: u64,
     /// The row of `tries` for the bytes that belong to no try, and how many it has.
@@ -43,7 +43,7 @@ impl Reporter {
             outlook: Outlook::default(),
             next: Instant::now(),
             last_busy: Instant::now(),
-            fleet_is_away: false,
+            store_is_away: false,
             bytes_counted: client.executor().bytes(),
             unowned: None,
         }
@@ -186,7 +186,7 @@ impl Run {
             Sharing::CutOff(cause) => Some(cause),
             Sharing::Alone | Sharing::Shared => None,
         };
-        if std::mem::replace(&mut self.reporter.fleet_is_away, outage.is_some()) != outage.is_some()
+        if std::mem::replace(&mut self.reporter.store_is_away, outage.is_some()) != outage.is_some()
         {
             self.reporter.tell(outage.as_deref().map_or(Event::StoreBack, Event::StoreAway));
         }

@@ -98,8 +98,8 @@ impl Metrics {
             all.register(name, help, ConstCounter::new(total));
         }
         register_caps(&mut all, shared);
-        let (executor, sharing) =
-            (shared.upstream.executor(), shared.upstream.executor().sharing());
+        let executor = shared.upstream.executor();
+        let sharing = executor.sharing();
         let fleet = (sharing != Sharing::Alone).then(|| {
             let is_connected = sharing == Sharing::Shared;
             match executor.ledger() {

@@ -47,8 +47,9 @@ pub(super) async fn run(args: &Account, url: &str, policy: Policy) -> Result<Exi
     let parts = args.request.read(rules.provider(), rules.max_body_bytes())?;
     let request = || call::request(&client, url.to_owned(), parts.clone()).fallback(false);
     let fetch = request().into_fetch()?;
+    let offers = fetch.offers();
     // A page may be bought once on each route.
-    let for_a_page: u64 = fetch.offers().iter().map(|offer| offer.terms.price.most).sum();
+    let for_a_page: u64 = offers.iter().map(|offer| offer.terms.price.most).sum();
     let cap = (for_a_page * PAGES).min(rules.max_credits().unwrap_or(u64::MAX));
     console::say(format_args!(
         "This buys the page up to {PAGES} times, for at most {}. Let nothing else use the account meanwhile.",
@@ -87,7 +88,6 @@ pub(super) async fn run(args: &Account, url: &str, policy: Policy) -> Result<Exi
             Err(unsent) => return Err(unsent.into()),
         };
         for tried in report.tries() {
-            let offers = fetch.offers();
             let account =
                 offers.iter().find(|offer| offer.route == tried.route).map(|offer| offer.account);
             let own = comparisons.iter_mut().find(|comparison| Some(comparison.place) == account);

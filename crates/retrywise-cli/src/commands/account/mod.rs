@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use retrywise::{Client, Policy};
+use retrywise::Client;
 use retrywise_cache::now;
-use retrywise_core::{Balance, Rules, Time, parse_duration};
+use retrywise_core::{Balance, DAY, Period, Rules, Time, parse_duration};
 use serde_json::{Value, json};
 
 use super::spend;
@@ -17,7 +17,6 @@ use crate::args::{PolicyArgs, ProviderArgs, RequestArgs};
 use crate::exit::{Exit, Result};
 use crate::{console, show};
 
-const DAY: Duration = Duration::from_secs(86_400);
 const RECENT_DAYS: u32 = 7;
 
 #[derive(clap::Args)]
@@ -62,8 +61,7 @@ impl Account {
         } else if let Some(url) = &self.check {
             return check::run(&self, url, policy).await;
         }
-        let client =
-            self.provider.client(Policy::default().set("ledger", "none")?.over(policy))?.build()?;
+        let client = self.provider.client_without_a_ledger(policy)?;
         let recent = self.recent_paces(&client, &rules)?;
         let (mut rows, mut exit) = (Vec::new(), Exit::Success);
         for (place, (name, account)) in rules.account_names().zip(rules.accounts()).enumerate() {
@@ -101,7 +99,7 @@ impl Account {
         spend::each_line(&paths, |line, tag| {
             let is_its =
                 |(name, own): &(&str, String)| tag.map_or(*name == line.account, |tag| tag == own);
-            let age = now.since(spend::DAY.around(line.day).start);
+            let age = now.since(Period::Every(DAY).around(line.day).start);
             if let Some(place) =
                 accounts.iter().position(is_its).filter(|_| age < DAY * RECENT_DAYS)
             {
@@ -121,7 +119,7 @@ impl Outlook {
             .capped_periods()
             .chain([rules.period()])
             .flatten()
-            .find(|period| period.to_string() == "month");
+            .find(|period| matches!(period, Period::Month(_)));
         if let Some(month) = month
             .map(|month| month.around(now()))
             .filter(|_| balance.since.or(balance.renews).is_none())

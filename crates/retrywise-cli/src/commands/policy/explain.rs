@@ -1,11 +1,9 @@
 //! `retrywise policy explain`: makes up the outcome that the flags describe.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use anyhow::{Context, anyhow};
 use retrywise::http::header::{HeaderName, HeaderValue};
 use retrywise::{Failure, HeaderMap, Provider, json};
-use retrywise_core::{Outcome, Time, parse_duration};
+use retrywise_core::{Outcome, parse_duration};
 
 use super::{ANY_URL, CallFlags, wording};
 use crate::console;
@@ -55,7 +53,7 @@ impl Explain {
         let body = self.code.as_ref().map(|code| json!({ "code": code }));
         let body =
             body.map(|body| body.to_string()).or(self.answer_body.clone()).unwrap_or_default();
-        let now = Time::at(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+        let now = retrywise_cache::now();
 
         let explanation = rules.explain(&request, self.outcome(&headers, body.as_bytes())?, now);
         if self.code.is_some() && explanation.verdict.code.is_none() {

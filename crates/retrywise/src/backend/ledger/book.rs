@@ -1,14 +1,14 @@
 //! A ledger as its user reads and corrects it.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use retrywise_core::{Account, BillLine, Cost, Rules, Tariff, Time};
+use retrywise_core::{Account, BillLine, Cost, DAY, Rules, Tariff, Time};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::connection::billed;
 use super::file::{self, Problem};
-use super::{SECONDS_IN_A_DAY, seconds};
+use super::seconds;
 
 /// An open ledger.
 pub struct Book {
@@ -115,16 +115,18 @@ impl Book {
 
     /// The credits that it has counted and has on no bill: those of a lost file, or of a job's past.
     pub fn unbilled(&self) -> Result<u64, BookError> {
-        let mut unbilled = 0;
+        let read = || {
+            let mut select = self
+                .db
+                .prepare("SELECT tag, total(credits + credits_uncertain) FROM bill GROUP BY tag")?;
+            select.query_and_then([], |row| Ok(row.try_into()?))?.collect()
+        };
+        let (billed, mut unbilled): (HashMap<String, f64>, _) = (self.named(read())?, 0);
         for Entry { tag, mut record, .. } in self.accounts()? {
             let mut counts = record.counts(retrywise_cache::now());
             let counted = counts.find(|count| count.period_ends.is_none()).map(|all| all.spent);
-            let billed =
-                self.named(billed(&self.db, &tag, Time::default()).map_err(Problem::from))?;
-            unbilled += counted
-                .unwrap_or_default()
-                .credits_at_most()
-                .saturating_sub(billed.credits_at_most());
+            let billed = billed.get(&tag).map_or(0, |&credits| credits as u64);
+            unbilled += counted.unwrap_or_default().credits_at_most().saturating_sub(billed);
         }
         Ok(unbilled)
     }
@@ -139,7 +141,7 @@ fn line<'a>(row: &'a Row<'_>) -> rusqlite::Result<BillLine<'a>> {
     let tariff = Tariff { per_1000: text(5)?.parse().ok(), per_gb: text(6)?.parse().ok() };
     let cost = Cost::new(row.get(8)?, row.get(9)?, row.get(10)?);
     Ok(BillLine {
-        day: Time::at(Duration::from_secs(row.get::<_, u64>(0)?.saturating_mul(SECONDS_IN_A_DAY))),
+        day: Time::at(DAY * row.get(0)?),
         is_a_month: row.get(1)?,
         account: text(2)?,
         host: text(3)?,

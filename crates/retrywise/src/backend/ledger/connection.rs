@@ -6,7 +6,7 @@ use retrywise_core::{Cost, HostKey, Money, Time};
 use rusqlite::{OptionalExtension, params};
 
 use super::file::{self, Problem};
-use super::{Book, day_of, seconds, tidy};
+use super::{Book, seconds, tidy};
 use crate::backend::shared::{self, Bill, Keys, Outage, Read, Snapshot};
 use crate::cache::Warn;
 
@@ -130,7 +130,7 @@ pub(super) fn billed(db: &rusqlite::Connection, tag: &str, since: Time) -> rusql
     let sql = "SELECT total(credits), total(credits_uncertain), total(bytes) FROM bill
                WHERE day >= ? AND tag = ?";
     let (credits, uncertain, bytes): (f64, f64, f64) =
-        db.query_row(sql, params![day_of(since), tag], |row| row.try_into())?;
+        db.query_row(sql, params![since.day(), tag], |row| row.try_into())?;
     Ok(Cost::new(credits as u64, uncertain as u64, bytes as u64))
 }
 

@@ -19,8 +19,6 @@ use super::{Opened, Store};
 use crate::cache::Warn;
 use crate::transport::Meter;
 
-const SECONDS_IN_A_DAY: u64 = 86_400;
-
 /// A ledger that is opened, and made if need be, when an account is first kept in it.
 pub struct Ledger {
     file: Arc<File>,
@@ -35,6 +33,9 @@ struct File {
 }
 
 impl Ledger {
+    /// Its name in a folder that is given for it, such as the state folder or Scrapy's `JOBDIR`.
+    pub const FILE_NAME: &str = "ledger.sqlite";
+
     /// The ledger that these rules name. If they leave it open, there is one in the user's state
     /// folder for any cap that has a period, and for any cap at all of a `server`, which may be
     /// started again at any time. `warn` is told when a count starts from 0.
@@ -66,7 +67,7 @@ impl Ledger {
             .state_dir()
             .unwrap_or_else(|| folders.data_dir())
             .join("retrywise")
-            .join("ledger.sqlite")
+            .join(Self::FILE_NAME)
     }
 
     /// The accounts of these rules, for a driver that waits for each step. It blocks.
@@ -138,8 +139,4 @@ impl Place for File {
 
 fn seconds(time: Time) -> u64 {
     time.since(Time::default()).as_secs()
-}
-
-fn day_of(time: Time) -> u64 {
-    seconds(time) / SECONDS_IN_A_DAY
 }

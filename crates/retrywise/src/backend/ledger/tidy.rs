@@ -5,7 +5,7 @@ use std::time::Duration;
 use retrywise_core::Time;
 use rusqlite::Connection;
 
-use super::{day_of, seconds};
+use super::seconds;
 
 const HOUR: u64 = 3600;
 /// An account that has spent nothing may be a key that someone made up.
@@ -29,7 +29,7 @@ pub(super) fn if_due(db: &Connection, now: Time) -> rusqlite::Result<Time> {
 fn tidy(db: &Connection, now: Time) -> rusqlite::Result<()> {
     let month_of =
         |day: &str| format!("unixepoch({day} * 86400, 'unixepoch', 'start of month') / 86400");
-    let month_ago = |days| month_of(&day_of(now).saturating_sub(days).to_string());
+    let month_ago = |days| month_of(&now.day().saturating_sub(days).to_string());
     let (month, by_month, all_hosts) =
         (month_of("day"), month_ago(DAYS_APART), month_ago(HOSTS_APART));
     let now = seconds(now);

@@ -3,13 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use retrywise_core::{Billed, Fault, Fetch, Money, Time};
+use retrywise_core::{Billed, Fault, Fetch, Money};
 
 use super::Share;
-
-const DAY: Duration = Duration::from_secs(86_400);
 
 /// A try is billed at its worst case as it leaves, and that is put right when it ends. So the tries
 /// of a process that dies stay on the bill.
@@ -49,7 +46,7 @@ impl Bill {
             let Share { keys, .. } = &*shares[account];
             let tariff = keys.rules.tariff();
             let line = Line {
-                day: sent.since(Time::default()).as_secs() / DAY.as_secs(),
+                day: sent.day(),
                 tag: keys.tag.clone(),
                 account: keys.name.clone(),
                 host: before.request().host().to_owned(),
