@@ -17,8 +17,8 @@ const CHECKPOINT_FILE: &str = "fleet.json";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fleet")]
 pub(crate) struct FleetArgs {
-    /// Share slots, pauses, parked hosts, the budget and the spend cap with other processes,
-    /// through this redis://, rediss://, valkey:// or valkeys:// server; also
+    /// Share the concurrency limit, the hosts' health, the retry budget and the spend cap with
+    /// other processes, through this redis://, rediss://, valkey:// or valkeys:// server; also
     /// redis+sentinel://HOST,…/NAME and redis+cluster://HOST,…. The cap then counts all the
     /// account's jobs
     #[arg(long, value_name = "URL", env = "RETRYWISE_FLEET", hide_env_values = true)]
@@ -49,8 +49,8 @@ impl FleetArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fleet")]
 pub(crate) struct RecoveryArgs {
-    /// After the fleet's server has lost its data: what the account has spent, in credits, or
-    /// with direct as a size. The count is raised to this
+    /// If the fleet's server has lost its data, raise its count to what the account has really
+    /// spent: credits, or a size with --provider direct
     #[arg(long, value_name = "AMOUNT", requires = "fleet", value_parser = retrywise_core::parse_size)]
     fleet_spent: Option<u64>,
 }

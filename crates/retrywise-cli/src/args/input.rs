@@ -15,15 +15,15 @@ pub(crate) struct InputArgs {
     #[arg(value_name = "INPUT", help_heading = None)]
     inputs: Vec<PathBuf>,
 
-    /// Fetch this sitemap, index, feed or robots.txt, and then its pages. May be repeated
+    /// Fetch the pages listed in this sitemap, index, feed or robots.txt. May be repeated
     #[arg(long, value_name = "URL")]
     sitemap: Vec<String>,
 
-    /// list, csv, tsv, xlsx, jsonl, json or sitemap [default: found from the content]
+    /// The input's format: list, csv, tsv, xlsx, jsonl, json or sitemap [default: detected]
     #[arg(long)]
     format: Option<Format>,
 
-    /// The character between a table's cells, such as ';' or tab [default: found from the content]
+    /// The character between a table's cells, such as ';' or tab [default: detected]
     #[arg(long, value_name = "CHAR")]
     delimiter: Option<Delimiter>,
 
@@ -31,7 +31,7 @@ pub(crate) struct InputArgs {
     #[arg(long, value_name = "COLUMN")]
     url_column: Option<String>,
 
-    /// The column of ids, which results.jsonl repeats
+    /// The column of your own ids, which are copied to results.jsonl
     #[arg(long, value_name = "COLUMN")]
     id_column: Option<String>,
 
@@ -39,7 +39,7 @@ pub(crate) struct InputArgs {
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     param_columns: Vec<String>,
 
-    /// The longest line of input [default: 1MiB]
+    /// The longest line that the input may have [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = retrywise_core::parse_size)]
     max_line: Option<u64>,
 }

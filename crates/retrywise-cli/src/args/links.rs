@@ -7,11 +7,11 @@ use retrywise_core::Rules;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Links")]
 pub(crate) struct LinkArgs {
-    /// Add the links that this CSS selector matches on each page, within its site. May be repeated
+    /// Also fetch the same-site links that this CSS selector matches. May be repeated
     #[arg(long, value_name = "CSS")]
     follow: Vec<String>,
 
-    /// Follow at most this many links in a row from the input
+    /// Go at most this many links away from the input
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_depth: Option<String>,
 
@@ -19,7 +19,7 @@ pub(crate) struct LinkArgs {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_urls: Option<String>,
 
-    /// Follow links without asking robots.txt
+    /// Follow links even where robots.txt forbids it
     #[arg(long)]
     ignore_robots: bool,
 }
@@ -33,7 +33,8 @@ impl LinkArgs {
             ("ignore_robots", self.ignore_robots.then_some("true")),
         ];
         let mut given = flags.into_iter().filter_map(|(key, value)| Some((key, value?)));
-        let policy = given.try_fold(Policy::default(), |policy, (key, it)| policy.set(key, it))?;
+        let policy =
+            given.try_fold(Policy::default(), |policy, (key, value)| policy.set(key, value))?;
         Ok(if self.follow.is_empty() { policy } else { policy.follow(&self.follow) })
     }
 

@@ -13,7 +13,7 @@ use crate::job::command::Secret;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Policy")]
 pub(crate) struct PolicyArgs {
-    /// A TOML file of settings. Flags win over it
+    /// A TOML file of settings. Flags override it
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
 
@@ -21,7 +21,7 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(Preset::NAMES))]
     preset: Option<String>,
 
-    /// Tries after the first; 0 turns retries off
+    /// How many times to retry; 0 turns retries off
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Retries")]
     retries: Option<String>,
 
@@ -29,43 +29,44 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Retries")]
     max_wait: Option<String>,
 
-    /// No retry starts later than this after the first try began
+    /// Start no retry later than this after the first try began
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Retries")]
     time_limit: Option<String>,
 
-    /// How long one try may take. Below an API's own limit, this abandons paid pages
+    /// How long one try may take. If this is below an API's own limit, you may pay for pages that
+    /// you never get
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Retries")]
     timeout: Option<String>,
 
-    /// The most tries for each host, retries included, such as 2/s or 30/m
+    /// The request rate for each host, retries included, such as 2/s or 30/m
     #[arg(long, value_name = "RATE", allow_hyphen_values = true, help_heading = "Retries")]
     rate: Option<String>,
 
-    /// The spend cap in credits, counting those that may have been charged
+    /// Spend at most this many credits, counting any that may have been charged
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Spending")]
     max_credits: Option<String>,
 
-    /// The spend cap in bytes on the wire, such as 500MB
+    /// Transfer at most this many bytes, such as 500MB
     #[arg(long, value_name = "SIZE", allow_negative_numbers = true, help_heading = "Spending")]
     max_bytes: Option<String>,
 
-    /// A page that lacks this text is a bad page. May be repeated
+    /// Reject a page that lacks this text. May be repeated
     #[arg(long, value_name = "TEXT", help_heading = "Page checks")]
     expect_text: Vec<String>,
 
-    /// A page on which this CSS selector matches nothing is a bad page. May be repeated
+    /// Reject a page on which this CSS selector matches nothing. May be repeated
     #[arg(long, value_name = "CSS", help_heading = "Page checks")]
     expect_selector: Vec<String>,
 
-    /// A page that has this text is a bad page. May be repeated
+    /// Reject a page that has this text. May be repeated
     #[arg(long, value_name = "TEXT", help_heading = "Page checks")]
     reject_text: Vec<String>,
 
-    /// A page that has this text is missing, like a 404. May be repeated
+    /// Treat a page that has this text as a 404. May be repeated
     #[arg(long, value_name = "TEXT", help_heading = "Page checks")]
     missing_text: Vec<String>,
 
-    /// A page on which this CSS selector matches is missing, like a 404. May be repeated
+    /// Treat a page on which this CSS selector matches as a 404. May be repeated
     #[arg(long, value_name = "CSS", help_heading = "Page checks")]
     missing_selector: Vec<String>,
 
@@ -77,24 +78,24 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "NAME=SOURCE", help_heading = "Fields")]
     field: Vec<String>,
 
-    /// The spend cap in money, over all accounts. It needs a price
+    /// Spend at most this much money, over all accounts. It needs a price, such as --price-per-1000
     #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true, help_heading = "Spending")]
     max_cost: Option<String>,
 
-    /// Keep the caps' count in this file, with other processes; or none [default: one in your state
-    /// folder, for a gateway's cap and for a cap with a spend.period outside a job]
+    /// Count spending in this file, which other processes may share; or none [default: a file in
+    /// your state folder, for a gateway's cap and for a cap with a spend.period outside a job]
     #[arg(long, value_name = "FILE", help_heading = "Spending")]
     ledger: Option<String>,
 
-    /// Show credits as money, at this price for 1,000
+    /// The price of 1,000 credits, to show the bill as money
     #[arg(long, value_name = "PRICE", allow_negative_numbers = true, help_heading = "Spending")]
     price_per_1000: Option<String>,
 
-    /// Climb to dearer tiers where a host needs them, and learn the cheapest that works
+    /// Use the API's more expensive tiers only for the hosts that need them
     #[arg(long, help_heading = "Spending")]
     escalate: bool,
 
-    /// Keep checked pages in this folder, and answer from it at no cost
+    /// Keep good pages in this folder, and reuse them for free
     #[arg(long, value_name = "DIR", help_heading = "Cache")]
     cache: Option<String>,
 
@@ -102,11 +103,12 @@ pub(crate) struct PolicyArgs {
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true, help_heading = "Cache")]
     max_age: Option<String>,
 
-    /// In a job, buy again just enough pages for this share of its rows to be right, such as 99%
+    /// Fetch again just enough pages to keep this share of a job's rows right, such as 99%
     #[arg(long, value_name = "SHARE", allow_hyphen_values = true, help_heading = "Cache")]
     keep_fresh: Option<String>,
 
-    /// URLs that differ only in this query parameter are one page, such as ref or 'utm_*'. May be repeated
+    /// Treat URLs that differ only in this query parameter as one page, such as ref or 'utm_*'. May
+    /// be repeated
     #[arg(long, value_name = "NAME", help_heading = "Cache")]
     ignore_param: Vec<String>,
 

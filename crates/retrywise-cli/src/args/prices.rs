@@ -9,10 +9,10 @@ use crate::price::PricePerGb;
 
 #[derive(clap::Args)]
 pub(crate) struct PriceArgs {
-    /// Show bytes as money, at this price for 10^9 bytes [default: the job's own]
+    /// The price of 10^9 bytes [default: the job's own]
     #[arg(long, value_name = "PRICE")]
     pub(crate) price_per_gb: Option<PricePerGb>,
-    /// Show credits as money, at this price for 1,000 [default: the job's own]
+    /// The price of 1,000 credits [default: the job's own]
     #[arg(long, value_name = "PRICE")]
     price_per_1000: Option<Money>,
 }

@@ -16,7 +16,8 @@ use crate::{console, show};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Provider")]
 pub(crate) struct ProviderArgs {
-    /// An API, a FILE.toml, or direct. An API's key comes from its variable, such as ZENROWS_API_KEY
+    /// A scraping API, a FILE.toml, or direct for none. The key comes from a variable such as
+    /// ZENROWS_API_KEY
     #[arg(long, value_name = "NAME", default_value = "zenrows", value_parser = NameOrFile)]
     pub(crate) provider: Provider,
 
@@ -33,7 +34,7 @@ pub(crate) struct ProviderArgs {
     #[arg(long, conflicts_with = "proxy")]
     no_proxy: bool,
 
-    /// Show bytes as money, at this price for 10^9 bytes, for --provider direct
+    /// The price of 10^9 bytes, to show the bill as money with --provider direct
     #[arg(long, value_name = "PRICE")]
     pub(crate) price_per_gb: Option<PricePerGb>,
 }
@@ -79,7 +80,7 @@ impl ProviderArgs {
         );
 
         let mut client =
-            Client::builder(provider).policy(policy).on_warning(|it| console::warn(it));
+            Client::builder(provider).policy(policy).on_warning(|warning| console::warn(warning));
         if let Some(url) = &self.base_url {
             client = client.base_url(url);
         }

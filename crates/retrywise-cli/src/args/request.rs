@@ -15,7 +15,7 @@ const FORM: &str = "application/x-www-form-urlencoded";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Request")]
 pub(crate) struct RequestArgs {
-    /// The method [default: GET, or POST with --data]
+    /// The HTTP method [default: GET, or POST with --data]
     #[arg(short = 'X', long, visible_alias = "request")]
     method: Option<String>,
 
@@ -23,7 +23,7 @@ pub(crate) struct RequestArgs {
     #[arg(short, long, allow_hyphen_values = true)]
     data: Vec<String>,
 
-    /// A header for the target. May be repeated
+    /// A header to send to the site. May be repeated
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     header: Vec<String>,
 

@@ -23,7 +23,7 @@ pub(crate) struct CallArgs {
     /// The page. Without a scheme it gets https://
     url: String,
 
-    /// Write the page to this file, whole or not at all
+    /// Write the page to this file, atomically
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 

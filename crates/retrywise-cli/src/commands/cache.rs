@@ -25,10 +25,10 @@ pub(crate) struct Which {
     /// The cache's folder
     #[arg(value_name = "DIR", required_unless_present_any = ["cache", "policy"])]
     dir: Option<String>,
-    /// The same, as the other commands take it
+    /// Another way to give DIR
     #[arg(long, value_name = "DIR", conflicts_with = "dir")]
     cache: Option<String>,
-    /// A policy file whose cache.dir names it
+    /// Use the cache that this policy file names
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Print one JSON object

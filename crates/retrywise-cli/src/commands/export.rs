@@ -18,13 +18,13 @@ pub(crate) struct Export {
     /// The job's folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Write to this file, as its ending says: .csv, .jsonl or .xlsx [default: CSV on stdout]
+    /// Write to this .csv, .jsonl or .xlsx file [default: CSV on stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// List what has changed, with the old and the new values, in place of the table
     #[arg(long)]
     changes: bool,
-    /// Only the changes in this last while, such as 1d, or from this date or time on, in UTC
+    /// List only the changes since this long ago, such as 1d, or since this UTC date or time
     #[arg(long, value_name = "DURATION|DATE", requires = "changes", value_parser = parse_time)]
     since: Option<SystemTime>,
 }

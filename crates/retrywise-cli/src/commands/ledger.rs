@@ -19,7 +19,7 @@ pub(crate) struct LedgerCommand {
     /// The ledger [default: the one in your state folder]
     #[arg(value_name = "FILE")]
     file: Option<PathBuf>,
-    /// A policy file whose ledger it is
+    /// Use the ledger that this policy file names
     #[arg(long, value_name = "FILE", conflicts_with = "file")]
     policy: Option<PathBuf>,
     /// Print a JSON array, with an object for each count
@@ -44,10 +44,10 @@ struct Set {
     /// What has been spent: credits, or with direct a size such as 2GB
     #[arg(value_name = "AMOUNT")]
     amount: String,
-    /// The account, as `retrywise ledger` lists it or as the policy names it [default: that of your key]
+    /// The account's name, from `retrywise ledger` or the policy [default: your key's account]
     #[arg(long, value_name = "NAME")]
     account: Option<String>,
-    /// Which of the account's counts, if it has several: as that list has it, such as month, 1d or none
+    /// Which count to correct, if the account has several: month, 1d, none or as listed
     #[arg(long, value_name = "PERIOD")]
     period: Option<String>,
     #[command(flatten)]

@@ -23,7 +23,8 @@ use crate::exit::{Exit, Result};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// See a whole run beside a plain retry loop, and a month of nights. It needs no key and no network
+    /// Watch a run beside a plain retry loop, and a month of nightly refreshes. It needs no key or
+    /// network
     Demo,
     /// Fetch one page, and print its exact bytes
     Fetch(CallArgs),
@@ -37,9 +38,9 @@ pub(crate) enum Command {
     Report(report::Report),
     /// Sum what jobs and ledgers have spent, by host, route, account, day or month
     Spend(spend::Spend),
-    /// Show the counts that a ledger holds caps against, or correct one
+    /// Show or correct the spending that a ledger counts against your caps
     Ledger(ledger::LedgerCommand),
-    /// Ask the vendor what is left of the plan and how long that lasts, or check our count against its own
+    /// Ask the vendor what is left of your plan and how long it will last, or check the bill
     Account(Box<account::Account>),
     /// Serve the gateway: any HTTP client gets the policy by changing its base URL
     Serve(serve::Serve),

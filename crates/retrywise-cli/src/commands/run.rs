@@ -21,30 +21,32 @@ use crate::secrets::BLANK;
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
-    /// The job's folder. The same command again resumes it; with no input, all that is pending
+    /// The job's folder. With no INPUT, the run fetches whatever is pending there
     #[arg(short, long, value_name = "DIR", required_unless_present = "dry_run")]
     out: Option<PathBuf>,
-    /// The most tries at once [default: the plan's limit, or 16]
+    /// The most requests in flight [default: the plan's limit, or 16]
     #[arg(short, long, value_name = "N", value_parser = at_least_one::<u32>)]
     concurrency: Option<u32>,
-    /// How many calls a URL may get while its failures are free [default: 6, or 1 with --retries 0]
+    /// How many rounds of tries a URL may get while its failures cost nothing [default: 6, or 1
+    /// with --retries 0]
     #[arg(long, value_name = "N", value_parser = at_least_one::<u32>)]
     passes: Option<u32>,
-    /// How long to wait for a host that is parked or paused [default: 5m]
+    /// How long to wait for a host that is down or has asked for a pause [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     patience: Option<Duration>,
-    /// Send again what was set aside with these states (rejected, exhausted, uncertain), reasons,
-    /// codes or statuses, such as bad_page,500, or the pages that are lost. Uncertain ones may be
-    /// paid for twice
+    /// Send failed requests again, chosen by state (rejected, exhausted, uncertain), reason, code
+    /// or status, such as bad_page,500; or lost, for pages whose files are gone. Uncertain requests
+    /// may be paid for twice
     #[arg(long, value_name = "WHAT,…", value_delimiter = ',')]
     resend: Vec<String>,
-    /// Go on although job.sqlite has forgotten tries. Those that left no page may be paid for twice
+    /// Continue although job.sqlite has lost its record of some tries. Tries that left no page may
+    /// be paid for twice
     #[arg(long)]
     accept_loss: bool,
-    /// Take a missing page, such as a 404, for an answer: leave it out of failed.jsonl and the exit code
+    /// Do not count a missing page, such as a 404, as a failure in failed.jsonl or the exit code
     #[arg(long)]
     missing_ok: bool,
-    /// Take only this stable share of the input, such as 2/3
+    /// Fetch only part I of N of the input, such as 2/3. A URL is always in the same part
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     /// Count the requests and their cost, and send nothing. It needs no key

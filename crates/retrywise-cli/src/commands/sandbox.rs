@@ -17,7 +17,7 @@ pub(crate) struct Sandbox {
     #[arg(default_value = "healthy", value_parser = scenarios())]
     scenario: Scenario,
 
-    /// Whose API it speaks
+    /// The API to imitate
     #[arg(long, value_name = "NAME", default_value = "zenrows", value_parser = apis())]
     api: Api,
 
@@ -33,7 +33,7 @@ pub(crate) struct Sandbox {
     #[arg(long, value_name = "DURATION", default_value = "100ms", value_parser = parse_duration)]
     latency: Duration,
 
-    /// Chooses the unlucky URLs and tries
+    /// The random seed for which URLs and tries fail
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 

@@ -37,7 +37,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     allow_host: Vec<String>,
 
-    /// The most tries at once for each key [default: the plan's limit, or 16]
+    /// The most requests in flight for each key [default: the plan's limit, or 16]
     #[arg(short, long, value_name = "N", value_parser = at_least_one::<u32>)]
     concurrency: Option<u32>,
 
@@ -71,37 +71,37 @@ pub(crate) struct Serve {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Limits")]
 struct LimitArgs {
-    /// API keys with state of their own
+    /// The most API keys to keep state for
     #[arg(long, value_name = "N", value_parser = at_least_one::<u64>)]
     #[arg(default_value_t = Limits::default().keys)]
     max_keys: u64,
 
-    /// Callers waiting for an answer
+    /// The most callers that may wait for an answer
     #[arg(long, value_name = "N", value_parser = at_least_one::<u64>)]
     #[arg(default_value_t = Limits::default().waiting)]
     max_waiting: u64,
 
-    /// Request bodies and unread answers, in all
+    /// The most memory for request bodies and unread answers
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse_size)]
     max_held: u64,
 
-    /// A target's URL [default: the policy's limits.url, 16KiB]
+    /// The longest target URL [default: the policy's limits.url, 16KiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_url: Option<u64>,
 
-    /// A request's body [default: the policy's limits.body, 16MiB]
+    /// The largest request body [default: the policy's limits.body, 16MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_body: Option<u64>,
 
-    /// Paid pages whose callers have left, in all
+    /// The most memory for paid pages whose callers have disconnected
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = parse_size)]
     max_kept: u64,
 
-    /// How long such a page is kept
+    /// How long to keep a paid page whose caller has disconnected
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     keep_for: Duration,
 
-    /// How long a caller may take over its headers, over its body, or without reading its answer
+    /// How long a caller may take to send its headers or its body, or may leave its answer unread
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = some_time)]
     request_timeout: Duration,
 }

@@ -19,16 +19,16 @@ pub(crate) struct Spend {
     /// Jobs' folders and ledgers [default: the ledger in your state folder]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// A policy file whose ledger to sum too
+    /// Also sum the ledger that this policy file names
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// What to sum by. Give several, such as month,host, to sum by each pair
+    /// What to group by, such as month,host
     #[arg(long, value_name = "WHAT", value_delimiter = ',', default_value = "host")]
     by: Vec<By>,
-    /// From the start of this day by UTC, such as 2027-01-31, or of the day that long ago, such as 30d
+    /// The first UTC day to count, such as 2027-01-31, or 30d for that long ago
     #[arg(long, value_name = "DATE", value_parser = parse_day)]
     since: Option<Time>,
-    /// Up to the start of this day, which is left out
+    /// Stop before this day
     #[arg(long, value_name = "DATE", value_parser = parse_day)]
     until: Option<Time>,
     /// Print a JSON array, with an object for each row

@@ -21,10 +21,11 @@ const RECENT_DAYS: u32 = 7;
 
 #[derive(clap::Args)]
 pub(crate) struct Account {
-    /// Jobs' folders and ledgers whose last week shows the pace [default: the ledger, if there is one]
+    /// Jobs' folders and ledgers, to estimate daily spending from their last week [default: your
+    /// ledger]
     #[arg(value_name = "PATH", conflicts_with = "check")]
     paths: Vec<PathBuf>,
-    /// Buy this page three times, and compare the vendor's count with ours. It first says what that may cost
+    /// Buy this page three times, and compare the vendor's count with ours
     #[arg(long, value_name = "URL")]
     check: Option<String>,
     /// How long a check waits for the vendor's count to catch up

@@ -11,7 +11,7 @@ pub(super) struct Contention {
     #[arg(long, value_name = "N", default_value_t = 100)]
     clients: u32,
 
-    /// Chooses the network's delays and the jitter
+    /// The random seed
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 

@@ -32,11 +32,12 @@ pub(crate) struct Simulate {
     #[arg(default_value_t = DEFAULT.scenario, value_parser = scenarios())]
     scenario: Scenario,
 
-    /// The callers. All make their first call together
+    /// How many clients there are. All start together
     #[arg(long, value_name = "N", default_value_t = DEFAULT.clients)]
     clients: u32,
 
-    /// The processes that the clients are dealt among. Each has its own budget and breakers
+    /// How many processes the clients are spread over. Each has its own retry budget and circuit
+    /// breakers
     #[arg(long, value_name = "N", default_value_t = DEFAULT.processes)]
     processes: u32,
 
@@ -56,7 +57,7 @@ pub(crate) struct Simulate {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     latency: Option<Duration>,
 
-    /// Chooses the arrivals, the failures and the jitter
+    /// The random seed for the arrivals, the failures and the jitter
     #[arg(long, value_name = "N", default_value_t = DEFAULT.seed)]
     seed: u64,
 

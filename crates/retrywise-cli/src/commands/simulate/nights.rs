@@ -37,7 +37,7 @@ pub(super) struct Nights {
     #[arg(long, value_name = "N", default_value_t = 90)]
     nights: u32,
 
-    /// Chooses which pages change, and when
+    /// The random seed for which pages change, and when
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 

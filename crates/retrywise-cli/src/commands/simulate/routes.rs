@@ -19,7 +19,7 @@ pub(super) struct Routes {
     #[arg(long, value_name = "N", default_value_t = DEFAULT.urls)]
     urls: u32,
 
-    /// The hosts that the URLs are dealt among
+    /// How many hosts the URLs are spread over
     #[arg(long, value_name = "N", default_value_t = DEFAULT.hosts)]
     hosts: u32,
 
@@ -27,7 +27,7 @@ pub(super) struct Routes {
     #[arg(long, value_name = "N", default_value_t = DEFAULT.concurrency)]
     concurrency: u32,
 
-    /// Chooses the unlucky URLs and tries, and the hosts' changes of mind
+    /// The random seed for the failures and for changes in the hosts' defences
     #[arg(long, value_name = "N", default_value_t = DEFAULT.seed)]
     seed: u64,
 
