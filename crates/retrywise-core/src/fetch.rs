@@ -1,4 +1,5 @@
-//! Getting one page: a call on each route that it takes, any fallback, and one report for all.
+//! Gets one page. A fetch makes a call (a series of tries) on each route that it takes, perhaps a
+//! fallback call too, and gives one report for them all.
 
 mod billed;
 mod build;
@@ -25,63 +26,64 @@ use crate::cache::Asked;
 use crate::call::Call;
 use crate::classify::{Unwrapped, insist_on_fields};
 use crate::profile::{HostKey, Terms};
-use crate::route::{Choice, Lesson, Next, Router};
+use crate::route::{Choice, LearnedRoute, Next, Router};
 use crate::types::secrets::Secrets;
 use crate::types::{
     Action, Charge, Failure, Fields, Fix, Hold, Identity, Links, OldPage, Outcome, Reason, Report,
     Request, Tariff, Time, Try, Turn, Verdict,
 };
 
-/// One page under the policy. A driver makes it with [`new`](Self::new), and does as it says, most
-/// easily through an [`Engine`](crate::engine::Engine):
+/// The state machine that gets one page. A driver makes it with [`new`](Self::new) and follows its
+/// actions, most easily through an [`Engine`](crate::engine::Engine):
 ///
 /// 1. Ask [`next`](Self::next). On [`Action::Wait`], sleep and ask again.
 /// 2. On [`Action::Send`], send one try of its [`request`](Self::request), have the outcome
-///    [`read`](Self::read), and [`settle`](Self::settle) the verdict, which says to wait or to stop.
+///    [`read`](Self::read), and [`settle`](Self::settle) the verdict, which says to wait or to
+///    stop.
 /// 3. On [`Action::Stop`], take the [`report`](Self::report).
 ///
 /// A driver that leaves while a try is in flight must [`abandon`](Self::abandon) the fetch.
 ///
-/// With a cache, a driver first puts the fetch's [`query`](Self::query) to it, and has a page that
-/// it finds [`serve`](Self::serve)d.
+/// With a cache, a driver first looks up the fetch's [`query`](Self::query), and passes any page
+/// that it finds to [`serve`](Self::serve).
 ///
-/// It is a plain value: a fleet runs a step on a clone, and keeps that if the store accepts.
-/// Each step takes the records of every account, in the order of
+/// A fetch is a plain value, so a fleet can run a step on a clone, and keep the clone only if the
+/// shared store accepts the write. Each step takes the records of every account, in the order of
 /// [`Rules::accounts`](crate::policy::Rules::accounts).
 #[derive(Clone, Debug)]
 pub struct Fetch {
     request: Request,
     call: Call,
     account: usize,
-    /// None where there is only one way to send the request.
+    /// None if there is only one way to send the request.
     router: Option<Box<Router>>,
     stage: Stage,
     may_fall_back: bool,
-    /// In a refresh, the copy of the page that the driver has.
+    /// In a refresh, the driver's earlier copy of the page.
     old_page: Option<Arc<OldPage>>,
     old_fields: Option<Fields>,
-    /// Its caller has sent the API validators that the request does not show.
+    /// The caller sends the API validators, such as `If-None-Match`, that are not in `request`.
     relays_validators: bool,
     /// The tries of the calls before the present one.
-    earlier: Vec<Try>,
+    earlier_tries: Vec<Try>,
     waiter: Waiter,
-    /// One for each account, in a fleet.
+    /// This process's connection to a fleet, for each account. Empty outside a fleet.
     links: SmallVec<[Link; 1]>,
-    /// None if its page is not for the cache.
+    /// What the cache needs to know of the request. None if the page must not be cached.
     asked: Option<Arc<Asked>>,
-    /// The page that the cache had for it.
+    /// The cached page that answered this fetch.
     hit: Option<Hit>,
-    /// When its first try left.
+    /// When the first try was sent.
     began: Option<Time>,
-    /// The call that sent its last try went out to test a park.
-    has_probed: bool,
-    /// The time between two tries that had been learned for its host, as of its last step.
+    /// The call that sent the latest try began as a probe of a parked host or provider.
+    last_call_probed: bool,
+    /// The host's learned gap between tries, as of the last step.
     learned_gap: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Stage {
-    /// Nothing has been sent on the route chosen last, if any was, so it may yet be changed.
+    /// No try has been sent on the chosen route, so the choice may still change.
     Choosing(Option<Choice>),
     Calling,
     FallingBack,
@@ -93,31 +95,31 @@ enum Stage {
 pub struct Offer<'a> {
     /// The route's name.
     pub route: &'a str,
-    /// Its place among [`Rules::accounts`](crate::policy::Rules::accounts).
+    /// The index of the route's account in [`Rules::accounts`](crate::policy::Rules::accounts).
     pub account: usize,
-    /// Its tier and its price in credits.
+    /// The route's tier and its price in credits.
     pub terms: &'a Terms,
-    /// What those credits cost.
+    /// What credits and bytes cost in money on this route.
     pub tariff: Tariff,
 }
 
 impl Fetch {
-    /// What the next try sends, in the words of its account's provider.
+    /// The request that the next try sends, with its provider's own parameter names.
     pub fn request(&self) -> &Request {
         &self.request
     }
 
-    /// The secrets in that request's URL, parameters and headers.
+    /// The secrets in the URL, parameters and headers of the [`request`](Self::request).
     pub fn secrets(&self) -> Secrets {
         self.call.rules().provider().secrets_in(&self.request)
     }
 
-    /// The account that the next try goes through, as a place among [`Rules::accounts`](crate::policy::Rules::accounts).
+    /// The index of the next try's account in [`Rules::accounts`](crate::policy::Rules::accounts).
     pub fn account(&self) -> usize {
         self.account
     }
 
-    /// The host whose record it needs.
+    /// The host whose record each step needs.
     pub fn host(&self) -> HostKey {
         self.call.host()
     }
@@ -132,17 +134,17 @@ impl Fetch {
         self.call.is_in_flight()
     }
 
-    /// Whether its first try on the present route went out to test a park.
+    /// Whether the first try on the present route was a probe of a parked host or provider.
     pub fn is_probe(&self) -> bool {
         self.call.is_probe()
     }
 
-    /// The time after which it starts no try on the present route.
+    /// The time after which no try starts on the present route.
     pub fn deadline(&self) -> Time {
         self.call.deadline
     }
 
-    /// Why it ended, if it has.
+    /// Why the fetch ended, if it has.
     pub fn reason(&self) -> Option<Reason> {
         self.call.reason()
     }
@@ -152,17 +154,17 @@ impl Fetch {
         self.call.tries()
     }
 
-    /// The call that is under way, or was the last.
+    /// The call that is under way, or else the last call.
     pub(crate) fn call(&self) -> &Call {
         &self.call
     }
 
-    /// Its place in the queue for a slot.
+    /// The fetch's place in the queue for a slot.
     pub fn waiter(&mut self) -> &mut Waiter {
         &mut self.waiter
     }
 
-    /// The routes that it may take, cheapest first.
+    /// The routes that the fetch may take, cheapest first.
     pub fn offers(&self) -> Vec<Offer<'_>> {
         let calls = match &self.router {
             Some(router) => {
@@ -184,25 +186,25 @@ impl Fetch {
         &self.call.route
     }
 
-    /// Which version of its page the next try asks for: the country and the format, if it names any.
+    /// Which version of the page the next try asks for: the country and the format, if set.
     pub fn variant(&self) -> String {
         self.call.rules().provider().variant(&self.request)
     }
 
-    /// The same for each route that it may take.
+    /// The [`variant`](Self::variant) on each route that the fetch may take.
     pub fn variants(&self) -> Vec<String> {
         let Some(router) = &self.router else { return vec![self.variant()] };
         let routes = router.candidates().iter();
         routes.map(|route| route.call.rules().provider().variant(&route.request)).collect()
     }
 
-    /// The tries that have ended, over all its calls.
+    /// The tries that have ended, on all routes.
     pub fn tries(&self) -> impl DoubleEndedIterator<Item = &Try> {
-        self.earlier.iter().chain(self.call.tries())
+        self.earlier_tries.iter().chain(self.call.tries())
     }
 
-    pub(crate) fn has_probed(&self) -> bool {
-        self.has_probed
+    pub(crate) fn last_call_probed(&self) -> bool {
+        self.last_call_probed
     }
 
     pub(crate) fn began(&self) -> Option<Time> {
@@ -214,7 +216,8 @@ impl Fetch {
         self.hit.as_ref().map_or(self.stage == Stage::FallingBack, |hit| hit.fell_back)
     }
 
-    /// The fields of the good page that it ended with. None if its host has none, and for a 304.
+    /// The fields read from the good page that ended the fetch. None if the policy reads no fields
+    /// for this host, and after a 304.
     pub fn fields(&self) -> Option<&Fields> {
         match &self.hit {
             Some(hit) => hit.fields.as_ref(),
@@ -222,7 +225,8 @@ impl Fetch {
         }
     }
 
-    /// The links to follow from that page. None if its host has no selector for them, and for a 304.
+    /// The links to follow from the good page that ended the fetch. None if the policy follows no
+    /// links for this host, and after a 304.
     pub fn page_links(&self) -> Option<&Links> {
         match &self.hit {
             Some(hit) => hit.links.as_ref(),
@@ -230,42 +234,46 @@ impl Fetch {
         }
     }
 
-    /// Whether a driver that follows redirects must refuse one that leaves the [`Site`](crate::types::Site).
+    /// Whether a driver that follows redirects must refuse one that leaves the
+    /// [`Site`](crate::types::Site).
     pub fn stays_on_its_site(&self) -> bool {
         self.call.options.stays_on_its_site
     }
 
-    /// What it has taught about its host, once it is over and if it had routes.
-    pub fn lesson(&self) -> Option<Lesson> {
-        self.router.as_ref().filter(|router| router.is_over)?.lesson()
+    /// What is now known about the host's routes. None until the fetch is over, and if the policy
+    /// has no routes.
+    pub fn learned_route(&self) -> Option<LearnedRoute> {
+        self.router.as_ref().filter(|router| router.is_over)?.learned_route()
     }
 
-    /// The same for two new fetches only if one's result would do for the other's caller.
+    /// A key for sharing results: two new fetches have equal keys only if either's result would
+    /// satisfy the other's caller.
     pub fn page_identity(&self) -> Identity {
         let fields = self.call.fields.as_ref().map(|reader| reader.set.describe());
         let identity = self.identity().within(&[self.may_fall_back.into()]);
         fields.map_or(identity, |fields| identity.within(fields.as_bytes()))
     }
 
-    /// Whether its try in flight costs the same if it is cut off, and so should outlive its caller.
-    /// A site's own bytes stop with the connection.
+    /// Whether the try in flight is charged even if it is cut off, and so should outlive its
+    /// caller. That is true of an API's try. A direct try stops costing bytes when its connection
+    /// closes.
     pub fn is_being_billed(&self) -> bool {
         self.is_in_flight() && self.call.rules().provider().is_api()
     }
 
-    /// Whether its last try is worth keeping for a caller who has left. After a free failure, or
-    /// with routes still to try, the next caller is better served by a fetch of its own.
+    /// Whether the last try's answer is worth keeping after the caller has left. After a free
+    /// failure, or with routes still to try, the next caller is better served by a new fetch.
     pub fn is_worth_keeping(&self) -> bool {
         let last = self.call.tries().last().map(|last| &last.verdict);
         last.is_some_and(|verdict| verdict.fix == Fix::Success || verdict.charge != Charge::No)
     }
 
-    /// Says what to do now, given its turn at each account. Only [`Action::Send`] takes anything
-    /// from the records.
+    /// Says what to do now. `turns` has the fetch's position in each account's wait queue. Only
+    /// [`Action::Send`] takes anything from the records.
     pub fn next(&mut self, records: &mut [Records<'_>], turns: &[Turn], now: Time) -> Action {
         let action = self.next_action(records, turns, now);
         self.learned_gap = records[self.account].learned_gap();
-        self.keep_testing(action, records, now)
+        self.extend_climb_test(action, records, now)
     }
 
     fn next_action(&mut self, records: &mut [Records<'_>], turns: &[Turn], now: Time) -> Action {
@@ -276,18 +284,19 @@ impl Fetch {
         loop {
             self.choose(records, now);
             if queued_at.is_some_and(|account| account != self.account) {
-                // It must leave one account's queue before it can join another's.
+                // The fetch must leave the old account's queue before it can join the new
+                // account's.
                 return Action::Wait(Hold::backoff(Duration::ZERO));
             }
-            if let Some(action) = self.hold_back(records, now) {
+            if let Some(action) = self.check_before_first_try(records, now) {
                 return action;
             }
-            self.prepare(records, now);
+            self.sync_call(records, now);
             match self.call.next(records[self.account].reborrow(), turns[self.account], now) {
                 Action::Send(attempt) => {
                     self.began.get_or_insert(now);
-                    self.has_probed = self.call.is_probe();
-                    self.commit(records);
+                    self.last_call_probed = self.call.is_probe();
+                    self.fix_route(records);
                     return Action::Send(attempt);
                 }
                 Action::Wait(hold) => return Action::Wait(hold),
@@ -300,12 +309,13 @@ impl Fetch {
         }
     }
 
-    /// The verdict on a try. It changes nothing, so it needs no lock.
+    /// Classifies a try's outcome. This changes no state, so it needs no lock.
     pub fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
         self.read(outcome, now).0
     }
 
-    /// The same, with what the driver hands on in place of the answer if that is an envelope.
+    /// Like [`judge`](Self::judge), but if the answer is an API's envelope, also returns the page
+    /// inside, which the driver hands to its caller.
     pub fn read(&self, outcome: Outcome<'_>, now: Time) -> (Verdict, Option<Unwrapped>) {
         let (mut verdict, unwrapped) = self.call.read(outcome, now);
         if verdict.code.is_some() {
@@ -318,16 +328,17 @@ impl Fetch {
         (self.refuse_a_stray_304(outcome, verdict), unwrapped)
     }
 
-    /// Whether reading this answer may take too long for an event loop: it parses a large page.
+    /// Whether judging this answer means parsing a large page, which would block an event loop.
     pub fn is_slow_to_judge(&self, headers: &HeaderMap, body: &[u8]) -> bool {
-        // The page in an envelope is not known until that is opened.
+        // The page inside an envelope is unknown until the envelope is parsed, so go by its size.
         const LARGE_ENVELOPE: usize = 64 << 10;
         self.terms().is_wrapped && body.len() > LARGE_ENVELOPE
             || self.call.tuning().checks.are_slow_for(headers, body, self.call.wanted())
     }
 
-    /// For a body of which only the start is in memory: how many of its bytes the outcome must
-    /// have. That is none, the start, or all, as the start of a page could fail where it passes.
+    /// How many bytes of a body the checks need, for a driver that holds only its `start` in
+    /// memory. The result is none, the start or the whole `length`: a check that could wrongly fail
+    /// on part of a page asks for all of it.
     pub fn bytes_to_check(&self, headers: &HeaderMap, start: &[u8], length: usize) -> usize {
         match &self.call.rules().provider().profile().envelope {
             Some(envelope) if self.terms().is_wrapped && !envelope.leaves_the_body(headers) => {
@@ -337,8 +348,8 @@ impl Fetch {
         }
     }
 
-    /// Whether the whole answer with this verdict, not yet settled, takes the place of the one that
-    /// the driver holds. A later route's free refusal must not push out a page that was paid for.
+    /// Whether the answer with this unsettled verdict should replace the answer that the driver
+    /// holds. A later route's free refusal must not replace a page that was paid for.
     pub fn replaces_answer(&self, verdict: &Verdict) -> bool {
         let counts =
             |verdict: &Verdict| verdict.charge != Charge::No || verdict.fix == Fix::Success;
@@ -348,19 +359,21 @@ impl Fetch {
         counts(verdict) || !held.is_some_and(Verdict::is_bad_page)
     }
 
-    /// The verdict to [`settle`](Self::settle) with in place of sending. The try gives back all
-    /// that it took, and the fetch may ask again.
+    /// Cancels the try that was let through but not sent, and returns the verdict to
+    /// [`settle`](Self::settle) it with. The try's slot and reservation are released, and the fetch
+    /// may ask again.
     pub fn withdraw(&mut self, now: Time) -> Verdict {
         self.call.withdraw(now)
     }
 
     /// The most bytes that the answer to the try in flight may take on the wire. Beyond that, drop
-    /// it as [too large](Failure::TooLarge). Under a cap in bytes this is less than `limits.answer`.
+    /// it as [too large](Failure::TooLarge). Under a cap in bytes this is less than
+    /// `limits.answer`.
     pub fn max_wire_bytes(&self) -> u64 {
         self.call.max_wire_bytes()
     }
 
-    /// Whether a cap needs to know how many bytes its answer has.
+    /// Whether the driver must count the answer's bytes, because a spend cap depends on them.
     pub fn counts_bytes(&self) -> bool {
         self.call.ask().caps_bytes()
     }
@@ -373,7 +386,7 @@ impl Fetch {
         rng: &mut impl Rng,
         now: Time,
     ) -> Action {
-        self.prepare(records, now);
+        self.sync_call(records, now);
         let retry = self.call.settle(records[self.account].reborrow(), verdict, rng, now);
         self.learned_gap = records[self.account].learned_gap();
         let wait = match retry {
@@ -385,12 +398,12 @@ impl Fetch {
                 Next::Stop => return Action::Stop(reason),
             },
         };
-        self.keep_testing(Action::Wait(Hold::backoff(wait)), records, now)
+        self.extend_climb_test(Action::Wait(Hold::backoff(wait)), records, now)
     }
 
     /// Ends the fetch because its caller has left. A try in flight counts as maybe charged.
     pub fn abandon(&mut self, records: &mut [Records<'_>], now: Time) -> Reason {
-        self.prepare(records, now);
+        self.sync_call(records, now);
         self.stage = if self.fell_back() { self.stage } else { Stage::Calling };
         let reason = self.call.abandon(records[self.account].reborrow(), now);
         if let Some(router) = self.router.as_mut().filter(|router| !router.is_over) {
@@ -399,16 +412,17 @@ impl Fetch {
         reason
     }
 
-    /// What all its calls did.
+    /// The report on all the fetch's calls.
     pub fn report(&self) -> Report {
         let mut report = self.call.report();
-        report.tries = self.earlier.iter().cloned().chain(report.tries).collect();
+        report.tries = self.earlier_tries.iter().cloned().chain(report.tries).collect();
         let cached_at = self.hit.as_ref().map(|hit| hit.fetched_at);
         Report { fell_back: self.fell_back(), cached_at, fields: self.fields().cloned(), ..report }
     }
 
-    /// Tells the call what it cannot see in its own account's records.
-    fn prepare(&mut self, records: &mut [Records<'_>], now: Time) {
+    /// Gives the call what its own account's records lack: the fleet link, the host's pace at the
+    /// other accounts, and those accounts' spend.
+    fn sync_call(&mut self, records: &mut [Records<'_>], now: Time) {
         self.call.link = self.links.get(self.account).copied().unwrap_or_default();
         if records.len() > 1 && self.call.ask().least_gap().is_some() {
             Records::share_pace(records, &self.call.ask(), now);
@@ -422,22 +436,23 @@ impl Fetch {
         }
     }
 
-    /// The route can no longer be changed.
-    fn commit(&mut self, records: &mut [Records<'_>]) {
+    /// Fixes the choice of route, because a try has been sent on it.
+    fn fix_route(&mut self, records: &mut [Records<'_>]) {
         if let (Some(router), Stage::Choosing(_)) = (&mut self.router, self.stage) {
-            router.commit(records);
+            router.count_skipped_routes(records);
             self.stage = Stage::Calling;
         }
     }
 
-    /// Starts the fallback's call, if the call that has ended has one.
+    /// Starts a fallback call if the provider has one for the call that just failed. Returns
+    /// whether it did.
     fn fall_back(&mut self) -> bool {
         let (call, rules) = (&self.call, self.call.rules());
         let may_fall_back = self.may_fall_back && call.reason() == Some(Reason::Permanent);
         let fallback =
             may_fall_back.then(|| rules.provider().fallback(&self.request, &call.report()));
         let Some(request) = fallback.flatten() else { return false };
-        self.earlier.extend_from_slice(call.tries());
+        self.earlier_tries.extend_from_slice(call.tries());
         self.call = call.with_the_same_options(rules, &request, Some(call.route.clone()));
         (self.request, self.stage) = (request, Stage::FallingBack);
         true

@@ -5,12 +5,12 @@
 //! test, in the simulator, in Python and across a fleet. To make requests, use the `retrywise`
 //! crate; use this one to drive the policy over a transport of your own.
 //!
-//! A driver holds two things:
+//! The code that sends the requests is called a driver. It holds two things:
 //!
 //! - a [`Fetch`] for each page. It says what to do next, as an [`Action`]: send a try, wait, or
 //!   stop. Its [`Provider`]'s profile turns each try's [`Outcome`] into a [`Verdict`].
-//! - one [`Engine`], with all that the fetches share: slots, the retry budget, breakers, pauses,
-//!   rates and spend.
+//! - one [`Engine`], with the state that the fetches share: concurrency slots, the retry budget,
+//!   circuit breakers, pauses, rates and spend.
 //!
 //! Both are made from [`Rules`], which are a [`Policy`] checked against a provider. An [`Endpoint`]
 //! has the key, and turns [`Fetch::request`] into the [`Wire`] request to send.
@@ -52,7 +52,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Run many requests, with passes and patience | [`Scheduler`], or [`Batch`] if they are in memory |
+//! | Run many requests, and send failed ones again later | [`Scheduler`], or [`Batch`] if they are in memory |
 //! | Order a crawling framework's requests | [`Crawl`] |
 //! | Choose the pages of a table to buy again | [`refresh::Planner`] |
 //! | Use a cache | [`Fetch::query`] and [`Query`] |
@@ -94,7 +94,7 @@ pub use self::profile::{
     Balance, Endpoint, EndpointError, HostKey, Provider, ProviderError, Terms, UnknownProvider,
     Wire,
 };
-pub use self::route::Lesson;
+pub use self::route::LearnedRoute;
 pub use self::schedule::{
     Batch, Crawl, CrawlTask, Ending, Fate, Halt, Input, News, Outlook, Past, Priority, Rank,
     Scheduler, SetAside, Task, Wait,
@@ -106,5 +106,5 @@ pub use self::types::{
     parse_duration, parse_size, parse_timestamp, secrets, show_duration, show_size,
 };
 
-/// The header with which the sandbox marks its answers, so that no job takes them for real pages.
+/// The header that marks the sandbox's answers, so that no job mistakes them for real pages.
 pub const SANDBOX_HEADER: &str = "retrywise-sandbox";

@@ -1,10 +1,11 @@
-//! What climbing has done for each kind of bad page on one host.
+//! Learns, for each kind of bad page on one host, whether climbing to a dearer route helps.
 //!
 //! A dearer route can get past a block, but cannot put a price on a sold-out product. So each kind
-//! has some trust, which a rescue raises and a vain climb lowers. At zero the kind stops climbing.
+//! has a trust score. A rescue (a climb that gets a good page) raises it, and a vain climb lowers
+//! it. At zero, fetches stop climbing from that kind.
 //!
-//! A kind is a route, a rule and a shape. Pages that repeat one title, such as a wall or "no longer
-//! sold", are a kind of their own. The others share an untitled kind.
+//! A kind is a route, the check that failed and the page's shape. Pages that repeat one title, such
+//! as a wall or "no longer sold", are a kind of their own. The others share an untitled kind.
 
 use std::time::Duration;
 
@@ -15,43 +16,44 @@ use crate::types::{Product, Shape, Time};
 
 /// The trust that a kind starts with, if a user's check found it.
 const FIRST_TRUST: u8 = 3;
-/// The same for a known block or shell.
+/// The trust that a kind starts with, if a built-in check found a known block or shell.
 const FIRST_TRUST_IF_KNOWN: u8 = 6;
 /// One rescue pays for this many vain climbs.
 const RESCUE: u8 = 6;
 const MOST_TRUST: u8 = 24;
-/// A kind that has stopped climbing is tested again after this many pages of it,
+/// A kind that has stopped climbing is tested again after this many of its pages.
 const RETEST_AFTER_PAGES: u16 = 100;
-/// and that number doubles with each vain test, up to this many times.
+/// `RETEST_AFTER_PAGES` doubles with each vain test, up to this many times.
 const MOST_DOUBLINGS: u8 = 4;
-/// This many in a row earn one test too, as the site may have begun to need a browser.
+/// This many bad pages in a row also earn one test, as the site may have begun to need a browser.
 const RETEST_AFTER_STREAK: u8 = 5;
 /// A known block is also tested again after this long, as a vendor may soon get past it.
 const RETEST_KNOWN_AFTER: Duration = Duration::from_secs(60);
-/// A kind is rare on a host that has given this many good pages for each of the kind's.
+/// A kind is rare if its host has given this many good pages for each page of the kind.
 const RARE: u32 = 4;
-/// After this many bad pages in a row, a new fetch would most likely buy another.
+/// After this many bad pages in a row, a new fetch would most likely buy another bad page.
 const FAILING: u8 = 3;
 const MOST_KINDS: usize = 12;
 
 /// A bad page that a fetch has paid for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct BadPage {
-    /// Hashes of the names of its route and of the rule that it broke.
+    /// A hash of the route's name.
     pub(crate) route: u32,
+    /// A hash of the name of the check that the page failed.
     pub(crate) rule: u32,
-    /// A built-in rule found it: it is a known block, a shell or the like.
+    /// A built-in check found the page to be a known block, a shell or the like.
     pub(crate) is_known: bool,
     pub(crate) shape: Shape,
 }
 
 impl BadPage {
-    /// The title that may make it a kind of its own.
+    /// The hash of the page's title, if the title may define a kind.
     fn title(&self) -> Option<u32> {
         self.shape.title.filter(|_| !(self.is_known || self.shape.product.is_some()))
     }
 
-    /// Whether another route has brought the same page.
+    /// Whether two routes have brought the same bad page.
     pub(crate) fn is_the_same_as(&self, other: &Self) -> bool {
         (self.rule, self.shape.title, self.shape.product)
             == (other.rule, other.shape.title, other.shape.product)
@@ -63,10 +65,10 @@ impl BadPage {
 pub(crate) enum Advice {
     /// Take the next route: climbs rescue this kind.
     Climb,
-    /// Climb as the kind's one test. With `leaps`, a rescue is so unlikely that it is cheaper to
-    /// skip to the dearest tier than to buy each on the way.
+    /// Climb as the kind's single test, while other fetches wait. With `leaps`, a rescue is so
+    /// unlikely that it is cheaper to skip to the dearest tier than to buy each tier on the way.
     Test { leaps: bool },
-    /// Wait for the test that began then.
+    /// Wait for another fetch's test, which began at `since`.
     Wait { since: Time },
     /// End with the bad page.
     Stay,
@@ -75,24 +77,25 @@ pub(crate) enum Advice {
 /// What came of a climb.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Finding {
-    /// It got past the bad page.
+    /// The climb got past the bad page.
     Rescued { leapt: bool },
     /// The dearest route brought the very same page.
     SamePage,
-    /// It ended in another bad page, or in the site's refusals.
+    /// The climb ended in another bad page, or in the site's refusals.
     Failed,
-    /// Failures that may pass, the cap or its caller ended it.
+    /// The climb shows nothing: transient failures, the cap or the caller ended it.
     Nothing,
 }
 
-/// One host's kinds, the last seen first.
+/// One host's kinds of bad page, most recently seen first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct BadPages {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     kinds: Vec<Kind>,
-    /// The host's good pages, and their usual size.
+    /// How many good pages the host has given.
     pages: u32,
+    /// The usual size of the host's good pages.
     page_size: u32,
     #[serde(skip_serializing_if = "is_default")]
     bad_in_a_row: u8,
@@ -109,8 +112,9 @@ struct Kind {
     seen: u32,
     trust: u8,
     rescue: Rescue,
-    /// Its pages since it last climbed, and its vain tests since it lost all trust.
+    /// How many pages of this kind have come since the last climb.
     stayed: u16,
+    /// How many vain tests there have been since the kind lost all trust.
     retests: u8,
     last_failed: Time,
     #[serde(skip_serializing_if = "is_default")]
@@ -122,7 +126,7 @@ struct Kind {
 enum Rescue {
     #[default]
     Never,
-    /// The dearest tier works, but a cheaper one may.
+    /// The dearest tier works, and the tiers between have not been tried.
     ByALeap,
     StepByStep,
 }
@@ -131,7 +135,7 @@ enum Rescue {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct ClimbTest {
     since: Time,
-    /// After this its fetch is taken to have left.
+    /// After this time the testing fetch is assumed to have been abandoned.
     until: Time,
 }
 
@@ -148,13 +152,13 @@ impl BadPages {
         self.bad_in_a_row = self.bad_in_a_row.saturating_add(1);
     }
 
-    /// Counts a bad page. What no climb from one of the `cheaper` routes could rescue, none from
-    /// its own route can.
+    /// Counts a bad page. A new kind starts with no trust if climbing from the same kind on one of
+    /// the `cheaper` routes has proved vain.
     pub(crate) fn add(&mut self, page: &BadPage, cheaper: &[u32]) {
         self.count(page, None, cheaper);
         if page.title().is_some() {
             self.count(page, page.title(), cheaper);
-            // The untitled kind took this title's first page for one of its own.
+            // This title's first page was credited to the untitled kind, so take that credit back.
             let own = self.kinds[0];
             if own.seen == 2
                 && own.rescue != Rescue::Never
@@ -166,8 +170,9 @@ impl BadPages {
         }
     }
 
-    /// With `insists`, a kind that has stopped climbing is tested, unless it is plainly sold out.
-    pub(crate) fn advise(&mut self, page: &BadPage, insists: bool, now: Time) -> Advice {
+    /// Decides whether to climb from this page. `forces_climb` tests even a kind that has stopped
+    /// climbing, unless the page is plainly sold out.
+    pub(crate) fn advise(&mut self, page: &BadPage, forces_climb: bool, now: Time) -> Advice {
         let (looks_good, streak) = (self.looks_good(page), self.bad_in_a_row);
         let Some(kind) = self.find_mut(page, self.deciding_title(page)) else {
             return Advice::Climb;
@@ -175,7 +180,7 @@ impl BadPages {
         let test = kind.test.filter(|test| now < test.until);
         if kind.rescue == Rescue::StepByStep && kind.trust > FIRST_TRUST {
             Advice::Climb
-        } else if kind.trust == 0 && !kind.is_due(page, insists, streak, now) {
+        } else if kind.trust == 0 && !kind.is_due(page, forces_climb, streak, now) {
             kind.stayed = kind.stayed.saturating_add(1);
             Advice::Stay
         } else if let Some(ClimbTest { since, .. }) = test {
@@ -186,8 +191,8 @@ impl BadPages {
         }
     }
 
-    /// Has the fetches with such a page wait for a test, until this time at the latest.
-    pub(crate) fn keep_testing(&mut self, page: &BadPage, until: Time, now: Time) {
+    /// Makes the fetches that get this kind of page wait for a test, until `until` at the latest.
+    pub(crate) fn extend_climb_test(&mut self, page: &BadPage, until: Time, now: Time) {
         self.change_its_kinds(page, |kind| {
             let since = kind.test.filter(|test| now < test.until).map_or(now, |test| test.since);
             kind.test = Some(ClimbTest { since, until });
@@ -202,7 +207,7 @@ impl BadPages {
         }
     }
 
-    /// Takes in what came of a climb from this page.
+    /// Records the result of a climb from this page.
     pub(crate) fn learn(&mut self, page: &BadPage, finding: Finding, now: Time) {
         let (pages, looks_good) = (self.pages, self.looks_good(page));
         self.change_its_kinds(page, |kind| match finding {
@@ -230,8 +235,8 @@ impl BadPages {
         self.bad_in_a_row >= FAILING && latest.is_some_and(|kind| kind.trust == 0)
     }
 
-    /// Drops what holds only while this process runs.
-    pub(crate) fn forget_the_present(&mut self) {
+    /// Drops the running tests and the streak, which must not be stored for a later run.
+    pub(crate) fn clear_transient_state(&mut self) {
         self.kinds.iter_mut().for_each(|kind| kind.test = None);
         self.bad_in_a_row = 0;
     }
@@ -255,12 +260,12 @@ impl BadPages {
         self.kinds.insert(0, kind);
     }
 
-    /// A title decides once it has come twice.
+    /// The page's title, if it has come at least twice and so defines the page's kind.
     fn deciding_title(&self, page: &BadPage) -> Option<u32> {
         page.title().filter(|_| self.find(page, page.title()).is_some_and(|kind| kind.seen > 1))
     }
 
-    /// Changes the kind that decides for this page, and that of its title.
+    /// Changes the kind that decides for this page, and the kind of the page's title.
     fn change_its_kinds(&mut self, page: &BadPage, change: impl Fn(&mut Kind)) {
         let titles = [self.deciding_title(page), page.title()];
         let is_its_own = |kind: &&mut Kind| titles.iter().any(|&title| kind.has(page, title));
@@ -293,18 +298,18 @@ impl Kind {
             && (page.is_known || self.product == product && (product.is_some() || has_its_size))
     }
 
-    fn is_due(&self, page: &BadPage, insists: bool, streak: u8, now: Time) -> bool {
+    fn is_due(&self, page: &BadPage, forces_climb: bool, streak: u8, now: Time) -> bool {
         let is_a_new_streak = self.retests == 0 && self.stayed > 0 && streak >= RETEST_AFTER_STREAK;
         self.stayed >= RETEST_AFTER_PAGES << self.retests
-            || (insists || is_a_new_streak) && !page.shape.is_sold_out()
+            || (forces_climb || is_a_new_streak) && !page.shape.is_sold_out()
             || page.is_known && now.since(self.last_failed) >= RETEST_KNOWN_AFTER
     }
 
-    /// The trust that it loses when the dearest route brings this same page.
+    /// The trust that the kind loses when the dearest route brings this same page.
     fn doubt(&self, page: &BadPage, looks_good: bool, good_pages: u32) -> u8 {
         // A common kind may be a mixture, say of sold-out products and prices that need a browser.
         let may_be_mixed = self.seen.saturating_mul(RARE) > good_pages && !page.shape.is_sold_out();
-        // One page cannot speak for the titles that have yet to come.
+        // One titled page says little about the other titles that share the untitled kind.
         let speaks_for_all = self.title == page.title();
         if page.is_known || self.rescue != Rescue::Never || may_be_mixed {
             1

@@ -1,4 +1,4 @@
-//! Decides when a host or the provider has failed often enough to be parked.
+//! The circuit breakers, which decide when a host or the provider is parked: sent only probes.
 
 use std::time::Duration;
 
@@ -11,20 +11,22 @@ use crate::policy::{BreakerTuning, Ratio};
 use crate::profile::HostKey;
 use crate::types::{Cause, Fault, Fix, Time, Verdict};
 
-/// The provider is parked after this many failures in a row,
+/// The provider is parked after this many failures in a row, if they are its own fault or span
+/// `PROVIDER_SPAN` hosts.
 const PROVIDER_STREAK: u32 = 20;
-/// if they are its own fault or span this many hosts.
+/// Failures across this many hosts are blamed on the provider.
 const PROVIDER_SPAN: usize = 5;
-/// With no API, a few dead hosts look like a dead network, and a try on one costs nothing. So the
-/// first probe comes within this time, however long hosts are parked.
+/// With no API, a few dead hosts look like a dead network, and a probe costs nothing. So the
+/// network's first probe comes within this time, whatever `breaker.min_park` is.
 const NETWORK_MIN_PARK: Duration = Duration::from_secs(1);
-/// A provider that bills answers with no page in them bills each probe too, so they are this rare.
+/// The gap between probes of a provider that bills its failures, and so bills each probe.
 const PAID_PROBE_GAP: Duration = Duration::from_secs(60);
 /// After this long with no answer from any host, an account starts cold again.
 const IDLE: Duration = Duration::from_secs(600);
 /// A host's history is halved at this many answers, so that it follows a change.
 const HISTORY: u32 = 32;
-/// The run that parks a host is at most this many times that of a sound one.
+/// A flaky host needs a longer run of failures to be parked, but at most this many times a sound
+/// host's.
 const MOST_TOLERANCE: u64 = 10;
 /// A host is known to be sound if it has this many answers for each failure, and has lost no call.
 const SOUND: u32 = 3;
@@ -39,7 +41,7 @@ pub(super) struct HostBreaker {
     pub(super) park: Option<Box<Park>>,
     #[serde(default, skip_serializing_if = "is_default")]
     history: History,
-    /// What a try here was charged, where that was more than its profile's worst case.
+    /// The most that a try on this host was charged, if that was above the profile's worst case.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) dearest: u64,
 }
@@ -49,31 +51,34 @@ pub(super) struct HostBreaker {
 #[serde(default)]
 struct History {
     answered: u32,
-    /// The failures that came between those answers.
+    /// How many failures came between the `answered` tries.
     failed: u32,
     /// The failures since the last answer.
     run: u32,
-    /// When the first of those ended.
+    /// When the first failure of the present `run` ended.
     run_since: Option<Time>,
     /// When the latest try that was answered was sent.
     last_up: Time,
     gave_a_page: bool,
-    /// The size of the last one.
+    /// The size of the last good page.
     #[serde(skip_serializing_if = "is_default")]
     page_size: u32,
-    /// They have all been sitemaps or the like, which a site may guard less than its pages.
+    /// All the host's successes were sitemaps or the like, which a site may guard less than its
+    /// pages.
     #[serde(skip_serializing_if = "is_default")]
     gave_only_files: bool,
     /// When a call first ran out of retries with no park to explain it.
     first_lost: Option<Time>,
-    /// Its latest try failed in a cold start, and so does not show that the host is dead.
+    /// The latest try failed before any host had answered, and so does not show that this host is
+    /// dead.
     #[serde(skip_serializing_if = "is_default")]
     failed_cold: bool,
 }
 
 impl History {
     fn answer(&mut self, verdict: &Verdict, permit: &Permit, is_a_page: bool) {
-        // Pages are slower than errors, so a sound host's last ones come after its outage has begun.
+        // Pages are slower than errors, so a sound host's last ones come after its outage has
+        // begun.
         let is_late = self.is_sound() && self.run_since.is_some_and(|since| permit.sent < since);
         self.answered += 1;
         if !is_late {
@@ -92,8 +97,8 @@ impl History {
         }
     }
 
-    /// Whether the present run is too long to be chance: that of a sound host, times the tries
-    /// that this one usually takes for an answer.
+    /// Whether the present run of failures is too long to be chance. The threshold is a sound
+    /// host's, times the tries that this host usually needs for an answer.
     fn is_unusual(&self, tuning: &BreakerTuning) -> bool {
         let answered = u64::from(self.answered.max(1));
         let tries = (answered + u64::from(self.failed)).min(MOST_TOLERANCE * answered);
@@ -112,12 +117,12 @@ impl History {
 }
 
 impl HostBreaker {
-    pub(super) fn gives_pages(&self) -> bool {
+    pub(super) fn is_working(&self) -> bool {
         self.history.gave_a_page && !self.history.gave_only_files && self.park.is_none()
     }
 
-    /// Whether a bad page leaves the host's health alone. One that looks like the host's good
-    /// pages is its URL's trouble, and a bulk run has spot checks for all that it pays for.
+    /// Whether a bad page should not count against the host. A page that looks like the host's good
+    /// pages is that URL's problem, and a bulk run handles paid bad pages with spot checks instead.
     fn excuses(&self, verdict: &Verdict, ask: &Ask<'_>) -> bool {
         let looks_good = !verdict.is_known_bad_page()
             && verdict.shape.looks_like_pages_of(self.history.page_size);
@@ -132,7 +137,8 @@ impl HostBreaker {
         Some(Block { park: block.park.map(|state| ParkState { is_flaky, ..state }), ..block })
     }
 
-    /// A park is worth waiting out if the host is not known to be dead, and may recover by itself.
+    /// How long calls wait out the park. None if the host is known to be dead or will not recover
+    /// by itself.
     fn wait_ends(&self, ask: &Ask<'_>) -> Option<Time> {
         let (park, wait) = (self.park.as_ref()?, ask.tuning.breaker.wait);
         let may_be_alive = self.history.gave_a_page || self.history.failed_cold;
@@ -153,7 +159,7 @@ impl HostBreaker {
         if sign == Sign::Up {
             self.history.answer(verdict, permit, ask.terms.expects_a_page);
         }
-        // When the wait ends other URLs come, and those deserve a quick look again.
+        // After the wait ends, new URLs arrive, so the gaps between probes start short again.
         let restart =
             self.wait_ends(ask).filter(|&end| permit.sent >= end && !ask.options.requeues);
         if let Some(park) = &mut self.park {
@@ -218,15 +224,15 @@ impl HostBreaker {
 pub(super) struct ProviderBreaker {
     /// Failures in a row.
     streak: u32,
-    /// How many of the latest of them are the provider's own fault.
+    /// How many of the latest failures in a row were the provider's own fault.
     own_streak: u32,
     hosts: SmallVec<[HostKey; PROVIDER_SPAN]>,
     reopened: Time,
     pub(super) park: Option<Box<Park>>,
-    /// When the latest try that it served was sent.
+    /// When the latest try that the provider served was sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) last_up: Time,
-    /// The end of its cold start: the time from a first failure to the first answer from any host.
+    /// The end of the cold start, which lasts from a first failure until any host answers.
     #[serde(default, skip_serializing_if = "is_default")]
     cold_until: Time,
 }
@@ -239,7 +245,8 @@ impl ProviderBreaker {
         } else if self.own_streak >= PROVIDER_STREAK {
             Some(Time::NEVER)
         } else {
-            // A stretch of dead hosts looks the same, and must not cost each call its time limit.
+            // A stretch of dead hosts looks like an outage, and must not cost each call its time
+            // limit.
             (!ask.failed_before(self.last_up)).then(|| park.since + ask.tuning.longest_park_wait())
         };
         Some(park.block(Cause::ProviderParked, end, ask, now))
@@ -258,18 +265,18 @@ impl ProviderBreaker {
         if !ask.through_api {
             tuning.min_park = tuning.min_park.min(NETWORK_MIN_PARK);
         }
-        let is_its_own = verdict.fault == Fault::Provider;
+        let is_providers_fault = verdict.fault == Fault::Provider;
         let sign = match verdict.fix {
             _ if verdict.is_void() => Sign::Void,
             Fix::Transient => Sign::Down,
-            Fix::Permanent if is_its_own => Sign::Down,
+            Fix::Permanent if is_providers_fault => Sign::Down,
             _ => Sign::Up,
         };
         self.note(sign, &mut host.history, ask, permit.sent);
         // A URL or a host that failed while others were served says nothing of the provider.
         let failed_before = ask.failed_before(self.last_up)
             || host.history.run_since.is_some_and(|since| since < self.last_up);
-        let is_the_targets_own = tuning.adaptive && failed_before && !is_its_own;
+        let is_the_targets_own = tuning.adaptive && failed_before && !is_providers_fault;
         if let Some(park) = &mut self.park {
             if park.settle((sign, verdict), &tuning, park.since, permit, now) {
                 let Self { last_up, cold_until, .. } = *self;
@@ -282,12 +289,13 @@ impl ProviderBreaker {
             self.hosts.clear();
         } else if sign == Sign::Down && permit.sent >= self.reopened && !is_the_targets_own {
             self.streak = self.streak.saturating_add(1);
-            self.own_streak = if is_its_own { self.own_streak + 1 } else { 0 };
+            self.own_streak = if is_providers_fault { self.own_streak + 1 } else { 0 };
             if self.hosts.len() < PROVIDER_SPAN && !self.hosts.contains(&ask.terms.host) {
                 self.hosts.push(ask.terms.host);
             }
             let widespread = self.streak >= PROVIDER_STREAK && self.hosts.len() == PROVIDER_SPAN;
-            // With no API this is mostly a few dead sites, and only a run can pick a better probe.
+            // With no API the cause is usually a few dead sites. Only a bulk run can choose a
+            // healthy host to probe with, so only a bulk run parks on this guess.
             let worth_a_guess = ask.through_api || ask.options.requeues;
             if widespread && worth_a_guess || self.own_streak >= PROVIDER_STREAK {
                 self.park = Some(Park::new(verdict, &tuning, now.since(permit.sent), now));

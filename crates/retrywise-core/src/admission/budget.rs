@@ -54,7 +54,8 @@ impl Budget {
     /// Empties the buckets that have left the window, and returns the current one.
     fn roll(&mut self, window: Duration, now: Time) -> usize {
         let current = now.periods(window / BUCKETS as u32);
-        // A clock may be a little behind. Any more, and the buckets were counted in a shorter window.
+        // Tolerate a clock that is one bucket behind. A larger difference means that the buckets
+        // were counted under a shorter window.
         let current = if self.newest == current + 1 { self.newest } else { current };
         for bucket in (self.newest..current).take(BUCKETS) {
             self.first_tries[index(bucket + 1)] = 0;

@@ -1,5 +1,5 @@
-//! What an account has spent, counted apart for each period that a cap has asked about. So
-//! processes that share an account need not agree on a period, and none resets another's count.
+//! What an account has spent, counted separately for each period that a cap uses. Processes that
+//! share an account therefore need not agree on a period, and none resets another's count.
 
 use std::iter;
 
@@ -10,32 +10,34 @@ use super::{Account, is_default};
 use crate::policy::{Caps, Rules, Tuning};
 use crate::types::{Cost, Money, Period, Tariff, Time};
 
-/// Besides the one in use. The longest unused is dropped first.
+/// The most counts kept besides the count in use. The least recently used is dropped first.
 const MOST_OTHER_COUNTS: usize = 7;
 
-/// What an account has spent in the present span of one period, or with no period in all.
+/// What an account has spent in the present span of one period, such as this month. With no period,
+/// what it has spent in all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Count {
-    /// Records from before there were several counts have only `period_ends`.
+    /// How often the count resets. Older records have only `period_ends`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub period: Option<Period>,
-    /// When it starts afresh.
+    /// When the count next resets.
     pub period_ends: Option<Time>,
-    /// So far.
+    /// What has been spent so far.
     pub spent: Cost,
-    /// Whether a cap has been held against it.
+    /// Whether any cap has been checked against this count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_capped: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) recovery: Option<Box<Recovery>>,
-    /// The end and the spend of the span before, in case a clock was wrong to end it.
+    /// The end and the spend of the previous span, in case a wrong clock ended it early.
     #[serde(default, skip_serializing_if = "is_default")]
     last_span: Option<(Time, Cost)>,
     #[serde(skip)]
     earlier: EarlierBill,
 }
 
-/// What a job paid for its part of a count, and what today's prices make of that part.
+/// What a job really paid for its earlier spend, and what the present prices would make of that
+/// spend.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct EarlierBill {
     paid: Money,
@@ -45,16 +47,16 @@ struct EarlierBill {
 /// What a job has spent through one account before this process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Spent {
-    /// In credits and bytes.
+    /// The spend in credits and bytes.
     pub cost: Cost,
-    /// In money, at the prices of the time.
+    /// The spend in money, at the prices of the time.
     pub money: Money,
-    /// The bytes of the largest of its last pages, which the next try is expected to carry too.
+    /// The size of the largest recent page, which is the estimate for the next try.
     pub page_bytes: Option<u64>,
 }
 
 impl Count {
-    /// The money for what is spent and this much more, if there is a price.
+    /// The money value of the spend so far plus `more`, if there is a price.
     pub(super) fn money_with(&self, more: Cost, tariff: Tariff) -> Option<Money> {
         let EarlierBill { paid, repriced } = self.earlier;
         Some((tariff.of(self.spent + more)? + paid).saturating_sub(repriced))
@@ -89,20 +91,21 @@ impl Count {
 }
 
 impl Account {
-    /// Counts spending that no try's verdict brings in: bytes as they pass, which is the only way
-    /// that `max_bytes` sees them.
+    /// Counts spending that no verdict reports, namely bytes as they are transferred. `max_bytes`
+    /// sees bytes only through this method.
     pub fn spend(&mut self, cost: Cost) {
         self.counts_mut().for_each(|count| count.spent += cost);
     }
 
-    /// Its counts as they stand at this time.
+    /// The account's counts, brought up to this time.
     pub fn counts(&mut self, now: Time) -> impl Iterator<Item = &Count> {
         self.counts_mut().for_each(|count| count.renew(now));
         self.expire_leases(now);
         iter::once(&self.count).chain(&self.other_counts)
     }
 
-    /// Takes the user's word for one of its [`counts`](Self::counts). Members do not put it back.
+    /// Sets one of the [`counts`](Self::counts) to a figure that the user states. Fleet members
+    /// will not restore the old figure.
     pub fn correct(&mut self, place: usize, spent: Cost, now: Time) {
         self.corrected_at = Some(now);
         if let Some(count) = self.counts_mut().nth(place) {
@@ -110,8 +113,8 @@ impl Account {
         }
     }
 
-    /// Starts any count that these rules need and it lacks, for a store that knows what it has
-    /// `spent_since` any time.
+    /// Starts each count that these rules need and the account lacks. `spent_since` looks up the
+    /// spend since a given time in the store's bill.
     pub fn start_counts<E>(
         &mut self,
         rules: &Rules,
@@ -122,7 +125,8 @@ impl Account {
             if self.place_of(caps, now).is_none() {
                 let (since, is_a_month) =
                     (caps.counted_from(now), |period| matches!(period, Some(Period::Month(_))));
-                // A figure that the user has stated for this month is on no bill.
+                // A figure that the user has stated for this month is not in the bill, so carry it
+                // over.
                 let is_stated = self.corrected_at >= Some(since) && is_a_month(caps.period());
                 let month = self.counts_mut().find(|count| is_stated && is_a_month(count.period));
                 let stated = month.map(|month| month.spent).unwrap_or_default();
@@ -134,7 +138,8 @@ impl Account {
         Ok(())
     }
 
-    /// Counts a job's earlier bill: that for the caps over all accounts, and that for its own.
+    /// Counts a job's earlier bills: the first for the overall caps, the second for the account's
+    /// own.
     pub(crate) fn spent_before(&mut self, rules: &Rules, bills: [Spent; 2], now: Time) {
         let (tuning, tariff) = (rules.overall(), rules.tariff());
         self.start_periods(tuning, now);
@@ -162,7 +167,8 @@ impl Account {
         }
     }
 
-    /// A new count starts where the last one in use stands, since nothing says how old that spend is.
+    /// The count for these caps' period. A new count starts from the count in use, since the age of
+    /// that spend is unknown.
     pub(super) fn count_for(&mut self, caps: &Caps, now: Time) -> &mut Count {
         let place = self.place_of(caps, now).unwrap_or_else(|| {
             self.add_count(caps, self.count.spent, now);
@@ -176,7 +182,7 @@ impl Account {
         count
     }
 
-    /// Raises each count but the one in use to what was `seen` of it in the same span.
+    /// Restores lost spend: raises each count to what was `seen` of it in the same span.
     pub(super) fn put_back_other_counts(&mut self, seen: &[Count], now: Time) {
         for seen in seen.iter().filter(|seen| seen.period_ends.is_none_or(|end| now < end)) {
             let span = (seen.period, seen.period_ends);
@@ -200,7 +206,7 @@ impl Account {
 
     fn add_count(&mut self, caps: &Caps, spent: Cost, now: Time) {
         let (period, others) = (caps.period(), &mut self.other_counts);
-        // The count with no period cannot be made again, so it is never the one to go.
+        // A count with no period cannot be rebuilt, so it is never the one dropped.
         if others.len() >= MOST_OTHER_COUNTS {
             others
                 .remove(others.iter().rposition(|count| count.period_ends.is_some()).unwrap_or(0));

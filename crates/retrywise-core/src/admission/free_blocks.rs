@@ -1,8 +1,8 @@
 //! Tells a site's rate limit from a block, where an API reports both as the same free refusal.
 //!
 //! In bulk work, the blocked calls of a host that gives pages wait a little. If many gather, the
-//! host is held while a few of them go again, slowly. If those come through, it was pace, and from
-//! then on the host's blocks count as 429s.
+//! host is held while a few of them go again, slowly. If those succeed, the cause was our pace, and
+//! from then on the host's blocks count as 429s.
 
 use std::time::Duration;
 
@@ -11,27 +11,27 @@ use serde::{Deserialize, Serialize};
 use super::{Ask, Block, Permit, Probe, Records};
 use crate::types::{Cause, Time, Verdict};
 
-/// This many blocks are worth a test,
-const ENOUGH: u32 = 20;
-/// and after one that found them real, this many more.
-const ENOUGH_AGAIN: u32 = 500;
-/// It was pace if this many of the calls come through.
-const PASSES: u8 = 2;
-/// The blocks are real if this many fail again while other URLs give pages.
+/// This many blocks start a test.
+const BLOCKS_TO_TEST: u32 = 20;
+/// After a test has found the blocks to be real, this many more start the count again.
+const BLOCKS_TO_RETEST: u32 = 500;
+/// The blocks are a rate limit if this many test calls succeed.
+const SUCCESSES: u8 = 2;
+/// The blocks are real if this many test calls fail while other URLs give pages.
 const FAILURES: u8 = 3;
 /// A run of this many blocks may be a limit that has closed for a while.
 const UNBROKEN: u32 = 10;
 /// The gap before the first two calls go again. It then doubles with each failure.
 const FIRST_GAP: Duration = Duration::from_secs(1);
-/// Long enough for a limit of so many pages a minute to open again.
+/// The longest test. It is long enough for a per-minute limit to reset.
 const LONGEST_TEST: Duration = Duration::from_secs(62);
-/// A host with no try for this long has nothing more to show.
+/// After this long with no try on the host, no more blocks are expected, and waiting calls give up.
 const QUIET: Duration = Duration::from_secs(2);
-/// The gap after a call that came through.
+/// The gap after a test call that succeeded.
 const GAP_AFTER_A_PASS: Duration = Duration::from_millis(250);
 /// A call that meets this many blocks while others are served is blocked for real.
 const BAD_LUCK: u32 = 10;
-/// The host is held this long for a call that is due to go again. There may be none left.
+/// How long the host is held for a blocked call to take its turn, since none may be waiting.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// One host's free blocks.
@@ -59,9 +59,9 @@ struct PaceTest {
     since: Time,
     /// When the next blocked call may go again.
     next: Time,
-    /// The host's other calls wait until then,
+    /// The host's other calls wait until this time.
     held_until: Time,
-    /// but for one after each failure. If that gets a page, the limit was not closed.
+    /// One other call may go after each failed test. If it gets a page, no rate limit was in force.
     lets_one_by: bool,
     passes: u8,
     failures: u8,
@@ -71,22 +71,23 @@ struct PaceTest {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Ruling {
     Wait(Duration),
-    /// It goes again, as a test or because the host's blocks are pace.
+    /// The call goes again, as a test or because the host's blocks are a rate limit.
     Resend {
         is_a_test: bool,
     },
-    /// The block is its answer.
+    /// The block is the call's final answer.
     Stands,
 }
 
 impl Records<'_> {
-    /// Whether this verdict is a block that may turn out to be pace.
+    /// Whether this verdict is a block that may turn out to be a rate limit.
     pub(crate) fn doubts(&self, ask: &Ask<'_>, verdict: &Verdict) -> bool {
         self.may_be_pace(ask, verdict)
             && matches!(self.free_blocks().state, State::Counting | State::Testing(_))
     }
 
-    /// Makes a block transient if the host's blocks have proved to pass, and says whether it did.
+    /// Makes a block transient if the host's blocks have proved to be a rate limit. Returns whether
+    /// it did.
     pub(crate) fn put_down_to_pace(&self, ask: &Ask<'_>, verdict: &mut Verdict, now: Time) -> bool {
         let is_pace = self.free_blocks().state == State::Pace
             && self.may_be_pace(ask, verdict)
@@ -97,7 +98,7 @@ impl Records<'_> {
         is_pace
     }
 
-    /// For a call whose block has been in doubt since then.
+    /// Decides what a call does whose block has been in doubt from the time `since`.
     pub(crate) fn rule_on_a_block(&mut self, ask: &Ask<'_>, since: Time, now: Time) -> Ruling {
         let is_busy = self.account.leases.host_holds(ask.terms.host, 1)
             || now.since(self.host.last_try) < QUIET;
@@ -109,8 +110,9 @@ impl Records<'_> {
             State::Counting | State::Real => Ruling::Stands,
             State::Pace => Ruling::Resend { is_a_test: false },
             State::Testing(test) => {
-                // One URL that is really blocked must not make every test.
-                let due = test.next + Probe::DEFERENCE * ask.tries.saturating_sub(1);
+                // Calls that have tried more often go later, so that one blocked URL does not make
+                // every test.
+                let due = test.next + Probe::DELAY_PER_PROBE * ask.tries.saturating_sub(1);
                 if now < due {
                     return Ruling::Wait(due.since(now).min(FIRST_GAP));
                 }
@@ -132,7 +134,7 @@ impl Records<'_> {
         }
     }
 
-    /// Notes a try that leaves, and that will have ended by `expires`.
+    /// Records that a try is being sent during a test. The try will have ended by `expires`.
     pub(super) fn join_pace_test(&mut self, ask: &Ask<'_>, expires: Time) {
         if let Some(FreeBlocks { state: State::Testing(test), .. }) =
             self.host.free_blocks.as_deref_mut()
@@ -164,20 +166,24 @@ impl Records<'_> {
             blocks.in_a_row = 0;
         }
         match &mut blocks.state {
-            State::Counting if blocks.count >= ENOUGH => {
+            State::Counting if blocks.count >= BLOCKS_TO_TEST => {
                 let mut test = PaceTest { since: now, ..PaceTest::default() };
                 test.pause(FIRST_GAP, now);
                 blocks.state = State::Testing(test);
             }
-            State::Real if blocks.count >= ENOUGH_AGAIN => *blocks.as_mut() = FreeBlocks::default(),
+            State::Real if blocks.count >= BLOCKS_TO_RETEST => {
+                *blocks.as_mut() = FreeBlocks::default()
+            }
             State::Testing(test) if ask.tests_pace => {
-                let longest =
-                    ask.options.patience.map_or(LONGEST_TEST, |it| it.length.min(LONGEST_TEST));
+                let longest = ask
+                    .options
+                    .patience
+                    .map_or(LONGEST_TEST, |patience| patience.length.min(LONGEST_TEST));
                 let end = test.since + longest;
                 test.passes += u8::from(is_served);
                 test.failures = test.failures.saturating_add(u8::from(!is_served));
                 let others_get_pages = test.passes == 0 && blocks.in_a_row < UNBROKEN;
-                if test.passes >= PASSES {
+                if test.passes >= SUCCESSES {
                     blocks.state = State::Pace;
                 } else if is_served {
                     test.pause(GAP_AFTER_A_PASS, now);
@@ -196,7 +202,7 @@ impl Records<'_> {
     fn may_be_pace(&self, ask: &Ask<'_>, verdict: &Verdict) -> bool {
         ask.doubts_blocks
             && verdict.is_a_free_block()
-            && (ask.options.is_its_own_trouble || self.gives_pages(ask.terms.tier))
+            && (ask.options.url_is_to_blame || self.is_working(ask.terms.tier))
     }
 
     fn free_blocks(&self) -> FreeBlocks {

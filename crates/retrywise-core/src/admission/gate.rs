@@ -1,4 +1,5 @@
-//! The one gate that every try passes, and the settling up after it.
+//! The gate: the checks that every try must pass before it is sent, and the bookkeeping after it
+//! ends.
 
 use std::time::Duration;
 
@@ -14,10 +15,10 @@ use crate::types::{Cause, Cost, Failure, Fault, Fix, Tariff, Time, Turn, Verdict
 const LEASE_MARGIN: Duration = Duration::from_secs(10);
 /// A host has had a recent success if it had one within this time.
 const RECENT: Duration = Duration::from_secs(60);
-/// One without may hold this fraction of the slots while others wait.
+/// While other hosts wait, a host with no recent success may hold one slot in this many.
 const SMALL_SHARE: u32 = 8;
 
-/// One try, as the gate sees it.
+/// A call's request to send one try, with all that the gate needs to decide.
 pub(crate) struct Ask<'a> {
     pub(crate) overall: &'a Tuning,
     /// The values for this try's host.
@@ -25,58 +26,58 @@ pub(crate) struct Ask<'a> {
     pub(crate) terms: &'a Terms,
     pub(crate) options: &'a Options,
     pub(crate) through_api: bool,
-    /// It is a retry as far as the budget goes.
+    /// The try is a retry that draws on the retry budget.
     pub(crate) needs_budget: bool,
-    /// It is a first try as far as the budget goes.
+    /// The try is a first try, which adds to the retry budget.
     pub(crate) earns_budget: bool,
-    /// How long it may take.
+    /// How long the try may take.
     pub(crate) timeout: Duration,
-    /// The call's earlier tries,
+    /// How many tries the call has made.
     pub(crate) tries: u32,
-    /// how many of them probed the present park,
+    /// How many of the call's tries were probes of the present park.
     pub(crate) probes: u32,
-    /// how many met the host's rate limit,
+    /// How many of the call's tries hit the host's rate limit.
     pub(crate) limited: u32,
-    /// and when the first failed.
+    /// When the call's first try failed.
     pub(crate) failing_since: Option<Time>,
-    /// It passes this park, as a sample.
+    /// The kind of park that lets this try through as an extra probe.
     pub(crate) sample: Option<Cause>,
-    /// A free block need not be its last word, as the block may be a rate limit.
+    /// The call may be resent after a free block, in case the block is a rate limit.
     pub(crate) doubts_blocks: bool,
-    /// It was blocked, and goes again to find that out.
+    /// The call was blocked, and this try tests whether the block is a rate limit.
     pub(crate) tests_pace: bool,
-    /// Its answer was a block, and has been put down to the host's rate limit.
+    /// The try's answer was a block that has been blamed on the host's rate limit.
     pub(crate) has_met_pace: bool,
     pub(crate) link: Link,
     pub(crate) tariff: Tariff,
-    /// The caps hold for all accounts together.
+    /// The other accounts' spend, since the overall caps cover all accounts together.
     pub(crate) elsewhere: Committed,
 }
 
 impl Ask<'_> {
-    /// The time between two of its host's tries that the policy or the site has set.
+    /// The least time between the host's tries, as set by the policy or by robots.txt.
     pub(crate) fn least_gap(&self) -> Option<Duration> {
         self.tuning.rate.map(|rate| rate.gap).max(self.options.crawl_delay)
     }
 
-    /// Whether the call was failing already when a try that was answered left. If so its failures
-    /// speak of its URL, and not of an outage.
+    /// Whether the call was already failing at `last_up`, when a try that got an answer was sent.
+    /// If so, its failures are due to its URL and not to an outage.
     pub(super) fn failed_before(&self, last_up: Time) -> bool {
         self.failing_since.is_some_and(|since| since < last_up)
     }
 }
 
-/// Leave to send one try.
+/// Permission to send one try.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Permit {
     pub(crate) lease: u64,
     pub(crate) sent: Time,
     pub(crate) is_probe: bool,
-    /// The learned gap that it had to wait for.
+    /// The learned gap that the try had to wait for.
     pub(crate) gap: Option<Duration>,
-    /// The most that it is expected to cost.
+    /// The most that the try is expected to cost.
     pub(crate) reserved: Cost,
-    /// The most bytes that it may carry, under a cap that counts them.
+    /// The most bytes that the try may transfer, under a cap that counts bytes.
     pub(crate) allowance: Option<u64>,
 }
 
@@ -95,7 +96,8 @@ impl From<Block> for Refusal {
 }
 
 impl Records<'_> {
-    /// Checks everything, then takes everything. A refusal takes nothing.
+    /// Runs every check first, and only then takes a slot, budget and spend, so a refused try holds
+    /// nothing.
     pub(crate) fn admit(
         &mut self,
         ask: &Ask<'_>,
@@ -118,7 +120,8 @@ impl Records<'_> {
         }
     }
 
-    /// Whether another process may end this wait. Only time frees a full plan that we hold none of.
+    /// Whether another process may end this wait, which would wake nobody here. Only time ends a
+    /// wait for a rate, or for a full plan in which no known try holds a slot.
     fn must_poll(&self, ask: &Ask<'_>, turn: Turn, cause: Cause) -> bool {
         let only_time_helps =
             cause.is_pace() || cause == Cause::PlanFull && self.account.leases.len() == 0;
@@ -131,9 +134,9 @@ impl Records<'_> {
         ask: &Ask<'_>,
         now: Time,
     ) -> impl Iterator<Item = Block> + use<> {
-        // Every route is asked about, so asking must not give the host a breaker for each.
+        // The router asks about every route, so this lookup must not create a breaker for each.
         let host = self.host.breakers.iter_mut().find(|(tier, _)| *tier == ask.terms.tier);
-        let mut host = host.filter(|_| !ask.options.is_its_own_trouble);
+        let mut host = host.filter(|_| !ask.options.url_is_to_blame);
         let hosts_park = host.as_mut().and_then(|(_, breaker)| breaker.park.as_mut());
         for park in [self.account.breaker.park.as_mut(), hosts_park].into_iter().flatten() {
             park.recall_probe(|lease| self.account.leases.has_lapsed(lease));
@@ -160,7 +163,7 @@ impl Records<'_> {
         park.as_mut().zip(one_in).is_some_and(|(park, one_in)| park.draw_sample(one_in))
     }
 
-    /// Lets the host's breaker know that a call is about to give up after a try that `took` so long.
+    /// Tells the host's breaker that a call is about to give up, after a try that lasted `took`.
     pub(crate) fn park_early(
         &mut self,
         ask: &Ask<'_>,
@@ -168,12 +171,13 @@ impl Records<'_> {
         took: Duration,
         now: Time,
     ) {
-        if !ask.options.is_its_own_trouble {
+        if !ask.options.url_is_to_blame {
             self.host.breaker(ask.terms.tier).park_early(verdict, ask, took, now);
         }
     }
 
-    /// A proxy that cannot reach a site is not to blame, once it has served another meanwhile.
+    /// Blames the host for a proxy's failure to reach it, if the proxy has served another host
+    /// meanwhile.
     pub(crate) fn attribute(&mut self, ask: &Ask<'_>, permit: &Permit, verdict: &mut Verdict) {
         match verdict.failure {
             Some(Failure::ProxyRefused(403 | 404 | 500..)) if !ask.through_api => {
@@ -238,7 +242,7 @@ impl Records<'_> {
     fn check_free_slot(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
         let Account { slots, leases, turns, .. } = &*self.account;
         let wait = |block: Block| Block { until: block.until.min(leases.next_expiry()), ..block };
-        // A lone call that has done its own waiting owes the plan no further pause.
+        // A lone call that has already waited out its backoff need not also wait for a full plan.
         let stands_alone = leases.len() == 0 && (ask.tries > 0 || !ask.overall.pause);
         if let Err(block) = slots.check(leases.len(), ask.overall, ask.options.patience, now)
             && (block.given_up || !stands_alone)
@@ -259,7 +263,7 @@ impl Records<'_> {
         self.take_turn(ask, now);
         let expires = now + ask.timeout + LEASE_MARGIN;
         self.join_pace_test(ask, expires);
-        // The pace holds the others back, so they need not wait for the first try after a pause.
+        // The learned rate already spaces the other calls, so they need not also wait for a probe.
         let is_paced = self.gap_while_closed(ask).is_some();
         let Self { account, host } = self;
         let lease = account.leases.take(ask, reserved, expires, now);
@@ -276,10 +280,11 @@ impl Records<'_> {
         let hosts_park = host.breaker(ask.terms.tier).park.as_mut();
         for (park, cause) in [
             (account.breaker.park.as_mut(), Cause::ProviderParked),
-            (hosts_park.filter(|_| !ask.options.is_its_own_trouble), Cause::HostParked),
+            (hosts_park.filter(|_| !ask.options.url_is_to_blame), Cause::HostParked),
         ] {
             is_probe |= park.is_some();
-            // A sample goes beside the probes, and leaves their timetable alone.
+            // A sample is sent in addition to the regular probes, and does not change their
+            // schedule.
             if let Some(park) = park.filter(|_| ask.sample != Some(cause)) {
                 park.send_probe(lease, expires);
             }
@@ -287,8 +292,9 @@ impl Records<'_> {
         Permit { lease, sent: now, is_probe, gap, reserved, allowance }
     }
 
-    /// Gives back what a try held, and learns from its verdict. `asked_wait` is its
-    /// `Retry-After` as the policy follows it. After its lease has expired, only that still counts.
+    /// Releases what a try held, and learns from its verdict. `asked_wait` is its `Retry-After` as
+    /// the policy follows it. If the lease has expired, the try no longer counts towards spend or
+    /// budget.
     pub(crate) fn settle(
         &mut self,
         ask: &Ask<'_>,
@@ -340,13 +346,14 @@ impl Records<'_> {
         verdict: &Verdict,
         now: Time,
     ) -> bool {
-        // A rate limit is for the pause and the pace to deal with, and shows nothing of health.
+        // Pauses and the learned rate handle a rate limit, which says nothing about the host's
+        // health.
         let is_limited =
             !permit.is_probe && (ask.has_met_pace || self.has_met_a_rate_limit(ask, verdict, now));
         self.note_cost(ask, verdict);
         let spares_the_host = is_limited
             || self.doubts(ask, verdict)
-            || ask.options.is_its_own_trouble && verdict.fault != Fault::Nobody;
+            || ask.options.url_is_to_blame && verdict.fault != Fault::Nobody;
         self.count_free_block(ask, permit, verdict, now);
         let Self { account, host } = self;
         let was_live = account.leases.end(permit.lease);
@@ -356,7 +363,8 @@ impl Records<'_> {
         }
         account.spend(Cost { bytes: 0, ..verdict.cost });
         if ask.through_api && verdict.failure == Some(Failure::ReadTimeout) {
-            // The API works on, in one of the plan's slots. A caller's own timeout may be shorter.
+            // The API keeps working on the try, in one of the plan's slots, so hold a slot for it.
+            // The caller's own timeout may be shorter than the policy's.
             let timeout = ask.tuning.timeout.min(now.since(permit.sent));
             account.leases.take(ask, Cost::default(), now + timeout, now);
         }

@@ -4,16 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{BadPages, is_default};
 
-/// The newest result has at least this weight, so a host that changes its mind is soon followed.
+/// The newest result has at least this weight, so a change in a host's defences is soon noticed.
 const LEAST_WEIGHT: f32 = 0.25;
-/// The hopeful guess counts as this much of a result. With more, a host with few URLs would pay
-/// again for the middle tiers that have failed it.
+/// The weight of the starting guess that a route works, as a fraction of one result. With more
+/// weight, a host with few URLs would pay again for the middle tiers that have failed it.
 const GUESS_WEIGHT: f32 = 0.2;
-/// The most sections of one host that are told apart. The longest unused goes first.
+/// The most sections of one host that are tracked. The least recently used is dropped first.
 const SECTIONS: usize = 12;
-/// A route's share of a host's pages follows about this many of the latest.
+/// A route's share of a host's pages is averaged over about this many recent pages.
 const RECENT_PAGES: f32 = 64.0;
-/// Routes that were renamed or removed must not pile up.
+/// The most routes tracked, so that renamed or removed routes do not pile up.
 const ROUTES: usize = 64;
 
 /// The sections of a host that a fetch is in, the narrower first.
@@ -35,15 +35,15 @@ pub struct Learned {
 pub(crate) struct RouteRecord {
     /// A hash of the route's name.
     route: u32,
-    /// The share of recent fetches that got their page on it.
+    /// The share of recent fetches on this route that got their page.
     pub(crate) success: f32,
-    /// How many results that rests on, counting the hopeful guess that it starts from.
+    /// How many results `success` rests on, counting the starting guess.
     results: u8,
-    /// Whether its last failure was charged.
+    /// Whether the route's last failure was charged.
     pub(crate) bills_failures: bool,
-    /// How often it has been passed over since it last failed or was tried.
+    /// How often the route has been skipped since it last failed or was tried.
     pub(crate) passed_over: u16,
-    /// Its part of the host's recent pages. Only the whole host's records keep it.
+    /// The route's share of the host's recent pages. Only the whole-host records keep this.
     #[serde(default, skip_serializing_if = "is_default")]
     share: f32,
 }
@@ -55,7 +55,7 @@ impl RouteRecord {
 
     pub(crate) fn worked(&mut self) {
         self.add(1.0);
-        // If that is not enough for it to be chosen, it is worth another look at once.
+        // If one success is not enough for the route to be chosen, retest it at once.
         self.passed_over = u16::MAX;
     }
 
@@ -72,7 +72,8 @@ impl RouteRecord {
 }
 
 impl Learned {
-    /// By the first of these sections that has records of its own, or else by the whole host's.
+    /// The route's record in the first of these sections that has records, or else for the whole
+    /// host.
     pub(crate) fn get(&self, sections: Sections, route: u32) -> RouteRecord {
         let found = self.records(sections).iter().find(|record| record.route == route);
         found.copied().unwrap_or(RouteRecord::new(route))
@@ -115,14 +116,15 @@ impl Learned {
     }
 }
 
-/// With no spare room: there may be 100,000 hosts, and most have one section and one route.
+/// Inserts without leaving spare capacity: there may be 100,000 hosts, and most have one section
+/// and one route.
 fn insert_first<T>(list: &mut Vec<T>, item: T) {
     list.reserve_exact(1);
     list.insert(0, item);
 }
 
 fn entry(records: &mut Vec<RouteRecord>, route: u32) -> &mut RouteRecord {
-    let at = records.iter().position(|it| it.route == route).unwrap_or_else(|| {
+    let at = records.iter().position(|record| record.route == route).unwrap_or_else(|| {
         records.truncate(ROUTES - 1);
         insert_first(records, RouteRecord::new(route));
         0

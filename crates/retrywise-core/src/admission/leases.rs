@@ -1,4 +1,4 @@
-//! The tries in flight. Each holds a slot, and what it could cost.
+//! Leases on the tries in flight. Each lease holds a slot, and reserves what its try could cost.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -11,25 +11,25 @@ use crate::types::{Cost, Time};
 
 /// A member that has not renewed its leases for this long is taken for dead.
 const LAPSE: Duration = Duration::from_secs(5);
-/// One that lives renews them this often.
+/// A live member renews its leases this often.
 pub(super) const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Lease {
     id: u64,
-    /// The process in a fleet that holds it.
+    /// The fleet member that holds the lease, or 0 outside a fleet.
     member: u32,
     host: HostKey,
     credits: u64,
-    /// Only under a cap that counts them.
+    /// The bytes reserved. This is 0 unless a cap counts bytes.
     #[serde(default, skip_serializing_if = "is_default")]
     bytes: u64,
     expires: Time,
-    /// When it gives up its slot unless it is renewed. A process alone renews nothing.
+    /// When the lease gives up its slot unless it is renewed. None outside a fleet.
     #[serde(default, skip_serializing_if = "is_default")]
     lapses: Option<Time>,
-    /// It holds no slot. Its credits stay reserved, and not spent, so that a member that was only
-    /// cut off can still settle it.
+    /// The lease no longer holds a slot. Its credits stay reserved but not spent, so that a member
+    /// that was only cut off can still settle it.
     #[serde(default, skip_serializing_if = "is_default")]
     has_lapsed: bool,
 }
@@ -46,7 +46,7 @@ impl Lease {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Leases {
-    /// In order of id.
+    /// The open leases, in order of id.
     out: VecDeque<Lease>,
     last_id: u64,
     reserved: u64,
@@ -54,7 +54,7 @@ pub(super) struct Leases {
     reserved_bytes: u64,
     /// No lease expires before this.
     next_expiry: Time,
-    /// How many of them have lapsed.
+    /// How many of the leases have lapsed.
     #[serde(default, skip_serializing_if = "is_default")]
     lapsed: u32,
 }
@@ -90,7 +90,7 @@ impl Leases {
         self.last_id
     }
 
-    /// Has the tries in flight reserve at least this much: those to one host, or else all.
+    /// Raises the credits reserved by the tries in flight to `host`, or with None by all tries.
     pub(super) fn raise(&mut self, credits: u64, host: Option<HostKey>) {
         let is_meant =
             |lease: &&mut Lease| lease.credits > 0 && host.is_none_or(|host| host == lease.host);
@@ -111,7 +111,7 @@ impl Leases {
         true
     }
 
-    /// Ends the leases that have expired. Returns false if none can have.
+    /// Ends the leases that have expired. Returns false if it is too early for any to have expired.
     pub(super) fn expire(&mut self, now: Time) -> bool {
         let is_due = now >= self.next_expiry;
         if is_due {
@@ -124,13 +124,13 @@ impl Leases {
         self.retain(|lease| lease.member == member);
     }
 
-    /// Makes a member's leases those that it knows itself to hold.
+    /// Replaces a member's leases with those in `known`, the member's own record of them.
     pub(super) fn align(&mut self, member: u32, known: &Self, now: Time) {
         self.insert(known.out.iter().filter(|lease| now < lease.expires));
         self.retain(|lease| lease.member != member || known.find(lease.id).is_ok());
     }
 
-    /// Adds those of `seen` that are missing, for the members that `is_wanted` picks.
+    /// Restores the leases in `seen` that are missing, for the members that `is_wanted` picks.
     pub(super) fn put_back(&mut self, seen: &Self, is_wanted: impl Fn(u32) -> bool) {
         self.insert(seen.out.iter().filter(|lease| is_wanted(lease.member)));
         self.recount();
@@ -145,8 +145,8 @@ impl Leases {
         }
     }
 
-    /// Shows that a member lives. Should it die, each of its tries holds its slot until it is
-    /// `worked_on` old.
+    /// Renews a member's leases. If the member dies, each of its tries holds its slot until it is
+    /// `worked_on` old, since the API may still be working on it.
     pub(super) fn renew(&mut self, member: u32, worked_on: Duration, now: Time) {
         let is_due =
             |lease: &Lease| lease.lapses.is_none_or(|at| at.since(now) <= LAPSE - RENEW_EVERY);
@@ -172,7 +172,7 @@ impl Leases {
         self.lapsed > 0 && self.find(id).is_ok_and(|at| self.out[at].has_lapsed)
     }
 
-    /// When each of the leases that `later` no longer has was taken.
+    /// The send time of each lease that is gone from `later`.
     pub(super) fn ended_in<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = Time> + 'a {
         self.out.iter().filter(|lease| later.find(lease.id).is_err()).map(Lease::sent)
     }
@@ -215,7 +215,7 @@ impl Leases {
         Cost::new(0, self.reserved, self.reserved_bytes)
     }
 
-    /// The part of what is reserved that a try's end may yet give back.
+    /// The reserved cost of the leases that have not lapsed, which may still be released.
     pub(super) fn reserved_by_the_living(&self) -> Cost {
         match self.lapsed {
             0 => self.reserved(),

@@ -13,20 +13,20 @@ use crate::policy::Rules;
 use crate::profile::HostKey;
 use crate::types::{Cost, Time};
 
-/// A member that has reminded the store and not reconciled it within this time is dead.
+/// A member that has called `remind` but not `reconcile` within this time is taken for dead.
 const RECONCILES_WITHIN: Duration = Duration::from_secs(30);
 const RESTARTS_WITHIN: Duration = Duration::from_secs(5);
 /// By default Redis takes 30 s to give up on a primary, and 60 s on a replica.
 const FAILS_OVER_WITHIN: Duration = Duration::from_secs(120);
-/// An API is taken to work on a dead member's try for this many times as long as is usual.
+/// An API is assumed to keep working on a dead member's try for this many times the usual duration.
 const WORKED_ON: u32 = 2;
-/// Each try has this small a part in the usual time.
+/// Each try has a weight of one in this many in the moving average of durations.
 const SMOOTHING: u32 = 8;
 
-/// How a call's process stands to a fleet.
+/// How a call's process is connected to a fleet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Link {
-    /// Zero for a process that is in no fleet.
+    /// The process's id in the fleet, or 0 if it is in none.
     pub(crate) member: u32,
     pub(crate) cut_off_since: Option<Time>,
     fails_over: bool,
@@ -48,7 +48,8 @@ impl Link {
     }
 }
 
-/// A store's count is short, and what others spent after a job last saw it cannot be known.
+/// The store has lost spend, and what other members spent after this job's last run cannot be
+/// known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LostSpend {
     /// What the account had spent when the job last ran.
@@ -70,27 +71,27 @@ pub struct LostSpend {
 pub struct Member {
     rules: Rules,
     link: Link,
-    /// The records as last committed, with only this member's leases. The account's spend is what
-    /// the store has not heard of yet.
+    /// The records as last committed, with only this member's leases. The account's spend here is
+    /// only the part that has not reached the store yet.
     own: RecordTable,
     /// The account as last committed.
     seen: Usage,
     checkpoint: Checkpoint,
     seen_leases: Leases,
     seen_at: Time,
-    /// How long its tries have taken lately.
+    /// The moving average of this member's try durations.
     usual: Option<Duration>,
     seen_other_counts: Vec<Count>,
-    /// What the account must have spent, under the caps over all accounts and under its own, until
-    /// the store has been told.
+    /// Lower bounds on the account's spend, for the overall caps and for its own. They are kept
+    /// until the store has accepted them.
     floors: Option<[Cost; 2]>,
-    /// Whether the last reconciling has told it.
+    /// Whether the last `reconcile` applied `floors` to the store's account.
     has_raised: bool,
 }
 
 impl Member {
-    /// When the store comes back, every member gets this long to [`remind`](Self::remind) it
-    /// before any sends on its word.
+    /// When the store comes back, no member sends for this long, so that every member can first
+    /// [`remind`](Self::remind) it of what was lost.
     pub const REJOIN_AFTER: Duration = Duration::from_millis(1500);
 
     /// A member that has done nothing yet. Draw its id at random.
@@ -110,7 +111,7 @@ impl Member {
         }
     }
 
-    /// Says whether the store has a replica to take its place, which is slower than a restart.
+    /// Says whether the store fails over to a replica, which takes longer than a restart.
     #[must_use]
     pub fn failing_over(self, fails_over: bool) -> Self {
         Self { link: Link { fails_over, ..self.link }, ..self }
@@ -137,9 +138,9 @@ impl Member {
         (self.floors, self.has_raised) = (Some(bills.map(|bill| bill.cost)), false);
     }
 
-    /// Checks the store against the `last` that a job saw of it. A member that ran up to a loss
-    /// can put the count back; a job that was stopped can only if all of it was its `own_bill`.
-    /// Otherwise a cap lets nothing through until the user has `stated` the account's spend.
+    /// Checks the store against `last`, the job's last view of it. A running member can restore a
+    /// lost count. A job that was stopped can do so only if the whole count was its `own_bill`.
+    /// Otherwise a capped job is refused until the user has `stated` the account's spend.
     pub fn resume(
         &mut self,
         shared: &mut Account,
@@ -171,33 +172,33 @@ impl Member {
         self.checkpoint
     }
 
-    /// How long ago its last commit was.
+    /// The time since this member's last commit.
     pub fn silent_for(&self, now: Time) -> Duration {
         now.since(self.seen_at)
     }
 
-    /// Whether it must reconcile now, with or without a step, lest it be taken for dead.
+    /// Whether this member must reconcile now, even with no step to take, or be taken for dead.
     pub fn must_renew(&self, now: Time) -> bool {
         self.silent_for(now) >= RENEW_EVERY && self.seen_leases.held_by(self.link.member) > 0
     }
 
     /// Tells a store that has just come back what this member holds and has seen spent.
     ///
-    /// What it spent meanwhile is only reserved for now. Were it added, another member's higher
-    /// figure for the time before could overwrite it.
+    /// The spend during the outage is only reserved for now. If it were added, another member's
+    /// higher figure from before the outage could overwrite it.
     pub fn remind(&mut self, shared: &mut Account, now: Time) {
         self.restore(shared, now);
-        let unheard = self.unheard().credits_at_most();
-        if unheard > 0 {
-            shared.leases.reserve(self.link.member, unheard, now + RECONCILES_WITHIN, now);
+        let unreported = self.unreported().credits_at_most();
+        if unreported > 0 {
+            shared.leases.reserve(self.link.member, unreported, now + RECONCILES_WITHIN, now);
         }
     }
 
     /// Brings the store's account in line with all that this member knows.
     pub fn reconcile(&mut self, shared: &mut Account, now: Time) {
         self.restore(shared, now);
-        shared.spend(self.unheard());
-        // Not while reminding: after an outage, no one has renewed anything.
+        shared.spend(self.unreported());
+        // `remind` must not lapse leases, because during an outage no member could renew them.
         if shared.leases.lapse(now) && self.rules.provider().is_api() {
             shared.slots.start_again(shared.leases.len(), self.rules.overall());
         }
@@ -205,16 +206,18 @@ impl Member {
 
     fn restore(&mut self, shared: &mut Account, now: Time) {
         let (member, tuning) = (self.link.member, self.rules.overall());
-        // Before our own leases hide that the store has lost any.
+        // Check for a loss before restoring our own leases, which would hide it.
         shared.start_periods(tuning, now);
         if shared.corrected_at <= self.checkpoint.corrected_at {
             shared.put_back_other_counts(&self.seen_other_counts, now);
         }
         shared.recover(member, &self.checkpoint, &self.seen_leases, now);
-        // Before any expire, so that a try that was settled in an outage does not count twice.
+        // Align before expiring leases, so that a try settled during an outage does not count
+        // twice.
         shared.leases.align(member, &self.own.account().leases, now);
         shared.catch_up(tuning, now);
-        // A site stops when the connection closes.
+        // A direct try stops when its connection closes, so only an API's try outlives a dead
+        // member.
         let usual = self.usual.filter(|_| self.rules.provider().is_api()).unwrap_or_default();
         shared.leases.renew(member, usual.saturating_mul(WORKED_ON), now);
         for (caps, floor) in tuning.both_caps().into_iter().zip(self.floors.into_iter().flatten()) {
@@ -223,8 +226,8 @@ impl Member {
         self.has_raised = true;
     }
 
-    /// What it has spent that the store has not heard of.
-    fn unheard(&mut self) -> Cost {
+    /// This member's spend that has not reached the store.
+    fn unreported(&mut self) -> Cost {
         self.own.account().count.spent
     }
 
@@ -242,7 +245,7 @@ impl Member {
             let (took, usual) = (now.since(sent), self.usual.unwrap_or(now.since(sent)));
             self.usual = Some(usual - usual / SMOOTHING + took / SMOOTHING);
         }
-        (self.seen, self.seen_at) = (account.at_a_glance(&self.rules, now), now);
+        (self.seen, self.seen_at) = (account.snapshot(&self.rules, now), now);
         (self.checkpoint, self.seen_leases) = (Checkpoint::of(&account), account.leases.clone());
         account.leases.keep_only(self.link.member);
         self.seen_other_counts.clone_from(&account.other_counts);
@@ -257,7 +260,7 @@ impl Member {
 
     /// The account as this member last saw it.
     pub fn usage(&mut self) -> Usage {
-        let alone = self.own.account().at_a_glance(&self.rules, self.seen_at);
+        let alone = self.own.account().snapshot(&self.rules, self.seen_at);
         let (spent, cost) = (self.seen.spent + alone.spent, self.seen.own.cost + alone.spent);
         let tariff = self.rules.tariff();
         let (money, own) = (

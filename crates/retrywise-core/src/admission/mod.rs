@@ -1,8 +1,9 @@
 //! The gate that every try passes, and what it reads: one record for the account and one for each
 //! target host.
 //!
-//! The records are plain data. [`RecordTable`] keeps them in memory; a fleet or a ledger keeps them in a store,
-//! runs the same functions on what it read, and writes them back if nothing changed meanwhile.
+//! The records are plain data. [`RecordTable`] keeps them in memory; a fleet or a ledger keeps them
+//! in a store, runs the same functions on what it read, and writes them back if nothing changed
+//! meanwhile.
 
 mod bad_pages;
 mod breaker;
@@ -73,7 +74,7 @@ pub struct Account {
     budget: Budget,
     pause: Option<Box<Pause>>,
     breaker: ProviderBreaker,
-    /// That of the caps over all accounts, of whichever process looked last.
+    /// The count for the overall caps of whichever process used the record last.
     #[serde(flatten)]
     count: Count,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -81,13 +82,14 @@ pub struct Account {
     /// When a user last set a count.
     #[serde(default, skip_serializing_if = "is_default")]
     corrected_at: Option<Time>,
-    /// What a try is expected to carry. It is learned only under a cap that counts bytes.
+    /// The expected size of a page. It is learned only under a cap that counts bytes.
     #[serde(default, skip_serializing_if = "is_default")]
     page_bytes: Option<u64>,
-    /// Its key or its credit has failed, so fetches that have another account take that until then.
+    /// After the account's key or credit fails, fetches prefer other accounts until this time.
     #[serde(default, skip_serializing_if = "is_default")]
     set_aside_until: Time,
-    /// When a fleet's record was first written. A later time shows that it has been lost.
+    /// When a fleet's record was first written. If this moves later, the record was lost and made
+    /// anew.
     #[serde(default, skip_serializing_if = "is_default")]
     counted_since: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -104,14 +106,15 @@ pub struct Account {
 pub struct Host {
     budget: Budget,
     pause: Option<Box<Pause>>,
-    /// One for each price tier in use.
+    /// A breaker for each price tier in use.
     breakers: SmallVec<[(u8, HostBreaker); 1]>,
     last_success: Option<Time>,
     last_try: Time,
-    /// The first account's record holds it, for the routes of all.
+    /// What is known of the host's routes. Only the first account's record holds this, for all
+    /// accounts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) learned: Option<Box<Learned>>,
-    /// When the first of the tries was sent that a proxy has refused since the host last answered.
+    /// When a proxy first failed to reach the host, since the host last answered.
     #[serde(default, skip_serializing_if = "is_default")]
     unreachable_since: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -125,7 +128,7 @@ pub struct Host {
 /// The two records that one call reads and changes. Hold them exclusively while it does.
 #[derive(Debug)]
 pub struct Records<'a> {
-    /// The account's.
+    /// The account's record.
     pub account: &'a mut Account,
     /// The record of the call's own host.
     pub host: &'a mut Host,
@@ -137,12 +140,12 @@ impl Records<'_> {
     }
 
     /// Whether the host has given a page at this price tier, and is not parked on it.
-    pub(crate) fn gives_pages(&self, tier: u8) -> bool {
-        self.host.breakers.iter().any(|(own, breaker)| *own == tier && breaker.gives_pages())
+    pub(crate) fn is_working(&self, tier: u8) -> bool {
+        self.host.breakers.iter().any(|(own, breaker)| *own == tier && breaker.is_working())
     }
 }
 
-/// An account at a glance.
+/// A snapshot of an account's spend and slots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
@@ -162,7 +165,7 @@ pub struct Usage {
     pub(crate) own: Spent,
 }
 
-/// Several accounts at a glance. They are parked only if all are.
+/// Sums several accounts. The sum is parked only if every account is.
 impl std::iter::Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(accounts: I) -> Self {
         let both = |one: Self, other: Self| Self {
@@ -179,10 +182,10 @@ impl std::iter::Sum for Usage {
 }
 
 impl Account {
-    /// The account at a glance.
+    /// A snapshot of the account's spend and slots.
     pub fn usage(&mut self, rules: &Rules, now: Time) -> Usage {
         self.catch_up(rules.overall(), now);
-        self.at_a_glance(rules, now)
+        self.snapshot(rules, now)
     }
 
     /// Whether forgetting this record would forget spending.
@@ -201,7 +204,7 @@ impl Account {
         now >= self.set_aside_until
     }
 
-    fn at_a_glance(&mut self, rules: &Rules, now: Time) -> Usage {
+    fn snapshot(&mut self, rules: &Rules, now: Time) -> Usage {
         let (tuning, tariff) = (rules.overall(), rules.tariff());
         let (reserved, page_bytes) = (self.leases.reserved_by_the_living(), self.page_bytes);
         let of_the_dead = recovery::excess(self.leases.reserved(), reserved);
@@ -218,7 +221,7 @@ impl Account {
         }
     }
 
-    /// Applies what time alone changes.
+    /// Starts new periods and expires leases, as time requires.
     fn catch_up(&mut self, tuning: &Tuning, now: Time) {
         self.start_periods(tuning, now);
         self.expire_leases(now);
@@ -241,7 +244,7 @@ impl Host {
     }
 }
 
-/// Why the gate is shut for now.
+/// Why the gate refuses a try for now.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Block {
     pub(crate) cause: Cause,
@@ -252,7 +255,7 @@ pub(crate) struct Block {
     /// Patience has run out, and a last try has failed.
     pub(crate) given_up: bool,
     pub(crate) park: Option<ParkState>,
-    /// Between two tries, under a rate.
+    /// The time between two tries, if a rate is the cause.
     pub(crate) gap: Option<Duration>,
 }
 
@@ -262,33 +265,34 @@ impl Block {
     }
 }
 
-/// The one try that is let through to see how things stand.
+/// The one try that is let through to test a park or a pause.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Probe {
     lease: u64,
-    /// After this, no one waits for it.
+    /// After this time, other calls stop waiting for the probe.
     until: Time,
 }
 
 impl Probe {
-    /// Nothing wakes those who wait for a probe, as it may be in another process. They poll.
+    /// How often calls poll while they wait for a probe. Nothing wakes them, since the probe may be
+    /// in another process.
     const POLL: Duration = Duration::from_millis(100);
     /// A call asks this much later for each probe that it has made, so that one whose own URL
     /// always fails cannot keep a park or a pause going while others wait.
-    const DEFERENCE: Duration = Duration::from_millis(20);
+    const DELAY_PER_PROBE: Duration = Duration::from_millis(20);
 
     /// How soon to look again for the end of a test that has lasted this long.
     pub(crate) fn poll_after(lasted: Duration) -> Duration {
         (lasted / 8).clamp(Self::POLL / 4, Self::POLL * 10)
     }
 
-    /// When to look again, if it is still out.
+    /// When to look again, if the probe is still in flight.
     fn awaited(probe: Option<Self>, now: Time) -> Option<Time> {
-        probe.filter(|it| now < it.until).map(|it| it.until.min(now + Self::POLL))
+        probe.filter(|probe| now < probe.until).map(|probe| probe.until.min(now + Self::POLL))
     }
 }
 
-/// Fields that came after the first stored format are left out while they say nothing.
+/// Lets serde omit the fields that were added after the first stored format, while they are unset.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -8,7 +8,7 @@ use super::{Ask, Block, Permit, Probe, Records};
 use crate::profile::HostKey;
 use crate::types::{Cause, Time, Verdict};
 
-/// A try that is this little late keeps its place in the timetable. Otherwise every timer's
+/// A try that is at most this late keeps its place in the timetable. Otherwise every timer's
 /// lateness would lower the rate.
 const TOLERANCE: Duration = Duration::from_millis(10);
 
@@ -38,7 +38,7 @@ impl Pace {
 pub(super) struct DomainPace {
     domain: HostKey,
     pace: Pace,
-    /// From then on it holds no try back, and is dropped.
+    /// After this time the entry holds no try back, and is dropped.
     expires: Time,
 }
 
@@ -47,7 +47,8 @@ impl Records<'_> {
         let (gap, while_closed) = (self.host_gap(ask), self.gap_while_closed(ask));
         let turn = self.host_pace(ask).check(Cause::HostPaced, gap.max(while_closed), now);
         turn.map_err(|block| {
-            // Any answer may end a closure, and nothing wakes a call that waits for its turn.
+            // Poll, since any answer may show that the limit has lifted, and nothing wakes a paced
+            // call.
             let poll = now.deadline(while_closed.map(Probe::poll_after));
             Block { until: block.until.min(poll), gap, ..block }
         })
@@ -57,7 +58,8 @@ impl Records<'_> {
         self.account.pace.check(Cause::AccountPaced, account_gap(ask), now)
     }
 
-    /// The learned gap, if that is what holds the host back. Only then does a try test it.
+    /// The learned gap, if it is what limits the host now. Only then does a try's result test the
+    /// gap.
     pub(super) fn gap_in_use(&self, now: Time) -> Option<Duration> {
         self.learned_gap().filter(|&gap| now.since(self.host.last_try) <= gap + gap / 2 + TOLERANCE)
     }
@@ -114,7 +116,8 @@ impl Records<'_> {
         own.max(self.account.pace.due(account_gap(ask)))
     }
 
-    /// Makes one timetable of a host's at all accounts.
+    /// Copies the host's latest turn to every account's record, so that one rate covers all
+    /// accounts.
     pub(crate) fn share_pace(accounts: &mut [Records<'_>], ask: &Ask<'_>, now: Time) {
         let latest =
             accounts.iter().map(|records| records.host_pace(ask)).max().unwrap_or_default();

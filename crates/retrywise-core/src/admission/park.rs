@@ -1,4 +1,4 @@
-//! A host or the provider that gets only probes, until one shows that it is back.
+//! A park is an open circuit breaker: a host or the provider gets only probes, until one succeeds.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub(super) struct Park {
 #[serde(default)]
 pub(crate) struct Symptom {
     pub(crate) is_transient: bool,
-    /// It was turned away on purpose, as by a 403. More tries would only prolong that.
+    /// The try was refused on purpose, as by a 403. More tries would only prolong the block.
     is_block: bool,
     is_charged: bool,
     pub(crate) took: Duration,
@@ -45,7 +45,8 @@ impl Symptom {
         }
     }
 
-    /// A block page is metered like any other, where an outage costs next to nothing.
+    /// Whether a probe costs nothing. A block page's bytes are metered, but an outage sends almost
+    /// none.
     fn is_free(self, metered: bool) -> bool {
         !(self.is_charged || self.is_block && metered)
     }
@@ -54,10 +55,10 @@ impl Symptom {
 /// What a call needs to know of a park in order to wait for it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ParkState {
-    /// Until then the park is worth waiting out. None if it never was, for this call.
+    /// The park is worth waiting out until this time. None if this call should not wait for it.
     pub(crate) waited_until: Option<Time>,
     pub(crate) symptom: Symptom,
-    /// One in this many of the calls that it would refuse goes as a probe.
+    /// One in this many refused calls goes as an extra probe.
     pub(crate) sample: Option<u32>,
     /// The host has given a page, but not many more than failures.
     pub(crate) is_flaky: bool,
@@ -68,9 +69,9 @@ pub(crate) struct ParkState {
 pub(super) enum Sign {
     Up,
     Down,
-    /// It failed through someone else's fault.
+    /// The try failed through another party's fault.
     Unclear,
-    /// It never got far enough to be a test.
+    /// The try never got far enough to be a test.
     Void,
 }
 
@@ -83,11 +84,17 @@ impl Park {
     ) -> Box<Self> {
         let symptom = Symptom::of(verdict, took);
         let next_probe = now + gap(Duration::ZERO, symptom, tuning);
-        let (last_failed, probe, refused) = Default::default();
-        Box::new(Self { since: now, next_probe, last_failed, probe, symptom, refused })
+        Box::new(Self {
+            since: now,
+            next_probe,
+            last_failed: Time::default(),
+            probe: None,
+            symptom,
+            refused: 0,
+        })
     }
 
-    /// How this park stands for one call. A probe may go once `until` has come.
+    /// The refusal that this park gives one call. A probe may go once its `until` has come.
     pub(super) fn block(
         &self,
         cause: Cause,
@@ -101,7 +108,8 @@ impl Park {
         let end = waited_until.unwrap_or(Time::NEVER);
         let given_up = self.last_failed >= end;
         let due = if given_up { self.next_probe } else { self.next_probe.min(end) };
-        let until = Probe::awaited(self.probe, now).unwrap_or(due + Probe::DEFERENCE * ask.probes);
+        let until =
+            Probe::awaited(self.probe, now).unwrap_or(due + Probe::DELAY_PER_PROBE * ask.probes);
         let sample = ask.tuning.breaker.sample.filter(|_| self.symptom.is_free(ask.tuning.metered));
         let park = Some(ParkState { waited_until, symptom: self.symptom, sample, is_flaky: false });
         Block { given_up, park, ..Block::new(cause, self.since, until) }
@@ -111,7 +119,7 @@ impl Park {
         self.probe = Some(Probe { lease, until: expires });
     }
 
-    /// Lets another probe go, if the one that is out will never be settled.
+    /// Lets another probe go, if the probe in flight belongs to a dead fleet member.
     pub(super) fn recall_probe(&mut self, has_lapsed: impl Fn(u64) -> bool) {
         self.probe.take_if(|probe| has_lapsed(probe.lease));
     }
@@ -122,8 +130,8 @@ impl Park {
         self.refused == 0
     }
 
-    /// Takes in a try's result, and returns whether the park is over. Only a probe decides.
-    /// The gap to the next grows with the time since `from`.
+    /// Records a try's result, and returns whether the park is over. Only a probe decides. The gap
+    /// to the next probe grows with the time since `from`.
     pub(super) fn settle(
         &mut self,
         (sign, verdict): (Sign, &Verdict),
@@ -143,8 +151,8 @@ impl Park {
         sign == Sign::Up
     }
 
-    /// Has the next probe leave half a gap after this one left, if this one cost nothing. It is for
-    /// a park that every call waits for.
+    /// Halves the gap to the next probe, if this probe cost nothing. Use this for a park that holds
+    /// up every call.
     pub(super) fn hurry(&mut self, permit: &Permit, now: Time) {
         if self.last_failed == permit.sent && !self.symptom.is_charged {
             self.next_probe = permit.sent + self.next_probe.since(now) / 2;

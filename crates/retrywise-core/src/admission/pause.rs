@@ -8,19 +8,19 @@ use super::{Ask, Block, Permit, Probe};
 use crate::types::{Cause, Time};
 
 const LONGEST: Duration = Duration::from_secs(3600);
-/// How long the rest wait for the first try after a pause. A slow page must not hold them up.
+/// How long other calls wait for the first try after a pause. A slow page must not hold them up.
 const PROBE_WAIT: Duration = Duration::from_secs(3);
-/// A pause that no try has tested for this long after its end no longer belongs to a run.
+/// If no try comes for this long after a pause ends, the next pause starts a new series.
 const STALE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Pause {
-    /// The start of this unbroken run of pauses.
+    /// The start of this unbroken series of pauses.
     since: Time,
     until: Time,
-    /// When the try that last renewed it was sent.
+    /// When the try that last renewed the pause was sent.
     renewed_by: Time,
-    /// How many pauses the run has had.
+    /// How many pauses the series has had.
     count: u32,
     #[serde(rename = "lookout")]
     probe: Option<Probe>,
@@ -37,9 +37,9 @@ impl Pause {
         let until = now + wait.min(LONGEST);
         let renewed_by = permit.sent;
         match pause {
-            // The tries of one burst make one pause between them.
+            // All the tries of one burst count as a single pause.
             Some(pause) if !pause.was_tested_by(permit) => {
-                // A try that has gone first already is now too early to show anything.
+                // A probe that is already in flight was sent too early to test the longer pause.
                 (pause.until, pause.probe) = (pause.until.max(until), None);
             }
             _ => {
@@ -50,12 +50,13 @@ impl Pause {
         }
     }
 
-    /// The backoff step for a pause that this try is about to impose with no wait named.
+    /// The backoff step for the pause that this try is about to impose, if the answer named no
+    /// wait.
     pub(super) fn step(pause: Option<&Self>, permit: &Permit) -> u32 {
         pause.map_or(0, |pause| pause.count - u32::from(!pause.was_tested_by(permit)))
     }
 
-    /// Whether the try was sent after the pause ended. An earlier one's answer shows nothing.
+    /// Whether the try was sent after the pause ended. An earlier try's answer shows nothing.
     pub(super) fn was_tested_by(&self, permit: &Permit) -> bool {
         permit.sent >= self.until
     }
@@ -70,7 +71,7 @@ impl Pause {
     }
 
     pub(super) fn check(&self, cause: Cause, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
-        let until = self.until + Probe::DEFERENCE * ask.limited;
+        let until = self.until + Probe::DELAY_PER_PROBE * ask.limited;
         if now < until {
             let given_up = ask.options.patience.is_some_and(|patience| {
                 let end = patience.end(self.since);
@@ -87,7 +88,7 @@ impl Pause {
         self.probe.get_or_insert(Probe { lease, until: now + PROBE_WAIT });
     }
 
-    /// Lets another try go first in place of one that will bring no answer.
+    /// Lets another try be the probe, because the try with this lease will bring no answer.
     pub(super) fn recall(&mut self, lease: u64) {
         self.probe.take_if(|probe| probe.lease == lease);
     }

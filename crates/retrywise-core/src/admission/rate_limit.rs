@@ -1,9 +1,10 @@
 //! Learns a site's rate limit from its 429s.
 //!
-//! A limit works in cycles: pages, then a closure in which tries are refused. Each closure shows two
-//! things. The limit is below the rate that was refused, and no lower than the cycle's pages over
-//! its length. So the host goes on at the second, and pages raise the rate towards the first. The
-//! longer the limit has lasted, the longer the rate stays there before it searches for more.
+//! A limit works in cycles: pages, then a closure in which tries are refused. Each closure shows
+//! two things. The limit is below the rate that was refused, and no lower than the cycle's pages
+//! over its length. So the host resumes at the lower bound, and each page raises the rate towards
+//! the upper bound. The longer the limit has lasted, the longer the rate stays there before it
+//! searches for more.
 
 use std::time::Duration;
 
@@ -12,35 +13,37 @@ use serde::{Deserialize, Serialize};
 use super::{Ask, Permit, is_default};
 use crate::types::Time;
 
-/// No limit's window is taken to be shorter than a second, to which this adds room for jitter,
+/// The shortest window that a limit is assumed to have: one second, plus room for jitter.
 const SHORTEST_WINDOW: Duration = Duration::from_millis(1040);
-/// or longer than this.
+/// The longest window that a limit is assumed to have.
 const LONGEST_WINDOW: Duration = Duration::from_secs(120);
 /// A second is counted in this many parts.
 const TICKS: usize = 16;
 const LONGEST_GAP: Duration = Duration::from_secs(30);
-/// A rate that has grown past this gap is forgotten.
+/// A learned rate is dropped once its gap shrinks below this.
 const SHORTEST_GAP: Duration = Duration::from_millis(1);
 /// `Retry-After` is rounded up to whole seconds, so on average it is this much too long.
 const ROUNDING: Duration = Duration::from_millis(500);
 /// A first closure that is longer than this may be a bad spell, and does not slow the host.
-const SPELL: Duration = Duration::from_secs(2);
+const LONGEST_FIRST_CLOSURE: Duration = Duration::from_secs(2);
 /// A closure that is longer than this is taken for the rest of a long window.
 const LONG_CLOSURE: Duration = Duration::from_secs(5);
-/// This many pages are a fair measure of a rate.
-const ENOUGH: u32 = 8;
-/// What begins a closure: a refusal that names a wait, or two within about this many pages.
+/// This many pages are enough to measure a rate.
+const PAGES_TO_MEASURE: u32 = 8;
+/// The evidence that begins a closure: one refusal that names a wait, or two refusals within about
+/// this many pages.
 const EVIDENCE: u32 = 16;
 /// A call may meet the limit this often before its URL is suspected.
 const BAD_LUCK: u32 = 3;
-/// The first measure of a limit is kept to for this long for each page in it, up to `FIRST_TRUST`.
+/// The first measure of a limit is trusted this long for each page measured, up to `FIRST_TRUST`.
 const TRUST_FOR_A_PAGE: Duration = Duration::from_millis(1500);
 const FIRST_TRUST: Duration = Duration::from_secs(8);
-/// Later ones earn trust only once refusals have come for this long, so that a burst earns none.
-const YOUTH: Duration = Duration::from_secs(4);
+/// Later measures are trusted only once refusals have come for this long, so a burst earns no
+/// trust.
+const UNTRUSTED_FOR: Duration = Duration::from_secs(4);
 /// The longest that a rate stays at its limit before it searches for more.
 const LONGEST_TRUST: Duration = Duration::from_secs(60);
-/// The rate is dropped at this many refusals that came below a rate which the site has allowed.
+/// The rate is dropped after this many refusals at a rate that the site has allowed before.
 const MOST_FUTILE_CUTS: u8 = 2;
 
 /// What one host's answers have shown of its limit. Tries count at the time they were sent.
@@ -59,7 +62,7 @@ pub(super) struct RateLimit {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Cycle {
-    /// When the first was sent, moved on by the lulls in which the site was not asked.
+    /// When the cycle's first page was requested, moved later by any idle time since.
     start: Time,
     pages: u32,
 }
@@ -79,16 +82,16 @@ struct Refusals {
     in_a_row: u32,
     /// When the closure was seen to begin, or to end. Earlier tries show nothing new.
     noticed: Time,
-    /// A URL that was refused has come after all.
+    /// A URL that was refused has later been served.
     has_relented: bool,
-    /// Refusals add to it, and pages take from it.
+    /// Evidence of a limit. Refusals add to it, and pages subtract from it.
     evidence: u32,
     /// Slowing down has not helped here, so it takes more evidence to do so again.
     is_doubted: bool,
     rate: Option<LearnedRate>,
 }
 
-/// It lasts from a refusal until a try that was sent after that is served.
+/// A time in which the site refuses tries. It lasts from a refusal until a later try is served.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Closure {
@@ -104,7 +107,7 @@ struct LearnedRate {
     gap: Duration,
     /// The gap at which the limit is thought to be.
     limit: Option<Duration>,
-    /// The rate grows past that limit only from then on.
+    /// The rate may grow past `limit` only after this time.
     trusted_until: Time,
     /// In this time the rate covers about two thirds of its way to the limit.
     approach: Duration,
@@ -112,7 +115,8 @@ struct LearnedRate {
     since: Time,
     /// The shortest gap that the site has allowed over a whole paced cycle.
     proven: Option<Duration>,
-    /// How much more often it was refused below the proven rate than above.
+    /// The refusals below the proven rate, minus those above it. A high count shows that slowing is
+    /// futile.
     futile_cuts: u8,
 }
 
@@ -135,13 +139,14 @@ impl RateLimit {
         self.last_page.is_some_and(|page| now <= page + LONGEST_WINDOW)
     }
 
-    /// While a limit is in play: by when the site will give another page, if that is all it is.
+    /// The time by which the site will give another page if its refusals are only a rate limit.
+    /// None if no limit is known.
     pub(super) fn next_page_by(&self) -> Option<Time> {
         self.refusals.as_ref().filter(|known| known.closure.is_some() || known.rate.is_some())?;
         Some(self.last_page? + LONGEST_WINDOW)
     }
 
-    /// Whether this call's refusal is the limit's doing, as opposed to a ban, or its own URL's.
+    /// Whether this call's refusal is due to the rate limit, and not to a ban or to its own URL.
     pub(super) fn explains(&self, ask: &Ask<'_>, now: Time) -> bool {
         let (Some(refusals), Some(last_page)) = (&self.refusals, self.last_page) else {
             return false;
@@ -197,12 +202,13 @@ impl RateLimit {
         self.last_page = self.last_page.max(Some(sent));
     }
 
-    /// The present closure, if it can be a limit's. A site that refuses from the start is down.
+    /// The present closure, if a rate limit can explain it. A site that refuses from the start is
+    /// down.
     fn closure(&self) -> Option<Closure> {
         self.refusals.as_ref()?.closure.filter(|closure| self.is_in_play(closure.latest))
     }
 
-    /// The gap between the cycle's pages, were they spread until this time.
+    /// The gap between the cycle's pages if they were spread evenly until `end`.
     fn gap_until(&self, end: Time) -> Duration {
         let length = end.max(self.last_page.unwrap_or(end)).since(self.cycle.start);
         (length / self.cycle.pages.max(1)).min(LONGEST_GAP)
@@ -212,7 +218,9 @@ impl RateLimit {
     /// is the commonest window, and a longer closure may be only a bad spell.
     fn gap_after(&self, closure: Closure) -> Duration {
         match self.rate() {
-            None if closure.length() <= SPELL || self.cycle.pages >= ENOUGH => {
+            None if closure.length() <= LONGEST_FIRST_CLOSURE
+                || self.cycle.pages >= PAGES_TO_MEASURE =>
+            {
                 SHORTEST_WINDOW / self.last_second.pages().max(1)
             }
             rate => self.gap_until(closure.reopens).max(rate.unwrap_or_default().gap),
@@ -224,17 +232,18 @@ impl RateLimit {
         let (closed, gap) = (closure.length(), self.gap_after(closure));
         let new = LearnedRate { since: closure.first, ..LearnedRate::default() };
         let rate = self.rate().unwrap_or(new);
-        // The dearer the closures and the rarer a page, the more slowly the limit is neared.
+        // Approach the limit more slowly when closures are long and pages are rare.
         let penalty = closed.max(now.since(permit.sent)).min(LONGEST_WINDOW);
         let approach = (3 * penalty / 2 + 10 * gap.max(SHORTEST_GAP)).max(4 * rate.approach / 5);
         let (limit, trust) = match rate.limit {
             Some(limit) => {
-                // A long window is passed long before it refuses, so its pages show its limit better.
+                // A long window refuses well after its rate was exceeded, so its page count
+                // measures the limit better.
                 let measured = (closed > LONG_CLOSURE).then(|| gap.div_f64(1.1));
-                let earned = 4 * now.since(rate.since + YOUTH);
+                let earned = 4 * now.since(rate.since + UNTRUSTED_FOR);
                 (measured.max(Some(limit)), earned.min(2 * approach + LONGEST_TRUST))
             }
-            None if self.rate().is_none() && closed <= SPELL => {
+            None if self.rate().is_none() && closed <= LONGEST_FIRST_CLOSURE => {
                 (Some(gap), (TRUST_FOR_A_PAGE * self.last_second.pages()).min(FIRST_TRUST))
             }
             None => (None, Duration::ZERO),
@@ -270,8 +279,8 @@ impl LastSecond {
 }
 
 impl Refusals {
-    /// Begins a closure, unless the refusals go on however slowly the host is asked, as where a
-    /// proxy's exits draw them.
+    /// Begins a closure, unless the refusals continue however slowly the host is asked, as happens
+    /// when a proxy's exit addresses cause them.
     fn close(&mut self, permit: &Permit, now: Time) {
         self.evidence = 0;
         self.rate = self.rate.map(|rate| rate.cut(permit, now));
@@ -287,12 +296,12 @@ impl LearnedRate {
     /// The share by which a rate grows in a second of searching, if answers are instant.
     const SEARCH: f64 = 0.35;
     const MOST_FOR_A_PAGE: f64 = 0.3;
-    /// The limit is taken to be this share below the rate that was refused,
+    /// The limit is assumed to be this share below the rate that was refused.
     const MARGIN: f64 = 0.04;
-    /// and to have been passed this many seconds before the refusal.
+    /// The limit is assumed to have been passed this many seconds before the refusal.
     const LAG: f64 = 0.45;
 
-    /// After this try was refused.
+    /// The lower rate to use after this try was refused.
     fn cut(self, permit: &Permit, now: Time) -> Self {
         let Some(refused) = permit.gap else { return Self { limit: None, ..self } };
         let futile_cuts = match self.proven.is_some_and(|proven| refused > proven + proven / 20) {
@@ -304,14 +313,14 @@ impl LearnedRate {
         Self { gap, limit: Some(gap), futile_cuts, ..self }
     }
 
-    /// After this try was served. None once the rate is too high to matter.
+    /// The higher rate to use after this try was served. None once the rate is too high to matter.
     fn raised(self, permit: &Permit, now: Time) -> Option<Self> {
         let growth = self.growth(permit, now) * self.gap.as_secs_f64();
         let gap = self.gap.div_f64(1.0 + growth.min(Self::MOST_FOR_A_PAGE));
         (gap >= SHORTEST_GAP).then_some(Self { gap, ..self })
     }
 
-    /// The share by which it grows in a second.
+    /// The share by which the rate grows in a second.
     fn growth(&self, permit: &Permit, now: Time) -> f64 {
         match self.limit.filter(|_| now < self.trusted_until) {
             Some(limit) => {

@@ -31,14 +31,14 @@ impl Checkpoint {
         }
     }
 
-    /// Whether the store has been found to have lost data since the `earlier` one.
+    /// Whether the store has been found to have lost data since the `earlier` checkpoint.
     pub fn follows_a_loss(&self, earlier: &Self) -> bool {
         self.recovered_at > earlier.recovered_at && earlier.last_lease > 0
     }
 }
 
-/// The latest loss. Each member adds what it saw beyond `base`, so the count comes right in
-/// whatever order they report, and whatever is spent in between.
+/// The recovery from the store's latest loss. Each member adds the spend that it saw beyond `base`,
+/// so the count comes out right in whatever order members report, and whatever is spent in between.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Recovery {
     at: Time,
@@ -48,7 +48,7 @@ pub(super) struct Recovery {
 }
 
 impl Account {
-    /// The start of a recovery that members may not all have joined yet, and when they will have.
+    /// The start and the end of a recovery that is still waiting for members to report.
     pub(super) fn recovering(&self, now: Time) -> Option<(Time, Time)> {
         let at = self.count.recovery.as_ref()?.at;
         Some((at, at + Member::REJOIN_AFTER)).filter(|&(_, until)| now < until)
@@ -76,7 +76,8 @@ impl Account {
             if awaits_us {
                 self.report(member, seen, out);
             } else if self.has_lost(seen, now) || self.leases.last_id() < seen.last_lease {
-                // A new record holds only later spend, and an old copy only earlier.
+                // A record made anew holds only spend from after the loss, and a stale copy only
+                // from before it.
                 let base = if self.began_after(seen) { Cost::default() } else { self.count.spent };
                 self.count.recovery = Some(Recovery { at: now, base, reported: Vec::new() }.into());
                 self.report(member, seen, out);
@@ -85,7 +86,8 @@ impl Account {
         self.continue_from(seen);
     }
 
-    /// Makes this the count that was seen, and no longer a new one.
+    /// Marks this record as the continuation of the count that was `seen`, so it no longer looks
+    /// lost.
     pub(super) fn continue_from(&mut self, seen: &Checkpoint) {
         self.counted_since = self.counted_since.into_iter().chain(seen.counted_since).min();
         self.corrected_at = self.corrected_at.max(seen.corrected_at);
@@ -96,7 +98,8 @@ impl Account {
         let Some(recovery) = &mut self.count.recovery else { return };
         recovery.reported.push(member);
         if seen.spent.credits_at_most() >= recovery.base.credits_at_most() {
-            // A member that lives takes away those that it has settled. A dead one's count as spent.
+            // A live member later removes the leases that it has settled. A dead member's count as
+            // spent.
             self.leases.put_back(out, |holder| !recovery.reported.contains(&holder));
         }
         let missing = excess(seen.spent, recovery.base);

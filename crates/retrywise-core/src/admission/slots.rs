@@ -10,23 +10,24 @@ use crate::types::{Cause, Fault, Fix, Signal, Time, Verdict};
 
 /// The bound where neither the user nor the provider gives one.
 const UNREPORTED_LIMIT: u32 = 16;
-/// After a refusal, slots are added in steps for this long,
+/// After a concurrency refusal, slots are added only in steps for this long.
 const CAUTION: Duration = Duration::from_secs(30);
-/// this far apart,
+/// The usual time between two steps.
 const STEP: Duration = Duration::from_secs(1);
-/// or further, up to this, while nothing gets through at all.
+/// The longest time between two steps, while no try gets through at all.
 const LONGEST_STEP: Duration = Duration::from_secs(5);
-/// A step adds one slot, and this share of those reported free. Other processes see the same ones.
+/// A step adds one slot, plus one in this many of the slots reported free. It does not take them
+/// all, since other processes see the same free slots.
 const SHARE_OF_THE_FREE: u32 = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Slots {
-    /// None until an answer has told us something.
+    /// How many tries may be in flight now. None until an answer has said something about the plan.
     window: Option<u32>,
     plan_limit: Option<u32>,
     /// The last answer said that no slot was free.
     plan_full: bool,
-    /// How many it said were.
+    /// How many slots the last answer said were free.
     #[serde(default, skip_serializing_if = "is_default")]
     free: u32,
     cautious_until: Time,
@@ -78,8 +79,8 @@ impl Slots {
         }
     }
 
-    /// The API may still be working on tries that no longer count as `in_flight`. One try goes to
-    /// find out, and its answer opens the rest.
+    /// Shrinks the window after a member has died, since the API may still be working on its tries.
+    /// One try goes to find out, and its answer opens the other slots.
     pub(super) fn start_again(&mut self, in_flight: u32, tuning: &Tuning) {
         self.window = Some(self.allowed(tuning).min(in_flight + 1));
     }

@@ -9,7 +9,7 @@ use crate::types::{Cause, Cost, Money, Period, Time, Verdict};
 
 /// What a try reserves until an answer has shown how large the pages are.
 const UNKNOWN_PAGE_BYTES: u64 = 8_000_000;
-/// Each smaller answer takes this small a part off the size that is expected.
+/// Each smaller answer lowers the expected page size by one part in this many.
 const FORGETTING: u64 = 8;
 
 /// What some accounts have spent and reserved.
@@ -28,7 +28,7 @@ impl Committed {
 }
 
 impl Account {
-    /// What the caps over all accounts count of this one: what is spent, and what is reserved.
+    /// This account's part of the overall caps: what is spent, and what is reserved.
     pub(crate) fn committed(&mut self, rules: &Rules, now: Time) -> Committed {
         self.catch_up(rules.overall(), now);
         let reserved = self.reserved();
@@ -40,7 +40,7 @@ impl Account {
         }
     }
 
-    /// Whoever held an expired lease may have sent its try.
+    /// Ends the expired leases and counts them as spent, since their tries may have been sent.
     pub(super) fn expire_leases(&mut self, now: Time) {
         let before = self.reserved();
         if self.leases.expire(now) {
@@ -95,7 +95,8 @@ impl Records<'_> {
         let has_reserved = account.may_get_some_back();
         let reserved = account.reserved();
         let count = account.count_for(caps, now);
-        // Or one page that was larger than the whole cap would keep all others out for good.
+        // The first try ignores the expected size, or one page larger than the cap would block all
+        // others.
         let is_first = count.spent + reserved == Cost::default();
         let bytes =
             if is_first { most.bytes.min(ask.options.needs_bytes.max(1)) } else { most.bytes };
@@ -108,8 +109,8 @@ impl Records<'_> {
         {
             return Ok(());
         }
-        // A try in flight may yet turn out free, and leave room for this one. Nothing wakes this
-        // account's queue when another's does.
+        // A try in flight may turn out free, and leave room for this try. Poll if that try is
+        // another account's, since its end does not wake this account's queue.
         match (elsewhere.has_reserved, has_reserved) {
             (true, _) => Err(Block::new(Cause::Spend, now, now + Link::POLL).into()),
             (false, true) => {
@@ -119,8 +120,8 @@ impl Records<'_> {
         }
     }
 
-    /// Some vendors charge more for some sites or parameters than their profiles say. No one says
-    /// how large a page is, so a try is taken to be as large as the largest of the latest.
+    /// The most that a try is expected to cost. It includes any surcharge that the vendor has
+    /// billed above its profile's price, and assumes a page as large as the largest recent page.
     fn worst_case(&mut self, ask: &Ask<'_>) -> Cost {
         let surcharge = self.account.surcharge.on_any_host().unwrap_or(0);
         let most = ask.terms.price.most.saturating_add(surcharge);
@@ -129,8 +130,9 @@ impl Records<'_> {
         Cost::new(0, credits, self.account.page_bytes.unwrap_or(0).max(least))
     }
 
-    /// What a try reserves, and the most bytes that it may carry: those, and one slot's share of what
-    /// no try has reserved. So all the tries in flight can be larger than expected, and still fit.
+    /// What a try reserves, and the most bytes that it may transfer: its reservation, plus one
+    /// slot's share of the unreserved bytes. So all tries in flight can be larger than expected and
+    /// still fit.
     pub(super) fn reservation(&mut self, ask: &Ask<'_>, now: Time) -> (Cost, Option<u64>) {
         let most = self.worst_case(ask);
         let Some(left) = ask.caps_bytes().then(|| self.bytes_left(ask, now)).flatten() else {
@@ -161,7 +163,8 @@ impl Records<'_> {
         left.flatten().min()
     }
 
-    /// Learns from a try's cost. The tries in flight may cost as much, and were reserved for less.
+    /// Learns from a try's cost, and raises the reservations of the tries in flight if it was
+    /// higher.
     pub(super) fn note_cost(&mut self, ask: &Ask<'_>, verdict: &Verdict) {
         let Cost { credits, credits_uncertain, bytes } = verdict.cost;
         if ask.through_api && credits > 0 && credits_uncertain == 0 {
@@ -188,15 +191,15 @@ impl Records<'_> {
 /// One cap, and how much of it is used.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cap<'a> {
-    /// The account whose own it is. None for a cap over all accounts.
+    /// The account that this cap belongs to. None for a cap over all accounts.
     pub account: Option<&'a str>,
-    /// Its size, and what is spent.
+    /// The cap's size, and what is spent.
     pub amounts: Amounts,
-    /// How often it starts afresh.
+    /// How often the cap resets.
     pub period: Option<Period>,
-    /// When it next does.
+    /// When the cap next resets.
     pub renews: Option<Time>,
-    /// What a try reserves of it, if it counts bytes.
+    /// The bytes that a try reserves, if the cap counts bytes.
     pub page_bytes: Option<u64>,
 }
 

@@ -19,15 +19,15 @@ pub(super) struct Surcharge {
 enum Reach {
     #[default]
     Nowhere,
-    /// One host has had it, and no other has been billed since.
+    /// One host has had a surcharge, and no other host has been billed since.
     Unknown(HostKey),
-    /// Another host has been billed the usual price since.
+    /// One host has had a surcharge, and another has been billed the usual price since.
     OneHost(HostKey),
     ManyHosts,
 }
 
 impl Surcharge {
-    /// Takes in a try whose bill is known, and was `excess` above its profile's worst case.
+    /// Records a try whose bill is known, and was `excess` above its profile's worst case.
     pub(super) fn note(&mut self, host: HostKey, excess: u64) {
         self.credits = self.credits.max(excess);
         self.reach = match (self.reach, excess) {

@@ -12,21 +12,21 @@ use crate::types::Time;
 const LAPSE: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Waiter {
+struct WaitingMember {
     member: u32,
     until: Time,
 }
 
 /// The members that want a slot, the longest waiting first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Turns(Vec<Waiter>);
+pub(super) struct Turns(Vec<WaitingMember>);
 
 impl Turns {
-    /// How many waiting members have a better right to a slot: they hold fewer, or hold none and
-    /// have waited longer.
+    /// How many waiting members have a better claim to a slot than `member`: they hold fewer slots,
+    /// or both hold none and they have waited longer.
     pub(super) fn ahead_of(&self, member: u32, leases: &Leases, now: Time) -> u32 {
         let own_place = self.0.iter().position(|waiter| waiter.member == member);
-        let is_ahead = |&(place, other): &(usize, &Waiter)| {
+        let is_ahead = |&(place, other): &(usize, &WaitingMember)| {
             let (theirs, ours) = (leases.held_by(other.member), leases.held_by(member));
             let earlier = own_place.is_none_or(|own| place < own);
             now < other.until && (theirs < ours || theirs == 0 && ours == 0 && earlier)
@@ -40,7 +40,7 @@ impl Turns {
             // Renewing only now and then leaves most polls with nothing to write.
             Some(waiter) if waiter.until > now + LAPSE / 2 => {}
             Some(waiter) => waiter.until = now + LAPSE,
-            None => self.0.push(Waiter { member, until: now + LAPSE }),
+            None => self.0.push(WaitingMember { member, until: now + LAPSE }),
         }
     }
 

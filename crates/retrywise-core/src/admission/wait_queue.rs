@@ -1,6 +1,7 @@
 //! Fair waiting for a slot: first come first served within a host, and hosts in rotation.
 //! Retries go before all those, or their time limits would run out behind a long backlog.
-//! A host whose rate allows no try yet stands outside the rotation, until its first call asks again.
+//! A host whose rate allows no try yet stands outside the rotation, until its first call asks
+//! again.
 
 use std::collections::VecDeque;
 
@@ -13,29 +14,30 @@ use crate::types::{Action, Cause, Turn};
 ///
 /// Only the call at the front asks for a slot, so one ending try wakes one waiter. A driver:
 ///
-/// 1. passes [`turn`](Self::turn) to [`Fetch::next`](crate::fetch::Fetch::next), and the action that it gets
-///    to [`follow`](Self::follow), under one lock;
+/// 1. passes [`turn`](Self::turn) to [`Fetch::next`](crate::fetch::Fetch::next), and the action
+///    that it gets to [`follow`](Self::follow), under one lock;
 /// 2. calls [`freed`](Self::freed) after each settle, and [`leave`](Self::leave) if it gives up;
 /// 3. wakes whoever those three return. A wake-up that comes before the sleep must not be lost.
 #[derive(Debug)]
 pub struct WaitQueue<W> {
     retries: VecDeque<(Place, W)>,
     queues: HashMap<HostKey, VecDeque<(Place, W)>>,
-    /// The hosts that have a queue, the next to be served first,
+    /// The hosts that have a queue and are not `paced`, the next to be served first.
     rotation: VecDeque<HostKey>,
-    /// but for these, whose first call has a timer set for its turn.
+    /// The hosts outside the rotation, whose first call has a timer set for its turn under a rate.
     paced: HashSet<HostKey>,
-    /// How often a host has been passed over for holding its share, since anything changed.
+    /// How many times a host has been skipped for holding its share of slots, since anything
+    /// changed.
     passed_over: usize,
     serial: u64,
     waiting: usize,
 }
 
-/// A queue is in the order of these.
+/// A call's sort key in a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
     Retry(u64),
-    /// A retry whose host holds its share or is paced, and which so waits for that host's turn.
+    /// A retry whose host holds its share of slots or is paced. It waits in that host's queue.
     CrowdedRetry(u64),
     FirstTry(u64),
 }
@@ -62,8 +64,15 @@ impl Waiter {
 
 impl<W> Default for WaitQueue<W> {
     fn default() -> Self {
-        let (retries, queues, rotation, paced) = Default::default();
-        Self { retries, queues, rotation, paced, passed_over: 0, serial: 0, waiting: 0 }
+        Self {
+            retries: VecDeque::new(),
+            queues: HashMap::new(),
+            rotation: VecDeque::new(),
+            paced: HashSet::new(),
+            passed_over: 0,
+            serial: 0,
+            waiting: 0,
+        }
     }
 }
 
@@ -73,7 +82,8 @@ impl<W: Clone> WaitQueue<W> {
         self.waiting
     }
 
-    /// How many of its host's calls are ahead of this one: all, if it is not in the queue.
+    /// How many of the same host's calls are ahead of this call. If it is not queued, all of them
+    /// are.
     pub(crate) fn ahead_of(&self, waiter: &Waiter) -> usize {
         let is_ahead = |&(place, _): &(Place, W)| waiter.place.is_none_or(|own| place < own);
         self.queues.get(&waiter.host).map_or(0, |queue| queue.partition_point(is_ahead))
@@ -88,7 +98,8 @@ impl<W: Clone> WaitQueue<W> {
                 (false, _) => Turn::Behind,
             }
         } else if self.is_front(waiter) {
-            // With the others passed over, a host may pass its share, or slots would stand idle.
+            // Once the other hosts have been skipped, a host may exceed its share, or slots would
+            // idle.
             if self.passed_over + 1 < self.rotation.len() { Turn::Contested } else { Turn::Alone }
         } else if self.is_stalled() && self.arrives(waiter) {
             Turn::Alone
@@ -114,7 +125,7 @@ impl<W: Clone> WaitQueue<W> {
             None if waiter.has_sent && !is_paced => {
                 let place = self.issue(waiter, Place::Retry);
                 self.retries.push_back((place, waker()));
-                // If it has become the front, it must ask again as that.
+                // If the call is now at the front, wake it so that it asks again from there.
                 return self.front().filter(|_| self.is_front(waiter));
             }
             None => self.join(waiter, waker(), is_paced),
@@ -134,7 +145,7 @@ impl<W: Clone> WaitQueue<W> {
         if cause != Cause::Share || !self.is_front(waiter) {
             return None;
         }
-        // In a stalled queue only its timer wakes the front: a lease, anyone's, may have expired.
+        // In a stalled queue only a timer wakes the front call, when some lease may have expired.
         self.passed_over = if self.is_stalled() { 1 } else { self.passed_over + 1 };
         if self.is_stalled() {
             return None;
@@ -178,8 +189,8 @@ impl<W: Clone> WaitQueue<W> {
         self.front()
     }
 
-    /// Whether every host has been passed over even as [`Turn::Alone`]. That takes a lap in
-    /// which only the last is alone, and a second for the rest.
+    /// Whether every host has been skipped even as [`Turn::Alone`]. That takes two laps: in the
+    /// first, only the last host is alone.
     fn is_stalled(&self) -> bool {
         self.passed_over + 1 >= 2 * self.rotation.len()
     }
@@ -211,7 +222,7 @@ impl<W: Clone> WaitQueue<W> {
         }
     }
 
-    /// Takes a paced host back into the rotation, as no timer stands for it any more.
+    /// Returns a paced host to the rotation, since none of its calls has a timer any more.
     fn resume(&mut self, host: HostKey) {
         if self.paced.remove(&host) {
             self.enter_rotation(host);

@@ -9,20 +9,20 @@ use crate::profile::{Neutral, Provider};
 use crate::route::Candidate;
 use crate::types::{Identity, Request, Time};
 
-/// All that a fetch's keys are made of, besides its client's scope.
+/// Everything that a fetch's cache keys are made from, besides its client's scope.
 #[derive(Clone, Debug)]
 pub(crate) struct Asked {
-    /// Not started. It holds the settings of the request's host.
+    /// An unstarted call, which holds the settings for the request's host.
     pub(crate) call: Call,
     /// The options that the request or its host's settings give, as opposed to a route.
     pub(super) options: BTreeMap<Neutral, String>,
-    /// Cheapest first. There is at least one.
+    /// The request on each route, cheapest first. There is at least one.
     pub(super) ways: Vec<Way>,
-    /// In a gateway, whose request it is.
+    /// In a gateway, the caller whose request this is.
     pub(crate) caller: Option<Identity>,
-    /// No page from before this answers it.
+    /// A page fetched before this time is not served.
     pub(crate) since: Time,
-    /// Nor does an answer from before this that its page is missing.
+    /// A "page is missing" answer from before this time is not served.
     pub(crate) missing_since: Time,
 }
 
@@ -36,8 +36,8 @@ pub(super) struct Way {
 }
 
 impl Asked {
-    /// With no candidates, the request is sent as it is. None with no cache, which spares most
-    /// fetches the copies.
+    /// Returns None if the policy has no cache, which spares most fetches the copying. With no
+    /// `candidates`, the request is sent unchanged.
     pub(crate) fn new(call: &Call, request: &Request, candidates: &[Candidate]) -> Option<Self> {
         call.rules().cache_dir()?;
         let way = |account, call: &Call, request: &Request| Way {
@@ -70,25 +70,25 @@ impl Asked {
         })
     }
 
-    /// Takes the headers with which its caller has addressed the API itself. The key, and headers
-    /// that stop at the API, say nothing about the page.
+    /// Drops the API key and the headers that never reach the site, since they do not affect the
+    /// page. `headers` are what the caller sent to the API itself.
     pub(crate) fn address_to_the_api(&mut self, headers: &HeaderMap) {
         let provider = self.call.rules().provider();
-        // A host's settings or a route may ask for them to be passed on, too.
+        // A host's settings or a route may also turn on the forwarding of headers.
         let forwards = self.ways.iter().any(|way| provider.forwards_headers(&way.request));
         for way in &mut self.ways {
             way.request = provider.for_the_target(&way.request, headers, forwards);
         }
     }
 
-    /// A route may bring a session of its own, so each way counts.
+    /// Every route is checked, since a route may add a session of its own.
     pub(super) fn is_cacheable(&self) -> bool {
         self.ways.iter().all(|Way { provider, request, .. }| {
             request.method() == Method::GET && !provider.is_personal(request)
         })
     }
 
-    /// Whether its caller wants a browser, or wants none. None if that is left to the routes.
+    /// Whether the caller wants a browser. None if the caller leaves that to the routes.
     pub(super) fn wants_a_browser(&self) -> Option<bool> {
         let by_default = match self.ways[0].request.is_sitemap() {
             true => Some(false),
@@ -99,7 +99,7 @@ impl Asked {
 }
 
 impl Way {
-    /// Whether the site gets what a client underneath adds to the request.
+    /// Whether headers that the user's own HTTP client adds will reach the site.
     pub(super) fn passes_headers_on(&self) -> bool {
         !self.provider.is_api() || self.provider.forwards_headers(&self.request)
     }

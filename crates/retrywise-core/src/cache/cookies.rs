@@ -1,29 +1,29 @@
-//! The pages that cookies make one client's alone.
+//! Recognises pages that depend on cookies, and so must not be shared between clients.
 
 use http::HeaderMap;
 use http::header::SET_COOKIE;
 
-/// What a client does with cookies. A request that shows one is never cached in any case.
+/// What a client does with cookies. A request that has a visible cookie is never cached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Cookies {
-    /// It sends only those that its caller gives it.
+    /// The client sends only the cookies that its caller gives it.
     #[default]
     Given,
-    /// It keeps those that pages set, and sends them with later requests.
+    /// The client keeps the cookies that pages set, and sends them with later requests.
     Jar,
-    /// It hands requests to the user's own client, which may keep and add cookies unseen.
+    /// Requests go through the user's own HTTP client, which may keep and add cookies unseen.
     Hidden,
 }
 
-/// Whether the target set a cookie. An API that does not pass the target's headers on as they are
-/// gives those under names of its own, and its `Set-Cookie` is not the target's.
+/// Whether the site set a cookie. Unless the headers `are_the_targets`, the API reports the site's
+/// cookies under names of its own, and `Set-Cookie` is the API's.
 pub(super) fn sets_cookies(headers: &HeaderMap, are_the_targets: bool) -> bool {
     let mut names = headers.keys().filter(|&name| are_the_targets || name != SET_COOKIE);
     names.any(|name| name.as_str().contains("cookie"))
 }
 
-/// Whether the site says that its page is one user's, or depends on a header that the request does
-/// not show, and that a client underneath may have added.
+/// Whether the site marks its page as private, or as varying with a header that the request does
+/// not show. The user's own HTTP client may have added such a header.
 pub(super) fn may_be_personal(answer: &HeaderMap, request: &HeaderMap) -> bool {
     let is_shown = |name: &str| name == "accept-encoding" || request.contains_key(name);
     words(answer, "cache-control").any(|word| word.starts_with("private") || word == "no-store")

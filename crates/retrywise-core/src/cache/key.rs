@@ -14,16 +14,16 @@ use super::{Cookies, Scope};
 use crate::profile::Neutral;
 use crate::types::{Identity, Request, standard_url};
 
-/// These shape only how a page travels. It is stored decoded.
+/// These headers affect only how a page is transferred, and pages are stored decoded.
 const TRANSFER_HEADERS: [&str; 3] = ["accept-encoding", "connection", "proxy-authorization"];
 
 /// Whether a browser fetched a page, and why. Part of the keys.
 #[derive(Clone, Copy)]
 enum Browser {
     None = 0,
-    /// A route chose it, as a dearer way to the same page.
+    /// A route chose the browser, as a dearer way to get the same page.
     ForTheRoute = 1,
-    /// The caller asked for it, and so for another page than the site's own HTML.
+    /// The caller asked for the browser, and so wants a different page from the site's raw HTML.
     AskedFor = 2,
 }
 
@@ -50,7 +50,8 @@ impl<'a> Keys<'a> {
         Self { asked, scope, way, request, options, has_raw_params }
     }
 
-    /// Where the page goes if this way fetches it, and then every other key that may answer for it.
+    /// The key under which this route stores its page, followed by every other key that may answer
+    /// it.
     pub(super) fn current(&self) -> Vec<Identity> {
         let is_on = |option| self.options.contains_key(&option);
         let browsers: &[_] = match (is_on(Neutral::JsRender), self.asked.wants_a_browser()) {
@@ -61,19 +62,21 @@ impl<'a> Keys<'a> {
         };
         let premiums: &[_] = if is_on(Neutral::PremiumProxy) { &[true] } else { &[false, true] };
         let request = self.with_options(|option| !option.is_a_switch());
-        let (exit, mut keys) = (self.exit(), Vec::new());
+        let (fetcher_identity, mut keys) = (self.fetcher_identity(), Vec::new());
         for url in self.spellings() {
             let page = request.identity_with_url(&url);
             for &browser in browsers {
                 let tiers = premiums.iter().map(|&premium| [browser as u8, premium.into()]);
-                keys.extend(tiers.map(|tier| Identity::of([&page.0[..], &exit.0, &tier])));
+                keys.extend(
+                    tiers.map(|tier| Identity::of([&page.0[..], &fetcher_identity.0, &tier])),
+                );
             }
         }
         keys
     }
 
-    /// The keys of release 0.2, which hold what was asked for and not the route. So they vouch for
-    /// this way only as a request that asks for all of its options, and never for a proxy.
+    /// The keys of release 0.2, which describe the request and not the route. They match this route
+    /// only as a request that asks for all the route's options, and never match a proxied request.
     pub(super) fn legacy(&self) -> Vec<Identity> {
         if self.proxy().is_some() {
             return Vec::new();
@@ -90,8 +93,9 @@ impl<'a> Keys<'a> {
         urls.into_iter().map(|url| self.scope.within_all(key(url))).collect()
     }
 
-    /// The URL under which this fetch stores its page, and then others that it takes for the same.
-    /// One policy's `ignore_params` must not give a page to a policy that tells it from others.
+    /// The URL under which this fetch stores its page, followed by the URLs that it treats as
+    /// equal. A page stored with `ignore_params` must not be served to a policy that tells those
+    /// URLs apart.
     fn spellings(&self) -> Vec<String> {
         let (whole, short) = (self.standard_url(false), self.standard_url(true));
         let ignored = self.asked.call.rules().ignored_params(&self.request);
@@ -112,8 +116,8 @@ impl<'a> Keys<'a> {
         standard_url(self.request.url(), is_ignored, self.way.provider.is_api())
     }
 
-    /// Stands for who fetches the page. APIs are alike while they get only neutral options.
-    fn exit(&self) -> Identity {
+    /// Identifies who fetches the page. All APIs count as one while they get only neutral options.
+    fn fetcher_identity(&self) -> Identity {
         let (provider, address) = (self.way.provider, self.scope.address(self.way.account));
         let is_neutral = provider.is_api() && !self.has_raw_params && !provider.picks_the_browser();
         let is_hidden = self.scope.cookies == Cookies::Hidden && self.way.passes_headers_on();

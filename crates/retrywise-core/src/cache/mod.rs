@@ -26,18 +26,18 @@ use crate::types::{
 /// The largest body that is stored. A hit is read into memory whole.
 pub const MAX_CACHED_BYTES: usize = 32 << 20;
 
-/// How long a missing page is taken to stay missing, with no `max_age`. A site's bad hour must not
-/// hide its pages for good.
+/// How long a missing page is assumed to stay missing, if there is no `max_age`. A site's bad hour
+/// must not hide its pages for good.
 const MISSING_FOR: Duration = Duration::from_secs(12 * 3600);
 
 /// A whole answer, with its body decoded.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Page {
-    /// Its status.
+    /// The HTTP status.
     pub status: StatusCode,
-    /// Its headers.
+    /// The response headers.
     pub headers: HeaderMap,
-    /// Its body.
+    /// The decoded body.
     pub body: Bytes,
     /// The target's URL after redirects, if that is known.
     pub final_url: Option<String>,
@@ -48,21 +48,21 @@ pub struct Page {
 pub struct Stored {
     /// The page.
     pub page: Page,
-    /// When it came.
+    /// When the page was fetched.
     pub fetched_at: Time,
-    /// Whether it is a fallback's, such as Autoparse's in place of Extract's.
+    /// Whether the page came from a fallback, such as Autoparse in place of Extract.
     pub fell_back: bool,
-    /// Whether it came with cookies, which are not stored.
+    /// Whether the page set cookies. The cookies themselves are not stored.
     pub set_cookies: bool,
-    /// What its fetch cost, and so what each hit saves.
+    /// What the page's fetch cost, and so what each hit saves.
     pub cost: Cost,
-    /// The same in money, if there was a price.
+    /// `cost` in money, if there was a price.
     pub money: Option<Money>,
-    /// The fields of the query that has accepted it. They are not stored,
+    /// The fields that [`Query::accept`] read from the page. They are not stored.
     pub fields: Option<Fields>,
-    /// and nor are its links.
+    /// The links that [`Query::accept`] read from the page. They are not stored.
     pub links: Option<Links>,
-    /// That query's verdict, if it is that the page is missing.
+    /// The verdict of [`Query::accept`], if the stored answer says that the page is missing.
     pub missing: Option<Verdict>,
 }
 
@@ -70,9 +70,10 @@ pub struct Stored {
 #[derive(Clone, Debug)]
 pub struct Query {
     asked: Arc<Asked>,
-    /// Where each of its ways stores a page.
+    /// The key under which each route stores a page.
     own_keys: Vec<Identity>,
-    /// Where it looks, each with whether a client that hides its cookies may have stored the page.
+    /// The keys to look up, each with whether a client with hidden cookies may have stored the
+    /// page.
     keys: Vec<(Identity, bool)>,
     cookies: Cookies,
     may_fall_back: bool,
@@ -102,18 +103,19 @@ impl Query {
         Some(Self { asked, own_keys, keys, cookies: scope.cookies, may_fall_back, secrets })
     }
 
-    /// The key of its cheapest route. Fetches with the same one wait for each other's page.
+    /// The key of the cheapest route. Fetches with the same key wait for each other's page.
     pub fn key(&self) -> Identity {
         self.own_keys[0]
     }
 
-    /// Every key whose page may answer it.
+    /// Every key whose page may answer this query.
     pub fn keys(&self) -> impl ExactSizeIterator<Item = Identity> {
         self.keys.iter().map(|&(key, _)| key)
     }
 
-    /// The page under one of its keys, with its fields, if it answers a fetch that was asked for at
-    /// this time: it is young enough, is no other client's alone, and passes today's checks.
+    /// Returns the page found under `key`, with its fields, if it may answer a fetch made at
+    /// `asked_at`. It must be young enough, must not be private to another client, and must pass
+    /// the present checks.
     pub fn accept(&self, key: Identity, stored: Stored, asked_at: Time) -> Option<Stored> {
         let (page, call) = (&stored.page, &self.asked.call);
         let (tuning, age) = (call.tuning(), asked_at.since(stored.fetched_at));
@@ -168,7 +170,8 @@ impl Query {
         Some((key, stored?))
     }
 
-    /// Whether a page belongs in a cache, under any preset. What is stored outlives its caller.
+    /// Whether a page may be cached. The built-in checks apply even if the policy turns them off,
+    /// since a stored page outlives its caller.
     fn is_fit(&self, key: Identity, page: &Page) -> bool {
         let (Page { status, body, .. }, call) = (page, &self.asked.call);
         matches!(status.as_u16(), 200 | 203)
@@ -181,7 +184,7 @@ impl Query {
         cookies::may_be_personal(&page.headers, self.asked.ways[0].request.headers())
     }
 
-    /// Whether the site may have said that a page is missing to a login that the request does not show.
+    /// Whether a "page is missing" answer may depend on a login that the request does not show.
     fn is_personal(&self, page: &Page) -> bool {
         self.cookies == Cookies::Hidden && self.keeps_cookies() && self.may_be_personal(page)
     }
@@ -214,7 +217,8 @@ impl Query {
         Page { headers, final_url, ..page }
     }
 
-    /// A hit has no cookies to set, and must not look as if it had been billed or had taken a slot.
+    /// Whether to store a header. A hit must set no cookies, and must not look as if it were
+    /// billed.
     fn keeps(&self, header: &str) -> bool {
         let rules = self.asked.call.rules();
         !TRANSFER_HEADERS.contains(&header)
@@ -223,7 +227,7 @@ impl Query {
     }
 }
 
-/// An answer that a page is missing is kept beside the page, and so never pushes that out.
+/// A "page is missing" answer has a key of its own, so that it never replaces the page.
 fn missing_key(key: Identity) -> Identity {
     key.within(b"missing")
 }

@@ -12,7 +12,7 @@ use crate::types::secrets::Secrets;
 /// What a client's addresses, proxies, keys and cookies mean for its cache.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// In the order of the rules' accounts.
+    /// Each account's address, in the order of the rules' accounts.
     accounts: Vec<Address>,
     pub(super) cookies: Cookies,
     pub(super) secrets: Secrets,
@@ -21,9 +21,10 @@ pub struct Scope {
 /// Where one account's tries go.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Address {
-    /// None if it is the provider's own, so that a sandbox's pages answer no real request.
+    /// The API's address, if it is not the provider's own. This keeps a sandbox's pages from
+    /// answering real requests.
     pub(super) base_url: Option<String>,
-    /// What a user's provider file takes for a page.
+    /// A hash of how a user's provider file defines a page.
     pub(super) file: Option<Identity>,
     pub(super) proxy: Option<Identity>,
 }
@@ -45,7 +46,7 @@ impl Scope {
         scope
     }
 
-    /// The same, with the URL of each account's proxy. An API's makes no difference to a page.
+    /// Adds the URL of each account's proxy. A proxy in front of an API does not affect the page.
     #[must_use]
     pub fn with_proxies<'a>(mut self, proxies: impl IntoIterator<Item = Option<&'a str>>) -> Self {
         for (account, proxy) in self.accounts.iter_mut().zip(proxies) {
@@ -54,7 +55,7 @@ impl Scope {
         self
     }
 
-    /// The same, for a client that deals with cookies in this way.
+    /// Sets how the client handles cookies.
     #[must_use]
     pub fn with_cookies(self, cookies: Cookies) -> Self {
         Self { cookies, ..self }
@@ -64,7 +65,7 @@ impl Scope {
         self.accounts.get(account).cloned().unwrap_or_default()
     }
 
-    /// The key within all of the client's addresses together, as release 0.2 made it.
+    /// Scopes a key to all the client's addresses together, as release 0.2 did.
     pub(super) fn within_all(&self, key: Identity) -> Identity {
         let files: BTreeSet<_> = self.accounts.iter().filter_map(|account| account.file).collect();
         let urls: BTreeSet<_> =
@@ -74,7 +75,7 @@ impl Scope {
     }
 }
 
-/// The login counts too, since that is where proxy vendors take the country.
+/// Identifies a proxy, including its login, since proxy vendors select the country there.
 fn proxy_identity(url: &str) -> Identity {
     let url = url.trim();
     let default_scheme = if url.contains("://") { "" } else { "http://" };

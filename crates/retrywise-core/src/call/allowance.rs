@@ -1,4 +1,4 @@
-//! A try's share of a cap in bytes, and what becomes of an answer that is larger.
+//! Each try gets an allowance of bytes from a byte cap. This handles an answer that exceeds it.
 
 use http::header::CONTENT_LENGTH;
 
@@ -6,8 +6,8 @@ use super::{Call, Phase};
 use crate::types::{Failure, Outcome, Seen, Time, Verdict};
 
 impl Call {
-    /// The verdict on a try that was dropped for passing its allowance. It counts against no one,
-    /// and the gate decides whether there is room to fetch its page again.
+    /// The verdict on a try that was dropped for exceeding its allowance. Neither the host nor the
+    /// provider is blamed, and the gate decides whether the cap has room to fetch the page again.
     pub(super) fn judge_if_outgrown(&self, outcome: Outcome<'_>, now: Time) -> Option<Verdict> {
         let needs_bytes = Some(self.outgrown(outcome)?);
         let seen = Seen::Failure { failure: Failure::Cancelled, head: None };
@@ -20,7 +20,8 @@ impl Call {
         self.allowance().unwrap_or(u64::MAX).min(self.rules.max_answer_bytes())
     }
 
-    /// An API charges for a page whether or not it is read, and a POST may have had its effect.
+    /// The try's allowance, if its answer may be cut off. An API charges for a page whether or not
+    /// it is read, and a POST may have had its effect, so those answers are read to the end.
     fn allowance(&self) -> Option<u64> {
         let Phase::InFlight(permit) = self.phase else { return None };
         permit.allowance.filter(|_| !self.rules.provider().is_api() && self.is_repeatable())

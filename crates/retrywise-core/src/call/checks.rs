@@ -10,7 +10,7 @@ impl Call {
         self.url = self.url.take().map(change);
     }
 
-    /// Refuses a request, in its provider's words, whose answer a check or a field could not read.
+    /// Refuses a translated request if it asks for a format that a check or a field cannot read.
     pub(crate) fn check_selectors(&self, request: &Request) -> Result<(), RequestError> {
         self.check_fields(request)?;
         let setting = self.tuning().checks.selector_setting().filter(|_| self.terms.expects_a_page);

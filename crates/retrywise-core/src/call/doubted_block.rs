@@ -1,18 +1,19 @@
-//! A call whose free block may be the site's rate limit. Only bulk work has such doubts.
+//! An API may report a site's rate limit as a free block. In bulk work, a blocked call waits here
+//! until the gate has found out which it was.
 
 use super::{Call, Phase};
 use crate::admission::{Records, Ruling};
 use crate::types::{Action, Hold, Reason, Time};
 
-/// What a call makes of its last try, if that was a free block.
+/// Whether a call takes its last free block for a real block or for a rate limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum BlockDoubt {
     None,
-    /// It has waited since then to hear what the host's blocks are.
+    /// The call has waited since this time for the gate's ruling on the host's blocks.
     Since(Time),
-    /// Its next try finds that out.
+    /// The call's next try is the test that decides the ruling.
     Testing,
-    /// The try being settled was blocked, and the host's blocks are known to pass.
+    /// The try being settled was blocked, and this host's blocks are known to be a rate limit.
     Pace,
 }
 
@@ -27,7 +28,7 @@ impl Call {
             && self.is_repeatable()
     }
 
-    /// The step to take instead of asking the gate, while the last block is in doubt.
+    /// The action to take instead of asking the gate, while the last block is in doubt.
     pub(super) fn await_a_ruling(
         &mut self,
         records: &mut Records<'_>,
@@ -41,8 +42,8 @@ impl Call {
             Ruling::Stands => Some(self.stop(Reason::Permanent)),
             Ruling::Resend { is_a_test } => {
                 self.block = if is_a_test { BlockDoubt::Testing } else { BlockDoubt::None };
-                // The wait was not the call's own doing, so it costs neither a retry nor time.
-                (self.is_owed_a_try, self.deadline) = (true, Time::NEVER);
+                // The gate imposed this wait, so it uses up neither a retry nor the time limit.
+                (self.next_try_is_free, self.deadline) = (true, Time::NEVER);
                 None
             }
         }

@@ -1,4 +1,4 @@
-//! One request on one route, from its first try to its reason.
+//! A call: the tries of one request on one route, until it succeeds or gives up.
 
 mod allowance;
 mod checks;
@@ -25,41 +25,44 @@ use crate::types::{
     Seen, Time, Try, Turn, Verdict,
 };
 
-/// A request's tries on one route. Its fetch asks [`next`](Self::next), and after each
-/// [`Action::Send`] has the try [`read`](Self::read) and [`settle`](Self::settle)d.
+/// A request's tries on one route. The fetch asks [`next`](Self::next), and after each
+/// [`Action::Send`] passes the outcome to [`read`](Self::read) and [`settle`](Self::settle).
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
     rules: Rules,
+    /// The index of the policy's `[hosts]` table that applies, if any does.
     scope: Option<usize>,
     pub(crate) terms: Terms,
     url: Option<PageUrl>,
-    /// None if nothing is read from its page.
+    /// None if the policy reads no fields from the page.
     pub(crate) fields: Option<Arc<FieldReader>>,
     links: Option<Arc<LinkReader>>,
     pub(crate) options: Options,
-    /// The name of its route.
+    /// The name of the route.
     pub(crate) route: Cow<'static, str>,
     pub(crate) link: Link,
     /// What the fetch's other accounts have spent and reserved.
     pub(crate) elsewhere: Committed,
     phase: Phase,
-    /// No try starts after this: first the queue timeout, then the time limit.
+    /// No try starts after this. It is set by the queue timeout at first, and then by the time
+    /// limit.
     pub(crate) deadline: Time,
     tries: SmallVec<[Try; 1]>,
-    /// The retries that count against its number.
+    /// The retries so far that count against `options.retries`.
     retries_made: u32,
-    /// The next try uses neither a retry nor the budget.
-    is_owed_a_try: bool,
-    /// When its first try failed, unless a park has explained that since.
+    /// The next try is free: it uses up neither a retry nor the retry budget.
+    next_try_is_free: bool,
+    /// When the first try failed. It is cleared if a park turns out to explain the failures.
     failing_since: Option<Time>,
-    probed: bool,
-    /// Its tries that were put down to the host's rate limit.
+    /// The first try was a probe of a parked host or provider.
+    began_as_probe: bool,
+    /// How many tries failed because of the host's rate limit.
     limited: u32,
-    /// The gate has had it wait since its last try.
+    /// The gate has made the call wait since its last try.
     is_held_back: bool,
-    /// The try in flight was never sent.
+    /// The try that was let through has been cancelled before it was sent.
     is_withdrawn: bool,
-    /// It has ended at a cap that is its account's own.
+    /// The call ended at its account's own spend cap, so another account may still serve the fetch.
     pub(crate) is_at_its_accounts_cap: bool,
     park: ParkWait,
     block: BlockDoubt,
@@ -102,9 +105,9 @@ impl Call {
             deadline: Time::NEVER,
             tries: SmallVec::new(),
             retries_made: 0,
-            is_owed_a_try: false,
+            next_try_is_free: false,
             failing_since: None,
-            probed: false,
+            began_as_probe: false,
             limited: 0,
             is_held_back: false,
             is_withdrawn: false,
@@ -115,17 +118,18 @@ impl Call {
         }
     }
 
-    /// Has this call wait for a park or a pause as a run would, unless the policy fails fast.
+    /// Makes this call wait out a park or a pause as a bulk run does, unless the policy fails fast.
     pub(crate) fn set_patience(&mut self, patience: Patience) {
         self.options.patience = Some(patience).filter(|_| !self.tuning().breaker.wait.is_zero());
     }
 
-    /// Has this call go as a probe if its host is parked.
+    /// Sends this call as an extra probe if its host is parked.
     pub(crate) fn make_a_sample(&mut self) {
         self.park.sample = Some(Cause::HostParked);
     }
 
-    /// A new call for another request, under an account's rules, and on a route if it has a name.
+    /// A new call with this call's options, for another request under an account's `rules`. `route`
+    /// overrides the default route name.
     pub(crate) fn with_the_same_options(
         &self,
         rules: &Rules,
@@ -161,15 +165,15 @@ impl Call {
         matches!(self.phase, Phase::InFlight(_))
     }
 
-    /// When the try in flight is out of time.
+    /// When the try in flight times out.
     pub(crate) fn times_out_at(&self) -> Option<Time> {
         let Phase::InFlight(permit) = self.phase else { return None };
         Some(permit.sent + self.timeout())
     }
 
-    /// Whether the call's first try went out to test a park.
+    /// Whether the call's first try was a probe of a parked host or provider.
     pub(crate) fn is_probe(&self) -> bool {
-        self.probed
+        self.began_as_probe
     }
 
     /// Why the call ended, if it has.
@@ -179,18 +183,20 @@ impl Call {
 
     /// Says what to do now. Only [`Action::Send`] takes anything from the records.
     pub(crate) fn next(&mut self, mut records: Records<'_>, turn: Turn, now: Time) -> Action {
-        self.allow_for_rate(&records);
+        self.extend_deadline_for_rate(&records);
         if let Some(step) = self.await_a_ruling(&mut records, now) {
             return step;
         }
         match self.phase {
             Phase::Ended(reason) => return Action::Stop(reason),
-            // The last try was never settled, so nothing is known of it.
+            // The last try was never settled, so its outcome is unknown.
             Phase::InFlight(_) => return Action::Stop(self.abandon(records, now)),
             Phase::Waiting { not_before } if now < not_before => {
                 return Action::Wait(Hold::backoff(not_before.since(now)));
             }
-            Phase::Waiting { .. } if now > self.deadline => return self.stop(self.too_late()),
+            Phase::Waiting { .. } if now > self.deadline => {
+                return self.stop(self.out_of_time_reason());
+            }
             Phase::Waiting { .. } => {}
             Phase::New if self.rules.is_offline() || self.options.is_offline => {
                 return self.stop(Reason::Offline);
@@ -207,7 +213,7 @@ impl Call {
                 if self.tries.is_empty() || self.deadline == Time::NEVER {
                     self.deadline = now.deadline(self.tuning().time_limit);
                 }
-                self.probed |= permit.is_probe && self.tries.is_empty();
+                self.began_as_probe |= permit.is_probe && self.tries.is_empty();
                 if !permit.is_probe && std::mem::take(&mut self.park).met.is_some() {
                     self.failing_since = None;
                 }
@@ -218,7 +224,7 @@ impl Call {
                 self.wait_out(block, records, turn, now)
             }
             Err(Refusal::Blocked(block)) => self.blocked(block, now),
-            Err(Refusal::Budget) => self.skip_a_retry(records, turn, now),
+            Err(Refusal::Budget) => self.skip_refused_retry(records, turn, now),
             Err(Refusal::SpendCap) => self.stop(Reason::SpendCap),
             Err(Refusal::AccountsCap) => {
                 self.is_at_its_accounts_cap = true;
@@ -227,12 +233,13 @@ impl Call {
         }
     }
 
-    /// The verdict on a try of this call, page checks included. It changes nothing, so it needs no lock.
+    /// Classifies a try's outcome, page checks included. This changes no state, so it needs no
+    /// lock.
     pub(crate) fn judge(&self, outcome: Outcome<'_>, now: Time) -> Verdict {
         self.read(outcome, now).0
     }
 
-    /// The same, with what the caller gets in place of the answer if that is an envelope.
+    /// Like [`judge`](Self::judge), but if the answer is an envelope, also returns the page inside.
     pub(crate) fn read(&self, outcome: Outcome<'_>, now: Time) -> (Verdict, Option<Unwrapped>) {
         if let Some(verdict) = self.judge_if_outgrown(outcome, now) {
             return (verdict, None);
@@ -259,7 +266,8 @@ impl Call {
         (checks.amend(page, self.wanted(), verdict), unwrapped)
     }
 
-    /// Today's verdict on a stored answer, which has no envelope around it.
+    /// Judges a cached answer by the present rules. Cached pages are stored without their
+    /// envelopes.
     pub(crate) fn judge_stored(&self, stored: Outcome<'_>, now: Time) -> Option<Verdict> {
         match stored.seen {
             // Earlier releases stored the page alone, whatever else had been asked for.
@@ -271,7 +279,8 @@ impl Call {
             Seen::Answer { status: ..300, .. } if self.terms.is_wrapped => {
                 Some(self.tuning().checks.amend(stored, self.wanted(), Verdict::success()))
             }
-            // Only a site's own 404 is stored, whatever the API's would mean.
+            // Only the site's own 404s are cached, so judge this as a direct answer and not as the
+            // API's.
             Seen::Answer { status: 404 | 410, .. } => {
                 Some(Provider::DIRECT.judge(stored, &self.terms, &Statuses::default(), now).0)
             }
@@ -279,14 +288,14 @@ impl Call {
         }
     }
 
-    /// The verdict that gives back, unsent, the try that was let through. It counts as no try.
+    /// The verdict for a try that was let through but not sent. Settling it records no try.
     pub(crate) fn withdraw(&mut self, now: Time) -> Verdict {
         self.is_withdrawn = true;
         let cancelled = self.judge(Outcome::failure(Failure::Cancelled, None), now);
         Verdict { cost: Cost::default(), ..cancelled }
     }
 
-    /// When the try in flight left, and the most that it is expected to cost.
+    /// When the try in flight was sent, and the most that it is expected to cost.
     pub(crate) fn reservation(&self) -> Option<(Time, Cost)> {
         let Phase::InFlight(permit) = self.phase else { return None };
         Some((permit.sent, permit.reserved))
@@ -316,8 +325,8 @@ impl Call {
             if self.tries.is_empty() {
                 self.deadline = now.deadline(self.tuning().queue_timeout);
             }
-            // The budget has paid for it already.
-            (self.is_owed_a_try, self.phase) = (true, Phase::Waiting { not_before: now });
+            // The retry budget was already charged for the try that was dropped.
+            (self.next_try_is_free, self.phase) = (true, Phase::Waiting { not_before: now });
             return Ok(Duration::ZERO);
         }
         records.attribute(&self.ask(), &permit, &mut verdict);
@@ -334,7 +343,7 @@ impl Call {
         }
         let decision = self.decide(&mut records, &permit, &verdict, asked_wait, rng, now);
         self.block = BlockDoubt::None;
-        // Each time that a rate limit closes, it is new trouble.
+        // Each time that a rate limit is hit again, a new run of failures starts.
         self.failing_since.take_if(|_| {
             verdict.is_over_a_rate_limit() && self.rules.tuning(self.scope).learns_a_rate()
         });
@@ -347,8 +356,8 @@ impl Call {
         decision
     }
 
-    /// Ends the call because its caller has left. A try in flight gives back its slot, counts as
-    /// maybe charged, and counts against no one.
+    /// Ends the call because its caller has left. A try in flight releases its slot and counts as
+    /// maybe charged, but is blamed on neither the host nor the provider.
     pub(crate) fn abandon(&mut self, mut records: Records<'_>, now: Time) -> Reason {
         if let Phase::InFlight(permit) = self.phase {
             let verdict = match self.is_withdrawn {
@@ -359,14 +368,14 @@ impl Call {
             self.record(verdict, &permit, None, now);
             self.phase = Phase::Ended(Reason::MaybeCharged);
         }
-        let reason = self.reason().unwrap_or(self.too_late());
+        let reason = self.reason().unwrap_or(self.out_of_time_reason());
         self.phase = Phase::Ended(reason);
         reason
     }
 
-    /// What the call did. One that was left before its end reads as out of time.
+    /// What the call did. A call that has not ended is reported as out of time.
     pub(crate) fn report(&self) -> Report {
-        let reason = self.reason().unwrap_or(self.too_late());
+        let reason = self.reason().unwrap_or(self.out_of_time_reason());
         let retry_after = self.retry_after.filter(|_| reason.is_transient());
         let cut_off = self.link.cut_off_since.is_some();
         let (tries, fell_back, cached_at) = (self.tries.clone(), false, None);
@@ -374,23 +383,23 @@ impl Call {
         Report { reason, tries, retry_after, fell_back, cached_at, fields, cut_off }
     }
 
-    /// The verdict on the good page that it ended with.
+    /// The verdict on the good page that ended the call.
     pub(crate) fn good_page(&self) -> Option<&Verdict> {
         let last = self.tries.last().filter(|_| self.reason() == Some(Reason::Success));
         last.map(|last| &last.verdict)
     }
 
-    /// Whether the policy would send this request again, not knowing what became of a try.
+    /// Whether the policy would resend this request after a try whose outcome is unknown.
     pub(crate) fn resends_uncertain(&self) -> bool {
         self.tuning().retry_uncertain && self.is_repeatable()
     }
 
-    /// Ends it, between tries, because the page has come from elsewhere.
+    /// Ends the call between tries, because the cache has supplied the page.
     pub(crate) fn end_with_a_page(&mut self) {
         self.phase = Phase::Ended(Reason::Success);
     }
 
-    /// Ends it with a stored answer that its page is missing. That is its one try, and is free.
+    /// Ends the call with a cached answer that the page is missing, recorded as one free try.
     pub(crate) fn end_as_missing(&mut self, verdict: &Verdict) {
         let verdict = Verdict { cost: Cost::default(), charge: Charge::No, ..verdict.clone() };
         let (route, took) = (self.route.clone(), Duration::ZERO);
@@ -407,11 +416,11 @@ impl Call {
         })
     }
 
-    /// Whether an account's problem is this account's. With no API in between, an answer speaks
-    /// of that site's account alone.
+    /// Whether an account error is about our account with the provider. With no API in between, an
+    /// answer such as a 401 is only about the user's account at that one site.
     pub(crate) fn blames_its_own_account(&self) -> bool {
         self.rules.provider().is_api()
-            || self.tries.last().is_none_or(|it| it.verdict.failure.is_some())
+            || self.tries.last().is_none_or(|last| last.verdict.failure.is_some())
     }
 
     fn record(&mut self, verdict: Verdict, permit: &Permit, wait: Option<Duration>, now: Time) {
@@ -419,12 +428,14 @@ impl Call {
         self.tries.push(Try { verdict, took: now.since(permit.sent), wait, route, money });
     }
 
-    /// Whether a park ends this call, or else is its caller's to wait for.
+    /// Whether a park ends this call at once, leaving any wait to the caller.
     fn fails_fast(&self) -> bool {
-        self.options.requeues || self.options.yields || self.tuning().breaker.wait.is_zero()
+        self.options.requeues
+            || self.options.has_another_route
+            || self.tuning().breaker.wait.is_zero()
     }
 
-    /// Where retries are given back, a spent budget may have one again at any moment.
+    /// If successful retries are refunded, an empty budget may refill at any moment.
     fn waits_for_budget(&self) -> bool {
         self.rules.overall().budget.refund && !self.options.requeues
     }
@@ -449,14 +460,15 @@ impl Call {
     }
 
     pub(crate) fn stop(&mut self, reason: Reason) -> Action {
-        // Any other reason would invite the caller to buy that page again.
-        let is_final = |it: &Try| it.verdict.is_bad_page() && it.verdict.fix == Fix::Permanent;
+        // A paid bad page must be reported as such, or the caller may buy the same page again.
+        let is_final =
+            |last: &Try| last.verdict.is_bad_page() && last.verdict.fix == Fix::Permanent;
         let reason = if self.tries.last().is_some_and(is_final) { Reason::BadPage } else { reason };
         self.phase = Phase::Ended(reason);
         Action::Stop(reason)
     }
 
-    fn too_late(&self) -> Reason {
+    fn out_of_time_reason(&self) -> Reason {
         match (self.park.met, self.tries.is_empty()) {
             (Some(_), _) => Reason::Parked,
             (None, true) => Reason::QueueTimeout,
@@ -473,7 +485,7 @@ impl Call {
     }
 
     pub(crate) fn ask(&self) -> Ask<'_> {
-        let is_retry = !self.tries.is_empty() && !self.is_owed_a_try;
+        let is_retry = !self.tries.is_empty() && !self.next_try_is_free;
         let needs_budget = is_retry || self.options.repeats && self.tuning().metered;
         Ask {
             overall: self.rules.overall(),

@@ -6,24 +6,25 @@ use crate::admission::{Block, ParkState};
 use crate::policy::Tuning;
 use crate::types::{Cause, Time};
 
-/// More retries than this add nothing that a time limit would allow.
+/// A bound on the sum of backoff waits. More retries than this would not fit in any time limit.
 const MOST_RETRIES: usize = 64;
 
-/// What a call has met of the present park.
+/// One call's history with the present park.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ParkWait {
-    /// When it first had to wait.
+    /// When the call first had to wait for this park.
     pub(super) met: Option<Time>,
     pub(super) probes: u32,
-    /// It goes as a probe of this park, in place of being refused.
+    /// The kind of park that lets this call through as an extra probe instead of refusing it.
     pub(super) sample: Option<Cause>,
 }
 
 impl ParkWait {
-    /// When a call with these retries left gives up.
+    /// When a call with these retries left stops waiting for the park.
     ///
-    /// It waits out a park that is worth it. For any other it waits as long as its own tries would
-    /// have taken: were it refused at once, a caller's loop would race through its whole list.
+    /// The call waits to the end of a park that is likely to lift. Otherwise it waits as long as
+    /// its own tries would have taken, since an instant refusal would let a caller's loop race
+    /// through its list.
     pub(super) fn deadline(
         &mut self,
         block: &Block,

@@ -8,9 +8,9 @@ use crate::policy::Tuning;
 use crate::types::{Action, Hold, Reason, Time, Turn};
 
 impl Call {
-    /// Under a rate, a call's limit counts from the latest turn, so that the length of the queue
-    /// costs no page.
-    pub(super) fn allow_for_rate(&mut self, records: &Records<'_>) {
+    /// Under a rate, counts the call's time limit from the host's latest turn, so that a long queue
+    /// does not by itself make calls time out.
+    pub(super) fn extend_deadline_for_rate(&mut self, records: &Records<'_>) {
         let Tuning { wait_for_rate, queue_timeout, time_limit, .. } = *self.tuning();
         if self.is_held_back
             && wait_for_rate
@@ -24,17 +24,23 @@ impl Call {
     pub(super) fn blocked(&mut self, block: Block, now: Time) -> Action {
         let Block { cause, until, given_up, .. } = block;
         self.is_held_back = true;
-        let is_held = self.options.requeues && !self.options.yields && self.tries.is_empty();
+        let is_held =
+            self.options.requeues && !self.options.has_another_route && self.tries.is_empty();
         let out_of_time =
             if cause.is_queued() { now >= self.deadline } else { until > self.deadline };
-        let out_of_patience = given_up && (self.options.yields || !self.options.requeues);
+        let out_of_patience =
+            given_up && (self.options.has_another_route || !self.options.requeues);
         if !(cause.is_park() && !is_held || out_of_time || out_of_patience) {
             return wait(&block, self.deadline, now);
         }
         if !cause.is_queued() {
             self.retry_after = Some(until.since(now));
         }
-        self.stop(if cause.is_park() || out_of_patience { cause.reason() } else { self.too_late() })
+        self.stop(if cause.is_park() || out_of_patience {
+            cause.reason()
+        } else {
+            self.out_of_time_reason()
+        })
     }
 
     pub(super) fn wait_out(
@@ -44,8 +50,9 @@ impl Call {
         turn: Turn,
         now: Time,
     ) -> Action {
-        // However many calls the park holds back, the budget must not turn them away at its end.
-        self.is_owed_a_try = true;
+        // The retry budget must not refuse the many calls that a park releases at once when it
+        // ends.
+        self.next_try_is_free = true;
         self.retry_after = Some(park.until.since(now));
         let deadline = self.park_deadline(&park, now);
         if now < deadline {
@@ -69,14 +76,14 @@ impl Call {
         if self.options.patience.is_none() {
             return deadline.min(self.deadline);
         }
-        // Patience bounds this wait, and the time limit starts again with the next try.
+        // The run's patience bounds this wait, and the time limit starts again with the next try.
         self.deadline = Time::NEVER;
         if block.given_up { now } else { Time::NEVER }
     }
 
-    /// Lets a retry that the budget refuses pass unsent, and asks again for the next. Ending at once
-    /// would have a caller's loop race through its list while an outage lasts.
-    pub(super) fn skip_a_retry(
+    /// Skips a retry that the budget refuses: waits as if it had been sent, and then asks for the
+    /// next retry. Ending at once would let a caller's loop race through its list during an outage.
+    pub(super) fn skip_refused_retry(
         &mut self,
         mut records: Records<'_>,
         turn: Turn,

@@ -20,49 +20,52 @@ impl Call {
         now: Time,
     ) -> Result<Duration, Reason> {
         if verdict.is_bad_page() && verdict.fix == Fix::Permanent {
-            return self.buy_again(rng, now).ok_or(Reason::BadPage);
+            return self.bad_page_retry_wait(rng, now).ok_or(Reason::BadPage);
         }
         self.worth_another_try(verdict)?;
         let no_retries = if verdict.is_a_block() { Reason::BadPage } else { Reason::Retries };
         let Options { retries, requeues, .. } = self.options;
         let plan_is_full = verdict.signal == Signal::Concurrency;
-        // These go back in the caller's own queue, at no cost to their retries.
-        if requeues && (self.probed || plan_is_full) {
+        // The scheduler requeues a failed probe or a full plan's refusal without using a retry.
+        if requeues && (self.began_as_probe || plan_is_full) {
             return Err(Reason::Retries);
         }
         if retries == 0 {
             return Err(no_retries);
         }
         let (backoff, last_wait) =
-            (self.tuning().backoff, self.tries.last().and_then(|it| it.wait));
+            (self.tuning().backoff, self.tries.last().and_then(|last| last.wait));
         let has_budget = records.budget_allows(&self.ask(), now);
-        // The host's pace spaces such tries, so they need no retry and no budget to bound them.
-        let meets_a_limit = self.block == BlockDoubt::Pace
-            || !self.options.yields && records.has_met_a_rate_limit(&self.ask(), verdict, now);
-        let is_last = !meets_a_limit && (self.retries_made >= retries || !has_budget);
-        self.is_owed_a_try = true;
+        // The host's learned rate spaces out rate-limited tries, so they use no retry and no
+        // budget.
+        let is_rate_limited = self.block == BlockDoubt::Pace
+            || !self.options.has_another_route
+                && records.has_met_a_rate_limit(&self.ask(), verdict, now);
+        let is_last = !is_rate_limited && (self.retries_made >= retries || !has_budget);
+        self.next_try_is_free = true;
         let wait = if plan_is_full && self.tuning().wait_for_plan {
-            // Waits for a slot stop growing early: one may come free at any moment.
+            // The wait for a slot stops growing early, since a slot may come free at any moment.
             asked_wait.unwrap_or_else(|| backoff.wait(self.ask().tries.min(2), last_wait, rng))
-        } else if self.meets_a_park(records, permit, verdict, is_last, now)? {
+        } else if self.blame_on_park(records, permit, verdict, is_last, now)? {
             asked_wait.unwrap_or_else(|| backoff.wait(0, None, rng))
-        } else if meets_a_limit {
+        } else if is_rate_limited {
             self.limited += 1;
             asked_wait.unwrap_or_else(|| backoff.wait(0, None, rng))
         } else if self.retries_made < retries {
-            // In a run another request takes the slot, so a longer wait spares the host nothing,
-            // and leaves the slots idle at the end. The waits then start to grow one retry later.
+            // In a bulk run another request takes the slot, so a longer wait does not spare the
+            // host, and it leaves slots idle at the end. So the waits start to grow one retry
+            // later.
             let may_be_chance = requeues
                 && !self.tuning().metered
                 && !(verdict.throttles() || verdict.is_over_a_rate_limit())
                 && records.has_had_a_recent_success(now);
             let step = self.retries_made.saturating_sub(may_be_chance.into());
-            (self.is_owed_a_try, self.retries_made) = (false, self.retries_made + 1);
+            (self.next_try_is_free, self.retries_made) = (false, self.retries_made + 1);
             asked_wait.unwrap_or_else(|| backoff.wait(step, last_wait, rng))
         } else {
             return Err(no_retries);
         };
-        // The gate decides these again; asking now spares a wait that would lead nowhere.
+        // The gate would make these checks too, but making them now avoids a pointless wait.
         if now + wait > self.deadline {
             Err(if self.park.met.is_some() { Reason::Parked } else { Reason::TimeLimit })
         } else if self.fails_fast()
@@ -70,17 +73,17 @@ impl Call {
         {
             self.retry_after = self.retry_after.max(Some(park.until.since(now)));
             Err(Reason::Parked)
-        } else if !(self.is_owed_a_try || has_budget || self.waits_for_budget()) {
+        } else if !(self.next_try_is_free || has_budget || self.waits_for_budget()) {
             Err(Reason::Budget)
         } else {
             Ok(wait)
         }
     }
 
-    /// Retry only what another try can fix, and never pay twice.
+    /// Fails with the reason to stop, unless another try could succeed without paying twice.
     fn worth_another_try(&self, verdict: &Verdict) -> Result<(), Reason> {
         let answered = verdict.failure.is_none();
-        // With no retry to make, `retries` would only invite the caller to pay again.
+        // With retries off, stopping with `Reason::Retries` would invite the caller to pay again.
         let may_resend = self.resends_uncertain()
             && (self.options.retries > 0 || verdict.cost.credits_uncertain == 0);
         match (verdict.fix, verdict.charge) {
@@ -98,19 +101,20 @@ impl Call {
     }
 
     /// The wait before a bad page is bought again, if the policy allows that.
-    fn buy_again(&mut self, rng: &mut impl Rng, now: Time) -> Option<Duration> {
+    fn bad_page_retry_wait(&mut self, rng: &mut impl Rng, now: Time) -> Option<Duration> {
         let bought = self.tries.iter().filter(|each| each.verdict.is_bad_page()).count() as u32;
         let Tuning { bad_page_retries, backoff, .. } = *self.tuning();
         if bought >= bad_page_retries || self.options.retries == 0 || !self.is_repeatable() {
             return None;
         }
-        self.is_owed_a_try = false;
+        self.next_try_is_free = false;
         Some(backoff.wait(bought, None, rng)).filter(|&wait| now + wait <= self.deadline)
     }
 
-    /// Whether the try that has just failed is put down to a park, and so uses no retry: it was a
-    /// probe, or it ran into a park that the call will wait out.
-    fn meets_a_park(
+    /// Blames the failed try on a park if it was a probe, or ran into a park that the call will
+    /// wait out. Returns whether it did, in which case the try uses no retry. May park the host
+    /// first.
+    fn blame_on_park(
         &mut self,
         records: &mut Records<'_>,
         permit: &Permit,
@@ -125,7 +129,7 @@ impl Call {
             records.park_early(&self.ask(), verdict, now.since(permit.sent), now);
         }
         let is_waited_out =
-            |it: &Block| !it.given_up && it.park.is_some_and(|it| it.waited_until.is_some());
+            |it: &Block| !it.given_up && it.park.is_some_and(|last| last.waited_until.is_some());
         let mut parks = records.parks(&self.ask(), now);
         let Some(park) = parks.find(|park| permit.is_probe || is_waited_out(park)) else {
             return Ok(false);

@@ -29,13 +29,14 @@ pub struct Engine<W> {
 }
 
 impl<W: Clone> Engine<W> {
-    /// For accounts that have done nothing yet.
+    /// An engine whose accounts have sent nothing yet.
     pub fn new(rules: &Rules) -> Self {
         let tables = rules.accounts().map(RecordTable::new).collect();
         Self { rules: rules.clone(), tables, queues: Queues::new(rules) }
     }
 
-    /// [`Fetch::next`], in its turn. `waker` is used if the fetch has to join the queue.
+    /// Runs [`Fetch::next`] with the fetch's position in the queue. `waker` is called if the fetch
+    /// has to join the queue.
     pub fn next(
         &mut self,
         fetch: &mut Fetch,
@@ -60,8 +61,8 @@ impl<W: Clone> Engine<W> {
         (fetch.settle(&mut self.records(fetch, now), verdict, rng, now), freed)
     }
 
-    /// Gives back whatever the fetch holds: its place in the queue, or its slot and its probe.
-    /// One with no try in flight may go on later.
+    /// Releases whatever the fetch holds: its place in the queue, or its slot and its probe. A
+    /// fetch with no try in flight may be resumed later.
     pub fn leave(&mut self, fetch: &mut Fetch, now: Time) -> Option<W> {
         if !fetch.is_in_flight() {
             return self.queues.leave(fetch);
@@ -70,7 +71,7 @@ impl<W: Clone> Engine<W> {
         self.queues.freed(fetch.account())
     }
 
-    /// Counts an account's spending that no verdict brings in: bytes as they pass.
+    /// Counts spending that no verdict reports, namely bytes as they are transferred.
     pub fn spend(&mut self, account: usize, cost: Cost) {
         self.tables[account].account().spend(cost);
     }
@@ -80,18 +81,18 @@ impl<W: Clone> Engine<W> {
         self.tables[account].account().spent_before(self.rules.of_account(account), bills, now);
     }
 
-    /// Lowers `limits.hosts`, for a driver that stores what is learned of its hosts itself.
+    /// Lowers `limits.hosts`, for a driver that stores what is learned about hosts itself.
     pub fn remember_at_most(&mut self, hosts: usize) {
         self.tables.iter_mut().for_each(|table| table.remember_at_most(hosts));
     }
 
-    /// Each account at a glance.
+    /// Each account's spend and slots.
     pub fn usages(&mut self, now: Time) -> impl Iterator<Item = Usage> {
         let accounts = self.tables.iter_mut().zip(self.rules.accounts());
         accounts.map(move |(table, rules)| table.account().usage(rules, now))
     }
 
-    /// All of them together.
+    /// The sum of all accounts' [`usages`](Self::usages).
     pub fn usage(&mut self, now: Time) -> Usage {
         self.usages(now).sum()
     }

@@ -1,12 +1,12 @@
-//! A try outlives its caller, since it may be paid for. Its page goes to the next identical
-//! request, once.
+//! A try keeps running after its caller leaves, since it may be paid for. Its page goes to the next
+//! identical request, once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::types::{Identity, Time};
 
-/// Names a try whose caller has left: its request, and a serial number among its like.
+/// Identifies a try whose caller has left, by its request and a serial number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OrphanId(Identity, u64);
 
@@ -22,9 +22,9 @@ pub struct OrphanId(Identity, u64);
 pub struct Orphans<P, W> {
     keep_for: Duration,
     max_bytes: u64,
-    /// Each with the caller who has joined it, if any has.
+    /// The running tries, each with the new caller who waits for it, if any.
     in_flight: BTreeMap<OrphanId, Option<W>>,
-    /// Each with its size, and when it came.
+    /// The kept pages, each with its size and arrival time.
     pages: BTreeMap<OrphanId, (P, u64, Time)>,
     by_age: BTreeSet<(Time, OrphanId)>,
     kept: Kept,
@@ -34,7 +34,7 @@ pub struct Orphans<P, W> {
 /// What an earlier caller has left for a request.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Claim<P> {
-    /// Its page.
+    /// The page that the earlier caller's try brought.
     Page(P),
     /// A try in flight, which this caller now waits for. If that brings no page, claim again.
     Joined,
@@ -42,15 +42,15 @@ pub enum Claim<P> {
     Nothing,
 }
 
-/// The kept pages at a glance.
+/// Statistics on the kept pages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Kept {
-    /// How many there are.
+    /// How many pages are kept.
     pub pages: u64,
-    /// Their size.
+    /// The kept pages' total size.
     pub bytes: u64,
-    /// Pages dropped, since the start, before anyone came for them.
+    /// How many pages have been dropped before anyone claimed them.
     pub lost: u64,
 }
 
@@ -80,7 +80,7 @@ impl<P, W> Orphans<P, W> {
         self.in_flight.is_empty() && self.pages.is_empty()
     }
 
-    /// Takes what an earlier caller left. `has_left` tells a waiter who has gone in turn.
+    /// Takes what an earlier caller left. `has_left` says whether a waiting caller has left too.
     pub fn claim(
         &mut self,
         identity: Identity,
@@ -101,7 +101,7 @@ impl<P, W> Orphans<P, W> {
         })
     }
 
-    /// Takes in a try that is still in flight.
+    /// Registers a try that is still in flight when its caller leaves.
     pub fn adopt(&mut self, identity: Identity) -> OrphanId {
         self.serial += 1;
         let id = OrphanId(identity, self.serial);

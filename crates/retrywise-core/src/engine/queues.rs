@@ -11,21 +11,21 @@ use crate::types::{Action, Cause, Hold, Time, Turn};
 #[derive(Debug)]
 pub struct Queues<W>(SmallVec<[WaitQueue<W>; 1]>);
 
-/// Where a fetch stood before a step.
+/// A fetch's position in the queues before a step.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Position {
-    /// At each account.
+    /// The fetch's turn at each account.
     pub turns: SmallVec<[Turn; 2]>,
     queued_at: Option<usize>,
 }
 
 impl<W: Clone> Queues<W> {
-    /// Empty ones.
+    /// An empty queue for each account.
     pub fn new(rules: &Rules) -> Self {
         Self(rules.accounts().map(|_| WaitQueue::default()).collect())
     }
 
-    /// Ask this before [`Fetch::next`],
+    /// The fetch's position in the queues. Call this before [`Fetch::next`].
     pub fn position(&self, fetch: &mut Fetch) -> Position {
         let queued_at = fetch.waiter().is_taken().then_some(fetch.account());
         Position {
@@ -34,7 +34,7 @@ impl<W: Clone> Queues<W> {
         }
     }
 
-    /// and tell this after it. Returns whom to wake.
+    /// Updates the queues for the action that [`Fetch::next`] returned. Returns whom to wake.
     pub fn follow(
         &mut self,
         fetch: &mut Fetch,
@@ -46,8 +46,8 @@ impl<W: Clone> Queues<W> {
         queue.follow(fetch.waiter(), action, waker)
     }
 
-    /// The action, with a wait for a host's rate lengthened to the fetch's own turn. So each turn
-    /// wakes the next in line, and not all of them.
+    /// Lengthens a wait for a host's rate until the fetch's own turn, so that each turn wakes only
+    /// the next fetch in line. Other actions are returned unchanged.
     pub fn in_turn(&self, fetch: &mut Fetch, action: Action, now: Time) -> Action {
         let Action::Wait(hold @ Hold { cause: Cause::HostPaced, .. }) = action else {
             return action;

@@ -42,7 +42,8 @@ impl Forecast<'_> {
         u64::from(self.tuning().retries) + 1
     }
 
-    /// From the first try's start, if no other call holds this one up. None if nothing bounds it.
+    /// The longest time from the first try's start, if no other call delays this call. None if
+    /// unbounded.
     fn longest(&self) -> Option<Duration> {
         let tuning = self.tuning();
         let by_count = match tuning.retry_after {
@@ -57,7 +58,8 @@ impl Forecast<'_> {
         Some(last_start.saturating_add(tuning.timeout))
     }
 
-    /// A try that is known to be charged ends the call, so only uncertain ones add up.
+    /// The most that a call can cost. A try that is known to be charged ends the call, so only
+    /// uncertain tries add up.
     fn most_credits(&self) -> u64 {
         let price = self.call.terms.price.most;
         let paid = if self.call.resends_uncertain() { self.tries() } else { 1 };
@@ -98,7 +100,7 @@ impl fmt::Display for Forecast<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (provider, method) = (self.rules.provider(), &self.call.terms.method);
         let tries = count(self.tries(), "try", "tries");
-        // A method is a token, so it cannot end the comment.
+        // An HTTP method has no line break, so it cannot escape the TOML comment.
         writeln!(f, "One {method} call with provider {provider}: at most {tries}")?;
         self.write_waits(f)?;
         self.write_rates(f)?;

@@ -15,7 +15,7 @@ use crate::types::{Action, Cause, Outcome, Reason, Request, Time, Turn, Verdict}
 /// A call that is still retrying after this many steps is taken to run out of retries.
 const MOST_STEPS: usize = 100;
 
-/// What follows when a call's first try ends at once in some outcome, with no other call about.
+/// What happens when a call's first try ends at once in some outcome, with no other call running.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Explanation {
@@ -26,13 +26,13 @@ pub struct Explanation {
     pub decisions: [Result<Duration, Reason>; 2],
     /// What then holds back another call to the same host.
     pub hold: Option<Cause>,
-    /// For how long, with the lowest draw and with the highest, if that is known.
+    /// How long `hold` lasts, with the lowest draw and with the highest, if that is known.
     pub hold_lasts: Option<[Duration; 2]>,
     /// What a bulk run does with the request if its retries end the same way.
     pub fate: Fate,
-    /// What that run does about the request's host.
+    /// What a bulk run does about the request's host.
     pub news: Option<News>,
-    /// Why that bulk run stops, if it does.
+    /// Why a bulk run stops, if it does.
     pub halt: Option<Halt>,
 }
 
@@ -46,7 +46,7 @@ impl Rules {
         let [(low, first_hold), (high, hold)] =
             [Draw::LOWEST, Draw::HIGHEST].map(|draw| rehearsal.first_try(draw));
         let (fate, news, halt) = rehearsal.in_bulk();
-        // A pause may be drawn as none at all, and then a rate's gap shows instead.
+        // The lowest draw may give no pause at all, and then a rate's gap would show instead.
         let first_hold = first_hold.filter(|first| hold.is_some_and(|last| first.0 == last.0));
         let shortest = first_hold.and_then(|(_, wait)| wait).unwrap_or_default();
         Explanation {
@@ -78,7 +78,8 @@ impl Rehearsal<'_> {
         let _ = call.next(table.records(host, now), Turn::Alone, now);
         let decision = call.settle(table.records(host, now), self.verdict.clone(), &mut draw, now);
 
-        // A bulk run's call waits out any hold, where another might stop without naming it.
+        // Use a bulk run's call, which reports any wait. Another call might stop without naming the
+        // cause.
         let mut other = self.fetch.clone();
         Scheduler::of_one(self.rules, &mut other, now);
         match other.next(&mut [table.records(host, now)], &[Turn::Alone], now) {

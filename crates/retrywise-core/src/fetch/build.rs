@@ -1,4 +1,4 @@
-//! From a request to a fetch, and the options that a driver may give it before its first step.
+//! Makes a fetch from a request, with the options that a driver may set before the first step.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,8 @@ use crate::route::{Candidate, Router};
 use crate::types::{Request, RequestError};
 
 impl Fetch {
-    /// Fetches a request by the policy's routes, with its host's options, in each provider's words.
+    /// Makes a fetch that takes the policy's routes. The request gains its host's options, and its
+    /// parameters are translated for each route's provider.
     ///
     /// # Errors
     ///
@@ -40,7 +41,7 @@ impl Fetch {
         Ok(Self { router, stage: Stage::Choosing(None), ..fetch })
     }
 
-    /// For a request that someone else's client wrote for the provider. It goes
+    /// Makes a fetch of a request that another client wrote for the provider. The request is sent
     /// [`verbatim`](Self::verbatim), unless the policy or the provider needs it in another form.
     pub fn relayed(rules: &Rules, request: Request) -> Result<Self, RequestError> {
         match rules.shapes_requests() || !rules.provider().is_plain() {
@@ -49,14 +50,14 @@ impl Fetch {
         }
     }
 
-    /// Takes no routes and no options from the policy, and leaves parameters that conflict for the
-    /// provider to refuse.
+    /// Makes a fetch that sends the request unchanged. The policy adds no routes or options, and
+    /// parameters that conflict are left for the provider to refuse.
     pub fn verbatim(rules: &Rules, request: Request) -> Result<Self, RequestError> {
         Self::as_written(Call::new(rules, &request), request)
     }
 
-    /// For work that is not an HTTP request. `resource` names what it counts against, and
-    /// `most_credits` is the worst case for one try.
+    /// Makes a fetch for work that is not an HTTP request. `resource` takes the place of the host's
+    /// name, and `most_credits` is the worst case for one try.
     pub fn operation(rules: &Rules, resource: &str, most_credits: u64) -> Self {
         let terms = Terms::of_operation(resource, most_credits);
         let call = Call::on_terms(rules.clone(), rules.scope_of(resource), terms);
@@ -82,17 +83,17 @@ impl Fetch {
             old_page: None,
             old_fields: None,
             relays_validators: false,
-            earlier: Vec::new(),
+            earlier_tries: Vec::new(),
             links: SmallVec::new(),
             asked: asked.map(Arc::new),
             hit: None,
             began: None,
-            has_probed: false,
+            last_call_probed: false,
             learned_gap: None,
         }
     }
 
-    /// Gives it its own number of retries: 0 for a body that cannot be sent again, say.
+    /// Overrides the policy's number of retries, such as with 0 for a body that cannot be resent.
     #[must_use]
     pub fn with_retries(self, retries: u32) -> Self {
         self.with_calls(|call| call.options.retries = retries)
@@ -104,18 +105,20 @@ impl Fetch {
         Self { may_fall_back, ..self }
     }
 
-    /// For a URL that a site has named, and not the user: no redirect may take it off that site.
+    /// Forbids redirects to another site. Use this for a URL that came from a site, not from the
+    /// user.
     #[must_use]
     pub fn within_its_site(self) -> Self {
         self.with_calls(|call| call.options.stays_on_its_site = true)
     }
 
-    /// Keeps its host's tries this far apart at least, as the host's robots.txt asks.
+    /// Keeps the host's tries at least this far apart, as its robots.txt asks.
     pub fn set_crawl_delay(&mut self, delay: Duration) {
         self.change_calls(|call| call.options.crawl_delay = Some(delay));
     }
 
-    /// Reads this policy's fields and schema too, over those of its host. Its other settings are ignored.
+    /// Adds the fields and the schema of `more` to the host's own, overriding any of the same name.
+    /// The other settings of `more` are ignored.
     ///
     /// # Errors
     ///
@@ -131,26 +134,27 @@ impl Fetch {
         self.call.check_selectors(&self.request).map(|()| self)
     }
 
-    /// For a driver whose HTTP library follows redirects with a fetch for each: the URL of the GET
-    /// that led to this one.
+    /// Records the URL of the GET that redirected here, for a driver whose HTTP library makes a new
+    /// fetch for each redirect.
     #[must_use]
     pub fn redirected_from(self, first: &str) -> Self {
         self.with_page_url(|url| url.redirected_from(first))
     }
 
-    /// For a driver that follows a `<meta>` refresh, to which a stub is only another redirect.
+    /// Says that the driver follows `<meta>` refreshes, so a page that has only such a refresh is a
+    /// redirect and not a bad page.
     #[must_use]
     pub fn following_refreshes(self) -> Self {
         self.with_page_url(PageUrl::following_refreshes)
     }
 
-    /// Has its next step taken by a member of a fleet, with its link to each account.
+    /// Sets how this process is connected to its fleet, for each account, before the next step.
     #[must_use]
     pub fn linked(self, links: impl IntoIterator<Item = Link>) -> Self {
         Self { links: links.into_iter().collect(), ..self }
     }
 
-    /// Changes the present call, and that of each route.
+    /// Applies a change to the present call and to each route's unstarted call.
     pub(crate) fn change_calls(&mut self, change: impl Fn(&mut Call)) {
         change(&mut self.call);
         self.router.iter_mut().flat_map(|router| router.calls_mut()).for_each(change);
@@ -161,7 +165,7 @@ impl Fetch {
         self
     }
 
-    /// The cache judges a stored page by the same URL as a try's.
+    /// Changes the URL that the page checks see, for cached pages as well as fetched ones.
     fn with_page_url(mut self, change: impl Fn(PageUrl) -> PageUrl) -> Self {
         if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
             asked.call.change_url(&change);
@@ -171,20 +175,21 @@ impl Fetch {
 }
 
 impl Rules {
-    /// The request as this provider gets it on its first route; as it is, if that is another's.
+    /// The request as its first route sends it. If that route uses another provider, the request is
+    /// returned unchanged.
     pub fn as_sent(&self, request: Request) -> Result<Request, RequestError> {
         let fetch = Fetch::new(self, request.clone())?;
         Ok(if fetch.call.rules().provider() == self.provider() { fetch.request } else { request })
     }
 
-    /// Whether this request's host has a selector or a field, and so needs its page as it is.
+    /// Whether the policy has a selector or a field for this request's host, and so needs raw HTML.
     pub fn needs_html(&self, request: &Request) -> bool {
         let tuning = self.tuning(self.scope_of(request.host()));
         tuning.checks.selector_setting().is_some() || !tuning.fields.is_empty()
     }
 
-    /// Whether the policy would send this request again, not knowing what became of a try through
-    /// any of the accounts.
+    /// Whether every account's policy would resend this request after a try whose outcome is
+    /// unknown.
     pub fn resends_uncertain(&self, request: &Request) -> bool {
         self.accounts().all(|account| Call::new(account, request).resends_uncertain())
     }

@@ -1,4 +1,4 @@
-//! A fetch's dealings with the cache, which come before its first try and after its last.
+//! How a fetch uses the cache: a lookup before the first try, and a write after the last.
 
 use std::sync::Arc;
 
@@ -18,15 +18,15 @@ pub(super) struct Hit {
 }
 
 impl Fetch {
-    /// Keeps it away from the cache, for a driver that knows what the request does not show: a
-    /// session's cookies, say.
+    /// Bypasses the cache. Use this when the page depends on something that the request does not
+    /// show, such as a session's cookies.
     #[must_use]
     pub fn uncached(self) -> Self {
         Self { asked: None, ..self }
     }
 
-    /// For a request that its caller has addressed to the API itself, with these headers. Its key,
-    /// and headers that stop at the API, say nothing about the page.
+    /// Says that the caller addressed this request to the API itself, with these headers. The API
+    /// key and any headers that never reach the site are then left out of the cache key.
     #[must_use]
     pub fn addressed_to_the_api(mut self, headers: &HeaderMap) -> Self {
         if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
@@ -35,7 +35,7 @@ impl Fetch {
         Self { relays_validators: Validators::are_in(headers), ..self }
     }
 
-    /// Has it share pages only with fetches for the same caller.
+    /// Shares cached pages only with fetches that have the same caller `key`.
     #[must_use]
     pub fn for_caller(mut self, key: &str) -> Self {
         if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
@@ -44,7 +44,7 @@ impl Fetch {
         self
     }
 
-    /// Has it take from the cache only a page that came at this time or later.
+    /// Accepts a cached page only if it was fetched at this time or later.
     #[must_use]
     pub fn cached_since(mut self, since: Time) -> Self {
         if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
@@ -53,7 +53,7 @@ impl Fetch {
         self
     }
 
-    /// The same for an answer that its page is missing.
+    /// Accepts a cached "page is missing" answer only if it was fetched at this time or later.
     #[must_use]
     pub fn missing_since(mut self, since: Time) -> Self {
         if let Some(asked) = self.asked.as_mut().map(Arc::make_mut) {
@@ -62,19 +62,20 @@ impl Fetch {
         self
     }
 
-    /// The same for two new fetches only if they are for the same page.
+    /// A key that is equal for two new fetches only if they ask for the same page.
     pub(crate) fn identity(&self) -> Identity {
         let whole_policy = self.router.as_ref().map(|router| &router.rules);
         whole_policy.unwrap_or(self.call.rules()).identity(&self.request)
     }
 
-    /// What to ask of the cache. None if its page is not for the cache, or it has ended.
+    /// What to look up in the cache. None if the page must not be cached, or the fetch has ended.
     pub fn query(&self, scope: &Scope) -> Option<Query> {
         let asked = self.asked.as_ref().filter(|_| self.call.reason().is_none())?;
         Query::new(asked, scope, self.may_fall_back)
     }
 
-    /// Ends it with a page that its [`query`](Self::query) accepts. It must hold no slot.
+    /// Ends the fetch with a cached page that its [`query`](Self::query) accepts. The fetch must
+    /// hold no slot.
     pub fn serve(&mut self, stored: &Stored) {
         let Stored { fetched_at, fell_back, .. } = *stored;
         let (fields, links) = (stored.fields.clone(), stored.links.clone());

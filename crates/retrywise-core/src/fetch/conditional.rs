@@ -1,5 +1,5 @@
-//! A fetch of a page that its driver has: which tries may carry its validators, what a 304 means,
-//! and what may not take its place.
+//! Refetching a page that the driver already has: which tries may be conditional, what a 304 means,
+//! and which answers must not replace the old page.
 
 use std::sync::Arc;
 
@@ -10,23 +10,24 @@ use crate::policy::Preset;
 use crate::types::{Fault, Fields, Fix, OldPage, Outcome, Validators, Verdict};
 
 impl Fetch {
-    /// For a driver whose old page had these fields. An answer that has lost them is a bad page.
+    /// Gives the fields of the driver's old page. A new page that has lost them is a bad page.
     #[must_use]
     pub fn replacing(self, old: Option<&Fields>) -> Self {
         let old_fields = old.filter(|_| self.call.tuning().checks.insist_on_fields()).cloned();
         Self { old_fields, ..self }
     }
 
-    /// For a driver that has the page already. A site that is asked directly may then answer 304,
-    /// which is a success with no body. An API would charge for the try all the same.
+    /// Makes direct tries conditional on the old page's validators. The site may then answer 304,
+    /// which is a success with no body. Tries through an API stay unconditional, as it charges
+    /// anyway.
     #[must_use]
     pub fn unless_unchanged(self, old_page: OldPage) -> Self {
         let has_validators = old_page.validators != Validators::default();
         Self { old_page: has_validators.then(|| old_page.into()), ..self }
     }
 
-    /// The old page, if the next try may ask whether that has changed. Another route may be shown
-    /// another page, with the same date.
+    /// The old page, if the next try may send its validators. They hold only on the route that
+    /// fetched the page, since a site may show another route a different page with the same date.
     pub fn old_page(&self) -> Option<&Arc<OldPage>> {
         let is_its_route = |old_page: &&Arc<OldPage>| match &old_page.route {
             Some(route) => route == self.route(),
@@ -38,7 +39,7 @@ impl Fetch {
         self.old_page.as_ref().filter(|_| may_ask).filter(is_its_route)
     }
 
-    /// A 304 stands for a page that the asker has. With no condition sent, there is no such page.
+    /// Turns a 304 into a failure if no validator was sent, since the caller has no page to reuse.
     pub(super) fn refuse_a_stray_304(&self, outcome: Outcome<'_>, verdict: Verdict) -> Verdict {
         let rules = self.call.rules();
         let is_stray = verdict.fix == Fix::Success

@@ -10,19 +10,19 @@ use crate::classify::Unwrapped;
 use crate::profile::{Endpoint, Wire};
 use crate::types::{Action, Attempt, Cause, Failure, Hold, Outcome, Reason, Seen, Time};
 
-/// The wait before each GET after the first.
+/// The waits before the second, third and fourth GET.
 const WAITS: [Duration; 3] =
     [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
-/// A link that comes at the end of its try's time still gets this long, within the try's lease.
+/// Extra time past the try's timeout, for a link that arrives late. It fits within the try's lease.
 const GRACE: Duration = Duration::from_secs(8);
 
-/// A driver asks [`next`](Self::next), GETs the [`wire`](Self::wire) and has the outcome
-/// [`settle`](Self::settle)d. With the page, it reads the envelope again, through
-/// [`Outcome::with_download`]. Without, the envelope's first verdict stands.
+/// The download of a linked page. A driver asks [`next`](Self::next), GETs the [`wire`](Self::wire)
+/// and passes the outcome to [`settle`](Self::settle). If that gives the page, the driver reads the
+/// envelope again through [`Outcome::with_download`]. If not, the envelope's first verdict stands.
 pub struct Download {
     wire: Wire,
     deadline: Time,
-    /// None once there is no GET to come.
+    /// When the next GET is due. None once there will be no more.
     next_get: Option<Time>,
     failures: usize,
 }
@@ -45,7 +45,8 @@ impl Download {
         &self.wire
     }
 
-    /// Says what to do now. The try keeps its slot through a wait, so the driver stays for it.
+    /// Says what to do now. The try keeps its slot during a wait, so the driver must not requeue
+    /// it.
     pub fn next(&self, now: Time) -> Action {
         match self.next_get {
             Some(at) if now < at => {
@@ -60,7 +61,7 @@ impl Download {
         }
     }
 
-    /// Takes in what became of a GET, and returns whether its body is the page.
+    /// Records a GET's outcome, and returns whether its body is the page.
     pub fn settle(&mut self, outcome: Outcome<'_>, now: Time) -> bool {
         let is_worth_another = match outcome.seen {
             Seen::Answer { status, .. } => matches!(status, 408 | 429 | 500..),

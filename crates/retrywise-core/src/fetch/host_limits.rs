@@ -11,14 +11,14 @@ use crate::profile::HostKey;
 pub(crate) struct HostLimits {
     /// The least time between two tries: by the policy's `rate`, or else by a learned one.
     pub(crate) interval: Option<Duration>,
-    /// The domain whose hosts share that interval.
+    /// The domain whose hosts all share `interval`.
     pub(crate) domain: Option<HostKey>,
     /// The most tries in flight, by `host_concurrency`.
     pub(crate) slots: Option<u32>,
 }
 
 impl HostLimits {
-    /// Those that the policy sets.
+    /// The limits that the policy sets, without any learned rate.
     pub(crate) fn of(tuning: &Tuning) -> Self {
         let interval = tuning.rate.map(|rate| rate.gap);
         Self { interval, domain: tuning.rate_domain, slots: tuning.host_concurrency }
@@ -26,7 +26,7 @@ impl HostLimits {
 }
 
 impl Fetch {
-    /// Its host's limits: the policy's before any step, and then as the last step found them.
+    /// The host's limits: the policy's, plus any crawl delay and any rate learned by the last step.
     pub(crate) fn host_limits(&self) -> HostLimits {
         let tuning = self.call.tuning();
         let learned = self.learned_gap.filter(|_| tuning.learn_rate);

@@ -1,4 +1,4 @@
-//! A fetch's moves between its routes. The router decides, and these carry that out.
+//! Moves a fetch between its routes. The router decides, and these methods carry the decision out.
 
 use std::time::Duration;
 
@@ -20,17 +20,21 @@ impl Fetch {
             if choice.explores {
                 self.call.make_a_sample();
             }
-            self.call.options.yields = choice.yields;
-            self.call.options.is_its_own_trouble = router.is_its_own_trouble;
+            self.call.options.has_another_route = choice.has_another_route;
+            self.call.options.url_is_to_blame = router.url_is_to_blame;
             self.call.options.is_blocked =
-                self.earlier.last().is_some_and(|last| last.verdict.is_a_free_block());
+                self.earlier_tries.last().is_some_and(|last| last.verdict.is_a_free_block());
             (self.account, self.request, self.stage) =
                 (account, request, Stage::Choosing(Some(choice)));
         }
     }
 
-    /// What to do instead of sending the first try on the chosen route, if anything.
-    pub(super) fn hold_back(&mut self, records: &mut [Records<'_>], now: Time) -> Option<Action> {
+    /// The wait or stop that must come before the first try on the chosen route, if there is one.
+    pub(super) fn check_before_first_try(
+        &mut self,
+        records: &mut [Records<'_>],
+        now: Time,
+    ) -> Option<Action> {
         let (Some(router), Stage::Choosing(_)) = (&mut self.router, self.stage) else {
             return None;
         };
@@ -52,28 +56,29 @@ impl Fetch {
         }
     }
 
-    /// Goes on to another route, if the call that has ended leaves one worth taking.
+    /// After a call has ended, switches to another route if one is worth taking.
     pub(super) fn move_on(&mut self, records: &mut [Records<'_>], now: Time) -> Next {
         let Some(router) = self.router.as_mut().filter(|router| !router.is_over) else {
             return Next::Stop;
         };
         let next = router.move_on(&self.call, records, now);
         if next == Next::AnotherRoute {
-            self.earlier.extend_from_slice(self.call.tries());
+            self.earlier_tries.extend_from_slice(self.call.tries());
             self.stage = Stage::Choosing(None);
             self.choose(records, now);
             return next;
         }
         if next == Next::Stop {
             router.end(&self.call, records, now);
-            self.call.options.yields = router.has_a_usable_account(records, now);
+            self.call.options.has_another_route = router.has_a_usable_account(records, now);
         }
         self.stage = if self.stage == Stage::FallingBack { self.stage } else { Stage::Calling };
         next
     }
 
-    /// If this fetch is testing a climb, keeps the others waiting while it takes this action.
-    pub(super) fn keep_testing(
+    /// If this fetch is testing whether a dearer route helps, keeps the fetches that await the
+    /// result waiting for as long as this action may take.
+    pub(super) fn extend_climb_test(
         &self,
         action: Action,
         records: &mut [Records<'_>],
@@ -87,7 +92,7 @@ impl Fetch {
             Action::Stop(_) => return action,
         };
         if let Some(router) = &self.router {
-            router.keep_testing(records, takes, now);
+            router.extend_climb_test(records, takes, now);
         }
         action
     }

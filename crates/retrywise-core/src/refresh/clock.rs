@@ -1,7 +1,9 @@
-//! A site's own time. On a day when all its pages are rebuilt it runs many times as fast as ours, and
-//! on a quiet one it nearly stands still. A page's rate is counted in that time.
+//! A site's clock: a time scale that runs as fast as the site changes. On a day when all its pages
+//! are rebuilt it runs many times faster than real time, and on a quiet day it nearly stands still.
+//! A page's rate of change is measured in that time.
 //!
-//! No pace changes a page that never changes, so a night may instead bring a shock, which all share.
+//! A faster clock cannot explain a change in a page that never changes. So a night may instead
+//! bring a shock: a chance of change that is the same for all the site's pages.
 
 use std::array;
 
@@ -11,49 +13,52 @@ use super::rates::{Span, chance, dot};
 use super::{DAY, HISTORY, days};
 use crate::types::Time;
 
-/// The kinds of night: the days of a site's clock that pass in one of ours, and the night's shock.
+/// The kinds of night that the model considers. Each has the days of the site's clock that pass in
+/// one real day, and the night's shock.
 #[rustfmt::skip]
 pub(super) const PACES: [(f32, f32); 16] = [
     (0.03, 0.0), (0.12, 0.0), (0.3, 0.0), (0.55, 0.0), (0.8, 0.0), (1.1, 0.0), (1.6, 0.0), (2.5, 0.0),
     (4.5, 0.0), (10.0, 0.0), (30.0, 0.0), (120.0, 0.0), (1.0, 0.1), (1.0, 0.35), (1.0, 1.0), (1.0, 5.0),
 ];
 
-/// A weight for each of the paces.
+/// A probability or a likelihood for each entry of `PACES`.
 pub(super) type Paces = [f32; PACES.len()];
 
-/// Of a site about which nothing is known.
+/// The prior for a site about which nothing is known.
 #[rustfmt::skip]
 const UNKNOWN: Paces = [
     0.08, 0.08, 0.12, 0.17, 0.2, 0.17, 0.1, 0.045,
     0.02, 0.008, 0.004, 0.001, 0.001, 0.0005, 0.0002, 0.0003,
 ];
-/// How much of tonight's pace is expected from the site's recent nights, and from the same weekday.
-/// The rest stays open.
+/// The weights in tonight's prior of the site's recent nights, and of the same weekday. The
+/// remaining weight goes to `UNKNOWN`.
 const BY_RECENT_NIGHTS: f32 = 0.35;
 const BY_WEEKDAY: f32 = 0.5;
-/// The weight of the latest night in each of those.
+/// The weight of the latest night in the recent average, and in its weekday's average.
 const LATEST_NIGHT: f32 = 0.05;
 const LATEST_WEEK: f32 = 0.2;
-/// More are merged, for runs that are hours apart.
+/// The most readings kept. Beyond this the closest are merged, as when runs are hours apart.
 const MOST_STRETCHES: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Clock {
-    /// Our time at the start of some nights, each with the days that the site's clock has gained on
-    /// ours by then, and the sum of its shocks.
+    /// Real times at which nights began, each with the days that the site's clock had gained on
+    /// real time by then, and the sum of its shocks.
     readings: Vec<(Time, Span)>,
-    /// The paces that it has had on any night, and on each weekday. Offers come and go by the week.
+    /// The site's average paces: first over all nights, then for each weekday, since offers come
+    /// and go by the week.
     usual: Vec<Paces>,
 }
 
 impl Clock {
-    /// Forgets what is too old to matter, or is from a future that our own clock has stepped back from.
+    /// Drops readings that are too old to matter, or in the future because the system clock stepped
+    /// back.
     pub(super) fn keep_up_to(&mut self, now: Time) {
         self.readings.retain(|&(at, _)| at <= now && now.since(at) <= HISTORY);
     }
 
-    /// From one moment to a later one.
+    /// The site's days and shocks between two real times.
     pub(super) fn between(&self, from: Time, to: Time) -> Span {
         if from >= to {
             return Span::default();
@@ -75,8 +80,8 @@ impl Clock {
         })
     }
 
-    /// Each stretch of this length that it remembers, the latest first. There is at
-    /// least one.
+    /// The site's days and shocks in each remembered stretch of `length` days, the latest first.
+    /// There is always at least one stretch.
     pub(super) fn past_nights(&self, length: f32, now: Time) -> impl Iterator<Item = Span> {
         let remembered = self.readings.first().map_or(0.0, |&(first, _)| days(now.since(first)));
         let ago = move |nights: u32| now.earlier_by(DAY.mul_f32(length * nights as f32));
@@ -84,7 +89,7 @@ impl Clock {
         nights.map(move |night| self.between(ago(night + 1), ago(night)))
     }
 
-    /// Takes in a night, and what its fetches have shown of its pace.
+    /// Records a night, with what its fetches have shown of its pace.
     pub(super) fn add_night(&mut self, from: Time, to: Time, paces: &Paces) {
         self.usual.resize(8, UNKNOWN);
         for (place, weight) in [(0, LATEST_NIGHT), (weekday(to), LATEST_WEEK)] {
@@ -121,13 +126,14 @@ impl Clock {
     }
 }
 
-/// One pace to stand for them all. A plain mean would be ruled by a small chance of the fastest.
+/// One pace and shock that summarise a distribution. A plain mean would be dominated by a small
+/// chance of the fastest pace.
 pub(super) fn typical(paces: &Paces) -> (f32, f32) {
     let shocked = dot(paces, &PACES.map(|(_, shock)| chance(shock)));
     (dot(paces, &PACES.map(|(pace, _)| pace.sqrt())).powi(2), -(-shocked).ln_1p())
 }
 
-/// From 1 to 7.
+/// The day of the week, from 1 to 7.
 fn weekday(moment: Time) -> usize {
     (moment.periods(DAY) % 7) as usize + 1
 }

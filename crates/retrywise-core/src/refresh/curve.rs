@@ -1,7 +1,7 @@
 //! What a target would cost a night in the long run, if the pages go on as they have.
 //!
-//! Some of the rows are taken through the planner's own rule for many nights, at the paces that
-//! their sites have had. Nothing is drawn at random: a row is only its chance of being stale.
+//! This replays the planner's rule on a sample of the rows for many nights, at the paces that their
+//! sites have had. Nothing is drawn at random: each row is modelled by its chance of being stale.
 
 use std::array;
 
@@ -12,7 +12,7 @@ use super::row::{NightLength, Row, Site};
 use super::sample;
 use crate::types::Time;
 
-/// This many rows stand for all.
+/// The most rows that are replayed.
 const ENOUGH_ROWS: usize = 600;
 /// The rows start out fresh, so the first nights are cheaper than the rest and are not counted.
 const FIRST_NIGHTS: usize = 42;
@@ -23,29 +23,31 @@ const COUNTED_NIGHTS: usize = 98;
 pub struct Point {
     /// The share of the rows that are to be right.
     pub target: f64,
-    /// The fetches,
+    /// The fetches in an average night.
     pub fetches: f64,
-    /// and their price.
+    /// The price of those fetches.
     pub price: f64,
 }
 
 #[derive(Clone)]
 struct Replayed<'a> {
     row: &'a Row,
-    /// The share of its changes that move its `lastmod`, and the chance that a night without one
-    /// leaves that standing.
+    /// The share of the page's changes that move its `lastmod`.
     announced: f32,
+    /// The chance that `lastmod` stays the same on a night with no change.
     stands: f32,
-    /// The chance that its sitemap still vouches for it if it has not changed, which saves a fetch.
+    /// The chance that the sitemap still vouches for the page if it is unchanged, which saves a
+    /// fetch.
     vouched: f32,
-    /// For each of its site's past nights, the hazard of each rate and its chance of a change.
+    /// For each of the site's past nights: each rate's hazard, and each rate's chance of a change.
     nights: &'a [(Belief, Belief)],
-    /// The same two since its last fetch.
+    /// Each rate's hazard since the page was last fetched. `changed` is the matching chance.
     hazard: Belief,
     changed: Belief,
     stale: f32,
     worth: f32,
-    /// The share of a fetch that it takes, on average, to make it fresh.
+    /// The expected number of fetches needed to make the row fresh. A sitemap can make this below
+    /// 1.
     fetches: f32,
 }
 
@@ -111,7 +113,8 @@ impl Curve<'_> {
                     (fetches, price) = (fetches + share, price + share * f64::from(row.row.price));
                 }
                 if is_bought {
-                    (row.hazard, row.changed) = Default::default();
+                    row.hazard = Belief::default();
+                    row.changed = Belief::default();
                     row.vouched = 1.0;
                 }
             }

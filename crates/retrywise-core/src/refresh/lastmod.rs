@@ -1,7 +1,7 @@
-//! How far a site's sitemap is believed: as far as it has proved right.
+//! How far to trust a site's sitemap, judged by how often it has proved right.
 //!
-//! It can be wrong in two ways, which are counted apart. It may move a page's `lastmod` when nothing
-//! has changed, and it may leave one standing when something has.
+//! A sitemap can be wrong in two ways, which are counted separately. It may move a page's `lastmod`
+//! when nothing has changed (a stray move), or keep it when the page has changed (a hidden change).
 
 use serde::{Deserialize, Serialize};
 
@@ -13,19 +13,19 @@ const TELLING: f32 = 10.0;
 /// Evidence is kept only up to these amounts, so that a site which starts to lie is soon found out.
 const MOST_MOVES: f32 = 30.0;
 const MOST_EXPECTED: f32 = 100.0;
-/// Before any evidence, a sitemap is taken to have hidden the first of these out of the second.
+/// The prior for a new sitemap: (hidden changes, expected changes).
 const HIDDEN_AT_FIRST: (f32, f32) = (0.4, 1.0);
 /// Stray moves that are this many days old count for about a third.
 const STRAYS_FADE_IN: f32 = 7.0;
 
-/// What a page's sitemap says, against what it said when the page was last fetched.
+/// How a page's `lastmod` compares with its value when the page was last fetched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lastmod {
-    /// Nothing, on one of the two occasions.
+    /// The sitemap gave no `lastmod`, then or now.
     Unknown,
-    /// The same, in a copy of the sitemap from this time.
+    /// The value is unchanged, in a copy of the sitemap from this time.
     Same(Time),
-    /// Something else.
+    /// The value has changed.
     Moved,
 }
 
@@ -33,16 +33,19 @@ pub enum Lastmod {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Trust {
-    /// Moves that were changes and moves that were not, each counted by how much of a surprise it was.
+    /// The moves that were real changes, each weighted by how unexpected it was. `false_moves` has
+    /// the rest.
     true_moves: f32,
     false_moves: f32,
-    /// The changes behind a `lastmod` that stood, and how many such pages would have had anyway.
+    /// The changes found in pages whose `lastmod` had not moved.
     hidden: f32,
+    /// How many changes those pages would be expected to have, ignoring the sitemap.
     expected: f32,
 }
 
 impl Trust {
-    /// Takes in a page whose `lastmod` had moved, and which had this chance of a change without that.
+    /// Counts a page whose `lastmod` had moved. `chance` is its chance of a change, ignoring the
+    /// sitemap.
     pub(super) fn add_moved(&mut self, chance: f32, has_changed: bool) {
         match has_changed {
             true => self.true_moves += 1.0 - chance,
@@ -50,14 +53,14 @@ impl Trust {
         }
     }
 
-    /// The same for one whose `lastmod` had stood.
+    /// Counts a page whose `lastmod` had not moved. `chance` is as in `add_moved`.
     pub(super) fn add_same(&mut self, chance: f32, has_changed: bool) {
         self.hidden += f32::from(has_changed);
         self.expected += chance;
     }
 
-    /// Tonight's evidence on top of this. What happens tonight can put the past in doubt: most pages
-    /// moving at once, or each change that the sitemap has hidden.
+    /// Adds tonight's evidence. Past evidence is discounted if most pages moved at once tonight,
+    /// and for each hidden change found.
     pub(super) fn and(self, tonight: Self, share_moved: f32) -> Self {
         let moves =
             (MOST_MOVES / (self.true_moves + self.false_moves)).min(1.0) * (1.0 - share_moved);
@@ -70,7 +73,7 @@ impl Trust {
         }
     }
 
-    /// How many times a move raises the odds of a change. The rarer moves are, the more they may say.
+    /// The factor by which a move raises the odds of a change. Rarer moves can say more.
     pub(super) fn odds_if_moved(&self, share_moved: f32) -> f32 {
         ((self.true_moves + 1.0) / (self.false_moves + share_moved.max(0.02))).max(1.0)
     }
@@ -79,12 +82,12 @@ impl Trust {
         self.odds_if_moved(share_moved) >= TELLING
     }
 
-    /// The share of a page's changes that leave its `lastmod` standing.
+    /// The share of a page's changes that do not move its `lastmod`.
     pub(super) fn share_hidden(&self) -> f32 {
         ((self.hidden + HIDDEN_AT_FIRST.0) / (self.expected + HIDDEN_AT_FIRST.1)).min(1.0)
     }
 
-    /// The share of a page's changes that are fetched on their own night, because a move tells of them.
+    /// The share of a page's changes that a move reveals, so that they are fetched the same night.
     pub(super) fn share_announced(&self) -> f32 {
         if self.believes_moves(1.0) { 1.0 - self.share_hidden() } else { 0.0 }
     }
@@ -94,15 +97,16 @@ impl Trust {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Strays {
-    /// The pages that had moved, and that the last night did not fetch.
+    /// How many pages had moved and were not fetched last night.
     left: u32,
-    /// Recent moves that were not known to be changes, and the days of pages in which they came.
+    /// The recent moves that were not known to be changes.
     moves: f32,
+    /// The pages times the days over which `moves` were counted.
     page_days: f32,
 }
 
 impl Strays {
-    /// Takes in a night of this length, and what became of the site's rows that had moved.
+    /// Records a night of this many days, from what became of the site's rows that had moved.
     pub(super) fn add_night(&mut self, rows: &[Row], days: f32) {
         let moved = rows.iter().filter(|row| row.has_moved);
         let count = |state| moved.clone().filter(|row| row.state == state).count() as u32;
@@ -115,7 +119,7 @@ impl Strays {
         self.left = left;
     }
 
-    /// The chance that a page has one in this many days.
+    /// The chance that a page has a stray move within this many days.
     pub(super) fn chance_in(&self, days: f32) -> f32 {
         (days * self.moves / self.page_days.max(f32::MIN_POSITIVE)).min(1.0)
     }

@@ -7,12 +7,12 @@
 //! | File | Its rules |
 //! |---|---|
 //! | `rates` | How often a page changes, by its own past and its section's |
-//! | `clock` | A site's own time, which runs fast on a day when much of it changes |
+//! | `clock` | How fast a whole site is changing, night by night |
 //! | `lastmod` | How far a site's sitemap is believed |
 //! | `section` | A night on which one section of a site changes |
-//! | `row` | What those four make of one page: its chance of being stale, and what a fetch is worth |
+//! | `row` | Combines those four for one page: its chance of being stale, and what a fetch is worth |
 //! | `sample` | The random pages that keep the estimate honest, and leave no page unseen |
-//! | `planner` | The waves of a night |
+//! | `planner` | The batches, or waves, in which a night's pages are fetched |
 //! | `curve` | What other targets would cost |
 
 mod clock;
@@ -40,33 +40,33 @@ use crate::types::{DAY, Time};
 /// Changes that are older than this say nothing of a page any more.
 pub const HISTORY: Duration = DAY.saturating_mul(240);
 
-/// A sitemap, or a page in the cache, that is younger than this stands for one fetched now.
+/// A sitemap or a cached page that is younger than this counts as fetched now.
 pub const CURRENT_FOR: Duration = Duration::from_secs(3600);
-/// A route that has given a bad page is not paid for that page again for this long.
+/// After a route gives a bad page, that page is not bought on that route again for this long.
 pub const BAD_PAGE_STANDS: Duration = Duration::from_secs(12 * 3600);
 
 /// A page of the table, and all that has been seen of it.
 #[derive(Clone, Copy, Debug)]
 pub struct Watched<'a> {
-    /// The number by which the planner names it.
+    /// The id by which the planner refers to the page.
     pub id: u32,
-    /// Its host.
+    /// The page's host.
     pub host: &'a str,
-    /// Its URL, whose first folders are its section.
+    /// The page's URL. Its first folders define its section.
     pub url: &'a str,
-    /// What a fetch of it costs, in the unit of the budget.
+    /// What a fetch of the page costs, in the unit of the budget.
     pub price: f32,
-    /// Whether it is missing. A site's missing pages are a section of their own.
+    /// Whether the page is missing. A site's missing pages are a section of their own.
     pub is_missing: bool,
-    /// When its first answer came.
+    /// When the page's first answer came.
     pub first_seen: Time,
-    /// When its page last came, or an answer that it is missing.
+    /// When the page last came, or an answer that it is missing.
     pub last_seen: Time,
-    /// The times of the first and the last of its failures since then, if it has had any.
+    /// The times of the first and the last failure since `last_seen`, if there were any.
     pub failed: Option<(Time, Time)>,
     /// For each change that was found, the times of the answers before and after it.
     pub changes: &'a [(Time, Time)],
-    /// What its sitemap says.
+    /// What the sitemap says about the page.
     pub lastmod: Lastmod,
 }
 
@@ -77,7 +77,7 @@ pub struct Watched<'a> {
 #[serde(default)]
 pub struct Memory {
     last_night: Option<Night>,
-    /// The time to which our clock last stepped back.
+    /// The time to which the system clock last stepped back.
     set_back_to: Option<Time>,
     samples: Samples,
     sites: BTreeMap<String, SiteMemory>,
@@ -87,7 +87,7 @@ pub struct Memory {
 struct Night {
     began: Time,
     ended: Time,
-    /// Its target, if it met that.
+    /// The night's target, if it was met.
     met: Option<f64>,
 }
 
@@ -102,13 +102,13 @@ struct SiteMemory {
 /// How right a table is thought to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Freshness {
-    /// The pages that it has.
+    /// How many pages the table has.
     pub pages: u64,
-    /// The share of them that are as their sites have them now.
+    /// The share of the pages that match their sites now.
     pub share: f64,
-    /// How many more fetches the target would take,
+    /// How many more fetches it would take to meet the target.
     pub fetches_to_target: u64,
-    /// and their price.
+    /// The price of those fetches.
     pub price_to_target: f64,
 }
 

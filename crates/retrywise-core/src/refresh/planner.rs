@@ -1,5 +1,6 @@
-//! The waves of a night. Each is chosen with what the waves before it have shown, so a quiet day
-//! costs little, and a day on which a whole site changes is noticed at once.
+//! Plans a night's fetches in batches, called waves. Each wave is chosen with what the earlier
+//! waves have shown, so a quiet day costs little, and a day on which a whole site changes is
+//! noticed at once.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,13 +16,15 @@ use super::{Freshness, Memory, Night, SiteMemory, Watched, days, section};
 use crate::types::Time;
 
 const HOUR: Duration = Duration::from_secs(3600);
-/// A page that was seen this lately is not bought again, and a target that was met this lately stands.
+/// A page seen this recently is not bought again, and a target met this recently still counts as
+/// met.
 const JUST_NOW: Duration = Duration::from_secs(30 * 60);
-/// A page whose paid answer was of no use waits as long as it has been failing, within this.
+/// After a paid failure, a page waits as long as it has been failing, clamped to this range.
 const AFTER_A_FAILURE: Range<Duration> = HOUR.saturating_mul(20)..HOUR.saturating_mul(7 * 24 - 4);
 /// A wave is as large as all before it together, and at least this large.
 const SMALLEST_WAVE: usize = 20;
-/// A site's clock is remembered if it has this many pages, and is among this many large sites.
+/// A site's clock is stored only if the site has this many pages. The bar rises in a large table,
+/// so that at most `MOST_CLOCKS` are stored.
 const LEAST_FOR_A_CLOCK: u32 = 20;
 const MOST_CLOCKS: usize = 2000;
 
@@ -39,17 +42,17 @@ pub struct Planner {
     memory: Memory,
     hosts: BTreeMap<String, u32>,
     sites: Vec<Site>,
-    /// In the order of their places, once they are fitted.
+    /// The pages. Once `is_fitted`, they are sorted by site and section.
     rows: Vec<Row>,
     is_fitted: bool,
-    /// The places of the rows that are being fetched, by their ids.
+    /// For each page that is being fetched, its id and its index in `rows`.
     out: HashMap<u32, u32>,
-    /// None until the first wave.
+    /// The indexes of tonight's random sample. None until the first wave.
     sample: Option<Vec<usize>>,
     bought: usize,
 }
 
-/// An open row, as it stands against the others.
+/// A row that may be fetched, with the figures that rank it.
 struct Ranked {
     at: u32,
     stale: f32,
@@ -57,8 +60,8 @@ struct Ranked {
 }
 
 impl Planner {
-    /// For a run that `began` then, and is to leave this share of the pages right. What it has
-    /// fetched between then and `now` is fresh.
+    /// A planner for a run that started at `began`, and must leave the share `target` of the pages
+    /// right. Pages fetched between `began` and `now` count as fresh.
     pub fn new(target: f64, mut memory: Memory, began: Time, now: Time) -> Self {
         if memory.last_night.is_some_and(|night| night.began > began + JUST_NOW) {
             memory.set_back_to = Some(began);
@@ -82,7 +85,7 @@ impl Planner {
         }
     }
 
-    /// Takes in a page. All of them come before the first wave.
+    /// Adds a page. Add every page before asking for the first wave.
     pub fn add(&mut self, page: &Watched<'_>) {
         let site = self.hosts.get(page.host).copied().unwrap_or_else(|| {
             let mut memory = self.memory.sites.remove(page.host).unwrap_or_default();
@@ -125,15 +128,16 @@ impl Planner {
                 self.rows[at].state = State::Fresh;
                 left -= self.price(at);
             }
-            // Pages that keep failing must not take all of a budget. The rest of them come last.
+            // Pages that keep failing get only part of the budget here. The others are fetched
+            // last.
             let mut share = OF_THE_BUDGET * left;
-            let due = self.due().filter(|&at| self.affords(at, &mut share));
+            let due = self.due().filter(|&at| self.try_spend(at, &mut share));
             wave.extend(sample.iter().copied().chain(due));
             self.sample = Some(sample);
         }
         if wave.is_empty() {
             let wanted = self.wanted().into_iter().chain(self.due());
-            let wanted = wanted.filter(|&at| self.affords(at, &mut left));
+            let wanted = wanted.filter(|&at| self.try_spend(at, &mut left));
             wave.extend(wanted.take(self.bought.max(SMALLEST_WAVE)));
         }
         self.bought += wave.len();
@@ -144,7 +148,7 @@ impl Planner {
         wave.into_iter().map(|at| self.rows[at].id).collect()
     }
 
-    /// Takes in whether a page of a wave had changed, or with none that it could not be had.
+    /// Records whether a page of a wave had changed. None means that the fetch failed.
     pub fn saw(&mut self, id: u32, has_changed: Option<bool>) {
         if let Some(at) = self.out.remove(&id) {
             let seen = has_changed.map(|has_changed| State::Seen { has_changed });
@@ -152,13 +156,13 @@ impl Planner {
         }
     }
 
-    /// Whether a page of a wave is in a section that has changed tonight, unlike the rest of its site.
-    /// What it shows then says nothing of its host.
+    /// Whether a page of a wave is in a section that has changed tonight, unlike the rest of its
+    /// site. A change in such a page says nothing about its host.
     pub fn has_its_section_changed(&self, id: u32) -> bool {
         self.out.get(&id).is_some_and(|&at| self.rows[at as usize].with_its_section > 0.5)
     }
 
-    /// Takes back the pages of its waves that were never fetched, as when a run is stopped.
+    /// Takes back the pages that were handed out but never fetched, as when a run is stopped.
     pub fn recall(&mut self) {
         self.out.drain().for_each(|(_, at)| self.rows[at as usize].state = State::Open);
     }
@@ -190,7 +194,7 @@ impl Planner {
         Curve { rows, sites, night, now: self.night.start, correction }.points(targets)
     }
 
-    /// What to give the next night's planner, for a run that has `ended` then.
+    /// The state to store for the next night's planner, given when this run `ended`.
     pub fn memory(mut self, ended: Time) -> Memory {
         self.learn();
         let (is_a_repeat, met) =
@@ -253,7 +257,7 @@ impl Planner {
         ranked
     }
 
-    /// The places of the rows that would meet the target, by today's beliefs.
+    /// The indexes of the rows to fetch in order to meet the target, by the present beliefs.
     fn wanted(&self) -> Vec<usize> {
         if self.was_met_just_now() {
             return Vec::new();
@@ -266,14 +270,14 @@ impl Planner {
         ranked.into_iter().map(|row| row.at as usize).collect()
     }
 
-    /// The places of the rows that have failed, and rested since.
+    /// The indexes of the rows that have failed, and have waited long enough to be tried again.
     fn due(&self) -> impl Iterator<Item = usize> {
         (0..self.rows.len()).filter(|&at| self.rows[at].state == State::Due)
     }
 
     fn check_against_the_sample(&mut self) {
         let best_left = self.ranked().first().map_or(0.0, |best| best.worth);
-        // What is expected of the sample must not rest on the sample itself.
+        // Hide the sample's results, so that the prediction for the sample does not rest on them.
         let sample = self.sample.take().unwrap_or_default().into_iter();
         let sample: Vec<_> = sample
             .map(|at| (at, std::mem::replace(&mut self.rows[at].state, State::Fresh)))
@@ -309,14 +313,15 @@ impl Planner {
         self.rows[at].price.into()
     }
 
-    fn affords(&self, at: usize, left: &mut f64) -> bool {
-        let affords = self.price(at) <= *left;
-        *left -= if affords { self.price(at) } else { 0.0 };
-        affords
+    fn try_spend(&self, at: usize, left: &mut f64) -> bool {
+        let try_spend = self.price(at) <= *left;
+        *left -= if try_spend { self.price(at) } else { 0.0 };
+        try_spend
     }
 }
 
-/// Turns these rows' likelihoods into beliefs. They share the first `depth` parts of their places.
+/// Turns these rows' likelihoods into beliefs, using their section's mix of rates as the prior. The
+/// rows share the first `depth` parts of their `place`.
 fn fit_section(rows: &mut [Row], around: &Belief, depth: usize) {
     let mix = rates::fit(rows.iter().map(|row| &row.rates), around);
     let (first, last) = (rows.first().map(|row| row.place), rows.last().map(|row| row.place));

@@ -1,38 +1,40 @@
-//! How often a page changes: a belief over a few rates, from its own past and its section's.
+//! Estimates how often a page changes, as a distribution over a few rates. The evidence is the
+//! page's own history, and the prior comes from its section.
 
 use std::array;
 
 use serde::{Deserialize, Serialize};
 
-/// Changes for each day of a site's clock.
+/// The rates considered, in changes per day of a site's clock.
 pub(super) const RATES: [f32; 10] =
     [0.00005, 0.0007, 0.003, 0.008, 0.02, 0.05, 0.12, 0.3, 0.8, 2.0];
 
-/// A weight for each of the rates.
+/// A value for each entry of `RATES`, usually a probability.
 pub(super) type Belief = [f32; RATES.len()];
 
-/// Of a page about which nothing is known. Most pages are slow.
+/// The prior for a page about which nothing is known. Most pages change slowly.
 pub(super) const UNKNOWN: Belief = [0.2, 0.16, 0.15, 0.14, 0.12, 0.09, 0.06, 0.04, 0.025, 0.015];
 
 /// Evidence that is this many days old counts for about a third.
 const FADES_IN: f32 = 180.0;
-/// What is known of a section's surroundings counts as this many of its own pages.
+/// The enclosing section's mix of rates has the weight of this many of a section's own pages.
 const SURROUNDINGS: f32 = 10.0;
-/// Any page may wake up, so this much of each section's belief stays open.
+/// This share of each section's prior stays `UNKNOWN`, since any page may start to change.
 const OPEN_MIND: f32 = 0.02;
 const FITTING_ROUNDS: usize = 6;
 
-/// What a site has gone through from one moment to another.
+/// How much change a site has been exposed to between two moments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Span {
-    /// Days of its own clock.
+    /// The days that passed on the site's clock.
     pub(super) days: f32,
-    /// The hazard that all its pages shared, however slow, as when every price was raised.
+    /// The hazard that all the site's pages shared whatever their rates, as when every price is
+    /// raised.
     pub(super) shock: f32,
 }
 
 impl Span {
-    /// For each rate.
+    /// The expected number of changes, for each rate.
     pub(super) fn hazard(self) -> Belief {
         RATES.map(|rate| rate * self.days + self.shock)
     }
@@ -43,12 +45,12 @@ impl Span {
     }
 }
 
-/// Of at least one change, under this hazard.
+/// The chance of at least one change, under this hazard.
 pub(super) fn chance(hazard: f32) -> f32 {
     -(-hazard).exp_m1()
 }
 
-/// What has been seen of one page. Its times are ages, in days of its site's clock.
+/// What has been seen of one page. Times here are ages, in days of its site's clock.
 #[derive(Default)]
 pub(super) struct Evidence {
     quiet_days: f32,
@@ -56,7 +58,8 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    /// Counts a stretch as having had no change, to this degree. A negative one takes that back.
+    /// Counts a stretch of time as having had no change, with the weight `degree`. A negative
+    /// weight undoes that.
     pub(super) fn add_quiet(&mut self, from: f32, to: f32, degree: f32) {
         self.quiet_days += degree * FADES_IN * (faded(to) - faded(from));
     }
@@ -70,7 +73,7 @@ impl Evidence {
         }
     }
 
-    /// How well each rate explains it, the best being 1.
+    /// How well each rate explains the evidence, scaled so that the best is 1.
     pub(super) fn likelihood(&self) -> Belief {
         from_logs(array::from_fn(|k| self.log_likelihood[k] - RATES[k] * self.quiet_days.max(0.0)))
     }
@@ -80,7 +83,8 @@ fn faded(age: f32) -> f32 {
     (-age / FADES_IN).exp()
 }
 
-/// The mix of rates that best explains a section's pages, leaning towards that of its surroundings.
+/// The mix of rates that best explains a section's pages, with the enclosing section's as the
+/// prior.
 pub(super) fn fit<'a>(pages: impl Iterator<Item = &'a Belief> + Clone, around: &Belief) -> Belief {
     let mut mix = *around;
     for _ in 0..FITTING_ROUNDS {

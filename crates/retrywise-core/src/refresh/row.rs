@@ -11,28 +11,32 @@ use super::rates::{Belief, Evidence, RATES, Span, chance, dot, from_logs, poster
 use super::{HISTORY, SiteMemory, Watched, days};
 use crate::types::Time;
 
-/// A change that its sitemap or its section has announced is taken to last for this many nights.
+/// A change announced by the sitemap or by the section is assumed to stay right for this many
+/// nights.
 const ANNOUNCED_LASTS: f32 = 10.0;
-/// Taken off the worth of each change, which leans a little further towards pages that stay right.
+/// A penalty on the worth of each change, which slightly favours pages that stay right for long.
 const LEANING: f32 = 0.3;
 /// Free pages rank as if they cost this, which keeps them in order among themselves.
 const LEAST_PRICE: f32 = 1e-6;
 
-/// A page in a few bytes, as there may be millions.
+/// One page's state, kept small because there may be millions.
 pub(super) struct Row {
     pub(super) id: u32,
-    /// Its site, its first folder and its second.
+    /// The page's site, and hashes of the first two folders of its path.
     pub(super) place: [u32; 3],
     pub(super) price: f32,
-    /// The likelihood of each rate, until its section has been fitted; then the belief in each.
+    /// The likelihood of each rate until the section has been fitted, and then each rate's
+    /// probability.
     pub(super) rates: Belief,
-    /// Since it was seen: what its site went through before tonight's stretch, and its share of that stretch.
+    /// The site's days and shocks from when the page was last seen until the start of this night.
     unseen: Span,
+    /// The share of this night that came after the page was last seen.
     unseen_tonight: f32,
-    /// The share of all that time for which its `lastmod` has stood.
+    /// The share of the time since the page was seen for which its `lastmod` is known not to have
+    /// moved.
     vouched: f32,
     pub(super) has_moved: bool,
-    /// The chance that it has changed tonight along with its section.
+    /// The chance that the page has changed tonight along with its section.
     pub(super) with_its_section: f32,
     pub(super) state: State,
 }
@@ -40,14 +44,14 @@ pub(super) struct Row {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Open,
-    /// It has failed and rested since, and goes again whatever it is worth.
+    /// The page failed and has waited long enough, so it is fetched whatever it is worth.
     Due,
-    /// It is being fetched, or was just now.
+    /// The page is being fetched, or was fetched just now.
     Fresh,
     Seen {
         has_changed: bool,
     },
-    /// It cannot be had tonight, and so is no part of the target.
+    /// The page cannot be fetched tonight, and so does not count towards the target.
     Failed,
 }
 
@@ -63,19 +67,20 @@ pub(super) struct Site {
     shock: f32,
 }
 
-/// What a row comes to.
+/// A row's chance of being stale, and the value of fetching it.
 #[derive(Clone, Copy)]
 pub(super) struct Prospect {
-    /// Its chance of being stale.
+    /// The chance that the row is stale.
     pub(super) stale: f32,
     /// The nights of a wrong row that a fetch would save, for each unit of its price.
     pub(super) worth: f32,
-    /// The share of that chance that comes of shocks.
+    /// The share of `stale` that is due to shocks.
     by_shocks: f32,
 }
 
 impl Prospect {
-    /// Its chance of being stale, with the samples' correction. They tell of the rates, not of shocks.
+    /// The chance of being stale, scaled by the samples' correction. The samples measure errors in
+    /// the rates, so the part due to shocks is not scaled.
     pub(super) fn corrected(self, correction: f64) -> f64 {
         let correction = correction + (1.0 - correction) * f64::from(self.by_shocks);
         f64::from(self.stale) * correction
@@ -83,8 +88,8 @@ impl Prospect {
 }
 
 impl Row {
-    /// `night` is the stretch of time from the last run to this one. `set_back_to` is the time to
-    /// which our clock last stepped back.
+    /// `night` is the time from the last run to this run. `set_back_to` is the time to which the
+    /// system clock last stepped back.
     pub(super) fn new(
         page: &Watched<'_>,
         site: u32,
@@ -94,9 +99,10 @@ impl Row {
     ) -> Self {
         let (SiteMemory { clock, trust, .. }, now) = (memory, night.end);
         let age = |moment: Time| clock.between(moment.max(now.earlier_by(HISTORY)), now).days;
-        // After our clock has stepped back, a time in the future counts as that far in the past.
+        // After the system clock has stepped back, a time in the future counts as equally far in
+        // the past.
         let seen = page.last_seen.min(now.earlier_by(page.last_seen.since(now)));
-        // A page that was first seen in the future has been watched since that step.
+        // A page first seen "in the future" counts as watched since the clock stepped back.
         let first = set_back_to.filter(|_| page.first_seen > seen).unwrap_or(page.first_seen);
         let vouched_until = match page.lastmod {
             Lastmod::Same(until) => until.clamp(seen, now),
@@ -176,7 +182,8 @@ impl Row {
         worth / self.price.max(LEAST_PRICE)
     }
 
-    /// From each rate's hazard since it was seen, and the chance of a change that this gives.
+    /// The page's chance of being stale and the worth of a fetch, given each rate's hazard and
+    /// chance of a change since the page was seen.
     ///
     /// The worth is the page's Whittle index: a fetch now is set against one a night later, so a page
     /// that will soon change again is worth little, however surely it is stale.
@@ -196,7 +203,8 @@ impl Row {
         (chance, worth)
     }
 
-    /// Its chance of having changed, by its rates alone, at each pace that tonight may have had.
+    /// The page's chance of having changed, ignoring its sitemap, at each pace that tonight may
+    /// have had.
     fn chances(&self, night: &NightLength) -> Paces {
         let before = self.unseen.changed();
         let still_right: Belief = array::from_fn(|k| self.rates[k] * (1.0 - before[k]));
@@ -216,7 +224,7 @@ impl Row {
 /// The time from the last run to this one, which is also the guess for the time to the next.
 pub(super) struct NightLength {
     pub(super) days: f32,
-    /// For each rate, the nights for which a page that is fetched stays right.
+    /// For each rate, how many nights a fetched page stays right.
     lifetimes: Belief,
     /// For each pace, each rate's chance of a change within the night.
     changed: [Belief; PACES.len()],
@@ -230,7 +238,7 @@ impl NightLength {
 }
 
 impl Site {
-    /// This many fetches show its pace well enough, and more would only cost time.
+    /// This many fetches show a site's pace well enough, and more would only cost time.
     const ENOUGH_LOOKS: usize = 2000;
 
     pub(super) fn new(memory: SiteMemory) -> Self {
@@ -242,7 +250,7 @@ impl Site {
         self.moved as f32 / self.pages.max(1) as f32
     }
 
-    /// Works out its pace tonight, and its trust, from those of its rows that have been fetched.
+    /// Estimates the site's pace tonight, and its sitemap's trust, from the rows fetched so far.
     pub(super) fn learn(&mut self, rows: &[Row], night: &NightLength, now: Time) {
         let looks = rows.iter().filter_map(|row| match row.state {
             State::Seen { has_changed } => Some((row, has_changed)),
@@ -255,7 +263,7 @@ impl Site {
             .collect();
         let expected = self.memory.clock.expected(now);
 
-        // A surprise is put down to the sitemap first, and what is left of it to the pace.
+        // Blame a surprise on the sitemap first, and only the remainder on the pace.
         let mut tonight = Trust::default();
         for (row, has_changed, chances) in &looks {
             let chance = dot(chances, &expected);

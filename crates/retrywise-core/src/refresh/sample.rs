@@ -1,22 +1,22 @@
 //! Each night begins with a few pages that are taken whatever they are worth.
 //!
-//! They are taken in turn from a fixed random order, so no page goes unseen for long. Those that the
-//! planner would have left show how many changes it really leaves.
+//! They are taken in turn from a fixed random order, so no page goes unseen for long. The sampled
+//! pages that the planner would have skipped show how many changes it really misses.
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::{Row, State};
 
-/// A day's sample is this share of the pages,
+/// A day's sample is this share of the pages.
 const SHARE: f32 = 0.01;
-/// and at least this many, unless that is over a twentieth of them.
+/// A day's sample has at least this many pages, unless that is over a twentieth of the table.
 const LEAST: f32 = 20.0;
-/// Under a cap it takes at most this share of what is left.
+/// Under a cap, the sample takes at most this share of the remaining budget.
 pub(super) const OF_THE_BUDGET: f64 = 0.25;
-/// Before any sample, the model is taken to have foretold the second of these out of the first.
+/// The prior for the correction: (changes found, changes expected).
 const AT_FIRST: (f32, f32) = (7.0, 6.0);
-/// A night's sample counts for this much of the one after it.
+/// Each night, the weight of the earlier samples is multiplied by this.
 const FADING: f32 = 0.99;
 
 /// How many of a table's pages are sampled after a night of this length.
@@ -28,18 +28,19 @@ pub(super) fn size(pages: usize, days: f32) -> usize {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Samples {
-    /// The place in the random order at which the next begins.
+    /// The position in the random order at which the next sample begins.
     next: u32,
-    /// The changes that were expected of the pages that would have been left, and those that they had.
+    /// The changes that the model expected in the sampled pages that it would have skipped.
     expected: f32,
+    /// The changes that those pages really had.
     found: f32,
 }
 
 impl Samples {
-    /// The places of tonight's sample among the rows.
+    /// The indexes in `rows` of tonight's sample.
     pub(super) fn draw(&mut self, rows: &[Row], days: f32, budget: f64) -> Vec<usize> {
         let turn = |row: &Row| xxh3_64(&row.id.to_le_bytes()) as u32;
-        // One that the whole budget cannot buy would hold up all those behind it.
+        // A page that the whole budget cannot buy would hold up all the pages behind it.
         let can_go = |row: &Row| {
             matches!(row.state, State::Open | State::Due) && f64::from(row.price) <= budget
         };

@@ -3,13 +3,14 @@
 use super::rates::{dot, posterior};
 use super::row::{NightLength, Row, Site, State};
 
-/// The shares of a section that may change at once, and the chance of each on any night.
+/// The shares of a section that may change at once. `UNKNOWN` has the prior chance of each.
 const SHARES: [f32; 3] = [0.0, 0.3, 0.95];
 const UNKNOWN: [f32; 3] = [0.9996, 0.0002, 0.0002];
-/// This many fetches show it well enough.
+/// This many fetches are enough to tell whether a section has changed.
 const ENOUGH_LOOKS: usize = 100;
 
-/// Puts down to each section of a site what the site's own pace and sitemap leave unexplained.
+/// Attributes to each section of a site the changes that the site's pace and sitemap do not
+/// explain.
 pub(super) fn learn(rows: &mut [Row], site: &Site, night: &NightLength) {
     rows.iter_mut().for_each(|row| row.with_its_section = 0.0);
     let whole = rows.len();
@@ -36,6 +37,6 @@ fn share_changed(section: &[Row], site: &Site, night: &NightLength) -> f32 {
             &right.map(|right| if has_changed { 1.0 - right } else { right }.max(1e-4)),
         )
     });
-    // Only what has been seen counts, since the site's pace covers the rest.
+    // Subtract the prior, since the site's pace already accounts for it.
     (dot(&belief, &SHARES) - dot(&UNKNOWN, &SHARES)).max(0.0)
 }

@@ -1,4 +1,4 @@
-//! The routes that can carry one request, each with the request in its provider's words.
+//! The routes that can carry one request, each with the request translated for its provider.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,10 @@ use crate::policy::{RequestOptions, Route, Rules};
 use crate::profile::{Neutral, Provider};
 use crate::types::{Cost, Request, RequestError};
 
-/// What a page is taken to weigh, where bytes are what is paid for.
+/// The assumed size of a page, for pricing routes that are billed by the byte.
 const USUAL_PAGE_BYTES: u64 = 200_000;
-/// Routes are listed cheapest first, whatever their prices say or fail to say.
+/// Each route counts as at least this much dearer than the one before. The policy lists routes
+/// cheapest first, and that order wins over missing or contrary prices.
 const LEAST_STEP: f64 = 1.1;
 
 /// One way to get a request's page.
@@ -17,17 +18,17 @@ const LEAST_STEP: f64 = 1.1;
 pub(crate) struct Candidate {
     pub(crate) account: usize,
     pub(crate) request: Request,
-    /// Not yet started.
+    /// An unstarted call, which is cloned when the route is taken.
     pub(crate) call: Call,
-    /// Stands for the route in what is learned.
+    /// A hash of the route's name, which identifies the route in the host's learned records.
     pub(super) key: u32,
-    /// Of one page, as a multiple of the cheapest that is not free.
+    /// The price of one page, as a multiple of the cheapest route that is not free.
     pub(super) price: f64,
     pub(super) route: Option<Route>,
 }
 
 impl Candidate {
-    /// Whether the policy leaves this request as it is, as it does for most users.
+    /// Whether the policy leaves this request unchanged, as it does for most users.
     pub(crate) fn is_the_request_itself(call: &Call, request: &Request) -> bool {
         let provider = call.rules().provider();
         let is_foreign = |name| {
@@ -40,8 +41,9 @@ impl Candidate {
             && !(provider.is_api() && request.params().iter().any(|(name, _)| is_foreign(name)))
     }
 
-    /// Every route that can honour the request, cheapest first; or why the first cannot.
-    /// `call` is the request's under the whole policy, and gives each its options.
+    /// Every route that can honour the request, cheapest first. If none can, returns the first
+    /// route's error. `call` is the request's call under the whole policy, and supplies the
+    /// options.
     pub(crate) fn all(call: &Call, request: &Request) -> Result<Vec<Self>, RequestError> {
         let (rules, tuning) = (call.rules(), call.tuning());
         let pinned =
@@ -51,7 +53,7 @@ impl Candidate {
         for route in routes.chain(rules.routes().is_empty().then_some(None)) {
             match Self::new(call, request, route) {
                 Ok(new) => {
-                    // Of two that come to the same, the later is the one named for it.
+                    // If two routes send the same request, keep the later, whose name describes it.
                     all.retain(|old| (old.account, &old.request) != (new.account, &new.request));
                     all.push(new);
                 }
@@ -64,7 +66,8 @@ impl Candidate {
         }
     }
 
-    /// Whether it has every option of another tier of its account, and so gets what that gets.
+    /// Whether this route has every option of `other`, on the same account, and so can get any page
+    /// that `other` can.
     pub(super) fn covers(&self, other: &Self) -> bool {
         let (Some(own), Some(others)) = (&self.route, &other.route) else { return false };
         let mut switched_on = others.options.neutral().filter(|(_, value)| value != "false");
@@ -86,7 +89,7 @@ impl Candidate {
     }
 }
 
-/// The request with its host's options and its route's, all in the words of the provider `to`.
+/// Adds the host's and the route's options to the request, and translates it for the provider `to`.
 fn translate(
     request: &Request,
     host: &RequestOptions,
@@ -137,7 +140,8 @@ fn translate(
     Ok(translated)
 }
 
-/// Credits compare only within an account, so money is used if every account has a price.
+/// Sets each route's relative price. Credits compare only within an account, so money is used if
+/// every account has a price.
 fn priced(mut all: Vec<Candidate>, rules: &Rules) -> Vec<Candidate> {
     for Candidate { call, price, .. } in &mut all {
         let cost = Cost::new(call.terms.price.most, 0, USUAL_PAGE_BYTES);

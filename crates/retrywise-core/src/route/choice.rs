@@ -1,38 +1,38 @@
-//! Which route to take next: where a good page is expected to cost least, and now and then a
-//! cheaper one, so that a host comes back down.
+//! Chooses the route on which a good page is expected to cost least. Now and then it tries a
+//! cheaper route, so that a host which has dropped its defences is noticed.
 
 use super::Candidate;
 use crate::admission::{Learned, RouteRecord, Sections};
 
-/// A free failure still takes time. It counts as this much of the cheapest page.
+/// A free failure still takes time, so it counts as this fraction of the cheapest page's price.
 const FREE_FAILURE: f64 = 0.2;
-/// Trying one cheaper route again may add this share to a host's bill,
+/// The share that retrying one cheaper route may add to a host's bill.
 const EXPLORATION: f64 = 0.01;
-/// and it is tried for one page in this many at most,
+/// A cheaper route is retried at most once in this many pages.
 const MOST_OFTEN: f64 = 12.0;
-/// and at least.
+/// A cheaper route is retried at least once in this many pages.
 const LEAST_OFTEN: f64 = 200.0;
 
-/// How a route that is left to try stands.
+/// Whether an untried route can be taken now.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Standing {
     Open,
-    /// This fetch left it for a park, which would now let a try through.
+    /// This fetch left the route because of a park, which would now let a try through.
     Reopened,
-    /// The host is parked on it, so it is taken only as a sample.
+    /// The host is parked on this route, so the route is taken only as a probe.
     HostParked,
     ProviderParked,
-    /// Its account's key or credit has just failed.
+    /// The key or the credit of the route's account has just failed.
     Unusable,
 }
 
-/// The first open route that is worth a try before those above it.
+/// The first open route that is worth trying before the dearer routes, and a page's expected cost.
 pub(super) fn cheapest<'a>(
     open: impl DoubleEndedIterator<Item = (usize, &'a Candidate)>,
     learned: &Learned,
     sections: Sections,
 ) -> Option<(usize, f64)> {
-    // From the top down: the route to start at, and what a page then costs.
+    // Fold from the dearest route down, carrying the best route to start at and its expected cost.
     open.rev().fold(None, |above, (at, candidate)| {
         let Some((_, otherwise)) = above else { return Some((at, candidate.price)) };
         let record = learned.get(sections, candidate.key);
@@ -43,7 +43,7 @@ pub(super) fn cheapest<'a>(
     })
 }
 
-/// Whether a route has been passed over often enough, for pages at this price, to be tried again.
+/// Whether a route has been skipped often enough to be tried again, given what a page costs now.
 pub(super) fn is_due(candidate: &Candidate, record: &RouteRecord, page_price: f64) -> bool {
     let every = failure_cost(candidate, record) / (EXPLORATION * page_price);
     f64::from(record.passed_over) + 1.0 >= every.clamp(MOST_OFTEN, LEAST_OFTEN)

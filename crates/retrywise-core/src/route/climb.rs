@@ -1,4 +1,5 @@
-//! One fetch's bad pages: whether it climbs from each, and what its end teaches about them.
+//! Climbing is moving to a dearer route after a bad page. This decides whether one fetch climbs,
+//! and records in the host's record whether the climb helped.
 
 use std::time::Duration;
 
@@ -10,14 +11,14 @@ use crate::admission::{Advice, BadPage, BadPages, Finding, Probe};
 use crate::call::Call;
 use crate::types::{Reason, Time, Verdict};
 
-/// A test outlasts each of its steps by this much, as its driver may be slow to take the next.
+/// Other fetches wait this much longer than each step of a test, in case its driver is slow.
 const TEST_MARGIN: Duration = Duration::from_secs(5);
 
 /// The bad pages that a fetch has paid for, in order.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Climb {
     rungs: SmallVec<[Rung; 2]>,
-    /// The last one, while the fetch waits for another's test; and since when it has.
+    /// The last bad page and when it came, while the fetch waits for another fetch's test.
     undecided: Option<(BadPage, Time)>,
 }
 
@@ -29,8 +30,8 @@ struct Rung {
     leaps: bool,
 }
 
-/// The bad page that a call has ended with, if it was paid for. A free one costs nothing to climb
-/// from, and so needs no evidence.
+/// The bad page that ended a call, if it was paid for. Climbing from a free bad page wastes
+/// nothing, and so needs no evidence.
 pub(super) fn bad_page(call: &Call) -> Option<BadPage> {
     let last = &call.tries().last()?.verdict;
     last.is_a_paid_bad_page().then(|| bad_page_of(last, key(&call.route)))
@@ -42,7 +43,7 @@ pub(super) fn bad_page_of(verdict: &Verdict, route: u32) -> BadPage {
 }
 
 impl Climb {
-    pub(super) fn meet(&mut self, page: BadPage, now: Time) {
+    pub(super) fn note_bad_page(&mut self, page: BadPage, now: Time) {
         self.undecided = Some((page, now));
     }
 
@@ -50,10 +51,10 @@ impl Climb {
         self.undecided.is_some()
     }
 
-    /// Decides on the bad page that was met last.
+    /// Decides whether to climb from the latest bad page.
     pub(super) fn decide(&mut self, call: &Call, known: &mut BadPages, now: Time) -> Next {
         let Some((page, met)) = self.undecided.take() else { return Next::Stop };
-        let (is_a_test, leaps) = match known.advise(&page, call.options.insists, now) {
+        let (is_a_test, leaps) = match known.advise(&page, call.options.forces_climb, now) {
             Advice::Stay => return Next::Stop,
             Advice::Wait { since } if now.since(met) < call.tuning().longest_park_wait() => {
                 self.undecided = Some((page, met));
@@ -66,20 +67,21 @@ impl Climb {
         Next::AnotherRoute
     }
 
-    /// Whether its last climb goes straight to the dearest tier.
+    /// Whether the latest climb skips straight to the dearest tier.
     pub(super) fn leaps(&self) -> bool {
         self.rungs.last().is_some_and(|rung| rung.leaps)
     }
 
-    /// Keeps others waiting for this fetch's tests, through a step that takes this long.
-    pub(super) fn keep_testing(&self, known: &mut BadPages, step: Duration, now: Time) {
+    /// Keeps other fetches waiting for this fetch's tests, during a `step` of this length.
+    pub(super) fn extend_climb_test(&self, known: &mut BadPages, step: Duration, now: Time) {
         for Rung { page, .. } in self.rungs.iter().filter(|rung| rung.is_a_test) {
-            known.keep_testing(page, now + step + TEST_MARGIN, now);
+            known.extend_climb_test(page, now + step + TEST_MARGIN, now);
         }
     }
 
-    /// Takes back a leap that has ended with this call, unless the dearest tier has shown the page
-    /// as it really is. Returns whether it did, in which case the skipped tiers are worth a try.
+    /// Cancels a leap to the dearest tier that has ended with this call, unless that tier showed
+    /// that the bad page is the real page. Returns whether it did: the skipped tiers are then worth
+    /// a try.
     pub(super) fn undo_a_vain_leap(&mut self, call: &Call, known: &BadPages) -> bool {
         let Some(leap) = self.rungs.iter_mut().rfind(|rung| rung.leaps) else { return false };
         let is_the_real_page = |last: BadPage| {
@@ -93,8 +95,8 @@ impl Climb {
         !self.rungs.is_empty()
     }
 
-    /// The part of a host's section that gives the last bad page. A shell and a wall in one
-    /// section may need different routes.
+    /// A key for the kind of the last bad page within a section of the host. A script shell and a
+    /// login wall in one section may need different routes.
     pub(super) fn section(&self, within: Option<u32>) -> Option<u32> {
         let BadPage { rule, shape, .. } = self.rungs.last()?.page;
         let size = if shape.product.is_some() { 0 } else { 1 + shape.size.max(1).ilog(4) };
@@ -102,7 +104,7 @@ impl Climb {
         Some(xxh3_64(parts.as_flattened()) as u32)
     }
 
-    /// Teaches what came of the climb, which has ended with this call.
+    /// Records in `known` whether the climb, which has ended with this call, helped.
     pub(super) fn end(&mut self, call: &Call, known: &mut BadPages, now: Time) {
         let is_served = call.tries().last().is_some_and(|last| last.verdict.is_served());
         let last_page = bad_page(call);
@@ -112,7 +114,7 @@ impl Climb {
                 _ if is_served => Finding::Rescued { leapt },
                 (_, Some(last)) if last.route == page.route => Finding::Nothing,
                 (_, Some(last)) if last.is_the_same_as(&page) => Finding::SamePage,
-                // Behind the wall was a sold-out product.
+                // The climb got past a wall, and the bad page behind it is only a sold-out product.
                 (_, Some(last))
                     if !(last.is_known || page.shape.product.is_some())
                         && known.looks_good(&last) =>

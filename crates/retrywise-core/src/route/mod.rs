@@ -1,4 +1,5 @@
-//! One fetch's way through its routes: where it starts, when it moves on, and what it teaches.
+//! Chooses one fetch's routes: where it starts, when it moves on, and what is learned about its
+//! host.
 
 mod candidate;
 mod choice;
@@ -18,35 +19,38 @@ use crate::call::Call;
 use crate::policy::{Rules, quoted};
 use crate::types::{Cause, Charge, Fault, Fix, Hold, Reason, Request, Signal, Time, Verdict};
 
-/// A route gives a host's pages if it has brought at least this share of the latest.
+/// A route counts as working for a host if it brought at least this share of the recent pages.
 const LEAST_SHARE: f32 = 0.05;
 
 /// Chooses among the routes of one fetch, and keeps what has become of each.
 #[derive(Clone, Debug)]
 pub(crate) struct Router {
-    /// The whole policy's.
+    /// The rules of the whole policy, not of one account.
     pub(crate) rules: Rules,
     candidates: Arc<[Candidate]>,
-    /// The first part of the URL's path. A site may guard only some of its sections.
+    /// A hash of the first segment of the URL's path. A site may guard only some of its sections.
     section: Option<u32>,
     /// A bit for each route that has been tried, or ruled out.
     spent: u64,
-    /// A bit for each that was left for a park. It may still be waited for, as a last resort.
+    /// A bit for each route that was left because of a park. It may still be waited for as a last
+    /// resort.
     parked: u64,
-    /// A bit for each that a test skipped on its way to the dearest tier.
+    /// A bit for each route that a test skipped on its way to the dearest tier.
     skipped: u64,
-    /// Routes below this were passed over, and are not gone back to.
+    /// The lowest route that may still be chosen. Cheaper routes were passed over.
     floor: usize,
-    /// The routes that failed, and whether that was billed. They count only if another gets the
-    /// page: a URL that no route can get says nothing of any.
+    /// The routes that failed, and whether each failure was billed. They are recorded only if
+    /// another route gets the page, since a URL that no route can get says nothing about the
+    /// routes.
     failed: SmallVec<[(usize, bool); 4]>,
     choice: Choice,
     climb: Climb,
-    /// The bad page that an earlier pass or run paid for, and has yet to climb from.
+    /// A bad page that an earlier pass or run paid for. Whether to climb from it is still to be
+    /// decided.
     earlier_page: Option<BadPage>,
-    /// It has failed on a route that gives pages, so the trouble is this URL's own.
-    pub(crate) is_its_own_trouble: bool,
-    /// What an earlier run knew, or, once the fetch is over, what is known now.
+    /// The fetch failed on a route that works for the host's other pages, so the URL is to blame.
+    pub(crate) url_is_to_blame: bool,
+    /// What an earlier run had learned of the host. Once the fetch is over, what is known now.
     pub(crate) learned: Option<Learned>,
     pub(crate) is_over: bool,
 }
@@ -55,10 +59,11 @@ pub(crate) struct Router {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Choice {
     pub(crate) at: usize,
-    /// It is tried again though it is not expected to pay, and past any park of its host.
+    /// This cheaper route is being retested. It is not expected to pay off, and ignores a host's
+    /// park.
     pub(crate) explores: bool,
-    /// There is another route to take, so it does not wait for a park.
-    pub(crate) yields: bool,
+    /// Another route is available, so the call does not wait out a park.
+    pub(crate) has_another_route: bool,
 }
 
 /// What a fetch does once a call has ended.
@@ -70,19 +75,19 @@ pub(crate) enum Next {
     Stop,
 }
 
-/// What a fetch has taught about its host.
+/// What is known about a host's routes after a fetch.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Lesson {
-    /// All that is known of the host, to give back to a later run.
+pub struct LearnedRoute {
+    /// The host's whole record, to store for a later run.
     pub learned: Learned,
-    /// The cheapest route that its pages come by.
+    /// The cheapest route that works for the host.
     pub route: String,
-    /// The lines that say so under `[hosts."…"]` in a policy file.
+    /// The lines that pin that route under `[hosts."…"]` in a policy file.
     pub settings: String,
 }
 
-/// Whose trouble ended a call, where another route may do better.
+/// What ended a call, among the causes that another route may get around.
 #[derive(Clone, Copy, PartialEq)]
 enum Trouble {
     Route,
@@ -95,7 +100,7 @@ enum Trouble {
 impl Router {
     pub(crate) fn new(rules: &Rules, candidates: Vec<Candidate>, request: &Request) -> Self {
         let path = request.url().split(['?', '#']).next().unwrap_or_default();
-        // `https:`, nothing, the host, the section, and something in it.
+        // Skip `https:`, the empty part and the host. A section counts only if a path follows it.
         let mut parts = path.split('/').skip(3);
         let section = parts.next().filter(|_| parts.any(|part| !part.is_empty())).map(key);
         Self {
@@ -110,7 +115,7 @@ impl Router {
             choice: Choice::default(),
             climb: Climb::default(),
             earlier_page: None,
-            is_its_own_trouble: false,
+            url_is_to_blame: false,
             learned: None,
             is_over: false,
         }
@@ -134,7 +139,7 @@ impl Router {
         }
     }
 
-    /// Notes the bad page that came by the dearest route that is ruled out.
+    /// Records an earlier bad page as having come from the dearest route that is ruled out.
     pub(crate) fn resume_after(&mut self, verdict: &Verdict) {
         if let Some(at) = self.spent.checked_ilog2().map(|at| at as usize) {
             self.earlier_page = Some(climb::bad_page_of(verdict, self.candidates[at].key));
@@ -142,23 +147,25 @@ impl Router {
         }
     }
 
-    /// The route to take now. It changes no record, so it can be asked until a try leaves.
+    /// The route to take now. This counts nothing, so it can be repeated until a try is sent.
     pub(crate) fn choose(&mut self, records: &mut [Records<'_>], now: Time) -> Choice {
         if let Some(earlier) = self.learned.take() {
             records[0].host.learned.get_or_insert(earlier.into());
         }
-        let left: SmallVec<[_; 8]> =
-            self.left().map(|(at, route)| (at, route, self.standing(at, records, now))).collect();
+        let remaining: SmallVec<[_; 8]> = self
+            .remaining()
+            .map(|(at, route)| (at, route, self.standing(at, records, now)))
+            .collect();
         let sections = self.sections();
         let none = Learned::default();
         let learned = records[0].host.learned.as_deref().unwrap_or(&none);
         let cheapest = |standing| {
-            let these = left.iter().filter(|&&(.., own)| own == standing);
+            let these = remaining.iter().filter(|&&(.., own)| own == standing);
             choice::cheapest(these.map(|&(at, route, _)| (at, route)), learned, sections)
         };
         let choice = match cheapest(Standing::Open) {
             Some((best, price)) => {
-                let due = left.iter().find(|&&(at, route, standing)| {
+                let due = remaining.iter().find(|&&(at, route, standing)| {
                     let may_go = matches!(standing, Standing::Open | Standing::HostParked);
                     let record = learned.get(sections, route.key);
                     at < best
@@ -167,29 +174,30 @@ impl Router {
                         && choice::is_due(route, &record, price)
                 });
                 let at = due.map_or(best, |&(at, ..)| at);
-                let yields = !learned.bad_pages.is_failing_on_every_route()
-                    && left
+                let has_another_route = !learned.bad_pages.is_failing_on_every_route()
+                    && remaining
                         .iter()
                         .any(|&(other, _, standing)| other > at && standing != Standing::Unusable);
-                Choice { at, explores: due.is_some(), yields }
+                Choice { at, explores: due.is_some(), has_another_route }
             }
             None => {
                 let reopened = cheapest(Standing::Reopened).map(|(at, _)| at);
                 let waited_for =
-                    left.iter().min_by_key(|&&(.., standing)| standing == Standing::Unusable);
+                    remaining.iter().min_by_key(|&&(.., standing)| standing == Standing::Unusable);
                 let at = reopened.or(waited_for.map(|&(at, ..)| at)).unwrap_or(self.choice.at);
                 Choice { at, ..Choice::default() }
             }
         };
-        drop(left);
+        drop(remaining);
         self.choice = choice;
         choice
     }
 
-    /// Notes that the first try on the chosen route has left.
-    pub(crate) fn commit(&mut self, records: &mut [Records<'_>]) {
-        for (at, candidate) in
-            self.left().filter(|&(at, _)| at < self.choice.at + usize::from(self.choice.explores))
+    /// Counts the routes that were passed over, now that a try has been sent on the chosen route.
+    pub(crate) fn count_skipped_routes(&mut self, records: &mut [Records<'_>]) {
+        for (at, candidate) in self
+            .remaining()
+            .filter(|&(at, _)| at < self.choice.at + usize::from(self.choice.explores))
         {
             let learned = records[0].host.learned.get_or_insert_default();
             learned.update(self.sections(), candidate.key, |record| {
@@ -213,8 +221,8 @@ impl Router {
         (lasted < longest).then(|| Hold::host_tested(lasted, Probe::poll_after(lasted)))
     }
 
-    /// Before a resumed fetch's first try: whether it climbs from the bad page that it has already,
-    /// if that is still to be decided.
+    /// Before a resumed fetch's first try, decides whether to climb from the bad page of an earlier
+    /// pass. None if there is nothing to decide.
     pub(crate) fn resume(
         &mut self,
         call: &Call,
@@ -222,34 +230,35 @@ impl Router {
         now: Time,
     ) -> Option<Next> {
         if let Some(page) = self.earlier_page.take() {
-            self.meet(page, records, now);
+            self.note_bad_page(page, records, now);
         }
         self.climb.is_undecided().then(|| self.decide(call, records, now))
     }
 
-    /// Keeps others waiting for this fetch's tests, through a step that takes this long.
-    pub(crate) fn keep_testing(&self, records: &mut [Records<'_>], step: Duration, now: Time) {
+    /// Keeps other fetches waiting for this fetch's tests, during a `step` of this length.
+    pub(crate) fn extend_climb_test(&self, records: &mut [Records<'_>], step: Duration, now: Time) {
         if self.climb.has_begun() {
-            self.climb.keep_testing(bad_pages(records), step, now);
+            self.climb.extend_climb_test(bad_pages(records), step, now);
         }
     }
 
-    /// Takes in the end of a call. After [`Next::Wait`], ask again with the same call.
+    /// Decides what follows a call that has ended. After [`Next::Wait`], ask again with the same
+    /// call.
     pub(crate) fn move_on(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> Next {
         if !self.climb.is_undecided() {
-            if !self.may_move_on(call, records, now) {
+            if !self.rule_out_after(call, records, now) {
                 return Next::Stop;
             }
             let Some(page) = climb::bad_page(call) else { return Next::AnotherRoute };
             if !self.climb.has_begun() {
                 bad_pages(records).add_to_streak();
             }
-            self.meet(page, records, now);
+            self.note_bad_page(page, records, now);
         }
         self.decide(call, records, now)
     }
 
-    /// Ends the fetch with this call, and teaches what it has shown.
+    /// Ends the fetch with this call, and records what it showed in the host's record.
     pub(crate) fn end(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) {
         let sections = self.sections();
         if self.climb.has_begun() {
@@ -259,15 +268,15 @@ impl Router {
             self.learn(call, sections, records);
         }
         self.learned = records[0].host.learned.as_deref().cloned();
-        self.learned.iter_mut().for_each(|learned| learned.bad_pages.forget_the_present());
+        self.learned.iter_mut().for_each(|learned| learned.bad_pages.clear_transient_state());
         self.is_over = true;
     }
 
-    fn meet(&mut self, page: BadPage, records: &mut [Records<'_>], now: Time) {
+    fn note_bad_page(&mut self, page: BadPage, records: &mut [Records<'_>], now: Time) {
         let routes = self.candidates.iter().map(|route| route.key);
         let cheaper: SmallVec<[_; 8]> = routes.take_while(|&route| route != page.route).collect();
         bad_pages(records).add(&page, &cheaper);
-        self.climb.meet(page, now);
+        self.climb.note_bad_page(page, now);
     }
 
     fn decide(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> Next {
@@ -279,8 +288,9 @@ impl Router {
         next
     }
 
-    /// Whether another route is left that may do better than this call, which has ended.
-    fn may_move_on(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> bool {
+    /// Rules out the routes that this ended call has shown to be useless, and returns whether a
+    /// usable route is left.
+    fn rule_out_after(&mut self, call: &Call, records: &mut [Records<'_>], now: Time) -> bool {
         let (at, last) = (self.choice.at, call.tries().last().map(|last| &last.verdict));
         let account = self.candidates[at].account;
         if call.reason() == Some(Reason::Account) && call.blames_its_own_account() {
@@ -290,20 +300,22 @@ impl Router {
             && self.standing(at, records, now) == Standing::ProviderParked;
         match trouble(call, is_an_outage) {
             None => return false,
-            Some(Trouble::Park | Trouble::Outage) if !self.choice.yields => return false,
+            Some(Trouble::Park | Trouble::Outage) if !self.choice.has_another_route => {
+                return false;
+            }
             Some(Trouble::Park) => (self.parked, self.floor) = (self.parked | 1 << at, 0),
-            // A dearer tier of the same account is no way round it.
+            // A dearer tier of the same account would meet the same outage.
             Some(Trouble::Outage) => {
                 (self.parked, self.floor) = (self.parked | self.routes_of(account), 0);
             }
             Some(Trouble::Route) => {
                 self.failed.push((at, last.is_some_and(|verdict| verdict.charge == Charge::Yes)));
                 (self.spent, self.parked, self.floor) = (self.spent | 1 << at, 0, at);
-                self.is_its_own_trouble |= records[account].gives_pages(call.terms.tier);
+                self.url_is_to_blame |= records[account].is_working(call.terms.tier);
                 if last.is_some_and(Verdict::is_a_paid_bad_page) {
-                    self.spent |= self.twins_of(at);
+                    self.spent |= self.duplicates_of(at);
                 }
-                if self.left().next().is_none() {
+                if self.remaining().next().is_none() {
                     self.go_back(call, records);
                 }
             }
@@ -311,26 +323,26 @@ impl Router {
                 (self.spent, self.floor) = (self.spent | self.routes_of(account), 0);
             }
         }
-        self.left().any(|(_, route)| records[route.account].account.is_usable(now))
+        self.remaining().any(|(_, route)| records[route.account].account.is_usable(now))
     }
 
-    /// Whether any of its routes is on an account that still works.
+    /// Whether any route is on an account that still works.
     pub(crate) fn has_a_usable_account(&self, records: &[Records<'_>], now: Time) -> bool {
         self.all().any(|(_, route)| records[route.account].account.is_usable(now))
     }
 
-    pub(crate) fn lesson(&self) -> Option<Lesson> {
+    pub(crate) fn learned_route(&self) -> Option<LearnedRoute> {
         let learned = self.learned.clone()?;
         let (at, _) = self.all().find(|(_, route)| learned.share(route.key) >= LEAST_SHARE)?;
         let route = self.candidates[at].route.as_ref()?;
         let settings = if route.is_listed || self.all().any(|(_, other)| other.account > 0) {
             format!("route = {}\n", quoted(&route.name))
         } else {
-            // As options, a tier holds with or without `escalate`.
+            // Written as options, a tier applies with or without `escalate`.
             let on = route.options.neutral().filter(|(_, value)| value == "true");
             on.map(|(option, _)| format!("{} = true\n", option.name())).collect()
         };
-        Some(Lesson { learned, route: route.name.to_string(), settings })
+        Some(LearnedRoute { learned, route: route.name.to_string(), settings })
     }
 
     fn learn(&mut self, call: &Call, sections: Sections, records: &mut [Records<'_>]) {
@@ -346,7 +358,8 @@ impl Router {
         }
     }
 
-    /// Where what it finds is learned: with its last bad page's kind, and with its URL's section.
+    /// The sections under which results are learned: the last bad page's kind, and the URL's
+    /// section.
     fn sections(&self) -> Sections {
         [self.climb.section(self.section), self.section]
     }
@@ -369,7 +382,7 @@ impl Router {
     }
 
     /// A bit for each route that would send the same request to the same API under another key.
-    fn twins_of(&self, at: usize) -> u64 {
+    fn duplicates_of(&self, at: usize) -> u64 {
         let Candidate { call, request, .. } = &self.candidates[at];
         let provider = call.rules().provider();
         let twins = self.all().filter(|(_, route)| {
@@ -380,18 +393,19 @@ impl Router {
         twins.map(|(at, _)| 1 << at).sum()
     }
 
-    /// A bit for each route left whose options a dearer route of its account has too, and more.
+    /// A bit for each remaining route whose options are all included in a dearer route of its
+    /// account.
     fn lesser_tiers(&self) -> u64 {
         let is_lesser =
-            |at, route| self.left().any(|(above, dearer)| above > at && dearer.covers(route));
-        self.left().filter(|&(at, route)| is_lesser(at, route)).map(|(at, _)| 1 << at).sum()
+            |at, route| self.remaining().any(|(above, dearer)| above > at && dearer.covers(route));
+        self.remaining().filter(|&(at, route)| is_lesser(at, route)).map(|(at, _)| 1 << at).sum()
     }
 
     fn standing(&self, at: usize, records: &mut [Records<'_>], now: Time) -> Standing {
         let Candidate { account, call, .. } = &self.candidates[at];
-        // A dearer route is no way round a park for bad pages that no climb rescues.
+        // A dearer route does not get around a park that was caused by bad pages on every route.
         let learned = records[0].host.learned.as_ref();
-        let heeds_host_parks = !(self.is_its_own_trouble
+        let heeds_host_parks = !(self.url_is_to_blame
             || learned.is_some_and(|learned| learned.bad_pages.is_failing_on_every_route()));
         let park = records[*account].check_parks(&call.ask(), now).err().map(|park| park.cause);
         match park.filter(|&park| heeds_host_parks || park == Cause::ProviderParked) {
@@ -412,12 +426,12 @@ impl Router {
         self.candidates.iter().enumerate()
     }
 
-    fn left(&self) -> impl Iterator<Item = (usize, &Candidate)> {
+    fn remaining(&self) -> impl Iterator<Item = (usize, &Candidate)> {
         self.all().filter(|&(at, _)| at >= self.floor && self.spent >> at & 1 == 0)
     }
 }
 
-/// None where no other route can help, or where taking one could pay for the page twice.
+/// Why the call ended. None if no other route can help, or if taking one could pay twice.
 fn trouble(call: &Call, is_an_outage: bool) -> Option<Trouble> {
     let (reason, last) = (call.reason()?, call.tries().last().map(|last| &last.verdict));
     if reason == Reason::Parked {
@@ -437,7 +451,7 @@ fn trouble(call: &Call, is_an_outage: bool) -> Option<Trouble> {
         (Reason::BadPage, _) => Some(Trouble::Route),
         (Reason::Permanent, Fault::Host) if !is_a_site_error => Some(Trouble::Route),
         (Reason::Permanent, Fault::Provider) if last.charge == Charge::No => Some(Trouble::Account),
-        // A run puts these back in its own queue: a full plan is only a wait.
+        // A full plan is only a wait, and a bulk run requeues the request itself.
         _ if last.signal == Signal::Concurrency && call.options.requeues => None,
         (Reason::Retries | Reason::Budget | Reason::TimeLimit, Fault::Host) => {
             Some(if is_an_outage { Trouble::Outage } else { Trouble::Route })

@@ -19,28 +19,31 @@ const REMEMBERED: usize = 400_000;
 pub enum Task {
     /// Take a request from the input, and [`add`](Batch::add) it.
     Read,
-    /// Run this fetch beside the others, until it stops or [`leaves`](Scheduler::leaves). Then give
-    /// it to [`take_back`](Batch::take_back).
+    /// Run this fetch concurrently, until it stops or meets a wait for which
+    /// [`leaves`](Scheduler::leaves) is true. Then give it to [`take_back`](Batch::take_back).
     Run(u64, Box<Fetch>),
     /// Give the caller this request's result. The fetch has the tries of all its passes.
     Report(u64, Box<Fetch>),
-    /// Wait for a fetch or for the input, this long at most. With none of the three, all is done.
+    /// Wait for a fetch or for the input, this long at most. With no timeout, no running fetch and
+    /// no input left, the batch is done.
     Wait(Option<Duration>),
 }
 
 /// Whether a batch's input can be read now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {
-    /// It is a collection, and is read ahead so that a slow host at its end is begun in time.
+    /// The input is a collection. It is read ahead, so that a slow host at its end is begun in
+    /// time.
     Listed,
-    /// It may block, or depend on the results. It is read only for a slot that nothing else can take.
+    /// The input may block, or depend on the results. It is read only to fill a slot that would
+    /// stand idle.
     Lazy,
-    /// It has ended, or a read is under way.
+    /// The input has ended, or a read is under way.
     Closed,
 }
 
 impl Input {
-    /// For an input that can be read now or not, and is a collection or not.
+    /// The state of an input, from whether it can be read now and whether it is a collection.
     pub fn new(may_read: bool, is_listed: bool) -> Self {
         match (may_read, is_listed) {
             (true, true) => Self::Listed,
@@ -64,16 +67,16 @@ pub struct Batch {
 
 #[derive(Debug)]
 struct Entry {
-    /// As it was added. Each pass starts from a copy.
+    /// The fetch as it was added. Each pass starts from a copy.
     new: Box<Fetch>,
-    /// The fetch to run next, once one has come back.
+    /// The fetch to run next, if the request has been run before.
     next: Option<Box<Fetch>>,
 }
 
 impl Batch {
     /// A collection is read this far ahead.
     pub const READ_AHEAD: usize = 10_000;
-    /// For a slot that no request in hand can take, any input is read until it holds this many.
+    /// To fill an idle slot, any input is read until the batch holds this many requests.
     pub const MOST_HELD: usize = 100_000;
 
     /// As [`Scheduler::new`].
@@ -87,7 +90,7 @@ impl Batch {
         }
     }
 
-    /// Takes in a fetch that has not been run. Returns the id that its tasks will have.
+    /// Adds a fetch that has not been run. Returns the id that its tasks will have.
     pub fn add(&mut self, new: Fetch) -> u64 {
         self.last_id += 1;
         let id = self.last_id;
@@ -130,7 +133,7 @@ impl Batch {
         }
     }
 
-    /// Takes back a fetch that has stopped, or has left at this wait.
+    /// Takes back a fetch that has stopped, or that was handed back at the wait `hold`.
     pub fn take_back(&mut self, id: u64, mut fetch: Box<Fetch>, hold: Option<Hold>, now: Time) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         match self.scheduler.take_back(id, &mut fetch, hold, now).0 {

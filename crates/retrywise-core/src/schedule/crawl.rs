@@ -1,12 +1,12 @@
-//! A scheduler whose requests are a crawling framework's. The framework has an order, retry counts
-//! and limits of its own, and it starts and ends some requests unasked.
+//! A scheduler for a crawling framework's requests. The framework has its own order, retry counts
+//! and limits, and it starts and ends some requests without asking the scheduler.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::{Batch, Fate, Halt, Input, News, Past, Priority, QueueKey, Rank, Scheduler, Turn};
+use super::{Batch, Fate, Halt, Input, News, Past, Priority, QueueKey, Rank, Running, Scheduler};
 use crate::fetch::Fetch;
 use crate::policy::Rules;
 use crate::types::{Hold, Reason, Time};
@@ -27,20 +27,21 @@ pub enum CrawlTask {
 
 /// A [`Scheduler`] for Scrapy or Crawlee.
 ///
-/// A request gets one fetch and no later pass, so that the framework's retry count holds. That fetch
-/// outlasts a park or a spent budget. A request that is set aside is run once more, with a fetch
-/// that is over already, since only then can the framework hear of its failure.
+/// A request gets one fetch and no later pass, so that the framework's retry count holds. That
+/// fetch outlasts a park or a spent budget. A request that is set aside is run once more, with a
+/// fetch that is over already, since only then can the framework hear of its failure.
 #[derive(Debug)]
 pub struct Crawl {
     scheduler: Scheduler,
-    /// What each request that is set aside ends with, and those that have yet to be run.
+    /// The reason with which each set-aside request must end.
     refused: HashMap<u64, Reason>,
+    /// The set-aside requests that have not yet been run to report their failure.
     to_refuse: VecDeque<u64>,
     runs_since_a_read: u32,
 }
 
 impl Crawl {
-    /// A queue is read past the requests that must wait, until this many are held.
+    /// The framework's queue is read past requests that must wait, until this many are held.
     pub const MOST_HELD: usize = Batch::MOST_HELD;
 
     /// For a crawl that starts now.
@@ -53,8 +54,9 @@ impl Crawl {
         }
     }
 
-    /// Takes in a request, under an id that no other has. `fetch` only shows its host and price, and
-    /// is none for what the policy will not send. `host_slots` is the framework's own limit.
+    /// Adds a request under a unique id. `fetch` is used only for its host and price tier, and is
+    /// None for a request that the policy will not send. `host_slots` is the framework's own limit
+    /// per host.
     pub fn add(&mut self, id: u64, fetch: Option<&Fetch>, rank: Rank, host_slots: Option<u32>) {
         let key = self.queue_of(fetch);
         self.scheduler.hosts.edit(key, |queue| {
@@ -64,7 +66,8 @@ impl Crawl {
         self.scheduler.drain_if_closed(key);
     }
 
-    /// Holds back a fetch's host, for what is left of a wait that began before the crawl was resumed.
+    /// Holds back a fetch's host until this time, to finish a wait from before the crawl was
+    /// resumed.
     pub fn hold_host(&mut self, fetch: &Fetch, until: Time) {
         let key = self.queue_of(Some(fetch));
         self.scheduler
@@ -72,7 +75,7 @@ impl Crawl {
             .edit(key, |queue| queue.held.until = queue.held.until.max(Some(until)));
     }
 
-    /// Takes in a request that the framework runs unasked, such as a robots.txt.
+    /// Registers a request that the framework runs on its own initiative, such as a robots.txt.
     pub fn start(&mut self, id: u64, fetch: &Fetch, now: Time) {
         let key = self.queue_of(Some(fetch));
         let Scheduler { hosts, running, .. } = &mut self.scheduler;
@@ -81,7 +84,8 @@ impl Crawl {
             return;
         }
         let (pick, past) = (hosts.start(id, key, now), Past::Nothing);
-        running.insert(id, Turn { pick, since: now, past, tries: 0, probes_the_provider: false });
+        running
+            .insert(id, Running { pick, since: now, past, tries: 0, probes_the_provider: false });
     }
 
     /// Says what to do now, with this many slots. After a [`halt`](Self::halt) nothing is run, and
@@ -98,7 +102,8 @@ impl Crawl {
         let may_read = input != Input::Closed && self.has_room();
         let reads_first = match input {
             Input::Listed => self.reads_ahead(),
-            // A backlog takes turns with the queue, which may have gained a higher priority.
+            // Alternate between held requests and the framework's queue, which may have gained a
+            // request of higher priority.
             Input::Lazy | Input::Closed => may_read && self.runs_since_a_read >= 2,
         };
         if !reads_first
@@ -114,7 +119,7 @@ impl Crawl {
         CrawlTask::Wait(self.scheduler.alarm().map(|at| at.since(now)))
     }
 
-    /// Whether it takes more from a queue that may be read ahead, even with no slot free.
+    /// Whether to read more from a queue that allows reading ahead, even with no slot free.
     pub fn reads_ahead(&self) -> bool {
         self.held() < Batch::READ_AHEAD
     }
@@ -130,7 +135,7 @@ impl Crawl {
         self.refused.contains_key(&id)
     }
 
-    /// As [`Scheduler::prepare`]. It ends the fetch of a request that is refused.
+    /// As [`Scheduler::prepare`], but ends the fetch if the request was set aside.
     pub fn prepare(&mut self, id: u64, fetch: &mut Fetch) {
         if let Some(reason) = self.refused.remove(&id) {
             return fetch.end(reason);
@@ -158,10 +163,12 @@ impl Crawl {
     pub fn forget(&mut self, id: u64, now: Time) {
         self.refused.remove(&id);
         let Scheduler { hosts, provider, running, under_way, .. } = &mut self.scheduler;
-        let Some(Turn { pick, probes_the_provider, .. }) = running.remove(&id) else { return };
+        let Some(Running { pick, probes_the_provider, .. }) = running.remove(&id) else { return };
         under_way.remove(&id);
-        provider.came_back(probes_the_provider, None, false);
-        hosts.came_back(pick, now, |queue| queue.came_back(pick, None, false, queue.limits, now));
+        provider.note_return(probes_the_provider, None, false);
+        hosts.note_return(pick, now, |queue| {
+            queue.note_return(pick, None, false, queue.limits, now)
+        });
     }
 
     /// Why the crawl must stop, once there is a reason.

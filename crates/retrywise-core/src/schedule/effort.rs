@@ -1,10 +1,10 @@
-//! How much of a slot's time, and how many tries, requests have lately taken.
+//! A moving average of the time and the tries that requests take.
 
 use std::time::Duration;
 
 /// The sums are halved when they hold this many tries and endings, so the latest count most.
 const MEMORY: f32 = 256.0;
-/// What a try is taken to last before any has.
+/// The assumed duration of a try before any has been measured.
 const FIRST_GUESS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,13 +34,13 @@ impl Effort {
         }
     }
 
-    /// How many requests the tries are put down to. At first most are still under way, and dividing
-    /// by the few that have ended would make a host's work seem many times what it is.
+    /// The number of requests to divide by. At first most requests are still under way, and
+    /// dividing by the few that have ended would overstate a host's work many times.
     fn requests(self) -> f32 {
         self.ended.max(self.tries.sqrt()).max(1.0)
     }
 
-    /// The same for one try.
+    /// The seconds for which one try holds a slot.
     pub(super) fn per_try(self) -> f64 {
         self.per_request() / self.tries_per_request().max(1.0)
     }

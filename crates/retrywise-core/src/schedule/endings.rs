@@ -1,4 +1,5 @@
-//! How a request ends, how many passes it gets first, and the streaks that halt a whole run.
+//! How a request ends, how many passes it gets first, and the streaks that halt a whole run. A pass
+//! is one fetch of a request, which is repeated later if it fails for free.
 
 use std::time::Duration;
 
@@ -7,8 +8,8 @@ use crate::policy::Rules;
 use crate::types::{Failure, Reason, Signal, Verdict};
 
 const DEFAULT_PASSES: u32 = 6;
-/// On a host that gives pages, this many failed passes are put down to chance. Where 30% of tries
-/// fail, one URL in 1,400 fails two, and one in 50,000 fails three.
+/// On a working host, this many failed passes count as bad luck, and cause no wait. Where 30% of
+/// tries fail, one URL in 1,400 fails two passes, and one in 50,000 fails three.
 const UNLUCKY_PASSES: u32 = 2;
 const FIRST_PASS_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_PASS_WAIT: Duration = Duration::from_secs(300);
@@ -19,15 +20,15 @@ const LONG_STREAK: u32 = 20;
 /// How a request has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// With its page.
+    /// The request got its page.
     Done,
-    /// With an answer that the policy does not retry.
+    /// The request got an answer that the policy does not retry.
     Rejected,
-    /// With a try that may have been charged.
+    /// A try failed, and may have been charged.
     Uncertain,
-    /// Its passes, or the patience with its host, have run out.
+    /// The request ran out of passes, or the run stopped waiting for its host.
     Exhausted,
-    /// It is left for another run.
+    /// The request is left for a later run.
     Pending,
 }
 
@@ -50,7 +51,7 @@ pub enum Halt {
 }
 
 impl Halt {
-    /// What the requests that are not sent end with.
+    /// The reason with which the unsent requests end.
     pub(super) fn reason(self) -> Reason {
         match self {
             Self::Account => Reason::Account,
@@ -64,11 +65,11 @@ impl Halt {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct SetAside {
-    /// Their ids.
+    /// The requests' ids.
     pub ids: Vec<u64>,
-    /// How they end.
+    /// How the requests end.
     pub ending: Ending,
-    /// Why.
+    /// Why the requests end.
     pub reason: Reason,
     /// The provider's code, if it has refused their whole domain.
     pub code: Option<String>,
@@ -97,7 +98,7 @@ impl Passes {
         Self(passes.unwrap_or(if rules.retries() == 0 { 1 } else { DEFAULT_PASSES }))
     }
 
-    /// How a request ends whose call has stopped for this reason. None if it goes again.
+    /// How a request ends after its call stops for this reason. None if it gets another pass.
     pub(super) fn ending(self, call: &Call, reason: Reason, failures: Failures) -> Option<Ending> {
         let is_for_a_host_without_retries = call.options.retries == 0 && call.rules().retries() > 0;
         let passes = if is_for_a_host_without_retries { 1 } else { self.0 };
@@ -121,19 +122,19 @@ fn met_a_full_plan(call: &Call) -> bool {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Failures {
     passes: u32,
-    /// How many pages its host had given by the end of the last,
+    /// How many pages the host had given when the last pass ended.
     host_pages: u32,
-    /// and how many passes in a row have seen the host give none.
+    /// How many passes in a row have ended with no new page from the host.
     fruitless: u8,
-    /// Whether any of their tries reached the other side.
+    /// Whether any try of these passes may have reached the server.
     pub(super) reached: bool,
 }
 
 impl Failures {
-    /// These and one more, and the wait before the next pass. `pages` are the host's in this run,
-    /// if it has ever given one.
+    /// Adds one failed pass, and returns the wait before the next. `pages` is the host's count of
+    /// pages in this run, or None if it has never given a page.
     pub(super) fn and(self, call: &Call, pages: Option<u32>) -> (Self, Duration) {
-        // Neither shows anything about this request, and patience puts an end to both.
+        // A full plan or a failed probe says nothing about this request. Patience bounds both.
         if met_a_full_plan(call) || call.is_probe() {
             return (self, Duration::ZERO);
         }

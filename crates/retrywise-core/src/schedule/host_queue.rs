@@ -12,35 +12,37 @@ use crate::types::{Cause, Fix, Hold, Time};
 
 /// A request is started this long before its turn under a rate, and waits for that at the gate.
 pub(super) const HEAD_START: Duration = Duration::from_millis(10);
-/// A host has answered lately if it has within this time.
+/// A host counts as responsive if it has answered within this time.
 const LATELY: Duration = Duration::from_secs(60);
-/// A host that gives a page in 20 tries fails this many in a row about once in 700 times.
+/// The probes that a flaky host gets before the run gives up on it. A host that gives a page once
+/// in 20 tries fails this many in a row about once in 700 times.
 const FLAKY_PROBES: u64 = 128;
-/// A draw from ranked requests walks to the one drawn, and so is among the first this many.
+/// A random draw from the ranked requests takes linear time, so it is limited to the first this
+/// many.
 const RANKED_DRAW: usize = 10_000;
 
-/// Stands for a host, and the price tier whose breaker its requests are under.
+/// A hash of a host and a price tier. Each such pair has its own queue and its own breaker.
 pub(super) type QueueKey = u64;
 
-/// Where a request goes among its host's others. Those of one kind go in the order of their adding.
+/// A request's place among its host's requests. Equal priorities go in the order they were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
-    /// First, as its answer may bring more requests.
+    /// A sitemap goes first, since its answer may bring more requests.
     Sitemap,
-    /// It has had no page.
+    /// A request that has no page yet.
     New,
-    /// It has an old page, and so can wait.
+    /// A request that has an old page, and so can wait.
     Refresh,
-    /// After those, in a crawling framework's own order.
+    /// A crawling framework's request. These go last, in the framework's own order.
     Ranked(Rank),
 }
 
 /// A request's place in a crawling framework's order. The greatest goes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    /// Among all requests. Only a host that would make the run end late goes before its turn.
+    /// The priority among all requests. Only a host that would delay the run's end overrides it.
     pub priority: i64,
-    /// Among its host's requests of that priority.
+    /// The order among the same host's requests of equal priority.
     pub order: i64,
 }
 
@@ -49,15 +51,15 @@ pub struct Rank {
 pub(super) enum Line {
     New,
     Refresh,
-    /// Its requests have failed a pass.
+    /// Requests that have failed a pass.
     Later,
 }
 
-/// What a request goes as.
+/// Why a request is being sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Ordinary,
-    /// A probe of a host whose patience has run out.
+    /// A last probe of a parked host that the run is about to give up on.
     Sample,
     SpotCheck,
 }
@@ -77,25 +79,27 @@ pub(super) struct HostQueue {
     lines: [VecDeque<u64>; 3],
     ranked: BTreeSet<(Rank, u64)>,
     pub(super) running: u32,
-    /// How many of its requests wait for timers of their own, and when the last of those ends.
+    /// How many requests are waiting out a backoff or the wait between passes.
     pub(super) resting: u32,
+    /// When the last of the `resting` requests is due.
     pub(super) rested_by: Time,
     pub(super) limits: HostLimits,
-    /// The most that the driver itself sends it at once.
+    /// The crawling framework's own limit on concurrent requests to this host.
     pub(super) drivers_slots: Option<u32>,
-    /// When its rate allows another try.
+    /// When the host's rate allows another try.
     pub(super) next_turn: Time,
     pub(super) effort: Effort,
     pub(super) held: Held,
     pub(super) health: Health,
     last_answer: Option<Time>,
-    /// Its requests go one at a time, as spot checks.
+    /// The host has given a streak of bad pages, so its requests go one at a time, as spot checks.
     pub(super) is_suspect: bool,
     pub(super) closed: Option<Box<Closure>>,
-    /// In its present park: the probes that failed, and the requests that were given up on.
+    /// How many probes have failed during the present park.
     failed_probes: u32,
+    /// How many requests have been given up on during the present park.
     given_up: u32,
-    /// How many more go as probes, together, before any is given up on.
+    /// How many more requests go as concurrent probes before any is given up on.
     samples: u32,
 }
 
@@ -108,7 +112,7 @@ impl HostQueue {
         self.lines.iter().map(VecDeque::len).sum::<usize>() + self.ranked.len()
     }
 
-    /// That of its next request.
+    /// The priority of the queue's next request.
     pub(super) fn priority(&self) -> i64 {
         let next = self.ranked.last().filter(|_| self.lines.iter().all(VecDeque::is_empty));
         next.map_or(i64::MAX, |(rank, _)| rank.priority)
@@ -135,7 +139,7 @@ impl HostQueue {
         (self.resting, self.rested_by) = (self.resting + 1, self.rested_by.max(until));
     }
 
-    /// Takes in a request whose next pass is due.
+    /// Requeues a resting request whose next pass is due.
     pub(super) fn come_due(&mut self, id: u64) {
         self.resting -= 1;
         self.line(Line::Later).push_back(id);
@@ -146,18 +150,18 @@ impl HostQueue {
         self.lines.iter_mut().flat_map(std::mem::take).chain(ranked).collect()
     }
 
-    /// Whether it would send, were it not for its limits.
-    pub(super) fn is_willing(&self) -> bool {
+    /// Whether the queue would send a request if its rate and its slot limit allowed.
+    pub(super) fn wants_to_send(&self) -> bool {
         let may_go = self.held.lets_one_go() || self.samples > 0 && self.held.until.is_none();
         let awaits_a_spot_check = self.is_suspect && self.running > 0;
         may_go && !awaits_a_spot_check && self.closed.is_none() && self.waiting() > 0
     }
 
     pub(super) fn is_ready(&self, now: Time) -> bool {
-        self.is_willing() && self.has_a_slot() && self.next_turn <= now + HEAD_START
+        self.wants_to_send() && self.has_a_slot() && self.next_turn <= now + HEAD_START
     }
 
-    /// When time alone changes whether it is ready.
+    /// When the queue may become ready through time alone.
     pub(super) fn alarm(&self, now: Time) -> Option<Time> {
         let turn = Some(self.next_turn.earlier_by(HEAD_START));
         self.held.until.or(turn.filter(|&turn| turn > now && self.waiting() > 0))
@@ -167,8 +171,8 @@ impl HostQueue {
         self.last_answer.is_some_and(|at| now.since(at) <= LATELY)
     }
 
-    /// The seconds that its limits make it take, and the limit that makes them longest. Its rate is
-    /// for this many `paced` requests.
+    /// The least time in seconds that the queue's limits allow for its requests, and which limit
+    /// binds. `paced` is the number of requests that share its rate.
     pub(super) fn least_time(&self, paced: usize, effort: Effort) -> Option<(f64, Cause)> {
         let tries = paced as f64 * effort.tries_per_request();
         let work = self.unfinished() as f64 * effort.per_request();
@@ -177,9 +181,9 @@ impl HostQueue {
         by_rate.into_iter().chain(by_slots).max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
-    /// How many free slots it needs for the turns that its rate is about to give it. A turn that
-    /// finds no slot is lost. `others` is how long another host's try would keep one, and `freed`
-    /// how long it takes for any slot to come free.
+    /// How many slots to keep free for the queue's coming turns under its rate, since a turn that
+    /// finds no slot is lost. `others` is how many seconds another host's try would hold a slot,
+    /// and `freed` is how many seconds pass until any slot comes free.
     pub(super) fn slots_to_keep(
         &self,
         running: usize,
@@ -196,8 +200,8 @@ impl HostQueue {
         lacking.max(usize::from(turn < 2.0 * freed))
     }
 
-    /// Takes its next request. A probe or a spot check is drawn from anywhere, so that a bad stretch
-    /// of URLs says little, and if possible from the pages that were good once.
+    /// Takes the next request. A probe or a spot check is drawn at random, so that a stretch of bad
+    /// URLs does not mislead, and if possible from the pages that were good before.
     pub(super) fn pop(&mut self, draw: u64, is_a_probe: bool) -> Option<(u64, Line, Role)> {
         let is_drawn = is_a_probe || self.held.is_tested() || self.is_suspect;
         let order = match is_drawn {
@@ -220,17 +224,17 @@ impl HostQueue {
         Some((self.line(line).swap_remove_front(at)?, line, role))
     }
 
-    /// Notes that one of its requests has gone, and says whether it went as a probe.
-    pub(super) fn went(&mut self, now: Time) -> bool {
+    /// Records that a request has started, and returns whether it is a probe.
+    pub(super) fn note_start(&mut self, now: Time) -> bool {
         self.running += 1;
         if let Some(interval) = self.limits.interval {
             self.next_turn = self.next_turn.max(now) + interval;
         }
-        self.held.went()
+        self.held.note_start()
     }
 
-    /// `fix` is that of the request's try, if it made one.
-    pub(super) fn came_back(
+    /// Records that a request has come back. `fix` is from its try, if it made one.
+    pub(super) fn note_return(
         &mut self,
         pick: Pick,
         fix: Option<Fix>,
@@ -239,9 +243,9 @@ impl HostQueue {
         now: Time,
     ) {
         self.running -= 1;
-        self.held.came_back(pick.is_a_probe, fix, failed_probe);
+        self.held.note_return(pick.is_a_probe, fix, failed_probe);
         let Some(fix) = fix else {
-            // It has not used its turn: a page from the cache does not.
+            // The request sent nothing, as with a cache hit, so give its turn back.
             self.next_turn = self.next_turn.earlier_by(self.limits.interval.unwrap_or_default());
             return;
         };
@@ -259,7 +263,7 @@ impl HostQueue {
         }
     }
 
-    /// Takes in the gate's refusal, and says whether it is the first word of a park.
+    /// Records the gate's refusal. Returns whether it is the first news of a park.
     pub(super) fn hold(&mut self, hold: &Hold, now: Time) -> bool {
         if hold.cause != Cause::HostPaced {
             return self.held.hold(hold, now);
@@ -269,8 +273,8 @@ impl HostQueue {
         false
     }
 
-    /// Gives up its waiting requests, and says whether they are the first. None while samples are
-    /// due, or are out and may yet end the park.
+    /// Gives up on the waiting requests. Returns their ids, and whether they are the first of this
+    /// park. None while last probes are due or running, since those may still end the park.
     pub(super) fn give_up(&mut self, hold: &Hold, now: Time) -> Option<(Vec<u64>, bool)> {
         if hold.cause == Cause::HostParked {
             self.held.trouble = Some((hold.cause, now.earlier_by(hold.lasted)));
@@ -286,11 +290,11 @@ impl HostQueue {
         Some((ids, are_the_first))
     }
 
-    /// The probes that it has had count towards them.
+    /// How many more probes the host gets before the run gives up on it. Failed probes count.
     fn samples_due(&self, hold: &Hold) -> u64 {
         let Some(one_in) = hold.sample else { return 0 };
         let unsent = u64::from(self.given_up) + self.waiting() as u64;
-        // Never more than a plain loop's three tries for each.
+        // Send no more than a plain retry loop would: three tries for each request.
         let least = if hold.is_flaky { FLAKY_PROBES.min(unsent * 3) } else { 0 };
         (unsent / u64::from(one_in)).max(least).saturating_sub(self.failed_probes.into())
     }

@@ -28,8 +28,9 @@ use crate::types::{Cause, Time};
 const IN_TURN: usize = 4;
 /// While others are ready, a host that has not answered lately holds one slot in this many.
 const SMALL_SHARE: usize = 8;
-/// Hosts are opened, those with most work first, while fewer than this are ready. Going round all
-/// of a wide list would find each host's connection closed and its record forgotten.
+/// A host is opened (admitted to the rotation) only while fewer than this many open hosts are
+/// ready, most work first. Rotating over a very wide list would find each host's connection closed
+/// and its record evicted.
 const OPEN_HOSTS: usize = 256;
 /// Idle queues are forgotten once there are this many queues, or twice as many as were kept.
 const FEW_QUEUES: usize = 20_000;
@@ -41,24 +42,25 @@ pub(super) struct Pick {
     pub(super) key: QueueKey,
     pub(super) line: Line,
     pub(super) role: Role,
-    /// It has gone out to test its host's park.
+    /// The request is a probe of its parked host.
     pub(super) is_a_probe: bool,
-    /// It has one of the slots that go round in turn.
+    /// The request holds one of the round-robin slots.
     is_in_turn: bool,
 }
 
 /// What the critical hosts want of the next free slot.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Claim {
+enum CriticalNeed {
     Now(QueueKey),
     Soon,
     None,
 }
 
-/// The greatest goes first: its priority, whether it is within its share, the microseconds until it
-/// would end with one more slot, and how long ago it was served.
+/// A queue's sort key, greatest first: its priority, whether it is within its share of slots, the
+/// microseconds until it would end with one more slot, and how long ago it was served.
 type ByWork = (i64, bool, u64, Reverse<u64>, QueueKey);
-/// The least goes first: its priority, how many it has running, and when it was last served.
+/// A queue's round-robin sort key, least first: its priority, its running requests, and when it was
+/// last served.
 type InTurn = (Reverse<i64>, u32, u64, QueueKey);
 
 /// A queue, and where it stands among the others.
@@ -67,14 +69,14 @@ struct Ranked {
     queue: HostQueue,
     is_open: bool,
     last_served: u64,
-    place: Place,
+    sort_keys: SortKeys,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Place {
-    /// If it is ready: the start of its [`ByWork`], and how many it has running.
+struct SortKeys {
+    /// If the queue is ready: the first three parts of its [`ByWork`], and its running requests.
     ready: Option<(i64, bool, u64, u32)>,
-    /// The microseconds that its limits make it take, if it has any and would send.
+    /// The least microseconds that the queue's limits allow, if it has limits and wants to send.
     limited: Option<u64>,
     alarm: Option<Time>,
     load: Load,
@@ -84,17 +86,18 @@ struct Place {
 #[derive(Clone, Copy, Debug, Default)]
 struct Load {
     requests: usize,
-    /// For the hosts whose effort is known. A parked host needs none.
+    /// The slot time needed by the hosts whose effort has been measured. A parked host needs none.
     micros: u64,
-    /// The requests of the others.
+    /// The requests of the hosts whose effort has not been measured.
     untried: usize,
 }
 
 /// The queues that share one domain's rate.
 #[derive(Debug, Default)]
 struct Domain {
-    /// The one that went last, and the latest turn given out.
+    /// The queue that sent last.
     leader: QueueKey,
+    /// The latest turn that has been given out.
     booked: Time,
     unfinished: usize,
     running: usize,
@@ -103,10 +106,11 @@ struct Domain {
 #[derive(Debug, Default)]
 pub(super) struct Hosts {
     all: HashMap<QueueKey, Box<Ranked>>,
-    /// The open queues that are ready, in two orders,
+    /// The open queues that are ready, by the work that they have left.
     by_work: BTreeSet<ByWork>,
+    /// The open queues that are ready, in round-robin order.
     in_turn: BTreeSet<InTurn>,
-    /// and the ready ones that have not been opened.
+    /// The ready queues that have not been opened.
     unopened: BTreeSet<ByWork>,
     limited: BTreeSet<(u64, QueueKey)>,
     alarms: BTreeSet<(Time, QueueKey)>,
@@ -114,12 +118,12 @@ pub(super) struct Hosts {
     load: Load,
     /// How many queues have unfinished requests.
     pub(super) busy: usize,
-    /// Of all hosts together, which stands for that of one that has not been tried.
+    /// The effort of all hosts together. It is the estimate for a host that has not been tried.
     effort: Effort,
     running_in_turn: usize,
     served: u64,
     queues_kept: usize,
-    /// As of the last call of `wake`.
+    /// The number of slots, as of the last call of `wake`.
     slots: usize,
     now: Time,
 }
@@ -132,10 +136,10 @@ impl Hosts {
             self.forget_the_idle();
             self.served += 1;
             let queue = HostQueue::new(host, HostLimits::of(rules.tuning(rules.scope_of(host))));
-            let place = Place::default();
+            let sort_keys = SortKeys::default();
             self.all.insert(
                 key,
-                Ranked { queue, is_open: false, last_served: self.served, place }.into(),
+                Ranked { queue, is_open: false, last_served: self.served, sort_keys }.into(),
             );
         }
         key
@@ -169,23 +173,25 @@ impl Hosts {
         self.load.requests
     }
 
-    /// One more than the slots stands at the gate, which is how a plan is found to allow more. But
-    /// it would take the slot that a critical host frees.
+    /// The slots, plus one request that waits at the gate to discover whether the plan allows more.
+    /// That extra request is left out while a host is critical, since it would take that host's
+    /// slot.
     pub(super) fn most_running(&self) -> usize {
         (self.slots + usize::from(self.critical().next().is_none())).max(1)
     }
 
     /// Whether the critical hosts leave one of this many free slots to this queue.
     pub(super) fn spares_a_slot(&self, key: QueueKey, free: usize) -> bool {
-        self.critical().any(|critical| critical == key) || self.claim(free) == Claim::None
+        self.critical().any(|critical| critical == key)
+            || self.critical_need(free) == CriticalNeed::None
     }
 
-    fn claim(&self, free: usize) -> Claim {
+    fn critical_need(&self, free: usize) -> CriticalNeed {
         let (mut kept, others) = (0, self.effort.per_try());
         for key in self.critical().take(self.slots.max(1)) {
             let queue = self.get(key);
             if queue.is_ready(self.now) {
-                return Claim::Now(key);
+                return CriticalNeed::Now(key);
             }
             let freed = others / self.slots.max(1) as f64;
             let (domain, effort) = (self.domain_of(queue), self.effort_of(queue));
@@ -194,21 +200,21 @@ impl Hosts {
                 kept += queue.slots_to_keep(running, effort, others, freed, self.now);
             }
             if kept >= free {
-                return Claim::Soon;
+                return CriticalNeed::Soon;
             }
         }
-        Claim::None
+        CriticalNeed::None
     }
 
     /// The request that gets one of this many free slots, if any does.
     pub(super) fn pick(&mut self, free: usize) -> Option<Pick> {
         loop {
-            let (key, is_in_turn) = match self.claim(free) {
-                Claim::Now(key) => (key, false),
-                Claim::Soon => return None,
-                Claim::None => self.choose()?,
+            let (key, is_in_turn) = match self.critical_need(free) {
+                CriticalNeed::Now(key) => (key, false),
+                CriticalNeed::Soon => return None,
+                CriticalNeed::None => self.choose()?,
             };
-            if self.gets_its_domains_turn(key) {
+            if self.book_domain_turn(key) {
                 return self.pop(key, is_in_turn, false);
             }
         }
@@ -227,9 +233,10 @@ impl Hosts {
         Some((key, is_in_turn))
     }
 
-    /// Whether a ready queue may go under a rate that it shares. If not, it is given a later turn,
-    /// since it would otherwise keep a slot from other hosts while it waited at the gate.
-    fn gets_its_domains_turn(&mut self, key: QueueKey) -> bool {
+    /// Books a turn for a ready queue under its domain's shared rate, and returns whether the turn
+    /// is now. A queue that went early would keep a slot from other hosts while it waited at the
+    /// gate.
+    fn book_domain_turn(&mut self, key: QueueKey) -> bool {
         let HostLimits { domain: Some(domain), interval: Some(interval), .. } =
             self.get(key).limits
         else {
@@ -259,11 +266,16 @@ impl Hosts {
 
     /// Starts a request that is not in its queue, such as one whose backoff is over.
     pub(super) fn start(&mut self, id: u64, key: QueueKey, now: Time) -> Pick {
-        let is_a_probe = self.edit(key, |queue| queue.went(now));
+        let is_a_probe = self.edit(key, |queue| queue.note_start(now));
         Pick { id, key, line: Line::New, role: Role::Ordinary, is_a_probe, is_in_turn: false }
     }
 
-    pub(super) fn came_back(&mut self, pick: Pick, now: Time, change: impl FnOnce(&mut HostQueue)) {
+    pub(super) fn note_return(
+        &mut self,
+        pick: Pick,
+        now: Time,
+        change: impl FnOnce(&mut HostQueue),
+    ) {
         self.now = now;
         self.running_in_turn -= usize::from(pick.is_in_turn);
         self.edit(pick.key, change);
@@ -284,7 +296,7 @@ impl Hosts {
         keys.into_iter().flat_map(|key| self.edit(key, HostQueue::drain)).collect()
     }
 
-    /// The seconds that the slots take for all the work.
+    /// The seconds that all the work would take with every slot busy.
     pub(super) fn time_for_all(&self) -> f64 {
         let untried = self.load.untried as f64 * self.effort.per_request();
         (self.load.micros as f64 / 1e6 + untried) / self.slots.max(1) as f64
@@ -298,7 +310,8 @@ impl Hosts {
         if queue.effort.is_known() { queue.effort } else { self.effort }
     }
 
-    /// The seconds that a queue's limits make it take, with all others under its domain's rate.
+    /// The least seconds that a queue's limits allow, counting all queues that share its domain's
+    /// rate.
     pub(super) fn least_time(&self, queue: &HostQueue) -> Option<(f64, Cause)> {
         let paced = self.domain_of(queue).map_or(queue.unfinished(), |domain| domain.unfinished);
         queue.least_time(paced, self.effort_of(queue))
@@ -322,13 +335,13 @@ impl Hosts {
             ranked.last_served = served;
             let draw = xxh3_64(&served.to_le_bytes());
             let (id, line, role) = ranked.queue.pop(draw, probes_the_provider)?;
-            Some(Pick { id, key, line, role, is_a_probe: ranked.queue.went(now), is_in_turn })
+            Some(Pick { id, key, line, role, is_a_probe: ranked.queue.note_start(now), is_in_turn })
         })
     }
 
     fn rerank<T>(&mut self, key: QueueKey, change: impl FnOnce(&mut Ranked) -> T) -> T {
         let mut ranked = self.all.remove(&key).expect("only idle queues are forgotten");
-        self.list(key, &ranked, false);
+        self.update_indexes(key, &ranked, false);
         let before = (ranked.queue.unfinished(), ranked.queue.running as usize);
         let result = change(&mut ranked);
         self.busy =
@@ -338,13 +351,13 @@ impl Hosts {
             *unfinished = (*unfinished + ranked.queue.unfinished()).saturating_sub(before.0);
             *running = (*running + ranked.queue.running as usize).saturating_sub(before.1);
         }
-        ranked.place = self.place_of(&ranked.queue);
-        self.list(key, &ranked, true);
+        ranked.sort_keys = self.sort_keys_of(&ranked.queue);
+        self.update_indexes(key, &ranked, true);
         self.all.insert(key, ranked);
         result
     }
 
-    fn place_of(&self, queue: &HostQueue) -> Place {
+    fn sort_keys_of(&self, queue: &HostQueue) -> SortKeys {
         let (effort, requests) = (self.effort_of(queue), queue.unfinished());
         let work = effort.per_request() * requests as f64;
         let least = self.least_time(queue).map(|(seconds, _)| seconds);
@@ -356,22 +369,22 @@ impl Hosts {
             (false, true) => Load { requests, micros: micros(work), untried: 0 },
             (false, false) => Load { requests, micros: 0, untried: requests },
         };
-        Place {
+        SortKeys {
             ready: queue
                 .is_ready(self.now)
                 .then(|| (queue.priority(), is_within_its_share, micros(ends), queue.running)),
-            limited: least.filter(|_| queue.is_willing()).map(micros),
+            limited: least.filter(|_| queue.wants_to_send()).map(micros),
             alarm: queue.alarm(self.now),
             load,
         }
     }
 
-    /// Enters a queue in each order and sum that its place gives it, or takes it out of them.
-    fn list(&mut self, key: QueueKey, ranked: &Ranked, enters: bool) {
+    /// Adds a queue to the sorted sets and the load total, or removes it from them.
+    fn update_indexes(&mut self, key: QueueKey, ranked: &Ranked, enters: bool) {
         fn set<T: Ord>(order: &mut BTreeSet<T>, entry: T, enters: bool) {
             let _ = if enters { order.insert(entry) } else { order.remove(&entry) };
         }
-        let Place { ready, limited, alarm, load } = ranked.place;
+        let SortKeys { ready, limited, alarm, load } = ranked.sort_keys;
         if let Some((priority, is_within_its_share, ends, running)) = ready {
             let order = if ranked.is_open { &mut self.by_work } else { &mut self.unopened };
             set(

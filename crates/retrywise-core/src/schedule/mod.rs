@@ -66,10 +66,10 @@ pub struct Scheduler {
     patience: Patience,
     hosts: Hosts,
     provider: Held,
-    running: HashMap<u64, Turn>,
+    running: HashMap<u64, Running>,
     /// The requests that have ended a pass with no page.
     failures: HashMap<u64, Failures>,
-    /// The requests whose fetches are under way, and so must be kept by the driver while they wait.
+    /// The requests whose fetches have begun. The driver must keep those fetches while they wait.
     under_way: HashSet<u64>,
     /// Requests that wait for their own backoff, or for their next pass.
     timers: BTreeSet<(Time, u64, QueueKey)>,
@@ -77,21 +77,21 @@ pub struct Scheduler {
     /// Requests whose backoff is over. They have a time limit to keep, and so go first.
     retries: VecDeque<(u64, QueueKey)>,
     streaks: Streaks,
-    /// The first hosts that have turned bad.
+    /// The first hosts that have turned bad, for the outlook.
     turned: Vec<String>,
     halts: Halts,
-    /// What every further request ends with.
+    /// Set once the run sends nothing more. It says how every remaining request ends.
     stopped: Option<Closure>,
     set_aside: VecDeque<SetAside>,
 }
 
 /// A request that its driver is running.
 #[derive(Clone, Copy, Debug)]
-struct Turn {
+struct Running {
     pick: Pick,
     since: Time,
     past: Past,
-    /// How many tries its fetch had made before.
+    /// How many tries the fetch had made when it was started.
     tries: usize,
     probes_the_provider: bool,
 }
@@ -100,7 +100,7 @@ impl Scheduler {
     /// How long a run waits for a parked or paused host, unless told otherwise.
     pub const PATIENCE: Duration = Patience::DEFAULT;
 
-    /// For a run that starts now. Unless told, it makes 6 passes, or 1 if retries are off.
+    /// A scheduler for a run that starts now. The default is 6 passes, or 1 if retries are off.
     pub fn new(rules: &Rules, passes: Option<u32>, patience: Option<Duration>, now: Time) -> Self {
         Self {
             rules: rules.clone(),
@@ -122,7 +122,7 @@ impl Scheduler {
         }
     }
 
-    /// A run of this one fetch, which is running under the id 0.
+    /// A scheduler for this one fetch, which is already running under the id 0.
     pub fn of_one(rules: &Rules, fetch: &mut Fetch, now: Time) -> Self {
         let mut scheduler = Self::new(rules, None, None, now);
         scheduler.add(0, fetch.request().host(), fetch.terms().tier, Priority::New);
@@ -133,7 +133,8 @@ impl Scheduler {
         scheduler
     }
 
-    /// Whether a running fetch comes back at this wait. It stays only for a slot, or a near turn.
+    /// Whether the driver should hand a running fetch back at this wait. A fetch keeps running only
+    /// while it waits for a slot, or for a turn that is near.
     pub fn leaves(hold: &Hold) -> bool {
         hold.given_up || hold.cause == Cause::Share || !hold.stays_in_queue()
     }
@@ -143,14 +144,15 @@ impl Scheduler {
         self.streaks.gave_a_page(HostKey::of(host));
     }
 
-    /// Takes in a request for this host and price tier, under an id that no other has.
+    /// Adds a request for this host and price tier, under a unique id.
     pub fn add(&mut self, id: u64, host: &str, tier: u8, priority: Priority) {
         let key = self.hosts.queue_for(host, tier, &self.rules);
         self.hosts.edit(key, |queue| queue.push(id, priority));
         self.drain_if_closed(key);
     }
 
-    /// The request to run now, if any. `slots` is the accounts' [`Usage::slots`](crate::admission::Usage).
+    /// The request to run now, if any. `slots` is the accounts'
+    /// [`Usage::slots`](crate::admission::Usage).
     pub fn next(&mut self, slots: u32, now: Time) -> Option<u64> {
         self.wake(slots, now);
         let free = self.free_slots();
@@ -168,14 +170,14 @@ impl Scheduler {
             None if self.provider.is_parked() => self.hosts.pick_a_probe()?,
             None => self.hosts.pick(free)?,
         };
-        let probes_the_provider = self.provider.went();
-        let turn = Turn { pick, since: now, past: Past::Nothing, tries: 0, probes_the_provider };
+        let probes_the_provider = self.provider.note_start();
+        let turn = Running { pick, since: now, past: Past::Nothing, tries: 0, probes_the_provider };
         self.running.insert(pick.id, turn);
         Some(pick.id)
     }
 
-    /// Makes the fetch of the request that is [`next`](Self::next) one of this run's. Its first try
-    /// then waits for as long as it takes.
+    /// Sets the run's options on the fetch of the request that [`next`](Self::next) returned. The
+    /// fetch then has no queue timeout.
     pub fn prepare(&mut self, id: u64, fetch: &mut Fetch, past: Past) {
         let is_at_the_cap = self.is_at_the_cap();
         let Some(turn) = self.running.get_mut(&id) else { return };
@@ -185,13 +187,14 @@ impl Scheduler {
         }
         let (host, role) = (fetch.call().host(), turn.pick.role);
         let repeats = self.failures.get(&id).is_some_and(|failures| failures.reached);
-        let insists = role == Role::SpotCheck && self.streaks.spot_check_climbs(host)
-            || past == Past::Resent && self.streaks.resend_climbs(host);
+        let forces_climb = role == Role::SpotCheck && self.streaks.spot_check_climbs(host)
+            || past == Past::Resent && self.streaks.count_resend(host);
         fetch.change_calls(|call| {
             let options = &mut call.options;
             (options.patience, options.repeats) = (Some(self.patience), repeats);
             (options.requeues, options.keeps_late) = (true, true);
-            (options.is_a_spot_check, options.insists) = (role == Role::SpotCheck, insists);
+            (options.is_a_spot_check, options.forces_climb) =
+                (role == Role::SpotCheck, forces_climb);
             options.is_offline = is_at_the_cap;
             if role == Role::Sample {
                 call.make_a_sample();
@@ -199,8 +202,8 @@ impl Scheduler {
         });
     }
 
-    /// For a driver that asks before each try: the wait at which a running fetch should come back
-    /// unsent, because of what has happened since it was started.
+    /// The wait with which to hand a running fetch back unsent, if the run or its host has stopped
+    /// since the fetch was started. A driver may ask this before each try.
     pub fn recall(&self, id: u64) -> Option<Hold> {
         let Pick { key, role, .. } = self.running.get(&id)?.pick;
         let is_in_order = role == Role::Ordinary && !self.under_way.contains(&id);
@@ -212,9 +215,9 @@ impl Scheduler {
         is_recalled.then(|| Hold::host_tested(Duration::ZERO, Duration::ZERO))
     }
 
-    /// Requests that end with nothing more sent. Ask until there are none.
+    /// Takes a group of requests that end with nothing more sent. Call this until it returns None.
     pub fn set_aside(&mut self) -> Option<SetAside> {
-        // A try that is still out may bring a weightier reason to stop.
+        // Wait for the running requests, which may bring a more important reason to stop.
         if let Some(closure) = self.stopped.clone().filter(|_| self.running.is_empty()) {
             let mut ids = self.take_resting(|_| true);
             ids.extend(self.hosts.drain());
@@ -231,12 +234,12 @@ impl Scheduler {
         alarms.into_iter().flatten().min().filter(|_| self.unfinished() > 0)
     }
 
-    /// Starts nothing more, and leaves what waits pending.
+    /// Stops starting requests. The waiting requests stay pending.
     pub fn stop(&mut self) {
         self.stopped = Some(Closure::new(Reason::Skipped, Ending::Pending));
     }
 
-    /// Whether it starts nothing more. After a halt at the cap it does, if there is a cache to ask.
+    /// Whether the run has stopped starting requests. At the spend cap, a run with a cache goes on.
     pub fn has_stopped(&self) -> bool {
         self.stopped.is_some()
     }
@@ -251,12 +254,12 @@ impl Scheduler {
         self.hosts.unfinished()
     }
 
-    /// How many hosts they are for, counting each price tier apart.
+    /// How many hosts have unfinished requests, counting each price tier separately.
     pub fn busy_hosts(&self) -> usize {
         self.hosts.busy
     }
 
-    /// How many the driver is running.
+    /// How many requests the driver is running.
     pub fn running(&self) -> usize {
         self.running.len()
     }
@@ -290,7 +293,7 @@ impl Scheduler {
         self.halt() == Some(Halt::SpendCap)
     }
 
-    /// Ends the waits that are over, for a driver that has no use for the [`next`](Self::next) now.
+    /// Ends the waits that are over, without starting a request as [`next`](Self::next) would.
     pub fn wake(&mut self, slots: u32, now: Time) {
         self.provider.until.take_if(|until| *until <= now);
         self.hosts.wake(slots, now);
@@ -313,7 +316,8 @@ impl Scheduler {
         self.end_unsent(ids, closure);
     }
 
-    /// Takes out those requests of some queues that have timers, or whose timers have just ended.
+    /// Removes and returns the resting requests of the chosen queues, including retries that are
+    /// due.
     fn take_resting(&mut self, is_taken: impl Fn(QueueKey) -> bool) -> Vec<u64> {
         let timers = self.timers.iter().map(|&(_, id, key)| (id, key));
         let mut taken: Vec<_> = timers.filter(|&(_, key)| is_taken(key)).collect();

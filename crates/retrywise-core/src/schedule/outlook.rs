@@ -10,16 +10,17 @@ use super::held::Held;
 use super::host_queue::HostQueue;
 use crate::types::{Cause, Time};
 
-/// This many waits are listed.
+/// The most hosts that an outlook lists.
 const LISTED: usize = 5;
-/// A host's limit is among what a run waits for if it takes this share of the slots' time for all.
+/// A host is listed if it needs at least this share of the time that the whole run needs.
 const NEARLY_ALL: f64 = 0.9;
 
-/// How long a run has left, and what it waits for. Its times are whole, as they are for showing.
+/// How long a run has left, and what it waits for. The times are whole numbers, for display.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outlook {
-    /// None before the first answer, and while a park or an unread sitemap leaves it open.
+    /// The estimate. None before the first answer, or while a park or an unread sitemap makes it
+    /// unknown.
     pub seconds_left: Option<u64>,
     /// The requests that are still to end.
     pub requests_left: u64,
@@ -32,7 +33,7 @@ pub struct Outlook {
 }
 
 impl Outlook {
-    /// Leaves only what still holds once its run has ended.
+    /// Clears everything that no longer holds once the run has ended.
     pub fn end(&mut self) {
         *self = Self { stopped_hosts: std::mem::take(&mut self.stopped_hosts), ..Self::default() };
     }
@@ -41,24 +42,25 @@ impl Outlook {
 /// A host, or the provider, that a run waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wait {
-    /// None for the provider.
+    /// The host's name. None for the provider.
     pub host: Option<String>,
     /// Why. [`Cause::Share`] stands for `host_concurrency`, [`Cause::Backoff`] for retries and later
     /// passes, and [`Cause::Slot`] for slots or credits that others hold.
     pub cause: Cause,
-    /// How many requests it has left.
+    /// How many requests are left for the host or provider.
     pub requests: u64,
-    /// How long its pause or its park has lasted.
+    /// How long the pause or the park has lasted.
     pub seconds_so_far: u64,
-    /// How long it will take, if that is known.
+    /// How long the remaining requests will take, if that is known.
     pub seconds_left: Option<u64>,
-    /// The time between two of its tries, under a rate.
+    /// The time between two tries, if a rate is the cause.
     pub interval_ms: Option<u64>,
 }
 
 impl Scheduler {
-    /// What lies ahead at today's latencies and limits, if this many requests like its own are still
-    /// to end: the [`unfinished`](Self::unfinished), or fewer before a cap. It looks at every host.
+    /// Estimates the rest of the run from the present latencies and limits. `requests` is how many
+    /// are still to end: the [`unfinished`](Self::unfinished), or fewer if a cap comes first. This
+    /// visits every host.
     pub fn outlook(&self, requests: u64, now: Time) -> Outlook {
         let scale = requests as f64 / self.unfinished().max(1) as f64;
         let gaps = self.rules.accounts().map(|account| Some(account.overall().account_rate?.gap));
@@ -76,7 +78,7 @@ impl Scheduler {
         for queue in busy() {
             if let Some((seconds, _)) = self.hosts.least_time(queue) {
                 let sum = limited.entry(&queue.host).or_default();
-                // A domain's time has them all already.
+                // A domain's time already includes all its queues.
                 *sum = seconds * scale + if queue.limits.domain.is_some() { 0.0 } else { *sum };
             }
         }
@@ -124,8 +126,8 @@ impl Scheduler {
         Duration::try_from_secs_f64(effort.per_try()).ok().filter(|_| effort.is_known())
     }
 
-    /// Why a host ends no sooner than the slots allow, if it does not, and in how many seconds. Its
-    /// limits make it take the `least`.
+    /// Why a host will take about as long as the whole run or longer, and how many seconds. None if
+    /// it ends sooner. `least` is the time that the host's limits allow.
     fn wait_for(
         &self,
         queue: &HostQueue,
@@ -145,7 +147,7 @@ impl Scheduler {
     }
 }
 
-/// The seconds for which nothing goes. A park has no known end.
+/// The seconds until a request may go. A park has no known end.
 fn delay(held: &Held, now: Time) -> f64 {
     match held.is_parked() {
         true => f64::INFINITY,

@@ -6,7 +6,7 @@ use super::endings::{Closure, Ending, Halt};
 use super::host_queue::QueueKey;
 use super::hosts::Pick;
 use super::streaks::HostStanding;
-use super::{Scheduler, Turn};
+use super::{Running, Scheduler};
 use crate::fetch::Fetch;
 use crate::types::{Cause, Fault, Fix, Hold, Reason, Signal, Time};
 
@@ -15,40 +15,41 @@ const FULL_PLAN_WAIT: Duration = Duration::from_secs(1);
 /// The outlook names this many of the hosts that have turned bad.
 const TURNED_LISTED: usize = 100;
 
-/// What becomes of a request whose fetch has come back. It is exhaustive on purpose: a driver that
-/// passed over one would lose a page, or buy it twice.
+/// What becomes of a request whose fetch has come back. The enum is exhaustive on purpose: a driver
+/// that ignored a variant would lose a page, or buy it twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// Keep its fetch, and run that again when the request is next.
+    /// Keep the fetch, and resume it when the scheduler returns this request again.
     Waits,
-    /// Drop its fetch. When the request is next, make one that takes no route already paid for.
+    /// Drop the fetch. When the scheduler returns this request again, make a new fetch that skips
+    /// the routes already paid for.
     Requeued,
-    /// It is over.
+    /// The request is over.
     Ended(Ending),
 }
 
-/// What a fetch has shown about more than its own request. Each is told once.
+/// What a fetch has shown about its host or the provider. Each piece of news is reported once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum News {
-    /// Its host keeps failing, and is only probed.
+    /// The host keeps failing, and now gets only probes.
     HostParked,
-    /// The same for the provider.
+    /// The provider keeps failing, and now gets only probes.
     ProviderParked,
-    /// Patience with its host has run out.
+    /// The run has stopped waiting for the host.
     GaveUpOnHost,
-    /// The same for the provider.
+    /// The run has stopped waiting for the provider.
     GaveUpOnProvider,
-    /// Its host gives only bad pages, or has lost all its pages. No more are bought from it.
+    /// The host gives only bad pages, or has lost all its pages. No more are bought from it.
     HostTurned,
-    /// The provider refuses its host as a whole.
+    /// The provider refuses the whole host.
     DomainRefused,
-    /// Its host has a problem with an account of the site's own.
+    /// The site has refused the user's own account with that site.
     HostAccount,
 }
 
 impl Scheduler {
-    /// Takes back a fetch that has stopped, or has left at this wait.
+    /// Takes back a fetch that has stopped, or that was handed back at the wait `hold`.
     pub fn take_back(
         &mut self,
         id: u64,
@@ -61,18 +62,19 @@ impl Scheduler {
         };
         let verdict = fetch.tries().skip(turn.tries).last().map(|last| &last.verdict);
         let fix = verdict.map(|verdict| verdict.fix);
-        // The tries that an outage takes say nothing of how long a host's requests will take.
+        // Tries that failed in a provider's outage say nothing about how long a host's requests
+        // take.
         let is_telling = verdict.is_some_and(|verdict| verdict.fault != Fault::Provider);
-        let failed_probe = fetch.has_probed() && fix.is_some_and(|fix| fix != Fix::Success);
+        let failed_probe = fetch.last_call_probed() && fix.is_some_and(|fix| fix != Fix::Success);
         let tries = fetch.tries().count().saturating_sub(turn.tries);
         self.under_way.remove(&id);
-        self.provider.came_back(turn.probes_the_provider, fix, failed_probe);
-        self.hosts.came_back(turn.pick, now, |queue| {
-            queue.came_back(turn.pick, fix, failed_probe, fetch.host_limits(), now);
+        self.provider.note_return(turn.probes_the_provider, fix, failed_probe);
+        self.hosts.note_return(turn.pick, now, |queue| {
+            queue.note_return(turn.pick, fix, failed_probe, fetch.host_limits(), now);
         });
         let (fate, news) = match hold {
             Some(hold) if hold.given_up => self.give_up(turn.pick, fetch, &hold, now),
-            Some(hold) => self.sit_out(turn.pick, fetch, &hold, now),
+            Some(hold) => self.wait_at_hold(turn.pick, fetch, &hold, now),
             None => self.conclude(&turn, fetch, now),
         };
         let has_ended = matches!(fate, Fate::Ended(_));
@@ -92,7 +94,7 @@ impl Scheduler {
         self.hosts.edit(key, |queue| queue.rest(until));
     }
 
-    fn sit_out(
+    fn wait_at_hold(
         &mut self,
         pick: Pick,
         fetch: &mut Fetch,
@@ -126,8 +128,9 @@ impl Scheduler {
         if is_under_way { Fate::Waits } else { Fate::Requeued }
     }
 
-    /// Patience has run out. A parked host's requests are first sampled, as it may be only a bad
-    /// stretch of URLs that has kept it parked.
+    /// Handles a fetch whose wait has outlasted the run's patience. A parked host first gets a
+    /// sample of its requests as probes, since a stretch of bad URLs may be all that has kept it
+    /// parked.
     fn give_up(
         &mut self,
         pick: Pick,
@@ -156,7 +159,7 @@ impl Scheduler {
         (fate, is_news.then_some(News::GaveUpOnHost))
     }
 
-    fn conclude(&mut self, turn: &Turn, fetch: &mut Fetch, now: Time) -> (Fate, Option<News>) {
+    fn conclude(&mut self, turn: &Running, fetch: &mut Fetch, now: Time) -> (Fate, Option<News>) {
         let Pick { id, key, .. } = turn.pick;
         let last = fetch.call().tries().last().map(|last| last.verdict.clone());
         let signal = last.as_ref().map_or(Signal::None, |last| last.signal);
@@ -165,14 +168,15 @@ impl Scheduler {
                 fetch.end(Reason::SpendCap);
                 return (Fate::Ended(Ending::Pending), None);
             }
-            // One that its driver left unfinished is not sent again, and no pass can fill a cache.
+            // An unfinished fetch is not resent in this run, and an offline miss would only miss
+            // again.
             None | Some(Reason::Offline) => return (Fate::Ended(Ending::Pending), None),
             Some(Reason::Account) if !fetch.call().blames_its_own_account() => {
                 let closure = Closure::new(Reason::Account, Ending::Pending);
                 return (Fate::Ended(Ending::Pending), self.close(key, closure, News::HostAccount));
             }
             // Another account still works, though not for this request.
-            Some(Reason::Account) if fetch.call().options.yields => {
+            Some(Reason::Account) if fetch.call().options.has_another_route => {
                 return (Fate::Ended(Ending::Exhausted), None);
             }
             Some(reason) => reason,
@@ -187,7 +191,7 @@ impl Scheduler {
             let (failures, wait) = failures.and(fetch.call(), pages);
             self.failures.insert(id, failures);
             self.rest(turn.pick, now + wait);
-            self.heed_a_halt();
+            self.apply_halt();
             return (Fate::Requeued, None);
         };
         let standing = self.streaks.add(fetch, turn.past);
@@ -195,7 +199,7 @@ impl Scheduler {
         if self.streaks.has_the_job_turned() {
             self.halts.reason.get_or_insert(Halt::BadPages);
         }
-        self.heed_a_halt();
+        self.apply_halt();
         let news = if ending == Ending::Rejected && signal == Signal::DomainRefused {
             let code = last.and_then(|last| last.code);
             let closure = Closure { code, ..Closure::new(Reason::Skipped, Ending::Rejected) };
@@ -211,7 +215,7 @@ impl Scheduler {
         (Fate::Ended(ending), news)
     }
 
-    fn heed_a_halt(&mut self) {
+    fn apply_halt(&mut self) {
         let Some(halt) = self.halt() else { return };
         let closure = Closure::new(halt.reason(), Ending::Pending);
         if self.is_at_the_cap() && self.rules.cache_dir().is_some() && self.stopped.is_none() {

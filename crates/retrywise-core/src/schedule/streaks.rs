@@ -1,8 +1,8 @@
 //! Tells a bad stretch of a list from a host, or a whole job, that has turned bad.
 //!
 //! A whole host does not turn at once. After a streak of bad pages, a few of its other URLs are
-//! fetched at random, as spot checks. Only if those are bad too is it a block, an outage or a
-//! redesign.
+//! fetched at random, as spot checks. Only if those are bad too does the host count as blocked,
+//! down or redesigned.
 
 use hashbrown::HashMap;
 
@@ -10,21 +10,23 @@ use crate::fetch::Fetch;
 use crate::profile::HostKey;
 use crate::types::{Reason, Time, Verdict};
 
-/// This many bad pages in a row call for spot checks,
+/// This many bad pages in a row start spot checks.
 const STREAK: u32 = 10;
-/// of which at least this many must be bad,
+/// At least this many spot checks must be bad before the run stops buying from a host.
 const SPOT_CHECKS: u32 = 8;
-/// and the first few climb, whatever has been learned. The site may have begun to need a browser.
+/// This many spot checks try dearer routes whatever has been learned, since the site may have begun
+/// to need a browser.
 const CLIMBING_SPOT_CHECKS: u32 = 2;
-/// This many of a host's bad pages climb like that when their user asks for them again.
+/// This many of a host's bad pages try dearer routes, whatever has been learned, when the user
+/// resends them.
 const CLIMBING_RESENDS: u8 = 3;
-/// Bad pages from this many hosts in a row stop a run that has had no page,
+/// Bad pages from this many hosts in a row stop a run that has had no good page.
 const HOSTS: u32 = 10;
-/// and from this many, one that has.
+/// Bad pages from this many hosts in a row stop a run that has had a good page.
 const HOSTS_AFTER_A_PAGE: u32 = 50;
-/// Where bad pages are common, a streak must be at least this unlikely to be chance,
+/// Where bad pages are common, a streak counts only if its probability by chance is below this.
 const CHANCE: f64 = 1e-4;
-/// or else this long.
+/// A streak of this length counts however common bad pages are.
 const LONGEST: u32 = 200;
 
 /// What an earlier run got for a request.
@@ -33,39 +35,41 @@ pub enum Past {
     /// Nothing that bears on this run.
     #[default]
     Nothing,
-    /// A page. If that has gone missing, the host may be broken.
+    /// A good page. If the page is now missing, the host may be broken.
     Page,
-    /// A bad page. Another says nothing new about a host that has given pages.
+    /// A bad page. A second bad page for this URL says nothing about a host that has given good
+    /// pages.
     BadPage,
-    /// The same, and its user has asked for it again. A host's first few then climb whatever has
-    /// been learned, in case that was bad luck.
+    /// A bad page that the user has asked to resend. A host's first few resends try dearer routes
+    /// whatever has been learned, in case the earlier result was bad luck.
     Resent,
 }
 
-/// What its latest answers say of a host.
+/// What a host's latest answers say about it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum HostStanding {
-    /// Its requests go in their order.
+    /// The host's requests go in their usual order.
     #[default]
     Sound,
-    /// Its requests go one at a time, drawn at random, as spot checks.
+    /// The host's requests go one at a time, drawn at random, as spot checks.
     Suspect,
-    /// Nothing more is bought from it in this run.
+    /// Nothing more is bought from the host in this run.
     Turned,
 }
 
 /// The answers of one host, or of a whole job.
 #[derive(Clone, Copy, Debug, Default)]
 struct Answers {
-    /// It has given a page, in this run or an earlier one.
+    /// There has been a good page, in this run or an earlier one.
     has_pages: bool,
-    /// This run's, up to the last good one.
+    /// This run's good pages.
     good: u32,
+    /// This run's bad pages, not counting the present streak.
     bad: u32,
-    /// The bad ones since.
+    /// The bad pages since the last good page.
     streak: u32,
-    /// When the fetch of the last good one began. A bad page takes longer to end, as it may climb
-    /// or wait, so pages are in a row by when they began.
+    /// When the fetch of the last good page began. Streaks are ordered by when fetches began,
+    /// because a bad page takes longer to end: it may climb or wait.
     last_good: Time,
 }
 
@@ -76,7 +80,7 @@ impl Answers {
         self.last_good = self.last_good.max(began);
     }
 
-    /// Returns whether it continues the streak.
+    /// Counts a bad page, and returns whether it continues the streak.
     fn add_bad(&mut self, began: Time) -> bool {
         let is_in_a_row = began >= self.last_good;
         let count = if is_in_a_row { &mut self.streak } else { &mut self.bad };
@@ -92,17 +96,17 @@ impl Answers {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Host {
+struct HostAnswers {
     answers: Answers,
     bad_spot_checks: u32,
     resends: u8,
-    /// That of its last bad page.
+    /// A hash of the title of the host's last bad page.
     last_title: Option<u32>,
     /// The job's count of good pages when this host last added to the job's streak.
     in_streak_after: Option<u32>,
 }
 
-impl Host {
+impl HostAnswers {
     /// Whether a bad page may be the whole host's doing. A block or an outage gives every URL the
     /// same page, where each sold-out product has its own.
     fn may_have_turned_to(&mut self, page: &Verdict, past: Past) -> bool {
@@ -110,10 +114,10 @@ impl Host {
         let has_its_own_title = !page.is_known_bad_page()
             && page.shape.product.is_none()
             && earlier_title.zip(page.shape.title).is_some_and(|(earlier, own)| earlier != own);
-        let is_its_own_trouble = page.shape.is_sold_out()
+        let url_is_to_blame = page.shape.is_sold_out()
             || has_its_own_title && self.answers.good > 0
             || matches!(past, Past::BadPage | Past::Resent) && self.answers.has_pages;
-        !is_its_own_trouble
+        !url_is_to_blame
     }
 
     fn standing(&self) -> HostStanding {
@@ -133,7 +137,7 @@ pub(super) struct Streaks {
     job: Answers,
     /// The hosts in the job's streak.
     bad_hosts: u32,
-    hosts: HashMap<HostKey, Host>,
+    hosts: HashMap<HostKey, HostAnswers>,
     most_hosts: usize,
 }
 
@@ -152,7 +156,8 @@ impl Streaks {
         answers.has_pages.then_some(answers.good)
     }
 
-    /// A suspect host is believed only if it has given a page, and has no URL left to check.
+    /// Whether to believe the host's "page is missing" answers. A suspect host is believed only if
+    /// it has given a page and has no URL left to check.
     pub(super) fn vouches_for(&self, host: HostKey, is_cut_short: bool) -> bool {
         self.hosts.get(&host).is_none_or(|host| match host.standing() {
             HostStanding::Sound => true,
@@ -165,8 +170,9 @@ impl Streaks {
         self.hosts.get(&host).is_some_and(|host| host.bad_spot_checks < CLIMBING_SPOT_CHECKS)
     }
 
-    /// Counts a bad page that is asked for again, and says whether it is among its host's first.
-    pub(super) fn resend_climbs(&mut self, host: HostKey) -> bool {
+    /// Counts a resent bad page, and returns whether it is among the host's first, which must
+    /// climb.
+    pub(super) fn count_resend(&mut self, host: HostKey) -> bool {
         let host = self.host(host);
         host.resends = host.resends.saturating_add(1);
         host.resends <= CLIMBING_RESENDS
@@ -177,7 +183,7 @@ impl Streaks {
         self.bad_hosts >= self.job.too_many(least)
     }
 
-    /// Takes in a fetch that has ended.
+    /// Counts a fetch that has ended, and returns its host's standing.
     pub(super) fn add(&mut self, fetch: &Fetch, past: Past) -> HostStanding {
         let (call, mut job) = (fetch.call(), self.job);
         let host = self.host(call.host());
@@ -207,7 +213,8 @@ impl Streaks {
                 && speaks_of_the_host
                 && host.in_streak_after.replace(job.good) != Some(job.good);
         } else if is_answered && call.options.is_a_spot_check {
-            // It shows nothing, but a host must not be held to one at a time for ever.
+            // This check shows nothing, but shorten the streak so that the spot checks end some
+            // time.
             host.answers.streak = host.answers.streak.saturating_sub(1);
         }
         let standing = host.standing();
@@ -216,7 +223,7 @@ impl Streaks {
         standing
     }
 
-    fn host(&mut self, host: HostKey) -> &mut Host {
+    fn host(&mut self, host: HostKey) -> &mut HostAnswers {
         if self.hosts.len() >= self.most_hosts && !self.hosts.contains_key(&host) {
             self.hosts.clear();
         }

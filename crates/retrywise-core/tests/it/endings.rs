@@ -86,9 +86,9 @@ fn a_later_pass_needs_the_budget_only_where_failures_are_metered() {
 
 #[test]
 fn passes_wait_twice_as_long_each_time_but_at_first_not_on_a_host_that_gives_pages() {
-    for (gives_pages, began) in [(false, [0, 2, 6, 14, 30, 62]), (true, [0, 0, 0, 2, 6, 14])] {
+    for (is_working, began) in [(false, [0, 2, 6, 14, 30, 62]), (true, [0, 0, 0, 2, 6, 14])] {
         let mut run = Run::zenrows("retries=1; base=0; floor=0");
-        if gives_pages {
+        if is_working {
             run.scheduler.gave_a_page("a");
         }
         run.fetch(status(503));

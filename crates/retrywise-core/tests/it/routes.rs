@@ -198,15 +198,19 @@ fn a_hosts_sections_are_learned_apart() {
 fn a_later_run_starts_where_the_last_left_off_and_buys_no_route_again() {
     let (mut first, site) = (Driver::new("escalate=true"), |route: &str| needs("premium", route));
     first.bill(10, |n| n.to_string(), |_, route| site(route));
-    let lesson = first.finish(first.start(request("a")).unwrap(), &site).lesson().unwrap();
-    assert_eq!((&*lesson.route, &*lesson.settings), ("premium", "premium_proxy = true\n"));
+    let learned_route =
+        first.finish(first.start(request("a")).unwrap(), &site).learned_route().unwrap();
+    assert_eq!(
+        (&*learned_route.route, &*learned_route.settings),
+        ("premium", "premium_proxy = true\n")
+    );
 
     let resume = |is_bought: fn(&str) -> bool, learned| {
         let mut later = Driver::new("escalate=true");
         let fetch = later.start(request("a")).unwrap().resumed(is_bought, learned);
         routes(&later.finish(fetch, &site).report()).join(" ")
     };
-    assert_eq!(resume(|_| false, Some(lesson.learned)), "premium");
+    assert_eq!(resume(|_| false, Some(learned_route.learned)), "premium");
     assert_eq!(resume(|route| route == "basic", None), "js premium");
 }
 

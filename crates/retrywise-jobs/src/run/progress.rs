@@ -116,8 +116,8 @@ impl Run {
     /// Hands the writer what has no row of a try's or a page's to go with. It always changes the
     /// store, so a durable commit after it makes all earlier ones durable too.
     pub(super) fn save_progress(&mut self) {
-        for (host, lesson) in self.findings.lessons.drain() {
-            self.writer.push(Change::Lesson(host, lesson));
+        for (host, learned_route) in self.findings.lessons.drain() {
+            self.writer.push(Change::LearnedRoute(host, learned_route));
         }
         let Reporter { outlook, bytes_counted, unowned, .. } = &mut self.reporter;
         let mut json = serde_json::json!(outlook);

@@ -6,7 +6,8 @@ use std::fs::File;
 use retrywise::Answer;
 use retrywise::internal::Sharing;
 use retrywise_core::{
-    Cap, Cost, Ending, Fate, Fetch, Fix, Halt, Lesson, News, Reason, SANDBOX_HEADER, Try, Verdict,
+    Cap, Cost, Ending, Fate, Fetch, Fix, Halt, LearnedRoute, News, Reason, SANDBOX_HEADER, Try,
+    Verdict,
 };
 
 use super::Run;
@@ -29,7 +30,7 @@ pub(super) struct Findings {
     pub(super) refreshed: Refreshed,
     pub(super) refreshes_ended: u64,
     /// What has been learned of hosts' routes, and not stored yet.
-    pub(super) lessons: HashMap<String, Lesson>,
+    pub(super) lessons: HashMap<String, LearnedRoute>,
     /// Whether the job's pages are the sandbox's, if that is known.
     pub(super) is_sandbox: Option<bool>,
     /// This run's address is another than the job's, and no answer has come from it yet.
@@ -76,9 +77,11 @@ impl Run {
         if let Some((_, tried)) = tried {
             self.count_a_try(tried, fetch, fate);
         }
-        self.findings
-            .lessons
-            .extend(fetch.lesson().map(|lesson| (fetch.request().host().to_owned(), lesson)));
+        self.findings.lessons.extend(
+            fetch
+                .learned_route()
+                .map(|learned_route| (fetch.request().host().to_owned(), learned_route)),
+        );
         self.heed(news, fetch, &request);
         if let Some(state) = outcome.ended.as_ref().map(|ended| ended.state) {
             let try_id = sent.as_ref().map(|sent| sent.id);
@@ -126,7 +129,8 @@ impl Run {
         let Fate::Ended(ending) = fate else { return None };
         let frees_its_routes = match ending {
             Ending::Pending => return None,
-            // A bad page that had nowhere to climb to stays bought, for a later run that has routes.
+            // A bad page that had nowhere to climb to stays bought, for a later run that has
+            // routes.
             Ending::Rejected if fetch.reason() == Some(Reason::BadPage) => {
                 self.setup.rules.has_routes()
             }

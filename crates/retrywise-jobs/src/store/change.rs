@@ -1,8 +1,8 @@
-//! What a run writes to the store, and the SQL that does it. A page takes five statements: its try's
-//! intent, its try's end, its body, its request and any change that it shows.
+//! What a run writes to the store, and the SQL that does it. A page takes five statements: its
+//! try's intent, its try's end, its body, its request and any change that it shows.
 
 use bytes::Bytes;
-use retrywise_core::{Charge, Cost, Fix, Lesson, Reason, SetAside, Verdict};
+use retrywise_core::{Charge, Cost, Fix, LearnedRoute, Reason, SetAside, Verdict};
 use rusqlite::{Connection, params};
 
 use super::changes::Comparison;
@@ -33,7 +33,7 @@ pub(crate) enum Change {
         route: i64,
         bytes: u64,
     },
-    Lesson(String, Lesson),
+    LearnedRoute(String, LearnedRoute),
     Outlook(String),
     IsSandbox(bool),
 }
@@ -105,7 +105,7 @@ impl Change {
                  VALUES (?, ?, ?, 'failure', 0, ?)",
                 params![id, route, now_millis(), bytes],
             ),
-            Self::Lesson(host, lesson) => routes::learn(db, host, lesson),
+            Self::LearnedRoute(host, learned_route) => routes::learn(db, host, learned_route),
             Self::Outlook(json) => execute("UPDATE job SET outlook = ?", params![json]),
             Self::IsSandbox(is) => execute("UPDATE job SET is_sandbox = ?", params![is]),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use retrywise_core::{Lesson, Money};
+use retrywise_core::{LearnedRoute, Money};
 use rusqlite::{Connection, params};
 use serde::Serialize;
 
@@ -135,11 +135,15 @@ fn pages_by_needed_route(db: &Connection, routes: &[&RouteTally]) -> rusqlite::R
     Ok(by_route)
 }
 
-pub(super) fn learn(db: &Connection, host: &str, lesson: &Lesson) -> rusqlite::Result<()> {
-    let record = serde_json::to_string(&lesson.learned)
+pub(super) fn learn(
+    db: &Connection,
+    host: &str,
+    learned_route: &LearnedRoute,
+) -> rusqlite::Result<()> {
+    let record = serde_json::to_string(&learned_route.learned)
         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
     let mut insert = db.prepare_cached("INSERT OR REPLACE INTO learned VALUES (?, ?, ?, ?)")?;
-    insert.execute(params![host, record, lesson.route, lesson.settings]).map(drop)
+    insert.execute(params![host, record, learned_route.route, learned_route.settings]).map(drop)
 }
 
 /// A policy file that starts each host's pages where the job has learned to.
