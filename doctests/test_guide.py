@@ -58,9 +58,17 @@ def test_an_example_with_no_base_url_is_caught():
     assert leaving_loopback(todo) == [todo[0], todo[1], todo[3]]
 
 
+def test_an_account_with_a_proxy_elsewhere_is_caught():
+    policy = File("own.toml", '[accounts.own]\nproxy_variable = "OWN"\n')
+    run = Command("retrywise run urls.txt --policy own.toml")
+    assert leaving_loopback([policy, Command("export OWN=http://proxy.example"), run]) == [run]
+    assert leaving_loopback([policy, Command(f"export OWN={LOOPBACK}1"), run]) == []
+
+
 def leaving_loopback(todo):
     """The steps that could reach a real API, which is every client's default."""
     files = {step.name: step.text for step in todo if isinstance(step, File)}
+    commands = "\n".join(step.line for step in todo if isinstance(step, Command))
 
     def leaves(step):
         if isinstance(step, File):
@@ -69,7 +77,9 @@ def leaving_loopback(todo):
             return False
         named = re.search(r"--policy (\S+)", step.line)
         policy = files.get(named[1], "") if named else ""
-        local_accounts = 0 < policy.count("[accounts.") == policy.count(LOOPBACK)
+        proxies = re.findall(r'proxy_variable = "(\w+)"', policy)
+        local_proxies = sum(f" {variable}={LOOPBACK}" in commands for variable in proxies)
+        local_accounts = 0 < policy.count("[accounts.") == policy.count(LOOPBACK) + local_proxies
         return not (local_accounts or re.search(r"\$SANDBOX|--dry-run", step.line))
 
     return [step for step in todo if leaves(step)]
@@ -90,7 +100,7 @@ def as_shell(step, record):
     record = shlex.quote(str(record))
     lines = [f"exec >{record}.out 2>&1", step.line, f"echo $? >{record}.code"]
     # A reader is slower than a server's start.
-    if port := re.search(r"(?:--listen \S+:|--port )(\d+).*&$", step.line):
+    if port := re.search(r"(?:--listen \S+:|--port |\.py )(\d+).*&$", step.line):
         lines.append(f"until (: </dev/tcp/127.0.0.1/{port[1]}) 2>/dev/null; do sleep 0.05; done")
     return "\n".join(lines)
 
