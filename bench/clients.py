@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from peers.job import RETRIES, Job
-from rig import KEY, RETRYWISE, Sandbox, Usage, measure, scratch_folder
+from rig import KEY, RETRYWISE, Sandbox, measure, scratch_folder
 
 OURS, ZENROWS, CURL = "`retrywise run`", "`zenrows`", "`curl --parallel`"
 PATIENCE = 10
@@ -52,15 +52,8 @@ CLIENTS: dict[str, Callable[[Job, Path], list[object]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Result:
-    usage: Usage
-    saved: int
-    """Pages on disk."""
-
-
-def fetch(client: str, api: Sandbox, urls: int, concurrency: int, timeout: float = 60) -> Result:
-    """Runs a client over that many of the sandbox's URLs."""
+def fetch(client: str, api: Sandbox, urls: int, concurrency: int, timeout: float) -> int:
+    """Runs a client over that many of the sandbox's URLs, and counts the pages on disk."""
     scratch = scratch_folder()
     folder = scratch / "out"
     folder.mkdir()
@@ -70,12 +63,4 @@ def fetch(client: str, api: Sandbox, urls: int, concurrency: int, timeout: float
     # Ours and curl use their exit codes to say that some URLs failed, which is no fault here.
     if (usage.exit_code and client not in (OURS, CURL)) or not api.bill()["tries"]:
         raise SystemExit(f"{client} did not do the job:\n{usage.stderr}")
-    return Result(usage, saved)
-
-
-def fetch_all(client: str, api: Sandbox, urls: int, concurrency: int) -> Usage:
-    """The same where nothing should fail."""
-    result = fetch(client, api, urls, concurrency)
-    if result.saved != urls:
-        raise SystemExit(f"{client} saved {result.saved} of {urls} pages:\n{result.usage.stderr}")
-    return result.usage
+    return saved

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rig import RETRYWISE, measure, table
 
-PACKAGES = ("zenrows", "Scrapy", "Crawlee", "tenacity")
+PACKAGES = ("zenrows", "Scrapy", "Crawlee")
 PROGRAMS = {
     "retrywise": [str(RETRYWISE), "--version"],
     "rustc": ["rustc", "--version"],

@@ -91,15 +91,8 @@ class Sandbox:
     base_url: str
 
     def get(self, route: str) -> str:
-        return self._ask(route, None)
-
-    def reset(self) -> None:
-        """Empties the bill, and starts the scenario again."""
-        self._ask("/reset", b"")
-
-    def _ask(self, route: str, body: bytes | None) -> str:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(self.base_url.removesuffix("/v1/") + route, body) as answer:
+        with opener.open(self.base_url.removesuffix("/v1/") + route) as answer:
             return str(answer.read().decode())
 
     def urls(self, count: int) -> list[str]:
@@ -115,15 +108,11 @@ class Sandbox:
 @dataclass(frozen=True)
 class Gateway:
     base_url: str
-    pid: int
-
-    def resident_mib(self) -> float:
-        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.pid)])) / 2**10
 
 
 @contextmanager
-def _server(*words: str, **options: object) -> Iterator[tuple[str, int]]:
-    """Runs one of our servers on a free port, and gives its base URL and process id."""
+def _server(*words: str, **options: object) -> Iterator[str]:
+    """Runs one of our servers on a free port, and gives its base URL."""
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     command = [str(RETRYWISE), *words, "--listen=127.0.0.1:0", *flags]
     with (
@@ -135,21 +124,21 @@ def _server(*words: str, **options: object) -> Iterator[tuple[str, int]]:
             if not (base_url := server.stdout.readline().decode().strip()):
                 stderr.seek(0)
                 raise SystemExit(f"`retrywise {words[0]}` did not start: {stderr.read()}")
-            yield base_url, server.pid
+            yield base_url
         finally:
             server.kill()
 
 
 @contextmanager
 def sandbox(scenario: str = "healthy", **options: object) -> Iterator[Sandbox]:
-    with _server("sandbox", scenario, **options) as (base_url, _):
+    with _server("sandbox", scenario, **options) as base_url:
         yield Sandbox(base_url)
 
 
 @contextmanager
 def gateway(upstream: str, *flags: str, **options: object) -> Iterator[Gateway]:
-    with _server("serve", *flags, base_url=upstream, log="error", **options) as (base_url, pid):
-        yield Gateway(base_url, pid)
+    with _server("serve", *flags, base_url=upstream, log="error", **options) as base_url:
+        yield Gateway(base_url)
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

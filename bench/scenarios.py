@@ -44,7 +44,7 @@ CASES = [
 
 def row(case: Case, client: str) -> list[str]:
     with sandbox(case.scenario, latency=f"{LATENCY_MS}ms") as api:
-        saved = fetch(client, api, case.urls, CONCURRENCY, case.timeout).saved
+        saved = fetch(client, api, case.urls, CONCURRENCY, case.timeout)
         bill = api.bill()
     counts = [f"{bill[name]:,}" for name in ("pages", "wasted_tries", "double_charged")]
     dead = bill["hosts"].get(DEAD_HOST)
