@@ -79,8 +79,8 @@ mod schedule;
 mod types;
 
 pub use self::admission::{
-    Account, Amounts, Cap, Checkpoint, Count, Host, Learned, Link, LostSpend, Member, RecordTable,
-    Records, Spent, Usage, WaitQueue, Waiter,
+    AccountRecord, Amounts, Cap, Checkpoint, Count, HostRecord, Learned, Link, LostSpend, Member,
+    RecordTable, Records, Spent, Usage, WaitQueue, Waiter,
 };
 pub use self::cache::{Cookies, MAX_CACHED_BYTES, Page, Query, Scope, Stored};
 pub use self::classify::{Robots, Unwrapped, binding};

@@ -142,7 +142,8 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Self::DiskFull,
-            // Besides the first two, the file held a schema or a value that we never write.
+            // The first two codes mean corruption. The others mean a schema or a value that we
+            // never write.
             Some(
                 ErrorCode::DatabaseCorrupt
                 | ErrorCode::NotADatabase

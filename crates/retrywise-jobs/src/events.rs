@@ -22,32 +22,33 @@ pub enum Interrupt {
 pub enum Stopped {
     /// The user asked.
     Interrupted,
-    /// The policy said so, after a try with this verdict.
+    /// The scheduler halted the run, after a try with this verdict.
     Halted(Halt, Option<Verdict>),
-    /// The other hosts are finished, but this one has a problem with its own account.
+    /// The other hosts are finished, but this site has refused the user's own account with it.
     Host(String, Option<Verdict>),
     /// A host, or host after host, gave only bad pages, or had lost all its pages.
     BadPages {
-        /// The host, if the others went on.
+        /// The host, if the other hosts went on. None if the whole run stopped.
         host: Option<String>,
-        /// The verdict on the last of them.
+        /// The verdict on the last bad page.
         last: Verdict,
-        /// Its body, from the job's folder.
+        /// The file of the last bad page, relative to the job's folder.
         kept_file: Option<String>,
     },
-    /// Another try could pass a cap that is not the job's alone: one in a fleet or a ledger, or an
-    /// account's own.
+    /// Another try could exceed a cap that the job shares with others: a fleet's, a ledger's or an
+    /// account's.
     Cap {
         /// How each cap stands, in words.
         counts: String,
-        /// Whether a fleet keeps them.
+        /// Whether a fleet keeps the counts.
         is_a_fleets: bool,
     },
-    /// The fleet's server or the ledger cannot be used, as these words say, so a cap cannot be kept.
+    /// The fleet's server or the ledger cannot be used, so a cap cannot be enforced. The text says
+    /// why.
     StoreAway(String),
     /// Links have added as many URLs as `max_urls` allows, and there are more.
     MaxUrls,
-    /// This robots.txt could not be had, so the links to its site were not followed.
+    /// This robots.txt could not be fetched, so the links to its site were not followed.
     NoRobots(String),
     /// The disk failed, or the job refused what the run brought.
     Failed(Error),
@@ -57,50 +58,51 @@ pub enum Stopped {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finished {
-    /// Why it stopped early, if it did. Under `keep_fresh`, a cap is no such reason once every new
-    /// URL has been fetched.
+    /// Why the run stopped early, if it did. Under `keep_fresh`, reaching a cap does not count once
+    /// every new URL has been fetched.
     pub stopped: Option<Stopped>,
-    /// Its own part of the job's bill.
+    /// This run's part of the job's bill.
     pub this_run: RunBill,
     /// What became of the requests that had come due again.
     pub refreshed: Refreshed,
     /// The fields that hosts no longer give, the most widely missed first.
     pub vanished_fields: Vec<VanishedField>,
-    /// The fields that no page has, if this run is the first with their sources.
+    /// The fields that no page has. This is checked only in the first run with their definitions.
     pub unfound_fields: Vec<String>,
-    /// What its links have come to, if it follows any.
+    /// The result of following links, if the job follows any.
     pub followed: Option<Followed>,
-    /// The job as it now stands, without its hosts.
+    /// The job's status after the run.
     pub status: Status,
 }
 
-/// What a job's links have come to.
+/// The result of following a job's links.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Followed {
-    /// The URLs that they have added to its input.
+    /// How many URLs the links have added to the input.
     pub urls: u64,
     /// Each selector that gives no link on some of the input's hosts, and those hosts.
     pub unmatched: BTreeMap<String, Vec<String>>,
-    /// How many pages were spared `expect_*` for their links, though their selector also finds
-    /// pages that pass, and the URL of one.
+    /// Pages that failed `expect_*` but passed because they have links, although the selector that
+    /// found them also finds pages that pass. This has their number, and the URL of one.
     pub doubtful: Option<(u64, String)>,
-    /// One of the links that a robots.txt forbids.
+    /// An example of a link that a robots.txt forbids.
     pub forbidden: Option<String>,
 }
 
 /// What became of the requests that a run set out to refresh.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Refreshed {
-    /// They came with another value in a field, or came back. With no fields, any byte counts.
+    /// Pages that have a new value in a field, or are no longer missing. With no fields, any
+    /// changed byte counts.
     pub changed: u64,
-    /// They came as they were.
+    /// Pages that had not changed.
     pub unchanged: u64,
-    /// They could not be had, and keep any old pages.
+    /// Requests that failed. They keep any old page.
     pub failed: u64,
-    /// Their pages are missing.
+    /// Pages that are missing from their sites.
     pub missing: u64,
-    /// The run stopped before it came to them.
+    /// Requests that the run did not reach before it stopped.
     pub left: u64,
 }
 
@@ -108,29 +110,30 @@ pub struct Refreshed {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
-    /// How things stand. It comes a few times a second.
+    /// The run's progress. This comes a few times a second.
     Progress(Progress<'a>),
-    /// The sitemaps that could be had are read, so this is all that the input holds.
+    /// Every sitemap that could be fetched has been read, so the whole input is now known.
     Loaded(&'a Loaded),
     /// The pages on disk are being read again for new fields, before anything is sent.
     Rereading(Rereading),
     /// A try for this host failed, and is to be retried.
     Retry(&'a str, &'a Try),
-    /// A try for this host has passed its timeout. It may be paid for, so it is still listened to.
+    /// A try for this host has passed its timeout. It may be paid for, so the run keeps waiting for
+    /// it.
     Late(&'a str),
-    /// This host, or with none the provider, has been parked.
+    /// This host has been parked. None means the provider.
     Parked(Option<&'a str>),
-    /// Patience with this host, or with none the provider, has run out.
+    /// The run has stopped waiting for this host. None means the provider.
     GaveUp(Option<&'a str>),
-    /// Nothing more is bought from this host, whose pages have turned out like this one.
+    /// Nothing more is bought from this host, because it keeps giving pages with this verdict.
     Turned(&'a str, &'a Verdict),
     /// The provider refuses this host as a whole.
     DomainRefused(&'a str, &'a Verdict),
     /// The page of this URL repeats an API key.
     KeyInPage(&'a str),
-    /// The fleet's server or the ledger cannot be used, as these words say.
+    /// The fleet's server or the ledger cannot be used. The text says why.
     StoreAway(&'a str),
-    /// It is back.
+    /// The fleet's server or the ledger works again.
     StoreBack,
 }
 
@@ -140,15 +143,15 @@ pub enum Event<'a> {
 pub struct Progress<'a> {
     /// The pages that this run has got.
     pub pages: u64,
-    /// The requests that it has ended with no page.
+    /// The requests that this run has ended with no page.
     pub set_aside: u64,
-    /// Those that it has yet to end.
+    /// The requests that this run has yet to end.
     pub left: u64,
     /// Tries in flight.
     pub in_flight: usize,
     /// The job's pages and its bill, earlier runs included. The other counts are as they were when
     /// this run began.
     pub tally: &'a Tally,
-    /// What lies ahead.
+    /// The time left, and what the run waits for.
     pub outlook: &'a Outlook,
 }

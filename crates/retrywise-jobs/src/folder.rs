@@ -1,4 +1,4 @@
-//! The job's folder: who has it, whether it has room, and files that are replaced whole.
+//! The job's folder: its lock, its free space, and files that are replaced atomically.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
@@ -23,11 +23,11 @@ pub(crate) const FAILED: &str = "failed.jsonl";
 const OWNER_ONLY: u32 = 0o600;
 pub(crate) const RESERVE: &str = ".reserve";
 const LOCK: &str = ".lock";
-/// How the names start of what a run needs only while it lasts: its reserve, the pages that are
-/// still arriving, and the like of earlier releases.
+/// The name prefixes of a run's temporary files: its disk reserve, the pages that are still
+/// arriving, and the reserve of earlier releases.
 const LEFTOVERS: [&str; 3] = [RESERVE, ".spool-", ".ballast"];
 
-/// A job's folder, held by this process alone. The system lets go of it if the process dies.
+/// A job's folder, locked by this process. The system releases the lock if the process dies.
 #[derive(Debug)]
 pub(crate) struct Folder {
     path: PathBuf,
@@ -35,11 +35,12 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    /// Takes the folder, making it if need be.
+    /// Locks the folder, creating it if need be.
     pub(crate) fn take(path: &Path) -> Result<Self, Error> {
         fs::create_dir_all(path).map_err(Error::writing(path))?;
         let lock = File::create(path.join(LOCK)).map_err(Error::writing(path))?;
-        // `status` holds the lock for an instant, to see whether anyone else does.
+        // Retry briefly, since `status` takes the lock for an instant to see whether a run holds
+        // it.
         for _ in 0..10 {
             match lock.try_lock() {
                 Ok(()) => return Ok(Self { path: path.to_owned(), _lock: lock }),
@@ -61,8 +62,9 @@ impl Folder {
 
     /// Whether a job has left anything here besides its store.
     pub(crate) fn has_output(&self) -> bool {
-        let has_files =
-            |name| fs::read_dir(self.path.join(name)).is_ok_and(|mut it| it.next().is_some());
+        let has_files = |name| {
+            fs::read_dir(self.path.join(name)).is_ok_and(|mut entries| entries.next().is_some())
+        };
         [PAGES, KEPT].into_iter().any(has_files)
             || [RESULTS, FAILED].iter().any(|name| self.path.join(name).exists())
     }
@@ -78,7 +80,7 @@ impl Folder {
         free_bytes(&self.path)
     }
 
-    /// Whether the folder is on a network file system, where the system tells.
+    /// Whether the folder is on a network file system. This is known only on Linux.
     pub(crate) fn is_remote(&self) -> bool {
         #[cfg(target_os = "linux")]
         if let Ok(disk) = rustix::fs::statfs(&self.path) {
@@ -89,10 +91,13 @@ impl Folder {
         false
     }
 
-    /// Deletes what a run that was killed has left.
+    /// Deletes the temporary files that a killed run has left.
     pub(crate) fn sweep(&self) {
         for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
-            if LEFTOVERS.iter().any(|it| entry.file_name().to_string_lossy().starts_with(it)) {
+            if LEFTOVERS
+                .iter()
+                .any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix))
+            {
                 let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
             }
         }
@@ -103,7 +108,7 @@ impl Folder {
         Replacement::start(self.path.join(name), &AtomicWriteFile::options())
     }
 
-    /// The same for a file that only its owner may read.
+    /// Like [`replace`](Self::replace), for a file that only its owner may read.
     pub(crate) fn replace_privately(&self, name: &str) -> Result<Replacement, Error> {
         let mut options = AtomicWriteFile::options();
         #[cfg(unix)]
@@ -116,7 +121,8 @@ impl Folder {
     pub(crate) fn make_store_private(&self) {
         #[cfg(unix)]
         {
-            // SQLite reports a file that cannot be made, and not every disk has modes.
+            // Ignore errors: SQLite reports a file that cannot be made, and not every disk has
+            // modes.
             let store = self.path.join(STORE);
             let _ = File::options().write(true).create_new(true).mode(OWNER_ONLY).open(store);
             for ending in ["", "-wal", "-shm", "-journal"] {
@@ -129,7 +135,7 @@ impl Folder {
     }
 }
 
-/// The bytes free on a folder's disk. Where the system does not tell, they have no end.
+/// The bytes free on a folder's disk, or `u64::MAX` if the system does not say.
 #[cfg_attr(not(unix), allow(unused_variables))]
 pub(crate) fn free_bytes(folder: &Path) -> u64 {
     #[cfg(unix)]
@@ -141,7 +147,7 @@ pub(crate) fn free_bytes(folder: &Path) -> u64 {
     u64::MAX
 }
 
-/// A JSON Lines file on its way to replacing another. If it is dropped, the other stays.
+/// A JSON Lines file that replaces `target` when it is finished. If it is dropped, `target` stays.
 pub(crate) struct Replacement {
     file: BufWriter<AtomicWriteFile>,
     target: PathBuf,
@@ -164,7 +170,7 @@ impl Replacement {
     }
 }
 
-/// What tells a job's tries from others on a ledger's bill. It is never 0.
+/// The id that marks a job's tries in a ledger's bill. It is never 0.
 #[doc(hidden)]
 pub fn mark_of(folder: &Path) -> i64 {
     let whole = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());

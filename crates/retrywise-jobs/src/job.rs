@@ -21,8 +21,8 @@ use crate::store::{self, Intake, Loaded, Receipt, Receipts, Setup, Snapshot, Sta
 
 /// A list of requests and their pages, in a folder that outlives any process.
 ///
-/// What a job has paid for it does not buy again, however its process ends. One process has the
-/// folder at a time, and the `retrywise` command can run or look at the same folder afterwards.
+/// A job never buys a page twice, however its process ends. One process holds the folder at a time,
+/// and the `retrywise` command can run or look at the same folder afterwards.
 ///
 /// ```no_run
 /// use retrywise::{Client, Provider};
@@ -47,12 +47,13 @@ pub struct Job {
     folder: PathBuf,
     loaded: Loaded,
     handle: JobHandle,
-    /// Until it is told to send. From then on, its end waits for tasks that a drop must not block.
+    /// The run's thread, until the job starts sending. After that a drop must not join the thread,
+    /// since the thread waits for tasks that the drop would block.
     idle_thread: Option<JoinHandle<()>>,
     rows: VecDeque<Row>,
-    /// The rows that have been asked for, if that was cancelled.
+    /// The pending request for rows, kept so that `next` is safe to cancel.
     asked: Option<oneshot::Receiver<Vec<Row>>>,
-    /// Of the row that was given last. It counts once the next is asked for.
+    /// The receipt for the last row returned. It is recorded when the next row is asked for.
     in_hand: Option<Receipt>,
     receipts: Receipts,
 }
@@ -62,8 +63,8 @@ pub struct Job {
 pub struct JobHandle(mpsc::Sender<Message>);
 
 impl Job {
-    /// Starts or resumes the job in this folder, and reads the plan's input into it. Nothing is sent
-    /// yet. It blocks for as long as that takes.
+    /// Starts or resumes the job in this folder, and reads the plan's input into it. This blocks
+    /// until the input is read, and sends nothing.
     ///
     /// The client's caps then count what the job has spent before, so give each job a new client.
     ///
@@ -78,11 +79,11 @@ impl Job {
         let db = store::open(&folder, plan.accept_loss)?;
         folder.check_pages_writable()?;
         let setup = Setup::new(path, client, plan);
-        // What the last run listed and did not get to.
+        // An empty transaction finishes the file moves that the last run listed and did not make.
         store::transact(&db, path, || Ok(()))?;
         store::take_in_receipts(&db, path)?;
         let (recovered, written) = store::recover(&db, &setup)?;
-        // No more pages are bought while one that is paid for cannot be written.
+        // Buy no more pages while a paid page cannot be written to disk.
         written?;
         let mut intake = Intake::load(&db, &setup)?;
         intake.loaded.interrupted = recovered.uncertain;
@@ -112,7 +113,7 @@ impl Job {
         client.executor().belong_to_a_job(folder.map_or(0, mark_of));
         let existing = folder.filter(|folder| folder.join(STORE).exists());
         let held = existing.map(Folder::take).transpose()?;
-        let db = store::open_to_try(held.as_ref(), plan.accept_loss)?;
+        let db = store::open_for_dry_run(held.as_ref(), plan.accept_loss)?;
         let setup = Setup {
             is_a_dry_run: true,
             ..Setup::new(existing.unwrap_or(Path::new("")), client, plan)
@@ -127,8 +128,8 @@ impl Job {
         &self.loaded
     }
 
-    /// Has `listener` told of progress and of trouble. It is called on the job's own thread, which
-    /// waits for it.
+    /// Sends progress and trouble to `listener`. It is called on the job's own thread, so a slow
+    /// listener slows the job.
     pub fn on_event(&mut self, listener: impl FnMut(Event<'_>) + Send + 'static) {
         self.handle.send(Message::Listen(Box::new(listener)));
     }
@@ -142,18 +143,19 @@ impl Job {
     ///
     /// # Errors
     ///
-    /// As there.
+    /// As [`JobHandle::add`].
     pub async fn add(&self, urls: impl IntoIterator<Item: Into<String>>) -> Result<u64, Error> {
         self.handle.add(urls).await
     }
 
-    /// The next row that ends, once its page is durable. The job sends from the first call on.
+    /// The next row that ends, once its page is durable. The first call starts the sending.
     ///
-    /// A row counts as handed over when the next is asked for. Those of earlier runs that never were
-    /// come first, from disk, so a program that has crashed gets what it had not finished with.
+    /// A row counts as delivered when the next row is asked for. Rows that earlier runs never
+    /// delivered come first, from disk, so a program that has crashed gets the rows that it had not
+    /// finished.
     ///
-    /// It gives none when nothing is left to do, or the run has stopped; more can be added after
-    /// that. It is safe to cancel.
+    /// Returns None when nothing is left to do, or the run has stopped; more URLs can be added
+    /// after that. This method is safe to cancel.
     pub async fn next(&mut self) -> Option<Row> {
         if let Some(receipt) = self.in_hand.take() {
             self.receipts.add(receipt);
@@ -221,7 +223,7 @@ impl Drop for Job {
 }
 
 impl JobHandle {
-    /// Adds these URLs, and says how many are new to the job. They are durable when it returns. One
+    /// Adds these URLs, and returns how many are new to the job. They are durable by then. A string
     /// that is not a usable URL becomes an [invalid](crate::State::Invalid) row.
     ///
     /// # Errors
@@ -232,7 +234,8 @@ impl JobHandle {
         self.add_from(urls, Options::default()).await
     }
 
-    /// The same for any input, such as a file or a sitemap. The work begins at once.
+    /// Like [`add`](Self::add), for any input, such as a file or a sitemap. The work begins before
+    /// the future is polled.
     ///
     /// # Errors
     ///
@@ -251,7 +254,7 @@ impl JobHandle {
         self.send(Message::Interrupt(how));
     }
 
-    /// A job that has closed hears nothing more.
+    /// Messages to a job that has closed are dropped.
     fn send(&self, message: Message) {
         let _ = self.0.send(message);
     }

@@ -6,29 +6,30 @@ use std::time::Duration;
 use retrywise_core::{Identity, Request, RequestError, Rules};
 use retrywise_input::{Options, Parts, Source};
 
-/// What a job is to fetch, and how. The default takes up all that its folder has pending.
+/// What a job is to fetch, and how. The default plan fetches whatever is pending in the folder.
 #[derive(Clone)]
 pub struct Plan {
     /// The inputs. If there are any, only what they name is bought.
     pub sources: Vec<Source>,
-    /// How to read them.
+    /// How to read the inputs.
     pub input: Options,
-    /// What every request has, unless its row says otherwise.
+    /// The method, parameters, headers and body of every request, unless its row overrides them.
     pub defaults: Parts,
     /// This machine's share of the input.
     pub shard: Shard,
-    /// How many fetches a request may get while its failures are free: 6, or 1 with no retries.
+    /// How many fetches a request may get while its failures are free. The default is 6, or 1 with
+    /// no retries.
     pub passes: Option<u32>,
-    /// How long to wait for a host that is parked or paused: 5 minutes.
+    /// How long to wait for a host that is parked or paused. The default is 5 minutes.
     pub patience: Option<Duration>,
     /// Whether an extraction that is refused falls back to the provider's simpler one.
     pub fall_back: bool,
-    /// Requests that were set aside with any of these states, reasons, codes or statuses are sent
-    /// again. With `lost`, so are those whose page is gone.
+    /// Failed requests with any of these states, reasons, codes or statuses are sent again. The
+    /// word `lost` selects the requests whose page files are gone.
     pub resend: Vec<String>,
     /// Whether a missing page is an answer, and so no failure.
     pub missing_ok: bool,
-    /// Whether to go on with a store that has forgotten tries.
+    /// Whether to continue although the store has lost its record of some tries.
     pub accept_loss: bool,
     /// The command that resumes the job, without its secrets, for `status` to repeat.
     pub command: Option<String>,
@@ -58,8 +59,8 @@ impl Plan {
         Self { sources: vec![source], ..Self::default() }
     }
 
-    /// Refuses the whole job, and not each of its rows, if it asks for what its selectors and its
-    /// fields cannot read.
+    /// Fails if the plan asks for a format that the policy's selectors or fields cannot read. This
+    /// refuses the job once, instead of refusing each of its rows.
     pub fn check(&self, rules: &Rules) -> Result<(), RequestError> {
         let mut request = Request::get("https://example.com/")?;
         self.defaults.params.iter().for_each(|(name, value)| request.set_param(name, value));
@@ -81,7 +82,8 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// Whether it has the row that these parts stand for. Part of the job format.
+    /// Whether this shard has the row that these parts identify. The hash is part of the job
+    /// format.
     pub(crate) fn owns(self, parts: &[&[u8]]) -> bool {
         let share =
             || u128::from_le_bytes(Identity::of(parts.iter().copied()).0) % u128::from(self.count);

@@ -17,63 +17,63 @@ use crate::store::Receipt;
 pub struct Row {
     /// The URL, with its secrets blanked.
     pub url: String,
-    /// Its host. None for an invalid line.
+    /// The URL's host. None for an invalid line.
     pub host: Option<String>,
-    /// The file or the sitemap that first named it,
+    /// The file or the sitemap that first named the request.
     pub input: Option<String>,
-    /// and the line there.
+    /// The request's line in that input.
     pub line: u64,
-    /// The ids that the input gave it.
+    /// The ids that the input gave the request.
     pub ids: Vec<String>,
-    /// Where it stands.
+    /// The request's state.
     pub state: State,
-    /// Why its last fetch ended, or what is wrong with an invalid line.
+    /// Why the last fetch ended, or what is wrong with an invalid line.
     pub reason: Option<String>,
-    /// The status of its page, or else of its last try.
+    /// The HTTP status of the page, or else of the last try.
     pub status: Option<u16>,
-    /// The provider's error, the transport's failure or the page check that it failed.
+    /// The provider's error code, the transport's failure, or the page check that failed.
     pub code: Option<String>,
-    /// Whether it is rejected as a missing page.
+    /// Whether the request was rejected because its page is missing.
     pub missing: bool,
-    /// Whether the last run's input named it.
+    /// Whether the last run's input named the request.
     pub listed: bool,
-    /// Its tries over all runs,
+    /// The request's tries over all runs.
     pub tries: u64,
-    /// the credits that they cost,
+    /// The credits that the tries cost.
     pub credits: u64,
-    /// those that they may have cost,
+    /// The further credits that the tries may have cost.
     pub credits_uncertain: u64,
-    /// and their bytes on the wire.
+    /// The tries' bytes on the wire.
     pub bytes: u64,
-    /// Its page, from the job's folder.
+    /// The page's file, relative to the job's folder.
     pub file: Option<String>,
-    /// A body that was paid for and is not its page. For a missing page, its last good one.
+    /// The file of a paid body that is not a good page. For a missing page, its last good copy.
     pub kept_file: Option<String>,
-    /// Whether its body is Autoparse's, since Extract did not serve it.
+    /// Whether the body came from Autoparse, because Extract did not serve the page.
     pub fell_back: bool,
-    /// The route of its page, or else of its last try.
+    /// The route of the page, or else of the last try.
     pub route: Option<String>,
-    /// Its bill in money, at the prices of the time, if the job has any.
+    /// The tries' cost in money, at the prices of the time, if the job has prices.
     pub cost: Option<Money>,
-    /// Where its body's redirects ended.
+    /// The URL at which the redirects ended.
     pub final_url: Option<String>,
-    /// Its body's `Content-Type`.
+    /// The body's `Content-Type`.
     pub content_type: Option<String>,
-    /// When its body or its last answer came, as in `2025-01-31T12:00:00.000Z`.
+    /// When the body or the last answer came, as in `2025-01-31T12:00:00.000Z`.
     pub fetched_at: Option<String>,
-    /// Whether its body came from the cache.
+    /// Whether the body came from the cache.
     pub cached: bool,
-    /// Whether its last refresh changed it: in a field, or in its bytes if it has no fields, or by
-    /// finding it missing or back. None if there was none, or it failed. Under `keep_fresh`, only
-    /// a refresh in the last run counts.
+    /// Whether the last refresh changed the row: a field differs (or, with no fields, any byte), or
+    /// the page went missing or came back. None if there was no refresh, or it failed. Under
+    /// `keep_fresh`, only a refresh in the last run counts.
     pub changed: Option<bool>,
-    /// How its last refresh failed, if it did. It then keeps its old page.
+    /// How the last refresh failed, if it did. The row then keeps its old page.
     pub refresh_failure: Option<RefreshFailure>,
-    /// The values that were read from its page, if the job has fields.
+    /// The values that were read from the page, if the job has fields.
     pub fields: Option<Fields>,
-    /// How many links lead to it from the input.
+    /// How many links away from the input the page is.
     pub depth: u32,
-    /// The URL of the page that links to it, if no input names it.
+    /// The URL of the page that links to this page, if no input names it.
     pub parent: Option<String>,
     pub(crate) columns: Box<RawValue>,
     #[serde(skip)]
@@ -93,7 +93,7 @@ pub struct RefreshFailure {
 }
 
 impl Row {
-    /// The exact bytes of its page.
+    /// Reads the exact bytes of the row's page.
     ///
     /// # Errors
     ///
@@ -108,7 +108,7 @@ impl Row {
         fs::read(self.folder.join(self.file.as_ref().ok_or_else(no_page)?))
     }
 
-    /// The other cells of its row of input, by their columns' names.
+    /// The other cells of the input's row, by column name.
     pub fn columns(&self) -> HashMap<String, String> {
         serde_json::from_str(self.columns.get()).unwrap_or_default()
     }

@@ -20,15 +20,15 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 pub enum State {
     /// The page is on disk, whole.
     Done,
-    /// It got an answer that the policy does not retry.
+    /// The request got an answer that the policy does not retry.
     Rejected,
-    /// Its failures were transient, but passes or patience ran out.
+    /// The failures were transient, but the run used up its passes or stopped waiting for the host.
     Exhausted,
-    /// It was sent and may have been charged, and there is no page.
+    /// A try was sent and may have been charged, and there is no page.
     Uncertain,
     /// The input line is not a usable request.
     Invalid,
-    /// The run has not got to it.
+    /// No run has finished the request yet.
     Pending,
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retrywise::{Cost, Failure, Money, Reason};
-use retrywise_jobs::{Followed, Refreshed, RunBill, Saving, SetAside, State, Status};
+use retrywise_jobs::{FailureGroup, Followed, Refreshed, RunBill, Saving, State, Status};
 
 use super::{fresh, waits};
 use crate::price::{Bill, PricePerGb};
@@ -161,7 +161,7 @@ fn by_route(status: &Status) -> Option<String> {
     Some(line)
 }
 
-fn describe(SetAside { state, reason, status, code, .. }: &SetAside) -> String {
+fn describe(FailureGroup { state, reason, status, code, .. }: &FailureGroup) -> String {
     let last_try = status.iter().map(u16::to_string).chain(code.clone()).collect::<Vec<_>>();
     let last_try = if last_try.is_empty() { "not answered".to_owned() } else { last_try.join(" ") };
     match reason.as_ref().filter(|_| *state == State::Exhausted) {
@@ -216,7 +216,7 @@ pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
         true => "To resume, with a higher cap if that is what stopped it",
         false => "To resume",
     };
-    let is_bad_page = |it: &&SetAside| it.reason.as_deref() == Some(Reason::BadPage.name());
+    let is_bad_page = |it: &&FailureGroup| it.reason.as_deref() == Some(Reason::BadPage.name());
     let bad_pages = status.set_aside.iter().filter(is_bad_page).map(|it| it.count).sum();
     let steps = [
         (total.pending, resume, ""),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use std::{fs, thread};
 
-use retrywise_core::{Account, Host};
+use retrywise_core::{AccountRecord, HostRecord};
 use retrywise_testkit::{Redis, Server};
 use serde::Deserialize;
 use serde_json::Value;
@@ -149,8 +149,8 @@ fn a_record_that_is_written_back_keeps_every_value() {
         // The last moment's pages, which no rule reads any more.
         then.get_mut("rate_limit").and_then(|limit| limit.as_object_mut()?.remove("burst"));
         let now = match key.ends_with(":account") {
-            true => serde_json::to_string(&Account::deserialize(&then).unwrap()),
-            false => serde_json::to_string(&Host::deserialize(&then).unwrap()),
+            true => serde_json::to_string(&AccountRecord::deserialize(&then).unwrap()),
+            false => serde_json::to_string(&HostRecord::deserialize(&then).unwrap()),
         };
         assert_extends(&now.unwrap().parse().unwrap(), &then, &key);
     }

@@ -76,7 +76,7 @@ pub(crate) enum Advice {
 
 /// What came of a climb.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Finding {
+pub(crate) enum ClimbResult {
     /// The climb got past the bad page.
     Rescued { leapt: bool },
     /// The dearest route brought the very same page.
@@ -92,7 +92,7 @@ pub(crate) enum Finding {
 #[serde(default)]
 pub(crate) struct BadPages {
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    kinds: Vec<Kind>,
+    kinds: Vec<BadPageKind>,
     /// How many good pages the host has given.
     pages: u32,
     /// The usual size of the host's good pages.
@@ -103,7 +103,7 @@ pub(crate) struct BadPages {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Kind {
+struct BadPageKind {
     route: u32,
     rule: u32,
     title: Option<u32>,
@@ -208,13 +208,13 @@ impl BadPages {
     }
 
     /// Records the result of a climb from this page.
-    pub(crate) fn learn(&mut self, page: &BadPage, finding: Finding, now: Time) {
+    pub(crate) fn learn(&mut self, page: &BadPage, finding: ClimbResult, now: Time) {
         let (pages, looks_good) = (self.pages, self.looks_good(page));
         self.change_its_kinds(page, |kind| match finding {
-            Finding::Rescued { leapt } => kind.rescued(leapt),
-            Finding::SamePage => kind.failed(kind.doubt(page, looks_good, pages), now),
-            Finding::Failed => kind.failed(1, now),
-            Finding::Nothing => {}
+            ClimbResult::Rescued { leapt } => kind.rescued(leapt),
+            ClimbResult::SamePage => kind.failed(kind.doubt(page, looks_good, pages), now),
+            ClimbResult::Failed => kind.failed(1, now),
+            ClimbResult::Nothing => {}
         });
     }
 
@@ -247,7 +247,7 @@ impl BadPages {
             None => {
                 let below = cheaper.iter().map(|&route| BadPage { route, ..*page });
                 let vain = below.filter_map(|page| self.find(&page, title));
-                Kind::new(page, title, vain.into_iter().find(|kind| kind.trust == 0))
+                BadPageKind::new(page, title, vain.into_iter().find(|kind| kind.trust == 0))
             }
         };
         kind.seen = kind.seen.saturating_add(1);
@@ -266,22 +266,23 @@ impl BadPages {
     }
 
     /// Changes the kind that decides for this page, and the kind of the page's title.
-    fn change_its_kinds(&mut self, page: &BadPage, change: impl Fn(&mut Kind)) {
+    fn change_its_kinds(&mut self, page: &BadPage, change: impl Fn(&mut BadPageKind)) {
         let titles = [self.deciding_title(page), page.title()];
-        let is_its_own = |kind: &&mut Kind| titles.iter().any(|&title| kind.has(page, title));
+        let is_its_own =
+            |kind: &&mut BadPageKind| titles.iter().any(|&title| kind.has(page, title));
         self.kinds.iter_mut().filter(is_its_own).for_each(change);
     }
 
-    fn find(&self, page: &BadPage, title: Option<u32>) -> Option<&Kind> {
+    fn find(&self, page: &BadPage, title: Option<u32>) -> Option<&BadPageKind> {
         self.kinds.iter().find(|kind| kind.has(page, title))
     }
 
-    fn find_mut(&mut self, page: &BadPage, title: Option<u32>) -> Option<&mut Kind> {
+    fn find_mut(&mut self, page: &BadPage, title: Option<u32>) -> Option<&mut BadPageKind> {
         self.kinds.iter_mut().find(|kind| kind.has(page, title))
     }
 }
 
-impl Kind {
+impl BadPageKind {
     /// `vain` is the same kind on a cheaper route, if that has stopped climbing.
     fn new(page: &BadPage, title: Option<u32>, vain: Option<&Self>) -> Self {
         let BadPage { route, rule, is_known, shape: Shape { size, product, .. } } = *page;

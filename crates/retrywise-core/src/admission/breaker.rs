@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::park::{Park, ParkState, Sign};
-use super::{Ask, Block, Permit, is_default};
+use super::{Ask, GateBlock, Permit, is_default};
 use crate::policy::{BreakerTuning, Ratio};
 use crate::profile::HostKey;
 use crate::types::{Cause, Fault, Fix, Time, Verdict};
@@ -129,12 +129,12 @@ impl HostBreaker {
         verdict.is_a_paid_bad_page() && (looks_good || ask.options.requeues)
     }
 
-    pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<Block> {
+    pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<GateBlock> {
         let park = self.park.as_ref()?;
         let end = self.wait_ends(ask).filter(|_| !ask.failed_before(self.history.last_up));
         let is_flaky = self.history.is_flaky() && park.symptom.is_transient;
         let block = park.block(Cause::HostParked, end, ask, now);
-        Some(Block { park: block.park.map(|state| ParkState { is_flaky, ..state }), ..block })
+        Some(GateBlock { park: block.park.map(|state| ParkState { is_flaky, ..state }), ..block })
     }
 
     /// How long calls wait out the park. None if the host is known to be dead or will not recover
@@ -238,7 +238,7 @@ pub(super) struct ProviderBreaker {
 }
 
 impl ProviderBreaker {
-    pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<Block> {
+    pub(super) fn block(&self, ask: &Ask<'_>, now: Time) -> Option<GateBlock> {
         let park = self.park.as_ref()?;
         let end = if ask.tuning.breaker.wait.is_zero() {
             None

@@ -6,7 +6,7 @@ use std::iter;
 use serde::{Deserialize, Serialize};
 
 use super::recovery::{Recovery, excess};
-use super::{Account, is_default};
+use super::{AccountRecord, is_default};
 use crate::policy::{Caps, Rules, Tuning};
 use crate::types::{Cost, Money, Period, Tariff, Time};
 
@@ -90,7 +90,7 @@ impl Count {
     }
 }
 
-impl Account {
+impl AccountRecord {
     /// Counts spending that no verdict reports, namely bytes as they are transferred. `max_bytes`
     /// sees bytes only through this method.
     pub fn spend(&mut self, cost: Cost) {

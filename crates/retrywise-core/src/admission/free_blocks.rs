@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Block, Permit, Probe, Records};
+use super::{Ask, GateBlock, Permit, Probe, Records};
 use crate::types::{Cause, Time, Verdict};
 
 /// This many blocks start a test.
@@ -38,14 +38,14 @@ const GRACE: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct FreeBlocks {
-    state: State,
+    state: BlockState,
     count: u32,
     in_a_row: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum State {
+enum BlockState {
     #[default]
     Counting,
     Testing(PaceTest),
@@ -69,7 +69,7 @@ struct PaceTest {
 
 /// What becomes of a call whose block is in doubt.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Ruling {
+pub(crate) enum BlockRuling {
     Wait(Duration),
     /// The call goes again, as a test or because the host's blocks are a rate limit.
     Resend {
@@ -83,13 +83,13 @@ impl Records<'_> {
     /// Whether this verdict is a block that may turn out to be a rate limit.
     pub(crate) fn doubts(&self, ask: &Ask<'_>, verdict: &Verdict) -> bool {
         self.may_be_pace(ask, verdict)
-            && matches!(self.free_blocks().state, State::Counting | State::Testing(_))
+            && matches!(self.free_blocks().state, BlockState::Counting | BlockState::Testing(_))
     }
 
     /// Makes a block transient if the host's blocks have proved to be a rate limit. Returns whether
     /// it did.
     pub(crate) fn put_down_to_pace(&self, ask: &Ask<'_>, verdict: &mut Verdict, now: Time) -> bool {
-        let is_pace = self.free_blocks().state == State::Pace
+        let is_pace = self.free_blocks().state == BlockState::Pace
             && self.may_be_pace(ask, verdict)
             && (ask.limited < BAD_LUCK || self.host.rate_limit.explains(ask, now));
         if is_pace {
@@ -99,36 +99,36 @@ impl Records<'_> {
     }
 
     /// Decides what a call does whose block has been in doubt from the time `since`.
-    pub(crate) fn rule_on_a_block(&mut self, ask: &Ask<'_>, since: Time, now: Time) -> Ruling {
+    pub(crate) fn rule_on_a_block(&mut self, ask: &Ask<'_>, since: Time, now: Time) -> BlockRuling {
         let is_busy = self.account.leases.host_holds(ask.terms.host, 1)
             || now.since(self.host.last_try) < QUIET;
-        let Some(blocks) = &mut self.host.free_blocks else { return Ruling::Stands };
+        let Some(blocks) = &mut self.host.free_blocks else { return BlockRuling::Stands };
         match &mut blocks.state {
-            State::Counting if is_busy && now.since(since) < LONGEST_TEST => {
-                Ruling::Wait(Probe::poll_after(now.since(since)))
+            BlockState::Counting if is_busy && now.since(since) < LONGEST_TEST => {
+                BlockRuling::Wait(Probe::poll_after(now.since(since)))
             }
-            State::Counting | State::Real => Ruling::Stands,
-            State::Pace => Ruling::Resend { is_a_test: false },
-            State::Testing(test) => {
+            BlockState::Counting | BlockState::Real => BlockRuling::Stands,
+            BlockState::Pace => BlockRuling::Resend { is_a_test: false },
+            BlockState::Testing(test) => {
                 // Calls that have tried more often go later, so that one blocked URL does not make
                 // every test.
                 let due = test.next + Probe::DELAY_PER_PROBE * ask.tries.saturating_sub(1);
                 if now < due {
-                    return Ruling::Wait(due.since(now).min(FIRST_GAP));
+                    return BlockRuling::Wait(due.since(now).min(FIRST_GAP));
                 }
                 test.await_an_answer(now + GRACE);
-                Ruling::Resend { is_a_test: true }
+                BlockRuling::Resend { is_a_test: true }
             }
         }
     }
 
-    pub(super) fn check_pace_test(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+    pub(super) fn check_pace_test(&self, ask: &Ask<'_>, now: Time) -> Result<(), GateBlock> {
         match self.free_blocks().state {
-            State::Testing(test)
+            BlockState::Testing(test)
                 if now < test.held_until && !(ask.tests_pace || test.lets_one_by) =>
             {
                 let until = now + Probe::poll_after(now.since(test.since));
-                Err(Block::new(Cause::HostTested, test.since, until))
+                Err(GateBlock::new(Cause::HostTested, test.since, until))
             }
             _ => Ok(()),
         }
@@ -136,7 +136,7 @@ impl Records<'_> {
 
     /// Records that a try is being sent during a test. The try will have ended by `expires`.
     pub(super) fn join_pace_test(&mut self, ask: &Ask<'_>, expires: Time) {
-        if let Some(FreeBlocks { state: State::Testing(test), .. }) =
+        if let Some(FreeBlocks { state: BlockState::Testing(test), .. }) =
             self.host.free_blocks.as_deref_mut()
         {
             test.lets_one_by = false;
@@ -166,15 +166,15 @@ impl Records<'_> {
             blocks.in_a_row = 0;
         }
         match &mut blocks.state {
-            State::Counting if blocks.count >= BLOCKS_TO_TEST => {
+            BlockState::Counting if blocks.count >= BLOCKS_TO_TEST => {
                 let mut test = PaceTest { since: now, ..PaceTest::default() };
                 test.pause(FIRST_GAP, now);
-                blocks.state = State::Testing(test);
+                blocks.state = BlockState::Testing(test);
             }
-            State::Real if blocks.count >= BLOCKS_TO_RETEST => {
+            BlockState::Real if blocks.count >= BLOCKS_TO_RETEST => {
                 *blocks.as_mut() = FreeBlocks::default()
             }
-            State::Testing(test) if ask.tests_pace => {
+            BlockState::Testing(test) if ask.tests_pace => {
                 let longest = ask
                     .options
                     .patience
@@ -184,11 +184,11 @@ impl Records<'_> {
                 test.failures = test.failures.saturating_add(u8::from(!is_served));
                 let others_get_pages = test.passes == 0 && blocks.in_a_row < UNBROKEN;
                 if test.passes >= SUCCESSES {
-                    blocks.state = State::Pace;
+                    blocks.state = BlockState::Pace;
                 } else if is_served {
                     test.pause(GAP_AFTER_A_PASS, now);
                 } else if test.failures >= FAILURES && others_get_pages || permit.sent >= end {
-                    (blocks.state, blocks.count) = (State::Real, 0);
+                    (blocks.state, blocks.count) = (BlockState::Real, 0);
                 } else {
                     let gap = FIRST_GAP.saturating_mul(1 << (test.failures - 1).min(8));
                     test.pause(gap.min(end.since(now)), now);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::Rng;
 
 use super::pause::Pause;
-use super::{Account, Block, Committed, Link, Options, Records};
+use super::{AccountRecord, CallOptions, Committed, GateBlock, Link, Records};
 use crate::policy::{BudgetTuning, Tuning};
 use crate::profile::Terms;
 use crate::types::{Cause, Cost, Failure, Fault, Fix, Tariff, Time, Turn, Verdict};
@@ -24,7 +24,7 @@ pub(crate) struct Ask<'a> {
     /// The values for this try's host.
     pub(crate) tuning: &'a Tuning,
     pub(crate) terms: &'a Terms,
-    pub(crate) options: &'a Options,
+    pub(crate) options: &'a CallOptions,
     pub(crate) through_api: bool,
     /// The try is a retry that draws on the retry budget.
     pub(crate) needs_budget: bool,
@@ -82,15 +82,15 @@ pub(crate) struct Permit {
 }
 
 pub(crate) enum Refusal {
-    Blocked(Block),
+    Blocked(GateBlock),
     Budget,
     SpendCap,
     /// The account is at a cap of its own, so another may still be used.
     AccountsCap,
 }
 
-impl From<Block> for Refusal {
-    fn from(block: Block) -> Self {
+impl From<GateBlock> for Refusal {
+    fn from(block: GateBlock) -> Self {
         Self::Blocked(block)
     }
 }
@@ -114,7 +114,7 @@ impl Records<'_> {
         match self.check_spend(ask, now).and_then(|()| Ok(self.check_turn(ask, turn, now)?)) {
             Ok(()) => Ok(self.take(ask, now)),
             Err(Refusal::Blocked(block)) if self.must_poll(ask, turn, block.cause) => {
-                Err(Block { until: block.until.min(now + Link::POLL), ..block }.into())
+                Err(GateBlock { until: block.until.min(now + Link::POLL), ..block }.into())
             }
             Err(refusal) => Err(refusal),
         }
@@ -133,7 +133,7 @@ impl Records<'_> {
         &mut self,
         ask: &Ask<'_>,
         now: Time,
-    ) -> impl Iterator<Item = Block> + use<> {
+    ) -> impl Iterator<Item = GateBlock> + use<> {
         // The router asks about every route, so this lookup must not create a breaker for each.
         let host = self.host.breakers.iter_mut().find(|(tier, _)| *tier == ask.terms.tier);
         let mut host = host.filter(|_| !ask.options.url_is_to_blame);
@@ -146,15 +146,15 @@ impl Records<'_> {
     }
 
     /// Passes if nothing is parked, or if this try may go as a probe.
-    pub(crate) fn check_parks(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
-        let holds = |park: &Block| now < park.until || park.given_up && ask.options.requeues;
+    pub(crate) fn check_parks(&mut self, ask: &Ask<'_>, now: Time) -> Result<(), GateBlock> {
+        let holds = |park: &GateBlock| now < park.until || park.given_up && ask.options.requeues;
         self.parks(ask, now)
             .find(|park| holds(park) && ask.sample != Some(park.cause))
             .map_or(Ok(()), Err)
     }
 
     /// Counts a call that this park is about to refuse, and says whether it goes as a sample.
-    pub(crate) fn draw_sample(&mut self, block: &Block, tier: u8) -> bool {
+    pub(crate) fn draw_sample(&mut self, block: &GateBlock, tier: u8) -> bool {
         let park = match block.cause {
             Cause::ProviderParked => &mut self.account.breaker.park,
             _ => &mut self.host.breaker(tier).park,
@@ -191,7 +191,7 @@ impl Records<'_> {
         }
     }
 
-    fn check_pauses(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+    fn check_pauses(&self, ask: &Ask<'_>, now: Time) -> Result<(), GateBlock> {
         let pauses =
             [(&self.account.pause, Cause::AccountPaused), (&self.host.pause, Cause::HostPaused)];
         pauses.into_iter().try_for_each(|(pause, cause)| {
@@ -206,16 +206,16 @@ impl Records<'_> {
                 || self.account.budget.allows(all.ratio, all.overall_reserve, all.window, now))
     }
 
-    fn check_turn(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
+    fn check_turn(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), GateBlock> {
         self.check_host_pace(ask, now)?;
         if turn == Turn::Behind {
-            return Err(Block::new(Cause::Slot, now, Time::NEVER));
+            return Err(GateBlock::new(Cause::Slot, now, Time::NEVER));
         }
         self.check_account_pace(ask, now)?;
         self.check_slots(ask, turn, now)
     }
 
-    fn check_slots(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), Block> {
+    fn check_slots(&mut self, ask: &Ask<'_>, turn: Turn, now: Time) -> Result<(), GateBlock> {
         let free = self.check_free_slot(ask, now);
         if ask.link.is_shared() {
             match free {
@@ -229,7 +229,7 @@ impl Records<'_> {
             .then(|| (slots.allowed(ask.overall) / SMALL_SHARE).max(1));
         match [share, ask.tuning.host_concurrency].into_iter().flatten().min() {
             Some(most) if leases.host_holds(ask.terms.host, most) => {
-                Err(Block::new(Cause::Share, now, leases.next_expiry()))
+                Err(GateBlock::new(Cause::Share, now, leases.next_expiry()))
             }
             _ => Ok(()),
         }
@@ -239,9 +239,10 @@ impl Records<'_> {
         self.host.last_success.is_some_and(|at| now.since(at) <= RECENT)
     }
 
-    fn check_free_slot(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
-        let Account { slots, leases, turns, .. } = &*self.account;
-        let wait = |block: Block| Block { until: block.until.min(leases.next_expiry()), ..block };
+    fn check_free_slot(&self, ask: &Ask<'_>, now: Time) -> Result<(), GateBlock> {
+        let AccountRecord { slots, leases, turns, .. } = &*self.account;
+        let wait =
+            |block: GateBlock| GateBlock { until: block.until.min(leases.next_expiry()), ..block };
         // A lone call that has already waited out its backoff need not also wait for a full plan.
         let stands_alone = leases.len() == 0 && (ask.tries > 0 || !ask.overall.pause);
         if let Err(block) = slots.check(leases.len(), ask.overall, ask.options.patience, now)
@@ -254,7 +255,7 @@ impl Records<'_> {
             Some(_) => leases.len() >= Link::LOCAL_SHARE,
             None => turns.ahead_of(ask.link.member, leases, now) >= free,
         };
-        if none_is_ours { Err(wait(Block::new(Cause::Slot, now, Time::NEVER))) } else { Ok(()) }
+        if none_is_ours { Err(wait(GateBlock::new(Cause::Slot, now, Time::NEVER))) } else { Ok(()) }
     }
 
     fn take(&mut self, ask: &Ask<'_>, now: Time) -> Permit {

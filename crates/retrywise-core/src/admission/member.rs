@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::leases::{Leases, RENEW_EVERY};
 use super::recovery::excess;
-use super::{Account, Checkpoint, Count, Host, RecordTable, Records, Spent, Usage};
+use super::{AccountRecord, Checkpoint, Count, HostRecord, RecordTable, Records, Spent, Usage};
 use crate::policy::Rules;
 use crate::profile::HostKey;
 use crate::types::{Cost, Time};
@@ -100,7 +100,7 @@ impl Member {
             rules: rules.clone(),
             link: Link { member: id.max(1), ..Link::default() },
             own: RecordTable::new(rules),
-            seen: Account::default().usage(rules, Time::default()),
+            seen: AccountRecord::default().usage(rules, Time::default()),
             checkpoint: Checkpoint::default(),
             seen_leases: Leases::default(),
             seen_at: Time::default(),
@@ -143,7 +143,7 @@ impl Member {
     /// Otherwise a capped job is refused until the user has `stated` the account's spend.
     pub fn resume(
         &mut self,
-        shared: &mut Account,
+        shared: &mut AccountRecord,
         last: &Checkpoint,
         own_bill: Option<Cost>,
         stated: Option<Cost>,
@@ -186,7 +186,7 @@ impl Member {
     ///
     /// The spend during the outage is only reserved for now. If it were added, another member's
     /// higher figure from before the outage could overwrite it.
-    pub fn remind(&mut self, shared: &mut Account, now: Time) {
+    pub fn remind(&mut self, shared: &mut AccountRecord, now: Time) {
         self.restore(shared, now);
         let unreported = self.unreported().credits_at_most();
         if unreported > 0 {
@@ -195,7 +195,7 @@ impl Member {
     }
 
     /// Brings the store's account in line with all that this member knows.
-    pub fn reconcile(&mut self, shared: &mut Account, now: Time) {
+    pub fn reconcile(&mut self, shared: &mut AccountRecord, now: Time) {
         self.restore(shared, now);
         shared.spend(self.unreported());
         // `remind` must not lapse leases, because during an outage no member could renew them.
@@ -204,7 +204,7 @@ impl Member {
         }
     }
 
-    fn restore(&mut self, shared: &mut Account, now: Time) {
+    fn restore(&mut self, shared: &mut AccountRecord, now: Time) {
         let (member, tuning) = (self.link.member, self.rules.overall());
         // Check for a loss before restoring our own leases, which would hide it.
         shared.start_periods(tuning, now);
@@ -234,8 +234,8 @@ impl Member {
     /// Notes the records that the store has accepted.
     pub fn committed(
         &mut self,
-        mut account: Account,
-        hosts: impl IntoIterator<Item = (HostKey, Host)>,
+        mut account: AccountRecord,
+        hosts: impl IntoIterator<Item = (HostKey, HostRecord)>,
         now: Time,
     ) {
         self.link.cut_off_since = None;

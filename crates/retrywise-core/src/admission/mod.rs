@@ -33,18 +33,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-pub(crate) use self::bad_pages::{Advice, BadPage, BadPages, Finding};
+pub(crate) use self::bad_pages::{Advice, BadPage, BadPages, ClimbResult};
 use self::breaker::{HostBreaker, ProviderBreaker};
 use self::budget::Budget;
 pub use self::count::{Count, Spent};
+pub(crate) use self::free_blocks::BlockRuling;
 use self::free_blocks::FreeBlocks;
-pub(crate) use self::free_blocks::Ruling;
 pub(crate) use self::gate::{Ask, Permit, Refusal};
 pub use self::learned::Learned;
 pub(crate) use self::learned::{RouteRecord, Sections};
 use self::leases::Leases;
 pub use self::member::{Link, LostSpend, Member};
-pub(crate) use self::options::Options;
+pub(crate) use self::options::CallOptions;
 use self::pace::{DomainPace, Pace};
 pub(crate) use self::park::ParkState;
 pub(crate) use self::patience::Patience;
@@ -67,7 +67,7 @@ const SET_ASIDE_FOR: Duration = Duration::from_secs(60);
 
 /// What all the calls on one key share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Account {
+pub struct AccountRecord {
     leases: Leases,
     slots: Slots,
     turns: Turns,
@@ -103,7 +103,7 @@ pub struct Account {
 /// What the calls to one target host share. A pause or a park is rare, and is boxed so that
 /// the many healthy hosts take fewer cache lines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Host {
+pub struct HostRecord {
     budget: Budget,
     pause: Option<Box<Pause>>,
     /// A breaker for each price tier in use.
@@ -129,9 +129,9 @@ pub struct Host {
 #[derive(Debug)]
 pub struct Records<'a> {
     /// The account's record.
-    pub account: &'a mut Account,
+    pub account: &'a mut AccountRecord,
     /// The record of the call's own host.
-    pub host: &'a mut Host,
+    pub host: &'a mut HostRecord,
 }
 
 impl Records<'_> {
@@ -181,7 +181,7 @@ impl std::iter::Sum for Usage {
     }
 }
 
-impl Account {
+impl AccountRecord {
     /// A snapshot of the account's spend and slots.
     pub fn usage(&mut self, rules: &Rules, now: Time) -> Usage {
         self.catch_up(rules.overall(), now);
@@ -228,7 +228,7 @@ impl Account {
     }
 }
 
-impl Host {
+impl HostRecord {
     /// Whether forgetting this host would let a call through that should wait.
     pub(crate) fn is_held(&self, now: Time) -> bool {
         self.pause.as_ref().is_some_and(|pause| pause.is_live(now))
@@ -246,7 +246,7 @@ impl Host {
 
 /// Why the gate refuses a try for now.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Block {
+pub(crate) struct GateBlock {
     pub(crate) cause: Cause,
     /// When to look again.
     pub(crate) until: Time,
@@ -259,7 +259,7 @@ pub(crate) struct Block {
     pub(crate) gap: Option<Duration>,
 }
 
-impl Block {
+impl GateBlock {
     fn new(cause: Cause, since: Time, until: Time) -> Self {
         Self { cause, until, since, given_up: false, park: None, gap: None }
     }

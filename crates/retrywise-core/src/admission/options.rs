@@ -6,7 +6,7 @@ use super::Patience;
 
 /// What a caller may choose for one call, besides its policy.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Options {
+pub(crate) struct CallOptions {
     pub(crate) retries: u32,
     /// How long the call waits for a park or a pause. If this is set, there is no queue timeout.
     pub(crate) patience: Option<Patience>,

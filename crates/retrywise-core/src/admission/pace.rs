@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Block, Permit, Probe, Records};
+use super::{Ask, GateBlock, Permit, Probe, Records};
 use crate::profile::HostKey;
 use crate::types::{Cause, Time, Verdict};
 
@@ -22,9 +22,9 @@ impl Pace {
         Some(self.0? + gap?)
     }
 
-    fn check(self, cause: Cause, gap: Option<Duration>, now: Time) -> Result<(), Block> {
+    fn check(self, cause: Cause, gap: Option<Duration>, now: Time) -> Result<(), GateBlock> {
         let due = self.due(gap).filter(|&due| now < due);
-        due.map_or(Ok(()), |due| Err(Block { gap, ..Block::new(cause, now, due) }))
+        due.map_or(Ok(()), |due| Err(GateBlock { gap, ..GateBlock::new(cause, now, due) }))
     }
 
     fn after_a_try(self, gap: Option<Duration>, now: Time) -> Self {
@@ -43,18 +43,18 @@ pub(super) struct DomainPace {
 }
 
 impl Records<'_> {
-    pub(super) fn check_host_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+    pub(super) fn check_host_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), GateBlock> {
         let (gap, while_closed) = (self.host_gap(ask), self.gap_while_closed(ask));
         let turn = self.host_pace(ask).check(Cause::HostPaced, gap.max(while_closed), now);
         turn.map_err(|block| {
             // Poll, since any answer may show that the limit has lifted, and nothing wakes a paced
             // call.
             let poll = now.deadline(while_closed.map(Probe::poll_after));
-            Block { until: block.until.min(poll), gap, ..block }
+            GateBlock { until: block.until.min(poll), gap, ..block }
         })
     }
 
-    pub(super) fn check_account_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+    pub(super) fn check_account_pace(&self, ask: &Ask<'_>, now: Time) -> Result<(), GateBlock> {
         self.account.pace.check(Cause::AccountPaced, account_gap(ask), now)
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Block, Permit, Probe, is_default};
+use super::{Ask, GateBlock, Permit, Probe, is_default};
 use crate::policy::BreakerTuning;
 use crate::types::{Cause, Fix, Time, Verdict};
 
@@ -101,7 +101,7 @@ impl Park {
         waited_until: Option<Time>,
         ask: &Ask<'_>,
         now: Time,
-    ) -> Block {
+    ) -> GateBlock {
         let waited_until =
             ask.options.patience.map(|patience| patience.end(self.since)).or(waited_until);
         // No one gives up before a last probe, sent at the end of the wait, has failed.
@@ -112,7 +112,7 @@ impl Park {
             Probe::awaited(self.probe, now).unwrap_or(due + Probe::DELAY_PER_PROBE * ask.probes);
         let sample = ask.tuning.breaker.sample.filter(|_| self.symptom.is_free(ask.tuning.metered));
         let park = Some(ParkState { waited_until, symptom: self.symptom, sample, is_flaky: false });
-        Block { given_up, park, ..Block::new(cause, self.since, until) }
+        GateBlock { given_up, park, ..GateBlock::new(cause, self.since, until) }
     }
 
     pub(super) fn send_probe(&mut self, lease: u64, expires: Time) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Block, Permit, Probe};
+use super::{Ask, GateBlock, Permit, Probe};
 use crate::types::{Cause, Time};
 
 const LONGEST: Duration = Duration::from_secs(3600);
@@ -70,7 +70,7 @@ impl Pause {
         now < self.until
     }
 
-    pub(super) fn check(&self, cause: Cause, ask: &Ask<'_>, now: Time) -> Result<(), Block> {
+    pub(super) fn check(&self, cause: Cause, ask: &Ask<'_>, now: Time) -> Result<(), GateBlock> {
         let until = self.until + Probe::DELAY_PER_PROBE * ask.limited;
         if now < until {
             let given_up = ask.options.patience.is_some_and(|patience| {
@@ -78,10 +78,10 @@ impl Pause {
                 // A pause that ends soon after patience does is worth its last try.
                 self.renewed_by >= end || self.until > end + patience.length
             });
-            return Err(Block { given_up, ..Block::new(cause, self.since, until) });
+            return Err(GateBlock { given_up, ..GateBlock::new(cause, self.since, until) });
         }
         let awaited = Probe::awaited(self.probe, now);
-        awaited.map_or(Ok(()), |until| Err(Block::new(cause, self.since, until)))
+        awaited.map_or(Ok(()), |until| Err(GateBlock::new(cause, self.since, until)))
     }
 
     pub(super) fn let_through(&mut self, lease: u64, now: Time) {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::leases::Leases;
-use super::{Account, Member};
+use super::{AccountRecord, Member};
 use crate::types::{Cost, Time};
 
 /// The account's count, as a member last saw it. A job stores this between runs.
@@ -20,7 +20,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub(super) fn of(account: &Account) -> Self {
+    pub(super) fn of(account: &AccountRecord) -> Self {
         Self {
             spent: account.count.spent,
             period_ends: account.count.period_ends,
@@ -47,7 +47,7 @@ pub(super) struct Recovery {
     reported: Vec<u32>,
 }
 
-impl Account {
+impl AccountRecord {
     /// The start and the end of a recovery that is still waiting for members to report.
     pub(super) fn recovering(&self, now: Time) -> Option<(Time, Time)> {
         let at = self.count.recovery.as_ref()?.at;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Patience, Permit, is_default};
+use super::{GateBlock, Patience, Permit, is_default};
 use crate::policy::Tuning;
 use crate::types::{Cause, Fault, Fix, Signal, Time, Verdict};
 
@@ -53,12 +53,15 @@ impl Slots {
         tuning: &Tuning,
         patience: Option<Patience>,
         now: Time,
-    ) -> Result<(), Block> {
+    ) -> Result<(), GateBlock> {
         let since = self.refused.map_or(now, |(since, _)| since);
         if let (0, Some((_, latest)), Some(patience)) = (in_flight, self.refused, patience)
             && latest >= patience.end(since)
         {
-            return Err(Block { given_up: true, ..Block::new(Cause::PlanFull, since, now) });
+            return Err(GateBlock {
+                given_up: true,
+                ..GateBlock::new(Cause::PlanFull, since, now)
+            });
         }
         let allowed = self.allowed(tuning);
         let may_step = in_flight == allowed
@@ -68,7 +71,7 @@ impl Slots {
         if in_flight < allowed || now >= until {
             return Ok(());
         }
-        Err(Block::new(if allowed == 0 { Cause::PlanFull } else { Cause::Slot }, since, until))
+        Err(GateBlock::new(if allowed == 0 { Cause::PlanFull } else { Cause::Slot }, since, until))
     }
 
     /// Notes a try that has just been let through, making `in_flight` in all.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Account, Ask, Block, Link, Records, Refusal, Usage};
+use super::{AccountRecord, Ask, GateBlock, Link, Records, Refusal, Usage};
 use crate::policy::{Caps, Rules, Size};
 use crate::profile::Terms;
 use crate::types::{Cause, Cost, Money, Period, Time, Verdict};
@@ -27,7 +27,7 @@ impl Committed {
     }
 }
 
-impl Account {
+impl AccountRecord {
     /// This account's part of the overall caps: what is spent, and what is reserved.
     pub(crate) fn committed(&mut self, rules: &Rules, now: Time) -> Committed {
         self.catch_up(rules.overall(), now);
@@ -71,11 +71,11 @@ impl Records<'_> {
         }
         // Cut off from its store, a process cannot know what is left under the cap.
         if let Some(since) = ask.link.cut_off_since {
-            let waiting = Block::new(Cause::Spend, since, since + ask.link.grace());
+            let waiting = GateBlock::new(Cause::Spend, since, since + ask.link.grace());
             return Err(if now < waiting.until { waiting.into() } else { Refusal::SpendCap });
         }
         if let Some((since, until)) = self.account.recovering(now) {
-            return Err(Block::new(Cause::Spend, since, until).into());
+            return Err(GateBlock::new(Cause::Spend, since, until).into());
         }
         let most = self.worst_case(ask);
         self.check_caps(ask, (&ask.overall.caps, ask.elsewhere), most, Refusal::SpendCap, now)?;
@@ -112,9 +112,9 @@ impl Records<'_> {
         // A try in flight may turn out free, and leave room for this try. Poll if that try is
         // another account's, since its end does not wake this account's queue.
         match (elsewhere.has_reserved, has_reserved) {
-            (true, _) => Err(Block::new(Cause::Spend, now, now + Link::POLL).into()),
+            (true, _) => Err(GateBlock::new(Cause::Spend, now, now + Link::POLL).into()),
             (false, true) => {
-                Err(Block::new(Cause::Spend, now, account.leases.next_expiry()).into())
+                Err(GateBlock::new(Cause::Spend, now, account.leases.next_expiry()).into())
             }
             (false, false) => Err(refusal),
         }
@@ -138,7 +138,7 @@ impl Records<'_> {
         let Some(left) = ask.caps_bytes().then(|| self.bytes_left(ask, now)).flatten() else {
             return (most, None);
         };
-        let Account { page_bytes, leases, slots, .. } = &*self.account;
+        let AccountRecord { page_bytes, leases, slots, .. } = &*self.account;
         let room = left.saturating_sub(leases.reserved().bytes);
         let expected = page_bytes.unwrap_or(UNKNOWN_PAGE_BYTES).max(most.bytes);
         let bytes = expected.min(room).max(ask.options.needs_bytes);
@@ -177,7 +177,7 @@ impl Records<'_> {
     }
 
     fn note_bill(&mut self, terms: &Terms, credits: u64) {
-        let Account { surcharge, leases, .. } = self.account;
+        let AccountRecord { surcharge, leases, .. } = self.account;
         let excess = credits.saturating_sub(terms.price.most);
         surcharge.note(terms.host, excess);
         if excess > 0 {

@@ -12,11 +12,11 @@ use crate::profile::HostKey;
 pub(super) struct Surcharge {
     /// The most that a try has cost above its profile's worst case.
     credits: u64,
-    reach: Reach,
+    reach: Spread,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-enum Reach {
+enum Spread {
     #[default]
     Nowhere,
     /// One host has had a surcharge, and no other host has been billed since.
@@ -31,15 +31,17 @@ impl Surcharge {
     pub(super) fn note(&mut self, host: HostKey, excess: u64) {
         self.credits = self.credits.max(excess);
         self.reach = match (self.reach, excess) {
-            (Reach::Unknown(dear), 0) if dear != host => Reach::OneHost(dear),
-            (Reach::Nowhere, 1..) => Reach::Unknown(host),
-            (Reach::Unknown(dear) | Reach::OneHost(dear), 1..) if dear != host => Reach::ManyHosts,
+            (Spread::Unknown(dear), 0) if dear != host => Spread::OneHost(dear),
+            (Spread::Nowhere, 1..) => Spread::Unknown(host),
+            (Spread::Unknown(dear) | Spread::OneHost(dear), 1..) if dear != host => {
+                Spread::ManyHosts
+            }
             (reach, _) => reach,
         };
     }
 
     /// What a try on any host reserves on top of its price.
     pub(super) fn on_any_host(self) -> Option<u64> {
-        matches!(self.reach, Reach::Unknown(_) | Reach::ManyHosts).then_some(self.credits)
+        matches!(self.reach, Spread::Unknown(_) | Spread::ManyHosts).then_some(self.credits)
     }
 }

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Account, Host, Records};
+use super::{AccountRecord, HostRecord, Records};
 use crate::policy::Rules;
 use crate::profile::HostKey;
 use crate::types::Time;
@@ -10,9 +10,9 @@ use crate::types::Time;
 /// The records of one account and its hosts, in bounded memory. Put it behind a lock to share it.
 #[derive(Clone, Debug)]
 pub struct RecordTable {
-    account: Account,
+    account: AccountRecord,
     /// Boxed, or the table's spare room and each doubling of it would outweigh the records.
-    hosts: HashMap<HostKey, Box<Host>>,
+    hosts: HashMap<HostKey, Box<HostRecord>>,
     max_hosts: usize,
 }
 
@@ -20,11 +20,11 @@ impl RecordTable {
     /// An account that has done nothing yet.
     pub fn new(rules: &Rules) -> Self {
         let max_hosts = rules.overall().limits.hosts as usize;
-        Self { account: Account::default(), hosts: HashMap::new(), max_hosts }
+        Self { account: AccountRecord::default(), hosts: HashMap::new(), max_hosts }
     }
 
     /// The account's record.
-    pub fn account(&mut self) -> &mut Account {
+    pub fn account(&mut self) -> &mut AccountRecord {
         &mut self.account
     }
 

@@ -2,7 +2,7 @@
 //! until the gate has found out which it was.
 
 use super::{Call, Phase};
-use crate::admission::{Records, Ruling};
+use crate::admission::{BlockRuling, Records};
 use crate::types::{Action, Hold, Reason, Time};
 
 /// Whether a call takes its last free block for a real block or for a rate limit.
@@ -38,9 +38,9 @@ impl Call {
             return None;
         };
         match records.rule_on_a_block(&self.ask(), since, now) {
-            Ruling::Wait(wait) => Some(Action::Wait(Hold::backoff(wait))),
-            Ruling::Stands => Some(self.stop(Reason::Permanent)),
-            Ruling::Resend { is_a_test } => {
+            BlockRuling::Wait(wait) => Some(Action::Wait(Hold::backoff(wait))),
+            BlockRuling::Stands => Some(self.stop(Reason::Permanent)),
+            BlockRuling::Resend { is_a_test } => {
                 self.block = if is_a_test { BlockDoubt::Testing } else { BlockDoubt::None };
                 // The gate imposed this wait, so it uses up neither a retry nor the time limit.
                 (self.next_try_is_free, self.deadline) = (true, Time::NEVER);

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 
 use self::doubted_block::BlockDoubt;
 use self::park_wait::ParkWait;
-use crate::admission::{Ask, Committed, Link, Options, Patience, Permit, Records, Refusal};
+use crate::admission::{Ask, CallOptions, Committed, Link, Patience, Permit, Records, Refusal};
 use crate::classify::{FieldReader, LinkReader, PageUrl, Unwrapped, limit_headers};
 use crate::policy::{Rules, Statuses, Tuning};
 use crate::profile::{HostKey, Provider, Terms};
@@ -37,7 +37,7 @@ pub(crate) struct Call {
     /// None if the policy reads no fields from the page.
     pub(crate) fields: Option<Arc<FieldReader>>,
     links: Option<Arc<LinkReader>>,
-    pub(crate) options: Options,
+    pub(crate) options: CallOptions,
     /// The name of the route.
     pub(crate) route: Cow<'static, str>,
     pub(crate) link: Link,
@@ -91,7 +91,7 @@ impl Call {
 
     pub(crate) fn on_terms(rules: Rules, scope: Option<usize>, terms: Terms) -> Self {
         Self {
-            options: Options { retries: rules.tuning(scope).retries, ..Options::default() },
+            options: CallOptions { retries: rules.tuning(scope).retries, ..CallOptions::default() },
             route: rules.provider().name().into(),
             elsewhere: Committed::default(),
             rules,
@@ -140,7 +140,7 @@ impl Call {
         let has_its_own = self.options.retries != self.tuning().retries;
         let retries = if has_its_own { self.options.retries } else { new.options.retries };
         Self {
-            options: Options { retries, ..self.options },
+            options: CallOptions { retries, ..self.options },
             route: route.unwrap_or(new.route),
             url: self.url.clone(),
             fields: self.fields.clone(),

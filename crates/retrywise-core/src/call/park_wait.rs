@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::admission::{Block, ParkState};
+use crate::admission::{GateBlock, ParkState};
 use crate::policy::Tuning;
 use crate::types::{Cause, Time};
 
@@ -27,7 +27,7 @@ impl ParkWait {
     /// through its list.
     pub(super) fn deadline(
         &mut self,
-        block: &Block,
+        block: &GateBlock,
         ParkState { waited_until, symptom, .. }: ParkState,
         retries: std::ops::Range<u32>,
         tuning: &Tuning,

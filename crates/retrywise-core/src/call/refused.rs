@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Call, Phase};
-use crate::admission::{Block, Records};
+use crate::admission::{GateBlock, Records};
 use crate::policy::Tuning;
 use crate::types::{Action, Hold, Reason, Time, Turn};
 
@@ -21,8 +21,8 @@ impl Call {
         }
     }
 
-    pub(super) fn blocked(&mut self, block: Block, now: Time) -> Action {
-        let Block { cause, until, given_up, .. } = block;
+    pub(super) fn blocked(&mut self, block: GateBlock, now: Time) -> Action {
+        let GateBlock { cause, until, given_up, .. } = block;
         self.is_held_back = true;
         let is_held =
             self.options.requeues && !self.options.has_another_route && self.tries.is_empty();
@@ -45,7 +45,7 @@ impl Call {
 
     pub(super) fn wait_out(
         &mut self,
-        park: Block,
+        park: GateBlock,
         mut records: Records<'_>,
         turn: Turn,
         now: Time,
@@ -56,7 +56,7 @@ impl Call {
         self.retry_after = Some(park.until.since(now));
         let deadline = self.park_deadline(&park, now);
         if now < deadline {
-            wait(&Block { given_up: false, ..park }, deadline, now)
+            wait(&GateBlock { given_up: false, ..park }, deadline, now)
         } else if self.park.probes == 0
             && self.park.sample.is_none()
             && records.draw_sample(&park, self.terms.tier)
@@ -68,7 +68,7 @@ impl Call {
         }
     }
 
-    pub(super) fn park_deadline(&mut self, block: &Block, now: Time) -> Time {
+    pub(super) fn park_deadline(&mut self, block: &GateBlock, now: Time) -> Time {
         let Some(state) = block.park else { return now };
         let (retries, tuning) =
             (self.retries_made..self.options.retries, self.rules.tuning(self.scope));
@@ -107,8 +107,8 @@ impl Call {
     }
 }
 
-fn wait(block: &Block, deadline: Time, now: Time) -> Action {
-    let Block { cause, until, since, given_up, park, gap } = *block;
+fn wait(block: &GateBlock, deadline: Time, now: Time) -> Action {
+    let GateBlock { cause, until, since, given_up, park, gap } = *block;
     let wait = Some(until.min(deadline)).filter(|&at| at != Time::NEVER).map(|at| at.since(now));
     let sample = park.and_then(|park| park.sample).filter(|_| cause.is_about_the_host());
     let is_flaky = park.is_some_and(|park| park.is_flaky);

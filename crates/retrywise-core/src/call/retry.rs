@@ -5,7 +5,7 @@ use std::time::Duration;
 use rand::Rng;
 
 use super::{BlockDoubt, Call};
-use crate::admission::{Block, Options, Permit, Records};
+use crate::admission::{CallOptions, GateBlock, Permit, Records};
 use crate::policy::{RetryAfter, Tuning, uniform};
 use crate::types::{Charge, Fault, Fix, Reason, Signal, Time, Verdict};
 
@@ -24,7 +24,7 @@ impl Call {
         }
         self.worth_another_try(verdict)?;
         let no_retries = if verdict.is_a_block() { Reason::BadPage } else { Reason::Retries };
-        let Options { retries, requeues, .. } = self.options;
+        let CallOptions { retries, requeues, .. } = self.options;
         let plan_is_full = verdict.signal == Signal::Concurrency;
         // The scheduler requeues a failed probe or a full plan's refusal without using a retry.
         if requeues && (self.began_as_probe || plan_is_full) {
@@ -128,8 +128,9 @@ impl Call {
         if is_last {
             records.park_early(&self.ask(), verdict, now.since(permit.sent), now);
         }
-        let is_waited_out =
-            |it: &Block| !it.given_up && it.park.is_some_and(|last| last.waited_until.is_some());
+        let is_waited_out = |it: &GateBlock| {
+            !it.given_up && it.park.is_some_and(|last| last.waited_until.is_some())
+        };
         let mut parks = records.parks(&self.ask(), now);
         let Some(park) = parks.find(|park| permit.is_probe || is_waited_out(park)) else {
             return Ok(false);

@@ -1,4 +1,4 @@
-//! What a profile's tables can ask of an answer.
+//! Reads an API's answer, and tests it against the conditions in a profile's tables.
 
 use http::HeaderMap;
 
@@ -32,11 +32,11 @@ pub(super) struct Answer<'a> {
     pub(super) code: Option<String>,
     pub(super) reported: Reported,
     pub(super) terms: &'a Terms,
-    /// It should hold the target's answer.
+    /// The answer should be an envelope, with the site's answer inside.
     pub(super) is_an_envelope: bool,
-    /// That answer, if it can be read.
+    /// The site's answer, if it can be read from the envelope.
     pub(super) inside: Option<Unwrapped>,
-    /// Why it cannot.
+    /// Why the envelope cannot be read.
     pub(super) unreadable: Option<Unreadable>,
 }
 
@@ -131,7 +131,7 @@ impl Reporting {
         }
     }
 
-    /// The headers in which it reports on a page.
+    /// The headers in which the provider reports on a try.
     pub(super) fn headers(&self) -> impl Iterator<Item = &Header> {
         let Self { money, slots_limit, slots_remaining, request_id, final_url, .. } = self;
         let others = [money, slots_limit, slots_remaining, request_id, final_url];
@@ -156,7 +156,7 @@ fn is_like(code: &str, shape: &str) -> bool {
         && code.bytes().zip(start.unwrap_or(shape).bytes()).all(fits)
 }
 
-/// Rounded up, so that a fraction of a cent is not taken for nothing.
+/// Reads a number, rounded up so that a fraction of a cent does not count as free.
 fn number(text: &str) -> Option<u64> {
     let in_exponent_form =
         || text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);

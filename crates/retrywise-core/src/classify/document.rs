@@ -38,7 +38,7 @@ impl<'a> Document<'a> {
         if is_json { Self { text, found } } else { Self::default() }
     }
 
-    /// The value at one of the paths that it was read for, unless that is null.
+    /// The value at one of the `wanted` paths, unless the value is null.
     pub(super) fn get(&self, path: &Path) -> Option<Json<'_>> {
         self.all(path).last()
     }
@@ -63,7 +63,7 @@ impl<'a> Document<'a> {
     }
 }
 
-/// Finds the paths' ends within a value that their first `depth` steps have led to.
+/// Finds the values at `paths` inside `within`, which their first `depth` steps have led to.
 fn pick<'p, 't>(
     within: Json<'t>,
     paths: &[&'p Path],

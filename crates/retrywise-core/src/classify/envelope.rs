@@ -26,7 +26,8 @@ pub(crate) const TRANSFER_HEADERS: [&str; 6] = [
     "transfer-encoding",
 ];
 
-/// No site sends more, and each takes many times the bytes that it has in an envelope.
+/// The most headers read. No site sends more, and each costs far more memory than its bytes in
+/// JSON.
 const MOST_HEADERS: usize = 1000;
 
 /// What a driver gives its caller in place of an API's envelope.
@@ -37,13 +38,13 @@ pub struct Unwrapped {
     pub status: StatusCode,
     /// The target's headers, and those in which the API reports on the try.
     pub headers: HeaderMap,
-    /// The target's bytes. None if they are the body as it came.
+    /// The target's bytes. None if they are the answer's own body, unchanged.
     pub body: Option<Bytes>,
     /// The target's URL after redirects, if the envelope has it.
     pub final_url: Option<String>,
-    /// This is the envelope itself, which is no page, but may have been paid for.
+    /// The envelope could not be read, so this is the envelope itself. It may have been paid for.
     pub is_unreadable: bool,
-    /// The page's address, if that is all that the envelope has of it.
+    /// The page's address, if the envelope has only a link to the page.
     pub(crate) link: Option<String>,
 }
 
@@ -60,7 +61,7 @@ pub(super) struct Wrapped<'a> {
     pub(super) headers: &'a HeaderMap,
     pub(super) body: &'a [u8],
     pub(super) document: &'a Document<'a>,
-    /// The page that it links to.
+    /// The downloaded page, if the envelope only links to it.
     pub(super) download: Option<&'a [u8]>,
     /// What the request asks for besides the page.
     pub(super) outputs: &'a [&'static Path],
@@ -79,7 +80,8 @@ impl Unwrapped {
         }
     }
 
-    /// Some APIs repeat a key. A page is the user's data, and stays as it came.
+    /// Blanks secrets in the headers and in an error's body, since some APIs repeat a key. A page
+    /// is the user's data, and stays unchanged.
     pub fn redact(&mut self, secrets: &Secrets) {
         secrets.redact_headers(&mut self.headers);
         let is_a_page = self.status.is_success() && !self.is_unreadable;
@@ -124,7 +126,8 @@ impl Envelope {
         let listed = field(&self.headers).map(headers_in);
         let mut headers = without_transfer_headers(listed.unwrap_or_default());
         set(&mut headers, CONTENT_TYPE.as_str(), text(&self.content_type).as_deref());
-        // No site may speak for the API.
+        // Replace any of the API's own headers that the site has set, so that it cannot fake a
+        // cost.
         for name in reporting.headers() {
             headers.remove(name.as_str());
             set(&mut headers, name.as_str(), name.text_in(outer));
@@ -147,7 +150,7 @@ impl Envelope {
         let found = self.body.iter().find_map(|content| Some((content, content.find(document)?)));
         let page = found.map(|(content, value)| content.read(value, download, headers));
         match page.transpose() {
-            // An error's status says enough.
+            // An error page is not worth downloading, since its status says enough.
             Err(Unreadable::Link(_)) if !status.is_success() => Ok(Bytes::new()),
             Err(why) => Err(why),
             Ok(page) if !has_a_page => Ok(page.unwrap_or_default()),
@@ -215,7 +218,7 @@ fn final_status(text: &str) -> Option<StatusCode> {
     text.parse().ok().filter(|status: &StatusCode| !status.is_informational())
 }
 
-/// From a list of `name` and `value`, or from an object whose values are texts or lists of them.
+/// Reads headers from a list of `name` and `value`, or from an object of texts or lists of texts.
 fn headers_in(listed: Json<'_>) -> HeaderMap {
     let mut pairs = Vec::new();
     let mut add = |name: &str, value: Json<'_>| {
@@ -247,7 +250,7 @@ fn without_transfer_headers(mut headers: HeaderMap) -> HeaderMap {
 fn set(headers: &mut HeaderMap, name: &str, value: Option<&str>) {
     let value = value.and_then(|value| HeaderValue::try_from(value).ok());
     if let (Ok(name), Some(value)) = (HeaderName::try_from(name), value) {
-        // Only a full map refuses it, and a page is worth more than a header.
+        // This fails only if the map is full, and losing a header is better than losing the page.
         let _ = headers.try_insert(name, value);
     }
 }

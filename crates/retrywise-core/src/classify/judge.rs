@@ -17,7 +17,8 @@ use crate::types::{
 const GATEWAY_PREFIX: &str = "retrywise_";
 
 impl Provider {
-    /// The verdict and, for an envelope, what its caller gets in place of that.
+    /// The verdict on an outcome and, if the answer is an envelope, what the caller gets in its
+    /// place.
     pub(crate) fn judge(
         self,
         outcome: Outcome<'_>,
@@ -65,9 +66,9 @@ impl Profile {
         let is_the_gateways = self.api.is_some() && answer.is_our_gateways();
         let code = answer.code.clone();
         if !is_the_gateways && self.is_targets_own(answer) {
-            // A site that is out of quota will not be back within a call.
+            // A site whose quota is spent will not recover within one call.
             let is_spent = answer.status == 429 && code.as_deref() == Some("insufficient_quota");
-            let verdict = judge_as_a_sites(if is_spent { 400 } else { answer.status });
+            let verdict = judge_site_status(if is_spent { 400 } else { answer.status });
             let free_to_retry = verdict.fix == Fix::Transient && answer.reported == Reported::Free;
             if answer.terms.wanted_statuses.contains(&answer.status) && !free_to_retry {
                 return Verdict { charge: Charge::Yes, code, ..Verdict::success() };
@@ -83,7 +84,7 @@ impl Profile {
         }
         match (row, &answer.inside) {
             (Some(Row { fix: Ruling::Site, charged, .. }), Some(inside)) => {
-                Verdict { charge: *charged, ..judge_as_a_sites(inside.status.as_u16()) }
+                Verdict { charge: *charged, ..judge_site_status(inside.status.as_u16()) }
             }
             (Some(row), _) => Verdict { code, ..row.verdict() },
             (None, _) => Verdict { code, ..judge_without_a_row(answer.unreadable.as_ref()) },
@@ -126,8 +127,9 @@ fn judge_without_a_row(unreadable: Option<&Unreadable>) -> Verdict {
     Verdict { charge, advice, ..Verdict::new(Fix::Permanent, fault, meaning) }
 }
 
-/// By the table of `direct`, less its rows about a proxy and a quota, which are not ours here.
-fn judge_as_a_sites(status: u16) -> Verdict {
+/// Judges a site's status by the table of `direct`. That table's rows about a proxy's or a site's
+/// account are skipped, since neither is the account with this API.
+fn judge_site_status(status: u16) -> Verdict {
     let mut rows = Provider::DIRECT.profile().rows.iter();
     let covers =
         |row: &Row| row.when.status.as_ref().is_none_or(|statuses| statuses.contains(status));
@@ -142,7 +144,7 @@ impl Answer<'_> {
             && self.reported == Reported::Nothing
     }
 
-    /// No row can make a page of an envelope that cannot be read.
+    /// Whether a row applies to this answer. A success row never applies to an unreadable envelope.
     fn fits(&self, row: &Row) -> bool {
         let has_what_it_needs = match row.fix {
             Ruling::Site => self.inside.is_some(),
@@ -152,10 +154,11 @@ impl Answer<'_> {
         has_what_it_needs && self.passes(&row.when)
     }
 
-    /// What stands in for an envelope. Only a success may look like a page, so any other 2xx
-    /// becomes a 502 if it was free, and otherwise a failure whose answer is kept.
+    /// What the caller gets in place of an envelope. Only a success may look like a page, so any
+    /// other 2xx becomes a 502 if it was free, and otherwise a failure whose answer is kept.
     fn unwrap(&mut self, body: &[u8], verdict: &mut Verdict) -> Option<Unwrapped> {
-        // Outside an envelope these are the API's own, and a caller would take them for the site's.
+        // Outside an envelope a 404 or 410 is the API's own, and a caller would mistake it for the
+        // site's.
         let seems_missing = self.terms.is_wrapped && matches!(self.status, 404 | 410);
         if seems_missing && verdict.fault == Fault::Request {
             return Some(Unwrapped::as_it_came(StatusCode::BAD_GATEWAY, self.headers, body));
@@ -206,7 +209,7 @@ impl Statuses {
         } else if self.free.contains(&status) {
             verdict.charge = Charge::No;
         }
-        // It would not be retried, so calling it a failure would only lose it.
+        // A paid page would not be retried, so calling it a failure would only lose it.
         let is_a_paid_page = || {
             verdict.fix == Fix::Success
                 && bill(verdict.charge, reported, terms.price).0 == Charge::Yes
@@ -214,7 +217,8 @@ impl Statuses {
         if self.retried.contains(&status) && !is_a_paid_page() {
             (verdict.fix, verdict.signal) = (Fix::Transient, verdict.signal.if_retried());
         } else if self.finals.contains(&status) {
-            // A refusal for want of slots must not pass for a spent account.
+            // A concurrency refusal that is made final must not look like a problem with the
+            // account.
             if verdict.signal == Signal::Concurrency {
                 (verdict.fault, verdict.signal) = (Fault::Request, Signal::None);
             }

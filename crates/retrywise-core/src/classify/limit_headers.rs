@@ -11,12 +11,12 @@ use super::retry_after;
 use crate::policy::Statuses;
 use crate::types::{Fault, Fix, Outcome, Seen, Signal, Time, Verdict, parse_duration};
 
-/// As a wait this would be 31 years, so from here on a number is a Unix time.
+/// A number at least this large is a Unix time, since as a wait it would be 31 years.
 const UNIX_SECONDS: Duration = Duration::from_secs(1_000_000_000);
 const UNIX_MILLISECONDS: Duration = Duration::from_secs(1_000_000_000_000);
 
-/// Gives a transient verdict the wait that a limit's headers name, and makes a rate limit of a
-/// site's 403 that names one.
+/// Gives a transient verdict the wait that the rate-limit headers name. A site's 403 that names a
+/// wait becomes a rate limit.
 pub(crate) fn amend(
     verdict: Verdict,
     outcome: Outcome<'_>,

@@ -12,10 +12,11 @@ use crate::profile::Terms;
 use crate::profile::json::Json;
 use crate::profile::values::Path;
 
-/// Tells such an object from a site's own JSON, wherever it has been stored.
+/// The content type that tells this object from a site's own JSON, wherever it has been stored.
 const LABEL: &str = "application/json; retrywise=outputs";
 
-/// The object, for which `headers` are relabelled. None if the API has left an output out.
+/// Builds the object, and sets its content type in `headers`. None if the API has left an output
+/// out.
 pub(super) fn pack(
     outputs: &[&Path],
     document: &Document<'_>,
@@ -39,7 +40,7 @@ pub(super) fn pack(
     Some(format!("{{{}}}", members.join(",")).into())
 }
 
-/// If this answer is such an object, the page within it, for the page checks.
+/// The page inside a packed object, for the page checks. None if the answer is not such an object.
 pub(super) fn page_within(headers: &HeaderMap, body: &[u8]) -> Option<(HeaderMap, Vec<u8>)> {
     if !is_labelled(headers) {
         return None;

@@ -13,7 +13,7 @@ pub(super) fn read(headers: &HeaderMap, now: Time) -> Option<Duration> {
     values.flat_map(|value| waits(value, sent(headers, now))).max().filter(|wait| !wait.is_zero())
 }
 
-/// When the answer was sent. The server's own clock, where it gives it, makes a skewed one harmless.
+/// When the answer was sent. Using the server's `Date`, where there is one, cancels any clock skew.
 pub(super) fn sent(headers: &HeaderMap, now: Time) -> Time {
     headers.get(DATE).and_then(|value| date(value.to_str().ok()?)).unwrap_or(now)
 }

@@ -13,7 +13,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(86_400);
 pub struct Robots(robotxt::Robots);
 
 impl Robots {
-    /// A copy stands for this long.
+    /// A copy of a robots.txt is used for this long.
     pub const CURRENT_FOR: Duration = Duration::from_secs(86_400);
     /// No more of a file than this is read.
     pub const MOST_BYTES: u64 = 500 << 10;
@@ -23,7 +23,7 @@ impl Robots {
         url.join("/robots.txt").ok().map(String::from)
     }
 
-    /// Any bytes will do: what is not a rule is passed over.
+    /// Parses a robots.txt. This never fails, since anything that is not a rule is skipped.
     pub fn parse(file: &[u8]) -> Self {
         Self(robotxt::Robots::parse(file, AGENT))
     }

@@ -68,10 +68,10 @@ struct Rehearsal<'a> {
     now: Time,
 }
 
-type Held = Option<(Cause, Option<Duration>)>;
+type HoldAndWait = Option<(Cause, Option<Duration>)>;
 
 impl Rehearsal<'_> {
-    fn first_try(&self, mut draw: Draw) -> (Result<Duration, Reason>, Held) {
+    fn first_try(&self, mut draw: Draw) -> (Result<Duration, Reason>, HoldAndWait) {
         let (mut call, mut table) = (self.fetch.call().clone(), RecordTable::new(self.rules));
         let (host, now) = (call.host(), self.now);
         // A call that the gate refuses gives its reason again when it is settled.

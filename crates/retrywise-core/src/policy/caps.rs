@@ -13,7 +13,8 @@ pub(crate) struct Caps {
     pub(crate) credits: Option<u64>,
     pub(crate) bytes: Option<Size>,
     pub(crate) cost: Option<Money>,
-    /// A month's day is in `renews_on`, which may be set before or after it.
+    /// How often the caps reset. For a month, the day is in `renews_on`, which may be set in either
+    /// order.
     pub(super) period: Option<Period>,
     pub(super) renews_on: u32,
 }
@@ -76,12 +77,12 @@ impl Value for Period {
 /// The `ledger` setting.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum LedgerSetting {
-    /// The one in the user's state folder, if a cap must outlive its process.
+    /// The ledger in the user's state folder, if a cap must outlive its process.
     #[default]
     Auto,
-    /// None at all.
+    /// No ledger.
     Off,
-    /// This file.
+    /// The ledger in this file.
     File(String),
 }
 
@@ -112,8 +113,8 @@ impl Policy {
         self.with("ledger", file.as_ref().display().to_string())
     }
 
-    /// Has a policy file's `ledger` be relative to that file's folder. Were it relative to the
-    /// process's, a start from another folder would count from 0.
+    /// Resolves a policy file's `ledger` against that file's folder. If it were relative to the
+    /// working directory, a start from another folder would count from 0.
     pub(super) fn anchor_ledger(&mut self, folder: &Path) {
         for setting in self.settings.iter_mut().filter(|setting| setting.key == "ledger") {
             if let Ok(LedgerSetting::File(file)) = LedgerSetting::read(setting.value.trim())
@@ -161,7 +162,8 @@ impl Rules {
         self.all_caps().filter(|caps| caps.are_set()).map(Caps::period)
     }
 
-    /// For one account's rules: since when the caps over all accounts count, and since when its own do.
+    /// For one account's rules: when the overall caps' period began, and when that of its own caps
+    /// began.
     pub fn counted_from(&self, now: Time) -> [Time; 2] {
         self.overall().both_caps().map(|caps| caps.counted_from(now))
     }

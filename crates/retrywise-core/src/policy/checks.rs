@@ -5,7 +5,7 @@ use dom_query::Matcher;
 
 use super::value::Value;
 
-/// The selector's parser is recursive.
+/// A bound on a selector's length, since its parser is recursive.
 const LONGEST_SELECTOR: usize = 500;
 
 /// What a successful answer must pass to count as a page.
@@ -17,7 +17,8 @@ pub(crate) struct Checks {
     pub(crate) reject_text: Vec<Phrase>,
     pub(crate) missing_text: Vec<Phrase>,
     pub(crate) missing_selector: Vec<Selector>,
-    /// The links that a job follows. A page that has any is a list, and is spared `expect_*`.
+    /// The selectors of the links to follow. A page with such links is a listing, and need not pass
+    /// `expect_*`.
     pub(crate) follow: Vec<Selector>,
 }
 
@@ -31,7 +32,8 @@ impl Checks {
         !(self.expect_text.is_empty() && self.expect_selector.is_empty())
     }
 
-    /// Whether a refresh that has lost its fields is a bad page. The user's own check knows better.
+    /// Whether a refreshed page that has lost its fields is a bad page. An `expect_*` check
+    /// overrides this.
     pub(crate) fn insist_on_fields(&self) -> bool {
         self.detect_blocks && !self.expect_anything()
     }
@@ -68,7 +70,7 @@ pub(super) fn is_list_of_texts(key: &str) -> bool {
         .contains(&key)
 }
 
-/// Such a list, as its setting reads it.
+/// Writes a list of texts in the form that such a setting reads.
 pub(super) fn list_of_texts(items: impl IntoIterator<Item = impl Into<String>>) -> String {
     toml::Value::from(items.into_iter().map(Into::into).collect::<Vec<String>>()).to_string()
 }
@@ -100,7 +102,7 @@ impl Value for Phrase {
 pub(crate) struct Selector {
     pub(crate) text: String,
     pub(crate) matcher: Matcher,
-    /// Those between its commas, if it has several.
+    /// The selectors between the commas, if there are several.
     parts: Vec<Self>,
 }
 

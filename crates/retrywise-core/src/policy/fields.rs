@@ -10,11 +10,11 @@ use super::options::quoted;
 use super::schema::Schema;
 use super::value::Value;
 
-/// For one host, besides its schema's.
+/// The most fields for one host, besides its schema's.
 const MOST_FIELDS: usize = 100;
 const LONGEST_NAME: usize = 100;
 const LONGEST_SOURCE: usize = 500;
-/// The JSONPath parser's time doubles, and more, with each bracket inside another.
+/// A bound on nesting, since the JSONPath parser's time more than doubles with each level.
 const DEEPEST_BRACKETS: i32 = 5;
 
 /// All that is read from one host's pages. Clones are cheap.
@@ -34,7 +34,7 @@ pub(crate) struct Field {
     /// The source as it was written.
     text: String,
     pub(crate) source: Source,
-    /// It gives a list, however many matches there are.
+    /// The field's value is a list, however many matches there are.
     pub(crate) is_a_list: bool,
 }
 
@@ -102,7 +102,7 @@ impl Value for OwnFields {
         Ok(Self(Arc::new(fields.collect::<Result<_, String>>()?)))
     }
 
-    /// They add to those that a lower layer has, and replace any of the same name.
+    /// These fields add to a lower layer's fields, and replace any of the same name.
     fn lay_over(self, lower: &mut Self) -> Result<(), String> {
         let all = Arc::make_mut(&mut lower.0);
         for field in Arc::unwrap_or_clone(self.0) {
@@ -199,7 +199,8 @@ fn json_path(text: &str) -> Result<JsonPath, String> {
     })
 }
 
-/// Whether it has a wildcard, a filter, a slice, a union or a descent. RFC 9535 calls the rest singular.
+/// Whether a JSONPath has a wildcard, a filter, a slice, a union or a descent. RFC 9535 calls other
+/// paths singular.
 fn may_match_several(json_path: &str) -> bool {
     let marks: String = outside_quotes(json_path).collect();
     marks.contains(['*', '?', ':', ',']) || marks.contains("..")

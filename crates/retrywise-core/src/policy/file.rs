@@ -61,7 +61,7 @@ impl Reader<'_> {
     ) -> Result<(), PolicyError> {
         let mut entries: Vec<_> = table.iter().collect();
         if prefix == "fields." {
-            // A table has no order, and these become columns.
+            // A TOML table has no order, so sort by position: the fields become columns.
             entries.sort_by_key(|(key, _)| key.span().start);
         }
         for (key, value) in entries {
@@ -112,7 +112,7 @@ impl Reader<'_> {
             let section = self.section(account, name.span().start, FORM)?;
             self.policy.accounts.push(Section { name: name.get_ref().to_string(), ..section });
         }
-        // A table has no order, and the first account is the first choice.
+        // A TOML table has no order, so sort by line: the first account is the first choice.
         self.policy.accounts.sort_by_key(|section| section.line);
         Ok(())
     }

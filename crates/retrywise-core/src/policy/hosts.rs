@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-/// Each name once, the longest first. A host's place here is its scope.
+/// Each host name once, the longest first. A name's index here is its scope.
 #[derive(Debug)]
 pub(super) struct HostNames(Vec<String>);
 
@@ -22,8 +22,8 @@ impl HostNames {
         self.0.binary_search_by_key(&order(name), |known| order(known)).ok()
     }
 
-    /// The names that `host`, with or without its port, is or lies under. The least is the most
-    /// specific.
+    /// The scopes of the names that match `host` or a parent domain, with or without its port. The
+    /// lowest scope is the most specific.
     pub(super) fn covering(&self, host: &str) -> impl Iterator<Item = usize> {
         let forms = [Some(host), host.rsplit_once(':').map(|(name, _port)| name)];
         // Most policies name no host, and this runs for every call.

@@ -5,7 +5,7 @@ use super::options::quoted;
 use super::value::Value;
 use crate::types::{Identity, Request, standard_url};
 
-/// The name of a query parameter, or with a final `*` the start of some.
+/// The name of a query parameter, or a prefix of names if it ends in `*`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ParamName(pub(crate) String);
 
@@ -19,7 +19,7 @@ impl Value for ParamName {
     fn read(text: &str) -> Result<Self, String> {
         let before_the_star = text.strip_suffix('*').unwrap_or(text);
         if text.is_empty() || before_the_star.contains(['?', '&', '=', '#', '*']) {
-            // It is not repeated, as it may have a value that is secret.
+            // Do not repeat the text, since it may include a secret value.
             return Err("give a parameter's name alone, such as ref or utm_*".to_owned());
         }
         Ok(Self(text.to_owned()))
@@ -31,12 +31,12 @@ impl Value for ParamName {
 }
 
 impl Rules {
-    /// The same for two requests only if they ask for the same page.
+    /// A hash that is equal for two requests only if they ask for the same page.
     pub fn identity(&self, request: &Request) -> Identity {
         request.identity_with_url(&self.standard_url(request))
     }
 
-    /// The same for all spellings of the request's URL.
+    /// The request's URL in a form that is equal for all its spellings.
     pub fn standard_url(&self, request: &Request) -> String {
         let ignored = self.ignored_params(request);
         let is_ignored = |name: &str| ignored.iter().any(|param| param.matches(name));
@@ -45,7 +45,8 @@ impl Rules {
         standard_url(request.url(), is_ignored, may_render)
     }
 
-    /// None for a sitemap, whose parameters tell one part of a list from another.
+    /// The parameters to ignore. A sitemap has none, since its parameters select a part of the
+    /// list.
     pub(crate) fn ignored_params(&self, request: &Request) -> &[ParamName] {
         match request.is_sitemap() {
             true => &[],

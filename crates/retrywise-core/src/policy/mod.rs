@@ -71,7 +71,7 @@ pub struct Policy {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Setting {
-    /// A lower layer yields to a higher one, whatever host it is for.
+    /// A higher layer overrides a lower layer, even if the lower setting is for a specific host.
     layer: i32,
     host: Option<String>,
     key: &'static str,
@@ -210,8 +210,8 @@ impl Policy {
         self.with("missing_selector", list_of_texts(selectors))
     }
 
-    /// The provider in whose words requests are written: the one given, unless the accounts are all
-    /// another's.
+    /// The provider whose parameter names requests use: `given`, unless every account is another
+    /// provider's.
     #[doc(hidden)]
     pub fn dialect(&self, given: Provider) -> Provider {
         self.providers().find(|&known| known == given).or(self.providers().next()).unwrap_or(given)
@@ -281,7 +281,7 @@ impl Policy {
         Self { preset: self.preset.or(lower.preset), ..self }
     }
 
-    /// A typed value can still be impossible; [`Rules::new`] reports that.
+    /// Adds a setting unchecked. If its value is impossible, [`Rules::new`] reports that.
     fn with(mut self, key: &'static str, value: String) -> Self {
         self.settings.push(Setting { layer: 0, host: None, key, value, line: None });
         self

@@ -8,7 +8,7 @@ use super::file::as_text;
 use super::value::Value;
 use crate::profile::Neutral;
 
-/// Neutral options, and parameters in a provider's own words.
+/// The options that work with every provider, and parameters under a provider's own names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RequestOptions {
     pub(crate) js_render: Option<bool>,
@@ -65,7 +65,7 @@ impl Value for Params {
     }
 }
 
-/// A TOML string on one line, which will do for a key too. JSON's escapes are all TOML's.
+/// A TOML string on one line, which is also valid as a key. Every JSON escape is valid in TOML.
 pub(crate) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
 }

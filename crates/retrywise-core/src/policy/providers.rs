@@ -9,8 +9,8 @@ use crate::profile::{Endpoint, Provider};
 use crate::types::secrets::blank_address;
 
 impl Policy {
-    /// Reads the provider files that its accounts name, from this folder on. The caller opens them.
-    /// Its ledger is found from there too.
+    /// Reads the provider files that the policy's accounts name, with `open`. Their paths, and the
+    /// ledger's, are relative to `folder`.
     #[doc(hidden)]
     pub fn with_provider_files<R: Read>(
         mut self,
@@ -26,13 +26,14 @@ impl Policy {
             };
             let path = folder.join(&*given);
             *file = Some(Provider::read(&path, &open).or_else(|why| refuse(*line, why))?);
-            // So that the policy, once shown and saved elsewhere, still finds it.
+            // Store the full path, so that the policy still finds the file if it is shown and saved
+            // elsewhere.
             *given = path.display().to_string();
         }
         Ok(self)
     }
 
-    /// The providers of its `[accounts]`, as far as they can be read.
+    /// The providers of the policy's `[accounts]`, skipping any that cannot be read.
     #[doc(hidden)]
     pub fn providers(&self) -> impl Iterator<Item = Provider> {
         self.accounts.iter().filter_map(|account| account.provider().ok())

@@ -11,10 +11,10 @@ const LONGEST_GAP: Duration = Duration::from_secs(86_400);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Rate {
-    /// Of a try.
+    /// The tries in each `per`, in thousandths of a try.
     thousandths: u64,
     per: Duration,
-    /// Between two tries.
+    /// The time between two tries.
     pub(crate) gap: Duration,
 }
 

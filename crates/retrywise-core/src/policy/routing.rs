@@ -9,10 +9,11 @@ use super::{Caps, Policy, PolicyError, Preset, Rules, Setting, Tuning, refuse};
 use crate::profile::{Endpoint, EndpointError, Provider, TIERS};
 use crate::types::{Request, Tariff};
 
-/// A fetch keeps a bit for each route.
+/// A fetch keeps a bit for each route in a `u64`.
 const MAX_ROUTES: usize = 64;
 const MAX_ACCOUNTS: usize = MAX_ROUTES / TIERS.len();
-/// Offline, a proxy need not be set. Its account must still not pass for one that has none.
+/// Stands in for an unset proxy when offline, so that its account's cache keys still differ from
+/// those of an account with no proxy.
 const UNKNOWN_PROXY: &str = "http://unknown.invalid";
 const ADDRESS_KEYS: [&str; 4] = ["provider", "key_variable", "base_url", "proxy_variable"];
 /// The settings that an account may have of its own, besides caps.
@@ -25,7 +26,7 @@ pub(super) struct Section {
     pub(super) line: usize,
     /// Each key, with its value and its line.
     pub(super) entries: Vec<(String, String, usize)>,
-    /// What its `provider` names, if that is a file and has been read.
+    /// The provider read from the file that `provider` names, if it names a file.
     pub(super) file: Option<Provider>,
 }
 
@@ -42,7 +43,7 @@ pub(crate) struct Route {
     pub(crate) name: Cow<'static, str>,
     pub(crate) account: usize,
     pub(crate) options: RequestOptions,
-    /// The file lists it, as opposed to its being made of an account or a tier.
+    /// The policy file lists this route. Otherwise it is implied by an account or a tier.
     pub(crate) is_listed: bool,
 }
 
@@ -62,7 +63,8 @@ impl Section {
             .map(|(_, value, line)| (&**value, *line))
     }
 
-    /// The entries other than `own`, as settings above all others. Only those `allowed` may be.
+    /// Turns the entries other than `own` into settings of the highest layer. Refuses keys not
+    /// `allowed`.
     fn settings(
         &self,
         own: &[&str],
@@ -101,7 +103,7 @@ impl NamedAccount {
         let mut variables =
             ["key_variable", "proxy_variable"].into_iter().filter_map(|key| section.get(key));
         if let Some((_, at)) = variables.find(|(name, _)| name.is_empty() || !is_a_name(name)) {
-            // It is not repeated, as it may be the key itself.
+            // Do not repeat the value, since it may be the key itself.
             return refuse(at, "give the name of an environment variable, such as SPARE_KEY");
         }
         if let Some((url, at)) = section.get("base_url") {
@@ -125,23 +127,23 @@ impl NamedAccount {
         Ok(account)
     }
 
-    /// Its name in the file.
+    /// The account's name in the file.
     pub fn name(&self) -> &str {
         &self.section.name
     }
 
-    /// The rules for its provider.
+    /// The rules for the account's provider.
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
 
-    /// The environment variables that hold its key or its proxy.
+    /// The environment variables that hold the account's key or its proxy.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.key_variable().into_iter().chain(self.value("proxy_variable"))
     }
 
-    /// Its endpoint and its proxy's URL, from the environment. `given` is a provider and a key that
-    /// the caller has of its own, which stands in for that provider's usual variable.
+    /// The account's endpoint and its proxy's URL, from the environment. `given` is a provider and
+    /// a key from the caller, which is used in place of that provider's usual variable.
     pub fn connect(
         &self,
         environment: impl Fn(&str) -> Option<String>,
@@ -152,7 +154,7 @@ impl NamedAccount {
         let read = |variable: &str| match environment(variable)
             .filter(|value| !value.trim().is_empty())
         {
-            // A key in a variable's place would be repeated here; keys are seldom in capitals.
+            // A name with lower-case letters may be a key pasted by mistake, so do not repeat it.
             None if variable.contains(char::is_lowercase) => {
                 refuse(*line, format!("the variable that the account {name:?} names is not set"))
             }
@@ -189,7 +191,8 @@ impl NamedAccount {
         format!("{} for the account {:?}", self.rules.needs_a_price(), self.name())
     }
 
-    /// A site that is reached with no proxy costs nothing.
+    /// Whether the account costs money but has no price. A direct account with no proxy costs
+    /// nothing.
     fn lacks_a_price(&self) -> bool {
         let is_free = !self.rules.provider().is_api() && self.value("proxy_variable").is_none();
         !is_free && self.rules.tariff() == Tariff::default()
@@ -314,7 +317,7 @@ impl Rules {
         (0..self.named_accounts().len().max(1)).map(|account| self.of_account(account))
     }
 
-    /// The name of each account. With no `[accounts]`, the one is named for its provider.
+    /// The name of each account. With no `[accounts]`, the only account is named for its provider.
     pub fn account_names(&self) -> impl Iterator<Item = &str> {
         let own = self.named_accounts().is_empty().then(|| self.provider().name());
         self.named_accounts().iter().map(NamedAccount::name).chain(own)

@@ -16,7 +16,8 @@ use super::{Caps, Policy, PolicyError, Preset, RequestOptions, Setting, Size, Tu
 use crate::profile::{Endpoint, EndpointError, HostKey, Provider};
 use crate::types::{Request, RequestError, Tariff, show_size};
 
-/// Each host has its own copy of what it inherits, so a long list counts once for every host.
+/// A bound on all hosts' values together. Each host copies what it inherits, so a long list counts
+/// once for every host.
 const MAX_BYTES_IN_FORCE: usize = 32 << 20;
 
 /// A policy resolved for one provider and checked. Calls start here. Clones are cheap.
@@ -29,7 +30,7 @@ struct Resolved {
     preset: Preset,
     overall: Tuning,
     names: HostNames,
-    /// In the order of their names.
+    /// Each host's values, in the order of `names`.
     hosts: Vec<Tuning>,
     shortest_timeout: Duration,
     /// Some host's settings add to its requests.
@@ -83,8 +84,8 @@ impl Resolved {
 }
 
 impl Rules {
-    /// Resolves a policy for a provider. If the policy has accounts, this is only the provider in
-    /// whose words requests are written.
+    /// Resolves a policy for a provider. If the policy has accounts, `provider` only says whose
+    /// parameter names the requests use.
     pub fn new(provider: Provider, policy: &Policy) -> Result<Self, PolicyError> {
         let mut resolved = Resolved::new(provider, policy)?;
         resolved.routing = Routing::new(provider, policy, resolved.overall.escalate)?;
@@ -93,7 +94,7 @@ impl Rules {
         Ok(rules)
     }
 
-    /// For one of a policy's accounts, with the settings for its own caps.
+    /// The rules for one of a policy's accounts, with the settings for that account's own caps.
     pub(super) fn unrouted(
         provider: Provider,
         policy: &Policy,
@@ -155,7 +156,8 @@ impl Rules {
         self.0.shortest_timeout
     }
 
-    /// Whether a bulk run listens to every try until the provider's own limit.
+    /// Whether a bulk run waits for every try until the provider's own limit, even past the
+    /// timeout.
     pub fn keeps_late(&self) -> bool {
         self.overall().keep_late && self.0.hosts.iter().all(|tuning| tuning.keep_late)
     }
@@ -247,7 +249,7 @@ impl Rules {
         self.write_toml(|_| String::new())
     }
 
-    /// The file, with the comments that `notes` gives for each scope at its head.
+    /// Writes the policy file. `notes` gives the comments at the head of each scope.
     pub(crate) fn write_toml(&self, notes: impl Fn(Option<usize>) -> String) -> String {
         let mut text = format!("{}preset = {}\n", notes(None), self.0.preset.toml());
         for key in KEYS {

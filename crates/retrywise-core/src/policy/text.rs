@@ -42,7 +42,8 @@ fn check_size(bytes: usize) -> Result<(), PolicyError> {
     Ok(())
 }
 
-/// The parser takes about 80 bytes for a token and 1 KiB for a table, so they are counted first.
+/// Counts tokens and tables before parsing, since the parser takes about 80 bytes for each token
+/// and 1 KiB for each table.
 pub(super) fn check_limits(text: &str) -> Result<(), PolicyError> {
     check_size(text.len())?;
     let mut tables = 0;

@@ -103,7 +103,7 @@ pub(crate) struct BreakerTuning {
 }
 
 impl BreakerTuning {
-    /// It counts failures and nothing else, and refuses every call while it is open.
+    /// A classic circuit breaker: it only counts failures, and refuses every call while it is open.
     fn textbook(self) -> Self {
         let (block_park, gap, wait) = (None, Ratio::EIGHTH, Duration::ZERO);
         Self { block_park, gap, adaptive: false, wait, sample: None, ..self }
@@ -133,7 +133,8 @@ pub(crate) struct Tuning {
     pub(crate) ignore_robots: bool,
     pub(crate) backoff: Backoff,
     pub(crate) retry_after: RetryAfter,
-    /// No setting: it is off only under `sdk`, since the vendor's SDK reads none.
+    /// This is not a setting. It is off only under `sdk`, since the vendor's SDK reads no such
+    /// headers.
     pub(crate) reads_limit_headers: bool,
     pub(crate) pause: bool,
     pub(crate) time_limit: Option<Duration>,
@@ -151,9 +152,9 @@ pub(crate) struct Tuning {
     pub(crate) learn_rate: bool,
     pub(crate) wait_for_rate: bool,
     pub(crate) metered: bool,
-    /// Over all accounts.
+    /// The caps over all accounts.
     pub(crate) caps: Caps,
-    /// Those of the one account that these values are for.
+    /// The caps of the one account that these values are for.
     pub(crate) own_caps: Caps,
     pub(crate) ledger: LedgerSetting,
     pub(crate) tariff: Tariff,
@@ -253,7 +254,7 @@ impl Tuning {
         }
     }
 
-    /// What it does not name is off, empty or unlimited.
+    /// The `pay-per-success` preset. Any value not named here is off, empty or unlimited.
     fn pay_per_success(provider: Provider) -> Self {
         Self {
             retries: 2,

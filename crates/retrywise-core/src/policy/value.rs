@@ -11,19 +11,20 @@ use crate::policy::Jitter;
 use crate::types::{Money, decimal, parse_duration, parse_size, scaled, show_duration, show_size};
 
 pub(super) trait Value: Debug + Sized {
-    /// Commas do not separate a list of these, which needs the brackets of TOML.
+    /// Whether a value may contain commas. A list of such values needs TOML's brackets.
     const MAY_HOLD_COMMAS: bool = false;
 
     /// Reads the value, or says what is wrong and what would do.
     fn read(text: &str) -> Result<Self, String>;
 
-    /// Puts it in force, over the value of a lower layer or an earlier setting.
+    /// Applies this value over that of a lower layer or an earlier setting.
     fn lay_over(self, lower: &mut Self) -> Result<(), String> {
         *lower = self;
         Ok(())
     }
 
-    /// As a policy file has it. Rust writes numbers and booleans as TOML does.
+    /// Writes the value as TOML. The default suits numbers and booleans, which Rust prints as TOML
+    /// does.
     fn toml(&self) -> String {
         format!("{self:?}")
     }
@@ -53,7 +54,7 @@ impl Value for u32 {
     }
 }
 
-/// A status.
+/// The only `u16` values in a policy are HTTP statuses.
 impl Value for u16 {
     fn read(text: &str) -> Result<Self, String> {
         let status = text.parse().ok().filter(|status| (100..=999).contains(status));

@@ -7,7 +7,8 @@ use super::schema::{Profile, Row};
 use crate::types::Identity;
 
 pub(super) struct BuiltIn {
-    /// These two are known without parsing the text. A test holds them to it.
+    /// The name and the key's variable are repeated here to spare parsing the text. A test checks
+    /// them.
     pub(super) name: &'static str,
     pub(super) key_variable: Option<&'static str>,
     pub(super) text: &'static str,
@@ -25,7 +26,7 @@ macro_rules! built_in {
     };
 }
 
-/// `Provider`'s constants are places in this list.
+/// The built-in providers. `Provider`'s constants are indexes into this list.
 pub(super) static BUILT_IN: [BuiltIn; 9] = [
     built_in!("zenrows", Some("ZENROWS_API_KEY")),
     built_in!("scraperapi", Some("SCRAPERAPI_API_KEY")),
@@ -38,9 +39,9 @@ pub(super) static BUILT_IN: [BuiltIn; 9] = [
     built_in!("direct", None),
 ];
 
-/// The cache scopes of earlier releases' files. Users' saved copies of those have stored their pages
-/// under the built-in provider's keys. Add a file's scope here when its `[api]` or `[envelope]`
-/// changes.
+/// The cache scopes of earlier releases' provider files. A user's saved copy of such a file must
+/// keep sharing the built-in provider's cache keys. Add a file's scope here when its `[api]` or
+/// `[envelope]` changes.
 const EARLIER_SCOPES: [(&str, u128); 3] = [
     ("zyte", 0x62d16fd3_480c2130_60bf2707_e31c3965),
     ("scrapfly", 0x6ae8aa41_814274a7_f97533d5_5df96c26),

@@ -1,11 +1,11 @@
-//! The mistakes in a provider file that no one value shows.
+//! Finds the mistakes in a provider file that involve more than one value.
 
 use super::schema::{Api, Envelope, Key, Profile, Ruling};
 use super::values::is_a_word;
 use super::wire::parse_base_url;
 use crate::types::Charge;
 
-/// A job and a fleet keep a breaker for each.
+/// A bound on the tiers, since a host has a breaker for each.
 const MAX_TIERS: usize = 32;
 
 /// The path of the key that is wrong, and the fix.

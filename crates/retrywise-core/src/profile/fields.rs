@@ -10,7 +10,7 @@ use super::schema::{Api, BodyField, Forwarding, Key, Word};
 
 type Object = Map<String, Value>;
 
-/// Past this, a dot is part of a name.
+/// The deepest nesting of a dotted parameter. Any further dot is part of the last name.
 const DEEPEST: usize = 8;
 
 impl Api {
@@ -38,7 +38,7 @@ impl Api {
         added
     }
 
-    /// The request's parameters, less the options that stand for others.
+    /// The request's parameters, except the options that the file expands into other parameters.
     pub(super) fn own<'a>(&self, params: Params<'a>) -> impl Iterator<Item = &'a (String, String)> {
         let is_replaced = |name: &str| {
             let option = Neutral::ALL.into_iter().find(|option| option.name() == name);
@@ -93,7 +93,8 @@ pub(super) fn joined(headers: &HeaderMap) -> impl Iterator<Item = (&str, String)
     })
 }
 
-/// A template with an option's value in it. That is always one whole value, and so stays text.
+/// Fills a template with an option's value. A placeholder is always a whole value, so nothing is
+/// escaped.
 fn filled(template: &Value, given: &str) -> Value {
     match template {
         Value::String(text) => match text.as_str() {
@@ -110,7 +111,7 @@ fn filled(template: &Value, given: &str) -> Value {
     }
 }
 
-/// A parameter's text as the JSON that it spells, if it spells any.
+/// Parses a parameter's text as JSON, or else keeps it as a string.
 fn typed(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }

@@ -18,17 +18,17 @@ const FORMAT: &str = "1";
 const MAX_FILE_BYTES: u64 = 64 << 10;
 const MAX_FILES: usize = 1024;
 
-/// A `Provider` is `Copy` and its words are `'static`, so a file stays for as long as the process.
-/// Each text is kept once.
+/// Every provider file read so far, each text once. They are never freed, because a `Provider` is
+/// `Copy` and its strings are `'static`.
 static LOADED: Mutex<Vec<&'static File>> = Mutex::new(Vec::new());
 
 /// A user's file.
 pub(super) struct File {
     pub(super) text: String,
-    /// A built-in provider's own, if the file says the same as that.
+    /// The parsed profile. It is the built-in provider's own, if the file says exactly the same.
     pub(super) profile: &'static Profile,
-    /// Stands for what it asks of which address, and what it takes for the page. None if a
-    /// built-in provider of its name does just the same.
+    /// A hash of how the file addresses the API and finds the page, for cache keys. None if the
+    /// built-in provider of the same name does the same.
     pub(super) scope: Option<Identity>,
     pub(super) is_announced: AtomicBool,
 }
@@ -87,7 +87,7 @@ impl Provider {
         Ok(Self(Origin::File(file)))
     }
 
-    /// Its provider file.
+    /// The text of the provider's file.
     pub fn to_toml(self) -> &'static str {
         match self.0 {
             Origin::BuiltIn(at) => BUILT_IN[at].text,
@@ -160,7 +160,8 @@ impl File {
     }
 }
 
-/// Caches hold this. A new price or row leaves it as it was, and so buys no page again.
+/// The hash for cache keys. It covers only `[api]` and `[envelope]`, so a new price or verdict row
+/// does not make stored pages be bought again.
 fn scope_of(file: &toml::Table) -> Identity {
     let mut shape = serde_json::json!([file.get("api"), file.get("envelope")]);
     shape.sort_all_objects();
@@ -195,7 +196,8 @@ fn in_our_words(message: &str) -> String {
     }
 }
 
-/// Where the value at a path such as `rows.3` begins, or the nearest that holds it.
+/// The offset of the value at a path such as `rows.3`, or else of the nearest value that contains
+/// it.
 fn offset_of(text: &str, path: &str) -> usize {
     let Ok(document) = DeTable::parse(text) else { return 0 };
     let document = DeValue::Table(document.into_inner());

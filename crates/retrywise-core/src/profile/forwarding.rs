@@ -39,8 +39,8 @@ impl Provider {
             || matches!(self.api(), Some(Api { key: Key::Header(name), .. }) if name.as_str() == header)
     }
 
-    /// A request that its caller has addressed to the API with these headers, less the key and the
-    /// headers that stop there.
+    /// The request as the site will see it, given the headers that its caller sent to the API. The
+    /// key and the headers that stop at the API are left out.
     pub(crate) fn for_the_target(
         self,
         request: &Request,
@@ -56,7 +56,7 @@ impl Provider {
         plain.retain_headers(|_| false);
         for (name, value) in headers.iter().filter(|(name, _)| !holds_the_key(name)) {
             if forwards_all || name == RANGE || self.param_in_header(name.as_str()).is_some() {
-                // It came out of a header map, so it fits in one.
+                // This cannot fail, since the header came out of a header map.
                 let _ = plain.add_header(name.as_str(), value.as_bytes());
             }
         }
@@ -64,7 +64,7 @@ impl Provider {
         plain
     }
 
-    /// Takes out the parameter that has an API pass headers on, which the wire would add.
+    /// Removes the parameter that makes the API pass headers on, since `wire` would add it anyway.
     pub(crate) fn remove_forwarding(self, request: &mut Request) {
         let switch = self.api().and_then(|api| api.headers.as_ref()?.switch.as_ref());
         if let Some(switch) = switch.filter(|switch| request.param(switch) == Some("true")) {
@@ -98,7 +98,7 @@ impl Api {
             .filter(|switch| has_headers && !params.has(switch) && !params.asks_for(unless))
     }
 
-    /// Those of the request's headers that go to the API as headers.
+    /// The request's headers that are sent to the API as HTTP headers.
     pub(super) fn headers_to_send(&self, request: &Request) -> HeaderMap {
         let forwarding = self.headers.as_ref().filter(|headers| headers.field.is_none());
         if forwarding.is_some_and(|headers| headers.prefix.is_none()) {
@@ -111,7 +111,7 @@ impl Api {
                 (!self.json && name.as_str().starts_with("content-")).then(|| name.clone());
             for name in forwarding.and_then(|headers| headers.name(name)).into_iter().chain(for_api)
             {
-                // A map holds some 24,000 names, far more than any server takes.
+                // This cannot fail: a map holds some 24,000 names, far more than any server takes.
                 let _ = headers.try_append(name, value.clone());
             }
         }

@@ -32,8 +32,8 @@ impl<'a> Json<'a> {
         self.0.trim_start().starts_with('[')
     }
 
-    /// Visits an object's members by name, or an array's items by index. Returns whether this is
-    /// a well-formed one of the two.
+    /// Visits an object's members by name, or an array's items by index. Returns whether the value
+    /// is a well-formed object or array.
     pub(crate) fn for_each(self, visit: impl FnMut(&str, Self)) -> bool {
         let mut reader = serde_json::Deserializer::from_str(self.0);
         self.0.trim_start().starts_with(['{', '['])

@@ -116,7 +116,8 @@ impl<'a> Params<'a> {
         !self.has(name) || !self.values(name).all(is_off)
     }
 
-    /// A body's type is part of the body, and not a header of the user's choosing.
+    /// Whether the request has headers for the site. `Content-Type` belongs to the body, so it does
+    /// not count.
     pub(super) fn has_headers(self) -> bool {
         self.request.headers().keys().any(|name| name != CONTENT_TYPE)
     }

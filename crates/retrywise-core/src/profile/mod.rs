@@ -38,7 +38,7 @@ use crate::types::{Identity, Reason, Report, Request, RequestError};
 
 /// Who carries a request, and so how it is billed.
 ///
-/// One that is read from a file equals a built-in one only if the file says just the same.
+/// A provider read from a file equals a built-in provider only if the file says exactly the same.
 #[derive(Clone, Copy)]
 pub struct Provider(Origin);
 
@@ -94,7 +94,8 @@ impl Provider {
         self.key_variable().is_some()
     }
 
-    /// Whether it takes the other's parameters, as an amended copy of that one's file does.
+    /// Whether this provider takes the same parameters as `other`, as an edited copy of its file
+    /// does.
     #[doc(hidden)]
     pub fn speaks_like(self, other: Self) -> bool {
         self.name() == other.name()
@@ -197,12 +198,13 @@ impl Provider {
         }
     }
 
-    /// What keeps a file's pages apart from those of every other provider in a cache.
+    /// The scope that keeps a provider file's cached pages apart from every other provider's.
     pub(crate) fn cache_scope(self) -> Option<Identity> {
         self.file()?.scope
     }
 
-    /// Whether it is a user's file that has yet to say where its key goes.
+    /// Whether this is a user's provider file, and the user has not yet been told where it sends
+    /// the key.
     pub(crate) fn is_unannounced(self) -> bool {
         self.is_api() && self.file().is_some_and(|file| !file.is_announced.load(Relaxed))
     }

@@ -1,4 +1,5 @@
-//! Options that mean the same with every provider, and each one's words for them.
+//! The neutral options, which mean the same with every provider, and each provider's parameters for
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +29,7 @@ impl Neutral {
         matches!(self, Self::JsRender | Self::PremiumProxy)
     }
 
-    /// The one way to write a value, so that two can be compared.
+    /// A value in standard form, so that two values can be compared.
     pub(crate) fn normal(self, value: &str) -> String {
         let is_off = ["", "0", "false"].iter().any(|off| value.eq_ignore_ascii_case(off));
         match self {
@@ -96,13 +97,13 @@ impl Provider {
         country.into_iter().chain(self.conversion(request)).collect::<Vec<_>>().join(" ")
     }
 
-    /// Whether it uses a browser, and charges for that, unless it is told not to.
+    /// Whether the provider uses a browser, and charges for that, unless it is told not to.
     #[doc(hidden)]
     pub fn renders_by_default(self) -> bool {
         self.api().is_some_and(|api| api.options.renders_by_default)
     }
 
-    /// Whether it decides for itself to use a browser or not, whatever it is asked.
+    /// Whether the provider decides for itself whether to use a browser, whatever it is asked.
     pub(crate) fn picks_the_browser(self) -> bool {
         let word = self.api().and_then(|api| api.word(Neutral::JsRender));
         matches!(word, Some(Word::Sets(sets)) if sets.is_empty())
@@ -121,7 +122,7 @@ impl Provider {
         self.option_named(name).is_some()
     }
 
-    /// Sets an option in this provider's words, or refuses one that it lacks.
+    /// Sets an option under this provider's own name, or fails if the provider lacks the option.
     pub(crate) fn set_option(
         self,
         request: &mut Request,
@@ -129,7 +130,7 @@ impl Provider {
         value: &str,
     ) -> Result<(), RequestError> {
         let word = self.api().and_then(|api| api.word(option));
-        // Two routes that differ by nothing on the wire must come to one.
+        // Set nothing for a no-op, so that two routes which send the same request compare equal.
         let sets_nothing = matches!(word, Some(Word::Sets(sets)) if sets.is_empty());
         let is_off = option.is_a_switch() && value == "false";
         if sets_nothing || is_off && !self.is_on_by_default(option) {
@@ -145,8 +146,8 @@ impl Provider {
         Ok(())
     }
 
-    /// Takes a request's options out of its parameters, and lays them over these. Each is then
-    /// written the one way, and a switch is there only if it is on.
+    /// Removes the neutral options from a request's parameters, and returns them laid over `under`.
+    /// Values are in standard form, and a switch is present only if it is on.
     pub(crate) fn take_options(
         self,
         request: &mut Request,
@@ -182,7 +183,7 @@ impl Provider {
         sitemap
     }
 
-    /// The name of the route that a request in this provider's own words takes.
+    /// The name of the tier that a request, with this provider's own parameters, asks for.
     pub(crate) fn tier_name(self, request: &Request) -> &'static str {
         let params = self.params(request);
         let is_on = |option| match self.word_for(option) {

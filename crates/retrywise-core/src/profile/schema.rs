@@ -20,7 +20,7 @@ pub(crate) struct Profile {
     pub(crate) name: String,
     /// The default timeout for one try.
     pub(crate) timeout: Length,
-    /// A credit is then one request, and only the user knows what that can cost.
+    /// A credit then means one request, and only the user knows what a request can cost.
     #[serde(default)]
     pub(crate) price_depends_on_site: bool,
     pub(crate) api: Option<Api>,
@@ -35,15 +35,15 @@ pub(crate) struct Profile {
     /// The least and the most that the API takes for a parameter.
     #[serde(default)]
     pub(crate) limits: BTreeMap<String, [u32; 2]>,
-    /// The first that applies gives the price. Each has a breaker of its own.
+    /// The first tier that applies gives the price. Each tier has its own breaker.
     #[serde(default)]
     pub(crate) tiers: Vec<Tier>,
-    /// Each that applies changes the tier's price, in this order.
+    /// Each adjustment that applies changes the tier's price, in this order.
     #[serde(default)]
     pub(crate) adjustments: Vec<Adjustment>,
     #[serde(default)]
     pub(crate) conflicts: Vec<Conflict>,
-    /// The first that applies judges an answer.
+    /// The first row that applies judges an answer.
     pub(crate) rows: Vec<Row>,
     pub(crate) passthrough: Option<Passthrough>,
     pub(crate) extract: Option<Extract>,
@@ -66,9 +66,9 @@ impl Profile {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SecretParams {
-    /// These say who asks, as headers and cookies do.
+    /// Parameters that say who is asking, as headers and cookies do.
     pub(crate) params: List<String>,
-    /// These also say which page is meant, as a browser's actions do.
+    /// Secret parameters that also say which page is meant, such as a browser's actions.
     pub(crate) scripts: List<String>,
 }
 
@@ -91,7 +91,7 @@ pub(crate) struct Api {
     pub(crate) body: Option<BodyField>,
     #[serde(default)]
     pub(crate) ignores_case: bool,
-    /// A header whose name has this before a parameter's gives that parameter.
+    /// A header named with this prefix and a parameter's name sets that parameter.
     pub(crate) param_header_prefix: Option<Header>,
     /// Parameters that get past a site's defences, and so are kept for its sitemap.
     #[serde(default)]
@@ -129,20 +129,20 @@ pub(crate) struct BodyField {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Forwarding {
-    /// The parameter that makes the API pass them on.
+    /// The parameter that makes the API pass the headers on.
     pub(crate) switch: Option<String>,
-    /// The other ways to ask for that. A user who chose one does not get `switch` as well.
+    /// The other ways to ask for forwarding. A request that uses one does not get `switch` as well.
     pub(crate) unless: Option<RequestMatcher>,
-    /// What the API wants before each name.
+    /// The prefix that the API wants before each header's name.
     pub(crate) prefix: Option<Header>,
-    /// They go in this parameter, and not as headers: in a query as `field[name]`.
+    /// The parameter that carries the headers instead. In a query each is written `field[name]`.
     pub(crate) field: Option<String>,
-    /// That parameter is a list of `name` and `value`, and not an object.
+    /// `field` is a list of `name` and `value`, and not an object.
     #[serde(default)]
     pub(crate) list: bool,
 }
 
-/// A provider's words for the neutral options. None for one that it lacks.
+/// A provider's parameters for the neutral options. None for an option that it lacks.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Vocabulary {
@@ -151,7 +151,7 @@ pub(crate) struct Vocabulary {
     pub(crate) proxy_country: Option<Word>,
     pub(crate) wait: Option<Word>,
     pub(crate) wait_for: Option<Word>,
-    /// It uses a browser unless it is told not to.
+    /// The provider uses a browser unless it is told not to.
     pub(crate) renders_by_default: bool,
     pub(crate) markdown: Option<Setting>,
     /// With any of these, as with `markdown`, the page does not come as HTML.
@@ -177,11 +177,11 @@ pub(crate) struct Defaults {
     pub(crate) set: Map<String, Value>,
 }
 
-/// Where a provider reports on a try. What is not named a field is a header.
+/// Where a provider reports on a try. Each entry names a header, unless it ends in `_field`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Reporting {
-    /// Of several in one answer, the largest counts.
+    /// The headers with the cost in credits. If an answer has several, the largest counts.
     pub(crate) credits: List<Header>,
     pub(crate) credits_field: Option<Path>,
     /// A cost in money. It cannot be turned into credits, but it tells free from charged.
@@ -191,7 +191,7 @@ pub(crate) struct Reporting {
     pub(crate) request_id: Option<Header>,
     pub(crate) final_url: Option<Header>,
     pub(crate) code: List<Header>,
-    /// Without it, an error's code is its `code` or its `error.code`.
+    /// The fields with an error's code. The default is `code` and `error.code`.
     code_field: Option<List<Path>>,
 }
 
@@ -215,7 +215,7 @@ pub(crate) struct Envelope {
     pub(crate) headers: Option<Path>,
     pub(crate) content_type: Option<Path>,
     pub(crate) final_url: Option<Path>,
-    /// The first that applies and is there holds the page.
+    /// The fields that may hold the page. The first that applies and is present is used.
     #[serde(default)]
     pub(crate) body: Vec<Content>,
 }
@@ -230,7 +230,7 @@ impl Envelope {
     }
 }
 
-/// Each field has one of its values.
+/// A condition that each of these fields has one of its listed values.
 pub(crate) type Fields = BTreeMap<Path, List<Value>>;
 
 #[derive(Deserialize)]
@@ -243,7 +243,7 @@ pub(crate) struct Content {
     pub(crate) link: Option<Linked>,
     pub(crate) when: Option<Fields>,
     pub(crate) unless: Option<Fields>,
-    /// In place of the target's, for a page that the API has converted.
+    /// Replaces the target's content type, for a page that the API has converted.
     pub(crate) content_type: Option<Phrase>,
 }
 
@@ -276,13 +276,13 @@ pub(crate) struct Adjustment {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
-    /// It costs this much more.
+    /// The request costs this much more.
     Adds(u32),
-    /// It may cost this much more.
+    /// The request may cost this much more.
     MayAdd(u32),
-    /// It may cost this much in all.
+    /// The request may cost this much in all.
     MayCost(u32),
-    /// It has this price of its own, which at worst comes on top of the tier's.
+    /// The request has this price of its own, which at worst comes on top of the tier's.
     Costs(u32),
     /// The provider charges no more than this parameter says.
     CappedBy(String),
@@ -294,16 +294,17 @@ pub(crate) enum Change {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Conflict {
-    /// Any one of these is enough, here and in the other two.
+    /// The conditions that trigger the conflict. Any one is enough, as also in `needs` and
+    /// `excludes`.
     pub(crate) given: List<RequestMatcher>,
     #[serde(default)]
     pub(crate) needs: List<RequestMatcher>,
     #[serde(default)]
     pub(crate) excludes: List<RequestMatcher>,
-    /// It is refused only where a spend cap needs a worst case.
+    /// The combination is refused only where a spend cap needs a worst case.
     #[serde(default)]
     pub(crate) under_a_cap: bool,
-    /// What to do about it, in place of the usual words.
+    /// Advice that replaces the usual advice in the error.
     pub(crate) advice: Option<Phrase>,
 }
 
@@ -357,7 +358,7 @@ pub(crate) struct Test {
     pub(crate) body: Option<String>,
     /// Whether the answer reports a cost above zero.
     pub(crate) billed: Option<bool>,
-    /// Whether it reports a cost at all, even zero.
+    /// Whether the answer reports a cost at all, even zero.
     pub(crate) reports_cost: Option<bool>,
     /// Whether the request was for structured extraction.
     pub(crate) extracting: Option<bool>,

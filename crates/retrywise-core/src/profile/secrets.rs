@@ -16,8 +16,8 @@ impl Provider {
             || self.secret_params().any(|named| covers(&named.params, name))
     }
 
-    /// Whether a parameter is secret as a body is. It may hold a password, but it also says which
-    /// page is meant, so what is stored to send a request again has to keep it.
+    /// Whether a parameter is a browser script. A script may hold a password, but it also says
+    /// which page is meant, so it must be stored in order to resend the request.
     pub(crate) fn is_script(self, name: &str) -> bool {
         secrets::is_script(name) || self.secret_params().any(|named| covers(&named.scripts, name))
     }
@@ -28,7 +28,7 @@ impl Provider {
         self.is_secret_param(name) && !self.is_script(name)
     }
 
-    /// The secrets in a request in this provider's words.
+    /// The secrets in a request that uses this provider's parameters.
     pub(crate) fn secrets_in(self, request: &Request) -> Secrets {
         let mut secrets = request.secrets();
         for (_, value) in request.params().iter().filter(|(name, _)| self.is_secret_param(name)) {
@@ -46,12 +46,14 @@ impl Provider {
         in_query.into_iter().chain(in_header).collect()
     }
 
-    /// Whether a request in this provider's words may be for a page that is one user's alone.
+    /// Whether a request that uses this provider's parameters may be for a page private to one
+    /// user.
     pub(crate) fn is_personal(self, request: &Request) -> bool {
         request.is_personal() || request.params().iter().any(|(name, _)| self.is_secret_param(name))
     }
 
-    /// A saved copy of a built-in file may be older than that file's list.
+    /// The file's secret parameters, and those of the built-in provider of the same name, since a
+    /// saved copy of a built-in file may be out of date.
     fn secret_params(self) -> impl Iterator<Item = &'static SecretParams> {
         let namesake = self.file().and_then(|_| self.name().parse().ok());
         [self].into_iter().chain(namesake).map(|provider| &provider.profile().secrets)

@@ -12,7 +12,8 @@ use super::schema::{Api, Change, Conflict, Key};
 use super::values::Path;
 use crate::types::{Price, Request, RequestError};
 
-/// Stands for a target host in the state. It is the same in every process and release.
+/// A hash that identifies a target host in the records. It is the same in every process and
+/// release.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
 )]
@@ -151,7 +152,8 @@ impl Provider {
         problem.map_or(Ok(()), |problem| Err(RequestError::Params(problem)))
     }
 
-    /// What is not a number is left for the API to refuse.
+    /// The problem, if a numeric parameter is out of range. A value that is not a number is left
+    /// for the API to refuse.
     fn over_a_limit(self, params: Params<'_>) -> Option<String> {
         let (name, [least, most]) =
             self.profile().limits.iter().find(|(name, [least, most])| {
@@ -163,7 +165,7 @@ impl Provider {
 }
 
 impl Api {
-    /// What it would leave out of the request, and then charge for another page.
+    /// The problem, if the API would drop part of the request and charge for a different page.
     fn cannot_carry(&self, params: Params<'_>) -> Option<String> {
         let (body, mut names) = (params.request.body(), params.request.headers().keys());
         let takes_the_body = match &self.body {

@@ -16,15 +16,16 @@ use crate::types::{DAY, Money, Period, Time, parse_timestamp};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct UsageApi {
-    /// As a link on a page at the API's own address would have it.
+    /// The endpoint's URL, absolute or relative to the API's address.
     pub(super) url: String,
-    /// Where the key travels, and which it is, if not as for a page.
+    /// Where the key goes, and the variable that holds it, if they differ from a page request's.
     pub(super) key: Option<Key>,
     pub(super) key_variable: Option<String>,
     /// More parameters, each with the environment variable that holds its value.
     #[serde(default)]
     pub(super) variables: BTreeMap<String, String>,
-    /// In credits. Any two of these give the third.
+    /// The fields with the credits left, the credits used and the plan's limit. Any two give the
+    /// third.
     left: Option<Path>,
     used: Option<Path>,
     limit: Option<Path>,
@@ -32,11 +33,11 @@ pub(crate) struct UsageApi {
     key_left: Option<Path>,
     money_left: Option<Path>,
     money_used: Option<Path>,
-    /// How many of their units make one of the currency.
+    /// How many of the vendor's money units make one unit of the currency, such as 100 for cents.
     money_scale: Option<u32>,
     starts: Option<Path>,
     renews: Option<Path>,
-    /// What is used is that of this many days up to now, and not that of a period.
+    /// The usage covers this many days up to now, and not a billing period.
     days: Option<u16>,
     concurrency: Option<Path>,
     active: Option<Path>,
@@ -77,7 +78,7 @@ impl UsageApi {
 }
 
 impl Provider {
-    /// Whether its vendor can be asked for its own count.
+    /// Whether the vendor has an endpoint that reports the account's usage.
     #[doc(hidden)]
     pub fn has_a_counter(self) -> bool {
         self.profile().usage.is_some()
@@ -136,7 +137,7 @@ impl Balance {
         }
     }
 
-    /// The same in money.
+    /// The money that has been used since an `earlier` reading.
     pub fn money_since(&self, earlier: &Self) -> Option<Money> {
         match (self.money_used, earlier.money_used) {
             (Some(used), Some(before)) => Some(used.saturating_sub(before)),
@@ -161,7 +162,7 @@ fn time(value: &Value) -> Option<Time> {
     Some(Time::at(Duration::from_secs(seconds.try_into().ok()?)))
 }
 
-/// None for a plan that is longer than a month.
+/// The start of the month that ends at `renews`. None for a plan that is longer than a month.
 fn a_month_before(renews: Time, now: Time) -> Option<Time> {
     let month = Period::Month(Offset::UTC.to_datetime(renews.timestamp()?).day().cast_unsigned());
     let last_day = month.around(renews).start.earlier_by(Duration::from_secs(1));

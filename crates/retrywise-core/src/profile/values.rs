@@ -141,7 +141,7 @@ impl TryFrom<String> for Method {
 pub(crate) struct Path(Vec<String>);
 
 impl Path {
-    /// Reading a document recurses once for each step.
+    /// A bound on a path's length, since reading a document recurses once for each step.
     const DEEPEST: usize = 128;
 
     pub(crate) fn of(dotted: &str) -> Self {
@@ -152,25 +152,25 @@ impl Path {
         self.0.len()
     }
 
-    /// Whether its step at this depth is to a member or an item of this name.
+    /// Whether the path's step at this depth matches a member or an item of this name.
     pub(crate) fn leads_to(&self, name: &str, depth: usize) -> bool {
         self.0.get(depth).is_some_and(|step| step == name || step == "*")
     }
 
-    /// Every value that it leads to.
+    /// Every value that the path matches.
     pub(super) fn find_in<'a>(&self, document: &'a Value) -> Vec<&'a Value> {
         self.0.iter().fold(vec![document], |values, step| {
             values.into_iter().flat_map(|value| children(value, step)).collect()
         })
     }
 
-    /// Whether its first `*` is over a list with no items.
+    /// Whether the path's first `*` ranges over an empty list.
     pub(super) fn has_an_empty_list_in(&self, document: &Value) -> bool {
         let to_the_list = Self(self.0.iter().take_while(|step| *step != "*").cloned().collect());
         to_the_list.find_in(document).iter().any(|list| list.as_array().is_some_and(Vec::is_empty))
     }
 
-    /// Its last step.
+    /// The path's last step.
     pub(crate) fn name(&self) -> &str {
         self.0.last().map_or("", String::as_str)
     }
@@ -198,7 +198,7 @@ impl TryFrom<String> for Path {
     }
 }
 
-/// A few words that are shown, and so must not steer a terminal.
+/// A short text that is shown to the user, and so must have no control characters.
 #[derive(serde::Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Phrase(pub(crate) String);
@@ -226,7 +226,7 @@ impl TryFrom<String> for Setting {
     }
 }
 
-/// Whether it is 1 to 64 letters, digits and these marks.
+/// Whether the text is 1 to 64 letters, digits and characters from `marks`.
 pub(super) fn is_a_word(text: &str, marks: &str) -> bool {
     (1..=64).contains(&text.len())
         && text.chars().all(|char| char.is_ascii_alphanumeric() || marks.contains(char))

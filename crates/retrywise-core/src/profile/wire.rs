@@ -49,7 +49,7 @@ pub struct Endpoint {
 pub struct Wire {
     /// Where the try goes.
     pub url: String,
-    /// Its headers.
+    /// The try's headers.
     pub headers: HeaderMap,
     /// For an API that takes the request as JSON, the body to POST. Without it, the try has the
     /// request's own method and body.
@@ -118,7 +118,7 @@ impl Endpoint {
         }
     }
 
-    /// The host and port that its tries go to, unless that is the provider's own address.
+    /// The host and port that tries go to, unless that is the provider's own address.
     pub fn other_address(&self) -> Option<String> {
         let origin = self.origin_unless_that_of(Some(self.provider))?;
         origin.split_once("://").map(|(_, address)| address.to_owned())
@@ -144,12 +144,13 @@ impl Endpoint {
         Wire { url: self.url(api, request), headers: self.with_key(headers), json }
     }
 
-    /// The same, for a driver that keeps a request's body and its type apart from the request.
+    /// Like [`wire`](Self::wire), for a driver that keeps the body and its type apart from the
+    /// request.
     pub fn wire_with(&self, request: &Request, body: Bytes, content_type: Option<&[u8]>) -> Wire {
         let mut request = request.clone();
         let is_new = |_: &&[u8]| !body.is_empty() && !request.headers().contains_key(CONTENT_TYPE);
         if let Some(content_type) = content_type.filter(is_new) {
-            // One that HTTP does not allow could not have been sent to the site either.
+            // Ignore an invalid type, which could not have been sent to the site either.
             let _ = request.add_header(CONTENT_TYPE.as_str(), content_type);
         }
         request.set_body(body);
@@ -215,8 +216,8 @@ impl Endpoint {
         Some(Wire { url: url.into(), headers: self.with_key(HeaderMap::new()), json: None })
     }
 
-    /// The GET for the vendor's own count, with the secrets in it. `read` reads an environment
-    /// variable. With another base URL than the API's own, it goes nowhere but there.
+    /// The GET that asks the vendor for the account's usage, and the secrets in it. `read` reads an
+    /// environment variable. With a custom base URL, the request goes only to that address.
     pub fn for_the_count(
         &self,
         read: impl Fn(&str) -> Option<String>,
@@ -254,7 +255,7 @@ impl Endpoint {
 
     fn with_key(&self, mut headers: HeaderMap) -> HeaderMap {
         if let Some((name, value)) = &self.key_header {
-            // Only a full map refuses it, and the API then answers that the key is missing.
+            // This fails only if the map is full, and the API then answers that the key is missing.
             let _ = headers.try_insert(name, value.clone());
         }
         headers
@@ -279,7 +280,8 @@ impl Request {
     }
 }
 
-/// None if the key travels in another way. Fails with `bad_key` if HTTP does not allow it.
+/// The header that carries the key. None if the key travels in another way. Fails with `bad_key` if
+/// HTTP does not allow the value.
 fn key_header<E>(
     way: &Key,
     key: &str,

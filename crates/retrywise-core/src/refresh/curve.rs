@@ -8,7 +8,7 @@ use std::array;
 use serde::{Deserialize, Serialize};
 
 use super::rates::Belief;
-use super::row::{NightLength, Row, Site};
+use super::row::{NightLength, PageModel, SiteModel};
 use super::sample;
 use crate::types::Time;
 
@@ -31,7 +31,7 @@ pub struct Point {
 
 #[derive(Clone)]
 struct Replayed<'a> {
-    row: &'a Row,
+    row: &'a PageModel,
     /// The share of the page's changes that move its `lastmod`.
     announced: f32,
     /// The chance that `lastmod` stays the same on a night with no change.
@@ -52,8 +52,8 @@ struct Replayed<'a> {
 }
 
 pub(super) struct Curve<'a> {
-    pub(super) rows: &'a [Row],
-    pub(super) sites: &'a [Site],
+    pub(super) rows: &'a [PageModel],
+    pub(super) sites: &'a [SiteModel],
     pub(super) night: NightLength,
     pub(super) now: Time,
     pub(super) correction: f64,
@@ -86,7 +86,7 @@ impl Curve<'_> {
         targets.iter().map(|&target| self.replay(replayed.clone(), target)).collect()
     }
 
-    fn nights_of(&self, row: &Row) -> Vec<(Belief, Belief)> {
+    fn nights_of(&self, row: &PageModel) -> Vec<(Belief, Belief)> {
         let clock = &self.sites[row.site()].memory.clock;
         let nights = clock.past_nights(self.night.days, self.now).take(COUNTED_NIGHTS);
         nights.map(|night| (night.hazard(), night.changed())).collect()

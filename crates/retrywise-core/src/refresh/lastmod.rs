@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::row::{Row, State};
+use super::row::{PageModel, PageState};
 use crate::types::Time;
 
 /// A move that raises the odds of a change by less than this may be chance.
@@ -107,10 +107,11 @@ pub(super) struct Strays {
 
 impl Strays {
     /// Records a night of this many days, from what became of the site's rows that had moved.
-    pub(super) fn add_night(&mut self, rows: &[Row], days: f32) {
+    pub(super) fn add_night(&mut self, rows: &[PageModel], days: f32) {
         let moved = rows.iter().filter(|row| row.has_moved);
         let count = |state| moved.clone().filter(|row| row.state == state).count() as u32;
-        let (changes, left) = (count(State::Seen { has_changed: true }), count(State::Open));
+        let (changes, left) =
+            (count(PageState::Seen { has_changed: true }), count(PageState::Open));
         let new = (moved.count() as u32).saturating_sub(self.left + changes);
         let watched = (rows.len() as u32).saturating_sub(self.left + changes);
         let kept = (-days / STRAYS_FADE_IN).exp();

@@ -33,7 +33,7 @@ use self::clock::Clock;
 pub use self::curve::Point;
 pub use self::lastmod::Lastmod;
 use self::lastmod::{Strays, Trust};
-pub use self::planner::Planner;
+pub use self::planner::{Observation, Planner};
 use self::sample::Samples;
 use crate::types::{DAY, Time};
 
@@ -76,7 +76,7 @@ pub struct Watched<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
-    last_night: Option<Night>,
+    last_night: Option<LastNight>,
     /// The time to which the system clock last stepped back.
     set_back_to: Option<Time>,
     samples: Samples,
@@ -84,7 +84,7 @@ pub struct Memory {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Night {
+struct LastNight {
     began: Time,
     ended: Time,
     /// The night's target, if it was met.

@@ -10,9 +10,9 @@ use hashbrown::HashMap;
 
 use super::curve::{Curve, Point};
 use super::rates::{self, Belief};
-use super::row::{NightLength, Prospect, Row, Site, State};
+use super::row::{NightLength, PageModel, PageState, Prospect, SiteModel};
 use super::sample::OF_THE_BUDGET;
-use super::{Freshness, Memory, Night, SiteMemory, Watched, days, section};
+use super::{Freshness, LastNight, Memory, SiteMemory, Watched, days, section};
 use crate::types::Time;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -41,9 +41,9 @@ pub struct Planner {
     now: Time,
     memory: Memory,
     hosts: BTreeMap<String, u32>,
-    sites: Vec<Site>,
+    sites: Vec<SiteModel>,
     /// The pages. Once `is_fitted`, they are sorted by site and section.
-    rows: Vec<Row>,
+    rows: Vec<PageModel>,
     is_fitted: bool,
     /// For each page that is being fetched, its id and its index in `rows`.
     out: HashMap<u32, u32>,
@@ -52,8 +52,20 @@ pub struct Planner {
     bought: usize,
 }
 
+/// What the fetch of one page has shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Observation {
+    /// The site gave the page, or said that it is missing.
+    Fetched {
+        /// Whether the page's row differs from what it was.
+        has_changed: bool,
+    },
+    /// The page could not be fetched.
+    Failed,
+}
+
 /// A row that may be fetched, with the figures that rank it.
-struct Ranked {
+struct RankedRow {
     at: u32,
     stale: f32,
     worth: f32,
@@ -91,21 +103,21 @@ impl Planner {
             let mut memory = self.memory.sites.remove(page.host).unwrap_or_default();
             memory.clock.keep_up_to(self.night.end);
             self.hosts.insert(page.host.to_owned(), self.sites.len() as u32);
-            self.sites.push(Site::new(memory));
+            self.sites.push(SiteModel::new(memory));
             self.sites.len() as u32 - 1
         });
         let memory = &self.sites[site as usize].memory;
-        let mut row = Row::new(page, site, memory, &self.night, self.memory.set_back_to);
+        let mut row = PageModel::new(page, site, memory, &self.night, self.memory.set_back_to);
         let has_rested = |(first, failed): (Time, Time)| {
             let Range { start, end } = AFTER_A_FAILURE;
             let rest = failed.since(first).clamp(start, end);
             self.night.end.since(failed).max(failed.since(self.now)) >= rest
         };
         row.state = match page.failed {
-            Some(failed) if has_rested(failed) => State::Due,
-            Some(_) => State::Failed,
-            None if self.is_just_now(page.last_seen) => State::Fresh,
-            None => State::Open,
+            Some(failed) if has_rested(failed) => PageState::Due,
+            Some(_) => PageState::Failed,
+            None if self.is_just_now(page.last_seen) => PageState::Fresh,
+            None => PageState::Open,
         };
         self.sites[site as usize].pages += 1;
         self.sites[site as usize].moved += u32::from(row.has_moved);
@@ -125,7 +137,7 @@ impl Planner {
                 false => self.memory.samples.draw(&self.rows, days, left),
             };
             for &at in &sample {
-                self.rows[at].state = State::Fresh;
+                self.rows[at].state = PageState::Fresh;
                 left -= self.price(at);
             }
             // Pages that keep failing get only part of the budget here. The others are fetched
@@ -142,17 +154,19 @@ impl Planner {
         }
         self.bought += wave.len();
         for &at in &wave {
-            self.rows[at].state = State::Fresh;
+            self.rows[at].state = PageState::Fresh;
             self.out.insert(self.rows[at].id, at as u32);
         }
         wave.into_iter().map(|at| self.rows[at].id).collect()
     }
 
-    /// Records whether a page of a wave had changed. None means that the fetch failed.
-    pub fn saw(&mut self, id: u32, has_changed: Option<bool>) {
+    /// Records what the fetch of one page of a wave has shown.
+    pub fn saw(&mut self, id: u32, observation: Observation) {
         if let Some(at) = self.out.remove(&id) {
-            let seen = has_changed.map(|has_changed| State::Seen { has_changed });
-            self.rows[at as usize].state = seen.unwrap_or(State::Failed);
+            self.rows[at as usize].state = match observation {
+                Observation::Fetched { has_changed } => PageState::Seen { has_changed },
+                Observation::Failed => PageState::Failed,
+            };
         }
     }
 
@@ -164,14 +178,16 @@ impl Planner {
 
     /// Takes back the pages that were handed out but never fetched, as when a run is stopped.
     pub fn recall(&mut self) {
-        self.out.drain().for_each(|(_, at)| self.rows[at as usize].state = State::Open);
+        self.out.drain().for_each(|(_, at)| self.rows[at as usize].state = PageState::Open);
     }
 
     /// How right the table is now. The pages that could not be had count too.
     pub fn freshness(&mut self) -> Freshness {
         self.learn();
-        let unseen =
-            self.rows.iter().filter(|row| !matches!(row.state, State::Fresh | State::Seen { .. }));
+        let unseen = self
+            .rows
+            .iter()
+            .filter(|row| !matches!(row.state, PageState::Fresh | PageState::Seen { .. }));
         let correction = self.memory.samples.correction();
         let stale: f64 = unseen.map(|row| self.prospect(row).corrected(correction)).sum();
         let wanted = self.wanted();
@@ -202,7 +218,7 @@ impl Planner {
         if !is_a_repeat {
             self.check_against_the_sample();
             self.learn();
-            self.memory.last_night = Some(Night { began: self.night.end, ended, met });
+            self.memory.last_night = Some(LastNight { began: self.night.end, ended, met });
             for rows in self.rows.chunk_by(|one, other| one.site() == other.site()) {
                 if rows.iter().any(|row| row.has_moved || row.is_vouched_for()) {
                     self.sites[rows[0].site()].memory.strays.add_night(rows, self.length.days);
@@ -213,7 +229,7 @@ impl Planner {
         // Hosts that have left the table are forgotten.
         self.memory.sites.clear();
         for (host, site) in self.hosts {
-            let Site { memory, paces, trust, pages, .. } = &mut self.sites[site as usize];
+            let SiteModel { memory, paces, trust, pages, .. } = &mut self.sites[site as usize];
             if !is_a_repeat {
                 memory.trust = *trust;
                 if *pages >= least {
@@ -241,12 +257,12 @@ impl Planner {
     }
 
     /// The open rows, the most worthwhile first.
-    fn ranked(&self) -> Vec<Ranked> {
-        let open = self.rows.iter().enumerate().filter(|(_, row)| row.state == State::Open);
+    fn ranked(&self) -> Vec<RankedRow> {
+        let open = self.rows.iter().enumerate().filter(|(_, row)| row.state == PageState::Open);
         let correction = self.memory.samples.correction();
         let ranked = open.map(|(at, row)| {
             let prospect = self.prospect(row);
-            Ranked {
+            RankedRow {
                 at: at as u32,
                 stale: prospect.corrected(correction) as f32,
                 worth: prospect.worth,
@@ -272,7 +288,7 @@ impl Planner {
 
     /// The indexes of the rows that have failed, and have waited long enough to be tried again.
     fn due(&self) -> impl Iterator<Item = usize> {
-        (0..self.rows.len()).filter(|&at| self.rows[at].state == State::Due)
+        (0..self.rows.len()).filter(|&at| self.rows[at].state == PageState::Due)
     }
 
     fn check_against_the_sample(&mut self) {
@@ -280,14 +296,14 @@ impl Planner {
         // Hide the sample's results, so that the prediction for the sample does not rest on them.
         let sample = self.sample.take().unwrap_or_default().into_iter();
         let sample: Vec<_> = sample
-            .map(|at| (at, std::mem::replace(&mut self.rows[at].state, State::Fresh)))
+            .map(|at| (at, std::mem::replace(&mut self.rows[at].state, PageState::Fresh)))
             .collect();
         self.learn();
         let (mut expected, mut found) = (0.0, 0.0);
         for (at, state) in sample {
             let prospect = self.prospect(&self.rows[at]);
             self.rows[at].state = state;
-            if let State::Seen { has_changed } = state
+            if let PageState::Seen { has_changed } = state
                 && prospect.worth <= best_left
             {
                 (expected, found) = (expected + prospect.stale, found + f32::from(has_changed));
@@ -305,7 +321,7 @@ impl Planner {
         (self.night.end.earlier_by(JUST_NOW)..=self.now + JUST_NOW).contains(&moment)
     }
 
-    fn prospect(&self, row: &Row) -> Prospect {
+    fn prospect(&self, row: &PageModel) -> Prospect {
         row.prospect(&self.sites[row.site()], &self.length)
     }
 
@@ -322,7 +338,7 @@ impl Planner {
 
 /// Turns these rows' likelihoods into beliefs, using their section's mix of rates as the prior. The
 /// rows share the first `depth` parts of their `place`.
-fn fit_section(rows: &mut [Row], around: &Belief, depth: usize) {
+fn fit_section(rows: &mut [PageModel], around: &Belief, depth: usize) {
     let mix = rates::fit(rows.iter().map(|row| &row.rates), around);
     let (first, last) = (rows.first().map(|row| row.place), rows.last().map(|row| row.place));
     let differs = |&part: &usize| first.map(|place| place[part]) != last.map(|place| place[part]);

@@ -20,7 +20,7 @@ const LEANING: f32 = 0.3;
 const LEAST_PRICE: f32 = 1e-6;
 
 /// One page's state, kept small because there may be millions.
-pub(super) struct Row {
+pub(super) struct PageModel {
     pub(super) id: u32,
     /// The page's site, and hashes of the first two folders of its path.
     pub(super) place: [u32; 3],
@@ -38,11 +38,11 @@ pub(super) struct Row {
     pub(super) has_moved: bool,
     /// The chance that the page has changed tonight along with its section.
     pub(super) with_its_section: f32,
-    pub(super) state: State,
+    pub(super) state: PageState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum PageState {
     Open,
     /// The page failed and has waited long enough, so it is fetched whatever it is worth.
     Due,
@@ -56,7 +56,7 @@ pub(super) enum State {
 }
 
 /// A site, and what is believed of it so far tonight.
-pub(super) struct Site {
+pub(super) struct SiteModel {
     pub(super) memory: SiteMemory,
     pub(super) pages: u32,
     pub(super) moved: u32,
@@ -87,7 +87,7 @@ impl Prospect {
     }
 }
 
-impl Row {
+impl PageModel {
     /// `night` is the time from the last run to this run. `set_back_to` is the time to which the
     /// system clock last stepped back.
     pub(super) fn new(
@@ -147,7 +147,7 @@ impl Row {
             vouched: share(seen..vouched_until, seen..now),
             has_moved: page.lastmod == Lastmod::Moved,
             with_its_section: 0.0,
-            state: State::Open,
+            state: PageState::Open,
         }
     }
 
@@ -159,7 +159,7 @@ impl Row {
         self.vouched > 0.5
     }
 
-    pub(super) fn prospect(&self, site: &Site, night: &NightLength) -> Prospect {
+    pub(super) fn prospect(&self, site: &SiteModel, night: &NightLength) -> Prospect {
         let before = self.unseen.hazard();
         let hazard: Belief = array::from_fn(|k| before[k] + site.hazard[k] * self.unseen_tonight);
         let changed = hazard.map(chance);
@@ -212,7 +212,7 @@ impl Row {
         night.changed.map(|changed| before + self.unseen_tonight * dot(&still_right, &changed))
     }
 
-    fn told_by_its_sitemap(&self, chance: f32, site: &Site) -> f32 {
+    fn told_by_its_sitemap(&self, chance: f32, site: &SiteModel) -> f32 {
         if self.has_moved {
             let odds = site.trust.odds_if_moved(site.share_moved());
             return odds * chance / (1.0 + (odds - 1.0) * chance);
@@ -237,7 +237,7 @@ impl NightLength {
     }
 }
 
-impl Site {
+impl SiteModel {
     /// This many fetches show a site's pace well enough, and more would only cost time.
     const ENOUGH_LOOKS: usize = 2000;
 
@@ -251,9 +251,9 @@ impl Site {
     }
 
     /// Estimates the site's pace tonight, and its sitemap's trust, from the rows fetched so far.
-    pub(super) fn learn(&mut self, rows: &[Row], night: &NightLength, now: Time) {
+    pub(super) fn learn(&mut self, rows: &[PageModel], night: &NightLength, now: Time) {
         let looks = rows.iter().filter_map(|row| match row.state {
-            State::Seen { has_changed } => Some((row, has_changed)),
+            PageState::Seen { has_changed } => Some((row, has_changed)),
             _ => None,
         });
         let step = looks.clone().count().div_ceil(Self::ENOUGH_LOOKS).max(1);

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::row::{Row, State};
+use super::row::{PageModel, PageState};
 
 /// A day's sample is this share of the pages.
 const SHARE: f32 = 0.01;
@@ -38,11 +38,11 @@ pub(super) struct Samples {
 
 impl Samples {
     /// The indexes in `rows` of tonight's sample.
-    pub(super) fn draw(&mut self, rows: &[Row], days: f32, budget: f64) -> Vec<usize> {
-        let turn = |row: &Row| xxh3_64(&row.id.to_le_bytes()) as u32;
+    pub(super) fn draw(&mut self, rows: &[PageModel], days: f32, budget: f64) -> Vec<usize> {
+        let turn = |row: &PageModel| xxh3_64(&row.id.to_le_bytes()) as u32;
         // A page that the whole budget cannot buy would hold up all the pages behind it.
-        let can_go = |row: &Row| {
-            matches!(row.state, State::Open | State::Due) && f64::from(row.price) <= budget
+        let can_go = |row: &PageModel| {
+            matches!(row.state, PageState::Open | PageState::Due) && f64::from(row.price) <= budget
         };
         let open = rows.iter().enumerate().filter(|(_, row)| can_go(row));
         let mut order: Vec<_> =

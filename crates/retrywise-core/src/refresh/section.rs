@@ -1,7 +1,7 @@
 //! A night on which one section changes and the rest of its site does not, as in a sale of hats.
 
 use super::rates::{dot, posterior};
-use super::row::{NightLength, Row, Site, State};
+use super::row::{NightLength, PageModel, PageState, SiteModel};
 
 /// The shares of a section that may change at once. `UNKNOWN` has the prior chance of each.
 const SHARES: [f32; 3] = [0.0, 0.3, 0.95];
@@ -11,7 +11,7 @@ const ENOUGH_LOOKS: usize = 100;
 
 /// Attributes to each section of a site the changes that the site's pace and sitemap do not
 /// explain.
-pub(super) fn learn(rows: &mut [Row], site: &Site, night: &NightLength) {
+pub(super) fn learn(rows: &mut [PageModel], site: &SiteModel, night: &NightLength) {
     rows.iter_mut().for_each(|row| row.with_its_section = 0.0);
     let whole = rows.len();
     for part in [1, 2] {
@@ -25,9 +25,9 @@ pub(super) fn learn(rows: &mut [Row], site: &Site, night: &NightLength) {
     }
 }
 
-fn share_changed(section: &[Row], site: &Site, night: &NightLength) -> f32 {
+fn share_changed(section: &[PageModel], site: &SiteModel, night: &NightLength) -> f32 {
     let looks = section.iter().filter_map(|row| match row.state {
-        State::Seen { has_changed } => Some((row.prospect(site, night).stale, has_changed)),
+        PageState::Seen { has_changed } => Some((row.prospect(site, night).stale, has_changed)),
         _ => None,
     });
     let belief = looks.take(ENOUGH_LOOKS).fold(UNKNOWN, |belief, (stale, has_changed)| {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Next, key};
-use crate::admission::{Advice, BadPage, BadPages, Finding, Probe};
+use crate::admission::{Advice, BadPage, BadPages, ClimbResult, Probe};
 use crate::call::Call;
 use crate::types::{Reason, Time, Verdict};
 
@@ -111,18 +111,18 @@ impl Climb {
         let leapt = self.rungs.iter().any(|rung| rung.leaps);
         for Rung { page, is_a_test, .. } in self.rungs.drain(..) {
             let finding = match (call.reason(), last_page) {
-                _ if is_served => Finding::Rescued { leapt },
-                (_, Some(last)) if last.route == page.route => Finding::Nothing,
-                (_, Some(last)) if last.is_the_same_as(&page) => Finding::SamePage,
+                _ if is_served => ClimbResult::Rescued { leapt },
+                (_, Some(last)) if last.route == page.route => ClimbResult::Nothing,
+                (_, Some(last)) if last.is_the_same_as(&page) => ClimbResult::SamePage,
                 // The climb got past a wall, and the bad page behind it is only a sold-out product.
                 (_, Some(last))
                     if !(last.is_known || page.shape.product.is_some())
                         && known.looks_good(&last) =>
                 {
-                    Finding::Rescued { leapt }
+                    ClimbResult::Rescued { leapt }
                 }
-                (Some(Reason::BadPage | Reason::Permanent), _) => Finding::Failed,
-                _ => Finding::Nothing,
+                (Some(Reason::BadPage | Reason::Permanent), _) => ClimbResult::Failed,
+                _ => ClimbResult::Nothing,
             };
             known.learn(&page, finding, now);
             if is_a_test {

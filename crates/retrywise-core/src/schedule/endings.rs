@@ -77,13 +77,13 @@ pub struct SetAside {
 
 /// How the requests of a host, or of a whole run, end once it sends nothing more.
 #[derive(Clone, Debug)]
-pub(super) struct Closure {
+pub(super) struct Shutdown {
     pub(super) reason: Reason,
     pub(super) ending: Ending,
     pub(super) code: Option<String>,
 }
 
-impl Closure {
+impl Shutdown {
     pub(super) fn new(reason: Reason, ending: Ending) -> Self {
         Self { reason, ending, code: None }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::effort::Effort;
-use super::endings::Closure;
+use super::endings::Shutdown;
 use super::held::Held;
 use super::hosts::Pick;
 use crate::fetch::HostLimits;
@@ -94,7 +94,7 @@ pub(super) struct HostQueue {
     last_answer: Option<Time>,
     /// The host has given a streak of bad pages, so its requests go one at a time, as spot checks.
     pub(super) is_suspect: bool,
-    pub(super) closed: Option<Box<Closure>>,
+    pub(super) closed: Option<Box<Shutdown>>,
     /// How many probes have failed during the present park.
     failed_probes: u32,
     /// How many requests have been given up on during the present park.

@@ -65,7 +65,7 @@ type InTurn = (Reverse<i64>, u32, u64, QueueKey);
 
 /// A queue, and where it stands among the others.
 #[derive(Debug)]
-struct Ranked {
+struct RankedQueue {
     queue: HostQueue,
     is_open: bool,
     last_served: u64,
@@ -105,7 +105,7 @@ struct Domain {
 
 #[derive(Debug, Default)]
 pub(super) struct Hosts {
-    all: HashMap<QueueKey, Box<Ranked>>,
+    all: HashMap<QueueKey, Box<RankedQueue>>,
     /// The open queues that are ready, by the work that they have left.
     by_work: BTreeSet<ByWork>,
     /// The open queues that are ready, in round-robin order.
@@ -139,7 +139,7 @@ impl Hosts {
             let sort_keys = SortKeys::default();
             self.all.insert(
                 key,
-                Ranked { queue, is_open: false, last_served: self.served, sort_keys }.into(),
+                RankedQueue { queue, is_open: false, last_served: self.served, sort_keys }.into(),
             );
         }
         key
@@ -339,7 +339,7 @@ impl Hosts {
         })
     }
 
-    fn rerank<T>(&mut self, key: QueueKey, change: impl FnOnce(&mut Ranked) -> T) -> T {
+    fn rerank<T>(&mut self, key: QueueKey, change: impl FnOnce(&mut RankedQueue) -> T) -> T {
         let mut ranked = self.all.remove(&key).expect("only idle queues are forgotten");
         self.update_indexes(key, &ranked, false);
         let before = (ranked.queue.unfinished(), ranked.queue.running as usize);
@@ -380,7 +380,7 @@ impl Hosts {
     }
 
     /// Adds a queue to the sorted sets and the load total, or removes it from them.
-    fn update_indexes(&mut self, key: QueueKey, ranked: &Ranked, enters: bool) {
+    fn update_indexes(&mut self, key: QueueKey, ranked: &RankedQueue, enters: bool) {
         fn set<T: Ord>(order: &mut BTreeSet<T>, entry: T, enters: bool) {
             let _ = if enters { order.insert(entry) } else { order.remove(&entry) };
         }

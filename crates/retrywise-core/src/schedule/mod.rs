@@ -31,8 +31,8 @@ use hashbrown::{HashMap, HashSet};
 
 pub use self::batch::{Batch, Input, Task};
 pub use self::crawl::{Crawl, CrawlTask};
-use self::endings::{Closure, Failures, Halts, Passes};
 pub use self::endings::{Ending, Halt, SetAside};
+use self::endings::{Failures, Halts, Passes, Shutdown};
 use self::held::Held;
 pub use self::host_queue::{Priority, Rank};
 use self::host_queue::{QueueKey, Role};
@@ -81,7 +81,7 @@ pub struct Scheduler {
     turned: Vec<String>,
     halts: Halts,
     /// Set once the run sends nothing more. It says how every remaining request ends.
-    stopped: Option<Closure>,
+    stopped: Option<Shutdown>,
     set_aside: VecDeque<SetAside>,
 }
 
@@ -236,7 +236,7 @@ impl Scheduler {
 
     /// Stops starting requests. The waiting requests stay pending.
     pub fn stop(&mut self) {
-        self.stopped = Some(Closure::new(Reason::Skipped, Ending::Pending));
+        self.stopped = Some(Shutdown::new(Reason::Skipped, Ending::Pending));
     }
 
     /// Whether the run has stopped starting requests. At the spend cap, a run with a cache goes on.
@@ -329,7 +329,7 @@ impl Scheduler {
         taken.into_iter().map(|(id, _)| id).collect()
     }
 
-    fn end_unsent(&mut self, ids: Vec<u64>, Closure { reason, ending, code }: Closure) {
+    fn end_unsent(&mut self, ids: Vec<u64>, Shutdown { reason, ending, code }: Shutdown) {
         for id in &ids {
             self.failures.remove(id);
             self.under_way.remove(id);

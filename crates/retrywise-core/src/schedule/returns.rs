@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::endings::{Closure, Ending, Halt};
+use super::endings::{Ending, Halt, Shutdown};
 use super::host_queue::QueueKey;
 use super::hosts::Pick;
 use super::streaks::HostStanding;
@@ -138,7 +138,7 @@ impl Scheduler {
         hold: &Hold,
         now: Time,
     ) -> (Fate, Option<News>) {
-        let closure = Closure::new(hold.cause.reason(), Ending::Exhausted);
+        let closure = Shutdown::new(hold.cause.reason(), Ending::Exhausted);
         let is_about_the_host = hold.cause.is_about_the_host();
         if is_about_the_host && fetch.began().is_some() {
             fetch.end(closure.reason);
@@ -172,7 +172,7 @@ impl Scheduler {
             // again.
             None | Some(Reason::Offline) => return (Fate::Ended(Ending::Pending), None),
             Some(Reason::Account) if !fetch.call().blames_its_own_account() => {
-                let closure = Closure::new(Reason::Account, Ending::Pending);
+                let closure = Shutdown::new(Reason::Account, Ending::Pending);
                 return (Fate::Ended(Ending::Pending), self.close(key, closure, News::HostAccount));
             }
             // Another account still works, though not for this request.
@@ -202,10 +202,10 @@ impl Scheduler {
         self.apply_halt();
         let news = if ending == Ending::Rejected && signal == Signal::DomainRefused {
             let code = last.and_then(|last| last.code);
-            let closure = Closure { code, ..Closure::new(Reason::Skipped, Ending::Rejected) };
+            let closure = Shutdown { code, ..Shutdown::new(Reason::Skipped, Ending::Rejected) };
             self.close(key, closure, News::DomainRefused)
         } else if standing == HostStanding::Turned {
-            self.close(key, Closure::new(Reason::Skipped, Ending::Pending), News::HostTurned)
+            self.close(key, Shutdown::new(Reason::Skipped, Ending::Pending), News::HostTurned)
         } else {
             None
         };
@@ -217,7 +217,7 @@ impl Scheduler {
 
     fn apply_halt(&mut self) {
         let Some(halt) = self.halt() else { return };
-        let closure = Closure::new(halt.reason(), Ending::Pending);
+        let closure = Shutdown::new(halt.reason(), Ending::Pending);
         if self.is_at_the_cap() && self.rules.cache_dir().is_some() && self.stopped.is_none() {
             let ids = self.take_resting(|_| true);
             self.end_unsent(ids, closure);
@@ -227,7 +227,7 @@ impl Scheduler {
     }
 
     /// Sends nothing more to one host. Returns the news, unless it had been closed before.
-    fn close(&mut self, key: QueueKey, closure: Closure, news: News) -> Option<News> {
+    fn close(&mut self, key: QueueKey, closure: Shutdown, news: News) -> Option<News> {
         self.hosts.edit(key, |queue| queue.closed.replace(closure.into())).is_none().then_some(news)
     }
 }

@@ -20,11 +20,12 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Attempt {
-    /// How long it may take.
+    /// How long the try may take.
     pub timeout: Duration,
-    /// It is late after this long, but may be paid for, and so is still listened to.
+    /// After this long the try is late. The driver keeps waiting until `timeout`, since it may be
+    /// paid for.
     pub late_after: Option<Duration>,
-    /// It should not go over a connection that is open already.
+    /// The try should open a new connection, and not reuse an open one.
     pub new_connection: bool,
 }
 
@@ -44,33 +45,34 @@ pub struct Hold {
     pub(crate) sample: Option<u32>,
     /// The parked host has given a page, but fails so often that a few failed probes show little.
     pub(crate) is_flaky: bool,
-    /// Between two tries, under the rate that it waits for.
+    /// The time between two tries, if the wait is for a rate.
     pub(crate) gap: Option<Duration>,
 }
 
 impl Hold {
-    /// A turn this near is waited for in the queue, whoever the driver is.
+    /// Every driver waits in the queue for a turn that is at most this far away.
     const NEAR: Duration = Duration::from_millis(100);
 
-    /// For a driver that has other hosts' work to do: whether the call waits in the queue. It does
-    /// not for a far turn under its host's rate, which would keep that work waiting.
+    /// Whether the call should wait in the queue, for a driver that has other hosts' work to do. It
+    /// should not for a distant turn under its host's rate, which would keep that other work
+    /// waiting.
     pub fn stays_in_queue(&self) -> bool {
         self.cause.is_queued() && !(self.cause == Cause::HostPaced && self.wait > Some(Self::NEAR))
     }
 
-    /// How long such a driver keeps a call that has left. It comes back a little before its turn.
+    /// How long a driver holds a call that has left the queue. It returns a little before its turn.
     pub fn time_away(&self) -> Duration {
         let early = if self.cause.is_pace() { Self::NEAR / 2 } else { Duration::ZERO };
         self.wait.map_or(Duration::MAX, |wait| wait.saturating_sub(early))
     }
 
-    /// The same, with this many of its host's calls to go first.
+    /// Lengthens the wait for the turns of this many calls to the same host that go first.
     pub(crate) fn behind(self, calls: usize) -> Self {
         let theirs = self.gap.unwrap_or_default().saturating_mul(calls as u32);
         Self { wait: self.wait.map(|wait| wait.saturating_add(theirs)), ..self }
     }
 
-    /// For the end of a test that has lasted this long.
+    /// A wait for the end of another fetch's test, which has `lasted` this long.
     pub(crate) fn host_tested(lasted: Duration, wait: Duration) -> Self {
         Self { cause: Cause::HostTested, lasted, ..Self::backoff(wait) }
     }
@@ -105,15 +107,15 @@ impl Hold {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cause {
-    /// Its own wait before a retry.
+    /// The call's own wait before a retry.
     Backoff,
     /// A free slot.
     Slot,
-    /// A free slot, while others who share the plan hold them all.
+    /// A free slot, while other users of the plan hold all the slots.
     PlanFull,
-    /// Its host holds as many slots as it may.
+    /// A slot of the host's own, since the host already holds as many slots as it may.
     Share,
-    /// The tries in flight have reserved what is left under the spend cap.
+    /// Room under the spend cap, since the tries in flight have reserved what is left.
     Spend,
     /// The host asked for a pause.
     HostPaused,
@@ -123,17 +125,17 @@ pub enum Cause {
     HostParked,
     /// The provider's next probe.
     ProviderParked,
-    /// Its turn under the host's rate.
+    /// The call's turn under the host's rate.
     HostPaced,
-    /// Its turn under the account's rate.
+    /// The call's turn under the account's rate.
     AccountPaced,
-    /// What another fetch finds out about its failing host: which route works, or whether its
-    /// blocks are a rate limit.
+    /// The result of another fetch's test of a failing host: which route works, or whether the
+    /// host's blocks are a rate limit.
     HostTested,
 }
 
 impl Cause {
-    /// Whether this is waited for in the queue, since other calls may go first or end it.
+    /// Whether a call waits for this in the queue, since other calls may go first or end the wait.
     pub fn is_queued(self) -> bool {
         matches!(self, Self::Slot | Self::PlanFull | Self::Share | Self::Spend) || self.is_pace()
     }
@@ -168,10 +170,10 @@ impl Cause {
 /// Where a call stands among those that want a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {
-    /// It is first, and no other host's call is waiting.
+    /// The call is first, and no other host's call is waiting.
     Alone,
-    /// It is first, and other hosts' calls are waiting.
+    /// The call is first, and other hosts' calls are waiting.
     Contested,
-    /// Others are ahead. It may be stopped or told of a pause, but gets no slot.
+    /// Other calls are ahead. This call may be stopped or told of a pause, but gets no slot.
     Behind,
 }

@@ -14,7 +14,7 @@ pub struct Fields(Arc<[(String, FieldValue)]>);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum FieldValue {
-    /// The page does not have it.
+    /// The page has no such value.
     #[default]
     Null,
     /// One value. A number is text too, so that no digit of it is lost.
@@ -29,18 +29,20 @@ impl Fields {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
-    /// None if there is no field of this name, as opposed to a page that lacks it.
+    /// The value of a field. None if there is no field of this name; a value that the page lacks is
+    /// [`FieldValue::Null`].
     pub fn get(&self, name: &str) -> Option<&FieldValue> {
         self.iter().find_map(|(known, value)| (known == name).then_some(value))
     }
 
-    /// Whether none has a value.
+    /// Whether no field has a value.
     pub fn are_blank(&self) -> bool {
         self.iter().all(|(_, value)| value.is_empty())
     }
 
-    /// Whether these can hardly be from the same page as the old ones: several values are gone, and
-    /// none is left. A product that sells out may lose its price and its stock, but keeps its name.
+    /// Whether these fields can hardly be from the same page as `old`: several values are gone, and
+    /// none is unchanged. A product that sells out may lose its price and its stock, but keeps its
+    /// name.
     pub(crate) fn have_lost_all_of(&self, old: &Self) -> bool {
         const SEVERAL: usize = 3;
         let had = || old.iter().filter(|(_, value)| !value.is_empty());

@@ -4,14 +4,15 @@ use sha2::{Digest, Sha256};
 
 use super::Request;
 
-/// The same for two requests only if the answer to one is an answer to the other.
+/// A hash that is equal for two requests only if the answer to one also answers the other.
 ///
 /// Jobs store it, so a change to how it is made would buy every stored page again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity(pub [u8; 16]);
 
 impl Identity {
-    /// Each part goes in with its length, so no two lists of parts read the same.
+    /// Hashes a list of parts. Each part is prefixed with its length, so different lists cannot
+    /// collide.
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let mut hasher = Sha256::new();
         for part in parts {
@@ -22,7 +23,7 @@ impl Identity {
         Self(std::array::from_fn(|at| hash[at]))
     }
 
-    /// The same request under something else that shapes its answer, such as a key or a session.
+    /// Narrows the identity by something else that shapes the answer, such as a key or a session.
     #[must_use]
     pub fn within(self, scope: &[u8]) -> Self {
         Self::of([&self.0, scope])
@@ -30,12 +31,12 @@ impl Identity {
 }
 
 impl Request {
-    /// The same for requests with the same method, parameters, headers, body and URL as written.
+    /// A hash of the method, the parameters, the headers, the body and the URL as written.
     pub fn identity(&self) -> Identity {
         self.identity_with_url(self.url())
     }
 
-    /// Its identity if it had this URL.
+    /// The identity that the request would have with this URL.
     pub fn identity_with_url(&self, url: &str) -> Identity {
         let mut headers: Vec<_> = self.headers().iter().collect();
         headers.sort_by_key(|(name, _)| name.as_str());

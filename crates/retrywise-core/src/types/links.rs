@@ -6,7 +6,8 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Links {
-    /// Each selector that matches any, with the whole URLs that it is the first to give.
+    /// Each selector that matches a link, with its absolute URLs. A URL is listed under only the
+    /// first selector that finds it.
     pub by_selector: Arc<[(String, Vec<String>)]>,
     /// The page lacks what `expect_*` asks for, and is good only because it has links.
     pub is_spared: bool,

@@ -1,4 +1,4 @@
-//! Plain values that every other module speaks in.
+//! The plain values that every other module uses.
 
 mod action;
 mod bill;

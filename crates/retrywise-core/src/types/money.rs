@@ -9,7 +9,8 @@ use serde::{Serialize, Serializer};
 
 use super::Cost;
 
-/// A GB is 10^9 bytes, so these hold the exact cost of one byte at a price of six decimals.
+/// The decimal places kept. A GB is 10^9 bytes, so 15 places hold the exact cost of one byte at a
+/// price with six decimals.
 const PLACES: u32 = 15;
 
 /// An exact amount, in the currency of the prices that it came from. Sums saturate.
@@ -46,7 +47,7 @@ impl Money {
         Self(self.0.saturating_sub(other.0))
     }
 
-    /// For weighing and plotting, never for counting.
+    /// The amount as a float, for comparing and plotting. Never count money with it.
     #[doc(hidden)]
     pub fn roughly(self) -> f64 {
         self.0 as f64 / 10f64.powi(PLACES as i32)
@@ -105,9 +106,9 @@ fn decimal(value: u128, places: u32) -> String {
 /// What one account's credits and bytes cost in money.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tariff {
-    /// For 1,000 credits.
+    /// The price of 1,000 credits.
     pub per_1000: Option<Money>,
-    /// For 10^9 bytes on the wire.
+    /// The price of 10^9 bytes on the wire.
     pub per_gb: Option<Money>,
 }
 

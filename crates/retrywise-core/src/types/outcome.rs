@@ -13,7 +13,7 @@ pub struct Outcome<'a> {
     pub(crate) final_url: Option<&'a str>,
     /// The answer has a body, which the driver hands on without reading it.
     pub(crate) is_unread: bool,
-    /// The page that the answer, an envelope, links to.
+    /// The downloaded page, if the answer is an envelope that only links to it.
     pub(crate) download: Option<&'a [u8]>,
 }
 
@@ -50,26 +50,26 @@ impl<'a> Outcome<'a> {
         }
     }
 
-    /// The same, with the page that its envelope links to.
+    /// Adds the downloaded page that the envelope links to.
     #[must_use]
     pub fn with_download(self, page: &'a [u8]) -> Self {
         Self { download: Some(page), ..self }
     }
 
-    /// The same, with the bytes that the try put on the wire both ways.
+    /// Adds the bytes that the try transferred in both directions.
     #[must_use]
     pub fn wire_bytes(self, wire_bytes: u64) -> Self {
         Self { wire_bytes, ..self }
     }
 
-    /// The same, saying whether a redirect led to it. If so the request was acted on, even if
-    /// the last answer is a 429.
+    /// Says whether a redirect led to the answer. If so the request was acted on, even if the last
+    /// answer is a 429.
     #[must_use]
     pub fn redirected(self, redirected: bool) -> Self {
         Self { redirected, ..self }
     }
 
-    /// The same, with the URL that redirects led to, if there were any. A deep URL that ends at
+    /// Adds the URL that redirects led to, if there were any. A deep URL that ends at
     /// the home page is missing, and one that ends at a login page is a bad page.
     #[must_use]
     pub fn redirected_to(self, final_url: Option<&'a str>) -> Self {

@@ -38,7 +38,7 @@ impl Period {
     }
 }
 
-/// None past the year 9999.
+/// The month that contains `now` and starts on `day`. None past the year 9999.
 fn month_around(now: Time, day: u8) -> Option<Range<Time>> {
     let this_month = Offset::UTC.to_datetime(now.timestamp()?).date().first_of_month();
     let renewal = |months_on: i32| {
@@ -52,7 +52,7 @@ fn month_around(now: Time, day: u8) -> Option<Range<Time>> {
     Some(renewal(first)?..renewal(first + 1)?)
 }
 
-/// As `spend.period` has it.
+/// Writes the period as the setting `spend.period` does.
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {

@@ -15,15 +15,15 @@ use crate::types::{Cost, Failure, Fields, Money, Time, Verdict};
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
-    /// It got its page.
+    /// The call got its page.
     Success,
-    /// It got an answer that the policy does not retry.
+    /// The call got an answer that the policy does not retry.
     Permanent,
     /// A try may have been charged, so it is not sent again.
     MaybeCharged,
     /// The key, the credit or the plan is the problem.
     Account,
-    /// It used all its retries.
+    /// The call used all its retries.
     Retries,
     /// The next retry would start too late.
     TimeLimit,
@@ -35,9 +35,9 @@ pub enum Reason {
     SpendCap,
     /// The first try could not start in time.
     QueueTimeout,
-    /// It got a block page, or one that fails a page check. The verdict's code names the rule.
+    /// The call got a block page, or a page that fails a check. The verdict's code names the rule.
     BadPage,
-    /// The policy is `offline`, and the cache has no page for it.
+    /// The policy is `offline`, and the cache does not have the page.
     Offline,
     /// In `fetch_many`: earlier requests failed in a way that this one would have, too.
     Skipped,
@@ -105,15 +105,15 @@ impl Reason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Try {
-    /// What it amounted to.
+    /// The try's verdict.
     pub verdict: Verdict,
-    /// How long it was in flight.
+    /// How long the try was in flight.
     pub took: Duration,
-    /// The wait that the policy chose after it, if it chose to retry.
+    /// The wait that the policy chose after the try, if it chose to retry.
     pub wait: Option<Duration>,
-    /// The name of the route that it took, such as `basic`.
+    /// The name of the try's route, such as `basic`.
     pub route: Cow<'static, str>,
-    /// What it cost in money, uncertain credits included, if its account has a price.
+    /// The try's cost in money, uncertain credits included, if its account has a price.
     pub money: Option<Money>,
 }
 
@@ -126,7 +126,7 @@ pub struct Report {
     pub(crate) fell_back: bool,
     pub(crate) cached_at: Option<Time>,
     pub(crate) fields: Option<Fields>,
-    /// The call ended while the store of its count was away.
+    /// The call ended while its ledger or its fleet's server could not be reached.
     pub(crate) cut_off: bool,
 }
 
@@ -151,7 +151,8 @@ impl Report {
         self.reason == Reason::Permanent && self.verdict().is_some_and(Verdict::is_missing)
     }
 
-    /// The policy's fields, read from the page. None if its host has none, or no good page came.
+    /// The policy's fields, read from the page. None if the host has no fields, or no good page
+    /// came.
     pub fn fields(&self) -> Option<&Fields> {
         self.fields.as_ref()
     }

@@ -24,7 +24,7 @@ pub enum RequestError {
     Method {
         /// The method that was given.
         method: String,
-        /// The ones that would do.
+        /// The methods that are accepted.
         accepted: String,
     },
     /// A header cannot be sent.
@@ -50,7 +50,7 @@ pub enum RequestError {
     )]
     #[non_exhaustive]
     UnreadableField {
-        /// Its name.
+        /// The field's name.
         field: String,
         /// `HTML` or `JSON`.
         needs: &'static str,
@@ -180,7 +180,7 @@ impl Request {
         going.into_iter().for_each(|name| drop(self.headers.remove(name)));
     }
 
-    /// Whether it is for a sitemap, which need not have what is expected of pages.
+    /// Whether the request is for a sitemap, to which the checks for pages do not apply.
     pub fn is_sitemap(&self) -> bool {
         self.is_sitemap
     }
@@ -189,7 +189,7 @@ impl Request {
         self.method != Method::HEAD && !self.is_sitemap
     }
 
-    /// A GET with the same URL and headers, and those of the parameters that `keeps` accepts.
+    /// A GET with the same URL and headers, and only the parameters that `keeps` accepts.
     pub(crate) fn into_sitemap(mut self, keeps: impl Fn(&str) -> bool) -> Self {
         self.params.retain(|(name, _)| keeps(name));
         self.headers.remove(http::header::CONTENT_TYPE);

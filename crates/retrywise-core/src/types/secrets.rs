@@ -38,7 +38,7 @@ const WORDS: &[&str] = &[
     "token",
 ];
 
-/// Endings that only look like those. Most tell one page of a list from another.
+/// Endings that look like `WORDS` but are not secret. Most select one page of a list.
 const LOOKALIKES: &[&str] = &[
     "bypass",
     "compass",
@@ -58,10 +58,11 @@ const LOOKALIKES: &[&str] = &[
 const SCRIPTS: &[&str] =
     &["instructionset", "jsinstructions", "jsscenario", "jssnippet", "playwithbrowser"];
 
-/// What else comes before a secret in a line that is not understood, such as a curl command.
+/// Other text that comes before a secret in a line that is not understood, such as a curl command.
 const OPENINGS: &[&str] = &["bearer ", "headers", "session", " -h ", " -b ", " -u ", "{"];
 
-/// Blanking a shorter test key, such as "key", would only garble the text.
+/// The shortest secret that is blanked. Blanking a short test key, such as "key", would garble
+/// text.
 const SHORTEST_VALUE: usize = 8;
 
 /// Whether a header holds a login, a cookie or a key. Those go by many names, such as `X-Api-Key`.
@@ -77,8 +78,8 @@ pub fn is_secret_param(name: &str) -> bool {
     is_secret_query(name) || is_script(name) || letters.contains("cookie") || letters == "ownproxy"
 }
 
-/// Whether a parameter is secret as a body is: it may hold a password, but it also says which
-/// page is meant, so what is stored to send a request again has to keep it.
+/// Whether a parameter is a browser script. A script may hold a password, but it also says which
+/// page is meant, so it must be stored in order to resend the request.
 pub(crate) fn is_script(name: &str) -> bool {
     SCRIPTS.contains(&letters(name).as_str())
 }
@@ -126,7 +127,7 @@ fn gateway_token(address: &str) -> Option<&str> {
 /// Where to cut a line that is not understood, so that no secret in it is shown.
 pub fn end_of_safe_text(line: &str) -> usize {
     let line = line.to_ascii_lowercase();
-    // A short word also lies within harmless ones, so it counts only as the whole end of a name.
+    // A short word also occurs inside harmless words, so it counts only at the end of a name.
     let names = WORDS.iter().flat_map(|word| {
         let ends = line.match_indices(word).map(|(at, _)| at + word.len());
         ends.filter(|&end| word.len() > 4 || line[end..].starts_with(['=', ':', '"', '\'', ' ']))
@@ -215,8 +216,8 @@ impl Secrets {
         }
     }
 
-    /// A server repeats one cookie, the token after `Bearer` or one step of a script as readily as
-    /// the whole.
+    /// Adds a value and its parts, since a server may repeat just one cookie, the token after
+    /// `Bearer` or one step of a script.
     pub(crate) fn add_with_parts(&mut self, value: &str) {
         match serde_json::from_str(value) {
             Ok(json @ (Value::Array(_) | Value::Object(_))) => {
@@ -241,7 +242,7 @@ impl Secrets {
         }
     }
 
-    /// Adds all that another knows.
+    /// Adds all the secrets of `other`.
     pub fn extend(&mut self, other: &Self) {
         self.0.extend(other.0.iter().cloned());
     }
@@ -261,7 +262,8 @@ impl Secrets {
         verdict.fields = verdict.fields.as_ref().map(|fields| self.redact_fields(fields));
     }
 
-    /// A page's fields without the known values. Unlike the page, they go into tables and reports.
+    /// A page's fields with the known secrets blanked. Unlike the page, fields go into tables and
+    /// reports.
     pub fn redact_fields(&self, fields: &Fields) -> Fields {
         let blank = |text: &str| {
             self.0.iter().fold(text.to_owned(), |text, secret| {
@@ -308,7 +310,7 @@ impl fmt::Debug for Secrets {
 }
 
 impl Request {
-    /// The secrets in its URL, its parameters and its headers.
+    /// The secrets in the request's URL, parameters and headers.
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         secrets.add_url(self.url());
@@ -319,7 +321,8 @@ impl Request {
         secrets
     }
 
-    /// Whether it has cookies, a login or a session, so that its page may be one user's alone.
+    /// Whether the request has cookies, a login or a session, so that its page may be private to
+    /// one user.
     pub(crate) fn is_personal(&self) -> bool {
         let is_a_session = |name: &str| letters(name).contains("session");
         // A proxy's login belongs to the route.
@@ -345,7 +348,7 @@ fn blank_word(word: &str) -> String {
     let url = word.trim_end().trim_end_matches(['\'', '"', '`', ')', ',', '.', ':']);
     let parts = UrlParts::of(url);
     let is_a_url = match parts.login {
-        // Our own advice on how to write one.
+        // This placeholder appears in our own advice on how to write a proxy's URL.
         Some("user:password") => false,
         Some(login) if login.contains(':') => true,
         _ => url.contains("://") || url.contains('/') && url.contains('?'),

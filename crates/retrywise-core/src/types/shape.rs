@@ -2,14 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The look of a page. Only a bad page is parsed for it, so a good one has a size and no more.
+/// A summary of how a page looks. Only bad pages are parsed for it, so a good page has only a size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Shape {
     /// The body's length in bytes.
     pub(crate) size: u32,
-    /// A hash of its title and first heading. A wall or a notice has the same one at every URL.
+    /// A hash of the title and the first heading. A wall or a notice has the same hash at every
+    /// URL.
     pub(crate) title: Option<u32>,
-    /// The product that its structured data describes. A wall has none.
+    /// The product that the page's structured data describes. A wall has none.
     pub(crate) product: Option<Product>,
 }
 
@@ -30,7 +31,8 @@ impl Shape {
         self.product == Some(Product::SoldOut)
     }
 
-    /// Whether it is as full as a host's good pages, which have this size. A wall is far smaller.
+    /// Whether the page is as full as a host's good pages, which have this size. A wall is far
+    /// smaller.
     pub(crate) fn looks_like_pages_of(self, page_size: u32) -> bool {
         page_size > 0 && (self.product.is_some() || self.size >= page_size / 2)
     }

@@ -1,4 +1,5 @@
-//! Where one site ends. What a site has written may lead a job only within it.
+//! Decides whether two URLs are on the same site. A site's links and sitemaps may lead a job only
+//! within it.
 
 use public_suffix::{DEFAULT_PROVIDER, EffectiveTLDProvider};
 use url::Url;
@@ -23,8 +24,8 @@ impl Site {
         })
     }
 
-    /// Whether a link from one URL to another stays on the site. Another port is another service,
-    /// unless it is a domain's usual one.
+    /// Whether a link stays on its site. A different port counts as a different site, unless it is
+    /// a domain's default port.
     pub fn has_both(from: &Url, to: &Url) -> bool {
         if !matches!(to.scheme(), "http" | "https") {
             return false;

@@ -1,4 +1,4 @@
-//! The one way to write a URL, so that two spellings of it can be compared. It is never sent.
+//! The standard form of a URL, for comparing two spellings of it. The standard form is never sent.
 
 use std::fmt::Write;
 

@@ -1,4 +1,4 @@
-//! Files as people save them.
+//! Cleans up text files as editors and browsers save them.
 
 /// The text with no byte order mark, and with the line ends and spaces that TOML takes. Text
 /// copied from a web page has no-break spaces, which mean nothing else in any setting.

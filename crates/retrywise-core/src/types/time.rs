@@ -64,7 +64,7 @@ impl Time {
         self.0
     }
 
-    /// The end of a limit that starts now, if there is one.
+    /// The end of a limit that starts at this moment, or [`NEVER`](Self::NEVER) with no limit.
     pub(crate) fn deadline(self, limit: Option<Duration>) -> Self {
         limit.map_or(Self::NEVER, |limit| self + limit)
     }
@@ -78,7 +78,7 @@ impl Add<Duration> for Time {
     }
 }
 
-/// Reads a date or a time. One with no offset is taken for UTC.
+/// Reads a date or a time. A time with no offset is read as UTC.
 pub fn parse_timestamp(text: &str) -> Option<Timestamp> {
     let in_utc = |_| text.parse::<DateTime>().and_then(|time| Offset::UTC.to_timestamp(time));
     text.parse().or_else(in_utc).ok()

@@ -6,7 +6,7 @@ use url::{Position, Url};
 
 use super::standard_url;
 
-/// No real one is longer, and a site may refuse a request with a huge header.
+/// The longest validator kept. No real validator is longer, and a site may refuse a huge header.
 const LONGEST: usize = 1024;
 
 /// A page's `ETag` and `Last-Modified`, as its site wrote them.
@@ -18,7 +18,7 @@ pub struct Validators {
 }
 
 impl Validators {
-    /// Those of the answer with these headers.
+    /// The validators in an answer's headers.
     pub fn of(headers: &HeaderMap) -> Self {
         let read = |name| {
             let value = headers.get(name)?.to_str().ok()?;
@@ -33,21 +33,22 @@ impl Validators {
     }
 }
 
-/// A page that a driver has already. Its validators say nothing of any other URL or route.
+/// A page that a driver already has. Its validators apply only to the same URL and route.
 #[derive(Clone, Default)]
 pub struct OldPage {
-    /// What its site sent with it.
+    /// The validators that came with the page.
     pub validators: Validators,
     /// The URL that answered, after any redirects.
     pub url: String,
-    /// The route that fetched it, if that is known.
+    /// The route that fetched the page, if that is known.
     pub route: Option<String>,
 }
 
 impl OldPage {
-    /// The headers that make a request for this URL conditional: none, unless it is the page's.
+    /// The headers that make a request for this URL conditional. Empty unless the URL is the page's
+    /// own.
     pub fn conditions_for(&self, url: &str) -> HeaderMap {
-        // A login is sent as a header, and so is gone from the URL of a hop.
+        // Ignore any login: it is sent as a header, so the URL of a redirect no longer has it.
         let resource = |url| {
             let url = Url::parse(&standard_url(url, |_| false, false)).ok()?;
             Some((url.origin(), url[Position::BeforePath..].to_owned()))

@@ -12,46 +12,46 @@ pub(crate) const MISSING_TEXT: &str = "missing_text";
 pub(crate) const MISSING_SELECTOR: &str = "missing_selector";
 pub(crate) const REDIRECTED_HOME: &str = "redirected_home";
 
-/// Can another try fix it? These three are all the answers, so a match needs no wildcard.
+/// Whether another try can fix the outcome. No variant will be added, so a match needs no wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Fix {
     /// There is nothing to fix.
     Success,
-    /// Another try may.
+    /// Another try may succeed.
     Transient,
     /// The same request would end the same way.
     Permanent,
 }
 
-/// Was it charged? These three are all the answers, so a match needs no wildcard.
+/// Whether the try was charged. No variant will be added, so a match needs no wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Charge {
-    /// It was free.
+    /// The try was free.
     No,
-    /// There is no telling. It counts as spent, and is reported apart.
+    /// It is not known. The cost counts as spent, and is reported separately.
     Maybe,
-    /// It was.
+    /// The try was charged.
     Yes,
 }
 
-/// Whose problem is it?
+/// Who is to blame for the outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Fault {
-    /// No one's: a success, or a page that does not exist.
+    /// No one: a success, or a page that does not exist.
     Nobody,
-    /// This request's alone.
+    /// This request alone.
     Request,
-    /// The target host's.
+    /// The target host.
     Host,
-    /// The account's: its key, its credit or its plan.
+    /// The account: its key, its credit or its plan.
     Account,
-    /// The API's or the proxy's.
+    /// The API or the proxy.
     Provider,
 }
 
@@ -65,11 +65,12 @@ pub(crate) enum Signal {
     Concurrency,
     /// Slow down, even if no wait is named.
     Throttle,
-    /// A streak of these means a wrong parameter, and earns a ban.
+    /// The request is malformed. A streak of these means a wrong parameter, and the API may ban the
+    /// key.
     BadRequest,
     /// No URL of this host will be served at this tier.
     DomainRefused,
-    /// It is a block page, or fails a page check.
+    /// The answer is a block page, or fails a page check.
     #[serde(skip)]
     BadPage,
 }
@@ -86,13 +87,13 @@ pub(crate) struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// Whether another try can fix it.
+    /// Whether another try can fix the outcome.
     pub fix: Fix,
-    /// Whether it was charged.
+    /// Whether the try was charged.
     pub charge: Charge,
-    /// Whose problem it is.
+    /// Who is to blame.
     pub fault: Fault,
-    /// What it cost.
+    /// What the try cost.
     pub cost: Cost,
     /// The answer's status, if one came.
     pub status: Option<u16>,
@@ -103,23 +104,23 @@ pub struct Verdict {
     pub failure: Option<Failure>,
     /// The wait that the answer asked for, before any cap.
     pub retry_after: Option<Duration>,
-    /// What it means, in a few words.
+    /// What the outcome means, in a few words.
     pub meaning: &'static str,
     /// What the user can do about it.
     pub advice: Option<&'static str>,
-    /// What a page check found, in place of the meaning.
+    /// What a page check found. It is shown in place of `meaning`.
     pub(crate) finding: Option<Box<str>>,
-    /// The check that found it a bad page is no rule of the user's.
+    /// A built-in check, and not a rule of the user's, found the page bad.
     pub(crate) is_built_in: bool,
     pub(crate) shape: Shape,
-    /// It was dropped under a cap in bytes, and its page is expected to need this many.
+    /// The try was cut off under a byte cap, and its page is expected to need this many bytes.
     pub(crate) needs_bytes: Option<u64>,
     pub(crate) signal: Signal,
     pub(crate) plan: Plan,
     pub(crate) redirected: bool,
-    /// It went to the site itself, where there are no credits to charge.
+    /// The try went to the site itself, where there are no credits to charge.
     pub(crate) is_direct: bool,
-    /// What was read from its page. They count only while it is a success.
+    /// The fields read from the page. They count only while the verdict is a success.
     pub(crate) fields: Option<Fields>,
     pub(crate) links: Option<Links>,
 }
@@ -144,32 +145,32 @@ impl Verdict {
         Self::new(Fix::Permanent, Fault::Request, "a permanent failure")
     }
 
-    /// The same, as someone else's problem.
+    /// Sets who is to blame.
     #[must_use]
     pub fn blame(self, fault: Fault) -> Self {
         Self { fault, ..self }
     }
 
-    /// The same, at this cost.
+    /// Marks the try as charged this many credits.
     #[must_use]
     pub fn charged(self, credits: u64) -> Self {
         Self { charge: Charge::Yes, cost: Cost::new(credits, 0, self.cost.bytes), ..self }
     }
 
-    /// The same, perhaps at this cost.
+    /// Marks the try as perhaps charged this many credits.
     #[must_use]
     pub fn maybe_charged(self, credits: u64) -> Self {
         Self { charge: Charge::Maybe, cost: Cost::new(0, credits, self.cost.bytes), ..self }
     }
 
-    /// The same, with the wait that the server asked for.
+    /// Sets the wait that the server asked for.
     #[must_use]
     pub fn wait(self, retry_after: Duration) -> Self {
         Self { retry_after: Some(retry_after).filter(|wait| !wait.is_zero()), ..self }
     }
 
-    /// A success as a bad page, which this rule of the caller's own has turned down. It keeps its
-    /// cost, and counts against the host. Any other verdict stays as it is.
+    /// Turns a success into a bad page, rejected by the caller's own `rule`. The verdict keeps its
+    /// cost, and counts against the host. Any other verdict is returned unchanged.
     #[must_use]
     pub fn reject(self, rule: impl Into<String>) -> Self {
         if self.fix != Fix::Success {
@@ -184,7 +185,7 @@ impl Verdict {
         self.signal == Signal::BadPage
     }
 
-    /// Whether it is a bad page by a built-in check, as opposed to a rule of the user's.
+    /// Whether a built-in check, as opposed to a rule of the user's, found the page bad.
     #[doc(hidden)]
     pub fn is_known_bad_page(&self) -> bool {
         self.is_built_in
@@ -198,7 +199,7 @@ impl Verdict {
             && (by_rule || matches!(self.status, Some(404 | 410)))
     }
 
-    /// A success as a missing page. It keeps its cost, and counts against no one.
+    /// Turns a success into a missing page. It keeps its cost, and counts against no one.
     pub(crate) fn into_missing(self, code: &str, finding: String) -> Self {
         Self {
             fix: Fix::Permanent,
@@ -217,7 +218,7 @@ impl Verdict {
         meaning: &'static str,
         advice: &'static str,
     ) -> Self {
-        // A free 429 or 503 keeps its retries: the next may leave by another exit.
+        // A free 429 or 503 keeps its retries, since the next try may use another exit address.
         let is_free_to_retry = self.fix == Fix::Transient && self.charge == Charge::No;
         Self {
             fix: if is_free_to_retry { Fix::Transient } else { Fix::Permanent },
@@ -269,7 +270,8 @@ impl Verdict {
         self.fix == Fix::Transient && (self.signal == Signal::Throttle || is_a_block_for_pace)
     }
 
-    /// A block page that says when to come back is a rate limit, and no block.
+    /// Whether the page is a block. A block page that says when to come back is a rate limit
+    /// instead.
     pub(crate) fn is_a_block(&self) -> bool {
         self.is_bad_page() && self.retry_after.is_none()
     }
@@ -286,7 +288,8 @@ impl Verdict {
             && !(self.is_direct || self.failure.is_some() || self.has_unusable_page())
     }
 
-    /// Makes a free block into what it has proved to be.
+    /// Turns a free block into a transient failure, once such blocks have proved to be a rate
+    /// limit.
     pub(crate) fn put_down_to_pace(&mut self) {
         (self.fix, self.signal, self.advice) = (Fix::Transient, Signal::Throttle, None);
         self.meaning = "a block that passes, such as the site's rate limit";
@@ -297,14 +300,15 @@ impl Verdict {
         self.fault == Fault::Host && (self.throttles() || self.status == Some(429))
     }
 
-    /// Whether the try's answer was sent as the page and cannot pass for it. Its body has been
-    /// paid for, so a front end keeps it, apart from the pages.
+    /// Whether the answer was sent as the page but cannot be used as the page. Its body has been
+    /// paid for, so a front end keeps it, separately from the good pages.
     #[doc(hidden)]
     pub fn has_unusable_page(&self) -> bool {
         self.is_bad_page() || self.fix != Fix::Success && matches!(self.status, Some(200..300))
     }
 
-    /// Whether its route has been paid for, so that a job must not take it again for this request.
+    /// Whether the try's route has been paid for, so that a job must not take it again for this
+    /// request.
     #[doc(hidden)]
     pub fn uses_up_its_route(&self) -> bool {
         self.charge == Charge::Yes || self.has_unusable_page()
@@ -343,7 +347,7 @@ impl fmt::Display for Verdict {
             (None, _) => {}
         }
         match self.failure {
-            // Its meaning says what is wrong with the envelope.
+            // `meaning` says what is wrong with the envelope.
             Some(Failure::UnreadableEnvelope) => f.write_str(self.meaning)?,
             Some(_) if self.needs_bytes.is_some() => return f.write_str(self.meaning),
             Some(failure) => write!(f, "{failure}")?,

@@ -82,7 +82,7 @@ fn a_shorter_period_resets_no_other_count() {
 #[test]
 fn a_count_from_before_there_were_several_goes_on_in_its_period() {
     let mut rig = Rig::zenrows("max_credits=5; spend.period='1d'");
-    let mut record = serde_json::to_value(Account::default()).unwrap();
+    let mut record = serde_json::to_value(AccountRecord::default()).unwrap();
     record["spent"]["credits"] = 3.into();
     record["period_ends"] = serde_json::to_value(day("2027-01-02")).unwrap();
     (*rig.table.account(), rig.now) = (serde_json::from_value(record).unwrap(), day("2027-01-01"));

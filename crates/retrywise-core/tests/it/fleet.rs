@@ -335,7 +335,7 @@ fn a_new_period_is_not_reminded_of_the_last() {
 #[test]
 fn the_records_of_format_1_still_load() {
     let sample = include_str!("fleet-format-1.json");
-    let records: (Account, Host) = serde_json::from_str(sample).unwrap();
+    let records: (AccountRecord, HostRecord) = serde_json::from_str(sample).unwrap();
     let written = serde_json::to_value(&records).unwrap();
     assert_eq!(written, sample.parse::<serde_json::Value>().unwrap());
 

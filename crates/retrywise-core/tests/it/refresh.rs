@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use retrywise_core::Time;
-use retrywise_core::refresh::{Freshness, Lastmod, Memory, Planner, Watched};
+use retrywise_core::refresh::{Freshness, Lastmod, Memory, Observation, Planner, Watched};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = MINUTE.saturating_mul(60);
@@ -117,7 +117,9 @@ impl Table {
             for &id in wave {
                 let page = &mut self.pages[id as usize];
                 spent += f64::from(page.price);
-                planner.saw(id, page.fetch(self.now));
+                let fetched =
+                    page.fetch(self.now).map(|has_changed| Observation::Fetched { has_changed });
+                planner.saw(id, fetched.unwrap_or(Observation::Failed));
                 bought.push(id);
             }
         }

@@ -83,7 +83,7 @@ fn a_shortened_period_does_not_wait_for_the_longer_one_to_end() {
 
 #[test]
 fn bytes_alone_are_worth_remembering_only_where_they_are_billed() {
-    let mut account = retrywise_core::Account::default();
+    let mut account = retrywise_core::AccountRecord::default();
     account.spend(Cost::new(0, 0, 500));
     assert!(account.has_spent(Provider::DIRECT) && !account.has_spent(Provider::ZENROWS));
 }

@@ -52,7 +52,7 @@ fn records_survive_a_store_with_a_probe_in_flight() {
 
     let Records { account, host } = rig.table.records(probe.host(), rig.now);
     let stored = serde_json::to_string(&(&account, &host)).unwrap();
-    let read: (Account, Host) = serde_json::from_str(&stored).unwrap();
+    let read: (AccountRecord, HostRecord) = serde_json::from_str(&stored).unwrap();
     assert_eq!((&read.0, &read.1), (&*account, &*host));
     rig.table = RecordTable::new(&rig.rules);
     let records = rig.table.records(probe.host(), rig.now);

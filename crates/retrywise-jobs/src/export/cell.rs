@@ -7,7 +7,7 @@ use serde::Serialize;
 
 /// Excel shows a longer whole number with an exponent, and it is probably a barcode.
 const MOST_WHOLE_DIGITS: usize = 11;
-/// A spreadsheet rounds a number with more.
+/// A spreadsheet rounds a number that has more digits than this.
 const MOST_DIGITS: usize = 15;
 
 #[derive(Clone, Copy, Serialize)]
@@ -22,7 +22,7 @@ pub(super) enum Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
-    /// As one text, in which a list is a JSON array.
+    /// The cell as text. A list becomes a JSON array.
     pub(super) fn text(self) -> Cow<'a, str> {
         match self {
             Self::Empty | Self::Ids([]) => "".into(),
@@ -34,7 +34,8 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// Its value, if it is a plain decimal of which a spreadsheet would lose no digit.
+    /// The cell's value, if it is a plain decimal that a spreadsheet can hold without losing a
+    /// digit.
     pub(super) fn number(self) -> Option<f64> {
         let Self::Text(text) = self else { return None };
         let digits = text.strip_prefix('-').unwrap_or(text);

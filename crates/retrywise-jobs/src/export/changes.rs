@@ -1,4 +1,4 @@
-//! The job's history: a row for each field that a change has altered, or one if it has altered none.
+//! Exports the job's history: a row for each changed field, or one row for a change with no fields.
 
 use std::io;
 use std::time::SystemTime;

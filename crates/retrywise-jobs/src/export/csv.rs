@@ -33,7 +33,8 @@ fn write_row(cells: &[Cell<'_>], to: &mut impl Write) -> io::Result<()> {
     to.write_all(b"\n")
 }
 
-/// A spreadsheet may also end a cell at a semicolon or a tab, and takes `Jan 5` for a date.
+/// Whether text is safe without quotes. A spreadsheet may end a cell at a semicolon or a tab, and
+/// reads `Jan 5` as a date.
 fn is_only_words(text: &str) -> bool {
     text.starts_with(char::is_alphabetic)
         && (text.contains("://") || !text.contains(char::is_numeric))

@@ -40,7 +40,7 @@ pub enum Export {
 pub enum Format {
     /// CSV in UTF-8.
     Csv,
-    /// The same after a byte order mark, without which Excel misreads a file's accents.
+    /// CSV in UTF-8 with a byte order mark, without which Excel misreads accents.
     CsvWithBom,
     /// A JSON object on each line.
     JsonLines,
@@ -64,9 +64,9 @@ impl Format {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Exported {
-    /// Its rows, without the header.
+    /// The rows written, without the header.
     pub rows: u64,
-    /// The sheets of a workbook that those fill.
+    /// How many sheets the rows fill, in a workbook.
     pub sheets: u64,
     /// The texts that were cut to fit a workbook's cells.
     pub cut: u64,

@@ -14,7 +14,7 @@ use crate::store::{self, json};
 
 const FIRST_COLUMNS: [&str; 2] = ["url", "ids"];
 const LAST_COLUMNS: [&str; 3] = ["missing", "stale", "fetched_at"];
-/// As many as a spreadsheet has.
+/// The most columns that a spreadsheet has.
 const MOST_COLUMNS: usize = 16_384;
 
 /// A withdrawn page stays missing when a later refresh fails. A request that has left the input

@@ -98,7 +98,7 @@ impl Book<'_> {
     }
 }
 
-/// Returns whether it had to be cut.
+/// Writes a text cell, and returns whether the text had to be cut.
 fn write_text(sheet: &mut Worksheet, row: u32, column: u16, text: &str) -> Result<bool, XlsxError> {
     let mut length = 0;
     let end = text.find(|letter: char| {

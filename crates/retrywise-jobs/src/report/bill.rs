@@ -5,22 +5,22 @@ use retrywise_core::Money;
 
 use super::{Report, Wording, count};
 use crate::store::Tally;
-use crate::store::report::Unit;
+use crate::store::report::BillUnit;
 
 pub(super) fn totals(report: &Report, words: &dyn Wording) -> Markup {
     let (total, unit) = (&report.status.total, report.unit);
     let (requests, on_failures) = (total.requests - total.invalid, unit.on_failures(total));
     let amount = |amount| match unit {
-        Unit::Credits => count(words, amount, "credit", "credits"),
-        Unit::Bytes => words.bytes(amount),
+        BillUnit::Credits => count(words, amount, "credit", "credits"),
+        BillUnit::Bytes => words.bytes(amount),
     };
     let costing = |cost: Option<Money>| cost.map(|cost| format!("costing {cost}"));
-    let paid = if unit == Unit::Bytes { total.bytes } else { total.credits };
+    let paid = if unit == BillUnit::Bytes { total.bytes } else { total.credits };
     let perhaps = (total.credits_uncertain > 0)
         .then(|| format!("and perhaps {} more", words.number(total.credits_uncertain)));
     let each = total.cost_per_page().map(|cost| format!("{cost} for each page"));
     let about_paid = match [perhaps, costing(total.cost), each] {
-        [None, None, None] => (unit == Unit::Bytes).then(|| "on the wire".to_owned()),
+        [None, None, None] => (unit == BillUnit::Bytes).then(|| "on the wire".to_owned()),
         notes => Some(notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),
     };
     let mut about_failures = Vec::from_iter(share(on_failures, unit.spent(total), "the bill"));
@@ -61,7 +61,7 @@ fn share(part: u64, whole: u64, of: &str) -> Option<String> {
 
 pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
     let Some(dearest) = report.hosts.first() else { return html! {} };
-    let has_routes = report.hosts.iter().any(|it| it.route.is_some());
+    let has_routes = report.hosts.iter().any(|host| host.route.is_some());
     let (total, unit) = (&report.status.total, report.unit);
     let all = Tally { requests: total.requests - total.invalid, ..*total };
     let rest = other_hosts(&all, report);
@@ -71,8 +71,8 @@ pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
     };
     let length = |bill: &Tally| weight(unit.spent(bill), bill.cost);
     let amount = |amount| match unit {
-        Unit::Credits => words.number(amount),
-        Unit::Bytes => words.bytes(amount),
+        BillUnit::Credits => words.number(amount),
+        BillUnit::Bytes => words.bytes(amount),
     };
     let row = |name: &str, route: Option<&str>, bill: &Tally, has_bar: bool| {
         let (spent, on_failures) = (unit.spent(bill), unit.on_failures(bill));
@@ -102,7 +102,7 @@ pub(super) fn by_host(report: &Report, words: &dyn Wording) -> Markup {
                             th { "Host" }
                             @if has_routes { th.extra { "Route" } }
                             th { "Pages" } th { "Missing" } th.extra { "Tries" }
-                            th { @if unit == Unit::Bytes { "Bytes" } @else { "Credits" } }
+                            th { @if unit == BillUnit::Bytes { "Bytes" } @else { "Credits" } }
                             th { "On failures" }
                             @if all.cost.is_some() { th { "Cost" } th { "A page" } }
                         }
@@ -144,12 +144,12 @@ pub(super) fn bar(length: f64, failed: f64) -> Markup {
     }
 }
 
-/// In money if there is a price, since credits of different accounts compare only as that.
+/// A bar's length: money if there is a price, since different accounts' credits do not compare.
 pub(super) fn weight(spent: u64, cost: Option<Money>) -> f64 {
     cost.map_or(spent as f64, Money::roughly)
 }
 
-/// What the hosts shown leave of the total. That includes any bytes that belong to no try.
+/// The total minus the hosts that are shown. This includes any bytes that belong to no try.
 fn other_hosts(all: &Tally, report: &Report) -> Tally {
     let shown = || report.hosts.iter().map(|host| &host.tally);
     let left = |of: fn(&Tally) -> u64| of(all).saturating_sub(shown().map(of).sum());

@@ -6,7 +6,7 @@ use retrywise_core::{Failure, Outcome, Policy, Provider, Reason, Request, Rules,
 
 use super::{Report, Wording, address, count};
 use crate::state::State;
-use crate::store::SetAside;
+use crate::store::FailureGroup;
 use crate::store::report::Example;
 
 pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
@@ -15,8 +15,8 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
     let set_aside = total.rejected + total.exhausted + total.uncertain;
     let others = set_aside - causes.clone().map(|(cause, _)| cause.count).sum::<u64>();
     let provider = report.status.provider.as_ref().and_then(|name| name.parse().ok());
-    // With an envelope, the store does not say whose status it has.
-    let provider = provider.filter(|it: &Provider| it.is_plain());
+    // With an envelope, the store does not say whether a status is the API's or the site's.
+    let provider = provider.filter(|provider: &Provider| provider.is_plain());
     let rules = provider.and_then(|provider| Rules::new(provider, &Policy::default()).ok());
     html! {
         section {
@@ -36,13 +36,14 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
 }
 
 fn article(
-    cause: &SetAside,
+    cause: &FailureGroup,
     examples: &[Example],
     rules: Option<&Rules>,
     words: &dyn Wording,
 ) -> Markup {
     let verdict = rules.and_then(|rules| verdict(cause, rules));
-    let meaning = verdict.as_ref().map_or_else(|| without_verdict(cause), |it| it.meaning);
+    let meaning =
+        verdict.as_ref().map_or_else(|| without_verdict(cause), |verdict| verdict.meaning);
     html! {
         article {
             h3 { (count(words, cause.count, "URL", "URLs")) ": " (meaning) }
@@ -53,7 +54,7 @@ fn article(
             }
             p {
                 (why_it_ended(cause))
-                @if let Some(advice) = verdict.and_then(|it| it.advice) { " " (advice) }
+                @if let Some(advice) = verdict.and_then(|verdict| verdict.advice) { " " (advice) }
             }
             ul.examples {
                 @for example in examples {
@@ -93,18 +94,22 @@ fn origin(example: &Example, words: &dyn Wording) -> Markup {
 }
 
 /// Has the provider's profile judge the last try again, from what the store kept of it.
-fn verdict(cause: &SetAside, rules: &Rules) -> Option<Verdict> {
+fn verdict(cause: &FailureGroup, rules: &Rules) -> Option<Verdict> {
     let (headers, body) = (HeaderMap::new(), serde_json::json!({ "code": cause.code }).to_string());
     let outcome = match cause.code.as_deref().and_then(Failure::named) {
         Some(failure) => Outcome::failure(failure, None),
         // Whatever was wrong with a 2xx, its status does not show it.
-        None => Outcome::answer(cause.status.filter(|&it| it >= 300)?, &headers, body.as_bytes()),
+        None => Outcome::answer(
+            cause.status.filter(|&status| status >= 300)?,
+            &headers,
+            body.as_bytes(),
+        ),
     };
     let request = Request::get("https://example.com/").ok()?;
     Some(rules.explain(&request, outcome, Time::at(std::time::Duration::ZERO)).verdict)
 }
 
-fn without_verdict(cause: &SetAside) -> &'static str {
+fn without_verdict(cause: &FailureGroup) -> &'static str {
     let is_missing =
         cause.code.as_deref().is_some_and(|code| Verdict::MISSING_CODES.contains(&code));
     match cause.status.map(StatusCode::from_u16) {
@@ -116,7 +121,7 @@ fn without_verdict(cause: &SetAside) -> &'static str {
     }
 }
 
-fn why_it_ended(cause: &SetAside) -> &'static str {
+fn why_it_ended(cause: &FailureGroup) -> &'static str {
     let is = |reason: Reason| cause.reason.as_deref() == Some(reason.name());
     match cause.state {
         State::Uncertain => "They may have been charged, so they are sent again only if you ask.",

@@ -18,7 +18,7 @@ use retrywise_core::Tariff;
 use self::timeline::{Timeline, Zooms};
 use crate::error::Error;
 use crate::folder::Folder;
-use crate::store::report::{self as query, Example, Unit};
+use crate::store::report::{self as query, BillUnit, Example};
 use crate::store::{self, HostTally, Night, Status};
 
 const HOSTS: u32 = 50;
@@ -39,7 +39,7 @@ pub trait Wording {
     fn price(&self, amount: f64, unit: store::Unit) -> String;
     /// The share of the rows that are to be right.
     fn target(&self, target: f64) -> String;
-    /// The share of them that are thought to be.
+    /// The estimated share of the rows that are right.
     fn share(&self, share: f64) -> String;
     /// A user's or a server's text as one short line, without secrets.
     fn foreign(&self, text: &str) -> String;
@@ -47,17 +47,17 @@ pub trait Wording {
     fn next_steps(&self, status: &Status) -> Vec<(&'static str, String)>;
 }
 
-/// One moment of a job, in a size that does not depend on the job's.
+/// A snapshot of a job for the HTML report. Its size does not grow with the job.
 pub struct Report {
     name: String,
     status: Status,
-    unit: Unit,
+    unit: BillUnit,
     timeline: Timeline,
-    /// The newest first.
+    /// The runs that bought something, the newest first.
     nights: Vec<Night>,
     hosts: Vec<HostTally>,
     host_count: u64,
-    /// For each of the commonest causes in the status.
+    /// Example requests for each of the commonest causes in the status.
     examples: Vec<Vec<Example>>,
     invalid_lines: Vec<Example>,
 }
@@ -70,7 +70,7 @@ impl Report {
         let db = db.unchecked_transaction()?;
         let status = store::status(&db, folder, Folder::is_taken(folder))?;
         let is_direct = status.provider.as_deref() == Some("direct") && status.total.credits == 0;
-        let unit = if is_direct { Unit::Bytes } else { Unit::Credits };
+        let unit = if is_direct { BillUnit::Bytes } else { BillUnit::Credits };
         let (hosts, host_count) = query::dearest_hosts(&db, unit, HOSTS)?;
         let mut zooms = Zooms::new();
         query::endings(&db, |at, state| zooms.add(at, state))?;

@@ -6,10 +6,10 @@ use retrywise_core::refresh::Point;
 use super::bill::bar;
 use super::timeline::in_utc;
 use super::{Report, Wording};
-use crate::store::report::Unit;
+use crate::store::report::BillUnit;
 use crate::store::{Freshness, Night};
 
-/// Older nights are folded away.
+/// How many recent nights are shown. Older nights are folded away.
 const OPEN_NIGHTS: usize = 14;
 
 pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
@@ -18,8 +18,8 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
         return html! {};
     }
     let spent = |night: &Night| match report.unit {
-        Unit::Credits => (night.credits, words.number(night.credits)),
-        Unit::Bytes => (night.bytes, words.bytes(night.bytes)),
+        BillUnit::Credits => (night.credits, words.number(night.credits)),
+        BillUnit::Bytes => (night.bytes, words.bytes(night.bytes)),
     };
     let has_shares = nights.iter().any(|night| night.fresh.is_some());
     // Each table has its own scale, as the first night's sweep would dwarf the recent ones.
@@ -31,7 +31,7 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
                     thead {
                         tr {
                             th { "Began (UTC)" }
-                            th { @if report.unit == Unit::Bytes { "Bytes" } @else { "Credits" } }
+                            th { @if report.unit == BillUnit::Bytes { "Bytes" } @else { "Credits" } }
                             th { "Fetched" } th { "Changes" } @if has_shares { th { "Fresh" } }
                         }
                     }
@@ -66,7 +66,8 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
 }
 
 pub(super) fn curve(report: &Report, words: &dyn Wording) -> Markup {
-    let Some(freshness) = report.status.freshness.as_ref().filter(|it| it.pages > 0) else {
+    let Some(freshness) = report.status.freshness.as_ref().filter(|freshness| freshness.pages > 0)
+    else {
         return html! {};
     };
     html! {

@@ -51,7 +51,7 @@ pub(super) fn section(report: &Report, words: &dyn Wording) -> Markup {
 
 fn saved(Saving { credits, cost, .. }: &Saving, words: &dyn Wording) -> String {
     let credits = credits.map(|credits| count(words, credits, "credit", "credits"));
-    let amounts: Vec<_> = credits.into_iter().chain(cost.map(|it| it.to_string())).collect();
+    let amounts: Vec<_> = credits.into_iter().chain(cost.map(|cost| cost.to_string())).collect();
     format!("Saved against each host's dearest route: {}.", amounts.join(", or "))
 }
 

@@ -13,7 +13,7 @@ const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 /// Longer than a park, so a lull of this length is most likely the time between two runs.
 const SHORTEST_BREAK: i64 = 10 * MINUTE;
-/// The last holds any two times in two columns.
+/// The column widths to choose from. The last is so wide that any job fits in two columns.
 #[rustfmt::skip]
 const STEPS: [i64; 25] = [
     1, 5, 20, 50, 100, 200, 500, SECOND, 2 * SECOND, 5 * SECOND, 10 * SECOND, 30 * SECOND,
@@ -35,11 +35,12 @@ pub(super) struct Column {
     pub(super) start: i64,
     /// How many had ended in each of [`STATES`] by the column's end.
     pub(super) so_far: [u64; 4],
-    /// A lull before it was left out.
+    /// An idle time before this column was left out.
     pub(super) after_break: bool,
 }
 
-/// The timeline at every step at which it still fits, since the right one shows only at the end.
+/// A timeline for each column width that still fits, since the right width is known only at the
+/// end.
 pub(super) struct Zooms(Vec<Timeline>);
 
 impl Zooms {
@@ -49,7 +50,7 @@ impl Zooms {
 
     /// Endings must come in the order of their times.
     pub(super) fn add(&mut self, at: i64, state: State) {
-        if let Some(layer) = STATES.iter().position(|&it| it == state) {
+        if let Some(layer) = STATES.iter().position(|&plotted| plotted == state) {
             self.0.retain_mut(|timeline| timeline.add(at.max(0), layer));
         }
     }
@@ -60,7 +61,7 @@ impl Zooms {
 }
 
 impl Timeline {
-    /// Returns whether it still fits.
+    /// Adds an ending, and returns whether the timeline still fits in `MOST_COLUMNS`.
     fn add(&mut self, at: i64, layer: usize) -> bool {
         let start = at - at % self.step;
         let mut column = self.columns.pop().unwrap_or_else(|| {
@@ -84,7 +85,8 @@ impl Timeline {
     /// One column's length, such as `5 min`.
     pub(super) fn step_in_words(&self) -> String {
         let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s")];
-        let (size, unit) = units.into_iter().find(|it| it.0 <= self.step).unwrap_or((1, "ms"));
+        let (size, unit) =
+            units.into_iter().find(|&(size, _)| size <= self.step).unwrap_or((1, "ms"));
         format!("{} {unit}", self.step / size)
     }
 
@@ -113,7 +115,7 @@ mod tests {
     #[test]
     fn one_millisecond_is_one_column() {
         let timeline = timeline([DAY + 7; 3]);
-        assert_eq!(timeline.columns.iter().map(|it| it.so_far[0]).collect::<Vec<_>>(), [3]);
+        assert_eq!(timeline.columns.iter().map(|column| column.so_far[0]).collect::<Vec<_>>(), [3]);
         assert_eq!(timeline.moment(timeline.first), "2 Jan 1970, 00:00:00.007");
     }
 
@@ -128,7 +130,7 @@ mod tests {
     #[test]
     fn any_times_fit_and_none_is_lost() {
         let daily = (0..5000).map(|day| day * DAY).collect();
-        let ever_rarer = (0..5000_i64).map(|it| it.pow(5)).collect();
+        let ever_rarer = (0..5000_i64).map(|step| step.pow(5)).collect();
         for times in [daily, ever_rarer, vec![i64::MIN, 0, i64::MAX]] {
             let columns = timeline(times.iter().copied()).columns;
             assert!(columns.len() <= MOST_COLUMNS);

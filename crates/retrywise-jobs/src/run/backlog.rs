@@ -1,12 +1,12 @@
-//! What is due, and is held back from the scheduler.
+//! The requests that are due but have not been given to the scheduler. There are two reasons to
+//! hold requests back.
 //!
-//! The scheduler's memory grows with its hosts, so of a very wide list it is given those with the most
-//! work first, and others as these end.
+//! The scheduler's memory grows with its hosts. From a very wide list it gets the hosts with the
+//! most work first, and the others as those finish.
 //!
-//! Under a cap, a refresh takes the oldest pages first, whatever their host.
-//!
-//! The scheduler orders requests by time alone. So it is given only as many of the oldest pages as
-//! the cap is expected to pay for, and more when those have ended and some of the cap is left.
+//! Under a cap, a refresh must take the oldest pages first, whatever their host, but the scheduler
+//! orders requests only to finish soon. So it gets only as many of the oldest pages as the cap is
+//! expected to pay for, and more when those have ended and some of the cap is left.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
@@ -15,22 +15,22 @@ use retrywise_core::{Cost, Money, Rules, Usage};
 
 use crate::store::Due;
 
-/// The scheduler is given no more while this many of its hosts have work.
+/// The scheduler gets no more requests while this many of its hosts have work.
 pub(super) const MOST_HOSTS: usize = 10_000;
 
 /// The requests that are due, and that the scheduler has not been given yet.
 #[derive(Default)]
 pub(super) struct Backlog {
-    /// The lane and the id of each new request.
+    /// The lane (host and price tier) and the id of each new request.
     new: VecDeque<(u32, u32)>,
-    /// The next is last, if they are sorted.
+    /// The refreshes. Once `is_sorted`, the oldest page is last.
     refreshes: Vec<Due>,
     is_sorted: bool,
-    /// What the caps had counted when the scheduler was last idle,
+    /// What the caps had counted when the scheduler was last idle.
     spent: (Cost, Money),
-    /// and what it has been given since is expected to cost.
+    /// The expected cost of the requests given to the scheduler since it was last idle.
     promised: Cost,
-    /// What they had counted when the run began.
+    /// What the caps had counted when the run began.
     spent_before: (Cost, Money),
 }
 
@@ -69,7 +69,7 @@ impl Backlog {
         self.spent_before = self.spent;
     }
 
-    /// How many more requests the caps will pay for, at the cost of those that have `ended`.
+    /// How many more requests the caps will pay for, at the average cost of the `ended` requests.
     pub(super) fn affordable(&self, rules: &Rules, usage: &Usage, ended: u64) -> u64 {
         let amounts = |(cost, money): (Cost, Money)| {
             [cost.credits_at_most() as f64, cost.bytes as f64, money.roughly()]
@@ -86,13 +86,13 @@ impl Backlog {
         at_this_pace.min().unwrap_or(u64::MAX)
     }
 
-    /// Notes that all that the scheduler was given has ended.
+    /// Resets the estimate of spend, now that every request given to the scheduler has ended.
     pub(super) fn start_afresh(&mut self, usage: &Usage) {
         self.spent = spent(usage);
         self.promised = Cost::default();
     }
 
-    /// The oldest page, if the caps have room for it or it is to go `regardless`.
+    /// Takes the oldest refresh, if the caps have room for it or `regardless` is set.
     pub(super) fn pop(&mut self, rules: &Rules, regardless: bool) -> Option<Due> {
         if !std::mem::replace(&mut self.is_sorted, true) {
             self.refreshes.sort_unstable_by_key(|due| Reverse((due.since, due.id)));
@@ -115,7 +115,8 @@ impl Backlog {
     }
 
     pub(super) fn clear(&mut self) {
-        (self.new, self.refreshes) = Default::default();
+        self.new = VecDeque::new();
+        self.refreshes = Vec::new();
     }
 }
 

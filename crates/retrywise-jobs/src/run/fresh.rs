@@ -1,23 +1,24 @@
-//! Drives the core's planner, under `keep_fresh`.
+//! Drives the core's refresh planner, under `keep_fresh`.
 //!
-//! It begins once the sitemaps are read and all that was due anyway has ended. Each of its waves then
-//! becomes due in turn, and it is told what each page showed.
+//! Planning begins once the sitemaps are read and every request that was due anyway has ended. The
+//! planner's waves then become due one after another, and it is told what each page showed.
 
+use retrywise_core::refresh::Observation;
 use retrywise_core::{Halt, Past};
 use rusqlite::Connection;
 
 use super::Run;
 use crate::error::Error;
 use crate::events::Stopped;
-use crate::store::{self, Freshness, Intake, RunBill, Setup, StoredRequest, Watch};
+use crate::store::{self, Freshness, Intake, RefreshPlan, RunBill, Setup, StoredRequest};
 
-/// The next wave does not wait for the last twentieth of this one.
+/// The next wave starts when all but one in this many requests of the present wave have ended.
 const STRAGGLERS: usize = 20;
 
-pub(super) struct Upkeep {
-    /// None if the job is not kept fresh.
+pub(super) struct FreshnessRun {
+    /// The share of rows to keep right. None if the job is not kept fresh.
     target: Option<f64>,
-    watch: Option<Watch>,
+    plan: Option<RefreshPlan>,
     /// The next wave is chosen when no more than this many requests have yet to end.
     low_water: usize,
     is_over: bool,
@@ -25,29 +26,31 @@ pub(super) struct Upkeep {
     pub(super) ahead: u64,
 }
 
-impl Upkeep {
+impl FreshnessRun {
     pub(super) fn new(setup: &Setup) -> Self {
         let (target, is_over) = (setup.rules.keep_fresh(), !setup.buys_freshness());
-        Self { target, watch: None, low_water: 0, is_over, ahead: 0 }
+        Self { target, plan: None, low_water: 0, is_over, ahead: 0 }
     }
 
     pub(super) fn is_over(&self) -> bool {
         self.is_over
     }
 
-    /// Takes in whether a page had changed, or with none that it could not be had.
-    pub(super) fn saw(&mut self, id: i64, has_changed: Option<bool>) {
-        if let Some(watch) = &mut self.watch {
-            watch.planner.saw(id as u32, has_changed);
+    /// Tells the planner what the fetch of a page has shown.
+    pub(super) fn saw(&mut self, id: i64, observation: Observation) {
+        if let Some(plan) = &mut self.plan {
+            plan.planner.saw(id as u32, observation);
         }
     }
 
-    /// A whole category that is withdrawn is no sign of a broken host.
+    /// The request's past, for the scheduler's streaks. A page in a section that has changed as a
+    /// whole, such as a withdrawn category, must not count as a sign of a broken host.
     pub(super) fn past_of(&self, request: &StoredRequest) -> Past {
-        let planner = self.watch.as_ref().map(|watch| &watch.planner);
+        let planner = self.plan.as_ref().map(|plan| &plan.planner);
         match request.past {
             Past::Page
-                if planner.is_some_and(|it| it.has_its_section_changed(request.id as u32)) =>
+                if planner
+                    .is_some_and(|planner| planner.has_its_section_changed(request.id as u32)) =>
             {
                 Past::Nothing
             }
@@ -55,8 +58,8 @@ impl Upkeep {
         }
     }
 
-    /// Stores the night, and how fresh it leaves the table. The planner learns only from a night
-    /// that has run its course, as the next run completes any other.
+    /// Stores the night's bill, and how fresh the table now is. The planner learns only from a
+    /// night that was not cut short, since the next run completes such a night.
     pub(super) fn end(
         self,
         db: &Connection,
@@ -65,14 +68,14 @@ impl Upkeep {
         is_cut_short: bool,
     ) -> Result<RunBill, Error> {
         let target = self.target.filter(|_| !is_cut_short && !intake.awaits_sitemaps());
-        let read = || target.map(|target| Watch::read(db, setup, intake, target));
-        let mut watch = self.watch.map(Ok).or_else(read).transpose()?;
-        let freshness: Option<Freshness> = watch.as_mut().map(|watch| {
-            watch.planner.recall();
-            watch.freshness()
+        let read = || target.map(|target| RefreshPlan::read(db, setup, intake, target));
+        let mut plan = self.plan.map(Ok).or_else(read).transpose()?;
+        let freshness: Option<Freshness> = plan.as_mut().map(|plan| {
+            plan.planner.recall();
+            plan.freshness()
         });
-        if let Some(watch) = watch.filter(|_| !is_cut_short && setup.buys_freshness()) {
-            watch.remember(db)?;
+        if let Some(plan) = plan.filter(|_| !is_cut_short && setup.buys_freshness()) {
+            plan.remember(db)?;
         }
         store::end_the_night(db, setup, freshness.as_ref())
     }
@@ -81,7 +84,7 @@ impl Upkeep {
 impl Run {
     /// Whether [`plan_a_wave`](Self::plan_a_wave) has something to do.
     pub(super) fn wants_a_wave(&self) -> bool {
-        let has_begun = self.upkeep.watch.is_some();
+        let has_begun = self.upkeep.plan.is_some();
         !self.upkeep.is_over
             && self.stopped.is_none()
             && self.sending.runtime.is_some()
@@ -96,23 +99,23 @@ impl Run {
             (self.upkeep.is_over, self.upkeep.ahead) = (true, 0);
             return Ok(());
         };
-        if self.upkeep.watch.is_none() {
+        if self.upkeep.plan.is_none() {
             self.commit(false)?;
         }
         let Self { upkeep, writer, setup, intake, .. } = self;
-        let watch = match &mut upkeep.watch {
-            Some(watch) => watch,
-            none => none.insert(Watch::read(&writer.db, setup, intake, target)?),
+        let plan = match &mut upkeep.plan {
+            Some(plan) => plan,
+            none => none.insert(RefreshPlan::read(&writer.db, setup, intake, target)?),
         };
         let usage = self.client.usage();
-        let wave = watch.planner.next_wave(watch.budget(&setup.rules, usage.spent, usage.money));
-        // What the stragglers show, or leave of the cap, may call for another wave.
+        let wave = plan.planner.next_wave(plan.budget(&setup.rules, usage.spent, usage.money));
+        // The last running requests may yet call for another wave, by what they show or leave of
+        // the cap.
         upkeep.is_over = wave.is_empty() && self.scheduler.unfinished() + self.backlog.len() == 0;
         upkeep.low_water = wave.len() / STRAGGLERS;
-        upkeep.ahead =
-            if wave.is_empty() { 0 } else { watch.planner.freshness().fetches_to_target };
+        upkeep.ahead = if wave.is_empty() { 0 } else { plan.planner.freshness().fetches_to_target };
         for taken in intake.refresh(&writer.db, &wave)? {
-            upkeep.saw(taken, None);
+            upkeep.saw(taken, Observation::Failed);
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
-//! Pages that a refresh finds missing. A whole host does not vanish at once, so each keeps its place
-//! until its host has given a good page since, or the scheduler vouches for it at the run's end.
+//! Pages that a refresh finds missing. A host that seems to lose all its pages is more likely
+//! broken, so each old page stays until its host gives a good page, or the scheduler trusts the
+//! host at the run's end.
 
 use std::collections::HashMap;
 
@@ -9,7 +10,7 @@ use crate::store;
 
 #[derive(Default)]
 pub(super) struct Missing {
-    /// By host: each request, and the try that found it missing.
+    /// The unconfirmed missing pages, by host: each request, and the try that found it missing.
     in_doubt: HashMap<String, Vec<(i64, i64)>>,
     gone: Vec<i64>,
 }
@@ -19,7 +20,8 @@ impl Missing {
         self.in_doubt.entry(host.to_owned()).or_default().push((request, try_id));
     }
 
-    /// Notes that this try has brought a good page.
+    /// Confirms the host's pages that were found missing before this try, which brought a good
+    /// page.
     pub(super) fn confirm_before(&mut self, host: &str, try_id: i64) {
         if let Some(in_doubt) = self.in_doubt.get_mut(host) {
             let earlier = in_doubt.extract_if(.., |&mut (_, own)| own < try_id);
@@ -29,28 +31,28 @@ impl Missing {
 }
 
 impl Run {
-    /// For when nothing more is being fetched.
-    pub(super) fn settle_the_missing(&mut self) -> Result<(), Error> {
+    /// Confirms or dismisses every page still in doubt. Call this when nothing is being fetched.
+    pub(super) fn settle_missing_pages(&mut self) -> Result<(), Error> {
         for (host, in_doubt) in self.missing.in_doubt.drain() {
             let requests: Vec<_> = in_doubt.into_iter().map(|(request, _)| request).collect();
             if self.scheduler.vouches_for(&host) {
                 self.missing.gone.extend(requests);
             } else {
                 self.findings.refreshed.failed += requests.len() as u64;
-                self.caller.tell_of(requests);
+                self.caller.queue_rows(requests);
             }
         }
         self.commit(false)?;
-        self.withdraw_the_gone()
+        self.withdraw_missing_pages()
     }
 
-    /// Their endings must have been committed.
-    pub(super) fn withdraw_the_gone(&mut self) -> Result<(), Error> {
+    /// Withdraws the pages confirmed as missing. Their requests' endings must already be committed.
+    pub(super) fn withdraw_missing_pages(&mut self) -> Result<(), Error> {
         let gone = std::mem::take(&mut self.missing.gone);
         if !gone.is_empty() {
             store::withdraw(&self.writer.db, self.folder.path(), &gone)?;
             self.findings.refreshed.missing += gone.len() as u64;
-            self.caller.tell_of(gone);
+            self.caller.queue_rows(gone);
         }
         Ok(())
     }

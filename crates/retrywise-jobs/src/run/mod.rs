@@ -1,10 +1,12 @@
-//! The thread that runs a job. It has the store and the core's scheduler, and takes one message
-//! after another.
+//! The thread that runs a job. It owns the store and the core's scheduler, and handles one message
+//! at a time.
 //!
 //! A request goes round this loop:
 //!
-//! 1. The scheduler names it, and its fetch is made from the store and started as a `task`.
-//! 2. The gate lets a try through. Its intent is committed, and only then does it leave (`sending`).
+//! 1. The scheduler picks the request, and its fetch is made from the store and started as a
+//!    `task`.
+//! 2. The gate lets a try through. The try is recorded in the store (its intent), and only then
+//!    sent (`sending`).
 //! 3. The task comes back, and its try, its body and its ending are stored (`results`).
 //! 4. The `syncer` makes its page durable. Then it is `done`, and a sitemap is read.
 //!
@@ -32,7 +34,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use self::backlog::{Backlog, MOST_HOSTS};
-use self::fresh::Upkeep;
+use self::fresh::FreshnessRun;
 use self::missing::Missing;
 use self::progress::Reporter;
 use self::results::Findings;
@@ -46,24 +48,24 @@ use crate::folder::Folder;
 use crate::row::Row;
 use crate::store::{self, Change, Intake, Rereading, Setup, Writer};
 
-/// A result waits this long for the next intent, so that one commit takes both.
+/// A result waits this long for the next intent, so that both go in one commit.
 const LINGER: Duration = Duration::from_millis(2);
 /// The most rows that are handed over at once.
 const ROWS_AT_ONCE: usize = 256;
 
 type Listener = Box<dyn FnMut(Event<'_>) + Send>;
 
-/// All that a run hears, from its job and from its own tasks.
+/// A message to the run's thread, from its [`Job`](crate::Job) or from its own tasks.
 pub(crate) enum Message {
     Listen(Listener),
-    /// Tries may be sent, as tasks of this runtime.
+    /// Starts sending tries, as tasks on this runtime.
     SendOn(Handle),
     Add(Source, Box<Options>, oneshot::Sender<Result<u64, Error>>),
-    /// Asks for rows that have ended. There are none only when nothing is left to do.
+    /// Asks for rows that have ended. The reply is empty only when nothing is left to do.
     Rows(oneshot::Sender<Vec<Row>>),
     /// Asks for the run's end, once nothing is left to do.
     Finish(oneshot::Sender<Result<Finished, Error>>),
-    /// Ends the run as soon as its tries in flight have.
+    /// Ends the run as soon as its tries in flight have ended.
     Close,
     Interrupt(Interrupt),
     Intent(Intent),
@@ -80,18 +82,18 @@ pub(crate) struct Run {
     client: Client,
     intake: Intake,
     rereading: Rereading,
-    /// The last page of the earlier runs.
+    /// The id of the last page that earlier runs stored.
     last_old_page: i64,
     backlog: Backlog,
     scheduler: Scheduler,
     sending: Sending,
     writer: Writer,
-    /// Since when the writer has had changes.
+    /// When the writer's oldest uncommitted change was noticed.
     changed_at: Option<Instant>,
     syncer: Syncer,
     findings: Findings,
     missing: Missing,
-    upkeep: Upkeep,
+    upkeep: FreshnessRun,
     reporter: Reporter,
     caller: Caller,
     /// Why nothing more is sent.
@@ -100,7 +102,7 @@ pub(crate) struct Run {
     inbox: mpsc::Receiver<Message>,
 }
 
-/// What the job's owner has yet to be given.
+/// What the job's owner is waiting for, and the ended requests that it has not been given yet.
 #[derive(Default)]
 struct Caller {
     ended: VecDeque<i64>,
@@ -110,7 +112,7 @@ struct Caller {
 }
 
 impl Caller {
-    fn tell_of(&mut self, ended: Vec<i64>) {
+    fn queue_rows(&mut self, ended: Vec<i64>) {
         if self.wants_the_end.is_none() {
             self.ended.extend(ended);
         }
@@ -118,7 +120,7 @@ impl Caller {
 }
 
 impl Run {
-    /// `cut_off` is how many refreshes a crash of the last run has made fail.
+    /// `cut_off` is how many refreshes failed because the last run crashed.
     pub(crate) fn new(
         db: Connection,
         folder: Arc<Folder>,
@@ -129,7 +131,7 @@ impl Run {
     ) -> Result<Self, Error> {
         let Setup { client, rules, plan, .. } = &setup;
         let client = client.spooling_to(folder.path());
-        // The routes learned for a host whose work is over are in the store.
+        // The engine may forget a finished host, since its learned routes are in the store.
         client.executor().remember_at_most(2 * MOST_HOSTS);
         let mut scheduler =
             Scheduler::new(rules, plan.passes, plan.patience, client.executor().now());
@@ -142,13 +144,13 @@ impl Run {
             findings: Findings {
                 refreshed: Refreshed { failed: cut_off, ..Refreshed::default() },
                 is_sandbox: intake.is_sandbox,
-                doubts_its_address: intake.has_moved && intake.is_sandbox.is_some(),
+                is_address_unverified: intake.has_moved && intake.is_sandbox.is_some(),
                 ..Findings::default()
             },
             reporter: Reporter::new(store::tally(&writer.db)?, &client),
             writer,
             missing: Missing::default(),
-            upkeep: Upkeep::new(&setup),
+            upkeep: FreshnessRun::new(&setup),
             changed_at: None,
             syncer: Syncer::new(),
             caller: Caller::default(),
@@ -167,18 +169,17 @@ impl Run {
     pub(crate) fn serve(mut self) {
         loop {
             while let Ok(message) = self.inbox.try_recv() {
-                self.hear(message);
+                self.handle_message(message);
             }
             if let Err(error) = self.advance() {
                 self.stop(Stopped::Failed(error));
                 continue;
             }
-            if self.is_at_rest() && (self.caller.has_closed || self.caller.wants_the_end.is_some())
-            {
+            if self.is_idle() && (self.caller.has_closed || self.caller.wants_the_end.is_some()) {
                 break;
             }
             if let Ok(message) = self.inbox.recv_timeout(self.time_to_sleep()) {
-                self.hear(message);
+                self.handle_message(message);
             }
         }
         let reply = self.caller.wants_the_end.take();
@@ -188,7 +189,7 @@ impl Run {
         }
     }
 
-    fn hear(&mut self, message: Message) {
+    fn handle_message(&mut self, message: Message) {
         match message {
             Message::Listen(listener) => self.reporter.listener = Some(listener),
             Message::SendOn(runtime) => self.begin_to_send(runtime),
@@ -197,7 +198,7 @@ impl Run {
             Message::Finish(reply) => self.caller.wants_the_end = Some(reply),
             Message::Close => {
                 self.caller.has_closed = true;
-                if !self.is_at_rest() {
+                if !self.is_idle() {
                     self.stop(Stopped::Interrupted);
                 }
             }
@@ -218,7 +219,8 @@ impl Run {
     }
 
     fn begin_to_send(&mut self, runtime: Handle) {
-        // Not before now, as a fleet's count is first held against the job's bill.
+        // Count the earlier spend only now, because a fleet's count must first be checked against
+        // it.
         for (account, spent) in self.intake.loaded.spent.iter().enumerate() {
             self.client.executor().spent_before(account, *spent);
         }
@@ -254,7 +256,7 @@ impl Run {
         self.grant_intents()?;
         self.report_progress();
         if self.syncer.is_due(self.is_held_up_by_the_syncer()) && !self.has_failed() {
-            // A page must not take its place before its row is durable.
+            // A page's file must not be moved into place before its row is durable.
             self.save_progress();
             self.commit(true)?;
             self.syncer.start(self.writer.last_page, self.folder.clone(), self.messages.clone());
@@ -266,14 +268,14 @@ impl Run {
         {
             self.commit(false)?;
         }
-        if self.is_at_rest() && !self.has_failed() {
-            self.settle_the_missing()?;
+        if self.is_idle() && !self.has_failed() {
+            self.settle_missing_pages()?;
         }
         self.hand_over_rows()
     }
 
-    /// Whether more work hangs on the pages that are not yet durable. A program may add some for
-    /// each row that it is given.
+    /// Whether further work depends on pages that are not yet durable. The job's owner may add
+    /// requests for each row that it is given.
     fn is_held_up_by_the_syncer(&self) -> bool {
         let has_run_dry = self.unended() == self.scheduler.running();
         self.scheduler.running() == 0
@@ -286,7 +288,7 @@ impl Run {
         !self.rereading.is_over() && self.stopped.is_none() && self.sending.runtime.is_some()
     }
 
-    /// Whether sitemaps have been left pending, as at a cap. Their old copies then stand.
+    /// Whether sitemaps were left pending, as at a cap. Their old copies are then read instead.
     fn has_unfetched_sitemaps(&self) -> bool {
         let is_idle =
             self.scheduler.unfinished() + self.intake.due.len() == 0 && self.syncer.is_idle();
@@ -321,10 +323,10 @@ impl Run {
     }
 
     fn add(&mut self, source: &Source, options: &Options) -> Result<u64, Error> {
-        // Any links that are waiting are followed with it, and must be found in the store.
+        // Commit first: adding also follows any waiting links, whose pages must be in the store.
         self.commit(false)?;
         let (added, invalid) = self.intake.add(&self.writer.db, &self.setup, source, options)?;
-        self.caller.tell_of(invalid);
+        self.caller.queue_rows(invalid);
         Ok(added)
     }
 
@@ -353,7 +355,8 @@ impl Run {
         if rules.has_a_cap() && intake.awaits_sitemaps() {
             return Ok(());
         }
-        // Nothing more is bought then, though the cache may be asked.
+        // After a halt nothing more is bought, so the cap no longer limits what the cache may
+        // answer.
         let is_over = scheduler.halt().is_some() || scheduler.has_stopped();
         while scheduler.busy_hosts() < MOST_HOSTS
             && let Some(due) = backlog.pop(rules, is_over || scheduler.unfinished() == 0)
@@ -368,9 +371,9 @@ impl Run {
         synced?;
         self.writer.push(Change::Synced(round.last_page));
         self.commit(false)?;
-        self.withdraw_the_gone()?;
+        self.withdraw_missing_pages()?;
         self.read_sitemaps(&round.ended)?;
-        self.caller.tell_of(round.ended);
+        self.caller.queue_rows(round.ended);
         Ok(())
     }
 
@@ -391,20 +394,22 @@ impl Run {
         }
         let (mut rows, db) = (Vec::new(), self.writer.db.unchecked_transaction()?);
         while rows.len() < ROWS_AT_ONCE
-            && let Some(id) = self.intake.next_unhanded().or_else(|| self.caller.ended.pop_front())
+            && let Some(id) =
+                self.intake.next_undelivered().or_else(|| self.caller.ended.pop_front())
         {
             store::each_row(&db, self.folder.path(), Some(id), |row, _| {
                 rows.push(row);
                 Ok(())
             })?;
         }
-        if !rows.is_empty() || self.is_at_rest() {
+        if !rows.is_empty() || self.is_idle() {
             let _ = self.caller.wants_rows.take().map(|reply| reply.send(rows));
         }
         Ok(())
     }
 
-    /// A second cause may come while the last tries end. The weightier is the one to report.
+    /// Stops the run. If a second cause comes while the last tries end, the more serious is
+    /// reported.
     fn stop(&mut self, why: Stopped) {
         let weight = |stopped: &Stopped| match stopped {
             Stopped::Failed(_) => 2,
@@ -418,12 +423,12 @@ impl Run {
         self.sending.cancel();
     }
 
-    /// After a failure of the disk, the run's end settles what it can.
+    /// Whether the disk or the store has failed. The run's end then saves what it can.
     fn has_failed(&self) -> bool {
         matches!(self.stopped, Some(Stopped::Failed(_)))
     }
 
-    fn is_at_rest(&self) -> bool {
+    fn is_idle(&self) -> bool {
         let has_requests = match self.stopped {
             Some(_) => self.sending.is_running(),
             None => {
@@ -453,7 +458,9 @@ impl Run {
         let (db, written) = writer.finish();
         folder.sweep();
         let settled = store::recover(&db, &setup).and_then(|(_, written)| written);
-        let (mut vanished_fields, mut unfound_fields, mut this_run) = Default::default();
+        let mut vanished_fields = Vec::new();
+        let mut unfound_fields = Vec::new();
+        let mut this_run = store::RunBill::default();
         let settled = settled.and_then(|()| {
             vanished_fields = store::vanished_fields(&db, &setup, self.last_old_page)?;
             if self.last_old_page == 0 || self.rereading.read > 0 {
@@ -470,7 +477,7 @@ impl Run {
             store::tidy(&db, &setup)
         });
         files::remove_empty_staging(folder.path());
-        // That leaves its space to the results.
+        // Free the write-ahead log's disk space for the results files.
         store::empty_the_log(&db);
         let exported = store::write_results(&db, &folder, &setup.defaults);
         let failure = written.and(settled).and(exported).err().map(Stopped::Failed);
@@ -479,7 +486,8 @@ impl Run {
         let status = store::status(&db, folder.path(), false);
         store::close(&db);
         let status = status?;
-        // A table that is kept fresh is meant to take all that its cap allows.
+        // A table that is kept fresh is meant to spend up to its cap, so reaching the cap is no
+        // failure.
         if setup.rules.keep_fresh().is_some() && status.total.pending == 0 {
             findings.halted.take_if(|halted| fresh::is_at_a_cap(halted));
         }

@@ -12,7 +12,7 @@ use crate::state::State;
 use crate::store::{self, Change, Rereading, Tally};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
-/// A shorter wait for another process's slot is only the two taking turns.
+/// The shortest wait for another process's slot that is reported. Shorter waits are normal sharing.
 const WORTH_SAYING: Duration = Duration::from_secs(2);
 
 pub(super) struct Reporter {
@@ -25,15 +25,15 @@ pub(super) struct Reporter {
     /// When a try of this run's own last ended or was in flight.
     last_busy: Instant,
     store_is_away: bool,
-    /// The client's bytes that are on the bill, or were not this run's.
+    /// How many of the client's bytes are already on the bill, or came before this run.
     bytes_counted: u64,
-    /// The row of `tries` for the bytes that belong to no try, and how many it has.
+    /// The id and the byte count of the row of `tries` that holds the bytes which belong to no try.
     unowned: Option<(i64, u64)>,
 }
 
 impl Reporter {
     pub(super) fn new(tally: Tally, client: &Client) -> Self {
-        // With only an earlier run's prices, the cost would stand still.
+        // If this run has no prices, show no cost, since the earlier runs' figure would never move.
         let cost = tally.cost.filter(|_| client.executor().rules().has_prices());
         Self {
             listener: None,
@@ -90,7 +90,7 @@ impl Run {
             return;
         }
         self.reporter.next = Instant::now() + PROGRESS_EVERY;
-        if self.sending.runtime.is_none() || self.is_at_rest() {
+        if self.sending.runtime.is_none() || self.is_idle() {
             self.reporter.last_busy = Instant::now();
             return;
         }
@@ -113,10 +113,10 @@ impl Run {
         self.tell_of_progress();
     }
 
-    /// Hands the writer what has no row of a try's or a page's to go with. It always changes the
-    /// store, so a durable commit after it makes all earlier ones durable too.
+    /// Queues the learned routes, the outlook and the bytes that belong to no try. This always
+    /// changes the store, so a durable commit after it makes all earlier commits durable too.
     pub(super) fn save_progress(&mut self) {
-        for (host, learned_route) in self.findings.lessons.drain() {
+        for (host, learned_route) in self.findings.learned_routes.drain() {
             self.writer.push(Change::LearnedRoute(host, learned_route));
         }
         let Reporter { outlook, bytes_counted, unowned, .. } = &mut self.reporter;

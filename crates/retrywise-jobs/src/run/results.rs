@@ -5,6 +5,7 @@ use std::fs::File;
 
 use retrywise::Answer;
 use retrywise::internal::Sharing;
+use retrywise_core::refresh::Observation;
 use retrywise_core::{
     Cap, Cost, Ending, Fate, Fetch, Fix, Halt, LearnedRoute, News, Reason, SANDBOX_HEADER, Try,
     Verdict,
@@ -17,24 +18,27 @@ use crate::error::Error;
 use crate::events::{Event, Refreshed, Stopped};
 use crate::files::Body;
 use crate::state::State;
-use crate::store::{self, Change, Comparison, Ended, Outcome, Page, PageLinks, StoredRequest};
+use crate::store::{
+    self, Change, Comparison, Ended, PageLinks, PageRow, StoredRequest, TaskResult,
+};
 
 /// The code of a sitemap's answer that has no entries, where its old copy has.
 const NOT_A_SITEMAP: &str = "not_a_sitemap";
-/// The code of a real page in the sandbox's job, or the other way round.
+/// The code of a real page in a job of sandbox pages, or of a sandbox page in a real job.
 const OTHER_SOURCE: &str = "other_source";
 
-/// What a run's results have come to so far.
+/// What the run has found so far.
 #[derive(Default)]
 pub(super) struct Findings {
     pub(super) refreshed: Refreshed,
     pub(super) refreshes_ended: u64,
     /// What has been learned of hosts' routes, and not stored yet.
-    pub(super) lessons: HashMap<String, LearnedRoute>,
+    pub(super) learned_routes: HashMap<String, LearnedRoute>,
     /// Whether the job's pages are the sandbox's, if that is known.
     pub(super) is_sandbox: Option<bool>,
-    /// This run's address is another than the job's, and no answer has come from it yet.
-    pub(super) doubts_its_address: bool,
+    /// The run sends to a different address than the job's earlier runs, and has had no answer from
+    /// it.
+    pub(super) is_address_unverified: bool,
     /// Why the scheduler has halted.
     pub(super) halted: Option<Stopped>,
     /// What to report if nothing else stops the run.
@@ -56,7 +60,7 @@ impl Run {
         let fetch = ticket.fetch();
         let last_try = fetch.tries().next_back();
         let tried = sent.as_ref().zip(last_try);
-        let mut outcome = Outcome {
+        let mut outcome = TaskResult {
             request: id,
             is_sitemap: request.is_sitemap,
             tried: tried.map(|(sent, tried)| (sent.id, sent.route, tried.verdict.clone())),
@@ -77,15 +81,15 @@ impl Run {
         if let Some((_, tried)) = tried {
             self.count_a_try(tried, fetch, fate);
         }
-        self.findings.lessons.extend(
+        self.findings.learned_routes.extend(
             fetch
                 .learned_route()
                 .map(|learned_route| (fetch.request().host().to_owned(), learned_route)),
         );
-        self.heed(news, fetch, &request);
+        self.report_news(news, fetch, &request);
         if let Some(state) = outcome.ended.as_ref().map(|ended| ended.state) {
             let try_id = sent.as_ref().map(|sent| sent.id);
-            self.count_an_ending(state, &request, fetch, try_id, &mut outcome.comparison);
+            self.record_ending(state, &request, fetch, try_id, &mut outcome.comparison);
         }
         if fate == Fate::Ended(Ending::Pending) {
             self.leave_unfetched(id);
@@ -107,7 +111,7 @@ impl Run {
                 ids.for_each(|id| self.leave_unfetched(id));
                 continue;
             }
-            ids.clone().for_each(|id| self.upkeep.saw(id, None));
+            ids.clone().for_each(|id| self.upkeep.saw(id, Observation::Failed));
             let refreshes =
                 ids.clone().filter(|&id| store::has_ended(&self.writer.db, id)).count() as u64;
             self.findings.refreshed.failed += refreshes;
@@ -118,10 +122,10 @@ impl Run {
         }
     }
 
-    /// While the run goes on, the planner must know that this one is not to be had.
+    /// Tells the planner that this request will not be fetched, if the run goes on without it.
     fn leave_unfetched(&mut self, id: i64) {
         if self.scheduler.halt().is_none() && self.stopped.is_none() {
-            self.upkeep.saw(id, None);
+            self.upkeep.saw(id, Observation::Failed);
         }
     }
 
@@ -129,8 +133,8 @@ impl Run {
         let Fate::Ended(ending) = fate else { return None };
         let frees_its_routes = match ending {
             Ending::Pending => return None,
-            // A bad page that had nowhere to climb to stays bought, for a later run that has
-            // routes.
+            // With no routes, a bad page's route stays marked as paid for, so that a later run with
+            // routes starts above it.
             Ending::Rejected if fetch.reason() == Some(Reason::BadPage) => {
                 self.setup.rules.has_routes()
             }
@@ -149,7 +153,7 @@ impl Run {
         request: &StoredRequest,
         fetch: &Fetch,
         sent: Option<&Sent>,
-        outcome: &mut Outcome,
+        outcome: &mut TaskResult,
     ) {
         let is_done = outcome.ended.as_ref().is_some_and(|ended| ended.state == State::Done);
         let verdict = outcome.tried.as_ref().map(|(.., verdict)| verdict.clone());
@@ -162,7 +166,7 @@ impl Run {
         let mut code = unusable.map(|verdict| store::code_of(verdict).unwrap_or("unusable"));
         let mut is_unusable =
             unusable.is_some_and(|verdict| !verdict.is_bad_page() && !verdict.is_missing());
-        if sent.is_some() && !self.is_from_the_jobs_source(&answer) {
+        if sent.is_some() && !self.check_source(&answer) {
             (code, is_unusable) = (Some(OTHER_SOURCE), true);
             outcome.leave_pending(self.findings.is_sandbox == Some(false));
         } else if is_done
@@ -187,7 +191,7 @@ impl Run {
             self.reporter.tell(Event::KeyInPage(fetch.request().url()));
         }
         let cached_at = if sent.is_none() { fetch.report().cached_at() } else { None };
-        let new = Page {
+        let new = PageRow {
             id,
             request: request.id,
             try_id: sent.map(|sent| sent.id),
@@ -211,8 +215,8 @@ impl Run {
             .filter(|(old, _)| code.is_none() && (is_not_modified || old.checksum == new.checksum));
         let (page, has_its_file) = match same {
             Some((old, _)) if is_not_modified => {
-                let Page { id, try_id, route, at, variant, .. } = new;
-                (Page { id, try_id, route, at, variant, ..old.clone() }, true)
+                let PageRow { id, try_id, route, at, variant, .. } = new;
+                (PageRow { id, try_id, route, at, variant, ..old.clone() }, true)
             }
             Some((old, is_intact)) => {
                 let has_its_file = *is_intact && old.file == new.file;
@@ -239,10 +243,11 @@ impl Run {
         outcome.body = Some(page);
     }
 
-    /// The first answer decides whether the job is the sandbox's. Any other kind stops the run.
-    fn is_from_the_jobs_source(&mut self, answer: &Answer) -> bool {
+    /// Returns whether an answer comes from the same kind of source, sandbox or real, as the job's
+    /// pages. The first answer sets the kind, and an answer of the other kind stops the run.
+    fn check_source(&mut self, answer: &Answer) -> bool {
         let is_sandbox = answer.headers().contains_key(SANDBOX_HEADER);
-        self.findings.doubts_its_address = false;
+        self.findings.is_address_unverified = false;
         let Some(is_the_sandboxs) = self.findings.is_sandbox else {
             self.findings.is_sandbox = Some(is_sandbox);
             self.writer.push(Change::IsSandbox(is_sandbox));
@@ -265,7 +270,7 @@ impl Run {
         }
     }
 
-    fn count_an_ending(
+    fn record_ending(
         &mut self,
         state: State,
         request: &StoredRequest,
@@ -280,11 +285,14 @@ impl Run {
             && !request.is_sitemap
             && fetch.reason() == Some(Reason::Permanent)
             && fetch.tries().next_back().is_some_and(|last| last.verdict.is_missing());
-        let has_changed = match state {
-            State::Done => Some(comparison.changed.unwrap_or(request.shown.is_none())),
-            _ => is_missing.then_some(request.old_page.is_some()),
+        let observation = match state {
+            State::Done => Observation::Fetched {
+                has_changed: comparison.changed.unwrap_or(request.shown.is_none()),
+            },
+            _ if is_missing => Observation::Fetched { has_changed: request.old_page.is_some() },
+            _ => Observation::Failed,
         };
-        self.upkeep.saw(request.id, has_changed);
+        self.upkeep.saw(request.id, observation);
         let Findings { refreshed, refreshes_ended, .. } = &mut self.findings;
         *refreshes_ended += u64::from(request.is_a_refresh);
         let host = fetch.request().host();
@@ -299,7 +307,7 @@ impl Run {
             _ if !request.is_a_refresh || request.is_robots => {}
             State::Done if request.is_sitemap => {}
             State::Done => {
-                // A first page is a change of a row that had ended without one.
+                // A first page counts as a change for a row that had ended without a page.
                 comparison.changed = comparison.changed.or(request.shown.is_none().then_some(true));
                 match comparison.changed {
                     Some(true) => refreshed.changed += 1,
@@ -314,8 +322,8 @@ impl Run {
         }
     }
 
-    /// Tells what a fetch has shown of its host or of the whole run.
-    fn heed(&mut self, news: Option<News>, fetch: &Fetch, request: &StoredRequest) {
+    /// Reports what a fetch has shown about its host or the whole run.
+    fn report_news(&mut self, news: Option<News>, fetch: &Fetch, request: &StoredRequest) {
         let host = fetch.request().host();
         let verdicts = || fetch.tries().map(|each| &each.verdict);
         let last = verdicts().next_back();
@@ -359,7 +367,7 @@ impl Run {
             }
             _ => Stopped::Halted(halt, last.cloned()),
         });
-        // Otherwise the scheduler goes on, for the pages that the cache has.
+        // If the scheduler has not stopped, it goes on to serve the pages that the cache has.
         if self.scheduler.has_stopped() {
             self.backlog.clear();
             self.sending.cancel();
@@ -367,8 +375,9 @@ impl Run {
     }
 }
 
-impl Outcome {
-    /// For an answer that the job does not take. The sandbox's credits are made up too.
+impl TaskResult {
+    /// Undoes the ending, for an answer that the job refuses. A sandbox's credits are not billed
+    /// either.
     fn leave_pending(&mut self, is_made_up: bool) {
         (self.ended, self.reason, self.last) = (None, None, None);
         if let Some((.., verdict)) = self.tried.as_mut().filter(|_| is_made_up) {

@@ -98,7 +98,7 @@ impl Run {
     pub(super) fn start_requests(&mut self) -> Result<(), Error> {
         let (slots, now) = (self.client.usage().slots, self.client.executor().now());
         // One answer tells whether another address is the sandbox's.
-        let most = if self.findings.doubts_its_address { 1 } else { self.writer.most_running() };
+        let most = if self.findings.is_address_unverified { 1 } else { self.writer.most_running() };
         self.scheduler.wake(slots, now);
         let room = most.saturating_sub(self.scheduler.running());
         let ids = iter::from_fn(|| self.scheduler.next(slots, now)).take(room);

@@ -14,21 +14,21 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use super::{DAY_MILLIS, Setup, now_millis, time_of};
 use crate::error::Error;
 
-/// Notes whether this run has a cap. One that only goes on from the last may not drop it.
+/// Records whether this run has a cap. A run that only resumes the last run may not drop the cap.
 pub(super) fn adopt_cap(db: &Connection, setup: &Setup) -> Result<(), Error> {
     // Offline, nothing can be spent.
     if setup.rules.is_offline() {
         return Ok(());
     }
     let had_a_cap = db.query_row("SELECT has_a_cap FROM job", [], |row| row.get(0))?;
-    if had_a_cap && !setup.rules.has_a_cap() && setup.takes_up_the_last_command() {
+    if had_a_cap && !setup.rules.has_a_cap() && setup.resumes_last_command() {
         return Err(Error::CapLeftOut);
     }
     Ok(db.execute("UPDATE job SET has_a_cap = ?", [setup.rules.has_a_cap()]).map(drop)?)
 }
 
-/// Takes in today's prices. They hold for new tries, and for earlier ones that had none. An account
-/// that these rules leave unpriced keeps its last.
+/// Stores this run's prices. They apply to new tries, and to earlier tries that had no price. An
+/// account with no price in these rules keeps its last price.
 pub(super) fn adopt_prices(db: &Connection, rules: &Rules) -> rusqlite::Result<()> {
     let mut fill = db.prepare(
         "UPDATE routes SET per_1000 = coalesce(per_1000, ?2), per_gb = coalesce(per_gb, ?3)
@@ -51,7 +51,7 @@ pub(super) fn adopt_prices(db: &Connection, rules: &Rules) -> rusqlite::Result<(
     define_cost(db, Tariff::default())
 }
 
-/// The row for a route at its account's latest prices, which is made if need be.
+/// The id of the `routes` row for a route at its account's latest prices. Inserts it if need be.
 pub(super) fn route(db: &Connection, account: &str, name: &str) -> rusqlite::Result<i64> {
     const LAST: &str =
         "SELECT per_1000, per_gb FROM routes WHERE account = ?1 ORDER BY id DESC LIMIT 1";
@@ -66,20 +66,20 @@ pub(super) fn route(db: &Connection, account: &str, name: &str) -> rusqlite::Res
     }
 }
 
-/// The place among the rules' accounts of the one with the highest such price.
+/// The index of the account with the highest `price`.
 pub(super) fn dearest(rules: &Rules, price: fn(Tariff) -> Option<Money>) -> usize {
     let prices = rules.accounts().map(|rules| price(rules.tariff())).enumerate();
     prices.max_by_key(|&(_, price)| price).map_or(0, |(account, _)| account)
 }
 
-/// When each period began that a cap counts over.
+/// The start of each period that a cap counts over.
 pub(super) fn period_starts(rules: &Rules) -> BTreeSet<i64> {
     let now = time_of(now_millis());
     rules.accounts().flat_map(|account| account.counted_from(now)).map(millis_of).collect()
 }
 
-/// What the job has spent through each of the rules' accounts, in the period of the caps over all
-/// and in that of the account's own. What belongs to none of them is put on the dearest.
+/// What the job has spent through each account: in the overall caps' period, and in that of the
+/// account's own caps. Spend through an account that is no longer in the rules goes to the dearest.
 pub(super) fn spent(db: &Connection, rules: &Rules) -> rusqlite::Result<Vec<[Spent; 2]>> {
     let (now, accounts) = (time_of(now_millis()), rules.accounts().collect::<Vec<_>>());
     let latest = "SELECT max(bytes / count) FROM (
@@ -113,7 +113,7 @@ pub(super) fn spent(db: &Connection, rules: &Rules) -> rusqlite::Result<Vec<[Spe
     Ok(spent)
 }
 
-/// Gives the whole bill, with the tries in flight at the most that they can cost.
+/// Calls `take` with each line of the bill. Tries in flight count at the most that they can cost.
 pub(super) fn each_line(
     db: &Connection,
     mut take: impl FnMut(BillLine<'_>),
@@ -145,7 +145,7 @@ pub(super) fn each_line(
     Ok(())
 }
 
-/// Two prices and the three parts of a cost, from this column on.
+/// Reads two prices and the three parts of a cost, starting at the column `first`.
 fn priced(row: &Row<'_>, first: usize) -> rusqlite::Result<(Tariff, Cost)> {
     let (Amount(per_1000), Amount(per_gb)) = (row.get(first)?, row.get(first + 1)?);
     let cost = Cost::new(row.get(first + 2)?, row.get(first + 3)?, row.get(first + 4)?);
@@ -156,7 +156,8 @@ fn millis_of(time: Time) -> i64 {
     time.since(Time::default()).as_millis() as i64
 }
 
-/// Defines `cost` on this connection, with any prices that are given in place of the stored ones.
+/// Defines the SQL function `cost` on this connection. Prices in `given` override the stored
+/// prices.
 pub(super) fn define_cost(db: &Connection, given: Tariff) -> rusqlite::Result<()> {
     let mut priced =
         db.prepare("SELECT 1 FROM routes WHERE coalesce(per_1000, per_gb) IS NOT NULL")?;
@@ -165,7 +166,7 @@ pub(super) fn define_cost(db: &Connection, given: Tariff) -> rusqlite::Result<()
     db.create_aggregate_function("cost", 4, flags, CostSum { given, is_priced })
 }
 
-/// A price, or what `cost` gives: null if the job has no price.
+/// A stored price, or a result of the SQL function `cost`. It is null if the job has no price.
 pub(super) struct Amount(pub(super) Option<Money>);
 
 impl FromSql for Amount {

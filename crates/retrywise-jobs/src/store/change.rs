@@ -7,15 +7,16 @@ use rusqlite::{Connection, params};
 
 use super::changes::Comparison;
 use super::links::PageLinks;
-use super::pages::Page;
+use super::pages::PageRow;
 use super::{now_millis, routes};
 use crate::state::State;
 
-/// A provider's word for a cost is not to overflow the sum of a billion rows.
+/// A limit on the cost that a provider reports for one try, so that summing a billion rows cannot
+/// overflow.
 const MOST_PER_TRY: u64 = u32::MAX as u64;
 
 pub(crate) enum Change {
-    /// A try is about to leave, and may cost this many credits.
+    /// A try is about to be sent, and may cost up to `most`.
     Intent {
         id: i64,
         request: i64,
@@ -23,11 +24,11 @@ pub(crate) enum Change {
         route: i64,
         most: Cost,
     },
-    Outcome(Box<Outcome>),
+    Outcome(Box<TaskResult>),
     SetAside(SetAside),
-    /// The files of the pages up to this one are durable, and in their places.
+    /// The files of the pages up to this id are durable, and have their final names.
     Synced(i64),
-    /// The bytes of this run that belong to no try: those of an unused connection, say.
+    /// This run's bytes that belong to no try, such as those of an unused connection.
     Unowned {
         id: i64,
         route: i64,
@@ -39,29 +40,29 @@ pub(crate) enum Change {
 }
 
 /// What a request has brought since it was last started.
-pub(crate) struct Outcome {
+pub(crate) struct TaskResult {
     pub(crate) request: i64,
     pub(crate) is_sitemap: bool,
-    /// Its try, if it made one: the id, the route and the verdict.
+    /// The try's id, its route and its verdict, if a try was made.
     pub(crate) tried: Option<(i64, i64, Verdict)>,
-    /// Its page, or a body that was paid for and is not the page.
-    pub(crate) body: Option<Page>,
-    /// What it means for the request's row, if it is a good page.
+    /// The page, or a paid body that is not a good page.
+    pub(crate) body: Option<PageRow>,
+    /// How a good page compares with the request's earlier page.
     pub(crate) comparison: Comparison,
-    /// The links to follow from it.
+    /// The links to follow from the page.
     pub(crate) links: Option<PageLinks>,
-    /// That body, if its file could not be written.
+    /// The body's bytes, if its file could not be written.
     pub(crate) unwritten: Option<Bytes>,
-    /// None if it is to be run again, or is left for another run.
+    /// How the request ended. None if it is to be run again, or is left for another run.
     pub(crate) ended: Option<Ended>,
     pub(crate) reason: Option<Reason>,
-    /// The last verdict of its fetch.
+    /// The fetch's last verdict.
     pub(crate) last: Option<Verdict>,
 }
 
 pub(crate) struct Ended {
     pub(crate) state: State,
-    /// If it is ever sent again, it may take the routes of the tries up to this one.
+    /// The routes of the tries up to this id may be paid for again, if the request is ever resent.
     pub(crate) freed: Option<i64>,
 }
 
@@ -112,7 +113,7 @@ impl Change {
     }
 }
 
-impl Outcome {
+impl TaskResult {
     fn apply(&self, db: &Connection) -> rusqlite::Result<()> {
         if let Some((id, _, verdict)) = &self.tried {
             let Cost { credits, credits_uncertain, bytes, .. } = verdict.cost;
@@ -141,7 +142,7 @@ impl Outcome {
         self.update_the_request(db)
     }
 
-    /// One that has come due again shows its last ending until it has another.
+    /// A request that is being refreshed keeps its last ending until it has a new ending.
     fn update_the_request(&self, db: &Connection) -> rusqlite::Result<()> {
         let mut update = db.prepare_cached(
             "UPDATE requests SET state = coalesce(?1, state), reason = ?2, ended = ?3,
@@ -172,7 +173,7 @@ impl Outcome {
         update.execute(values).map(drop)
     }
 
-    /// Gives up a body that there is no room for. It is lost, but what it cost is not.
+    /// Drops a body that there is no room for, so that at least its cost can be recorded.
     pub(super) fn drop_the_body(&mut self) {
         (self.unwritten, self.comparison) = (None, Comparison::default());
         if self.body.take().is_some_and(|body| body.code.is_none()) {
@@ -193,13 +194,13 @@ impl Outcome {
     }
 }
 
-/// The provider's error code, the check that failed, or the way in which the transport did.
+/// The provider's error code, the check that failed, or the transport's failure.
 pub(crate) fn code_of(verdict: &Verdict) -> Option<&str> {
     verdict.code.as_deref().or(verdict.failure.map(|failure| failure.name()))
 }
 
-/// A charged 404 has bought all that there is. A try whose billing is unknown, or whose paid answer
-/// was lost on the way, may have bought a page.
+/// Whether a try may have paid for a page that we lack: its billing is unknown, or its paid answer
+/// was lost on the way. A charged 404 does not count, as there was no page to get.
 fn may_have_bought_the_page(verdict: &Verdict) -> bool {
     verdict.cost.credits_at_most() > 0
         && (verdict.charge == Charge::Maybe || verdict.failure.is_some())

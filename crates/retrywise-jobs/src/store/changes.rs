@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::json::Json;
-use super::pages::Page;
+use super::pages::PageRow;
 
 /// A field's name, its old value and its new one.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -16,7 +16,7 @@ pub(crate) struct Difference(pub(crate) String, pub(crate) FieldValue, pub(crate
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-enum Kind {
+enum ChangeKind {
     New,
     Changed,
     Back,
@@ -25,22 +25,22 @@ enum Kind {
 /// What a good page means for its request's row.
 #[derive(Default)]
 pub(crate) struct Comparison {
-    /// None if there is nothing that it can be compared with.
+    /// Whether the row has changed. None if there is nothing to compare the page with.
     pub(crate) changed: Option<bool>,
-    kind: Option<Kind>,
+    kind: Option<ChangeKind>,
     since: Option<i64>,
     differences: Vec<Difference>,
 }
 
 /// What a request's row last showed.
-pub(crate) struct Shown {
-    /// The last page that it had, even if that has been withdrawn, rejected or lost since.
-    pub(super) page: Page,
-    /// When it was last seen missing, if it is.
+pub(crate) struct LastShown {
+    /// The request's last good page, even if that has since been withdrawn, rejected or lost.
+    pub(super) page: PageRow,
+    /// When the page was last seen missing, if it is missing now.
     missing_at: Option<i64>,
 }
 
-impl Shown {
+impl LastShown {
     /// None if the request has never had a good page.
     pub(super) fn of(db: &Connection, request: i64) -> rusqlite::Result<Option<Self>> {
         let mut select = db.prepare_cached(
@@ -54,18 +54,19 @@ impl Shown {
         )?;
         let last = select.query_row([request], |row| row.try_into()).optional()?;
         let Some((Some(page), missing_at)) = last else { return Ok(None) };
-        Ok(Some(Self { page: Page::get(db, page)?, missing_at }))
+        Ok(Some(Self { page: PageRow::get(db, page)?, missing_at }))
     }
 }
 
 impl Comparison {
-    pub(crate) fn of(shown: Option<&Shown>, new: &Page) -> Self {
-        let Some(Shown { page: old, missing_at }) = shown else {
-            return Self { kind: Some(Kind::New), ..Self::default() };
+    pub(crate) fn of(shown: Option<&LastShown>, new: &PageRow) -> Self {
+        let Some(LastShown { page: old, missing_at }) = shown else {
+            return Self { kind: Some(ChangeKind::New), ..Self::default() };
         };
         let has_its_bytes = old.checksum == new.checksum;
         let (changed, differences) = match (&old.fields, &new.fields) {
-            // The old file had been moved away when the fields were last defined.
+            // The old page's file was gone when the fields were redefined, so its fields are not
+            // comparable.
             _ if old.read_with != new.read_with => (has_its_bytes.then_some(false), Vec::new()),
             (None, None) => (Some(!has_its_bytes), Vec::new()),
             _ => {
@@ -74,15 +75,15 @@ impl Comparison {
             }
         };
         let kind = match missing_at {
-            Some(_) => Some(Kind::Back),
-            None => (changed == Some(true)).then_some(Kind::Changed),
+            Some(_) => Some(ChangeKind::Back),
+            None => (changed == Some(true)).then_some(ChangeKind::Changed),
         };
         let since = missing_at.or(Some(old.at));
         Self { changed: kind.map(|_| true).or(changed), kind, since, differences }
     }
 
     /// Adds the change that this page shows, if it shows one.
-    pub(super) fn record(&self, db: &Connection, page: &Page) -> rusqlite::Result<()> {
+    pub(super) fn record(&self, db: &Connection, page: &PageRow) -> rusqlite::Result<()> {
         let Some(kind) = self.kind.map(<&str>::from) else { return Ok(()) };
         let mut insert = db.prepare_cached(
             "INSERT INTO changes (request, page, since, at, kind, fields) VALUES (?, ?, ?, ?, ?, ?)",
@@ -92,8 +93,8 @@ impl Comparison {
     }
 }
 
-fn differences(old: &Page, new: &Page) -> Vec<Difference> {
-    let value = |page: &Page, name: &str| {
+fn differences(old: &PageRow, new: &PageRow) -> Vec<Difference> {
+    let value = |page: &PageRow, name: &str| {
         let value = page.fields.as_ref().and_then(|fields| fields.get(name));
         value.cloned().unwrap_or(FieldValue::Null)
     };
@@ -104,8 +105,8 @@ fn differences(old: &Page, new: &Page) -> Vec<Difference> {
         .collect()
 }
 
-/// Notes that a request's last answer, which is stored, has found this page of its missing.
-pub(super) fn went_missing(db: &Connection, page: &Page) -> rusqlite::Result<()> {
+/// Records that a request's last stored answer found this page missing.
+pub(super) fn went_missing(db: &Connection, page: &PageRow) -> rusqlite::Result<()> {
     db.prepare_cached(
         "INSERT INTO changes (request, since, at, kind)
          SELECT id, ?, ended, 'missing' FROM requests WHERE id = ?",
@@ -116,8 +117,9 @@ pub(super) fn went_missing(db: &Connection, page: &Page) -> rusqlite::Result<()>
         .map(drop)
 }
 
-/// Notes that a new check rejects a request's page. If that was its first, it has had no good one.
-pub(super) fn rejected(db: &Connection, page: &Page, is_missing: bool) -> rusqlite::Result<()> {
+/// Records that a new check rejects a request's page. If that was its first page, the "new" entry
+/// is deleted.
+pub(super) fn rejected(db: &Connection, page: &PageRow, is_missing: bool) -> rusqlite::Result<()> {
     take_back(db, page, "kind = 'new'")?;
     let mut insert = db.prepare_cached(
         "INSERT INTO changes (request, page, since, at, kind)
@@ -127,8 +129,8 @@ pub(super) fn rejected(db: &Connection, page: &Page, is_missing: bool) -> rusqli
     insert.execute(params![page.request, page.id, page.at, is_missing]).map(drop)
 }
 
-/// Deletes those of the changes that this page has shown which meet a condition.
-pub(super) fn take_back(db: &Connection, page: &Page, condition: &str) -> rusqlite::Result<()> {
+/// Deletes this page's changes that meet an SQL condition.
+pub(super) fn take_back(db: &Connection, page: &PageRow, condition: &str) -> rusqlite::Result<()> {
     let delete = format!("DELETE FROM changes WHERE request = ? AND page = ? AND {condition}");
     db.prepare_cached(&delete)?.execute([page.request, page.id]).map(drop)
 }

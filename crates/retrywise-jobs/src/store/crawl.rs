@@ -1,7 +1,7 @@
-//! Follows links: from each page that today's input leads to, to the rows that it links to.
+//! Follows links, from the pages that this run's input leads to.
 //!
-//! A page's links are stored with it, and every run walks them from its input. So a crash loses no
-//! link, and a new selector, limit or robots.txt holds for the pages on disk too.
+//! A page's links are stored with it, and every run walks them again from its input. So a crash
+//! loses no link, and a new selector, limit or robots.txt applies to the pages on disk too.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -17,21 +17,22 @@ use url::Url;
 use super::load::last_request;
 use super::loader::Loader;
 use super::parts::PartsColumn;
-use super::robots::{self, RobotsFiles, Ruling};
+use super::robots::{self, Permission, RobotsFiles};
 use super::spellings::Spelling;
 use super::{Setup, json, links};
 use crate::error::Error;
 use crate::events::{Followed, Stopped};
 
 #[derive(Default)]
-pub(crate) struct Crawl {
-    /// Pages whose links are to name the rows that the job has.
+pub(crate) struct LinkFollower {
+    /// Pages whose links are to be matched with the requests that the job already has.
     to_walk: VecDeque<i64>,
-    /// Pages whose links may add rows. They wait for the others, so that a job at `max_urls` has
-    /// the same rows in every run.
+    /// Pages whose links may add requests. They wait for `to_walk` to empty, so that a job at
+    /// `max_urls` has the same rows in every run.
     to_grow: VecDeque<i64>,
     pub(super) robots: RobotsFiles,
-    /// A later request has no page yet when it is first named.
+    /// The last request from before this run. A later request has no page, and so no links, when
+    /// reached.
     last_old_request: i64,
     most_pages_have_links: bool,
     is_full: bool,
@@ -42,7 +43,7 @@ pub(crate) struct Crawl {
 struct Parent {
     id: i64,
     depth: u32,
-    /// What its links are fetched with.
+    /// The method, parameters and headers with which the page's links are fetched.
     parts: RowParts,
     /// Each selector, and the URLs that it gives.
     links: Vec<(String, Vec<String>)>,
@@ -50,7 +51,7 @@ struct Parent {
     fetched_at: i64,
 }
 
-impl Crawl {
+impl LinkFollower {
     pub(super) fn begin(db: &Connection, setup: &Setup) -> Result<Self, Error> {
         links::adopt(db, setup)?;
         if !setup.follows_links() {
@@ -68,7 +69,7 @@ impl Crawl {
         self.to_walk.extend((request <= self.last_old_request).then_some(request));
     }
 
-    /// Notes that this request's links are to be looked at again, as after it has had a page.
+    /// Queues this request's links to be followed again, as when it has a new page.
     pub(crate) fn revisit(&mut self, request: i64) {
         self.to_grow.push_back(request);
     }
@@ -91,15 +92,15 @@ impl Crawl {
         unknown.or(self.is_full.then_some(Stopped::MaxUrls))
     }
 
-    /// Whether a page is one of those on which new rows appear. Where nearly all have links, those
-    /// are the first pages, and those with no data of their own.
+    /// Whether a page is a listing, on which new rows appear. If most pages have links, only the
+    /// input's own pages and the pages with no data count as listings.
     fn is_a_list(&self, page: &Parent) -> bool {
         let stands_out = page.depth == 0 || page.fields.as_ref().is_some_and(Fields::are_blank);
         !page.links.is_empty() && (stands_out || !self.most_pages_have_links)
     }
 }
 
-/// Follows the links of the next page, and says whether there was one.
+/// Follows the links of the next queued page. Returns false if the queue was empty.
 pub(super) fn visit_next(loader: &mut Loader<'_>) -> Result<bool, Error> {
     let (db, setup, crawl) = (loader.db, loader.setup, &mut loader.intake.crawl);
     let may_add = crawl.to_walk.is_empty();
@@ -147,7 +148,8 @@ impl Parent {
         })
     }
 
-    /// The pages that it once led to. A product that has left its list is watched until it is missing.
+    /// The pages that this page linked to in earlier runs. A product that has left its listing is
+    /// watched until it is missing.
     fn earlier_finds(&self, loader: &Loader<'_>) -> rusqlite::Result<Vec<(String, Vec<String>)>> {
         let mut select = loader.db.prepare_cached(
             "SELECT coalesce(found_by, ''), url FROM requests WHERE parent = ? AND is_listed AND page IS NOT NULL",
@@ -155,7 +157,8 @@ impl Parent {
         select.query_map([self.id], |row| Ok((row.get(0)?, vec![row.get(1)?])))?.collect()
     }
 
-    /// Names the row of a link. Returns false if it needs a new row, and may not have one yet.
+    /// Adds a link's request to this run's input. Returns false if the link needs a new row, and
+    /// `may_add` is false.
     fn follow(
         &self,
         loader: &mut Loader<'_>,
@@ -169,7 +172,7 @@ impl Parent {
         };
         let known = Spelling::of(&request, rules).find(db)?;
         if let Some(id) = known.filter(|&id| loader.intake.seen.contains(id)) {
-            if self.shortens_the_way_to(db, id)? {
+            if self.adopt_if_closer(db, id)? {
                 loader.intake.crawl.revisit(id);
             }
             return Ok(true);
@@ -177,21 +180,23 @@ impl Parent {
         if matches!(client.redact(link.as_bytes()), Cow::Owned(_)) {
             return Ok(true);
         }
-        let ruling = match rules.ignores_robots(request.host()) {
-            true => Ruling::Allowed,
+        let permission = match rules.ignores_robots(request.host()) {
+            true => Permission::Allowed,
             false => robots::ask(loader, &url, &self.parts, self.id)?,
         };
         let crawl = &mut loader.intake.crawl;
-        match ruling {
-            Ruling::Unknown => {}
-            Ruling::Forbidden => {
+        match permission {
+            Permission::Unknown => {}
+            Permission::Forbidden => {
                 crawl.followed.forbidden.get_or_insert_with(|| blank_url(link));
             }
-            Ruling::Allowed if rules.max_urls().is_some_and(|most| crawl.followed.urls >= most) => {
+            Permission::Allowed
+                if rules.max_urls().is_some_and(|most| crawl.followed.urls >= most) =>
+            {
                 crawl.is_full = true;
             }
-            Ruling::Allowed if known.is_none() && !may_add => return Ok(false),
-            Ruling::Allowed => self.name(loader, link, selector)?,
+            Permission::Allowed if known.is_none() && !may_add => return Ok(false),
+            Permission::Allowed => self.name(loader, link, selector)?,
         }
         Ok(true)
     }
@@ -202,7 +207,7 @@ impl Parent {
         let select = "SELECT parent, depth, found_by FROM requests WHERE id = ?";
         let (parent, depth, found_by): (Option<i64>, u32, Option<String>) =
             loader.db.prepare_cached(select)?.query_row([id], |row| row.try_into())?;
-        // Of several pages that link to it, the one that first did stays its parent.
+        // If several pages link to the request, the first stays its parent.
         let is_as_before = depth == self.depth + 1 && found_by.as_deref() == Some(selector);
         if !(is_as_before && parent.is_some_and(|old| loader.intake.seen.contains(old))) {
             let update = "UPDATE requests SET parent = ?, depth = ?, found_by = ? WHERE id = ?";
@@ -214,8 +219,9 @@ impl Parent {
         Ok(())
     }
 
-    /// Pages end in no order, so a row may first be found the long way round.
-    fn shortens_the_way_to(&self, db: &Connection, id: i64) -> rusqlite::Result<bool> {
+    /// Makes this page the request's parent if that lowers its depth, and returns whether it did.
+    /// Pages end in any order, so a request may first be found by a longer path.
+    fn adopt_if_closer(&self, db: &Connection, id: i64) -> rusqlite::Result<bool> {
         let update = "UPDATE requests SET parent = ?1, depth = ?2 WHERE id = ?3 AND depth > ?2";
         Ok(db.prepare_cached(update)?.execute(params![self.id, self.depth + 1, id])? > 0)
     }

@@ -6,23 +6,23 @@ use retrywise_core::refresh::CURRENT_FOR;
 use retrywise_core::{Failure, Reason, Rules};
 use rusqlite::Connection;
 
-use super::pages::Page;
+use super::pages::PageRow;
 use super::sitemaps::begins_as_a_sitemap;
 use super::{Setup, now_millis};
 use crate::error::Error;
 use crate::state::State;
 
-/// What `--resend` calls the pages whose files are gone.
+/// The word with which `--resend` selects the pages whose files are gone.
 const LOST: &str = "lost";
 
 /// A request that is to be fetched. It is small, as there may be millions.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Due {
     pub(crate) id: i64,
-    /// Refreshes go in the order of this: when its age counts from, or its turn in a wave.
+    /// The sort key of a refresh: the time that its age counts from, or its position in a wave.
     pub(crate) since: i64,
     pub(crate) lane: u32,
-    /// What it is expected to cost: as much as its last page, or else the most that it can.
+    /// The expected cost: that of the request's last page, or else the most that a try can cost.
     pub(crate) credits: u32,
     pub(crate) bytes: u32,
     pub(crate) is_sitemap: bool,
@@ -33,11 +33,11 @@ pub(crate) struct Due {
 pub(super) struct Named {
     pub(super) id: i64,
     pub(super) lane: u32,
-    /// The least and the most credits that a try of its lane can cost.
+    /// The least and the most credits that a try can cost on this host and price tier.
     pub(super) price: (u64, u64),
     pub(super) is_sitemap: bool,
-    /// It has ended, and no program has finished with its row since.
-    pub(super) is_unhanded: bool,
+    /// The request has ended, and `Job::next` has not yet delivered its row.
+    pub(super) is_undelivered: bool,
     is_robots: bool,
     host: String,
     is_listed: bool,
@@ -72,7 +72,7 @@ impl Named {
                 ended: row.get(10)?,
                 page: row.get(11)?,
                 is_robots: row.get(12)?,
-                is_unhanded: row.get(13)?,
+                is_undelivered: row.get(13)?,
             })
         })?;
         if !named.is_listed {
@@ -81,8 +81,8 @@ impl Named {
         Ok(named)
     }
 
-    /// Whether it is to be fetched. One that `--resend` names and that has no page becomes pending,
-    /// so that the wish outlasts the run.
+    /// The work due for this request, if any. A pageless request that `--resend` selects is set to
+    /// pending in the store, so that it is still due if this run stops.
     pub(super) fn due(&self, db: &Connection, setup: &Setup) -> rusqlite::Result<Option<Due>> {
         let (rules, words) = (&setup.rules, &setup.plan.resend);
         if self.state == State::Pending {
@@ -95,7 +95,7 @@ impl Named {
         if words.is_empty() && !rules.has_a_max_age() && !self.is_sitemap {
             return Ok(None);
         }
-        let page = self.page.map(|page| Page::get(db, page)).transpose()?;
+        let page = self.page.map(|page| PageRow::get(db, page)).transpose()?;
         let is_named = State::SET_ASIDE.contains(&self.state) && self.is_named_by(db, words)?;
         let wants_the_lost = words.iter().any(|word| word.trim() == LOST);
         if page.as_ref().map_or(is_named, |page| wants_the_lost && page.is_lost(&setup.folder)) {
@@ -111,7 +111,7 @@ impl Named {
             _ => self.ended,
         };
         let since = since.unwrap_or(0);
-        // Our clock may have stepped back since.
+        // Use the absolute difference, since the system clock may have stepped back.
         let is_an_old_sitemap =
             self.is_sitemap && setup.began.abs_diff(since) >= CURRENT_FOR.as_millis() as u64;
         // A dry run cannot fetch a sitemap, and counts the pages of the old one.
@@ -123,7 +123,8 @@ impl Named {
                     && !self.is_robots
                     && !rules.is_offline()
                     && self.is_junk(page.as_ref(), setup));
-        // One that keeps failing for free takes its turn, and is not for ever the oldest.
+        // Sort a request that keeps failing for free by its last failure, or it would always go
+        // first.
         let since = self.ended.filter(|_| self.state == State::Exhausted).unwrap_or(since);
         is_due.then(|| self.as_a_refresh(db, since)).transpose()
     }
@@ -134,7 +135,7 @@ impl Named {
              FROM tries WHERE id = (SELECT try FROM pages WHERE id = ?)",
         )?;
         let (credits, bytes) = select.query_row((self.price.0, self.page), |row| row.try_into())?;
-        let (credits, bytes) = (narrow(credits), narrow(bytes));
+        let (credits, bytes) = (saturate_u32(credits), saturate_u32(bytes));
         Ok(Due { since, credits, bytes, is_a_refresh: true, ..self.as_new() })
     }
 
@@ -143,14 +144,15 @@ impl Named {
             id: self.id,
             since: 0,
             lane: self.lane,
-            credits: narrow(self.price.1),
+            credits: saturate_u32(self.price.1),
             bytes: 0,
             is_sitemap: self.is_sitemap,
             is_a_refresh: false,
         }
     }
 
-    /// A missing page is an answer, which only its own status or code buys again.
+    /// Whether `--resend` selects this request. A missing page that was accepted as an answer is
+    /// selected only by its own status or code.
     fn is_named_by(&self, db: &Connection, words: &[String]) -> rusqlite::Result<bool> {
         let has = |name: Option<&str>| words.iter().any(|word| Some(word.trim()) == name);
         let status = self.status.map(|status| status.to_string());
@@ -163,27 +165,27 @@ impl Named {
         Ok(by_kind && !is_excused.exists([self.id])?)
     }
 
-    /// Whether a sitemap's answer was something else, such as a maintenance page. All of its pages
-    /// hang on it, so each run asks again.
-    fn is_junk(&self, copy: Option<&Page>, setup: &Setup) -> bool {
-        let open = |copy: &Page| File::open(setup.folder.join(&copy.file)).ok();
+    /// Whether a sitemap's answer was something else, such as a maintenance page. All the site's
+    /// pages depend on the sitemap, so each run asks for it again.
+    fn is_junk(&self, copy: Option<&PageRow>, setup: &Setup) -> bool {
+        let open = |copy: &PageRow| File::open(setup.folder.join(&copy.file)).ok();
         self.reason.as_deref() == Some(Reason::BadPage.name())
             || copy.and_then(open).is_some_and(|file| !begins_as_a_sitemap(file))
     }
 }
 
-pub(super) fn narrow(number: u64) -> u32 {
+pub(super) fn saturate_u32(number: u64) -> u32 {
     number.try_into().unwrap_or(u32::MAX)
 }
 
-/// An answer of this host's from before this time is too old. With no `max_age`, none is.
+/// The time before which an answer from this host is too old. It is 0 with no `max_age`.
 pub(super) fn too_old_before(rules: &Rules, host: &str, now: i64) -> i64 {
     let max_age = rules.max_age(host).map(|age| i64::try_from(age.as_millis()).unwrap_or(i64::MAX));
     max_age.map_or(0, |age| now.saturating_sub(age))
 }
 
-/// Refuses a word of `--resend` that is probably misspelt. A command that runs every day must not
-/// fail on a day when its word names no request.
+/// Refuses a word of `--resend` that is probably misspelt. A valid word that selects nothing is
+/// accepted, since a daily command must not fail on a day with no such failures.
 pub(super) fn check_words(db: &Connection, words: &[String]) -> Result<(), Error> {
     let mut was_seen = db.prepare("SELECT 1 FROM requests WHERE ? IN (code, reason)")?;
     for word in words.iter().map(|word| word.trim()) {

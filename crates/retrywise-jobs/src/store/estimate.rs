@@ -12,13 +12,13 @@ use crate::error::Error;
 /// What the pending requests cost if no route charges any of them twice.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {
-    /// How many they are.
+    /// How many requests are pending.
     pub pending: u64,
-    /// How many of them the cache has, and so cost nothing. Only a dry run looks.
+    /// How many pending requests the cache has, at no cost. Only a dry run counts these.
     pub cached: u64,
-    /// If the cheapest route gets every page.
+    /// The cost if the cheapest route gets every page.
     pub least: Bound,
-    /// If every route is paid for.
+    /// The cost if every route is paid for.
     pub most: Bound,
 }
 

@@ -1,7 +1,7 @@
 //! Keeps the stored fields in step with their definitions.
 //!
-//! Each page has the digest of the definitions that it was read with. So reading them again can stop
-//! anywhere, and two pages are only compared if they were read alike.
+//! Each page has a digest of the definitions that it was read with. So rereading can stop anywhere,
+//! and two pages are compared only if they were read with the same definitions.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,7 +12,7 @@ use rusqlite::{Connection, params};
 
 use super::Setup;
 use super::json::{self, Json};
-use super::pages::Page;
+use super::pages::PageRow;
 use super::parts::PartsColumn;
 use crate::error::Error;
 
@@ -22,14 +22,15 @@ const OUTDATED: &str = "
     WHERE pages.id > ?1 AND read_with IS NOT ?2 AND file IS NOT NULL AND NOT is_sitemap
         AND (pages.code IS NULL OR unseated IS NOT NULL)";
 pub(super) const PAGES_IN_A_STEP: u32 = 1000;
-/// No more pages are begun after this long, so that an interrupt is soon heard.
+/// A step begins no more pages after this long, so that an interrupt is noticed soon.
 const STEP: Duration = Duration::from_millis(500);
 
 /// Stores the names of this run's fields, and returns those that it no longer has.
 pub(super) fn adopt(db: &Connection, setup: &Setup) -> Result<Vec<String>, Error> {
     let names: Vec<String> = setup.rules.field_names().into_iter().map(Into::into).collect();
     let mut dropped = self::names(db)?;
-    // How often other fields changed says nothing of these.
+    // The history of the old fields says nothing about how often a wholly new set of fields
+    // changes.
     if dropped != names && !dropped.iter().any(|old| names.contains(old)) {
         db.execute("UPDATE requests SET first_seen = NULL WHERE first_seen IS NOT NULL", [])?;
     }
@@ -64,9 +65,9 @@ pub(crate) fn outdated_rows(db: &Connection) -> rusqlite::Result<u64> {
 pub struct Rereading {
     /// The pages that were read with other definitions.
     pub pages: u64,
-    /// Those that have been read again.
+    /// The pages that have been read again.
     pub read: u64,
-    /// Those whose files are gone or altered. They keep their old values.
+    /// The pages whose files are gone or altered. They keep their old values.
     pub lost: u64,
     last_page: i64,
 }
@@ -78,7 +79,7 @@ impl Rereading {
         Ok(Self { pages, ..Self::default() })
     }
 
-    /// Whether it has come to every page.
+    /// Whether every page has been dealt with.
     pub fn is_over(&self) -> bool {
         self.read + self.lost >= self.pages
     }
@@ -90,9 +91,9 @@ impl Rereading {
         ))?;
         let url = select.column_index("url")?;
         let outdated = select.query_map(params![self.last_page, setup.fields_digest], |row| {
-            Ok((Page::from_row(row)?, row.get(url)?, row.get(url + 1)?))
+            Ok((PageRow::from_row(row)?, row.get(url)?, row.get(url + 1)?))
         })?;
-        let outdated: Vec<(Page, String, PartsColumn)> = outdated.collect::<Result<_, _>>()?;
+        let outdated: Vec<(PageRow, String, PartsColumn)> = outdated.collect::<Result<_, _>>()?;
         let pages = on_every_core(&outdated, |(page, url, PartsColumn(parts))| {
             let mut page = page.clone();
             if let Ok(request) = parts.request(url, &setup.defaults) {
@@ -119,7 +120,8 @@ impl Rereading {
     }
 }
 
-/// The results, in no order, for as many of the first items as there is time for in a step.
+/// Runs `work` in parallel on as many of the first items as fit in one `STEP`. The results are
+/// unordered.
 pub(super) fn on_every_core<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> R + Sync,

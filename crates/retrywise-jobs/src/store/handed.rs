@@ -1,8 +1,9 @@
 //! Remembers which rows a program has finished with.
 //!
-//! A commit for each row would cost as much as its page, and a later one could be lost with the
-//! process. So each is appended to `job.handed`, which the store takes in when a run begins or ends.
-//! The file is pairs of little-endian 64-bit words: a request, and the time at which it ended.
+//! A commit for each row would cost as much as storing its page, and a delayed commit could be lost
+//! with the process. So each row is appended to `job.handed`, which is merged into the store when a
+//! run begins or ends. The file is pairs of little-endian 64-bit words: a request, and the time at
+//! which it ended.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
@@ -28,7 +29,7 @@ impl Receipts {
         Self { path: folder.join(FILE), file: None }
     }
 
-    /// If the disk fails, the row is only handed over once more.
+    /// Ignores a failure to write, since the row is then merely delivered once more.
     pub(crate) fn add(&mut self, Receipt(words): Receipt) {
         if self.file.is_none() {
             self.file = File::options().append(true).create(true).open(&self.path).ok();

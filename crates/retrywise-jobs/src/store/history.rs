@@ -1,5 +1,5 @@
-//! Notices a store that has forgotten tries: one that was copied without its log, or put back from
-//! an older copy. It is sound in itself, so only what lies beside it can tell.
+//! Detects a store that has lost tries, because it was copied without its log or restored from an
+//! older copy. Such a store is consistent in itself, so only the files beside it can show the loss.
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};
@@ -13,11 +13,11 @@ use crate::error::Error;
 use crate::files;
 use crate::folder::CLAIMS;
 
-/// How many tries the job has ever begun, in a file beside the store. The file follows each durable
-/// commit, so it is never ahead of a store that is whole.
+/// How many tries the job has ever begun, kept in `job.claims` beside the store. The file is
+/// written after each durable commit, so it is never ahead of an intact store.
 pub(super) struct ClaimCount {
     file: File,
-    /// What the count is above the last id in `tries`.
+    /// The count minus the last id in `tries`.
     offset: i64,
     /// The last try whose row is committed, if the file does not count it yet.
     uncounted: Option<i64>,
@@ -34,11 +34,11 @@ impl ClaimCount {
         Ok(count)
     }
 
-    /// Takes in a commit, and the last try that it began.
+    /// Records a commit, and the last try that it began. Only a durable commit updates the file.
     pub(super) fn note(&mut self, last_try: Option<i64>, is_durable: bool) {
         self.uncounted = last_try.or(self.uncounted);
         if let Some(last_try) = self.uncounted.take_if(|_| is_durable) {
-            // A count that lags raises no false alarm, so it is no reason to stop.
+            // Ignore a failed write, since a count that lags raises no false alarm.
             let line = format!("{}\n", self.offset + last_try);
             let _ = self.file.rewind().and_then(|()| self.file.write_all(line.as_bytes()));
         }
@@ -54,8 +54,8 @@ pub(super) fn stored_claims(db: &Connection) -> rusqlite::Result<i64> {
     db.query_row(select, [], |row| row.get(0))
 }
 
-/// Whether the count beside the store is ahead of its own, or there is a page for a request that it
-/// has never sent.
+/// Whether the store has lost tries: `job.claims` is ahead of it, or a page is on disk for a
+/// request that it shows as never sent.
 pub(super) fn is_behind(db: &Connection, folder: &Path) -> rusqlite::Result<bool> {
     let mut was_sent = db.prepare(
         "SELECT 1 FROM requests WHERE id = ?1 AND (state != 'pending' OR route IS NOT NULL
@@ -70,8 +70,9 @@ pub(super) fn is_behind(db: &Connection, folder: &Path) -> rusqlite::Result<bool
     Ok(claims_beside(folder) > stored_claims(db)?)
 }
 
-/// Sets aside each request that has a page of which the store knows nothing, so that it is not
-/// bought again unasked. Nothing shows that the file is whole, so it is only a kept body.
+/// Marks as uncertain each request that has a page on disk which the store does not know, so that
+/// it is not bought again unasked. Nothing shows that the file is whole, so it counts only as a
+/// kept body.
 pub(super) fn adopt_pages(db: &Connection, folder: &Path, account: &str) -> rusqlite::Result<()> {
     let route = bill::route(db, account, "")?;
     let mut select = db.prepare(
@@ -83,7 +84,8 @@ pub(super) fn adopt_pages(db: &Connection, folder: &Path, account: &str) -> rusq
             Some((url, true)) if files::is_named_for(&file, id, &url) => {
                 adopt(db, id, route, &file)?
             }
-            // The input has changed since, and the number is another request's or no one's.
+            // The input has changed since, so the file's number belongs to another request or to
+            // none.
             None | Some((_, true)) => moves::list(db, &file, Some(&files::unverified(&file)))?,
             Some(_) => {}
         }

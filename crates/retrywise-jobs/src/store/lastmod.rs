@@ -9,41 +9,41 @@ use retrywise_core::refresh::{BAD_PAGE_STANDS, Lastmod};
 use rusqlite::{Connection, params};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::loader::Seen;
+use super::loader::RequestSet;
 use super::{now_millis, time_of};
 
-/// In place of a digest: the page has left its sitemap,
+/// Stored in place of a `lastmod` digest when the page has left its sitemap.
 pub(super) const DROPPED: i64 = 0;
-/// or it is there without a date.
+/// Stored in place of a `lastmod` digest when the sitemap lists the page without a date.
 const UNDATED: i64 = 1;
 
 /// The copy of a sitemap, or the list with a `lastmod` column, that is being read.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Source {
+pub(super) struct LastmodSource {
     /// The sitemap's request, if the job has fetched it.
     pub(super) sitemap: Option<i64>,
-    /// When it was fetched or read.
+    /// When the source was fetched or read.
     pub(super) at: i64,
 }
 
-/// What today's input has said.
+/// The `lastmod` values that this run's input has given.
 #[derive(Debug, Default)]
 pub(super) struct Lastmods {
-    /// By request: the second at which its source was current, or 0 if none names it.
+    /// For each request id, the second at which its source was current, or 0 if no source names it.
     as_of: Vec<u32>,
     /// The sitemaps that have been read to their ends.
     pub(super) whole: HashSet<i64>,
 }
 
 impl Lastmods {
-    /// Notes an entry. If several name one page, the first counts. An answer that has come since
-    /// `current_from` is taken to show the page as the entry dates it.
+    /// Records a sitemap entry. If several entries name one page, the first counts. A page fetched
+    /// since `current_from` is assumed to be the version that the entry dates.
     pub(super) fn note(
         &mut self,
         db: &Connection,
         id: i64,
         lastmod: Option<&str>,
-        Source { sitemap, at }: Source,
+        LastmodSource { sitemap, at }: LastmodSource,
         current_from: i64,
     ) -> rusqlite::Result<()> {
         if lastmod.is_none() && sitemap.is_none() || self.as_of(id).is_some() {
@@ -69,7 +69,7 @@ impl Lastmods {
         is_missing: bool,
     ) -> Lastmod {
         match (self.as_of(id), today, seen) {
-            // It had only been left out by mistake.
+            // The page was dropped from its sitemap but still exists, so that was a mistake.
             (.., Some(DROPPED)) if !is_missing => Lastmod::Unknown,
             (Some(_), Some(today), Some(seen)) if today != seen => Lastmod::Moved,
             (Some(at), Some(today), Some(_)) if today != UNDATED => Lastmod::Same(time_of(at)),
@@ -77,25 +77,25 @@ impl Lastmods {
         }
     }
 
-    /// Takes every source for current, as a dry run must.
+    /// Treats every source as current, since a dry run cannot fetch them.
     pub(super) fn bring_up_to(&mut self, now: i64) {
         let now = u32::try_from(now / 1000).unwrap_or(u32::MAX);
         self.as_of.iter_mut().filter(|at| **at > 0).for_each(|at| *at = now);
     }
 
-    /// The pages that today's sitemaps have dropped, and that have not been seen since. One whose
-    /// paid answer was of no use waits as long as it has been failing. A sitemap that the input
-    /// no longer leads to, or that could not be read, has dropped nothing.
+    /// Marks and returns the pages that this run's sitemaps no longer list, and that have not been
+    /// fetched since. After a paid failure, a page waits as long as it has been failing. A sitemap
+    /// that the input no longer leads to, or that could not be read, drops nothing.
     pub(super) fn take_dropped(
         &mut self,
         db: &Connection,
-        named: &Seen,
+        named: &RequestSet,
     ) -> rusqlite::Result<Vec<i64>> {
         let mut speaking = std::mem::take(&mut self.whole);
         if speaking.is_empty() {
             return Ok(Vec::new());
         }
-        // An index comes before its sitemaps, and one that it has dropped takes its pages with it.
+        // A sitemap that its index has dropped drops all its pages. Indexes come first in id order.
         let select = "SELECT id, sitemap FROM requests WHERE is_sitemap AND sitemap IS NOT NULL";
         for row in db.prepare(select)?.query_map([], |row| row.try_into())? {
             let (id, index) = row?;

@@ -9,7 +9,7 @@ use rusqlite::{Connection, params};
 use super::Setup;
 use super::fields::{PAGES_IN_A_STEP, on_every_core};
 use super::json::Json;
-use super::pages::Page;
+use super::pages::PageRow;
 use super::parts::PartsColumn;
 use crate::error::Error;
 use crate::events::Followed;
@@ -21,7 +21,7 @@ pub(crate) struct PageLinks {
 }
 
 impl PageLinks {
-    pub(super) fn save(&self, db: &Connection, page: &Page) -> rusqlite::Result<()> {
+    pub(super) fn save(&self, db: &Connection, page: &PageRow) -> rusqlite::Result<()> {
         let Self { links, read_with } = self;
         let urls = (!links.is_empty()).then_some(Json(&*links.by_selector));
         let values = params![page.request, page.checksum, read_with, urls, links.is_spared];
@@ -30,11 +30,11 @@ impl PageLinks {
     }
 }
 
-/// Whether the last run followed links, and this one does not.
+/// Whether the last run followed links, and this run does not.
 pub(super) fn are_dropped(db: &Connection, setup: &Setup) -> Result<bool, Error> {
     let did_follow = db.query_row("SELECT follows IS NOT NULL FROM job", [], |row| row.get(0))?;
     match did_follow && !setup.follows_links() {
-        true if setup.takes_up_the_last_command() => Err(Error::LinksLeftOut),
+        true if setup.resumes_last_command() => Err(Error::LinksLeftOut),
         are_dropped => Ok(are_dropped),
     }
 }
@@ -48,7 +48,7 @@ pub(super) fn adopt(db: &Connection, setup: &Setup) -> Result<(), Error> {
         return Ok(());
     }
     if has_changed {
-        // What other selectors found stays in the job only if these find it too.
+        // A request found by the old selectors stays listed only if the new selectors find it too.
         db.execute("UPDATE requests SET is_listed = 0 WHERE parent IS NOT NULL", [])?;
     }
     let mut select = db.prepare(&format!(
@@ -61,9 +61,9 @@ pub(super) fn adopt(db: &Connection, setup: &Setup) -> Result<(), Error> {
     let (url, mut last_request) = (select.column_index("url")?, 0);
     loop {
         let unread = select.query_map(params![last_request, digest], |row| {
-            Ok((Page::from_row(row)?, row.get(url)?, row.get(url + 1)?))
+            Ok((PageRow::from_row(row)?, row.get(url)?, row.get(url + 1)?))
         })?;
-        let unread: Vec<(Page, String, PartsColumn)> = unread.collect::<Result<_, _>>()?;
+        let unread: Vec<(PageRow, String, PartsColumn)> = unread.collect::<Result<_, _>>()?;
         if unread.is_empty() {
             return Ok(());
         }

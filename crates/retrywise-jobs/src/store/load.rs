@@ -10,13 +10,13 @@ use retrywise_input::{self as input, Defaults, InputError, Note, Source};
 use rusqlite::Connection;
 
 use super::bill;
-use super::crawl::{self, Crawl};
+use super::crawl::{self, LinkFollower};
 use super::due::{self, Due, Named};
 use super::lastmod::Lastmods;
-use super::loader::{Loader, Seen};
+use super::loader::{Loader, RequestSet};
 use super::recheck::{Rechecked, recheck};
 use super::sitemaps::{self, Listing, Sitemaps};
-use super::{Estimate, Freshness, Watch, fields, history, recover, sameness, spellings};
+use super::{Estimate, Freshness, RefreshPlan, fields, history, recover, sameness, spellings};
 use crate::error::Error;
 use crate::plan::Plan;
 
@@ -27,9 +27,9 @@ pub(crate) struct Setup {
     pub(crate) client: Client,
     pub(crate) rules: Rules,
     pub(crate) defaults: Defaults,
-    /// That of the rules, as the store has it.
+    /// A digest of the fields' definitions, in the store's signed form.
     pub(crate) fields_digest: Option<i64>,
-    /// The same for the selectors of the links to follow, if there are any.
+    /// A digest of the selectors of the links to follow, if there are any.
     pub(crate) links_digest: Option<i64>,
     pub(crate) is_a_dry_run: bool,
     /// When the run began.
@@ -54,8 +54,9 @@ impl Setup {
         }
     }
 
-    /// A command with no input is meant to go on as the last did, and may have lost some flags.
-    pub(super) fn takes_up_the_last_command(&self) -> bool {
+    /// Whether this is a command with no input. It is meant to resume the last run, and its user
+    /// may have forgotten some of that run's flags.
+    pub(super) fn resumes_last_command(&self) -> bool {
         self.plan.sources.is_empty() && self.plan.command.is_some()
     }
 
@@ -77,7 +78,7 @@ pub struct Loaded {
     pub notes: Vec<(Option<String>, Note)>,
     /// Distinct requests in the input.
     pub requests: u64,
-    /// How many of them the job had not seen before.
+    /// How many of the `requests` are new to the job.
     pub added: u64,
     /// The further requests that the links of the pages on disk lead to.
     pub found: u64,
@@ -85,19 +86,19 @@ pub struct Loaded {
     pub duplicates: u64,
     /// Lines that are not usable.
     pub invalid: u64,
-    /// The first few of those: each with its place and its problem.
+    /// The first few invalid lines, each with its place and its problem.
     pub invalid_examples: Vec<String>,
     /// Lines left to other shards.
     pub other_shards: u64,
     /// Sitemaps that the job has fetched, and whose entries count here.
     pub sitemaps: u64,
-    /// How many more must be fetched before all requests are known.
+    /// How many more sitemaps must be fetched before all requests are known.
     pub unread_sitemaps: u64,
     /// Bodies on disk that this run's checks judge otherwise than the last run's.
     pub rechecked: Rechecked,
     /// The last run's fields that this run does not have.
     pub dropped_fields: Vec<String>,
-    /// Whether the last run followed links, and this one does not.
+    /// Whether the last run followed links, and this run does not.
     pub drops_links: bool,
     /// Requests that have come due again.
     pub too_old: u64,
@@ -107,7 +108,8 @@ pub struct Loaded {
     pub is_kept_fresh: bool,
     /// In a dry run under `keep_fresh`: how right the table is, if no sitemap has changed.
     pub freshness: Option<Freshness>,
-    /// What earlier runs have spent through each account: of the caps over all, and of its own.
+    /// What earlier runs have spent through each account: towards the overall caps, and towards the
+    /// account's own.
     pub spent: Vec<[Spent; 2]>,
     /// Where the job's first pages came from, if this run would send its tries elsewhere, and it is
     /// not known whether those pages are the sandbox's.
@@ -126,30 +128,31 @@ impl Loaded {
     }
 }
 
-/// All that today's input has named so far.
+/// The requests that this run's input has named so far, and which of them are due.
 #[derive(Default)]
 pub(crate) struct Intake {
     pub(crate) loaded: Loaded,
     /// The requests that are to be fetched, and that the run has not taken yet.
     pub(crate) due: Vec<Due>,
-    /// How many of all that were due are refreshes.
+    /// How many of the requests that have come due are refreshes.
     pub(crate) refreshes: u64,
     /// Whether the job's pages are the sandbox's, if that is known.
     pub(crate) is_sandbox: Option<bool>,
-    /// This run sends its tries to another address than the job's first pages came from.
+    /// This run sends its tries to a different address than the job's first pages came from.
     pub(crate) has_moved: bool,
-    pub(super) seen: Seen,
-    /// Those that have come due in this run. None does twice.
-    taken: Seen,
+    /// The requests that this run's input names.
+    pub(super) seen: RequestSet,
+    /// The requests that have come due in this run. No request comes due twice.
+    taken: RequestSet,
     pub(super) lastmods: Lastmods,
-    /// Those that are named and not sorted out yet.
+    /// The named requests that have not yet been checked for being due.
     named: VecDeque<i64>,
     pub(super) sitemaps: Sitemaps,
     /// The invalid lines of what was last added.
     pub(super) invalid: Vec<i64>,
-    pub(crate) crawl: Crawl,
-    /// Those that had ended before this run, and that no program has finished with.
-    unhanded: VecDeque<u32>,
+    pub(crate) crawl: LinkFollower,
+    /// The requests that ended before this run, and whose rows have not been delivered.
+    undelivered: VecDeque<u32>,
 }
 
 impl Intake {
@@ -162,19 +165,21 @@ impl Intake {
             intake.read(db, setup)?;
             intake.begin(db, setup)?;
             intake.lastmods.bring_up_to(setup.began);
-            let watch =
-                setup.rules.keep_fresh().map(|target| Watch::read(db, setup, &intake, target));
-            intake.loaded.freshness = watch.transpose()?.map(|mut watch| watch.freshness());
+            let plan = setup
+                .rules
+                .keep_fresh()
+                .map(|target| RefreshPlan::read(db, setup, &intake, target));
+            intake.loaded.freshness = plan.transpose()?.map(|mut plan| plan.freshness());
             return Ok(intake);
         }
         super::transact(db, &setup.folder, || intake.read(db, setup))?;
-        // Only now, as it looks at files that new checks may have moved.
+        // A second transaction, because `begin` reads files that the first may have moved.
         super::transact(db, &setup.folder, || intake.begin(db, setup))?;
         super::shrink_cache(db)?;
         intake.mark_the_unlisted(db, setup).map(|()| intake)
     }
 
-    /// Adds an input to a job that is open. Returns how many are new to it, and the invalid lines.
+    /// Adds an input to an open job. Returns how many requests are new, and the invalid lines' ids.
     pub(crate) fn add(
         &mut self,
         db: &Connection,
@@ -195,12 +200,12 @@ impl Intake {
             let read = loader.add_all(|each| input::read(source, &options, each), |_| {});
             named.extend(&self.named);
             match read? {
-                Ok(()) | Err(InputError::Empty) => self.sort_out(db, setup),
+                Ok(()) | Err(InputError::Empty) => self.find_due(db, setup),
                 Err(cause) => Err(cause.into()),
             }
         });
         if added.is_err() {
-            // The ids of rows that were rolled back will be given to others.
+            // Forget the ids of the rows that were rolled back, since SQLite will reuse them.
             named.iter().for_each(|&id| self.seen.remove(id));
             self.seen.truncate(last);
             self.sitemaps.named.retain(|&id, _| self.seen.contains(id));
@@ -212,12 +217,12 @@ impl Intake {
 
     /// Follows the links of the pages that have been committed since this was last called.
     pub(crate) fn follow_links(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
-        super::transact_lightly(db, || self.sort_out(db, setup))
+        super::transact_lightly(db, || self.find_due(db, setup))
     }
 
     /// The next row that ended in an earlier run, is not due again, and has yet to be handed over.
-    pub(crate) fn next_unhanded(&mut self) -> Option<i64> {
-        iter::from_fn(|| self.unhanded.pop_front().map(i64::from))
+    pub(crate) fn next_undelivered(&mut self) -> Option<i64> {
+        iter::from_fn(|| self.undelivered.pop_front().map(i64::from))
             .find(|&id| !self.taken.contains(id))
     }
 
@@ -238,12 +243,13 @@ impl Intake {
                 let waited = self.crawl.robots.read(db, setup, id)?;
                 waited.into_iter().for_each(|page| self.crawl.revisit(page));
             }
-            self.sort_out(db, setup)
+            self.find_due(db, setup)
         })?;
         Ok(())
     }
 
-    /// Makes these requests due, in this order. Returns those that already have been.
+    /// Makes these requests due, in this order. Returns the ids that have already been due in this
+    /// run.
     pub(crate) fn refresh(&mut self, db: &Connection, ids: &[u32]) -> rusqlite::Result<Vec<i64>> {
         let (_reading, mut taken) = (db.unchecked_transaction()?, Vec::new());
         for (turn, id) in (0..).zip(ids.iter().map(|&id| i64::from(id))) {
@@ -257,7 +263,7 @@ impl Intake {
         Ok(taken)
     }
 
-    /// Whether the input may yet name more.
+    /// Whether unread sitemaps may add more requests.
     pub(crate) fn awaits_sitemaps(&self) -> bool {
         self.sitemaps.unread() > 0
     }
@@ -266,7 +272,7 @@ impl Intake {
         self.sitemaps.named.keys().copied().collect()
     }
 
-    /// Counts apart the requests that today's input has not named, once all of that is known.
+    /// Marks the requests that this run's input does not name, once the whole input is known.
     pub(crate) fn mark_the_unlisted(&self, db: &Connection, setup: &Setup) -> Result<(), Error> {
         if self.awaits_sitemaps() {
             return Ok(());
@@ -285,7 +291,7 @@ impl Intake {
         })
     }
 
-    /// Notes that the input names a request, and says whether it is the first time.
+    /// Records that the input names a request, and returns whether this is the first time.
     pub(super) fn name(&mut self, id: i64) -> bool {
         let is_new = self.seen.insert(id);
         self.named.extend(is_new.then_some(id));
@@ -294,8 +300,8 @@ impl Intake {
 
     fn read(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
         let Setup { plan, rules, .. } = setup;
-        // Invalid lines are read afresh, so that one that has been put right is gone. With no input,
-        // only those of the sitemaps are.
+        // Invalid lines are read afresh, so that a corrected line disappears. With no input, only
+        // the sitemaps' invalid lines are read afresh.
         let of_a_file =
             "coalesce(input IN (SELECT id FROM inputs WHERE name NOT LIKE 'http%://%'), 0)";
         let stays = if plan.sources.is_empty() { of_a_file } else { "0" };
@@ -314,7 +320,7 @@ impl Intake {
         )?;
         self.loaded.dropped_fields = fields::adopt(db, setup)?;
         self.loaded.drops_links = super::links::are_dropped(db, setup)?;
-        // Most rows are then not fetched in a run, and their last refreshes are old news.
+        // Under `keep_fresh` most rows are not fetched, so clear what earlier refreshes found.
         self.loaded.is_kept_fresh = rules.keep_fresh().is_some();
         if self.loaded.is_kept_fresh {
             db.execute("UPDATE requests SET changed = NULL WHERE changed IS NOT NULL", [])?;
@@ -331,13 +337,13 @@ impl Intake {
                 rules.account_names().next().unwrap_or_default(),
             )?;
         }
-        // Before anything is found to be due, so that a page which passes now is not bought again.
+        // Recheck before finding what is due, so that a page which passes now is not bought again.
         self.loaded.rechecked = recheck(db, setup)?;
         self.loaded.spent = bill::spent(db, rules)?;
         Ok(())
     }
 
-    /// With no input, a run has the last run's, and all that is pending. It follows links anew.
+    /// With no input, uses the last run's input and every pending request. Links are followed anew.
     fn name_the_stored(&mut self, db: &Connection, setup: &Setup) -> rusqlite::Result<()> {
         let mut select = db.prepare(
             "SELECT id, is_sitemap FROM requests
@@ -356,13 +362,14 @@ impl Intake {
     }
 
     fn begin(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
-        self.crawl = Crawl::begin(db, setup)?;
-        self.sort_out(db, setup)
+        self.crawl = LinkFollower::begin(db, setup)?;
+        self.find_due(db, setup)
     }
 
-    /// Finds which of the named requests are due. Stored sitemaps and links name more.
-    fn sort_out(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
-        while self.sort_out_the_next(db, setup)? {}
+    /// Finds which of the named requests are due. Stored sitemaps and links may name more on the
+    /// way.
+    fn find_due(&mut self, db: &Connection, setup: &Setup) -> Result<(), Error> {
+        while self.find_next_due(db, setup)? {}
         self.named.shrink_to_fit();
         if !self.due.is_empty() {
             for id in std::mem::take(&mut self.crawl.robots.outdated) {
@@ -380,7 +387,7 @@ impl Intake {
     }
 
     /// Returns false when there is nothing left to do.
-    fn sort_out_the_next(&mut self, db: &Connection, setup: &Setup) -> Result<bool, Error> {
+    fn find_next_due(&mut self, db: &Connection, setup: &Setup) -> Result<bool, Error> {
         let Some(id) = self.named.pop_front() else {
             return crawl::visit_next(&mut Loader::new(db, setup, self));
         };
@@ -388,7 +395,7 @@ impl Intake {
         match named.due(db, setup)? {
             Some(due) => self.take(db, setup, &named, due)?,
             None => {
-                self.unhanded.extend(named.is_unhanded.then_some(id as u32));
+                self.undelivered.extend(named.is_undelivered.then_some(id as u32));
                 sitemaps::read(&mut Loader::new(db, setup, self), id)?;
             }
         }
@@ -419,7 +426,7 @@ impl Intake {
         }
         let most = self.loaded.estimate.add(db, named, setup)?;
         if !due.is_a_refresh {
-            due.credits = due::narrow(most);
+            due.credits = due::saturate_u32(most);
         }
         self.refreshes += u64::from(due.is_a_refresh);
         self.loaded.too_old += u64::from(due.is_a_refresh && !named.is_sitemap);
@@ -461,7 +468,7 @@ pub(super) fn last_request(db: &Connection) -> rusqlite::Result<i64> {
     db.query_row("SELECT coalesce(max(id), 0) FROM requests", [], |row| row.get(0))
 }
 
-/// Deletes the requests that meet a condition. Their tries stay on the bill.
+/// Deletes the requests that meet an SQL condition. Their tries stay on the bill.
 pub(super) fn remove(db: &Connection, condition: &str) -> rusqlite::Result<()> {
     db.execute_batch(&format!(
         "CREATE TEMP TABLE removed AS SELECT id FROM requests WHERE {condition};

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serializer;
 
 use super::json::Json;
-use super::lastmod::Source;
+use super::lastmod::LastmodSource;
 use super::parts::PartsColumn;
 use super::sitemaps::Listing;
 use super::spellings::Spelling;
@@ -19,9 +19,9 @@ const EXAMPLES: usize = 5;
 
 /// A set of requests, with a bit for each.
 #[derive(Debug, Default)]
-pub(super) struct Seen(Vec<u64>);
+pub(super) struct RequestSet(Vec<u64>);
 
-impl Seen {
+impl RequestSet {
     pub(super) fn contains(&self, request: i64) -> bool {
         self.0.get(request as usize / 64).is_some_and(|word| word >> (request % 64) & 1 == 1)
     }
@@ -50,22 +50,22 @@ pub(super) struct Loader<'a> {
     pub(super) db: &'a Connection,
     pub(super) setup: &'a Setup,
     pub(super) intake: &'a mut Intake,
-    /// The input that is being read.
+    /// The id of the input that is being read.
     pub(super) input: Option<i64>,
-    /// Its name, unless it is the only one.
+    /// The input's name, unless it is the only input.
     name: Option<String>,
-    /// How fetched sitemaps lead to its rows.
+    /// How fetched sitemaps lead to this input's rows.
     pub(super) listing: Listing,
-    pub(super) source: Source,
+    pub(super) source: LastmodSource,
 }
 
 impl<'a> Loader<'a> {
     pub(super) fn new(db: &'a Connection, setup: &'a Setup, intake: &'a mut Intake) -> Self {
-        let source = Source { sitemap: None, at: setup.began };
+        let source = LastmodSource { sitemap: None, at: setup.began };
         Self { db, setup, intake, input: None, name: None, listing: Listing::default(), source }
     }
 
-    /// The rows that follow are this input's.
+    /// Starts a new input. The rows added next belong to it.
     pub(super) fn start(&mut self, name: &str, is_alone: bool) -> rusqlite::Result<()> {
         let upsert = "INSERT INTO inputs VALUES (NULL, ?1) ON CONFLICT DO UPDATE SET name = ?1
                       RETURNING id";
@@ -74,7 +74,8 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    /// Adds each row that `read` gives, once `vet` has seen it. The inner error is the input's.
+    /// Adds each row that `read` gives, after `vet` has checked it. The outer error is the store's,
+    /// and the inner error is the input's.
     pub(super) fn add_all(
         &mut self,
         read: impl FnOnce(&mut dyn FnMut(Line) -> ControlFlow<()>) -> Result<Vec<Note>, InputError>,
@@ -101,7 +102,7 @@ impl<'a> Loader<'a> {
     ) -> rusqlite::Result<()> {
         let is_ours = match &entry {
             _ if self.listing.is_unshared => true,
-            // Any sitemap may list pages of this share.
+            // Every shard reads every sitemap, since any may list this shard's pages.
             Ok(Entry { url, parts, .. }) => {
                 let body = parts.own.body.as_deref().unwrap_or_default();
                 parts.is_sitemap || self.setup.plan.shard.owns(&[url.as_bytes(), body])
@@ -139,8 +140,8 @@ impl<'a> Loader<'a> {
         self.add_ids(stored, &ids, number)
     }
 
-    /// The row's request, or why it is invalid. One that the job has is not refused now, as it
-    /// may have been bought under a release that knew of fewer conflicts.
+    /// The row's request, or why it is invalid. A request that the job already has is never
+    /// refused, since it may have been bought under a release that checked for fewer conflicts.
     pub(super) fn request(
         &self,
         url: &str,
@@ -184,7 +185,7 @@ impl<'a> Loader<'a> {
         self.add_ids(stored, ids, line).map(|()| stored)
     }
 
-    /// The id of a request, and whether the job did not have it.
+    /// The id of a request, and whether it was inserted just now.
     pub(super) fn find_or_insert(
         &self,
         line: u64,
@@ -211,7 +212,7 @@ impl<'a> Loader<'a> {
         spelling.list(self.db, id, spelling.as_written).map(|()| (id, true))
     }
 
-    /// If links have led to this request, it is from now on the input's own, and is named afresh.
+    /// If this request was found through links, makes it a direct part of the input instead.
     fn take_from_the_crawl(&mut self, id: i64) -> rusqlite::Result<()> {
         let mut update = self.db.prepare_cached(
             "UPDATE requests SET parent = NULL, found_by = NULL, depth = 0, is_robots = 0
@@ -273,7 +274,8 @@ impl<'a> Loader<'a> {
     }
 
     fn lane(&self, request: &Request) -> rusqlite::Result<i64> {
-        // A lane's price outlives the run's routes, so it is that of the request alone.
+        // A lane (a host and a price tier) outlives this run's routes, so price the request without
+        // them.
         let sent = (!self.setup.rules.shapes_requests())
             .then(|| self.setup.rules.as_sent(request.clone()).ok());
         let terms = self.setup.rules.provider().terms(sent.flatten().as_ref().unwrap_or(request));

@@ -11,8 +11,8 @@ use crate::error::Error;
 /// "rtws", which tells our file from any other database.
 const APPLICATION_ID: i64 = 0x7274_7773;
 
-/// Takes a store from one format to the next, inside a transaction that is not its own to end.
-/// It may be run on a copy, so it changes nothing but the database.
+/// Upgrades a store by one format, inside the caller's transaction. A step may be run on a copy, so
+/// it must change nothing but the database.
 type Step = fn(&Connection) -> rusqlite::Result<()>;
 
 /// Format N is what the first N steps make of an empty database, so a new store and an old one
@@ -36,7 +36,7 @@ pub(super) struct Formats(&'static [Step]);
 impl Formats {
     /// The store's format, which is 0 if it is empty. A newer or a foreign one is refused.
     pub(super) fn of(self, db: &Connection) -> Result<usize, Error> {
-        // Pragmas alone, as a newer release's schema may be more than our SQLite can parse.
+        // Read only pragmas, since our SQLite may be unable to parse a newer release's schema.
         let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
         let refusal = match (pragma("application_id")?, pragma("user_version")?) {
             (APPLICATION_ID, format) if format > self.0.len() as i64 => Error::Newer(format),
@@ -44,7 +44,7 @@ impl Formats {
             (0, 0) if pragma("schema_version")? == 0 => return Ok(0),
             _ => Error::Foreign,
         };
-        // Closing would otherwise fold its log into a file that is not ours to change.
+        // Closing would otherwise checkpoint the log into a file that we must not change.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         Err(refusal)
     }
@@ -71,7 +71,7 @@ impl Formats {
         }
         let mut copy = super::temporary()?;
         if format > 0 {
-            // All at once, which makes it a snapshot.
+            // Copy all pages in one step, so that the copy is a consistent snapshot.
             Backup::new(db, &mut copy)?.run_to_completion(i32::MAX, Duration::ZERO, None)?;
         }
         self.upgrade(&copy)?;

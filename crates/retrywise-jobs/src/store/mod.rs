@@ -48,7 +48,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use retrywise_core::{Tariff, Time};
 use rusqlite::{Connection, OpenFlags, Transaction};
 
-pub(crate) use self::change::{Change, Ended, Outcome, code_of};
+pub(crate) use self::change::{Change, Ended, TaskResult, code_of};
 pub(crate) use self::changes::{Comparison, Difference};
 pub(crate) use self::due::Due;
 pub use self::estimate::{Bound, Estimate};
@@ -61,37 +61,38 @@ pub(crate) use self::load::{Intake, Setup};
 use self::migrate::FORMATS;
 pub use self::nights::RunBill;
 pub(crate) use self::nights::{Night, end_the_night, last_nights};
-pub(crate) use self::pages::Page;
+pub(crate) use self::pages::PageRow;
 pub use self::recheck::Rechecked;
 pub(crate) use self::recover::recover;
 pub(crate) use self::request::{StoredRequest, has_ended, hosts_with_pages, lane};
 pub(crate) use self::results::{each_row, write_results};
 pub use self::routes::{RouteTally, Saving};
 pub(crate) use self::sitemaps::{has_entries, is_a_whole_sitemap};
-pub use self::status::{HostTally, SetAside, Snapshot, Status, Tally};
+pub use self::status::{FailureGroup, HostTally, Snapshot, Status, Tally};
 pub(crate) use self::status::{status, tally};
 pub(crate) use self::tidy::{tidy, withdraw};
 pub use self::vanished::VanishedField;
 pub(crate) use self::vanished::{unfound_fields, vanished_fields};
-pub(crate) use self::watched::Watch;
+pub(crate) use self::watched::RefreshPlan;
 pub use self::watched::{Freshness, Unit};
 pub(crate) use self::writer::Writer;
 use crate::error::Error;
 use crate::folder::{Folder, STORE};
 
-/// Loading looks each request up by its hash, all over the index.
+/// SQLite's page cache while loading, which looks each request up by hash all over the index.
 const CACHE_KIB: i64 = 32 * 1024;
-/// A run needs the memory for its hosts.
+/// SQLite's page cache during a run, which needs the memory for its hosts instead.
 const RUN_CACHE_KIB: i64 = 4 * 1024;
 const DAY_MILLIS: i64 = 24 * 3600 * 1000;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
-/// More than a run has, so that none is compiled twice.
+/// The size of the prepared-statement cache. It exceeds the number of statements that a run uses,
+/// so no statement is compiled twice.
 const CACHED_STATEMENTS: usize = 64;
 
 /// Opens the folder's store for writing: makes it, or brings it to the latest format.
 pub(crate) fn open(folder: &Folder, accept_loss: bool) -> Result<Connection, Error> {
     let db = open_checked(folder, accept_loss)?;
-    // The first release left that to the umask.
+    // The first release left the store's permissions to the umask.
     folder.make_store_private();
     // On macOS only fullfsync reaches the disk itself.
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
@@ -101,26 +102,29 @@ pub(crate) fn open(folder: &Folder, accept_loss: bool) -> Result<Connection, Err
 }
 
 /// Opens a job's store, or an empty one, for changes that will be rolled back.
-pub(crate) fn open_to_try(folder: Option<&Folder>, accept_loss: bool) -> Result<Connection, Error> {
+pub(crate) fn open_for_dry_run(
+    folder: Option<&Folder>,
+    accept_loss: bool,
+) -> Result<Connection, Error> {
     let db = folder.map_or_else(temporary, |folder| open_checked(folder, accept_loss))?;
     with_views(FORMATS.upgraded_copy(&db)?.unwrap_or(db), Tariff::default())
 }
 
-/// Opens a job's store to look at it, whether or not a run has it, with any of these prices in
-/// place of its own. Its format stays as it is.
+/// Opens a job's store for reading, even while a run holds it. `prices` override the stored prices.
+/// The file's format is not upgraded.
 pub(crate) fn open_to_read(folder: &Path, prices: Tariff) -> Result<Connection, Error> {
     let path = folder.join(STORE);
     let db = match path.is_file().then(|| connect(&path, OpenFlags::empty())).transpose()? {
         Some(db) if FORMATS.of(&db)? > 0 => db,
         _ => return Err(Error::NoJob(folder.to_owned())),
     };
-    // The count first, as a run may be adding to both.
+    // Read `job.claims` before the store, since a running job may be adding to both.
     let claims = history::claims_beside(folder);
     let db = FORMATS.upgraded_copy(&db)?.unwrap_or(db);
     if claims > history::stored_claims(&db)? { Err(Error::Behind) } else { with_views(db, prices) }
 }
 
-/// Makes changes all at once and durably, and then moves the files that they list.
+/// Runs `change` in a durable transaction, and then makes the file moves that it listed.
 pub(crate) fn transact<T>(
     db: &Connection,
     folder: &Path,
@@ -132,7 +136,8 @@ pub(crate) fn transact<T>(
     moves::move_files(db, folder).map(|()| result)
 }
 
-/// Makes changes all at once that the next run would make again, should a power cut lose them.
+/// Runs `change` in a transaction that a power cut may lose. Use this for changes that the next run
+/// would make again.
 fn transact_lightly(
     db: &Connection,
     change: impl FnOnce() -> Result<(), Error>,
@@ -157,8 +162,8 @@ fn shrink_cache(db: &Connection) -> rusqlite::Result<()> {
     db.pragma_update(None, "cache_size", -RUN_CACHE_KIB)
 }
 
-/// Lets the log start again from nothing, which gives a store that cannot grow room to commit. It
-/// does not wait for readers.
+/// Truncates the write-ahead log, which gives a store on a full disk room to commit. This does not
+/// wait for readers.
 pub(crate) fn empty_the_log(db: &Connection) {
     let _ = db.busy_timeout(Duration::ZERO);
     let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
@@ -167,13 +172,13 @@ pub(crate) fn empty_the_log(db: &Connection) {
 
 /// Folds the log into the file, so that `job.sqlite` can be copied and read alone.
 pub(crate) fn close(db: &Connection) {
-    // With a reader attached the log stays, and is just as safe.
+    // This fails if a reader is attached. The log then stays, which is just as safe.
     let _ = db.busy_timeout(Duration::ZERO);
     let _ = db.execute_batch("PRAGMA journal_mode = DELETE");
 }
 
-/// Refuses a store that is damaged, behind its folder, or missing beside the pages that it listed.
-/// It is left as it is, so that a log that was left behind can still be put back.
+/// Opens the store, but refuses one that is damaged, has lost tries, or is missing although pages
+/// exist. A refused store is left unchanged, so that a lost log can still be put back.
 fn open_checked(folder: &Folder, accept_loss: bool) -> Result<Connection, Error> {
     let path = folder.path().join(STORE);
     let orphaned = || Error::Orphaned(folder.path().to_owned());
@@ -191,7 +196,7 @@ fn open_checked(folder: &Folder, accept_loss: bool) -> Result<Connection, Error>
     let copy = FORMATS.upgraded_copy(&db)?;
     let latest = copy.as_ref().unwrap_or(&db);
     verify::values(latest)?;
-    // One lock of the store, and not one for each page on disk.
+    // One transaction avoids locking the store once for each page on disk.
     if !accept_loss && history::is_behind(&*latest.unchecked_transaction()?, folder.path())? {
         return Err(Error::Behind);
     }
@@ -223,7 +228,7 @@ pub(crate) fn now_millis() -> i64 {
     millis(SystemTime::now())
 }
 
-/// One of the store's times, for the core.
+/// Converts a stored time, in Unix milliseconds, to the core's type.
 fn time_of(millis: i64) -> Time {
     Time::at(Duration::from_millis(millis.try_into().unwrap_or(0)))
 }

@@ -1,4 +1,5 @@
-//! Files that are to move or go once the rows that say so are durable, so a crash loses nothing.
+//! File moves and deletions that are listed in the store, and made only once that list is durable.
+//! So a crash between the two loses nothing.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +11,7 @@ use crate::files;
 
 const AT_ONCE: u32 = 1000;
 
-/// With no target, the file is deleted.
+/// Lists a move for [`move_files`] to make. With no target, the file is deleted.
 pub(super) fn list(db: &Connection, source: &str, target: Option<&str>) -> rusqlite::Result<()> {
     if target == Some(source) {
         return Ok(());
@@ -18,7 +19,7 @@ pub(super) fn list(db: &Connection, source: &str, target: Option<&str>) -> rusql
     db.prepare_cached("INSERT INTO moves VALUES (?, ?)")?.execute(params![source, target]).map(drop)
 }
 
-/// Carries out what is listed.
+/// Makes the listed moves and deletions.
 pub(super) fn move_files(db: &Connection, folder: &Path) -> Result<(), Error> {
     let mut select =
         db.prepare("SELECT rowid, source, target FROM moves ORDER BY rowid LIMIT ?")?;

@@ -1,4 +1,4 @@
-//! What each run has cost and found. Old tries are summed up by month, so this is kept apart.
+//! What each run has cost and found. This has its own table because old tries are merged by month.
 
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
@@ -17,7 +17,7 @@ pub(crate) struct Night {
     pub(crate) fresh: Option<f64>,
 }
 
-/// The newest first.
+/// The latest runs that bought something, the newest first.
 pub(crate) fn last_nights(db: &Connection, limit: u32) -> rusqlite::Result<Vec<Night>> {
     let mut select = db.prepare(
         "SELECT at, credits, bytes, fetched, changes, fresh FROM nights ORDER BY id DESC LIMIT ?",
@@ -29,17 +29,17 @@ pub(crate) fn last_nights(db: &Connection, limit: u32) -> rusqlite::Result<Vec<N
     nights.collect()
 }
 
-/// What a run has bought. One that was killed is part of the one that resumes it.
+/// What a run has bought. A killed run's spend counts towards the run that resumes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct RunBill {
-    /// Certain or not.
+    /// The credits spent, including uncertain ones.
     pub credits: u64,
-    /// On the wire.
+    /// The bytes on the wire.
     pub bytes: u64,
 }
 
-/// Adds a row for all that has been bought since the last one, if anything has.
+/// Adds a row of `nights` for everything bought since the last row, if anything has been.
 pub(crate) fn end_the_night(
     db: &Connection,
     setup: &Setup,

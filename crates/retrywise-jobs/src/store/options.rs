@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// Headers, the body and some parameters may hold secrets, so only their digests are kept.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Options {
+pub(super) struct CommonOptions {
     pub(super) provider: String,
     method: String,
     params: BTreeMap<String, String>,
@@ -18,7 +18,7 @@ pub(super) struct Options {
     body: String,
 }
 
-impl Options {
+impl CommonOptions {
     pub(super) fn new(provider: Provider, defaults: &Parts) -> Self {
         let mut headers = BTreeMap::<_, Vec<_>>::new();
         for (name, value) in &defaults.headers {
@@ -49,7 +49,7 @@ impl Options {
         self
     }
 
-    /// The command that was stored with these options, without any such parameter's value.
+    /// Blanks the secret parameters' values in the command that was stored with these options.
     pub(super) fn blank(&self, command: String) -> String {
         // A provider file is not at hand here, and the run that read it has blanked its secrets.
         let provider = self.provider.parse().unwrap_or(Provider::DIRECT);
@@ -102,14 +102,15 @@ fn first_difference<'a, V: PartialEq>(
 mod tests {
     use super::*;
 
-    fn with_key(value: &str) -> Options {
+    fn with_key(value: &str) -> CommonOptions {
         let params = vec![("key".to_owned(), value.to_owned())];
-        Options::new(Provider::ZENROWS, &Parts { params, ..Parts::default() })
+        CommonOptions::new(Provider::ZENROWS, &Parts { params, ..Parts::default() })
     }
 
     #[test]
     fn a_parameter_that_the_first_release_stored_in_the_clear_is_no_change() {
-        let stored = || Options { params: [("key".into(), "hush".into())].into(), ..with_key("") };
+        let stored =
+            || CommonOptions { params: [("key".into(), "hush".into())].into(), ..with_key("") };
         assert!(stored().updated(&with_key("hush")) == with_key("hush"));
         assert!(with_key("hush").updated(&with_key("hush")) == with_key("hush"));
 

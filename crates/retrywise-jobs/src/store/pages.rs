@@ -15,9 +15,9 @@ use crate::files;
 
 const SELECT: &str = "SELECT * FROM pages";
 
-/// Its fields are the table's columns, but for `unseated`.
+/// A row of `pages`. The fields are the table's columns, except `unseated`.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Page {
+pub(crate) struct PageRow {
     pub(crate) id: i64,
     pub(crate) request: i64,
     pub(crate) try_id: Option<i64>,
@@ -38,7 +38,7 @@ pub(crate) struct Page {
     pub(crate) read_with: Option<i64>,
 }
 
-impl Page {
+impl PageRow {
     pub(super) fn get(db: &Connection, id: i64) -> rusqlite::Result<Self> {
         db.prepare_cached("SELECT * FROM pages WHERE id = ?")?.query_row([id], Self::from_row)
     }
@@ -49,7 +49,7 @@ impl Page {
         db.prepare_cached(&select)?.query_map([request], Self::from_row)?.collect()
     }
 
-    /// Calls `each` with the requests' good pages that meet a condition.
+    /// Calls `each` with every request's current good page that meets an SQL condition.
     pub(super) fn each_current(
         db: &Connection,
         condition: &str,
@@ -118,7 +118,8 @@ impl Page {
         update.execute(params![self.fields.as_ref().map(Json), self.read_with, self.id]).map(drop)
     }
 
-    /// Its size, if its file is as it was saved. Only a page of format 1 has to be read for that.
+    /// The file's size, if the file is as it was saved. A page of format 1 has no stored size, so
+    /// its checksum is compared instead.
     pub(super) fn size_if_intact(&self, folder: &Path) -> io::Result<Option<u64>> {
         let path = folder.join(&self.file);
         let size = fs::metadata(&path)?.len();
@@ -129,14 +130,15 @@ impl Page {
         Ok(is_intact.then_some(size))
     }
 
-    /// Whether its file is gone, or has changed its size. One that cannot be read just now is not.
+    /// Whether the file is gone or has changed its size. A file that is merely unreadable is not
+    /// lost.
     pub(super) fn is_lost(&self, folder: &Path) -> bool {
         let is_gone = |error: io::Error| error.kind() == io::ErrorKind::NotFound;
         self.size_if_intact(folder).map_or_else(is_gone, |size| size.is_none())
     }
 
-    /// Today's verdict on it, and whether its file is whole. None if that is gone, as the user's own
-    /// pipeline may have taken it, or if it is no answer that a check could pass.
+    /// The present checks' verdict on this body, and whether its file is whole. None if the file is
+    /// gone, as when the user's pipeline has taken it, or if no check could ever pass this answer.
     pub(super) fn judge(
         &self,
         folder: &Path,
@@ -151,7 +153,7 @@ impl Page {
         })
     }
 
-    /// Gives it the fields of today's definitions, unless its file is gone or altered.
+    /// Reads the fields again with the present definitions, unless the file is gone or altered.
     pub(super) fn read_again(&mut self, setup: &Setup, request: &Request) -> Result<(), Error> {
         if self.read_with == setup.fields_digest || self.file.is_empty() {
             return Ok(());
@@ -166,7 +168,7 @@ impl Page {
         Ok(())
     }
 
-    /// Its links by today's selectors, unless its file is gone or altered.
+    /// The page's links by the present selectors, unless the file is gone or altered.
     pub(super) fn links(&self, setup: &Setup, request: &Request) -> Result<Option<Links>, Error> {
         let read = self.with_its_answer(&setup.folder, |answer, is_whole| {
             is_whole.then(|| setup.rules.read_links(request, answer).unwrap_or_default())
@@ -174,7 +176,7 @@ impl Page {
         Ok(read.flatten())
     }
 
-    /// Calls `read` with the answer that its file holds, if any, and with whether that is whole.
+    /// Calls `read` with the answer in the file, and whether the file is whole. None if it is gone.
     fn with_its_answer<T>(
         &self,
         folder: &Path,

@@ -1,23 +1,24 @@
 //! Judges the bodies on disk again when a run's checks are not the last run's.
 //!
-//! A request's page is then its newest body that passes. A body that changes sides changes folders.
+//! A request's page is then its newest body that passes. A body whose verdict changes moves between
+//! `pages/` and `kept/`.
 
 use retrywise_core::{Reason, Request, Verdict};
 use rusqlite::{Connection, params};
 
-use super::changes::{self, Comparison, Shown};
-use super::pages::Page;
+use super::changes::{self, Comparison, LastShown};
+use super::pages::PageRow;
 use super::parts::PartsColumn;
 use super::{Setup, moves};
 use crate::error::Error;
 use crate::files;
 
-/// How many requests changed sides.
+/// How many requests the new checks judge differently.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rechecked {
-    /// A body that was kept has become their page.
+    /// Requests whose rejected body now passes, and has become their page.
     pub passed: u64,
-    /// They were done, and are now bad or missing pages.
+    /// Requests that were done, and whose pages are now bad or missing.
     pub failed: u64,
 }
 
@@ -25,7 +26,7 @@ pub(super) fn recheck(db: &Connection, setup: &Setup) -> Result<Rechecked, Error
     let mut rechecked = Rechecked::default();
     let has_checks = setup.rules.has_own_checks();
     let had_checks: bool = db.query_row("SELECT has_checks FROM job", [], |row| row.get(0))?;
-    if had_checks && !has_checks && setup.takes_up_the_last_command() {
+    if had_checks && !has_checks && setup.resumes_last_command() {
         return Err(Error::ChecksLeftOut);
     }
     db.execute("UPDATE job SET has_checks = ?", [has_checks])?;
@@ -33,7 +34,7 @@ pub(super) fn recheck(db: &Connection, setup: &Setup) -> Result<Rechecked, Error
     if db.execute("UPDATE job SET checks = ?1 WHERE checks IS NOT ?1", [digest])? == 0 {
         return Ok(rechecked);
     }
-    // Whether a page is spared for its links depends on the checks, so the links are read again.
+    // Whether a page passes because of its links depends on the checks, so read the links again.
     db.execute("UPDATE links SET checksum = NULL WHERE urls IS NOT NULL", [])?;
     // No check brings back a page that its site has said is not there.
     let mut select = db.prepare(
@@ -54,13 +55,13 @@ struct Judged<'a> {
     db: &'a Connection,
     setup: &'a Setup,
     request: Request,
-    /// Its good page, by the last run's checks.
+    /// The id of the request's good page, by the last run's checks.
     page: Option<i64>,
 }
 
 impl Judged<'_> {
     fn recheck(&self, id: i64, rechecked: &mut Rechecked) -> Result<(), Error> {
-        let mut bodies = Page::on_disk(self.db, id)?;
+        let mut bodies = PageRow::on_disk(self.db, id)?;
         let select = "SELECT max(id) FROM pages WHERE request = ? AND unseated = 'missing'";
         let withdrawn: Option<i64> =
             self.db.prepare_cached(select)?.query_row([id], |row| row.get(0))?;
@@ -85,7 +86,7 @@ impl Judged<'_> {
                     self.reject(body, &verdict)?;
                 }
                 (Some(_), false) if place == 0 && !has_its_page => {
-                    self.rename_the_fault(body, &verdict)?
+                    self.update_failed_check(body, &verdict)?
                 }
                 (Some(_), false) => {}
             }
@@ -97,7 +98,7 @@ impl Judged<'_> {
         Ok(())
     }
 
-    fn accept(&self, mut body: Page) -> Result<(), Error> {
+    fn accept(&self, mut body: PageRow) -> Result<(), Error> {
         let changed = self.compare(&mut body)?;
         let file = files::page_name(body.request, &self.request, files::extension_of(&body.file));
         moves::list(self.db, &body.file, Some(&file))?;
@@ -115,13 +116,13 @@ impl Judged<'_> {
     }
 
     /// Reads the fields of a body that is to be the page, and records any change that it shows.
-    fn compare(&self, body: &mut Page) -> Result<Option<bool>, Error> {
+    fn compare(&self, body: &mut PageRow) -> Result<Option<bool>, Error> {
         body.read_again(self.setup, &self.request)?;
         body.update_fields(self.db)?;
         changes::take_back(self.db, body, "kind = 'missing'")?;
-        let mut shown = Shown::of(self.db, body.request)?;
+        let mut shown = LastShown::of(self.db, body.request)?;
         match &mut shown {
-            // The history has told of it, or of a later page.
+            // The history already records this page, or a later page.
             Some(shown) if shown.page.id >= body.id => return Ok(None),
             Some(shown) => shown.page.read_again(self.setup, &self.request)?,
             None => {}
@@ -131,9 +132,9 @@ impl Judged<'_> {
         Ok(comparison.changed)
     }
 
-    /// A run with routes need not buy the same page again before it climbs.
-    fn reject(&self, page: &Page, verdict: &Verdict) -> rusqlite::Result<()> {
-        unseat(self.db, page, self.request.url(), "check")?;
+    /// Rejects a page. Its route stays marked as paid for, so a run with routes starts above it.
+    fn reject(&self, page: &PageRow, verdict: &Verdict) -> rusqlite::Result<()> {
+        demote(self.db, page, self.request.url(), "check")?;
         changes::rejected(self.db, page, verdict.is_missing())?;
         let update = "UPDATE tries SET verdict = 'bad_page', is_bought = 1 WHERE id = ?";
         self.db.prepare_cached(update)?.execute([page.try_id])?;
@@ -142,10 +143,10 @@ impl Judged<'_> {
                  ended = ?, freed = min(freed, coalesce(? - 1, freed)), handed = NULL WHERE id = ?",
         )?;
         update.execute(params![page.status, page.route, page.at, page.try_id, page.request])?;
-        self.rename_the_fault(page, verdict)
+        self.update_failed_check(page, verdict)
     }
 
-    fn rename_the_fault(&self, body: &Page, verdict: &Verdict) -> rusqlite::Result<()> {
+    fn update_failed_check(&self, body: &PageRow, verdict: &Verdict) -> rusqlite::Result<()> {
         let update = "UPDATE pages SET code = ? WHERE id = ?";
         self.db.prepare_cached(update)?.execute(params![verdict.code, body.id])?;
         let reason = if verdict.is_missing() { Reason::Permanent } else { Reason::BadPage };
@@ -157,8 +158,13 @@ impl Judged<'_> {
     }
 }
 
-/// Makes a request's page a kept body, where no reader of pages meets it.
-pub(super) fn unseat(db: &Connection, page: &Page, url: &str, why: &str) -> rusqlite::Result<()> {
+/// Demotes a request's page to a kept body, and moves its file out of `pages/`.
+pub(super) fn demote(
+    db: &Connection,
+    page: &PageRow,
+    url: &str,
+    why: &str,
+) -> rusqlite::Result<()> {
     let file = files::kept_name(page.request, page.id, url, files::extension_of(&page.file));
     moves::list(db, &page.file, Some(&file))?;
     db.prepare_cached("UPDATE pages SET file = ?, unseated = ? WHERE id = ?")?

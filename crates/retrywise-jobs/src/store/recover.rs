@@ -7,7 +7,7 @@ use std::{fs, io};
 use retrywise_core::Reason;
 use rusqlite::{Connection, params};
 
-use super::pages::Page;
+use super::pages::PageRow;
 use super::parts::PartsColumn;
 use super::{Setup, changes, moves, now_millis, unsent};
 use crate::error::Error;
@@ -17,11 +17,12 @@ use crate::files;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Recovered {
     pub(crate) uncertain: u64,
-    /// Those of them that keep an older page.
+    /// How many of the uncertain requests keep an older page.
     pub(crate) stale: u64,
 }
 
-/// The inner error is that of a paid page which still waits for a folder that can take it.
+/// Settles the open tries and the unsynced pages. The inner error means that a paid page is still
+/// only in the store, because its file cannot be written.
 pub(crate) fn recover(
     db: &Connection,
     setup: &Setup,
@@ -31,7 +32,7 @@ pub(crate) fn recover(
         let written = write_the_stranded(db, folder)?;
         let mut lost = Vec::new();
         let mut whole = HashSet::new();
-        Page::each_current(db, "id > (SELECT synced FROM job)", |page| {
+        PageRow::each_current(db, "id > (SELECT synced FROM job)", |page| {
             match find_whole(&page, folder)? {
                 Some(file) if file == page.file => drop(whole.insert(file)),
                 Some(staged) => {
@@ -58,7 +59,7 @@ pub(crate) fn recover(
     Ok((recovered, written))
 }
 
-/// Gives their files to the bodies that only the store has.
+/// Writes out the bodies that were kept in the store because their files could not be written.
 fn write_the_stranded(db: &Connection, folder: &Path) -> rusqlite::Result<Result<(), Error>> {
     let mut select = db.prepare("SELECT id, file FROM stranded JOIN pages ON id = page")?;
     let waiting = select.query_map([], |row| <(i64, String)>::try_from(row))?;
@@ -76,8 +77,8 @@ fn write_the_stranded(db: &Connection, folder: &Path) -> rusqlite::Result<Result
     Ok(outcome)
 }
 
-/// The file that has a page as it was received: its own, or the one that waits to take that name.
-fn find_whole(page: &Page, folder: &Path) -> Result<Option<String>, Error> {
+/// The file that holds a page intact: its staged file or its final file.
+fn find_whole(page: &PageRow, folder: &Path) -> Result<Option<String>, Error> {
     for file in [files::staged(&page.file), page.file.clone()] {
         let path = folder.join(&file);
         match files::checksum(&path) {
@@ -95,14 +96,14 @@ fn find_whole(page: &Page, folder: &Path) -> Result<Option<String>, Error> {
     Ok(None)
 }
 
-/// Gives up on a page that did not reach the disk whole. Its request has its older page again.
+/// Drops a page that did not reach the disk whole. Its request falls back to its older page.
 fn give_up(
     db: &Connection,
-    page: &Page,
+    page: &PageRow,
     setup: &Setup,
     recovered: &mut Recovered,
 ) -> rusqlite::Result<()> {
-    let bodies = Page::on_disk(db, page.request)?;
+    let bodies = PageRow::on_disk(db, page.request)?;
     let older = bodies.iter().find(|older| {
         older.id < page.id && files::is_in_place(&older.file) && older.code.is_none()
     });
@@ -115,8 +116,8 @@ fn give_up(
     let update = "UPDATE requests SET page = ?1, state = iif(?1 IS NULL, 'pending', 'done'),
                       reason = NULL, status = NULL, changed = NULL WHERE id = ?2";
     db.execute(update, params![older.map(|older| older.id), page.request])?;
-    // One from the cache cost nothing.
-    page.route.map_or(Ok(()), |route| doubt(db, page.request, route, setup, recovered))
+    // A page from the cache has no route and cost nothing, so its request is not uncertain.
+    page.route.map_or(Ok(()), |route| mark_uncertain(db, page.request, route, setup, recovered))
 }
 
 /// Puts on the bill each try that never came back, at the most that it can have cost.
@@ -133,10 +134,10 @@ pub(super) fn end_open_tries(
         update.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
     let mut on_record = HashMap::new();
     for &(request, route) in &open {
-        doubt(db, request, route, setup, recovered)?;
-        on_record.insert(request, Page::on_disk(db, request)?);
+        mark_uncertain(db, request, route, setup, recovered)?;
+        on_record.insert(request, PageRow::on_disk(db, request)?);
     }
-    // A page that has no row yet may have been cut short.
+    // A file with no row in `pages` may have been cut short.
     let files = files::on_disk(&setup.folder).take_while(|_| !open.is_empty());
     let mut cut_short = files.filter(|(request, file)| {
         on_record.get(request).is_some_and(|bodies| bodies.iter().all(|body| body.file != *file))
@@ -145,7 +146,7 @@ pub(super) fn end_open_tries(
 }
 
 /// Makes a request uncertain, unless the policy would send it again anyway.
-fn doubt(
+fn mark_uncertain(
     db: &Connection,
     id: i64,
     route: i64,

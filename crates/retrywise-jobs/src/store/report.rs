@@ -1,19 +1,19 @@
-//! What the report needs beyond the status. No answer grows with the job.
+//! The queries that the report needs beyond the status. No result grows with the job.
 
 use rusqlite::Connection;
 
 use super::status::{HostOrder, hosts};
-use super::{HostTally, SetAside, Tally};
+use super::{FailureGroup, HostTally, Tally};
 use crate::state::State;
 
 /// A bill's unit.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unit {
+pub(crate) enum BillUnit {
     Credits,
     Bytes,
 }
 
-impl Unit {
+impl BillUnit {
     /// What was spent, for certain or not.
     pub(crate) fn spent(self, tally: &Tally) -> u64 {
         match self {
@@ -30,7 +30,7 @@ impl Unit {
     }
 }
 
-/// A request or an invalid line that stands for others like it.
+/// A request or an invalid line that the report shows as an example.
 #[derive(Clone)]
 pub(crate) struct Example {
     pub(crate) line: u64,
@@ -42,11 +42,11 @@ pub(crate) struct Example {
 /// The dearest hosts, and how many hosts there are in all.
 pub(crate) fn dearest_hosts(
     db: &Connection,
-    unit: Unit,
+    unit: BillUnit,
     limit: u32,
 ) -> rusqlite::Result<(Vec<HostTally>, u64)> {
     let (mut dearest, order) =
-        (Vec::new(), if unit == Unit::Credits { HostOrder::Credits } else { HostOrder::Bytes });
+        (Vec::new(), if unit == BillUnit::Credits { HostOrder::Credits } else { HostOrder::Bytes });
     hosts(db, order, limit.into(), |host| dearest.push(host))?;
     let count = "SELECT count(DISTINCT host) FROM lanes WHERE id IN (SELECT lane FROM requests)";
     Ok((dearest, db.query_row(count, [], |row| row.get(0))?))
@@ -69,7 +69,7 @@ pub(crate) fn endings(db: &Connection, mut visit: impl FnMut(i64, State)) -> rus
 /// The first few requests of each cause, found in one scan.
 pub(crate) fn examples(
     db: &Connection,
-    causes: &[SetAside],
+    causes: &[FailureGroup],
     each: usize,
 ) -> rusqlite::Result<Vec<Vec<Example>>> {
     let mut select = db.prepare(
@@ -80,8 +80,11 @@ pub(crate) fn examples(
     for request in select.query_map([], |row| row.try_into())? {
         let (id, state, reason, status, code): (_, State, Option<String>, _, Option<String>) =
             request?;
-        let cause = causes.iter().position(|it| {
-            it.state == state && it.status == status && it.code == code && it.reason == reason
+        let cause = causes.iter().position(|cause| {
+            cause.state == state
+                && cause.status == status
+                && cause.code == code
+                && cause.reason == reason
         });
         if let Some(cause) = cause.filter(|&cause| found[cause].len() < each) {
             found[cause].push(example(db, id)?);

@@ -10,9 +10,9 @@ use retrywise_core::{
 use retrywise_input::RowParts;
 use rusqlite::{Connection, params};
 
-use super::changes::Shown;
+use super::changes::LastShown;
 use super::lastmod::DROPPED;
-use super::pages::Page;
+use super::pages::PageRow;
 use super::parts::PartsColumn;
 use super::{Setup, due, now_millis, time_of};
 use crate::error::Error;
@@ -22,18 +22,18 @@ pub(crate) struct StoredRequest {
     pub(crate) id: i64,
     pub(crate) lane: i64,
     pub(crate) is_sitemap: bool,
-    /// It is a sitemap only in name, and is read for its rules.
+    /// The request is a robots.txt. It is stored like a sitemap, but read for its rules.
     pub(crate) is_robots: bool,
-    /// It had ended, and has come due again.
+    /// The request had ended, and has come due again.
     pub(crate) is_a_refresh: bool,
-    /// A try of it whose end is not known would be sent again unasked.
+    /// The policy would resend this request after a try whose outcome is unknown.
     pub(crate) is_repeatable: bool,
     pub(crate) past: Past,
-    /// Its good page, and whether the file of that is as it was saved.
-    pub(crate) old_page: Option<(Page, bool)>,
-    /// What its row last showed. A sitemap has no row.
-    pub(crate) shown: Option<Shown>,
-    /// The last body that this run has paid for and that was not its page.
+    /// The request's good page, and whether that page's file is intact.
+    pub(crate) old_page: Option<(PageRow, bool)>,
+    /// What the request's row last showed. A sitemap has no row.
+    pub(crate) shown: Option<LastShown>,
+    /// The file of the last body that this run paid for and that was not a good page.
     pub(crate) kept_file: Option<String>,
 }
 
@@ -103,11 +103,12 @@ impl StoredRequest {
             is_robots,
             is_a_link,
         } = Columns::read(db, id)?;
-        // It was a usable request when it was loaded.
+        // The request was valid when it was loaded, so an error here means that the store is
+        // damaged.
         let damaged = |problem: RequestError| Error::Damaged(problem.to_string());
         let request = parts.request(&url, &setup.defaults).map_err(damaged)?;
 
-        let bodies = if was_sent { Page::on_disk(db, id)? } else { Vec::new() };
+        let bodies = if was_sent { PageRow::on_disk(db, id)? } else { Vec::new() };
         let kept = bodies.first().filter(|newest| newest.code.is_some());
         let is_kept_fresh = rules.keep_fresh().is_some() && state != State::Pending;
         let now = now_millis();
@@ -118,13 +119,13 @@ impl StoredRequest {
         let bad_page = kept
             .filter(|_| !bought.is_empty())
             .and_then(|kept| bad_page(kept, folder, rules, &request));
-        let old_page = page.map(|page| Page::get(db, page)).transpose()?.map(|page| {
+        let old_page = page.map(|page| PageRow::get(db, page)).transpose()?.map(|page| {
             let is_intact = page.size_if_intact(folder).is_ok_and(|size| size.is_some());
             (page, is_intact)
         });
         let was_bad = reason.as_deref() == Some(Reason::BadPage.name());
         let past = match state {
-            // These come due together, so a streak of them says nothing of their host.
+            // Such requests come due together, so a streak of them says nothing about their host.
             _ if is_kept_fresh && was_bad => Past::BadPage,
             _ if is_kept_fresh && is_dropped => Past::Nothing,
             _ if page.is_some() => Past::Page,
@@ -141,7 +142,7 @@ impl StoredRequest {
             is_repeatable: rules.resends_uncertain(&request),
             past,
             old_page,
-            shown: Shown::of(db, id)?,
+            shown: LastShown::of(db, id)?,
             kept_file: None,
         };
         let wants_it_current = is_kept_fresh || setup.buys_freshness();
@@ -151,7 +152,8 @@ impl StoredRequest {
         let fetch = fetch_of(rules, request)
             .map_err(damaged)?
             .cached_since(time_of(if wants_it_current { unseen_from } else { 0 }))
-            // The job has seen any older answer, and is asking whether that still holds.
+            // The job has already seen any older "missing" answer, and wants to know if it still
+            // holds.
             .missing_since(if setup.plan.resend.is_empty() {
                 time_of(ended.map_or(0, |at| at + 1))
             } else {
@@ -165,7 +167,8 @@ impl StoredRequest {
         Ok((stored, if is_a_link || is_robots { fetch.within_its_site() } else { fetch }))
     }
 
-    /// Has validators only if a 304 would leave the job with a page.
+    /// The old page's validators. They are empty unless a 304 would leave the job with an intact
+    /// page.
     fn to_revalidate(&self, db: &Connection, url: String) -> rusqlite::Result<OldPage> {
         let usable = self
             .old_page
@@ -182,7 +185,8 @@ impl StoredRequest {
     }
 }
 
-/// The job may have a request from a release that knew of fewer conflicts, and sent it as it is.
+/// Makes a request's fetch. A request stored by a release that checked for fewer conflicts is sent
+/// unchanged, as that release sent it.
 pub(super) fn fetch_of(rules: &Rules, request: Request) -> Result<Fetch, RequestError> {
     if rules.shapes_requests() {
         return Fetch::new(rules, request);
@@ -190,7 +194,7 @@ pub(super) fn fetch_of(rules: &Rules, request: Request) -> Result<Fetch, Request
     Fetch::new(rules, request.clone()).or_else(|_| Fetch::verbatim(rules, request))
 }
 
-/// The routes that a request has paid for, and whose answers are not too old to stand.
+/// The routes that a request has paid for after the try `freed`, at the time `since` or later.
 fn bought_routes(
     db: &Connection,
     id: i64,
@@ -203,7 +207,7 @@ fn bought_routes(
     select.query_map(params![id, freed, since], |row| row.get(0))?.collect()
 }
 
-fn bad_page(kept: &Page, folder: &Path, rules: &Rules, request: &Request) -> Option<Verdict> {
+fn bad_page(kept: &PageRow, folder: &Path, rules: &Rules, request: &Request) -> Option<Verdict> {
     let (verdict, _) = kept.judge(folder, rules, request).ok()??;
     verdict.is_bad_page().then_some(verdict)
 }

@@ -23,7 +23,8 @@ use crate::state::State;
 
 const NO_COLUMNS: &str = "{}";
 
-/// A change that a crash kept out of `results.jsonl` has yet to be told.
+/// Selects the result rows. A change that a crash kept out of `results.jsonl` still counts as
+/// changed.
 const ROWS: &str = "
     SELECT listing.id, url, host, inputs.name, line, shown, state, reason, listing.status,
         listing.code, is_missing, is_listed, page IS NOT NULL, ended, columns,
@@ -51,7 +52,8 @@ const BILL: &str = "
         SELECT route, count, credits, credits_uncertain, bytes FROM past_tries WHERE request = ?1
     ) JOIN routes ON routes.id = route";
 
-/// A request that is safe to make again. It is a row of JSON Lines input, and says why it is here.
+/// A row of `failed.jsonl`: a request that is safe to send again, as JSON Lines input, with the
+/// reason for its failure.
 #[derive(Serialize)]
 struct Failed<'a> {
     url: &'a str,
@@ -83,11 +85,11 @@ struct Written<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty", serialize_with = "as_object")]
     headers: &'a [(String, String)],
     #[serde(flatten)]
-    body: Option<Body<'a>>,
+    body: Option<WrittenBody<'a>>,
 }
 
 #[derive(Serialize)]
-enum Body<'a> {
+enum WrittenBody<'a> {
     #[serde(rename = "body")]
     Text(&'a str),
     #[serde(rename = "body_base64")]
@@ -127,7 +129,7 @@ pub(crate) fn each_row(
     Ok(())
 }
 
-/// Reads by place, since a look-up by name scans all the names.
+/// Reads the columns by index, since a lookup by name scans all the names.
 fn read(db: &Connection, folder: &Path, stored: &rusqlite::Row<'_>) -> Result<Row, Error> {
     let (id, url): (i64, _) = (stored.get(0)?, blank_url(&stored.get::<_, String>(1)?));
     let mut ids = db.prepare_cached("SELECT id FROM ids WHERE request = ? ORDER BY line")?;
@@ -197,7 +199,7 @@ fn read(db: &Connection, folder: &Path, stored: &rusqlite::Row<'_>) -> Result<Ro
     })
 }
 
-/// These are given again with the command.
+/// Leaves out the headers and the credentials, which the user gives again with the command.
 fn without_secrets(mut parts: Parts, job: &Defaults) -> Parts {
     parts.headers.retain(|(name, _)| name.eq_ignore_ascii_case("content-type"));
     let provider = job.profile.unwrap_or(Provider::DIRECT);
@@ -218,7 +220,7 @@ impl<'a> Failed<'a> {
             url,
             ids: &row.ids,
             sitemap: parts.is_sitemap,
-            columns: Some(&*row.columns).filter(|it| it.get() != NO_COLUMNS),
+            columns: Some(&*row.columns).filter(|columns| columns.get() != NO_COLUMNS),
             own: Written::new(&parts.own, None),
             job_defaults: inherited.map(|parts| Written::new(parts, Some(provider))),
             state: row.state,
@@ -234,8 +236,10 @@ impl<'a> Written<'a> {
         let Parts { method, params, headers, body } = parts;
         let params = params.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
         let body = body.as_ref().map(|body| {
-            str::from_utf8(body)
-                .map_or_else(|_| Body::Binary(BASE64_STANDARD.encode(body)), Body::Text)
+            str::from_utf8(body).map_or_else(
+                |_| WrittenBody::Binary(BASE64_STANDARD.encode(body)),
+                WrittenBody::Text,
+            )
         });
         Self { provider, method: method.as_deref(), params, headers, body }
     }

@@ -20,11 +20,12 @@ use crate::state::State;
 #[derive(Default)]
 pub(super) struct RobotsFiles {
     by_address: HashMap<String, RobotsFile>,
-    /// The addresses of those that are being fetched, by request.
+    /// The addresses of the files that are being fetched, by request id.
     awaited: HashMap<i64, String>,
-    /// Those whose copies are too old to go on with, if the run fetches anything.
+    /// The requests for files whose copies are too old. They are refetched if the run fetches
+    /// anything.
     pub(super) outdated: Vec<i64>,
-    /// By host.
+    /// The crawl delays, by host.
     delays: HashMap<String, Duration>,
 }
 
@@ -32,15 +33,15 @@ struct RobotsFile {
     host: String,
     /// None until the site has answered.
     rules: Option<Robots>,
-    /// The pages that link to its origin, and that wait for its rules.
+    /// The pages that link to this origin, and wait for its rules.
     waiting: Vec<i64>,
 }
 
 /// What a robots.txt says of a link.
-pub(super) enum Ruling {
+pub(super) enum Permission {
     Allowed,
     Forbidden,
-    /// The link's page is visited again once the file has come.
+    /// The file has not come yet. The link's page is visited again once it has.
     Unknown,
 }
 
@@ -57,13 +58,14 @@ impl RobotsFiles {
         !self.awaited.is_empty()
     }
 
-    /// The address of one that links still wait for.
+    /// The address of a robots.txt that links are still waiting for.
     pub(super) fn first_unknown(&self) -> Option<String> {
         let unknown = self.by_address.iter().filter(|(_, file)| !file.waiting.is_empty());
         unknown.map(|(address, _)| blank_url(address)).min()
     }
 
-    /// Reads the file of a request that has ended, if it is one. Returns the pages that waited for it.
+    /// Reads the robots.txt that this ended request fetched, if it is such a request. Returns the
+    /// pages that waited for it.
     pub(super) fn read(
         &mut self,
         db: &Connection,
@@ -72,7 +74,9 @@ impl RobotsFiles {
     ) -> rusqlite::Result<Vec<i64>> {
         let Some(address) = self.awaited.remove(&request) else { return Ok(Vec::new()) };
         let Some(file) = self.by_address.get_mut(&address) else { return Ok(Vec::new()) };
-        let Some(rules) = Copy::of(db, request)?.rules(setup) else { return Ok(Vec::new()) };
+        let Some(rules) = StoredRobots::of(db, request)?.rules(setup) else {
+            return Ok(Vec::new());
+        };
         self.delays.extend(rules.crawl_delay().map(|delay| (file.host.clone(), delay)));
         file.rules = Some(rules);
         Ok(std::mem::take(&mut file.waiting))
@@ -85,22 +89,22 @@ pub(super) fn ask(
     link: &Url,
     parts: &RowParts,
     page: i64,
-) -> Result<Ruling, Error> {
-    let Some(address) = Robots::address_for(link) else { return Ok(Ruling::Forbidden) };
+) -> Result<Permission, Error> {
+    let Some(address) = Robots::address_for(link) else { return Ok(Permission::Forbidden) };
     if !loader.intake.crawl.robots.by_address.contains_key(&address) {
         add(loader, &address, &RowParts { is_sitemap: true, ..parts.clone() })?;
     }
     Ok(match loader.intake.crawl.robots.by_address.get_mut(&address) {
-        Some(RobotsFile { rules: Some(rules), .. }) if rules.allow(link) => Ruling::Allowed,
+        Some(RobotsFile { rules: Some(rules), .. }) if rules.allow(link) => Permission::Allowed,
         Some(RobotsFile { rules: None, waiting, .. }) => {
             waiting.extend((waiting.last() != Some(&page)).then_some(page));
-            Ruling::Unknown
+            Permission::Unknown
         }
-        _ => Ruling::Forbidden,
+        _ => Permission::Forbidden,
     })
 }
 
-/// Takes in the job's copy of a file, and has it fetched if there is none.
+/// Loads the job's copy of a robots.txt, and makes its request due if there is no copy.
 fn add(loader: &mut Loader<'_>, address: &str, parts: &RowParts) -> Result<(), Error> {
     let (db, setup) = (loader.db, loader.setup);
     let Ok(request) = loader.request(address, parts)? else { return Ok(()) };
@@ -116,10 +120,10 @@ fn add(loader: &mut Loader<'_>, address: &str, parts: &RowParts) -> Result<(), E
     files.awaited.insert(id, address.to_owned());
     files.read(db, setup, id)?;
 
-    let (named, copy) = (Named::read(db, id)?, Copy::of(db, id)?);
+    let (named, copy) = (Named::read(db, id)?, StoredRobots::of(db, id)?);
     let is_known = files.by_address[address].rules.is_some();
     let due = match named.due(db, setup)? {
-        // It may have been paid for, so only `--resend` buys it again.
+        // An uncertain request may have been paid for, so only `--resend` buys it again.
         None if !is_known && copy.state != State::Uncertain => Some(named.as_a_refresh(db, 0)?),
         due => due,
     };
@@ -135,14 +139,14 @@ fn add(loader: &mut Loader<'_>, address: &str, parts: &RowParts) -> Result<(), E
 }
 
 /// What the job has of a robots.txt.
-struct Copy {
+struct StoredRobots {
     state: State,
     status: Option<u16>,
     ended: i64,
     file: Option<String>,
 }
 
-impl Copy {
+impl StoredRobots {
     fn of(db: &Connection, request: i64) -> rusqlite::Result<Self> {
         let mut select = db.prepare_cached(
             "SELECT state, requests.status, coalesce(ended, 0), file
@@ -152,7 +156,7 @@ impl Copy {
         Ok(Self { state, status, ended, file })
     }
 
-    /// An old file stands if its refresh has failed.
+    /// The site's rules. An old copy is used if its refresh has failed.
     fn rules(&self, setup: &Setup) -> Option<Robots> {
         let refusal = self.status.filter(|_| self.state == State::Rejected);
         refusal.and_then(Robots::after_a_refusal).or_else(|| {

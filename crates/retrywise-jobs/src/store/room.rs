@@ -1,7 +1,8 @@
 //! Room on the disk for the pages that are on their way, so that none is bought and not kept.
 //!
-//! Looking at the free space is enough against a run's own pages. Against another process, the
-//! space must be held: the reserve has a file for each try, and one for the store.
+//! Checking the free space is enough if only this run writes to the disk. Another process could
+//! take that space, so it is also allocated in advance: the reserve has a file for each try, and
+//! one for the store.
 
 use std::fs::{self, File};
 use std::io;
@@ -13,16 +14,16 @@ use crate::folder::RESERVE;
 const SPARE_BYTES: u64 = 1 << 20;
 /// What is held for the store, and for a page that outgrows its own file.
 const STORE_RESERVE_BYTES: u64 = 8 << 20;
-/// A page's share is a multiple of this, so that the reserve seldom has to grow.
+/// Each reserve file's size is a multiple of this, so that the reserve seldom has to grow.
 const STEP_BYTES: u64 = 256 << 10;
 const MOST_RESERVED_BYTES: u64 = 1 << 30;
 
 /// What is known of how large a job's pages are.
 #[derive(Clone, Copy)]
 pub(super) struct PageSizes {
-    /// The largest of all its runs.
+    /// The largest page of all the job's runs.
     pub(super) largest: Option<u64>,
-    /// The largest that there could be.
+    /// The largest page that the policy allows.
     pub(super) limit: u64,
 }
 
@@ -39,7 +40,7 @@ impl PageSizes {
         usize::try_from(tries).unwrap_or(usize::MAX).max(1)
     }
 
-    /// The space without which this many tries must not leave.
+    /// The free space needed before this many tries may be sent.
     pub(super) fn needed(self, tries: u64) -> u64 {
         tries.saturating_mul(self.largest.unwrap_or(0)).saturating_add(SPARE_BYTES)
     }
@@ -49,7 +50,7 @@ impl PageSizes {
     }
 }
 
-/// Disk space that no other process can take. A run goes ahead without what it cannot get.
+/// Disk space allocated so that no other process can take it. A run goes ahead if allocation fails.
 pub(super) struct Reserve {
     folder: PathBuf,
     /// How many files there are for pages. They are named by number, from 0.
@@ -68,12 +69,13 @@ impl Reserve {
         reserve
     }
 
-    /// What it holds for pages.
+    /// The bytes reserved for pages.
     pub(super) fn bytes(&self) -> u64 {
         self.files * self.file_bytes
     }
 
-    /// Holds a file for each try, as far as that leaves their pages room to arrive in.
+    /// Resizes the reserve to one file for each try, as far as that leaves room for the pages
+    /// themselves.
     pub(super) fn follow(&mut self, tries: u64, sizes: PageSizes, available: u64) {
         let spare = available.saturating_sub(sizes.needed(tries)).min(MOST_RESERVED_BYTES);
         let affordable = spare / sizes.share();
@@ -86,13 +88,13 @@ impl Reserve {
         }
     }
 
-    /// Gives up a file, whose blocks a page can be written into on a disk that is full.
+    /// Hands over a reserve file, whose blocks can hold a page on a full disk.
     pub(super) fn take_file(&mut self) -> Option<PathBuf> {
         self.files = self.files.checked_sub(1)?;
         Some(self.folder.join(self.files.to_string()))
     }
 
-    pub(super) fn release_the_stores(&self) {
+    pub(super) fn release_store_reserve(&self) {
         let _ = fs::remove_file(self.folder.join("store"));
     }
 

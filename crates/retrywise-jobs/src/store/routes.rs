@@ -19,14 +19,14 @@ pub struct RouteTally {
     /// None where an earlier release did not record it.
     pub route: Option<String>,
     pub account: Option<String>,
-    /// Its pages, counting those that a refresh has replaced since.
+    /// The pages that came by this route, including those that a refresh has since replaced.
     pub done: u64,
     pub tries: u64,
     pub credits: u64,
     pub credits_uncertain: u64,
     pub bytes: u64,
     pub cost: Option<Money>,
-    /// What the tries that brought its pages cost, without its failures.
+    /// The credits and the money spent on the tries that brought pages, without the failures.
     #[serde(skip)]
     pub(crate) on_pages: (u64, Option<Money>),
 }
@@ -35,11 +35,11 @@ pub struct RouteTally {
 /// route that the host needed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Saving {
-    /// The dearest of those routes.
+    /// The dearest route that any host needed.
     pub against: String,
-    /// In credits, if all are one account's.
+    /// The saving in credits, if all the routes are on one account.
     pub credits: Option<u64>,
-    /// In money, if there is a price.
+    /// The saving in money, if there is a price.
     pub cost: Option<Money>,
 }
 
@@ -74,38 +74,41 @@ pub(super) fn tallies(db: &Connection) -> rusqlite::Result<Vec<RouteTally>> {
 }
 
 impl Saving {
-    /// None unless that would have cost more. `routes` are the job's, the cheapest page first.
+    /// None if nothing was saved. `routes` are the job's routes, the cheapest page first.
     pub(super) fn of(
         db: &Connection,
         routes: &[RouteTally],
         total: &Tally,
     ) -> rusqlite::Result<Option<Self>> {
-        let used: Vec<_> = routes.iter().filter(|it| it.done > 0 && it.route.is_some()).collect();
+        let used: Vec<_> =
+            routes.iter().filter(|route| route.done > 0 && route.route.is_some()).collect();
         if used.len() < 2 {
             return Ok(None);
         }
         let pages = pages_by_needed_route(db, &used)?;
         let needed = || used.iter().zip(&pages).filter(|&(_, &pages)| pages > 0);
         let Some((dearest, _)) = needed().next_back() else { return Ok(None) };
-        let credits = needed().map(|(it, &pages)| (it.on_pages.0 / it.done).saturating_mul(pages));
+        let credits =
+            needed().map(|(route, &pages)| (route.on_pages.0 / route.done).saturating_mul(pages));
         let credits = credits.fold(0, u64::saturating_add);
         let credits = credits.saturating_sub(total.credits + total.credits_uncertain);
-        let cost = needed().map(|(it, &pages)| Some(it.on_pages.1?.scaled(pages, it.done)));
+        let cost =
+            needed().map(|(route, &pages)| Some(route.on_pages.1?.scaled(pages, route.done)));
         let cost = cost.sum::<Option<Money>>().zip(total.cost);
         let is_one_account =
-            routes.iter().all(|it| it.account.is_none() || it.account == dearest.account);
+            routes.iter().all(|route| route.account.is_none() || route.account == dearest.account);
         let saving = Self {
             against: dearest.route.clone().unwrap_or_default(),
             credits: Some(credits).filter(|&credits| credits > 0 && is_one_account),
             cost: cost
                 .map(|(all, bill)| all.saturating_sub(bill))
-                .filter(|&it| it > Money::default()),
+                .filter(|&route| route > Money::default()),
         };
         Ok((saving.credits.is_some() || saving.cost.is_some()).then_some(saving))
     }
 }
 
-/// For each of these routes, the pages of the hosts whose dearest needed route it is.
+/// For each of these routes, the total pages of the hosts whose dearest needed route it is.
 fn pages_by_needed_route(db: &Connection, routes: &[&RouteTally]) -> rusqlite::Result<Vec<u64>> {
     let mut select = db.prepare(
         "SELECT json_group_object(name, pages), max(has_failed) FROM (
@@ -146,7 +149,7 @@ pub(super) fn learn(
     insert.execute(params![host, record, learned_route.route, learned_route.settings]).map(drop)
 }
 
-/// A policy file that starts each host's pages where the job has learned to.
+/// A policy file that starts each host at the route that the job has learned for it.
 pub(super) fn as_policy(db: &Connection) -> rusqlite::Result<String> {
     let mut select =
         db.prepare("SELECT host, settings FROM learned WHERE settings != '' ORDER BY host")?;

@@ -8,14 +8,14 @@ use rusqlite::{Connection, params};
 
 use super::load::remove;
 use super::loader::Loader;
-use super::options::Options;
+use super::options::CommonOptions;
 use super::parts::PartsColumn;
 use super::request::fetch_of;
 use super::{Intake, Setup, spellings};
 use crate::error::Error;
 
-/// Refuses a policy that would swap one of a host's countries or formats for another. A row's own
-/// are part of its request, so each that is on disk is held against one request that has it.
+/// Refuses a policy that would fetch a host's pages for another country or in another format. A row
+/// can set its own, so each variant on disk is checked against one request that has it.
 pub(super) fn check_variants(db: &Connection, setup: &Setup) -> Result<(), Error> {
     let mut select = db.prepare(
         "SELECT host, variant, url, parts, min(requests.id)
@@ -25,7 +25,7 @@ pub(super) fn check_variants(db: &Connection, setup: &Setup) -> Result<(), Error
     let mut rows = select
         .query_map([], |row| <(String, String, String, PartsColumn)>::try_from(row))?
         .peekable();
-    // For each variant of one host's pages, those that the policy would fetch in its place.
+    // For each variant of one host's pages, the variants that the policy would fetch in its place.
     let mut offers = BTreeMap::<String, BTreeSet<String>>::new();
     while let Some(row) = rows.next() {
         let (host, variant, url, PartsColumn(parts)) = row?;
@@ -49,7 +49,7 @@ pub(super) fn check_variants(db: &Connection, setup: &Setup) -> Result<(), Error
     Ok(())
 }
 
-/// Notes where tries go until there is a page, and holds this run's addresses against that.
+/// Stores the API's address while the job has no page, and compares this run's addresses with it.
 pub(super) fn adopt_addresses(
     db: &Connection,
     client: &Client,
@@ -67,7 +67,7 @@ pub(super) fn adopt_addresses(
     if is_sandbox == Some(true) && address.is_empty() && client.provider().is_api() {
         return Err(Error::MadeUpPages);
     }
-    // Another proxy may be shown another page, with the same date.
+    // A site may show another proxy a different page with the same date, so drop the validators.
     if has_other_proxies == Some(true) {
         db.execute("UPDATE pages SET etag = NULL, last_modified = NULL WHERE coalesce(etag, last_modified) NOT NULL", [])?;
     }
@@ -77,13 +77,14 @@ pub(super) fn adopt_addresses(
     Ok(())
 }
 
-/// New options make new requests of all the rows. That is harmless only while nothing is bought.
+/// Stores this run's request options. Changed options turn every row into a new request, so they
+/// are refused once anything has been bought.
 pub(super) fn adopt_options(db: &Connection, setup: &Setup) -> Result<(), Error> {
     let Setup { plan, rules, .. } = setup;
-    let options = Options::new(rules.provider(), &plan.defaults);
+    let options = CommonOptions::new(rules.provider(), &plan.defaults);
     let damaged = |error: serde_json::Error| Error::Damaged(error.to_string());
     let stored: Option<String> = db.query_row("SELECT options FROM job", [], |row| row.get(0))?;
-    let stored = stored.map(|json| serde_json::from_str::<Options>(&json)).transpose();
+    let stored = stored.map(|json| serde_json::from_str::<CommonOptions>(&json)).transpose();
     let stored = stored.map_err(damaged)?.map(|stored| stored.updated(&options));
     if let Some(earlier) = stored.filter(|earlier| *earlier != options) {
         let bought = "SELECT 1 FROM requests WHERE NOT is_sitemap
@@ -110,7 +111,7 @@ fn start_over(db: &Connection, setup: &Setup) -> rusqlite::Result<()> {
              WHERE NOT is_sitemap ORDER BY requests.id, ids.line",
     )?;
     remove(db, "NOT is_sitemap")?;
-    // A lane's price spans those of its requests, which are about to have others.
+    // Reset the lanes' price ranges, since their requests are about to get new prices.
     db.execute(
         "UPDATE lanes SET least = 1 << 32, most = 0 WHERE id NOT IN (SELECT lane FROM requests)",
         [],
@@ -129,7 +130,7 @@ fn start_over(db: &Connection, setup: &Setup) -> rusqlite::Result<()> {
             _,
         ) = row?;
         loader.input = input;
-        // One that the new options make invalid is reported when the input brings it again.
+        // A row that the new options make invalid is reported when the input names it again.
         if let Ok(request) = loader.request(&url, &parts)? {
             loader.add_request(line, id.as_slice(), columns, &request, &parts)?;
         }

@@ -13,26 +13,27 @@ use retrywise_core::{Provider, Site};
 use retrywise_input::{self as input, BadLine, InputError, Line, Note, Parts, Problem};
 use url::Url;
 
-use super::lastmod::Source;
+use super::lastmod::LastmodSource;
 use super::loader::Loader;
-use super::pages::Page;
+use super::pages::PageRow;
 use crate::error::Error;
 use crate::state::State;
 
-/// The protocol has two levels and some sites more. Only a site that makes them up has no end.
+/// The protocol allows two levels of sitemaps, and some sites use more. The limit stops endless
+/// chains.
 const MAX_DEPTH: u32 = 5;
 const MAX_SITEMAPS: u64 = 100_000;
-/// A site's sitemaps tend to share their oddities, which need not be told for each.
+/// The most notes shown. A site's sitemaps tend to share their oddities.
 const MAX_NOTES: usize = 20;
-/// For relative links, where a sitemap is only checked and none of its entries is used.
+/// The base for relative links when a sitemap is only validated, and its entries are not used.
 const ANY_BASE: &str = "https://sitemap.invalid/";
 
 /// How the user's own input leads to a sitemap's entries.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Listing {
-    /// Through how many fetched sitemaps.
+    /// How many fetched sitemaps are on the path.
     depth: u32,
-    /// Through one that no other shard fetches, so that all of the entries are this shard's.
+    /// The path has a sitemap that no other shard fetches, so all the entries are this shard's.
     pub(super) is_unshared: bool,
 }
 
@@ -61,7 +62,7 @@ impl Sitemaps {
         self.named.contains_key(&id)
     }
 
-    /// How many are known to be sitemaps.
+    /// How many known sitemaps have not been read.
     pub(super) fn unread(&self) -> u64 {
         self.named.len() as u64
     }
@@ -78,14 +79,15 @@ pub(super) fn read(loader: &mut Loader<'_>, id: i64) -> Result<(), Error> {
         select.query_row([id], |row| row.try_into())?;
     // A sitemap fails the checks that are meant for pages, and is then among the kept bodies.
     let body = if named.is_some() { page } else { kept.or(page) };
-    let body = body.map(|body| Page::get(loader.db, body)).transpose()?;
-    let is_a_sitemap =
-        |body: &Page| File::open(loader.setup.folder.join(&body.file)).is_ok_and(input::is_sitemap);
+    let body = body.map(|body| PageRow::get(loader.db, body)).transpose()?;
+    let is_a_sitemap = |body: &PageRow| {
+        File::open(loader.setup.folder.join(&body.file)).is_ok_and(input::is_sitemap)
+    };
     if named.is_none() && !body.as_ref().is_some_and(is_a_sitemap) {
         return Ok(());
     }
     let has_failed = named.is_some() && State::SET_ASIDE.contains(&state);
-    Stored { id, listing, url, body, has_failed }.read(loader)
+    StoredSitemap { id, listing, url, body, has_failed }.read(loader)
 }
 
 /// Whether a body may take the place of a sitemap's old copy. A maintenance page would take all of
@@ -120,16 +122,17 @@ pub(super) fn begins_as_a_sitemap(file: File) -> bool {
     has_an_entry || matches!(read, Ok(_) | Err(InputError::Empty)) && !is_blank()
 }
 
-struct Stored {
+struct StoredSitemap {
     id: i64,
     listing: Listing,
     url: String,
-    body: Option<Page>,
+    body: Option<PageRow>,
     has_failed: bool,
 }
 
-impl Stored {
-    /// What is wrong with a site's file is an invalid line, and the other sitemaps go on.
+impl StoredSitemap {
+    /// Adds the sitemap's entries. A fault in the file becomes an invalid line, and does not stop
+    /// the job.
     fn read(&self, loader: &mut Loader<'_>) -> Result<(), Error> {
         let name = blank_url(&self.url);
         if self.has_failed {
@@ -137,10 +140,10 @@ impl Stored {
             let has_room = loader.intake.loaded.notes.len() < MAX_NOTES;
             loader.intake.loaded.notes.extend(has_room.then(|| (Some(name.clone()), note)));
         }
-        let Some(Page { file, final_url, at, .. }) = &self.body else { return Ok(()) };
+        let Some(PageRow { file, final_url, at, .. }) = &self.body else { return Ok(()) };
         loader.start(&name, false)?;
         loader.listing = self.listing;
-        loader.source = Source { sitemap: Some(self.id), at: *at };
+        loader.source = LastmodSource { sitemap: Some(self.id), at: *at };
         let path = loader.setup.folder.join(file);
         let body = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -150,7 +153,7 @@ impl Stored {
             opened => opened.map_err(|cause| Error::Unreadable { path, cause })?,
         };
         loader.intake.loaded.sitemaps += 1;
-        let limits = Limits {
+        let limits = EntryLimits {
             site: site_of(&self.url),
             sends_secrets: has_secrets(&loader.setup.plan.defaults, loader.setup.rules.provider()),
             may_name_sitemaps: self.listing.depth < MAX_DEPTH
@@ -172,14 +175,15 @@ impl Stored {
     }
 }
 
-/// What one fetched sitemap may ask of the job. The site wrote it, and the user has not seen it.
-struct Limits {
+/// Limits on what a fetched sitemap may add to the job, since the site wrote it and the user has
+/// not seen it.
+struct EntryLimits {
     site: Option<Site>,
     sends_secrets: bool,
     may_name_sitemaps: bool,
 }
 
-impl Limits {
+impl EntryLimits {
     fn vet(&self, line: &mut Line) {
         let Ok(entry) = &line.entry else { return };
         let problem = match site_of(&entry.url) {

@@ -1,7 +1,7 @@
 //! Finds a request under any spelling of its URL.
 //!
-//! A row's stored identity is that of its URL as written, which no setting or release changes. Those
-//! whose URLs have another standard form under today's rules are listed in a temporary table.
+//! A row's stored identity is that of its URL as written, which no setting or release changes. Rows
+//! whose URLs have another standard form under the present rules are listed in a temporary table.
 
 use retrywise_core::{Identity, Request, Rules};
 use retrywise_input::Defaults;
@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::parts::PartsColumn;
 
-/// A request's identity as it is written, and as a page.
+/// A request's identities: with its URL as written, and with its URL in standard form.
 #[derive(Clone, Copy)]
 pub(super) struct Spelling {
     pub(super) as_written: Identity,
@@ -19,7 +19,7 @@ pub(super) struct Spelling {
 impl Spelling {
     pub(super) fn of(request: &Request, rules: &Rules) -> Self {
         let identity = |url: &str| match request.is_sitemap() {
-            // It lists the same pages under any options.
+            // A sitemap lists the same pages under any request options.
             true => Identity::of([b"sitemap", url.as_bytes()]),
             false => request.identity_with_url(url),
         };
@@ -31,7 +31,8 @@ impl Spelling {
         }
     }
 
-    /// The job's request for this page. Of several from an earlier run, the one spelt the same.
+    /// The id of the job's request for this page. If an earlier run stored several, an exact match
+    /// wins.
     pub(super) fn find(self, db: &Connection) -> rusqlite::Result<Option<i64>> {
         let mut select = db.prepare_cached(
             "SELECT id FROM requests WHERE identity = ?1
@@ -41,7 +42,7 @@ impl Spelling {
         select.query_row([self.as_written.0, self.standard.0], |row| row.get(0)).optional()
     }
 
-    /// Has other spellings find the row with this id, which is stored under this identity.
+    /// Lets other spellings find the row `id`, which is stored under the identity `stored`.
     pub(super) fn list(self, db: &Connection, id: i64, stored: Identity) -> rusqlite::Result<()> {
         if stored != self.standard {
             let mut insert = db.prepare_cached("INSERT INTO spellings VALUES (?, ?)")?;
@@ -51,7 +52,7 @@ impl Spelling {
     }
 }
 
-/// Starts an empty list.
+/// Creates or empties the temporary table of spellings.
 pub(super) fn reset(db: &Connection) -> rusqlite::Result<()> {
     db.execute_batch(
         "CREATE TEMP TABLE IF NOT EXISTS spellings (
@@ -61,7 +62,7 @@ pub(super) fn reset(db: &Connection) -> rusqlite::Result<()> {
     )
 }
 
-/// Lists the job's rows by today's rules.
+/// Fills the table of spellings for all the job's rows, by the present rules.
 pub(super) fn list_all(
     db: &Connection,
     rules: &Rules,

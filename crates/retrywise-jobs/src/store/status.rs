@@ -8,8 +8,8 @@ use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
 
 use super::bill::Amount;
-use super::options::Options;
-use super::pages::Page;
+use super::options::CommonOptions;
+use super::pages::PageRow;
 use super::routes::{self, RouteTally, Saving};
 use super::{Freshness, json, results};
 use crate::error::Error;
@@ -17,15 +17,16 @@ use crate::folder::Folder;
 use crate::row::Row;
 use crate::state::State;
 
-/// The requests. The offset has SQLite work out each one's `counted` once, and not for every sum.
+/// The requests, as a subquery. The OFFSET makes SQLite compute `counted` once for each row, and
+/// not for every sum.
 const COUNTED: &str = "(SELECT * FROM listing LIMIT -1 OFFSET 0)";
-/// A [`Tally`]'s sums over them,
+/// The request counts of a [`Tally`], as sums over [`COUNTED`].
 const COUNTS: &str = "
     sum(counted != 'sitemap') AS requests, sum(counted = 'done') AS done, sum(counted = 'rejected'),
     sum(counted = 'exhausted'), sum(counted = 'uncertain'), sum(counted = 'invalid'),
     sum(counted = 'pending'), sum(counted = 'unlisted'),
     sum(NOT is_sitemap AND (SELECT route IS NOT NULL FROM pages WHERE pages.id = page))";
-/// and those over `bill`.
+/// The spend of a [`Tally`], as sums over the view `bill`.
 const BILL: &str = "
     sum(count), sum(credits) AS credits, sum(credits_uncertain), sum(bytes) AS bytes,
     sum(spent * (NOT is_fruitful)), sum(bytes * (NOT is_fruitful)), sum(count * (verdict = 'page')),
@@ -63,85 +64,86 @@ pub struct Tally {
 pub struct HostTally {
     /// The host.
     pub host: String,
-    /// The route at which its pages now start, if there was a choice.
+    /// The route at which the host's fetches now start, if there was a choice.
     pub route: Option<String>,
-    /// Its requests and its bill.
+    /// The host's requests and its bill.
     #[serde(flatten)]
     pub tally: Tally,
 }
 
-/// Requests that were set aside for one and the same cause.
+/// A group of requests that failed for the same cause.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct SetAside {
-    /// Their state.
+pub struct FailureGroup {
+    /// The requests' state.
     pub state: State,
-    /// Why their calls ended.
+    /// Why the requests' fetches ended.
     pub reason: Option<String>,
-    /// Their last status.
+    /// The last HTTP status.
     pub status: Option<u16>,
-    /// Their last error code, or the way in which the transport failed.
+    /// The last error code, or the transport's failure.
     pub code: Option<String>,
-    /// How many there are.
+    /// How many requests are in the group.
     pub count: u64,
 }
 
 /// A job's state and its bill.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Status {
-    /// Whether a process is running it now.
+    /// Whether a process is running the job now.
     pub running: bool,
-    /// What its run waits for, and the hosts that it has stopped.
+    /// What the run waits for, and the hosts that it has stopped buying from.
     #[serde(flatten)]
     pub outlook: Outlook,
     /// The provider's name.
     pub provider: Option<String>,
-    /// The command that last ran it, without its secrets.
+    /// The command that last ran the job, without its secrets.
     pub command: Option<String>,
-    /// All its requests.
+    /// The totals over all the job's requests.
     #[serde(flatten)]
     pub total: Tally,
-    /// How many of the pending may have been sent. Unless it is running, the job was cut off.
+    /// How many pending requests may have been sent. If the job is not running, its last run was
+    /// cut off.
     pub in_flight: u64,
-    /// How many of its pages are Autoparse's, since Extract did not serve them.
+    /// How many pages came from Autoparse, because Extract did not serve them.
     pub fell_back: u64,
     /// How many requests have a paid body that is not their page.
     pub kept: u64,
     /// How many of the `done` have a page that is gone from the folder, or has changed its size.
     pub lost: u64,
-    /// How many of its pages came from the cache.
+    /// How many pages came from the cache.
     pub cached: u64,
-    /// How many are old ones, since their last refresh failed.
+    /// How many pages are old, because their last refresh failed.
     pub stale: u64,
     /// How many of the `rejected` are missing pages that were taken for answers.
     pub missing: u64,
-    /// How many sitemaps it has fetched. They are on the bill, but not among the requests.
+    /// How many sitemaps the job has fetched. They are on the bill, but not among the requests.
     pub sitemaps: u64,
     /// In a job that follows links: how many pages could not be had, so that their links are unknown.
     pub unfollowed: u64,
     /// The causes for which requests were set aside, the commonest first.
-    pub set_aside: Vec<SetAside>,
+    pub set_aside: Vec<FailureGroup>,
     /// The routes that were tried, the cheapest page first.
     pub routes: Vec<RouteTally>,
-    /// What the choice among them has saved.
+    /// What choosing among the routes has saved.
     pub saved: Option<Saving>,
-    /// How right the last run left its table, if that run was to keep it fresh.
+    /// How right the last run left the table, if that run had `keep_fresh`.
     pub freshness: Option<Freshness>,
 }
 
 impl Status {
-    /// Whether its tries took more than one route.
+    /// Whether the job's tries took more than one route.
     pub fn has_several_routes(&self) -> bool {
-        self.routes.iter().filter(|it| it.route.is_some()).count() > 1
+        self.routes.iter().filter(|route| route.route.is_some()).count() > 1
     }
 
-    /// The part of its cost that brought no page.
+    /// The part of the job's cost that brought no page.
     pub fn cost_on_failures(&self) -> Option<Money> {
-        let on_pages = self.routes.iter().filter_map(|it| it.on_pages.1).sum();
+        let on_pages = self.routes.iter().filter_map(|route| route.on_pages.1).sum();
         self.total.cost.map(|cost| cost.saturating_sub(on_pages))
     }
 }
 
-/// A job at one moment, running or not. Its parts agree while a run writes.
+/// A consistent view of a job at one moment, even while a run writes to it.
 #[derive(Debug)]
 pub struct Snapshot {
     pub(crate) db: Connection,
@@ -150,7 +152,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Looks at the job in this folder, with any of these prices in place of its own.
+    /// Opens the job in this folder for reading. `prices` override the stored prices.
     pub fn of(folder: &Path, prices: Tariff) -> Result<Self, Error> {
         let db = super::open_to_read(folder, prices)?;
         db.execute_batch("BEGIN")?;
@@ -170,24 +172,25 @@ impl Snapshot {
         })
     }
 
-    /// Calls `each` with every line of its bill.
+    /// Calls `each` with every line of the job's bill.
     pub fn bill(&self, each: impl FnMut(BillLine<'_>)) -> Result<(), Error> {
         Ok(super::bill::each_line(&self.db, each)?)
     }
 
-    /// The first hosts: those with most missing, and then the dearest.
+    /// The first `count` hosts: those that lack the most pages first, and then the dearest.
     pub fn first_hosts(&self, count: u32) -> Result<Vec<HostTally>, Error> {
         let mut first = Vec::new();
         hosts(&self.db, HostOrder::Unfinished, count.into(), |host| first.push(host))?;
         Ok(first)
     }
 
-    /// What it has learned about each host's routes, as a policy file.
+    /// What the job has learned about each host's routes, as a policy file.
     pub fn learned(&self) -> Result<String, Error> {
         Ok(routes::as_policy(&self.db)?)
     }
 
-    /// Every host in that order, as a list that is read from the store while it is written out.
+    /// Every host, ordered as in [`first_hosts`](Self::first_hosts). The list is read from the
+    /// store as it is serialised.
     pub fn all_hosts(&self) -> impl Serialize {
         AllHosts(&self.db)
     }
@@ -239,7 +242,7 @@ impl Tally {
         self.done + self.refreshes
     }
 
-    /// The whole bill in money over the pages that it brought.
+    /// The whole bill in money, divided by the pages that it brought.
     pub fn cost_per_page(&self) -> Option<Money> {
         self.cost.filter(|_| self.pages() > 0).map(|cost| cost.scaled(1, self.pages()))
     }
@@ -253,7 +256,7 @@ pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<St
     if !running {
         outlook.end();
     }
-    let options = options.and_then(|json| serde_json::from_str::<Options>(&json).ok());
+    let options = options.and_then(|json| serde_json::from_str::<CommonOptions>(&json).ok());
     let command = match &options {
         Some(options) => command.map(|command| options.blank(command)),
         None => command,
@@ -272,7 +275,7 @@ pub(crate) fn status(db: &Connection, folder: &Path, running: bool) -> Result<St
     let (in_flight, fell_back, kept, missing, sitemaps, cached, stale, unfollowed) =
         db.query_row(&counts, [], |row| row.try_into())?;
     let mut lost = 0;
-    Page::each_current(db, "id <= (SELECT synced FROM job)", |page| {
+    PageRow::each_current(db, "id <= (SELECT synced FROM job)", |page| {
         lost += u64::from(page.is_lost(folder));
         Ok(())
     })?;
@@ -305,7 +308,7 @@ pub(crate) fn tally(db: &Connection) -> rusqlite::Result<Tally> {
     db.query_row(&select, [], |row| Tally::from_row(row, 0))
 }
 
-fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
+fn set_aside(db: &Connection) -> rusqlite::Result<Vec<FailureGroup>> {
     let mut select = db.prepare(
         "SELECT state, reason, status, code, count(*) FROM listing
          WHERE page IS NULL AND counted IN ('rejected', 'exhausted', 'uncertain')
@@ -313,7 +316,7 @@ fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
     )?;
     let causes = select.query_map([], |row| {
         let (state, reason, status, code, count) = row.try_into()?;
-        Ok(SetAside { state, reason, status, code, count })
+        Ok(FailureGroup { state, reason, status, code, count })
     })?;
     causes.collect()
 }
@@ -321,9 +324,9 @@ fn set_aside(db: &Connection) -> rusqlite::Result<Vec<SetAside>> {
 /// Which hosts come first.
 #[derive(Clone, Copy)]
 pub(super) enum HostOrder {
-    /// Those that lack the most pages.
+    /// The hosts that lack the most pages.
     Unfinished,
-    /// The dearest: in money, or else in this unit.
+    /// The dearest hosts: in money, or with no price in the variant's unit.
     Credits,
     Bytes,
 }

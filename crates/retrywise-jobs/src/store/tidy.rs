@@ -5,23 +5,23 @@ use std::path::Path;
 
 use rusqlite::Connection;
 
-use super::pages::Page;
+use super::pages::PageRow;
 use super::{DAY_MILLIS, Setup, bill, changes, now_millis, recheck};
 use crate::error::Error;
 
-/// A try keeps a row of its own for this long.
+/// A try keeps its own row for this many days, and is then merged by day.
 const DAYS_IN_FULL: i64 = 7;
-/// A day keeps rows of its own for this long, so that the whole of a plan's last month can be told.
+/// Daily rows are merged by month after this many days, which covers a plan's whole previous month.
 const DAYS_APART: i64 = 63;
 
-/// Takes their pages from these requests, which a refresh has found missing. Each keeps that body.
+/// Demotes the pages of these requests, which a refresh has found missing, to kept bodies.
 pub(crate) fn withdraw(db: &Connection, folder: &Path, requests: &[i64]) -> Result<(), Error> {
     super::transact(db, folder, || {
         let mut select = db.prepare("SELECT page, url FROM requests WHERE id = ?")?;
         for &id in requests {
             if let (Some(page), url) = select.query_row([id], |row| <(_, String)>::try_from(row))? {
-                let page = Page::get(db, page)?;
-                recheck::unseat(db, &page, &url, "missing")?;
+                let page = PageRow::get(db, page)?;
+                recheck::demote(db, &page, &url, "missing")?;
                 changes::went_missing(db, &page)?;
             }
         }
@@ -29,7 +29,8 @@ pub(crate) fn withdraw(db: &Connection, folder: &Path, requests: &[i64]) -> Resu
     })
 }
 
-/// For when no try is open and every page is durable.
+/// Deletes replaced bodies and merges old tries. No try may be open, and every page must be
+/// durable.
 pub(crate) fn tidy(db: &Connection, Setup { folder, rules, .. }: &Setup) -> Result<(), Error> {
     super::transact(db, folder, || {
         drop_replaced_bodies(db)?;
@@ -37,7 +38,8 @@ pub(crate) fn tidy(db: &Connection, Setup { folder, rules, .. }: &Setup) -> Resu
     })
 }
 
-/// A good page replaces all older bodies, and a bad one those of its route that were never the page.
+/// Deletes replaced bodies. A good page replaces all older bodies. A bad page replaces the older
+/// bad bodies from the same route that were never the request's page.
 fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
     db.execute_batch(
         "CREATE TEMP TABLE replaced AS
@@ -56,9 +58,9 @@ fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
     )
 }
 
-/// Leaves one row for each day or month, host, route and verdict, and none across the start of a
-/// cap's period. The tries of the bodies on disk stay, as other checks may yet judge those otherwise,
-/// and so does the last that has used up a route.
+/// Merges old tries into one row for each day or month, host, route and verdict, never across the
+/// start of a cap's period. The tries of bodies on disk stay, since new checks may change their
+/// verdicts. So does the last paid try on each route, which stops that route being bought again.
 fn sum_up_old_tries(db: &Connection, period_starts: &BTreeSet<i64>) -> rusqlite::Result<()> {
     let periods: String = period_starts.iter().map(|start| format!("at < {start}, ")).collect();
     let days_ago = |days| (now_millis() / DAY_MILLIS - days) * DAY_MILLIS;

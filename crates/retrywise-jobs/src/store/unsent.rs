@@ -1,6 +1,8 @@
-//! Reads `job.unsent`, in which a killed run of format 2 has listed the claims whose tries never left.
+//! Reads `job.unsent`, in which a killed run of format 2 listed the tries that it had claimed but
+//! never sent.
 //!
-//! It was never synced, so its checksum holds only in the boot, the mount and the file that wrote it.
+//! The file was never synced, so its checksum is valid only for the boot, the mount and the inode
+//! that wrote it.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -12,7 +14,7 @@ use super::history::stored_claims;
 
 pub(super) const FILE: &str = "job.unsent";
 
-/// Takes off the bill the open tries that the migration has made of those claims.
+/// Removes from the bill the open tries that the migration made from those unsent claims.
 pub(super) fn void_their_tries(db: &Connection, folder: &Path) -> rusqlite::Result<()> {
     for [request, earlier_tries] in read(&folder.join(FILE), stored_claims(db)?).unwrap_or_default()
     {

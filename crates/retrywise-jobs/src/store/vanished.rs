@@ -4,14 +4,16 @@ use rusqlite::{Connection, params};
 
 use super::Setup;
 
-/// A host nearly always had a field if this share of its pages did,
+/// A host "nearly always" had a field if at least this share of its old pages had it.
 const NEARLY_ALWAYS: f64 = 0.9;
-/// and there were this many of them.
+/// The fewest old pages from which to judge a host.
 const FEWEST_BEFORE: u32 = 3;
-/// Fewer pages without it may just have sold out, unless they are all that the host has.
+/// The fewest pages that must lack the field, unless the host has fewer. A few may just be sold
+/// out.
 const FEWEST_LACKING: u32 = 5;
 
-/// Each field of each page that was read with the digest ?2. A page that only leads to others lacks none.
+/// Selects each field of each page that was read with the digest ?2. Empty fields of pages that
+/// have links are left out, since a listing is expected to lack them.
 const VALUES: &str = "
     SELECT host, key AS field, file, coalesce(value, '') IN ('', '[]') AS lacks
     FROM pages CROSS JOIN requests ON requests.id = request CROSS JOIN lanes ON lanes.id = lane
@@ -19,7 +21,7 @@ const VALUES: &str = "
     WHERE read_with = ?2 AND pages.code IS NULL
         AND (NOT lacks OR NOT EXISTS (SELECT 1 FROM links WHERE request = requests.id AND urls IS NOT NULL))";
 
-/// A field that a host's pages nearly always had, and that most of those in this run lack.
+/// A field that a host's pages nearly always had, and that most of its pages in this run lack.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct VanishedField {
@@ -27,11 +29,11 @@ pub struct VanishedField {
     pub host: String,
     /// The field's name.
     pub field: String,
-    /// How many pages this run has got from the host,
+    /// How many pages this run has got from the host.
     pub pages: u64,
-    /// and how many of them lack the field.
+    /// How many of those pages lack the field.
     pub lacking: u64,
-    /// One of those, from the job's folder.
+    /// The file of one page that lacks the field, relative to the job's folder.
     pub file: String,
 }
 
@@ -50,7 +52,8 @@ pub(crate) fn unfound_fields(db: &Connection, setup: &Setup) -> rusqlite::Result
     Ok(unfound)
 }
 
-/// Compares the pages after `last_old_page` with the others, which must not have been tidied away.
+/// Compares the pages after `last_old_page` with the older pages. Call this before `tidy` deletes
+/// those.
 pub(crate) fn vanished_fields(
     db: &Connection,
     setup: &Setup,

@@ -1,4 +1,4 @@
-//! Looks for damage in a store, before anything is sent on its word.
+//! Checks a store for damage, before anything is sent on the strength of it.
 
 use std::collections::BTreeSet;
 
@@ -21,14 +21,15 @@ const IMPOSSIBLE: &str = "
         WHERE min(count, credits, credits_uncertain, bytes) < 0 OR route NOT IN (SELECT id FROM routes)
     UNION ALL SELECT request FROM ids WHERE request NOT IN (SELECT id FROM requests)";
 
-/// For a store of any format.
+/// Runs SQLite's own integrity check, which works on a store of any format.
 pub(super) fn structure(db: &Connection) -> Result<(), Error> {
-    // `quick_check` passes an index that has lost a row, whose page would be bought again.
+    // `quick_check` would pass an index that has lost a row, and that row's page would be bought
+    // again.
     let verdict: String = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
     if verdict == "ok" { Ok(()) } else { Err(Error::Damaged(verdict.replace('\n', " "))) }
 }
 
-/// For one of the latest.
+/// Checks the columns and values of a store in the latest format.
 pub(super) fn values(db: &Connection) -> Result<(), Error> {
     let sound = super::temporary()?;
     FORMATS.upgrade(&sound)?;
@@ -42,7 +43,7 @@ pub(super) fn values(db: &Connection) -> Result<(), Error> {
     let mut select = db.prepare("SELECT state, parts FROM requests")?;
     select
         .query_map([], |row| <(State, PartsColumn)>::try_from(row))?
-        .try_for_each(|it| it.map(drop))?;
+        .try_for_each(|row| row.map(drop))?;
     ["job", "lanes", "requests", "pages", "ids"]
         .into_iter()
         .try_for_each(|table| verify_text(db, table))

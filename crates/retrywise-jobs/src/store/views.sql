@@ -1,7 +1,8 @@
 -- What is derived from the tables. These are made for each connection, and are no part of the format.
 
--- Each request as its user sees it. `shown` is its state there, and `counted` where the totals put
--- it. The codes are `Verdict::MISSING_CODES`, and the statuses those of `Robots::after_a_refusal`.
+-- Each request as its user sees it. `shown` is the state that the user sees, and `counted` is the
+-- total that it counts towards. The codes are `Verdict::MISSING_CODES`, and the statuses are those
+-- of `Robots::after_a_refusal`.
 CREATE TEMP VIEW listing AS
 SELECT *,
     CASE WHEN shown = 'done' THEN iif(is_sitemap, 'sitemap', 'done')
@@ -9,7 +10,7 @@ SELECT *,
              THEN 'sitemap'
          WHEN is_listed THEN shown ELSE 'unlisted' END AS counted,
     is_missing AND (SELECT missing_ok FROM job) AS is_excused,
-    -- Of a missing page, the body to show is its last good one.
+    -- For a missing page, the body to show is its last good copy.
     iif(state = 'done', NULL, (
         SELECT coalesce(max(pages.id) FILTER (WHERE is_missing AND pages.code IS NULL), max(pages.id))
         FROM pages WHERE request = shown_requests.id AND file IS NOT NULL
@@ -32,8 +33,9 @@ SELECT tries.*, account, name, per_1000, per_gb, credits + credits_uncertain AS 
     verdict IN ('page', 'sitemap') AS is_fruitful
 FROM tries JOIN routes ON routes.id = route WHERE verdict IS NOT NULL;
 
--- What each request is to a job that has followed links. A page is a row if it has a value and needed
--- no sparing. The pages that one selector finds on a host are taken to be of one kind.
+-- Each request's role in a job that follows links. A page is a row of the table if it has a field
+-- value, and passed its checks without being excused for having links. The pages that one selector
+-- finds on a host are assumed to be of one kind.
 CREATE TEMP VIEW page_roles AS
 WITH each_page AS NOT MATERIALIZED (
     SELECT requests.id, url, lane, coalesce(found_by, '') AS found_by,
@@ -51,7 +53,8 @@ WITH each_page AS NOT MATERIALIZED (
 )
 SELECT * FROM each_page CROSS JOIN kinds USING (lane, found_by);
 
--- The requests that are only a way to a host's rows. Of the input's own, only those with links are.
+-- The listing pages, which only lead to a host's rows. A page named by the input counts only if it
+-- has links.
 CREATE TEMP VIEW lists AS
 SELECT id FROM page_roles
 WHERE has_rows_on_its_host AND is_among_links AND NOT is_among_rows AND (has_links OR found_by != '');

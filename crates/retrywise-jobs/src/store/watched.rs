@@ -15,7 +15,7 @@ use crate::state::State;
 /// The targets whose costs are always worked out, beside the job's own.
 const TARGETS: [f64; 4] = [0.9, 0.95, 0.99, 1.0];
 
-/// Each row that has had an answer, with the last try of it that cost anything.
+/// Selects each row that has had an answer, with its last try that cost anything.
 const ROWS: &str = "
     SELECT listing.id, host, url, state, is_missing AND page IS NULL, first_seen, ended, pages.at,
         lastmod, seen_lastmod, coalesce(tries.credits + credits_uncertain, least),
@@ -33,9 +33,9 @@ const ROWS: &str = "
 pub struct Freshness {
     /// The share of the rows that are to be right.
     pub target: f64,
-    /// The share that are, as far as can be known without fetching them.
+    /// The estimated share of the rows that are right.
     pub share: f64,
-    /// The rows that those are shares of: all that have had an answer.
+    /// The rows that the shares refer to: all that have had an answer.
     pub pages: u64,
     /// The pages that the input no longer names, and that are therefore not kept fresh.
     pub left_out: u64,
@@ -43,11 +43,11 @@ pub struct Freshness {
     pub overdue: u64,
     /// For how long the job has watched its oldest row. The first days' figures are guesses.
     pub days_watched: u64,
-    /// That of the prices here.
+    /// The unit of the prices in this struct.
     pub unit: Unit,
-    /// How many more fetches the target would take,
+    /// How many more fetches it would take to meet the target.
     pub fetches_to_target: u64,
-    /// and their price.
+    /// The price of those fetches.
     pub price_to_target: f64,
     /// What 90%, 95%, 99%, 100% and the target would each take a night, the lowest first.
     pub curve: Vec<Point>,
@@ -60,7 +60,7 @@ impl Freshness {
     }
 }
 
-/// What the fetches of a job are compared in.
+/// The unit in which a job's fetches are compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Unit {
@@ -84,19 +84,19 @@ impl Unit {
 }
 
 /// An amount in each [`Unit`].
-type Amounts = [f64; 3];
+type InEachUnit = [f64; 3];
 
-fn amounts(cost: Cost, money: Option<Money>) -> Amounts {
+fn amounts(cost: Cost, money: Option<Money>) -> InEachUnit {
     [cost.credits_at_most() as f64, cost.bytes as f64, money.map_or(0.0, Money::roughly)]
 }
 
 /// Tonight's planner, with all of the job's pages in it.
-pub(crate) struct Watch {
+pub(crate) struct RefreshPlan {
     pub(crate) planner: Planner,
     target: f64,
     unit: Unit,
     /// What it would cost to fetch every page.
-    sweep: Amounts,
+    sweep: InEachUnit,
     days_watched: u64,
     overdue: u64,
     left_out: u64,
@@ -110,7 +110,7 @@ struct Found {
     is_a_move: bool,
 }
 
-impl Watch {
+impl RefreshPlan {
     /// For the rows that today's input names.
     pub(crate) fn read(
         db: &Connection,
@@ -120,11 +120,11 @@ impl Watch {
     ) -> rusqlite::Result<Self> {
         let (now, unit, tariffs) = (now_millis(), Unit::of(&setup.rules), tariffs(db, setup)?);
         let planner = Planner::new(target, memory(db)?, time_of(setup.began), time_of(now));
-        let mut watch = Self {
+        let mut plan = Self {
             planner,
             target,
             unit,
-            sweep: Amounts::default(),
+            sweep: InEachUnit::default(),
             days_watched: 0,
             overdue: 0,
             left_out: 0,
@@ -148,7 +148,7 @@ impl Watch {
         while let Some(row) = rows.next()? {
             let id = row.get(0)?;
             if !intake.seen.contains(id) {
-                watch.left_out += u64::from(row.get::<_, Option<i64>>(7)?.is_some());
+                plan.left_out += u64::from(row.get::<_, Option<i64>>(7)?.is_some());
                 continue;
             }
             let (state, is_missing): (State, bool) = (row.get(3)?, row.get(4)?);
@@ -157,7 +157,7 @@ impl Watch {
             let last_seen =
                 if is_missing { ended } else { page_at.or(first_seen).unwrap_or(ended) };
             let since = first_seen.unwrap_or(last_seen);
-            watch.days_watched = watch.days_watched.max(days_between(since, now));
+            plan.days_watched = plan.days_watched.max(days_between(since, now));
 
             changes.clear();
             let mut first_seen = time_of(since);
@@ -168,7 +168,7 @@ impl Watch {
                 let counts = change.between.1 > first_seen && (change.is_a_move || !is_missing);
                 changes.extend((change.request == id && counts).then_some(change.between));
             }
-            // Of a missing page, all that matters is whether it has come back before.
+            // For a missing page, all that matters is whether it has come back before.
             if is_missing && !changes.is_empty() {
                 first_seen = changes.remove(0).1;
             }
@@ -185,12 +185,12 @@ impl Watch {
             };
             let host = row.get_ref(1)?.as_str()?;
             let too_old = too_old_before(&setup.rules, host, setup.began);
-            watch.overdue += u64::from(last_seen < too_old && failed.is_none());
+            plan.overdue += u64::from(last_seen < too_old && failed.is_none());
             let cost = Cost::new(row.get(10)?, 0, row.get(11)?);
             let tariff = row.get::<_, Option<i64>>(12)?.and_then(|route| tariffs.get(&route));
             let price = amounts(cost, tariff.copied().unwrap_or(setup.rules.tariff()).of(cost));
-            watch.sweep = std::array::from_fn(|unit| watch.sweep[unit] + price[unit]);
-            watch.planner.add(&Watched {
+            plan.sweep = std::array::from_fn(|unit| plan.sweep[unit] + price[unit]);
+            plan.planner.add(&Watched {
                 id: id as u32,
                 host,
                 url: row.get_ref(2)?.as_str()?,
@@ -203,11 +203,11 @@ impl Watch {
                 lastmod: intake.lastmods.of(id, row.get(8)?, row.get(9)?, is_missing),
             });
         }
-        Ok(watch)
+        Ok(plan)
     }
 
-    /// What the caps leave, in the planner's unit. A cap in another is turned into it at the
-    /// table's own rate; the gate keeps the cap itself.
+    /// What the caps leave, in the planner's unit. A cap in another unit is converted at the
+    /// table's average rate. This is only a plan: the gate enforces the caps.
     pub(crate) fn budget(&self, rules: &Rules, spent: Cost, money: Option<Money>) -> f64 {
         let whole = |cap: Option<u64>| cap.map(|cap| cap as f64);
         let max_cost = rules.max_cost().map(Money::roughly);
@@ -245,7 +245,7 @@ impl Watch {
     }
 }
 
-/// What cannot be read is only learned again.
+/// The planner's stored memory. If it cannot be parsed, the planner starts afresh.
 fn memory(db: &Connection) -> rusqlite::Result<Memory> {
     let json: Option<String> = db.query_row("SELECT planner FROM job", [], |row| row.get(0))?;
     Ok(json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
@@ -264,8 +264,8 @@ fn tariffs(db: &Connection, Setup { rules, .. }: &Setup) -> rusqlite::Result<Has
     Ok(tariffs)
 }
 
-/// Selects the changes that still count, by request. One of a field that the job has dropped does
-/// not, so the statement takes the start of each field's entry in `changes.fields`.
+/// SQL that selects the changes that still count, ordered by request. A change in a field that the
+/// job has dropped does not count, so the statement takes each field's prefix in `changes.fields`.
 fn changes_of_fields(fields: usize, now: i64) -> String {
     let is_of_a_field =
         if fields == 0 { " OR true".into() } else { " OR instr(fields, ?)".repeat(fields) };
@@ -277,7 +277,7 @@ fn changes_of_fields(fields: usize, now: i64) -> String {
     )
 }
 
-/// To the nearest day.
+/// The days between two times, rounded to the nearest day.
 fn days_between(earlier: i64, later: i64) -> u64 {
     ((later - earlier + DAY_MILLIS / 2) / DAY_MILLIS).max(0).unsigned_abs()
 }

@@ -1,5 +1,5 @@
-//! Has the disk during a run. Whatever has queued up behind one commit goes into the next, so a slow
-//! disk makes the groups larger.
+//! Does all of a run's writing. Changes that queue up during one commit go into the next, so a slow
+//! disk makes the batches larger.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,13 +18,13 @@ use crate::folder::Folder;
 pub(crate) struct Writer {
     pub(crate) db: Connection,
     folder: Arc<Folder>,
-    /// They stay here until they are committed: a disk that fails may yet come back.
+    /// The queued changes. They stay until they are committed, since a failing disk may recover.
     changes: Vec<Change>,
     pub(crate) last_try: i64,
     pub(crate) last_page: i64,
     /// The rows of `routes`, by account and name.
     routes: Vec<(String, HashMap<String, i64>)>,
-    /// The account at whose price the bytes of no try are counted.
+    /// The account whose price applies to bytes that belong to no try.
     pub(crate) dearest_in_bytes: usize,
     claims: ClaimCount,
     sizes: PageSizes,
@@ -62,7 +62,7 @@ impl Writer {
         !self.changes.is_empty()
     }
 
-    /// Whether a read of this request would miss something.
+    /// Whether this request has an uncommitted outcome, which a read of the store would miss.
     pub(crate) fn has_changes_to(&self, request: i64) -> bool {
         let is_its =
             |change: &Change| matches!(change, Change::Outcome(own) if own.request == request);
@@ -95,7 +95,7 @@ impl Writer {
         self.sizes.most_tries(self.available)
     }
 
-    /// Holds room for the pages of this many tries, or fails.
+    /// Reserves disk space for the pages of this many tries, or fails if the disk is too full.
     pub(crate) fn make_room(&mut self, tries: u64) -> Result<(), Error> {
         self.available = self.folder.free_bytes().saturating_add(self.reserve.bytes());
         if self.available < self.sizes.needed(tries) {
@@ -105,17 +105,17 @@ impl Writer {
         Ok(())
     }
 
-    /// Writes a body's file, and says whether it has. After an error nothing more may be sent, even
-    /// if the reserve has taken this body.
+    /// Writes a body's file. Returns whether it was saved, and any error. After an error nothing
+    /// more may be sent, even if the reserve made room for this body.
     pub(crate) fn save(&mut self, body: &Body) -> (bool, Option<Error>) {
         let folder = self.folder.path();
         self.sizes.note(body.size());
         let Err(error) = body.save(folder) else { return (true, None) };
-        // Space is set free only as a last resort, as whoever filled the disk may take it first.
+        // Free space only as a last resort, since whatever filled the disk may take it first.
         let reserve = &mut self.reserve;
         let is_saved = reserve.take_file().is_some_and(|file| body.save_in(&file, folder).is_ok())
             || {
-                reserve.release_the_stores();
+                reserve.release_store_reserve();
                 body.save(folder).is_ok()
             }
             || {
@@ -125,13 +125,14 @@ impl Writer {
         (is_saved, Some(error))
     }
 
-    /// After an error no try may leave: the intents are dropped, and the rest is kept for the next
-    /// commit. A result that a power cut takes leaves its try open, which is safe.
+    /// Commits the queued changes. After an error no try may be sent, so the intents are dropped
+    /// and the rest is kept for the next commit. A result lost to a power cut leaves its try open,
+    /// which is safe.
     pub(crate) fn commit(&mut self, is_durable: bool) -> Result<(), Error> {
         self.write(is_durable).inspect_err(|_| {
             self.changes.retain(|change| !matches!(change, Change::Intent { .. }));
-            // At once, while the space that this frees is still there.
-            self.reserve.release_the_stores();
+            // Retry at once, before another process takes the space that this frees.
+            self.reserve.release_store_reserve();
             super::empty_the_log(&self.db);
             let _ = self.write(false);
         })
@@ -140,7 +141,7 @@ impl Writer {
     /// Commits all that it can, so that one page for which there is no room does not make the rest
     /// uncertain.
     pub(crate) fn finish(mut self) -> (Connection, Result<(), Error>) {
-        self.reserve.release_the_stores();
+        self.reserve.release_store_reserve();
         self.reserve.shrink_to(0);
         let written = self.write(true);
         for mut change in std::mem::take(&mut self.changes) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use retrywise_core::Time;
-use retrywise_core::refresh::{HISTORY, Lastmod, Memory, Planner, Watched};
+use retrywise_core::refresh::{HISTORY, Lastmod, Memory, Observation, Planner, Watched};
 
 use super::history::{History, Page, Sitemap};
 use super::table::{Table, Totals};
@@ -41,7 +41,7 @@ pub(super) fn replay(history: &History, target: f64, max_credits: Option<u64>) -
             for id in wave {
                 let has_changed = table.fetch(id as usize);
                 pasts[id as usize].saw(has_changed, now);
-                planner.saw(id, Some(has_changed));
+                planner.saw(id, Observation::Fetched { has_changed });
             }
         }
         said_right += planner.freshness().share * table.len() as f64;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use retrywise_core::{Account, BillLine, Cost, DAY, Rules, Tariff, Time};
+use retrywise_core::{AccountRecord, BillLine, Cost, DAY, Rules, Tariff, Time};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::connection::billed;
@@ -31,7 +31,7 @@ pub struct Entry {
     /// Its provider's name.
     pub provider: String,
     /// Its counts and its tries in flight.
-    pub record: Account,
+    pub record: AccountRecord,
 }
 
 impl Book {
@@ -72,13 +72,13 @@ impl Book {
         &mut self,
         (tag, provider): (&str, &str),
         rules: Option<&Rules>,
-        change: impl FnOnce(&mut Account, Time) -> T,
+        change: impl FnOnce(&mut AccountRecord, Time) -> T,
     ) -> Result<T, BookError> {
         let write = || {
             let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let select = "SELECT record FROM accounts WHERE tag = ?";
             let json: Option<String> = db.query_row(select, [tag], |row| row.get(0)).optional()?;
-            let mut account: Account =
+            let mut account: AccountRecord =
                 json.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
             let now = retrywise_cache::now();
             if let Some(rules) = rules {

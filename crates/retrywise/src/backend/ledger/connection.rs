@@ -59,7 +59,7 @@ impl Connection {
         if json.is_none() && keys.rules.has_a_cap() {
             self.tell_of_a_new_account(keys)?;
         }
-        let mut account: Read<retrywise_core::Account> =
+        let mut account: Read<retrywise_core::AccountRecord> =
             Read::parse(keys.tag.clone(), json.as_deref())?;
         account
             .record

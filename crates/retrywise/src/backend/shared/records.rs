@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use retrywise_core::{Account, Host, HostKey, Provider, Rules, Time};
+use retrywise_core::{AccountRecord, HostKey, HostRecord, Provider, Rules, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -115,6 +115,6 @@ impl<T: Clone + Default + PartialEq + Serialize + DeserializeOwned> Read<T> {
 pub(crate) struct Snapshot {
     pub(crate) provider: Provider,
     pub(crate) now: Time,
-    pub(crate) account: Read<Account>,
-    pub(crate) hosts: Vec<Read<Host>>,
+    pub(crate) account: Read<AccountRecord>,
+    pub(crate) hosts: Vec<Read<HostRecord>>,
 }
