@@ -105,7 +105,7 @@ impl Gateway {
                 }
                 accepted = listener.accept() => match accepted {
                     Ok((socket, _)) => {
-                        shared.spawn_connection(socket);
+                        shared.tasks.spawn(converse(shared.clone(), socket));
                     }
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(error) => {
@@ -118,7 +118,7 @@ impl Gateway {
         tracing::info!(callers = shared.callers.used(), "draining");
         shared.draining.cancel();
         for socket in close(listener) {
-            shared.spawn_connection(socket);
+            shared.tasks.spawn(converse(shared.clone(), socket));
         }
         shared.tasks.close();
         shared.tasks.wait().await;
@@ -143,13 +143,6 @@ fn close(listener: TcpListener) -> Vec<TcpStream> {
         socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket)).ok()
     };
     backlog.filter_map(adopt).collect()
-}
-
-impl Shared {
-    /// Not in `serve`, which as an async fn is compiled by its caller, with no optimisation.
-    fn spawn_connection(self: &Arc<Self>, socket: TcpStream) {
-        self.tasks.spawn(converse(self.clone(), socket));
-    }
 }
 
 /// Serves one connection. When its caller leaves, hyper drops the request's future.

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_core::future::BoxFuture;
 use http::Method;
 use http::header::{HeaderValue, USER_AGENT};
 use retrywise_core::{
@@ -56,16 +55,8 @@ impl Sender for &Client {
 }
 
 impl Client {
-    /// Boxed, or each crate that awaits a try would compile the whole transport again.
-    pub(super) fn exchange<'a>(
-        &'a self,
-        ticket: &'a Ticket,
-        outgoing: Outgoing,
-    ) -> BoxFuture<'a, Sent<Answer>> {
-        Box::pin(self.send_and_judge(ticket, outgoing))
-    }
-
-    async fn send_and_judge(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
+    /// Sends one try, and judges its answer.
+    pub(super) async fn exchange(&self, ticket: &Ticket, outgoing: Outgoing) -> Sent<Answer> {
         let account @ Upstream { endpoint, transport } = self.account(ticket);
         let spool = outgoing.spool.clone();
         let Exchange { mut result, mut wire_bytes, mut connection } =

@@ -5,8 +5,6 @@ use std::io::{self, BufRead, Read};
 use flate2::CrcReader;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use retrywise_core::Failure;
-use ruzstd::decoding::StreamingDecoder;
-use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 
 use crate::transport::Broken;
 use crate::transport::spool::{Content, Spool, Storage, unkept};
@@ -99,31 +97,12 @@ fn gzip_member(mut input: impl BufRead, output: &mut Spool) -> Result<(), Broken
     let mut data = CrcReader::new(DeflateDecoder::new(&mut input));
     drain(&mut data, output)?;
     let trailer = [data.crc().sum(), data.crc().amount()].map(u32::to_le_bytes).concat();
-    checked(trailer.starts_with(&up_to(8, input)?))
+    let wrong = || Broken::new(Failure::Undecodable, "the compressed stream's checksum is wrong");
+    trailer.starts_with(&up_to(8, input)?).then_some(()).ok_or_else(wrong)
 }
 
-fn zstd_frame(mut input: impl BufRead, output: &mut Spool) -> Result<(), Broken> {
-    let mut input = input.by_ref().chain(Exhausted);
-    let read = match StreamingDecoder::new(&mut input) {
-        Ok(mut frame) => drain(&mut frame, output).map(|()| {
-            let stated = frame.decoder.get_checksum_from_data();
-            stated.is_none() || stated == frame.decoder.get_calculated_checksum()
-        }),
-        Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
-            length,
-            ..
-        })) => {
-            let skipped = io::copy(&mut input.by_ref().take(length.into()), &mut io::sink());
-            skipped.map(|_| true).map_err(damaged)
-        }
-        Err(error) => Err(damaged(io::Error::other(error))),
-    };
-    let is_exhausted = input.get_mut().0.fill_buf().is_ok_and(<[u8]>::is_empty);
-    match read {
-        // The decoder's errors do not all keep their cause.
-        Err(Broken { failure: Failure::Undecodable, .. }) if is_exhausted => Err(ends_early()),
-        read => checked(read?),
-    }
+fn zstd_frame(input: impl BufRead, output: &mut Spool) -> Result<(), Broken> {
+    drain(zstd::Decoder::with_buffer(input).map_err(damaged)?.single_frame(), output)
 }
 
 fn drain(mut decoder: impl Read, output: &mut Spool) -> Result<(), Broken> {
@@ -141,11 +120,6 @@ fn up_to(length: u64, input: impl Read) -> Result<Vec<u8>, Broken> {
     let mut bytes = Vec::new();
     input.take(length).read_to_end(&mut bytes).map_err(unkept)?;
     Ok(bytes)
-}
-
-fn checked(checksum_holds: bool) -> Result<(), Broken> {
-    let wrong = || Broken::new(Failure::Undecodable, "the compressed stream's checksum is wrong");
-    checksum_holds.then_some(()).ok_or_else(wrong)
 }
 
 fn damaged(error: io::Error) -> Broken {

@@ -19,7 +19,9 @@ fn drain(mut encoder: impl Read) -> Vec<u8> {
 }
 
 fn zstd(plain: &[u8]) -> Vec<u8> {
-    ruzstd::encoding::compress_to_vec(plain, ruzstd::encoding::CompressionLevel::Fastest)
+    let mut encoder = zstd::bulk::Compressor::new(1).unwrap();
+    encoder.include_checksum(true).unwrap();
+    encoder.compress(plain).unwrap()
 }
 
 /// One stored block of at most 64 KiB, then the empty last one (RFC 7932, section 9.2).
