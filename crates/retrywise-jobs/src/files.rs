@@ -1,7 +1,7 @@
 //! The files under `pages/` and `kept/`: their names, and getting them safely to disk.
 //!
 //! A page that would replace another, or that no durable try accounts for, is staged: it is written
-//! under `pages/.new/`, and takes its own name only once it is durable and on record.
+//! under `pages/.new/`, and gets its final name only once it is durable and recorded in the store.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -22,11 +22,12 @@ use crate::folder::{KEPT, PAGES, SITEMAPS};
 
 const PAGES_PER_FOLDER: i64 = 1000;
 const LONGEST_SLUG: usize = 80;
-/// Under `pages/`, which may be a link to another disk.
+/// The staging folder. It is under `pages/`, since that may be a link to another disk.
 const STAGING: &str = "pages/.new";
 const UNVERIFIED: &str = ".unverified";
 
-/// The formats that name a page's file. Many others have a signature that text can start with.
+/// The formats that are recognised by their first bytes. Many others have a signature that ordinary
+/// text can start with.
 static SIGNED: [FileFormat; 8] = [
     FileFormat::PortableNetworkGraphics,
     FileFormat::AnimatedPortableNetworkGraphics,
@@ -51,11 +52,11 @@ const MEDIA_TYPES: [(&str, &str); 9] = [
 
 /// An answer's body that has been paid for, on its way to its file.
 pub(crate) struct Body {
-    /// The name that it is to have, from the job's folder.
+    /// The file's final name, relative to the job's folder.
     pub(crate) file: String,
-    /// Where it is written.
+    /// The name under which the file is first written, which differs if it is staged.
     pub(crate) written: String,
-    /// It repeats a key, so only its owner may read its file.
+    /// The body repeats an API key, so only its owner may read its file.
     pub(crate) is_private: bool,
     answer: Answer,
 }
@@ -67,9 +68,9 @@ impl Body {
         Self { file, written, is_private: false, answer }
     }
 
-    /// For a body that cannot pass for the page, and is this row of the table `pages`.
+    /// A body that is not a good page. `row` is its id in the table `pages`.
     pub(crate) fn kept(id: i64, row: i64, request: &Request, answer: Answer) -> Self {
-        // The label describes the decoded bytes, and these may not be.
+        // `Content-Type` describes the decoded bytes, and these may still be encoded.
         let is_encoded = answer.headers().contains_key(CONTENT_ENCODING);
         let extension = if is_encoded { "bin" } else { extension_for(&answer) };
         let file = kept_name(id, row, request.url(), extension);
@@ -97,7 +98,7 @@ impl Body {
         self.answer.body_len() as u64
     }
 
-    /// A spooled body has none once it has been saved.
+    /// The body's checksum. Call this before saving, which moves a spooled body's file away.
     pub(crate) fn checksum(&self) -> io::Result<i64> {
         match self.answer.spooled() {
             Some(spooled) => checksum(spooled),
@@ -118,7 +119,7 @@ impl Body {
         }
     }
 
-    /// The same on a full disk, in the blocks of a file that was reserved.
+    /// Saves the body on a full disk, by writing it into the blocks of a reserved file.
     pub(crate) fn save_in(&self, reserved: &Path, folder: &Path) -> Result<(), Error> {
         let fill = || {
             let mut file = File::options().write(true).open(reserved)?;
@@ -138,7 +139,7 @@ impl Body {
         move_file(from, to)
     }
 
-    /// All of a body that could not be saved.
+    /// The whole body, for one that could not be saved.
     pub(crate) fn read(&self) -> io::Result<Bytes> {
         match self.answer.spooled() {
             Some(spooled) => fs::read(spooled).map(Bytes::from),
@@ -172,7 +173,7 @@ pub(crate) fn page_name(id: i64, request: &Request, extension: &str) -> String {
     format!("{}.{extension}", stem(folder, id, request.url()))
 }
 
-/// A request may have several kept bodies, so each is named for its row too.
+/// The name of a kept body. It includes the body's row, since a request may have several.
 pub(crate) fn kept_name(id: i64, row: i64, url: &str, extension: &str) -> String {
     format!("{}.{row}.{extension}", stem(KEPT, id, url))
 }
@@ -186,18 +187,19 @@ pub(crate) fn is_in_place(file: &str) -> bool {
     !file.starts_with(KEPT)
 }
 
-/// Where the body that is to have this name is written.
+/// The staging name for a file with this final name.
 pub(crate) fn staged(file: &str) -> String {
     let rest = [PAGES, SITEMAPS].iter().find_map(|folder| file.strip_prefix(folder));
     rest.map_or_else(|| file.to_owned(), |rest| format!("{STAGING}{rest}"))
 }
 
-/// The name for what a crash left of a page, so that no one takes it for a whole one.
+/// The name for a page that a crash may have cut short, so that no one mistakes it for a whole
+/// page.
 pub(crate) fn unverified(file: &str) -> String {
     format!("{}{UNVERIFIED}", file.replacen(STAGING, PAGES, 1))
 }
 
-/// Makes bodies durable where they were written, and gives them their names, which come second.
+/// Makes files durable and gives them their final names. Each pair is (written name, final name).
 pub(crate) fn put_in_place(folder: &Path, files: &[(String, String)]) -> Result<(), Error> {
     sync(folder, files.iter().map(|(written, _)| written.as_str()))?;
     let staged = || files.iter().filter(|(written, file)| written != file);
@@ -209,7 +211,7 @@ pub(crate) fn put_in_place(folder: &Path, files: &[(String, String)]) -> Result<
     Ok(())
 }
 
-/// The pages that have not taken their places.
+/// The staged pages that have not been given their final names.
 pub(crate) fn staged_files(folder: &Path) -> impl Iterator<Item = String> {
     files_in_groups(&folder.join(STAGING)).map(|(group, name)| format!("{STAGING}/{group}/{name}"))
 }
@@ -222,7 +224,7 @@ pub(crate) fn remove_empty_staging(folder: &Path) {
     let _ = fs::remove_dir(staging);
 }
 
-/// `pages/` may be a link to another disk.
+/// Renames a file, or copies it if `pages/` is a link to another disk.
 fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to).or_else(|error| match error.kind() {
         io::ErrorKind::CrossesDevices => {
@@ -249,7 +251,7 @@ pub(crate) fn checksum_of(bytes: &[u8]) -> i64 {
     xxh3_64(bytes).cast_signed()
 }
 
-/// Tells a file that survived a crash from one that did not.
+/// A file's checksum, which shows whether it survived a crash intact.
 pub(crate) fn checksum(path: &Path) -> io::Result<i64> {
     let (mut file, mut hasher) =
         (BufReader::with_capacity(64 << 10, File::open(path)?), Xxh3::new());
@@ -266,10 +268,12 @@ pub(crate) fn sync<'a>(
     folder: &Path,
     files: impl ExactSizeIterator<Item = &'a str>,
 ) -> Result<(), Error> {
-    // One flush of the whole disk beats many of single files, but waits for others' data too.
+    // One flush of the whole disk beats many single flushes, though it also waits for other
+    // programs' data.
     #[cfg(target_os = "linux")]
     if files.len() > 64 {
-        let synced = File::open(folder.join(PAGES)).and_then(|it| Ok(rustix::fs::syncfs(it)?));
+        let synced =
+            File::open(folder.join(PAGES)).and_then(|pages| Ok(rustix::fs::syncfs(pages)?));
         return synced.map_err(Error::writing(folder));
     }
     let files: Vec<_> = files.collect();
@@ -285,7 +289,8 @@ pub(crate) fn sync<'a>(
     Ok(())
 }
 
-/// Not every system can sync a folder; those that cannot do not need it.
+/// Syncs the files' folders. Errors are ignored, since a system that cannot sync a folder does not
+/// need to.
 fn sync_folders<'a>(folder: &Path, files: impl Iterator<Item = &'a str>) {
     let parents: BTreeSet<_> = files.flat_map(|file| Path::new(file).ancestors().skip(1)).collect();
     for parent in parents {
@@ -302,7 +307,7 @@ pub(crate) fn on_disk(folder: &Path) -> impl Iterator<Item = (i64, String)> {
     })
 }
 
-/// The name of each file in a folder's subfolders, after that of its subfolder.
+/// Each file in a folder's subfolders, as (subfolder name, file name).
 fn files_in_groups(folder: &Path) -> impl Iterator<Item = (String, String)> + use<> {
     let entries = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten();
     entries(folder).flat_map(move |group| {
@@ -319,8 +324,8 @@ pub(crate) fn is_named_for(file: &str, id: i64, url: &str) -> bool {
     file.split('.').next() == Some(&stem(PAGES, id, url))
 }
 
-/// The number makes a name unique, even where case is ignored, and never a reserved one.
-/// The rest, cut down to harmless characters, makes it readable.
+/// A file name without its extension. The id makes it unique, even where case is ignored, and never
+/// a reserved name. The URL, cut down to harmless characters, makes it readable.
 fn stem(folder: &str, id: i64, url: &str) -> String {
     let url = blank_url(url);
     let address = url.split_once("://").map_or(&*url, |(_, rest)| rest);
@@ -328,7 +333,9 @@ fn stem(folder: &str, id: i64, url: &str) -> String {
     let address = &address[authority.rfind('@').map_or(0, |at| at + 1)..];
     let mut stem = format!("{folder}/{:03}/{id}", id / PAGES_PER_FOLDER);
     let longest = stem.len() + LONGEST_SLUG;
-    let words = address.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let words = address
+        .split(|letter: char| !letter.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     for word in words {
         stem.push('-');
         stem.push_str(word);
@@ -345,22 +352,24 @@ fn extension_for(answer: &Answer) -> &'static str {
     extension(media_type.unwrap_or_default(), answer.bytes())
 }
 
-/// The bytes count for more than the label: ZenRows can call anything `text/plain`.
+/// A body's extension. Its bytes count for more than its media type, since ZenRows can call
+/// anything `text/plain`.
 fn extension(media_type: &str, body: &[u8]) -> &'static str {
     let media_type = media_type.split(';').next().unwrap_or_default().to_ascii_lowercase();
-    // Most pages are markup or JSON, and need not be held against hundreds of signatures.
+    // Most pages are markup or JSON, and need not be tested against hundreds of signatures.
     let is_text = matches!(body.first(), Some(b'<' | b'{' | b'[' | b'\n'));
     let format = (!is_text).then(|| FileFormat::from_bytes(body));
-    let signed = SIGNED.iter().find(|&&it| Some(it) == format);
+    let signed = SIGNED.iter().find(|&&known| Some(known) == format);
     let labelled = || MEDIA_TYPES.iter().find(|(word, _)| media_type.contains(word));
-    signed.map(FileFormat::extension).or_else(|| labelled().map(|it| it.1)).unwrap_or_else(|| {
-        match body.trim_ascii_start().first() {
+    signed
+        .map(FileFormat::extension)
+        .or_else(|| labelled().map(|&(_, extension)| extension))
+        .unwrap_or_else(|| match body.trim_ascii_start().first() {
             Some(b'<') => "html",
             Some(b'{') => "json",
             _ if body.iter().take(1024).any(|&byte| byte == 0) => "bin",
             _ => "txt",
-        }
-    })
+        })
 }
 
 #[cfg(test)]

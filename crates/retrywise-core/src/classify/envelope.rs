@@ -16,7 +16,7 @@ use crate::profile::schema::{Content, Envelope, Linked, Reporting};
 use crate::profile::values::Path;
 use crate::types::secrets::Secrets;
 
-/// These describe one transfer of a page, and not the page.
+/// The headers that describe one transfer of a page, and not the page itself.
 pub(crate) const TRANSFER_HEADERS: [&str; 6] = [
     "connection",
     "content-encoding",

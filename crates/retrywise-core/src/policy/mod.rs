@@ -235,7 +235,7 @@ impl Policy {
         self.with("schema", name.into())
     }
 
-    /// The same policy, for a driver that reads no fields.
+    /// Drops the fields and the schema, for a driver that reads no fields.
     #[doc(hidden)]
     pub fn without_fields(mut self) -> Self {
         self.settings.retain(|setting| !setting.is_about_fields());

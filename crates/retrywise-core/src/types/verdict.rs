@@ -31,7 +31,8 @@ pub enum Fix {
 pub enum Charge {
     /// The try was free.
     No,
-    /// It is not known. The cost counts as spent, and is reported separately.
+    /// Whether the try was charged is not known. The cost counts as spent, and is reported
+    /// separately.
     Maybe,
     /// The try was charged.
     Yes,

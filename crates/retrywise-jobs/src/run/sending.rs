@@ -1,4 +1,5 @@
-//! Starts the requests that the scheduler names, and lets each try leave once its intent is on disk.
+//! Starts the requests that the scheduler picks, and lets each try be sent once its intent is on
+//! disk.
 
 use std::collections::HashMap;
 use std::iter;
@@ -14,10 +15,10 @@ use super::task::{Intent, Task};
 use crate::error::Error;
 use crate::store::{self, Change, StoredRequest};
 
-/// Commits of intents are this share of a try's usual time apart, so that on a busy run one sync
-/// serves several tries,
+/// The gap between commits of intents is a try's usual time divided by this, so that on a busy run
+/// one sync serves several tries.
 const GAP_SHARE: u32 = 50;
-/// but no further than this.
+/// The longest gap between commits of intents.
 const LONGEST_GAP: Duration = Duration::from_millis(5);
 
 /// The requests whose fetches have been made.
@@ -26,15 +27,15 @@ pub(super) struct Sending {
     pub(super) runtime: Option<Handle>,
     for_sitemaps: Client,
     pub(super) running: HashMap<i64, Running>,
-    /// Those that sit out a wait between two tries.
+    /// The requests that are waiting between two tries.
     pub(super) waiting: HashMap<i64, (StoredRequest, Ticket)>,
     pub(super) intents: Vec<Intent>,
-    /// When the next of those may be committed.
+    /// When the next batch of `intents` may be committed.
     next_grant: Instant,
     pub(super) in_flight: usize,
-    /// Calls back the tasks that have no try in flight.
+    /// Cancels the tasks that have no try in flight.
     cancellation: CancellationToken,
-    /// Drops the others too.
+    /// Drops every task, including those with a try in flight.
     leaving: CancellationToken,
 }
 
@@ -43,12 +44,12 @@ pub(super) struct Running {
     pub(super) sent: Option<Sent>,
 }
 
-/// A try that has left.
+/// A try that has been sent.
 pub(super) struct Sent {
     pub(super) id: i64,
     pub(super) route: i64,
     pub(super) variant: String,
-    /// Its row would outlast a power cut.
+    /// The try's row would survive a power cut.
     pub(super) is_durable: bool,
 }
 
@@ -71,7 +72,7 @@ impl Sending {
         !self.running.is_empty()
     }
 
-    /// None if no intent waits.
+    /// The time until the waiting intents may be committed. None if there are none.
     pub(super) fn time_to_grant(&self) -> Option<Duration> {
         (!self.intents.is_empty())
             .then(|| self.next_grant.saturating_duration_since(Instant::now()))
@@ -81,14 +82,14 @@ impl Sending {
         self.cancellation.cancel();
     }
 
-    /// Their tries stay open, and so end as they would after a crash.
+    /// Drops every task. Their tries stay open in the store, and are settled as after a crash.
     pub(super) fn leave(&mut self) {
         self.leaving.cancel();
         self.running.clear();
         self.in_flight = 0;
     }
 
-    /// Does this on the runtime's own thread, which is then woken once and not for each task.
+    /// Runs `work` on the runtime's own thread, which is then woken once and not for each task.
     fn on_the_runtime(&self, work: impl FnOnce() + Send + 'static) {
         let _ = self.runtime.as_ref().map(|runtime| runtime.spawn(async { work() }));
     }
@@ -97,7 +98,7 @@ impl Sending {
 impl Run {
     pub(super) fn start_requests(&mut self) -> Result<(), Error> {
         let (slots, now) = (self.client.usage().slots, self.client.executor().now());
-        // One answer tells whether another address is the sandbox's.
+        // Send one request first, since its answer shows whether the new address is the sandbox.
         let most = if self.findings.is_address_unverified { 1 } else { self.writer.most_running() };
         self.scheduler.wake(slots, now);
         let room = most.saturating_sub(self.scheduler.running());
@@ -121,7 +122,7 @@ impl Run {
 
     fn tasks_for(&mut self, ids: Vec<i64>) -> Result<Vec<impl Future<Output = ()> + use<>>, Error> {
         let Self { writer, sending, scheduler, setup, client, messages, upkeep, intake, .. } = self;
-        // One lock of the store for all their reads.
+        // One transaction avoids locking the store once for each request.
         let db = writer.db.unchecked_transaction()?;
         let read = |id| StoredRequest::read(&db, id, setup);
         let enter = |(request, fetch)| (request, client.executor().enter(fetch));
@@ -144,7 +145,8 @@ impl Run {
         Ok(tasks.collect())
     }
 
-    /// An intent that is dropped is refused.
+    /// Commits the waiting intents, and lets their tries be sent. Dropping an intent refuses its
+    /// try.
     pub(super) fn grant_intents(&mut self) -> Result<(), Error> {
         if self.sending.time_to_grant() != Some(Duration::ZERO) {
             return Ok(());
@@ -162,7 +164,7 @@ impl Run {
         self.writer.make_room((self.sending.in_flight + intents.len()) as u64)?;
         let routes = intents.iter().map(|intent| self.writer.route(intent.account, &intent.route));
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
-        // A try that would be sent again anyway is not worth a wait for the disk.
+        // A free try that would be resent anyway is not worth waiting for a durable commit.
         let (mut granted, mut replies) = (Vec::new(), Vec::new());
         for (Intent { request, most, variant, reply, .. }, route) in intents.into_iter().zip(routes)
         {

@@ -1,5 +1,5 @@
-//! Makes written bodies durable, and then puts the pages among them in their places. It does so in
-//! rounds, on a thread of its own, as one can take seconds.
+//! Makes written bodies durable, and then gives the pages their final names. This runs in rounds on
+//! its own thread, since a round can take seconds.
 
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -22,9 +22,9 @@ pub(super) struct Round {
 }
 
 pub(super) struct Syncer {
-    /// Where the next round's files are written, with the names that they are to have,
+    /// The next round's files, as (written name, final name).
     files: Vec<(String, String)>,
-    /// and the requests that it is to tell of.
+    /// The ended requests that the next round will report.
     ended: Vec<i64>,
     running: Option<Round>,
     started: Instant,
@@ -55,14 +55,15 @@ impl Syncer {
         !self.files.is_empty() || !self.ended.is_empty()
     }
 
-    /// `is_awaited` if the run has slots that only the round's end can fill.
+    /// Whether to start a round. `is_awaited` means that the run has slots which only the round's
+    /// end can fill.
     pub(super) fn is_due(&self, is_awaited: bool) -> bool {
         self.has_work()
             && !self.is_running()
             && (is_awaited || self.started.elapsed() >= SYNC_EVERY)
     }
 
-    /// The rows of the pages up to `last_page` must be durable.
+    /// Starts a round. The rows of the pages up to `last_page` must already be durable.
     pub(super) fn start(&mut self, last_page: i64, folder: Arc<Folder>, messages: Sender<Message>) {
         let written = std::mem::take(&mut self.files);
         self.running = Some(Round { ended: std::mem::take(&mut self.ended), last_page });

@@ -1,5 +1,5 @@
-//! A request's turn in the executor. It lasts for one try at most, which leaves only once the store
-//! has its intent.
+//! A task runs one request in the executor, for at most one try. The try is sent only once the
+//! store has its intent.
 
 use std::ops::ControlFlow;
 use std::sync::mpsc::Sender;
@@ -18,9 +18,10 @@ pub(crate) struct Intent {
     pub(super) account: usize,
     pub(super) route: String,
     pub(super) variant: String,
-    /// The most that it is expected to cost.
+    /// The most that the try is expected to cost.
     pub(super) most: Cost,
-    /// Gives it leave to go, or else the wait at which it is to come back, if any.
+    /// `Ok` lets the try be sent. `Err` refuses it, with the wait at which the task must come back,
+    /// if any.
     pub(super) reply: oneshot::Sender<Result<(), Option<Hold>>>,
 }
 
@@ -29,13 +30,13 @@ pub(crate) struct Returned {
     pub(super) request: i64,
     pub(super) ticket: Ticket,
     pub(super) answer: Option<Answer>,
-    /// The wait at which it left, if its fetch has not stopped.
+    /// The wait at which the task came back, if its fetch has not stopped.
     pub(super) hold: Option<Hold>,
 }
 
 pub(super) struct Task {
     request: i64,
-    /// None once it has come back.
+    /// The channel to the run. None once the task has come back.
     messages: Option<Sender<Message>>,
     cancellation: CancellationToken,
     hold: Option<Hold>,
@@ -62,7 +63,7 @@ impl Task {
     }
 }
 
-/// A task is dropped when it is aborted, or its runtime shuts down.
+/// Tells the run if the task is dropped early, as when it is aborted or its runtime shuts down.
 impl Drop for Task {
     fn drop(&mut self) {
         self.tell(Message::Lost);

@@ -1,6 +1,7 @@
-//! HTML that has nothing of its own: an empty page, a JavaScript shell, or a stub that refreshes.
+//! Recognises HTML with no content: an empty page, a JavaScript shell, or a stub that only
+//! redirects.
 //!
-//! A false alarm costs money, so whatever could be text, a picture or data makes it a page.
+//! A false alarm costs money, so anything that could be text, a picture or data counts as content.
 
 use dom_query::{Element, NodeRef, local_name};
 use memchr::{memmem, memrchr};
@@ -8,22 +9,25 @@ use memchr::{memmem, memrchr};
 use super::content::Content;
 use super::{Bad, EMPTY, JS_SHELL, REFRESH_STUB};
 
-/// Anything larger has data in it, if only in its scripts.
+/// A larger page always has data in it, if only in its scripts.
 const LARGEST: usize = 256 << 10;
-/// In bytes. "You need to enable JavaScript to run this app" has 45, and some say it at length.
+/// The longest notice about JavaScript, in bytes. "You need to enable JavaScript to run this app"
+/// has 45, and some are much wordier.
 const LONGEST_NOTICE: usize = 300;
-/// "Loading, please wait", or "Click here if you are not redirected".
+/// The longest placeholder, such as "Loading, please wait".
 const LONGEST_PLACEHOLDER: usize = 30;
+/// The longest text of a redirect stub, such as "Click here if you are not redirected".
 const LONGEST_STUB: usize = 150;
-/// A script that is longer may build the page from what it holds.
+/// The longest script that only loads others. A longer script may hold the page's data.
 const LONGEST_LOADER: usize = 4 << 10;
-/// A loader has a few values too, as in `{event: 'gtm.js'}`.
+/// A script that only loads others may still have this many values, as in `{event: 'gtm.js'}`.
 const MOST_VALUES_IN_A_LOADER: usize = 7;
-/// A page that waits longer before it moves on is there to be read.
+/// The longest refresh delay of a stub, in seconds. A page that waits longer is meant to be read.
 const LONGEST_STUB_DELAY: f64 = 10.0;
 
 impl Content<'_> {
-    /// Whether it takes the tree to tell. Nearly every page shows enough text in its first lines.
+    /// Whether the page must be parsed to tell. Nearly every page shows enough text in its first
+    /// lines.
     pub(super) fn may_be_hollow(&self) -> bool {
         self.bytes.len() <= LARGEST && self.is_html() && !has_enough_text(self.bytes)
     }
@@ -52,15 +56,15 @@ impl Content<'_> {
 /// What a page is made of.
 #[derive(Default)]
 struct Parts {
-    /// Hidden text too, which a script may only have to show.
+    /// The page's text, including hidden text, which a script may only have to reveal.
     text: String,
-    /// A picture, a form, data or the like.
+    /// The page has a picture, a form, data or the like.
     has_content: bool,
     has_a_script: bool,
-    /// Any but those that only hold others.
+    /// The page has an element that is not a mere container.
     has_other_elements: bool,
     refreshes: bool,
-    /// By OpenGraph tags, which are data unless they are the same on every page of the site.
+    /// The page has OpenGraph tags. They count as data unless they describe the whole site.
     is_described: bool,
     describes_the_site: bool,
 }
@@ -95,7 +99,8 @@ impl Parts {
         let (text, parent) = (node.text(), node.parent().and_then(|parent| parent.node_name()));
         match parent.as_deref() {
             Some("script" | "style" | "title") => {}
-            // Some sites put the whole page here. Its markup is text to the parser.
+            // Some sites put the whole page in `<noscript>`, whose markup the parser treats as
+            // text.
             Some("noscript") => {
                 let is_a_notice = text.to_ascii_lowercase().contains("javascript");
                 self.has_content |= !is_a_notice && has_words_outside_tags(&text);
@@ -124,7 +129,8 @@ impl Parts {
     }
 }
 
-/// Counts the text before each end tag, which takes no parser and can stop early.
+/// Whether the page plainly has text. This counts the text before each end tag, which needs no
+/// parser and can stop early.
 fn has_enough_text(html: &[u8]) -> bool {
     let (mut after, mut length, mut has_a_script) = (0, 0, false);
     let has_plenty = memmem::find_iter(html, b"</").any(|end| {
@@ -140,7 +146,7 @@ fn has_enough_text(html: &[u8]) -> bool {
         after = end;
         length > LONGEST_NOTICE
     });
-    // Only beside a script or a refresh can a little text be a mere notice.
+    // A little text is a mere notice only if the page has a script or a refresh.
     let may_refresh =
         || ["efresh", "EFRESH"].iter().any(|word| memmem::find(html, word.as_bytes()).is_some());
     has_plenty || length > 0 && !has_a_script && !may_refresh()
@@ -149,7 +155,7 @@ fn has_enough_text(html: &[u8]) -> bool {
 fn has_words_outside_tags(markup: &str) -> bool {
     let mut texts =
         markup.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text));
-    // A style sheet has braces.
+    // Text with a brace is probably a style sheet.
     texts.any(|text| text.contains(char::is_alphanumeric) && !text.contains('{'))
 }
 

@@ -13,12 +13,13 @@ use crate::policy::{Checks, Rules, Selector};
 use crate::types::secrets::{BLANK, blank_url, is_secret_header};
 use crate::types::{Links, Outcome, Request, Seen, Site};
 
-/// Raise it when the same page and selectors give other links, so that jobs read their pages again.
+/// Raise this when the same page and selectors give other links, so that jobs read their pages
+/// again.
 const RULES_VERSION: u32 = 1;
-/// Of one page's links together.
+/// The most bytes of one page's links together.
 const MOST_BYTES: usize = 16 << 20;
 
-/// Query parameters that only tell a site where its visitor came from,
+/// Query parameters that only tell a site where its visitor came from.
 const TRACKING: [&str; 21] = [
     "_fid",
     "_ga",
@@ -42,14 +43,14 @@ const TRACKING: [&str; 21] = [
     "wbraid",
     "yclid",
 ];
-/// and the starts of more.
+/// Prefixes of more such tracking parameters.
 const TRACKING_FAMILIES: [&str; 2] = ["utm_", "mtm_"];
 
 /// What to follow from one request's page.
 #[derive(Clone, Debug)]
 pub(crate) struct LinkReader {
     selectors: Vec<Selector>,
-    /// The request's, with any login.
+    /// The request's URL, with any login.
     url: Url,
     /// The request has a cookie or a token, which each link's request will have too.
     has_secrets: bool,
@@ -68,7 +69,7 @@ impl LinkReader {
         })
     }
 
-    /// None if the answer has no page to read, as a 304 has not.
+    /// The page's links. None if the answer has no page to read, as with a 304.
     pub(super) fn read(
         &self,
         answer: Outcome<'_>,
@@ -113,7 +114,7 @@ impl LinkReader {
         let pairs = url.query().unwrap_or_default().split('&');
         let query = pairs.filter(|pair| !is_tracking(pair)).collect::<Vec<_>>().join("&");
         url.set_query(Some(&*query).filter(|query| !query.is_empty()));
-        // It has taken a blanked value from the page's own URL.
+        // Drop a link that has inherited a blanked secret from the page's own URL.
         (!url[Position::BeforePath..].contains(BLANK)).then(|| url.into())
     }
 
@@ -127,7 +128,7 @@ impl LinkReader {
 
 /// An element's own link, or else the first inside it, as in a product's card.
 fn href(element: NodeRef<'_>) -> Option<String> {
-    /// Cards inside cards would otherwise be searched once for each.
+    /// A bound on the search, since cards nested in cards would be searched once for each.
     const MOST_SEARCHED: usize = 200;
     let inside = || {
         let nodes = element.descendants_it().take(MOST_SEARCHED);
@@ -143,7 +144,8 @@ fn is_tracking(pair: &str) -> bool {
 
 /// For a job, which reads its pages again when the selectors change.
 impl Rules {
-    /// Stands for all hosts' selectors, and the rules of reading. None if nothing is followed.
+    /// A digest of all hosts' link selectors and of the rules for reading. None if nothing is
+    /// followed.
     pub fn links_digest(&self) -> Option<u64> {
         let hosts = self
             .hosts()

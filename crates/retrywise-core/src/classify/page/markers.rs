@@ -17,11 +17,11 @@ const FILTER_BITS: u32 = 16;
 const STEP: usize = 8 * STRIDE;
 const BLOCK: usize = STEP + size_of::<u64>();
 
-/// A marker has this gram, and ends within the eight bytes that start with it.
+/// A filter bit: some marker has this gram, and ends within the eight bytes that start with it.
 const GRAM_AT_THE_END: u8 = 1;
-/// A marker has this gram, and all of those eight bytes,
+/// A filter bit: some marker has this gram, and has all eight bytes that start with it.
 const GRAM_OF_A_WORD: u8 = 2;
-/// which are these.
+/// A filter bit: some marker has these eight bytes.
 const WORD: u8 = 4;
 
 pub(super) struct Markers {
@@ -40,7 +40,7 @@ struct Place {
 }
 
 impl Markers {
-    /// None may be shorter than [`SHORTEST`].
+    /// Indexes the markers. No marker may be shorter than [`SHORTEST`].
     pub(super) fn new(markers: Vec<String>) -> Self {
         let (mut grams, mut filter) = (HashMap::<_, Vec<_>>::new(), Box::new([0; _]));
         for (marker, text) in markers.iter().enumerate() {

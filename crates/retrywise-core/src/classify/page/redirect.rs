@@ -1,4 +1,4 @@
-//! What it means that a request ended at another URL: nothing, a withdrawn page or a wall.
+//! Decides what a redirect means: nothing, a withdrawn page, or a login or consent wall.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::signatures::LITTLE_TEXT;
 use super::{Bad, CONSENT_WALL, LOGIN_WALL};
 use crate::types::Request;
 
-/// Path segments, less any extension, that name a site's front door.
+/// Path segments, without any extension, that name a site's home page.
 const INDEXES: [&str; 8] =
     ["index", "default", "home", "homepage", "main", "start", "startseite", "welcome"];
 /// Languages and countries that commonly head a path. `/tv` and `/pc` are a shop's departments.
@@ -20,10 +20,10 @@ const LOCALES: &str = "ar at au be bg br ca ch cn cs cz da de dk el en es et eu 
     ua uk us vi za zh";
 /// Parameters by which `/` or `/index.php` names a page.
 const PAGE_PARAMS: [&str; 8] = ["id", "p", "pid", "sku", "item", "product", "productid", "title"];
-/// Parameters that a home page ignores, by their start.
+/// Prefixes of the query parameters that do not make a home page a different page.
 const IDLE_PARAMS: [&str; 10] =
     ["utm_", "ref", "from", "source", "redirect", "lang", "locale", "country", "error", "notfound"];
-/// Path segments and subdomains, in lower case and with letters only.
+/// Path segments and subdomains that name a login page, in lower case and with letters only.
 #[rustfmt::skip]
 const LOGINS: [&str; 14] = [
     "login", "logon", "signin", "signon", "sso", "authorize", "authwall", "servicelogin", "wplogin",
@@ -49,7 +49,8 @@ pub(crate) struct PageUrl {
 }
 
 impl PageUrl {
-    /// None for a sitemap, and for any other method: a form may well lead home or answer nothing.
+    /// None for a sitemap, and for any method but GET, since a form may well redirect home or
+    /// answer nothing.
     pub(crate) fn of(request: &Request) -> Option<Self> {
         (request.method() == Method::GET && !request.is_sitemap()).then(|| Self {
             url: request.url().into(),
@@ -66,14 +67,14 @@ impl PageUrl {
         Self { follows_refreshes: true, ..self }
     }
 
-    /// Whether it is for a file such as `robots.txt`, which may be empty.
+    /// Whether the URL is for a file such as `robots.txt`, which may rightly be empty.
     pub(super) fn is_a_data_file(&self) -> bool {
         let path = self.url.split(['?', '#']).next().unwrap_or_default();
         [".txt", ".csv", ".json", ".js", ".css", ".log"].iter().any(|ending| path.ends_with(ending))
     }
 }
 
-/// A URL may hold a secret.
+/// Leaves out the URL, which may hold a secret.
 impl fmt::Debug for PageUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("PageUrl")
@@ -110,7 +111,7 @@ impl Redirect {
         is_home && is_deep && !is_an_action && site(from) == site(to)
     }
 
-    /// The wall that it has ended at, if any. `content` is None for a page that was not read.
+    /// The wall that the redirect ended at, if any. `content` is None for a page that was not read.
     pub(super) fn wall(&self, content: Option<&Content<'_>>) -> Option<Bad> {
         let Self { from, to } = self;
         if (site(from), from.path()) == (site(to), to.path()) {
@@ -153,7 +154,7 @@ fn site(url: &Url) -> &str {
     ["www.", "m."].iter().find_map(|edition| host.strip_prefix(edition)).unwrap_or(host)
 }
 
-/// `Sign-In.aspx` as `signin`.
+/// Normalises a path segment, such as `Sign-In.aspx` to `signin`.
 fn word(segment: &str) -> String {
     let stem = segment.split(['.', ';']).next().unwrap_or_default();
     stem.replace(['-', '_'], "").to_ascii_lowercase()
@@ -168,7 +169,7 @@ fn is_index(segment: &str) -> bool {
     INDEXES.contains(&&*word(segment))
 }
 
-/// Such as `en`, `en-GB` or `de_de.html`.
+/// Whether a segment looks like a locale, such as `en`, `en-GB` or `de_de.html`.
 fn may_be_a_locale(segment: &str) -> bool {
     let stem = segment.split('.').next().unwrap_or_default();
     let is_a_code =

@@ -10,7 +10,7 @@ const EXPECT_SELECTOR: &str = "expect_selector";
 const REJECT_TEXT: &str = "reject_text";
 pub(super) const CODES: [&str; 3] = [EXPECT_TEXT, EXPECT_SELECTOR, REJECT_TEXT];
 
-/// The rule that holds against a page, and what it saw.
+/// The rule that a page breaks, and a description of what it found.
 pub(super) struct Finding {
     pub(super) code: &'static str,
     pub(super) words: String,
@@ -32,8 +32,8 @@ impl Checks {
         found(MISSING_SELECTOR, format!("the page is missing, as it matches {text:?}"))
     }
 
-    /// The first rule that this page breaks. A page that leads to others, as a list of products does,
-    /// need not have what is expected of those.
+    /// The first rule that this page breaks. A listing that leads to other pages need not pass
+    /// `expect_*`.
     pub(super) fn broken_by(
         &self,
         content: &Content<'_>,
@@ -67,7 +67,8 @@ impl Checks {
 }
 
 impl Content<'_> {
-    /// Users copy their text from the source or from the browser's window.
+    /// Whether the page has this text, in its source or as a browser shows it, since users copy
+    /// from both.
     fn has(&self, Phrase(phrase): &Phrase) -> bool {
         let shown = collapse(phrase);
         self.source().contains(phrase)

@@ -34,7 +34,7 @@ impl Content<'_> {
     }
 }
 
-/// In JSON-LD, microdata or OpenGraph tags.
+/// Whether a node declares a product, in JSON-LD, microdata or OpenGraph tags.
 fn describes_a_product(node: NodeRef<'_>) -> bool {
     let Some(element) = node.element_ref() else { return false };
     let value = |name| element.attr_ref(name).unwrap_or_default();

@@ -17,7 +17,7 @@ pub(super) fn texts(tree: &Tree, selector: &Selector) -> impl Iterator<Item = St
     tree.select(&selector.matcher).map_while(move |element| reading.text(element))
 }
 
-/// Of each match that has this attribute.
+/// The attribute's value on each match that has it. Links are made absolute.
 pub(super) fn attributes(
     tree: &Tree,
     selector: &Selector,
@@ -32,7 +32,7 @@ pub(super) fn attributes(
     })
 }
 
-/// The first match, with whole URLs in its links and pictures.
+/// The first match as Markdown, with absolute URLs in its links and pictures.
 pub(super) fn markdown(tree: &Tree, selector: &Selector, base: Option<&Url>) -> Option<String> {
     // Other fields read the same tree, so only a copy may be changed.
     let copy = tree.select(&selector.matcher).next()?.to_fragment();
@@ -49,7 +49,7 @@ pub(super) fn markdown(tree: &Tree, selector: &Selector, base: Option<&Url>) -> 
     Some(markdown.trim().to_owned())
 }
 
-/// Returns the length of the URL, if the element has one.
+/// Makes the URL in an attribute absolute. Returns its length, or 0 if the element has none.
 fn make_whole(element: NodeRef<'_>, attribute: &str, base: Option<&Url>) -> usize {
     let Some(url) = element.attr(attribute).map(|link| whole_url(&link, base)) else { return 0 };
     element.set_attr(attribute, &url);

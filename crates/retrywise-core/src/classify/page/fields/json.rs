@@ -13,7 +13,7 @@ pub(super) fn parse(content: &Content<'_>) -> Option<Value> {
     is_within_json_limit(text).then(|| serde_json::from_str(text).ok())?
 }
 
-/// A path that names one array gives its items.
+/// The value at a JSONPath. A path that matches one array gives the array's items.
 pub(super) fn read(path: &JsonPath, json: &Value, is_a_list: bool) -> FieldValue {
     let found = path.query(json).all();
     match found[..] {

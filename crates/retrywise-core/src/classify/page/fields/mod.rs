@@ -22,9 +22,10 @@ use crate::policy::{FieldSet, Rules, Source};
 use crate::types::secrets::blank_url;
 use crate::types::{FieldValue, Fields, Outcome, Request, Seen};
 
-/// Raise it when the same page and source give another value, so that jobs read their pages again.
+/// Raise this when the same page and source give another value, so that jobs read their pages
+/// again.
 const RULES_VERSION: u32 = 1;
-/// Of a text, or of a list's items together.
+/// The most bytes of one text, or of a list's items together.
 const MOST_BYTES: usize = 1 << 20;
 const MOST_ITEMS: usize = 10_000;
 
@@ -32,7 +33,7 @@ const MOST_ITEMS: usize = 10_000;
 #[derive(Clone, Debug)]
 pub(crate) struct FieldReader {
     pub(crate) set: FieldSet,
-    /// The request's, without its secrets.
+    /// The request's URL, without its secrets.
     url: String,
 }
 
@@ -43,7 +44,7 @@ impl FieldReader {
             .then(|| Self { set: set.clone(), url: blank_url(request.url()) })
     }
 
-    /// `page` is the answer's own body, or the page among its outputs.
+    /// Reads the fields. `page` is the answer's own body, or the page among its outputs.
     pub(super) fn read(&self, answer: Outcome<'_>, page: &Content<'_>) -> Option<Fields> {
         let Seen::Answer { status: 200..=203, headers, body } = answer.seen else { return None };
         if answer.is_unread {
@@ -88,7 +89,7 @@ impl FieldReader {
         Some(self.set.names().map(|name| (name, value(name))).collect())
     }
 
-    /// Where the page is. A relative link takes parts of this URL, so it must hold no secret.
+    /// The page's URL without secrets, since a relative link inherits parts of it.
     fn page_url(&self, final_url: Option<&str>) -> Option<Url> {
         let redirected = final_url.and_then(|url| Url::parse(&blank_url(url)).ok());
         let mut url = redirected.or_else(|| Url::parse(&self.url).ok())?;
@@ -97,7 +98,8 @@ impl FieldReader {
     }
 }
 
-/// JSON-LD often keeps the escapes of the HTML that it was made from. A URL's `&copy=1` is none.
+/// Unescapes JSON-LD text, which often keeps its HTML's escapes. In a URL only `&amp;` is an
+/// escape, so that `&copy=1` survives.
 fn plain(text: &str) -> String {
     if Url::parse(text).is_ok_and(|url| url.has_host()) {
         text.replace("&amp;", "&")
@@ -129,7 +131,8 @@ fn all(texts: impl Iterator<Item = String>) -> FieldValue {
     FieldValue::List(within_the_limit.collect())
 }
 
-/// At most this many bytes. It ends between words if it can, since part of a key cannot be blanked.
+/// Cuts a text to this many bytes, between words if possible, since half a key could not be
+/// blanked.
 pub(super) fn cut(text: String, most_bytes: usize) -> String {
     if text.len() <= most_bytes {
         return text;
@@ -148,7 +151,8 @@ impl Rules {
         names.filter(|name| seen.insert(*name)).collect()
     }
 
-    /// Stands for all hosts' sources, the schema's data and the rules of reading. None without fields.
+    /// A digest of all hosts' sources, the schema's data and the rules for reading. None without
+    /// fields.
     pub fn fields_digest(&self) -> Option<u64> {
         let sets = self.field_sets().map(|(host, set)| format!("\n{host} {}", set.describe()));
         let text = format!("{RULES_VERSION}{}", sets.collect::<String>());
@@ -166,7 +170,8 @@ impl Rules {
         reader.read(stored, &Content::new(headers, body))
     }
 
-    /// The overall set, and then by name each host's that is not the one that it inherits.
+    /// The overall fields, and then, by host name, each host's fields if they differ from what it
+    /// inherits.
     fn field_sets(&self) -> impl Iterator<Item = (&str, &FieldSet)> {
         let hosts = self.hosts().map(|(host, tuning)| (host, &tuning.fields));
         let mut own: Vec<_> =

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::policy::Decimals;
 
-/// In millionths, which drops the noise of binary fractions such as 19.990000000000002.
+/// A price in millionths, which drops the noise of binary fractions such as 19.990000000000002.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Price(u64);
 
@@ -53,7 +53,8 @@ impl Price {
     }
 }
 
-/// None unless they stand where thousands do, or India's lakhs: `10 20` is two numbers.
+/// The digits without their separators. None unless the separators mark thousands, or India's
+/// lakhs: `10 20` is two numbers.
 fn without_separators(whole: &str) -> Option<String> {
     let groups: Vec<_> = whole.split(|mark| GAPS.contains(&mark) || ".,".contains(mark)).collect();
     let is_grouped = match &groups[..] {

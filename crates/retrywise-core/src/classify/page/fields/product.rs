@@ -75,7 +75,8 @@ impl Listing {
         schema.stock.is_sold_out(self.availability)
     }
 
-    /// Takes what it lacks from another syntax. A currency comes only with its own price.
+    /// Fills the missing values from another syntax's listing. A currency is taken only with its
+    /// own price.
     fn fill(&mut self, other: Self) {
         if self.price.is_none() && other.price.is_some() {
             (self.price, self.currency) = (other.price, other.currency.or(self.currency.take()));
@@ -205,7 +206,7 @@ impl Schema {
             .unwrap_or_default()
     }
 
-    /// JSON-LD often keeps the escapes of the HTML that it was made from.
+    /// The first text at these places, unescaped, since JSON-LD often keeps its HTML's escapes.
     fn text(&self, item: Item<'_>, places: &Places) -> Option<String> {
         let text = |value: Value<'_>| {
             let text = value.text().filter(|text| text.len() <= LONGEST_NAME)?;
@@ -227,7 +228,7 @@ impl Schema {
         let price = first(page, &self.price, |text| {
             Price::of_text(text, currency.as_deref(), &self.decimals)
         });
-        // Any page has a title.
+        // Every page has a title, so it counts as a name only on a product's page.
         let is_a_product = price.is_some()
             || page.meta("og:type").any(|kind| matches!(term(&kind), "product" | "product.item"));
         Listing {
@@ -265,7 +266,7 @@ fn currency(text: &str) -> Option<String> {
     is_a_code.then(|| code.to_ascii_uppercase())
 }
 
-/// The value that they all have, if they agree.
+/// The common value, if all the values are equal.
 fn sole<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
     let first = values.next()?;
     values.all(|other| other == first).then_some(first)

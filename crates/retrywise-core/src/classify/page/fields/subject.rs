@@ -10,7 +10,7 @@ use crate::classify::page::items::{Item, Items, Value};
 use crate::classify::page::tree::{TextReader, Tree, unescape};
 use crate::policy::PRODUCT;
 
-/// A page has one or two. Any more are those of other things.
+/// The most headings read. A page has one or two of its own, and any more belong to other things.
 const MOST_HEADINGS: usize = 8;
 const LONGEST_HEADING: usize = 1000;
 const LONGEST_URL: usize = 4 << 10;
@@ -18,9 +18,9 @@ const MOST_PARAMETERS: usize = 16;
 
 /// What a page says of itself.
 pub(super) struct Subject {
-    /// Its own, and then its canonical one.
+    /// The page's own URL, and then its canonical URL.
     urls: Vec<Url>,
-    /// The words of its title and its main headings.
+    /// The words of the page's title and its main headings.
     words: HashSet<String>,
 }
 
@@ -40,13 +40,14 @@ impl Subject {
         Self { urls: url.cloned().into_iter().chain(canonical).collect(), words }
     }
 
-    /// Takes in a name that another syntax gives the page's product.
+    /// Adds a name that another syntax gives to the page's product.
     pub(super) fn add_name(&mut self, name: &str) {
         self.words.extend(words(name));
     }
 
-    /// The candidates that stand for the page's one thing, whether as variants or as parts of its
-    /// description. With `may_assume`, a lone thing needs no sign of being that.
+    /// The candidates that describe the page's subject, as its variants or as parts of its
+    /// description. With `may_assume`, a lone candidate is accepted without any sign that it is the
+    /// subject.
     pub(super) fn choose<'a>(
         &self,
         mut candidates: Vec<Item<'a>>,
@@ -73,7 +74,7 @@ impl Subject {
         if is_one_thing && (may_assume || names.is_empty()) { candidates } else { Vec::new() }
     }
 
-    /// Whether it gives another path of this site as its own.
+    /// Whether the item's own URL is another path on this site.
     fn is_elsewhere(&self, item: Item<'_>) -> bool {
         let Some(own) = self.urls.first() else { return false };
         let url = item.text("url").and_then(|link| join(Some(own), link));
@@ -109,7 +110,7 @@ impl Subject {
         }
     }
 
-    /// How many words its name has, if the page's headings have them all.
+    /// How many words the item's name has, if the page's headings have them all. Otherwise 0.
     fn words_in_common(&self, item: Item<'_>) -> usize {
         let name = item.text("name").filter(|name| name.len() <= LONGEST_HEADING);
         let name = words(&unescape(name.unwrap_or_default()));
@@ -136,7 +137,7 @@ pub(super) fn texts_at<'a>(
     nodes.into_iter().map(texts).find(|texts| !texts.is_empty()).unwrap_or_default()
 }
 
-/// Keeps those with the highest rank, and returns that.
+/// Keeps only the entries with the highest rank, and returns that rank.
 pub(super) fn keep_best<T, R: Ord + Copy>(all: &mut Vec<T>, rank: impl Fn(&T) -> R) -> Option<R> {
     let ranks: Vec<_> = all.iter().map(rank).collect();
     let (best, mut each) = (ranks.iter().max().copied(), ranks.iter());

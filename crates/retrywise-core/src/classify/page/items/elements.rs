@@ -1,4 +1,4 @@
-//! Reads the items that a page's elements declare: microdata, and RDFa Lite, which has its shape.
+//! Reads the items that a page's elements declare, in microdata or in the similar RDFa Lite.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use crate::classify::page::tree::{TextReader, Tree};
 
 /// Longer values are descriptions, which no schema reads.
 const LONGEST_VALUE: usize = 1000;
-/// Of the names in one attribute.
+/// The most names read from one attribute.
 const MOST_NAMES: usize = 8;
 /// A type's URL is within this many bytes of its attribute's name.
 const TYPE_WITHIN: usize = 120;
@@ -19,7 +19,8 @@ const TYPE_WITHIN: usize = 120;
 /// The attributes of one syntax.
 pub(in crate::classify::page) struct Syntax {
     scope: &'static str,
-    /// As HTML spells it, and then as templates do.
+    /// The attribute that gives an item's type: in its standard spelling, and then as templates
+    /// spell it.
     kind: [&'static str; 3],
     property: &'static str,
 }
@@ -30,7 +31,7 @@ pub(in crate::classify::page) const RDFA: Syntax =
     Syntax { scope: "typeof", kind: ["typeof=", "typeOf=", "TYPEOF="], property: "property" };
 
 impl Syntax {
-    /// Whether the page may have an item of one of these types. It takes no parse.
+    /// Whether the page may have an item of one of these types. This does not parse the page.
     pub(in crate::classify::page) fn may_declare<'a>(
         &self,
         html: &str,
@@ -77,14 +78,14 @@ impl Items {
 
 struct Reader<'a> {
     items: Items,
-    /// The item of each element that starts one.
+    /// The index of the item that each scope element starts.
     indexes: HashMap<NodeId, usize>,
     syntax: &'a Syntax,
     texts: TextReader,
 }
 
 impl Reader<'_> {
-    /// Those in and below these elements, as far as the next item.
+    /// Adds to `item` the properties in and below these elements, without entering nested items.
     fn add_properties(&mut self, item: usize, mut pending: Vec<NodeRef<'_>>) {
         pending.reverse();
         while let Some(node) = pending.pop().filter(|_| self.items.spend(1)) {
@@ -114,7 +115,8 @@ impl Reader<'_> {
         }
     }
 
-    /// By the microdata standard, except that `content` counts on any element, as it does for Google.
+    /// A property's value by the microdata standard, except that `content` counts on any element,
+    /// as it does for Google.
     fn value(&self, element: NodeRef<'_>, name: &str) -> String {
         let attribute = match element.node_name().as_deref() {
             Some("a" | "area" | "link") => "href",
@@ -133,7 +135,7 @@ impl Reader<'_> {
     }
 }
 
-/// As in `19<sup>99</sup>`, whose text is a hundred times its price.
+/// Whether tags split a number, as in `19<sup>99</sup>`, whose text is a hundred times its price.
 fn splits_a_number(element: NodeRef<'_>) -> bool {
     let texts: Vec<_> =
         element.descendants_it().filter(NodeRef::is_text).map(|node| node.text()).collect();

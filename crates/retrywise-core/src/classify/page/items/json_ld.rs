@@ -7,12 +7,13 @@ use serde_json::{Map, Value};
 use super::{Items, Stored, sloppy_json, term};
 use crate::classify::page::tree::Tree;
 
-/// Parsed JSON takes up to a hundred times the room of its text, by how many of these it has.
+/// The most commas, colons and opening brackets in JSON that is parsed. These decide its size in
+/// memory, which can be a hundred times that of its text.
 const MOST_MARKS: usize = 1_000_000;
-/// Each of a property's values has a copy of its name.
+/// A bound on a property's name, since each of its values holds a copy of the name.
 const LONGEST_PROPERTY: usize = 100;
 
-/// Whether it is small enough to parse. The parser itself refuses more than 128 levels.
+/// Whether the JSON is small enough to parse. The parser itself refuses more than 128 levels.
 pub(in crate::classify::page) fn is_within_json_limit(json: &str) -> bool {
     json.len() <= MOST_MARKS || marks(json) <= MOST_MARKS
 }

@@ -12,13 +12,14 @@ pub(super) use self::elements::{MICRODATA, RDFA};
 pub(super) use self::json_ld::is_within_json_limit;
 use crate::policy::Marks;
 
-/// References let a few items stand for very many, so all reading of one graph shares these steps.
+/// The most steps for all reads of one graph together, since references let a few items expand into
+/// very many.
 const MOST_STEPS: usize = 20_000_000;
 /// Reading this much of a text counts as one step.
 const BYTES_PER_STEP: usize = 2;
 const STEPS_PER_VALUE: usize = 16;
 
-/// The items in the page's order, each before those that it holds.
+/// The items in the page's order, each before the items that it contains.
 #[derive(Default)]
 pub(super) struct Items {
     nodes: Vec<Node>,
@@ -29,7 +30,7 @@ pub(super) struct Items {
 struct Node {
     /// A type is the property `@type`, and an id is `@id`.
     properties: Vec<(String, Stored)>,
-    /// The item in whose markup it was described, and under which property.
+    /// The item whose markup contains this item, and the property that holds it.
     parent: Option<(usize, String)>,
 }
 
@@ -48,7 +49,7 @@ pub(super) struct Item<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Value<'a> {
     Text(&'a str),
-    /// Its point is a decimal point, whatever the shop's language.
+    /// A JSON number. Its point is a decimal point, whatever the shop's language.
     Number(&'a str),
     Item(Item<'a>),
 }
@@ -61,7 +62,7 @@ impl Items {
         (0..self.nodes.len()).map(|index| Item { items: self, index })
     }
 
-    /// Whether a read has passed the limit, so that what it found may be only a part.
+    /// Whether a read has exceeded the limit on steps, so that its result may be incomplete.
     pub(super) fn is_spent(&self) -> bool {
         self.steps.get() > MOST_STEPS
     }
@@ -96,7 +97,7 @@ impl<'a> Item<'a> {
         self.at_unless(path, &[])
     }
 
-    /// The same, without entering the items that have any of these marks.
+    /// Like [`at`](Self::at), but does not enter items that have any of the marks in `skip`.
     pub(super) fn at_unless(self, path: &str, skip: &[&Marks]) -> Vec<Value<'a>> {
         path.split('.').fold(vec![Value::Item(self)], |values, step| match step.parse::<usize>() {
             Ok(position) => values.get(position).copied().into_iter().collect(),
@@ -134,7 +135,7 @@ impl<'a> Item<'a> {
             .is_none_or(|(_, under)| under == Items::UNNAMED)
     }
 
-    /// Whether it was described within any of these properties, at any depth.
+    /// Whether the item is nested under any of these properties, at any depth.
     pub(super) fn lies_under(self, properties: &[String]) -> bool {
         let parent = |index: usize| self.items.nodes[index].parent.as_ref();
         let parents = std::iter::successors(parent(self.index), |(index, _)| parent(*index));
@@ -151,7 +152,7 @@ impl<'a> Item<'a> {
         })
     }
 
-    /// Pages write `pricecurrency` and `Offers` too, so case does not count.
+    /// A property's values. Case is ignored, since pages also write `pricecurrency` and `Offers`.
     fn get(self, property: &str) -> impl Iterator<Item = Value<'a>> {
         let Self { items, index } = self;
         let properties = items.nodes[index].properties.iter().take_while(|_| items.spend(1));
@@ -194,7 +195,7 @@ impl<'a> Value<'a> {
         self.text().or_else(|| self.item()?.text("@id"))
     }
 
-    /// The text, or what stands for an item: a brand may be a name, or an item that has one.
+    /// The text, or an item's name, URL or id: a brand may be a name, or an item that has a name.
     pub(super) fn label(self) -> Option<&'a str> {
         let of_item =
             |item: Item<'a>| ["name", "url", "@id"].into_iter().find_map(|name| item.text(name));

@@ -1,8 +1,8 @@
-//! JSON as templates write it, which search engines read all the same.
+//! Reads the malformed JSON that templates write, as search engines do.
 
 use serde_json::{Deserializer, Value};
 
-/// The values in a script. A fault that cannot be mended loses the value that has it, and the rest.
+/// The values in a script. An error that cannot be repaired loses its value and all later values.
 pub(super) fn parse(script: &str) -> Vec<Value> {
     if let Ok(value) = serde_json::from_str(script) {
         return vec![value];
@@ -46,7 +46,7 @@ fn mend(script: &str) -> Vec<u8> {
     json
 }
 
-/// Copies the string that has begun, and returns what follows it.
+/// Copies a string whose opening quote has been read, and returns what follows it.
 fn mend_string<'a>(mut rest: &'a [u8], json: &mut Vec<u8>) -> &'a [u8] {
     json.push(b'"');
     while let [byte, after @ ..] = rest {
@@ -59,7 +59,7 @@ fn mend_string<'a>(mut rest: &'a [u8], json: &mut Vec<u8>) -> &'a [u8] {
             }
             (b'\\', _) => {}
             (b'"', _) if ends_a_string(after) => break,
-            // As in `"A 24" screen"`.
+            // An unescaped quote inside a string, as in `"A 24" screen"`.
             (b'"', _) => json.extend(br#"\""#),
             (..b' ', _) => json.push(b' '),
             _ => json.push(*byte),

@@ -10,12 +10,12 @@ use encoding_rs::Encoding;
 
 pub(crate) use self::text::{Shown, TextReader, collapse, unescape};
 
-/// Chrome nests no deeper either.
+/// The deepest nesting of elements, which is also Chrome's limit.
 const MOST_DEPTH: usize = 512;
 
 pub(crate) struct Tree {
     document: dom_query::Document,
-    /// False if the page passed a limit, so that this is the tree of its start.
+    /// False if the page exceeded a limit, so that the tree covers only its start.
     pub(crate) is_whole: bool,
     /// The charset of the first `<meta>` that names one.
     pub(crate) charset: Option<&'static Encoding>,

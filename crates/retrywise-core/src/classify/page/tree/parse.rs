@@ -16,11 +16,12 @@ use html5ever::{LocalName, TokenizerResult, local_name};
 use super::{MOST_DEPTH, Tree, most_steps};
 
 const MOST_BYTES: usize = 64 << 20;
-/// Nodes and attributes together. A product page of 1 MB has about 20,000.
+/// The most nodes and attributes together. A product page of 1 MB has about 20,000.
 const MOST_PARTS: usize = 1_000_000;
-/// Of one element.
+/// The most attributes of one element.
 const MOST_ATTRIBUTES: usize = 1000;
-/// Each piece of text in a table is held in a list until the next tag.
+/// The cost of a text token, since each piece of text in a table is held in a list until the next
+/// tag.
 const STEPS_PER_TEXT: usize = 16;
 /// The limits are checked after this many bytes.
 const CHUNK: usize = 1024;
@@ -64,13 +65,13 @@ struct Builder {
     most_steps: usize,
     most_parts: usize,
     steps: Cell<usize>,
-    /// Of all elements so far, copies included.
+    /// The attributes of all elements so far, copies included.
     attributes: Cell<usize>,
-    /// Of `<html>` and `<body>`, to which each repetition of their tags adds.
+    /// The attributes of `<html>` and `<body>`. Each repetition of those tags adds more.
     root_attributes: Cell<usize>,
     /// The elements that can leave a marker in the list of formatting elements for good.
     markers: Cell<usize>,
-    /// The open elements, and the formatting elements that may be opened again.
+    /// How many elements are open, counting the formatting elements that may be reopened.
     open: Cell<usize>,
     /// The newest element whose attributes are counted.
     newest: Cell<Option<NodeId>>,
@@ -106,7 +107,7 @@ impl Builder {
         self.inner.sink.tree.len()
     }
 
-    /// The tokenizer gives no sign while it is inside a tag. So when a long token has begun in the
+    /// The tokenizer emits nothing while it is inside a tag. So when a long token has begun in the
     /// first chunk of `rest`, this counts the attributes of each tag that could begin there.
     fn look_ahead(&self, rest: &[u8]) {
         for start in memchr::memchr_iter(b'<', &rest[..rest.len().min(CHUNK + 4)]) {
@@ -135,9 +136,10 @@ impl Builder {
         let attributes = self.attributes.get() + tag.attrs.len();
         let result = self.inner.process_token(Token::TagToken(tag), line);
         self.count_open_elements();
-        // An element such as `<img>` is never open.
+        // Count the tag's own attributes too, since a void element such as `<img>` is never open.
         self.attributes.set(self.attributes.get().max(attributes));
-        // A browser puts an element that is too deep beside its parent. Closing it does as well.
+        // A browser puts an element that is too deep beside its parent. Closing it at once has that
+        // effect.
         if is_start
             && self.open.get() > was_open.max(MOST_DEPTH)
             && result == TokenSinkResult::Continue

@@ -23,7 +23,7 @@ type Namespace = <Impl as SelectorImpl>::NamespaceUrl;
 const BYTES_PER_STEP: usize = 32;
 
 impl Tree {
-    /// Whether any element matches. None if the limits leave that open.
+    /// Whether any element matches. None if a limit was reached before that was known.
     pub(crate) fn has(&self, selector: &Matcher) -> Option<bool> {
         let (steps_left, mut caches) = (Cell::new(self.most_steps), SelectorCaches::default());
         for node in self.nodes().filter(NodeRef::is_element) {
@@ -54,12 +54,12 @@ impl Tree {
 struct Metered<'a> {
     node: NodeRef<'a>,
     steps_left: &'a Cell<usize>,
-    /// How far `:has()` has gone down, which it does by recursion.
+    /// How deep `:has()` has recursed.
     descent: usize,
 }
 
 impl<'a> Metered<'a> {
-    /// Whether any steps are left after these.
+    /// Spends these steps, and returns whether any are left.
     fn spend(&self, steps: usize) -> bool {
         self.steps_left.set(self.steps_left.get().saturating_sub(steps));
         self.steps_left.get() > 0
@@ -141,7 +141,7 @@ impl Element for Metered<'_> {
         self.spend_on_attributes() && self.node.attr_matches(namespace, name, operation)
     }
 
-    /// `:contains()` reads all the text below the element.
+    /// Charges for all the text below the element, since `:contains()` reads it.
     fn match_non_ts_pseudo_class(
         &self,
         class: &<Impl as SelectorImpl>::NonTSPseudoClass,

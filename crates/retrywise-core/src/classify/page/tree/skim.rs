@@ -8,7 +8,7 @@ use super::parse::measure_tag;
 /// Elements whose content is text to the parser, whatever tags it seems to have.
 const RAW_TEXT: [&str; 8] =
     ["script", "style", "title", "textarea", "noscript", "iframe", "noframes", "xmp"];
-/// A heading's end tag may be missing.
+/// A bound on a heading's length, since its end tag may be missing.
 const LONGEST_HEADING: usize = 4 << 10;
 const MOST_HEADINGS: usize = 8;
 
@@ -40,7 +40,7 @@ impl Tree {
             } else if (is("title") && raw_text.is_some() || is("h1")) && headings < MOST_HEADINGS {
                 let near = &rest[..rest.len().min(LONGEST_HEADING)];
                 let end = end_of(if is("h1") { "h1" } else { "title" }, near, 0);
-                // Part of an element could swallow what follows it.
+                // Drop an unclosed heading, which would swallow the elements that follow it.
                 kept.extend(if end < LONGEST_HEADING { &near[..end] } else { &[] });
                 headings += 1;
             }

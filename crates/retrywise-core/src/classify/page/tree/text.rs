@@ -37,7 +37,7 @@ impl Tree {
     }
 }
 
-/// Reads the text of many elements. They may lie within each other, so its work has a limit.
+/// Reads the text of many elements. They may be nested in each other, so the total work is limited.
 pub(crate) struct TextReader {
     steps_left: Cell<usize>,
 }
@@ -47,7 +47,7 @@ impl TextReader {
         Self { steps_left: Cell::new(tree.most_steps) }
     }
 
-    /// None once the limit is reached.
+    /// The element's text. None once the limit on work is reached.
     pub(crate) fn text(&self, element: NodeRef<'_>) -> Option<String> {
         for node in element.descendants_it() {
             let length = node.query_or(0, |node| match &node.data {
@@ -113,7 +113,7 @@ pub(crate) fn collapse(text: &str) -> String {
     if is_nfc(&collapsed) { collapsed } else { collapsed.nfc().collect() }
 }
 
-/// Its content is for the browser, or for one that lacks a feature.
+/// Whether an element's content is code, or a fallback for browsers that lack a feature.
 fn is_code(element: &Element) -> bool {
     matches!(
         &*element.name.local,
