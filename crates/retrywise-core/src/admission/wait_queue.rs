@@ -20,8 +20,8 @@ use crate::types::{Action, Cause, Turn};
 /// 3. wakes whoever those three return. A wake-up that comes before the sleep must not be lost.
 #[derive(Debug)]
 pub struct WaitQueue<W> {
-    retries: VecDeque<(Place, W)>,
-    queues: HashMap<HostKey, VecDeque<(Place, W)>>,
+    retries: VecDeque<(QueuePlace, W)>,
+    queues: HashMap<HostKey, VecDeque<(QueuePlace, W)>>,
     /// The hosts that have a queue and are not `paced`, the next to be served first.
     rotation: VecDeque<HostKey>,
     /// The hosts outside the rotation, whose first call has a timer set for its turn under a rate.
@@ -35,7 +35,7 @@ pub struct WaitQueue<W> {
 
 /// A call's sort key in a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum QueuePlace {
     Retry(u64),
     /// A retry whose host holds its share of slots or is paced. It waits in that host's queue.
     CrowdedRetry(u64),
@@ -46,7 +46,7 @@ enum Place {
 #[derive(Clone, Debug)]
 pub struct Waiter {
     host: HostKey,
-    place: Option<Place>,
+    place: Option<QueuePlace>,
     has_sent: bool,
 }
 
@@ -85,7 +85,7 @@ impl<W: Clone> WaitQueue<W> {
     /// How many of the same host's calls are ahead of this call. If it is not queued, all of them
     /// are.
     pub(crate) fn ahead_of(&self, waiter: &Waiter) -> usize {
-        let is_ahead = |&(place, _): &(Place, W)| waiter.place.is_none_or(|own| place < own);
+        let is_ahead = |&(place, _): &(QueuePlace, W)| waiter.place.is_none_or(|own| place < own);
         self.queues.get(&waiter.host).map_or(0, |queue| queue.partition_point(is_ahead))
     }
 
@@ -123,18 +123,18 @@ impl<W: Clone> WaitQueue<W> {
         let is_paced = cause == Cause::HostPaced;
         match waiter.place {
             None if waiter.has_sent && !is_paced => {
-                let place = self.issue(waiter, Place::Retry);
+                let place = self.issue(waiter, QueuePlace::Retry);
                 self.retries.push_back((place, waker()));
                 // If the call is now at the front, wake it so that it asks again from there.
                 return self.front().filter(|_| self.is_front(waiter));
             }
             None => self.join(waiter, waker(), is_paced),
-            Some(Place::Retry(_)) if cause.is_about_the_host() => {
+            Some(QueuePlace::Retry(_)) if cause.is_about_the_host() => {
                 self.leave(waiter);
                 self.join(waiter, waker(), is_paced);
                 return self.freed();
             }
-            Some(Place::Retry(_)) => {}
+            Some(QueuePlace::Retry(_)) => {}
             Some(_) if !is_paced && self.ahead_of(waiter) == 0 => self.resume(waiter.host),
             Some(_) => {}
         }
@@ -158,7 +158,7 @@ impl<W: Clone> WaitQueue<W> {
     pub fn leave(&mut self, waiter: &mut Waiter) -> Option<W> {
         let was_front = self.is_front(waiter);
         let place = waiter.place.take()?;
-        let is_a_retry = matches!(place, Place::Retry(_));
+        let is_a_retry = matches!(place, QueuePlace::Retry(_));
         let queue =
             if is_a_retry { &mut self.retries } else { self.queues.get_mut(&waiter.host)? };
         let at = queue.binary_search_by_key(&place, |&(place, _)| place).ok()?;
@@ -195,7 +195,7 @@ impl<W: Clone> WaitQueue<W> {
         self.passed_over + 1 >= 2 * self.rotation.len()
     }
 
-    fn issue(&mut self, waiter: &mut Waiter, kind: fn(u64) -> Place) -> Place {
+    fn issue(&mut self, waiter: &mut Waiter, kind: fn(u64) -> QueuePlace) -> QueuePlace {
         self.serial += 1;
         self.waiting += 1;
         *waiter.place.insert(kind(self.serial))
@@ -209,7 +209,7 @@ impl<W: Clone> WaitQueue<W> {
     }
 
     fn join(&mut self, waiter: &mut Waiter, waker: W, is_paced: bool) {
-        let kind = if waiter.has_sent { Place::CrowdedRetry } else { Place::FirstTry };
+        let kind = if waiter.has_sent { QueuePlace::CrowdedRetry } else { QueuePlace::FirstTry };
         let (place, host) = (self.issue(waiter, kind), waiter.host);
         let queue = self.queues.entry(host).or_default();
         let at = queue.partition_point(|&(other, _)| other < place);
@@ -239,7 +239,7 @@ impl<W: Clone> WaitQueue<W> {
         self.passed_over = 0;
     }
 
-    fn head(&self) -> Option<&(Place, W)> {
+    fn head(&self) -> Option<&(QueuePlace, W)> {
         self.retries.front().or_else(|| self.queues.get(self.rotation.front()?)?.front())
     }
 

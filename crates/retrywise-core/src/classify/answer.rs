@@ -7,7 +7,7 @@ use super::envelope::{Unreadable, Unwrapped, Wrapped};
 use crate::profile::Terms;
 use crate::profile::schema::{Profile, Reporting, Test};
 use crate::profile::values::Header;
-use crate::types::{Plan, scaled};
+use crate::types::{PlanSlots, scaled};
 
 /// A body longer than this is a page, not an error document.
 const MAX_ERROR_BODY: usize = 64 * 1024;
@@ -122,10 +122,10 @@ impl Reporting {
         }
     }
 
-    pub(super) fn plan(&self, headers: &HeaderMap) -> Plan {
+    pub(super) fn plan(&self, headers: &HeaderMap) -> PlanSlots {
         let slots =
             |name: &Option<Header>| u32::try_from(number(name.as_ref()?.text_in(headers)?)?).ok();
-        Plan {
+        PlanSlots {
             limit: slots(&self.slots_limit).filter(|&limit| limit > 0),
             remaining: slots(&self.slots_remaining),
         }

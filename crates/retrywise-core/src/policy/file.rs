@@ -33,7 +33,7 @@ impl Policy {
         let text = &tidy(text);
         check_limits(text)?;
         let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-        let mut reader = Reader { text, line_ends, policy: Self::default() };
+        let mut reader = PolicyReader { text, line_ends, policy: Self::default() };
         if let Some(at) = text.lines().position(|line| line.trim_start().starts_with("```")) {
             return refuse(at + 1, "this is a Markdown fence, not TOML; remove the ``` lines");
         }
@@ -46,13 +46,13 @@ impl Policy {
     }
 }
 
-struct Reader<'a> {
+struct PolicyReader<'a> {
     text: &'a str,
     line_ends: Vec<usize>,
     policy: Policy,
 }
 
-impl Reader<'_> {
+impl PolicyReader<'_> {
     fn table(
         &mut self,
         table: &DeTable<'_>,

@@ -12,7 +12,7 @@ pub(super) enum Reach {
     Overall,
 }
 
-pub(super) struct Key {
+pub(super) struct SettingKey {
     pub(super) name: &'static str,
     pub(super) reach: Reach,
     pub(super) help: &'static str,
@@ -22,7 +22,7 @@ pub(super) struct Key {
 
 macro_rules! keys {
     ($($reach:ident $name:literal => $($field:ident).+ $(if $check:ident)?, $help:literal;)+) => {
-        &[$(Key {
+        &[$(SettingKey {
             name: $name,
             reach: Reach::$reach,
             help: $help,
@@ -35,7 +35,7 @@ macro_rules! keys {
     };
 }
 
-pub(super) const KEYS: &[Key] = keys! {
+pub(super) const KEYS: &[SettingKey] = keys! {
     PerHost "retries" => retries, "how many times to retry; 0 turns retries off";
     PerHost "retry_methods" => retry_methods,
         "methods that are safe to repeat; others are retried only if unsent, on 429 or with an Idempotency-Key";
@@ -184,7 +184,7 @@ fn fits_a_window(tries: u32) -> Result<u32, String> {
     require((1..=u64::BITS).contains(&tries), tries, "from 1 to 64")
 }
 
-pub(super) fn find(name: &str) -> Option<&'static Key> {
+pub(super) fn find(name: &str) -> Option<&'static SettingKey> {
     KEYS.iter().find(|key| key.name == name)
 }
 

@@ -8,7 +8,7 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
 use super::hosts::HostNames;
-use super::keys::{KEYS, Key};
+use super::keys::{KEYS, SettingKey};
 use super::routing::Routing;
 use super::tuning::Ratio;
 use super::value::Value;
@@ -263,7 +263,7 @@ impl Rules {
             let _ = writeln!(text, "\n[hosts.{host:?}]");
             text += &notes(Some(at));
             // A domain's own rate is shared, even where it equals the one that it would inherit.
-            let differs = |key: &&Key| {
+            let differs = |key: &&SettingKey| {
                 (key.toml)(tuning) != (key.toml)(parent)
                     || key.name == "rate" && tuning.rate_domain != parent.rate_domain
             };

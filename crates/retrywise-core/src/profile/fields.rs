@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderValue, Method};
 use serde_json::{Map, Value, json};
 
 use super::Neutral;
-use super::matcher::Params;
+use super::matcher::GivenParams;
 use super::schema::{Api, BodyField, Forwarding, Key, Word};
 
 type Object = Map<String, Value>;
@@ -15,7 +15,7 @@ const DEEPEST: usize = 8;
 
 impl Api {
     /// The file's defaults, and what the request's options set.
-    pub(super) fn added(&self, params: Params<'_>) -> Object {
+    pub(super) fn added(&self, params: GivenParams<'_>) -> Object {
         let defaults = self
             .defaults
             .iter()
@@ -39,7 +39,10 @@ impl Api {
     }
 
     /// The request's parameters, except the options that the file expands into other parameters.
-    pub(super) fn own<'a>(&self, params: Params<'a>) -> impl Iterator<Item = &'a (String, String)> {
+    pub(super) fn own<'a>(
+        &self,
+        params: GivenParams<'a>,
+    ) -> impl Iterator<Item = &'a (String, String)> {
         let is_replaced = |name: &str| {
             let option = Neutral::ALL.into_iter().find(|option| option.name() == name);
             matches!(option.and_then(|option| self.word(option)), Some(Word::Sets(_)))
@@ -47,7 +50,7 @@ impl Api {
         params.request.params().iter().filter(move |(name, _)| !is_replaced(name))
     }
 
-    pub(super) fn json_body(&self, params: Params<'_>, key: &str) -> Vec<u8> {
+    pub(super) fn json_body(&self, params: GivenParams<'_>, key: &str) -> Vec<u8> {
         let (request, mut object) = (params.request, self.added(params));
         let mut set = |path: &str, value| set(&mut object, path, value);
         self.own(params).for_each(|(name, value)| set(name, typed(value)));

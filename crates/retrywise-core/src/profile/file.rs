@@ -20,10 +20,10 @@ const MAX_FILES: usize = 1024;
 
 /// Every provider file read so far, each text once. They are never freed, because a `Provider` is
 /// `Copy` and its strings are `'static`.
-static LOADED: Mutex<Vec<&'static File>> = Mutex::new(Vec::new());
+static LOADED: Mutex<Vec<&'static ProviderFile>> = Mutex::new(Vec::new());
 
 /// A user's file.
-pub(super) struct File {
+pub(super) struct ProviderFile {
     pub(super) text: String,
     /// The parsed profile. It is the built-in provider's own, if the file says exactly the same.
     pub(super) profile: &'static Profile,
@@ -79,7 +79,7 @@ impl Provider {
                 )));
             }
             None => {
-                let file = &*Box::leak(Box::new(File::new(text)?));
+                let file = &*Box::leak(Box::new(ProviderFile::new(text)?));
                 loaded.push(file);
                 file
             }
@@ -137,7 +137,7 @@ impl Provider {
     }
 }
 
-impl File {
+impl ProviderFile {
     fn new(text: String) -> Result<Self, ProviderError> {
         let profile = parse(&text)?;
         let namesake = BUILT_IN.iter().find(|built_in| built_in.name == profile.name);
@@ -218,6 +218,6 @@ fn check_size(bytes: usize) -> Result<(), ProviderError> {
     Ok(())
 }
 
-fn loaded() -> MutexGuard<'static, Vec<&'static File>> {
+fn loaded() -> MutexGuard<'static, Vec<&'static ProviderFile>> {
     LOADED.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use http::header::{AUTHORIZATION, HeaderName, RANGE};
 
-use super::matcher::Params;
+use super::matcher::GivenParams;
 use super::schema::{Api, Forwarding, Key, Word};
 use super::{Neutral, Provider};
 use crate::types::Request;
@@ -86,7 +86,7 @@ impl Provider {
 
 impl Api {
     /// The parameter that must be turned on for this request's headers to be passed on.
-    pub(super) fn switch_to_add(&self, params: Params<'_>) -> Option<&str> {
+    pub(super) fn switch_to_add(&self, params: GivenParams<'_>) -> Option<&str> {
         let Forwarding { switch, unless, .. } = self.headers.as_ref()?;
         let prefix = self.param_header_prefix.as_ref();
         let is_a_param =

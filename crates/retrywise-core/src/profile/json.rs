@@ -37,7 +37,7 @@ impl<'a> Json<'a> {
     pub(crate) fn for_each(self, visit: impl FnMut(&str, Self)) -> bool {
         let mut reader = serde_json::Deserializer::from_str(self.0);
         self.0.trim_start().starts_with(['{', '['])
-            && reader.deserialize_any(Parts(visit)).and_then(|()| reader.end()).is_ok()
+            && reader.deserialize_any(PartVisitor(visit)).and_then(|()| reader.end()).is_ok()
     }
 
     /// The member with this name, or the item with this index.
@@ -52,9 +52,9 @@ impl<'a> Json<'a> {
     }
 }
 
-struct Parts<F>(F);
+struct PartVisitor<F>(F);
 
-impl<'a, F: FnMut(&str, Json<'a>)> Visitor<'a> for Parts<F> {
+impl<'a, F: FnMut(&str, Json<'a>)> Visitor<'a> for PartVisitor<F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -38,16 +38,16 @@ pub(crate) enum RequestMatcher {
 
 /// A request's parameters, in each of the ways in which its provider takes them.
 #[derive(Clone, Copy)]
-pub(super) struct Params<'a> {
+pub(super) struct GivenParams<'a> {
     pub(super) request: &'a Request,
     ignores_case: bool,
     header_prefix: Option<&'static str>,
 }
 
 impl Provider {
-    pub(super) fn params(self, request: &Request) -> Params<'_> {
+    pub(super) fn params(self, request: &Request) -> GivenParams<'_> {
         let ignores_case = self.api().is_some_and(|api| api.ignores_case);
-        Params { request, ignores_case, header_prefix: self.param_header_prefix() }
+        GivenParams { request, ignores_case, header_prefix: self.param_header_prefix() }
     }
 
     /// The parameter that a header stands for, if the API takes parameters in headers.
@@ -61,7 +61,7 @@ impl Provider {
     }
 }
 
-impl<'a> Params<'a> {
+impl<'a> GivenParams<'a> {
     /// Every value that a parameter is given. There is no telling which of several counts, so
     /// whatever reads them assumes the dearest.
     pub(super) fn values(self, name: &'a str) -> impl Iterator<Item = &'a str> {
@@ -136,7 +136,7 @@ fn is_off(value: &str) -> bool {
 }
 
 impl RequestMatcher {
-    pub(super) fn matches(&self, params: Params<'_>) -> bool {
+    pub(super) fn matches(&self, params: GivenParams<'_>) -> bool {
         match self {
             Self::On(name) => params.is_on(name),
             Self::Is(name, wanted) => {

@@ -27,8 +27,8 @@ use http::HeaderMap;
 
 use self::builtin::BUILT_IN;
 pub(crate) use self::builtin::gateway_rows;
-use self::file::File;
 pub use self::file::ProviderError;
+use self::file::ProviderFile;
 pub(crate) use self::options::{Neutral, TIERS};
 use self::schema::{Api, Profile, Reporting};
 pub use self::terms::{HostKey, Terms};
@@ -45,7 +45,7 @@ pub struct Provider(Origin);
 #[derive(Clone, Copy)]
 enum Origin {
     BuiltIn(usize),
-    File(&'static File),
+    File(&'static ProviderFile),
 }
 
 impl Provider {
@@ -191,7 +191,7 @@ impl Provider {
         self.profile().api.as_ref()
     }
 
-    fn file(self) -> Option<&'static File> {
+    fn file(self) -> Option<&'static ProviderFile> {
         match self.0 {
             Origin::BuiltIn(_) => None,
             Origin::File(file) => Some(file),

@@ -8,7 +8,9 @@ use serde_json::{Map, Value};
 
 use super::matcher::RequestMatcher;
 use super::usage::UsageApi;
-use super::values::{Credits, Header, Length, List, Method, Path, Phrase, Setting, Statuses};
+use super::values::{
+    Credits, Header, Length, List, Method, ParamValue, Path, ShownText, StatusRanges,
+};
 use crate::types::{Charge, Fault, Signal};
 
 #[derive(Deserialize)]
@@ -153,7 +155,7 @@ pub(crate) struct Vocabulary {
     pub(crate) wait_for: Option<Word>,
     /// The provider uses a browser unless it is told not to.
     pub(crate) renders_by_default: bool,
-    pub(crate) markdown: Option<Setting>,
+    pub(crate) markdown: Option<ParamValue>,
     /// With any of these, as with `markdown`, the page does not come as HTML.
     pub(crate) not_html: List<RequestMatcher>,
 }
@@ -244,7 +246,7 @@ pub(crate) struct Content {
     pub(crate) when: Option<Fields>,
     pub(crate) unless: Option<Fields>,
     /// Replaces the target's content type, for a page that the API has converted.
-    pub(crate) content_type: Option<Phrase>,
+    pub(crate) content_type: Option<ShownText>,
 }
 
 /// What a link in an envelope leads to.
@@ -305,7 +307,7 @@ pub(crate) struct Conflict {
     #[serde(default)]
     pub(crate) under_a_cap: bool,
     /// Advice that replaces the usual advice in the error.
-    pub(crate) advice: Option<Phrase>,
+    pub(crate) advice: Option<ShownText>,
 }
 
 /// The parameters under which a target's own status comes back as the API's.
@@ -326,7 +328,7 @@ pub(crate) struct Extract {
     pub(crate) param: String,
     /// Unless this is asked for, `choose_tier` leaves the tier to the provider.
     pub(crate) tier_chosen: RequestMatcher,
-    pub(crate) choose_tier: Setting,
+    pub(crate) choose_tier: ParamValue,
     pub(crate) fallback: Fallback,
 }
 
@@ -336,16 +338,16 @@ pub(crate) struct Fallback {
     pub(crate) from: RequestMatcher,
     pub(crate) codes: Vec<String>,
     pub(crate) remove: Vec<String>,
-    pub(crate) add: Setting,
+    pub(crate) add: ParamValue,
 }
 
 /// What is true of an answer. All that is given must hold.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Test {
-    pub(crate) status: Option<Statuses>,
+    pub(crate) status: Option<StatusRanges>,
     /// The status in an envelope.
-    pub(crate) site_status: Option<Statuses>,
+    pub(crate) site_status: Option<StatusRanges>,
     /// In a code, `#` stands for a digit, and a last `*` for any ending.
     pub(crate) code: Option<List<String>>,
     pub(crate) not_code: List<String>,
@@ -376,8 +378,8 @@ pub(crate) struct Row {
     pub(crate) credits: Option<u32>,
     pub(crate) fault: Option<Fault>,
     pub(crate) signal: Option<Signal>,
-    pub(crate) meaning: Option<Phrase>,
-    pub(crate) advice: Option<Phrase>,
+    pub(crate) meaning: Option<ShownText>,
+    pub(crate) advice: Option<ShownText>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

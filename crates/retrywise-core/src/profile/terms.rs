@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Provider;
-use super::matcher::{Params, any_of};
+use super::matcher::{GivenParams, any_of};
 use super::schema::{Api, Change, Conflict, Key};
 use super::values::Path;
 use crate::types::{Price, Request, RequestError};
@@ -154,7 +154,7 @@ impl Provider {
 
     /// The problem, if a numeric parameter is out of range. A value that is not a number is left
     /// for the API to refuse.
-    fn over_a_limit(self, params: Params<'_>) -> Option<String> {
+    fn over_a_limit(self, params: GivenParams<'_>) -> Option<String> {
         let (name, [least, most]) =
             self.profile().limits.iter().find(|(name, [least, most])| {
                 let mut numbers = params.values(name).filter_map(|value| value.parse::<f64>().ok());
@@ -166,7 +166,7 @@ impl Provider {
 
 impl Api {
     /// The problem, if the API would drop part of the request and charge for a different page.
-    fn cannot_carry(&self, params: Params<'_>) -> Option<String> {
+    fn cannot_carry(&self, params: GivenParams<'_>) -> Option<String> {
         let (body, mut names) = (params.request.body(), params.request.headers().keys());
         let takes_the_body = match &self.body {
             Some(field) => field.base64 || str::from_utf8(body).is_ok(),
@@ -186,7 +186,7 @@ impl Api {
 }
 
 impl Change {
-    fn apply(&self, Price { least, most }: Price, params: Params<'_>) -> Price {
+    fn apply(&self, Price { least, most }: Price, params: GivenParams<'_>) -> Price {
         let plus = |credits: u64, more: &u32| credits.saturating_add((*more).into());
         // A provider may take 0, or what it cannot read, for no cap at all.
         let read = |cap: &str| cap.parse::<u64>().ok().filter(|&cap| cap > 0);
@@ -212,7 +212,7 @@ impl Change {
 }
 
 impl Conflict {
-    fn found_in(&self, params: Params<'_>) -> Option<String> {
+    fn found_in(&self, params: GivenParams<'_>) -> Option<String> {
         let given = self.given.iter().find(|matcher| matcher.matches(params))?;
         let when = if self.under_a_cap { " under a spend cap" } else { "" };
         let fix = |usual| self.advice.as_ref().map_or(usual, |advice| &*advice.0);

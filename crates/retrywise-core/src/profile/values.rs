@@ -40,15 +40,15 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for List<T> {
 /// Such as `404`, `"500-599"`, or a list of either.
 #[derive(serde::Deserialize)]
 #[serde(try_from = "List<Value>")]
-pub(crate) struct Statuses(Vec<RangeInclusive<u16>>);
+pub(crate) struct StatusRanges(Vec<RangeInclusive<u16>>);
 
-impl Statuses {
+impl StatusRanges {
     pub(crate) fn contains(&self, status: u16) -> bool {
         self.0.iter().any(|range| range.contains(&status))
     }
 }
 
-impl TryFrom<List<Value>> for Statuses {
+impl TryFrom<List<Value>> for StatusRanges {
     type Error = String;
 
     fn try_from(items: List<Value>) -> Result<Self, String> {
@@ -201,9 +201,9 @@ impl TryFrom<String> for Path {
 /// A short text that is shown to the user, and so must have no control characters.
 #[derive(serde::Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Phrase(pub(crate) String);
+pub(crate) struct ShownText(pub(crate) String);
 
-impl TryFrom<String> for Phrase {
+impl TryFrom<String> for ShownText {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -215,9 +215,9 @@ impl TryFrom<String> for Phrase {
 /// A parameter with its value.
 #[derive(serde::Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Setting(pub(crate) String, pub(crate) String);
+pub(crate) struct ParamValue(pub(crate) String, pub(crate) String);
 
-impl TryFrom<String> for Setting {
+impl TryFrom<String> for ParamValue {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {

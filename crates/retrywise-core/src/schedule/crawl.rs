@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::{Batch, Fate, Halt, Input, News, Past, Priority, QueueKey, Rank, Running, Scheduler};
+use super::{Batch, Fate, Halt, Input, News, Past, Priority, QueueKey, Rank, Scheduler, Started};
 use crate::fetch::Fetch;
 use crate::policy::Rules;
 use crate::types::{Hold, Reason, Time};
@@ -85,7 +85,7 @@ impl Crawl {
         }
         let (pick, past) = (hosts.start(id, key, now), Past::Nothing);
         running
-            .insert(id, Running { pick, since: now, past, tries: 0, probes_the_provider: false });
+            .insert(id, Started { pick, since: now, past, tries: 0, probes_the_provider: false });
     }
 
     /// Says what to do now, with this many slots. After a [`halt`](Self::halt) nothing is run, and
@@ -163,7 +163,7 @@ impl Crawl {
     pub fn forget(&mut self, id: u64, now: Time) {
         self.refused.remove(&id);
         let Scheduler { hosts, provider, running, under_way, .. } = &mut self.scheduler;
-        let Some(Running { pick, probes_the_provider, .. }) = running.remove(&id) else { return };
+        let Some(Started { pick, probes_the_provider, .. }) = running.remove(&id) else { return };
         under_way.remove(&id);
         provider.note_return(probes_the_provider, None, false);
         hosts.note_return(pick, now, |queue| {

@@ -66,7 +66,7 @@ pub struct Scheduler {
     patience: Patience,
     hosts: Hosts,
     provider: Held,
-    running: HashMap<u64, Running>,
+    running: HashMap<u64, Started>,
     /// The requests that have ended a pass with no page.
     failures: HashMap<u64, Failures>,
     /// The requests whose fetches have begun. The driver must keep those fetches while they wait.
@@ -87,7 +87,7 @@ pub struct Scheduler {
 
 /// A request that its driver is running.
 #[derive(Clone, Copy, Debug)]
-struct Running {
+struct Started {
     pick: Pick,
     since: Time,
     past: Past,
@@ -171,7 +171,7 @@ impl Scheduler {
             None => self.hosts.pick(free)?,
         };
         let probes_the_provider = self.provider.note_start();
-        let turn = Running { pick, since: now, past: Past::Nothing, tries: 0, probes_the_provider };
+        let turn = Started { pick, since: now, past: Past::Nothing, tries: 0, probes_the_provider };
         self.running.insert(pick.id, turn);
         Some(pick.id)
     }

@@ -6,7 +6,7 @@ use super::endings::{Ending, Halt, Shutdown};
 use super::host_queue::QueueKey;
 use super::hosts::Pick;
 use super::streaks::HostStanding;
-use super::{Running, Scheduler};
+use super::{Scheduler, Started};
 use crate::fetch::Fetch;
 use crate::types::{Cause, Fault, Fix, Hold, Reason, Signal, Time};
 
@@ -159,7 +159,7 @@ impl Scheduler {
         (fate, is_news.then_some(News::GaveUpOnHost))
     }
 
-    fn conclude(&mut self, turn: &Running, fetch: &mut Fetch, now: Time) -> (Fate, Option<News>) {
+    fn conclude(&mut self, turn: &Started, fetch: &mut Fetch, now: Time) -> (Fate, Option<News>) {
         let Pick { id, key, .. } = turn.pick;
         let last = fetch.call().tries().last().map(|last| last.verdict.clone());
         let signal = last.as_ref().map_or(Signal::None, |last| last.signal);

@@ -46,4 +46,4 @@ pub(crate) use self::units::{check_time_unit, decimal, scaled};
 pub use self::validators::{OldPage, Validators};
 pub use self::verdict::{Charge, Fault, Fix, Verdict};
 pub(crate) use self::verdict::{MISSING_SELECTOR, MISSING_TEXT, REDIRECTED_HOME};
-pub(crate) use self::verdict::{Plan, Signal};
+pub(crate) use self::verdict::{PlanSlots, Signal};

@@ -78,7 +78,7 @@ pub(crate) enum Signal {
 
 /// The plan's slots, as an answer reports them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Plan {
+pub(crate) struct PlanSlots {
     pub(crate) limit: Option<u32>,
     pub(crate) remaining: Option<u32>,
 }
@@ -117,7 +117,7 @@ pub struct Verdict {
     /// The try was cut off under a byte cap, and its page is expected to need this many bytes.
     pub(crate) needs_bytes: Option<u64>,
     pub(crate) signal: Signal,
-    pub(crate) plan: Plan,
+    pub(crate) plan: PlanSlots,
     pub(crate) redirected: bool,
     /// The try went to the site itself, where there are no credits to charge.
     pub(crate) is_direct: bool,
@@ -249,7 +249,7 @@ impl Verdict {
             shape: Shape::default(),
             needs_bytes: None,
             signal: Signal::None,
-            plan: Plan::default(),
+            plan: PlanSlots::default(),
             redirected: false,
             is_direct: false,
             fields: None,
@@ -277,7 +277,8 @@ impl Verdict {
         self.is_bad_page() && self.retry_after.is_none()
     }
 
-    /// Whether it is a bad page that cost credits or, with no API, the bytes of a whole page.
+    /// Whether the answer is a bad page that cost credits or, with no API, the bytes of a whole
+    /// page.
     pub(crate) fn is_a_paid_bad_page(&self) -> bool {
         self.is_bad_page() && (self.charge != Charge::No || matches!(self.status, Some(200..300)))
     }

@@ -64,7 +64,7 @@ impl LinkFollower {
         })
     }
 
-    /// Notes that today's input leads to this request.
+    /// Notes that this run's input leads to this request.
     pub(super) fn reach(&mut self, request: i64) {
         self.to_walk.extend((request <= self.last_old_request).then_some(request));
     }

@@ -50,7 +50,7 @@ pub(super) struct Named {
 }
 
 impl Named {
-    /// Reads the request, and notes that today's input has it.
+    /// Reads the request, and notes that this run's input has it.
     pub(super) fn read(db: &Connection, id: i64) -> rusqlite::Result<Self> {
         let mut select = db.prepare_cached(
             "SELECT lane, least, most, is_sitemap, host, is_listed, state, reason, status, code,

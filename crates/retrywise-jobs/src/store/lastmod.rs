@@ -60,7 +60,7 @@ impl Lastmods {
         update.execute(params![id, sitemap, digest, current_from.min(at)]).map(drop)
     }
 
-    /// What the planner is told of a page, from its `lastmod` today and at its last fetch.
+    /// What the planner is told of a page, from its `lastmod` now and at its last fetch.
     pub(super) fn of(
         &self,
         id: i64,

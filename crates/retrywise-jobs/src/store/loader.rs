@@ -36,7 +36,7 @@ impl RequestSet {
         (last + 1..end).for_each(|request| self.remove(request));
     }
 
-    /// Returns whether it is new to the set.
+    /// Adds a request, and returns whether it is new to the set.
     pub(super) fn insert(&mut self, request: i64) -> bool {
         let (word, bit) = (request as usize / 64, 1 << (request % 64));
         self.0.resize(self.0.len().max(word + 1), 0);

@@ -37,7 +37,7 @@ pub(super) struct Listing {
     pub(super) is_unshared: bool,
 }
 
-/// The sitemaps that today's input leads to, and that have not been read yet.
+/// The sitemaps that this run's input leads to, and that have not been read yet.
 #[derive(Debug, Default)]
 pub(super) struct Sitemaps {
     pub(super) named: HashMap<i64, Listing>,
@@ -68,7 +68,7 @@ impl Sitemaps {
     }
 }
 
-/// Adds the entries of a request that has ended, if it is a sitemap of today's input.
+/// Adds the entries of a request that has ended, if it is a sitemap of this run's input.
 pub(super) fn read(loader: &mut Loader<'_>, id: i64) -> Result<(), Error> {
     let Sitemaps { named, suspects } = &mut loader.intake.sitemaps;
     let (named, suspect) = (named.remove(&id), suspects.remove(&id));

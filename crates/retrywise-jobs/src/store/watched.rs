@@ -111,7 +111,7 @@ struct Found {
 }
 
 impl RefreshPlan {
-    /// For the rows that today's input names.
+    /// Makes a planner for the rows that this run's input names.
     pub(crate) fn read(
         db: &Connection,
         setup: &Setup,

@@ -79,7 +79,7 @@ impl Writer {
         self.last_page
     }
 
-    /// The id of a route of one of the rules' accounts, at today's prices.
+    /// The id of a route of one of the rules' accounts, at this run's prices.
     pub(crate) fn route(&mut self, account: usize, name: &str) -> Result<i64, Error> {
         let (account, known) = &mut self.routes[account];
         if let Some(&id) = known.get(name) {
