@@ -1,4 +1,5 @@
-//! The page cache that every front end of retrywise shares: a folder with one SQLite file.
+//! The page cache that every front end of retrywise shares: a folder with an SQLite file, and a
+//! file for each large body.
 //!
 //! The core says which requests share a page and which pages are good. This crate keeps them, and
 //! has callers wait for a page that another is fetching. Its calls block for the

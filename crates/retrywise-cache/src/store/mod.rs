@@ -1,6 +1,7 @@
 //! The SQLite file. Each change is one short transaction, so processes take turns at writing,
 //! and in WAL mode no reader waits for them.
 
+mod bodies;
 mod open;
 mod record;
 
@@ -11,8 +12,9 @@ use std::{fs, io};
 
 use retrywise_core::{Identity, Money, Stored, Time};
 use rusqlite::TransactionBehavior::Immediate;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, params, params_from_iter};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params_from_iter};
 
+use self::bodies::Bodies;
 use self::record::{Record, integer, micros, time};
 
 const FILE: &str = "cache.sqlite";
@@ -43,6 +45,8 @@ enum Cause {
     Folder(#[from] io::Error),
     #[error("cannot be used: {0}; check the disk and the folder's permissions")]
     Sqlite(rusqlite::Error),
+    #[error("cannot store a page: {0}; check the disk and the folder's permissions")]
+    Body(io::Error),
 }
 
 impl From<rusqlite::Error> for Cause {
@@ -117,6 +121,7 @@ impl Saved {
 #[derive(Debug)]
 pub struct Store {
     file: PathBuf,
+    bodies: Bodies,
     db: Option<Connection>,
     /// Hits that met another process's write. They go with the next of our own.
     uncounted: Saved,
@@ -126,7 +131,13 @@ pub struct Store {
 
 impl Store {
     pub(crate) fn at(dir: &Path) -> Self {
-        Self { file: dir.join(FILE), db: None, uncounted: Saved::default(), patience: PATIENCE }
+        Self {
+            file: dir.join(FILE),
+            bodies: Bodies::in_cache(dir),
+            db: None,
+            uncounted: Saved::default(),
+            patience: PATIENCE,
+        }
     }
 
     /// The cache that is in this folder already.
@@ -140,7 +151,7 @@ impl Store {
 
     /// What it holds, and what it has saved.
     pub fn stats(&mut self) -> Result<Stats, Error> {
-        self.with(self.patience, |db| {
+        self.with(self.patience, |db, _| {
             let sql = "SELECT pages, size, (SELECT min(fetched) FROM pages) FROM totals";
             let (pages, size, oldest): (_, _, Option<_>) =
                 db.query_row(sql, [], |row| row.try_into())?;
@@ -153,9 +164,10 @@ impl Store {
     pub fn prune(&mut self, before: Time, max_size: Option<u64>) -> Result<u64, Error> {
         let mut dropped = 0;
         loop {
-            let more = self.write(self.patience, |db| {
-                let more = drop_oldest(db, before, max_size)?;
-                db.pragma_query(None, "incremental_vacuum", |_| Ok(())).map(|()| more)
+            let more = self.write(self.patience, |db, bodies| {
+                let more = drop_oldest(db, bodies, before, max_size)?;
+                db.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
+                Ok(more)
             })?;
             dropped += more;
             if more < DROPPED_AT_ONCE {
@@ -171,13 +183,13 @@ impl Store {
     ) -> Result<Vec<(Identity, Time)>, Error> {
         let marks = vec!["?"; keys.len()].join(",");
         let sql = format!("SELECT key, fetched FROM pages WHERE key IN ({marks})");
-        let mut pages: Vec<_> = self.with(self.patience, |db| {
+        let mut pages: Vec<_> = self.with(self.patience, |db, _| {
             let mut select = db.prepare_cached(&sql)?;
             let rows = select.query_map(params_from_iter(keys.map(|key| key.0)), |row| {
                 // A damaged row is a miss, which `get` finds by its checksum.
                 Ok((Identity(row.get(0)?), time(row.get(1).unwrap_or_default())))
             })?;
-            rows.collect()
+            Ok(rows.collect::<Result<_, _>>()?)
         })?;
         pages.sort_unstable_by_key(|&(_, fetched_at)| Reverse(fetched_at));
         Ok(pages)
@@ -185,9 +197,9 @@ impl Store {
 
     /// The page under this key, unless it is damaged.
     pub(crate) fn get(&mut self, key: Identity) -> Result<Option<Stored>, Error> {
-        self.with(self.patience, |db| {
+        self.with(self.patience, |db, bodies| {
             let mut select = db.prepare_cached(record::SELECT)?;
-            let row = select.query_row([key.0], |row| Ok(record::read(key, row)));
+            let row = select.query_row([key.0], |row| Ok(record::read(key, row, bodies)));
             Ok(row.optional()?.flatten())
         })
     }
@@ -203,9 +215,12 @@ impl Store {
         if max_size.is_some_and(|most| record.size() > most) {
             return Ok(());
         }
-        self.write(self.patience, |db| {
-            record.insert(db)?;
-            drop_oldest(db, Time::default(), max_size).map(drop)
+        self.write(self.patience, |db, bodies| {
+            record.insert(db, bodies)?;
+            if max_size.is_some() {
+                drop_oldest(db, bodies, Time::default(), max_size)?;
+            }
+            Ok(())
         })
     }
 
@@ -213,7 +228,7 @@ impl Store {
     pub(crate) fn count_hit(&mut self, &Stored { cost, money, .. }: &Stored) -> Result<(), Error> {
         let hit = Saved { hits: 1, credits: cost.credits, bytes: cost.bytes, money };
         self.uncounted = self.uncounted.and(hit);
-        match self.write(Duration::ZERO, |_| Ok(())) {
+        match self.write(Duration::ZERO, |_, _| Ok(())) {
             Err(error) if error.cause.is_busy() => Ok(()),
             written => written,
         }
@@ -221,7 +236,7 @@ impl Store {
 
     pub(crate) fn close(&mut self) {
         if self.uncounted.hits > 0 {
-            let _ = self.write(self.patience, |_| Ok(()));
+            let _ = self.write(self.patience, |_, _| Ok(()));
         }
         (self.db, self.uncounted) = Default::default();
     }
@@ -229,16 +244,17 @@ impl Store {
     fn write<T>(
         &mut self,
         patience: Duration,
-        change: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+        change: impl FnOnce(&Connection, &Bodies) -> Result<T, Cause>,
     ) -> Result<T, Error> {
         let uncounted = self.uncounted;
-        let changed = self.with(patience, |db| {
+        let changed = self.with(patience, |db, bodies| {
             let db = db.transaction_with_behavior(Immediate)?;
-            let changed = change(&db)?;
+            let changed = change(&db, bodies)?;
             if uncounted.hits > 0 {
                 uncounted.add_to(&db)?;
             }
-            db.commit().map(|()| changed)
+            db.commit()?;
+            Ok(changed)
         })?;
         (self.uncounted, self.patience) = (Saved::default(), PATIENCE);
         Ok(changed)
@@ -247,13 +263,13 @@ impl Store {
     fn with<T>(
         &mut self,
         patience: Duration,
-        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+        work: impl FnOnce(&mut Connection, &Bodies) -> Result<T, Cause>,
     ) -> Result<T, Error> {
         let db = self.db.take().map_or_else(|| open::open(&self.file, patience), Ok);
         let done = db.and_then(|db| {
             let db = self.db.insert(db);
             db.busy_timeout(patience)?;
-            Ok(work(db)?)
+            work(db, &self.bodies)
         });
         if !patience.is_zero() && done.as_ref().is_err_and(Cause::is_busy) {
             self.patience = Duration::ZERO;
@@ -269,15 +285,24 @@ impl Drop for Store {
 }
 
 /// Drops some of the oldest pages, while they are from before this time or beyond this size.
-fn drop_oldest(db: &Connection, before: Time, max_size: Option<u64>) -> rusqlite::Result<u64> {
+fn drop_oldest(
+    db: &Connection,
+    bodies: &Bodies,
+    before: Time,
+    max_size: Option<u64>,
+) -> rusqlite::Result<u64> {
     let mut delete = db.prepare_cached(
         "DELETE FROM pages WHERE rowid = (SELECT rowid FROM pages ORDER BY fetched LIMIT 1) \
-         AND (fetched < ? OR (SELECT size FROM totals) > ?)",
+         AND (fetched < ? OR (SELECT size FROM totals) > ?) RETURNING file",
     )?;
     let mut dropped = 0;
+    let limits = (micros(before), max_size.map(integer));
     while dropped < DROPPED_AT_ONCE
-        && delete.execute(params![micros(before), max_size.map(integer)])? > 0
+        && let Some(file) = delete.query_row(limits, |row| row.get(0)).optional()?
     {
+        if let Some(file) = file {
+            bodies.remove(file);
+        }
         dropped += 1;
     }
     Ok(dropped)

@@ -5,8 +5,11 @@ use std::time::Duration;
 use http::header::SET_COOKIE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use retrywise_core::{Cost, Identity, Money, Page, Stored, Time};
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 use xxhash_rust::xxh3::Xxh3;
+
+use super::Cause;
+use super::bodies::{Bodies, LARGEST_IN_A_ROW};
 
 /// About what a row and its index entries take, besides the headers and the body.
 const OVERHEAD: usize = 128;
@@ -15,7 +18,7 @@ const OVERHEAD: usize = 128;
 const SET_COOKIES: &[u8] = b"set-cookie:\n";
 
 pub(crate) const SELECT: &str = "SELECT fetched, checksum, status, fell_back, credits, \
-    credits_uncertain, bytes, cost, final_url, headers, body FROM pages WHERE key = ?";
+    credits_uncertain, bytes, cost, final_url, headers, body, file FROM pages WHERE key = ?";
 
 /// A page that is ready to be written.
 pub(crate) struct Record<'a> {
@@ -37,10 +40,17 @@ impl<'a> Record<'a> {
         (OVERHEAD + self.headers.len() + self.stored.page.body.len()) as u64
     }
 
-    pub(crate) fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
+    /// Replaces any page that has the same key.
+    pub(super) fn insert(&self, db: &Connection, bodies: &Bodies) -> Result<(), Cause> {
         let Stored { page, fetched_at, fell_back, cost, money, .. } = self.stored;
         // REPLACE would not fire the trigger that keeps the totals.
-        db.prepare_cached("DELETE FROM pages WHERE key = ?")?.execute([self.key.0])?;
+        let mut delete = db.prepare_cached("DELETE FROM pages WHERE key = ? RETURNING file")?;
+        let old_file = delete.query_row([self.key.0], |row| row.get(0)).optional()?.flatten();
+        let (file, body_in_row) = if page.body.len() > LARGEST_IN_A_ROW {
+            (Some(next_file(db)?), &[][..])
+        } else {
+            (None, &page.body[..])
+        };
         let values = params![
             self.key.0,
             micros(*fetched_at),
@@ -54,26 +64,42 @@ impl<'a> Record<'a> {
             money.map(Money::exact),
             page.final_url,
             self.headers,
-            &page.body[..],
+            body_in_row,
+            file,
         ];
-        db.prepare_cached("INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
-            .execute(values)
-            .map(drop)
+        db.prepare_cached("INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+            .execute(values)?;
+        if let Some(file) = file {
+            bodies.write(file, &page.body).map_err(Cause::Body)?;
+        }
+        if let Some(old_file) = old_file {
+            bodies.remove(old_file);
+        }
+        Ok(())
     }
 }
 
+fn next_file(db: &Connection) -> rusqlite::Result<i64> {
+    db.prepare_cached("UPDATE totals SET files = files + 1")?.execute([])?;
+    db.prepare_cached("SELECT files FROM totals")?.query_row([], |row| row.get(0))
+}
+
 /// The page in a row of [`SELECT`], unless it is damaged.
-pub(crate) fn read(key: Identity, row: &Row<'_>) -> Option<Stored> {
+pub(super) fn read(key: Identity, row: &Row<'_>, bodies: &Bodies) -> Option<Stored> {
     let count = |column| row.get::<_, u64>(column).ok();
     let text = |column| row.get::<_, Option<String>>(column).ok();
     let headers = row.get_ref("headers").ok()?.as_blob().ok()?;
     let mut parsed = parse_headers(headers)?;
+    let body = match row.get("file").ok()? {
+        Some(file) => bodies.read(file).ok()?,
+        None => row.get("body").ok()?,
+    };
     let stored = Stored {
         set_cookies: parsed.remove(SET_COOKIE).is_some(),
         page: Page {
             status: StatusCode::from_u16(row.get("status").ok()?).ok()?,
             headers: parsed,
-            body: row.get::<_, Vec<u8>>("body").ok()?.into(),
+            body: body.into(),
             final_url: text("final_url")?,
         },
         fetched_at: time(count("fetched")?),

@@ -1,10 +1,11 @@
 //! Whatever is wrong with a cache, a fetch only misses.
 
 use std::fs;
+use std::path::Path;
 
 use tempfile::tempdir;
 
-use crate::{Client, open};
+use crate::{Client, body_files, open};
 
 #[test]
 fn a_damaged_entry_is_a_miss_until_it_is_replaced() {
@@ -21,6 +22,31 @@ fn a_damaged_entry_is_a_miss_until_it_is_replaced() {
 }
 
 #[test]
+fn a_large_page_whose_file_is_cut_or_gone_is_a_miss() {
+    let dir = tempdir().unwrap();
+    let (client, page) = (Client::new(dir.path(), ""), "x".repeat(50_000));
+    let damages: [fn(&Path); 2] =
+        [|file| fs::write(file, "x").unwrap(), |file| fs::remove_file(file).unwrap()];
+    for damage in damages {
+        client.buy("a", &page);
+        assert_eq!(client.get("a").as_ref(), Some(&page));
+        damage(&body_files(dir.path())[0]);
+        assert_eq!(client.get("a"), None);
+    }
+}
+
+#[test]
+fn a_body_that_cannot_be_written_leaves_the_old_page() {
+    let dir = tempdir().unwrap();
+    let client = Client::new(dir.path(), "");
+    client.buy("a", "old");
+    fs::write(dir.path().join("bodies"), "").unwrap();
+    client.buy("a", &"x".repeat(50_000));
+    assert!(client.cache.take_problem().unwrap().contains("cannot store a page"));
+    assert_eq!(client.get("a").as_deref(), Some("old"));
+}
+
+#[test]
 fn a_file_that_cannot_be_used_is_left_as_it_is_with_one_warning() {
     let dir = tempdir().unwrap();
     let file = dir.path().join("cache.sqlite");
@@ -33,8 +59,8 @@ fn a_file_that_cannot_be_used_is_left_as_it_is_with_one_warning() {
         warning
     };
     Client::new(dir.path(), "").buy("a", "page");
-    open(dir.path()).execute_batch("PRAGMA user_version = 2").unwrap();
-    assert!(warning().contains("has format 2, from a later release"));
+    open(dir.path()).execute_batch("PRAGMA user_version = 3").unwrap();
+    assert!(warning().contains("has format 3, from a later release"));
     open(dir.path()).execute_batch("PRAGMA application_id = 0").unwrap();
     assert!(warning().contains("another program's"));
     fs::write(&file, "x".repeat(5000)).unwrap();

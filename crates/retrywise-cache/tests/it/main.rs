@@ -4,7 +4,8 @@ mod damage;
 mod pages;
 mod waiting;
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use http::{HeaderMap, StatusCode};
 use rand::SeedableRng;
@@ -62,6 +63,11 @@ impl Client {
 
 fn stats(dir: &Path) -> Stats {
     Store::existing(dir).unwrap().stats().unwrap()
+}
+
+fn body_files(dir: &Path) -> Vec<PathBuf> {
+    let entries = |dir| fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    entries(dir.join("bodies")).flat_map(entries).collect()
 }
 
 fn open(dir: &Path) -> rusqlite::Connection {

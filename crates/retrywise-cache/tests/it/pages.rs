@@ -6,7 +6,7 @@ use retrywise_cache::{Look, Store, now};
 use retrywise_core::Time;
 use tempfile::tempdir;
 
-use crate::{Client, open, stats};
+use crate::{Client, body_files, open, stats};
 
 #[test]
 fn hits_are_counted_with_what_they_saved() {
@@ -66,6 +66,19 @@ fn pruning_drops_old_pages_and_shrinks_the_file() {
 }
 
 #[test]
+fn a_large_pages_file_goes_when_it_is_replaced_pushed_out_or_pruned() {
+    let dir = tempdir().unwrap();
+    let client = Client::new(dir.path(), "cache.max_size = \"120kB\"");
+    for (name, letter, files) in [("a", "x", 1), ("a", "y", 1), ("b", "z", 2), ("c", "w", 2)] {
+        client.buy(name, &letter.repeat(50_000));
+        assert_eq!(client.get(name), Some(letter.repeat(50_000)));
+        assert_eq!(body_files(dir.path()).len(), files);
+    }
+    assert_eq!(Store::existing(dir.path()).unwrap().prune(now(), None).unwrap(), 2);
+    assert_eq!(fs::read_dir(dir.path().join("bodies")).unwrap().count(), 0);
+}
+
+#[test]
 fn clients_that_start_at_once_on_a_new_folder_lose_nothing() {
     let dir = tempdir().unwrap();
     let folder = dir.path().join("new/cache");
@@ -108,6 +121,10 @@ fn format_1_still_opens() {
     assert_eq!(stored.page.final_url.as_deref(), Some("https://shop.test/moved"));
     assert_eq!((stored.cost.credits, stored.money.unwrap().exact()), (1, "0.00025".into()));
     assert_eq!((stats(dir.path()).pages, stats(dir.path()).saved.hits), (1, 1));
+
+    let (client, large) = (Client::new(dir.path(), ""), "x".repeat(50_000));
+    client.buy("b", &large);
+    assert_eq!((client.get("a").as_deref(), client.get("b")), (Some("page"), Some(large)));
 }
 
 #[test]
