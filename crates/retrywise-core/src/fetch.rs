@@ -30,7 +30,7 @@ use crate::route::{Choice, LearnedRoute, Next, Router};
 use crate::types::secrets::Secrets;
 use crate::types::{
     Action, Charge, Failure, Fields, Fix, Hold, Identity, Links, OldPage, Outcome, Reason, Report,
-    Request, Tariff, Time, Try, Turn, Verdict,
+    Request, Seen, Tariff, Time, Try, Turn, Verdict,
 };
 
 /// The state machine that gets one page. A driver makes it with [`new`](Self::new) and follows its
@@ -326,6 +326,20 @@ impl Fetch {
         }
         let verdict = insist_on_fields(verdict, self.old_fields.as_ref());
         (self.refuse_a_stray_304(outcome, verdict), unwrapped)
+    }
+
+    /// Like [`read`](Self::read), but returns none if the answer
+    /// [is slow to judge](Self::is_slow_to_judge). The page is searched once, where calling both
+    /// would search it twice.
+    pub fn read_if_quick(
+        &self,
+        outcome: Outcome<'_>,
+        now: Time,
+    ) -> Option<(Verdict, Option<Unwrapped>)> {
+        let is_slow = outcome.download.is_some()
+            || matches!(outcome.seen, Seen::Answer { headers, body, .. }
+                if self.is_slow_to_judge(headers, body));
+        (!is_slow).then(|| self.read(Outcome { is_screened: true, ..outcome }, now))
     }
 
     /// Whether judging this answer means parsing a large page, which would block an event loop.

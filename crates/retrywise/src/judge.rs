@@ -27,24 +27,23 @@ impl Ticket {
         wire_bytes: u64,
     ) -> (Verdict, Option<Unwrapped>) {
         let (status, headers) = (answer.status.as_u16(), &answer.headers);
-        let is_slow = |body| self.fetch().is_slow_to_judge(headers, body);
-        if body.as_deref().is_some_and(is_slow) || download.is_some() {
-            let (fetch, now, permit) = (self.fetch().clone(), self.now(), PARSERS.acquire().await);
-            let (headers, body, url) = (headers.clone(), body.clone(), answer.final_url.clone());
-            let download = download.clone();
-            let read = tokio::task::spawn_blocking(move || {
-                let _permit = permit;
-                fetch.read(outcome(status, &headers, &body, &download, &url, wire_bytes), now)
-            });
-            match read.await.map_err(|error| error.try_into_panic()) {
-                Ok(read) => return read,
-                Err(Ok(cause)) => panic::resume_unwind(cause),
-                // The runtime is shutting down, and starts no more threads.
-                Err(Err(_)) => {}
-            }
+        let seen = outcome(status, headers, &body, &download, &answer.final_url, wire_bytes);
+        if let Some(read) = self.fetch().read_if_quick(seen, self.now()) {
+            return read;
         }
-        let outcome = outcome(status, headers, &body, &download, &answer.final_url, wire_bytes);
-        self.fetch().read(outcome, self.now())
+        let (fetch, now, permit) = (self.fetch().clone(), self.now(), PARSERS.acquire().await);
+        let (headers, url) = (headers.clone(), answer.final_url.clone());
+        let (body, download) = (body.clone(), download.clone());
+        let read = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            fetch.read(outcome(status, &headers, &body, &download, &url, wire_bytes), now)
+        });
+        match read.await.map_err(|error| error.try_into_panic()) {
+            Ok(read) => read,
+            Err(Ok(cause)) => panic::resume_unwind(cause),
+            // The runtime is shutting down, and starts no more threads.
+            Err(Err(_)) => self.fetch().read(seen, self.now()),
+        }
     }
 
     pub(crate) fn judge_failure(&self, broken: &Broken, wire_bytes: u64) -> Verdict {

@@ -249,7 +249,8 @@ impl Call {
         let page = match (&unwrapped, outcome.seen) {
             (Some(Unwrapped { status, headers, body, .. }), Seen::Answer { body: outer, .. }) => {
                 let (status, body) = (status.as_u16(), body.as_deref().unwrap_or(outer));
-                Outcome { seen: Seen::Answer { status, headers, body }, ..outcome }
+                let seen = Seen::Answer { status, headers, body };
+                Outcome { seen, is_screened: false, ..outcome }
             }
             _ => outcome,
         };

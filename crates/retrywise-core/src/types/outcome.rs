@@ -13,6 +13,8 @@ pub struct Outcome<'a> {
     pub(crate) final_url: Option<&'a str>,
     /// The answer has a body, which the driver hands on without reading it.
     pub(crate) is_unread: bool,
+    /// `Fetch::is_slow_to_judge` has already examined this body, and said no.
+    pub(crate) is_screened: bool,
     /// The downloaded page, if the answer is an envelope that only links to it.
     pub(crate) download: Option<&'a [u8]>,
 }
@@ -46,6 +48,7 @@ impl<'a> Outcome<'a> {
             redirected: false,
             final_url: None,
             is_unread: false,
+            is_screened: false,
             download: None,
         }
     }

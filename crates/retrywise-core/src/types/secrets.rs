@@ -278,7 +278,9 @@ impl Secrets {
     /// The bytes with a `*` for each byte of a known value, so that a `Content-Length` stays true.
     pub fn redact<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let mut redacted = Cow::Borrowed(bytes);
-        for value in self.0.iter().filter(|value| value.len() <= bytes.len()) {
+        // `find` needs no set-up on short text such as a header, and nearly always finds nothing.
+        let occurs = |value: &&String| memchr::memmem::find(bytes, value.as_bytes()).is_some();
+        for value in self.0.iter().filter(occurs) {
             for at in memchr::memmem::find_iter(bytes, value) {
                 redacted.to_mut()[at..at + value.len()].fill(b'*');
             }

@@ -25,6 +25,8 @@ const SNIFFED: usize = 1024;
 pub(super) struct Content<'a> {
     label: &'a str,
     pub(super) bytes: &'a [u8],
+    /// An earlier search found no block page's marker in these bytes.
+    pub(super) has_no_marker: bool,
     source: OnceCell<Cow<'a, str>>,
     unescaped: OnceCell<Option<String>>,
     tree: OnceCell<Tree>,

@@ -114,7 +114,8 @@ impl Checks {
         let (headers, body) =
             within.as_ref().map_or((headers, body), |(headers, page)| (headers, page));
         let page = Outcome { seen: Seen::Answer { status, headers, body }, ..outcome };
-        let content = Content::new(headers, body);
+        let mut content = Content::new(headers, body);
+        content.has_no_marker = outcome.is_screened && within.is_none() && body.len() > SMALL_PAGE;
         let links = LazyCell::new(|| wanted.links?.read(outcome, &content, self));
         let is_a_list = || links.as_ref().is_some_and(|links| !links.is_empty());
         match self.objection(page, &content, wanted, &verdict, is_a_list) {

@@ -108,7 +108,7 @@ impl Signatures {
     /// Few pages have a marker, and so few are parsed.
     fn by_body(&self, status: u16, content: &Content<'_>) -> Option<&String> {
         let size = content.bytes.len();
-        if size > LARGEST_BLOCK_PAGE || !content.is_document() {
+        if size > LARGEST_BLOCK_PAGE || content.has_no_marker || !content.is_document() {
             return None;
         }
         let source = LazyCell::new(|| content.source().to_ascii_lowercase());
