@@ -15,12 +15,13 @@ use crate::profile::json::Text;
 
 /// A `<meta>` charset belongs in the first 1,024 bytes, but browsers take a later one too.
 const META_WITHIN: usize = 16 << 10;
-/// The detector is slow, and this much past the first byte outside ASCII is plenty.
+/// The charset detector is slow, so it reads only this much past the first non-ASCII byte.
 const DETECTED_WITHIN: usize = 64 << 10;
-/// No text has a zero in this many bytes, and nearly all else does.
+/// How many bytes are searched for a zero. Text has none, and nearly every binary file has one.
 const SNIFFED: usize = 1024;
 
-/// A body with its label. The bytes count for more: some APIs call everything `text/plain`.
+/// A body and its `Content-Type`. The bytes count for more than the type, since some APIs call
+/// everything `text/plain`.
 #[derive(Default)]
 pub(super) struct Content<'a> {
     label: &'a str,
@@ -41,7 +42,7 @@ impl<'a> Content<'a> {
         Self { label: label.unwrap_or_default(), bytes, ..Self::default() }
     }
 
-    /// Whether it is anything but an image, a PDF or the like.
+    /// Whether the body is text, as opposed to an image, a PDF or the like.
     pub(super) fn is_text(&self) -> bool {
         let start = &self.bytes[..self.bytes.len().min(SNIFFED)];
         let is_utf16 = || Encoding::for_bom(start).is_some() || self.is_labelled(&["utf-16"]);
@@ -50,14 +51,14 @@ impl<'a> Content<'a> {
             || memchr::memchr(0, start).is_some() && !is_utf16())
     }
 
-    /// Whether it is a page for a reader: HTML, or the Markdown or plain text made from that.
+    /// Whether the body is a page for a reader: HTML, or Markdown or plain text made from HTML.
     pub(super) fn is_document(&self) -> bool {
         let is_code = !self.start().starts_with(b"<")
             && (self.is_json() || self.is_labelled(&["javascript", "css", "csv"]));
         !is_code && self.is_text()
     }
 
-    /// Whether it is HTML, and not XML, Markdown or plain text.
+    /// Whether the body is HTML, and not XML, Markdown or plain text.
     pub(super) fn is_html(&self) -> bool {
         const STARTS: [&str; 6] = ["<!doctype html", "<html", "<head", "<body", "<script", "<meta"];
         let starts_with = |prefix: &&str| {
@@ -68,7 +69,7 @@ impl<'a> Content<'a> {
             || self.is_labelled(&["html"]) && starts_with(&"<") && !starts_with(&"<?xml")
     }
 
-    /// Whether it is nothing but white space.
+    /// Whether the body is nothing but white space.
     pub(super) fn is_blank(&self) -> bool {
         self.start().is_empty()
     }
@@ -82,7 +83,7 @@ impl<'a> Content<'a> {
         self.source.get_or_init(|| self.encoding().decode(self.bytes).0)
     }
 
-    /// The source, with the escapes of JSON read if it is that.
+    /// The source text. If the body is JSON, its string escapes are decoded.
     pub(super) fn readable(&self) -> &str {
         let unescaped = || self.is_json().then(|| unescape(self.source()));
         self.unescaped.get_or_init(unescaped).as_deref().unwrap_or(self.source())
@@ -92,7 +93,7 @@ impl<'a> Content<'a> {
         self.tree.get_or_init(|| Tree::parse(self.readable()))
     }
 
-    /// The few elements in which it describes itself, for a small part of the whole tree's cost.
+    /// A tree of only the page's metadata elements, which costs far less than the whole tree.
     pub(super) fn metadata(&self) -> &Tree {
         self.metadata.get_or_init(|| Tree::parse_metadata(self.source()))
     }
@@ -101,7 +102,8 @@ impl<'a> Content<'a> {
         self.shown.get_or_init(|| self.tree().shown())
     }
 
-    /// Its text with a space between blocks, and without: a style may put two on one line.
+    /// The page's text with a space between blocks, and without, since CSS may put two blocks on
+    /// one line.
     pub(super) fn texts(&self) -> &[String; 2] {
         self.texts.get_or_init(|| [" ", ""].map(|gap| self.tree().text(gap)))
     }
@@ -121,8 +123,9 @@ impl<'a> Content<'a> {
         }
     }
 
-    /// A browser's order, except that what reads as UTF-8 is that: an API's browser saves a page so
-    /// and leaves its old `<meta>` in. A byte order mark outranks all of this when it is decoded.
+    /// Picks the encoding as a browser does, except that valid UTF-8 is always read as UTF-8: an
+    /// API's browser converts a page and leaves its old `<meta>` in. A byte order mark overrides
+    /// the result when the body is decoded.
     fn encoding(&self) -> &'static Encoding {
         // UTF-16 and ISO-2022-JP can be valid UTF-8 too, but have zeros or escapes.
         if memchr::memchr2(0, 0x1b, self.bytes).is_none() && str::from_utf8(self.bytes).is_ok() {

@@ -70,7 +70,8 @@ const NO_FIELDS: Bad = Bad {
 };
 const BUILT_IN: [Bad; 6] = [EMPTY, JS_SHELL, REFRESH_STUB, LOGIN_WALL, CONSENT_WALL, NO_FIELDS];
 
-/// A refresh that has lost its old page's fields is a maintenance page, a wall or a redesign.
+/// Rejects a refreshed page that has lost its old fields: it is a maintenance page, a wall or a
+/// redesign.
 pub(crate) fn insist_on_fields(verdict: Verdict, old: Option<&Fields>) -> Verdict {
     match verdict.fields.as_ref().zip(old) {
         Some((new, old)) if new.have_lost_all_of(old) => without_fields(verdict),
@@ -94,7 +95,7 @@ pub(crate) struct Wanted<'a> {
     pub(crate) links: Option<&'a LinkReader>,
 }
 
-/// What the checks hold against an answer.
+/// Why the checks reject an answer.
 enum Objection {
     BuiltIn(Bad),
     UsersRule(Finding),
@@ -140,7 +141,8 @@ impl Checks {
         }
     }
 
-    /// The checks in their order: a block outranks a 404, and missing outranks the user's wishes.
+    /// Runs the checks in order: a block outranks a 404, and a missing page outranks the user's
+    /// rules.
     fn objection(
         &self,
         outcome: Outcome<'_>,
@@ -226,7 +228,7 @@ impl Checks {
     }
 }
 
-/// Whether an empty answer stands for HTML. Some APIs call everything `text/plain`.
+/// Whether an empty answer should have been HTML. Some APIs call everything `text/plain`.
 fn should_have_a_body(
     url: &PageUrl,
     headers: &HeaderMap,
@@ -240,7 +242,7 @@ fn should_have_a_body(
 
 /// For a store of pages, which judges them again when the checks change.
 impl Rules {
-    /// Stands for the checks of all hosts, and the signatures' version. None if there are none.
+    /// A digest of all hosts' checks and of the signatures' version. None if there are no checks.
     pub fn checks_digest(&self) -> Option<u64> {
         let overall = &self.overall().checks;
         let mut scopes = vec![("", overall)];
@@ -258,7 +260,8 @@ impl Rules {
         self.overall().checks.has_rules() || self.hosts().any(|(_, host)| host.checks.has_rules())
     }
 
-    /// Today's verdict on a stored successful answer. `earlier` is the rule that it broke.
+    /// The present checks' verdict on a stored successful answer. `earlier` is the rule that it
+    /// broke before, if any.
     pub fn check_again(
         &self,
         request: &Request,
@@ -267,7 +270,7 @@ impl Rules {
     ) -> Verdict {
         let checks = &self.tuning(self.scope_of(request.host())).checks;
         let success = Verdict { is_direct: !self.provider().is_api(), ..Verdict::success() };
-        // What gave it away may not have been stored: a header, or the URL that it ended at.
+        // Keep an earlier verdict whose evidence was not stored: a header, or the final URL.
         let is_by_redirect =
             |code| [REDIRECTED_HOME, LOGIN_WALL.code, CONSENT_WALL.code].contains(&code);
         let stands = |code| {

@@ -10,11 +10,12 @@ use super::content::Content;
 use super::markers::Markers;
 use super::tree::Shown;
 
-/// The largest that has been seen has 447 kB.
+/// A larger body is never a block page. The largest block page seen has 447 kB.
 pub(super) const LARGEST_BLOCK_PAGE: usize = 1 << 20;
-/// In characters. Block pages seldom pass 1,300, and 96% of ordinary ones pass this.
+/// The most characters of text on a block page. Block pages seldom exceed 1,300, and 96% of
+/// ordinary pages exceed this.
 pub(super) const LITTLE_TEXT: usize = 2000;
-/// Words are weaker evidence than markup, as any page can quote them.
+/// A lower limit for signatures made only of words, since any page can quote words.
 const LITTLE_TEXT_FOR_WORDS: usize = 1000;
 const LARGEST_FOR_WORDS: usize = 64 << 10;
 const BY_HEADER: &str = "_header";
@@ -25,10 +26,10 @@ pub(super) static SIGNATURES: LazyLock<Signatures> = LazyLock::new(|| {
 
 pub(super) struct Signatures {
     pub(super) version: u32,
-    /// Each with its code.
+    /// The rules for headers, each with its code.
     heads: Vec<(String, HeadRule)>,
     pages: Vec<(String, BodyRule)>,
-    /// One for each of `pages`.
+    /// The marker of each rule in `pages`, in the same order.
     markers: Markers,
 }
 
@@ -49,7 +50,8 @@ struct Service {
     pages: Vec<BodyRule>,
 }
 
-/// The file explains the fields of this and of [`BodyRule`].
+/// A rule about an answer's headers. `signatures.toml` explains its fields, and those of
+/// [`BodyRule`].
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct HeadRule {
@@ -105,7 +107,8 @@ impl Signatures {
             || self.pages.iter().any(|(name, _)| name == code)
     }
 
-    /// Few pages have a marker, and so few are parsed.
+    /// The code of the first body rule that matches. Only a page that has a rule's marker is
+    /// parsed.
     fn by_body(&self, status: u16, content: &Content<'_>) -> Option<&String> {
         let size = content.bytes.len();
         if size > LARGEST_BLOCK_PAGE || content.has_no_marker || !content.is_document() {
@@ -140,7 +143,7 @@ impl HeadRule {
 }
 
 impl BodyRule {
-    /// What every page is searched for.
+    /// The text that every page is searched for, before the rest of the rule is tested.
     fn marker(&self) -> &str {
         self.markup
             .first()
@@ -163,7 +166,7 @@ impl BodyRule {
     fn looks_like(&self, Shown { title, text }: &Shown) -> bool {
         let usual = if self.markup.is_empty() { LITTLE_TEXT_FOR_WORDS } else { LITTLE_TEXT };
         let is_shown = |phrase: &String| text.contains(phrase) || title.contains(phrase);
-        // A site may put its own name before or after.
+        // A site may put its own name before or after the title.
         let parts = || title.split(" | ").flat_map(|part| part.split(" - "));
         text.chars().count() <= self.max_text.unwrap_or(usual)
             && !self.markup.first().is_some_and(is_shown)
