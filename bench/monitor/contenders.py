@@ -43,8 +43,6 @@ def retrywise(target: str) -> Program:
             *(RETRYWISE, "run", *(f"--sitemap={sitemap_url(host)}" for host in SHOPS)),
             *("--out", job, "--escalate", "--schema", "product", "--keep-fresh", target),
             *("--reject-text", WALL_TEXT, "--missing-text", WITHDRAWN_TEXT, "--missing-ok"),
-            # A sitemap is exempt from --reject-text, so it would never climb past this shop's wall.
-            *("--set", 'hosts."fashion.test".premium_proxy=true'),
             *("--concurrency", SLOTS, "--base-url", night.base_url, "--quiet"),
         ]
         return [[*on_that_night, *run], [RETRYWISE, "export", job, "-o", night.table]]
