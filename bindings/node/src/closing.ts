@@ -29,12 +29,16 @@ function closeNow(): void {
   for (const job of running) job.closeNow();
 }
 
-/** A second signal finds no listener, and ends the process at once. */
+/** A further Ctrl-C finds no listener, and ends the process at once. */
 async function closeAndEnd(signal: NodeJS.Signals): Promise<void> {
   // A program with a listener of its own decides what the signal means.
   if (process.listenerCount(signal) > 1) return;
+  // `timeout` sends SIGTERM twice, and means it once.
+  const ignore = () => {};
+  if (signal === "SIGTERM") process.on(signal, ignore);
   listen("off");
   ending = new Promise(() => {});
   await Promise.allSettled(running.map((job) => job.close()));
+  process.off(signal, ignore);
   process.kill(process.pid, signal);
 }

@@ -95,6 +95,8 @@ for (const ending of ["SIGINT", "SIGTERM", "SIGKILL", "throw"]) {
       if (tries && ending !== "throw") {
         while (api.seen.length < tries) await api.nextRequest();
         program.kill(ending);
+        // As `timeout` does.
+        if (ending === "SIGTERM") setTimeout(() => program.kill(ending), 30);
       }
       const [code, signal] = await exit;
       assert.equal(signal ?? code, tries && (ending === "throw" ? 1 : ending));

@@ -137,6 +137,9 @@ def test_a_program_that_is_stopped_three_times_buys_no_page_twice(serve, tmp_pat
                 time.sleep(0.005)
             if tries:
                 program.send_signal(stop)
+            if tries and stop == signal.SIGTERM:  # As `timeout` does.
+                time.sleep(0.03)
+                program.send_signal(stop)
             lines += program.stdout
         assert program.returncode == (-stop if tries else 0)
     status = Job(tmp_path / "shop").status()

@@ -17,7 +17,10 @@ pub(crate) fn survive_file_size_limit() -> io::Result<()> {
 /// The user's requests to stop. Once this exists they no longer end the process, and none is missed.
 pub(crate) struct Interrupts {
     #[cfg(unix)]
-    signals: [Signal; 2],
+    interrupt: Signal,
+    /// None once it has come. `timeout` sends SIGTERM twice, and means it once.
+    #[cfg(unix)]
+    terminate: Option<Signal>,
     #[cfg(windows)]
     ctrl_c: tokio::signal::windows::CtrlC,
 }
@@ -25,15 +28,15 @@ pub(crate) struct Interrupts {
 #[cfg(unix)]
 impl Interrupts {
     pub(crate) fn listen() -> io::Result<Self> {
-        Ok(Self { signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
+        let terminate = Some(signal(SignalKind::terminate())?);
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate })
     }
 
     /// Waits for the next one.
     pub(crate) async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.signals;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            Some(()) = async { self.terminate.as_mut()?.recv().await } => self.terminate = None,
         }
     }
 }

@@ -52,9 +52,11 @@ def _replace_handler(old: object, new: "signal._HANDLER") -> None:
 
 
 def _close_all_and_end(number: int, _: object) -> None:
-    signal.signal(number, signal.SIG_DFL)
+    # `timeout` sends SIGTERM twice, and means it once.
+    signal.signal(number, signal.SIG_IGN)
     own = [job for job, owner in _running if owner == os.getpid()]
     with suppress(KeyboardInterrupt):
         for closing in [job.close() for job in own]:
             _wait_for(closing)
+    signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)

@@ -120,6 +120,11 @@ fn an_interrupt_keeps_every_paid_page() {
         let mut running = job.command(&slow, &["-c", "3"]).start();
         wait_until(|| !slow.seen().is_empty());
         running.signal(signal);
+        // As `timeout` does.
+        if signal == Signal::TERM {
+            std::thread::sleep(Duration::from_millis(50));
+            running.signal(signal);
+        }
         running.finish().exits(130).says("To resume");
         let paid = bought_once(&slow).len();
         assert_eq!([job.count("done"), job.count("pending")], [paid, 100 - paid]);
