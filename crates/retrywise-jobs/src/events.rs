@@ -6,7 +6,7 @@ use retrywise_core::{Halt, Outlook, Try, Verdict};
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::store::{Loaded, Rereading, RunBill, Status, Tally, VanishedField};
+use crate::store::{FieldlessHost, Loaded, Rereading, RunBill, Status, Tally, VanishedField};
 
 /// How to stop a run early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +67,8 @@ pub struct Finished {
     pub refreshed: Refreshed,
     /// The fields that hosts no longer give, the most widely missed first.
     pub vanished_fields: Vec<VanishedField>,
+    /// The hosts on whose pages this run has found no field at all.
+    pub fieldless_hosts: Vec<FieldlessHost>,
     /// The fields that no page has. This is checked only in the first run with their definitions.
     pub unfound_fields: Vec<String>,
     /// The result of following links, if the job follows any.

@@ -31,6 +31,6 @@ pub use self::report::{Report, Wording};
 pub use self::row::{RefreshFailure, Row};
 pub use self::state::State;
 pub use self::store::{
-    Bound, Estimate, FailureGroup, Freshness, HostTally, Loaded, Rechecked, Rereading, RouteTally,
-    RunBill, Saving, Snapshot, Status, Tally, Unit, VanishedField,
+    Bound, Estimate, FailureGroup, FieldlessHost, Freshness, HostTally, Loaded, Rechecked,
+    Rereading, RouteTally, RunBill, Saving, Snapshot, Status, Tally, Unit, VanishedField,
 };

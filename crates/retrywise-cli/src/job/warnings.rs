@@ -4,7 +4,7 @@ use std::path::Path;
 
 use retrywise_core::Rules;
 use retrywise_input::Note;
-use retrywise_jobs::{Event, Finished, Followed, Loaded, Status, VanishedField};
+use retrywise_jobs::{Event, FieldlessHost, Finished, Followed, Loaded, Status, VanishedField};
 
 use super::fresh;
 use crate::show;
@@ -100,6 +100,7 @@ impl WhileRunning {
 pub fn at_the_end(finished: &Finished, rules: &Rules, folder: &Path) -> Vec<String> {
     let warnings = fallbacks(&finished.status).into_iter().chain(fresh::warnings(finished, rules));
     let warnings = warnings.chain(unfound_fields(&finished.unfound_fields));
+    let warnings = warnings.chain(fieldless_hosts(&finished.fieldless_hosts, folder));
     let warnings = warnings.chain(vanished_fields(&finished.vanished_fields, folder));
     warnings
         .chain(finished.followed.iter().flat_map(selectors))
@@ -162,6 +163,20 @@ fn unfound_fields(names: &[String]) -> Option<String> {
             names.join(", ")
         )
     })
+}
+
+fn fieldless_hosts(hosts: &[FieldlessHost], folder: &Path) -> Option<String> {
+    let (FieldlessHost { host, pages, file, .. }, others) = hosts.split_first()?;
+    let others = match others.len() as u64 {
+        0 => String::new(),
+        count => format!(", nor on those of {}", show::count(count, "other host", "other hosts")),
+    };
+    Some(format!(
+        "no field was found on any of the {} pages of {host}{others}. Look at {}. If it is a \
+         block page, give --reject-text some of its words; otherwise name a source with --field",
+        show::number(*pages),
+        folder.join(file).display()
+    ))
 }
 
 fn vanished_fields(vanished: &[VanishedField], folder: &Path) -> Vec<String> {

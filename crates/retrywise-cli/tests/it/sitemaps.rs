@@ -114,6 +114,18 @@ fn a_sitemap_goes_through_the_jobs_proxies_but_is_not_rendered_or_checked_as_a_p
 }
 
 #[test]
+fn a_sitemap_climbs_past_a_block_page_that_the_user_has_described() {
+    let api = Server::start(|seen| match seen.param("premium_proxy") {
+        Some(_) => site(seen),
+        None => Reply::ok("<html><h1>Slow down</h1><p>Are you a person?</p></html>"),
+    });
+    // The sitemaps have the second text, but they are not HTML.
+    let (job, flags) = (Job::of(0), ["--reject-text", "Slow down", "--reject-text", "<loc>"]);
+    command(&job, &api, &[&flags[..], &["--escalate"]].concat()).run().exits(0);
+    assert_eq!(job.count("done"), 3);
+}
+
+#[test]
 fn a_wrong_parameter_can_be_put_right_after_the_sitemaps_are_bought() {
     let api = Server::start(|seen| match seen.param("devise") {
         Some(_) => Reply::problem(400, "REQS004"),

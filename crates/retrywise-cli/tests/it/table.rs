@@ -48,6 +48,19 @@ fn changes_since(job: &Job, since: &str) -> Value {
 }
 
 #[test]
+fn a_host_with_no_field_on_any_page_is_named_though_other_hosts_have_them() {
+    let api = Server::start(|seen: &Seen| match seen.target().contains("walled") {
+        true => html("<p>Please show that you are a person.</p>"),
+        false => product(seen, "9"),
+    });
+    let job = Job::of(0);
+    let urls = (0..6).map(|n| format!("https://walled.test/{n}\nhttps://shop.test/{n}\n"));
+    fs::write(job.path("both.txt"), urls.collect::<String>()).unwrap();
+    let ran = job.reading("both.txt", &api, &NIGHTLY).run().exits(0);
+    ran.says("no field was found on any of the 6 pages of walled.test. Look at");
+}
+
+#[test]
 fn a_change_is_a_change_of_a_field() {
     let api = Server::start(|seen: &Seen| match (number(seen), seen.nth) {
         (2, 1..) | (3, 2..) => product(seen, "7.50"),

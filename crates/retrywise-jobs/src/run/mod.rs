@@ -459,10 +459,12 @@ impl Run {
         folder.sweep();
         let settled = store::recover(&db, &setup).and_then(|(_, written)| written);
         let mut vanished_fields = Vec::new();
+        let mut fieldless_hosts = Vec::new();
         let mut unfound_fields = Vec::new();
         let mut this_run = store::RunBill::default();
         let settled = settled.and_then(|()| {
             vanished_fields = store::vanished_fields(&db, &setup, self.last_old_page)?;
+            fieldless_hosts = store::fieldless_hosts(&db, &setup, self.last_old_page)?;
             if self.last_old_page == 0 || self.rereading.read > 0 {
                 unfound_fields = store::unfound_fields(&db, &setup)?;
             }
@@ -505,6 +507,7 @@ impl Run {
                 ..findings.refreshed
             },
             vanished_fields,
+            fieldless_hosts,
             unfound_fields,
             status,
         })

@@ -37,6 +37,38 @@ pub struct VanishedField {
     pub file: String,
 }
 
+/// A host on whose pages this run has found no field at all, as when they are all a block page.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FieldlessHost {
+    /// The host.
+    pub host: String,
+    /// How many pages this run has got from the host.
+    pub pages: u64,
+    /// The file of one of those pages, relative to the job's folder.
+    pub file: String,
+}
+
+/// The hosts none of whose pages after `last_old_page` has any field, the largest first.
+pub(crate) fn fieldless_hosts(
+    db: &Connection,
+    setup: &Setup,
+    last_old_page: i64,
+) -> rusqlite::Result<Vec<FieldlessHost>> {
+    if setup.fields_digest.is_none() {
+        return Ok(Vec::new());
+    }
+    let mut select = db.prepare(&format!(
+        "SELECT host, count(DISTINCT file) AS pages, min(file) FROM ({VALUES} AND pages.id > ?1)
+         GROUP BY host HAVING min(lacks) AND pages >= {FEWEST_LACKING} ORDER BY pages DESC, host"
+    ))?;
+    let hosts = select.query_map(params![last_old_page, setup.fields_digest], |row| {
+        let (host, pages, file) = row.try_into()?;
+        Ok(FieldlessHost { host, pages, file })
+    })?;
+    hosts.collect()
+}
+
 /// The fields that none of the job's pages has, if enough pages were asked for them.
 pub(crate) fn unfound_fields(db: &Connection, setup: &Setup) -> rusqlite::Result<Vec<String>> {
     let values = format!("FROM ({VALUES}) WHERE field = ?1");

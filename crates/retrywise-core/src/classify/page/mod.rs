@@ -164,8 +164,12 @@ impl Checks {
             let meaning = "the site sent a block page";
             return Some(Objection::BuiltIn(Bad { code, meaning, advice: GET_PAST_IT }));
         }
-        if !(is_success && matches!(status, 200..=203) && wanted.is_a_page) {
+        if !(is_success && matches!(status, 200..=203)) {
             return None;
+        }
+        if !wanted.is_a_page {
+            // A site's own block page stands in front of its sitemaps too.
+            return content.is_html().then(|| self.rejects(content))?.map(Objection::UsersRule);
         }
         let url = wanted.url.filter(|_| self.detect_blocks);
         let content = Some(content).filter(|_| !outcome.is_unread);

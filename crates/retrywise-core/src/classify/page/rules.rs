@@ -42,10 +42,14 @@ impl Checks {
         if !content.is_text() {
             return None;
         }
-        if let Some(Phrase(text)) = self.reject_text.iter().find(|text| content.has(text)) {
-            return Some(Finding { code: REJECT_TEXT, words: format!("the page has {text:?}") });
-        }
-        if is_a_list() { None } else { self.lacking_from(content) }
+        self.rejects(content)
+            .or_else(|| if is_a_list() { None } else { self.lacking_from(content) })
+    }
+
+    /// The first `reject_text` that this page has.
+    pub(super) fn rejects(&self, content: &Content<'_>) -> Option<Finding> {
+        let Phrase(text) = self.reject_text.iter().find(|text| content.has(text))?;
+        Some(Finding { code: REJECT_TEXT, words: format!("the page has {text:?}") })
     }
 
     /// The first thing that is expected, and that this page lacks.
