@@ -62,10 +62,9 @@ def curl():
 @pytest.fixture(scope="session")
 def go(tmp_path_factory):
     binary = tmp_path_factory.mktemp("go") / "fetch"
-    offline = {"GOTOOLCHAIN": "local", "GOPROXY": "off", "CGO_ENABLED": "0"}
-    cache = {"GOCACHE": str(BINARY.parents[1] / "go-cache")}
+    offline = {"GOTOOLCHAIN": "local", "GOPROXY": "off"}
     command = [program("go"), "build", "-o", binary, Path(__file__).parent / "go" / "main.go"]
-    subprocess.run(command, env=os.environ | offline | cache, check=True)
+    subprocess.run(command, env=os.environ | offline, check=True)
     return lambda base_url, url: answer_of(binary, base_url, url)
 
 

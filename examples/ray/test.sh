@@ -8,7 +8,7 @@ source scripts/venv.sh
 need redis-server redis-server
 need ip iproute2
 # The package as its own tests last built it.
-[ -d target/python-wheel ] || bindings/python/test.sh
+[ -d target/python-wheel ] || scripts/test python
 use_venv ray
 pip_install --force-reinstall --no-deps target/python-wheel/*.whl
 

@@ -3,12 +3,13 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import { Client, RetrywiseError, wrapFetch, ZenRows } from "retrywise";
 import { forgetAllNames } from "./support.mjs";
 
 async function startCases(t) {
-  const command = ["run", "-q", "--locked", "-p", "retrywise-testkit", "--bin", "conformance"];
-  const server = spawn("cargo", command, { stdio: ["pipe", "pipe", "inherit"] });
+  const program = fileURLToPath(new URL("../../../target/debug/conformance", import.meta.url));
+  const server = spawn(program, { stdio: ["pipe", "pipe", "inherit"] });
   t.after(() => server.stdin.end());
   for await (const line of createInterface(server.stdout)) return JSON.parse(line);
   assert.fail("the conformance server printed no cases");

@@ -136,7 +136,9 @@ async fn a_parked_host_is_refused_unsent_and_its_other_tiers_are_not() {
 async fn a_cancelled_probe_frees_its_place() {
     let api =
         Server::script([Reply::status(504), Reply::status(504), Reply::hang(), Reply::ok("page")]);
-    let client = zenrows(&api, parked_after_two_failures("20ms"));
+    // A cancelled try may be paid for, so it goes on until its timeout.
+    let client =
+        zenrows(&api, policy(&[("timeout", "3s")]).over(parked_after_two_failures("20ms")));
     join_all([client.fetch(PAGE).send(), client.fetch(PAGE).send()]).await;
     tokio::time::sleep(ms(40)).await;
     let probe = tokio::spawn(client.fetch(PAGE).send());
