@@ -119,7 +119,8 @@ def test_an_async_job_leaves_the_loop_free_and_keeps_its_pages_when_cancelled(se
 
 
 CRAWLER = """
-import sys, retrywise
+import signal, sys, retrywise
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 with retrywise.Job("shop", api_key="test", base_url=sys.argv[1], resend=sys.argv[2:]) as job:
     job.add(f"https://shop.test/{n}" for n in range(150))
     for row in job.run():
