@@ -110,6 +110,7 @@ impl Folder {
 
     /// Like [`replace`](Self::replace), for a file that only its owner may read.
     pub(crate) fn replace_privately(&self, name: &str) -> Result<Replacement, Error> {
+        #[cfg_attr(not(unix), expect(unused_mut))]
         let mut options = AtomicWriteFile::options();
         #[cfg(unix)]
         atomic_write_file::unix::OpenOptionsExt::preserve_mode(options.mode(OWNER_ONLY), false);

@@ -28,7 +28,7 @@ pub(super) enum Destination {
 impl Destination {
     /// Makes sure that a page could be written, and changes nothing.
     pub(super) fn check(path: Option<&Path>) -> Result<Self> {
-        match path.filter(|&path| path != "-" && path != "/dev/stdout") {
+        match path.filter(|path| !matches!(path.to_str(), Some("-" | "/dev/stdout"))) {
             None => Ok(Self::Stdout),
             Some(path) => {
                 Self::check_path(path).with_context(|| format!("cannot write {}", path.display()))
