@@ -41,7 +41,7 @@ const LAYOUTS: &[Layout] = &[
     Layout {
         command: "run",
         common: "out dry-run max-credits sitemap follow schema field keep-fresh js-render escalate \
-                 expect-selector concurrency provider policy",
+                 expect-selector reject-text missing-ok cache concurrency provider policy",
         rest: "Job",
     },
     Layout {

@@ -40,7 +40,7 @@ pub mod words {
     }
 }
 
-/// Retries that know what you pay for
+/// Fetch web pages through a paid scraping API or a per-GB proxy, and keep the bill low
 #[derive(Parser)]
 #[command(name = "retrywise", version, max_term_width = 100, after_help = Exit::help())]
 struct Cli {

@@ -273,7 +273,7 @@ class ZenRowsClient:
             if executor.has_a_direct_account:
                 raise PolicyError(
                     "ZenRowsClient sends only to APIs, and so can take no direct account; leave "
-                    "it out of the policy, or use Scrapy, Crawlee or the command line"
+                    "it out of the policy, or use Job, Scrapy, Crawlee or the command line"
                 )
             self._adapters[account] = ApiAdapter(executor, 1, _MOST_AT_ONCE)
         self._adapter, self._mounted_for = self._adapters[account], (account, session)

@@ -121,7 +121,9 @@ impl Run {
                 .for_each(console::say);
             // A disk that failed may have left the results as they were.
             let listed = !matches!(finished.stopped, Some(Stopped::Failed(_)));
-            console::say(summary::closing(&finished.status, listed.then_some(out), price));
+            let was_interrupted = matches!(finished.stopped, Some(Stopped::Interrupted));
+            let folder = listed.then_some(out);
+            console::say(summary::closing(&finished.status, folder, price, was_interrupted));
         }
         let exit = stopped::explain(&finished, &rules, out);
         if self.quiet && exit == Exit::Failed {

@@ -64,7 +64,7 @@ impl Status {
         if hosts.iter().any(|host| host.route.is_some()) {
             text += "With --learned, each host's route is printed as a policy file.\n";
         }
-        let closing = summary::closing(&status, Some(&self.folder), price);
+        let closing = summary::closing(&status, Some(&self.folder), price, false);
         console::print_text(&format!("{text}\n{closing}\n"))?;
         job::warnings::unknown_links(&status).into_iter().for_each(console::warn);
         Ok(Exit::Success)

@@ -34,7 +34,7 @@ pub(crate) async fn run(
             finished = &mut finishing => return finished.map_err(failure),
             () = interrupts.next() => {
                 if how == Interrupt::Drain {
-                    screen.say("Keeping the tries in flight; interrupt again to leave at once.");
+                    screen.say("Waiting for the requests in flight; interrupt again to leave at once.");
                 }
                 handle.interrupt(std::mem::replace(&mut how, Interrupt::Leave));
             }

@@ -47,7 +47,7 @@ pub(crate) fn refreshes(refreshed: &Refreshed) -> Option<String> {
         (refreshed.changed, "changed"),
         (refreshed.unchanged, "unchanged"),
         (refreshed.missing, "missing"),
-        (refreshed.failed, "not to be had"),
+        (refreshed.failed, "could not be fetched"),
         (refreshed.left, "left for the next run"),
     ];
     let parts = parts.iter().filter(|(count, _)| *count > 0);
@@ -142,7 +142,8 @@ pub(crate) fn totals(status: &Status, price: Option<PricePerGb>) -> String {
         lines.push("`retrywise fetch URL` says why a TLS handshake fails, and what to do.".into());
     }
     lines.extend(lost(status));
-    lines.extend(status.freshness.as_ref().filter(|_| !status.running).map(fresh::summary));
+    let has_a_table = total.done > 0 && !status.running;
+    lines.extend(status.freshness.as_ref().filter(|_| has_a_table).map(fresh::summary));
     lines.join("\n")
 }
 
@@ -152,7 +153,8 @@ fn by_route(status: &Status) -> Option<String> {
     let pages =
         used.filter_map(|it| Some(format!("{} {}", show::number(it.done), it.route.as_ref()?)));
     let pages = Some(pages.collect::<Vec<_>>()).filter(|pages| !pages.is_empty())?;
-    let mut line = format!("Pages by route: {}.", pages.join(", "));
+    let scope = if status.total.refreshes > 0 { ", counting every run's refreshes" } else { "" };
+    let mut line = format!("Pages by route{scope}: {}.", pages.join(", "));
     if let Some(Saving { credits, cost, .. }) = &status.saved {
         let credits = credits.map(|credits| show::count(credits, "credit", "credits"));
         let amounts: Vec<_> = credits.into_iter().chain(cost.map(|it| it.to_string())).collect();
@@ -171,7 +173,12 @@ fn describe(FailureGroup { state, reason, status, code, .. }: &FailureGroup) -> 
 }
 
 /// The totals, where the files are, and what to type next.
-pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<PricePerGb>) -> String {
+pub(crate) fn closing(
+    status: &Status,
+    folder: Option<&Path>,
+    price: Option<PricePerGb>,
+    was_interrupted: bool,
+) -> String {
     let mut text = totals(status, price);
     let results = folder.map(|folder| folder.join("results.jsonl")).filter(|file| file.is_file());
     if status.running {
@@ -181,15 +188,15 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
     }
     if status.stale > 0 {
         text += &format!(
-            "\nFor {} the old page stays, since its refresh failed; refresh_failure says how, \
-             and --resend takes its words.",
+            "\nFor {} the old page stays, since its refresh failed. In results.jsonl, \
+             refresh_failure says why; to try again, give its state or reason to --resend.",
             show::count(status.stale, "request", "requests")
         );
     }
     if status.kept > 0 {
         text += &format!(
-            "\nFor {} there is a paid answer that cannot pass for the page, or a missing page's last body; \
-             kept_file names it.",
+            "\nFor {} a bad page, such as a block page, or an old copy of a missing page is \
+             kept. In results.jsonl, kept_file names each file.",
             show::count(status.kept, "request", "requests")
         );
     }
@@ -200,7 +207,7 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
             show::count(status.in_flight, "try", "tries")
         );
     }
-    for (purpose, command) in next_steps(status) {
+    for (purpose, command) in steps_after(status, was_interrupted) {
         text += &format!("\n{purpose}:\n  {command}");
     }
     text
@@ -208,25 +215,32 @@ pub(crate) fn closing(status: &Status, folder: Option<&Path>, price: Option<Pric
 
 /// What can be done next, and the command that does it.
 pub(crate) fn next_steps(status: &Status) -> Vec<(&'static str, String)> {
+    steps_after(status, false)
+}
+
+/// Only the run itself knows that it was interrupted, and so that no cap stopped it.
+fn steps_after(status: &Status, was_interrupted: bool) -> Vec<(&'static str, String)> {
     let total = &status.total;
     let has_a_cap = |command: &String| {
         ["--max-credits", "--max-bytes", "--max-cost"].iter().any(|it| command.contains(it))
     };
-    let resume = match status.command.as_ref().is_some_and(has_a_cap) {
+    let resume = match !was_interrupted && status.command.as_ref().is_some_and(has_a_cap) {
         true => "To resume, with a higher cap if that is what stopped it",
         false => "To resume",
     };
     let is_bad_page = |it: &&FailureGroup| it.reason.as_deref() == Some(Reason::BadPage.name());
     let bad_pages = status.set_aside.iter().filter(is_bad_page).map(|it| it.count).sum();
+    let is_missing =
+        |it: &FailureGroup| it.state == State::Rejected && matches!(it.status, Some(404 | 410));
+    let retry = match status.missing == 0 && status.set_aside.iter().any(is_missing) {
+        true => "To try the rejected again (or give --missing-ok to accept missing pages)",
+        false => "To try the rejected again, once the cause is gone",
+    };
     let steps = [
         (total.pending, resume, ""),
         (total.exhausted, "To try the exhausted again", " --resend exhausted"),
         (bad_pages, "To buy the bad pages again", " --resend bad_page"),
-        (
-            total.rejected.saturating_sub(bad_pages + status.missing),
-            "To try the rejected again, once the cause is gone",
-            " --resend rejected",
-        ),
+        (total.rejected.saturating_sub(bad_pages + status.missing), retry, " --resend rejected"),
         (total.uncertain, "To fetch the uncertain, perhaps paying twice", " --resend uncertain"),
         (status.lost, "To fetch the lost pages, paying again", " --resend lost"),
     ];

@@ -74,7 +74,7 @@ impl WhileRunning {
     pub fn warning(&mut self, event: &Event<'_>) -> Option<String> {
         Some(match *event {
             Event::Turned(host, verdict) => {
-                format!("no more is bought from {host}, which gives {verdict}.")
+                format!("no more is bought from {host}. One of its tries gave {verdict}.")
             }
             Event::KeyInPage(url) if !std::mem::replace(&mut self.has_told_of_a_key, true) => {
                 format!(

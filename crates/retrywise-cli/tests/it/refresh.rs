@@ -93,7 +93,9 @@ fn a_refresh_says_what_changed_and_a_failed_one_keeps_the_old_page() {
     assert_eq!((api.seen().len(), &rows(&job)[0]["changed"]), (4, &Value::Null));
 
     job.a_day_passes();
-    job.run(&api, &DAILY).exits(1).says("1 changed, 1 unchanged, 1 missing, 1 not to be had");
+    job.run(&api, &DAILY)
+        .exits(1)
+        .says("1 changed, 1 unchanged, 1 missing, 1 could not be fetched");
     let rows = rows(&job);
     let column = |name| rows.iter().map(|row| row[name].clone()).collect::<Value>();
     assert_eq!(column("state"), json!(["done", "done", "rejected", "done"]));
@@ -160,7 +162,7 @@ fn a_kill_in_a_refresh_loses_no_page_and_buys_none_twice() {
     wait_until(|| api.seen().len() == 43 && refreshed() == 2);
     drop(running);
 
-    job.run(&api, &DAILY).exits(1).says("was cut off").says("not to be had");
+    job.run(&api, &DAILY).exits(1).says("was cut off").says("could not be fetched");
     assert_eq!((job.count("done"), files_under(&job.path("job/pages")).len()), (40, 40));
     assert_eq!(rows(&job)[2]["refresh_failure"]["state"], "uncertain");
     assert!(api.seen().iter().all(|seen| seen.nth < 2));
@@ -257,7 +259,7 @@ fn a_304_that_nobody_asked_for_is_no_page_and_does_not_vouch_for_the_old_one() {
     refresh_directly(&job).run().exits(1);
     assert!(rows(&job)[0]["state"] == "rejected" && rows(&job)[0]["file"].is_null());
     refresh_directly(&job).args(["--resend", "304"]).run().exits(0);
-    refresh_directly(&job).run().exits(1).says("1 not to be had");
+    refresh_directly(&job).run().exits(1).says("1 could not be fetched");
     assert_eq!(text_of(&job, &rows(&job)[0]), "page");
 }
 
@@ -321,7 +323,7 @@ fn pages_that_fail_every_night_do_not_stop_the_others() {
     job.run(&api, &PRICED).exits(0);
     for _ in 0..2 {
         job.a_day_passes();
-        job.run(&api, &PRICED).exits(1).says("3 unchanged, 12 not to be had");
+        job.run(&api, &PRICED).exits(1).says("3 unchanged, 12 could not be fetched");
     }
 }
 

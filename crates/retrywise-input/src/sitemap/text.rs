@@ -34,7 +34,9 @@ pub(super) fn read(
     if !is_robots && texts().filter(|text| links::is_link(text)).count() * 2 < texts().count() {
         return Err(InputError::Unsupported {
             kind: "not a sitemap".to_owned(),
-            fix: "give the URL of the site's robots.txt, which usually names its sitemaps",
+            fix: "give the URL of the site's robots.txt, which usually names its sitemaps. If \
+                  this is a block page, give --reject-text some of its words, so that --escalate \
+                  can get past it",
         });
     }
     let mut names_any = false;
