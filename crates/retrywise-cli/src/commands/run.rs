@@ -123,7 +123,12 @@ impl Run {
             let listed = !matches!(finished.stopped, Some(Stopped::Failed(_)));
             let was_interrupted = matches!(finished.stopped, Some(Stopped::Interrupted));
             let folder = listed.then_some(out);
-            console::say(summary::closing(&finished.status, folder, price, was_interrupted));
+            console::say(summary::closing(
+                &finished.status,
+                folder.map(PathBuf::as_path),
+                price,
+                was_interrupted,
+            ));
         }
         let exit = stopped::explain(&finished, &rules, out);
         if self.quiet && exit == Exit::Failed {

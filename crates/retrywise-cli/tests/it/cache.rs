@@ -1,13 +1,28 @@
 //! `--cache`, `--max-age`, `--offline` and `retrywise cache`.
 
 use std::fs;
+use std::time::Duration;
 
 use retrywise_testkit::{Reply, Server};
 use serde_json::json;
 use tempfile::tempdir;
 
 use crate::harness::{KEY, Run, URL, against, fetch, retrywise};
-use crate::job::files_under;
+use crate::job::{Job, files_under, page};
+
+#[test]
+fn pages_that_waited_for_another_to_find_the_route_are_cached_too() {
+    let api = Server::start(|seen| match seen.param("premium_proxy") {
+        Some(_) => page(seen).delay(Duration::from_millis(100)),
+        None => Reply::ok("<html><h1>Slow down</h1></html>"),
+    });
+    let dir = tempdir().unwrap();
+    let flags = ["--escalate", "--reject-text=Slow down", "--cache", dir.path().to_str().unwrap()];
+    Job::of(20).run(&api, &flags).exits(0);
+    let (sent, again) = (api.seen().len(), Job::of(20));
+    again.run(&api, &flags).exits(0);
+    assert_eq!((again.count("done"), api.seen().len()), (20, sent));
+}
 
 #[test]
 fn a_fetch_is_bought_once_until_it_is_too_old() {

@@ -61,6 +61,16 @@ fn a_host_with_no_field_on_any_page_is_named_though_other_hosts_have_them() {
 }
 
 #[test]
+fn a_page_that_was_always_missing_stays_so_when_its_refresh_fails() {
+    let api = Server::script([Reply::status(404), Reply::status(422)]);
+    let job = Job::of(1);
+    job.run(&api, &NIGHTLY).exits(0);
+    job.a_day_passes();
+    job.run(&api, &NIGHTLY).exits(1);
+    assert_eq!(exported(&job, &[], &["missing", "stale"]), json!([[true, true]]));
+}
+
+#[test]
 fn a_change_is_a_change_of_a_field() {
     let api = Server::start(|seen: &Seen| match (number(seen), seen.nth) {
         (2, 1..) | (3, 2..) => product(seen, "7.50"),

@@ -70,7 +70,10 @@ impl Fetch {
 
     /// What to look up in the cache. None if the page must not be cached, or the fetch has ended.
     pub fn query(&self, scope: &Scope) -> Option<Query> {
-        let asked = self.asked.as_ref().filter(|_| self.call.reason().is_none())?;
+        // While a fetch waits to change route, its last call has ended but it has not.
+        let goes_on = self.call.reason().is_none()
+            || self.router.as_ref().is_some_and(|router| !router.is_over);
+        let asked = self.asked.as_ref().filter(|_| goes_on)?;
         Query::new(asked, scope, self.may_fall_back)
     }
 

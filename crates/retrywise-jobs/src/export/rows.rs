@@ -21,8 +21,9 @@ const MOST_COLUMNS: usize = 16_384;
 /// without an answer has no row, and one that has left a table that is kept fresh is stale.
 const ROWS: &str = "
     SELECT listing.id, url, columns, pages.fields,
-        page IS NULL AND (is_missing OR (
-            SELECT kind = 'missing' FROM changes WHERE request = listing.id ORDER BY id DESC
+        page IS NULL AND (is_missing OR coalesce(
+            (SELECT kind = 'missing' FROM changes WHERE request = listing.id ORDER BY id DESC),
+            (SELECT 1 FROM tries WHERE request = listing.id AND verdict = 'missing')
         )) IS TRUE AS is_gone,
         iif(page IS NULL, NOT is_missing, state != 'done' OR NOT is_listed
             AND pages.at < (SELECT coalesce(max(at), 0) FROM nights WHERE fresh IS NOT NULL)),

@@ -60,7 +60,8 @@ fn drop_replaced_bodies(db: &Connection) -> rusqlite::Result<()> {
 
 /// Merges old tries into one row for each day or month, host, route and verdict, never across the
 /// start of a cap's period. The tries of bodies on disk stay, since new checks may change their
-/// verdicts. So does the last paid try on each route, which stops that route being bought again.
+/// verdicts. So does the last paid try on each route, which stops that route being bought again,
+/// and the last try that found a page missing, which a failed refresh must not make the job forget.
 fn sum_up_old_tries(db: &Connection, period_starts: &BTreeSet<i64>) -> rusqlite::Result<()> {
     let periods: String = period_starts.iter().map(|start| format!("at < {start}, ")).collect();
     let days_ago = |days| (now_millis() / DAY_MILLIS - days) * DAY_MILLIS;
@@ -69,6 +70,8 @@ fn sum_up_old_tries(db: &Connection, period_starts: &BTreeSet<i64>) -> rusqlite:
         "CREATE TEMP TABLE old AS SELECT * FROM tries
              WHERE at < iif(request IS NULL, {by_month}, {by_day})
                  AND id NOT IN (SELECT try FROM pages WHERE try IS NOT NULL)
+                 AND id NOT IN (SELECT max(id) FROM tries WHERE verdict = 'missing'
+                     AND request IN (SELECT id FROM requests WHERE page IS NULL) GROUP BY request)
                  AND NOT (is_bought AND id > coalesce((SELECT freed FROM requests WHERE id = request), id)
                      AND NOT EXISTS (SELECT 1 FROM tries AS later WHERE later.request = tries.request
                          AND later.route = tries.route AND later.is_bought AND later.id > tries.id));
