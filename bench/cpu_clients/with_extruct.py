@@ -28,7 +28,8 @@ class Products(Spider):
         syntaxes = ["json-ld", "microdata", "opengraph"]
         found = extruct.extract(response.body, syntaxes=syntaxes, uniform=True, errors="ignore")
         items = (item for syntax in syntaxes for item in found.get(syntax, []))
-        product = next((item for item in items if "product" in str(item.get("@type")).lower()), {})
+        products = (item for item in items if "product" in str(item.get("@type")).lower())
+        product: dict[str, Any] = next(products, {})
         offers = product.get("offers") or {}
         offer = offers[0] if isinstance(offers, list) else offers
         yield {name: product.get(name) for name in ("sku", "name")} | {

@@ -331,7 +331,8 @@ impl Rules {
     /// Refuses routes, for a driver that sends each request as its caller wrote it.
     pub fn require_no_routes(&self) -> Result<(), PolicyError> {
         let problem = "this sends each request as it is, and so can take no routes; leave out \
-                       escalate, [accounts], [[routes]] and options such as js_render, or use a client or the gateway";
+                       escalate, [accounts], [[routes]] and options such as js_render, or use a Job, \
+                       a client or the gateway";
         if self.shapes_requests() || self.overall().escalate {
             refuse(None, problem)
         } else if !self.provider().is_plain() {
