@@ -26,7 +26,8 @@ def _retrywise(job: Job, input_file: Path) -> list[object]:
     ]
 
 
-def _curl(job: Job, input_file: Path) -> list[object]:
+def curl_command(job: Job, input_file: Path) -> list[object]:
+    """It writes curl's list of transfers to `input_file`."""
     with input_file.open("w") as config:
         for index, url in enumerate(job.urls):
             config.write(f'url = "{job.api_url(url)}"\noutput = "{job.page(index)}"\n')
@@ -34,8 +35,12 @@ def _curl(job: Job, input_file: Path) -> list[object]:
         *("curl", "--disable", "--silent", "--no-progress-meter", "--fail"),
         # Without --parallel-immediate, curl first waits to see whether it can multiplex.
         *("--parallel", "--parallel-immediate", "--parallel-max", job.concurrency),
-        *("--retry", RETRIES, "--max-time", job.timeout, "--config", input_file),
+        *("--config", input_file),
     ]
+
+
+def _curl(job: Job, input_file: Path) -> list[object]:
+    return [*curl_command(job, input_file), "--retry", RETRIES, "--max-time", job.timeout]
 
 
 def _python(module: str, job: Job, input_file: Path) -> list[object]:

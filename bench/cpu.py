@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from urllib.parse import urlencode
 
+from clients import curl_command
 from page_server import sample_pages, serving, urls
+from peers.job import Job
 from rig import KEY, RETRYWISE, arguments, measure, medians, scratch_folder, table
 
 CLIENTS = Path(__file__).with_name("cpu_clients")
@@ -36,16 +37,8 @@ def run_with_a_new_cache(listing: Path, folder: Path, base_url: str) -> list[obj
 
 
 def curl(listing: Path, folder: Path, base_url: str) -> list[object]:
-    config = listing.with_suffix(".curl")
-    with config.open("w") as lines:
-        for number, url in enumerate(listing.read_text().split()):
-            query = urlencode({"apikey": KEY, "url": url})
-            lines.write(f'url = "{base_url}?{query}"\noutput = "{folder}/{number}.html"\n')
-    return [
-        *("curl", "--disable", "--silent", "--no-progress-meter", "--fail", "--compressed"),
-        # Without --parallel-immediate, curl first waits to see whether it can multiplex.
-        *("--parallel", "--parallel-immediate", "--parallel-max", SLOTS, "--config", config),
-    ]
+    job = Job(listing.read_text().split(), base_url, KEY, SLOTS, timeout=0, folder=str(folder))
+    return [*curl_command(job, listing.with_suffix(".curl")), "--compressed"]
 
 
 def program(name: str) -> Command:

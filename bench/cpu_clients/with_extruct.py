@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import extruct  # type: ignore[import-untyped,import-not-found,unused-ignore]
+from peers.scrapy_settings import LOOPBACK_ONLY
 from scrapy import Request, Spider
 from scrapy.crawler import CrawlerProcess
 from scrapy.http import Response
@@ -44,11 +45,7 @@ process = CrawlerProcess(
         "DOWNLOAD_DELAY": 0,
         "FEEDS": {Path(folder, "products.jsonl"): {"format": "jsonlines"}},
         "LOG_LEVEL": "ERROR",
-        "ROBOTSTXT_OBEY": False,
-        "TELNETCONSOLE_ENABLED": False,
-        "REMOTE_CONTROL_ENABLED": False,
-        # The cookie middleware would fetch the public suffix list.
-        "COOKIES_ENABLED": False,
+        **LOOPBACK_ONLY,
     }
 )
 process.crawl(Products)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 
+from peers.scrapy_settings import LOOPBACK_ONLY
 from scrapy import Request, Spider
 from scrapy.crawler import CrawlerProcess
 from scrapy.extensions.httpcache import DummyPolicy
@@ -65,11 +66,7 @@ def main(night: Night) -> None:
             "HTTPCACHE_DIR": str(Path(night.folder, "cache")),
             "HTTPCACHE_POLICY": BySchedule,
             "LOG_LEVEL": "ERROR",
-            "ROBOTSTXT_OBEY": False,
-            "TELNETCONSOLE_ENABLED": False,
-            "REMOTE_CONTROL_ENABLED": False,
-            # The cookie middleware would fetch the public suffix list.
-            "COOKIES_ENABLED": False,
+            **LOOPBACK_ONLY,
         }
     )
     offers: dict[str, Offer] = {}

@@ -7,6 +7,7 @@ from scrapy.crawler import CrawlerProcess
 from scrapy.http import Response
 
 from .job import RETRIES, Job
+from .scrapy_settings import LOOPBACK_ONLY
 
 
 class Saver(Spider):
@@ -31,11 +32,7 @@ def main(job: Job) -> None:
             "CONCURRENT_REQUESTS_PER_DOMAIN": job.concurrency,
             "DOWNLOAD_DELAY": 0,
             "LOG_LEVEL": "CRITICAL",
-            "ROBOTSTXT_OBEY": False,
-            "TELNETCONSOLE_ENABLED": False,
-            "REMOTE_CONTROL_ENABLED": False,
-            # The cookie middleware would fetch the public suffix list.
-            "COOKIES_ENABLED": False,
+            **LOOPBACK_ONLY,
         }
     )
     process.crawl(Saver, job=job)
